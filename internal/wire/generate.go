@@ -1,0 +1,5 @@
+// Package wire defines what clients and servers say to each other: the
+// messages, the methods that carry them, their limits and their errors.
+package wire
+
+//go:generate sh -c "protoc --plugin=protoc-gen-go=$(go tool -n protoc-gen-go) --go_out=. --go_opt=paths=source_relative *.proto"

@@ -1,0 +1,31 @@
+package wire
+
+// RootIno is the inode number of the root folder.
+const RootIno = 1
+
+// Limits of the protocol. A request past one is refused.
+const (
+	// MaxHeader and MaxPayload bound the two parts of a frame.
+	MaxHeader  = 1 << 20
+	MaxPayload = 4 << 20
+	// MaxRuns bounds the runs of one message, and MaxPieces their summed counts.
+	MaxRuns   = 16 << 10
+	MaxPieces = 256 << 10
+
+	MaxFileSize = 1 << 60
+	MaxName     = 255
+	MaxTarget   = 4095
+	MaxLinks    = 1<<31 - 1
+
+	MaxXattrName  = 255
+	MaxXattrValue = 64 << 10
+	// MaxXattrList bounds the names of one inode's xattrs, each with its NUL,
+	// and MaxXattrs their names and values.
+	MaxXattrList = 64 << 10
+	MaxXattrs    = 256 << 10
+
+	// MaxSlots bounds a session's requests in flight that must happen once.
+	MaxSlots = 1024
+	// MaxLocks bounds the locked ranges of a session.
+	MaxLocks = 64 << 10
+)
