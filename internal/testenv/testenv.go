@@ -1,0 +1,52 @@
+// Package testenv is for tests that need something of the machine. Where the
+// thing is missing a test is skipped, with the reason. Under CI=true it fails
+// instead, so that a broken runner can't pass by running nothing.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"strconv"
+	"testing"
+)
+
+// Missing ends a test that can't run on this machine. why says what it needs.
+func Missing(t testing.TB, why string) {
+	t.Helper()
+	if ci, _ := strconv.ParseBool(os.Getenv("CI")); ci {
+		t.Fatalf("%s (with CI set, this fails instead of skipping)", why)
+	}
+	t.Skip(why)
+}
+
+// Program returns the path of a program, given as a name in PATH or as a path.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Missing(t, "needs the program "+name+": "+err.Error())
+	}
+	return path
+}
+
+// Root ends the test unless it runs as root.
+func Root(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Missing(t, "needs to run as root")
+	}
+}
+
+// FUSE ends the test unless it can mount a FUSE filesystem: that takes the
+// device and, for anyone but root, fusermount3.
+func FUSE(t testing.TB) {
+	t.Helper()
+	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	if err != nil {
+		Missing(t, "needs FUSE: "+err.Error())
+	}
+	device.Close()
+	if os.Geteuid() != 0 {
+		Program(t, "fusermount3")
+	}
+}
