@@ -1,0 +1,48 @@
+package wire
+
+import "github.com/pfs/pfs/layout"
+
+// FromLayout returns the message for l, which must be valid: a number out of
+// range may not survive the conversion.
+func FromLayout(l layout.Layout) *Layout {
+	m := &Layout{
+		Distribution: uint32(l.Distribution),
+		StripeSize:   l.StripeSize,
+		StripeCount:  uint32(l.StripeCount),
+		Copies:       uint32(l.Copies),
+		InlineSize:   l.InlineSize,
+		Bands:        uint32(l.Bands),
+		BandStripes:  uint32(l.BandStripes),
+	}
+	for _, id := range l.Servers {
+		m.Servers = append(m.Servers, uint32(id))
+	}
+	for _, s := range l.Strips {
+		m.Strips = append(m.Strips, &Strip{Object: uint32(s.Object), Size: s.Size})
+	}
+	return m
+}
+
+// Value returns the layout that l describes, unchecked. A nil l gives the zero
+// layout.
+func (l *Layout) Value() layout.Layout {
+	if l == nil {
+		return layout.Layout{}
+	}
+	v := layout.Layout{
+		Distribution: layout.Distribution(l.Distribution),
+		StripeSize:   l.StripeSize,
+		StripeCount:  int(l.StripeCount),
+		Copies:       int(l.Copies),
+		InlineSize:   l.InlineSize,
+		Bands:        int(l.Bands),
+		BandStripes:  int(l.BandStripes),
+	}
+	for _, id := range l.Servers {
+		v.Servers = append(v.Servers, layout.ServerID(id))
+	}
+	for _, s := range l.Strips {
+		v.Strips = append(v.Strips, layout.Strip{Object: int(s.GetObject()), Size: s.GetSize()})
+	}
+	return v
+}
