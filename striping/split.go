@@ -1,0 +1,150 @@
+package striping
+
+import (
+	"fmt"
+	"iter"
+	"math"
+	"sync"
+)
+
+// Limits bound one message. All must be positive.
+type Limits struct {
+	Bytes int // of payload
+	Runs  int
+	// Pieces bounds the summed counts of the runs. It also bounds the pieces that
+	// wait to be merged, over all objects, and so the memory that a split takes.
+	Pieces int
+}
+
+// SplitRead calls emit with the messages that read the segments, and stops at
+// its first error. Bytes that overlapping segments share are mostly asked for
+// once, and [Message.Finish] copies them.
+//
+// The segments may come in any order and number. An object's pieces are gathered
+// until they fill a message, and those gathered together are sorted and merged.
+// The piece that a segment has in one stripe unit is never split over two
+// messages, unless it is longer than limits.Bytes.
+func (m Map) SplitRead(segments iter.Seq[Segment], limits Limits, emit func(Message) error) error {
+	return m.split(segments, limits, emit, false)
+}
+
+// SplitWrite is like [Map.SplitRead], for writing. Where segments overlap the
+// later wins, provided that messages whose spans overlap are applied in the
+// order in which they were emitted.
+func (m Map) SplitWrite(segments iter.Seq[Segment], limits Limits, emit func(Message) error) error {
+	return m.split(segments, limits, emit, true)
+}
+
+// A piece is the part of a segment that lies in one stripe unit.
+type piece struct {
+	off int64 // in the object
+	buf []byte
+	seq int // its place in the batch, as it came
+}
+
+func (p piece) end() int64 { return p.off + int64(len(p.buf)) }
+
+// A batch holds the pieces that wait for an object's next message.
+type batch struct {
+	pieces []piece
+	bytes  int
+}
+
+type splitter struct {
+	Map
+	limits  Limits
+	emit    func(Message) error
+	write   bool
+	batches []batch // by object
+	waiting int     // pieces, over all batches
+}
+
+// spareBatches saves a small request most of its allocations. Its batches are
+// empty, and refer to no caller's memory.
+var spareBatches = sync.Pool{New: func() any { return new([]batch) }}
+
+// sparePieces is the most room that an empty batch keeps.
+const sparePieces = 4 << 10
+
+func (m Map) split(segments iter.Seq[Segment], limits Limits, emit func(Message) error, write bool) error {
+	spare := spareBatches.Get().(*[]batch)
+	if len(*spare) < m.objects {
+		*spare = make([]batch, m.objects)
+	}
+	s := splitter{Map: m, limits: limits, emit: emit, write: write, batches: (*spare)[:m.objects]}
+	for segment := range segments {
+		if err := s.add(segment); err != nil {
+			return err
+		}
+	}
+	if err := s.flushAll(); err != nil {
+		return err
+	}
+	spareBatches.Put(spare)
+	return nil
+}
+
+func (s *splitter) add(segment Segment) error {
+	off, buf := segment.Offset, segment.Buf
+	if off < 0 || off > math.MaxInt64-int64(len(buf)) {
+		return fmt.Errorf("a segment of %d bytes at offset %d lies outside any file", len(buf), off)
+	}
+	for len(buf) > 0 {
+		object, objectOff, rest := s.Locate(off)
+		n := int(min(rest, int64(len(buf)), int64(s.limits.Bytes)))
+		if err := s.makeRoom(object, n); err != nil {
+			return err
+		}
+		b := &s.batches[object]
+		b.pieces = append(b.pieces, piece{off: objectOff, buf: buf[:n], seq: len(b.pieces)})
+		b.bytes += n
+		s.waiting++
+		off, buf = off+int64(n), buf[n:]
+	}
+	return nil
+}
+
+// makeRoom emits what has to go before an object takes a piece of n bytes.
+func (s *splitter) makeRoom(object, n int) error {
+	switch {
+	case s.waiting == s.limits.Pieces:
+		return s.flushAll()
+	case s.batches[object].bytes > s.limits.Bytes-n:
+		return s.flush(object)
+	}
+	return nil
+}
+
+func (s *splitter) flushAll() error {
+	for object := range s.batches {
+		if err := s.flush(object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *splitter) flush(object int) error {
+	b := &s.batches[object]
+	if len(b.pieces) == 0 {
+		return nil
+	}
+	pieces := b.pieces
+	if overlap := sortPieces(pieces); overlap && s.write {
+		pieces = keepLatest(pieces)
+	}
+	for len(pieces) > 0 {
+		var message Message
+		message, pieces = newMessage(object, pieces, s.limits.Runs)
+		if err := s.emit(message); err != nil {
+			return err
+		}
+	}
+	s.waiting -= len(b.pieces)
+	clear(b.pieces)
+	*b = batch{pieces: b.pieces[:0]}
+	if cap(b.pieces) > sparePieces {
+		b.pieces = nil
+	}
+	return nil
+}
