@@ -41,10 +41,12 @@ func indexed[D int | int64](c *check, blockLens []int, disps []D, unit int64, el
 		c.fail("got %d block lengths and %d displacements; each block needs one of each", len(blockLens), len(disps))
 	}
 	s := c.shapeOf(elem)
-	return join(c, len(disps), func(i int) shape {
+	blocks := join(c, len(disps), func(i int) shape {
 		c.nonNegative("block length", int64(blockLens[i]))
 		return s.block(c, blockLens[i]).shift(c, c.mul(int64(disps[i]), unit))
-	}).finish(c, 1)
+	})
+	blocks.depth = s.depth // even with no blocks
+	return blocks.finish(c, 1)
 }
 
 // A Field is one block of a [Struct]: Count contiguous copies of Type, at a

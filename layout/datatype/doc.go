@@ -35,6 +35,11 @@
 // Unlike MPI, it refuses a negative extent and allows an empty subarray. Bytes
 // are moved as they are, with no change of byte order.
 //
+// Open MPI 4.1 gives other results in three corners. It takes a stride of -1
+// byte to mean no gaps. It pads after every block, so the order of misaligned
+// blocks can change its extent. And it bounds types with no data differently:
+// here they count only if their bounds are explicit, and then always.
+//
 // # Errors
 //
 // A negative count, a size or displacement past the range of int64, nesting past
