@@ -44,8 +44,8 @@ func (d Distribution) String() string {
 // MarshalText returns the name that String does.
 func (d Distribution) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
-// UnmarshalText accepts the names that String returns and those of PVFS2, in
-// any case.
+// UnmarshalText accepts a distribution's name, or its name in PVFS2, in any
+// case.
 func (d *Distribution) UnmarshalText(text []byte) error {
 	name := word(string(text))
 	switch name {
@@ -54,9 +54,9 @@ func (d *Distribution) UnmarshalText(text []byte) error {
 	case "varstrip":
 		name = Variable.String()
 	}
-	for i, n := range distributionNames {
-		if name != "" && (name == n.ours || name == n.pvfs2) {
-			*d = Distribution(i)
+	for known := Simple; known <= Variable; known++ {
+		if n := distributionNames[known]; name == n.ours || name == n.pvfs2 {
+			*d = known
 			return nil
 		}
 	}
