@@ -1,0 +1,148 @@
+package objects
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// doubtInterval spaces the fetches that failing requests ask for, or the
+	// clients of a server that is down would swamp the metadata server.
+	doubtInterval = 250 * time.Millisecond
+	// silence is how long requests may wait on a server before the map is doubted.
+	// A machine that has died resets no connection.
+	silence = time.Second
+)
+
+// cluster keeps the cluster map. Only a request that needs a newer version waits
+// for a fetch, so data flows while the metadata server is down.
+type cluster struct {
+	config  Config
+	current atomic.Pointer[routes] // changed only by the running fetch
+
+	ctx    context.Context // ends at close
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+
+	mu      sync.Mutex
+	running *fetch
+	started time.Time // of the latest fetch
+}
+
+type fetch struct {
+	done chan struct{}
+	err  error // set before done is closed
+}
+
+func newCluster(config Config) *cluster {
+	c := &cluster{config: config}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
+	c.current.Store(&routes{})
+	c.tasks.Go(c.watch)
+	return c
+}
+
+func (c *cluster) close() {
+	c.mu.Lock()
+	c.cancel() // under mu, so that no fetch starts after the wait
+	c.mu.Unlock()
+	c.tasks.Wait()
+	c.current.Load().retire(&routes{})
+}
+
+// routes returns those of a map of at least that version.
+func (c *cluster) routes(ctx context.Context, version uint64) (*routes, error) {
+	if r := c.current.Load(); r.reaches(version) {
+		return r, nil
+	}
+	deadline := time.Now().Add(c.config.Timeout)
+	expired := time.NewTimer(c.config.Timeout)
+	defer expired.Stop()
+	err := rpc.Retry(ctx, deadline, func() error {
+		f := c.refresh(0)
+		if f == nil {
+			return rpc.ErrClosed
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-expired.C:
+			return errNoMap
+		case <-f.done:
+		}
+		if c.current.Load().reaches(version) {
+			return nil
+		}
+		if f.err != nil {
+			return f.err
+		}
+		return wire.Failf(wire.CodeUnavailable, "the metadata server has no cluster map of version %d", version)
+	})
+	return c.current.Load(), err
+}
+
+var errNoMap = wire.Failf(wire.CodeUnavailable, "the metadata server has not sent the cluster map")
+
+// doubt has the map fetched again in the background, unless it just was.
+func (c *cluster) doubt() { c.refresh(doubtInterval) }
+
+// refresh returns the running fetch. If there is none it starts one, unless the
+// latest is younger than age or the client is closed.
+func (c *cluster) refresh(age time.Duration) *fetch {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running != nil || time.Since(c.started) < age || c.ctx.Err() != nil {
+		return c.running
+	}
+	f := &fetch{done: make(chan struct{})}
+	c.running, c.started = f, time.Now()
+	c.tasks.Go(func() {
+		f.err = c.load()
+		c.mu.Lock()
+		c.running = nil
+		c.mu.Unlock()
+		close(f.done)
+	})
+	return f
+}
+
+func (c *cluster) load() error {
+	ctx, cancel := context.WithTimeout(c.ctx, c.config.Timeout)
+	defer cancel()
+	m, err := c.config.FetchMap(ctx)
+	if err != nil {
+		if ctx.Err() != nil {
+			return errNoMap // a caller that joined late has time left
+		}
+		return err
+	}
+	if old := c.current.Load(); !old.reaches(m.Version) {
+		next := old.next(m, c.config)
+		c.current.Store(next)
+		old.retire(next)
+	}
+	return nil
+}
+
+// watch doubts the map while a server is silent.
+func (c *cluster) watch() {
+	tick := time.NewTicker(silence)
+	defer tick.Stop()
+	for {
+		select {
+		case <-c.ctx.Done():
+			return
+		case <-tick.C:
+		}
+		for _, l := range c.current.Load().links {
+			if l.server.silent(silence) {
+				c.doubt()
+			}
+		}
+	}
+}

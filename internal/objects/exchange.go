@@ -1,0 +1,115 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// An effect says whether a request would do harm if it reached its server late.
+type effect bool
+
+const (
+	looks   effect = false
+	changes effect = true
+)
+
+// exchange sees one request to one object through. send makes an attempt at it,
+// and is called again while the server is down, moving or behind.
+func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect,
+	send func(context.Context, *rpc.Pool, *wire.Access) (R, error),
+) (reply R, err error) {
+	routes, err := c.cluster.routes(ctx, f.MapVersion)
+	if err != nil {
+		return reply, err
+	}
+	group := f.Inode.Groups[index]
+	r, err := routes.to(group)
+	if err != nil {
+		return reply, err
+	}
+	since, waited, err := r.server.enter(ctx)
+	if err != nil {
+		return reply, err
+	}
+	defer r.server.leave()
+
+	attempt := func(ctx context.Context) (err error) {
+		if r, err = c.cluster.current.Load().to(group); err != nil {
+			return err
+		}
+		number := r.server.attempt.Load()
+		c.messages.Add(1)
+		reply, err = send(ctx, r.pool, &wire.Access{Session: f.Session, MapVersion: f.MapVersion, Attempt: number, GroupEpoch: r.epoch})
+		if err == nil {
+			r.server.progress.Store(int64(clock()))
+			return nil
+		}
+		if e == changes && !answered(err) {
+			r.server.attempt.CompareAndSwap(number, number+1)
+		}
+		return c.classify(err)
+	}
+
+	// A first attempt that has all of the timeout is bounded by its pool, which
+	// spares the usual request a timer.
+	err = errSilent
+	if !waited {
+		err = attempt(ctx)
+	}
+	if err != nil && rpc.Temporary(err) {
+		err = persist(ctx, clockStart.Add(since+c.timeout), err, attempt)
+	}
+	if err != nil && !errors.Is(err, ctx.Err()) {
+		err = fmt.Errorf("I/O server %d: %w", r.server.id, err)
+	}
+	return reply, err
+}
+
+var errSilent = wire.Failf(wire.CodeUnavailable, "no answer in time")
+
+// persist repeats an attempt until the deadline. If that cuts one short, the
+// error names the cause of the failure before it.
+func persist(ctx context.Context, deadline time.Time, cause error, attempt func(context.Context) error) error {
+	bounded, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	return rpc.Retry(ctx, deadline, func() error {
+		if !time.Now().Before(deadline) {
+			return cause
+		}
+		err := attempt(bounded)
+		if !errors.Is(err, context.DeadlineExceeded) {
+			cause = err
+		}
+		return cause
+	})
+}
+
+// answered reports whether the fate of a failed request is known.
+func answered(err error) bool {
+	_, ok := errors.AsType[*wire.Error](err)
+	return ok && !errors.Is(err, rpc.ErrClosed)
+}
+
+// classify makes an error temporary if a new map or attempt number may cure it.
+func (c *Client) classify(err error) error {
+	switch code := wire.CodeOf(err); {
+	case c.cluster.ctx.Err() != nil:
+		return rpc.ErrClosed
+	case errors.Is(err, rpc.ErrClosed):
+		return wire.Failf(wire.CodeUnavailable, "it has moved")
+	case code == wire.CodeStaleAttempt:
+		return wire.Failf(wire.CodeUnavailable, "%v", err)
+	case code == wire.CodeStaleMap, code == wire.CodeRefused:
+		// A refusal comes from whoever has taken over the server's old address.
+		c.cluster.doubt()
+		return wire.Failf(wire.CodeUnavailable, "%v", err)
+	case rpc.Temporary(err):
+		c.cluster.doubt()
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+package objects
+
+import (
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/striping"
+)
+
+// File is what a call needs to know of a file. Nothing that it refers to may
+// change during the call.
+type File struct {
+	// Inode gives Ino, Groups, Generation and Cuts.
+	Inode *wire.Inode
+	Map   striping.Map
+	// Ends says how far each object was written, or is empty.
+	Ends    []int64
+	Session uint64
+	// MapVersion is the oldest cluster map that will do.
+	MapVersion uint64
+}
+
+func (f File) check() error {
+	n := f.Map.Objects()
+	if n == 0 || len(f.Inode.Groups) != n || len(f.Ends) != 0 && len(f.Ends) != n {
+		return wire.Errorf(syscall.EIO, "inode %d has %d groups and %d ends for %d objects",
+			f.Inode.Ino, len(f.Inode.Groups), len(f.Ends), n)
+	}
+	return nil
+}
+
+// object names one object in a request.
+func (f File) object(index int) *wire.Object {
+	o := &wire.Object{
+		Ino:        f.Inode.Ino,
+		Index:      uint32(index),
+		Group:      f.Inode.Groups[index],
+		Generation: f.Inode.Generation,
+	}
+	if len(f.Ends) > 0 {
+		o.End = f.Ends[index]
+	}
+	for _, cut := range f.Inode.Cuts {
+		o.Cuts = append(o.Cuts, &wire.Cut{Generation: cut.Generation, Size: f.Map.ObjectSize(index, cut.Size)})
+	}
+	return o
+}
+
+// objectsIn returns the objects that hold a byte of the file from start to end.
+func (f File) objectsIn(start, end int64) []int {
+	var objects []int
+	for index := range f.Map.Objects() {
+		if f.Map.ObjectSize(index, start) < f.Map.ObjectSize(index, end) {
+			objects = append(objects, index)
+		}
+	}
+	return objects
+}
+
+// State describes an object as a call left it. A call returns one for each
+// object that answered, in the order of their indexes.
+type State struct {
+	Index  int
+	Length int64
+	// Used is in bytes of disk.
+	Used int64
+	// Stamp is that of the latest change, if the server remembers one.
+	Stamp int64
+	// Restarts is the lowest count that the call saw, so that a later sync can tell
+	// whether any of the call's writes may have been lost.
+	Restarts uint64
+}
+
+// addState merges a reply into sorted states. Replies may come in any order.
+func addState(states []State, index int, reply *wire.ObjectState) []State {
+	at, found := slices.BinarySearchFunc(states, index, func(s State, index int) int { return s.Index - index })
+	if !found {
+		return slices.Insert(states, at, State{index, reply.Length, reply.Used, reply.Stamp, reply.Restarts})
+	}
+	s := &states[at]
+	s.Length = max(s.Length, reply.Length)
+	s.Used = max(s.Used, reply.Used)
+	s.Stamp = max(s.Stamp, reply.Stamp)
+	s.Restarts = min(s.Restarts, reply.Restarts)
+	return states
+}

@@ -1,0 +1,81 @@
+package objects
+
+import (
+	"syscall"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A link is the way to a server at one address.
+type link struct {
+	server *server
+	addr   string
+	pool   *rpc.Pool
+}
+
+// A route leads to a group's primary.
+type route struct {
+	link
+	epoch uint64
+}
+
+// routes is one version of the cluster map, ready for use. It never changes.
+type routes struct {
+	version uint64
+	links   map[uint32]link  // by server
+	groups  map[uint32]route // by group
+}
+
+// reaches reports whether r comes from a map of that version or a newer one.
+func (r *routes) reaches(version uint64) bool { return r.links != nil && r.version >= version }
+
+func (r *routes) to(group uint32) (route, error) {
+	found, ok := r.groups[group]
+	if !ok {
+		return route{}, wire.Errorf(syscall.EIO, "the cluster has no server for group %d", group)
+	}
+	return found, nil
+}
+
+// next returns the routes of a newer map. They share r's pools for the servers
+// that have not moved.
+func (r *routes) next(m *wire.ClusterMap, c Config) *routes {
+	next := &routes{version: m.Version, links: map[uint32]link{}, groups: map[uint32]route{}}
+	for _, s := range m.Servers {
+		l, known := r.links[s.Id]
+		if !known {
+			l.server = &server{id: s.Id, slots: make(chan struct{}, serverSlots)}
+		}
+		if !known || l.addr != s.Addr {
+			l.addr = s.Addr
+			l.pool = rpc.NewPool(rpc.Endpoint{
+				Addr:    s.Addr,
+				Key:     c.Key,
+				Want:    rpc.Identity{Cluster: c.Cluster, Server: s.Id},
+				Conns:   serverSlots,
+				Timeout: c.Timeout,
+			})
+		}
+		next.links[s.Id] = l
+	}
+	for _, g := range m.Groups {
+		if len(g.Members) == 0 {
+			continue
+		}
+		if l, ok := next.links[g.Members[0]]; ok {
+			next.groups[g.Id] = route{link: l, epoch: g.Epoch}
+		}
+	}
+	return next
+}
+
+// retire closes the pools that next does not share, which sends their requests
+// to look for a new route.
+func (r *routes) retire(next *routes) {
+	for id, l := range r.links {
+		if next.links[id].pool != l.pool {
+			l.pool.Close()
+		}
+	}
+}

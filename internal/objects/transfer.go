@@ -1,0 +1,145 @@
+package objects
+
+import (
+	"context"
+	"iter"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/striping"
+)
+
+var limits = striping.Limits{Bytes: wire.MaxPayload, Runs: wire.MaxRuns, Pieces: wire.MaxPieces}
+
+// Read fills the segments' bytes that lie below size, holes with zeros. It
+// touches nothing at or past size.
+func (c *Client) Read(ctx context.Context, f File, segments iter.Seq[striping.Segment], size int64) ([]State, error) {
+	t := &transfer{client: c, ctx: ctx, file: f, segments: segments, size: size}
+	return t.run()
+}
+
+// Write writes the segments. Where they overlap the later wins. On failure it
+// still returns the states of the objects that answered.
+//
+// A write that failed may yet reach a server, until this client's next request
+// does: a [Client.Stat] that succeeds rules that out.
+func (c *Client) Write(ctx context.Context, f File, segments iter.Seq[striping.Segment], stamp int64) ([]State, error) {
+	t := &transfer{client: c, ctx: ctx, file: f, segments: segments, effect: changes, stamp: stamp}
+	return t.run()
+}
+
+// A transfer is one call of Read or Write.
+type transfer struct {
+	client   *Client
+	ctx      context.Context
+	file     File
+	segments iter.Seq[striping.Segment]
+	effect   effect
+	size     int64 // for a read
+	stamp    int64 // for a write
+
+	pipeline pipeline
+	taken    int   // segments so far
+	stopped  error // why no more were taken
+}
+
+func (t *transfer) run() ([]State, error) {
+	if err := t.file.check(); err != nil {
+		return nil, err
+	}
+	t.pipeline.objects = t.file.Map.Objects()
+	var err error
+	if t.effect == changes {
+		t.pipeline.send, t.pipeline.ordered = t.write, true
+		err = t.file.Map.SplitWrite(t.admitted, limits, t.emit)
+	} else {
+		t.pipeline.send = t.read
+		err = t.file.Map.SplitRead(t.admitted, limits, t.emit)
+	}
+	if err == nil {
+		err = t.stopped
+	}
+	return t.pipeline.finish(err)
+}
+
+// admitted yields the segments, up to the first that admit refuses.
+func (t *transfer) admitted(yield func(striping.Segment) bool) {
+	t.segments(func(s striping.Segment) bool {
+		s, t.stopped = t.admit(s)
+		return t.stopped == nil && yield(s)
+	})
+}
+
+// admit checks a segment, and cuts one that is read to the file's size.
+func (t *transfer) admit(s striping.Segment) (striping.Segment, error) {
+	// A stream can go on for long without filling a message.
+	if t.taken++; t.taken%1024 == 0 && t.ctx.Err() != nil {
+		return s, t.ctx.Err()
+	}
+	switch length := int64(len(s.Buf)); {
+	case s.Offset < 0:
+		return s, wire.Errorf(syscall.EINVAL, "offset %d is negative", s.Offset)
+	case t.effect == looks:
+		s.Buf = s.Buf[:min(length, max(t.size-s.Offset, 0))]
+	case length > 0 && s.Offset > wire.MaxFileSize-length:
+		return s, wire.Errorf(syscall.EFBIG, "a write of %d bytes at offset %d would pass the largest file size", length, s.Offset)
+	}
+	return s, nil
+}
+
+func (t *transfer) emit(m striping.Message) error {
+	if t.stopped != nil {
+		return t.stopped
+	}
+	return t.pipeline.add(m)
+}
+
+func (t *transfer) read(m striping.Message) (*wire.ObjectState, error) {
+	req := &wire.ReadRequest{Object: t.file.object(m.Object), Runs: wireRuns(m.Runs)}
+	into := func(state *wire.ObjectState, _ int) ([][]byte, error) {
+		// Receive refuses a payload of another size, so lost bytes never pass for a hole.
+		return prefix(m.Bufs, m.Below(state.Length)), nil
+	}
+	state, err := exchange(t.ctx, t.client, t.file, m.Object, looks,
+		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
+			req.Access = access
+			return rpc.Receive(ctx, p, wire.Read, req, into)
+		})
+	if err == nil {
+		m.Finish(m.Below(state.Length))
+	}
+	return state, err
+}
+
+func (t *transfer) write(m striping.Message) (*wire.ObjectState, error) {
+	req := &wire.WriteRequest{Object: t.file.object(m.Object), Runs: wireRuns(m.Runs), Stamp: t.stamp}
+	return exchange(t.ctx, t.client, t.file, m.Object, changes,
+		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
+			req.Access = access
+			return rpc.Send(ctx, p, wire.Write, req, m.Bufs)
+		})
+}
+
+func wireRuns(runs []striping.Run) []*wire.Run {
+	values, list := make([]wire.Run, len(runs)), make([]*wire.Run, len(runs))
+	for i, r := range runs {
+		values[i] = wire.Run{Offset: r.Offset, Length: r.Length, Stride: r.Stride, Count: r.Count}
+		list[i] = &values[i]
+	}
+	return list
+}
+
+// prefix returns the first n bytes of bufs, which it leaves as they are.
+func prefix(bufs [][]byte, n int) [][]byte {
+	for i, buf := range bufs {
+		switch {
+		case n == 0:
+			return bufs[:i]
+		case n < len(buf):
+			return append(bufs[:i:i], buf[:n])
+		}
+		n -= len(buf)
+	}
+	return bufs
+}
