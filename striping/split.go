@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 	"sync"
 )
 
@@ -57,31 +58,38 @@ type splitter struct {
 	write   bool
 	batches []batch // by object
 	waiting int     // pieces, over all batches
+	err     error   // what stopped the stream
 }
 
-// spareBatches saves a small request most of its allocations. Its batches are
-// empty, and refer to no caller's memory.
-var spareBatches = sync.Pool{New: func() any { return new([]batch) }}
+// spareSplitters saves a small request most of its allocations. Their batches
+// are empty, and refer to no caller's memory.
+var spareSplitters = sync.Pool{New: func() any { return new(splitter) }}
 
 // sparePieces is the most room that an empty batch keeps.
 const sparePieces = 4 << 10
 
 func (m Map) split(segments iter.Seq[Segment], limits Limits, emit func(Message) error, write bool) error {
-	spare := spareBatches.Get().(*[]batch)
-	if len(*spare) < m.objects {
-		*spare = make([]batch, m.objects)
-	}
-	s := splitter{Map: m, limits: limits, emit: emit, write: write, batches: (*spare)[:m.objects]}
-	for segment := range segments {
-		if err := s.add(segment); err != nil {
-			return err
-		}
+	s := spareSplitters.Get().(*splitter)
+	batches := slices.Grow(s.batches[:0], m.objects)[:m.objects]
+	*s = splitter{Map: m, limits: limits, emit: emit, write: write, batches: batches}
+	if segments(s.take); s.err != nil {
+		return s.err
 	}
 	if err := s.flushAll(); err != nil {
 		return err
 	}
-	spareBatches.Put(spare)
+	*s = splitter{batches: batches}
+	spareSplitters.Put(s)
 	return nil
+}
+
+// take is the body of a loop over the segments, which as a range statement would
+// cost three more allocations.
+func (s *splitter) take(segment Segment) bool {
+	if s.err == nil {
+		s.err = s.add(segment)
+	}
+	return s.err == nil
 }
 
 func (s *splitter) add(segment Segment) error {

@@ -66,7 +66,9 @@ func (t *transfer) run() ([]State, error) {
 // admitted yields the segments, up to the first that admit refuses.
 func (t *transfer) admitted(yield func(striping.Segment) bool) {
 	t.segments(func(s striping.Segment) bool {
-		s, t.stopped = t.admit(s)
+		if t.stopped == nil {
+			s, t.stopped = t.admit(s)
+		}
 		return t.stopped == nil && yield(s)
 	})
 }
