@@ -1,0 +1,129 @@
+package rpc
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"syscall"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// maxFailureText bounds the message of an error that crosses the wire.
+const maxFailureText = 16 << 10
+
+type handler struct {
+	takesPayload bool
+	newRequest   func() proto.Message
+	run          func(context.Context, proto.Message, *Payload) (proto.Message, error)
+}
+
+// Handle makes h answer a method. It must come before Serve. h may block for
+// long; its ctx ends when the server closes. Its error crosses the wire with the
+// code that wire.CodeOf gives.
+func Handle[Q, R proto.Message](s *Server, m wire.Method[Q, R], h func(ctx context.Context, req Q) (R, error)) {
+	s.handlers[m.Op] = handler{
+		newRequest: func() proto.Message { return newMessage[Q]() },
+		run: func(ctx context.Context, req proto.Message, _ *Payload) (proto.Message, error) {
+			return h(ctx, req.(Q))
+		},
+	}
+}
+
+// HandlePayload is [Handle] for a method whose request or reply has a payload.
+func HandlePayload[Q, R proto.Message](s *Server, m wire.Method[Q, R], h func(ctx context.Context, req Q, p *Payload) (R, error)) {
+	s.handlers[m.Op] = handler{
+		takesPayload: true,
+		newRequest:   func() proto.Message { return newMessage[Q]() },
+		run: func(ctx context.Context, req proto.Message, p *Payload) (proto.Message, error) {
+			return h(ctx, req.(Q), p)
+		},
+	}
+}
+
+// A Payload is the raw bytes of one call, in both directions. A handler must not
+// keep it, or Received, after it returns.
+type Payload struct {
+	// Received is the request's payload.
+	Received []byte
+
+	pieces [][]byte
+	held   []*buffer.Buffer
+}
+
+// Append adds a piece to the reply's payload, without copying it. A reply that
+// is an error has no payload.
+func (p *Payload) Append(piece []byte) { p.pieces = append(p.pieces, piece) }
+
+// Hold takes over b, and frees it once the reply has gone or failed.
+func (p *Payload) Hold(b *buffer.Buffer) { p.held = append(p.held, b) }
+
+func (p *Payload) reset() {
+	for _, b := range p.held {
+		b.Free()
+	}
+	clear(p.held)
+	clear(p.pieces)
+	*p = Payload{pieces: p.pieces[:0], held: p.held[:0]}
+	if cap(p.pieces) > maxVector {
+		p.pieces = nil
+	}
+}
+
+// answer serves one request. An error ends the connection.
+func (s *Server) answer(c *conn, payload *Payload) error {
+	p, err := c.readPrefix()
+	if err != nil {
+		return err
+	}
+	h, ok := s.handlers[wire.Op(p.tag)]
+	if !ok {
+		if _, err := c.in.Discard(p.header + p.payload); err != nil {
+			return err
+		}
+		// Not ENOSYS, which would make the kernel stop asking a mount for good.
+		return c.writeFailure(wire.Failf(wire.CodeRefused, "%s does not know request %d; upgrade it", s.config.Identity.role(), p.tag))
+	}
+	if p.payload > 0 && !h.takesPayload {
+		return fmt.Errorf("%w: a payload where none belongs", errMalformed)
+	}
+	req := h.newRequest()
+	if err := c.readMessage(p.header, req); err != nil {
+		return err
+	}
+	defer payload.reset()
+	if p.payload > 0 {
+		b := buffer.Get(p.payload)
+		payload.Hold(b)
+		payload.Received = b.Bytes
+		if _, err := io.ReadFull(c.in, b.Bytes); err != nil {
+			return err
+		}
+	}
+	reply, err := h.run(s.open, req, payload)
+	if err != nil {
+		// A failure caused by closing is no answer: the client must ask again.
+		if s.open.Err() != nil {
+			return s.open.Err()
+		}
+		return c.writeFailure(err)
+	}
+	f, err := encode(0, reply, payload.pieces)
+	if err != nil {
+		return c.writeFailure(wire.Errorf(syscall.EIO, "%s cannot reply: %v", s.config.Identity.role(), err))
+	}
+	defer f.buf.Free()
+	return c.write(f)
+}
+
+func (c *conn) writeFailure(err error) error {
+	code := wire.CodeOf(err)
+	if code == 0 {
+		code = wire.Code(syscall.EIO)
+	}
+	text := err.Error()
+	return c.writeBytes(uint16(code), []byte(text[:min(len(text), maxFailureText)]), nil)
+}
