@@ -1,0 +1,24 @@
+package cli
+
+import (
+	"github.com/spf13/pflag"
+
+	"github.com/pfs/pfs/internal/settings"
+)
+
+// ClusterFlags are --meta and --key as they were typed. Package settings fills in
+// an empty one from the environment.
+type ClusterFlags struct {
+	Meta, Key string
+}
+
+// Add declares both flags.
+func (c *ClusterFlags) Add(flags *pflag.FlagSet) {
+	flags.StringVar(&c.Meta, "meta", "", "`address` of the metadata server, host[:port] (or $"+settings.MetaVar+")")
+	c.AddKey(flags)
+}
+
+// AddKey declares --key alone.
+func (c *ClusterFlags) AddKey(flags *pflag.FlagSet) {
+	flags.StringVar(&c.Key, "key", "", "`file` that holds the cluster key (or $"+settings.KeyVar+")")
+}
