@@ -962,10 +962,12 @@ func (x *SetXattrRequest) GetDropSetgid() bool {
 
 // SetLayoutRequest sets the fields that the layout has, and keeps the others.
 type SetLayoutRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Ino           uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
-	Layout        *Layout                `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Ino    uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
+	Layout *Layout                `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`
+	// Keep none of the others.
+	Replace       bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1019,6 +1021,13 @@ func (x *SetLayoutRequest) GetLayout() *Layout {
 		return x.Layout
 	}
 	return nil
+}
+
+func (x *SetLayoutRequest) GetReplace() bool {
+	if x != nil {
+		return x.Replace
+	}
+	return false
 }
 
 // CommitRequest records what the holder of an exclusive or shared lease did.
@@ -1239,11 +1248,12 @@ const file_namespace_proto_rawDesc = "" +
 	"\n" +
 	"must_exist\x18\x06 \x01(\bR\tmustExist\x12\x1f\n" +
 	"\vdrop_setgid\x18\a \x01(\bR\n" +
-	"dropSetgid\"n\n" +
+	"dropSetgid\"\x88\x01\n" +
 	"\x10SetLayoutRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12#\n" +
-	"\x06layout\x18\x03 \x01(\v2\v.pfs.LayoutR\x06layout\"\xcb\x02\n" +
+	"\x06layout\x18\x03 \x01(\v2\v.pfs.LayoutR\x06layout\x12\x18\n" +
+	"\areplace\x18\x04 \x01(\bR\areplace\"\xcb\x02\n" +
 	"\rCommitRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12'\n" +

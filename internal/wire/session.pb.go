@@ -30,10 +30,12 @@ const (
 	Lease_LEASE_HOLD Lease = 1
 	// Cache attributes, data and a folder's entries.
 	Lease_LEASE_READ Lease = 2
-	// Read and write objects straight through. Size and mtime are the objects'.
-	Lease_LEASE_SHARED Lease = 3
+	// Read objects straight through. Size and mtime are the objects'.
+	Lease_LEASE_SHARED_READ Lease = 3
+	// That, and write them straight through.
+	Lease_LEASE_SHARED_WRITE Lease = 4
 	// Cache, and buffer changes.
-	Lease_LEASE_EXCLUSIVE Lease = 4
+	Lease_LEASE_EXCLUSIVE Lease = 5
 )
 
 // Enum value maps for Lease.
@@ -42,15 +44,17 @@ var (
 		0: "LEASE_NONE",
 		1: "LEASE_HOLD",
 		2: "LEASE_READ",
-		3: "LEASE_SHARED",
-		4: "LEASE_EXCLUSIVE",
+		3: "LEASE_SHARED_READ",
+		4: "LEASE_SHARED_WRITE",
+		5: "LEASE_EXCLUSIVE",
 	}
 	Lease_value = map[string]int32{
-		"LEASE_NONE":      0,
-		"LEASE_HOLD":      1,
-		"LEASE_READ":      2,
-		"LEASE_SHARED":    3,
-		"LEASE_EXCLUSIVE": 4,
+		"LEASE_NONE":         0,
+		"LEASE_HOLD":         1,
+		"LEASE_READ":         2,
+		"LEASE_SHARED_READ":  3,
+		"LEASE_SHARED_WRITE": 4,
+		"LEASE_EXCLUSIVE":    5,
 	}
 )
 
@@ -314,13 +318,16 @@ type View struct {
 	// NONE grants nothing, and takes nothing away.
 	Lease Lease `protobuf:"varint,2,opt,name=lease,proto3,enum=pfs.Lease" json:"lease,omitempty"`
 	// Orders grants, recalls and releases. A grant is void if the session has
-	// answered a recall of the inode with a higher seq.
+	// answered a recall of the inode with a higher seq. With no grant, it is the
+	// latest seq of any inode.
 	Seq        uint64 `protobuf:"varint,3,opt,name=seq,proto3" json:"seq,omitempty"`
 	MapVersion uint64 `protobuf:"varint,4,opt,name=map_version,json=mapVersion,proto3" json:"map_version,omitempty"`
-	// Other sessions use the file too.
-	Contended bool `protobuf:"varint,5,opt,name=contended,proto3" json:"contended,omitempty"`
+	// Another session had the file open for writing a moment ago.
+	Busy bool `protobuf:"varint,5,opt,name=busy,proto3" json:"busy,omitempty"`
 	// The content of an inline file.
-	Data          []byte `protobuf:"bytes,6,opt,name=data,proto3,oneof" json:"data,omitempty"`
+	Data []byte `protobuf:"bytes,6,opt,name=data,proto3,oneof" json:"data,omitempty"`
+	// The file would be shared if it were not inline. Move it to objects.
+	Spill         bool `protobuf:"varint,7,opt,name=spill,proto3" json:"spill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -383,9 +390,9 @@ func (x *View) GetMapVersion() uint64 {
 	return 0
 }
 
-func (x *View) GetContended() bool {
+func (x *View) GetBusy() bool {
 	if x != nil {
-		return x.Contended
+		return x.Busy
 	}
 	return false
 }
@@ -395,6 +402,13 @@ func (x *View) GetData() []byte {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *View) GetSpill() bool {
+	if x != nil {
+		return x.Spill
+	}
+	return false
 }
 
 type OpenSessionRequest struct {
@@ -447,7 +461,9 @@ type OpenSessionReply struct {
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
 	Cluster string                 `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	// The session ends after this many nanoseconds without a poll.
-	Timeout       int64 `protobuf:"varint,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Timeout int64 `protobuf:"varint,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	// Grants up to this seq were for earlier sessions.
+	Seq           uint64 `protobuf:"varint,4,opt,name=seq,proto3" json:"seq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -499,6 +515,13 @@ func (x *OpenSessionReply) GetCluster() string {
 func (x *OpenSessionReply) GetTimeout() int64 {
 	if x != nil {
 		return x.Timeout
+	}
+	return 0
+}
+
+func (x *OpenSessionReply) GetSeq() uint64 {
+	if x != nil {
+		return x.Seq
 	}
 	return 0
 }
@@ -561,7 +584,7 @@ type Recall struct {
 	Seq   uint64                 `protobuf:"varint,2,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The seq of the last grant, which may still be on its way.
 	Granted uint64 `protobuf:"varint,3,opt,name=granted,proto3" json:"granted,omitempty"`
-	// The strongest lease that the session may keep.
+	// HOLD, or READ if an exclusive lease may become a read lease.
 	Keep Lease `protobuf:"varint,4,opt,name=keep,proto3,enum=pfs.Lease" json:"keep,omitempty"`
 	// This name of the inode is going away: forget all of its names.
 	Unname        *Name `protobuf:"bytes,5,opt,name=unname,proto3" json:"unname,omitempty"`
@@ -744,10 +767,12 @@ func (x *PollReply) GetReclaim() uint64 {
 }
 
 type Held struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
-	Lease         Lease                  `protobuf:"varint,2,opt,name=lease,proto3,enum=pfs.Lease" json:"lease,omitempty"`
-	Seq           uint64                 `protobuf:"varint,3,opt,name=seq,proto3" json:"seq,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ino   uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Lease Lease                  `protobuf:"varint,2,opt,name=lease,proto3,enum=pfs.Lease" json:"lease,omitempty"`
+	Seq   uint64                 `protobuf:"varint,3,opt,name=seq,proto3" json:"seq,omitempty"`
+	// The file is open for writing.
+	Open          bool `protobuf:"varint,4,opt,name=open,proto3" json:"open,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,6 +826,13 @@ func (x *Held) GetSeq() uint64 {
 		return x.Seq
 	}
 	return 0
+}
+
+func (x *Held) GetOpen() bool {
+	if x != nil {
+		return x.Open
+	}
+	return false
 }
 
 type ReclaimRequest struct {
@@ -1261,7 +1293,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xbd\x01\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xc9\x01\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1269,16 +1301,18 @@ const file_session_proto_rawDesc = "" +
 	".pfs.LeaseR\x05lease\x12\x10\n" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x1f\n" +
 	"\vmap_version\x18\x04 \x01(\x04R\n" +
-	"mapVersion\x12\x1c\n" +
-	"\tcontended\x18\x05 \x01(\bR\tcontended\x12\x17\n" +
-	"\x04data\x18\x06 \x01(\fH\x00R\x04data\x88\x01\x01B\a\n" +
+	"mapVersion\x12\x12\n" +
+	"\x04busy\x18\x05 \x01(\bR\x04busy\x12\x17\n" +
+	"\x04data\x18\x06 \x01(\fH\x00R\x04data\x88\x01\x01\x12\x14\n" +
+	"\x05spill\x18\a \x01(\bR\x05spillB\a\n" +
 	"\x05_data\"&\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
-	"\x03tag\x18\x01 \x01(\tR\x03tag\"`\n" +
+	"\x03tag\x18\x01 \x01(\tR\x03tag\"r\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
-	"\atimeout\x18\x03 \x01(\x03R\atimeout\",\n" +
+	"\atimeout\x18\x03 \x01(\x03R\atimeout\x12\x10\n" +
+	"\x03seq\x18\x04 \x01(\x04R\x03seq\",\n" +
 	"\x04Name\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"\x89\x01\n" +
@@ -1294,12 +1328,13 @@ const file_session_proto_rawDesc = "" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\"L\n" +
 	"\tPollReply\x12%\n" +
 	"\arecalls\x18\x01 \x03(\v2\v.pfs.RecallR\arecalls\x12\x18\n" +
-	"\areclaim\x18\x02 \x01(\x04R\areclaim\"L\n" +
+	"\areclaim\x18\x02 \x01(\x04R\areclaim\"`\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +
 	".pfs.LeaseR\x05lease\x12\x10\n" +
-	"\x03seq\x18\x03 \x01(\x04R\x03seq\"\x9c\x01\n" +
+	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x12\n" +
+	"\x04open\x18\x04 \x01(\bR\x04open\"\x9c\x01\n" +
 	"\x0eReclaimRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12!\n" +
@@ -1330,16 +1365,17 @@ const file_session_proto_rawDesc = "" +
 	"\x04lock\x18\x02 \x01(\v2\t.pfs.LockR\x04lock\x12'\n" +
 	"\x06action\x18\x03 \x01(\x0e2\x0f.pfs.LockActionR\x06action\"2\n" +
 	"\tLockReply\x12%\n" +
-	"\bconflict\x18\x01 \x01(\v2\t.pfs.LockR\bconflict*^\n" +
+	"\bconflict\x18\x01 \x01(\v2\t.pfs.LockR\bconflict*{\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\n" +
 	"LEASE_NONE\x10\x00\x12\x0e\n" +
 	"\n" +
 	"LEASE_HOLD\x10\x01\x12\x0e\n" +
 	"\n" +
-	"LEASE_READ\x10\x02\x12\x10\n" +
-	"\fLEASE_SHARED\x10\x03\x12\x13\n" +
-	"\x0fLEASE_EXCLUSIVE\x10\x04*Y\n" +
+	"LEASE_READ\x10\x02\x12\x15\n" +
+	"\x11LEASE_SHARED_READ\x10\x03\x12\x16\n" +
+	"\x12LEASE_SHARED_WRITE\x10\x04\x12\x13\n" +
+	"\x0fLEASE_EXCLUSIVE\x10\x05*Y\n" +
 	"\x04Want\x12\x0e\n" +
 	"\n" +
 	"WANT_ATTRS\x10\x00\x12\r\n" +

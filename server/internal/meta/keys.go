@@ -1,0 +1,55 @@
+package meta
+
+//go:generate sh -c "protoc --plugin=protoc-gen-go=$(go tool -n protoc-gen-go) -I . -I ../../../internal/wire --go_out=. --go_opt=paths=source_relative records.proto"
+
+import (
+	"encoding/binary"
+	"strings"
+)
+
+// A table is the first byte of a key in the store. Numbers follow it as eight
+// big-endian bytes each. Values are Protocol Buffers unless noted.
+type table byte
+
+const (
+	superTable   table = 'S' // → Super
+	inodeTable   table = 'i' // ino → wire.Inode
+	dataTable    table = 'd' // ino → the bytes of an inline file
+	xattrTable   table = 'x' // ino → wire.Xattrs
+	nameTable    table = 'n' // folder, name → wire.Entry without its name
+	listTable    table = 'l' // folder, cookie → wire.Entry
+	orphanTable  table = 'o' // ino → empty: no name is left, delete it once unheld
+	choreTable   table = 'c' // server, ino → wire.Chore
+	serverTable  table = 'v' // id → wire.Server
+	groupTable   table = 'g' // id → wire.Group
+	sessionTable table = 's' // id → wire.OpenSessionRequest
+	answerTable  table = 'a' // session, slot → Answer
+)
+
+func (t table) key(numbers ...uint64) string {
+	key := append(make([]byte, 0, 17), byte(t))
+	for _, n := range numbers {
+		key = binary.BigEndian.AppendUint64(key, n)
+	}
+	return string(key)
+}
+
+func nameKey(dir uint64, name []byte) string { return nameTable.key(dir) + string(name) }
+
+// keyNumber returns the i'th number of a key.
+func keyNumber(key string, i int) uint64 { return binary.BigEndian.Uint64([]byte(key[1+8*i:])) }
+
+// prefixEnd returns the first key after all those that start with prefix.
+func prefixEnd(prefix string) string {
+	end := []byte(prefix)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return string(end)
+}
+
+// validName reports whether a folder can have an entry of that name.
+func validName(name string) bool {
+	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
+}

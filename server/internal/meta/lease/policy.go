@@ -1,0 +1,152 @@
+package lease
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// fightMemory is how long after a fight over a file its writers share it,
+	// rather than pass an exclusive lease back and forth.
+	fightMemory = time.Second
+	// quietPeriod is how long another session's change keeps a folder from
+	// being cached, since more changes are likely.
+	quietPeriod = 100 * time.Millisecond
+)
+
+// Busy reports whether the file was lately taken from a writer that had it open.
+func (t *Table) Busy(ino uint64, now time.Time) bool {
+	return now.Sub(t.peek(ino).takenAt) < fightMemory
+}
+
+// Contended reports whether sessions are using the file at the same time.
+func (t *Table) Contended(ino uint64, now time.Time) bool {
+	n := t.peek(ino)
+	return now.Sub(n.foughtAt) < fightMemory ||
+		slices.ContainsFunc(n.holders, func(h holder) bool { return h.lease == sharedWrite })
+}
+
+// Acquire returns the lease on a regular file that the request may be granted.
+// If ok is false the request must wait. Only a file that is shareable gets
+// shared leases.
+func (t *Table) Acquire(r *Request, ino uint64, want wire.Want, shareable bool, now time.Time) (_ wire.Lease, ok bool) {
+	n := t.peek(ino)
+	if !n.inTurn(r) {
+		t.enqueue(r, ino)
+		return none, false
+	}
+	lease := n.choose(r.Session, want, shareable && t.Contended(ino, now))
+	ok = true
+	for i := range n.holders {
+		if h := &n.holders[i]; h.blocks(r.Session, lease) {
+			keep := hold
+			if lease == read {
+				keep = read
+			}
+			t.recall(ino, h, keep, nil, want != wire.Want_WANT_ATTRS)
+			ok = false
+		}
+	}
+	if !ok {
+		t.enqueue(r, ino)
+	}
+	return lease, ok
+}
+
+func (n *inode) choose(session uint64, want wire.Want, share bool) wire.Lease {
+	own := none
+	if h := n.holder(session); h != nil {
+		own = h.lease
+	}
+	switch {
+	case own == exclusive, want == wire.Want_WANT_EXCLUSIVE, want == wire.Want_WANT_WRITE && !share:
+		return exclusive
+	case want == wire.Want_WANT_CACHE:
+		return read
+	case own == sharedWrite, want == wire.Want_WANT_WRITE:
+		return sharedWrite
+	case slices.ContainsFunc(n.holders, func(h holder) bool { return h.lease == sharedWrite }):
+		return sharedRead
+	}
+	return read
+}
+
+// blocks reports whether the holder must give way before session gets lease.
+func (h *holder) blocks(session uint64, lease wire.Lease) bool {
+	if h.session == session {
+		// Moving in or out of sharing, it has caches to drop or writes to report.
+		return h.lease == read && lease.Shared() || h.lease == sharedWrite && lease != sharedWrite
+	}
+	switch h.lease {
+	case exclusive:
+		return true
+	case sharedWrite:
+		return !lease.Shared()
+	case read:
+		return lease.Writes()
+	case sharedRead:
+		return lease == exclusive
+	}
+	return false
+}
+
+// Free returns the lease that the request may be granted without waiting or
+// recalling: at best one that caches, at worst none.
+func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
+	n := t.peek(ino)
+	if !n.inTurn(r) {
+		return none
+	}
+	if h := n.holder(r.Session); h != nil && h.lease != hold {
+		return h.lease
+	}
+	changedByOther := n.changedAt
+	if n.changedBy == r.Session {
+		changedByOther = n.otherChangedAt
+	}
+	if t.Written(ino) || now.Sub(changedByOther) < quietPeriod {
+		return hold
+	}
+	return read
+}
+
+// Change reports whether the request may change the inode now. If not, it must
+// wait. The session keeps its own lease, and learns the result from the reply.
+// unname is the inode's name that the change takes away, if any.
+func (t *Table) Change(r *Request, ino uint64, unname *wire.Name, now time.Time) bool {
+	n := t.inodes[ino]
+	if n == nil {
+		return true
+	}
+	ok := true
+	for i := range n.holders {
+		h := &n.holders[i]
+		other := h.session != r.Session
+		if h.lease == sharedWrite || other && (h.lease != hold || h.named && unname != nil) {
+			t.recall(ino, h, hold, unname, false)
+			ok = false
+		}
+	}
+	if n.changedBy != r.Session {
+		n.changedBy, n.otherChangedAt = r.Session, n.changedAt
+	}
+	n.changedAt = now
+	if !ok {
+		r.changes = true
+		t.enqueue(r, ino)
+	}
+	return ok
+}
+
+// recall asks a holder to give way, unless it has been asked already.
+func (t *Table) recall(ino uint64, h *holder, keep wire.Lease, unname *wire.Name, forData bool) {
+	if h.recall != nil {
+		return
+	}
+	t.seq++
+	h.recall = &wire.Recall{Ino: ino, Seq: t.seq, Granted: h.seq, Keep: keep, Unname: unname}
+	h.forData = forData
+	t.send(h.session, h.recall)
+}

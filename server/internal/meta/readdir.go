@@ -1,0 +1,63 @@
+package meta
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// pageEntries bounds the entries of one reply, and pageViewBytes their inodes.
+	pageEntries   = 512
+	pageViewBytes = wire.MaxHeader / 2
+)
+
+// readDir scans the store with the lock let go. The page comes with leases only
+// if the folder did not change meanwhile.
+func (s *Server) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.ReadDirReply, error) {
+	before, err := serve(ctx, s, req, func(tx *txn, req *wire.ReadDirRequest) (*wire.Inode, error) { return tx.folder(req.Dir) })
+	if err != nil {
+		return nil, err
+	}
+	reply := &wire.ReadDirReply{Last: true}
+	from := listTable.key(req.Dir, min(req.After, math.MaxInt64)+1)
+	err = scan(s, listTable.key(req.Dir), from, func(_ string, entry *wire.Entry) bool {
+		if reply.Last = len(reply.Entries) < pageEntries; reply.Last {
+			reply.Entries = append(reply.Entries, entry)
+		}
+		return reply.Last
+	})
+	for _, entry := range reply.Entries {
+		err = errors.Join(err, s.load(inodeTable.key(entry.Ino)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return serve(ctx, s, req, func(tx *txn, req *wire.ReadDirRequest) (*wire.ReadDirReply, error) {
+		dir, err := tx.folder(req.Dir)
+		if err != nil {
+			return nil, err
+		}
+		reply.Newest = firstCookie + dir.Version
+		if dir.Version == before.Version {
+			reply.Dir = tx.view(dir, false)
+			tx.addViews(reply.Entries)
+		}
+		return reply, nil
+	})
+}
+
+func (tx *txn) addViews(entries []*wire.Entry) {
+	room := pageViewBytes
+	for _, entry := range entries {
+		// A client that gets no view looks the name up, and meets any error then.
+		if n, err := tx.readInode(entry.Ino); err == nil && room > 0 {
+			entry.View = tx.view(n, true)
+			room -= proto.Size(entry.View)
+		}
+	}
+}

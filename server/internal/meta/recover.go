@@ -1,0 +1,94 @@
+package meta
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/lease"
+)
+
+// recover reads what the server keeps in memory from the store, and begins a new epoch.
+func (s *Server) recover() error {
+	label := s.config.Folder.Label()
+	stored, err := s.store.Get(superTable.key())
+	if err != nil {
+		return err
+	}
+	fresh := stored == nil
+	if fresh && label.Cluster != "" {
+		return fmt.Errorf("%s has lost its namespace: restore the folder from a backup", s.config.Folder.Path())
+	}
+	s.super = &Super{Cluster: rand.Text(), MapVersion: 1, NextIno: wire.RootIno, NextSession: 1, NextServer: 1, NextGroup: 1}
+	if !fresh {
+		if err := decode(superTable.key(), stored, s.super); err != nil {
+			return err
+		}
+	}
+	s.super.Epoch++
+	s.leases = lease.New(s.firstSeq(), s.sendRecall)
+	if err := errors.Join(s.recoverCluster(), s.recoverSessions(), s.recoverOrphans()); err != nil {
+		return err
+	}
+	err = s.run(context.Background(), 0, func(tx *txn) error {
+		if fresh {
+			root := tx.newInode(syscall.S_IFDIR|0o755, s.config.RootUID, s.config.RootGID)
+			root.Nlink, root.Parent = 2, root.Ino
+		}
+		tx.appendState()
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if cmp.Or(label.Cluster, s.super.Cluster) != s.super.Cluster {
+		return fmt.Errorf("%s holds the namespace of another cluster than its label names", s.config.Folder.Path())
+	}
+	label.Cluster = s.super.Cluster
+	return s.config.Folder.SetLabel(label)
+}
+
+// firstSeq is above every lease seq of earlier epochs.
+func (s *Server) firstSeq() uint64 { return s.super.Epoch << 40 }
+
+func (s *Server) recoverCluster() error {
+	// Until they have had time to say so, servers count as up.
+	now := time.Now()
+	return errors.Join(
+		scan(s, serverTable.key(), "", func(_ string, record *wire.Server) bool {
+			s.cluster.add(record).heardAt = now
+			return true
+		}),
+		scan(s, groupTable.key(), "", func(_ string, g *wire.Group) bool {
+			s.cluster.addGroup(g)
+			return true
+		}))
+}
+
+func (s *Server) recoverSessions() error {
+	err := scan(s, sessionTable.key(), "", func(key string, record *wire.OpenSessionRequest) bool {
+		s.addSession(keyNumber(key, 0), record.Tag).reclaiming = true
+		return true
+	})
+	if s.reclaiming = len(s.sessions); s.reclaiming == 0 {
+		close(s.reclaimed)
+	}
+	return errors.Join(err, scan(s, answerTable.key(), "", func(key string, answer *Answer) bool {
+		if owner := s.sessions[keyNumber(key, 0)]; owner != nil {
+			owner.slots[uint32(keyNumber(key, 1))] = &slot{number: answer.Number, reply: answer.Reply}
+		}
+		return true
+	}))
+}
+
+func (s *Server) recoverOrphans() error {
+	return scan(s, orphanTable.key(), "", func(key string, _ *wire.Empty) bool {
+		s.orphans[keyNumber(key, 0)] = time.Now().Add(orphanGrace)
+		return true
+	})
+}

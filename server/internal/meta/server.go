@@ -1,0 +1,155 @@
+// Package meta is the metadata server: the namespace, the sessions with their
+// leases and locks, and the map of the I/O servers.
+package meta
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/journal"
+	"github.com/pfs/pfs/server/internal/meta/lease"
+	"github.com/pfs/pfs/server/internal/meta/store"
+)
+
+const (
+	defaultSessionTimeout = 10 * time.Second
+	cacheBytes            = 96 << 20
+	// tick is how often sessions are checked for expiry and orphans for deletion.
+	tick = 200 * time.Millisecond
+)
+
+// Config describes a metadata server.
+type Config struct {
+	Folder *folder.Folder
+	Key    auth.Key
+	Log    *zap.Logger
+	// RootUID and RootGID own the root folder of a new namespace.
+	RootUID, RootGID uint32
+	// SessionTimeout is how long a silent session lives. Zero means 10 s.
+	SessionTimeout time.Duration
+}
+
+// A Server is a running metadata server.
+type Server struct {
+	config  Config
+	store   store.Store
+	journal *journal.Journal
+	rpc     *rpc.Server
+	objects *objects.Client
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	failed  chan error
+
+	// mu orders all operations. It is never held over I/O: see txn.
+	mu         sync.Mutex
+	super      *Super
+	stateBatch journal.Batch // holds the last change to the sessions or the cluster
+	cluster    cluster
+	sessions   map[uint64]*session
+	reclaiming int           // stored sessions that have neither reclaimed nor expired
+	reclaimed  chan struct{} // closed when there are none
+	leases     *lease.Table
+	locks      locks.Table
+	lockWaits  map[uint64]map[*lease.Request]struct{} // by inode
+	orphans    map[uint64]time.Time                   // when each may be deleted
+}
+
+// Start opens the namespace in the folder, making it if the folder is new, and
+// serves it on l.
+func Start(c Config, l net.Listener) (*Server, error) {
+	db, err := store.OpenPebble(vfs.Default, filepath.Join(c.Folder.Path(), "namespace"), c.Log)
+	if err != nil {
+		return nil, err
+	}
+	s, err := startOn(db, c, l)
+	if err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
+}
+
+func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
+	c.SessionTimeout = cmp.Or(c.SessionTimeout, defaultSessionTimeout)
+	s := &Server{
+		config:    c,
+		store:     db,
+		journal:   journal.New(db, cacheBytes),
+		failed:    make(chan error, 1),
+		cluster:   newCluster(),
+		sessions:  map[uint64]*session{},
+		reclaimed: make(chan struct{}),
+		lockWaits: map[uint64]map[*lease.Request]struct{}{},
+		orphans:   map[uint64]time.Time{},
+	}
+	if err := s.recover(); err != nil {
+		return nil, err
+	}
+	s.objects = objects.New(objects.Config{
+		Key:      c.Key,
+		Cluster:  s.super.Cluster,
+		Timeout:  maxWait,
+		FetchMap: func(ctx context.Context) (*wire.ClusterMap, error) { return s.getMap(ctx, nil) },
+	})
+	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: s.super.Cluster}, RequireTLS: true, Log: c.Log})
+	s.route()
+
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.every(ctx, s.expireSessions)
+	s.every(ctx, s.reapOrphans)
+	s.workers.Go(func() {
+		if err := s.rpc.Serve(l); err != nil && ctx.Err() == nil {
+			_ = s.fail(err)
+		}
+	})
+	return s, nil
+}
+
+// every runs a job once a tick until the server stops.
+func (s *Server) every(ctx context.Context, job func(context.Context) error) {
+	s.workers.Go(func() {
+		for sleep(ctx, nil, tick) == nil {
+			if err := job(ctx); err != nil && ctx.Err() == nil {
+				s.config.Log.Error("background work failed", zap.Error(err))
+			}
+		}
+	})
+}
+
+// fail reports that the server can't go on, and returns the error for a caller,
+// who should wait for the next server.
+func (s *Server) fail(err error) error {
+	err = fmt.Errorf("the metadata server failed: %w", err)
+	select {
+	case s.failed <- err:
+	default:
+	}
+	return wire.Failf(wire.CodeUnavailable, "%v", err)
+}
+
+// Failed yields the error that keeps the server from going on. Close it then.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close stops the server. Its sessions live on, for the next one to take up.
+func (s *Server) Close() error {
+	s.stop()
+	s.rpc.Close()
+	s.workers.Wait()
+	s.objects.Close()
+	return s.store.Close()
+}

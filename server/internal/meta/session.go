@@ -1,0 +1,202 @@
+package meta
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// maxRecalls bounds the recalls of one reply.
+const maxRecalls = 1024
+
+// A session is one client's stay in the cluster.
+type session struct {
+	id         uint64
+	tag        string
+	heardAt    time.Time
+	reclaiming bool
+	slots      map[uint32]*slot
+	recalls    []*wire.Recall // not known to be received, by seq
+	news       signal
+}
+
+// A signal wakes all who wait for it. It is used under Server.mu.
+type signal struct{ c chan struct{} }
+
+func (s *signal) wait() <-chan struct{} {
+	if s.c == nil {
+		s.c = make(chan struct{})
+	}
+	return s.c
+}
+
+func (s *signal) fire() {
+	if s.c != nil {
+		close(s.c)
+		s.c = nil
+	}
+}
+
+func (s *Server) addSession(id uint64, tag string) *session {
+	s.sessions[id] = &session{id: id, tag: tag, heardAt: time.Now(), slots: map[uint32]*slot{}}
+	return s.sessions[id]
+}
+
+func (s *Server) session(id uint64) (*session, error) {
+	if found := s.sessions[id]; found != nil {
+		return found, nil
+	}
+	return nil, wire.Failf(wire.CodeSessionLost, "session %d has ended", id)
+}
+
+func (s *session) slot(index uint32) (*slot, error) {
+	if index >= wire.MaxSlots {
+		return nil, wire.Errorf(syscall.EINVAL, "a session has at most %d changes in flight", wire.MaxSlots)
+	}
+	if s.slots[index] == nil {
+		s.slots[index] = &slot{}
+	}
+	return s.slots[index], nil
+}
+
+// admit returns the calling session, once all stored sessions have reclaimed
+// what they held or have expired.
+func (tx *txn) admit() (*session, error) {
+	caller, err := tx.session(tx.request.Session)
+	if err == nil && tx.reclaiming > 0 {
+		tx.unlocked = func(ctx context.Context) error { return sleep(ctx, tx.reclaimed, time.Second) }
+		return nil, errAgain
+	}
+	return caller, err
+}
+
+func (s *Server) openSession(ctx context.Context, req *wire.OpenSessionRequest) (*wire.OpenSessionReply, error) {
+	reply := &wire.OpenSessionReply{Timeout: int64(s.config.SessionTimeout)}
+	return reply, s.run(ctx, 0, func(tx *txn) error {
+		for _, old := range s.sessions {
+			if req.Tag != "" && old.tag == req.Tag {
+				tx.endSession(old)
+			}
+		}
+		reply.Session, reply.Cluster, reply.Seq = s.super.NextSession, s.super.Cluster, s.leases.Seq()
+		s.super.NextSession++
+		s.addSession(reply.Session, req.Tag)
+		tx.put(sessionTable.key(reply.Session), req)
+		tx.appendState()
+		return nil
+	})
+}
+
+func (s *Server) closeSession(ctx context.Context, caller *wire.Caller) (*wire.Empty, error) {
+	return &wire.Empty{}, s.run(ctx, 0, func(tx *txn) error {
+		if leaving := s.sessions[caller.Session]; leaving != nil {
+			tx.endSession(leaving)
+		}
+		return nil
+	})
+}
+
+func (s *Server) expireSessions(ctx context.Context) error {
+	return s.run(ctx, 0, func(tx *txn) error {
+		for _, silent := range s.sessions {
+			if tx.now.Sub(silent.heardAt) > s.config.SessionTimeout {
+				s.config.Log.Warn("evicting a silent client", zap.Uint64("session", silent.id))
+				tx.endSession(silent)
+			}
+		}
+		return nil
+	})
+}
+
+// endSession frees all that a session held. Whoever gets it next also gets a
+// new map version, which no I/O server serves before it has fenced the session.
+func (tx *txn) endSession(ended *session) {
+	delete(tx.sessions, ended.id)
+	tx.delete(sessionTable.key(ended.id))
+	for index, slot := range ended.slots {
+		tx.delete(answerTable.key(ended.id, uint64(index)))
+		if slot.waiting != nil {
+			slot.waiting.Wake()
+		}
+	}
+	tx.leases.DropSession(ended.id)
+	for _, ino := range tx.locks.DropSession(ended.id) {
+		tx.wakeLockWaits(ino)
+	}
+	tx.endReclaim(ended)
+	ended.news.fire()
+	tx.publishMap()
+}
+
+// liveSessions tells an I/O server whom not to fence.
+func (s *Server) liveSessions() *wire.Sessions {
+	return &wire.Sessions{Next: s.super.NextSession, Live: slices.Sorted(maps.Keys(s.sessions))}
+}
+
+func (s *Server) sendRecall(id uint64, r *wire.Recall) {
+	holder := s.sessions[id]
+	holder.recalls = append(holder.recalls, r)
+	holder.news.fire()
+}
+
+func (s *Server) poll(ctx context.Context, req *wire.PollRequest) (*wire.PollReply, error) {
+	reply, waited := &wire.PollReply{}, false
+	return reply, s.run(ctx, req.Session, func(tx *txn) error {
+		caller, err := s.session(req.Session)
+		if err != nil {
+			return err
+		}
+		caller.heardAt = tx.now
+		if caller.reclaiming {
+			reply.Reclaim = s.firstSeq()
+			return nil
+		}
+		caller.recalls = slices.DeleteFunc(caller.recalls, func(r *wire.Recall) bool { return r.Seq <= req.Received })
+		if len(caller.recalls) > 0 || waited {
+			reply.Recalls = slices.Clone(caller.recalls[:min(len(caller.recalls), maxRecalls)])
+			return nil
+		}
+		news := caller.news.wait()
+		waited = true
+		tx.unlocked = func(ctx context.Context) error { return sleep(ctx, news, s.config.SessionTimeout/10) }
+		return errAgain
+	})
+}
+
+// reclaim takes a session's word for what it held before a restart.
+func (s *Server) reclaim(ctx context.Context, req *wire.ReclaimRequest) (*wire.Empty, error) {
+	return &wire.Empty{}, s.run(ctx, req.Session, func(tx *txn) error {
+		caller, err := s.session(req.Session)
+		if err != nil || !caller.reclaiming || req.Reclaim != s.firstSeq() {
+			return err
+		}
+		caller.heardAt = tx.now
+		for _, held := range req.Leases {
+			s.leases.Restore(held.Ino, caller.id, held.Lease, true, held.Seq)
+		}
+		for _, l := range req.Locks {
+			s.locks.Set(l.Ino, locks.FromWire(caller.id, l))
+		}
+		if req.Last {
+			s.endReclaim(caller)
+		}
+		return nil
+	})
+}
+
+func (s *Server) endReclaim(done *session) {
+	if !done.reclaiming {
+		return
+	}
+	done.reclaiming = false
+	if s.reclaiming--; s.reclaiming == 0 {
+		close(s.reclaimed)
+	}
+}

@@ -1,0 +1,81 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+)
+
+type pebbleStore struct{ db *pebble.DB }
+
+// OpenPebble opens the embedded store in a folder of fs, making it if need be.
+func OpenPebble(fs vfs.FS, dir string, log *zap.Logger) (Store, error) {
+	options := &pebble.Options{
+		FS:                 fs,
+		Logger:             pebbleLog{log.Sugar()},
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		CacheSize:          192 << 20,
+		MemTableSize:       16 << 20,
+	}
+	// Most lookups of a name come before its creation, and find nothing.
+	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	db, err := pebble.Open(dir, options)
+	if err != nil {
+		return nil, fmt.Errorf("open the metadata store in %s: %w", dir, err)
+	}
+	return pebbleStore{db}, nil
+}
+
+func (s pebbleStore) Get(key string) ([]byte, error) {
+	value, closer, err := s.db.Get([]byte(key))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer closer.Close()
+	return append([]byte{}, value...), nil
+}
+
+func (s pebbleStore) Scan(from, to string, visit func(key string, value []byte) bool) error {
+	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte(from), UpperBound: []byte(to)})
+	if err != nil {
+		return err
+	}
+	for ok := it.First(); ok; ok = it.Next() {
+		value, err := it.ValueAndErr()
+		if err != nil || !visit(string(it.Key()), value) {
+			return errors.Join(err, it.Close())
+		}
+	}
+	return it.Close()
+}
+
+func (s pebbleStore) Apply(writes []Write) error {
+	batch := s.db.NewBatch()
+	defer batch.Close()
+	for _, w := range writes {
+		var err error
+		if w.Value == nil {
+			err = batch.Delete([]byte(w.Key), nil)
+		} else {
+			err = batch.Set([]byte(w.Key), w.Value, nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return batch.Commit(pebble.Sync)
+}
+
+func (s pebbleStore) Close() error { return s.db.Close() }
+
+// pebbleLog keeps Pebble's routine messages out of the server's log.
+type pebbleLog struct{ *zap.SugaredLogger }
+
+func (l pebbleLog) Infof(format string, args ...any) { l.Debugf(format, args...) }

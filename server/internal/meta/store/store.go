@@ -1,0 +1,21 @@
+// Package store is the small ordered store that the namespace is written over.
+package store
+
+// A Store maps keys to values, in key order. It is safe for concurrent use, but
+// only one Apply runs at a time.
+type Store interface {
+	// Get returns a value that the caller owns, or nil if the key is missing.
+	Get(key string) ([]byte, error)
+	// Scan visits the keys from from up to, not including, to, as they were at
+	// one moment, until visit returns false. A value is valid only during the visit.
+	Scan(from, to string, visit func(key string, value []byte) bool) error
+	// Apply makes all the writes or none, and returns once they are durable.
+	Apply(writes []Write) error
+	Close() error
+}
+
+// A Write sets a key, or deletes it if Value is nil.
+type Write struct {
+	Key   string
+	Value []byte
+}

@@ -1,0 +1,263 @@
+package meta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/journal"
+	"github.com/pfs/pfs/server/internal/meta/lease"
+	"github.com/pfs/pfs/server/internal/meta/store"
+)
+
+// maxWait is how long one call may wait for recalls. A server can't tell when a
+// caller has gone, so it gives up, and a caller that still cares asks again.
+const maxWait = 15 * time.Second
+
+// A txn is one operation on the namespace. Each attempt runs under Server.mu,
+// and so never blocks: where it would, it returns errAgain and is run anew once
+// the key is loaded or the lease is released. So an operation first reads and
+// checks, then recalls, and only then changes anything outside the txn.
+type txn struct {
+	*Server
+	request lease.Request
+	probe   *probe // outlives attempts
+
+	attempt
+}
+
+type attempt struct {
+	now    time.Time
+	inodes []openInode
+	writes []store.Write
+	needs  journal.Batch // the newest batch that the result depends on
+
+	// Why the attempt returned errAgain: work to do without the lock, or else a
+	// wait to be woken, until wakeAt at the latest.
+	unlocked func(context.Context) error
+	wakeAt   time.Time
+}
+
+type openInode struct {
+	*wire.Inode
+	changed bool
+}
+
+var errAgain = errors.New("the operation must be tried again")
+
+// run carries out an operation, and returns once all that it read and wrote is durable.
+func (s *Server) run(ctx context.Context, session uint64, op func(*txn) error) error {
+	batch, err := s.start(ctx, session, op)
+	if failure := s.await(batch); failure != nil {
+		return failure
+	}
+	return err
+}
+
+// await returns when the batch is durable.
+func (s *Server) await(batch journal.Batch) error {
+	if err := s.journal.Wait(batch); err != nil {
+		return s.fail(err)
+	}
+	return nil
+}
+
+// start carries out an operation, and returns the batch to await before anyone
+// is told of its result, good or bad.
+func (s *Server) start(ctx context.Context, session uint64, op func(*txn) error) (journal.Batch, error) {
+	tx := &txn{Server: s, request: lease.Request{Session: session}}
+	giveUp := time.Now().Add(maxWait)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.leases.Done(&tx.request)
+	for {
+		tx.attempt = attempt{now: time.Now()}
+		err := op(tx)
+		if err == nil {
+			tx.append()
+		}
+		if !errors.Is(err, errAgain) {
+			return max(tx.needs, s.stateBatch), err
+		}
+		if err := tx.pause(ctx, giveUp); err != nil {
+			return 0, err
+		}
+	}
+}
+
+// pause lets go of the lock until the next attempt may get further.
+func (tx *txn) pause(ctx context.Context, giveUp time.Time) error {
+	if tx.unlocked != nil {
+		tx.mu.Unlock()
+		defer tx.mu.Lock()
+		return tx.unlocked(ctx)
+	}
+	if tx.now.After(giveUp) {
+		return wire.Failf(wire.CodeUnavailable, "another client is slow to give up its lease")
+	}
+	if tx.wakeAt.IsZero() {
+		tx.wakeAt = giveUp
+	}
+	woken := tx.request.Woken()
+	tx.mu.Unlock()
+	defer tx.mu.Lock()
+	return sleep(ctx, woken, time.Until(tx.wakeAt))
+}
+
+// sleep waits until woken, or for d.
+func sleep(ctx context.Context, woken <-chan struct{}, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-woken:
+	case <-timer.C:
+	case <-ctx.Done():
+		return errStopping
+	}
+	return nil
+}
+
+var errStopping = wire.Failf(wire.CodeUnavailable, "the metadata server is stopping")
+
+// dirty reports whether the attempt has changes for the store.
+func (tx *txn) dirty() bool {
+	for _, n := range tx.inodes {
+		if n.changed {
+			return true
+		}
+	}
+	return len(tx.writes) > 0
+}
+
+// append hands the attempt's changes to the journal.
+func (tx *txn) append() {
+	for i, n := range tx.inodes {
+		if n.changed {
+			tx.put(inodeTable.key(n.Ino), n.Inode)
+			tx.inodes[i].changed = false
+		}
+	}
+	if len(tx.writes) > 0 {
+		tx.needs = tx.journal.Append(tx.writes)
+		tx.writes = nil
+	}
+}
+
+// appendState is append for changes that are also kept in the Server's memory.
+// Any operation may have seen those, so all replies wait for them.
+func (tx *txn) appendState() {
+	tx.put(superTable.key(), tx.super)
+	tx.append()
+	tx.stateBatch = tx.needs
+}
+
+// raw returns a key's value from before this txn, or nil.
+func (tx *txn) raw(key string) ([]byte, error) {
+	value, batch, ok := tx.journal.Peek(key)
+	if !ok {
+		tx.unlocked = func(context.Context) error { return tx.load(key) }
+		return nil, errAgain
+	}
+	tx.needs = max(tx.needs, batch)
+	return value, nil
+}
+
+func (s *Server) load(key string) error {
+	if err := s.journal.Load(key); err != nil {
+		return s.fail(err)
+	}
+	return nil
+}
+
+// get decodes a key's value from before this txn into record.
+func (tx *txn) get(key string, record proto.Message) (found bool, err error) {
+	value, err := tx.raw(key)
+	if value == nil {
+		return false, err
+	}
+	return true, decode(key, value, record)
+}
+
+func decode(key string, value []byte, record proto.Message) error {
+	if err := proto.Unmarshal(value, record); err != nil {
+		return wire.Errorf(syscall.EIO, "the metadata record %q is damaged: %v", key, err)
+	}
+	return nil
+}
+
+func (tx *txn) put(key string, record proto.Message) {
+	value, err := proto.MarshalOptions{}.MarshalAppend([]byte{}, record)
+	if err != nil {
+		panic(fmt.Sprintf("encode the metadata record %q: %v", key, err))
+	}
+	tx.putRaw(key, value)
+}
+
+func (tx *txn) putRaw(key string, value []byte) {
+	tx.writes = append(tx.writes, store.Write{Key: key, Value: value})
+}
+
+func (tx *txn) delete(key string) { tx.putRaw(key, nil) }
+
+// inode returns the txn's own copy of an inode.
+func (tx *txn) inode(ino uint64) (*wire.Inode, error) {
+	for _, n := range tx.inodes {
+		if n.Ino == ino {
+			return n.Inode, nil
+		}
+	}
+	n, err := tx.readInode(ino)
+	if err == nil {
+		tx.inodes = append(tx.inodes, openInode{Inode: n})
+	}
+	return n, err
+}
+
+// readInode returns an inode that the txn won't change.
+func (tx *txn) readInode(ino uint64) (*wire.Inode, error) {
+	n := new(wire.Inode)
+	found, err := tx.get(inodeTable.key(ino), n)
+	if err == nil && !found {
+		err = syscall.ESTALE
+	}
+	return n, err
+}
+
+// save marks an inode as changed, in a way that programs need not see.
+func (tx *txn) save(n *wire.Inode) {
+	for i := range tx.inodes {
+		if open := &tx.inodes[i]; open.Inode == n && !open.changed {
+			open.changed = true
+			n.Version++
+		}
+	}
+}
+
+// touch marks an inode as changed now. Its ctime never stands still or goes back.
+func (tx *txn) touch(n *wire.Inode) {
+	n.Ctime = max(tx.now.UnixNano(), n.Ctime+1)
+	tx.save(n)
+}
+
+// scan decodes the durable records whose keys start with prefix and are not
+// below from, until visit returns false.
+func scan[T any, R interface {
+	*T
+	proto.Message
+}](s *Server, prefix, from string, visit func(key string, record R) bool) error {
+	var damage error
+	err := s.store.Scan(max(prefix, from), prefixEnd(prefix), func(key string, value []byte) bool {
+		record := R(new(T))
+		damage = decode(key, value, record)
+		return damage == nil && visit(key, record)
+	})
+	if err != nil {
+		return s.fail(err)
+	}
+	return damage
+}

@@ -1,0 +1,192 @@
+package meta
+
+import (
+	"context"
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/striping"
+)
+
+// Clients write objects first and tell the inode later. Inode.Writing marks the
+// time between, so that a file whose writer was lost can be put right.
+
+func (tx *txn) beginWriting(n *wire.Inode, how wire.Writing) {
+	if n.Writing == wire.Writing_WRITING_NONE {
+		n.Writing = how
+		tx.leases.Vouch(n.Ino, true)
+		tx.save(n)
+	}
+}
+
+func (tx *txn) endWriting(n *wire.Inode) {
+	n.Writing = wire.Writing_WRITING_NONE
+	tx.leases.Vouch(n.Ino, false)
+	tx.save(n)
+}
+
+// abandoned reports whether the file's writers are gone, and one of them did
+// not say what it wrote.
+func (tx *txn) abandoned(n *wire.Inode) bool {
+	return n.Writing != wire.Writing_WRITING_NONE && !tx.leases.Written(n.Ino)
+}
+
+// A probe is what a file's objects said, with the inode's version at the time.
+type probe struct {
+	ino, version uint64
+	states       []objects.State
+}
+
+// settle makes an abandoned file's inode and objects agree again.
+func (tx *txn) settle(n *wire.Inode) error {
+	if !tx.abandoned(n) {
+		return nil
+	}
+	pattern, err := striping.New(n.Layout.Value())
+	if err != nil {
+		return err
+	}
+	if n.Writing == wire.Writing_WRITING_EXCLUSIVE {
+		tx.cut(n, pattern, n.Size)
+		tx.endWriting(n)
+		return nil
+	}
+	if p := tx.probe; p == nil || p.ino != n.Ino || p.version != n.Version {
+		file := objects.File{Inode: n, Map: pattern, MapVersion: tx.super.MapVersion}
+		tx.unlocked = func(ctx context.Context) error {
+			states, err := tx.objects.Stat(ctx, file)
+			if err != nil && wire.CodeOf(err) != wire.CodeStaleGeneration {
+				return wire.Failf(wire.CodeUnavailable, "the size of inode %d is not known: %v", n.Ino, err)
+			}
+			if err == nil {
+				tx.probe = &probe{n.Ino, n.Version, states}
+			}
+			return nil
+		}
+		return errAgain
+	}
+	ends, used := make([]int64, len(n.Groups)), make([]int64, len(n.Groups))
+	for _, state := range tx.probe.states {
+		ends[state.Index], used[state.Index] = state.Length, state.Used
+		n.Size = max(n.Size, pattern.FileSize(state.Index, state.Length))
+		if state.Stamp > n.Ctime {
+			n.Mtime, n.Ctime = state.Stamp, state.Stamp
+		}
+	}
+	n.Ends, n.Used = raise(n.Ends, ends), used
+	tx.endWriting(n)
+	return nil
+}
+
+// raise returns the larger of each pair. Either list may be empty.
+func raise(old, reported []int64) []int64 {
+	if len(old) == 0 {
+		return reported
+	}
+	for i, value := range reported {
+		old[i] = max(old[i], value)
+	}
+	return old
+}
+
+// cut discards what the file's objects hold past size. The I/O servers do it
+// when they get the chore or the next request, whichever comes first.
+func (tx *txn) cut(n *wire.Inode, pattern striping.Map, size int64) {
+	if n.Inline {
+		size = 0
+	}
+	n.Generation++
+	n.Cuts = slices.DeleteFunc(n.Cuts, func(c *wire.Cut) bool { return c.Size >= size })
+	n.Cuts = append(n.Cuts, &wire.Cut{Generation: n.Generation, Size: size})
+	const block = 4096
+	for i := range n.Ends {
+		n.Ends[i] = min(n.Ends[i], pattern.ObjectSize(i, size))
+	}
+	for i := range n.Used {
+		n.Used[i] = min(n.Used[i], (pattern.ObjectSize(i, size)+block-1)/block*block)
+	}
+	tx.queueChores(n, false, func(index int) []*wire.Cut {
+		cuts := make([]*wire.Cut, len(n.Cuts))
+		for i, c := range n.Cuts {
+			cuts[i] = &wire.Cut{Generation: c.Generation, Size: pattern.ObjectSize(index, c.Size)}
+		}
+		return cuts
+	})
+	tx.save(n)
+}
+
+// inlineData returns the stored content of an inline file, which is never nil.
+func (tx *txn) inlineData(n *wire.Inode) ([]byte, error) {
+	if !n.Inline || n.Size == 0 {
+		return []byte{}, nil
+	}
+	data, err := tx.raw(dataTable.key(n.Ino))
+	if data == nil {
+		data = []byte{}
+	}
+	return data, err
+}
+
+func (tx *txn) commit(req *wire.CommitRequest) (*wire.ChangeReply, error) {
+	n, err := tx.inode(req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	lease := tx.leases.Of(n.Ino, tx.request.Session)
+	if err := checkCommit(n, lease, req); err != nil {
+		return nil, err
+	}
+	change := req.Change
+	if change == nil {
+		change = &wire.AttrChange{}
+	}
+	// Of the writers that share a file, the latest sets its time.
+	if lease.Shared() && req.Ctime <= n.Ctime {
+		change.Mtime = nil
+	}
+	if err := tx.changeAttrs(n, change); err != nil {
+		return nil, err
+	}
+	n.Size, n.Ctime = max(n.Size, change.GetSize()), max(n.Ctime, req.Ctime)
+	n.Ends = raise(n.Ends, req.Ends)
+	if lease.Shared() {
+		n.Used = raise(n.Used, req.Used)
+	} else if len(req.Used) > 0 {
+		n.Used = req.Used
+	}
+	switch {
+	case req.Spilled && n.Inline:
+		n.Inline = false
+		tx.delete(dataTable.key(n.Ino))
+	case req.Data != nil:
+		tx.putRaw(dataTable.key(n.Ino), req.Data)
+	}
+	if req.BeginWriting {
+		tx.beginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
+	}
+	if req.Failed {
+		tx.leases.Vouch(n.Ino, false)
+	}
+	tx.save(n)
+	if req.Release != nil {
+		err = tx.release(req.Release)
+	}
+	return &wire.ChangeReply{Subject: tx.grant(n, wire.Lease_LEASE_NONE, false)}, err
+}
+
+func checkCommit(n *wire.Inode, lease wire.Lease, req *wire.CommitRequest) error {
+	perObject := func(list []int64) bool { return len(list) == 0 || len(list) == len(n.Groups) }
+	size := max(n.Size, req.Change.GetSize())
+	switch {
+	case !lease.Writes():
+		return wire.Errorf(syscall.EIO, "inode %d was changed without a lease", n.Ino)
+	case size > wire.MaxFileSize:
+		return syscall.EFBIG
+	case !perObject(req.Ends), !perObject(req.Used), req.Release != nil && req.Release.Ino != n.Ino,
+		req.Data != nil && (!n.Inline || int64(len(req.Data)) > min(size, max(n.Layout.InlineSize, 0))):
+		return wire.Errorf(syscall.EINVAL, "the commit does not fit inode %d", n.Ino)
+	}
+	return nil
+}
