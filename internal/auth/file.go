@@ -22,6 +22,9 @@ const (
 
 // Load reads a key file. It refuses one that other users may read or change.
 func Load(path string) (Key, error) {
+	if path == "" {
+		return Key{}, errors.New("no key file is named")
+	}
 	text, mode, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Key{}, fmt.Errorf("key file %s: %w; copy the cluster's key there, or make one for a new cluster with pfs keygen", path, cause(err))

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+func TestMistakesGiveOneLine(t *testing.T) {
+	for args, want := range map[string]string{
+		"grup":                        `tool: unknown command "grup" for "tool"; see tool --help`,
+		"group fial":                  `tool: unknown command "fial" for "tool group"; see tool group --help`,
+		"group fail":                  `tool: accepts 1 arg(s), received 0; see tool group fail --help`,
+		"group fail --no":             `tool: unknown flag: --no; see tool group fail --help`,
+		"group fail é\x1b[2J\r\u202e": `tool: first; é\x1b[2J\r\u202e`,
+	} {
+		root, group := &cobra.Command{Use: "tool"}, &cobra.Command{Use: "group"}
+		group.AddCommand(&cobra.Command{Use: "fail", Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
+			return errors.Join(errors.New("first"), errors.New(args[0]))
+		}})
+		root.AddCommand(group)
+		var out strings.Builder
+		root.SetOut(&out)
+		root.SetErr(&out)
+		root.SetArgs(strings.Split(args, " "))
+		if status := Run(t.Context(), root); status != 1 || out.String() != want+"\n" {
+			t.Errorf("%q: status %d and %q, want %q", args, status, out.String(), want)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package buffer
+
+import "testing"
+
+func TestEverySizeGetsTheSmallestClassThatHoldsIt(t *testing.T) {
+	class := 0
+	for n := range largest + 1 {
+		if n > sizeOf(class) {
+			class++
+		}
+		if got := classOf(n); got != class {
+			t.Fatalf("classOf(%d) = %d, want %d", n, got, class)
+		}
+	}
+	if sizeOf(class) != largest {
+		t.Errorf("the last class holds %d bytes, want %d", sizeOf(class), largest)
+	}
+}
+
+func TestLengthSurvivesReslicingByAnEarlierUser(t *testing.T) {
+	for _, n := range []int{0, 1, smallest, smallest + 1, 1 << 20, 1<<20 + 1, largest, largest + 1} {
+		for range 3 {
+			b := Get(n)
+			if len(b.Bytes) != n || cap(b.Bytes) > max(smallest, n+n/4) {
+				t.Fatalf("Get(%d) has length %d and capacity %d", n, len(b.Bytes), cap(b.Bytes))
+			}
+			b.Bytes = b.Bytes[n:]
+			b.Free()
+		}
+	}
+}
+
+func TestSecondFreePanics(t *testing.T) {
+	b := Get(1)
+	b.Free()
+	defer func() {
+		if recover() == nil {
+			t.Error("a buffer went into the pool twice")
+		}
+	}()
+	b.Free()
+}
