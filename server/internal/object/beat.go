@@ -1,0 +1,118 @@
+package object
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// beatPause spaces the beats that the metadata server answers at once
+	// because it has chores, and those that it refuses.
+	beatPause = time.Second
+	// redialPause spaces the attempts to reach a metadata server that is away.
+	redialPause  = 100 * time.Millisecond
+	leaveTimeout = 500 * time.Millisecond
+)
+
+// beat keeps in touch with the metadata server until ctx ends, and then takes
+// its leave. One batch of chores runs beside it at a time. The metadata server
+// repeats a chore until it is reported, so any that come meanwhile are ignored.
+func (s *Server) beat(ctx context.Context) {
+	var (
+		done    []*wire.Chore
+		working chan []*wire.Chore // nil while no chores run
+		trouble wire.Code          // of the last beat, to log each kind once
+	)
+	defer func() { s.leave(done) }()
+	for ctx.Err() == nil {
+		reply, err := s.sendBeat(ctx, done, false)
+		if wire.CodeOf(err) == wire.CodeRegister {
+			// Whoever asks may be an older metadata server, so no chore is
+			// taken until the registration has been accepted.
+			if err = s.reregister(ctx); err == nil {
+				trouble = 0
+				continue
+			}
+		}
+		if err != nil {
+			if code := wire.CodeOf(err); code != trouble && ctx.Err() == nil {
+				trouble = code
+				s.config.Log.Warn("out of touch with the metadata server; still serving", zap.Error(err))
+			}
+			pause(ctx, err)
+			continue
+		}
+		trouble, done = 0, nil
+		if reply.Map != nil {
+			s.gate.install(s.id, reply.Map, reply.Sessions)
+		}
+		if working == nil && len(reply.Chores) > 0 {
+			result := make(chan []*wire.Chore, 1)
+			working = result
+			s.workers.Go(func() { result <- s.doChores(ctx, reply.Chores) })
+		}
+		if working == nil {
+			continue
+		}
+		select {
+		case done = <-working:
+			working = nil
+		case <-s.gate.behind:
+		case <-time.After(beatPause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// reregister repeats the registration until it is accepted or ctx ends.
+func (s *Server) reregister(ctx context.Context) error {
+	for logged := false; ; {
+		err := s.register(ctx, s.meta)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		if !rpc.Temporary(err) && !logged {
+			logged = true
+			s.config.Log.Error("can't register again; still serving, but deleting nothing", zap.Error(err))
+		}
+		pause(ctx, err)
+	}
+}
+
+// pause waits before another attempt at a call that failed with err.
+func pause(ctx context.Context, err error) {
+	if rpc.Temporary(err) {
+		sleep(ctx, redialPause)
+	} else {
+		sleep(ctx, beatPause)
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-time.After(d):
+	case <-ctx.Done():
+	}
+}
+
+func (s *Server) sendBeat(ctx context.Context, done []*wire.Chore, leaving bool) (*wire.BeatReply, error) {
+	disk, err := s.config.Folder.Disk()
+	if err != nil {
+		return nil, err
+	}
+	return rpc.Call(ctx, s.meta, wire.Beat, &wire.BeatRequest{
+		Id: s.id, Folder: s.config.Folder.Label().ID, MapVersion: s.gate.version(), Disk: disk, Done: done, Leaving: leaving,
+	})
+}
+
+// leave may fail: the metadata server then notices the silence.
+func (s *Server) leave(done []*wire.Chore) {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	_, _ = s.sendBeat(ctx, done, true)
+}

@@ -1,0 +1,51 @@
+// Package disk is the seam between the object store and the filesystem under it.
+//
+// It promises no more than a power cut leaves. Until a change is synced, it may
+// be forgotten, kept out of order, or kept in part. Only a sector is written
+// whole or not at all.
+package disk
+
+// Sector is the size and alignment of a write that a power cut can't tear.
+const Sector = 512
+
+// Disk is a tree of files. Names are relative to its root, with slashes.
+type Disk interface {
+	// Open opens an existing file for reading and writing.
+	Open(name string) (File, error)
+	// Create makes an empty file, or empties an existing one.
+	Create(name string) (File, error)
+	// Replace gives a file new content, atomically and durably.
+	Replace(name string, content []byte) error
+	Remove(name string) error
+	// Mkdir makes a folder, unless it exists.
+	Mkdir(name string) error
+	// SyncDir makes the names in a folder durable.
+	SyncDir(name string) error
+	// SyncAll makes every change durable, those of earlier processes too.
+	SyncAll() error
+}
+
+// File is a sparse file. Its methods may be called concurrently.
+type File interface {
+	// ReadAt fills p, with zeros past the end of the file.
+	ReadAt(p []byte, off int64) error
+	WriteAt(p []byte, off int64) error
+	// WriteSync makes this write durable, without waiting for others.
+	WriteSync(p []byte, off int64) error
+	Truncate(size int64) error
+	// Punch zeroes a range and frees its disk. Reserve allocates disk for a
+	// range. Neither changes the size.
+	Punch(off, n int64) error
+	Reserve(off, n int64) error
+	// NextData and NextHole return the first such offset at or after off.
+	// NextData returns math.MaxInt64 if there is none.
+	NextData(off int64) (int64, error)
+	NextHole(off int64) (int64, error)
+	// Stat returns the size, and the bytes of disk allocated.
+	Stat() (size, used int64, err error)
+	// Writeback starts to write a range to the disk, and promises nothing.
+	Writeback(off, n int64)
+	// Sync makes the content and size durable.
+	Sync() error
+	Close() error
+}

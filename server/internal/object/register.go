@@ -1,0 +1,149 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// metaTimeout bounds a call to the metadata server, which holds a beat for a second.
+const metaTimeout = 10 * time.Second
+
+// dialMeta accepts any cluster if cluster is empty.
+func (s *Server) dialMeta(cluster string) *rpc.Pool {
+	return rpc.NewPool(rpc.Endpoint{
+		Addr: s.config.Meta, Key: s.config.Key, TLS: true, Want: rpc.Identity{Cluster: cluster}, Timeout: metaTimeout,
+	})
+}
+
+// join registers for the first time in this run.
+func (s *Server) join(ctx context.Context) error {
+	if id := s.config.Folder.Label().Server; id != 0 && s.config.Replace != 0 && s.config.Replace != id {
+		return fmt.Errorf("the data folder is I/O server %d's: only an empty one can replace server %d", id, s.config.Replace)
+	}
+	pool := s.dialMeta("")
+	defer pool.Close()
+	waiting := false
+	return rpc.Retry(ctx, time.Time{}, func() error {
+		err := s.register(ctx, pool)
+		if err != nil && rpc.Temporary(err) && !waiting {
+			waiting = true
+			s.config.Log.Info("waiting for the metadata server", zap.String("meta", s.config.Meta), zap.Error(err))
+		}
+		return err
+	})
+}
+
+// register makes one attempt, and takes the cluster's map from the reply.
+func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
+	label := s.config.Folder.Label()
+	who, local, err := pool.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.checkCluster(who.Cluster); err != nil {
+		return err
+	}
+	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: s.epoch, Server: &wire.Server{Id: label.Server, Folder: label.ID}}
+	if label.Server == 0 {
+		req.Replace = s.config.Replace
+	}
+	if req.Server.Addr, err = advertised(s.config.Advertise, s.listenAddr, local); err != nil {
+		return err
+	}
+	if req.Server.Domain, err = domain(s.config.Domain); err != nil {
+		return err
+	}
+	if req.Disk, err = s.config.Folder.Disk(); err != nil {
+		return err
+	}
+	reply, err := rpc.Call(ctx, pool, wire.Register, req)
+	if err != nil {
+		return err
+	}
+	if err := s.accept(reply); err != nil {
+		return err
+	}
+	s.gate.install(reply.Id, reply.Map, reply.Sessions)
+	s.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr))
+	return nil
+}
+
+func (s *Server) checkCluster(cluster string) error {
+	if ours := s.config.Folder.Label().Cluster; ours != "" && ours != cluster {
+		return wire.Failf(wire.CodeRefused, "the data folder %s belongs to another cluster than the metadata server at %s: check --dir and --meta",
+			s.config.Folder.Path(), s.config.Meta)
+	}
+	return nil
+}
+
+// accept stores what a registration settled, unless it contradicts the folder.
+func (s *Server) accept(reply *wire.RegisterReply) error {
+	if err := s.checkCluster(reply.Cluster); err != nil {
+		return err
+	}
+	old := s.config.Folder.Label()
+	if reply.Epoch < s.epoch || (old.Server != 0 && reply.Id != old.Server) {
+		return wire.Failf(wire.CodeRefused, "the metadata server at %s has an older namespace than the data folder %s has seen: check the metadata server's --dir",
+			s.config.Meta, s.config.Folder.Path())
+	}
+	s.epoch = reply.Epoch
+	label := old
+	label.Cluster, label.Server, label.Epoch = reply.Cluster, reply.Id, reply.Epoch
+	if label == old {
+		return nil
+	}
+	err := s.config.Folder.SetLabel(label)
+	if old.Server != 0 && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) {
+		// Only a server that is registered gets the deletes that free its disk.
+		s.config.Log.Warn("the disk is too full to store the metadata epoch", zap.Error(err))
+		return nil
+	}
+	return err
+}
+
+// advertised returns the address that clients are to dial.
+func advertised(given string, listener, local net.Addr) (string, error) {
+	listening, ok := listener.(*net.TCPAddr)
+	if !ok {
+		return "", fmt.Errorf("%v is not a TCP address", listener)
+	}
+	if given != "" {
+		addr, err := settings.Addr(given, listening.Port)
+		if err != nil {
+			return "", err
+		}
+		if host, _, _ := net.SplitHostPort(addr); host == "" || net.ParseIP(host).IsUnspecified() {
+			return "", fmt.Errorf("can't advertise %q: give a host that clients can reach", given)
+		}
+		return addr, nil
+	}
+	addr := *listening
+	if from, ok := local.(*net.TCPAddr); ok && (addr.IP == nil || addr.IP.IsUnspecified()) {
+		addr.IP, addr.Zone = from.IP, from.Zone
+	}
+	return addr.String(), nil
+}
+
+// domain falls back on the host's name, since containers often have no machine-id.
+func domain(given string) (string, error) {
+	if given = strings.TrimSpace(given); given != "" {
+		return given, nil
+	}
+	id, _ := os.ReadFile("/etc/machine-id")
+	if id := strings.TrimSpace(string(id)); id != "" {
+		return id, nil
+	}
+	return os.Hostname()
+}

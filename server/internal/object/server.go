@@ -1,0 +1,155 @@
+// Package object is the I/O server. It serves reads and writes of the objects in
+// its data folder, to the sessions and for the groups that the metadata server
+// names. Package store keeps the objects, and describes their stored format.
+package object
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/object/disk"
+	"github.com/pfs/pfs/server/internal/object/store"
+)
+
+// Config describes an I/O server.
+type Config struct {
+	// Folder stays the caller's to close, after the server.
+	Folder *folder.Folder
+	Key    auth.Key
+	// Log may be nil.
+	Log *zap.Logger
+	// Meta is the metadata server's address.
+	Meta string
+	// Advertise is the address that clients dial. It defaults to the listener's
+	// if that names a host, and else to the one from which Meta is reached.
+	Advertise string
+	// Domain is shared by servers that fail together. It defaults to the machine-id.
+	Domain string
+	// Replace is the id of the lost server whose place an empty folder takes.
+	Replace uint32
+}
+
+// Server is a running I/O server.
+type Server struct {
+	config     Config
+	listenAddr net.Addr
+	id         uint32
+	meta       *rpc.Pool
+	rpc        *rpc.Server
+	disk       *disk.Local
+	store      *store.Store
+	gate       *gate
+	// epoch is the highest metadata epoch seen. Only registration uses it.
+	epoch uint64
+
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+	failed  chan error
+	close   func() error
+}
+
+// Start waits for the metadata server until ctx ends, and returns once the
+// server is registered and serving. It takes over l, even if it fails.
+func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
+	if c.Log == nil {
+		c.Log = zap.NewNop()
+	}
+	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
+	// A folder that is refused stays as it was, so the store comes second.
+	err := s.join(ctx)
+	if err == nil {
+		err = s.openStore()
+	}
+	if err != nil {
+		l.Close()
+		return nil, err
+	}
+
+	label := c.Folder.Label()
+	s.id = label.Server
+	s.meta = s.dialMeta(label.Cluster)
+	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: label.Cluster, Server: s.id}, Log: c.Log})
+	s.route()
+	s.close = sync.OnceValue(s.shutDown)
+
+	running, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.workers.Go(func() {
+		if err := s.rpc.Serve(l); err != nil {
+			s.fail(err)
+		}
+	})
+	s.workers.Go(func() { s.beat(running) })
+	s.workers.Go(func() {
+		select {
+		case err := <-s.store.Failed():
+			s.fail(err)
+		case <-running.Done():
+		}
+	})
+	return s, nil
+}
+
+func (s *Server) openStore() error {
+	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return err
+	}
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return err
+	}
+	path := s.config.Folder.Path()
+	if s.disk, err = disk.OpenLocal(path); err != nil {
+		return err
+	}
+	s.store, err = store.Open(store.Config{
+		Disk: s.disk,
+		Boot: strings.TrimSpace(string(boot)),
+		// An eighth of the descriptors: an embedded cluster has four I/O servers.
+		MaxOpen: int(min(files.Cur/16, 4096)),
+		Log:     s.config.Log,
+	})
+	if err != nil {
+		s.disk.Close()
+		return fmt.Errorf("data folder %s: %w", path, err)
+	}
+	return nil
+}
+
+// ID returns the server's id in its cluster.
+func (s *Server) ID() uint32 { return s.id }
+
+// Failed delivers the error that stopped the server. The caller must still Close it.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// fail ends the heartbeats too, so that the server is counted as down.
+func (s *Server) fail(err error) {
+	s.stop()
+	select {
+	case s.failed <- fmt.Errorf("I/O server %d: %w", s.id, err):
+	default:
+	}
+}
+
+// Close tells the metadata server, stops serving, and syncs what was written.
+func (s *Server) Close() error { return s.close() }
+
+func (s *Server) shutDown() error {
+	s.stop()
+	s.rpc.Close()
+	s.workers.Wait()
+	s.meta.Close()
+	return errors.Join(s.store.Close(), s.disk.Close())
+}

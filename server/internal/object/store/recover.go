@@ -1,0 +1,279 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"math"
+	"slices"
+
+	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/disk"
+)
+
+// load reads the object from the disk, unless it is loaded, and mends what a
+// crash or a failed change left behind.
+func (o *object) load() error {
+	if o.loaded {
+		return nil
+	}
+	o.forgetPages()
+	o.header, o.lost, o.unsettled, o.allocated = header{}, nil, nil, false
+	if err := o.readHeader(); err != nil {
+		return err
+	}
+	if o.exists() {
+		if err := o.mutate(o.recover); err != nil {
+			return err
+		}
+	}
+	o.loaded = true
+	return nil
+}
+
+// readHeader opens the files too, if the object exists.
+func (o *object) readHeader() (err error) {
+	d, name := o.store.disk, o.key.name()
+	if !o.exists() {
+		if o.sums, err = d.Open(name + sumsSuffix); err != nil {
+			return ignoreMissing(err)
+		}
+		defer func() {
+			if !o.exists() {
+				o.closeFiles()
+			}
+		}()
+	}
+	b := make([]byte, disk.Sector)
+	if err := o.sums.ReadAt(b, 0); err != nil {
+		return err
+	}
+	if !o.exists() && isZero(b) {
+		return nil // a crash came before the first sync
+	}
+	var ok bool
+	if o.header, ok = decodeHeader(b, o.key); !ok {
+		return o.damaged("unreadable header", 0)
+	}
+	if o.exists() {
+		return nil
+	}
+	o.flushed = o.synced
+	if o.data, err = d.Open(name); errors.Is(err, fs.ErrNotExist) {
+		o.data, err = d.Create(name)
+		o.unnamed = true
+	}
+	return err
+}
+
+func (o *object) recover() (err error) {
+	if o.hasLost {
+		if o.lost, err = o.readLost(); err != nil {
+			return err
+		}
+	}
+	var dataSize int64
+	if dataSize, o.used, err = o.data.Stat(); err != nil {
+		return err
+	}
+	entriesSize, _, err := o.sums.Stat()
+	if err != nil {
+		return err
+	}
+	o.guarded = max(o.guarded, o.synced)
+	runs := o.store.runs
+	// A write stores its entries first, but a power cut may keep only its data.
+	strayData := dataSize > o.length && runs.cutSince(o.run)
+	if o.length == o.synced && len(o.open) == 0 && dataSize >= o.length && entriesSize <= sumsSize(o.length) && !strayData {
+		return nil
+	}
+
+	o.unnamed, o.allocated = true, true
+	if runs.wasCut(o.run) {
+		err = o.recoverFromPowerCut(dataSize)
+	} else {
+		err = o.recoverInOrder(dataSize)
+	}
+	if err != nil {
+		return err
+	}
+	if dataSize < o.length {
+		if err := o.data.Truncate(o.length); err != nil {
+			return err
+		}
+	}
+	return o.commit()
+}
+
+func (o *object) recoverFromPowerCut(dataSize int64) error {
+	for _, s := range o.open {
+		o.doubtful = o.doubtful.add(s)
+	}
+	o.doubtful = o.doubtful.within(span{0, roundUp(o.synced, zoneSize)}).coarsen(maxHeaderSpans)
+	if err := o.dropFrom(o.synced); err != nil {
+		return err
+	}
+	return o.lose(spans{}.add(span{min(o.synced, dataSize), o.length}))
+}
+
+// recoverInOrder mends an object whose changes all arrived, in order, up to some point.
+func (o *object) recoverInOrder(dataSize int64) error {
+	end := roundUp(o.length, blockSize)
+	if err := o.dropFrom(end); err != nil {
+		return err
+	}
+	changed := slices.Clone(o.open).add(span{o.synced, o.length}.widen(blockSize))
+	for _, blocks := range changed.within(span{0, end}) {
+		if err := eachPage(blocks, o.nextEntry, o.chooseSums); err != nil {
+			return err
+		}
+	}
+	if err := o.lose(spans{}.add(span{dataSize, o.length})); err != nil {
+		return err
+	}
+	if tail := (span{o.length, end}); !o.doubtful.overlaps(tail) {
+		return o.zero(tail)
+	}
+	return o.dropFrom(o.length)
+}
+
+// dropFrom clears the data from off, and the entries of whole blocks there. Disk
+// that was reserved and never written stays reserved.
+func (o *object) dropFrom(off int64) error {
+	if err := o.shortenSums(off); err != nil {
+		return err
+	}
+	for {
+		start, err := o.data.NextData(off)
+		if err != nil || start == math.MaxInt64 {
+			return err
+		}
+		if off, err = o.data.NextHole(start); err != nil {
+			return err
+		}
+		off = roundUp(off, blockSize)
+		if err := o.data.Punch(start, off-start); err != nil {
+			return err
+		}
+	}
+}
+
+func (o *object) shortenSums(length int64) error {
+	o.forgetPages()
+	size, _, err := o.sums.Stat()
+	if err != nil || size <= sumsSize(length) {
+		return err
+	}
+	return o.sums.Truncate(sumsSize(length))
+}
+
+// chooseSums settles the entries of some blocks of one page on whichever of
+// their two sums is right. A block that matches neither stays bad.
+func (o *object) chooseSums(blocks span) error {
+	block := make([]byte, blockSize)
+	return o.rewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, error) {
+		if sum == previous {
+			return sum, nil
+		}
+		err := o.data.ReadAt(block, off)
+		if !matches(block, sum) && matches(block, previous) {
+			sum = previous
+		}
+		return sum, err
+	})
+}
+
+// rewriteEntries settles the entries of some blocks of one page on the sums that
+// choose returns. It writes only those that change, and so rarely needs disk.
+func (o *object) rewriteEntries(blocks span, choose func(off int64, sum, previous uint32) (uint32, error)) error {
+	entries := make([]byte, blocks.len()/blockSize*entrySize)
+	if err := o.sums.ReadAt(entries, entryOffset(blocks.lo)); err != nil {
+		return err
+	}
+	first, end := len(entries), 0
+	for i := 0; i < len(entries); i += entrySize {
+		sum, previous := decodeEntry(entries[i:])
+		chosen, err := choose(blocks.lo+int64(i)/entrySize*blockSize, sum, previous)
+		if err != nil {
+			return err
+		}
+		if chosen != sum || chosen != previous {
+			appendEntry(entries[:i], chosen, chosen)
+			first, end = min(first, i), i+entrySize
+		}
+	}
+	if end == 0 {
+		return nil
+	}
+	o.forgetPages()
+	return o.sums.WriteAt(entries[first:end], entryOffset(blocks.lo)+int64(first))
+}
+
+func (o *object) doubts(runs []*wire.Run) bool {
+	return len(o.doubtful) > 0 && slices.ContainsFunc(runs, func(r *wire.Run) bool { return o.doubtful.overlaps(extent(r)) })
+}
+
+// resolve gives the blocks of the doubtful zones around s the sums of what they hold.
+func (o *object) resolve(s span) error {
+	if !o.doubtful.overlaps(s) {
+		return nil
+	}
+	zones := s.widen(zoneSize)
+	next := func(off int64) (int64, error) {
+		entry, err := o.nextEntry(off)
+		if err != nil {
+			return 0, err
+		}
+		data, err := o.data.NextData(off)
+		return min(entry, data), err
+	}
+	for _, blocks := range o.doubtful.within(zones.intersect(span{0, roundUp(o.length, blockSize)})) {
+		if err := eachPage(blocks, next, o.acceptBlocks); err != nil {
+			return err
+		}
+	}
+	if err := o.flush(); err != nil {
+		return err
+	}
+	// A full header can't split a range, so the shorter side is resolved too.
+	rest := slices.Clone(o.doubtful).remove(zones)
+	if len(rest) > maxHeaderSpans {
+		around := o.doubtful[o.doubtful.after(zones.lo)]
+		if zones.lo-around.lo < around.hi-zones.hi {
+			return o.resolve(span{around.lo, zones.hi})
+		}
+		return o.resolve(span{zones.lo, around.hi})
+	}
+	o.doubtful = rest
+	return o.syncHeader()
+}
+
+// acceptBlocks resolves some blocks of one page.
+func (o *object) acceptBlocks(blocks span) error {
+	scratch := buffer.Get(int(blocks.len()))
+	defer scratch.Free()
+	m := image{blocks, scratch.Bytes}
+	if err := o.data.ReadAt(m.bytes, m.lo); err != nil {
+		return err
+	}
+	// The losses must be durable before the entries that show them are settled.
+	var lost spans
+	entries := make([]byte, blocks.len()/blockSize*entrySize)
+	if err := o.sums.ReadAt(entries, entryOffset(blocks.lo)); err != nil {
+		return err
+	}
+	for off := blocks.lo; off < blocks.hi; off, entries = off+blockSize, entries[entrySize:] {
+		if sum, previous := decodeEntry(entries); previous == hole && sum != hole && !matches(m.block(off), sum) {
+			lost = lost.add(span{off, min(off+blockSize, o.length)})
+		}
+	}
+	if err := o.lose(lost); err != nil {
+		return err
+	}
+	return o.rewriteEntries(blocks, func(off int64, sum, _ uint32) (uint32, error) {
+		if matches(m.block(off), sum) {
+			return sum, nil
+		}
+		return sumOf(m.block(off)), nil
+	})
+}

@@ -1,0 +1,156 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/disk"
+)
+
+// cachedPages bounds the cached sums: 64 MiB of them, for 64 GiB of data.
+const cachedPages = 32 << 10
+
+// Config describes a store.
+type Config struct {
+	Disk disk.Disk
+	// Boot differs after each start of the machine.
+	Boot string
+	// MaxOpen is how many objects stay open. Each takes two descriptors.
+	MaxOpen int
+	Log     *zap.Logger
+}
+
+// Store holds objects. Each request is atomic with respect to the others on its
+// object, and reads run in parallel. The caller must have checked that offsets
+// and lengths are within the protocol's limits.
+type Store struct {
+	disk    disk.Disk
+	log     *zap.Logger
+	runs    *runs
+	objects cache
+	pages   *lru.Cache[pageKey, *page]
+	// pageOwners numbers the owners of cached pages.
+	pageOwners atomic.Uint64
+
+	groupsMu sync.Mutex
+	groups   map[uint32]bool // whose folders are known to be durable
+
+	writebacks chan writeback
+	// syncAllMu does for the whole disk what syncMu does for an object.
+	syncAllMu sync.Mutex
+	// behind is set once a background sync has had to skip an object.
+	behind  atomic.Bool
+	failure atomic.Pointer[error]
+	failed  chan error
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+}
+
+// Request is what every request to an object carries.
+type Request struct {
+	Object *wire.Object
+	// Stamp is the time of a change, or 0.
+	Stamp int64
+	// Admit, if set, is called under the object's lock and may refuse the request.
+	Admit func() error
+}
+
+// Open opens the store on a disk, making it if the disk has none. It takes no
+// longer for more objects: each is recovered when it is first used.
+func Open(c Config) (*Store, error) {
+	pages, err := lru.New[pageKey, *page](cachedPages)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.Disk.Mkdir(objectsName); err != nil {
+		return nil, err
+	}
+	if err := c.Disk.SyncDir("."); err != nil {
+		return nil, err
+	}
+	runs, err := beginRun(c.Disk, c.Boot)
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Store{
+		disk:       c.Disk,
+		log:        c.Log,
+		runs:       runs,
+		pages:      pages,
+		groups:     map[uint32]bool{},
+		writebacks: make(chan writeback, maxWritebacks),
+		failed:     make(chan error, 1),
+		stop:       stop,
+	}
+	s.objects.init(s, c.MaxOpen)
+	s.workers.Go(func() { s.syncInBackground(ctx) })
+	s.workers.Go(func() { s.writeBack(ctx) })
+	return s, nil
+}
+
+// Close syncs every object and records a clean stop. No request may be running.
+func (s *Store) Close() error {
+	s.stop()
+	s.workers.Wait()
+	s.syncDirty()
+	if s.behind.Load() {
+		_ = s.syncAll() // s.err has the failure
+	}
+	err := s.err()
+	if err == nil {
+		err = s.runs.endClean()
+	}
+	s.objects.close()
+	return errors.Join(err, s.runs.file.Close())
+}
+
+// Failed delivers the error of a failed sync, after which every request is refused.
+func (s *Store) Failed() <-chan error { return s.failed }
+
+// durable takes the result of a sync, and stops the store if it failed. Another
+// attempt could succeed although the kernel has dropped the writes.
+func (s *Store) durable(err error) error {
+	if err != nil {
+		s.fail(fmt.Errorf("the disk failed to sync: %w", err))
+	}
+	return s.err()
+}
+
+func (s *Store) fail(err error) {
+	if s.failure.CompareAndSwap(nil, &err) {
+		s.log.Error("stopping: check the disk", zap.Error(errors.Join(err, s.runs.endFailed())))
+		s.failed <- err
+	}
+}
+
+func (s *Store) err() error {
+	if failure := s.failure.Load(); failure != nil {
+		return wire.Failf(wire.CodeUnavailable, "%v", *failure)
+	}
+	return nil
+}
+
+// makeGroup makes sure that a group has a durable folder.
+func (s *Store) makeGroup(group uint32) error {
+	s.groupsMu.Lock()
+	defer s.groupsMu.Unlock()
+	if s.groups[group] {
+		return nil
+	}
+	if err := s.disk.Mkdir(groupDir(group)); err != nil {
+		return err
+	}
+	if err := s.syncDir(objectsName); err != nil {
+		return err
+	}
+	s.groups[group] = true
+	return nil
+}

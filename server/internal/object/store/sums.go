@@ -1,0 +1,138 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/server/internal/object/disk"
+)
+
+// page holds the sums of the blocks of one page. The disk is never behind it.
+type page [pageBlocks]uint32
+
+type pageKey struct {
+	owner uint64
+	start int64
+}
+
+// slot returns the index in its page of the block at off.
+func slot(off int64) int { return int(off % pageSize / blockSize) }
+
+// page returns the sums of the page that holds off. Readers may call it.
+func (o *object) page(off int64) (*page, error) {
+	k := pageKey{o.pageOwner, roundDown(off, pageSize)}
+	if p, ok := o.store.pages.Get(k); ok {
+		return p, nil
+	}
+	p := new(page)
+	if blocks := min(pageBlocks, (roundUp(o.length, blockSize)-k.start)/blockSize); blocks > 0 {
+		entries := buffer.Get(int(blocks) * entrySize)
+		defer entries.Free()
+		if err := o.sums.ReadAt(entries.Bytes, entryOffset(k.start)); err != nil {
+			return nil, err
+		}
+		for i := range blocks {
+			p[i], _ = decodeEntry(entries.Bytes[i*entrySize:])
+		}
+	}
+	o.store.pages.Add(k, p)
+	return p, nil
+}
+
+// forgetPages drops the cached sums.
+func (o *object) forgetPages() { o.pageOwner = o.store.pageOwners.Add(1) }
+
+// announce stores the sums that some blocks of one page are about to have. It
+// must come before the change to their data.
+func (o *object) announce(blocks span, sums []uint32) error {
+	if err := o.guard(blocks); err != nil {
+		return err
+	}
+	p, err := o.page(blocks.lo)
+	if err != nil {
+		return err
+	}
+	old := p[slot(blocks.lo):][:len(sums)]
+	entries := buffer.Get(len(sums) * entrySize)
+	defer entries.Free()
+	b := entries.Bytes[:0]
+	for i, sum := range sums {
+		b = appendEntry(b, sum, old[i])
+	}
+	o.touch()
+	if err := o.sums.WriteAt(b, entryOffset(blocks.lo)); err != nil {
+		return err
+	}
+	o.allocated = o.allocated || slices.Contains(old, hole)
+	copy(old, sums)
+
+	start := roundDown(blocks.lo, pageSize)
+	if earlier, ok := o.unsettled[start]; ok {
+		blocks = span{min(blocks.lo, earlier.lo), max(blocks.hi, earlier.hi)}
+	} else if o.unsettled == nil {
+		o.unsettled = map[int64]span{}
+	}
+	o.unsettled[start] = blocks
+	return nil
+}
+
+// guard makes sure that a power cut will find blocks open, if they hold bytes
+// that were synced or are being synced.
+func (o *object) guard(blocks span) error {
+	if blocks.lo >= o.guarded {
+		return nil
+	}
+	zones := blocks.widen(zoneSize)
+	o.active = o.active.add(zones)
+	if o.open.contains(zones) {
+		return nil
+	}
+	o.touch()
+	o.open = o.open.add(zones).coarsen(maxHeaderSpans)
+	return o.syncHeader()
+}
+
+// settle makes the stored entries forget their previous sums.
+func (o *object) settle() error {
+	entries := buffer.Get(pageBlocks * entrySize)
+	defer entries.Free()
+	for _, blocks := range o.unsettled {
+		p, err := o.page(blocks.lo)
+		if err != nil {
+			return err
+		}
+		b := entries.Bytes[:0]
+		for _, sum := range p[slot(blocks.lo):][:blocks.len()/blockSize] {
+			b = appendEntry(b, sum, sum)
+		}
+		if err := o.sums.WriteAt(b, entryOffset(blocks.lo)); err != nil {
+			return err
+		}
+	}
+	o.unsettled = nil
+	return nil
+}
+
+// eachPage calls visit for the part of blocks in each page, skipping those that
+// next shows to be empty. next returns the first offset of interest from a given one.
+func eachPage(blocks span, next func(int64) (int64, error), visit func(span) error) error {
+	for !blocks.empty() {
+		at, err := next(blocks.lo)
+		if err != nil || at >= blocks.hi {
+			return err
+		}
+		part := blocks.intersect(span{at, at + 1}.widen(pageSize))
+		if err := visit(part); err != nil {
+			return err
+		}
+		blocks.lo = part.hi
+	}
+	return nil
+}
+
+// nextEntry returns the first block from the one at off that may have an entry,
+// or an offset past every object.
+func (o *object) nextEntry(off int64) (int64, error) {
+	at, err := o.sums.NextData(entryOffset(off))
+	return (min(at, sumsSize(everything.hi)) - disk.Sector) / entrySize * blockSize, err
+}

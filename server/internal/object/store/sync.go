@@ -1,0 +1,240 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/disk"
+)
+
+const (
+	// From bulkSync objects on, one sync of the whole disk is cheaper than theirs.
+	bulkSync      = 64
+	parallelSyncs = 8
+)
+
+// syncState is what an object knows about its changes that aren't durable yet.
+type syncState struct {
+	// changes counts them all, and clean those that are durable.
+	changes, clean uint64
+	// commits counts the calls of commit, each of which overtakes the syncs under way.
+	commits uint64
+	// queued is set while the background sync is due to visit.
+	queued bool
+	// unnamed is set while the files' names may not be durable.
+	unnamed bool
+	// flushed is a synced length that is durable in the header. guarded is the
+	// highest that a sync under way may store.
+	flushed, guarded int64
+	// unsettled has the blocks with unsettled entries, by the start of their page.
+	unsettled map[int64]span
+	// active has the zones that were changed since closer began. That sync
+	// closes the other open ones.
+	active spans
+	closer *syncJob
+}
+
+// syncJob is one object's part in a sync. The object is locked only briefly at
+// each step, so requests go on while the disk works.
+type syncJob struct {
+	o                *object
+	data, sums       disk.File
+	changes, commits uint64
+	length           int64
+	unnamed          bool
+	wroteHeader      bool
+	err              error
+}
+
+// touch notes that the object is being changed.
+func (o *object) touch() {
+	o.changes++
+	if !o.queued {
+		o.queued = true
+		o.store.objects.markDirty(o)
+	}
+}
+
+// Sync makes durable every change to the object that has been answered.
+func (s *Store) Sync(r Request) (state *wire.ObjectState, err error) {
+	o := s.objects.acquire(keyOf(r.Object))
+	defer s.objects.release(o)
+	if state, err = s.Stat(r); err != nil {
+		return nil, err
+	}
+	return state, s.sync([]*object{o}, false)
+}
+
+// sync makes acquired objects durable. With closing, it also takes them off the
+// background sync's hands, and closes their idle zones.
+func (s *Store) sync(objects []*object, closing bool) error {
+	var jobs []*syncJob
+	for _, o := range objects {
+		if j := o.beginSync(closing); j != nil {
+			jobs = append(jobs, j)
+		}
+	}
+	if len(jobs) == 0 {
+		return s.err()
+	}
+	if err := s.flushJobs(jobs, (*syncJob).flushData); err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		j.step(j.o.settle)
+	}
+	if err := s.flushJobs(jobs, (*syncJob).flushSums); err != nil {
+		return err
+	}
+	var headers []*syncJob
+	for _, j := range jobs {
+		if j.step(j.updateHeader); j.wroteHeader {
+			headers = append(headers, j)
+		}
+	}
+	if err := s.flushJobs(headers, (*syncJob).flushSums); err != nil {
+		return err
+	}
+	var err error
+	for _, j := range jobs {
+		j.step(j.finish)
+		err = errors.Join(err, j.err)
+	}
+	return err
+}
+
+// beginSync locks the object itself, and returns nil if there is nothing to do.
+func (o *object) beginSync(closing bool) *syncJob {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.deleted || !o.exists() {
+		return nil
+	}
+	j := &syncJob{o: o, err: o.load()}
+	if closing {
+		o.queued, o.active, o.closer = false, nil, j
+	}
+	if j.err == nil && o.clean == o.changes && (!closing || len(o.open) == 0) {
+		return nil
+	}
+	j.data, j.sums = o.data, o.sums
+	j.changes, j.commits, j.length, j.unnamed = o.changes, o.commits, o.length, o.unnamed
+	o.guarded = max(o.guarded, o.length)
+	return j
+}
+
+// step calls do under the object's lock, unless the job has failed or become needless.
+func (j *syncJob) step(do func() error) {
+	o := j.o
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if j.err != nil || o.deleted {
+		return
+	}
+	if j.err = o.load(); j.err == nil && o.commits == j.commits {
+		j.err = o.mutate(do)
+	}
+}
+
+func (j *syncJob) updateHeader() error {
+	o := j.o
+	open := o.open
+	if o.closer == j {
+		var busy spans
+		for _, s := range o.active {
+			busy = append(busy, o.open.within(s)...)
+		}
+		if len(busy) <= maxHeaderSpans {
+			open = busy
+		}
+	}
+	if j.length <= o.flushed && slices.Equal(open, o.open) {
+		return nil
+	}
+	o.synced, o.open, j.wroteHeader = max(o.synced, j.length), open, true
+	return o.writeHeader()
+}
+
+func (j *syncJob) finish() error {
+	o := j.o
+	o.clean, o.flushed, o.unnamed = max(o.clean, j.changes), max(o.flushed, j.length), false
+	return nil
+}
+
+func (j *syncJob) flushData() error { return j.o.flushData(j.data, j.unnamed) }
+
+func (j *syncJob) flushSums() error { return j.o.flushFile(j.sums) }
+
+func (s *Store) flushJobs(jobs []*syncJob, flush func(*syncJob) error) error {
+	if len(jobs) == 1 {
+		return flush(jobs[0])
+	}
+	if len(jobs) >= bulkSync {
+		return s.syncAll()
+	}
+	var g errgroup.Group
+	g.SetLimit(parallelSyncs)
+	for _, j := range jobs {
+		g.Go(func() error { return flush(j) })
+	}
+	return g.Wait()
+}
+
+// flushData, like flushFile, needs no lock.
+func (o *object) flushData(data disk.File, unnamed bool) error {
+	if err := o.flushFile(data); err != nil || !unnamed {
+		return err
+	}
+	return o.store.syncDir(groupDir(o.key.group))
+}
+
+func (o *object) flushFile(f disk.File) error {
+	o.syncMu.Lock()
+	defer o.syncMu.Unlock()
+	return o.store.durable(f.Sync())
+}
+
+func (s *Store) syncAll() error {
+	s.syncAllMu.Lock()
+	defer s.syncAllMu.Unlock()
+	return s.durable(s.disk.SyncAll())
+}
+
+// syncDir does not count a folder that can't be opened as a failed sync.
+func (s *Store) syncDir(name string) error {
+	err := s.disk.SyncDir(name)
+	if e, ok := errors.AsType[*fs.PathError](err); ok && e.Op == "open" {
+		return err
+	}
+	return s.durable(err)
+}
+
+// flush makes the data, the entries and the names durable, under the object's lock.
+func (o *object) flush() error {
+	if err := o.flushData(o.data, o.unnamed); err != nil {
+		return err
+	}
+	o.unnamed = false
+	if err := o.settle(); err != nil {
+		return err
+	}
+	return o.flushFile(o.sums)
+}
+
+// commit makes the whole object durable, under its lock.
+func (o *object) commit() error {
+	if err := o.flush(); err != nil {
+		return err
+	}
+	o.synced, o.open, o.active = o.length, nil, nil
+	if err := o.syncHeader(); err != nil {
+		return err
+	}
+	o.flushed, o.guarded, o.clean = o.length, o.length, o.changes
+	o.commits++
+	return nil
+}
