@@ -12,8 +12,8 @@ import (
 // maxLost bounds the lost ranges of an object.
 const maxLost = 64 << 10
 
-// missing returns the lost bytes of an object that was written up to end. The
-// set may be changed only if end is past the length.
+// missing returns the lost bytes of an object that was written up to end.
+// The caller must not change the set.
 func (o *object) missing(end int64) spans {
 	if end <= o.length {
 		return o.lost
@@ -45,14 +45,14 @@ func (o *object) keepGap(runs []*wire.Run, end int64) error {
 	for _, r := range runs {
 		reach = max(reach, extent(r).hi)
 	}
-	return o.lose(without(spans{}.add(span{o.length, min(end, reach)}), runs))
-}
-
-func without(set spans, runs []*wire.Run) spans {
-	for s := range pieces(runs) {
-		set = set.remove(s)
+	gap := spans{}.add(span{o.length, min(end, reach)})
+	// The first piece is stored before the object grows past it. Any other may
+	// fail to be.
+	for first := range pieces(runs) {
+		gap = gap.remove(first)
+		break
 	}
-	return set
+	return o.lose(gap)
 }
 
 // discard gives up on the block at off, which failed its sum and is about to be
@@ -83,7 +83,10 @@ func (o *object) heal(runs []*wire.Run) error {
 	if len(o.lost) == 0 {
 		return nil
 	}
-	lost := without(slices.Clone(o.lost), runs)
+	lost := slices.Clone(o.lost)
+	for s := range pieces(runs) {
+		lost = lost.remove(s)
+	}
 	if slices.Equal(lost, o.lost) {
 		return nil
 	}
