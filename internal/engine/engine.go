@@ -1,0 +1,209 @@
+// Package engine is the client at inode level, written once for the mount and
+// the Go API: a session, its leases, the caches that they allow, read-ahead and
+// write-behind.
+//
+// One mutex guards all state. Exported methods take it. Unexported ones expect
+// it, and those that can wait let go of it meanwhile, so what was true before
+// such a call must be checked again after it.
+package engine
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// Defaults and limits of Config.
+const (
+	DefaultTimeout = time.Minute
+	DefaultMemory  = 256 << 20
+	MinMemory      = 16 << 20
+)
+
+// Config describes a client.
+type Config struct {
+	Meta string
+	Key  auth.Key
+	// Timeout is how long a call waits for a server before it fails with EIO.
+	Timeout time.Duration
+	// Memory bounds write-behind, read-ahead and cached metadata together.
+	Memory int64
+	// Tag names a client of which there is only ever one, so that it need not
+	// wait for the session of a dead predecessor to expire.
+	Tag string
+	// Log may be nil.
+	Log *zap.Logger
+}
+
+// An Engine is one client of a cluster. It is safe for concurrent use.
+type Engine struct {
+	config  Config
+	objects *objects.Client
+	// Calls that can wait for other clients must not use up the connections that
+	// those clients need to be answered on.
+	calls, answers, lockWaits *lane
+	polls                     *rpc.Pool
+
+	life    context.Context // of background work
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	kernel  Kernel
+	closed  bool
+	session *session // nil between sessions
+	renewed signal   // fires when the session has become valid
+	// Grants are void up to base, which rises with each session and restart, and
+	// for inodes that are not in nodes up to floor.
+	base, floor uint64
+	locks       locks.Table
+
+	nodes  map[uint64]*node
+	recent list.List          // of *node, the last used first
+	active map[*node]struct{} // those that the sweeper has to look at
+	sweep  chan struct{}      // asks for a sweep now
+
+	cached, dirty, ahead budget
+	room                 signal // fires when dirty bytes are freed
+}
+
+// A budget counts bytes against a limit.
+type budget struct{ used, limit int64 }
+
+func (b *budget) fits(n int64) bool { return b.used == 0 || b.used+n <= b.limit }
+
+// Dial opens a session. A server that can't be reached is an error at once.
+func Dial(ctx context.Context, c Config) (*Engine, error) {
+	c.Timeout, c.Memory = cmp.Or(c.Timeout, DefaultTimeout), cmp.Or(c.Memory, DefaultMemory)
+	c.Tag, c.Log = cmp.Or(c.Tag, rand.Text()), cmp.Or(c.Log, zap.NewNop())
+	if c.Timeout < 0 {
+		return nil, wire.Errorf(syscall.EINVAL, "the timeout must be positive")
+	}
+	if c.Memory < MinMemory {
+		return nil, wire.Errorf(syscall.EINVAL, "the memory bound must be at least %d MiB", MinMemory>>20)
+	}
+	e := &Engine{
+		config: c,
+		kernel: noKernel{},
+		base:   math.MaxUint64,
+		nodes:  map[uint64]*node{},
+		active: map[*node]struct{}{},
+		sweep:  make(chan struct{}, 1),
+		cached: budget{limit: c.Memory / 4},
+		dirty:  budget{limit: c.Memory / 8 * 3},
+		ahead:  budget{limit: c.Memory / 8 * 3},
+	}
+	endpoint := rpc.Endpoint{Addr: c.Meta, Key: c.Key, TLS: true, Timeout: min(c.Timeout, pollTimeout)}
+	first := rpc.NewPool(endpoint)
+	defer first.Close()
+	cluster, err := e.openSession(ctx, first)
+	if err != nil {
+		return nil, err
+	}
+	endpoint.Want.Cluster = cluster
+	e.connect(endpoint)
+	e.objects = objects.New(objects.Config{Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap})
+	e.life, e.stop = context.WithCancel(context.Background())
+	e.workers.Go(e.keepSession)
+	e.workers.Go(e.keepSweeping)
+	return e, nil
+}
+
+func (e *Engine) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
+	return rpc.Call(ctx, e.answers.pool, wire.GetMap, &wire.Empty{})
+}
+
+// Status describes the cluster.
+func (e *Engine) Status(ctx context.Context) (status *wire.StatusReply, err error) {
+	err = rpc.Retry(ctx, time.Now().Add(e.config.Timeout), func() (err error) {
+		status, err = rpc.Call(ctx, e.calls.pool, wire.Status, &wire.Empty{})
+		return err
+	})
+	return status, err
+}
+
+// Messages returns the number of requests sent so far to the metadata server,
+// heartbeats and releases aside, and to the I/O servers.
+func (e *Engine) Messages() (meta, data uint64) {
+	return e.calls.sent.Load() + e.answers.sent.Load() + e.lockWaits.sent.Load(), e.objects.Messages()
+}
+
+// background runs work on a goroutine that Close waits for. It holds the mutex.
+func (e *Engine) background(work func()) {
+	if e.life.Err() != nil {
+		return
+	}
+	e.workers.Go(func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		work()
+	})
+}
+
+// Close saves buffered writes and ends the session. Later calls fail.
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	if e.closed {
+		e.mu.Unlock()
+		return rpc.ErrClosed
+	}
+	e.kernel = noKernel{}
+	err := e.saveAll()
+	e.closed = true
+	last := e.session
+	e.stop()
+	e.renewed.fire()
+	e.mu.Unlock()
+
+	if last != nil {
+		// If this fails the session expires by itself.
+		ctx, cancel := context.WithTimeout(context.Background(), pollTimeout)
+		defer cancel()
+		_, _ = rpc.Call(ctx, e.answers.pool, wire.CloseSession, &wire.Caller{Session: last.id})
+	}
+	for _, pool := range []*rpc.Pool{e.calls.pool, e.answers.pool, e.lockWaits.pool, e.polls} {
+		pool.Close()
+	}
+	e.objects.Close()
+	e.workers.Wait()
+	return err
+}
+
+// saveAll gives up every write lease, and returns the failures that no open
+// file has reported.
+func (e *Engine) saveAll() error {
+	var written []*node
+	for n := range e.active {
+		if n.lease.Writes() || n.yield != nil || n.writers > 0 {
+			written = append(written, n)
+			e.giveUp(n, wire.Lease_LEASE_HOLD)
+		}
+	}
+	var failures []error
+	for _, n := range written {
+		if err := e.awaitYield(e.life, n); err != nil {
+			return fmt.Errorf("buffered writes may be lost: %w", err)
+		}
+		for f := range n.files {
+			if f.write && f.failure != nil {
+				failures = append(failures, fmt.Errorf("inode %d: %w", n.ino, f.failure))
+			}
+		}
+	}
+	return errors.Join(failures...)
+}

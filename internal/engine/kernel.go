@@ -1,0 +1,34 @@
+package engine
+
+import "github.com/pfs/pfs/internal/wire"
+
+// A Kernel is a cache above the engine. It is called without the engine's mutex,
+// before a lease is given up, and returns once what it names can't be used.
+type Kernel interface {
+	// DropAttrs drops the inode's attributes.
+	DropAttrs(ino uint64)
+	// DropPages drops a range of the file's data, to its end if length is 0. It
+	// waits for reads of those pages, and writes back the dirty ones.
+	DropPages(ino uint64, off, length int64)
+	// DropNames drops the inode's names. gone is the one that is about to be
+	// removed, or nil.
+	DropNames(ino uint64, gone *wire.Name)
+	// Evict asks the kernel to let go of inodes that it isn't using.
+	Evict(inos []uint64)
+}
+
+// SetKernel puts a cache above the engine, or takes it away if k is nil.
+func (e *Engine) SetKernel(k Kernel) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.kernel = k; k == nil {
+		e.kernel = noKernel{}
+	}
+}
+
+type noKernel struct{}
+
+func (noKernel) DropAttrs(uint64)               {}
+func (noKernel) DropPages(uint64, int64, int64) {}
+func (noKernel) DropNames(uint64, *wire.Name)   {}
+func (noKernel) Evict([]uint64)                 {}

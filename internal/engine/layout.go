@@ -1,0 +1,52 @@
+package engine
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+// Layout returns a file's layout with its servers, or the fields that a folder sets.
+func (e *Engine) Layout(ctx context.Context, ino uint64) (l layout.Layout, err error) {
+	n := e.enter(ino)
+	defer e.leave(n)
+	if _, err := e.attr(ctx, n); err != nil {
+		return l, err
+	}
+	in, mapVersion := n.inode, n.mapVersion
+	if !in.IsRegular() && !in.IsDir() {
+		return l, wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
+	}
+	if l = in.Layout.Value(); in.IsRegular() {
+		e.unlocked(func() { l.Servers, err = e.objects.Servers(ctx, in.Groups, mapVersion) })
+	}
+	return l, err
+}
+
+// SetLayout sets the fields that l has, on a folder or on a file without data.
+// With replace it keeps none of the others.
+func (e *Engine) SetLayout(ctx context.Context, ino uint64, l layout.Layout, replace bool) error {
+	if err := l.Validate(); err != nil {
+		return wire.Errorf(syscall.EINVAL, "%v", err)
+	}
+	n := e.enter(ino)
+	defer e.leave(n)
+	attr, err := e.attr(ctx, n)
+	if err != nil {
+		return err
+	}
+	req := &wire.SetLayoutRequest{Caller: &wire.Caller{}, Ino: ino, Layout: wire.FromLayout(l), Replace: replace}
+	change := changeOf(e, wire.SetLayout, req, nil)
+	if attr.Type() != syscall.S_IFREG {
+		_, err = change.change(ctx, e)
+		return err
+	}
+	return e.alone(ctx, n, nil, func(s *session) error {
+		if err := e.save(ctx, n, s); err != nil {
+			return err
+		}
+		return changeAlone(ctx, e, n, s, change)
+	})
+}

@@ -1,0 +1,137 @@
+package engine
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// Read reads at an offset. The count is short only at the end of the file.
+func (f *File) Read(ctx context.Context, p []byte, off int64, flags Flags) (int, error) {
+	if off < 0 {
+		return 0, syscall.EINVAL
+	}
+	if off >= wire.MaxFileSize || len(p) == 0 {
+		return 0, nil
+	}
+	e, n, list := f.e, f.n, contiguous(p, off)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	nd := need{want: wire.Want_WANT_READ, content: true}
+	if flags&Pages != 0 {
+		nd.want, nd.pages = wire.Want_WANT_CACHE, &span{list.Start, list.End}
+	} else if n.needsWholeLease(len(p)) {
+		nd.want = wire.Want_WANT_CACHE
+	}
+	var size int64
+	err := e.reading(ctx, n, f, nd, func(s *session) (err error) {
+		if flags&Direct == 0 && n.lease.Caches() && !n.inline() {
+			var ok bool
+			if size, ok, err = f.readAhead(ctx, s, p, off); ok || err != nil {
+				return err
+			}
+		}
+		size, err = e.read(ctx, n, s, list)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return int(max(0, min(list.End, size)-off)), nil
+}
+
+// ReadList fills what lies of the segments below the size that it returns, and
+// touches nothing else. That is the size of the file, unless it is past them all.
+func (f *File) ReadList(ctx context.Context, list List) (size int64, err error) {
+	e, n := f.e, f.n
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	err = e.reading(ctx, n, f, need{want: wire.Want_WANT_READ, content: true}, func(s *session) (err error) {
+		size, err = e.read(ctx, n, s, list)
+		return err
+	})
+	return size, err
+}
+
+// reading runs work, which can be repeated, under a lease that lasts until it returns.
+func (e *Engine) reading(ctx context.Context, n *node, f *File, nd need, work func(*session) error) error {
+	for {
+		s, err := e.use(ctx, n, f, nd)
+		if err != nil {
+			return err
+		}
+		err = work(s)
+		e.done(n)
+		switch code := wire.CodeOf(err); {
+		case code == wire.CodeSessionLost:
+			e.lose(s)
+		case code == wire.CodeStaleGeneration:
+			// Only a lease that was lost, unknown to this client, allows that.
+			if _, err := e.fetch(ctx, n, &wire.AcquireRequest{}); err != nil {
+				return err
+			}
+		case e.session == s:
+			return err
+		}
+	}
+}
+
+// read fills the list from the servers, and returns the size that it went by.
+//
+// Bytes that an object lacks are a hole only below a size that was known before
+// the read. And a write that moves the end of the file is seen whole or not at
+// all: if one may have been caught below the old end, the read is made again.
+func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int64, error) {
+	if n.inline() {
+		return n.readInline(list), nil
+	}
+	if list.End > n.size() {
+		if err := e.probe(ctx, n, s); err != nil {
+			return 0, err
+		}
+	}
+	for e.session == s {
+		file, err := n.objectFile(s)
+		if err != nil {
+			return 0, err
+		}
+		size, straddles := n.size(), n.content.straddles
+		if list.Start >= size {
+			return size, nil
+		}
+		if err := e.drain(ctx, n, list.span()); err != nil {
+			return 0, err
+		}
+		if n.edits.lost(list.span()) {
+			return 0, wire.Errorf(syscall.EIO, "a write to this part of the file failed")
+		}
+		if n.edits != nil && n.edits.ends != nil {
+			file.Ends = n.edits.ends
+		}
+		var states []objects.State
+		if e.unlocked(func() { states, err = e.objects.Read(ctx, file, list.Segments, size) }); err != nil {
+			return 0, err
+		}
+		if e.session == s {
+			n.observe(states)
+		}
+		if list.End <= size || n.content.straddles == straddles && !n.grewInUnit(size, states) {
+			return size, nil
+		}
+	}
+	return 0, errEvicted
+}
+
+// grewInUnit reports whether another client has written past size in the object
+// that holds the last byte below it.
+func (n *node) grewInUnit(size int64, states []objects.State) bool {
+	object, last, _ := n.content.pattern.Locate(size - 1)
+	for _, state := range states {
+		if state.Index == object {
+			return n.lease.Shared() && state.Length > last+1
+		}
+	}
+	return false
+}

@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"iter"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/striping"
+)
+
+// Flags change how a read or write is carried out.
+type Flags uint8
+
+const (
+	// Direct bypasses read-ahead and write-behind.
+	Direct Flags = 1 << iota
+	// Pages marks a call that fills or writes back the Kernel's pages.
+	Pages
+	// Append writes at the end of the file, whatever the offset.
+	Append
+	// DropPrivileges makes a write clear the set-user-ID and set-group-ID bits.
+	DropPrivileges
+)
+
+// A List is scattered data. Segments may come in any order, and may be gone
+// through more than once. All lie between Start and End.
+type List struct {
+	Segments   iter.Seq[striping.Segment]
+	Start, End int64
+}
+
+func (l List) span() span { return span{l.Start, l.End} }
+
+func contiguous(p []byte, off int64) List {
+	segments := func(yield func(striping.Segment) bool) { yield(striping.Segment{Offset: off, Buf: p}) }
+	return List{segments, off, off + int64(len(p))}
+}
+
+func checkWrite(start, length int64) error {
+	switch {
+	case start < 0 || length < 0:
+		return syscall.EINVAL
+	case start > wire.MaxFileSize-length:
+		return syscall.EFBIG
+	}
+	return nil
+}
+
+// needsWholeLease reports whether a contiguous call can have more bytes in one
+// stripe unit than a message carries. Only a lease makes such a call atomic.
+func (n *node) needsWholeLease(length int) bool {
+	return length > wire.MaxPayload && n.inode.Layout.StripeSize > wire.MaxPayload
+}
