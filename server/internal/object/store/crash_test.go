@@ -59,6 +59,45 @@ func TestALaterPowerCutSparesAKilledRun(t *testing.T) {
 	r.want(ref(1), 0, data)
 }
 
+// The first crash leaves an unfinished append, and the second comes while that is mended.
+func TestCrashDuringRecovery(t *testing.T) {
+	data := noise(1, 3*blockSize)
+	for seed := range uint64(300) {
+		r, o := onMemory(t, seed, 8), ref(1)
+		r.write(o, 0, data[:1000])
+		r.syncObject(o)
+		r.memory.DieIn(3 + int(seed%2))
+		_, _ = r.Write(Request{Object: o}, at(1000, 2*blockSize), data[1000:][:2*blockSize])
+		r.kill()
+		r.memory.DieIn(int(seed / 2 % 15))
+		_, _ = r.read(o, 0, 1)
+		if seed%7 == 0 {
+			r.kill()
+		} else {
+			r.powerCut(0.6)
+		}
+		r.want(o, 0, data[:1000])
+		r.write(o, 3*blockSize, data)
+		r.want(o, 1000, make([]byte, 3*blockSize-1000))
+	}
+}
+
+func TestFailedWriteKeepsBytesLost(t *testing.T) {
+	r, o := onMemory(t, 1, 8), ref(1)
+	r.write(o, 0, noise(1, 10))
+	r.syncObject(o)
+	o.End = 9000
+	backwards := []*wire.Run{{Offset: pageSize, Length: 10, Count: 1}, {Offset: 10, Length: 8990, Count: 1}}
+	for n := 0; ; n++ {
+		r.memory.FillIn(n)
+		if _, err := r.Write(Request{Object: o}, backwards, noise(2, 9000)); err == nil {
+			return
+		}
+		r.memory.FillIn(-1)
+		r.wantEIO(o, 8000, 1)
+	}
+}
+
 func TestRecoveryDoesNotExcuseDamage(t *testing.T) {
 	r, o, data := onMemory(t, 1, 8), ref(1), noise(1, 9000)
 	name := keyOf(o).name()

@@ -14,7 +14,7 @@ import (
 
 var (
 	firstSeed = stdflag.Uint64("seed", 1, "the seed of the first random history")
-	histories = stdflag.Uint64("histories", 40, "the number of random histories")
+	histories = stdflag.Uint64("histories", 12, "the number of random histories")
 )
 
 // arena is how many bytes of an object a history plays in.

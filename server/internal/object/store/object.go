@@ -25,9 +25,9 @@ type object struct {
 	users int
 	place *list.Element // nil once out of the cache
 
-	// syncMu serializes syncs of the files, since the kernel reports a write
-	// error to only one of them. It is taken after mu.
-	syncMu sync.Mutex
+	// These serialize the syncs of each file, since the kernel reports a write
+	// error to only one of them. They are taken after mu.
+	dataSync, sumsSync sync.Mutex
 
 	mu      sync.RWMutex
 	loaded  bool
@@ -192,8 +192,8 @@ func (o *object) writeHeader() error {
 // syncHeader writes the header durably.
 func (o *object) syncHeader() error {
 	o.run = o.store.runs.current
-	o.syncMu.Lock()
-	defer o.syncMu.Unlock()
+	o.sumsSync.Lock()
+	defer o.sumsSync.Unlock()
 	return o.store.durable(o.sums.WriteSync(o.encode(o.key), 0))
 }
 

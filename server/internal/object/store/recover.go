@@ -129,10 +129,27 @@ func (o *object) recoverInOrder(dataSize int64) error {
 	if err := o.lose(spans{}.add(span{dataSize, o.length})); err != nil {
 		return err
 	}
-	if tail := (span{o.length, end}); !o.doubtful.overlaps(tail) {
-		return o.zero(tail)
+	return o.dropTail(span{o.length, end})
+}
+
+// dropTail clears what an unfinished append left in the rest of the last block.
+func (o *object) dropTail(tail span) error {
+	rest := make([]byte, tail.len())
+	if err := o.data.ReadAt(rest, tail.lo); err != nil || isZero(rest) {
+		return err
 	}
-	return o.dropFrom(o.length)
+	// The open ranges of an earlier run are no guard against a power cut in this one.
+	if err := o.flush(); err != nil {
+		return err
+	}
+	o.synced, o.guarded, o.open = o.length, o.length, spans{tail.widen(zoneSize)}
+	if err := o.syncHeader(); err != nil {
+		return err
+	}
+	if err := o.resolve(tail); err != nil {
+		return err
+	}
+	return o.zero(tail)
 }
 
 // dropFrom clears the data from length on, and then the entries of whole blocks

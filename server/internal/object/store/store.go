@@ -43,7 +43,7 @@ type Store struct {
 	groups   map[uint32]bool // whose folders are known to be durable
 
 	writebacks chan writeback
-	// syncAllMu does for the whole disk what syncMu does for an object.
+	// syncAllMu does for the whole disk what dataSync does for one file.
 	syncAllMu sync.Mutex
 	// behind is set once a background sync has had to skip an object.
 	behind  atomic.Bool

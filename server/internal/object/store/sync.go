@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -167,7 +168,7 @@ func (j *syncJob) finish() error {
 
 func (j *syncJob) flushData() error { return j.o.flushData(j.data, j.unnamed) }
 
-func (j *syncJob) flushSums() error { return j.o.flushFile(j.sums) }
+func (j *syncJob) flushSums() error { return j.o.store.syncFile(j.sums, &j.o.sumsSync) }
 
 func (s *Store) flushJobs(jobs []*syncJob, flush func(*syncJob) error) error {
 	if len(jobs) == 1 {
@@ -184,18 +185,18 @@ func (s *Store) flushJobs(jobs []*syncJob, flush func(*syncJob) error) error {
 	return g.Wait()
 }
 
-// flushData, like flushFile, needs no lock.
+// flushData needs no lock.
 func (o *object) flushData(data disk.File, unnamed bool) error {
-	if err := o.flushFile(data); err != nil || !unnamed {
+	if err := o.store.syncFile(data, &o.dataSync); err != nil || !unnamed {
 		return err
 	}
 	return o.store.syncDir(groupDir(o.key.group))
 }
 
-func (o *object) flushFile(f disk.File) error {
-	o.syncMu.Lock()
-	defer o.syncMu.Unlock()
-	return o.store.durable(f.Sync())
+func (s *Store) syncFile(f disk.File, turn *sync.Mutex) error {
+	turn.Lock()
+	defer turn.Unlock()
+	return s.durable(f.Sync())
 }
 
 func (s *Store) syncAll() error {
@@ -222,7 +223,7 @@ func (o *object) flush() error {
 	if err := o.settle(); err != nil {
 		return err
 	}
-	return o.flushFile(o.sums)
+	return o.store.syncFile(o.sums, &o.sumsSync)
 }
 
 // commit makes the whole object durable, under its lock.
