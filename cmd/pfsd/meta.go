@@ -1,0 +1,47 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/server"
+)
+
+func metaCommand() *cobra.Command {
+	config := server.MetaConfig{RootUID: uint32(os.Getuid()), RootGID: uint32(os.Getgid())}
+	var cluster cli.ClusterFlags
+	cmd := &cobra.Command{
+		Use:   "meta --dir FOLDER --key FILE",
+		Short: "Run the metadata server",
+		Long: `Run the metadata server, which keeps the names, attributes and small files.
+
+A new or empty folder starts a new cluster, whose root folder belongs to the
+user who runs this command.`,
+		Example: "  pfsd meta --dir /srv/meta --listen head:3334 --key cluster.key",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config.KeyFile, config.Log = settings.KeyFile(cluster.Key), cli.Logger(zap.InfoLevel)
+			switch {
+			case config.Dir == "":
+				return errNoDir
+			case config.KeyFile == "":
+				return errNoKey
+			}
+			s, err := server.StartMeta(config)
+			if err != nil {
+				return err
+			}
+			config.Log.Info("serving", zap.String("addr", s.Addr()), zap.String("dir", config.Dir))
+			return serve(cmd.Context(), s, config.Log)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&config.Dir, "dir", "", "data `folder`, made if it is missing")
+	flags.StringVar(&config.Listen, "listen", ":3334", "`address` to listen on")
+	cluster.AddKey(flags)
+	return cmd
+}

@@ -1,0 +1,95 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/object"
+)
+
+// IOConfig describes an I/O server.
+type IOConfig struct {
+	// Dir holds the objects, and the server's identity. A new or empty folder
+	// joins the cluster as a new server.
+	Dir string
+	// Listen is host:port. No host means every interface, no port means 3335,
+	// and port 0 means a free one.
+	Listen string
+	// Meta is the address of the metadata server. No port means 3334.
+	Meta string
+	// KeyFile holds the cluster key.
+	KeyFile string
+	// Advertise is where clients reach this server. It defaults to Listen if that
+	// names a host, and else to the address from which the server reaches Meta.
+	// No port means the one that the server listens on.
+	Advertise string
+	// FailureDomain is the same for servers that fail together. It defaults to the host.
+	FailureDomain string
+	// Replace, if not 0, is the lost server whose place an empty Dir takes.
+	Replace layout.ServerID
+	// Log may be nil.
+	Log *zap.Logger
+}
+
+// StartIO starts an I/O server, and returns once it has joined the cluster. It
+// waits for the metadata server until ctx ends. After that ctx has no effect.
+func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
+	if strings.TrimSpace(c.Meta) == "" {
+		return nil, errors.New("no metadata server is named")
+	}
+	metaAddr, err := settings.Addr(c.Meta, settings.MetaPort)
+	if err != nil {
+		return nil, err
+	}
+	key, err := auth.Load(c.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	at, err := claim(c.Listen, settings.IOPort, c.Dir, folder.IO)
+	if err != nil {
+		return nil, err
+	}
+	advertise, err := advertised(c.Advertise, at.listener)
+	if err != nil {
+		return nil, errors.Join(err, at.abandon())
+	}
+	d, err := object.Start(ctx, object.Config{
+		Folder: at.folder, Key: key, Log: cmp.Or(c.Log, zap.NewNop()),
+		Meta: metaAddr, Advertise: advertise, Domain: strings.TrimSpace(c.FailureDomain), Replace: uint32(c.Replace),
+	}, at.listener)
+	if err == nil {
+		return at.runBy(d), nil
+	}
+	if ctx.Err() != nil {
+		// The metadata server may have noted the folder's identity, so it stays.
+		at.listener.Close()
+		return nil, errors.Join(err, at.folder.Close())
+	}
+	return nil, errors.Join(err, at.abandon())
+}
+
+// advertised completes an address that was given for l, if one was.
+func advertised(typed string, l net.Listener) (string, error) {
+	if strings.TrimSpace(typed) == "" {
+		return "", nil
+	}
+	addr, err := settings.Addr(typed, l.Addr().(*net.TCPAddr).Port)
+	if err != nil {
+		return "", err
+	}
+	host, port, err := net.SplitHostPort(addr)
+	if err != nil || host == "" || net.ParseIP(host).IsUnspecified() || port == "0" {
+		return "", fmt.Errorf("clients cannot dial the advertised address %q; name a host and port at which they reach this server", typed)
+	}
+	return addr, nil
+}

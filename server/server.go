@@ -1,0 +1,102 @@
+// Package server starts the servers of a pfs cluster inside a Go program.
+//
+// A cluster is one metadata server ([StartMeta]) and any number of I/O servers
+// ([StartIO]), each with a data folder of its own. They may start in any order.
+// [StartEmbedded] runs a whole cluster under one folder.
+//
+// A start that is refused, for a port in use or a wrong key or folder, changes
+// nothing on disk.
+package server
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"sync"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/server/internal/folder"
+)
+
+// A daemon is the working part of a metadata or I/O server.
+type daemon interface {
+	Close() error
+	Failed() <-chan error
+}
+
+// A Server is a running metadata or I/O server.
+type Server struct {
+	addr   string
+	failed <-chan error
+	close  func() error
+}
+
+// Addr returns the address that the server listens on.
+func (s *Server) Addr() string { return s.addr }
+
+// Failed delivers an error if the server stops by itself, as it does when its
+// disk fails. Close must still be called.
+func (s *Server) Failed() <-chan error { return s.failed }
+
+// Close stops the server, and releases its port and its folder.
+func (s *Server) Close() error { return s.close() }
+
+// A site is what a server holds while it runs.
+type site struct {
+	listener net.Listener
+	folder   *folder.Folder
+}
+
+// claim binds the port first, so that a port in use leaves the folder untouched.
+func claim(addr string, defaultPort int, dir string, kind folder.Kind) (site, error) {
+	l, err := listen(addr, defaultPort)
+	if err != nil {
+		return site{}, err
+	}
+	f, err := folder.Open(dir, kind)
+	if err != nil {
+		l.Close()
+		return site{}, err
+	}
+	return site{l, f}, nil
+}
+
+// abandon undoes claim.
+func (s site) abandon() error {
+	s.listener.Close()
+	return s.folder.Discard()
+}
+
+func (s site) runBy(d daemon) *Server {
+	return &Server{
+		addr:   s.listener.Addr().String(),
+		failed: d.Failed(),
+		close: sync.OnceValue(func() error {
+			err := d.Close()
+			s.listener.Close()
+			return errors.Join(err, s.folder.Close())
+		}),
+	}
+}
+
+func listen(typed string, defaultPort int) (net.Listener, error) {
+	addr, err := settings.Addr(typed, defaultPort)
+	if err != nil {
+		return nil, err
+	}
+	l, err := net.Listen("tcp", addr)
+	if err == nil {
+		return l, nil
+	}
+	if e, ok := errors.AsType[*net.OpError](err); ok {
+		err = e.Err
+	}
+	wayOut := "listen on an address of this machine"
+	if errors.Is(err, syscall.EADDRINUSE) {
+		wayOut = "stop the program that has the port, or listen on another"
+	} else if errors.Is(err, syscall.EACCES) {
+		wayOut = "listen on a port above 1023"
+	}
+	return nil, fmt.Errorf("cannot listen on %s: %w; %s", addr, err, wayOut)
+}
