@@ -65,6 +65,7 @@ type Engine struct {
 
 	mu      sync.Mutex
 	kernel  Kernel
+	closing bool // only the kernel's pages may still be read and written
 	closed  bool
 	session *session // nil between sessions
 	renewed signal   // fires when the session has become valid
@@ -158,11 +159,11 @@ func (e *Engine) background(work func()) {
 // Close saves buffered writes and ends the session. Later calls fail.
 func (e *Engine) Close() error {
 	e.mu.Lock()
-	if e.closed {
+	if e.closing {
 		e.mu.Unlock()
 		return rpc.ErrClosed
 	}
-	e.kernel = noKernel{}
+	e.closing = true
 	err := e.saveAll()
 	e.closed = true
 	last := e.session

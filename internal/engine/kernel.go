@@ -15,15 +15,16 @@ type Kernel interface {
 	DropNames(ino uint64, gone *wire.Name)
 	// Evict asks the kernel to let go of inodes that it isn't using.
 	Evict(inos []uint64)
+	// Knows reports whether the kernel refers to the inode. It is called with
+	// the mutex, and must not wait.
+	Knows(ino uint64) bool
 }
 
-// SetKernel puts a cache above the engine, or takes it away if k is nil.
+// SetKernel puts a cache above the engine.
 func (e *Engine) SetKernel(k Kernel) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.kernel = k; k == nil {
-		e.kernel = noKernel{}
-	}
+	e.kernel = k
 }
 
 type noKernel struct{}
@@ -32,3 +33,4 @@ func (noKernel) DropAttrs(uint64)               {}
 func (noKernel) DropPages(uint64, int64, int64) {}
 func (noKernel) DropNames(uint64, *wire.Name)   {}
 func (noKernel) Evict([]uint64)                 {}
+func (noKernel) Knows(uint64) bool              { return false }

@@ -55,7 +55,10 @@ func (e *Engine) sweepActive(now time.Time) {
 		switch {
 		case n.yield != nil:
 		case resting && n.inode != nil && n.inode.Nlink == 0:
-			deleted = append(deleted, n)
+			// Only regular files are opened here. The kernel keeps the others open itself.
+			if n.inode.IsRegular() || !e.kernel.Knows(n.ino) {
+				deleted = append(deleted, n)
+			}
 		case resting && n.lease == wire.Lease_LEASE_EXCLUSIVE:
 			// The next reader then needs no recall.
 			unused = append(unused, n)

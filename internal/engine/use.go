@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -41,6 +42,9 @@ func (e *Engine) use(ctx context.Context, n *node, f *File, nd need) (*session, 
 		s, err := e.awaitSession(ctx)
 		if err == nil {
 			err = f.usable()
+		}
+		if e.closing && nd.pages == nil {
+			err = rpc.ErrClosed
 		}
 		if err != nil {
 			return nil, err

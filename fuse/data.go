@@ -1,0 +1,113 @@
+package fuse
+
+import (
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/engine"
+)
+
+func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (gofuse.ReadResult, gofuse.Status) {
+	var flags engine.Flags
+	switch {
+	case in.ReadFlags&gofuse.READ_LOCKOWNER == 0:
+		// A read that goes straight to a program names it. The page cache's don't.
+		flags = engine.Pages
+		fs.kernel.with(in.NodeId, func(n *kernelInode) { n.paged = true })
+	case in.Flags&syscall.O_DIRECT != 0:
+		flags = engine.Direct
+	}
+	n, err := fs.files.get(in.Fh).Read(uninterrupted, buf[:in.Size], int64(in.Offset), flags)
+	if err != nil {
+		return nil, fs.status(err)
+	}
+	return gofuse.ReadResultData(buf[:n]), gofuse.OK
+}
+
+func (fs *filesystem) Write(_ <-chan struct{}, in *gofuse.WriteIn, data []byte) (uint32, gofuse.Status) {
+	file := fs.files.get(in.Fh)
+	if in.WriteFlags&gofuse.WRITE_CACHE != 0 {
+		_, err := file.Write(uninterrupted, data, int64(in.Offset), engine.Pages)
+		return uint32(len(data)), fs.status(err)
+	}
+	var flags engine.Flags
+	if in.Flags&syscall.O_APPEND != 0 {
+		flags |= engine.Append
+	}
+	if in.Flags&syscall.O_DIRECT != 0 {
+		flags |= engine.Direct
+	}
+	if in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0 {
+		flags |= engine.DropPrivileges
+	}
+	err := fs.write(file, data, int64(in.Offset), flags)
+	if err == nil && in.Flags&syscall.O_DSYNC != 0 {
+		err = file.Sync(uninterrupted)
+	}
+	return uint32(len(data)), fs.status(err)
+}
+
+func (fs *filesystem) write(file *openFile, data []byte, off int64, flags engine.Flags) error {
+	off, err := file.Write(uninterrupted, data, off, flags)
+	fs.kernel.wrote(file.Ino(), off, int64(len(data)))
+	return err
+}
+
+// maxCopy bounds one copy, which the program can't interrupt.
+const maxCopy = 64 << 20
+
+// CopyFileRange keeps the copy out of the page cache, whose size may be behind.
+func (fs *filesystem) CopyFileRange(_ <-chan struct{}, in *gofuse.CopyFileRangeIn) (uint32, gofuse.Status) {
+	from, to, length := fs.files.get(in.FhIn), fs.files.get(in.FhOut), int64(min(in.Len, maxCopy))
+	buf := buffer.Get(int(min(length, requestSize)))
+	defer buf.Free()
+	var copied int64
+	for copied < length {
+		n, err := from.Read(uninterrupted, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, 0)
+		if err == nil && n > 0 {
+			err = fs.write(to, buf.Bytes[:n], int64(in.OffOut)+copied, privilegesOf(in.Caller))
+		}
+		if err != nil {
+			// A count would hide the failure of an earlier, delayed write.
+			return 0, fs.status(err)
+		}
+		if copied += int64(n); n == 0 {
+			break
+		}
+	}
+	return uint32(copied), gofuse.OK
+}
+
+// privilegesOf says what a change does to a set-user-ID file, in the requests
+// where the kernel doesn't.
+func privilegesOf(caller gofuse.Caller) engine.Flags {
+	if caller.Uid == 0 {
+		return 0
+	}
+	return engine.DropPrivileges
+}
+
+func (fs *filesystem) Fallocate(_ <-chan struct{}, in *gofuse.FallocateIn) gofuse.Status {
+	space := engine.Space{Offset: int64(in.Offset), Length: int64(in.Length), Extend: in.Mode&unix.FALLOC_FL_KEEP_SIZE == 0}
+	switch in.Mode &^ unix.FALLOC_FL_KEEP_SIZE {
+	case 0:
+		space.Reserve = true
+	case unix.FALLOC_FL_PUNCH_HOLE:
+		space.Punch = true
+	case unix.FALLOC_FL_ZERO_RANGE:
+		space.Punch, space.Reserve = true, true
+	default:
+		return gofuse.ENOTSUP
+	}
+	return fs.status(fs.files.get(in.Fh).Allocate(uninterrupted, space, privilegesOf(in.Caller)))
+}
+
+// Lseek gets only SEEK_DATA and SEEK_HOLE.
+func (fs *filesystem) Lseek(_ <-chan struct{}, in *gofuse.LseekIn, out *gofuse.LseekOut) gofuse.Status {
+	off, err := fs.files.get(in.Fh).Seek(uninterrupted, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
+	out.Offset = uint64(off)
+	return fs.status(err)
+}

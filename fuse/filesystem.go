@@ -1,0 +1,110 @@
+package fuse
+
+import (
+	"context"
+	"sync"
+	"syscall"
+	"time"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// uninterrupted is the context of every call but a wait for a lock. An
+// interrupted call would reach the program as EINTR, which few expect of a
+// file. The engine's timeout still bounds the wait.
+var uninterrupted = context.Background()
+
+// filesystem translates the kernel's requests to the engine's calls. A node id
+// is an inode number, which is never reused.
+type filesystem struct {
+	gofuse.RawFileSystem // answers ENOSYS, for the calls that pfs doesn't have
+
+	engine  *engine.Engine
+	kernel  *kernelCache
+	files   handles[*openFile]
+	folders handles[*openFolder]
+
+	log      *zap.Logger
+	logMu    sync.Mutex
+	logged   string // the last failure
+	loggedAt time.Time
+}
+
+func newFilesystem(e *engine.Engine, log *zap.Logger) *filesystem {
+	return &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, log: log}
+}
+
+func (fs *filesystem) Init(server *gofuse.Server) {
+	fs.kernel = newKernelCache(server)
+	fs.engine.SetKernel(fs.kernel)
+}
+
+// status is where an error becomes an errno. EIO says little, so its cause is logged.
+func (fs *filesystem) status(err error) gofuse.Status {
+	code := wire.CodeOf(err)
+	// The kernel would take ENOSYS to mean that it need never ask again.
+	if code < wire.CodeSessionLost && code != wire.Code(syscall.EIO) && code != wire.Code(syscall.ENOSYS) {
+		return gofuse.Status(code)
+	}
+	fs.logMu.Lock()
+	defer fs.logMu.Unlock()
+	if message := err.Error(); message != fs.logged || time.Since(fs.loggedAt) > time.Minute {
+		fs.logged, fs.loggedAt = message, time.Now()
+		fs.log.Error("a call failed with EIO", zap.Error(err))
+	}
+	return gofuse.EIO
+}
+
+func (fs *filesystem) Ioctl(<-chan struct{}, *gofuse.IoctlIn, []byte, *gofuse.IoctlOut, []byte) gofuse.Status {
+	return gofuse.Status(syscall.ENOTTY)
+}
+
+func (fs *filesystem) StatFs(_ <-chan struct{}, _ *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
+	status, err := fs.engine.Status(uninterrupted)
+	if err != nil {
+		return fs.status(err)
+	}
+	// An inode and its names take about inodeBytes of the metadata server's disk.
+	const block, inodeBytes = 4096, 256
+	space := status.Space()
+	out.Bsize, out.Frsize, out.NameLen = block, block, wire.MaxName
+	out.Blocks, out.Bfree, out.Bavail = space.Total/block, space.Free/block, space.Available/block
+	out.Ffree = status.Disk.GetAvailable() / inodeBytes
+	out.Files = status.Inodes + out.Ffree
+	return gofuse.OK
+}
+
+// handles numbers open files. The zero value is empty.
+type handles[T any] struct {
+	mu   sync.RWMutex
+	open map[uint64]T
+	last uint64
+}
+
+func (h *handles[T]) add(value T) uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.open == nil {
+		h.open = map[uint64]T{}
+	}
+	h.last++
+	h.open[h.last] = value
+	return h.last
+}
+
+func (h *handles[T]) get(id uint64) T {
+	h.mu.RLock()
+	defer h.mu.RUnlock()
+	return h.open[id]
+}
+
+func (h *handles[T]) remove(id uint64) T {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	defer delete(h.open, id)
+	return h.open[id]
+}

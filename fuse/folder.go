@@ -1,0 +1,103 @@
+package fuse
+
+import (
+	"math"
+	"sort"
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/pfs/pfs/internal/engine"
+)
+
+// dotsEnd is the offset after "." and "..". Later offsets are the entries' cookies.
+const dotsEnd = 2
+
+// An openFolder is a listing in progress. The kernel sends its reads one at a time.
+type openFolder struct {
+	page  *engine.Page
+	after uint64 // the cookie that page was read from
+	// newest leaves out the entries made since the listing began, so that a
+	// program which makes one for each that it reads comes to an end.
+	newest uint64
+}
+
+func (fs *filesystem) OpenDir(_ <-chan struct{}, _ *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+	out.Fh = fs.folders.add(&openFolder{newest: math.MaxUint64})
+	return gofuse.OK
+}
+
+func (fs *filesystem) ReleaseDir(in *gofuse.ReleaseIn) { fs.folders.remove(in.Fh) }
+
+// FsyncDir has nothing to do: a change to a folder is durable before it returns.
+func (fs *filesystem) FsyncDir(<-chan struct{}, *gofuse.FsyncIn) gofuse.Status { return gofuse.OK }
+
+func (fs *filesystem) ReadDir(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
+	return fs.status(fs.list(in, out.AddDirEntry))
+}
+
+func (fs *filesystem) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
+	return fs.status(fs.list(in, func(entry gofuse.DirEntry) bool {
+		slot := out.AddDirLookupEntry(entry)
+		if slot == nil || entry.Off <= dotsEnd {
+			return slot != nil
+		}
+		// The page may be old. Only what is under a lease now goes to the kernel.
+		t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry.Name}
+		if attr, ok := fs.engine.Peek(name); ok && attr.Ino == entry.Ino {
+			fs.fillEntry(slot, t, name, attr)
+		}
+		return true
+	}))
+}
+
+// list passes entries to add until it is full. Once one has been added there is
+// no error, since the kernel would drop the reply and never forget its inodes.
+func (fs *filesystem) list(in *gofuse.ReadIn, add func(gofuse.DirEntry) bool) error {
+	folder, after := fs.folders.get(in.Fh), in.Offset
+	var dots []gofuse.DirEntry
+	if after < dotsEnd {
+		attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
+		if err != nil {
+			return err
+		}
+		dots = []gofuse.DirEntry{
+			{Name: ".", Ino: attr.Ino, Mode: syscall.S_IFDIR, Off: 1},
+			{Name: "..", Ino: attr.Parent, Mode: syscall.S_IFDIR, Off: dotsEnd},
+		}[after:]
+		folder.page = nil
+	}
+	if after <= dotsEnd {
+		after = 0
+	}
+	entries := folder.rest(after)
+	if folder.page == nil || after < folder.after || len(entries) == 0 && !folder.page.Last {
+		page, err := fs.engine.ReadDir(uninterrupted, in.NodeId, after)
+		if err != nil {
+			return err
+		}
+		if folder.page, folder.after, entries = page, after, page.Entries; after == 0 {
+			folder.newest = page.Newest
+		}
+	}
+	for _, dot := range dots {
+		if !add(dot) {
+			return nil
+		}
+	}
+	for _, entry := range entries {
+		if entry.Cookie > folder.newest || !add(gofuse.DirEntry{Name: entry.Name, Ino: entry.Ino, Mode: entry.Type, Off: entry.Cookie}) {
+			break
+		}
+	}
+	return nil
+}
+
+// rest returns the entries of the page that come after a cookie.
+func (f *openFolder) rest(after uint64) []engine.Entry {
+	if f.page == nil {
+		return nil
+	}
+	entries := f.page.Entries
+	return entries[sort.Search(len(entries), func(i int) bool { return entries[i].Cookie > after }):]
+}

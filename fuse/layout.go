@@ -1,0 +1,100 @@
+package fuse
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+// A layout shows as xattrs that are never listed, so that tools which copy all
+// xattrs don't try to give one file's servers to another.
+const (
+	layoutPrefix = "user.pfs."
+	pvfs2Prefix  = "user.pvfs2."
+	// wholeLayout is the key of all fields at once.
+	wholeLayout = "layout"
+)
+
+var pvfs2Keys = []string{"dist_name", "dist_params", "num_dfiles"}
+
+// layoutKey returns the layout's key that an xattr stands for, if it does. As in
+// PVFS2, its names mean something only on folders.
+func (fs *filesystem) layoutKey(ino uint64, name string) (key string, ok bool, err error) {
+	if key, ok = strings.CutPrefix(name, layoutPrefix); ok {
+		return key, true, nil
+	}
+	if key, ok = strings.CutPrefix(name, pvfs2Prefix); !ok || !slices.Contains(pvfs2Keys, key) {
+		return "", false, nil
+	}
+	attr, err := fs.engine.GetAttr(uninterrupted, ino)
+	return key, attr.Type() == syscall.S_IFDIR, err
+}
+
+func (fs *filesystem) getLayout(ino uint64, key string) ([]byte, error) {
+	l, err := fs.engine.Layout(uninterrupted, ino)
+	if err != nil {
+		return nil, err
+	}
+	if key == wholeLayout {
+		return l.MarshalText()
+	}
+	value, ok := l.Get(key)
+	if !ok {
+		return nil, syscall.ENODATA
+	}
+	return []byte(value), nil
+}
+
+func (fs *filesystem) setLayout(ino uint64, key string, value []byte) (err error) {
+	// C programs often count the NUL that ends their string.
+	text := strings.TrimRight(string(value), "\x00")
+	var l layout.Layout
+	if key == wholeLayout {
+		err = l.UnmarshalText([]byte(text))
+	} else {
+		err = l.Set(key, text)
+	}
+	if err != nil {
+		return wire.Errorf(syscall.EINVAL, "%v", err)
+	}
+	if l.String() == "" && key != wholeLayout {
+		return fs.clearLayout(ino, key) // num_dfiles=0
+	}
+	return fs.engine.SetLayout(uninterrupted, ino, l, false)
+}
+
+// clearLayout unsets one field, or all of them.
+func (fs *filesystem) clearLayout(ino uint64, key string) error {
+	l, err := fs.engine.Layout(uninterrupted, ino)
+	if err != nil {
+		return err
+	}
+	switch key {
+	case wholeLayout:
+		l = layout.Layout{}
+	case "distribution", "dist_name":
+		l.Distribution, l.Bands, l.BandStripes, l.Strips = 0, 0, 0, nil
+	case "dist_params":
+		l.StripeSize, l.Bands, l.BandStripes, l.Strips = 0, 0, 0, nil
+	case "stripe_size":
+		l.StripeSize = 0
+	case "stripe_count", "num_dfiles", "servers":
+		l.StripeCount, l.Servers = 0, nil
+	case "copies":
+		l.Copies = 0
+	case "inline_size":
+		l.InlineSize = 0
+	case "bands":
+		l.Bands = 0
+	case "band_stripes":
+		l.BandStripes = 0
+	case "strips":
+		l.Strips = nil
+	default:
+		return syscall.ENODATA
+	}
+	return fs.engine.SetLayout(uninterrupted, ino, l, true)
+}

@@ -1,0 +1,88 @@
+package fuse
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+var lockTypes = map[uint32]wire.LockType{
+	syscall.F_UNLCK: wire.LockType_LOCK_TYPE_UNLOCK,
+	syscall.F_RDLCK: wire.LockType_LOCK_TYPE_READ,
+	syscall.F_WRLCK: wire.LockType_LOCK_TYPE_WRITE,
+}
+
+func lockOf(in *gofuse.LkIn) locks.Lock {
+	owner := locks.Owner{ID: in.Owner, Flock: in.LkFlags&gofuse.LK_FLOCK != 0}
+	return locks.Lock{Owner: owner, Type: lockTypes[in.Lk.Typ], Start: in.Lk.Start, End: in.Lk.End, PID: in.Lk.Pid}
+}
+
+func (fs *filesystem) GetLk(_ <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOut) gofuse.Status {
+	held, found, err := fs.files.get(in.Fh).TestLock(uninterrupted, lockOf(in))
+	out.Lk = gofuse.FileLock{Typ: syscall.F_RDLCK, Start: held.Start, End: held.End, Pid: held.PID}
+	if !found {
+		out.Lk.Typ = syscall.F_UNLCK
+	} else if held.Type == wire.LockType_LOCK_TYPE_WRITE {
+		out.Lk.Typ = syscall.F_WRLCK
+	}
+	return fs.status(err)
+}
+
+func (fs *filesystem) SetLk(_ <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
+	return fs.status(fs.files.get(in.Fh).lock(uninterrupted, lockOf(in), false))
+}
+
+func (fs *filesystem) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
+	err := fs.files.get(in.Fh).lock(&gofuse.Context{Cancel: cancel}, lockOf(in), true)
+	if errors.Is(err, context.Canceled) {
+		return gofuse.EINTR
+	}
+	return fs.status(err)
+}
+
+func (f *openFile) lock(ctx context.Context, l locks.Lock, wait bool) error {
+	if l.Type != wire.LockType_LOCK_TYPE_UNLOCK {
+		f.mu.Lock()
+		if f.owners == nil {
+			f.owners = map[locks.Owner]struct{}{}
+		}
+		f.owners[l.Owner] = struct{}{}
+		f.mu.Unlock()
+	}
+	return f.Lock(ctx, l, wait)
+}
+
+func (f *openFile) unlock(owner locks.Owner) error {
+	return f.Lock(uninterrupted, locks.Lock{Owner: owner, Type: wire.LockType_LOCK_TYPE_UNLOCK, End: locks.EndOfFile}, false)
+}
+
+// unlockAtClose ends the closing process's fcntl locks on the file. Its flock and
+// OFD locks end only if this was the last close, which Release will tell.
+func (f *openFile) unlockAtClose(process uint64) error {
+	closer := locks.Owner{ID: process}
+	f.mu.Lock()
+	delete(f.owners, closer)
+	others := slices.Collect(maps.Keys(f.owners))
+	f.mu.Unlock()
+	err := f.unlock(closer)
+	for _, owner := range others {
+		err = errors.Join(err, f.Closing(uninterrupted, owner))
+	}
+	return err
+}
+
+func (f *openFile) unlockAll() (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for owner := range f.owners {
+		err = errors.Join(err, f.unlock(owner))
+	}
+	return err
+}

@@ -1,0 +1,128 @@
+// Package fuse mounts a pfs cluster as a Linux filesystem.
+//
+// The program that serves a mount must not use that mount itself, nor start
+// other programs: either can leave it waiting for its own answer.
+package fuse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/settings"
+)
+
+// requestSize is the most that the kernel reads or writes in one request.
+const requestSize = 1 << 20
+
+// Config describes a mount.
+type Config struct {
+	// Meta and KeyFile name the cluster, with the same defaults as the commands.
+	Meta, KeyFile string
+	// Options are mount options, one to a string: ro, allow_other, suid and the like.
+	Options []string
+	// Timeout is how long a call waits for a server before it fails with EIO.
+	// It defaults to a minute.
+	Timeout time.Duration
+	// Memory bounds the bytes of buffers and caches. It defaults to 256 MiB.
+	Memory int64
+	// Name, if not empty, says that only one mount of that name is ever alive. A
+	// new one then ends the session of the last at once, with its leases and locks.
+	Name string
+	// Log may be nil.
+	Log *zap.Logger
+}
+
+// A Mount is a mounted filesystem.
+type Mount struct {
+	point  mountPoint
+	engine *engine.Engine
+	done   chan struct{}
+	close  func() error
+}
+
+// Check reports why Start could not mount on dir, as far as that can be known
+// without changing anything or reaching the cluster.
+func Check(dir string, c Config) error {
+	_, _, err := prepare(dir, c)
+	return err
+}
+
+func prepare(dir string, c Config) (mountPoint, *gofuse.MountOptions, error) {
+	options, err := mountOptions(c.Options)
+	if err != nil {
+		return mountPoint{}, nil, err
+	}
+	if err := checkDevice(options); err != nil {
+		return mountPoint{}, nil, err
+	}
+	point, err := findMountPoint(dir)
+	return point, options, err
+}
+
+// Start mounts the cluster on dir, and returns once the mount works. It makes
+// dir if it is missing, and takes it over from a pfs mount whose process has died.
+func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
+	point, options, err := prepare(dir, c)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := settings.Find(c.Meta, c.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	log := cmp.Or(c.Log, zap.NewNop())
+	e, err := engine.Dial(ctx, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Name, Log: log})
+	if err != nil {
+		return nil, err
+	}
+	if err := point.clear(); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	options.FsName, options.Logger = cluster.Addr, zap.NewStdLog(log)
+	server, err := gofuse.NewServer(newFilesystem(e, log), point.path, options)
+	if err != nil {
+		point.unmake()
+		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.path, err), e.Close())
+	}
+	m := &Mount{point: point, engine: e, done: make(chan struct{})}
+	m.close = sync.OnceValue(m.unmount)
+	go func() {
+		server.Serve()
+		close(m.done)
+	}()
+	if os.Geteuid() == 0 {
+		if err := point.setReadAhead(requestSize); err != nil {
+			log.Info("the kernel keeps its default read-ahead", zap.Error(err))
+		}
+	}
+	return m, nil
+}
+
+// Dir returns the absolute path of the mount point.
+func (m *Mount) Dir() string { return m.point.path }
+
+// Done is closed when the kernel has ended the mount, as it does after umount.
+// Close must still be called.
+func (m *Mount) Done() <-chan struct{} { return m.done }
+
+// Close unmounts, saves buffered writes and leaves the cluster. Programs that
+// still use the mount get errors from then on.
+func (m *Mount) Close() error { return m.close() }
+
+func (m *Mount) unmount() (err error) {
+	select {
+	case <-m.done:
+	default:
+		err = m.point.detach()
+	}
+	return errors.Join(err, m.engine.Close())
+}

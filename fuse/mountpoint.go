@@ -1,0 +1,139 @@
+package fuse
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/paths"
+)
+
+const (
+	device = "/dev/fuse"
+	// helper mounts and unmounts for an ordinary user.
+	helper = "fusermount3"
+)
+
+// checkDevice reports why this process can't make FUSE mounts.
+func checkDevice(o *gofuse.MountOptions) error {
+	switch err := unix.Access(device, unix.R_OK|unix.W_OK); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("there is no %s: run modprobe fuse, or start the container with --device %[1]s", device)
+	case err != nil:
+		return fmt.Errorf("cannot use %s: %w: run as root, or have root run chmod 666 %[1]s", device, err)
+	case o.DirectMountStrict:
+		return nil
+	}
+	if _, err := exec.LookPath(helper); err != nil {
+		return fmt.Errorf("an ordinary user needs %s to mount: install the fuse3 package, or run as root", helper)
+	}
+	return nil
+}
+
+// A mountPoint is a folder to mount on.
+type mountPoint struct {
+	path    string // absolute, without symbolic links
+	missing bool
+	dead    bool // a pfs mount whose process is gone is in the way
+}
+
+func findMountPoint(dir string) (mountPoint, error) {
+	if dir == "" {
+		return mountPoint{}, errors.New("the mount point is empty: name a folder")
+	}
+	path, err := paths.Resolve(dir)
+	if err != nil {
+		return mountPoint{}, fmt.Errorf("cannot mount on %s: %w", dir, err)
+	}
+	p := mountPoint{path: path}
+	if top, err := p.top(); err != nil {
+		return p, err
+	} else if top != nil && top.FSType == "fuse.pfs" {
+		// Unlike stat, statfs is never answered from the kernel's cache.
+		if p.dead = errors.Is(unix.Statfs(path, new(unix.Statfs_t)), syscall.ENOTCONN); !p.dead {
+			return p, fmt.Errorf("pfs is already mounted on %s: unmount it first, or choose another folder", path)
+		}
+		return p, nil
+	}
+	info, err := os.Stat(path)
+	switch p.missing = errors.Is(err, fs.ErrNotExist); {
+	case p.missing:
+		return p, creatable(path)
+	case err != nil:
+		return p, fmt.Errorf("cannot mount on %s: %w", path, errors.Unwrap(err))
+	case !info.IsDir():
+		return p, fmt.Errorf("cannot mount on %s: it is not a folder", path)
+	case unix.Access(path, unix.W_OK) == syscall.EACCES:
+		return p, fmt.Errorf("cannot mount on %s: you may not write there: choose a folder of your own, such as ~/pfs", path)
+	}
+	return p, nil
+}
+
+func creatable(path string) error {
+	parent := filepath.Dir(path)
+	err := unix.Access(parent, unix.W_OK|unix.X_OK)
+	if errors.Is(err, fs.ErrNotExist) {
+		return creatable(parent)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot make %s: %w: choose a folder of your own, such as ~/pfs, or run as root", path, err)
+	}
+	return nil
+}
+
+// top returns the mount that is visible at the mount point, or nil.
+func (p mountPoint) top() (*mountinfo.Info, error) {
+	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != p.path, false })
+	if len(mounts) == 0 {
+		return nil, err
+	}
+	return mounts[len(mounts)-1], nil
+}
+
+// clear makes the mount point ready.
+func (p mountPoint) clear() error {
+	if p.dead {
+		return p.detach()
+	}
+	return os.MkdirAll(p.path, 0o755)
+}
+
+// unmake undoes clear after a mount has failed.
+func (p mountPoint) unmake() {
+	if p.missing {
+		_ = os.Remove(p.path) // the mount's failure is what the user needs to hear
+	}
+}
+
+// detach unmounts, even if programs are using the mount.
+func (p mountPoint) detach() error {
+	if top, err := p.top(); err != nil || top == nil || top.FSType != "fuse.pfs" {
+		return err
+	}
+	if os.Geteuid() == 0 {
+		return os.NewSyscallError("unmount "+p.path, unix.Unmount(p.path, unix.MNT_DETACH))
+	}
+	if out, err := exec.Command(helper, "-u", "-z", "--", p.path).CombinedOutput(); err != nil {
+		return fmt.Errorf("unmount %s: %w: %s", p.path, err, strings.TrimSpace(string(out)))
+	}
+	return nil
+}
+
+// setReadAhead lets the kernel send reads of that size, which only root can.
+func (p mountPoint) setReadAhead(bytes int) error {
+	top, err := p.top()
+	if top == nil {
+		return err
+	}
+	return os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", top.Major, top.Minor), []byte(strconv.Itoa(bytes>>10)), 0)
+}

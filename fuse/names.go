@@ -1,0 +1,99 @@
+package fuse
+
+import (
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/engine"
+)
+
+func (fs *filesystem) fillEntry(out *gofuse.EntryOut, t ticket, name engine.Name, attr engine.Attr) {
+	nameFor, attrsFor := fs.kernel.entry(t, name, attr)
+	out.NodeId = attr.Ino
+	out.SetEntryTimeout(nameFor)
+	out.SetAttrTimeout(attrsFor)
+	fillAttr(&out.Attr, attr)
+}
+
+// fillNewEntry is fillEntry for a reply that the kernel takes even if a notice
+// has overtaken it.
+func (fs *filesystem) fillNewEntry(out *gofuse.EntryOut, t ticket, name engine.Name, attr engine.Attr) {
+	attr.Cache = 0
+	fs.fillEntry(out, t, name, attr)
+}
+
+// Lookup never lets the kernel cache a missing name: the engine's cache answers that.
+func (fs *filesystem) Lookup(_ <-chan struct{}, in *gofuse.InHeader, entry string, out *gofuse.EntryOut) gofuse.Status {
+	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	attr, err := fs.engine.Lookup(uninterrupted, name)
+	if err == nil {
+		fs.fillEntry(out, t, name, attr)
+	}
+	return fs.status(err)
+}
+
+func (fs *filesystem) Forget(ino, lookups uint64) { fs.kernel.forget(ino, lookups) }
+
+func (fs *filesystem) makeEntry(in *gofuse.InHeader, entry string, spec engine.Spec, out *gofuse.EntryOut) gofuse.Status {
+	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	spec.UID, spec.GID = in.Uid, in.Gid
+	attr, err := fs.engine.Create(uninterrupted, name, spec)
+	if err == nil {
+		fs.fillNewEntry(out, t, name, attr)
+	}
+	return fs.status(err)
+}
+
+func (fs *filesystem) Mknod(_ <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
+	return fs.makeEntry(&in.InHeader, name, engine.Spec{Mode: in.Mode, Umask: in.Umask, Rdev: in.Rdev}, out)
+}
+
+func (fs *filesystem) Mkdir(_ <-chan struct{}, in *gofuse.MkdirIn, name string, out *gofuse.EntryOut) gofuse.Status {
+	return fs.makeEntry(&in.InHeader, name, engine.Spec{Mode: syscall.S_IFDIR | in.Mode, Umask: in.Umask}, out)
+}
+
+func (fs *filesystem) Symlink(_ <-chan struct{}, in *gofuse.InHeader, target, name string, out *gofuse.EntryOut) gofuse.Status {
+	return fs.makeEntry(in, name, engine.Spec{Mode: syscall.S_IFLNK, Target: target}, out)
+}
+
+func (fs *filesystem) Readlink(_ <-chan struct{}, in *gofuse.InHeader) ([]byte, gofuse.Status) {
+	target, err := fs.engine.Readlink(uninterrupted, in.NodeId)
+	return []byte(target), fs.status(err)
+}
+
+func (fs *filesystem) Link(_ <-chan struct{}, in *gofuse.LinkIn, entry string, out *gofuse.EntryOut) gofuse.Status {
+	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	attr, err := fs.engine.Link(uninterrupted, in.Oldnodeid, name)
+	if err == nil {
+		fs.fillNewEntry(out, t, name, attr)
+	}
+	return fs.status(err)
+}
+
+func (fs *filesystem) Unlink(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	return fs.status(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, false))
+}
+
+func (fs *filesystem) Rmdir(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	return fs.status(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, true))
+}
+
+var renameModes = map[uint32]engine.RenameMode{0: engine.Replace, unix.RENAME_NOREPLACE: engine.NoReplace, unix.RENAME_EXCHANGE: engine.Exchange}
+
+func (fs *filesystem) Rename(_ <-chan struct{}, in *gofuse.RenameIn, oldName, newName string) gofuse.Status {
+	mode, known := renameModes[in.Flags]
+	if !known {
+		return gofuse.EINVAL
+	}
+	from, to := engine.Name{Dir: in.NodeId, Name: oldName}, engine.Name{Dir: in.Newdir, Name: newName}
+	moved, other, err := fs.engine.Rename(uninterrupted, from, to, mode)
+	if err == nil {
+		fs.kernel.renamed(moved, from, to)
+		if mode == engine.Exchange {
+			fs.kernel.renamed(other, to, from)
+		}
+	}
+	return fs.status(err)
+}

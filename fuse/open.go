@@ -1,0 +1,106 @@
+package fuse
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+type openFile struct {
+	*engine.File
+
+	mu     sync.Mutex
+	owners map[locks.Owner]struct{} // who have locked through it
+}
+
+func (fs *filesystem) Open(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+	// What go-fuse calls the mode is the request's own flags.
+	return fs.status(fs.open(in.NodeId, in.Flags, in.Mode, out))
+}
+
+func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.OpenOut) error {
+	write := flags&syscall.O_ACCMODE != syscall.O_RDONLY
+	file, err := fs.engine.Open(uninterrupted, ino, write)
+	if err != nil {
+		return err
+	}
+	if flags&syscall.O_TRUNC != 0 {
+		change := &wire.AttrChange{Size: new(int64(0)), DropPrivileges: fuseFlags&gofuse.OPEN_KILL_SUIDGID != 0}
+		if _, err := fs.engine.SetAttr(uninterrupted, ino, file, change); err != nil {
+			return errors.Join(err, file.Close(uninterrupted))
+		}
+		if change.DropPrivileges {
+			fs.kernel.DropAttrs(ino)
+		}
+	}
+	// The page cache writes whole pages and trusts its own idea of the size, so
+	// it serves only readers, and only of files that nobody else is writing.
+	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
+	if !write && flags&syscall.O_DIRECT == 0 && file.Cached() {
+		out.OpenFlags = gofuse.FOPEN_KEEP_CACHE
+	}
+	return nil
+}
+
+func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry string, out *gofuse.CreateOut) gofuse.Status {
+	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid}
+	for {
+		attr, err := fs.engine.Create(uninterrupted, name, spec)
+		flags := in.Flags &^ syscall.O_TRUNC
+		if errors.Is(err, syscall.EEXIST) && in.Flags&syscall.O_EXCL == 0 {
+			// Another client made the name after the kernel had looked.
+			if attr, err = fs.engine.Lookup(uninterrupted, name); errors.Is(err, syscall.ENOENT) {
+				continue
+			}
+			if flags = in.Flags; err == nil && !surelyOpens(in, attr) {
+				err = syscall.ESTALE // which makes the kernel look again, and check for itself
+			}
+			if flags&syscall.O_TRUNC != 0 {
+				attr.Size = 0
+			}
+		}
+		if err == nil {
+			err = fs.open(attr.Ino, flags, in.OpenFlags, &out.OpenOut)
+		}
+		if err == nil {
+			fs.fillNewEntry(&out.EntryOut, t, name, attr)
+		}
+		return fs.status(err)
+	}
+}
+
+// surelyOpens reports whether the caller may read and write a file, whatever
+// its groups and the file's ACL.
+func surelyOpens(in *gofuse.CreateIn, attr engine.Attr) bool {
+	return attr.Type() == syscall.S_IFREG && attr.UID == in.Uid && attr.Mode&0o600 == 0o600
+}
+
+func (fs *filesystem) Tmpfile(cancel <-chan struct{}, in *gofuse.CreateIn, out *gofuse.CreateOut) gofuse.Status {
+	return fs.Create(cancel, in, "", out)
+}
+
+// Flush comes with every close of a descriptor.
+func (fs *filesystem) Flush(_ <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
+	file := fs.files.get(in.Fh)
+	return fs.status(errors.Join(file.Flush(uninterrupted), file.unlockAtClose(in.LockOwner)))
+}
+
+// Release comes some time after the last close has returned.
+func (fs *filesystem) Release(_ <-chan struct{}, in *gofuse.ReleaseIn) {
+	file := fs.files.remove(in.Fh)
+	if err := errors.Join(file.unlockAll(), file.Close(uninterrupted)); err != nil {
+		fs.log.Debug("the last close of a file failed", zap.Uint64("inode", in.NodeId), zap.Error(err))
+	}
+}
+
+func (fs *filesystem) Fsync(_ <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
+	return fs.status(fs.files.get(in.Fh).Sync(uninterrupted))
+}

@@ -1,0 +1,110 @@
+package fuse
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+func (fs *filesystem) GetXAttr(_ <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
+	value, err := fs.getXattr(in.NodeId, name)
+	if name == wire.XattrAccessACL || name == wire.XattrDefaultACL {
+		fs.kernel.with(in.NodeId, func(n *kernelInode) { n.acl = true })
+	}
+	if err != nil {
+		return 0, fs.status(err)
+	}
+	return reply(value, dest)
+}
+
+func (fs *filesystem) getXattr(ino uint64, name string) ([]byte, error) {
+	if key, ok, err := fs.layoutKey(ino, name); err != nil {
+		return nil, err
+	} else if ok {
+		return fs.getLayout(ino, key)
+	}
+	xattrs, err := fs.engine.Xattrs(uninterrupted, ino)
+	value, found := xattrs.Get(name)
+	if err == nil && !found {
+		err = syscall.ENODATA
+	}
+	return value, err
+}
+
+// reply gives a value, or its size if it does not fit.
+func reply(value, dest []byte) (uint32, gofuse.Status) {
+	if len(value) > len(dest) {
+		return uint32(len(value)), gofuse.ERANGE
+	}
+	return uint32(copy(dest, value)), gofuse.OK
+}
+
+func (fs *filesystem) ListXAttr(_ <-chan struct{}, in *gofuse.InHeader, dest []byte) (uint32, gofuse.Status) {
+	xattrs, err := fs.engine.Xattrs(uninterrupted, in.NodeId)
+	if err != nil {
+		return 0, fs.status(err)
+	}
+	var names []byte
+	for _, x := range xattrs.GetList() {
+		if in.Uid == 0 || !strings.HasPrefix(string(x.Name), "trusted.") {
+			names = append(append(names, x.Name...), 0)
+		}
+	}
+	return reply(names, dest)
+}
+
+func (fs *filesystem) SetXAttr(_ <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
+	if key, ok, err := fs.layoutKey(in.NodeId, name); err != nil {
+		return fs.status(err)
+	} else if ok {
+		return fs.status(fs.setLayout(in.NodeId, key, value))
+	}
+	req := &wire.SetXattrRequest{
+		Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name), Value: slices.Clone(value)},
+		MustBeNew: in.Flags&unix.XATTR_CREATE != 0, MustExist: in.Flags&unix.XATTR_REPLACE != 0,
+	}
+	if name == wire.XattrAccessACL && in.Uid != 0 {
+		attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
+		if err != nil {
+			return fs.status(err)
+		}
+		req.DropSetgid = attr.Mode&syscall.S_ISGID != 0 && !inGroup(in.Caller, attr.GID)
+	}
+	return fs.status(fs.setXattr(req))
+}
+
+func (fs *filesystem) RemoveXAttr(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	if key, ok, err := fs.layoutKey(in.NodeId, name); err != nil {
+		return fs.status(err)
+	} else if ok {
+		return fs.status(fs.clearLayout(in.NodeId, key))
+	}
+	return fs.status(fs.setXattr(&wire.SetXattrRequest{Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name)}, Remove: true}))
+}
+
+// setXattr refuses the namespaces that Linux gives no rules of access.
+func (fs *filesystem) setXattr(req *wire.SetXattrRequest) error {
+	name := string(req.Xattr.Name)
+	space, _, _ := strings.Cut(name, ".")
+	if name != wire.XattrAccessACL && name != wire.XattrDefaultACL && !slices.Contains([]string{"user", "trusted", "security"}, space) {
+		return syscall.ENOTSUP
+	}
+	return fs.engine.SetXattr(uninterrupted, req)
+}
+
+// inGroup reports whether the caller is known to be in a group. A request names
+// only its first.
+func inGroup(caller gofuse.Caller, gid uint32) bool {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", caller.Pid))
+	_, groups, _ := strings.Cut(string(status), "\nGroups:")
+	groups, _, _ = strings.Cut(groups, "\n")
+	return caller.Gid == gid || slices.Contains(strings.Fields(groups), strconv.FormatUint(uint64(gid), 10))
+}
