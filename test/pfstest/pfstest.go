@@ -1,16 +1,18 @@
 // Package pfstest runs a real pfs cluster inside a test.
 //
-//	cluster := pfstest.Start(t)
-//	c, err := client.Dial(ctx, cluster.Addr, client.WithKeyFile(cluster.KeyFile))
+//	c := pfstest.Start(t).Dial(t)
 package pfstest
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"testing"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest"
 
+	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/server"
 )
 
@@ -49,4 +51,21 @@ func Start(t testing.TB) *Cluster {
 		}
 	})
 	return &Cluster{Addr: e.Addr(), KeyFile: e.KeyFile()}
+}
+
+// Dial returns a new client of the cluster, with a session of its own. Unless the
+// test has closed it, it is closed when the test ends, and a write that can't be
+// saved then fails the test.
+func (c *Cluster) Dial(t testing.TB, opts ...client.Option) *client.Client {
+	t.Helper()
+	dialled, err := client.Dial(t.Context(), c.Addr, append([]client.Option{client.WithKeyFile(c.KeyFile)}, opts...)...)
+	if err != nil {
+		t.Fatalf("pfstest: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := dialled.Close(); err != nil && !errors.Is(err, fs.ErrClosed) {
+			t.Errorf("pfstest: %v", err)
+		}
+	})
+	return dialled
 }

@@ -1,0 +1,138 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/settings"
+)
+
+// A Client is a session with a cluster. It is safe for concurrent use, and one
+// is enough for a program.
+type Client struct {
+	engine *engine.Engine
+	user   user
+
+	mu      sync.Mutex
+	handles map[*handle]struct{} // nil once closed
+	opened  uint64               // files so far
+}
+
+// An Option changes how [Dial] connects.
+type Option func(*options)
+
+type options struct {
+	keyFile string
+	engine  engine.Config
+}
+
+// WithKeyFile names the file that holds the cluster's key. The default is
+// $PFS_KEY, or else the key of this user's embedded cluster.
+func WithKeyFile(path string) Option {
+	return func(o *options) { o.keyFile = path }
+}
+
+// WithTimeout sets how long a call waits for a server before it fails with EIO.
+// The default is one minute.
+func WithTimeout(d time.Duration) Option {
+	return func(o *options) { o.engine.Timeout = d }
+}
+
+// WithMemory bounds the bytes that buffered writes, read-ahead and cached
+// metadata take together. The default is 256 MiB, and the least is 16 MiB.
+func WithMemory(bytes int64) Option {
+	return func(o *options) { o.engine.Memory = bytes }
+}
+
+// WithLogger gives the client a log for events that no call reports, such as a
+// lost session. Without one it is silent.
+func WithLogger(log *zap.Logger) Option {
+	return func(o *options) { o.engine.Log = log }
+}
+
+// Dial connects to the cluster whose metadata server is at addr, a host with an
+// optional port. An empty addr stands for $PFS_META, or else for the embedded
+// cluster that pfsmount runs on this machine.
+//
+// What the client creates belongs to the user and group, and is subject to the
+// umask, that the process has now.
+func Dial(ctx context.Context, addr string, opts ...Option) (*Client, error) {
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	cluster, err := settings.Find(addr, o.keyFile)
+	if err != nil {
+		return nil, fmt.Errorf("pfs: %w", err)
+	}
+	user, err := currentUser()
+	if err != nil {
+		return nil, fmt.Errorf("pfs: %w", err)
+	}
+	o.engine.Meta, o.engine.Key = cluster.Addr, cluster.Key
+	e, err := engine.Dial(ctx, o.engine)
+	if err != nil {
+		return nil, fmt.Errorf("pfs: %w", cause(err))
+	}
+	return &Client{engine: e, user: user, handles: map[*handle]struct{}{}}, nil
+}
+
+// Close closes the files that are still open, which saves their buffered writes,
+// and ends the session. Later calls fail with [fs.ErrClosed].
+func (c *Client) Close() error {
+	c.mu.Lock()
+	handles := c.handles
+	c.handles = nil
+	c.mu.Unlock()
+	if handles == nil {
+		return fmt.Errorf("pfs: %w", errClientClosed)
+	}
+	failures := make([]error, len(handles))
+	var closing sync.WaitGroup
+	for i, h := range slices.Collect(maps.Keys(handles)) {
+		closing.Go(func() {
+			if err := h.close(); !errors.Is(err, fs.ErrClosed) {
+				failures[i] = pathError("close", h.name, err)
+			}
+		})
+	}
+	closing.Wait()
+	return errors.Join(append(failures, c.engine.Close())...)
+}
+
+// ready returns why a call must not start, if it must not.
+func (c *Client) ready(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.handles == nil {
+		return errClientClosed
+	}
+	return ctx.Err()
+}
+
+// adopt makes h one of the files that Close closes.
+func (c *Client) adopt(h *handle) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.handles == nil {
+		return errClientClosed
+	}
+	c.opened++
+	c.handles[h], h.id = struct{}{}, c.opened
+	return nil
+}
+
+func (c *Client) forget(h *handle) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.handles, h)
+}

@@ -1,0 +1,96 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/striping"
+)
+
+// Layout returns the whole layout of a file, with its servers. For a folder it
+// returns the fields that are set, which new files and folders in it inherit.
+func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err error) {
+	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
+		l, err = c.engine.Layout(ctx, attr.Ino)
+		return err
+	})
+	return l, pathError("getlayout", name, err)
+}
+
+// SetLayout sets the fields that l has, and keeps the others. On a folder it
+// affects only what is made later. If the name is missing, it creates an empty
+// file with the mode 0o666, less the umask.
+//
+// Once a file has been written its layout is fixed, and asking for another is an
+// error that matches ENOTEMPTY.
+func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) error {
+	if err := checkLayout(l); err != nil {
+		return pathError("setlayout", name, err)
+	}
+	spec := c.user.spec(syscall.S_IFREG | 0o666)
+	spec.Layout = &l
+	return pathError("setlayout", name, c.atPlace(ctx, name, func(p *place) error {
+		attr, err := p.find(ctx, true)
+		created := false
+		if errors.Is(err, syscall.ENOENT) && !p.slash {
+			// find may have stopped short of the last name.
+			if p, err = c.locate(ctx, name); err == nil {
+				attr, created, err = p.findOrCreate(ctx, spec, false, true)
+			}
+		}
+		if err != nil || created {
+			return err
+		}
+		return c.engine.SetLayout(ctx, attr.Ino, l, false)
+	}))
+}
+
+// ClearLayout unsets all fields of a folder's layout, or gives a file that has
+// not been written the cluster's defaults.
+func (c *Client) ClearLayout(ctx context.Context, name string) error {
+	return pathError("setlayout", name, c.atInode(ctx, name, func(attr engine.Attr) error {
+		return c.engine.SetLayout(ctx, attr.Ino, layout.Layout{}, true)
+	}))
+}
+
+func checkLayout(l layout.Layout) error {
+	if err := l.Validate(); err != nil {
+		return invalid("%v", err)
+	}
+	return nil
+}
+
+// Layout returns the file's layout. See [Client.Layout].
+func (f *File) Layout() (l layout.Layout, err error) {
+	err = f.h.call(f.ctx, "getlayout", anyAccess, func() (err error) {
+		l, err = f.h.client.engine.Layout(f.ctx, f.h.ino)
+		return err
+	})
+	return l, err
+}
+
+// ServerAt returns the server that the layout gives the byte at off, whether or
+// not that has been written, and the number of bytes from there to the end of its
+// stripe unit. A file within its inline size has nothing on that server yet.
+func (f *File) ServerAt(off int64) (server layout.ServerID, n int64, err error) {
+	err = f.h.call(f.ctx, "getlayout", fileAccess, func() error {
+		if err := checkOffset("offset", off); err != nil {
+			return err
+		}
+		l, err := f.h.client.engine.Layout(f.ctx, f.h.ino)
+		if err != nil {
+			return err
+		}
+		pattern, err := striping.New(l)
+		if err != nil {
+			return err
+		}
+		object, _, rest := pattern.Locate(off)
+		server, n = l.Servers[object], rest
+		return nil
+	})
+	return server, n, err
+}

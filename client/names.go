@@ -1,0 +1,124 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/engine"
+)
+
+// Mkdir makes a folder with the mode perm, less the umask.
+func (c *Client) Mkdir(ctx context.Context, name string, perm fs.FileMode) error {
+	return pathError("mkdir", name, c.atPlace(ctx, name, func(p *place) error {
+		if p.name == "" {
+			return syscall.EEXIST
+		}
+		_, err := c.engine.Create(ctx, p.entry(), c.user.spec(syscall.S_IFDIR|permBits(perm)))
+		return err
+	}))
+}
+
+// MkdirAll makes a folder and those above it that are missing. A folder that
+// exists, or that another client makes meanwhile, is no error.
+func (c *Client) MkdirAll(ctx context.Context, name string, perm fs.FileMode) error {
+	info, err := c.Stat(ctx, name)
+	if err == nil && info.IsDir() {
+		return nil
+	}
+	if err == nil {
+		return pathError("mkdir", name, syscall.ENOTDIR)
+	}
+	slash := strings.LastIndexByte(strings.TrimRight(name, "/"), '/')
+	if slash > 0 && errors.Is(err, syscall.ENOENT) {
+		if err := c.MkdirAll(ctx, name[:slash], perm); err != nil {
+			return err
+		}
+	}
+	err = c.Mkdir(ctx, name, perm)
+	if errors.Is(err, syscall.EEXIST) {
+		if info, statErr := c.Stat(ctx, name); statErr == nil && info.IsDir() {
+			return nil
+		}
+	}
+	return err
+}
+
+// Rename moves a file or folder in one step, as rename(2) does: it replaces a
+// file at newName, or an empty folder.
+func (c *Client) Rename(ctx context.Context, oldName, newName string) error {
+	return linkError("rename", oldName, newName, c.atPlace(ctx, oldName, func(from *place) error {
+		to, err := c.locate(ctx, newName)
+		if err != nil {
+			return err
+		}
+		if from.name == "" || to.name == "" {
+			return syscall.EBUSY
+		}
+		if from.slash || to.slash {
+			if attr, err := c.engine.Lookup(ctx, from.entry()); err != nil {
+				return err
+			} else if attr.Type() != syscall.S_IFDIR {
+				return syscall.ENOTDIR
+			}
+		}
+		_, _, err = c.engine.Rename(ctx, from.entry(), to.entry(), engine.Replace)
+		return err
+	}))
+}
+
+// Link gives the file at oldName the name newName as well. It does not follow a
+// symbolic link at oldName.
+func (c *Client) Link(ctx context.Context, oldName, newName string) error {
+	return linkError("link", oldName, newName, c.atLink(ctx, oldName, func(attr engine.Attr) error {
+		to, err := c.locate(ctx, newName)
+		if err == nil {
+			err = to.takesFile(ctx)
+		}
+		if err == nil {
+			_, err = c.engine.Link(ctx, attr.Ino, to.entry())
+		}
+		return err
+	}))
+}
+
+// Symlink makes newName a symbolic link to target.
+//
+// This package takes an absolute target to start at the cluster's root, while a
+// mount takes it to start at the machine's. A relative one means the same to both.
+func (c *Client) Symlink(ctx context.Context, target, newName string) error {
+	return linkError("symlink", target, newName, c.atPlace(ctx, newName, func(p *place) error {
+		if err := p.takesFile(ctx); err != nil {
+			return err
+		}
+		spec := c.user.spec(syscall.S_IFLNK)
+		spec.Target = target
+		_, err := c.engine.Create(ctx, p.entry(), spec)
+		return err
+	}))
+}
+
+// takesFile refuses a place whose path can only name a folder.
+func (p *place) takesFile(ctx context.Context) error {
+	if p.name == "" {
+		return syscall.EEXIST
+	}
+	if !p.slash {
+		return nil
+	}
+	if _, err := p.engine.Lookup(ctx, p.entry()); err != nil {
+		return err
+	}
+	return syscall.EEXIST
+}
+
+// Readlink returns the target of a symbolic link.
+func (c *Client) Readlink(ctx context.Context, name string) (target string, err error) {
+	err = c.atLink(ctx, name, func(attr engine.Attr) (err error) {
+		target, err = c.engine.Readlink(ctx, attr.Ino)
+		return err
+	})
+	return target, pathError("readlink", name, err)
+}

@@ -1,0 +1,42 @@
+package client
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/pfs/pfs/internal/engine"
+)
+
+// A user is who the client acts as.
+type user struct{ uid, gid, umask uint32 }
+
+func currentUser() (user, error) {
+	// umask(2) can only be read by changing it, under the feet of other threads.
+	umask, err := procNumber("/proc/self/status", "Umask", 8)
+	return user{uint32(os.Geteuid()), uint32(os.Getegid()), uint32(umask)}, err
+}
+
+// spec describes a new inode of the user's.
+func (u user) spec(mode uint32) engine.Spec {
+	return engine.Spec{Mode: mode, Umask: u.umask, UID: u.uid, GID: u.gid}
+}
+
+// dropsPrivileges reports whether the user's writes clear a file's set-user-ID
+// and set-group-ID bits.
+func (u user) dropsPrivileges() bool { return u.uid != 0 }
+
+// procNumber returns the number on the line "key: number" of a file in /proc.
+func procNumber(path, key string, base int) (int64, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	for line := range strings.Lines(string(text)) {
+		if value, ok := strings.CutPrefix(line, key+":"); ok {
+			return strconv.ParseInt(strings.TrimSpace(value), base, 64)
+		}
+	}
+	return 0, fmt.Errorf("%s has no %s: Linux 4.7 or later is needed", path, key)
+}

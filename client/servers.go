@@ -1,0 +1,60 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pfs/pfs/layout"
+)
+
+// A ServerState says whether an I/O server is serving.
+type ServerState string
+
+// The states of a server, as the metadata server sees them.
+const (
+	ServerUp   ServerState = "up"
+	ServerDown ServerState = "down"
+)
+
+// A Server describes an I/O server.
+type Server struct {
+	ID    layout.ServerID `json:"id"`
+	Addr  string          `json:"addr"`
+	State ServerState     `json:"state"`
+	// Domain is the same for servers that fail together. By default it is the host.
+	Domain string `json:"domain"`
+
+	// Disk is the same for servers that share one, whose space counts only once.
+	Disk string `json:"disk"`
+	// Total, Used and Available are bytes of that disk, as df shows them and as
+	// the server last reported them.
+	Total     int64 `json:"total"`
+	Used      int64 `json:"used"`
+	Available int64 `json:"available"`
+}
+
+// Servers returns the cluster's I/O servers, sorted by id.
+func (c *Client) Servers(ctx context.Context) ([]Server, error) {
+	if err := c.ready(ctx); err != nil {
+		return nil, fmt.Errorf("pfs: list servers: %w", err)
+	}
+	status, err := c.engine.Status(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("pfs: list servers: %w", cause(err))
+	}
+	servers := make([]Server, len(status.Servers))
+	for i, s := range status.Servers {
+		server, disk := s.GetServer(), s.GetDisk()
+		servers[i] = Server{
+			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Domain: server.GetDomain(),
+			Disk: disk.GetId(), Total: int64(disk.GetTotal()), Used: int64(disk.GetTotal() - disk.GetFree()), Available: int64(disk.GetAvailable()),
+		}
+		if s.Up {
+			servers[i].State = ServerUp
+		}
+	}
+	slices.SortFunc(servers, func(a, b Server) int { return cmp.Compare(a.ID, b.ID) })
+	return servers, nil
+}

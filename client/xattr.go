@@ -1,0 +1,58 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// GetXattr returns the value of an extended attribute, such as "user.origin". If
+// the file has none of that name the error matches ENODATA.
+func (c *Client) GetXattr(ctx context.Context, name, attr string) (value []byte, err error) {
+	err = c.atInode(ctx, name, func(a engine.Attr) error {
+		xattrs, err := c.engine.Xattrs(ctx, a.Ino)
+		if err != nil {
+			return err
+		}
+		stored, ok := xattrs.Get(attr)
+		if !ok {
+			return syscall.ENODATA
+		}
+		value = bytes.Clone(stored)
+		return nil
+	})
+	return value, pathError("getxattr", name, err)
+}
+
+// ListXattrs returns the sorted names of a file's extended attributes.
+func (c *Client) ListXattrs(ctx context.Context, name string) (attrs []string, err error) {
+	err = c.atInode(ctx, name, func(a engine.Attr) error {
+		xattrs, err := c.engine.Xattrs(ctx, a.Ino)
+		for _, x := range xattrs.GetList() {
+			attrs = append(attrs, string(x.Name))
+		}
+		return err
+	})
+	slices.Sort(attrs)
+	return attrs, pathError("listxattr", name, err)
+}
+
+// SetXattr sets an extended attribute, whose value may be up to 64 KiB long.
+func (c *Client) SetXattr(ctx context.Context, name, attr string, value []byte) error {
+	return pathError("setxattr", name, c.atInode(ctx, name, func(a engine.Attr) error {
+		// A request that is cancelled may be sent again after the call has returned.
+		return c.engine.SetXattr(ctx, &wire.SetXattrRequest{Ino: a.Ino, Xattr: &wire.Xattr{Name: []byte(attr), Value: bytes.Clone(value)}})
+	}))
+}
+
+// RemoveXattr removes an extended attribute. If the file has none of that name
+// the error matches ENODATA.
+func (c *Client) RemoveXattr(ctx context.Context, name, attr string) error {
+	return pathError("removexattr", name, c.atInode(ctx, name, func(a engine.Attr) error {
+		return c.engine.SetXattr(ctx, &wire.SetXattrRequest{Ino: a.Ino, Xattr: &wire.Xattr{Name: []byte(attr)}, Remove: true})
+	}))
+}
