@@ -33,7 +33,7 @@ func (f File) check() error {
 // object names one object in a request.
 func (f File) object(index int) *wire.Object {
 	o := &wire.Object{
-		Ino:        f.Inode.Ino,
+		Ino:        f.Inode.ObjectIno(),
 		Index:      uint32(index),
 		Group:      f.Inode.Groups[index],
 		Generation: f.Inode.Generation,

@@ -21,6 +21,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ServerRole int32
+
+const (
+	ServerRole_SERVER_ROLE_ACTIVE ServerRole = 0
+	// Its groups are being moved away, and it gets no new ones.
+	ServerRole_SERVER_ROLE_DRAINING ServerRole = 1
+	// It is no longer part of the cluster. The record keeps its folder out.
+	ServerRole_SERVER_ROLE_REMOVED ServerRole = 2
+)
+
+// Enum value maps for ServerRole.
+var (
+	ServerRole_name = map[int32]string{
+		0: "SERVER_ROLE_ACTIVE",
+		1: "SERVER_ROLE_DRAINING",
+		2: "SERVER_ROLE_REMOVED",
+	}
+	ServerRole_value = map[string]int32{
+		"SERVER_ROLE_ACTIVE":   0,
+		"SERVER_ROLE_DRAINING": 1,
+		"SERVER_ROLE_REMOVED":  2,
+	}
+)
+
+func (x ServerRole) Enum() *ServerRole {
+	p := new(ServerRole)
+	*p = x
+	return p
+}
+
+func (x ServerRole) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ServerRole) Descriptor() protoreflect.EnumDescriptor {
+	return file_cluster_proto_enumTypes[0].Descriptor()
+}
+
+func (ServerRole) Type() protoreflect.EnumType {
+	return &file_cluster_proto_enumTypes[0]
+}
+
+func (x ServerRole) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ServerRole.Descriptor instead.
+func (ServerRole) EnumDescriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{0}
+}
+
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -135,7 +186,10 @@ type Server struct {
 	// Servers that fail together: a host, unless configured otherwise.
 	Domain string `protobuf:"bytes,3,opt,name=domain,proto3" json:"domain,omitempty"`
 	// The identity of its data folder.
-	Folder        string `protobuf:"bytes,4,opt,name=folder,proto3" json:"folder,omitempty"`
+	Folder string     `protobuf:"bytes,4,opt,name=folder,proto3" json:"folder,omitempty"`
+	Role   ServerRole `protobuf:"varint,5,opt,name=role,proto3,enum=pfs.ServerRole" json:"role,omitempty"`
+	// How often it may have lost unsynced writes.
+	Restarts      uint64 `protobuf:"varint,6,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,14 +252,44 @@ func (x *Server) GetFolder() string {
 	return ""
 }
 
+func (x *Server) GetRole() ServerRole {
+	if x != nil {
+		return x.Role
+	}
+	return ServerRole_SERVER_ROLE_ACTIVE
+}
+
+func (x *Server) GetRestarts() uint64 {
+	if x != nil {
+		return x.Restarts
+	}
+	return 0
+}
+
 // Group is a placement group: the servers that hold a set of objects.
 type Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Rises when the members change.
 	Epoch uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// The primary comes first.
-	Members       []uint32 `protobuf:"varint,3,rep,packed,name=members,proto3" json:"members,omitempty"`
+	// The servers that have every acknowledged write. The primary comes first.
+	Members []uint32 `protobuf:"varint,3,rep,packed,name=members,proto3" json:"members,omitempty"`
+	// The servers that take new writes while the primary brings them up to date.
+	Joiners []*Joiner `protobuf:"bytes,4,rep,name=joiners,proto3" json:"joiners,omitempty"`
+	// The servers with an old copy, which will join again when they can.
+	Absent []uint32 `protobuf:"varint,5,rep,packed,name=absent,proto3" json:"absent,omitempty"`
+	// The servers that are to delete their copy.
+	Leavers []uint32 `protobuf:"varint,6,rep,packed,name=leavers,proto3" json:"leavers,omitempty"`
+	// How many members it should have.
+	Copies uint32 `protobuf:"varint,7,opt,name=copies,proto3" json:"copies,omitempty"`
+	// The server that is the primary whenever it is a member.
+	Home uint32 `protobuf:"varint,8,opt,name=home,proto3" json:"home,omitempty"`
+	// A server that is to be replaced, to even out space, or 0.
+	Moving uint32 `protobuf:"varint,9,opt,name=moving,proto3" json:"moving,omitempty"`
+	// Rises when acknowledged writes that were not synced may be gone.
+	Losses uint64 `protobuf:"varint,10,opt,name=losses,proto3" json:"losses,omitempty"`
+	// The map version in which the primary last changed.
+	PrimarySince  uint64 `protobuf:"varint,11,opt,name=primary_since,json=primarySince,proto3" json:"primary_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +345,246 @@ func (x *Group) GetMembers() []uint32 {
 	return nil
 }
 
+func (x *Group) GetJoiners() []*Joiner {
+	if x != nil {
+		return x.Joiners
+	}
+	return nil
+}
+
+func (x *Group) GetAbsent() []uint32 {
+	if x != nil {
+		return x.Absent
+	}
+	return nil
+}
+
+func (x *Group) GetLeavers() []uint32 {
+	if x != nil {
+		return x.Leavers
+	}
+	return nil
+}
+
+func (x *Group) GetCopies() uint32 {
+	if x != nil {
+		return x.Copies
+	}
+	return 0
+}
+
+func (x *Group) GetHome() uint32 {
+	if x != nil {
+		return x.Home
+	}
+	return 0
+}
+
+func (x *Group) GetMoving() uint32 {
+	if x != nil {
+		return x.Moving
+	}
+	return 0
+}
+
+func (x *Group) GetLosses() uint64 {
+	if x != nil {
+		return x.Losses
+	}
+	return 0
+}
+
+func (x *Group) GetPrimarySince() uint64 {
+	if x != nil {
+		return x.PrimarySince
+	}
+	return 0
+}
+
+type Joiner struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The epoch from which it has taken every write.
+	Since         uint64 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Joiner) Reset() {
+	*x = Joiner{}
+	mi := &file_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Joiner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Joiner) ProtoMessage() {}
+
+func (x *Joiner) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Joiner.ProtoReflect.Descriptor instead.
+func (*Joiner) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Joiner) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *Joiner) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+// MemberRequest is a primary's word on another server of its group.
+type MemberRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Group  uint32                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
+	Epoch  uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Server uint32                 `protobuf:"varint,3,opt,name=server,proto3" json:"server,omitempty"`
+	// The joiner has caught up. Otherwise the server has missed a write.
+	CaughtUp      bool `protobuf:"varint,4,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemberRequest) Reset() {
+	*x = MemberRequest{}
+	mi := &file_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemberRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemberRequest) ProtoMessage() {}
+
+func (x *MemberRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemberRequest.ProtoReflect.Descriptor instead.
+func (*MemberRequest) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *MemberRequest) GetGroup() uint32 {
+	if x != nil {
+		return x.Group
+	}
+	return 0
+}
+
+func (x *MemberRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *MemberRequest) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *MemberRequest) GetCaughtUp() bool {
+	if x != nil {
+		return x.CaughtUp
+	}
+	return false
+}
+
+// Progress is how far a primary has come in comparing a group's copies.
+type Progress struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         uint32                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
+	Objects       uint64                 `protobuf:"varint,2,opt,name=objects,proto3" json:"objects,omitempty"`
+	Done          uint64                 `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Progress) GetGroup() uint32 {
+	if x != nil {
+		return x.Group
+	}
+	return 0
+}
+
+func (x *Progress) GetObjects() uint64 {
+	if x != nil {
+		return x.Objects
+	}
+	return 0
+}
+
+func (x *Progress) GetDone() uint64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
 // ClusterMap says where objects are.
 type ClusterMap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -274,7 +598,7 @@ type ClusterMap struct {
 
 func (x *ClusterMap) Reset() {
 	*x = ClusterMap{}
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +610,7 @@ func (x *ClusterMap) String() string {
 func (*ClusterMap) ProtoMessage() {}
 
 func (x *ClusterMap) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +623,7 @@ func (x *ClusterMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterMap.ProtoReflect.Descriptor instead.
 func (*ClusterMap) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{4}
+	return file_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClusterMap) GetVersion() uint64 {
@@ -335,7 +659,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +671,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +684,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{5}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sessions) GetNext() uint64 {
@@ -387,15 +711,21 @@ type RegisterRequest struct {
 	// The id of the lost server whose place this new folder takes.
 	Replace uint32 `protobuf:"varint,3,opt,name=replace,proto3" json:"replace,omitempty"`
 	// The highest metadata epoch that this folder has seen.
-	Epoch         uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Disk          *Disk  `protobuf:"bytes,5,opt,name=disk,proto3" json:"disk,omitempty"`
+	Epoch uint64 `protobuf:"varint,4,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Disk  *Disk  `protobuf:"bytes,5,opt,name=disk,proto3" json:"disk,omitempty"`
+	// A server registers once to be let in, and with its store open is then ready.
+	Ready bool `protobuf:"varint,6,opt,name=ready,proto3" json:"ready,omitempty"`
+	// This is the process's first registration as ready.
+	Started bool `protobuf:"varint,7,opt,name=started,proto3" json:"started,omitempty"`
+	// The last map that the folder stored, for a metadata server that was restored.
+	Known         *ClusterMap `protobuf:"bytes,8,opt,name=known,proto3" json:"known,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -407,7 +737,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -420,7 +750,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RegisterRequest) GetCluster() string {
@@ -458,6 +788,27 @@ func (x *RegisterRequest) GetDisk() *Disk {
 	return nil
 }
 
+func (x *RegisterRequest) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *RegisterRequest) GetStarted() bool {
+	if x != nil {
+		return x.Started
+	}
+	return false
+}
+
+func (x *RegisterRequest) GetKnown() *ClusterMap {
+	if x != nil {
+		return x.Known
+	}
+	return nil
+}
+
 type RegisterReply struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -472,7 +823,7 @@ type RegisterReply struct {
 
 func (x *RegisterReply) Reset() {
 	*x = RegisterReply{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +835,7 @@ func (x *RegisterReply) String() string {
 func (*RegisterReply) ProtoMessage() {}
 
 func (x *RegisterReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +848,7 @@ func (x *RegisterReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterReply.ProtoReflect.Descriptor instead.
 func (*RegisterReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RegisterReply) GetCluster() string {
@@ -554,7 +905,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +917,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +930,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Object) GetIno() uint64 {
@@ -624,10 +975,12 @@ func (x *Object) GetEnd() int64 {
 	return 0
 }
 
-// Chore is work on one file's objects that an I/O server does when it can.
+// Chore is work on one file's objects in one group, which the group's primary
+// does when it can, on all copies.
 type Chore struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Ino   uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	// The file. Its objects may be named after another inode.
+	Ino uint64 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
 	// Delete the objects. Otherwise bring them to their generation.
 	Delete        bool      `protobuf:"varint,2,opt,name=delete,proto3" json:"delete,omitempty"`
 	Objects       []*Object `protobuf:"bytes,3,rep,name=objects,proto3" json:"objects,omitempty"`
@@ -637,7 +990,7 @@ type Chore struct {
 
 func (x *Chore) Reset() {
 	*x = Chore{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +1002,7 @@ func (x *Chore) String() string {
 func (*Chore) ProtoMessage() {}
 
 func (x *Chore) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +1015,7 @@ func (x *Chore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chore.ProtoReflect.Descriptor instead.
 func (*Chore) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Chore) GetIno() uint64 {
@@ -698,14 +1051,17 @@ type BeatRequest struct {
 	// Chores whose effect is now durable, as they were given.
 	Done []*Chore `protobuf:"bytes,5,rep,name=done,proto3" json:"done,omitempty"`
 	// The server is stopping: count it as down, and answer at once.
-	Leaving       bool `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Leaving bool `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	// The groups whose copy it has deleted as a leaver.
+	Left          []uint32    `protobuf:"varint,7,rep,packed,name=left,proto3" json:"left,omitempty"`
+	Progress      []*Progress `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BeatRequest) Reset() {
 	*x = BeatRequest{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +1073,7 @@ func (x *BeatRequest) String() string {
 func (*BeatRequest) ProtoMessage() {}
 
 func (x *BeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +1086,7 @@ func (x *BeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatRequest.ProtoReflect.Descriptor instead.
 func (*BeatRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *BeatRequest) GetId() uint32 {
@@ -775,6 +1131,20 @@ func (x *BeatRequest) GetLeaving() bool {
 	return false
 }
 
+func (x *BeatRequest) GetLeft() []uint32 {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
+func (x *BeatRequest) GetProgress() []*Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
 type BeatReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Both are absent if map_version was current.
@@ -787,7 +1157,7 @@ type BeatReply struct {
 
 func (x *BeatReply) Reset() {
 	*x = BeatReply{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +1169,7 @@ func (x *BeatReply) String() string {
 func (*BeatReply) ProtoMessage() {}
 
 func (x *BeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +1182,7 @@ func (x *BeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatReply.ProtoReflect.Descriptor instead.
 func (*BeatReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BeatReply) GetMap() *ClusterMap {
@@ -836,143 +1206,6 @@ func (x *BeatReply) GetChores() []*Chore {
 	return nil
 }
 
-type ServerStatus struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Server        *Server                `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
-	Up            bool                   `protobuf:"varint,2,opt,name=up,proto3" json:"up,omitempty"`
-	Disk          *Disk                  `protobuf:"bytes,3,opt,name=disk,proto3" json:"disk,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ServerStatus) Reset() {
-	*x = ServerStatus{}
-	mi := &file_cluster_proto_msgTypes[12]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ServerStatus) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ServerStatus) ProtoMessage() {}
-
-func (x *ServerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ServerStatus.ProtoReflect.Descriptor instead.
-func (*ServerStatus) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
-}
-
-func (x *ServerStatus) GetServer() *Server {
-	if x != nil {
-		return x.Server
-	}
-	return nil
-}
-
-func (x *ServerStatus) GetUp() bool {
-	if x != nil {
-		return x.Up
-	}
-	return false
-}
-
-func (x *ServerStatus) GetDisk() *Disk {
-	if x != nil {
-		return x.Disk
-	}
-	return nil
-}
-
-type StatusReply struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Cluster  string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Servers  []*ServerStatus        `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
-	Inodes   uint64                 `protobuf:"varint,3,opt,name=inodes,proto3" json:"inodes,omitempty"`
-	Sessions uint32                 `protobuf:"varint,4,opt,name=sessions,proto3" json:"sessions,omitempty"`
-	// The metadata server's own disk.
-	Disk          *Disk `protobuf:"bytes,5,opt,name=disk,proto3" json:"disk,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *StatusReply) Reset() {
-	*x = StatusReply{}
-	mi := &file_cluster_proto_msgTypes[13]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *StatusReply) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*StatusReply) ProtoMessage() {}
-
-func (x *StatusReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use StatusReply.ProtoReflect.Descriptor instead.
-func (*StatusReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
-}
-
-func (x *StatusReply) GetCluster() string {
-	if x != nil {
-		return x.Cluster
-	}
-	return ""
-}
-
-func (x *StatusReply) GetServers() []*ServerStatus {
-	if x != nil {
-		return x.Servers
-	}
-	return nil
-}
-
-func (x *StatusReply) GetInodes() uint64 {
-	if x != nil {
-		return x.Inodes
-	}
-	return 0
-}
-
-func (x *StatusReply) GetSessions() uint32 {
-	if x != nil {
-		return x.Sessions
-	}
-	return 0
-}
-
-func (x *StatusReply) GetDisk() *Disk {
-	if x != nil {
-		return x.Disk
-	}
-	return nil
-}
-
 var File_cluster_proto protoreflect.FileDescriptor
 
 const file_cluster_proto_rawDesc = "" +
@@ -983,16 +1216,39 @@ const file_cluster_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12\x12\n" +
 	"\x04free\x18\x03 \x01(\x04R\x04free\x12\x1c\n" +
-	"\tavailable\x18\x04 \x01(\x04R\tavailable\"\\\n" +
+	"\tavailable\x18\x04 \x01(\x04R\tavailable\"\x9d\x01\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x16\n" +
 	"\x06domain\x18\x03 \x01(\tR\x06domain\x12\x16\n" +
-	"\x06folder\x18\x04 \x01(\tR\x06folder\"G\n" +
+	"\x06folder\x18\x04 \x01(\tR\x06folder\x12#\n" +
+	"\x04role\x18\x05 \x01(\x0e2\x0f.pfs.ServerRoleR\x04role\x12\x1a\n" +
+	"\brestarts\x18\x06 \x01(\x04R\brestarts\"\xa1\x02\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\amembers\x18\x03 \x03(\rR\amembers\"q\n" +
+	"\amembers\x18\x03 \x03(\rR\amembers\x12%\n" +
+	"\ajoiners\x18\x04 \x03(\v2\v.pfs.JoinerR\ajoiners\x12\x16\n" +
+	"\x06absent\x18\x05 \x03(\rR\x06absent\x12\x18\n" +
+	"\aleavers\x18\x06 \x03(\rR\aleavers\x12\x16\n" +
+	"\x06copies\x18\a \x01(\rR\x06copies\x12\x12\n" +
+	"\x04home\x18\b \x01(\rR\x04home\x12\x16\n" +
+	"\x06moving\x18\t \x01(\rR\x06moving\x12\x16\n" +
+	"\x06losses\x18\n" +
+	" \x01(\x04R\x06losses\x12#\n" +
+	"\rprimary_since\x18\v \x01(\x04R\fprimarySince\"6\n" +
+	"\x06Joiner\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\x04R\x05since\"p\n" +
+	"\rMemberRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\rR\x05group\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06server\x18\x03 \x01(\rR\x06server\x12\x1b\n" +
+	"\tcaught_up\x18\x04 \x01(\bR\bcaughtUp\"N\n" +
+	"\bProgress\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\rR\x05group\x12\x18\n" +
+	"\aobjects\x18\x02 \x01(\x04R\aobjects\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\x04R\x04done\"q\n" +
 	"\n" +
 	"ClusterMap\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12%\n" +
@@ -1001,13 +1257,16 @@ const file_cluster_proto_rawDesc = "" +
 	".pfs.GroupR\x06groups\"2\n" +
 	"\bSessions\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x04R\x04next\x12\x12\n" +
-	"\x04live\x18\x02 \x03(\x04R\x04live\"\x9f\x01\n" +
+	"\x04live\x18\x02 \x03(\x04R\x04live\"\xf6\x01\n" +
 	"\x0fRegisterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\x06server\x18\x02 \x01(\v2\v.pfs.ServerR\x06server\x12\x18\n" +
 	"\areplace\x18\x03 \x01(\rR\areplace\x12\x14\n" +
 	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\x12\x1d\n" +
-	"\x04disk\x18\x05 \x01(\v2\t.pfs.DiskR\x04disk\"\x9d\x01\n" +
+	"\x04disk\x18\x05 \x01(\v2\t.pfs.DiskR\x04disk\x12\x14\n" +
+	"\x05ready\x18\x06 \x01(\bR\x05ready\x12\x18\n" +
+	"\astarted\x18\a \x01(\bR\astarted\x12%\n" +
+	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\"\x9d\x01\n" +
 	"\rRegisterReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x14\n" +
@@ -1026,7 +1285,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05Chore\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
 	"\x06delete\x18\x02 \x01(\bR\x06delete\x12%\n" +
-	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\xaf\x01\n" +
+	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\xee\x01\n" +
 	"\vBeatRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x1f\n" +
@@ -1035,22 +1294,19 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04disk\x18\x04 \x01(\v2\t.pfs.DiskR\x04disk\x12\x1e\n" +
 	"\x04done\x18\x05 \x03(\v2\n" +
 	".pfs.ChoreR\x04done\x12\x18\n" +
-	"\aleaving\x18\x06 \x01(\bR\aleaving\"}\n" +
+	"\aleaving\x18\x06 \x01(\bR\aleaving\x12\x12\n" +
+	"\x04left\x18\a \x03(\rR\x04left\x12)\n" +
+	"\bprogress\x18\b \x03(\v2\r.pfs.ProgressR\bprogress\"}\n" +
 	"\tBeatReply\x12!\n" +
 	"\x03map\x18\x01 \x01(\v2\x0f.pfs.ClusterMapR\x03map\x12)\n" +
 	"\bsessions\x18\x02 \x01(\v2\r.pfs.SessionsR\bsessions\x12\"\n" +
 	"\x06chores\x18\x03 \x03(\v2\n" +
-	".pfs.ChoreR\x06chores\"b\n" +
-	"\fServerStatus\x12#\n" +
-	"\x06server\x18\x01 \x01(\v2\v.pfs.ServerR\x06server\x12\x0e\n" +
-	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
-	"\x04disk\x18\x03 \x01(\v2\t.pfs.DiskR\x04disk\"\xa7\x01\n" +
-	"\vStatusReply\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
-	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
-	"\x06inodes\x18\x03 \x01(\x04R\x06inodes\x12\x1a\n" +
-	"\bsessions\x18\x04 \x01(\rR\bsessions\x12\x1d\n" +
-	"\x04disk\x18\x05 \x01(\v2\t.pfs.DiskR\x04diskB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
+	".pfs.ChoreR\x06chores*W\n" +
+	"\n" +
+	"ServerRole\x12\x16\n" +
+	"\x12SERVER_ROLE_ACTIVE\x10\x00\x12\x18\n" +
+	"\x14SERVER_ROLE_DRAINING\x10\x01\x12\x17\n" +
+	"\x13SERVER_ROLE_REMOVED\x10\x02B,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
 
 var (
 	file_cluster_proto_rawDescOnce sync.Once
@@ -1064,42 +1320,45 @@ func file_cluster_proto_rawDescGZIP() []byte {
 	return file_cluster_proto_rawDescData
 }
 
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_cluster_proto_goTypes = []any{
-	(*Empty)(nil),           // 0: pfs.Empty
-	(*Disk)(nil),            // 1: pfs.Disk
-	(*Server)(nil),          // 2: pfs.Server
-	(*Group)(nil),           // 3: pfs.Group
-	(*ClusterMap)(nil),      // 4: pfs.ClusterMap
-	(*Sessions)(nil),        // 5: pfs.Sessions
-	(*RegisterRequest)(nil), // 6: pfs.RegisterRequest
-	(*RegisterReply)(nil),   // 7: pfs.RegisterReply
-	(*Object)(nil),          // 8: pfs.Object
-	(*Chore)(nil),           // 9: pfs.Chore
-	(*BeatRequest)(nil),     // 10: pfs.BeatRequest
-	(*BeatReply)(nil),       // 11: pfs.BeatReply
-	(*ServerStatus)(nil),    // 12: pfs.ServerStatus
-	(*StatusReply)(nil),     // 13: pfs.StatusReply
-	(*Cut)(nil),             // 14: pfs.Cut
+	(ServerRole)(0),         // 0: pfs.ServerRole
+	(*Empty)(nil),           // 1: pfs.Empty
+	(*Disk)(nil),            // 2: pfs.Disk
+	(*Server)(nil),          // 3: pfs.Server
+	(*Group)(nil),           // 4: pfs.Group
+	(*Joiner)(nil),          // 5: pfs.Joiner
+	(*MemberRequest)(nil),   // 6: pfs.MemberRequest
+	(*Progress)(nil),        // 7: pfs.Progress
+	(*ClusterMap)(nil),      // 8: pfs.ClusterMap
+	(*Sessions)(nil),        // 9: pfs.Sessions
+	(*RegisterRequest)(nil), // 10: pfs.RegisterRequest
+	(*RegisterReply)(nil),   // 11: pfs.RegisterReply
+	(*Object)(nil),          // 12: pfs.Object
+	(*Chore)(nil),           // 13: pfs.Chore
+	(*BeatRequest)(nil),     // 14: pfs.BeatRequest
+	(*BeatReply)(nil),       // 15: pfs.BeatReply
+	(*Cut)(nil),             // 16: pfs.Cut
 }
 var file_cluster_proto_depIdxs = []int32{
-	2,  // 0: pfs.ClusterMap.servers:type_name -> pfs.Server
-	3,  // 1: pfs.ClusterMap.groups:type_name -> pfs.Group
-	2,  // 2: pfs.RegisterRequest.server:type_name -> pfs.Server
-	1,  // 3: pfs.RegisterRequest.disk:type_name -> pfs.Disk
-	4,  // 4: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
-	5,  // 5: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
-	14, // 6: pfs.Object.cuts:type_name -> pfs.Cut
-	8,  // 7: pfs.Chore.objects:type_name -> pfs.Object
-	1,  // 8: pfs.BeatRequest.disk:type_name -> pfs.Disk
-	9,  // 9: pfs.BeatRequest.done:type_name -> pfs.Chore
-	4,  // 10: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	5,  // 11: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	9,  // 12: pfs.BeatReply.chores:type_name -> pfs.Chore
-	2,  // 13: pfs.ServerStatus.server:type_name -> pfs.Server
-	1,  // 14: pfs.ServerStatus.disk:type_name -> pfs.Disk
-	12, // 15: pfs.StatusReply.servers:type_name -> pfs.ServerStatus
-	1,  // 16: pfs.StatusReply.disk:type_name -> pfs.Disk
+	0,  // 0: pfs.Server.role:type_name -> pfs.ServerRole
+	5,  // 1: pfs.Group.joiners:type_name -> pfs.Joiner
+	3,  // 2: pfs.ClusterMap.servers:type_name -> pfs.Server
+	4,  // 3: pfs.ClusterMap.groups:type_name -> pfs.Group
+	3,  // 4: pfs.RegisterRequest.server:type_name -> pfs.Server
+	2,  // 5: pfs.RegisterRequest.disk:type_name -> pfs.Disk
+	8,  // 6: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
+	8,  // 7: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
+	9,  // 8: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
+	16, // 9: pfs.Object.cuts:type_name -> pfs.Cut
+	12, // 10: pfs.Chore.objects:type_name -> pfs.Object
+	2,  // 11: pfs.BeatRequest.disk:type_name -> pfs.Disk
+	13, // 12: pfs.BeatRequest.done:type_name -> pfs.Chore
+	7,  // 13: pfs.BeatRequest.progress:type_name -> pfs.Progress
+	8,  // 14: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	9,  // 15: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	13, // 16: pfs.BeatReply.chores:type_name -> pfs.Chore
 	17, // [17:17] is the sub-list for method output_type
 	17, // [17:17] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
@@ -1118,13 +1377,14 @@ func file_cluster_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   14,
+			NumEnums:      1,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_cluster_proto_goTypes,
 		DependencyIndexes: file_cluster_proto_depIdxs,
+		EnumInfos:         file_cluster_proto_enumTypes,
 		MessageInfos:      file_cluster_proto_msgTypes,
 	}.Build()
 	File_cluster_proto = out.File

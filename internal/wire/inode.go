@@ -1,6 +1,9 @@
 package wire
 
-import "syscall"
+import (
+	"cmp"
+	"syscall"
+)
 
 // Type returns the type bits of the inode's mode.
 func (n *Inode) Type() uint32 { return n.Mode & syscall.S_IFMT }
@@ -56,3 +59,6 @@ func (l Lease) Within(keep Lease) Lease {
 	}
 	return Lease_LEASE_HOLD
 }
+
+// ObjectIno returns the inode number in the names of the file's objects.
+func (n *Inode) ObjectIno() uint64 { return cmp.Or(n.ObjectsOf, n.Ino) }

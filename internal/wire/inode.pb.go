@@ -329,7 +329,9 @@ type Inode struct {
 	// One of the xattrs is security.capability, which a write removes.
 	HasCapability bool `protobuf:"varint,24,opt,name=has_capability,json=hasCapability,proto3" json:"has_capability,omitempty"`
 	// Made by O_TMPFILE and not linked yet.
-	Unnamed       bool `protobuf:"varint,25,opt,name=unnamed,proto3" json:"unnamed,omitempty"`
+	Unnamed bool `protobuf:"varint,25,opt,name=unnamed,proto3" json:"unnamed,omitempty"`
+	// The inode that the objects are named after, if it is not this one.
+	ObjectsOf     uint64 `protobuf:"varint,26,opt,name=objects_of,json=objectsOf,proto3" json:"objects_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -539,6 +541,13 @@ func (x *Inode) GetUnnamed() bool {
 	return false
 }
 
+func (x *Inode) GetObjectsOf() uint64 {
+	if x != nil {
+		return x.ObjectsOf
+	}
+	return 0
+}
+
 type Xattr struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -660,7 +669,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xf4\x04\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\x93\x05\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -690,7 +699,9 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"has_xattrs\x18\x17 \x01(\bR\thasXattrs\x12%\n" +
 	"\x0ehas_capability\x18\x18 \x01(\bR\rhasCapability\x12\x18\n" +
-	"\aunnamed\x18\x19 \x01(\bR\aunnamed\"1\n" +
+	"\aunnamed\x18\x19 \x01(\bR\aunnamed\x12\x1d\n" +
+	"\n" +
+	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\"1\n" +
 	"\x05Xattr\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"(\n" +

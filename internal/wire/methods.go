@@ -13,10 +13,15 @@ type Method[Request, Reply proto.Message] struct {
 
 // Methods of the metadata server about the cluster.
 var (
-	Register = Method[*RegisterRequest, *RegisterReply]{1, "register"}
-	Beat     = Method[*BeatRequest, *BeatReply]{2, "beat"}
-	GetMap   = Method[*Empty, *ClusterMap]{3, "map"}
-	Status   = Method[*Empty, *StatusReply]{4, "status"}
+	Register     = Method[*RegisterRequest, *RegisterReply]{1, "register"}
+	Beat         = Method[*BeatRequest, *BeatReply]{2, "beat"}
+	GetMap       = Method[*Empty, *ClusterMap]{3, "map"}
+	Status       = Method[*Empty, *StatusReply]{4, "status"}
+	Member       = Method[*MemberRequest, *Empty]{5, "member"}
+	Drain        = Method[*DrainRequest, *Empty]{6, "drain"}
+	RemoveServer = Method[*RemoveServerRequest, *Empty]{7, "remove-server"}
+	Maintenance  = Method[*MaintenanceRequest, *Empty]{8, "maintenance"}
+	Rebalance    = Method[*Empty, *RebalanceReply]{9, "rebalance"}
 )
 
 // Methods of the metadata server about sessions, leases and locks.
@@ -55,4 +60,15 @@ var (
 	Sync  = Method[*ObjectRequest, *ObjectState]{83, "sync"}
 	Space = Method[*SpaceRequest, *ObjectState]{84, "space"}
 	Seek  = Method[*SeekRequest, *SeekReply]{85, "seek"}
+)
+
+// Methods of an I/O server about the copies of a group.
+var (
+	DoChores  = Method[*ChoreRequest, *Empty]{100, "chores"}
+	List      = Method[*ListRequest, *ListReply]{101, "list"}
+	GetDigest = Method[*DigestRequest, *Digest]{102, "digest"}
+	Shape     = Method[*ShapeRequest, *Empty]{103, "shape"}
+	Check     = Method[*CheckRequest, *CheckReply]{104, "check"}
+	// Measure returns, as used, the bytes of disk that a group's copy takes.
+	Measure = Method[*ListRequest, *ObjectState]{105, "measure"}
 )

@@ -30,8 +30,10 @@ type Access struct {
 	MapVersion uint64 `protobuf:"varint,2,opt,name=map_version,json=mapVersion,proto3" json:"map_version,omitempty"`
 	// Rises when the session gives up on a change whose fate it doesn't know. The
 	// server refuses changes of lower attempts, so that one can't land late.
-	Attempt       uint64 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	GroupEpoch    uint64 `protobuf:"varint,4,opt,name=group_epoch,json=groupEpoch,proto3" json:"group_epoch,omitempty"`
+	Attempt    uint64 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	GroupEpoch uint64 `protobuf:"varint,4,opt,name=group_epoch,json=groupEpoch,proto3" json:"group_epoch,omitempty"`
+	// The request comes from the group's primary, and is for this copy alone.
+	FromPrimary   bool `protobuf:"varint,5,opt,name=from_primary,json=fromPrimary,proto3" json:"from_primary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -92,6 +94,13 @@ func (x *Access) GetGroupEpoch() uint64 {
 		return x.GroupEpoch
 	}
 	return 0
+}
+
+func (x *Access) GetFromPrimary() bool {
+	if x != nil {
+		return x.FromPrimary
+	}
+	return false
 }
 
 // Run is count pieces of length bytes, stride bytes apart.
@@ -171,7 +180,7 @@ type ObjectState struct {
 	Used int64 `protobuf:"varint,2,opt,name=used,proto3" json:"used,omitempty"`
 	// The latest stamp of a change, if the server remembers one.
 	Stamp int64 `protobuf:"fixed64,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
-	// Rises when the server may have lost unsynced writes.
+	// The losses of the object's group.
 	Restarts      uint64 `protobuf:"varint,4,opt,name=restarts,proto3" json:"restarts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -632,14 +641,15 @@ var File_object_proto protoreflect.FileDescriptor
 
 const file_object_proto_rawDesc = "" +
 	"\n" +
-	"\fobject.proto\x12\x03pfs\x1a\rcluster.proto\"~\n" +
+	"\fobject.proto\x12\x03pfs\x1a\rcluster.proto\"\xa1\x01\n" +
 	"\x06Access\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1f\n" +
 	"\vmap_version\x18\x02 \x01(\x04R\n" +
 	"mapVersion\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\x04R\aattempt\x12\x1f\n" +
 	"\vgroup_epoch\x18\x04 \x01(\x04R\n" +
-	"groupEpoch\"c\n" +
+	"groupEpoch\x12!\n" +
+	"\ffrom_primary\x18\x05 \x01(\bR\vfromPrimary\"c\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x16\n" +

@@ -30,13 +30,15 @@ type Super struct {
 	Epoch      uint64 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	MapVersion uint64 `protobuf:"varint,3,opt,name=map_version,json=mapVersion,proto3" json:"map_version,omitempty"`
 	// Numbers are handed out once.
-	NextIno       uint64 `protobuf:"varint,4,opt,name=next_ino,json=nextIno,proto3" json:"next_ino,omitempty"`
-	NextSession   uint64 `protobuf:"varint,5,opt,name=next_session,json=nextSession,proto3" json:"next_session,omitempty"`
-	NextServer    uint32 `protobuf:"varint,6,opt,name=next_server,json=nextServer,proto3" json:"next_server,omitempty"`
-	NextGroup     uint32 `protobuf:"varint,7,opt,name=next_group,json=nextGroup,proto3" json:"next_group,omitempty"`
-	Inodes        uint64 `protobuf:"varint,8,opt,name=inodes,proto3" json:"inodes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NextIno         uint64 `protobuf:"varint,4,opt,name=next_ino,json=nextIno,proto3" json:"next_ino,omitempty"`
+	NextSession     uint64 `protobuf:"varint,5,opt,name=next_session,json=nextSession,proto3" json:"next_session,omitempty"`
+	NextServer      uint32 `protobuf:"varint,6,opt,name=next_server,json=nextServer,proto3" json:"next_server,omitempty"`
+	NextGroup       uint32 `protobuf:"varint,7,opt,name=next_group,json=nextGroup,proto3" json:"next_group,omitempty"`
+	Inodes          uint64 `protobuf:"varint,8,opt,name=inodes,proto3" json:"inodes,omitempty"`
+	SingleCopyFiles uint64 `protobuf:"varint,9,opt,name=single_copy_files,json=singleCopyFiles,proto3" json:"single_copy_files,omitempty"`
+	Maintenance     bool   `protobuf:"varint,10,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Super) Reset() {
@@ -125,6 +127,20 @@ func (x *Super) GetInodes() uint64 {
 	return 0
 }
 
+func (x *Super) GetSingleCopyFiles() uint64 {
+	if x != nil {
+		return x.SingleCopyFiles
+	}
+	return 0
+}
+
+func (x *Super) GetMaintenance() bool {
+	if x != nil {
+		return x.Maintenance
+	}
+	return false
+}
+
 // Answer is the last reply of a session's slot that changed the store.
 type Answer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -182,7 +198,7 @@ var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
 	"\n" +
-	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xee\x01\n" +
+	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xbc\x02\n" +
 	"\x05Super\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1f\n" +
@@ -194,7 +210,10 @@ const file_records_proto_rawDesc = "" +
 	"nextServer\x12\x1d\n" +
 	"\n" +
 	"next_group\x18\a \x01(\rR\tnextGroup\x12\x16\n" +
-	"\x06inodes\x18\b \x01(\x04R\x06inodes\"H\n" +
+	"\x06inodes\x18\b \x01(\x04R\x06inodes\x12*\n" +
+	"\x11single_copy_files\x18\t \x01(\x04R\x0fsingleCopyFiles\x12 \n" +
+	"\vmaintenance\x18\n" +
+	" \x01(\bR\vmaintenance\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05replyB3Z1github.com/pfs/pfs/server/internal/metab\x06proto3"
