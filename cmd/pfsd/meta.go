@@ -20,7 +20,10 @@ func metaCommand() *cobra.Command {
 		Long: `Run the metadata server, which keeps the names, attributes and small files.
 
 A new or empty folder starts a new cluster, whose root folder belongs to the
-user who runs this command.`,
+user who runs this command.
+
+A client that freezes or is cut off delays others until --session-timeout has
+passed. Then it loses its locks, and any writes that it has not yet sent.`,
 		Example: "  pfsd meta --dir /srv/meta --listen head:3334 --key cluster.key",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -42,6 +45,8 @@ user who runs this command.`,
 	flags := cmd.Flags()
 	flags.StringVar(&config.Dir, "dir", "", "data `folder`, made if it is missing")
 	flags.StringVar(&config.Listen, "listen", ":3334", "`address` to listen on")
+	flags.DurationVar(&config.SessionTimeout, "session-timeout", 0,
+		"how long a silent client keeps its leases and locks, at least 2s (default 10s)")
 	cluster.AddKey(flags)
 	return cmd
 }
