@@ -1,0 +1,86 @@
+package cluster
+
+import (
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// A workshop is the folder of one test binary: the commands, and every sandbox.
+type workshop struct {
+	dir string
+	// lifeline is closed by the kernel when the test binary ends, however it does.
+	lifeline io.Closer
+}
+
+func (w workshop) bin() string { return filepath.Join(w.dir, "bin") }
+
+// janitor waits for the end of its input, and then unmounts and removes
+// everything in the folder $1.
+const janitor = `
+cat
+for attempt in 1 2 3 4 5; do
+	tac /proc/self/mounts | while read -r _ point _; do
+		point=$(printf %b "$point")
+		case $point in "$1"/*) umount -cl "$point" || fusermount3 -uz "$point" ;; esac
+	done
+	rm -rf --one-file-system "$1" && exit
+	sleep 1
+done`
+
+var openWorkshop = sync.OnceValues(func() (w workshop, err error) {
+	if w.dir, err = os.MkdirTemp("", "pfs-test-"); err != nil {
+		return w, err
+	}
+	if w.dir, err = filepath.EvalSymlinks(w.dir); err != nil {
+		return w, err
+	}
+	// Tests run programs as other users, too.
+	if err := os.Chmod(w.dir, 0o755); err != nil {
+		return w, err
+	}
+	cmd := exec.Command("sh", "-c", janitor, "janitor", w.dir)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // out of reach of Ctrl-C
+	if w.lifeline, err = cmd.StdinPipe(); err != nil {
+		return w, err
+	}
+	if err := cmd.Start(); err != nil {
+		return w, err
+	}
+	return w, build(w.bin())
+})
+
+// Race reports whether the tests, and so the commands, have the race detector.
+func Race() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func build(bin string) error {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return fmt.Errorf("go env GOMOD: %w", err)
+	}
+	module := filepath.Dir(strings.TrimSpace(string(goMod)))
+	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprint("-race=", Race()), "-o", bin+"/", "./cmd/...")
+	cmd.Dir = module
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("building the commands: %w\n%s", err, out)
+	}
+	// go test reuses a result unless something that the test itself read has
+	// changed, so read the folders that the commands came from.
+	return filepath.WalkDir(module, func(path string, entry fs.DirEntry, _ error) error {
+		if path != module && entry.IsDir() && strings.HasPrefix(entry.Name(), ".") {
+			return fs.SkipDir
+		}
+		return nil
+	})
+}

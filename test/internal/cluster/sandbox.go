@@ -1,0 +1,201 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// defaultLimit is how long a test may take before it counts as hung.
+	defaultLimit = 3 * time.Minute
+	// patience is how long any one condition is waited for.
+	patience = time.Minute
+)
+
+// A Sandbox is a folder and the processes that one test runs in it. When the
+// test ends, or hangs, they are killed and every mount in the folder is undone.
+type Sandbox struct {
+	// Dir is the sandbox's folder, which every user may enter.
+	Dir string
+
+	t        testing.TB
+	bin      string
+	watchdog *time.Timer
+
+	mu        sync.Mutex
+	processes []*Process
+	ports     []int // sockets that hold them
+	over      bool  // nothing more may start
+}
+
+// NewSandbox returns an empty sandbox. [Start] returns one with a cluster in it.
+func NewSandbox(t testing.TB) *Sandbox {
+	t.Helper()
+	w, err := openWorkshop()
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Sandbox{t: t, bin: w.bin()}
+	if s.Dir, err = os.MkdirTemp(w.dir, ""); err != nil {
+		t.Fatal(err)
+	}
+	s.watchdog = time.AfterFunc(defaultLimit, s.free)
+	s.SetLimit(defaultLimit)
+	t.Cleanup(s.clean)
+	if err := errors.Join(os.Chmod(s.Dir, 0o755), os.Mkdir(s.Path("logs"), 0o755)); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// SetLimit gives the test that long from now, in place of three minutes, before
+// it counts as hung. The limit ends early enough for logs to be printed before
+// go test's own timeout.
+func (s *Sandbox) SetLimit(limit time.Duration) {
+	if t, ok := s.t.(*testing.T); ok {
+		if deadline, ok := t.Deadline(); ok {
+			limit = min(limit, time.Until(deadline)*9/10)
+		}
+	}
+	s.watchdog.Reset(limit)
+}
+
+// Path returns a path in the sandbox.
+func (s *Sandbox) Path(elem ...string) string {
+	return filepath.Join(append([]string{s.Dir}, elem...)...)
+}
+
+// Program returns the path of pfs, pfsd or pfsmount. Other names are unchanged.
+func (s *Sandbox) Program(name string) string {
+	if slices.Contains([]string{"pfs", "pfsd", "pfsmount"}, name) {
+		return filepath.Join(s.bin, name)
+	}
+	return name
+}
+
+// FreeAddr returns a loopback address on which nothing listens. The port stays
+// the test's own, even while its server is down: a socket that is bound but not
+// listening keeps the kernel from giving it away, and yet admits a listener.
+func (s *Sandbox) FreeAddr() string {
+	s.t.Helper()
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	s.check(err)
+	s.mu.Lock()
+	s.ports = append(s.ports, fd)
+	s.mu.Unlock()
+	s.check(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
+	s.check(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := unix.Getsockname(fd)
+	s.check(err)
+	return fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port)
+}
+
+// Await waits until done reports true, and ends the test if that takes a minute.
+func Await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for start := time.Now(); !done(); time.Sleep(min(time.Since(start)/4+time.Millisecond, 100*time.Millisecond)) {
+		if time.Since(start) > patience {
+			t.Fatalf("waited %v for %s", patience, what)
+		}
+	}
+}
+
+// Mounts returns the mount points in the sandbox, in the order of mounting.
+func (s *Sandbox) Mounts() []string {
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(s.Dir))
+	if err != nil {
+		s.t.Error(err)
+	}
+	var points []string
+	for _, m := range mounts {
+		points = append(points, m.Mountpoint)
+	}
+	return points
+}
+
+func (s *Sandbox) check(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// free ends a hang: a call on a mount returns once its daemon is dead.
+func (s *Sandbox) free() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.over {
+		return
+	}
+	s.over = true
+	s.t.Error("the test hangs, so its processes are being killed; their logs have their stacks")
+	for _, p := range s.processes {
+		p.signal(syscall.SIGQUIT)
+		p.signal(syscall.SIGCONT)
+	}
+	time.Sleep(time.Second)
+	for _, p := range s.processes {
+		p.signal(syscall.SIGKILL)
+	}
+}
+
+func (s *Sandbox) clean() {
+	s.watchdog.Stop()
+	s.mu.Lock()
+	s.over = true
+	s.mu.Unlock()
+	for _, p := range s.processes {
+		p.signal(syscall.SIGKILL)
+	}
+	for _, p := range s.processes {
+		p.reap()
+		if p.crashed() {
+			s.t.Errorf("%s raced or panicked", p.name)
+		}
+	}
+	for _, point := range slices.Backward(s.Mounts()) {
+		if err := detach(point); err != nil {
+			s.t.Errorf("unmounting %s: %v", point, err)
+		}
+	}
+	for _, fd := range s.ports {
+		unix.Close(fd)
+	}
+	if s.t.Failed() {
+		for _, p := range s.processes {
+			if p.ready != "" || p.crashed() {
+				s.t.Logf("log of %s:\n%s", p.name, abridge(p.Log()))
+			}
+		}
+	}
+	if len(s.Mounts()) == 0 {
+		_ = os.RemoveAll(s.Dir) // the janitor tries again
+	}
+}
+
+func detach(point string) error {
+	if os.Geteuid() == 0 {
+		return unix.Unmount(point, unix.MNT_DETACH)
+	}
+	return exec.Command("fusermount3", "-uz", point).Run()
+}
+
+// abridge keeps both ends of a long log.
+func abridge(log string) string {
+	const end = 32 << 10
+	if len(log) <= 2*end {
+		return log
+	}
+	return log[:end] + "\n[...]\n" + log[len(log)-end:]
+}
