@@ -1,0 +1,27 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const callTimeout = 10 * time.Second
+
+// callMeta makes one call to the metadata server. It opens no session, so it does
+// not wait for the clients of a server that has just restarted.
+func callMeta[Q, R proto.Message](ctx context.Context, flags cli.ClusterFlags, method wire.Method[Q, R], req Q) (reply R, err error) {
+	cluster, err := settings.Find(flags.Meta, flags.Key)
+	if err != nil {
+		return reply, err
+	}
+	pool := rpc.NewPool(rpc.Endpoint{Addr: cluster.Addr, Key: cluster.Key, TLS: true, Timeout: callTimeout})
+	defer pool.Close()
+	return rpc.Call(ctx, pool, method, req)
+}

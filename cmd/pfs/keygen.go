@@ -1,0 +1,21 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/internal/auth"
+)
+
+func keygenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "keygen FILE",
+		Short: "Make the key of a new cluster",
+		Long: `Make the key of a new cluster, in a new file that only its owner may read.
+
+Copy it to every server and every machine that mounts. Whoever has it has every
+right in the cluster.`,
+		Example: "  pfs keygen cluster.key",
+		Args:    cobra.ExactArgs(1),
+		RunE:    func(_ *cobra.Command, args []string) error { return auth.Generate().Save(args[0]) },
+	}
+}

@@ -1,0 +1,27 @@
+package main
+
+import (
+	"encoding/json"
+	"io"
+	"strconv"
+	"text/tabwriter"
+
+	"github.com/docker/go-units"
+)
+
+func printJSON[T any](w io.Writer, value T) error {
+	e := json.NewEncoder(w)
+	e.SetIndent("", "  ")
+	return e.Encode(value)
+}
+
+// newTable returns a writer that aligns cells which end in tabs, once flushed.
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+func humanSize(n uint64) string { return units.BytesSize(float64(n)) }
+
+// plain escapes what a terminal or a table would act on.
+func plain(s string) string {
+	quoted := strconv.QuoteToGraphic(s)
+	return quoted[1 : len(quoted)-1]
+}
