@@ -111,6 +111,7 @@ func (o once[Q, R]) sendIn(ctx context.Context, e *Engine, s *session, deadline 
 	}
 	s.requests++
 	o.caller.Number = s.requests
+	e.changing.add(o.request)
 	e.unlocked(func() { reply, inDoubt, err = send(ctx, o.lane, o.method, o.request, deadline) })
 	if inDoubt && wire.CodeOf(err) != wire.CodeSessionLost {
 		e.background(func() { o.resolve(e, s) })
@@ -135,6 +136,7 @@ func (o once[Q, R]) resolve(e *Engine, s *session) {
 
 func (o once[Q, R]) finish(e *Engine, s *session, reply R, err error) {
 	o.lane.slots <- o.caller.Slot
+	e.changing.remove(o.request)
 	if err == nil {
 		o.apply(reply)
 	} else if wire.CodeOf(err) == wire.CodeSessionLost {

@@ -73,6 +73,7 @@ type Engine struct {
 	// for inodes that are not in nodes up to floor.
 	base, floor uint64
 	locks       locks.Table
+	changing    changing
 
 	nodes  map[uint64]*node
 	recent list.List          // of *node, the last used first
@@ -108,6 +109,8 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		cached: budget{limit: c.Memory / 4},
 		dirty:  budget{limit: c.Memory / 8 * 3},
 		ahead:  budget{limit: c.Memory / 8 * 3},
+
+		changing: changing{},
 	}
 	endpoint := rpc.Endpoint{Addr: c.Meta, Key: c.Key, TLS: true, Timeout: min(c.Timeout, pollTimeout)}
 	first := rpc.NewPool(endpoint)

@@ -26,9 +26,10 @@ func (e *Engine) Lookup(ctx context.Context, name Name) (Attr, error) {
 	if _, err := e.awaitSession(ctx); err != nil {
 		return Attr{}, err
 	}
-	if child, known := dir.find(name.Name); known && child == nil {
-		return Attr{}, syscall.ENOENT
-	} else if known {
+	if child, known := dir.find(name.Name); known && !e.changing.has(name) {
+		if child == nil {
+			return Attr{}, syscall.ENOENT
+		}
 		return e.entryAttr(ctx, dir, name.Name, child, false)
 	}
 	req := &wire.LookupRequest{Caller: &wire.Caller{}, Name: name.wire()}
@@ -51,7 +52,7 @@ func (e *Engine) Peek(name Name) (Attr, bool) {
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
 	child, _ := dir.find(name.Name)
-	if child == nil || !child.lease.Caches() {
+	if child == nil || !child.lease.Caches() || e.changing.has(name) {
 		return Attr{}, false
 	}
 	attr := e.describe(e.node(child.ino))
