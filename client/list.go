@@ -16,7 +16,8 @@ type Segment struct {
 
 // ReadList fills the segments, which may come in any order, be empty or overlap
 // in the file. Those that touch are read as one. Holes read as zeros, and nothing
-// is read ahead.
+// is read ahead. As in MPI, the buffers must not overlap in memory: if they do,
+// what the call puts in them is undefined.
 //
 // It returns the number of bytes that lie before the end of the file. If that is
 // not all of them the error wraps an [*EOFError], and the buffers are untouched

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/engine"
@@ -13,7 +14,7 @@ import (
 // GetXattr returns the value of an extended attribute, such as "user.origin". If
 // the file has none of that name the error matches ENODATA.
 func (c *Client) GetXattr(ctx context.Context, name, attr string) (value []byte, err error) {
-	err = c.atInode(ctx, name, func(a engine.Attr) error {
+	err = c.atXattr(ctx, name, attr, func(a engine.Attr) error {
 		xattrs, err := c.engine.Xattrs(ctx, a.Ino)
 		if err != nil {
 			return err
@@ -41,9 +42,10 @@ func (c *Client) ListXattrs(ctx context.Context, name string) (attrs []string, e
 	return attrs, pathError("listxattr", name, err)
 }
 
-// SetXattr sets an extended attribute, whose value may be up to 64 KiB long.
+// SetXattr sets an extended attribute, whose value may be up to 64 KiB long. The
+// attributes that stand for a layout in a mount are refused: use [Client.SetLayout].
 func (c *Client) SetXattr(ctx context.Context, name, attr string, value []byte) error {
-	return pathError("setxattr", name, c.atInode(ctx, name, func(a engine.Attr) error {
+	return pathError("setxattr", name, c.atXattr(ctx, name, attr, func(a engine.Attr) error {
 		// A request that is cancelled may be sent again after the call has returned.
 		return c.engine.SetXattr(ctx, &wire.SetXattrRequest{Ino: a.Ino, Xattr: &wire.Xattr{Name: []byte(attr), Value: bytes.Clone(value)}})
 	}))
@@ -52,7 +54,32 @@ func (c *Client) SetXattr(ctx context.Context, name, attr string, value []byte) 
 // RemoveXattr removes an extended attribute. If the file has none of that name
 // the error matches ENODATA.
 func (c *Client) RemoveXattr(ctx context.Context, name, attr string) error {
-	return pathError("removexattr", name, c.atInode(ctx, name, func(a engine.Attr) error {
+	return pathError("removexattr", name, c.atXattr(ctx, name, attr, func(a engine.Attr) error {
 		return c.engine.SetXattr(ctx, &wire.SetXattrRequest{Ino: a.Ino, Xattr: &wire.Xattr{Name: []byte(attr)}, Remove: true})
 	}))
+}
+
+var (
+	errLayoutXattr = &explained{"this attribute stands for the layout: use Layout and SetLayout", []error{syscall.ENOTSUP}}
+	errXattrSpace  = &explained{`the name of an attribute starts with "user.", "trusted." or "security."`, []error{syscall.ENOTSUP}}
+
+	pvfs2Xattrs = []string{"user.pvfs2.dist_name", "user.pvfs2.dist_params", "user.pvfs2.num_dfiles"}
+)
+
+// atXattr is atInode for a call on one attribute. It refuses the names that a
+// mount would list but could not read.
+func (c *Client) atXattr(ctx context.Context, name, attr string, work func(engine.Attr) error) error {
+	switch space, rest, _ := strings.Cut(attr, "."); {
+	case strings.HasPrefix(attr, "user.pfs."):
+		return errLayoutXattr
+	case attr == wire.XattrAccessACL || attr == wire.XattrDefaultACL:
+	case rest == "" || space != "user" && space != "trusted" && space != "security":
+		return errXattrSpace
+	}
+	return c.atInode(ctx, name, func(a engine.Attr) error {
+		if a.Type() == syscall.S_IFDIR && slices.Contains(pvfs2Xattrs, attr) {
+			return errLayoutXattr
+		}
+		return work(a)
+	})
 }

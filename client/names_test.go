@@ -1,0 +1,228 @@
+package client_test
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pfs/pfs/client"
+)
+
+func TestFS(t *testing.T) {
+	a, b := twoClients(t)
+	ctx := t.Context()
+	check(t, a.MkdirAll(ctx, "/top/sub/empty", 0o755))
+	check(t, a.WriteFile(ctx, "/top/small", []byte("hello"), 0o644))
+	check(t, a.WriteFile(ctx, "/top/sub/striped", randomBytes(newRand(t), 4200), 0o600, narrow))
+	check(t, a.WriteFile(ctx, "/top/sub/nothing", nil, 0o644))
+	check(t, a.Symlink(ctx, "../small", "/top/sub/link"))
+	tree := b.FS(ctx, "/top")
+	check(t, fstest.TestFS(tree, "small", "sub/striped", "sub/nothing", "sub/link", "sub/empty"))
+	_, err := tree.Open("sub/missing")
+	if e, ok := errors.AsType[*fs.PathError](err); !ok || e.Path != "sub/missing" || !os.IsNotExist(err) {
+		t.Errorf("a missing file: %#v", err)
+	}
+}
+
+func TestPathsStayInTheCluster(t *testing.T) {
+	c, _ := twoClients(t)
+	ctx := t.Context()
+	check(t, c.MkdirAll(ctx, "a/b", 0o755))
+	check(t, c.WriteFile(ctx, "/a/\xff\n", []byte("x"), 0o644))
+	check(t, c.Symlink(ctx, "/a", "a/b/absolute"))
+	for _, name := range []string{"/../../a/\xff\n", "a/b/absolute/\xff\n", "a/b/absolute/../a/\xff\n"} {
+		wantContent(t, c, name, []byte("x"))
+	}
+	check(t, c.Symlink(ctx, "a", "link0"))
+	for i := range 40 {
+		check(t, c.Symlink(ctx, fmt.Sprint("link", i), fmt.Sprint("link", i+1)))
+	}
+	check(t, errorOf(c.Stat(ctx, "link39")))
+	wantError(t, errorOf(c.Stat(ctx, "link40")), syscall.ELOOP)
+	wantError(t, errorOf(c.Stat(ctx, "")), fs.ErrNotExist)
+	wantError(t, errorOf(c.Stat(ctx, "a\x00")), fs.ErrInvalid)
+	wantError(t, c.Mkdir(ctx, strings.Repeat("n", 256), 0o755), syscall.ENAMETOOLONG)
+	wantError(t, c.MkdirAll(ctx, "a/\xff\n/c", 0o755), syscall.ENOTDIR)
+	if err := c.Mkdir(ctx, "a", 0o755); !os.IsExist(err) {
+		t.Errorf("os.IsExist(%#v) is false", err)
+	}
+}
+
+func TestRemoveAll(t *testing.T) {
+	a, b := twoClients(t)
+	ctx := t.Context()
+	check(t, a.MkdirAll(ctx, "keep", 0o755))
+	check(t, a.WriteFile(ctx, "keep/file", []byte("kept"), 0o644))
+	check(t, a.MkdirAll(ctx, "tree/x/y", 0o755))
+	for i := range 40 {
+		check(t, a.Symlink(ctx, "/keep", fmt.Sprint("tree/x/", i)))
+	}
+	for _, name := range []string{"/", ".", "tree/..", "tree/."} {
+		wantError(t, a.RemoveAll(ctx, name), fs.ErrInvalid)
+	}
+	check(t, a.RemoveAll(ctx, "missing/too"))
+	check(t, a.RemoveAll(ctx, "tree/x/0/"))
+	var both errgroup.Group
+	both.Go(func() error { return a.RemoveAll(ctx, "tree") })
+	both.Go(func() error { return b.RemoveAll(ctx, "tree") })
+	check(t, both.Wait())
+	wantError(t, errorOf(a.Stat(ctx, "tree")), fs.ErrNotExist)
+	wantContent(t, b, "keep/file", []byte("kept"))
+}
+
+func TestLongListing(t *testing.T) {
+	a, b := twoClients(t)
+	ctx := t.Context()
+	check(t, a.Mkdir(ctx, "long", 0o755))
+	var want []string
+	var making errgroup.Group
+	making.SetLimit(32)
+	for i := range 2500 {
+		name := fmt.Sprintf("%04d", i)
+		want = append(want, name)
+		making.Go(func() error { return a.Symlink(ctx, "target", "long/"+name) })
+	}
+	check(t, making.Wait())
+	dir := open(t, b, "long", os.O_RDONLY)
+	for range 2 {
+		var got []string
+		entries, err := dir.ReadDir(333)
+		for ; err == nil; entries, err = dir.ReadDir(333) {
+			for _, entry := range entries {
+				got = append(got, entry.Name())
+			}
+		}
+		if slices.Sort(got); !errors.Is(err, io.EOF) || !slices.Equal(got, want) {
+			t.Fatalf("%d names, then %v", len(got), err)
+		}
+		must(dir.Seek(0, io.SeekStart))
+	}
+	check(t, b.RemoveAll(ctx, "long"))
+}
+
+func TestOpenSurvivesRaces(t *testing.T) {
+	a, b := twoClients(t)
+	ctx := t.Context()
+	check(t, a.WriteFile(ctx, "replaced", []byte("whole"), 0o644))
+	var winners atomic.Int32
+	var all errgroup.Group
+	for i, c := range []*client.Client{a, b, a, b} {
+		all.Go(func() error {
+			for round := range 40 {
+				if f, err := c.OpenFile(ctx, fmt.Sprint("once", round), create|os.O_EXCL, 0o644); err == nil {
+					winners.Add(1)
+					f.Close()
+				}
+				err := errors.Join(
+					c.MkdirAll(ctx, fmt.Sprintf("%d/x/y", round), 0o755),
+					c.WriteFile(ctx, "contested", []byte("x"), 0o644),
+					c.RemoveAll(ctx, "contested"),
+					c.WriteFile(ctx, fmt.Sprint("new", i), []byte("whole"), 0o644),
+					c.Rename(ctx, fmt.Sprint("new", i), "replaced"),
+				)
+				if got, readErr := c.ReadFile(ctx, "replaced"); err != nil || string(got) != "whole" {
+					return fmt.Errorf("read %q: %w", got, errors.Join(err, readErr))
+				}
+			}
+			return nil
+		})
+	}
+	check(t, all.Wait())
+	if winners.Load() != 40 {
+		t.Errorf("O_EXCL created 40 names %d times", winners.Load())
+	}
+}
+
+func TestAttributes(t *testing.T) {
+	defer syscall.Umask(syscall.Umask(0o027))
+	a, b := twoClients(t)
+	ctx := t.Context()
+	stat := func(name string) (fs.FileMode, *syscall.Stat_t) {
+		info := must(b.Lstat(ctx, name))
+		return info.Mode(), info.Sys().(*syscall.Stat_t)
+	}
+	f := must(a.Create(ctx, "file"))
+	if mode, st := stat("file"); mode != 0o640 || int(st.Uid) != os.Geteuid() || int(st.Gid) != os.Getegid() {
+		t.Errorf("a new file has the mode %v and belongs to %d:%d", mode, st.Uid, st.Gid)
+	}
+	check(t, a.Symlink(ctx, "file", "link"))
+	check(t, a.Chmod(ctx, "link", 0o755|fs.ModeSetuid|fs.ModeSticky))
+	if mode, _ := stat("file"); mode != 0o755|fs.ModeSetuid|fs.ModeSticky {
+		t.Errorf("the mode is %v", mode)
+	}
+	check(t, errors.Join(a.Chown(ctx, "link", 7, -1), f.Chown(-1, 8), a.Lchown(ctx, "link", 9, 9)))
+	if mode, st := stat("file"); mode != 0o755|fs.ModeSticky || st.Uid != 7 || st.Gid != 8 {
+		t.Errorf("after chown the mode is %v and the owner %d:%d", mode, st.Uid, st.Gid)
+	}
+	if _, st := stat("link"); st.Uid != 9 {
+		t.Errorf("the link belongs to %d", st.Uid)
+	}
+	atime, mtime := time.Unix(-5, 6), time.Unix(1e9, 123456789)
+	check(t, errors.Join(f.Chmod(0o600), a.Chtimes(ctx, "file", atime, time.Time{}), a.Chtimes(ctx, "file", time.Time{}, mtime), f.Close()))
+	if mode, st := stat("file"); mode != 0o600 || st.Atim.Nano() != atime.UnixNano() || st.Mtim.Nano() != mtime.UnixNano() {
+		t.Errorf("the mode is %v and the times are %v and %v", mode, st.Atim, st.Mtim)
+	}
+	wantError(t, a.Chtimes(ctx, "file", atime, mtime.AddDate(1000, 0, 0)), fs.ErrInvalid)
+	wantError(t, a.Chown(ctx, "file", -2, 0), fs.ErrInvalid)
+}
+
+func TestXattrs(t *testing.T) {
+	a, b := twoClients(t)
+	ctx := t.Context()
+	wantError(t, errorOf(b.GetXattr(ctx, "/", "user.b")), syscall.ENODATA)
+	check(t, errors.Join(a.SetXattr(ctx, "/", "user.b", []byte("value")), a.SetXattr(ctx, "/", "user.a", nil)))
+	for range 2 {
+		value := must(b.GetXattr(ctx, "/", "user.b"))
+		if string(value) != "value" {
+			t.Errorf("the value is %q", value)
+		}
+		clear(value) // it is the caller's own
+	}
+	if names := must(b.ListXattrs(ctx, "/")); !slices.Equal(names, []string{"user.a", "user.b"}) {
+		t.Errorf("the names are %q", names)
+	}
+	check(t, a.RemoveXattr(ctx, "/", "user.b"))
+	wantError(t, b.RemoveXattr(ctx, "/", "user.b"), syscall.ENODATA)
+	wantError(t, a.SetXattr(ctx, "/", "user.big", make([]byte, 64<<10+1)), syscall.E2BIG)
+	for _, name := range []string{"", "plain", "user.", "system.x", "user.pfs.stripe_size", "user.pvfs2.num_dfiles"} {
+		wantError(t, a.SetXattr(ctx, "/", name, []byte("1")), errors.ErrUnsupported)
+	}
+}
+
+func TestCacheAgreesWithARefusal(t *testing.T) {
+	c, _ := twoClients(t)
+	ctx := t.Context()
+	for round := range 50 {
+		name := fmt.Sprint(round)
+		wantError(t, errorOf(c.Stat(ctx, name)), fs.ErrNotExist)
+		var making, removing errgroup.Group
+		for range 8 {
+			making.Go(func() error {
+				_ = c.Mkdir(ctx, name, 0o755) // all but one are refused
+				return errorOf(c.Stat(ctx, name))
+			})
+		}
+		check(t, making.Wait())
+		for range 8 {
+			removing.Go(func() error {
+				_ = c.Remove(ctx, name)
+				if _, err := c.Stat(ctx, name); err == nil {
+					return fmt.Errorf("%s is still there", name)
+				}
+				return nil
+			})
+		}
+		check(t, removing.Wait())
+	}
+}
