@@ -12,12 +12,20 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/internal/rpc"
 )
 
-// Main runs a command and exits. The command's context ends at SIGINT or SIGTERM,
-// and a second signal ends the process. An error is printed as one line.
+// Main runs a command and exits. The command's context ends at SIGINT, SIGTERM or
+// SIGHUP, and either of the first two then ends the process. An error is printed
+// as one line.
 func Main(root *cobra.Command) {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	ctx := context.Background()
+	// A closing terminal may send SIGHUP twice, and nohup asks that it be ignored.
+	if !signal.Ignored(syscall.SIGHUP) {
+		ctx, _ = signal.NotifyContext(ctx, syscall.SIGHUP)
+	}
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop)
 	os.Exit(Run(ctx, root))
 }
@@ -28,6 +36,9 @@ func Run(ctx context.Context, root *cobra.Command) int {
 	root.SetFlagErrorFunc(usageError)
 	explainMistakes(root)
 	if err := root.ExecuteContext(ctx); err != nil {
+		if rpc.Temporary(err) {
+			err = fmt.Errorf("%w; check the address, and that the server is running", err)
+		}
 		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), oneLine(err.Error()))
 		return 1
 	}
