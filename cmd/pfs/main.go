@@ -16,6 +16,6 @@ func main() {
 The cluster is the one that --meta and --key name, or PFS_META and PFS_KEY, or
 else this user's embedded one.`,
 	}
-	root.AddCommand(keygenCommand(), statusCommand())
+	root.AddCommand(keygenCommand(), statusCommand(), layoutCommand())
 	cli.Main(root)
 }

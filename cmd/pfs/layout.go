@@ -1,0 +1,124 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/layout"
+)
+
+// layoutFlags has a flag for each key of [layout.Layout.Set].
+var layoutFlags = []struct{ name, usage string }{
+	{"distribution", "`pattern`: simple, basic, twod or variable (default simple)"},
+	{"stripe-size", "`size` of a stripe unit, a multiple of 4K up to 1G (default 1M)"},
+	{"stripe-count", "`number` of servers that a file is striped over (default all, up to 16)"},
+	{"servers", "`ids` of those servers, in order, such as 1,3,4"},
+	{"copies", "`number` of copies, up to 3 (default 1)"},
+	{"inline-size", "`size` up to which a file lives with its metadata, at most 64K, or off (default 16K)"},
+	{"bands", "twod: `number` of bands of servers (default 2)"},
+	{"band-stripes", "twod: `number` of stripes that a band takes in its turn (default 256)"},
+	{"strips", "variable: repeating `list` of object:size, such as 0:32K,1:64K"},
+}
+
+func layoutCommand() *cobra.Command {
+	var cluster cli.ClusterFlags
+	cmd := &cobra.Command{
+		Use:   "layout",
+		Short: "Show or set how files are striped",
+		Long: `Show or set how a file is striped, or how new files in a folder will be.
+
+A path inside a pfs mount needs no key. Any other path is taken to start at the
+root of the cluster that --meta or PFS_META names.`,
+	}
+	cluster.Add(cmd.PersistentFlags())
+	cmd.AddCommand(layoutGetCommand(&cluster), layoutSetCommand(&cluster))
+	return cmd
+}
+
+func layoutGetCommand(cluster *cli.ClusterFlags) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "get PATH",
+		Short: "Show a file's layout, or the fields that a folder sets",
+		Example: `  pfs layout get /mnt/pfs/run/out.h5
+  pfs layout get --json --meta head:3334 --key cluster.key /run`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			l, err := getLayout(cmd.Context(), *cluster, args[0])
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(cmd.OutOrStdout(), l)
+			}
+			return printLayout(cmd.OutOrStdout(), l)
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with sizes in bytes")
+	return cmd
+}
+
+func layoutSetCommand(cluster *cli.ClusterFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set [flags] PATH",
+		Short: "Set the layout of a new file, or a folder's default",
+		Long: `Set the layout of a new file, or the one that a folder gives to what is made in
+it later. Fields that no flag names stay as they are.
+
+If PATH is missing, it becomes an empty file. A file's layout is fixed once the
+file has been written. 4M, 4m, 4MiB and 4194304 are the same size.`,
+		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
+  pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
+  pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			l, err := layoutFromFlags(cmd)
+			if err != nil {
+				return err
+			}
+			return setLayout(cmd.Context(), *cluster, args[0], l)
+		},
+	}
+	addLayoutFlags(cmd)
+	return cmd
+}
+
+func addLayoutFlags(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
+	for _, f := range layoutFlags {
+		cmd.Flags().String(f.name, "", f.usage)
+	}
+}
+
+// layoutFromFlags returns a layout that some cluster could give.
+func layoutFromFlags(cmd *cobra.Command) (l layout.Layout, err error) {
+	for _, f := range layoutFlags {
+		if flag := cmd.Flag(f.name); flag.Changed {
+			if err := l.Set(f.name, flag.Value.String()); err != nil {
+				return l, err
+			}
+		}
+	}
+	if l.String() == "" {
+		return l, errors.New("no field of the layout is named: give a flag such as --stripe-size 4M; see " + cmd.CommandPath() + " --help")
+	}
+	_, err = l.Resolve(math.MaxInt)
+	return l, err
+}
+
+func printLayout(w io.Writer, l layout.Layout) error {
+	table := newTable(w)
+	for field := range strings.FieldsSeq(l.String()) {
+		fmt.Fprintln(table, strings.Replace(field, "=", "\t", 1))
+	}
+	if l.String() == "" {
+		fmt.Fprintln(table, "This folder sets no layout, so new files in it get the defaults.")
+	}
+	return table.Flush()
+}
