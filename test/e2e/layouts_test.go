@@ -1,0 +1,190 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/test/internal/cluster"
+)
+
+// setLayout returns a command line that has no key, and names no cluster.
+func setLayout(flags, path string) []string {
+	return slices.Concat([]string{"pfs", "layout", "set"}, strings.Fields(flags), []string{path})
+}
+
+func layoutOf(t *testing.T, c *cluster.Cluster, path string) (l layout.Layout) {
+	t.Helper()
+	check(t, json.Unmarshal([]byte(c.PFS("layout", "get", "--json", path)), &l))
+	return l
+}
+
+func TestLayoutSaysWhereTheBytesGo(t *testing.T) {
+	c, a, b := startTwo(t)
+	for i, tc := range []struct {
+		flags, want string
+		shares      [4]int64 // MiB of a file of 6, for each server
+	}{
+		{"--stripe-size 2M --servers 3,1", "distribution=simple stripe_size=2MiB stripe_count=2 servers=3,1 copies=1 inline_size=16KiB", [4]int64{2, 0, 4, 0}},
+		{"--distribution Basic --servers 2 --inline-size off", "distribution=basic stripe_count=1 servers=2 copies=1 inline_size=off", [4]int64{0, 6, 0, 0}},
+		{"--distribution twod --bands 2 --band-stripes 2 --servers 1,2,3,4",
+			"distribution=twod stripe_size=1MiB stripe_count=4 servers=1,2,3,4 copies=1 inline_size=16KiB bands=2 band_stripes=2", [4]int64{2, 2, 1, 1}},
+		{"--distribution variable --strips 0:1M,1:2M --servers 4,2 --copies 1",
+			"distribution=variable stripe_count=2 servers=4,2 copies=1 inline_size=16KiB strips=0:1MiB;1:2MiB", [4]int64{0, 4, 0, 2}},
+	} {
+		name := fmt.Sprint(i)
+		c.Run(setLayout(tc.flags, a.Path(name))...)
+		wantEqual(t, "mode of the new file", lstat(t, b.Path(name)).Mode, unix.S_IFREG|0o644)
+		wantEqual(t, tc.flags, layoutOf(t, c, b.Path(name)).String(), tc.want)
+		wantEqual(t, "the table", strings.Join(strings.Fields(c.PFS("layout", "get", b.Path(name))), " "), strings.ReplaceAll(tc.want, "=", " "))
+
+		var shares [4]int64
+		for i, s := range c.IO {
+			shares[i] = stored(s)
+		}
+		put(t, a.Path(name), noise(6*mib))
+		for i, s := range c.IO {
+			shares[i] = (stored(s) - shares[i] + mib/2) / mib
+		}
+		wantEqual(t, "shares of "+tc.flags, shares, tc.shares)
+		wantContent(t, b.Path(name), noise(6*mib))
+	}
+}
+
+func TestFolderLayoutIsInherited(t *testing.T) {
+	c, a, b := startTwo(t)
+	check(t, os.Mkdir(a.Path("d"), 0o755))
+	put(t, a.Path("d", "older"), nil)
+	wantText(t, c.PFS("layout", "get", a.Path("d")), "sets no layout")
+	c.Run(setLayout("--stripe-size 64K", a.Path("d"))...)
+	c.Run(setLayout("--servers 4,2", a.Path("d"))...)
+	check(t, os.Mkdir(b.Path("d", "sub"), 0o755))
+	wantEqual(t, "a new folder", layoutOf(t, c, a.Path("d", "sub")).String(), "stripe_size=64KiB servers=4,2")
+
+	put(t, b.Path("d", "sub", "f"), noise(mib))
+	wantText(t, layoutOf(t, c, a.Path("d", "sub", "f")).String(), "stripe_size=64KiB stripe_count=2 servers=4,2")
+	c.Run(setLayout("--stripe-count 3", b.Path("d", "own"))...)
+	wantText(t, layoutOf(t, c, a.Path("d", "own")).String(), "stripe_size=64KiB stripe_count=3")
+	wantText(t, layoutOf(t, c, a.Path("d", "older")).String(), "stripe_size=1MiB stripe_count=4")
+
+	check(t, unix.Removexattr(a.Path("d"), "user.pfs.layout"))
+	wantEqual(t, "a cleared folder", layoutOf(t, c, b.Path("d")).String(), "")
+}
+
+func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
+	c := start(t)
+	m := c.Mount()
+	for i, size := range []string{"4M", "4m", "4MiB", "4194304", " 4 mb\r\n"} {
+		byFlag, byXattr := m.Path(fmt.Sprint("flag", i)), m.Path(fmt.Sprint("xattr", i))
+		c.Run("pfs", "layout", "set", "--stripe-size", size, byFlag)
+		put(t, byXattr, nil)
+		check(t, unix.Setxattr(byXattr, "user.pfs.stripe_size", []byte(size), 0))
+		wantEqual(t, "the flag "+size, getXattr(t, byFlag, "user.pfs.stripe_size"), "4MiB")
+		wantEqual(t, "the xattr "+size, layoutOf(t, c, byXattr).StripeSize, 4*mib)
+	}
+}
+
+func TestLayoutWithoutAMount(t *testing.T) {
+	c := start(t)
+	m := c.Mount()
+	const dir = "folder-of-the-cluster"
+	check(t, os.Mkdir(m.Path(dir), 0o755))
+	c.Run("pfs", "layout", "set", "--meta", c.Addr, "--key", c.KeyFile, "--stripe-size", "8M", "/"+dir)
+	c.PFS("layout", "set", "--servers", "2,3", dir+"/f")
+	wantText(t, getXattr(t, m.Path(dir, "f"), "user.pfs.layout"), "stripe_size=8MiB stripe_count=2 servers=2,3")
+	wantEqual(t, "the layout", layoutOf(t, c, "/"+dir+"/f").String(), getXattr(t, m.Path(dir, "f"), "user.pfs.layout"))
+
+	wantRefusal(t, c.Try(setLayout("--stripe-count 2", c.Path("local"))...), "not inside a pfs mount", "--meta")
+	wantRefusal(t, c.Try(c.Command(setLayout("--stripe-count 2", c.Path("local"))...)...), "no such file", "in the cluster at "+c.Addr)
+	wantMissing(t, c.Path("local"))
+}
+
+func TestImpossibleLayoutsAreRefused(t *testing.T) {
+	c := start(t)
+	m := c.Mount()
+	put(t, m.Path("written"), noise(10))
+	check(t, unix.Mkfifo(m.Path("fifo"), 0o644))
+	check(t, os.Mkdir(m.Path("folder"), 0o755))
+	state := func() string {
+		return describe(t, m.Dir) + getXattr(t, m.Path("folder"), "user.pfs.layout") + getXattr(t, m.Path("written"), "user.pfs.layout")
+	}
+	before := state()
+	for _, tc := range []struct{ flags, name, cause, wayOut string }{
+		{"", "new", "no field", "--stripe-size"},
+		{"--stripe-count 5", "new", "the cluster has", "add servers"},
+		{"--stripe-count 5", "folder", "the cluster has", "add servers"},
+		{"--stripe-count 0", "new", "not a count", "from 1 up"},
+		{"--servers 1,9", "new", "I/O server", "pfs status"},
+		{"--servers 1,1", "new", "listed twice", "once"},
+		{"--servers 1,2 --stripe-count 3", "new", "contradicts", "leave the count out"},
+		{"--stripe-size 1000", "new", "impossible", "multiple of 4KiB"},
+		{"--stripe-size big", "new", "not a size", "4MiB"},
+		{"--copies 4", "new", "impossible", "1 to 3"},
+		{"--distribution spiral", "new", "unknown distribution", "twod"},
+		{"--distribution variable", "new", "needs strips", "0:32K"},
+		{"--stripe-size 4M", "written", "has been written", "new file"},
+		{"--stripe-size 4M", "fifo", "files and folders", ""},
+		{"--stripe-size 4M", "missing/new", "no such file", ""},
+		{"--stripe-size 4M", "missing/", "no such file", ""},
+	} {
+		wantRefusal(t, c.Try(setLayout(tc.flags, m.Dir+"/"+tc.name)...), tc.cause, tc.wayOut)
+		wantRefusal(t, c.Try(c.Command(setLayout(tc.flags, tc.name)...)...), tc.cause, tc.wayOut)
+		wantEqual(t, "the files after "+tc.flags, state(), before)
+	}
+	for value, want := range map[string]error{"stripe_count=5": syscall.ERANGE, "servers=9": syscall.ENXIO, "colour=red": syscall.EINVAL} {
+		wantErr(t, value, unix.Setxattr(m.Path("folder"), "user.pfs.layout", []byte(value), 0), want)
+	}
+}
+
+func TestUsersSetOnlyTheirOwnLayouts(t *testing.T) {
+	testenv.Root(t)
+	c := start(t)
+	m := c.Mount()
+	check(t, os.Mkdir(m.Path("home"), 0o755))
+	check(t, os.Chown(m.Path("home"), nobody, nobody))
+	c.Run(as(t, nobody, setLayout("--stripe-count 2", m.Path("home", "f"))...)...)
+	wantEqual(t, "owner", lstat(t, m.Path("home", "f")).Uid, nobody)
+	wantText(t, c.Run(as(t, stranger, "pfs", "layout", "get", "--json", m.Path("home", "f"))...), `"stripe_count": 2`)
+	for _, name := range []string{"", "f", "new"} {
+		wantRefusal(t, c.Try(as(t, stranger, setLayout("--stripe-count 1", m.Path("home", name))...)...), "permission denied")
+	}
+}
+
+func TestToolsDoNotTripOverLayouts(t *testing.T) {
+	rsync := testenv.Program(t, "rsync")
+	c := start(t)
+	m := c.Mount()
+	source := m.Path("source")
+	check(t, os.Mkdir(source, 0o750))
+	c.Run(setLayout("--stripe-size 64K --servers 4,1", source)...)
+	put(t, source+"/large", noise(2*mib))
+	put(t, source+"/small", noise(10))
+	check(t, os.Link(source+"/small", source+"/hard"))
+	check(t, os.Symlink("large", source+"/soft"))
+	for _, path := range []string{source, source + "/large"} {
+		check(t, unix.Setxattr(path, "user.origin", []byte("run 7"), 0))
+	}
+	want := describe(t, source)
+
+	// The other cluster has no server 4.
+	small := cluster.Start(t, cluster.Config{Servers: 1}).Mount()
+	for tool, script := range map[string]string{
+		"cp":    `cp -a "$0" "$1"`,
+		"rsync": rsync + ` -aHX "$0/" "$1"`,
+		"tar":   `mkdir "$1" && tar --xattrs --format=posix -C "$0" -c . | tar --xattrs --xattrs-include='*' -C "$1" -xp`,
+	} {
+		for _, to := range []string{m.Path(tool), small.Path(tool)} {
+			wantEqual(t, "result of "+tool, c.Try("sh", "-c", script, source, to), cluster.Result{})
+			wantEqual(t, "the copy by "+tool, describe(t, to), want)
+			wantEqual(t, "stripe size of the copy", getXattr(t, to+"/large", "user.pfs.stripe_size"), "1MiB")
+		}
+	}
+}
