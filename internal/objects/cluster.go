@@ -14,6 +14,8 @@ const (
 	// doubtInterval spaces the fetches that failing requests ask for, or the
 	// clients of a server that is down would swamp the metadata server.
 	doubtInterval = 250 * time.Millisecond
+	// staleInterval does the same where a server has said that the map is old.
+	staleInterval = 20 * time.Millisecond
 	// silence is how long requests may wait on a server before the map is doubted.
 	// A machine that has died resets no connection.
 	silence = time.Second

@@ -104,7 +104,10 @@ func (c *Client) classify(err error) error {
 		return wire.Failf(wire.CodeUnavailable, "it has moved")
 	case code == wire.CodeStaleAttempt:
 		return wire.Failf(wire.CodeUnavailable, "%v", err)
-	case code == wire.CodeStaleMap, code == wire.CodeRefused:
+	case code == wire.CodeStaleMap:
+		c.cluster.refresh(staleInterval)
+		return wire.Failf(wire.CodeUnavailable, "%v", err)
+	case code == wire.CodeRefused:
 		// A refusal comes from whoever has taken over the server's old address.
 		c.cluster.doubt()
 		return wire.Failf(wire.CodeUnavailable, "%v", err)

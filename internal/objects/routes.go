@@ -39,15 +39,22 @@ func (r *routes) to(group uint32) (route, error) {
 }
 
 // next returns the routes of a newer map. They share r's pools for the servers
-// that have not moved.
+// that have neither moved nor lost a group.
 func (r *routes) next(m *wire.ClusterMap, c Config) *routes {
 	next := &routes{version: m.Version, links: map[uint32]link{}, groups: map[uint32]route{}}
+	// A server that has lost a group may be dead, with requests waiting on it.
+	deposed := map[uint32]bool{}
+	for _, g := range m.Groups {
+		if was, ok := r.groups[g.Id]; ok && was.server.id != g.Primary() {
+			deposed[was.server.id] = true
+		}
+	}
 	for _, s := range m.Servers {
 		l, known := r.links[s.Id]
 		if !known {
 			l.server = &server{id: s.Id, slots: make(chan struct{}, serverSlots)}
 		}
-		if !known || l.addr != s.Addr {
+		if !known || l.addr != s.Addr || deposed[s.Id] {
 			l.addr = s.Addr
 			l.pool = rpc.NewPool(rpc.Endpoint{
 				Addr:    s.Addr,

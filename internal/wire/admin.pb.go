@@ -210,7 +210,9 @@ type StatusReply struct {
 	// Regular files whose layout has one copy.
 	SingleCopyFiles uint64 `protobuf:"varint,8,opt,name=single_copy_files,json=singleCopyFiles,proto3" json:"single_copy_files,omitempty"`
 	// When a backup last reached an I/O server, in nanoseconds since 1970, or 0.
-	BackupTime    int64 `protobuf:"fixed64,9,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	BackupTime int64 `protobuf:"fixed64,9,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	// The I/O servers that must report before a restored cluster serves anything.
+	Awaited       []uint32 `protobuf:"varint,20,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -308,11 +310,20 @@ func (x *StatusReply) GetBackupTime() int64 {
 	return 0
 }
 
+func (x *StatusReply) GetAwaited() []uint32 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
 type DrainRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
 	// Stop draining, and use the server again.
-	Cancel        bool `protobuf:"varint,2,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	Cancel bool `protobuf:"varint,2,opt,name=cancel,proto3" json:"cancel,omitempty"`
+	// Go on even if too few servers are left for all copies.
+	FewerCopies   bool `protobuf:"varint,3,opt,name=fewer_copies,json=fewerCopies,proto3" json:"fewer_copies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -357,6 +368,13 @@ func (x *DrainRequest) GetServer() uint32 {
 func (x *DrainRequest) GetCancel() bool {
 	if x != nil {
 		return x.Cancel
+	}
+	return false
+}
+
+func (x *DrainRequest) GetFewerCopies() bool {
+	if x != nil {
+		return x.FewerCopies
 	}
 	return false
 }
@@ -528,7 +546,7 @@ const file_admin_proto_rawDesc = "" +
 	"\acrowded\x18\x05 \x01(\rR\acrowded\x12\x16\n" +
 	"\x06moving\x18\x06 \x01(\rR\x06moving\x12\x18\n" +
 	"\aobjects\x18\a \x01(\x04R\aobjects\x12!\n" +
-	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\"\xbb\x02\n" +
+	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\"\xd5\x02\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -539,10 +557,12 @@ const file_admin_proto_rawDesc = "" +
 	"\vmaintenance\x18\a \x01(\bR\vmaintenance\x12*\n" +
 	"\x11single_copy_files\x18\b \x01(\x04R\x0fsingleCopyFiles\x12\x1f\n" +
 	"\vbackup_time\x18\t \x01(\x10R\n" +
-	"backupTime\">\n" +
+	"backupTime\x12\x18\n" +
+	"\aawaited\x18\x14 \x03(\rR\aawaited\"a\n" +
 	"\fDrainRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
-	"\x06cancel\x18\x02 \x01(\bR\x06cancel\"A\n" +
+	"\x06cancel\x18\x02 \x01(\bR\x06cancel\x12!\n" +
+	"\ffewer_copies\x18\x03 \x01(\bR\vfewerCopies\"A\n" +
 	"\x13RemoveServerRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x12\n" +
 	"\x04lost\x18\x02 \x01(\bR\x04lost\"$\n" +

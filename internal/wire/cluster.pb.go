@@ -814,9 +814,12 @@ type RegisterReply struct {
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	Id      uint32                 `protobuf:"varint,2,opt,name=id,proto3" json:"id,omitempty"`
 	// Rises each time a metadata server starts.
-	Epoch         uint64      `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Map           *ClusterMap `protobuf:"bytes,4,opt,name=map,proto3" json:"map,omitempty"`
-	Sessions      *Sessions   `protobuf:"bytes,5,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Epoch    uint64      `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Map      *ClusterMap `protobuf:"bytes,4,opt,name=map,proto3" json:"map,omitempty"`
+	Sessions *Sessions   `protobuf:"bytes,5,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	// For this many nanoseconds from the sending of a registration or heartbeat
+	// that is answered, no other server takes over the groups that this one leads.
+	Lease         int64 `protobuf:"varint,6,opt,name=lease,proto3" json:"lease,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -884,6 +887,13 @@ func (x *RegisterReply) GetSessions() *Sessions {
 		return x.Sessions
 	}
 	return nil
+}
+
+func (x *RegisterReply) GetLease() int64 {
+	if x != nil {
+		return x.Lease
+	}
+	return 0
 }
 
 // Object names one object and says what its file's inode knows about it.
@@ -1266,13 +1276,14 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04disk\x18\x05 \x01(\v2\t.pfs.DiskR\x04disk\x12\x14\n" +
 	"\x05ready\x18\x06 \x01(\bR\x05ready\x12\x18\n" +
 	"\astarted\x18\a \x01(\bR\astarted\x12%\n" +
-	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\"\x9d\x01\n" +
+	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\"\xb3\x01\n" +
 	"\rRegisterReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12!\n" +
 	"\x03map\x18\x04 \x01(\v2\x0f.pfs.ClusterMapR\x03map\x12)\n" +
-	"\bsessions\x18\x05 \x01(\v2\r.pfs.SessionsR\bsessions\"\x96\x01\n" +
+	"\bsessions\x18\x05 \x01(\v2\r.pfs.SessionsR\bsessions\x12\x14\n" +
+	"\x05lease\x18\x06 \x01(\x03R\x05lease\"\x96\x01\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x14\n" +

@@ -658,7 +658,7 @@ func (x *Recall) GetUnname() *Name {
 }
 
 // PollRequest is a session's heartbeat. The reply comes when there is a recall,
-// or after a tenth of the session timeout.
+// or after a second at most.
 type PollRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -1243,7 +1243,9 @@ func (x *LockRequest) GetAction() LockAction {
 type LockReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For a test, a lock in the way. Its pid is 0 if another session has it.
-	Conflict      *Lock `protobuf:"bytes,1,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	Conflict *Lock `protobuf:"bytes,1,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	// I/O servers that have this map have fenced the lock's evicted holders.
+	MapVersion    uint64 `protobuf:"varint,2,opt,name=map_version,json=mapVersion,proto3" json:"map_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1283,6 +1285,13 @@ func (x *LockReply) GetConflict() *Lock {
 		return x.Conflict
 	}
 	return nil
+}
+
+func (x *LockReply) GetMapVersion() uint64 {
+	if x != nil {
+		return x.MapVersion
+	}
+	return 0
 }
 
 var File_session_proto protoreflect.FileDescriptor
@@ -1363,9 +1372,11 @@ const file_session_proto_rawDesc = "" +
 	"\vLockRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
 	"\x04lock\x18\x02 \x01(\v2\t.pfs.LockR\x04lock\x12'\n" +
-	"\x06action\x18\x03 \x01(\x0e2\x0f.pfs.LockActionR\x06action\"2\n" +
+	"\x06action\x18\x03 \x01(\x0e2\x0f.pfs.LockActionR\x06action\"S\n" +
 	"\tLockReply\x12%\n" +
-	"\bconflict\x18\x01 \x01(\v2\t.pfs.LockR\bconflict*{\n" +
+	"\bconflict\x18\x01 \x01(\v2\t.pfs.LockR\bconflict\x12\x1f\n" +
+	"\vmap_version\x18\x02 \x01(\x04R\n" +
+	"mapVersion*{\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\n" +
 	"LEASE_NONE\x10\x00\x12\x0e\n" +

@@ -14,45 +14,70 @@ import (
 // choreBytes bounds the chores of one reply.
 const choreBytes = 64 << 10
 
-// queueChores leaves a chore for each server that holds an object of the file,
-// in place of any that it had for that file. It stays until the server has done it.
+// queueChores leaves a chore for each group that has an object of the file, in
+// place of any that it had for those objects. It stays until it has been done.
 func (tx *txn) queueChores(n *wire.Inode, remove bool, cuts func(index int) []*wire.Cut) {
 	chores := map[uint32]*wire.Chore{}
-	for index, group := range n.Groups {
-		object := &wire.Object{Ino: n.Ino, Index: uint32(index), Group: group, Generation: n.Generation, Cuts: cuts(index)}
-		for _, id := range tx.cluster.groups[group].Members {
-			if chores[id] == nil {
-				chores[id] = &wire.Chore{Ino: n.Ino, Delete: remove}
+	for index, id := range n.Groups {
+		if chores[id] == nil {
+			chores[id] = &wire.Chore{Ino: n.Ino, Delete: remove}
+		}
+		object := &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: id, Generation: n.Generation, Cuts: cuts(index)}
+		chores[id].Objects = append(chores[id].Objects, object)
+	}
+	for _, chore := range chores {
+		tx.queueChore(chore)
+	}
+}
+
+// queueChore leaves a chore whose objects are of one inode and group.
+func (tx *txn) queueChore(chore *wire.Chore) {
+	tx.put(choreKey(chore.Objects[0]), chore)
+	g := tx.cluster.groups[chore.Objects[0].Group]
+	g.hasChores = true
+	if primary := tx.cluster.servers[g.Primary()]; primary != nil {
+		primary.news.fire()
+	}
+}
+
+func choreKey(o *wire.Object) string { return choreTable.key(uint64(o.Group), o.Ino) }
+
+// takeGroupsWithChores returns the groups that a server leads and that may have
+// chores, by id. The caller must look, and say so if they have.
+func (s *Server) takeGroupsWithChores(server uint32) map[uint32]*group {
+	var found map[uint32]*group
+	for id, g := range s.cluster.groups {
+		if g.hasChores && g.Primary() == server {
+			if found == nil {
+				found = map[uint32]*group{}
 			}
-			chores[id].Objects = append(chores[id].Objects, object)
+			found[id], g.hasChores = g, false
 		}
 	}
-	for id, chore := range chores {
-		tx.put(choreTable.key(uint64(id), n.Ino), chore)
-		server := tx.cluster.servers[id]
-		server.hasChores = true
-		server.news.fire()
-	}
+	return found
 }
 
-// nextChores returns some of a server's chores. They are all durable.
-func (s *Server) nextChores(id uint32) (chores []*wire.Chore, err error) {
-	if err := s.await(s.journal.Newest()); err != nil {
-		return nil, err
+// nextChores returns some chores of each group, all durable, and the groups that had any.
+func (s *Server) nextChores(groups map[uint32]*group) (chores []*wire.Chore, unfinished []*group, err error) {
+	err = s.await(s.journal.Newest())
+	for id, g := range groups {
+		room, before := choreBytes/len(groups), len(chores)
+		err = errors.Join(err, scan(s, choreTable.key(uint64(id)), "", func(_ string, chore *wire.Chore) bool {
+			chores = append(chores, chore)
+			room -= proto.Size(chore)
+			return room > 0
+		}))
+		if len(chores) > before {
+			unfinished = append(unfinished, g)
+		}
 	}
-	room := choreBytes
-	err = scan(s, choreTable.key(uint64(id)), "", func(_ string, chore *wire.Chore) bool {
-		chores = append(chores, chore)
-		room -= proto.Size(chore)
-		return room > 0
-	})
-	return chores, err
+	return chores, unfinished, err
 }
 
-func (s *Server) finishChores(ctx context.Context, id uint32, done []*wire.Chore) error {
+func (s *Server) finishChores(ctx context.Context, done []*wire.Chore) error {
 	var last journal.Batch
 	for _, chore := range done {
-		batch, err := s.start(ctx, 0, func(tx *txn) error { return tx.finishChore(id, chore) })
+		batch, err := s.start(ctx, 0, func(tx *txn) error { return tx.finishChore(chore) })
 		if last = max(last, batch); err != nil {
 			return errors.Join(s.await(last), err)
 		}
@@ -60,8 +85,11 @@ func (s *Server) finishChores(ctx context.Context, id uint32, done []*wire.Chore
 	return s.await(last)
 }
 
-func (tx *txn) finishChore(id uint32, done *wire.Chore) error {
-	key, queued := choreTable.key(uint64(id), done.Ino), new(wire.Chore)
+func (tx *txn) finishChore(done *wire.Chore) error {
+	if len(done.Objects) == 0 {
+		return nil
+	}
+	key, queued := choreKey(done.Objects[0]), new(wire.Chore)
 	if found, err := tx.get(key, queued); !found || err != nil || !proto.Equal(queued, done) {
 		return err
 	}
@@ -69,23 +97,21 @@ func (tx *txn) finishChore(id uint32, done *wire.Chore) error {
 	if done.Delete {
 		return nil
 	}
-	return tx.forgetCuts(done.Ino, id)
+	return tx.forgetCuts(done.Ino, done.Objects[0])
 }
 
-// forgetCuts drops a file's cuts if the server was the last that had to apply them.
-func (tx *txn) forgetCuts(ino uint64, finished uint32) error {
+// forgetCuts drops a file's cuts if the object's group was the last to apply them.
+func (tx *txn) forgetCuts(ino uint64, finished *wire.Object) error {
 	n, err := tx.inode(ino)
-	if errors.Is(err, syscall.ESTALE) {
+	if errors.Is(err, syscall.ESTALE) || err == nil && n.ObjectIno() != finished.Ino {
 		return nil
 	}
 	if err != nil {
 		return err
 	}
 	for _, group := range n.Groups {
-		for _, id := range tx.cluster.groups[group].Members {
-			if left, err := tx.raw(choreTable.key(uint64(id), ino)); err != nil || left != nil && id != finished {
-				return err
-			}
+		if left, err := tx.raw(choreTable.key(uint64(group), finished.Ino)); err != nil || left != nil && group != finished.Group {
+			return err
 		}
 	}
 	n.Cuts = nil

@@ -9,60 +9,121 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-const (
-	// beatHold is how long the reply to a heartbeat waits for news.
-	beatHold = time.Second
-	// downAfter is how long a silent I/O server counts as up.
-	downAfter = 5 * time.Second
-)
+// timing derives the I/O servers' times from the session timeout.
+type timing time.Duration
+
+// beatHold is how long the reply to a heartbeat waits for news.
+func (t timing) beatHold() time.Duration { return time.Duration(t / 10) }
+
+// downAfter is how long a silent server counts as up.
+func (t timing) downAfter() time.Duration { return time.Duration(t / 2) }
+
+// lease is how long a primary serves reads after a heartbeat. It ends well
+// before goneAfter, when others take the place of a silent server.
+func (t timing) lease() time.Duration     { return time.Duration(t * 6 / 10) }
+func (t timing) goneAfter() time.Duration { return time.Duration(t * 8 / 10) }
 
 // cluster is what the metadata server knows of the I/O servers. Records are
 // replaced, never changed, since replies share them.
 type cluster struct {
-	servers map[uint32]*ioServer
-	groups  map[uint32]*wire.Group
-	spread  []*ioServer // in the order of placement; nil when out of date
+	timing
+	// healAfter is how long a server may be away before its copies are made anew.
+	healAfter time.Duration
+	servers   map[uint32]*ioServer
+	groups    map[uint32]*group
+	index     *placementIndex // nil when out of date
 }
 
 type ioServer struct {
 	record     *wire.Server
-	groups     []uint32 // of which it is the only member
 	disk       *wire.Disk
 	heardAt    time.Time
-	registered bool // in this epoch
-	hasChores  bool // false only if it has none
+	registered bool // as ready, in this epoch
+	left       bool // it said that it was stopping
+	mapVersion uint64
+	progress   []*wire.Progress
 	news       signal
 }
 
-func newCluster() cluster {
-	return cluster{servers: map[uint32]*ioServer{}, groups: map[uint32]*wire.Group{}}
+type group struct {
+	*wire.Group
+	hasChores bool // false only if it has none
+	// A server that a primary can't reach waits longer each time before it joins again.
+	drops    int
+	rejoinAt time.Time
+}
+
+func newCluster(c Config) cluster {
+	return cluster{timing: timing(c.SessionTimeout), healAfter: c.HealAfter, servers: map[uint32]*ioServer{}, groups: map[uint32]*group{}}
 }
 
 // add records a server, new or not.
 func (c *cluster) add(record *wire.Server) *ioServer {
 	if c.servers[record.Id] == nil {
-		c.servers[record.Id] = &ioServer{hasChores: true}
+		c.servers[record.Id] = &ioServer{}
 	}
-	c.servers[record.Id].record, c.spread = record, nil
+	c.servers[record.Id].record, c.index = record, nil
 	return c.servers[record.Id]
 }
 
-func (c *cluster) addGroup(g *wire.Group) {
-	c.groups[g.Id] = g
-	primary := c.servers[g.Members[0]]
-	primary.groups = append(primary.groups, g.Id)
+// addGroup records a group, new or not.
+func (c *cluster) addGroup(record *wire.Group) {
+	if c.groups[record.Id] == nil {
+		c.groups[record.Id] = &group{hasChores: true}
+	}
+	c.groups[record.Id].Group, c.index = record, nil
 }
 
-// sorted returns the servers by id.
-func (c *cluster) sorted() []*ioServer {
-	var list []*ioServer
+// putServer and putGroup store a record. publishMap must follow.
+func (tx *txn) putServer(record *wire.Server) *ioServer {
+	tx.put(serverTable.key(uint64(record.Id)), record)
+	return tx.cluster.add(record)
+}
+
+func (tx *txn) putGroup(record *wire.Group) {
+	tx.put(groupTable.key(uint64(record.Id)), record)
+	tx.cluster.addGroup(record)
+}
+
+// sorted returns the servers that have not been removed, by id.
+func (c *cluster) sorted() (list []*ioServer) {
 	for _, id := range slices.Sorted(maps.Keys(c.servers)) {
-		list = append(list, c.servers[id])
+		if s := c.servers[id]; s.record.Role != wire.ServerRole_SERVER_ROLE_REMOVED {
+			list = append(list, s)
+		}
 	}
 	return list
 }
 
-func (s *ioServer) up(now time.Time) bool { return now.Sub(s.heardAt) < downAfter }
+func (c *cluster) sortedGroups() (list []*group) {
+	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
+		list = append(list, c.groups[id])
+	}
+	return list
+}
+
+func (s *ioServer) active() bool { return s.record.Role == wire.ServerRole_SERVER_ROLE_ACTIVE }
+
+// nearlyFull reports whether new data should go elsewhere.
+func (s *ioServer) nearlyFull() bool { return s.disk != nil && s.disk.Available < s.disk.Total/50 }
+
+// awake reports whether a server has been heard lately, or has not had the time
+// since the metadata server started.
+func (c *cluster) awake(id uint32, now time.Time) bool {
+	s := c.servers[id]
+	return s != nil && !s.left && now.Sub(s.heardAt) < c.downAfter()
+}
+
+// up reports whether a server is known to be serving.
+func (c *cluster) up(id uint32, now time.Time) bool {
+	return c.awake(id, now) && c.servers[id].registered
+}
+
+// gone reports whether a server is sure to serve no group that has copies.
+func (c *cluster) gone(id uint32, now time.Time) bool {
+	s := c.servers[id]
+	return s.left || now.Sub(s.heardAt) > c.goneAfter()
+}
 
 // publishMap commits a change that I/O servers must hear of.
 func (tx *txn) publishMap() {
@@ -74,9 +135,12 @@ func (tx *txn) publishMap() {
 }
 
 func (s *Server) clusterMap() *wire.ClusterMap {
-	m := &wire.ClusterMap{Version: s.super.MapVersion, Groups: slices.Collect(maps.Values(s.cluster.groups))}
-	for _, server := range s.cluster.sorted() {
-		m.Servers = append(m.Servers, server.record)
+	m := &wire.ClusterMap{Version: s.super.MapVersion}
+	for _, id := range slices.Sorted(maps.Keys(s.cluster.servers)) {
+		m.Servers = append(m.Servers, s.cluster.servers[id].record)
+	}
+	for _, g := range s.cluster.sortedGroups() {
+		m.Groups = append(m.Groups, g.Group)
 	}
 	return m
 }
@@ -87,20 +151,4 @@ func (s *Server) getMap(ctx context.Context, _ *wire.Empty) (m *wire.ClusterMap,
 		return nil
 	})
 	return m, err
-}
-
-func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, error) {
-	disk, err := s.config.Folder.Disk()
-	if err != nil {
-		return nil, err
-	}
-	reply := &wire.StatusReply{Disk: disk}
-	return reply, s.run(ctx, 0, func(tx *txn) error {
-		reply.Cluster, reply.Inodes, reply.Sessions = s.super.Cluster, s.super.Inodes, uint32(len(s.sessions))
-		for _, server := range s.cluster.sorted() {
-			up := server.registered && server.up(tx.now)
-			reply.Servers = append(reply.Servers, &wire.ServerStatus{Server: server.record, Up: up, Disk: server.disk})
-		}
-		return nil
-	})
 }

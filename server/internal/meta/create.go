@@ -8,6 +8,9 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
+// errFull refuses what would make the store grow.
+var errFull = wire.Errorf(syscall.ENOSPC, "the metadata server's disk is full: remove files, or free space on that disk")
+
 func (tx *txn) create(req *wire.CreateRequest) (*wire.ChangeReply, error) {
 	if err := checkCreate(req); err != nil {
 		return nil, err
@@ -22,6 +25,9 @@ func (tx *txn) create(req *wire.CreateRequest) (*wire.ChangeReply, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if tx.store.Full() {
+		return nil, errFull
 	}
 	mode, xattrs, err := tx.inherit(p.dir, req.Mode, req.Umask)
 	if err != nil {
@@ -44,6 +50,7 @@ func (tx *txn) create(req *wire.CreateRequest) (*wire.ChangeReply, error) {
 	n.Layout, n.Groups, n.Rdev = layout, groups, req.Rdev
 	n.Target, n.Size = req.Target, int64(len(req.Target))
 	tx.putXattrs(n, xattrs)
+	tx.countFile(n, 1)
 	lease := wire.Lease_LEASE_READ
 	switch n.Type() {
 	case syscall.S_IFDIR:

@@ -19,12 +19,15 @@ const (
 	nameTable    table = 'n' // folder, name → wire.Entry without its name
 	listTable    table = 'l' // folder, cookie → wire.Entry
 	orphanTable  table = 'o' // ino → empty: no name is left, delete it once unheld
-	choreTable   table = 'c' // server, ino → wire.Chore
+	choreTable   table = 'c' // group, inode of the objects → wire.Chore
 	serverTable  table = 'v' // id → wire.Server
 	groupTable   table = 'g' // id → wire.Group
 	sessionTable table = 's' // id → wire.OpenSessionRequest
 	answerTable  table = 'a' // session, slot → Answer
 )
+
+// All keys lie from firstKey up to endKey.
+const firstKey, endKey = "\x00", "\xff"
 
 func (t table) key(numbers ...uint64) string {
 	key := append(make([]byte, 0, 17), byte(t))

@@ -56,7 +56,8 @@ func (tx *txn) current(n *wire.Inode, want wire.Want, named bool) (*wire.View, e
 	}
 	if n.Inline {
 		view.Data = data
-		view.Spill = want == wire.Want_WANT_WRITE && tx.leases.Contended(n.Ino, tx.now)
+		// A commit can't be refused, so a full store sends the writer to the I/O servers.
+		view.Spill = want == wire.Want_WANT_WRITE && tx.leases.Contended(n.Ino, tx.now) || want >= wire.Want_WANT_WRITE && tx.store.Full()
 	}
 	return view, nil
 }

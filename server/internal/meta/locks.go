@@ -74,7 +74,7 @@ func (tx *txn) lock(req *wire.LockRequest, began time.Time) (*wire.LockReply, er
 	if l.Type != wire.LockType_LOCK_TYPE_WRITE {
 		tx.wakeLockWaits(ino)
 	}
-	return &wire.LockReply{}, nil
+	return &wire.LockReply{MapVersion: tx.super.MapVersion}, nil
 }
 
 func (s *Server) beginLockWait(ino uint64, r *lease.Request) {

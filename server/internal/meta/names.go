@@ -149,6 +149,8 @@ func (tx *txn) link(req *wire.LinkRequest) (*wire.ChangeReply, error) {
 		return nil, syscall.ENOENT
 	case n.Nlink >= wire.MaxLinks:
 		return nil, syscall.EMLINK
+	case tx.store.Full():
+		return nil, errFull
 	}
 	if err := tx.prepare(change{inode: p.dir}, change{inode: n}); err != nil {
 		return nil, err

@@ -76,6 +76,7 @@ func (tx *txn) reap(ino uint64) error {
 	tx.putXattrs(n, &wire.Xattrs{})
 	tx.delete(inodeTable.key(ino))
 	tx.adopt(n)
+	tx.countFile(n, -1)
 	tx.super.Inodes--
 	tx.put(superTable.key(), tx.super)
 	return nil

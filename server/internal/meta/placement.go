@@ -5,145 +5,140 @@ import (
 	"slices"
 	"syscall"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
 
-// layoutOfNew returns the layout and groups of an inode about to be made in dir.
-func (tx *txn) layoutOfNew(dir *wire.Inode, req *wire.CreateRequest) (*wire.Layout, []uint32, error) {
-	wanted := dir.Layout.Value()
-	if req.Layout != nil {
-		wanted = req.Layout.Value().Over(wanted)
-		if err := tx.checkLayout(req.Layout.Value(), wanted); err != nil {
-			return nil, nil, err
-		}
-	}
-	switch req.Mode & syscall.S_IFMT {
-	case syscall.S_IFREG:
-		return tx.place(wanted, tx.super.NextIno)
-	case syscall.S_IFDIR:
-		if req.Layout != nil || dir.Layout != nil {
-			return wire.FromLayout(wanted), nil, nil
-		}
-	}
-	return nil, nil, nil
+// groupsPerHome lets a server's data be moved in parts, and spreads its copies.
+const groupsPerHome = 8
+
+// A placementIndex is the cluster's records, arranged for placing files.
+type placementIndex struct {
+	// spread has the active servers, with neighbours in different failure domains:
+	// the first of each domain, then the second of each, and so on.
+	spread []*ioServer
+	homes  map[home][]*group
+	load   map[uint32]int // groups by server
 }
 
-// checkLayout refuses a layout that this cluster can't give. asked is the part
-// of merged that the caller named.
-func (tx *txn) checkLayout(asked, merged layout.Layout) error {
-	if err := cmp.Or(asked.Validate(), merged.Validate()); err != nil {
-		return wire.Errorf(syscall.EINVAL, "%v", err)
+type home struct{ server, copies uint32 }
+
+func (c *cluster) placement() *placementIndex {
+	if c.index != nil {
+		return c.index
 	}
-	for _, id := range merged.Servers {
-		if tx.cluster.servers[uint32(id)] == nil {
-			return wire.Errorf(syscall.ENXIO, "there is no I/O server %d: pfs status lists them", id)
+	c.index = &placementIndex{homes: map[home][]*group{}, load: map[uint32]int{}}
+	c.index.spread = slices.DeleteFunc(c.sorted(), func(s *ioServer) bool { return !s.active() })
+	seen, rank := map[string]int{}, map[*ioServer]int{}
+	for _, s := range c.index.spread {
+		rank[s] = seen[s.record.Domain]
+		seen[s.record.Domain]++
+	}
+	slices.SortStableFunc(c.index.spread, func(a, b *ioServer) int {
+		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(a.record.Domain, b.record.Domain))
+	})
+	for _, g := range c.sortedGroups() {
+		at := home{g.Home, g.Copies}
+		c.index.homes[at] = append(c.index.homes[at], g)
+		for _, id := range g.Holders() {
+			c.index.load[id]++
 		}
 	}
-	if merged.Copies > 1 {
-		return wire.Errorf(syscall.ENOTSUP, "this version keeps one copy of each file")
-	}
-	if _, err := merged.Resolve(len(tx.cluster.servers)); err != nil {
-		return wire.Errorf(syscall.ERANGE, "%v", err)
-	}
-	return nil
+	return c.index
 }
 
-// place resolves a layout and picks a group for each object.
+// place resolves a layout and picks a group for each object. It may make groups,
+// so nothing of the txn may have been changed yet.
 func (tx *txn) place(wanted layout.Layout, ino uint64) (*wire.Layout, []uint32, error) {
-	all := tx.cluster.spreadOut()
+	all := tx.cluster.placement().spread
 	if len(all) == 0 {
 		return nil, nil, wire.Failf(wire.CodeUnavailable, "no I/O server has joined the cluster: start pfsd io")
 	}
-	servers := slices.DeleteFunc(slices.Clone(all), func(s *ioServer) bool { return !s.up(tx.now) })
-	if len(wanted.Servers) == 0 && len(servers) > 0 {
-		wanted.StripeCount = min(wanted.StripeCount, len(servers))
+	// A folder's layout may be older than the cluster's shrinking.
+	if slices.ContainsFunc(wanted.Servers, func(id layout.ServerID) bool { return !slices.Contains(all, tx.cluster.servers[uint32(id)]) }) {
+		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
 	}
-	resolved, err := wanted.Resolve(len(servers))
+	servers, resolved, err := tx.chooseServers(all, wanted)
 	if err != nil {
-		// Only the servers that are down can give this layout. Writes wait for them.
-		servers = all
-		if resolved, err = wanted.Resolve(len(servers)); err != nil {
-			return nil, nil, wire.Errorf(syscall.ERANGE, "%v", err)
-		}
+		return nil, nil, wire.Errorf(syscall.ERANGE, "%v", err)
 	}
 	groups, count := make([]uint32, resolved.StripeCount), uint64(len(servers))
 	for i := range groups {
-		server := servers[(ino+uint64(i))%count]
+		server := servers[(ino+uint64(i))%count].record.Id
 		if len(resolved.Servers) > 0 {
-			server = tx.cluster.servers[uint32(resolved.Servers[i])]
+			server = uint32(resolved.Servers[i])
 		}
-		groups[i] = server.groups[ino/count%uint64(len(server.groups))]
+		groups[i] = tx.groupAt(home{server, uint32(resolved.Copies)}, ino/count)
+	}
+	if tx.dirty() {
+		tx.publishMap()
 	}
 	resolved.Servers = nil
 	return wire.FromLayout(resolved), groups, nil
 }
 
-// spreadOut returns the servers so that neighbours are in different failure
-// domains: the first of each domain, then the second of each, and so on.
-func (c *cluster) spreadOut() []*ioServer {
-	if c.spread == nil {
-		c.spread = c.sorted()
-		seen, rank := map[string]int{}, map[*ioServer]int{}
-		for _, s := range c.spread {
-			rank[s] = seen[s.record.Domain]
-			seen[s.record.Domain]++
+// chooseServers leaves out the servers that are nearly full, and those that are
+// down, as far as the layout can do without them.
+func (tx *txn) chooseServers(all []*ioServer, wanted layout.Layout) (servers []*ioServer, resolved layout.Layout, err error) {
+	down := func(s *ioServer) bool { return !tx.cluster.awake(s.record.Id, tx.now) }
+	for _, unfit := range []func(*ioServer) bool{
+		func(s *ioServer) bool { return down(s) || s.nearlyFull() },
+		down,
+		func(*ioServer) bool { return false },
+	} {
+		if servers = slices.DeleteFunc(slices.Clone(all), unfit); len(servers) == 0 {
+			continue
 		}
-		slices.SortStableFunc(c.spread, func(a, b *ioServer) int {
-			return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(a.record.Domain, b.record.Domain))
-		})
+		// Copies that have no server now are made when there is one.
+		fitted := wanted
+		fitted.Copies = min(wanted.Copies, len(servers))
+		if len(wanted.Servers) == 0 {
+			fitted.StripeCount = min(wanted.StripeCount, len(servers))
+		}
+		if resolved, err = fitted.Resolve(len(servers)); err == nil {
+			resolved.Copies = max(resolved.Copies, wanted.Copies)
+			break
+		}
 	}
-	return c.spread
+	return servers, resolved, err
 }
 
-func (tx *txn) setLayout(req *wire.SetLayoutRequest) (*wire.ChangeReply, error) {
-	n, err := tx.inode(req.Ino)
-	if err != nil {
-		return nil, err
+// groupAt returns the best of a home's groups, taking equals in turn.
+func (tx *txn) groupAt(at home, turn uint64) uint32 {
+	for len(tx.cluster.placement().homes[at]) < groupsPerHome {
+		g := &wire.Group{Id: tx.super.NextGroup, Epoch: 1, Copies: at.copies, Home: at.server, Members: []uint32{at.server}}
+		tx.super.NextGroup++
+		for len(g.Members) < int(at.copies) {
+			id, ok := tx.candidate(g, g.Members)
+			if !ok {
+				break
+			}
+			g.Members = append(g.Members, id)
+		}
+		tx.putGroup(g)
 	}
-	if !n.IsDir() && !n.IsRegular() {
-		return nil, wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
+	drawbacks := func(g *group) (n int) {
+		if !tx.cluster.awake(g.Primary(), tx.now) {
+			n += 4
+		}
+		if slices.ContainsFunc(g.Members, func(id uint32) bool { return tx.cluster.servers[id].nearlyFull() }) {
+			n += 2
+		}
+		if len(g.Members) < int(g.Copies) {
+			n++
+		}
+		return n
 	}
-	asked := req.Layout.Value()
-	merged := asked
-	if !req.Replace {
-		merged = asked.Over(n.Layout.Value())
+	groups := tx.cluster.placement().homes[at]
+	var best *group
+	for i := range uint64(len(groups)) {
+		g := groups[(turn+i)%uint64(len(groups))]
+		if best == nil || drawbacks(g) < drawbacks(best) {
+			best = g
+		}
+		if drawbacks(best) == 0 {
+			break
+		}
 	}
-	if err := tx.checkLayout(asked, merged); err != nil {
-		return nil, err
-	}
-	if err := tx.prepare(change{inode: n}); err != nil {
-		return nil, err
-	}
-	if n.IsDir() {
-		n.Layout = wire.FromLayout(merged)
-	} else if err := tx.placeAgain(n, merged); err != nil {
-		return nil, err
-	}
-	tx.touch(n)
-	return &wire.ChangeReply{Subject: tx.view(n, false)}, nil
-}
-
-// placeAgain gives a file another layout. It keeps its servers if it can.
-func (tx *txn) placeAgain(n *wire.Inode, wanted layout.Layout) error {
-	current := make([]layout.ServerID, len(n.Groups))
-	for i, group := range n.Groups {
-		current[i] = layout.ServerID(tx.cluster.groups[group].Members[0])
-	}
-	if len(wanted.Servers) == 0 && wanted.StripeCount == len(current) {
-		wanted.Servers = current
-	}
-	placed, groups, err := tx.place(wanted, n.Ino)
-	switch {
-	case err != nil:
-		return err
-	case proto.Equal(placed, n.Layout) && slices.Equal(wanted.Servers, current):
-		return nil
-	case n.Size > 0 || hasObjects(n):
-		return wire.Errorf(syscall.ENOTEMPTY, "the file has been written, so its layout is fixed: set the layout on a new file or on its folder")
-	}
-	n.Layout, n.Groups = placed, groups
-	return nil
+	return best.Id
 }

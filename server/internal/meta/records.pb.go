@@ -37,8 +37,16 @@ type Super struct {
 	Inodes          uint64 `protobuf:"varint,8,opt,name=inodes,proto3" json:"inodes,omitempty"`
 	SingleCopyFiles uint64 `protobuf:"varint,9,opt,name=single_copy_files,json=singleCopyFiles,proto3" json:"single_copy_files,omitempty"`
 	Maintenance     bool   `protobuf:"varint,10,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// When a backup last reached an I/O server, in nanoseconds since 1970.
+	BackupTime int64 `protobuf:"fixed64,11,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	// After a restore: some I/O server has yet to report.
+	Restoring bool `protobuf:"varint,12,opt,name=restoring,proto3" json:"restoring,omitempty"`
+	// The version of the newest map from before the restore that is known so far.
+	RestoredMap uint64 `protobuf:"varint,13,opt,name=restored_map,json=restoredMap,proto3" json:"restored_map,omitempty"`
+	// Objects below this inode may be of files that the restored backup lacks.
+	RestoredIno   uint64 `protobuf:"varint,14,opt,name=restored_ino,json=restoredIno,proto3" json:"restored_ino,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Super) Reset() {
@@ -141,6 +149,34 @@ func (x *Super) GetMaintenance() bool {
 	return false
 }
 
+func (x *Super) GetBackupTime() int64 {
+	if x != nil {
+		return x.BackupTime
+	}
+	return 0
+}
+
+func (x *Super) GetRestoring() bool {
+	if x != nil {
+		return x.Restoring
+	}
+	return false
+}
+
+func (x *Super) GetRestoredMap() uint64 {
+	if x != nil {
+		return x.RestoredMap
+	}
+	return 0
+}
+
+func (x *Super) GetRestoredIno() uint64 {
+	if x != nil {
+		return x.RestoredIno
+	}
+	return 0
+}
+
 // Answer is the last reply of a session's slot that changed the store.
 type Answer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -198,7 +234,7 @@ var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
 	"\n" +
-	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xbc\x02\n" +
+	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xc1\x03\n" +
 	"\x05Super\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1f\n" +
@@ -213,7 +249,12 @@ const file_records_proto_rawDesc = "" +
 	"\x06inodes\x18\b \x01(\x04R\x06inodes\x12*\n" +
 	"\x11single_copy_files\x18\t \x01(\x04R\x0fsingleCopyFiles\x12 \n" +
 	"\vmaintenance\x18\n" +
-	" \x01(\bR\vmaintenance\"H\n" +
+	" \x01(\bR\vmaintenance\x12\x1f\n" +
+	"\vbackup_time\x18\v \x01(\x10R\n" +
+	"backupTime\x12\x1c\n" +
+	"\trestoring\x18\f \x01(\bR\trestoring\x12!\n" +
+	"\frestored_map\x18\r \x01(\x04R\vrestoredMap\x12!\n" +
+	"\frestored_ino\x18\x0e \x01(\x04R\vrestoredIno\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05replyB3Z1github.com/pfs/pfs/server/internal/metab\x06proto3"

@@ -41,6 +41,7 @@ func (s *Server) recover() error {
 			root.Nlink, root.Parent = 2, root.Ino
 		}
 		tx.appendState()
+		tx.endRestore()
 		return nil
 	})
 	if err != nil {

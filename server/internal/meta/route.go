@@ -16,8 +16,13 @@ import (
 func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.Register, s.register)
 	rpc.Handle(s.rpc, wire.Beat, s.beat)
-	rpc.Handle(s.rpc, wire.GetMap, s.getMap)
+	rpc.Handle(s.rpc, wire.GetMap, onceRestored(s, s.getMap))
+	rpc.Handle(s.rpc, wire.Member, onceRestored(s, s.member))
 	rpc.Handle(s.rpc, wire.Status, s.status)
+	rpc.Handle(s.rpc, wire.Drain, onceRestored(s, s.drain))
+	rpc.Handle(s.rpc, wire.RemoveServer, s.removeServer)
+	rpc.Handle(s.rpc, wire.Maintenance, s.maintenance)
+	rpc.Handle(s.rpc, wire.Rebalance, onceRestored(s, s.rebalance))
 
 	rpc.Handle(s.rpc, wire.OpenSession, s.openSession)
 	rpc.Handle(s.rpc, wire.CloseSession, s.closeSession)
@@ -38,6 +43,12 @@ func (s *Server) route() {
 	handle(s, wire.SetXattr, (*txn).setXattr)
 	handle(s, wire.SetLayout, (*txn).setLayout)
 	handle(s, wire.Commit, (*txn).commit)
+	handle(s, wire.Swap, (*txn).swap)
+
+	rpc.Handle(s.rpc, wire.StartBackup, s.startBackup)
+	rpc.Handle(s.rpc, wire.StartFsck, onceRestored(s, s.startFsck))
+	rpc.Handle(s.rpc, wire.PullJob, s.pullJob)
+	rpc.Handle(s.rpc, wire.StopJob, s.stopJob)
 }
 
 // A sessionRequest is a request that names its caller.

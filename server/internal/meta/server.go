@@ -8,11 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path/filepath"
 	"sync"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
@@ -28,6 +26,7 @@ import (
 
 const (
 	defaultSessionTimeout = 10 * time.Second
+	defaultHealAfter      = 10 * time.Minute
 	cacheBytes            = 96 << 20
 	// tick is how often sessions are checked for expiry and orphans for deletion.
 	tick = 200 * time.Millisecond
@@ -42,6 +41,9 @@ type Config struct {
 	RootUID, RootGID uint32
 	// SessionTimeout is how long a silent session lives. Zero means 10 s.
 	SessionTimeout time.Duration
+	// HealAfter is how long an I/O server may be away before its copies are made
+	// anew on others. Zero means 10 minutes.
+	HealAfter time.Duration
 }
 
 // A Server is a running metadata server.
@@ -54,25 +56,28 @@ type Server struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	failed  chan error
+	jobs    jobs
 
 	// mu orders all operations. It is never held over I/O: see txn.
-	mu         sync.Mutex
-	super      *Super
-	stateBatch journal.Batch // holds the last change to the sessions or the cluster
-	cluster    cluster
-	sessions   map[uint64]*session
-	reclaiming int           // stored sessions that have neither reclaimed nor expired
-	reclaimed  chan struct{} // closed when there are none
-	leases     *lease.Table
-	locks      locks.Table
-	lockWaits  map[uint64]map[*lease.Request]struct{} // by inode
-	orphans    map[uint64]time.Time                   // when each may be deleted
+	mu           sync.Mutex
+	super        *Super
+	stateBatch   journal.Batch // holds the last change to the sessions or the cluster
+	cluster      cluster
+	supervisedAt time.Time
+	sessions     map[uint64]*session
+	reclaiming   int           // stored sessions that have neither reclaimed nor expired
+	reclaimed    chan struct{} // closed when there are none
+	leases       *lease.Table
+	locks        locks.Table
+	lockWaits    map[uint64]map[*lease.Request]struct{} // by inode
+	orphans      map[uint64]time.Time                   // when each may be deleted
+	reported     map[uint32]bool                        // the I/O servers heard from after a restore
 }
 
 // Start opens the namespace in the folder, making it if the folder is new, and
 // serves it on l.
 func Start(c Config, l net.Listener) (*Server, error) {
-	db, err := store.OpenPebble(vfs.Default, filepath.Join(c.Folder.Path(), "namespace"), c.Log)
+	db, err := store.OpenLocal(c.Folder.Path(), c.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -84,17 +89,18 @@ func Start(c Config, l net.Listener) (*Server, error) {
 }
 
 func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
-	c.SessionTimeout = cmp.Or(c.SessionTimeout, defaultSessionTimeout)
+	c.SessionTimeout, c.HealAfter = cmp.Or(c.SessionTimeout, defaultSessionTimeout), cmp.Or(c.HealAfter, defaultHealAfter)
 	s := &Server{
 		config:    c,
 		store:     db,
 		journal:   journal.New(db, cacheBytes),
 		failed:    make(chan error, 1),
-		cluster:   newCluster(),
+		cluster:   newCluster(c),
 		sessions:  map[uint64]*session{},
 		reclaimed: make(chan struct{}),
 		lockWaits: map[uint64]map[*lease.Request]struct{}{},
 		orphans:   map[uint64]time.Time{},
+		reports:   map[uint32]report{},
 	}
 	if err := s.recover(); err != nil {
 		return nil, err
@@ -110,8 +116,9 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	s.every(ctx, s.expireSessions)
+	s.every(ctx, s.supervise)
 	s.every(ctx, s.reapOrphans)
+	s.workers.Go(func() { s.keepBackingUp(ctx) })
 	s.workers.Go(func() {
 		if err := s.rpc.Serve(l); err != nil && ctx.Err() == nil {
 			_ = s.fail(err)

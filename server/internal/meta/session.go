@@ -13,8 +13,12 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// maxRecalls bounds the recalls of one reply.
-const maxRecalls = 1024
+const (
+	// maxRecalls bounds the recalls of one reply.
+	maxRecalls = 1024
+	// maxPollHold is well below the time after which a client gives up on a poll.
+	maxPollHold = time.Second
+)
 
 // A session is one client's stay in the cluster.
 type session struct {
@@ -80,6 +84,9 @@ func (tx *txn) admit() (*session, error) {
 func (s *Server) openSession(ctx context.Context, req *wire.OpenSessionRequest) (*wire.OpenSessionReply, error) {
 	reply := &wire.OpenSessionReply{Timeout: int64(s.config.SessionTimeout)}
 	return reply, s.run(ctx, 0, func(tx *txn) error {
+		if err := tx.checkRestored(); err != nil {
+			return err
+		}
 		for _, old := range s.sessions {
 			if req.Tag != "" && old.tag == req.Tag {
 				tx.endSession(old)
@@ -103,16 +110,13 @@ func (s *Server) closeSession(ctx context.Context, caller *wire.Caller) (*wire.E
 	})
 }
 
-func (s *Server) expireSessions(ctx context.Context) error {
-	return s.run(ctx, 0, func(tx *txn) error {
-		for _, silent := range s.sessions {
-			if tx.now.Sub(silent.heardAt) > s.config.SessionTimeout {
-				s.config.Log.Warn("evicting a silent client", zap.Uint64("session", silent.id))
-				tx.endSession(silent)
-			}
+func (tx *txn) expireSessions() {
+	for _, silent := range tx.sessions {
+		if tx.now.Sub(silent.heardAt) > tx.config.SessionTimeout {
+			tx.config.Log.Warn("evicting a silent client", zap.Uint64("session", silent.id))
+			tx.endSession(silent)
 		}
-		return nil
-	})
+	}
 }
 
 // endSession frees all that a session held. Whoever gets it next also gets a
@@ -165,7 +169,7 @@ func (s *Server) poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRep
 		}
 		news := caller.news.wait()
 		waited = true
-		tx.unlocked = func(ctx context.Context) error { return sleep(ctx, news, s.config.SessionTimeout/10) }
+		tx.unlocked = func(ctx context.Context) error { return sleep(ctx, news, min(s.config.SessionTimeout/10, maxPollHold)) }
 		return errAgain
 	})
 }

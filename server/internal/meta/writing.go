@@ -37,6 +37,7 @@ func (tx *txn) abandoned(n *wire.Inode) bool {
 type probe struct {
 	ino, version uint64
 	states       []objects.State
+	digests      []*wire.Digest // in place of states, if an object is of a newer generation
 }
 
 // settle makes an abandoned file's inode and objects agree again.
@@ -57,15 +58,22 @@ func (tx *txn) settle(n *wire.Inode) error {
 		file := objects.File{Inode: n, Map: pattern, MapVersion: tx.super.MapVersion}
 		tx.unlocked = func(ctx context.Context) error {
 			states, err := tx.objects.Stat(ctx, file)
-			if err != nil && wire.CodeOf(err) != wire.CodeStaleGeneration {
+			var digests []*wire.Digest
+			if wire.CodeOf(err) == wire.CodeStaleGeneration {
+				digests, err = tx.digestObjects(ctx, file)
+			}
+			if err != nil {
 				return wire.Failf(wire.CodeUnavailable, "the size of inode %d is not known: %v", n.Ino, err)
 			}
-			if err == nil {
-				tx.probe = &probe{n.Ino, n.Version, states}
-			}
+			tx.probe = &probe{n.Ino, n.Version, states, digests}
 			return nil
 		}
 		return errAgain
+	}
+	if tx.probe.digests != nil {
+		followObjects(n, pattern, tx.probe.digests)
+		tx.endWriting(n)
+		return nil
 	}
 	ends, used := make([]int64, len(n.Groups)), make([]int64, len(n.Groups))
 	for _, state := range tx.probe.states {

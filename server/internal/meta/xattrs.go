@@ -71,6 +71,9 @@ func (tx *txn) setXattr(req *wire.SetXattrRequest) (*wire.ChangeReply, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !req.Remove && tx.store.Full() {
+		return nil, errFull
+	}
 	if err := checkXattrSpace(xattrs); err != nil {
 		return nil, err
 	}

@@ -30,6 +30,7 @@ func (s *Server) beat(ctx context.Context) {
 	)
 	defer func() { s.leave(done) }()
 	for ctx.Err() == nil {
+		sent := time.Now()
 		reply, err := s.sendBeat(ctx, done, false)
 		if wire.CodeOf(err) == wire.CodeRegister {
 			// Whoever asks may be an older metadata server, so no chore is
@@ -49,8 +50,12 @@ func (s *Server) beat(ctx context.Context) {
 		}
 		trouble, done = 0, nil
 		if reply.Map != nil {
-			s.gate.install(s.id, reply.Map, reply.Sessions)
+			if err := s.install(s.id, reply.Map, reply.Sessions); err != nil {
+				s.fail(err)
+				return
+			}
 		}
+		s.gate.setLease(sent.Add(s.lease))
 		if working == nil && len(reply.Chores) > 0 {
 			result := make(chan []*wire.Chore, 1)
 			working = result
@@ -63,7 +68,7 @@ func (s *Server) beat(ctx context.Context) {
 		case done = <-working:
 			working = nil
 		case <-s.gate.behind:
-		case <-time.After(beatPause):
+		case <-time.After(min(beatPause, s.lease/6)):
 		case <-ctx.Done():
 		}
 	}
@@ -101,17 +106,20 @@ func sleep(ctx context.Context, d time.Duration) {
 }
 
 func (s *Server) sendBeat(ctx context.Context, done []*wire.Chore, leaving bool) (*wire.BeatReply, error) {
-	disk, err := s.config.Folder.Disk()
+	disk, err := s.own.reserve.disk()
 	if err != nil {
 		return nil, err
 	}
-	return rpc.Call(ctx, s.meta, wire.Beat, &wire.BeatRequest{
-		Id: s.id, Folder: s.config.Folder.Label().ID, MapVersion: s.gate.version(), Disk: disk, Done: done, Leaving: leaving,
-	})
+	req := &wire.BeatRequest{
+		Id: s.id, Folder: s.config.Folder.Label().ID, MapVersion: s.gate.current().version, Disk: disk, Done: done, Leaving: leaving,
+	}
+	s.healer.news(req)
+	return rpc.Call(ctx, s.meta, wire.Beat, req)
 }
 
 // leave may fail: the metadata server then notices the silence.
 func (s *Server) leave(done []*wire.Chore) {
+	s.gate.setLease(time.Time{}) // its groups will be given to others at once
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	_, _ = s.sendBeat(ctx, done, true)

@@ -62,3 +62,11 @@ func checkRuns(runs []*wire.Run) (int, error) {
 	}
 	return int(bytes), nil
 }
+
+// reach returns the end of the furthest piece of valid runs.
+func reach(runs []*wire.Run) (end int64) {
+	for _, r := range runs {
+		end = max(end, r.Offset+max(0, (r.Count-1)*r.Stride)+r.Length)
+	}
+	return end
+}

@@ -3,42 +3,90 @@ package object
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// doChores returns the chores whose effect is now durable.
+// choreBatch bounds the objects whose turns are held at once.
+const choreBatch = 256
+
+// doChores returns the chores whose effect is now durable on every copy.
 func (s *Server) doChores(ctx context.Context, chores []*wire.Chore) (done []*wire.Chore) {
 	// Deletes come first: they free the disk that a cut may need.
-	done = s.doBatch(chores, true, s.store.Delete)
-	done = append(done, s.doBatch(chores, false, s.store.Advance)...)
+	for _, remove := range []bool{true, false} {
+		byGroup := map[uint32][]*wire.Chore{}
+		for _, chore := range chores {
+			if chore.Delete == remove && len(chore.Objects) > 0 {
+				byGroup[chore.Objects[0].Group] = append(byGroup[chore.Objects[0].Group], chore)
+			}
+		}
+		for group, batch := range byGroup {
+			done = append(done, s.doBatch(ctx, group, batch)...)
+		}
+	}
 	if len(done) == 0 {
 		sleep(ctx, beatPause) // they will all be given again
 	}
 	return done
 }
 
-func (s *Server) doBatch(chores []*wire.Chore, deletes bool, do func([]*wire.Object) []error) (done []*wire.Chore) {
-	var batch []*wire.Chore
+// doBatch does chores of one kind and group. If that fails it does them one by
+// one, so that a damaged object holds up no other.
+func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (done []*wire.Chore) {
 	var objects []*wire.Object
-	for _, chore := range chores {
-		if chore.Delete == deletes {
-			batch, objects = append(batch, chore), append(objects, chore.Objects...)
-		}
-	}
-	errs := do(objects)
 	for _, chore := range batch {
-		var failure error
-		for range chore.Objects {
-			failure, errs = cmp.Or(failure, errs[0]), errs[1:]
+		objects = append(objects, chore.Objects...)
+	}
+	remove := batch[0].Delete
+	err := s.inTurns(id, objects, func(objects []*wire.Object) error {
+		g := s.gate.current().groups[id]
+		if g == nil || g.role != leads {
+			return notServed(id, 0)
 		}
-		if failure != nil {
-			s.config.Log.Error("a chore failed", zap.Uint64("inode", chore.Ino), zap.Bool("delete", deletes), zap.Error(failure))
-		} else {
-			done = append(done, chore)
+		if err := g.eachPeer(func(p peer) error { return p.chores(ctx, objects, remove) }); err != nil {
+			return err
+		}
+		return s.own.chores(ctx, objects, remove)
+	})
+	switch code := wire.CodeOf(err); {
+	case err == nil:
+		return batch
+	case code == wire.CodeStaleMap || code == wire.CodeUnavailable:
+	case len(batch) == 1:
+		s.config.Log.Error("a chore failed", zap.Uint64("inode", batch[0].Ino), zap.Bool("delete", remove), zap.Error(err))
+	default:
+		for _, chore := range batch {
+			done = append(done, s.doBatch(ctx, id, []*wire.Chore{chore})...)
 		}
 	}
 	return done
+}
+
+// inTurns calls work with some of a group's objects at a time, in their turns.
+// Taking those in order keeps two callers from waiting for each other.
+func (s *Server) inTurns(group uint32, objects []*wire.Object, work func([]*wire.Object) error) error {
+	for _, o := range objects {
+		if err := checkObject(o); err != nil || o.Group != group {
+			return cmp.Or(err, invalid("an object of group %d is among those of group %d", o.Group, group))
+		}
+	}
+	compare := func(a, b *wire.Object) int { return cmp.Or(cmp.Compare(a.Ino, b.Ino), cmp.Compare(a.Index, b.Index)) }
+	objects = slices.CompactFunc(slices.SortedFunc(slices.Values(objects), compare), func(a, b *wire.Object) bool { return compare(a, b) == 0 })
+	for batch := range slices.Chunk(objects, choreBatch) {
+		taken := make([]held, len(batch))
+		for i, o := range batch {
+			taken[i] = s.turns.take(o, true)
+		}
+		err := work(batch)
+		for _, turn := range taken {
+			turn.release()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

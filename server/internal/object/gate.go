@@ -3,6 +3,7 @@ package object
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,12 +18,10 @@ type gate struct {
 	// behind tells the heartbeat that a request is waiting for a newer map.
 	behind chan struct{}
 
-	mu         sync.Mutex
-	mapVersion uint64
-	// replaced is closed when the next map comes.
-	replaced chan struct{}
-	// epochs has the groups whose primary this server is.
-	epochs      map[uint32]uint64
+	mu   sync.Mutex
+	view *view
+	// leaseUntil is when another server may take over a group that has copies.
+	leaseUntil  time.Time
 	nextSession uint64
 	live        map[uint64]bool
 	// attempts has the sessions whose attempt is not 0.
@@ -30,49 +29,44 @@ type gate struct {
 }
 
 func newGate() *gate {
-	return &gate{behind: make(chan struct{}, 1), replaced: make(chan struct{}), attempts: map[uint64]uint64{}}
+	return &gate{behind: make(chan struct{}, 1), view: &view{replaced: make(chan struct{})}, attempts: map[uint64]uint64{}}
 }
 
-// install takes a new map, as seen by the server with that id.
-func (g *gate) install(id uint32, m *wire.ClusterMap, sessions *wire.Sessions) {
-	epochs := map[uint32]uint64{}
-	for _, group := range m.GetGroups() {
-		if len(group.Members) > 0 && group.Members[0] == id {
-			epochs[group.Id] = group.Epoch
-		}
-	}
+// install takes a new view, with the sessions of the same moment.
+func (g *gate) install(v *view, sessions *wire.Sessions) {
 	live := map[uint64]bool{}
 	for _, session := range sessions.GetLive() {
 		live[session] = true
 	}
 
 	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.mapVersion, g.epochs, g.nextSession, g.live = m.GetVersion(), epochs, sessions.GetNext(), live
+	old := g.view
+	g.view, g.nextSession, g.live = v, sessions.GetNext(), live
 	maps.DeleteFunc(g.attempts, func(session, _ uint64) bool { return g.fenced(session) })
-	close(g.replaced)
-	g.replaced = make(chan struct{})
+	g.mu.Unlock()
+	old.retire(v)
+}
+
+func (g *gate) setLease(until time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.leaseUntil = until
 }
 
 func (g *gate) fenced(session uint64) bool {
 	return session != 0 && session < g.nextSession && !g.live[session]
 }
 
-func (g *gate) version() uint64 {
-	version, _ := g.current()
-	return version
-}
-
-func (g *gate) current() (version uint64, replaced <-chan struct{}) {
+func (g *gate) current() *view {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.mapVersion, g.replaced
+	return g.view
 }
 
 // await waits briefly for a map of at least that version.
 func (g *gate) await(ctx context.Context, want uint64) error {
-	version, replaced := g.current()
-	if version >= want {
+	v := g.current()
+	if v.version >= want {
 		return nil
 	}
 	select {
@@ -81,32 +75,61 @@ func (g *gate) await(ctx context.Context, want uint64) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, mapWait)
 	defer cancel()
-	for ; version < want; version, replaced = g.current() {
+	for ; v.version < want; v = g.current() {
 		select {
-		case <-replaced:
+		case <-v.replaced:
 		case <-ctx.Done():
-			return wire.Failf(wire.CodeUnavailable, "the I/O server has not heard from the metadata server yet")
+			return errOutOfTouch
 		}
 	}
 	return nil
 }
 
-// admit decides on a request. Called under the object's lock, it makes sure that
-// a change can't land after a request that superseded it has been served.
-func (g *gate) admit(a *wire.Access, group uint32, change bool) error {
+var errOutOfTouch = wire.Failf(wire.CodeUnavailable, "the I/O server has not heard from the metadata server lately")
+
+func notServed(group uint32, epoch uint64) error {
+	return wire.Failf(wire.CodeStaleMap, "the I/O server does not serve group %d at epoch %d", group, epoch)
+}
+
+// admit decides on a request. Called in the object's turn, it makes sure that a
+// change can't land after a request that superseded it has been served.
+func (g *gate) admit(a *wire.Access, id uint32, change bool) (*group, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	found := g.view.groups[id]
+	current := found != nil && found.Epoch == a.GetGroupEpoch()
+	if a.GetFromPrimary() {
+		if !current || found.role != follows {
+			return nil, notServed(id, a.GroupEpoch)
+		}
+		return found, nil
+	}
 	session := a.GetSession()
 	if g.fenced(session) {
-		return wire.Failf(wire.CodeSessionLost, "session %d has ended", session)
+		return nil, wire.Failf(wire.CodeSessionLost, "session %d has ended", session)
 	}
 	if highest := g.attempts[session]; a.GetAttempt() > highest {
 		g.attempts[session] = a.GetAttempt()
 	} else if change && a.GetAttempt() < highest {
-		return wire.Failf(wire.CodeStaleAttempt, "session %d has moved on to attempt %d", session, highest)
+		return nil, wire.Failf(wire.CodeStaleAttempt, "session %d has moved on to attempt %d", session, highest)
 	}
-	if epoch, ok := g.epochs[group]; !ok || epoch != a.GetGroupEpoch() {
-		return wire.Failf(wire.CodeStaleMap, "the I/O server does not serve group %d at epoch %d", group, a.GetGroupEpoch())
+	if !current || found.role != leads {
+		return nil, notServed(id, a.GetGroupEpoch())
 	}
-	return nil
+	// A change needs no lease, since a successor would refuse to copy it.
+	if !change && len(found.peers) > 0 && time.Now().After(g.leaseUntil) {
+		return nil, errOutOfTouch
+	}
+	return found, nil
+}
+
+// withRole returns the groups in which the server has that role, by id.
+func (g *gate) withRole(r role) (groups []*group) {
+	v := g.current()
+	for _, id := range slices.Sorted(maps.Keys(v.groups)) {
+		if v.groups[id].role == r {
+			groups = append(groups, v.groups[id])
+		}
+	}
+	return groups
 }

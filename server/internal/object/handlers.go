@@ -1,7 +1,11 @@
 package object
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"sync"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/rpc"
@@ -16,6 +20,8 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.Sync, s.sync)
 	rpc.Handle(s.rpc, wire.Space, s.space)
 	rpc.Handle(s.rpc, wire.Seek, s.seek)
+	rpc.Handle(s.rpc, wire.KeepBackup, (&backups{folder: s.config.Folder, reserve: s.own.reserve}).keep)
+	s.routeCopies()
 }
 
 // Whether a request would do harm if it landed late.
@@ -24,13 +30,26 @@ const (
 	changes = true
 )
 
-// request checks what all requests have in common, and waits for their map.
-func (s *Server) request(ctx context.Context, a *wire.Access, o *wire.Object, change bool) (store.Request, error) {
-	if err := checkObject(o); err != nil {
-		return store.Request{}, err
+// enter checks what all requests have in common, and waits for the request's map
+// and for its turn, which the caller must release.
+func (s *Server) enter(ctx context.Context, a *wire.Access, o *wire.Object, change bool) (*group, held, error) {
+	if err := cmp.Or(checkObject(o), s.gate.await(ctx, a.GetMapVersion())); err != nil {
+		return nil, held{}, err
 	}
-	admit := func() error { return s.gate.admit(a, o.Group, change) }
-	return store.Request{Object: o, Admit: admit}, s.gate.await(ctx, a.GetMapVersion())
+	turn := s.turns.take(o, change)
+	g, err := s.gate.admit(a, o.Group, change)
+	if err != nil {
+		turn.release()
+	}
+	return g, turn, err
+}
+
+// answer completes a state with what only the group knows.
+func (g *group) answer(state *wire.ObjectState, err error) (*wire.ObjectState, error) {
+	if err == nil {
+		state.Restarts = g.Losses
+	}
+	return state, err
 }
 
 func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload) (*wire.ObjectState, error) {
@@ -38,18 +57,40 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 	if err != nil {
 		return nil, err
 	}
-	r, err := s.request(ctx, req.Access, req.Object, looks)
-	if err != nil {
-		return nil, err
-	}
 	out := buffer.Get(size)
 	p.Hold(out)
-	n, state, err := s.store.Read(r, req.Runs, out.Bytes)
-	if err != nil {
-		return nil, err
+	return s.mending(ctx, req.Access, req.Object, req.Runs, func() (*wire.ObjectState, error) {
+		n, state, err := s.store.Read(store.Request{Object: req.Object}, req.Runs, out.Bytes)
+		if err == nil {
+			p.Append(out.Bytes[:n])
+		}
+		return state, err
+	})
+}
+
+// mending looks at an object. If it is damaged, it mends the runs from the
+// other members and looks again.
+func (s *Server) mending(ctx context.Context, a *wire.Access, o *wire.Object, runs []*wire.Run, look func() (*wire.ObjectState, error)) (*wire.ObjectState, error) {
+	for mended := false; ; mended = true {
+		g, turn, err := s.enter(ctx, a, o, looks)
+		if err != nil {
+			return nil, err
+		}
+		state, err := look()
+		turn.release()
+		if mended || wire.CodeOf(err) != wire.Code(syscall.EIO) || g.role != leads || len(g.Members) == 1 {
+			return g.answer(state, err)
+		}
+		if err := s.mendRuns(ctx, o, runs); err != nil {
+			return nil, err
+		}
 	}
-	p.Append(out.Bytes[:n])
-	return state, nil
+}
+
+func (s *Server) stat(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
+	return s.mending(ctx, req.Access, req.Object, nil, func() (*wire.ObjectState, error) {
+		return s.store.Stat(store.Request{Object: req.Object})
+	})
 }
 
 func (s *Server) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Payload) (*wire.ObjectState, error) {
@@ -60,51 +101,127 @@ func (s *Server) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Paylo
 	if size != len(p.Received) {
 		return nil, invalid("the runs have %d bytes, but the payload has %d", size, len(p.Received))
 	}
-	r, err := s.request(ctx, req.Access, req.Object, changes)
+	g, turn, err := s.enter(ctx, req.Access, req.Object, changes)
 	if err != nil {
 		return nil, err
 	}
-	r.Stamp = req.Stamp
-	return s.store.Write(r, req.Runs, p.Received)
-}
-
-func (s *Server) stat(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
-	r, err := s.request(ctx, req.Access, req.Object, looks)
+	defer turn.release()
+	if err := s.own.room(req.Object, reach(req.Runs), int64(size)); err != nil {
+		return nil, err
+	}
+	err = s.forward(g, req.Object, func(to peer, o *wire.Object) error {
+		return to.write(ctx, &wire.WriteRequest{Object: o, Runs: req.Runs, Stamp: req.Stamp}, p.Received)
+	})
 	if err != nil {
 		return nil, err
 	}
-	return s.store.Stat(r)
-}
-
-func (s *Server) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
-	r, err := s.request(ctx, req.Access, req.Object, looks)
-	if err != nil {
-		return nil, err
-	}
-	return s.store.Sync(r)
+	state, err := s.store.Write(store.Request{Object: req.Object, Stamp: req.Stamp}, req.Runs, p.Received)
+	return g.answer(state, s.compareIfFailed(g, err))
 }
 
 func (s *Server) space(ctx context.Context, req *wire.SpaceRequest) (*wire.ObjectState, error) {
 	if err := checkRange(req.Offset, req.Length); err != nil {
 		return nil, err
 	}
-	r, err := s.request(ctx, req.Access, req.Object, changes)
+	g, turn, err := s.enter(ctx, req.Access, req.Object, changes)
 	if err != nil {
 		return nil, err
 	}
-	r.Stamp = req.Stamp
-	return s.store.Space(r, req.Offset, req.Length, req.Punch, req.Reserve)
+	defer turn.release()
+	if req.Reserve {
+		if err := s.own.room(req.Object, req.Offset+req.Length, req.Length); err != nil {
+			return nil, err
+		}
+	}
+	err = s.forward(g, req.Object, func(to peer, o *wire.Object) error {
+		return to.space(ctx, &wire.SpaceRequest{Object: o, Offset: req.Offset, Length: req.Length, Punch: req.Punch, Reserve: req.Reserve, Stamp: req.Stamp})
+	})
+	if err != nil {
+		return nil, err
+	}
+	state, err := s.store.Space(store.Request{Object: req.Object, Stamp: req.Stamp}, req.Offset, req.Length, req.Punch, req.Reserve)
+	return g.answer(state, s.compareIfFailed(g, err))
+}
+
+// forward makes a change on the other copies. They come first, so the primary
+// never shows what they lack.
+func (s *Server) forward(g *group, o *wire.Object, change func(peer, *wire.Object) error) error {
+	if len(g.peers) == 0 {
+		return nil
+	}
+	// A request that the primary would refuse must reach no other copy.
+	state, err := s.store.Stat(store.Request{Object: o})
+	if wire.CodeOf(err) == wire.Code(syscall.EIO) {
+		s.healer.suspect(g.Id)
+		return wire.Failf(wire.CodeUnavailable, "%v; it is being mended", err)
+	}
+	if err != nil {
+		return err
+	}
+	return s.compareIfFailed(g, g.eachPeer(func(p peer) error {
+		if p.joining && o.End <= state.Length {
+			// What a joiner lacks is not lost, only not copied yet.
+			return change(p, &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: o.Generation, Cuts: o.Cuts})
+		}
+		return change(p, o)
+	}))
+}
+
+// eachPeer calls do for all peers at once, and leaves out those that are dropped.
+func (g *group) eachPeer(do func(peer) error) error {
+	errs := make([]error, len(g.peers))
+	var others sync.WaitGroup
+	for i, p := range g.peers {
+		call := func() {
+			if err := do(p); !errors.Is(err, errDropped) {
+				errs[i] = err
+			}
+		}
+		if i < len(g.peers)-1 {
+			others.Go(call)
+		} else {
+			call()
+		}
+	}
+	others.Wait()
+	return cmp.Or(errs...)
+}
+
+// compareIfFailed has the copies compared after a change that some may have taken.
+func (s *Server) compareIfFailed(g *group, err error) error {
+	if err != nil && len(g.peers) > 0 {
+		s.healer.suspect(g.Id)
+	}
+	return err
+}
+
+// sync takes no turn for the time that it lasts: it covers what was answered before it came.
+func (s *Server) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
+	g, turn, err := s.enter(ctx, req.Access, req.Object, looks)
+	if err != nil {
+		return nil, err
+	}
+	turn.release()
+	var others sync.WaitGroup
+	var ofOthers error
+	if len(g.peers) > 0 {
+		others.Go(func() { ofOthers = g.eachPeer(func(p peer) error { return p.sync(ctx, req.Object) }) })
+	}
+	state, err := s.store.Sync(store.Request{Object: req.Object})
+	others.Wait()
+	return g.answer(state, cmp.Or(err, ofOthers))
 }
 
 func (s *Server) seek(ctx context.Context, req *wire.SeekRequest) (*wire.SeekReply, error) {
 	if err := checkRange(req.Offset, 0); err != nil {
 		return nil, err
 	}
-	r, err := s.request(ctx, req.Access, req.Object, looks)
+	_, turn, err := s.enter(ctx, req.Access, req.Object, looks)
 	if err != nil {
 		return nil, err
 	}
-	at, err := s.store.Seek(r, req.Offset, req.Hole)
+	defer turn.release()
+	at, err := s.store.Seek(store.Request{Object: req.Object}, req.Offset, req.Hole)
 	if err != nil {
 		return nil, err
 	}

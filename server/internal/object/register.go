@@ -18,7 +18,7 @@ import (
 )
 
 // metaTimeout bounds a call to the metadata server, which holds a beat for a second.
-const metaTimeout = 10 * time.Second
+const metaTimeout = 4 * time.Second
 
 // dialMeta accepts any cluster if cluster is empty.
 func (s *Server) dialMeta(cluster string) *rpc.Pool {
@@ -32,8 +32,26 @@ func (s *Server) join(ctx context.Context) error {
 	if id := s.config.Folder.Label().Server; id != 0 && s.config.Replace != 0 && s.config.Replace != id {
 		return fmt.Errorf("the data folder is I/O server %d's: only an empty one can replace server %d", id, s.config.Replace)
 	}
+	if err := s.loadMap(); err != nil {
+		return err
+	}
 	pool := s.dialMeta("")
 	defer pool.Close()
+	// A folder that is refused stays as it was, so the store comes second.
+	if err := s.persist(ctx, pool); err != nil {
+		return err
+	}
+	if err := s.openStore(); err != nil {
+		return err
+	}
+	if err := s.persist(ctx, pool); err != nil {
+		return errors.Join(err, s.store.Close(), s.disk.Close())
+	}
+	return nil
+}
+
+// persist registers, waiting for the metadata server as long as it takes.
+func (s *Server) persist(ctx context.Context, pool *rpc.Pool) error {
 	waiting := false
 	return rpc.Retry(ctx, time.Time{}, func() error {
 		err := s.register(ctx, pool)
@@ -56,6 +74,10 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 		return err
 	}
 	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: s.epoch, Server: &wire.Server{Id: label.Server, Folder: label.ID}}
+	req.Known, req.Ready, req.Started = s.known, s.store != nil, s.store != nil && !s.started
+	if req.Ready {
+		req.Server.Restarts = s.store.Restarts()
+	}
 	if label.Server == 0 {
 		req.Replace = s.config.Replace
 	}
@@ -65,17 +87,22 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 	if req.Server.Domain, err = domain(s.config.Domain); err != nil {
 		return err
 	}
-	if req.Disk, err = s.config.Folder.Disk(); err != nil {
+	if req.Disk, err = s.own.reserve.disk(); err != nil {
 		return err
 	}
+	sent := time.Now()
 	reply, err := rpc.Call(ctx, pool, wire.Register, req)
 	if err != nil {
 		return err
 	}
-	if err := s.accept(reply); err != nil {
+	if err := s.accept(reply); err != nil || !req.Ready {
 		return err
 	}
-	s.gate.install(reply.Id, reply.Map, reply.Sessions)
+	if err := s.install(reply.Id, reply.Map, reply.Sessions); err != nil {
+		return err
+	}
+	s.started, s.lease = true, time.Duration(reply.Lease)
+	s.gate.setLease(sent.Add(s.lease))
 	s.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr))
 	return nil
 }

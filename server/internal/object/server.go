@@ -4,6 +4,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,12 +12,15 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/disk"
 	"github.com/pfs/pfs/server/internal/object/store"
@@ -38,6 +42,9 @@ type Config struct {
 	Domain string
 	// Replace is the id of the lost server whose place an empty folder takes.
 	Replace uint32
+	// Disk and Boot, if set, stand in for the folder's own disk and the machine's boot id.
+	Disk disk.Disk
+	Boot string
 }
 
 // Server is a running I/O server.
@@ -49,9 +56,17 @@ type Server struct {
 	rpc        *rpc.Server
 	disk       *disk.Local
 	store      *store.Store
+	own        local
 	gate       *gate
-	// epoch is the highest metadata epoch seen. Only registration uses it.
-	epoch uint64
+	turns      turns
+	healer     *healer
+	checked    atomic.Pointer[listing]
+
+	// Only registration and the heartbeat use these.
+	epoch   uint64 // the highest metadata epoch seen
+	known   *wire.ClusterMap
+	lease   time.Duration
+	started bool // it has registered as ready
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -66,12 +81,8 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		c.Log = zap.NewNop()
 	}
 	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
-	// A folder that is refused stays as it was, so the store comes second.
-	err := s.join(ctx)
-	if err == nil {
-		err = s.openStore()
-	}
-	if err != nil {
+	s.turns.taken, s.healer, s.own.reserve = map[turnKey]*turn{}, newHealer(s), &reserve{folder: c.Folder}
+	if err := s.join(ctx); err != nil {
 		l.Close()
 		return nil, err
 	}
@@ -91,6 +102,8 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		}
 	})
 	s.workers.Go(func() { s.beat(running) })
+	s.workers.Go(func() { s.healer.run(running) })
+	s.workers.Go(func() { s.scrub(running) })
 	s.workers.Go(func() {
 		select {
 		case err := <-s.store.Failed():
@@ -115,8 +128,8 @@ func (s *Server) openStore() error {
 		return err
 	}
 	s.store, err = store.Open(store.Config{
-		Disk: s.disk,
-		Boot: strings.TrimSpace(string(boot)),
+		Disk: cmp.Or[disk.Disk](s.config.Disk, s.disk),
+		Boot: cmp.Or(s.config.Boot, strings.TrimSpace(string(boot))),
 		// An eighth of the descriptors: an embedded cluster has four I/O servers.
 		MaxOpen: int(min(files.Cur/16, 4096)),
 		Log:     s.config.Log,
@@ -125,6 +138,7 @@ func (s *Server) openStore() error {
 		s.disk.Close()
 		return fmt.Errorf("data folder %s: %w", path, err)
 	}
+	s.own.store = s.store
 	return nil
 }
 
@@ -151,5 +165,6 @@ func (s *Server) shutDown() error {
 	s.rpc.Close()
 	s.workers.Wait()
 	s.meta.Close()
+	s.gate.install(&view{replaced: make(chan struct{})}, nil)
 	return errors.Join(s.store.Close(), s.disk.Close())
 }

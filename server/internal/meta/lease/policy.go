@@ -100,6 +100,11 @@ func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 		return none
 	}
 	if h := n.holder(r.Session); h != nil && h.lease != hold {
+		// After a restart a session may have reclaimed a lease that it was just
+		// giving up, and that the last server had already passed on.
+		if slices.ContainsFunc(n.holders, func(other holder) bool { return other.blocks(r.Session, h.lease) }) {
+			return none
+		}
 		return h.lease
 	}
 	changedByOther := n.changedAt

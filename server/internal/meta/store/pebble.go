@@ -10,22 +10,31 @@ import (
 	"go.uber.org/zap"
 )
 
+const maxMemTable = 16 << 20
+
 type pebbleStore struct{ db *pebble.DB }
 
 // OpenPebble opens the embedded store in a folder of fs, making it if need be.
+// It is never full.
 func OpenPebble(fs vfs.FS, dir string, log *zap.Logger) (Store, error) {
+	return openPebble(fs, dir, maxMemTable, log)
+}
+
+func openPebble(fs vfs.FS, dir string, memTable uint64, log *zap.Logger) (pebbleStore, error) {
 	options := &pebble.Options{
 		FS:                 fs,
 		Logger:             pebbleLog{log.Sugar()},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize:          192 << 20,
-		MemTableSize:       16 << 20,
+		MemTableSize:       memTable,
+		LBaseMaxBytes:      4 * int64(memTable),
 	}
+	options.TargetFileSizes[0] = int64(memTable) / 8
 	// Most lookups of a name come before its creation, and find nothing.
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	db, err := pebble.Open(dir, options)
 	if err != nil {
-		return nil, fmt.Errorf("open the metadata store in %s: %w", dir, err)
+		return pebbleStore{}, fmt.Errorf("open the metadata store in %s: %w", dir, err)
 	}
 	return pebbleStore{db}, nil
 }
@@ -72,6 +81,8 @@ func (s pebbleStore) Apply(writes []Write) error {
 	}
 	return batch.Commit(pebble.Sync)
 }
+
+func (pebbleStore) Full() bool { return false }
 
 func (s pebbleStore) Close() error { return s.db.Close() }
 

@@ -11,6 +11,8 @@ type Store interface {
 	Scan(from, to string, visit func(key string, value []byte) bool) error
 	// Apply makes all the writes or none, and returns once they are durable.
 	Apply(writes []Write) error
+	// Full reports, without waiting, that the store should not grow. Apply still works.
+	Full() bool
 	Close() error
 }
 

@@ -19,6 +19,8 @@ type Disk interface {
 	Remove(name string) error
 	// Mkdir makes a folder, unless it exists.
 	Mkdir(name string) error
+	// List returns the names in a folder.
+	List(name string) ([]string, error)
 	// SyncDir makes the names in a folder durable.
 	SyncDir(name string) error
 	// SyncAll makes every change durable, those of earlier processes too.

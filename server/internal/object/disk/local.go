@@ -70,6 +70,15 @@ func (d *Local) Mkdir(name string) error {
 	return nil
 }
 
+func (d *Local) List(name string) ([]string, error) {
+	dir, err := os.Open(d.path(name))
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	return dir.Readdirnames(0)
+}
+
 func (d *Local) SyncDir(name string) error {
 	dir, err := os.Open(d.path(name))
 	if err != nil {

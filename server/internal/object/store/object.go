@@ -145,6 +145,7 @@ func (o *object) mutate(change func() error) error {
 	}
 	if err != nil {
 		o.loaded = false
+		o.store.changeFailed(err)
 	}
 	return err
 }

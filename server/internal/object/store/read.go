@@ -59,6 +59,7 @@ func (o *object) fetch(m image, wanted *blockSet, bad func(off int64) error) err
 		}
 		if err := o.data.ReadAt(b[:stored], s.lo); err != nil {
 			o.logDamage(err.Error(), s.lo)
+			o.store.readFailed(err)
 			return err
 		}
 		sums, err := o.page(s.lo)

@@ -9,6 +9,11 @@ import (
 	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
+// headerError is the error of an object whose header is damaged.
+type headerError struct{ error }
+
+func (e headerError) Unwrap() error { return e.error }
+
 // load reads the object from the disk, unless it is loaded, and mends what a
 // crash or a failed change left behind.
 func (o *object) load() error {
@@ -51,7 +56,7 @@ func (o *object) readHeader() (err error) {
 	}
 	var ok bool
 	if o.header, ok = decodeHeader(b, o.key); !ok {
-		return o.damaged("unreadable header", 0)
+		return headerError{o.damaged("unreadable header", 0)}
 	}
 	if o.exists() {
 		return nil

@@ -48,9 +48,11 @@ type Store struct {
 	// behind is set once a background sync has had to skip an object.
 	behind  atomic.Bool
 	failure atomic.Pointer[error]
-	failed  chan error
-	stop    context.CancelFunc
-	workers sync.WaitGroup
+	// readErrors counts the reads that the disk failed in this run.
+	readErrors atomic.Int32
+	failed     chan error
+	stop       context.CancelFunc
+	workers    sync.WaitGroup
 }
 
 // Request is what every request to an object carries.
@@ -111,6 +113,9 @@ func (s *Store) Close() error {
 	s.objects.close()
 	return errors.Join(err, s.runs.file.Close())
 }
+
+// Restarts returns how many runs ended with unsynced writes in doubt.
+func (s *Store) Restarts() uint64 { return s.runs.restarts() }
 
 // Failed delivers the error of a failed sync, after which every request is refused.
 func (s *Store) Failed() <-chan error { return s.failed }

@@ -220,6 +220,18 @@ func (d *Disk) Mkdir(name string) error {
 	})
 }
 
+func (d *Disk) List(dir string) (names []string, err error) {
+	err = d.look(func() error {
+		for name := range d.names {
+			if path.Dir(name) == dir {
+				names = append(names, path.Base(name))
+			}
+		}
+		return d.exists(dir)
+	})
+	return names, err
+}
+
 func (d *Disk) SyncDir(dir string) error {
 	return d.sync(func() error {
 		maps.DeleteFunc(d.history, func(name string, _ []*file) bool { return path.Dir(name) == dir })

@@ -1,0 +1,16 @@
+package wire
+
+// Methods of the metadata server about checks, backups and migration.
+var (
+	StartBackup = Method[*Empty, *Job]{120, "start-backup"}
+	StartFsck   = Method[*FsckRequest, *Job]{121, "start-fsck"}
+	PullJob     = Method[*Job, *JobOutput]{122, "pull-job"}
+	StopJob     = Method[*Job, *Empty]{123, "stop-job"}
+	Swap        = Method[*SwapRequest, *ChangeReply]{124, "swap"}
+)
+
+// KeepBackup is the method by which an I/O server takes a backup of the metadata.
+var KeepBackup = Method[*BackupPiece, *Empty]{130, "keep-backup"}
+
+// Remains reports whether the problem is damage that has not been repaired.
+func (p *Problem) Remains() bool { return !p.Repaired && p.Kind != ProblemKind_PROBLEM_KIND_NEWER }

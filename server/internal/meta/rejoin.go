@@ -1,0 +1,135 @@
+package meta
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A restored server's map may be out of date: by it, a stale copy could be
+// served, or healed over the current one. Each I/O server stores its map before it
+// acts on it, so the newest of theirs is the truth. Until all have reported, the
+// server hands out no map, lets no client in and changes no group.
+
+// epochLeap puts a restored server far enough ahead of the one that it replaces,
+// which the I/O servers then refuse even if it is started again.
+const epochLeap = 1000
+
+// A report says why a restored server no longer waits for an I/O server.
+type report int
+
+const (
+	awaited report = iota
+	heard
+	givenUp
+)
+
+// hearReport takes what an I/O server knows, if the server has been restored.
+func (tx *txn) hearReport(req *wire.RegisterRequest) {
+	if !tx.super.Restoring {
+		return
+	}
+	if req.Cluster == "" {
+		if tx.cluster.servers[req.Replace] != nil && tx.cluster.gone(req.Replace, tx.now) {
+			tx.settleReport(req.Replace, heard)
+		}
+		return
+	}
+	if req.Cluster != tx.super.Cluster {
+		return
+	}
+	if req.Epoch >= tx.super.Epoch {
+		tx.super.Epoch = req.Epoch + epochLeap
+		tx.appendState()
+	}
+	if req.Known.GetVersion() > tx.super.RestoredMap {
+		tx.adoptMap(req.Known)
+	}
+	// A folder that has been replaced doesn't speak for the one that took its place.
+	if server := tx.cluster.servers[req.Server.GetId()]; server != nil && server.record.Folder == req.Server.Folder {
+		server.heardAt = tx.now
+		tx.settleReport(server.record.Id, heard)
+	}
+}
+
+// giveUpOn removes a lost server, as soon as the groups are known.
+func (tx *txn) giveUpOn(id uint32) { tx.settleReport(id, givenUp) }
+
+func (tx *txn) settleReport(id uint32, r report) {
+	if tx.reports[id] != r {
+		tx.reports[id] = r
+		tx.endRestore()
+	}
+}
+
+func (tx *txn) adoptMap(m *wire.ClusterMap) {
+	tx.super.RestoredMap, tx.super.MapVersion = m.Version, max(tx.super.MapVersion, m.Version)
+	for _, record := range m.Servers {
+		if old := tx.cluster.servers[record.Id]; old == nil || old.record.Folder != record.Folder {
+			delete(tx.reports, record.Id)
+			tx.putServer(record).heardAt = tx.now
+		} else {
+			tx.putServer(record)
+		}
+		tx.super.NextServer = max(tx.super.NextServer, record.Id+1)
+	}
+	for _, group := range m.Groups {
+		tx.putGroup(group)
+		tx.super.NextGroup = max(tx.super.NextGroup, group.Id+1)
+	}
+	tx.publishMap()
+	tx.endRestore()
+}
+
+// awaited returns the servers that a restored server has yet to hear from.
+func (s *Server) awaited() (ids []uint32) {
+	for _, server := range s.cluster.sorted() {
+		if s.super.Restoring && s.reports[server.record.Id] == awaited {
+			ids = append(ids, server.record.Id)
+		}
+	}
+	return ids
+}
+
+// endRestore ends the wait, if nobody is left to wait for.
+func (tx *txn) endRestore() {
+	if !tx.super.Restoring {
+		return
+	}
+	if ids := tx.awaited(); len(ids) > 0 {
+		tx.config.Log.Info("restored from a backup, and waiting for I/O servers to report", zap.Uint32s("servers", ids))
+		return
+	}
+	tx.config.Log.Info("every I/O server has reported, so the restore is complete: run pfs fsck")
+	tx.super.Restoring = false
+	for _, server := range tx.cluster.sorted() {
+		if tx.reports[server.record.Id] == givenUp {
+			tx.retire(server)
+		}
+	}
+	tx.publishMap()
+}
+
+// onceRestored makes a handler refuse until a restore is complete.
+func onceRestored[Q, R proto.Message](s *Server, h func(context.Context, Q) (R, error)) func(context.Context, Q) (R, error) {
+	return func(ctx context.Context, req Q) (none R, _ error) {
+		if err := s.run(ctx, 0, (*txn).checkRestored); err != nil {
+			return none, err
+		}
+		return h(ctx, req)
+	}
+}
+
+// checkRestored fails until a restore is complete.
+func (tx *txn) checkRestored() error {
+	if !tx.super.Restoring {
+		return nil
+	}
+	return wire.Failf(wire.CodeUnavailable, "the metadata was restored, and waits for I/O servers %s: start them, or retire each with pfs remove --lost",
+		strings.Trim(fmt.Sprint(tx.awaited()), "[]"))
+}

@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// The reserve is half of an I/O server's, so that on a disk which they share,
+	// and file data has filled, names can still be made.
+	reserveShare, maxReserve = 40, 512 << 20
+	// The ballast covers a new log and a flush.
+	ballastShare, maxBallast = 8, 64 << 20
+	// A small disk gets small logs and tables, or they alone would use up its ballast.
+	memTableShare, minMemTable = 128, 256 << 10
+
+	watchInterval = 200 * time.Millisecond
+)
+
+// local is the embedded store on a real disk, which may fill up. Pebble can't go
+// on after a failed write of its log, so it must never meet one. The store says
+// that it is full while some of the disk is still free, and in case others take
+// that too, it keeps a ballast file to give up.
+type local struct {
+	pebbleStore
+	dir              string
+	log              *zap.Logger
+	reserve, ballast uint64
+	full             atomic.Bool
+
+	mu         sync.Mutex
+	hasBallast bool
+	// deleted has the first and last key that were deleted from each table while the disk was full.
+	deleted map[byte][2]string
+
+	stop    context.CancelFunc
+	watcher sync.WaitGroup
+}
+
+// OpenLocal opens the embedded store below dir, making it if need be.
+func OpenLocal(dir string, log *zap.Logger) (Store, error) {
+	usage, err := vfs.Default.GetDiskUsage(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &local{
+		dir: dir, log: log, hasBallast: true, deleted: map[byte][2]string{},
+		reserve: min(usage.TotalBytes/reserveShare, maxReserve), ballast: min(usage.TotalBytes/ballastShare, maxBallast),
+	}
+	// Opening writes too. The ballast is made again at once, if there is room.
+	s.dropBallast()
+	memTable := min(max(usage.TotalBytes/memTableShare, minMemTable), maxMemTable)
+	if s.pebbleStore, err = openPebble(vfs.OnDiskFull(vfs.Default, s.dropBallast), filepath.Join(dir, "namespace"), memTable, log); err != nil {
+		return nil, err
+	}
+	s.measure()
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.watcher.Go(func() { s.watch(ctx) })
+	return s, nil
+}
+
+func (s *local) Full() bool { return s.full.Load() }
+
+func (s *local) Apply(writes []Write) error {
+	err := s.pebbleStore.Apply(writes)
+	if s.measure(); s.Full() {
+		s.noteDeleted(writes)
+	}
+	return err
+}
+
+func (s *local) Close() error {
+	s.stop()
+	s.watcher.Wait()
+	return s.pebbleStore.Close()
+}
+
+func (s *local) watch(ctx context.Context) {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			s.compactDeleted(ctx)
+			s.measure()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// measure sets full, and gives up or makes the ballast. The space of a ballast
+// that was given up is not for growth, so the store is full until it has one again.
+func (s *local) measure() {
+	usage, err := vfs.Default.GetDiskUsage(s.dir)
+	if err != nil {
+		return // a broken disk shows in the next write
+	}
+	if usage.AvailBytes < s.reserve/2 {
+		s.dropBallast()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.hasBallast && usage.AvailBytes >= s.ballast+s.reserve {
+		s.hasBallast = s.makeBallast()
+	}
+	full := !s.hasBallast || usage.AvailBytes < s.reserve
+	switch was := s.full.Swap(full); {
+	case full && !was:
+		s.log.Warn("the metadata server's disk is full: no file can be made until space is freed", zap.String("dir", s.dir))
+	case was && !full:
+		s.log.Info("the metadata server's disk has room again", zap.String("dir", s.dir))
+	}
+}
+
+func (s *local) ballastPath() string { return filepath.Join(s.dir, "ballast") }
+
+// makeBallast reports false if there is no room. Where a filesystem can't set
+// space aside, the reserve has to do.
+func (s *local) makeBallast() bool {
+	f, err := os.OpenFile(s.ballastPath(), os.O_WRONLY|os.O_CREATE, 0o600)
+	if err == nil {
+		err = errors.Join(unix.Fallocate(int(f.Fd()), 0, 0, int64(s.ballast)), f.Close())
+	}
+	if err != nil {
+		_ = os.Remove(s.ballastPath())
+	}
+	return !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT)
+}
+
+func (s *local) dropBallast() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.hasBallast {
+		return
+	}
+	s.hasBallast = false
+	if err := os.Remove(s.ballastPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.log.Error("could not give up the ballast", zap.Error(err))
+	}
+}
+
+func (s *local) noteDeleted(writes []Write) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, w := range writes {
+		if w.Value != nil {
+			continue
+		}
+		keys, ok := s.deleted[w.Key[0]]
+		if !ok {
+			keys[0] = w.Key
+		}
+		s.deleted[w.Key[0]] = [2]string{min(keys[0], w.Key), max(keys[1], w.Key)}
+	}
+}
+
+// compactDeleted frees the space of deleted keys. Pebble would get to it only
+// after more writes, which a full store refuses.
+func (s *local) compactDeleted(ctx context.Context) {
+	s.mu.Lock()
+	deleted := s.deleted
+	s.deleted = map[byte][2]string{}
+	s.mu.Unlock()
+	for _, keys := range deleted {
+		if err := s.db.Compact(ctx, []byte(keys[0]), []byte(keys[1]+"\x00"), true); err != nil && ctx.Err() == nil {
+			s.log.Warn("could not free the space of deleted metadata", zap.Error(err))
+		}
+	}
+}

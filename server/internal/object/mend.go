@@ -1,0 +1,289 @@
+package object
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/store"
+)
+
+type mendMode struct {
+	// verify reads the data. Without it only the stored sums are compared.
+	verify bool
+	repair bool
+	// joiners brings the joiners up to date too.
+	joiners bool
+}
+
+// A mender compares the copies of one object, a page at a time, each in the
+// object's turn. Writes go on in between, to all copies alike.
+//
+// Every member has every acknowledged write, so any of them can mend another's
+// damage. Where they differ, it is by a write that was never acknowledged, and
+// the primary's bytes are kept. But no member is ever cut to match a primary
+// that may have lost its own bytes. A joiner is never a source.
+type mender struct {
+	server *Server
+	group  uint32
+	mode   mendMode
+
+	exists  bool
+	found   *wire.Finding
+	patched map[uint32]replica // by server; 0 is this one
+}
+
+// A side is one copy of the page at hand.
+type side struct {
+	replica
+	id    uint32
+	stale bool
+	*wire.Digest
+}
+
+func (s *Server) newMender(group uint32, name store.Name, mode mendMode) *mender {
+	return &mender{server: s, group: group, mode: mode, found: &wire.Finding{Ino: name.Ino, Index: name.Index}, patched: map[uint32]replica{}}
+}
+
+// mendRuns mends the pages that a read found damaged.
+func (s *Server) mendRuns(ctx context.Context, o *wire.Object, runs []*wire.Run) error {
+	pages := map[int64]bool{}
+	for _, r := range runs {
+		for i := range r.Count {
+			for off, end := r.Offset+i*r.Stride, r.Offset+i*r.Stride+r.Length; off < end; off += store.PageSize - off%store.PageSize {
+				pages[off-off%store.PageSize] = true
+			}
+		}
+	}
+	if len(pages) == 0 {
+		pages[0] = true
+	}
+	m := s.newMender(o.Group, store.Name{Ino: o.Ino, Index: o.Index}, mendMode{verify: true, repair: true})
+	for _, off := range slices.Sorted(maps.Keys(pages)) {
+		if _, err := m.page(ctx, off, true); err != nil {
+			return err
+		}
+	}
+	return m.finish(ctx)
+}
+
+// pages goes through the object from off until it is done, when it returns 0,
+// or until pause says to stop, when it returns where to go on.
+func (m *mender) pages(ctx context.Context, off int64, pause func() bool) (int64, error) {
+	for {
+		next, err := m.page(ctx, off, m.mode.verify)
+		if wire.CodeOf(err) == wire.Code(syscall.EIO) && !m.mode.verify {
+			// The page has a bad block, which only reading shows.
+			next, err = m.page(ctx, off, true)
+		}
+		switch {
+		case wire.CodeOf(err) == wire.CodeStaleGeneration && ctx.Err() == nil:
+			continue // a cut came in between
+		case err != nil:
+			return 0, err
+		case next >= m.found.Length:
+			return 0, m.finish(ctx)
+		case pause():
+			return next, m.finish(ctx)
+		}
+		off = next
+	}
+}
+
+// finish makes the patches durable.
+func (m *mender) finish(ctx context.Context) error {
+	for _, patched := range m.patched {
+		if err := patched.sync(ctx, m.object()); err != nil && wire.CodeOf(err) != wire.CodeStaleGeneration {
+			return err
+		} else if err != nil {
+			// A cut has come since, so there is a newer generation to name.
+			d, err := patched.digest(ctx, m.object(), 0, false)
+			if err != nil {
+				return err
+			}
+			m.found.Generation = d.Generation
+			return m.finish(ctx)
+		}
+	}
+	if m.mode.repair && m.found.Differing > 0 {
+		m.server.config.Log.Info("mended an object from its copies", zap.Uint64("inode", m.found.Ino), zap.Uint32("index", m.found.Index),
+			zap.Int64("bytes", m.found.Differing), zap.Int64("lost", m.found.Lost))
+	}
+	clear(m.patched)
+	return nil
+}
+
+func (m *mender) object() *wire.Object {
+	return &wire.Object{Ino: m.found.Ino, Index: m.found.Index, Group: m.group, Generation: m.found.Generation}
+}
+
+// page compares and mends one page, and returns the next that may hold anything.
+func (m *mender) page(ctx context.Context, off int64, verify bool) (next int64, err error) {
+	defer m.server.turns.take(m.object(), true).release()
+	sides, err := m.look(ctx, off, verify)
+	if err != nil {
+		return 0, err
+	}
+	if reshaped, err := m.shape(ctx, sides); err != nil || !m.exists {
+		return 0, err
+	} else if reshaped {
+		if sides, err = m.look(ctx, off, verify); err != nil {
+			return 0, err
+		}
+	}
+	next = wire.MaxFileSize
+	var members []*wire.Digest
+	for _, s := range sides {
+		if s.Exists && s.Next < s.Length {
+			next = min(next, s.Next)
+		}
+		if !s.stale {
+			members = append(members, s.Digest)
+		}
+		if verify {
+			m.found.Verified += int64(len(s.Sums)) << 12
+		}
+	}
+	m.found.Lost += store.Hopeless(off, members)
+	return next, m.exchange(ctx, off, verify, sides)
+}
+
+// look returns the copies' digests, the primary's first.
+func (m *mender) look(ctx context.Context, off int64, verify bool) ([]*side, error) {
+	g := m.server.gate.current().groups[m.group]
+	if g == nil || g.role != leads {
+		return nil, notServed(m.group, 0)
+	}
+	sides := []*side{{replica: m.server.own}}
+	for _, p := range g.peers {
+		if !p.joining || m.mode.joiners {
+			sides = append(sides, &side{replica: p, id: p.id, stale: p.joining})
+		}
+	}
+	for _, s := range sides {
+		var err error
+		if s.Digest, err = s.digest(ctx, m.object(), off, verify && !s.stale); err != nil {
+			return nil, err
+		}
+	}
+	return sides, nil
+}
+
+// shape gives all copies one generation and length, and reports whether it changed any.
+func (m *mender) shape(ctx context.Context, sides []*side) (changed bool, err error) {
+	first := slices.IndexFunc(sides, func(s *side) bool { return s.Exists && !s.stale })
+	if m.exists = first >= 0; !m.exists {
+		m.found.Length = 0
+		for _, s := range sides {
+			if s.Exists && m.mode.repair {
+				err = cmp.Or(err, s.chores(ctx, []*wire.Object{m.object()}, true))
+			}
+		}
+		return false, err
+	}
+	f := m.found
+	f.Generation, f.Length, f.Used = sides[first].Generation, 0, sides[first].Used
+	for _, s := range sides {
+		if !s.stale && s.Generation >= f.Generation {
+			f.Length = max(f.Length, s.Length)
+		}
+	}
+	for _, s := range sides {
+		if s.Exists && s.Generation == f.Generation && s.Length == f.Length {
+			continue
+		}
+		var lost []*wire.Span
+		if !s.stale && s.Length < f.Length {
+			lost = []*wire.Span{{Start: s.Length, End: f.Length}}
+		}
+		if !m.mode.repair {
+			continue
+		}
+		if err := s.shape(ctx, m.object(), f.Length, lost); err != nil {
+			return false, err
+		}
+		m.patched[s.id], changed = s.replica, true
+	}
+	return changed, nil
+}
+
+// exchange mends the primary's damage from the other members, then the others
+// from the primary.
+func (m *mender) exchange(ctx context.Context, off int64, verify bool, sides []*side) (err error) {
+	primary, others := sides[0], sides[1:]
+	if !m.mode.repair {
+		m.count(off, primary, others)
+		return nil
+	}
+	for _, from := range others {
+		if patch := store.Pull(off, primary.Digest, from.Digest); !from.stale && patch.Bytes() > 0 {
+			if err := m.apply(ctx, patch, from, primary); err != nil {
+				return err
+			}
+			if primary.Digest, err = primary.digest(ctx, m.object(), off, verify); err != nil {
+				return err
+			}
+		}
+	}
+	for _, to := range others {
+		if err := m.apply(ctx, store.Push(off, primary.Digest, to.Digest, to.stale), primary, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// count notes the differences without mending them. A copy of another generation
+// is only waiting for a cut.
+func (m *mender) count(off int64, primary *side, others []*side) {
+	inPage := func(s *side) int64 { return min(max(s.Length-off, 0), store.PageSize) }
+	for _, s := range others {
+		if !s.Exists || !primary.Exists || s.Generation == primary.Generation {
+			m.found.Differing += max(inPage(s)-inPage(primary), inPage(primary)-inPage(s),
+				store.Pull(off, primary.Digest, s.Digest).Bytes()+store.Push(off, primary.Digest, s.Digest, false).Bytes())
+		}
+	}
+}
+
+func (m *mender) apply(ctx context.Context, patch store.Patch, from, to *side) error {
+	if patch.Bytes() == 0 {
+		return nil
+	}
+	m.patched[to.id] = to.replica
+	if !to.stale {
+		m.found.Differing += patch.Bytes()
+	}
+	for part := range slices.Chunk(patch.Data, wire.MaxRuns) {
+		if err := m.copy(ctx, part, from, to); err != nil {
+			return err
+		}
+	}
+	for _, hole := range patch.Holes {
+		if err := to.space(ctx, &wire.SpaceRequest{Object: m.object(), Offset: hole.Start, Length: hole.End - hole.Start, Punch: true}); err != nil {
+			return err
+		}
+	}
+	if len(patch.Lost) == 0 {
+		return nil
+	}
+	return to.shape(ctx, m.object(), m.found.Length, patch.Lost)
+}
+
+func (m *mender) copy(ctx context.Context, spans []*wire.Span, from, to *side) error {
+	var runs []*wire.Run
+	for _, s := range spans {
+		runs = append(runs, &wire.Run{Offset: s.Start, Length: s.End - s.Start, Count: 1})
+	}
+	data := buffer.Get(int(store.Patch{Data: spans}.Bytes()))
+	defer data.Free()
+	if err := from.read(ctx, m.object(), runs, data.Bytes); err != nil {
+		return err
+	}
+	return to.write(ctx, &wire.WriteRequest{Object: m.object(), Runs: runs}, data.Bytes)
+}

@@ -1,0 +1,104 @@
+package store
+
+import (
+	"slices"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A Patch says how one copy of a page is mended from another.
+type Patch struct {
+	// Data is to be copied, Holes to be punched, and Lost to be marked so.
+	Data, Holes, Lost []*wire.Span
+}
+
+// Bytes returns how many bytes the patch changes.
+func (p Patch) Bytes() (n int64) {
+	for _, s := range slices.Concat(p.Data, p.Holes, p.Lost) {
+		n += s.End - s.Start
+	}
+	return n
+}
+
+// Hopeless returns how many bytes of a page can be read in none of the copies.
+func Hopeless(off int64, copies []*wire.Digest) int64 {
+	left := spans{}.add(span{off, off + pageSize})
+	var length int64
+	for _, d := range copies {
+		left, length = left.minus(readable(off, d)), max(length, d.Length)
+	}
+	return Patch{Lost: left.within(span{0, length}).wire()}.Bytes()
+}
+
+// Pull returns the patch that replaces the damage in own by what from has.
+func Pull(off int64, own, from *wire.Digest) Patch {
+	return patchOf(off, from, damage(own).minus(damage(from)).within(span{0, from.Length}))
+}
+
+// Push returns the patch that makes a copy equal to the primary's, as far as
+// that can be read. A copy that is stale also loses what the primary has lost.
+func Push(off int64, primary, to *wire.Digest, stale bool) Patch {
+	var differing spans
+	unreadable := damage(primary)
+	for i, sum := range primary.Sums {
+		block := span{off + int64(i)*blockSize, min(off+int64(i+1)*blockSize, primary.Length)}
+		// The sum of a block that is partly lost says nothing of the rest.
+		if canonical(sum) != canonical(sumAt(to, i)) && (stale || !unreadable.overlaps(block)) {
+			differing = differing.add(block)
+		}
+	}
+	needed := spansOf(differing.wire(), to.Lost, to.Bad).within(span{0, primary.Length})
+	patch := patchOf(off, primary, needed.minus(unreadable))
+	if stale {
+		// Where the sums agree, the stale copy has what the primary's disk has spoiled.
+		patch.Lost = unreadable.minus(spansOf(primary.Bad).minus(spansOf(differing.wire(), primary.Lost))).minus(spansOf(to.Lost)).wire()
+	}
+	return patch
+}
+
+var sumOfZeros = sumOf(zeroBlock[:])
+
+// canonical makes a block of zeros compare equal to a hole.
+func canonical(sum uint32) uint32 {
+	if sum == sumOfZeros {
+		return hole
+	}
+	return sum
+}
+
+func sumAt(d *wire.Digest, block int) uint32 {
+	if block < len(d.Sums) {
+		return d.Sums[block]
+	}
+	return hole
+}
+
+func damage(d *wire.Digest) spans { return spansOf(d.Lost, d.Bad) }
+
+func readable(off int64, d *wire.Digest) spans {
+	return spans{}.add(span{off, min(off+pageSize, d.Length)}).minus(damage(d))
+}
+
+// patchOf splits the bytes to copy into the source's data and its holes.
+func patchOf(off int64, source *wire.Digest, needed spans) Patch {
+	if len(needed) == 0 {
+		return Patch{}
+	}
+	var holes spans
+	for i, sum := range source.Sums {
+		if sum == hole {
+			holes = holes.add(span{off + int64(i)*blockSize, off + int64(i+1)*blockSize})
+		}
+	}
+	data := needed.minus(holes)
+	return Patch{Data: data.wire(), Holes: needed.minus(data).wire()}
+}
+
+// minus returns a new set of the bytes that are not in other.
+func (set spans) minus(other spans) spans {
+	set = slices.Clone(set)
+	for _, s := range other {
+		set = set.remove(s)
+	}
+	return set
+}

@@ -1,0 +1,192 @@
+package object
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// mapFile holds the last wire.ClusterMap in which a server or group changed. A
+// metadata server that was restored from a backup learns from it what came after.
+const mapFile = "map"
+
+// A role is what a server does in a group.
+type role int
+
+const (
+	leads   role = iota + 1 // it is the primary
+	follows                 // it takes the primary's writes
+	leaves                  // it is to delete its copy
+)
+
+// A view is one version of the cluster map, as it concerns this server. It never changes.
+type view struct {
+	version uint64
+	groups  map[uint32]*group
+	pools   map[endpoint]*rpc.Pool
+	// replaced is closed when the next view comes.
+	replaced chan struct{}
+}
+
+type endpoint struct {
+	server uint32
+	addr   string
+}
+
+type group struct {
+	*wire.Group
+	role  role
+	peers []peer // if this server leads: the other members, then the joiners
+}
+
+// A stay is an unbroken time for which a server takes all the writes of this
+// primary. It outlives views.
+type stay struct {
+	since uint64 // of a joiner
+	ended context.Context
+	end   context.CancelFunc
+}
+
+// install takes a map, once the folder has it. Only the heartbeat calls it.
+func (s *Server) install(id uint32, m *wire.ClusterMap, sessions *wire.Sessions) error {
+	if err := s.saveMap(m); err != nil {
+		return err
+	}
+	old := s.gate.current()
+	v := &view{version: m.GetVersion(), groups: map[uint32]*group{}, pools: map[endpoint]*rpc.Pool{}, replaced: make(chan struct{})}
+	addrs := map[uint32]string{}
+	for _, server := range m.GetServers() {
+		addrs[server.Id] = server.Addr
+	}
+	for _, record := range m.GetGroups() {
+		g := &group{Group: record, role: roleIn(record, id)}
+		if g.role == 0 {
+			continue
+		}
+		v.groups[g.Id] = g
+		if g.role != leads {
+			continue
+		}
+		for _, member := range g.Members[1:] {
+			g.peers = append(g.peers, peer{id: member})
+		}
+		for _, joiner := range g.Joiners {
+			g.peers = append(g.peers, peer{id: joiner.Server, joining: true, stay: &stay{since: joiner.Since}})
+		}
+		for i := range g.peers {
+			p := &g.peers[i]
+			p.server, p.group, p.primarySince, p.stay = s, g.Id, g.PrimarySince, old.groups[g.Id].carryOver(g, *p)
+			p.pool = s.poolFor(old, v, endpoint{p.id, addrs[p.id]})
+		}
+	}
+	s.gate.install(v, sessions)
+	return nil
+}
+
+func roleIn(g *wire.Group, id uint32) role {
+	switch {
+	case g.Primary() == id:
+		return leads
+	case slices.Contains(g.Members, id), g.Joiner(id) != nil:
+		return follows
+	case slices.Contains(g.Leavers, id):
+		return leaves
+	}
+	return 0
+}
+
+// carryOver returns the stay of a peer in the next state of the group, which is
+// the one that it has now if that goes on. g may be nil.
+func (g *group) carryOver(next *group, p peer) *stay {
+	if was, ok := g.peer(p.id); ok && g.PrimarySince == next.PrimarySince && (!p.joining || was.joining && was.stay.since == p.stay.since) {
+		return was.stay
+	}
+	begun := &stay{}
+	if p.joining {
+		begun.since = p.stay.since
+	}
+	begun.ended, begun.end = context.WithCancel(context.Background())
+	return begun
+}
+
+func (g *group) peer(id uint32) (peer, bool) {
+	if g != nil {
+		for _, p := range g.peers {
+			if p.id == id {
+				return p, true
+			}
+		}
+	}
+	return peer{}, false
+}
+
+func (s *Server) poolFor(old, next *view, e endpoint) *rpc.Pool {
+	if next.pools[e] == nil {
+		if next.pools[e] = old.pools[e]; next.pools[e] == nil {
+			want := rpc.Identity{Cluster: s.config.Folder.Label().Cluster, Server: e.server}
+			next.pools[e] = rpc.NewPool(rpc.Endpoint{Addr: e.addr, Key: s.config.Key, Want: want})
+		}
+	}
+	return next.pools[e]
+}
+
+// retire ends what the next view does not go on with.
+func (v *view) retire(next *view) {
+	for id, g := range v.groups {
+		for _, p := range g.peers {
+			if now, ok := next.groups[id].peer(p.id); !ok || now.stay != p.stay {
+				p.stay.end()
+			}
+		}
+	}
+	for e, pool := range v.pools {
+		if next.pools[e] == nil {
+			pool.Close()
+		}
+	}
+	close(v.replaced)
+}
+
+func (s *Server) mapPath() string { return filepath.Join(s.config.Folder.Path(), mapFile) }
+
+// loadMap reads the stored map. A damaged one is as good as none.
+func (s *Server) loadMap() error {
+	stored, err := os.ReadFile(s.mapPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if m := new(wire.ClusterMap); err == nil && proto.Unmarshal(stored, m) == nil {
+		s.known = m
+	}
+	return err
+}
+
+func (s *Server) saveMap(m *wire.ClusterMap) error {
+	if s.known != nil && proto.Equal(&wire.ClusterMap{Version: m.Version, Servers: s.known.Servers, Groups: s.known.Groups}, m) {
+		return nil
+	}
+	encoded, err := proto.Marshal(m)
+	if err == nil {
+		err = renameio.WriteFile(s.mapPath(), encoded, 0o600, renameio.WithTempDir(s.config.Folder.Path()))
+	}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		// Only a server that follows the map gets the deletes that free its disk.
+		s.config.Log.Warn("the disk is too full to store the cluster map", zap.Error(err))
+		err = nil
+	}
+	if err == nil {
+		s.known = m
+	}
+	return err
+}
