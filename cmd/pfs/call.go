@@ -17,11 +17,18 @@ const callTimeout = 10 * time.Second
 // callMeta makes one call to the metadata server. It opens no session, so it does
 // not wait for the clients of a server that has just restarted.
 func callMeta[Q, R proto.Message](ctx context.Context, flags cli.ClusterFlags, method wire.Method[Q, R], req Q) (reply R, err error) {
-	cluster, err := settings.Find(flags.Meta, flags.Key)
+	pool, err := dialMeta(flags)
 	if err != nil {
 		return reply, err
 	}
-	pool := rpc.NewPool(rpc.Endpoint{Addr: cluster.Addr, Key: cluster.Key, TLS: true, Timeout: callTimeout})
 	defer pool.Close()
 	return rpc.Call(ctx, pool, method, req)
+}
+
+func dialMeta(flags cli.ClusterFlags) (*rpc.Pool, error) {
+	cluster, err := settings.Find(flags.Meta, flags.Key)
+	if err != nil {
+		return nil, err
+	}
+	return rpc.NewPool(rpc.Endpoint{Addr: cluster.Addr, Key: cluster.Key, TLS: true, Timeout: callTimeout}), nil
 }

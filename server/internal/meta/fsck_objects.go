@@ -61,7 +61,7 @@ func askGroup[Q, R any](c *checker, group uint32, call func(context.Context, uin
 	version, g := c.Server.super.MapVersion, c.cluster.groups[group]
 	if g == nil {
 		err = errors.New("the cluster has no such group")
-	} else if !slices.ContainsFunc(g.Members, func(id uint32) bool { return c.cluster.up(id, time.Now()) }) {
+	} else if !slices.ContainsFunc(g.Members, func(id uint32) bool { return c.cluster.awake(id, time.Now()) }) {
 		err = fmt.Errorf("I/O server %d is down", g.Primary())
 	}
 	c.mu.Unlock()

@@ -71,7 +71,7 @@ type Server struct {
 	locks        locks.Table
 	lockWaits    map[uint64]map[*lease.Request]struct{} // by inode
 	orphans      map[uint64]time.Time                   // when each may be deleted
-	reported     map[uint32]bool                        // the I/O servers heard from after a restore
+	reports      map[uint32]report                      // by I/O server, after a restore
 }
 
 // Start opens the namespace in the folder, making it if the folder is new, and

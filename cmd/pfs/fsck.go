@@ -1,0 +1,151 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+func fsckCommand() *cobra.Command {
+	req := &wire.FsckRequest{}
+	cmd := checkCommand(req, &cobra.Command{
+		Use:   "fsck",
+		Short: "Check a running cluster's folders, files and objects",
+		Long: `Check a running cluster: link counts, folders, inodes that no path leads to,
+objects that are missing or belong to no file, and copies that differ. It compares
+the stored checksums; pfs scrub reads the data too.
+
+Nothing changes without --repair. The exit status is 1 if damage remains.`,
+		Example: "  pfs fsck\n  pfs fsck --repair",
+		PreRunE: func(*cobra.Command, []string) error {
+			if req.DeleteNewer && !req.Repair {
+				return errors.New("--delete-newer deletes objects, so it needs --repair too")
+			}
+			return nil
+		},
+	})
+	cmd.Flags().BoolVar(&req.Repair, "repair", false, "mend what can be mended, and delete objects that belong to no file")
+	cmd.Flags().BoolVar(&req.DeleteNewer, "delete-newer", false, "with --repair, also delete the objects of files that a restored backup lacks")
+	return cmd
+}
+
+func scrubCommand() *cobra.Command {
+	return checkCommand(&wire.FsckRequest{Scrub: true, Repair: true}, &cobra.Command{
+		Use:   "scrub",
+		Short: "Read all data, and mend bad blocks from other copies",
+		Long: `Read every copy of all data, check it against its checksums, and mend bad
+blocks from other copies. It names the files that can't be mended.
+
+The exit status is 1 if damage remains.`,
+		Example: "  pfs scrub\n  pfs scrub --json",
+	})
+}
+
+// checkCommand makes cmd run a check.
+func checkCommand(req *wire.FsckRequest, cmd *cobra.Command) *cobra.Command {
+	var cluster cli.ClusterFlags
+	var asJSON bool
+	cluster.Add(cmd.Flags())
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON at the end")
+	cmd.Args = cobra.NoArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		meta, err := dialMeta(cluster)
+		if err != nil {
+			return err
+		}
+		defer meta.Close()
+		out, result := cmd.OutOrStdout(), checkResult{Problems: []checkProblem{}}
+		totals, err := admin.Fsck(cmd.Context(), meta, req, func(p *wire.Problem) error {
+			result.count(p)
+			if asJSON {
+				result.Problems = append(result.Problems, checkProblem{kindOf(p), p.Ino, string(p.Path), p.Detail, p.Repaired})
+				return nil
+			}
+			return printProblem(out, p)
+		})
+		if err != nil {
+			return err
+		}
+		result.Inodes, result.Objects, result.VerifiedBytes = totals.Inodes, totals.Objects, totals.Verified
+		if asJSON {
+			err = printJSON(out, result)
+		} else {
+			err = result.print(out)
+		}
+		return errors.Join(err, result.verdict())
+	}
+	return cmd
+}
+
+type checkResult struct {
+	Inodes        uint64         `json:"inodes"`
+	Objects       uint64         `json:"objects"`
+	VerifiedBytes uint64         `json:"verified_bytes"`
+	Remaining     int            `json:"remaining"`
+	Repaired      int            `json:"repaired"`
+	Kept          int            `json:"kept"`
+	Problems      []checkProblem `json:"problems"`
+}
+
+type checkProblem struct {
+	Kind     string `json:"kind"`
+	Inode    uint64 `json:"inode,omitempty"`
+	Path     string `json:"path,omitempty"`
+	Detail   string `json:"detail"`
+	Repaired bool   `json:"repaired"`
+}
+
+func kindOf(p *wire.Problem) string {
+	return strings.ToLower(strings.TrimPrefix(p.Kind.String(), "PROBLEM_KIND_"))
+}
+
+func printProblem(w io.Writer, p *wire.Problem) error {
+	outcome := ""
+	if p.Repaired {
+		outcome = " (repaired)"
+	} else if !p.Remains() {
+		outcome = " (kept)"
+	}
+	// The server quotes the names in a detail.
+	_, err := fmt.Fprintf(w, "%-11s  %s: %s%s\n", kindOf(p), plain(admin.Subject(p)), strings.ReplaceAll(plain(p.Detail), `\"`, `"`), outcome)
+	return err
+}
+
+func (r *checkResult) count(p *wire.Problem) {
+	switch {
+	case p.Repaired:
+		r.Repaired++
+	case p.Remains():
+		r.Remaining++
+	default:
+		r.Kept++
+	}
+}
+
+func (r *checkResult) print(w io.Writer) error {
+	summary := fmt.Sprintf("Checked %d inodes and %d objects", r.Inodes, r.Objects)
+	if r.VerifiedBytes > 0 {
+		summary += ", and read " + humanSize(r.VerifiedBytes)
+	}
+	if r.Remaining+r.Repaired == 0 {
+		summary += ": no damage"
+	} else {
+		summary += fmt.Sprintf(": %d repaired, %d remaining", r.Repaired, r.Remaining)
+	}
+	_, err := fmt.Fprintln(w, summary+".")
+	return err
+}
+
+func (r *checkResult) verdict() error {
+	if r.Remaining == 0 {
+		return nil
+	}
+	return errors.New("damage remains: start servers that are down, try pfs fsck --repair, and replace files that have lost data")
+}
