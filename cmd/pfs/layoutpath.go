@@ -27,7 +27,6 @@ var layoutRefusals = map[syscall.Errno]string{
 	syscall.ERANGE:    "the layout needs more I/O servers than the cluster has: ask for fewer, or add servers (pfs status lists them)",
 	syscall.ENXIO:     "the layout names an I/O server that the cluster does not have: pfs status lists their ids",
 	syscall.ENOTEMPTY: "the file has been written, so its layout is fixed: set the layout on a new file or on its folder",
-	syscall.ENOTSUP:   "the cluster cannot keep that many copies: use --copies 1",
 	syscall.EINVAL:    "the cluster finds the layout impossible: compare it with what pfs layout get shows",
 	syscall.EACCES:    "permission denied: it takes read permission to see a layout, and write permission to set one",
 	syscall.EPERM:     "only its owner may set the layout of a sticky folder",
