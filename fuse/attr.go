@@ -39,17 +39,17 @@ func joinTime(t time.Time) *int64 {
 
 func (fs *filesystem) GetAttr(_ <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
 	fs.kernel.with(in.NodeId, func(n *kernelInode) { n.acl = false })
-	t := fs.kernel.ticket()
+	r := asking(&in.InHeader)
 	attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
 	if err == nil {
 		fillAttr(&out.Attr, attr)
-		out.SetTimeout(fs.kernel.attrs(t, attr))
+		out.SetTimeout(fs.kernel.attrs(r, attr))
 	}
 	return fs.status(err)
 }
 
 func (fs *filesystem) Statx(_ <-chan struct{}, in *gofuse.StatxIn, out *gofuse.StatxOut) gofuse.Status {
-	t := fs.kernel.ticket()
+	r := asking(&in.InHeader)
 	attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
 	if err != nil {
 		return fs.status(err)
@@ -64,7 +64,7 @@ func (fs *filesystem) Statx(_ <-chan struct{}, in *gofuse.StatxIn, out *gofuse.S
 		Ctime: gofuse.SxTime{Sec: a.Ctime, Nsec: a.Ctimensec},
 	}
 	out.Btime.Sec, out.Btime.Nsec = splitTime(attr.Btime)
-	out.SetTimeout(fs.kernel.attrs(t, attr))
+	out.SetTimeout(fs.kernel.attrs(r, attr))
 	return gofuse.OK
 }
 
@@ -94,10 +94,8 @@ func (fs *filesystem) SetAttr(_ <-chan struct{}, in *gofuse.SetAttrIn, out *gofu
 	}
 	attr, err := fs.engine.SetAttr(uninterrupted, in.NodeId, file, change)
 	if err == nil {
-		// The kernel takes this reply even if a notice has overtaken it.
-		attr.Cache = 0
 		fillAttr(&out.Attr, attr)
-		fs.kernel.attrs(fs.kernel.ticket(), attr)
+		fs.kernel.attrs(changing(&in.InHeader), attr)
 	}
 	return fs.status(err)
 }

@@ -16,7 +16,7 @@ func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (go
 	case in.ReadFlags&gofuse.READ_LOCKOWNER == 0:
 		// A read that goes straight to a program names it. The page cache's don't.
 		flags = engine.Pages
-		fs.kernel.with(in.NodeId, func(n *kernelInode) { n.paged = true })
+		fs.kernel.paging(in.NodeId, in.Pid)
 	case in.Flags&syscall.O_DIRECT != 0:
 		flags = engine.Direct
 	}
@@ -51,8 +51,11 @@ func (fs *filesystem) Write(_ <-chan struct{}, in *gofuse.WriteIn, data []byte) 
 }
 
 func (fs *filesystem) write(file *openFile, data []byte, off int64, flags engine.Flags) error {
-	off, err := file.Write(uninterrupted, data, off, flags)
-	fs.kernel.wrote(file.Ino(), off, int64(len(data)))
+	at, err := file.Write(uninterrupted, data, off, flags)
+	fs.kernel.dropWritten(file.Ino(), at, int64(len(data)))
+	if err == nil {
+		fs.kernel.grew(file.Ino(), off+int64(len(data)))
+	}
 	return err
 }
 
@@ -102,7 +105,11 @@ func (fs *filesystem) Fallocate(_ <-chan struct{}, in *gofuse.FallocateIn) gofus
 	default:
 		return gofuse.ENOTSUP
 	}
-	return fs.status(fs.files.get(in.Fh).Allocate(uninterrupted, space, privilegesOf(in.Caller)))
+	err := fs.files.get(in.Fh).Allocate(uninterrupted, space, privilegesOf(in.Caller))
+	if err == nil && space.Extend {
+		fs.kernel.grew(in.NodeId, space.Offset+space.Length)
+	}
+	return fs.status(err)
 }
 
 // Lseek gets only SEEK_DATA and SEEK_HOLE.

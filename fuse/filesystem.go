@@ -27,6 +27,7 @@ type filesystem struct {
 	kernel  *kernelCache
 	files   handles[*openFile]
 	folders handles[*openFolder]
+	owners  lockOwners
 
 	log      *zap.Logger
 	logMu    sync.Mutex

@@ -43,9 +43,9 @@ func (fs *filesystem) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gof
 			return slot != nil
 		}
 		// The page may be old. Only what is under a lease now goes to the kernel.
-		t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry.Name}
+		r, name := asking(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry.Name}
 		if attr, ok := fs.engine.Peek(name); ok && attr.Ino == entry.Ino {
-			fs.fillEntry(slot, t, name, attr)
+			fs.fillEntry(slot, r, name, attr)
 		}
 		return true
 	}))

@@ -3,8 +3,6 @@ package fuse
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -36,25 +34,24 @@ func (fs *filesystem) GetLk(_ <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOu
 }
 
 func (fs *filesystem) SetLk(_ <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
-	return fs.status(fs.files.get(in.Fh).lock(uninterrupted, lockOf(in), false))
+	return fs.status(fs.lock(uninterrupted, in, false))
 }
 
 func (fs *filesystem) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
-	err := fs.files.get(in.Fh).lock(&gofuse.Context{Cancel: cancel}, lockOf(in), true)
+	err := fs.lock(&gofuse.Context{Cancel: cancel}, in, true)
 	if errors.Is(err, context.Canceled) {
-		return gofuse.EINTR
+		// A signal ends only a wait. A lock that is free is taken.
+		if err = fs.lock(uninterrupted, in, false); errors.Is(err, syscall.EAGAIN) {
+			return gofuse.EINTR
+		}
 	}
 	return fs.status(err)
 }
 
-func (f *openFile) lock(ctx context.Context, l locks.Lock, wait bool) error {
+func (fs *filesystem) lock(ctx context.Context, in *gofuse.LkIn, wait bool) error {
+	f, l := fs.files.get(in.Fh), lockOf(in)
 	if l.Type != wire.LockType_LOCK_TYPE_UNLOCK {
-		f.mu.Lock()
-		if f.owners == nil {
-			f.owners = map[locks.Owner]struct{}{}
-		}
-		f.owners[l.Owner] = struct{}{}
-		f.mu.Unlock()
+		fs.owners.claim(f, l.Owner)
 	}
 	return f.Lock(ctx, l, wait)
 }
@@ -65,24 +62,12 @@ func (f *openFile) unlock(owner locks.Owner) error {
 
 // unlockAtClose ends the closing process's fcntl locks on the file. Its flock and
 // OFD locks end only if this was the last close, which Release will tell.
-func (f *openFile) unlockAtClose(process uint64) error {
+func (fs *filesystem) unlockAtClose(f *openFile, process uint64) error {
 	closer := locks.Owner{ID: process}
-	f.mu.Lock()
-	delete(f.owners, closer)
-	others := slices.Collect(maps.Keys(f.owners))
-	f.mu.Unlock()
+	others := fs.owners.flush(f, closer)
 	err := f.unlock(closer)
 	for _, owner := range others {
 		err = errors.Join(err, f.Closing(uninterrupted, owner))
-	}
-	return err
-}
-
-func (f *openFile) unlockAll() (err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for owner := range f.owners {
-		err = errors.Join(err, f.unlock(owner))
 	}
 	return err
 }

@@ -9,27 +9,31 @@ import (
 	"github.com/pfs/pfs/internal/engine"
 )
 
-func (fs *filesystem) fillEntry(out *gofuse.EntryOut, t ticket, name engine.Name, attr engine.Attr) {
-	nameFor, attrsFor := fs.kernel.entry(t, name, attr)
+func (fs *filesystem) fillEntry(out *gofuse.EntryOut, r request, name engine.Name, attr engine.Attr) {
+	nameFor, attrsFor := fs.kernel.entry(r, name, attr)
 	out.NodeId = attr.Ino
 	out.SetEntryTimeout(nameFor)
 	out.SetAttrTimeout(attrsFor)
 	fillAttr(&out.Attr, attr)
 }
 
-// fillNewEntry is fillEntry for a reply that the kernel takes even if a notice
-// has overtaken it.
-func (fs *filesystem) fillNewEntry(out *gofuse.EntryOut, t ticket, name engine.Name, attr engine.Attr) {
-	attr.Cache = 0
-	fs.fillEntry(out, t, name, attr)
+// changed ends a change of the namespace. The kernel marks the attributes of the
+// inodes as stale by itself, but would still cache a reply that is on its way.
+func (fs *filesystem) changed(err error, inos ...uint64) gofuse.Status {
+	for _, ino := range inos {
+		if ino != 0 {
+			fs.kernel.DropAttrs(ino)
+		}
+	}
+	return fs.status(err)
 }
 
 // Lookup never lets the kernel cache a missing name: the engine's cache answers that.
 func (fs *filesystem) Lookup(_ <-chan struct{}, in *gofuse.InHeader, entry string, out *gofuse.EntryOut) gofuse.Status {
-	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	r, name := asking(in), engine.Name{Dir: in.NodeId, Name: entry}
 	attr, err := fs.engine.Lookup(uninterrupted, name)
 	if err == nil {
-		fs.fillEntry(out, t, name, attr)
+		fs.fillEntry(out, r, name, attr)
 	}
 	return fs.status(err)
 }
@@ -37,13 +41,13 @@ func (fs *filesystem) Lookup(_ <-chan struct{}, in *gofuse.InHeader, entry strin
 func (fs *filesystem) Forget(ino, lookups uint64) { fs.kernel.forget(ino, lookups) }
 
 func (fs *filesystem) makeEntry(in *gofuse.InHeader, entry string, spec engine.Spec, out *gofuse.EntryOut) gofuse.Status {
-	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	r, name := changing(in), engine.Name{Dir: in.NodeId, Name: entry}
 	spec.UID, spec.GID = in.Uid, in.Gid
 	attr, err := fs.engine.Create(uninterrupted, name, spec)
 	if err == nil {
-		fs.fillNewEntry(out, t, name, attr)
+		fs.fillEntry(out, r, name, attr)
 	}
-	return fs.status(err)
+	return fs.changed(err, in.NodeId)
 }
 
 func (fs *filesystem) Mknod(_ <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
@@ -64,20 +68,20 @@ func (fs *filesystem) Readlink(_ <-chan struct{}, in *gofuse.InHeader) ([]byte, 
 }
 
 func (fs *filesystem) Link(_ <-chan struct{}, in *gofuse.LinkIn, entry string, out *gofuse.EntryOut) gofuse.Status {
-	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
 	attr, err := fs.engine.Link(uninterrupted, in.Oldnodeid, name)
 	if err == nil {
-		fs.fillNewEntry(out, t, name, attr)
+		fs.fillEntry(out, r, name, attr)
 	}
-	return fs.status(err)
+	return fs.changed(err, in.NodeId)
 }
 
 func (fs *filesystem) Unlink(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	return fs.status(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, false))
+	return fs.changed(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, false), in.NodeId)
 }
 
 func (fs *filesystem) Rmdir(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	return fs.status(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, true))
+	return fs.changed(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, true), in.NodeId)
 }
 
 var renameModes = map[uint32]engine.RenameMode{0: engine.Replace, unix.RENAME_NOREPLACE: engine.NoReplace, unix.RENAME_EXCHANGE: engine.Exchange}
@@ -95,5 +99,5 @@ func (fs *filesystem) Rename(_ <-chan struct{}, in *gofuse.RenameIn, oldName, ne
 			fs.kernel.renamed(other, to, from)
 		}
 	}
-	return fs.status(err)
+	return fs.changed(err, in.NodeId, in.Newdir, moved, other)
 }

@@ -2,7 +2,6 @@ package fuse
 
 import (
 	"errors"
-	"sync"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -16,8 +15,9 @@ import (
 type openFile struct {
 	*engine.File
 
-	mu     sync.Mutex
-	owners map[locks.Owner]struct{} // who have locked through it
+	// These belong to lockOwners.
+	flushed, releasing bool
+	unlocked           chan struct{} // nil until it has locked; closed after its Release
 }
 
 func (fs *filesystem) Open(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
@@ -36,6 +36,7 @@ func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.Open
 		if _, err := fs.engine.SetAttr(uninterrupted, ino, file, change); err != nil {
 			return errors.Join(err, file.Close(uninterrupted))
 		}
+		fs.kernel.with(ino, func(n *kernelInode) { n.belief.size = 0 })
 		if change.DropPrivileges {
 			fs.kernel.DropAttrs(ino)
 		}
@@ -50,7 +51,7 @@ func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.Open
 }
 
 func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry string, out *gofuse.CreateOut) gofuse.Status {
-	t, name := fs.kernel.ticket(), engine.Name{Dir: in.NodeId, Name: entry}
+	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
 	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid}
 	for {
 		attr, err := fs.engine.Create(uninterrupted, name, spec)
@@ -71,9 +72,9 @@ func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry strin
 			err = fs.open(attr.Ino, flags, in.OpenFlags, &out.OpenOut)
 		}
 		if err == nil {
-			fs.fillNewEntry(&out.EntryOut, t, name, attr)
+			fs.fillEntry(&out.EntryOut, r, name, attr)
 		}
-		return fs.status(err)
+		return fs.changed(err, in.NodeId)
 	}
 }
 
@@ -90,13 +91,15 @@ func (fs *filesystem) Tmpfile(cancel <-chan struct{}, in *gofuse.CreateIn, out *
 // Flush comes with every close of a descriptor.
 func (fs *filesystem) Flush(_ <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
 	file := fs.files.get(in.Fh)
-	return fs.status(errors.Join(file.Flush(uninterrupted), file.unlockAtClose(in.LockOwner)))
+	return fs.status(errors.Join(file.Flush(uninterrupted), fs.unlockAtClose(file, in.LockOwner)))
 }
 
 // Release comes some time after the last close has returned.
 func (fs *filesystem) Release(_ <-chan struct{}, in *gofuse.ReleaseIn) {
 	file := fs.files.remove(in.Fh)
-	if err := errors.Join(file.unlockAll(), file.Close(uninterrupted)); err != nil {
+	var err error
+	fs.owners.release(file, func(owner locks.Owner) { err = errors.Join(err, file.unlock(owner)) })
+	if err := errors.Join(err, file.Close(uninterrupted)); err != nil {
 		fs.log.Debug("the last close of a file failed", zap.Uint64("inode", in.NodeId), zap.Error(err))
 	}
 }

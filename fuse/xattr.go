@@ -97,6 +97,7 @@ func (fs *filesystem) setXattr(req *wire.SetXattrRequest) error {
 	if name != wire.XattrAccessACL && name != wire.XattrDefaultACL && !slices.Contains([]string{"user", "trusted", "security"}, space) {
 		return syscall.ENOTSUP
 	}
+	defer fs.kernel.DropAttrs(req.Ino)
 	return fs.engine.SetXattr(uninterrupted, req)
 }
 

@@ -121,7 +121,8 @@ func (e *Engine) setAttr(ctx context.Context, n *node, c *wire.AttrChange) error
 	if _, err := e.awaitSession(ctx); err != nil {
 		return err
 	}
-	if n.defers() {
+	// A truncation under way needs the edits gone, as they have the old size.
+	if n.defers() && !n.solo {
 		e.edit(n).setAttrs(e.describe(n), c)
 		return nil
 	}

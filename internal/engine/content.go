@@ -12,8 +12,9 @@ import (
 
 // content is the state of a file whose objects this client uses.
 type content struct {
-	layout  *wire.Layout // that pattern was made from
-	pattern striping.Map
+	layout    *wire.Layout // that pattern was made from
+	pattern   striping.Map
+	objectIno uint64 // changes when the file is migrated
 
 	// What the objects have said under a shared lease.
 	size, stamp int64
@@ -52,11 +53,15 @@ func (n *node) objectFile(s *session) (objects.File, error) {
 		}
 		c.layout, c.pattern = n.inode.Layout, pattern
 	}
+	if c := n.content; c.objectIno != n.inode.ObjectIno() {
+		// A migration syncs its copy.
+		c.objectIno, c.unsynced = n.inode.ObjectIno(), nil
+	}
 	ends := n.inode.Ends
 	if n.edits != nil && n.edits.ends != nil {
 		ends = n.edits.ends
 	}
-	return objects.File{Inode: n.inode, Map: n.content.pattern, Ends: ends, Session: s.id, MapVersion: n.mapVersion}, nil
+	return objects.File{Inode: n.inode, Map: n.content.pattern, Ends: ends, Session: s.id, MapVersion: max(n.mapVersion, s.mapVersion)}, nil
 }
 
 // size returns the size of the file as far as this client knows.

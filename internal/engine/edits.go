@@ -114,6 +114,22 @@ func keepNewer[T any](field **T, value *T) {
 	}
 }
 
+// forgetAttrs drops the attributes that a commit has saved, so that the next one
+// won't undo what the server does to them meanwhile.
+func (ed *edits) forgetAttrs(saved *wire.AttrChange) {
+	forgetSaved(&ed.mode, saved.Mode)
+	forgetSaved(&ed.uid, saved.Uid)
+	forgetSaved(&ed.gid, saved.Gid)
+	forgetSaved(&ed.atime, saved.Atime)
+	forgetSaved(&ed.mtime, saved.Mtime)
+}
+
+func forgetSaved[T any](field **T, saved *T) {
+	if *field == saved {
+		*field = nil
+	}
+}
+
 func (ed *edits) applyTo(a *Attr) {
 	if ed == nil {
 		return

@@ -7,6 +7,9 @@ import "github.com/pfs/pfs/internal/wire"
 type Kernel interface {
 	// DropAttrs drops the inode's attributes.
 	DropAttrs(ino uint64)
+	// AwaitSize gives the kernel a moment to learn the size of a file whose pages
+	// are about to be dropped.
+	AwaitSize(ino uint64, size int64)
 	// DropPages drops a range of the file's data, to its end if length is 0. It
 	// waits for reads of those pages, and writes back the dirty ones.
 	DropPages(ino uint64, off, length int64)
@@ -30,6 +33,7 @@ func (e *Engine) SetKernel(k Kernel) {
 type noKernel struct{}
 
 func (noKernel) DropAttrs(uint64)               {}
+func (noKernel) AwaitSize(uint64, int64)        {}
 func (noKernel) DropPages(uint64, int64, int64) {}
 func (noKernel) DropNames(uint64, *wire.Name)   {}
 func (noKernel) Evict([]uint64)                 {}

@@ -23,19 +23,44 @@ func (f *File) Lock(ctx context.Context, l locks.Lock, wait bool) error {
 	// As on Linux, a flock changes type by letting go first. Otherwise two holders
 	// who both want more would wait for each other.
 	if holds && (unlocking || l.Flock && held.Type != l.Type) {
-		unlock := l
-		unlock.Type = wire.LockType_LOCK_TYPE_UNLOCK
-		e.locks.Set(f.n.ino, unlock)
-		if _, err := f.sendLock(e.life, unlock, wire.LockAction_LOCK_ACTION_TRY); err != nil {
+		if err := f.unlock(l); err != nil {
 			return err
 		}
 	}
-	if unlocking {
+	if unlocking && f.broken {
+		return errEvicted
+	} else if unlocking {
 		return nil
+	}
+	for f.n.unlocks > 0 {
+		if err := e.wait(ctx, &f.n.changed); err != nil {
+			return err
+		}
 	}
 	_, err := f.sendLock(ctx, l, wire.LockAction_LOCK_ACTION_TRY)
 	for wait && errors.Is(err, syscall.EAGAIN) {
 		_, err = f.sendLock(ctx, l, wire.LockAction_LOCK_ACTION_WAIT)
+	}
+	return err
+}
+
+// unlock frees the range of l. Nobody asks twice for that, so a request that
+// fails is repeated in the background, and new locks on the file wait for it.
+func (f *File) unlock(l locks.Lock) error {
+	e, n := f.e, f.n
+	l.Type = wire.LockType_LOCK_TYPE_UNLOCK
+	e.locks.Set(n.ino, l)
+	_, err := f.sendLock(e.life, l, wire.LockAction_LOCK_ACTION_TRY)
+	if err != nil {
+		n.refs, n.unlocks = n.refs+1, n.unlocks+1
+		e.background(func() {
+			for failure := err; failure != nil && e.life.Err() == nil; {
+				_ = e.waitFor(e.life, &e.renewed, time.Second)
+				_, failure = f.sendLock(e.life, l, wire.LockAction_LOCK_ACTION_TRY)
+			}
+			n.refs, n.unlocks = n.refs-1, n.unlocks-1
+			n.changed.fire()
+		})
 	}
 	return err
 }
@@ -76,9 +101,15 @@ func (f *File) sendLock(ctx context.Context, l locks.Lock, action wire.LockActio
 			return nil, err
 		}
 		req := &wire.LockRequest{Caller: &wire.Caller{}, Lock: l.Wire(ino), Action: action}
-		call := once[*wire.LockRequest, *wire.LockReply]{e.calls, wire.SetLock, req, req.Caller, func(*wire.LockReply) {
-			if takes && e.session == s {
-				e.locks.Set(ino, l)
+		call := once[*wire.LockRequest, *wire.LockReply]{e.calls, wire.SetLock, req, req.Caller, func(reply *wire.LockReply) {
+			if !takes || e.session != s {
+				return
+			}
+			e.locks.Set(ino, l)
+			s.mapVersion = max(s.mapVersion, reply.MapVersion)
+			if f.closed {
+				// The grant became known after the caller had given up and gone.
+				e.background(func() { _ = f.unlock(l) })
 			}
 		}}
 		restarts, stop := s.restarts, func() bool { return true }

@@ -21,7 +21,11 @@ type node struct {
 	seq, void, newest uint64
 	mapVersion        uint64
 	grantedAt         time.Time
-	busy, spill       bool // as in the last view
+	busy, spill       bool   // as in the last view
+	lapses            uint64 // how often it was left without a lease that caches
+	// reclaimed marks a write lease from before a restart. The server cuts such a
+	// file to its size for the next client, and recalls no read lease for that.
+	reclaimed bool
 
 	users     int  // reads and writes under the lease
 	solo      bool // the one user allows no other
@@ -39,6 +43,7 @@ type node struct {
 
 	files   map[*File]struct{}
 	writers int // the files that are open for writing
+	unlocks int // that have failed, and are being tried again
 	content *content
 	edits   *edits // nil if there are none
 
@@ -116,8 +121,9 @@ func (e *Engine) counts(n *node, view *wire.View) bool {
 
 // lower weakens the lease, and drops what may not be cached without it.
 func (e *Engine) lower(n *node, lease wire.Lease) {
-	n.lease = lease
+	n.lease, n.reclaimed = lease, false
 	if !lease.Caches() {
+		n.lapses++
 		n.xattrs, n.data = nil, nil
 		n.dir.dropListing()
 		n.dir.dropMissing()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/objects"
@@ -62,9 +63,13 @@ func (e *Engine) reading(ctx context.Context, n *node, f *File, nd need, work fu
 		if err != nil {
 			return err
 		}
+		generation := n.inode.Generation
+		used := n.inode
 		err = work(s)
 		e.done(n)
 		switch code := wire.CodeOf(err); {
+		case errors.Is(err, errEndMoves):
+			nd.want, nd.solo = wire.Want_WANT_CACHE, true
 		case code == wire.CodeSessionLost:
 			e.lose(s)
 		case code == wire.CodeStaleGeneration:
@@ -72,11 +77,20 @@ func (e *Engine) reading(ctx context.Context, n *node, f *File, nd need, work fu
 			if _, err := e.fetch(ctx, n, &wire.AcquireRequest{}); err != nil {
 				return err
 			}
+			if n.inode.Generation == generation {
+				return err
+			}
+			if n.inode.Generation == used.Generation && n.inode.ObjectIno() == used.ObjectIno() {
+				return wire.Errorf(syscall.EIO, "the objects of inode %d are newer than its metadata", n.ino)
+			}
 		case e.session == s:
 			return err
 		}
 	}
 }
+
+// errEndMoves means that a read needs the writers stopped to see the end of the file.
+var errEndMoves = errors.New("the end of the file keeps moving")
 
 // read fills the list from the servers, and returns the size that it went by.
 //
@@ -92,7 +106,11 @@ func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int6
 			return 0, err
 		}
 	}
-	for e.session == s {
+	const rounds = 4
+	for range rounds {
+		if e.session != s {
+			return 0, errEvicted
+		}
 		file, err := n.objectFile(s)
 		if err != nil {
 			return 0, err
@@ -121,7 +139,7 @@ func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int6
 			return size, nil
 		}
 	}
-	return 0, errEvicted
+	return 0, errEndMoves
 }
 
 // grewInUnit reports whether another client has written past size in the object

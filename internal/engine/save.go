@@ -94,10 +94,13 @@ func (e *Engine) save(ctx context.Context, n *node, s *session) error {
 	}
 	if err != nil {
 		ed.since = time.Now()
-	} else if n.edits == ed && ed.count == count && len(ed.flying) == 0 {
+		return err
+	}
+	ed.forgetAttrs(req.Change)
+	if n.edits == ed && ed.count == count && len(ed.flying) == 0 {
 		n.edits = nil
 	}
-	return err
+	return nil
 }
 
 // saveNow is save for a caller that is not a user.

@@ -26,6 +26,7 @@ type session struct {
 	requests   uint64 // numbers those that happen once
 	received   uint64 // the highest recall seq
 	restarts   int    // of the server
+	mapVersion uint64 // that came with the last lock
 }
 
 // renew notes that the server heard from the session at or after sent.
@@ -125,7 +126,7 @@ func (e *Engine) reclaim(s *session, base uint64) (err error) {
 			held.Lease = n.yield.from
 		}
 		if held.Lease != wire.Lease_LEASE_NONE {
-			leases = append(leases, held)
+			leases, n.reclaimed = append(leases, held), n.lease.Writes()
 		}
 	}
 	var locked []*wire.Lock
@@ -175,10 +176,9 @@ func (e *Engine) lose(s *session) {
 		}
 		e.discardEdits(n)
 		e.dropNames(n)
+		// A yield may be waiting for a page whose read now needs a new lease.
+		n.yield = nil
 		e.lower(n, wire.Lease_LEASE_NONE)
-		if n.yield != nil {
-			n.yield.from = wire.Lease_LEASE_NONE
-		}
 	}
 	e.background(func() { e.dropStale(cached) })
 }

@@ -48,7 +48,7 @@ func (e *Engine) sweepActive(now time.Time) {
 	if e.session == nil {
 		return
 	}
-	var unused, deleted []*node
+	var unused, deleted []*yield
 	for n := range e.active {
 		e.dropUnusedAhead(n, now)
 		resting := n.idle() && n.edits == nil && now.Sub(n.usedAt) > sweepInterval
@@ -57,11 +57,16 @@ func (e *Engine) sweepActive(now time.Time) {
 		case resting && n.inode != nil && n.inode.Nlink == 0:
 			// Only regular files are opened here. The kernel keeps the others open itself.
 			if n.inode.IsRegular() || !e.kernel.Knows(n.ino) {
-				deleted = append(deleted, n)
+				deleted = append(deleted, e.beginYield(n))
+			}
+		case n.unnamed():
+			// Another client may have removed it, and then nobody will ask for it back.
+			if resting {
+				deleted = append(deleted, e.beginYield(n))
 			}
 		case resting && n.lease == wire.Lease_LEASE_EXCLUSIVE:
 			// The next reader then needs no recall.
-			unused = append(unused, n)
+			unused = append(unused, e.beginYield(n))
 		case n.lease.Shared() && now.Sub(n.grantedAt) > sharingInterval:
 			e.giveUp(n, wire.Lease_LEASE_HOLD)
 		case n.edits.due(now):
@@ -71,52 +76,53 @@ func (e *Engine) sweepActive(now time.Time) {
 			delete(e.active, n)
 		}
 	}
-	for _, group := range []struct {
-		nodes []*node
-		keep  wire.Lease
-	}{{unused, wire.Lease_LEASE_READ}, {deleted, wire.Lease_LEASE_NONE}} {
-		for nodes := range slices.Chunk(group.nodes, sweepBatch) {
-			for _, n := range nodes {
-				e.beginYield(n)
-			}
-			s := e.session
-			e.background(func() { e.yieldAll(s, nodes, group.keep) })
-		}
+	for yields := range slices.Chunk(unused, sweepBatch) {
+		e.background(func() { e.yieldAll(yields, wire.Lease_LEASE_READ) })
+	}
+	for yields := range slices.Chunk(deleted, sweepBatch) {
+		e.background(func() { e.yieldAll(yields, wire.Lease_LEASE_NONE) })
 	}
 }
 
-// evict drops the nodes that have been unused for longest, until the cache fits.
+// unnamed reports whether the node is a closed file that is held for no name.
+func (n *node) unnamed() bool {
+	return n.lease == wire.Lease_LEASE_HOLD && n.inode.IsRegular() && len(n.names) == 0 && len(n.files) == 0
+}
+
+// evict drops some of the nodes that have been unused for longest, if the cache
+// does not fit.
 func (e *Engine) evict() {
-	for e.cached.used > e.cached.limit && e.session != nil && e.life.Err() == nil {
-		var victims []*node
-		excess := e.cached.used - e.cached.limit*15/16
-		for place := e.recent.Back(); place != nil && excess > 0 && len(victims) < sweepBatch; place = place.Prev() {
-			if n := place.Value.(*node); n.idle() && n.edits == nil {
-				e.beginYield(n)
-				victims, excess = append(victims, n), excess-n.weight
-			}
+	if e.cached.used <= e.cached.limit || e.session == nil {
+		return
+	}
+	var victims []*yield
+	excess := e.cached.used - e.cached.limit*15/16
+	for place := e.recent.Back(); place != nil && excess > 0 && len(victims) < sweepBatch; place = place.Prev() {
+		if n := place.Value.(*node); n.idle() && n.edits == nil {
+			victims, excess = append(victims, e.beginYield(n)), excess-n.weight
 		}
-		if len(victims) == 0 {
-			return
-		}
-		e.yieldAll(e.session, victims, wire.Lease_LEASE_NONE)
+	}
+	if len(victims) > 0 {
+		e.yieldAll(victims, wire.Lease_LEASE_NONE)
+		e.sweepSoon()
 	}
 }
 
-// yieldAll finishes the yields of nodes that have nothing to save, and forgets
-// those that are left with no lease.
-func (e *Engine) yieldAll(s *session, nodes []*node, keep wire.Lease) {
+// yieldAll finishes yields of one session that have nothing to save, and forgets
+// the nodes that are left with no lease.
+func (e *Engine) yieldAll(yields []*yield, keep wire.Lease) {
 	var releases []*wire.Held
 	var forgotten []uint64
-	for _, n := range nodes {
-		releases = append(releases, e.finishYield(n, &wire.Recall{Keep: keep}))
-		if keep == wire.Lease_LEASE_NONE && n.idle() {
+	for _, y := range yields {
+		kept := e.finishYield(y, &wire.Recall{Keep: keep})
+		releases = append(releases, kept)
+		if n := y.node; kept != nil && keep == wire.Lease_LEASE_NONE && n.idle() {
 			e.forget(n)
 			forgotten = append(forgotten, n.ino)
 		}
 	}
 	kernel := e.kernel
-	e.release(s, releases...)
+	e.release(yields[0].session, releases...)
 	if len(forgotten) > 0 {
 		e.unlocked(func() { kernel.Evict(forgotten) })
 	}

@@ -20,7 +20,9 @@ func (e *Engine) truncate(ctx context.Context, n *node, f *File, c *wire.AttrCha
 	case size > wire.MaxFileSize:
 		return syscall.EFBIG
 	}
-	return e.alone(ctx, n, f, func(s *session) error {
+	nd := solitude
+	nd.truncates = true
+	return e.retryFailed(ctx, n, f, nd, func(s *session) error {
 		if size >= n.size() && n.defers() && !n.edits.failed() {
 			e.noteWrite(n, size)
 			n.edits.setAttrs(e.describe(n), c)
@@ -29,9 +31,12 @@ func (e *Engine) truncate(ctx context.Context, n *node, f *File, c *wire.AttrCha
 		if err := e.save(ctx, n, s); err != nil {
 			return err
 		}
-		req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.ino, Change: c}
+		req, empty := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.ino, Change: c}, n.size() == 0
 		return changeAlone(ctx, e, n, s, changeOf(e, wire.SetAttr, req, func(*wire.ChangeReply) {
 			n.data = n.data[:min(size, int64(len(n.data)))]
+			if empty && n.data == nil && n.inline() && n.lease.Caches() {
+				n.data = []byte{}
+			}
 			e.dropAhead(n, everything)
 		}))
 	})
@@ -39,8 +44,16 @@ func (e *Engine) truncate(ctx context.Context, n *node, f *File, c *wire.AttrCha
 
 // alone runs work with an exclusive lease, and no read or write beside it.
 func (e *Engine) alone(ctx context.Context, n *node, f *File, work func(*session) error) error {
+	return e.retryFailed(ctx, n, f, solitude, work)
+}
+
+var solitude = need{want: wire.Want_WANT_EXCLUSIVE, content: true, solo: true}
+
+// retryFailed runs work under a lease, and again under the next one if it finds
+// that earlier writes have failed.
+func (e *Engine) retryFailed(ctx context.Context, n *node, f *File, nd need, work func(*session) error) error {
 	for {
-		s, err := e.use(ctx, n, f, need{want: wire.Want_WANT_EXCLUSIVE, content: true, solo: true})
+		s, err := e.use(ctx, n, f, nd)
 		if err != nil {
 			return err
 		}

@@ -17,6 +17,9 @@ type need struct {
 	// pages is the range of a call that the kernel makes with pages locked.
 	// Dropping those pages waits for the call, so a recall must let it through.
 	pages *span
+	// truncates marks a call during which the kernel holds back dirty pages, so
+	// that dropping them waits for it too.
+	truncates bool
 }
 
 // A span is the bytes of a file from start up to end.
@@ -109,6 +112,8 @@ func (n *node) admits(nd need) bool {
 		return false
 	case nd.pages != nil:
 		return n.yield == nil || n.yield.dropping.overlaps(*nd.pages)
+	case nd.truncates && n.yield != nil:
+		return n.yield.dropping != span{} && !n.edits.failed()
 	}
 	return n.yield == nil && n.stale == 0 && (nd.solo || n.soloWaits == 0)
 }

@@ -68,24 +68,27 @@ func (t *Table) Conflicts(ino uint64, l Lock) iter.Seq[Lock] {
 // Set locks or unlocks a range without looking for conflicts. The owner's other
 // locks are cut back to make room, or merged if they are of the same type.
 func (t *Table) Set(ino uint64, l Lock) {
-	kept := make([]Lock, 0, len(t.files[ino])+2)
-	for _, held := range t.files[ino] {
-		switch {
-		case held.Owner != l.Owner || held.Start > l.End+1 || l.Start > held.End+1:
-			kept = append(kept, held)
-		case held.Type == l.Type:
-			l.Start, l.End = min(l.Start, held.Start), max(l.End, held.End)
-		default:
-			if before := held; held.Start < l.Start {
-				before.End = l.Start - 1
-				kept = append(kept, before)
-			}
-			if after := held; held.End > l.End {
-				after.Start = l.End + 1
-				kept = append(kept, after)
-			}
+	kept := t.files[ino]
+	var pieces []Lock
+	for i := len(kept) - 1; i >= 0; i-- {
+		held := &kept[i]
+		if held.Start > l.End+1 || l.Start > held.End+1 || held.Owner != l.Owner {
+			continue
 		}
+		if held.Type == l.Type {
+			l.Start, l.End = min(l.Start, held.Start), max(l.End, held.End)
+		}
+		if before := *held; held.Start < l.Start {
+			before.End = l.Start - 1
+			pieces = append(pieces, before)
+		}
+		if after := *held; held.End > l.End {
+			after.Start = l.End + 1
+			pieces = append(pieces, after)
+		}
+		*held, kept = kept[len(kept)-1], kept[:len(kept)-1]
 	}
+	kept = append(kept, pieces...)
 	if l.Type != wire.LockType_LOCK_TYPE_UNLOCK {
 		kept = append(kept, l)
 	}

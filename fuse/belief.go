@@ -1,0 +1,74 @@
+package fuse
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/pfs/pfs/internal/engine"
+)
+
+// replyLag is how long a reply is given to take effect, and a request to arrive.
+const replyLag = 100 * time.Millisecond
+
+// facts are the attributes that the kernel acts on even when it has discarded
+// the reply that would have renewed them. No inode has the zero facts.
+type facts struct {
+	size           int64
+	mode, uid, gid uint32
+}
+
+func factsOf(attr engine.Attr) facts {
+	f := facts{mode: attr.Mode, uid: attr.UID, gid: attr.GID}
+	if attr.Type() == syscall.S_IFREG {
+		f.size = attr.Size
+	}
+	return f
+}
+
+// A belief follows the facts that the kernel has of an inode. The kernel doesn't
+// say whether it took a reply. It takes one when the calling thread next runs,
+// unless there has been a notice since that thread began to ask.
+type belief struct {
+	facts // zero if not known
+	// The reply with the facts is on its way to thread, unless sentAt is zero.
+	thread uint32
+	sentAt time.Time
+	// doubted is set if its request came so soon after a notice that it may be older.
+	doubted   bool
+	noticedAt time.Time
+}
+
+// heardFrom notes a request. Its thread is done with any earlier reply.
+func (b *belief) heardFrom(thread uint32) {
+	if thread == b.thread {
+		b.sentAt = time.Time{}
+	}
+}
+
+// tell notes a reply.
+func (b *belief) tell(r request, told facts, now time.Time) {
+	b.heardFrom(r.thread)
+	news := told != b.facts
+	switch overtaken := !r.arrived.After(b.noticedAt); {
+	case r.forced:
+		*b = belief{facts: told, noticedAt: b.noticedAt}
+	case overtaken && news:
+		b.facts = facts{}
+	case !overtaken && (news || b.doubted):
+		b.facts, b.thread, b.sentAt = told, r.thread, now
+		b.doubted = news && r.arrived.Sub(b.noticedAt) < replyLag
+	}
+}
+
+// noticed notes a notice that was sent between the two times.
+func (b *belief) noticed(before, now time.Time) {
+	if !b.arrived(before) {
+		b.facts = facts{}
+	}
+	b.noticedAt = now
+}
+
+func (b *belief) arrived(now time.Time) bool { return now.Sub(b.sentAt) > replyLag }
+
+// sure reports whether the kernel has the facts.
+func (b *belief) sure(now time.Time) bool { return b.facts != facts{} && !b.doubted && b.arrived(now) }

@@ -1,0 +1,123 @@
+package fuse
+
+import (
+	"time"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// beginDrop keeps the replies that are being made from being cached, and returns
+// the inode's record as it was then.
+func (k *kernelCache) beginDrop(ino uint64) kernelInode {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	n := k.inodes[ino]
+	if n == nil {
+		k.droppedAt = time.Now()
+		return kernelInode{}
+	}
+	n.droppedAt = time.Now()
+	return *n
+}
+
+// notify drops an inode's attributes and, unless off is negative, pages.
+func (k *kernelCache) notify(ino uint64, off, length int64) gofuse.Status {
+	before := time.Now()
+	status := k.server.InodeNotify(ino, off, length)
+	k.with(ino, func(n *kernelInode) { n.belief.noticed(before, time.Now()) })
+	return status
+}
+
+// DropAttrs implements engine.Kernel.
+func (k *kernelCache) DropAttrs(ino uint64) {
+	n := k.beginDrop(ino)
+	if time.Now().After(n.attrsUntil) {
+		return
+	}
+	// An inode that is counted here and unknown there is still on its way.
+	for k.notify(ino, -1, 0) == gofuse.ENOENT && k.Knows(ino) && time.Now().Before(n.attrsUntil) {
+		time.Sleep(time.Millisecond)
+	}
+	k.with(ino, func(now *kernelInode) {
+		if now.attrsUntil.Equal(n.attrsUntil) {
+			now.attrsUntil = time.Time{}
+		}
+	})
+}
+
+// AwaitSize implements engine.Kernel. A read asks for the size and then for
+// pages, and may get them under different leases. Were a notice to overtake the
+// reader's next question, it would see the end of the file at the old size. A
+// reader that is busy enough for that to be likely soon asks again.
+func (k *kernelCache) AwaitSize(ino uint64, size int64) {
+	const step, benefitOfDoubt = 200 * time.Microsecond, 5 * time.Millisecond
+	for began := time.Now(); time.Since(began) < replyLag; time.Sleep(step) {
+		n, now := k.record(ino), time.Now()
+		told := n.belief.facts != facts{} && n.belief.size == size && n.belief.arrived(now)
+		if !n.paged || told && (!n.belief.doubted || now.Sub(began) > benefitOfDoubt) {
+			return
+		}
+	}
+}
+
+// DropPages implements engine.Kernel.
+func (k *kernelCache) DropPages(ino uint64, off, length int64) {
+	if k.beginDrop(ino).paged {
+		k.notify(ino, off, length)
+	}
+}
+
+// dropWritten drops the pages that a direct write has made stale.
+func (k *kernelCache) dropWritten(ino uint64, off, length int64) {
+	if k.record(ino).paged {
+		k.notify(ino, off, length)
+	}
+}
+
+// DropNames implements engine.Kernel.
+func (k *kernelCache) DropNames(ino uint64, gone *wire.Name) {
+	n := k.beginDrop(ino)
+	if gone == nil {
+		// The name is still right. Dropping a folder's would unmount what is below it.
+		time.Sleep(time.Until(n.nameUntil))
+		return
+	}
+	k.with(gone.Dir, func(dir *kernelInode) { dir.busyUntil = time.Now().Add(busyFolder) })
+	if time.Since(n.nameUntil) > lateStart {
+		return
+	}
+	names := []engine.Name{n.name}
+	// The name differs from the record while this mount's own rename returns.
+	if name := (engine.Name{Dir: gone.Dir, Name: string(gone.Name)}); name != n.name {
+		names = append(names, name)
+	}
+	dropped := make(chan struct{})
+	go func() {
+		for _, name := range names {
+			k.server.EntryNotify(name.Dir, name.Name)
+		}
+		close(dropped)
+	}()
+	select {
+	case <-dropped:
+		k.with(ino, func(now *kernelInode) { now.nameUntil = time.Time{} })
+	case <-time.After(max(time.Until(n.nameUntil), lifeMargin)):
+	}
+}
+
+// Evict implements engine.Kernel.
+func (k *kernelCache) Evict(inos []uint64) {
+	if k.server.PruneNotify(inos) != gofuse.ENOSYS {
+		return
+	}
+	// Before Linux 6.18 an inode goes only with its name. A folder's is spared,
+	// since that would unmount what is below it and fail getcwd there.
+	for _, ino := range inos {
+		if n := k.record(ino); n.name.Name != "" && !n.folder {
+			k.server.EntryNotify(n.name.Dir, n.name.Name)
+		}
+	}
+}
