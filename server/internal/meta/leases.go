@@ -56,8 +56,7 @@ func (tx *txn) current(n *wire.Inode, want wire.Want, named bool) (*wire.View, e
 	}
 	if n.Inline {
 		view.Data = data
-		// A commit can't be refused, so a full store sends the writer to the I/O servers.
-		view.Spill = want == wire.Want_WANT_WRITE && tx.leases.Contended(n.Ino, tx.now) || want >= wire.Want_WANT_WRITE && tx.store.Full()
+		view.Spill = view.Spill || want == wire.Want_WANT_WRITE && tx.leases.Contended(n.Ino, tx.now)
 	}
 	return view, nil
 }
@@ -77,6 +76,8 @@ func (tx *txn) grant(n *wire.Inode, lease wire.Lease, named bool) *wire.View {
 	if lease != wire.Lease_LEASE_NONE {
 		view.Seq = tx.leases.Grant(n.Ino, tx.request.Session, lease, named)
 		view.Busy = tx.leases.Busy(n.Ino, tx.now)
+		// A commit can't be refused, so a full store sends the writer to the I/O servers.
+		view.Spill = n.Inline && lease.Writes() && tx.store.Full()
 	}
 	return view
 }

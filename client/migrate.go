@@ -1,0 +1,41 @@
+package client
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/pfs/pfs/layout"
+)
+
+// Migrate gives an existing file the fields that l has, and keeps the others. If
+// l has none, it takes those that the file's folder sets. It reports whether the
+// file had to be copied, which is not so if it had that layout already.
+//
+// The file keeps its inode number, times and holes, and programs that have it
+// open carry on. It takes its space twice until the copy is durable. If it is
+// written again and again meanwhile, it stays as it was, and the error matches EBUSY.
+func (c *Client) Migrate(ctx context.Context, name string, l layout.Layout) (copied bool, err error) {
+	if err := checkLayout(l); err != nil {
+		return false, pathError("migrate", name, err)
+	}
+	err = c.atPlace(ctx, name, func(p *place) error {
+		attr, err := p.find(ctx, true)
+		switch {
+		case err != nil:
+			return err
+		case attr.Type() == syscall.S_IFDIR:
+			return syscall.EISDIR
+		case attr.Type() != syscall.S_IFREG:
+			return invalid("only regular files can be migrated")
+		}
+		dir, wanted := p.entry().Dir, l
+		if l.String() == "" {
+			if wanted, err = c.engine.Layout(ctx, dir); err != nil {
+				return err
+			}
+		}
+		copied, err = c.engine.Migrate(ctx, dir, attr.Ino, wanted)
+		return err
+	})
+	return copied, pathError("migrate", name, err)
+}

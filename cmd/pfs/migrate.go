@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/layout"
+)
+
+func migrateCommand() *cobra.Command {
+	var cluster cli.ClusterFlags
+	var m migration
+	cmd := &cobra.Command{
+		Use:   "migrate [flags] PATH...",
+		Short: "Give existing files a new layout, or more copies",
+		Long: `Give existing files a new layout, or more copies. Fields that no flag names stay
+as they are. With no such flag, a file takes the fields that its folder sets.
+
+A file is copied, and keeps its inode number, times and holes. Programs that have
+it open carry on, but a file that keeps changing is left as it was. Files that have
+the layout already are skipped, so an interrupted run can be repeated.
+
+Folders keep their layouts: use pfs layout set for the files to come. This command
+needs the cluster's key, for a path inside a mount too.`,
+		Example: `  pfs migrate --stripe-count 8 /mnt/pfs/run/out.h5
+  pfs migrate -r --copies 2 /mnt/pfs/run`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			if slices.ContainsFunc(layoutFlags, func(f struct{ name, usage string }) bool { return cmd.Flag(f.name).Changed }) {
+				if m.layout, err = layoutFromFlags(cmd); err != nil {
+					return err
+				}
+			}
+			m.complaints = cmd.ErrOrStderr()
+			for _, path := range paths {
+				if err := m.run(cmd.Context(), cluster, path); err != nil {
+					return err
+				}
+			}
+			fmt.Fprintf(cmd.OutOrStdout(), "Files migrated: %d. With that layout already: %d.\n", m.copied, m.skipped)
+			if m.failed > 0 {
+				return fmt.Errorf("%d could not be migrated, and are as they were", m.failed)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVarP(&m.recursive, "recursive", "r", false, "migrate all files below a folder")
+	addLayoutFlags(cmd)
+	cluster.Add(cmd.Flags())
+	return cmd
+}
+
+type migration struct {
+	layout     layout.Layout
+	recursive  bool
+	complaints io.Writer
+
+	copied, skipped, failed int
+}
+
+func (m *migration) run(ctx context.Context, cluster cli.ClusterFlags, typed string) error {
+	name := typed
+	if mounted, err := inMount(typed); err != nil {
+		return err
+	} else if mounted {
+		if cluster.Meta, name, err = client.Resolve(typed); err != nil {
+			return err
+		}
+	}
+	return inCluster(ctx, cluster, name, func(c *client.Client) error {
+		switch err := m.file(ctx, c, name); {
+		case !errors.Is(err, syscall.EISDIR):
+			return err
+		case !m.recursive:
+			return fmt.Errorf("%s is a folder: give -r to migrate the files below it", typed)
+		}
+		return m.folder(ctx, c, name)
+	})
+}
+
+func (m *migration) file(ctx context.Context, c *client.Client, name string) error {
+	copied, err := c.Migrate(ctx, name, m.layout)
+	if copied {
+		m.copied++
+	} else if err == nil {
+		m.skipped++
+	}
+	return err
+}
+
+// folder goes on past a file that is gone, busy or damaged. Any other failure
+// would be that of the next file too.
+func (m *migration) folder(ctx context.Context, c *client.Client, name string) error {
+	entries, err := c.ReadDir(ctx, name)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		var err error
+		if below := path.Join(name, entry.Name()); entry.IsDir() {
+			err = m.folder(ctx, c, below)
+		} else if entry.Type().IsRegular() {
+			err = m.file(ctx, c, below)
+		}
+		if errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EIO) {
+			m.failed++
+			fmt.Fprintln(m.complaints, plain(err.Error()))
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}

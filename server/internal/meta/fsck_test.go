@@ -1,0 +1,254 @@
+package meta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+var (
+	repairing = &wire.FsckRequest{Repair: true}
+	scrubbing = &wire.FsckRequest{Scrub: true, Repair: true}
+	narrow    = layout.Layout{StripeSize: 64 << 10}
+)
+
+func TestFsckMendsTheNamespace(t *testing.T) {
+	// The tree is /a/b/f, /a/g and /h, and the inodes from 2 are in that order.
+	cases := map[string]struct {
+		damage func(tx *txn, a, b, f place)
+		found  []string
+		file   string // where f is afterwards
+	}{
+		"link count": {func(tx *txn, _, _, f place) {
+			f.child.Nlink = 3
+			tx.put(inodeTable.key(f.child.Ino), f.child)
+		}, []string{"COUNT /a/b/f"}, "/a/b/f"},
+		"folder size and parent": {func(tx *txn, a, b, _ place) {
+			a.child.Size, b.child.Parent = 0, wire.RootIno
+			tx.put(inodeTable.key(a.child.Ino), a.child)
+			tx.put(inodeTable.key(b.child.Ino), b.child)
+		}, []string{"COUNT /a", "COUNT /a/b"}, "/a/b/f"},
+		"named orphan": {func(tx *txn, _, _, f place) {
+			tx.put(orphanTable.key(f.child.Ino), &wire.Empty{})
+		}, []string{"COUNT /a/b/f"}, "/a/b/f"},
+		"not listed": {func(tx *txn, _, _, f place) {
+			tx.delete(listTable.key(f.dir.Ino, f.entry.Cookie))
+		}, []string{"ENTRY /a/b"}, "/a/b/f"},
+		"only listed": {func(tx *txn, _, _, f place) {
+			tx.delete(nameKey(f.dir.Ino, f.name.Name))
+		}, []string{"ENTRY /a/b", "COUNT /a/b", "UNREACHABLE inode 4"}, "/lost+found/inode-4"},
+		"folder's inode gone": {func(tx *txn, _, b, _ place) {
+			tx.delete(inodeTable.key(b.child.Ino))
+		}, []string{"ENTRY /a", "ENTRY inode 3", "COUNT cluster", "UNREACHABLE inode 4"}, "/lost+found/inode-4"},
+		"folder without a name": {func(tx *txn, _, b, _ place) {
+			tx.detach(b)
+			tx.put(inodeTable.key(b.dir.Ino), b.dir)
+		}, []string{"UNREACHABLE inode 3"}, "/lost+found/inode-3/f"},
+		"folder with two names": {func(tx *txn, a, b, _ place) {
+			tx.attach(place{name: &wire.Name{Name: []byte("again")}, dir: a.dir}, b.child)
+			tx.put(inodeTable.key(a.dir.Ino), a.dir)
+		}, []string{"ENTRY /"}, "/a/b/f"},
+		"cycle": {func(tx *txn, a, b, _ place) {
+			tx.detach(a)
+			tx.attach(place{name: &wire.Name{Name: []byte("a")}, dir: b.child}, a.child)
+			for _, n := range []*wire.Inode{a.dir, a.child, b.child} {
+				tx.put(inodeTable.key(n.Ino), n)
+			}
+		}, []string{"UNREACHABLE inode 2"}, "/lost+found/inode-2/b/f"},
+	}
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := startSite(t, 1)
+			maker := s.dial()
+			s.ok(maker.MkdirAll(t.Context(), "/a/b", 0o755))
+			data := s.put(maker, "/a/b/f", 100<<10, narrow)
+			s.put(maker, "/a/g", 10, narrow)
+			s.put(maker, "/h", 0, narrow)
+			s.ok(maker.Close())
+			s.wantClean()
+			a, b, f := s.at("a"), s.at("a", "b"), s.at("a", "b", "f")
+			s.edit(func(tx *txn) error {
+				// The places' inodes are not the txn's own, so nothing else raises their versions.
+				a.dir.Version, b.child.Version = a.dir.Version+1, b.child.Version+1
+				c.damage(tx, a, b, f)
+				return nil
+			})
+			before := s.journal.Newest()
+			if got := slices.Compact(s.fsck(&wire.FsckRequest{})); !slices.Equal(got, slices.Sorted(slices.Values(c.found))) {
+				t.Errorf("found %q, want %q", got, c.found)
+			}
+			if s.journal.Newest() != before {
+				t.Error("fsck changed something without being asked to")
+			}
+			if got := s.fsck(repairing); len(got) == 0 || slices.ContainsFunc(got, func(line string) bool { return !strings.HasSuffix(line, " repaired") }) {
+				t.Errorf("the repair gave %q", got)
+			}
+			s.wantClean()
+			s.wantFile(s.dial(), c.file, data)
+		})
+	}
+}
+
+func TestFsckDeletesNothingWhileARecordIsDamaged(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	c := s.dial()
+	s.put(c, "/f", 100<<10, narrow)
+	s.migrate(c, "/f", layout.Layout{StripeSize: 4096})
+	s.ok(c.Close())
+	n := s.at("f").child
+	s.eventually("the donor to go", func() bool { return s.state().Inodes == 2 })
+	s.edit(func(tx *txn) error {
+		tx.putRaw(inodeTable.key(n.Ino), []byte{0xff})
+		return nil
+	})
+	s.wantFsck(repairing, "RECORD /f", "ORPHANED cluster")
+}
+
+func TestFsckNamesDamagedFilesAndDeletesStrays(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 2)
+	c := s.dial()
+	for _, name := range []string{"/gone", "/flipped", "/stray"} {
+		s.put(c, name, 200<<10, narrow)
+	}
+	sound := s.put(c, "/sound", 200<<10, narrow)
+	s.ok(c.Close())
+	stray, gone, flipped := s.at("stray"), s.at("gone").child, s.at("flipped").child
+	s.edit(func(tx *txn) error {
+		tx.detach(stray)
+		tx.put(inodeTable.key(stray.dir.Ino), stray.dir)
+		tx.delete(inodeTable.key(stray.child.Ino))
+		tx.super.Inodes--
+		tx.appendState()
+		return nil
+	})
+	s.whileStopped(func() {
+		path := s.objectFiles(gone.Ino)[0]
+		s.ok(errors.Join(os.Remove(path), os.Remove(path+".sums")))
+		s.flip(s.objectFiles(flipped.Ino)[0], 5000)
+	})
+	s.wantFsck(&wire.FsckRequest{}, "MISSING /gone", "ORPHANED cluster", "ORPHANED cluster")
+	s.wantFsck(scrubbing, "MISSING /gone", "LOST /flipped")
+	if paths, err := admin.DamagedPaths(t.Context(), s.pool()); err != nil || !slices.Contains(paths, "/gone") || slices.Contains(paths, "/sound") {
+		t.Errorf("the damaged paths are %q, %v", paths, err)
+	}
+	c = s.dial()
+	s.ok(errors.Join(c.Remove(t.Context(), "/gone"), c.Remove(t.Context(), "/flipped")))
+	s.wantFsck(repairing, "ORPHANED cluster repaired", "ORPHANED cluster repaired")
+	s.eventually("the strays to go", func() bool { return len(s.objectFiles(stray.child.Ino)) == 0 })
+	s.wantClean()
+	s.wantFile(c, "/sound", sound)
+
+	s.io[0].stop()
+	if got := slices.Compact(s.fsck(&wire.FsckRequest{})); !slices.Equal(got, []string{"UNAVAILABLE /sound", "UNAVAILABLE cluster"}) {
+		t.Errorf("with a server down, fsck found %q", got)
+	}
+}
+
+func TestScrubMendsACopy(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 2)
+	c := s.dial()
+	data := s.put(c, "/f", 5<<20, layout.Layout{StripeCount: 1, Copies: 2})
+	s.ok(c.Close())
+	ino := s.at("f").child.Ino
+	s.whileStopped(func() {
+		copies := s.objectFiles(ino)
+		s.flip(copies[0], 1)
+		s.flip(copies[1], 3<<20)
+	})
+	s.wantFsck(scrubbing, "DIFFERING /f repaired")
+	s.wantFsck(scrubbing)
+	s.wantFile(s.dial(), "/f", data)
+}
+
+func TestFsckRaisesNoAlarmUnderLoad(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 3)
+	seed := rand.Uint64()
+	t.Log("seed", seed)
+	var load errgroup.Group
+	var steps atomic.Int64
+	var stop atomic.Bool
+	for worker := range uint64(3) {
+		c, random := s.dial(), rand.New(rand.NewPCG(seed, worker))
+		load.Go(func() error {
+			for ; !stop.Load(); steps.Add(1) {
+				if err := churn(t.Context(), c, random); err != nil && !errors.Is(err, syscall.ENOENT) && !errors.Is(err, syscall.EEXIST) && !errors.Is(err, syscall.EBUSY) {
+					stop.Store(true)
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	var alarms []string
+	// Objects go a second after their files, so the load has to outlast some reaping.
+	for reaped := 0; !stop.Load() && (steps.Load() < 500 || reaped < 20); {
+		before := s.state().Inodes
+		alarms = slices.Concat(alarms, s.fsck(repairing), s.fsck(scrubbing))
+		reaped += max(0, int(before)-int(s.state().Inodes))
+	}
+	stop.Store(true)
+	s.ok(load.Wait())
+	if alarms = append(alarms, s.fsck(scrubbing)...); len(alarms) > 0 {
+		t.Errorf("false alarms: %q", alarms)
+	}
+}
+
+func churn(ctx context.Context, c *client.Client, random *rand.Rand) (err error) {
+	name := func() string { return fmt.Sprint("/", random.IntN(12)) }
+	l := layout.Layout{StripeSize: 4096 << random.IntN(4), Copies: 1 + random.IntN(2)}
+	switch random.IntN(9) {
+	case 0, 1:
+		return c.Remove(ctx, name())
+	case 2:
+		return c.Rename(ctx, name(), name())
+	case 3:
+		return c.Link(ctx, name(), name())
+	case 4:
+		return c.Truncate(ctx, name(), random.Int64N(100<<10))
+	case 5:
+		_, err = c.Migrate(ctx, name(), l)
+		return err
+	}
+	return c.WriteFile(ctx, name(), make([]byte, random.IntN(100<<10)), 0o644, client.WithLayout(l))
+}
+
+func TestJobsAreBoundedAndCanBeStopped(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 0)
+	ctx, pool := t.Context(), s.pool()
+	var last *wire.Job
+	for range maxJobs {
+		var err error
+		last, err = rpc.Call(ctx, pool, wire.StartBackup, &wire.Empty{})
+		s.ok(err)
+	}
+	if _, err := rpc.Call(ctx, pool, wire.StartBackup, &wire.Empty{}); !errors.Is(err, syscall.EBUSY) {
+		t.Fatalf("one job too many gave %v", err)
+	}
+	_, err := rpc.Call(ctx, pool, wire.StopJob, last)
+	s.ok(err)
+	if _, err := rpc.Call(ctx, pool, wire.PullJob, last); !errors.Is(err, syscall.ESRCH) {
+		t.Fatalf("a stopped job gave %v", err)
+	}
+	s.wantClean()
+}
