@@ -12,8 +12,8 @@ import (
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
-// wantRefusal runs a command that must fail with one line that has the text.
-func wantRefusal(t *testing.T, c *cluster.Cluster, text string, args ...string) {
+// wantOneLineError runs a command that must fail with one line that has the text.
+func wantOneLineError(t *testing.T, c *cluster.Cluster, text string, args ...string) {
 	t.Helper()
 	if r := c.Try(c.Command(args...)...); r.Status != 1 || !strings.Contains(r.Stderr, text) || strings.Count(r.Stderr, "\n") != 1 {
 		t.Errorf("%q gave %+v, want %q", args, r, text)
@@ -39,8 +39,8 @@ func TestMigrateCommand(t *testing.T) {
 	check(t, err)
 	defer open.Close()
 
-	wantRefusal(t, c, "give -r", "pfs", "migrate", "--copies", "2", a.Path("run"))
-	wantRefusal(t, c, "", "pfs", "migrate", "-r", "--stripe-count", "9", a.Path("run"))
+	wantOneLineError(t, c, "give -r", "pfs", "migrate", "--copies", "2", a.Path("run"))
+	wantOneLineError(t, c, "", "pfs", "migrate", "-r", "--stripe-count", "9", a.Path("run"))
 	wantEqual(t, "the first run", c.PFS("migrate", "-r", "--copies", "2", a.Path("run")), "Files migrated: 2. With that layout already: 0.\n")
 	wantEqual(t, "the second run", c.PFS("migrate", "-r", "--copies", "2", "/run"), "Files migrated: 0. With that layout already: 2.\n")
 	after := lstat(t, b.Path("run", "deep", "large"))
@@ -67,8 +67,8 @@ func TestBackupRestoreAndFsckCommands(t *testing.T) {
 	for _, name := range []string{"kept", "line\nbreak"} {
 		check(t, os.WriteFile(a.Path(name), data, 0o644))
 	}
-	wantRefusal(t, c, "not a regular file", "pfs", "backup", c.Dir)
-	wantRefusal(t, c, "cannot write", "pfs", "backup", c.Path("missing", "file"))
+	wantOneLineError(t, c, "not a regular file", "pfs", "backup", c.Dir)
+	wantOneLineError(t, c, "cannot write", "pfs", "backup", c.Path("missing", "file"))
 	c.PFS("backup", backup)
 	wantEqual(t, "the backup's mode", lstat(t, backup).Mode&0o777, 0o600)
 	wantEqual(t, "fsck", c.PFS("fsck"), "Checked 3 inodes and 2 objects: no damage.\n")
@@ -79,14 +79,14 @@ func TestBackupRestoreAndFsckCommands(t *testing.T) {
 	c.Meta.Kill()
 	usual := c.Meta.Args
 	c.Meta.Args = slices.Concat(usual, []string{"--restore", backup})
-	wantRefusal(t, c, "empty folder", c.Meta.Args...)
+	wantOneLineError(t, c, "empty folder", c.Meta.Args...)
 	check(t, os.RemoveAll(c.Meta.Dir))
-	wantRefusal(t, c, "no such file", slices.Concat(usual, []string{"--restore", filepath.Join(c.Dir, "tuesday")})...)
+	wantOneLineError(t, c, "no such file", slices.Concat(usual, []string{"--restore", filepath.Join(c.Dir, "tuesday")})...)
 	c.Meta.Start()
 	c.Meta.AwaitOutput("the restore is complete")
 	wantBytesAt(t, c.Mount().Path("kept"), data)
 
-	wantRefusal(t, c, "needs --repair", "pfs", "fsck", "--delete-newer")
+	wantOneLineError(t, c, "needs --repair", "pfs", "fsck", "--delete-newer")
 	if r := c.Try(c.Command("pfs", "fsck", "--repair")...); r.Status != 1 || !strings.Contains(r.Stdout, `/line\nbreak: object 0`) || !strings.Contains(r.Stdout, "(kept)") {
 		t.Errorf("fsck gave %+v", r)
 	}
