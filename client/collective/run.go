@@ -126,7 +126,9 @@ func (c *member) arrive(send [][]byte, failure error) *meeting {
 	m := h.meetings[c.next]
 	if m == nil {
 		m = &meeting{sent: make([][][]byte, h.size), settled: make(chan struct{})}
-		h.meetings[c.next] = m
+		if h.gone == nil {
+			h.meetings[c.next] = m
+		}
 	}
 	switch {
 	case h.gone != nil:
@@ -136,7 +138,7 @@ func (c *member) arrive(send [][]byte, failure error) *meeting {
 	case m.err == nil:
 		m.sent[c.rank] = send
 	}
-	if m.arrived++; m.arrived == h.size || h.gone != nil {
+	if m.arrived++; m.arrived == h.size {
 		m.settle(nil)
 		delete(h.meetings, c.next)
 	}

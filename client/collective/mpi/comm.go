@@ -64,6 +64,7 @@ func (c *comm) Exchange(ctx context.Context, send [][]byte) ([][]byte, error) {
 			c.send(to, tagData, send[to])
 		}
 		c.wait(func() bool { return c.complete() || c.spent() != nil || ctx.Err() != nil })
+		c.wait(func() bool { return true }) // for a notice that came right behind the last message
 		if err := c.spent(); err != nil {
 			return nil, err
 		}
@@ -149,12 +150,18 @@ func (c *comm) wait(over func() bool) {
 		if c.fault = c.poll(); over() {
 			return
 		}
-		if time.Since(start) < spin {
+		if time.Since(start) < spin || c.flowing() {
 			runtime.Gosched()
 		} else {
 			time.Sleep(pause)
 		}
 	}
+}
+
+// flowing reports whether a message is under way to or from a rank that has come to
+// the exchange. A long one moves only as fast as both ends poll.
+func (c *comm) flowing() bool {
+	return len(c.receiving) > 0 || slices.ContainsFunc(c.sending, func(t *transfer) bool { return len(c.inbox[t.peer]) > 0 })
 }
 
 func (c *comm) poll() error {

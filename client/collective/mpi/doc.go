@@ -26,6 +26,7 @@
 // # Cancellation
 //
 // MPI can't take a message back. So when a context ends an exchange, the
-// communicator is spent: every later exchange on it fails, on every rank. To go on,
-// call Run again from within the outer Run.
+// communicator is spent: every later exchange on it fails, on every rank. A rank that
+// already had all its messages can still finish that one, and so hears of it in its
+// next. To go on, call Run again from within the outer Run.
 package mpi

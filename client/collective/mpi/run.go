@@ -28,7 +28,8 @@ func Run(f func(collective.Comm) error) error {
 
 // RunOn calls f with this process's rank in a copy of an MPI communicator. handle is
 // what MPI_Comm_c2f returns for it. All of its processes must call RunOn, which
-// returns once f has on all of them.
+// returns once f has on all of them. Until all have called it, it holds up this
+// process's other exchanges.
 //
 // Once f has returned on one rank, the others can't wait for it: their collective
 // calls fail, with its error if it had one. If f fails on any rank, RunOn fails on
@@ -52,6 +53,9 @@ func (c *comm) close(result error) error {
 	cause, ok := errors.AsType[*collective.RankError](result)
 	if !ok {
 		cause = &collective.RankError{Rank: c.ch.rank, Err: first(result, relay.ErrReturned)}
+	}
+	if earlier, ok := errors.AsType[*collective.RankError](c.spent()); ok {
+		c.stop(tagStopped, earlier) // or some rank might blame this one, if it hears of it first
 	}
 	tag := tagFailed
 	if result == nil {
