@@ -36,10 +36,11 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/client
         clients:
-          files: ["${base-path}/internal/**", "${base-path}/fuse/**", "${base-path}/client/**", "!$test"]
+          files: ["${base-path}/internal/**", "${base-path}/fuse/**", "${base-path}/client/**", "!${base-path}/internal/testenv/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/server
             - pkg: github.com/cockroachdb/pebble
+            - pkg: github.com/jackc/pgx
         servers:
           files: ["${base-path}/server/**", "!$test"]
           deny:

@@ -84,6 +84,9 @@ func (s pebbleStore) Apply(writes []Write) error {
 
 func (pebbleStore) Full() bool { return false }
 
+// Held is always nil, since the folder is locked.
+func (pebbleStore) Held() error { return nil }
+
 func (s pebbleStore) Close() error { return s.db.Close() }
 
 // pebbleLog keeps Pebble's routine messages out of the server's log.

@@ -9,10 +9,14 @@ type Store interface {
 	// Scan visits the keys from from up to, not including, to, as they were at
 	// one moment, until visit returns false. A value is valid only during the visit.
 	Scan(from, to string, visit func(key string, value []byte) bool) error
-	// Apply makes all the writes or none, and returns once they are durable.
+	// Apply makes all the writes or none, and returns once they are durable. Of
+	// two writes of a key the later wins. After an error they may have been made.
 	Apply(writes []Write) error
 	// Full reports, without waiting, that the store should not grow. Apply still works.
 	Full() bool
+	// Held reports, without waiting, whether this is still the only writer. Once it
+	// gives an error, what was read may be out of date, and every Apply fails.
+	Held() error
 	Close() error
 }
 

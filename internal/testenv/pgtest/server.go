@@ -1,0 +1,114 @@
+package pgtest
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"golang.org/x/sys/unix"
+)
+
+// A Server is one PostgreSQL server, which keeps its port when it starts again.
+type Server struct {
+	pair     *Pair
+	name     string
+	port     int
+	settings []string
+
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+func (p *Pair) newServer(name string) *Server {
+	// A socket that is bound but does not listen reserves the port, and yet admits a listener.
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	p.check(err)
+	s := &Server{pair: p, name: name}
+	p.t.Cleanup(func() {
+		s.Crash()
+		unix.Close(fd)
+		if p.t.Failed() {
+			p.t.Logf("log of the database's %s:\n%s", name, s.log())
+		}
+	})
+	p.check(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
+	p.check(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := unix.Getsockname(fd)
+	p.check(err)
+	s.port = bound.(*unix.SockaddrInet4).Port
+	return s
+}
+
+// Addr returns the server's host and port.
+func (s *Server) Addr() string { return fmt.Sprint("127.0.0.1:", s.port) }
+
+func (s *Server) logPath() string { return filepath.Join(s.pair.dir, s.name+".log") }
+
+// log returns the end of what the server has printed.
+func (s *Server) log() []byte {
+	text, _ := os.ReadFile(s.logPath()) // missing if it never started
+	return text[max(0, len(text)-4096):]
+}
+
+func unprivileged() *syscall.SysProcAttr {
+	if os.Geteuid() != 0 {
+		return &syscall.SysProcAttr{}
+	}
+	return &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+}
+
+// Start returns once the server answers.
+func (s *Server) Start() {
+	p := s.pair
+	p.t.Helper()
+	args := []string{filepath.Join(p.bin, "postgres"), "-D", s.name, "-h", "127.0.0.1", "-p", fmt.Sprint(s.port), "-k", ""}
+	// Tests end processes and never cut the power, so they need no fsync.
+	for _, setting := range append([]string{"fsync=off", "shared_buffers=32MB"}, s.settings...) {
+		args = append(args, "-c", setting)
+	}
+	log, err := os.OpenFile(s.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	p.check(err)
+	defer log.Close()
+	cmd, started, exited := p.command(args...), make(chan error), make(chan struct{})
+	cmd.Stderr, cmd.SysProcAttr.Pdeathsig = log, syscall.SIGQUIT
+	go func() {
+		// Pdeathsig comes when the parent thread ends, so keep that one.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(exited)
+		err := cmd.Start()
+		if started <- err; err == nil {
+			_ = cmd.Wait() // a crash is what tests ask for
+		}
+	}()
+	p.check(<-started)
+	s.cmd, s.exited = cmd, exited
+	for began := time.Now(); ; {
+		err := s.with("postgres", func(context.Context, *pgx.Conn) error { return nil })
+		if err == nil {
+			return
+		}
+		select {
+		case <-exited:
+		case <-time.After(20 * time.Millisecond):
+			if time.Since(began) < time.Minute {
+				continue
+			}
+		}
+		p.t.Fatalf("the database's %s did not start: %v", s.name, err)
+	}
+}
+
+// Crash ends the server and all its processes at once, with no checkpoint.
+func (s *Server) Crash() {
+	if s.cmd != nil {
+		_ = s.cmd.Process.Signal(syscall.SIGQUIT) // it may have ended
+		<-s.exited
+	}
+}

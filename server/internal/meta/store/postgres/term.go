@@ -1,0 +1,193 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/server/internal/meta/store"
+)
+
+// Each attempt at a commit has a higher beat than the last. So one that was
+// given up, and arrives late, is fenced; and so is one that finds a database
+// without the last acknowledged beat, $2.
+const applyWrites = `
+	WITH term AS (
+		UPDATE pfs_term SET beat = $3 WHERE one AND holder = $1 AND beat >= $2 AND beat < $3 RETURNING true
+	), deleted AS (
+		DELETE FROM pfs_records WHERE key = ANY ($4::bytea[]) AND EXISTS (SELECT FROM term)
+	), put AS (
+		INSERT INTO pfs_records SELECT * FROM unnest($5::bytea[], $6::bytea[]) WHERE EXISTS (SELECT FROM term)
+		ON CONFLICT (key) DO UPDATE SET value = excluded.value
+	)
+	SELECT ` + hasStandby + ` FROM term`
+
+const releaseTerm = `UPDATE pfs_term SET holder = '', beat = 0, lease = '0' WHERE one AND holder = $1 RETURNING false`
+
+const retryPause = 50 * time.Millisecond
+
+var (
+	errLapsed = errors.New("the lease on the database ran out: the database, the network or this process stalled")
+	errClosed = errors.New("the store is closed")
+)
+
+// A Term is the store, for as long as this process holds it. Once it has ended
+// every call fails, and it never resumes.
+type Term struct {
+	host   *host
+	holder string
+	lease  time.Duration
+	log    *zap.Logger
+
+	life    context.Context // its cause is why the term ended
+	end     context.CancelCauseFunc
+	workers sync.WaitGroup
+	// until is the uptime at which the term ends, unless it is renewed.
+	until atomic.Int64
+	// acknowledged is the last beat known to be durable.
+	acknowledged atomic.Int64
+
+	// mu is held over a commit.
+	mu         sync.Mutex
+	beat       int64
+	replicated bool
+}
+
+// uptime is a monotonic clock that, unlike Go's, runs on while the machine is suspended.
+func uptime() time.Duration {
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &now); err != nil {
+		panic(fmt.Sprintf("read the clock: %v", err))
+	}
+	return time.Duration(now.Nano())
+}
+
+func (d *Database) begin(h *host, sent time.Duration, replicated bool) *Term {
+	t := &Term{host: h, holder: d.last, lease: d.lease, log: d.log, replicated: true}
+	t.life, t.end = context.WithCancelCause(context.Background())
+	t.renew(sent, replicated)
+	t.workers.Go(t.keepBeating)
+	t.workers.Go(func() {
+		for t.Held() == nil {
+			pause(t.life, t.left())
+		}
+	})
+	return t
+}
+
+// renew notes a commit. A tenth of the lease is left for clocks that run at different rates.
+func (t *Term) renew(sent time.Duration, replicated bool) {
+	t.until.Store(int64(sent + t.lease*9/10))
+	if t.replicated && !replicated {
+		t.log.Warn("the database has no synchronous standby: if it is lost or fails over, acknowledged changes may be lost",
+			zap.String("addr", t.host.addr))
+	}
+	t.replicated = replicated
+}
+
+func (t *Term) left() time.Duration { return time.Duration(t.until.Load()) - uptime() }
+
+// keepBeating commits nothing, when nothing else has been committed for a while.
+func (t *Term) keepBeating() {
+	for t.life.Err() == nil {
+		if wait := t.left() - t.lease*3/4; wait > 0 {
+			pause(t.life, wait)
+		} else {
+			_ = t.Apply(nil) // a failure has ended the term
+		}
+	}
+}
+
+// Held returns why the term has ended, or nil if no other can have begun.
+func (t *Term) Held() error {
+	if t.left() <= 0 {
+		t.end(errLapsed)
+	}
+	return context.Cause(t.life)
+}
+
+// Done is closed when the term has ended.
+func (t *Term) Done() <-chan struct{} { return t.life.Done() }
+
+// Apply repeats a commit whose outcome is unknown, which does no harm, until it
+// is acknowledged or the term ends.
+func (t *Term) Apply(writes []store.Write) error {
+	deleted, keys, values := columns(writes)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.persist(func() error {
+		t.beat++
+		sent := uptime()
+		replicated, err := t.host.commit(t.life, applyWrites, t.holder, t.acknowledged.Load(), t.beat, deleted, keys, values)
+		if err == nil {
+			err = t.Held()
+		}
+		if err == nil {
+			t.acknowledged.Store(t.beat)
+			t.renew(sent, replicated)
+		}
+		return err
+	})
+}
+
+// columns keeps only the last write of each key, since a statement can't change a row twice.
+func columns(writes []store.Write) (deleted, keys, values [][]byte) {
+	last := make(map[string]int, len(writes))
+	for i, w := range writes {
+		last[w.Key] = i
+	}
+	for i, w := range writes {
+		switch {
+		case last[w.Key] != i:
+		case w.Value == nil:
+			deleted = append(deleted, []byte(w.Key))
+		default:
+			keys, values = append(keys, []byte(w.Key)), append(values, w.Value)
+		}
+	}
+	return deleted, keys, values
+}
+
+// persist makes attempts until one succeeds. If none does within a lease, or one
+// is fenced, the term ends.
+func (t *Term) persist(attempt func() error) error {
+	for began, failures := time.Now(), 0; ; failures++ {
+		if err := t.Held(); err != nil {
+			return err
+		}
+		err := attempt()
+		switch {
+		case err == nil:
+			return nil
+		case errors.Is(err, errFenced) || time.Since(began) > t.lease && failures > 0:
+			t.end(err)
+		case failures > 0:
+			pause(t.life, retryPause)
+		case t.Held() == nil:
+			t.log.Warn("a request to the database failed; trying again", zap.Error(err))
+			// What broke one connection has most likely broken the idle ones too.
+			t.host.readers.Reset()
+		}
+	}
+}
+
+// Full is never true: the database's disk is out of sight.
+func (t *Term) Full() bool { return false }
+
+// Close ends the term, and lets another begin at once.
+func (t *Term) Close() error {
+	t.end(errClosed)
+	t.workers.Wait()
+	t.host.readers.Reset()
+	ctx, cancel := context.WithTimeout(context.Background(), t.lease/5)
+	defer cancel()
+	// If this fails, others wait out the lease.
+	_, _ = t.host.commit(ctx, releaseTerm, t.holder)
+	return nil
+}
