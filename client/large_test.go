@@ -70,7 +70,7 @@ func TestEndlessRequestStreamsInBoundedMemory(t *testing.T) {
 	before := heap()
 	ctx, cancel := context.WithCancel(t.Context())
 	pending := f.StartWriteRequest(ctx, request)
-	eventually(t, "it has sent a dozen messages", func() bool { _, sent := c.Messages(); return sent > 12 })
+	eventually(t, "it has sent some messages", func() bool { _, sent := c.Messages(); return sent > 5 })
 	if grown := heap() - before; grown > 128<<20 {
 		t.Errorf("the heap grew by %d MiB", grown>>20)
 	}

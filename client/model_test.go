@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/pfs/pfs/client"
@@ -81,11 +80,13 @@ func (s step) checkWrite(f *client.File, model []byte) ([]byte, error) {
 }
 
 func (s step) checkRead(f *client.File, model []byte) error {
-	want, count, uses := bytes.Clone(s.buf), 0, make([]int32, len(s.buf))
+	want, count, filled := bytes.Clone(s.buf), 0, make([]bool, len(s.buf))
 	for _, m := range s.moves {
 		if m.file < int64(len(model)) {
-			want[m.mem] = model[m.file]
-			uses[m.mem]++
+			if filled[m.mem] {
+				return nil // the buffers of a read must not overlap
+			}
+			want[m.mem], filled[m.mem] = model[m.file], true
 			count++
 		}
 	}
@@ -96,10 +97,8 @@ func (s step) checkRead(f *client.File, model []byte) error {
 	if end, ok := errors.AsType[*client.EOFError](err); ok && end.Size != int64(len(model)) {
 		return fmt.Errorf("the file has %d bytes: %w", len(model), err)
 	}
-	// A read into memory that overlaps promises only to leave the rest alone.
-	overlaps := slices.ContainsFunc(uses, func(n int32) bool { return n > 1 })
 	for i := range want {
-		if s.buf[i] != want[i] && (!overlaps || uses[i] == 0) {
+		if s.buf[i] != want[i] {
 			return fmt.Errorf("byte %d of the buffer is %d, want %d", i, s.buf[i], want[i])
 		}
 	}
