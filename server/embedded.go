@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/settings"
@@ -142,21 +143,41 @@ func (e *Embedded) start(ctx context.Context, c EmbeddedConfig, sites []site) er
 		return err
 	}
 	e.add(sites[0].runBy(m))
-	// One at a time, so that the folder io1 is server 1. Each advertises the
-	// address from which it reaches e.addr, which is on the same host.
-	for _, at := range sites[1:] {
-		d, err := object.Start(ctx, object.Config{
-			Folder: at.folder, Key: key, Log: log.Named(filepath.Base(at.folder.Path())), Meta: e.addr,
-		}, at.listener)
-		if err != nil {
-			return err
-		}
-		e.add(at.runBy(d))
+	if err := e.startIO(ctx, sites[1:], key, log); err != nil {
+		return err
 	}
 	if e.folder.Label().Cluster != "" {
 		return nil
 	}
 	return e.folder.SetLabel(folder.Label{Cluster: sites[1].folder.Label().Cluster})
+}
+
+// startIO starts the I/O servers together, since a restored metadata server lets
+// none in before it has heard from all. Each advertises the address from which it
+// reaches e.addr, which is on the same host.
+func (e *Embedded) startIO(ctx context.Context, sites []site, key auth.Key, log *zap.Logger) error {
+	starts, ctx := errgroup.WithContext(ctx)
+	if e.folder.Label().Cluster == "" {
+		starts.SetLimit(1) // so that the folder io1 becomes server 1
+	}
+	daemons := make([]*object.Server, len(sites))
+	for i, at := range sites {
+		starts.Go(func() (err error) {
+			daemons[i], err = object.Start(ctx, object.Config{
+				Folder: at.folder, Key: key, Log: log.Named(filepath.Base(at.folder.Path())), Meta: e.addr,
+			}, at.listener)
+			return err
+		})
+	}
+	err := starts.Wait()
+	for i, d := range daemons {
+		if d != nil && err != nil {
+			err = errors.Join(err, d.Close())
+		} else if d != nil {
+			e.add(sites[i].runBy(d))
+		}
+	}
+	return err
 }
 
 func (e *Embedded) add(s *Server) {

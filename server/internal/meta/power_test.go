@@ -162,7 +162,8 @@ func TestPowerCutsLoseNothingAndRepeatNothing(t *testing.T) {
 			var err error
 			select {
 			case err = <-done:
-			case <-s.Server.Failed():
+			case failure := <-s.Server.Failed():
+				t.Log(what, failure)
 				s.stopMeta()
 				s.startMeta()
 				cut, err = true, <-done
@@ -195,7 +196,8 @@ func TestPowerCutAsAnInlineFileMoves(t *testing.T) {
 				done <- errors.Join(err, f.Sync())
 			}()
 			select {
-			case <-s.Server.Failed():
+			case failure := <-s.Server.Failed():
+				t.Log(failure)
 			case err := <-done:
 				s.ok(err)
 				synced = true
