@@ -74,7 +74,7 @@ func Dial(ctx context.Context, addr string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", err)
 	}
-	user, err := currentUser()
+	user, err := currentUser(cluster.Key.User())
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", err)
 	}

@@ -160,5 +160,5 @@ func (c *Client) openInode(ctx context.Context, attr engine.Attr, flags openFlag
 	case kind != syscall.S_IFREG:
 		return nil, errSpecial
 	}
-	return c.engine.Open(ctx, attr.Ino, flags.writes())
+	return c.engine.Open(ctx, attr.Ino, int(flags))
 }

@@ -6,16 +6,25 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
 )
 
 // A user is who the client acts as.
 type user struct{ uid, gid, umask uint32 }
 
-func currentUser() (user, error) {
+// currentUser returns the process's user, or the one whom a user key speaks for.
+func currentUser(ofKey *auth.User) (user, error) {
 	// umask(2) can only be read by changing it, under the feet of other threads.
 	umask, err := procNumber("/proc/self/status", "Umask", 8)
-	return user{uint32(os.Geteuid()), uint32(os.Getegid()), uint32(umask)}, err
+	u := user{uint32(os.Geteuid()), uint32(os.Getegid()), uint32(umask)}
+	if ofKey != nil {
+		if u.uid != ofKey.UID || !ofKey.InGroup(u.gid) {
+			u.gid = ofKey.GIDs[0]
+		}
+		u.uid = ofKey.UID
+	}
+	return u, err
 }
 
 // spec describes a new inode of the user's.

@@ -23,6 +23,9 @@ type Server struct {
 	ID    layout.ServerID `json:"id"`
 	Addr  string          `json:"addr"`
 	State ServerState     `json:"state"`
+	// Draining is set for a server that is being emptied, or has been. It takes no
+	// new files, so a layout can't name it.
+	Draining bool `json:"draining"`
 	// Domain is the same for servers that fail together. By default it is the host.
 	Domain string `json:"domain"`
 
@@ -48,7 +51,7 @@ func (c *Client) Servers(ctx context.Context) ([]Server, error) {
 	for i, s := range status.Servers {
 		server, disk := s.GetServer(), s.GetDisk()
 		servers[i] = Server{
-			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Domain: server.GetDomain(),
+			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Draining: s.Draining(), Domain: server.GetDomain(),
 			Disk: disk.GetId(), Total: int64(disk.GetTotal()), Used: int64(disk.GetTotal() - disk.GetFree()), Available: int64(disk.GetAvailable()),
 		}
 		if s.Up {

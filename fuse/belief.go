@@ -62,7 +62,7 @@ func (b *belief) tell(r request, told facts, now time.Time) {
 
 // noticed notes a notice that was sent between the two times.
 func (b *belief) noticed(before, now time.Time) {
-	if !b.arrived(before) {
+	if b.doubted || !b.arrived(before) {
 		b.facts = facts{}
 	}
 	b.noticedAt = now

@@ -44,7 +44,8 @@ func (fs *filesystem) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gof
 		}
 		// The page may be old. Only what is under a lease now goes to the kernel.
 		r, name := asking(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry.Name}
-		if attr, ok := fs.engine.Peek(name); ok && attr.Ino == entry.Ino {
+		_, moved := fs.kernel.elsewhere(entry.Ino, name.Dir)
+		if attr, ok := fs.engine.Peek(name); ok && attr.Ino == entry.Ino && !moved {
 			fs.fillEntry(slot, r, name, attr)
 		}
 		return true

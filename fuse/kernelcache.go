@@ -105,6 +105,9 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 	if n.acl {
 		attr.Cache = 0
 	}
+	if n.folder {
+		n.name = name // the kernel moves a folder's one name
+	}
 	dir := k.inodes[name.Dir]
 	free := n.name == name || now.After(n.nameUntil)
 	if r.arrived.After(n.droppedAt) && free && dir != nil && now.After(dir.busyUntil) && attr.NameCache > nameLife {
@@ -148,6 +151,12 @@ func (k *kernelCache) renamed(ino uint64, from, to engine.Name) {
 			n.name = to
 		}
 	})
+}
+
+// elsewhere returns the kernel's name for a folder, if that is not in dir.
+func (k *kernelCache) elsewhere(ino, dir uint64) (engine.Name, bool) {
+	n := k.record(ino)
+	return n.name, n.folder && n.name.Dir != dir
 }
 
 func (k *kernelCache) forget(ino, lookups uint64) {

@@ -32,10 +32,16 @@ func (fs *filesystem) changed(err error, inos ...uint64) gofuse.Status {
 func (fs *filesystem) Lookup(_ <-chan struct{}, in *gofuse.InHeader, entry string, out *gofuse.EntryOut) gofuse.Status {
 	r, name := asking(in), engine.Name{Dir: in.NodeId, Name: entry}
 	attr, err := fs.engine.Lookup(uninterrupted, name)
-	if err == nil {
-		fs.fillEntry(out, r, name, attr)
+	if err != nil {
+		return fs.status(err)
 	}
-	return fs.status(err)
+	// Another client has moved this folder. The kernel would fail with ESTALE if it
+	// had to move the old name while any call is changing the old parent.
+	if old, moved := fs.kernel.elsewhere(attr.Ino, name.Dir); moved {
+		fs.kernel.notifyNames(nameLife, old)
+	}
+	fs.fillEntry(out, r, name, attr)
+	return gofuse.OK
 }
 
 func (fs *filesystem) Forget(ino, lookups uint64) { fs.kernel.forget(ino, lookups) }

@@ -94,6 +94,14 @@ func (k *kernelCache) DropNames(ino uint64, gone *wire.Name) {
 	if name := (engine.Name{Dir: gone.Dir, Name: string(gone.Name)}); name != n.name {
 		names = append(names, name)
 	}
+	if k.notifyNames(max(time.Until(n.nameUntil), lifeMargin), names...) {
+		k.with(ino, func(now *kernelInode) { now.nameUntil = time.Time{} })
+	}
+}
+
+// notifyNames drops names, and reports whether that was done in time. It needs
+// the lock of their folder, whose holder may be waiting for the caller.
+func (k *kernelCache) notifyNames(patience time.Duration, names ...engine.Name) bool {
 	dropped := make(chan struct{})
 	go func() {
 		for _, name := range names {
@@ -103,8 +111,9 @@ func (k *kernelCache) DropNames(ino uint64, gone *wire.Name) {
 	}()
 	select {
 	case <-dropped:
-		k.with(ino, func(now *kernelInode) { now.nameUntil = time.Time{} })
-	case <-time.After(max(time.Until(n.nameUntil), lifeMargin)):
+		return true
+	case <-time.After(patience):
+		return false
 	}
 }
 

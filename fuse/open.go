@@ -27,7 +27,7 @@ func (fs *filesystem) Open(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.Ope
 
 func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.OpenOut) error {
 	write := flags&syscall.O_ACCMODE != syscall.O_RDONLY
-	file, err := fs.engine.Open(uninterrupted, ino, write)
+	file, err := fs.engine.Open(uninterrupted, ino, int(flags))
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,8 @@ type IOConfig struct {
 	// Listen is host:port. No host means every interface, no port means 3335,
 	// and port 0 means a free one.
 	Listen string
-	// Meta is the address of the metadata server. No port means 3334.
+	// Meta is the address of the metadata server, or those of several with commas
+	// between. No port means 3334.
 	Meta string
 	// KeyFile holds the cluster key.
 	KeyFile string
@@ -47,11 +48,11 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	if strings.TrimSpace(c.Meta) == "" {
 		return nil, errors.New("no metadata server is named")
 	}
-	metaAddr, err := settings.Addr(c.Meta, settings.MetaPort)
+	metaAddr, err := settings.MetaAddrs(c.Meta)
 	if err != nil {
 		return nil, err
 	}
-	key, err := auth.Load(c.KeyFile)
+	key, err := auth.LoadCluster(c.KeyFile)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"time"
 
@@ -21,7 +23,13 @@ const minSessionTimeout = 2 * time.Second
 // MetaConfig describes a metadata server.
 type MetaConfig struct {
 	// Dir holds the namespace. A new or empty folder starts a new cluster.
+	// With Store it holds only the name of the cluster that it has served.
 	Dir string
+	// Store, if not empty, is the URL of a PostgreSQL database that holds the
+	// namespace, such as postgres://pfs@db1,db2/pfs. Of the servers that share it one
+	// is active, and the others stand by. The password comes from the file that
+	// PGPASSFILE names, from ~/.pgpass or from PGPASSWORD, and never from the URL.
+	Store string
 	// Listen is host:port. No host means every interface, no port means 3334,
 	// and port 0 means a free one.
 	Listen string
@@ -36,13 +44,17 @@ type MetaConfig struct {
 	// HealAfter is how long an I/O server may be away before what it holds is copied
 	// anew to others. Zero means 10 minutes.
 	HealAfter time.Duration
-	// Restore names a backup of the metadata, to start from. Dir must then be new or empty.
+	// Encrypt makes file data travel over TLS, as metadata always does.
+	Encrypt bool
+	// Restore names a backup of the metadata, to start from. Dir must then be new
+	// or empty, and so must Store's database.
 	Restore string
 	// Log may be nil.
 	Log *zap.Logger
 }
 
-// StartMeta starts a metadata server, which serves until it is closed.
+// StartMeta starts a metadata server, which serves until it is closed. One with a
+// Store begins by standing by, and serves whenever no other does.
 func StartMeta(c MetaConfig) (*Server, error) {
 	if c.SessionTimeout != 0 && c.SessionTimeout < minSessionTimeout {
 		return nil, fmt.Errorf("a session timeout of %v is too short; use at least %v", c.SessionTimeout, minSessionTimeout)
@@ -50,23 +62,21 @@ func StartMeta(c MetaConfig) (*Server, error) {
 	if c.HealAfter < 0 {
 		return nil, fmt.Errorf("the time to heal after, %v, is negative", c.HealAfter)
 	}
-	key, err := auth.Load(c.KeyFile)
+	key, err := auth.LoadCluster(c.KeyFile)
 	if err != nil {
 		return nil, err
 	}
-	at, err := claim(c.Listen, settings.MetaPort, c.Dir, folder.Meta)
+	kind, start := folder.Meta, c.startAlone
+	if c.Store != "" {
+		kind, start = folder.Standby, c.standBy
+	}
+	at, err := claim(c.Listen, settings.MetaPort, c.Dir, kind)
 	if err != nil {
 		return nil, err
 	}
-	log := cmp.Or(c.Log, zap.NewNop())
-	if c.Restore != "" {
-		if err := restore(at.folder, c.Restore, log); err != nil {
-			return nil, errors.Join(fmt.Errorf("cannot restore %s: %w", c.Restore, err), at.abandon())
-		}
-	}
-	d, err := meta.Start(meta.Config{
-		Folder: at.folder, Key: key, Log: log, RootUID: c.RootUID, RootGID: c.RootGID,
-		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter,
+	d, err := start(meta.Config{
+		Folder: at.folder, Key: key, Log: cmp.Or(c.Log, zap.NewNop()), RootUID: c.RootUID, RootGID: c.RootGID,
+		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter, Encrypt: c.Encrypt,
 	}, at.listener)
 	if err != nil {
 		return nil, errors.Join(err, at.abandon())
@@ -74,11 +84,37 @@ func StartMeta(c MetaConfig) (*Server, error) {
 	return at.runBy(d), nil
 }
 
-func restore(into *folder.Folder, path string, log *zap.Logger) error {
-	backup, err := os.Open(path)
+func (c MetaConfig) startAlone(config meta.Config, l net.Listener) (daemon, error) {
+	if err := c.restore(func(backup io.ReadSeeker) error { return meta.Restore(config.Folder, backup, config.Log) }); err != nil {
+		return nil, err
+	}
+	return meta.Start(config, l)
+}
+
+func (c MetaConfig) standBy(config meta.Config, l net.Listener) (daemon, error) {
+	db, err := meta.OpenDatabase(c.Store, config)
 	if err != nil {
-		return errors.Unwrap(err)
+		return nil, err
+	}
+	if err := c.restore(func(backup io.ReadSeeker) error { return meta.RestoreDatabase(db, config, backup) }); err != nil {
+		db.Close()
+		return nil, err
+	}
+	return meta.StandBy(db, config, l), nil
+}
+
+// restore gives load the backup, if one is named.
+func (c MetaConfig) restore(load func(backup io.ReadSeeker) error) error {
+	if c.Restore == "" {
+		return nil
+	}
+	backup, err := os.Open(c.Restore)
+	if err != nil {
+		return fmt.Errorf("cannot restore %s: %w", c.Restore, errors.Unwrap(err))
 	}
 	defer backup.Close()
-	return meta.Restore(into, backup, log)
+	if err := load(backup); err != nil {
+		return fmt.Errorf("cannot restore %s: %w", c.Restore, err)
+	}
+	return nil
 }

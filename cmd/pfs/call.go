@@ -25,10 +25,13 @@ func callMeta[Q, R proto.Message](ctx context.Context, flags cli.ClusterFlags, m
 	return rpc.Call(ctx, pool, method, req)
 }
 
-func dialMeta(flags cli.ClusterFlags) (*rpc.Pool, error) {
+func dialMeta(flags cli.ClusterFlags) (*rpc.Pool, error) { return dialMetaFor(flags, callTimeout) }
+
+// dialMetaFor gives each call that long.
+func dialMetaFor(flags cli.ClusterFlags, timeout time.Duration) (*rpc.Pool, error) {
 	cluster, err := settings.Find(flags.Meta, flags.Key)
 	if err != nil {
 		return nil, err
 	}
-	return rpc.NewPool(rpc.Endpoint{Addr: cluster.Addr, Key: cluster.Key, TLS: true, Timeout: callTimeout}), nil
+	return rpc.NewPool(rpc.Endpoint{Addr: cluster.Addr, Key: cluster.Key, TLS: true, Timeout: timeout}), nil
 }

@@ -82,7 +82,11 @@ file has been written. 4M, 4m, 4MiB and 4194304 are the same size.`,
 			if err != nil {
 				return err
 			}
-			return setLayout(cmd.Context(), *cluster, args[0], l)
+			if err := setLayout(cmd.Context(), *cluster, args[0], l); err != nil {
+				return err
+			}
+			warnOfFewHosts(cmd, *cluster, args[0], l.Copies)
+			return nil
 		},
 	}
 	addLayoutFlags(cmd)

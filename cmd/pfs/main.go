@@ -16,7 +16,7 @@ func main() {
 The cluster is the one that --meta and --key name, or PFS_META and PFS_KEY, or
 else this user's embedded one.`,
 	}
-	root.AddCommand(keygenCommand(), statusCommand(), layoutCommand())
+	root.AddCommand(keygenCommand(), keyCommand(), statusCommand(), layoutCommand())
 	root.AddCommand(fsckCommand(), scrubCommand(), backupCommand(), migrateCommand())
 	root.AddCommand(drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand())
 	cli.Main(root)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -22,10 +23,16 @@ func metaCommand() *cobra.Command {
 A new or empty folder starts a new cluster, whose root folder belongs to the
 user who runs this command.
 
+With --store the namespace is in PostgreSQL, and the folder holds only a label.
+Of the servers that share a database one is active, and another takes over when
+it has been silent for half of --session-timeout. Give all their addresses to
+--meta. The password comes from PGPASSFILE, ~/.pgpass or PGPASSWORD.
+
 A client that freezes or is cut off delays others until --session-timeout has
 passed. Then it loses its locks, and any writes that it has not yet sent.`,
-		Example: "  pfsd meta --dir /srv/meta --listen head:3334 --key cluster.key",
-		Args:    cobra.NoArgs,
+		Example: `  pfsd meta --dir /srv/meta --listen head:3334 --key cluster.key
+  pfsd meta --dir /srv/meta --store postgres://pfs@db1,db2/pfs --key cluster.key`,
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config.KeyFile, config.Log = settings.KeyFile(cluster.Key), cli.Logger(zap.InfoLevel)
 			switch {
@@ -33,23 +40,29 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 				return errNoDir
 			case config.KeyFile == "":
 				return errNoKey
+			case config.Store == "" && cmd.Flags().Changed("store"):
+				return errors.New("--store is empty; give a PostgreSQL URL, or leave the flag out")
 			}
 			s, err := server.StartMeta(config)
 			if err != nil {
 				return err
 			}
-			config.Log.Info("serving", zap.String("addr", s.Addr()), zap.String("dir", config.Dir))
+			if config.Store == "" { // the others say so themselves, each time they take over
+				config.Log.Info("serving", zap.String("addr", s.Addr()), zap.String("dir", config.Dir))
+			}
 			return serve(cmd.Context(), s, config.Log)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&config.Dir, "dir", "", "data `folder`, made if it is missing")
+	flags.StringVar(&config.Store, "store", "", "`URL` of a PostgreSQL database to keep the namespace in, for failover")
 	flags.StringVar(&config.Listen, "listen", ":3334", "`address` to listen on")
 	flags.DurationVar(&config.SessionTimeout, "session-timeout", 0,
 		"how long a silent client keeps its leases and locks, at least 2s (default 10s)")
 	flags.StringVar(&config.Restore, "restore", "", "backup `file` to start from, in a new or empty folder")
 	flags.DurationVar(&config.HealAfter, "heal-after", 0,
 		"how long an I/O server may be away before its copies are made anew (default 10m)")
+	flags.BoolVar(&config.Encrypt, "encrypt", false, "make file data travel over TLS, as metadata always does")
 	cluster.AddKey(flags)
 	return cmd
 }

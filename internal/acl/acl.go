@@ -115,3 +115,29 @@ func (e entry) modeShift(extended bool) (int, bool) {
 	}
 	return 0, e.tag == other
 }
+
+// Allows reports whether a user has all the rights, as three bits of a mode, to
+// a file with this ACL, which may be empty, and that mode, owner and group.
+func (a ACL) Allows(uid uint32, gids []uint32, mode, fileUID, fileGID, rights uint32) bool {
+	has := func(perm uint32) bool { return perm&rights == rights }
+	if uid == fileUID {
+		return has(mode >> 6)
+	}
+	entries := a.entries
+	if a.Empty() {
+		entries = []entry{{tag: group, perm: 7}}
+	}
+	// The mode's group bits are the mask, or the group's own if there is none.
+	inGroup := false
+	for _, e := range entries {
+		switch granted := has(uint32(e.perm) & (mode >> 3)); {
+		case e.tag == namedUser && e.id == uid:
+			return granted
+		case e.tag == group && slices.Contains(gids, fileGID), e.tag == namedGroup && slices.Contains(gids, e.id):
+			if inGroup = true; granted {
+				return true
+			}
+		}
+	}
+	return !inGroup && has(mode)
+}

@@ -28,7 +28,7 @@ func TestSaveNeverOverwrites(t *testing.T) {
 	if err := Generate().Save(path); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("second Save: %v", err)
 	}
-	if got, err := Load(path); err != nil || got != key {
+	if got, err := Load(path); err != nil || got.text() != key.text() {
 		t.Errorf("Load gives another key, or %v", err)
 	}
 	if left, _ := os.ReadDir(dir); len(left) != 1 {
@@ -38,19 +38,19 @@ func TestSaveNeverOverwrites(t *testing.T) {
 
 func TestKeySurvivesEditors(t *testing.T) {
 	key := Generate()
-	line := key.line()
+	line := strings.TrimSpace(key.text())
 	for _, text := range []string{
 		line, line + "\n\n", line + "\r\n", "\ufeff" + line + "\r\n", " \t" + line + "  ",
 		strings.ToUpper(line), line[:72] + "\n" + line[72:],
 	} {
-		if got, err := Load(keyFile(t, "key", text, 0o400)); err != nil || got != key {
+		if got, err := Load(keyFile(t, "key", text, 0o400)); err != nil || got.text() != key.text() {
 			t.Errorf("%q gives another key, or %v", text, err)
 		}
 	}
 }
 
 func TestAnyChangedOrMissingCharacterIsNoticed(t *testing.T) {
-	line := Generate().line()
+	line := strings.TrimSpace(Generate().text())
 	for i := range line {
 		other := "0"
 		if line[i] == '0' {
@@ -65,18 +65,18 @@ func TestAnyChangedOrMissingCharacterIsNoticed(t *testing.T) {
 }
 
 func TestBadKeyFiles(t *testing.T) {
-	line := Generate().line()
+	line := strings.TrimSpace(Generate().text())
 	spaced := keyFile(t, "my key", line, 0o640)
 	for path, want := range map[string]string{
-		filepath.Join(t.TempDir(), "none"):      "no such file",
-		t.TempDir():                             "is a directory",
-		"":                                      "no key file is named",
-		keyFile(t, "key", " \n", 0o600):         "is empty",
-		keyFile(t, "key", "hello", 0o644):       "holds no pfs key",
-		keyFile(t, "key", line[:60], 0o600):     "is damaged",
-		keyFile(t, "key", line+line, 0o600):     "is damaged",
-		keyFile(t, "readable.key", line, 0o604): "chmod 600 ",
-		spaced:                                  "chmod 600 '" + spaced + "'",
+		filepath.Join(t.TempDir(), "none"):       "no such file",
+		t.TempDir():                              "is a directory",
+		"":                                       "no key file is named",
+		keyFile(t, "key", " \n", 0o600):          "is empty",
+		keyFile(t, "key", "hello", 0o644):        "holds no pfs key",
+		keyFile(t, "key", line[:60], 0o600):      "is damaged",
+		keyFile(t, "key", line+line[:40], 0o600): "is damaged",
+		keyFile(t, "readable.key", line, 0o604):  "chmod 600 ",
+		spaced:                                   "chmod 600 '" + spaced + "'",
 	} {
 		_, err := Load(path)
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), line[20:40]) {

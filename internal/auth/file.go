@@ -11,41 +11,87 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/sys/unix"
 )
 
-// A key file is one line: the prefix, then the secret and its CRC-32 in hex.
-// The checksum tells a damaged key from another cluster's.
+// A key file has a line for each secret, the newest first: a prefix, then in hex
+// the secret, a user key's claims, and their CRC-32. The checksum tells a damaged
+// key from another cluster's.
 const (
-	prefix      = "pfs-cluster-key-"
-	maxFileSize = 4096
+	clusterPrefix = "pfs-cluster-key-"
+	userPrefix    = "pfs-user-key-"
+	maxFileSize   = 64 << 10
 )
 
 // Load reads a key file. It refuses one that other users may read or change.
 func Load(path string) (Key, error) {
+	c, err := loadContent(path)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		return Key{}, err
+	}
+	return keyOf(c, path), nil
+}
+
+// LoadCluster is Load for a caller that needs the cluster key.
+func LoadCluster(path string) (Key, error) {
+	k, err := Load(path)
+	if err == nil && k.User() != nil {
+		return Key{}, fmt.Errorf("key file %s: %w", path, ErrUserKey)
+	}
+	return k, err
+}
+
+func loadContent(path string) (*content, error) {
 	if path == "" {
-		return Key{}, errors.New("no key file is named")
+		return nil, errors.New("no key file is named")
 	}
 	text, mode, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Key{}, fmt.Errorf("key file %s: %w; copy the cluster's key there, or make one for a new cluster with pfs keygen", path, cause(err))
+		return nil, fmt.Errorf("key file %s: %w; copy the cluster's key there, or make one for a new cluster with pfs keygen", path, cause(err))
 	}
 	if err != nil {
-		return Key{}, fmt.Errorf("key file %s: %w", path, cause(err))
+		return nil, fmt.Errorf("key file %s: %w", path, cause(err))
 	}
-	k, err := parse(text)
+	c, err := parse(text)
 	if err != nil {
-		return Key{}, fmt.Errorf("key file %s %w; copy it again from the file that pfs keygen made", path, err)
+		return nil, fmt.Errorf("key file %s %w; copy it again from the file that pfs made", path, err)
 	}
 	if mode&0o066 != 0 {
-		return Key{}, fmt.Errorf("key file %s is open to other users (mode %04o); run: chmod 600 %s", path, mode.Perm(), shellWord(path))
+		return nil, fmt.Errorf("key file %s is open to other users (mode %04o); run: chmod 600 %s", path, mode.Perm(), shellWord(path))
 	}
-	return k, nil
+	return c, nil
+}
+
+// Replace writes the key over a key file, atomically, and keeps the file's owner.
+func (k Key) Replace(path string) error {
+	path, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	var old unix.Stat_t
+	if err := unix.Stat(path, &old); err != nil {
+		return err
+	}
+	f, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	_, err = f.WriteString(k.text())
+	if err = errors.Join(err, f.Chown(int(old.Uid), int(old.Gid))); err == nil {
+		err = f.CloseAtomicallyReplace()
+	}
+	return errors.Join(err, f.Cleanup())
 }
 
 // Save writes a new key file that only its owner can read. The file appears
 // whole or not at all, and never replaces another.
 func (k Key) Save(path string) error {
-	err := createFile(path, k.line()+"\n")
+	err := createFile(path, k.text())
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("key file %s: %w; a key is never overwritten, so choose another name", path, cause(err))
 	}
@@ -55,28 +101,48 @@ func (k Key) Save(path string) error {
 	return nil
 }
 
-func (k Key) line() string {
-	return fmt.Sprintf("%s%x%08x", prefix, k.secret, crc32.ChecksumIEEE(k.secret[:]))
+func (k Key) text() string { return k.content().text() }
+
+func (c *content) text() (text string) {
+	prefix := clusterPrefix
+	if c.user != nil {
+		prefix = userPrefix
+	}
+	for _, s := range c.secrets {
+		body := append(s[:], c.claims...)
+		text += fmt.Sprintf("%s%x%08x\n", prefix, body, crc32.ChecksumIEEE(body))
+	}
+	return text
 }
+
+var errDamaged = errors.New("is damaged")
 
 // parse ignores what editors and mail do to text: case, spaces, line breaks and
 // a byte order mark.
-func parse(text string) (Key, error) {
-	text = strings.ToLower(strings.Join(strings.Fields(strings.TrimPrefix(text, "\ufeff")), ""))
-	if text == "" {
-		return Key{}, errors.New("is empty")
+func parse(text string) (*content, error) {
+	squeeze := func(text string) string { return strings.ToLower(strings.Join(strings.Fields(text), "")) }
+	text, prefix := squeeze(strings.TrimPrefix(text, "\ufeff")), clusterPrefix
+	switch {
+	case text == "":
+		return nil, errors.New("is empty")
+	case strings.HasPrefix(text, userPrefix):
+		prefix = userPrefix
+	case !strings.HasPrefix(text, clusterPrefix):
+		return nil, fmt.Errorf("holds no pfs key, which is plain text that starts with %q or %q", clusterPrefix, userPrefix)
 	}
-	digits, ok := strings.CutPrefix(text, prefix)
-	if !ok {
-		return Key{}, fmt.Errorf("holds no pfs key, which is plain text that starts with %q", prefix)
+	c := &content{}
+	for _, digits := range strings.Split(text, prefix)[1:] {
+		body, err := hex.DecodeString(digits)
+		if err != nil || len(body) < secretSize+crc32.Size {
+			return nil, errDamaged
+		}
+		c.secrets, c.claims = append(c.secrets, secret(body)), body[secretSize:len(body)-crc32.Size]
 	}
-	var k Key
-	secret, err := hex.DecodeString(digits)
-	copy(k.secret[:], secret)
-	if err != nil || k.line() != text {
-		return Key{}, errors.New("is damaged")
+	var err error
+	if c.user, err = decodeUser(c.claims); err != nil || len(c.secrets) > maxSecrets || squeeze(c.text()) != text {
+		return nil, errDamaged
 	}
-	return k, nil
+	return c, nil
 }
 
 func readFile(path string) (string, fs.FileMode, error) {

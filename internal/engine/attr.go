@@ -130,9 +130,10 @@ func (e *Engine) setAttr(ctx context.Context, n *node, c *wire.AttrChange) error
 }
 
 // defers reports whether a change of attributes can wait for the file's close.
-// With xattrs it may have effects that only the server works out.
+// With xattrs it may have effects that only the server works out, and with a
+// user key the server may refuse it.
 func (n *node) defers() bool {
-	return n.lease == wire.Lease_LEASE_EXCLUSIVE && n.yield == nil && n.writers > 0 && !n.inode.HasXattrs
+	return n.lease == wire.Lease_LEASE_EXCLUSIVE && n.yield == nil && n.writers > 0 && !n.inode.HasXattrs && n.proofs == nil
 }
 
 // afterEdits makes a change at the server, once it has the edits that came before.

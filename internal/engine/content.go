@@ -61,7 +61,11 @@ func (n *node) objectFile(s *session) (objects.File, error) {
 	if n.edits != nil && n.edits.ends != nil {
 		ends = n.edits.ends
 	}
-	return objects.File{Inode: n.inode, Map: n.content.pattern, Ends: ends, Session: s.id, MapVersion: max(n.mapVersion, s.mapVersion)}, nil
+	file := objects.File{Inode: n.inode, Map: n.content.pattern, Ends: ends, Session: s.id, MapVersion: max(n.mapVersion, s.mapVersion)}
+	if p := n.proofs; p != nil && p.inode != nil {
+		file.Inode, file.Capabilities = p.inode, p.capabilities
+	}
+	return file, nil
 }
 
 // size returns the size of the file as far as this client knows.

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -53,6 +54,7 @@ type Config struct {
 // An Engine is one client of a cluster. It is safe for concurrent use.
 type Engine struct {
 	config  Config
+	hasUser bool // the key is a user key
 	objects *objects.Client
 	// Calls that can wait for other clients must not use up the connections that
 	// those clients need to be answered on.
@@ -100,19 +102,24 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		return nil, wire.Errorf(syscall.EINVAL, "the memory bound must be at least %d MiB", MinMemory>>20)
 	}
 	e := &Engine{
-		config: c,
-		kernel: noKernel{},
-		base:   math.MaxUint64,
-		nodes:  map[uint64]*node{},
-		active: map[*node]struct{}{},
-		sweep:  make(chan struct{}, 1),
-		cached: budget{limit: c.Memory / 4},
-		dirty:  budget{limit: c.Memory / 8 * 3},
-		ahead:  budget{limit: c.Memory / 8 * 3},
+		config:  c,
+		hasUser: c.Key.User() != nil,
+		kernel:  noKernel{},
+		base:    math.MaxUint64,
+		nodes:   map[uint64]*node{},
+		active:  map[*node]struct{}{},
+		sweep:   make(chan struct{}, 1),
+		cached:  budget{limit: c.Memory / 4},
+		dirty:   budget{limit: c.Memory / 8 * 3},
+		ahead:   budget{limit: c.Memory / 8 * 3},
 
 		changing: changing{},
 	}
-	endpoint := rpc.Endpoint{Addr: c.Meta, Key: c.Key, TLS: true, Timeout: min(c.Timeout, pollTimeout)}
+	endpoint := rpc.Endpoint{Addr: c.Meta, Key: c.Key, TLS: true, Timeout: min(c.Timeout, pollTimeout)}.Together()
+	if strings.Contains(c.Meta, ",") {
+		// A standby may be about to take over.
+		endpoint.Timeout = min(c.Timeout, callTimeout)
+	}
 	first := rpc.NewPool(endpoint)
 	defer first.Close()
 	cluster, err := e.openSession(ctx, first)

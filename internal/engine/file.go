@@ -13,6 +13,7 @@ import (
 type File struct {
 	e      *Engine
 	n      *node
+	rights uint32
 	write  bool
 	cached bool
 
@@ -23,10 +24,23 @@ type File struct {
 	stream  stream
 }
 
-// Open opens a regular file, which then outlives its last name.
-func (e *Engine) Open(ctx context.Context, ino uint64, write bool) (*File, error) {
+var accessModes = [syscall.O_ACCMODE + 1]uint32{
+	syscall.O_RDONLY:  wire.RightRead,
+	syscall.O_WRONLY:  wire.RightWrite,
+	syscall.O_RDWR:    wire.RightRead | wire.RightWrite,
+	syscall.O_ACCMODE: wire.RightRead | wire.RightWrite,
+}
+
+// Open opens a regular file, which then outlives its last name. Of the flags of
+// open(2) it takes the access mode.
+func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
+	rights := accessModes[flags&syscall.O_ACCMODE]
+	if err := e.permit(ctx, n, rights); err != nil {
+		return nil, err
+	}
+	write := rights&wire.RightWrite != 0
 	nd := need{want: wire.Want_WANT_READ}
 	if write {
 		nd.want = wire.Want_WANT_WRITE
@@ -38,7 +52,7 @@ func (e *Engine) Open(ctx context.Context, ino uint64, write bool) (*File, error
 	if !n.inode.IsRegular() {
 		return nil, syscall.EINVAL
 	}
-	f := &File{e: e, n: n, write: write, cached: n.lease.Caches() && !n.busy}
+	f := &File{e: e, n: n, rights: rights, write: write, cached: n.lease.Caches() && !n.busy}
 	if n.files == nil {
 		n.files = map[*File]struct{}{}
 	}

@@ -21,7 +21,7 @@ var errKeepsChanging = wire.Errorf(syscall.EBUSY, "the file keeps changing: migr
 // Migrate gives a file the fields that l has, and reports whether it had to. It
 // copies the file into an unnamed one in dir, and swaps their contents.
 func (e *Engine) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) (moved bool, err error) {
-	source, err := e.Open(ctx, ino, false)
+	source, err := e.Open(ctx, ino, syscall.O_RDONLY)
 	if err != nil {
 		return false, err
 	}
@@ -55,7 +55,7 @@ func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, 
 	if err != nil {
 		return false, err
 	}
-	donor, err := e.Open(ctx, attr.Ino, true)
+	donor, err := e.Open(ctx, attr.Ino, syscall.O_RDWR)
 	if err != nil {
 		return false, err
 	}

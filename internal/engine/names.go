@@ -26,7 +26,7 @@ func (e *Engine) Lookup(ctx context.Context, name Name) (Attr, error) {
 	if _, err := e.awaitSession(ctx); err != nil {
 		return Attr{}, err
 	}
-	if child, known := dir.find(name.Name); known && !e.changing.has(name) {
+	if child, known := dir.find(name.Name); known && !e.changing.has(name) && e.surelyPermits(dir, wire.RightExecute) {
 		if child == nil {
 			return Attr{}, syscall.ENOENT
 		}
@@ -109,6 +109,8 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 		}
 		if n := e.node(reply.Subject.Inode.Ino); n.inode.IsDir() && e.current(n, reply.Subject) {
 			n.dirCache().complete = true
+		} else if n.proofs != nil {
+			n.proofs.created = true
 		}
 	}).change(ctx, e)
 	if err != nil {

@@ -36,6 +36,7 @@ type node struct {
 	stale     int    // the kernel's caches are still to be dropped after a lost session
 	changed   signal // fires when any of these may have changed
 
+	proofs *proofs
 	names  []name // the cached entries that lead here
 	dir    *dirCache
 	xattrs *wire.Xattrs // of inode; nil if not known
@@ -87,6 +88,7 @@ func (e *Engine) install(view *wire.View) (n *node, granted bool) {
 	if view.Inode.Version > n.inode.GetVersion() {
 		n.inode, n.xattrs = view.Inode, nil
 	}
+	e.takeProofs(n, view)
 	if n.inode.Nlink == 0 || view.Lease > wire.Lease_LEASE_READ {
 		e.active[n] = struct{}{}
 	}
@@ -122,6 +124,9 @@ func (e *Engine) counts(n *node, view *wire.View) bool {
 // lower weakens the lease, and drops what may not be cached without it.
 func (e *Engine) lower(n *node, lease wire.Lease) {
 	n.lease, n.reclaimed = lease, false
+	if lease == wire.Lease_LEASE_NONE && n.proofs != nil {
+		n.proofs.lapsed = true
+	}
 	if !lease.Caches() {
 		n.lapses++
 		n.xattrs, n.data = nil, nil

@@ -36,7 +36,7 @@ func (e *Engine) ReadDir(ctx context.Context, ino, after uint64) (*Page, error) 
 }
 
 func (e *Engine) readDir(ctx context.Context, dir *node, after uint64) (*Page, error) {
-	if page := dir.dirCache().page; page != nil && after == 0 && len(e.changing[dir.ino]) == 0 {
+	if page := dir.dirCache().page; page != nil && after == 0 && len(e.changing[dir.ino]) == 0 && e.surelyPermits(dir, wire.RightRead) {
 		return page, nil
 	}
 	req := &wire.ReadDirRequest{Caller: &wire.Caller{}, Dir: dir.ino, After: after}

@@ -121,7 +121,7 @@ func (e *Engine) reclaim(s *session, base uint64) (err error) {
 	s.restarts++
 	var leases []*wire.Held
 	for _, n := range e.nodes {
-		held := &wire.Held{Ino: n.ino, Lease: n.lease, Seq: n.seq}
+		held := &wire.Held{Ino: n.ino, Lease: n.lease, Seq: n.seq, Pass: n.proofs.getPass()}
 		if n.yield != nil {
 			held.Lease = n.yield.from
 		}

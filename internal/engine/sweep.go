@@ -51,6 +51,7 @@ func (e *Engine) sweepActive(now time.Time) {
 	var unused, deleted []*yield
 	for n := range e.active {
 		e.dropUnusedAhead(n, now)
+		e.renewProofs(n)
 		resting := n.idle() && n.edits == nil && now.Sub(n.usedAt) > sweepInterval
 		switch {
 		case n.yield != nil:

@@ -19,6 +19,10 @@ func (e *Engine) truncate(ctx context.Context, n *node, f *File, c *wire.AttrCha
 		return syscall.EINVAL
 	case size > wire.MaxFileSize:
 		return syscall.EFBIG
+	case f == nil || !f.write:
+		if err := e.permit(ctx, n, wire.RightWrite); err != nil {
+			return err
+		}
 	}
 	nd := solitude
 	nd.truncates = true

@@ -52,8 +52,8 @@ func (e *Engine) use(ctx context.Context, n *node, f *File, nd need) (*session, 
 		if err != nil {
 			return nil, err
 		}
-		want := n.wantFor(nd)
-		switch allowed := n.allows(want, nd.content); {
+		want, rights := n.wantFor(nd), rightsFor(f, nd)
+		switch allowed := n.allows(want, nd.content) && e.proves(n, rights); {
 		case allowed && n.admits(nd):
 			n.users++
 			n.solo = nd.solo
@@ -65,7 +65,7 @@ func (e *Engine) use(ctx context.Context, n *node, f *File, nd need) (*session, 
 		case allowed || n.acquiring || n.yield != nil:
 			err = e.wait(ctx, &n.changed)
 		default:
-			err = e.acquire(ctx, n, want)
+			err = e.acquire(ctx, n, want, rights)
 		}
 		if err != nil {
 			return nil, err
@@ -120,9 +120,9 @@ func (n *node) admits(nd need) bool {
 
 // acquire asks for a lease. A recall waits for it to return, so the lease is
 // used at least once, however many clients want it.
-func (e *Engine) acquire(ctx context.Context, n *node, want wire.Want) error {
+func (e *Engine) acquire(ctx context.Context, n *node, want wire.Want, rights uint32) error {
 	n.acquiring = true
-	_, err := e.fetch(ctx, n, &wire.AcquireRequest{Want: want})
+	_, err := e.fetch(ctx, n, &wire.AcquireRequest{Want: want, Rights: rights})
 	n.acquiring = false
 	n.changed.fire()
 	return err

@@ -31,7 +31,7 @@ func (c *Client) ask(ctx context.Context, f File, objects []int, m wire.Method[*
 	return gather(objects, func(index int) (*wire.ObjectState, error) {
 		return exchange(ctx, c, f, index, looks,
 			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
-				return rpc.Call(ctx, p, m, &wire.ObjectRequest{Access: access, Object: f.object(index)})
+				return rpc.Call(ctx, p, m, &wire.ObjectRequest{Access: access, Object: f.Object(index)})
 			})
 	})
 }
@@ -58,7 +58,7 @@ func (c *Client) Space(ctx context.Context, f File, s Space) ([]State, error) {
 	}
 	return gather(f.objectsIn(s.Offset, s.Offset+s.Length), func(index int) (*wire.ObjectState, error) {
 		start, end := f.Map.ObjectSize(index, s.Offset), f.Map.ObjectSize(index, s.Offset+s.Length)
-		req := &wire.SpaceRequest{Object: f.object(index), Offset: start, Length: end - start, Punch: s.Punch, Reserve: s.Reserve, Stamp: s.Stamp}
+		req := &wire.SpaceRequest{Object: f.Object(index), Offset: start, Length: end - start, Punch: s.Punch, Reserve: s.Reserve, Stamp: s.Stamp}
 		return exchange(ctx, c, f, index, changes,
 			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 				req.Access = access
@@ -77,7 +77,7 @@ func (c *Client) Seek(ctx context.Context, f File, off, size int64, hole bool) (
 		return 0, wire.Errorf(syscall.EINVAL, "offset %d is negative", off)
 	}
 	found, err := each(f.objectsIn(off, size), func(index int) (int64, error) {
-		req := &wire.SeekRequest{Object: f.object(index), Offset: f.Map.ObjectSize(index, off), Hole: hole}
+		req := &wire.SeekRequest{Object: f.Object(index), Offset: f.Map.ObjectSize(index, off), Hole: hole}
 		reply, err := exchange(ctx, c, f, index, looks,
 			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.SeekReply, error) {
 				req.Access = access

@@ -44,7 +44,13 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 		}
 		number := r.server.attempt.Load()
 		c.messages.Add(1)
-		reply, err = send(ctx, r.pool, &wire.Access{Session: f.Session, MapVersion: f.MapVersion, Attempt: number, GroupEpoch: r.epoch})
+		r.server.asked.Add(1)
+		defer r.server.asked.Add(-1)
+		access := &wire.Access{Session: f.Session, MapVersion: f.MapVersion, Attempt: number, GroupEpoch: r.epoch}
+		if index < len(f.Capabilities) {
+			access.Capability = f.Capabilities[index]
+		}
+		reply, err = send(ctx, r.pool, access)
 		if err == nil {
 			r.server.progress.Store(int64(clock()))
 			return nil
@@ -66,6 +72,10 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 	}
 	if err != nil && !errors.Is(err, ctx.Err()) {
 		err = fmt.Errorf("I/O server %d: %w", r.server.id, err)
+		if f.Inode.Ino != f.Inode.ObjectIno() {
+			// The server's message has only the number that the objects are named after.
+			err = fmt.Errorf("inode %d: %w", f.Inode.Ino, err)
+		}
 	}
 	return reply, err
 }

@@ -19,6 +19,8 @@ type File struct {
 	Session uint64
 	// MapVersion is the oldest cluster map that will do.
 	MapVersion uint64
+	// Capabilities has one for each object if the client has a user key.
+	Capabilities []*wire.Capability
 }
 
 func (f File) check() error {
@@ -30,8 +32,8 @@ func (f File) check() error {
 	return nil
 }
 
-// object names one object in a request.
-func (f File) object(index int) *wire.Object {
+// Object names one object in a request.
+func (f File) Object(index int) *wire.Object {
 	o := &wire.Object{
 		Ino:        f.Inode.ObjectIno(),
 		Index:      uint32(index),

@@ -18,6 +18,9 @@ type server struct {
 	// one that is down does not void the changes on their way to the others.
 	attempt  atomic.Uint64
 	progress atomic.Int64 // the clock when a request last succeeded
+	// asked counts the attempts under way. A request whose group has moved here
+	// still has its slot at the server before.
+	asked atomic.Int32
 }
 
 var clockStart = time.Now()
@@ -47,5 +50,5 @@ func (s *server) leave() { <-s.slots }
 
 // silent reports whether requests are waiting, and none has succeeded for that long.
 func (s *server) silent(long time.Duration) bool {
-	return len(s.slots) > 0 && clock()-time.Duration(s.progress.Load()) > long
+	return s.asked.Load() > 0 && clock()-time.Duration(s.progress.Load()) > long
 }

@@ -98,7 +98,7 @@ func (t *transfer) emit(m striping.Message) error {
 }
 
 func (t *transfer) read(m striping.Message) (*wire.ObjectState, error) {
-	req := &wire.ReadRequest{Object: t.file.object(m.Object), Runs: wireRuns(m.Runs)}
+	req := &wire.ReadRequest{Object: t.file.Object(m.Object), Runs: wireRuns(m.Runs)}
 	into := func(state *wire.ObjectState, _ int) ([][]byte, error) {
 		// Receive refuses a payload of another size, so lost bytes never pass for a hole.
 		return prefix(m.Bufs, m.Below(state.Length)), nil
@@ -115,7 +115,7 @@ func (t *transfer) read(m striping.Message) (*wire.ObjectState, error) {
 }
 
 func (t *transfer) write(m striping.Message) (*wire.ObjectState, error) {
-	req := &wire.WriteRequest{Object: t.file.object(m.Object), Runs: wireRuns(m.Runs), Stamp: t.stamp}
+	req := &wire.WriteRequest{Object: t.file.Object(m.Object), Runs: wireRuns(m.Runs), Stamp: t.stamp}
 	return exchange(t.ctx, t.client, t.file, m.Object, changes,
 		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 			req.Access = access

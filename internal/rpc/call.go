@@ -49,11 +49,13 @@ func call[Q, R proto.Message](ctx context.Context, p *Pool, m wire.Method[Q, R],
 	}
 	reply := newMessage[R]()
 	var failure error
+	done := p.endpoint.watch(l)
 	broken := l.write(request)
 	request.buf.Free()
 	if broken == nil {
 		failure, broken = readReply(l.conn, reply, into)
 	}
+	done(broken == nil)
 	intact := stop()
 	switch {
 	case intact && broken == nil:

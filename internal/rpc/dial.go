@@ -26,6 +26,7 @@ func (id Identity) role() string {
 
 // An Endpoint says how to reach a server.
 type Endpoint struct {
+	// Addr is host:port, or several with commas between, of which one is active at a time.
 	Addr string
 	Key  auth.Key
 	// TLS insists on TLS. It is also used when the server insists.
@@ -37,6 +38,8 @@ type Endpoint struct {
 	// Timeout is the longest that one call may take, waiting and dialing
 	// included. Past it the call fails with a temporary error. 0 means no limit.
 	Timeout time.Duration
+
+	route *route // nil for a single address
 }
 
 // A link is a client's connection to a server that has proved the key.
@@ -45,7 +48,8 @@ type link struct {
 	socket net.Conn
 	server Identity
 	// cut closes the socket, from any goroutine.
-	cut func()
+	cut  func()
+	stay *stay // nil for a single address
 }
 
 // dial connects and shakes hands, by the deadline unless it is zero.
@@ -97,6 +101,9 @@ func (e Endpoint) explain(ctx context.Context, cause error) error {
 	// A dial can see ctx's deadline pass before ctx does.
 	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
 		return context.DeadlineExceeded
+	}
+	if wire.CodeOf(cause) == wire.CodeRefused {
+		return cause
 	}
 	if r, ok := errors.AsType[refusal](cause); ok {
 		return wire.Failf(wire.CodeRefused, "%s %s", e.Addr, r)

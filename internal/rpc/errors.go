@@ -27,15 +27,19 @@ type transportError struct {
 func (e *transportError) Unwrap() error { return syscall.EIO }
 
 func (e *transportError) Error() string {
-	cause := e.cause.Error()
-	if errno, ok := errors.AsType[syscall.Errno](e.cause); ok {
-		cause = errno.Error()
-	} else if errors.Is(e.cause, io.EOF) || errors.Is(e.cause, io.ErrUnexpectedEOF) {
-		cause = "it closed the connection"
-	} else if errors.Is(e.cause, os.ErrDeadlineExceeded) || errors.Is(e.cause, context.DeadlineExceeded) {
-		cause = "no answer in time"
+	return fmt.Sprintf("cannot reach %s: %s", e.addr, plainly(e.cause))
+}
+
+// plainly says why a connection failed, without the addresses that net adds.
+func plainly(cause error) string {
+	if errno, ok := errors.AsType[syscall.Errno](cause); ok {
+		return errno.Error()
+	} else if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
+		return "it closed the connection"
+	} else if errors.Is(cause, os.ErrDeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded) {
+		return "no answer in time"
 	}
-	return fmt.Sprintf("cannot reach %s: %s", e.addr, cause)
+	return cause.Error()
 }
 
 // Temporary reports whether another attempt may succeed: the transport failed,

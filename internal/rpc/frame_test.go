@@ -77,7 +77,9 @@ func FuzzFrames(f *testing.F) {
 
 		var replies bytes.Buffer
 		answered := 0
-		for server := over(data, &replies); r.answer(server, &Payload{}) == nil; {
+		peer, _ := testKey.Admit(nil, testKey.Sign(clientProof), clientProof)
+		from := &caller{Peer: peer, share: &share{}, ctx: t.Context()}
+		for server := over(data, &replies); r.answer(server, from, &Payload{share: from.share}) == nil; {
 			answered++
 		}
 		client := over(replies.Bytes(), io.Discard)

@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -50,16 +51,26 @@ type Payload struct {
 	// Received is the request's payload.
 	Received []byte
 
-	pieces [][]byte
-	held   []*buffer.Buffer
+	pieces  [][]byte
+	held    []*buffer.Buffer
+	share   *share
+	charged int64
 }
 
 // Append adds a piece to the reply's payload, without copying it. A reply that
 // is an error has no payload.
 func (p *Payload) Append(piece []byte) { p.pieces = append(p.pieces, piece) }
 
-// Hold takes over b, and frees it once the reply has gone or failed.
-func (p *Payload) Hold(b *buffer.Buffer) { p.held = append(p.held, b) }
+// Buffer returns n bytes, not zeroed, that last until the reply has gone or failed.
+// It fails if the client has too much in flight.
+func (p *Payload) Buffer(n int) ([]byte, error) {
+	if err := p.charge(n); err != nil {
+		return nil, err
+	}
+	b := buffer.Get(n)
+	p.held = append(p.held, b)
+	return b.Bytes, nil
+}
 
 func (p *Payload) reset() {
 	for _, b := range p.held {
@@ -67,43 +78,55 @@ func (p *Payload) reset() {
 	}
 	clear(p.held)
 	clear(p.pieces)
-	*p = Payload{pieces: p.pieces[:0], held: p.held[:0]}
+	p.share.bytes.Add(-p.charged)
+	*p = Payload{pieces: p.pieces[:0], held: p.held[:0], share: p.share}
 	if cap(p.pieces) > maxVector {
 		p.pieces = nil
 	}
 }
 
 // answer serves one request. An error ends the connection.
-func (s *Server) answer(c *conn, payload *Payload) error {
+func (s *Server) answer(c *conn, from *caller, payload *Payload) error {
 	p, err := c.readPrefix()
 	if err != nil {
 		return err
 	}
-	h, ok := s.handlers[wire.Op(p.tag)]
-	if !ok {
-		if _, err := c.in.Discard(p.header + p.payload); err != nil {
+	refuse := func(unread int, why error) error {
+		if _, err := c.in.Discard(unread); err != nil {
 			return err
 		}
-		// Not ENOSYS, which would make the kernel stop asking a mount for good.
-		return c.writeFailure(wire.Failf(wire.CodeRefused, "%s does not know request %d; upgrade it", s.config.Identity.role(), p.tag))
+		return c.writeFailure(why)
 	}
-	if p.payload > 0 && !h.takesPayload {
+	if err := s.standing(from); err != nil {
+		return cmp.Or(refuse(p.header+p.payload, err), err)
+	}
+	h, ok := s.handlers[wire.Op(p.tag)]
+	switch {
+	case !ok:
+		// Not ENOSYS, which would make the kernel stop asking a mount for good.
+		return refuse(p.header+p.payload, wire.Failf(wire.CodeRefused, "%s does not know request %d; upgrade it", s.config.Identity.role(), p.tag))
+	case from.User != nil && !wire.Op(p.tag).OpenToUsers():
+		return refuse(p.header+p.payload, errAdmin)
+	case p.payload > 0 && !h.takesPayload:
 		return fmt.Errorf("%w: a payload where none belongs", errMalformed)
+	}
+	defer payload.reset()
+	if err := payload.charge(p.header * headerCost); err != nil {
+		return refuse(p.header+p.payload, err)
 	}
 	req := h.newRequest()
 	if err := c.readMessage(p.header, req); err != nil {
 		return err
 	}
-	defer payload.reset()
 	if p.payload > 0 {
-		b := buffer.Get(p.payload)
-		payload.Hold(b)
-		payload.Received = b.Bytes
-		if _, err := io.ReadFull(c.in, b.Bytes); err != nil {
+		if payload.Received, err = payload.Buffer(p.payload); err != nil {
+			return refuse(p.payload, err)
+		}
+		if _, err := io.ReadFull(c.in, payload.Received); err != nil {
 			return err
 		}
 	}
-	reply, err := h.run(s.open, req, payload)
+	reply, err := h.run(from.ctx, req, payload)
 	if err != nil {
 		// A failure caused by closing is no answer: the client must ask again.
 		if s.open.Err() != nil {
@@ -116,6 +139,10 @@ func (s *Server) answer(c *conn, payload *Payload) error {
 		return c.writeFailure(wire.Errorf(syscall.EIO, "%s cannot reply: %v", s.config.Identity.role(), err))
 	}
 	defer f.buf.Free()
+	// The request has had its effect, so the reply goes even past the limit. But it
+	// counts against the client's next ones, if the client is slow to take it.
+	payload.charged += int64(len(f.buf.Bytes))
+	payload.share.bytes.Add(int64(len(f.buf.Bytes)))
 	return c.write(f)
 }
 

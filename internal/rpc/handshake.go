@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"syscall"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -36,14 +37,18 @@ type refusal string
 func (r refusal) Error() string { return string(r) }
 
 const (
-	errNotPFS   refusal = "is not a pfs server; check the host and the port"
-	errWrongKey refusal = "has another key; use a copy of the key file that it was started with"
+	errNotPFS     refusal = "is not a pfs server; check the host and the port"
+	errKeyExpired refusal = "refuses the user key, which has expired; ask an admin for a new one"
+	errWrongKey   refusal = "has another key; use a copy of the key file that it was started with"
 )
 
 // A handshake is a connection that is not trusted yet.
 type handshake struct {
 	*conn
 	key auth.Key
+	// peer is who the client has proved to be.
+	peer auth.Peer
+	tls  bool
 	// said is all that the two sides have said, which their proofs cover.
 	said [][]byte
 }
@@ -61,7 +66,7 @@ func greetServer(socket net.Conn, key auth.Key, wantTLS bool) (*conn, Identity, 
 	if err := h.hear(&wire.Challenge{}, ""); err != nil {
 		return nil, Identity{}, err
 	}
-	if err := h.say(&wire.Hello{Nonce: nonce()}, clientProof); err != nil {
+	if err := h.say(&wire.Hello{Nonce: nonce(), Claims: key.Claims()}, clientProof); err != nil {
 		return nil, Identity{}, err
 	}
 	var welcome wire.Welcome
@@ -71,7 +76,7 @@ func greetServer(socket net.Conn, key auth.Key, wantTLS bool) (*conn, Identity, 
 
 // greetClient is the server's side. The client proves the key first, so that a
 // stranger learns nothing, not even the server's identity.
-func greetClient(socket net.Conn, c ServerConfig) (*conn, error) {
+func greetClient(socket net.Conn, c ServerConfig) (*handshake, error) {
 	mine, theirs, err := exchangeOpenings(socket, c.RequireTLS)
 	if err != nil {
 		return nil, err
@@ -88,7 +93,10 @@ func greetClient(socket net.Conn, c ServerConfig) (*conn, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return h.conn, h.say(&wire.Welcome{Cluster: c.Identity.Cluster, Server: c.Identity.Server}, serverProof)
+	if u := h.peer.User; u != nil && u.Expired(time.Now()) {
+		return nil, errors.Join(errKeyExpired, h.writeBytes(uint16(syscall.EKEYEXPIRED), nil, nil))
+	}
+	return h, h.say(&wire.Welcome{Cluster: c.Identity.Cluster, Server: c.Identity.Server}, serverProof)
 }
 
 // An opening is the first thing that each side says, in every version.
@@ -129,7 +137,7 @@ func begin(socket net.Conn, key auth.Key, client, server opening, secure func(ne
 		stream = secured
 	}
 	c, err := newConn(stream)
-	return &handshake{conn: c, key: key, said: [][]byte{client[:], server[:], binding}}, err
+	return &handshake{conn: c, key: key, tls: binding != nil, said: [][]byte{client[:], server[:], binding}}, err
 }
 
 // say sends m, with a proof unless purpose is empty.
@@ -152,8 +160,11 @@ func (h *handshake) hear(m proto.Message, purpose string) error {
 	if err != nil {
 		return err
 	}
-	if wire.Code(p.tag) == wire.CodeRefused {
+	switch wire.Code(p.tag) {
+	case wire.CodeRefused:
 		return errWrongKey
+	case wire.Code(syscall.EKEYEXPIRED):
+		return errKeyExpired
 	}
 	if p.tag != 0 || p.header+p.payload > maxGreeting {
 		return fmt.Errorf("%w in the handshake", errMalformed)
@@ -164,10 +175,20 @@ func (h *handshake) hear(m proto.Message, purpose string) error {
 	}
 	header, proof := body[:p.header], body[p.header:]
 	h.said = append(h.said, header)
-	if purpose != "" && !h.key.Verify(proof, purpose, h.said...) {
+	if err := proto.Unmarshal(header, m); err != nil {
+		return fmt.Errorf("%w in the handshake", errMalformed)
+	}
+	proved := purpose == ""
+	if hello, ok := m.(*wire.Hello); ok {
+		h.peer, proved = h.key.Admit(hello.Claims, proof, purpose, h.said...)
+		h.key = h.peer.Key
+	} else if !proved {
+		proved = h.key.Verify(proof, purpose, h.said...)
+	}
+	if !proved {
 		return errWrongKey
 	}
-	return proto.Unmarshal(header, m)
+	return nil
 }
 
 func nonce() []byte {

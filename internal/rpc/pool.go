@@ -37,7 +37,7 @@ type Pool struct {
 
 // NewPool returns a pool that dials when a call needs a connection.
 func NewPool(e Endpoint) *Pool {
-	p := &Pool{endpoint: e, turns: make(chan struct{}, cmp.Or(e.Conns, defaultConns)), links: map[*link]struct{}{}}
+	p := &Pool{endpoint: e.Together(), turns: make(chan struct{}, cmp.Or(e.Conns, defaultConns)), links: map[*link]struct{}{}}
 	p.open, p.close = context.WithCancel(context.Background())
 	return p
 }
@@ -125,6 +125,10 @@ func (p *Pool) popIdle() *link {
 	if last < 0 {
 		return nil
 	}
+	if p.idle[last].left() {
+		p.closeOldest(len(p.idle))
+		return nil
+	}
 	l := p.idle[last]
 	p.idle, p.unused = slices.Delete(p.idle, last, last+1), min(p.unused, last)
 	return l
@@ -137,7 +141,7 @@ func (p *Pool) dial(ctx context.Context, deadline time.Time) (*link, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.open, cancel)()
-	l, err := p.endpoint.dial(ctx, deadline)
+	l, err := p.endpoint.reach(ctx, deadline)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -34,10 +35,12 @@ type ServerConfig struct {
 
 // A Server answers calls, with one goroutine for each connection.
 type Server struct {
-	config    ServerConfig
-	log       *zap.Logger
-	handlers  map[wire.Op]handler
-	strangers chan struct{}
+	config     ServerConfig
+	log        *zap.Logger
+	handlers   map[wire.Op]handler
+	strangers  chan struct{}
+	shares     shares
+	requireTLS atomic.Bool
 	// open ends at Close, which closes every listener and connection.
 	open  context.Context
 	close context.CancelFunc
@@ -54,6 +57,8 @@ func NewServer(c ServerConfig) *Server {
 		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
 	}))
 	s := &Server{config: c, log: log, handlers: map[wire.Op]handler{}, strangers: make(chan struct{}, maxStrangers)}
+	s.shares.of = map[client]*share{}
+	s.RequireTLS(c.RequireTLS)
 	s.open, s.close = context.WithCancel(context.Background())
 	return s
 }
@@ -104,11 +109,10 @@ func (s *Server) Close() {
 func (s *Server) serve(socket net.Conn) {
 	defer socket.Close()
 	defer context.AfterFunc(s.open, func() { socket.Close() })()
-	c, err := s.admit(socket)
+	h, err := s.admit(socket)
 	<-s.strangers
-	var payload Payload
-	for err == nil && s.open.Err() == nil {
-		err = s.answer(c, &payload)
+	if err == nil {
+		err = s.converse(socket, h)
 	}
 	from := zap.Stringer("from", socket.RemoteAddr())
 	switch _, refused := errors.AsType[refusal](err); {
@@ -123,11 +127,27 @@ func (s *Server) serve(socket net.Conn) {
 	}
 }
 
-func (s *Server) admit(socket net.Conn) (*conn, error) {
+func (s *Server) converse(socket net.Conn, h *handshake) (err error) {
+	from := s.enter(h.peer, socket.RemoteAddr(), h.tls)
+	defer s.leave(from)
+	if from.crowded {
+		// It gets the refusal if it asks soon, and can't sit here otherwise.
+		err = socket.SetDeadline(time.Now().Add(time.Second))
+	}
+	payload := Payload{share: from.share}
+	for err == nil && s.open.Err() == nil {
+		err = s.answer(h.conn, from, &payload)
+	}
+	return err
+}
+
+func (s *Server) admit(socket net.Conn) (*handshake, error) {
 	if err := socket.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return nil, err
 	}
-	c, err := greetClient(socket, s.config)
+	config := s.config
+	config.RequireTLS = s.requireTLS.Load()
+	c, err := greetClient(socket, config)
 	if err != nil {
 		return nil, err
 	}

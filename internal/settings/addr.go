@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -19,6 +20,27 @@ var (
 	hostName = regexp.MustCompile(`^[\w.-]*$`)
 	number   = regexp.MustCompile(`^\d+$`)
 )
+
+// MetaAddrs is [Addr] for the metadata servers of one cluster, with commas between them.
+func MetaAddrs(typed string) (string, error) {
+	var addrs []string
+	for one := range strings.SplitSeq(typed, ",") {
+		if strings.TrimSpace(one) == "" {
+			continue
+		}
+		addr, err := Addr(one, MetaPort)
+		if err != nil {
+			return "", err
+		}
+		if !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	if len(addrs) == 0 {
+		return "", fmt.Errorf("%q names no metadata server; write it as host:port, such as head:%d", typed, MetaPort)
+	}
+	return strings.Join(addrs, ","), nil
+}
 
 // Addr returns an address as people type it in the form host:port. It adds
 // defaultPort to an address that has none. The host may be empty.

@@ -48,6 +48,7 @@ func KeyFile(path string) string {
 
 // A Cluster is what it takes to reach a metadata server.
 type Cluster struct {
+	// Addr has commas between the addresses of servers that stand by for each other.
 	Addr string
 	Key  auth.Key
 }
@@ -60,7 +61,7 @@ func Find(addr, keyFile string) (Cluster, error) {
 }
 
 func find(named, keyFile, embeddedKeyFile string) (Cluster, error) {
-	addr, err := Addr(cmp.Or(named, EmbeddedAddr), MetaPort)
+	addr, err := MetaAddrs(cmp.Or(named, EmbeddedAddr))
 	if err != nil {
 		return Cluster{}, err
 	}

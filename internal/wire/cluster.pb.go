@@ -289,7 +289,10 @@ type Group struct {
 	// Rises when acknowledged writes that were not synced may be gone.
 	Losses uint64 `protobuf:"varint,10,opt,name=losses,proto3" json:"losses,omitempty"`
 	// The map version in which the primary last changed.
-	PrimarySince  uint64 `protobuf:"varint,11,opt,name=primary_since,json=primarySince,proto3" json:"primary_since,omitempty"`
+	PrimarySince uint64 `protobuf:"varint,11,opt,name=primary_since,json=primarySince,proto3" json:"primary_since,omitempty"`
+	// The members that have only the synced writes, after a power cut. They stay
+	// members, and never lead, while those that have all are down.
+	Shaken        []uint32 `protobuf:"varint,12,rep,packed,name=shaken,proto3" json:"shaken,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -399,6 +402,13 @@ func (x *Group) GetPrimarySince() uint64 {
 		return x.PrimarySince
 	}
 	return 0
+}
+
+func (x *Group) GetShaken() []uint32 {
+	if x != nil {
+		return x.Shaken
+	}
+	return nil
 }
 
 type Joiner struct {
@@ -819,7 +829,11 @@ type RegisterReply struct {
 	Sessions *Sessions   `protobuf:"bytes,5,opt,name=sessions,proto3" json:"sessions,omitempty"`
 	// For this many nanoseconds from the sending of a registration or heartbeat
 	// that is answered, no other server takes over the groups that this one leads.
-	Lease         int64 `protobuf:"varint,6,opt,name=lease,proto3" json:"lease,omitempty"`
+	Lease int64 `protobuf:"varint,6,opt,name=lease,proto3" json:"lease,omitempty"`
+	// Data must travel over TLS.
+	Encrypt bool `protobuf:"varint,7,opt,name=encrypt,proto3" json:"encrypt,omitempty"`
+	// The metadata server's clock, by which capabilities expire.
+	Now           int64 `protobuf:"fixed64,8,opt,name=now,proto3" json:"now,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -892,6 +906,20 @@ func (x *RegisterReply) GetSessions() *Sessions {
 func (x *RegisterReply) GetLease() int64 {
 	if x != nil {
 		return x.Lease
+	}
+	return 0
+}
+
+func (x *RegisterReply) GetEncrypt() bool {
+	if x != nil {
+		return x.Encrypt
+	}
+	return false
+}
+
+func (x *RegisterReply) GetNow() int64 {
+	if x != nil {
+		return x.Now
 	}
 	return 0
 }
@@ -1161,6 +1189,7 @@ type BeatReply struct {
 	Map           *ClusterMap `protobuf:"bytes,1,opt,name=map,proto3" json:"map,omitempty"`
 	Sessions      *Sessions   `protobuf:"bytes,2,opt,name=sessions,proto3" json:"sessions,omitempty"`
 	Chores        []*Chore    `protobuf:"bytes,3,rep,name=chores,proto3" json:"chores,omitempty"`
+	Now           int64       `protobuf:"fixed64,4,opt,name=now,proto3" json:"now,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1216,6 +1245,13 @@ func (x *BeatReply) GetChores() []*Chore {
 	return nil
 }
 
+func (x *BeatReply) GetNow() int64 {
+	if x != nil {
+		return x.Now
+	}
+	return 0
+}
+
 var File_cluster_proto protoreflect.FileDescriptor
 
 const file_cluster_proto_rawDesc = "" +
@@ -1233,7 +1269,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06domain\x18\x03 \x01(\tR\x06domain\x12\x16\n" +
 	"\x06folder\x18\x04 \x01(\tR\x06folder\x12#\n" +
 	"\x04role\x18\x05 \x01(\x0e2\x0f.pfs.ServerRoleR\x04role\x12\x1a\n" +
-	"\brestarts\x18\x06 \x01(\x04R\brestarts\"\xa1\x02\n" +
+	"\brestarts\x18\x06 \x01(\x04R\brestarts\"\xb9\x02\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
@@ -1246,7 +1282,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06moving\x18\t \x01(\rR\x06moving\x12\x16\n" +
 	"\x06losses\x18\n" +
 	" \x01(\x04R\x06losses\x12#\n" +
-	"\rprimary_since\x18\v \x01(\x04R\fprimarySince\"6\n" +
+	"\rprimary_since\x18\v \x01(\x04R\fprimarySince\x12\x16\n" +
+	"\x06shaken\x18\f \x03(\rR\x06shaken\"6\n" +
 	"\x06Joiner\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x04R\x05since\"p\n" +
@@ -1276,14 +1313,16 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04disk\x18\x05 \x01(\v2\t.pfs.DiskR\x04disk\x12\x14\n" +
 	"\x05ready\x18\x06 \x01(\bR\x05ready\x12\x18\n" +
 	"\astarted\x18\a \x01(\bR\astarted\x12%\n" +
-	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\"\xb3\x01\n" +
+	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\"\xdf\x01\n" +
 	"\rRegisterReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12!\n" +
 	"\x03map\x18\x04 \x01(\v2\x0f.pfs.ClusterMapR\x03map\x12)\n" +
 	"\bsessions\x18\x05 \x01(\v2\r.pfs.SessionsR\bsessions\x12\x14\n" +
-	"\x05lease\x18\x06 \x01(\x03R\x05lease\"\x96\x01\n" +
+	"\x05lease\x18\x06 \x01(\x03R\x05lease\x12\x18\n" +
+	"\aencrypt\x18\a \x01(\bR\aencrypt\x12\x10\n" +
+	"\x03now\x18\b \x01(\x10R\x03now\"\x96\x01\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x14\n" +
@@ -1307,12 +1346,13 @@ const file_cluster_proto_rawDesc = "" +
 	".pfs.ChoreR\x04done\x12\x18\n" +
 	"\aleaving\x18\x06 \x01(\bR\aleaving\x12\x12\n" +
 	"\x04left\x18\a \x03(\rR\x04left\x12)\n" +
-	"\bprogress\x18\b \x03(\v2\r.pfs.ProgressR\bprogress\"}\n" +
+	"\bprogress\x18\b \x03(\v2\r.pfs.ProgressR\bprogress\"\x8f\x01\n" +
 	"\tBeatReply\x12!\n" +
 	"\x03map\x18\x01 \x01(\v2\x0f.pfs.ClusterMapR\x03map\x12)\n" +
 	"\bsessions\x18\x02 \x01(\v2\r.pfs.SessionsR\bsessions\x12\"\n" +
 	"\x06chores\x18\x03 \x03(\v2\n" +
-	".pfs.ChoreR\x06chores*W\n" +
+	".pfs.ChoreR\x06chores\x12\x10\n" +
+	"\x03now\x18\x04 \x01(\x10R\x03now*W\n" +
 	"\n" +
 	"ServerRole\x12\x16\n" +
 	"\x12SERVER_ROLE_ACTIVE\x10\x00\x12\x18\n" +

@@ -27,3 +27,8 @@ func (g *Group) Holders() []uint32 {
 	}
 	return append(holders, g.Absent...)
 }
+
+// Sound returns the members that are not shaken.
+func (g *Group) Sound() []uint32 {
+	return slices.DeleteFunc(slices.Clone(g.Members), func(id uint32) bool { return slices.Contains(g.Shaken, id) })
+}

@@ -69,8 +69,10 @@ func (x *Challenge) GetNonce() []byte {
 // Hello is a client's first frame. The payload is its proof of the key, which
 // covers every byte of this message, fields that the server doesn't know too.
 type Hello struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Nonce         []byte                 `protobuf:"bytes,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Nonce []byte                 `protobuf:"bytes,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	// Whom a user key speaks for, as in its file. Empty for the cluster key.
+	Claims        []byte `protobuf:"bytes,2,opt,name=claims,proto3" json:"claims,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -108,6 +110,13 @@ func (*Hello) Descriptor() ([]byte, []int) {
 func (x *Hello) GetNonce() []byte {
 	if x != nil {
 		return x.Nonce
+	}
+	return nil
+}
+
+func (x *Hello) GetClaims() []byte {
+	if x != nil {
+		return x.Claims
 	}
 	return nil
 }
@@ -172,9 +181,10 @@ const file_hello_proto_rawDesc = "" +
 	"\n" +
 	"\vhello.proto\x12\x03pfs\"!\n" +
 	"\tChallenge\x12\x14\n" +
-	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"\x1d\n" +
+	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"5\n" +
 	"\x05Hello\x12\x14\n" +
-	"\x05nonce\x18\x01 \x01(\fR\x05nonce\";\n" +
+	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x16\n" +
+	"\x06claims\x18\x02 \x01(\fR\x06claims\";\n" +
 	"\aWelcome\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\rR\x06serverB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"

@@ -311,7 +311,7 @@ type Inode struct {
 	Groups []uint32 `protobuf:"varint,13,rep,packed,name=groups,proto3" json:"groups,omitempty"`
 	// The content is stored beside the inode, and is zeros past what is stored.
 	Inline bool `protobuf:"varint,14,opt,name=inline,proto3" json:"inline,omitempty"`
-	// The folder that holds this folder.
+	// The folder that holds this folder, or a file's latest name if it still has that.
 	Parent uint64 `protobuf:"varint,15,opt,name=parent,proto3" json:"parent,omitempty"`
 	Rdev   uint32 `protobuf:"varint,16,opt,name=rdev,proto3" json:"rdev,omitempty"`
 	// What a symbolic link points to.
@@ -548,6 +548,123 @@ func (x *Inode) GetObjectsOf() uint64 {
 	return 0
 }
 
+// Capability lets a user's session use one object of a file. Its signature covers
+// the session, the user, and the object with its generation and cuts.
+type Capability struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Rights uint32                 `protobuf:"varint,1,opt,name=rights,proto3" json:"rights,omitempty"`
+	// By the metadata server's clock.
+	Expires       int64  `protobuf:"fixed64,2,opt,name=expires,proto3" json:"expires,omitempty"`
+	Signature     []byte `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Capability) Reset() {
+	*x = Capability{}
+	mi := &file_inode_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Capability) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Capability) ProtoMessage() {}
+
+func (x *Capability) ProtoReflect() protoreflect.Message {
+	mi := &file_inode_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Capability.ProtoReflect.Descriptor instead.
+func (*Capability) Descriptor() ([]byte, []int) {
+	return file_inode_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Capability) GetRights() uint32 {
+	if x != nil {
+		return x.Rights
+	}
+	return 0
+}
+
+func (x *Capability) GetExpires() int64 {
+	if x != nil {
+		return x.Expires
+	}
+	return 0
+}
+
+func (x *Capability) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
+// Pass shows that a user's session has reached an inode, and with which rights
+// it has opened it. It outlives a restart of the server.
+type Pass struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Rights        uint32                 `protobuf:"varint,1,opt,name=rights,proto3" json:"rights,omitempty"`
+	Signature     []byte                 `protobuf:"bytes,2,opt,name=signature,proto3" json:"signature,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pass) Reset() {
+	*x = Pass{}
+	mi := &file_inode_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pass) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pass) ProtoMessage() {}
+
+func (x *Pass) ProtoReflect() protoreflect.Message {
+	mi := &file_inode_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pass.ProtoReflect.Descriptor instead.
+func (*Pass) Descriptor() ([]byte, []int) {
+	return file_inode_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Pass) GetRights() uint32 {
+	if x != nil {
+		return x.Rights
+	}
+	return 0
+}
+
+func (x *Pass) GetSignature() []byte {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
 type Xattr struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          []byte                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -558,7 +675,7 @@ type Xattr struct {
 
 func (x *Xattr) Reset() {
 	*x = Xattr{}
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +687,7 @@ func (x *Xattr) String() string {
 func (*Xattr) ProtoMessage() {}
 
 func (x *Xattr) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +700,7 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
 func (*Xattr) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{4}
+	return file_inode_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Xattr) GetName() []byte {
@@ -609,7 +726,7 @@ type Xattrs struct {
 
 func (x *Xattrs) Reset() {
 	*x = Xattrs{}
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +738,7 @@ func (x *Xattrs) String() string {
 func (*Xattrs) ProtoMessage() {}
 
 func (x *Xattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +751,7 @@ func (x *Xattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
 func (*Xattrs) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{5}
+	return file_inode_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Xattrs) GetList() []*Xattr {
@@ -701,7 +818,15 @@ const file_inode_proto_rawDesc = "" +
 	"\x0ehas_capability\x18\x18 \x01(\bR\rhasCapability\x12\x18\n" +
 	"\aunnamed\x18\x19 \x01(\bR\aunnamed\x12\x1d\n" +
 	"\n" +
-	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\"1\n" +
+	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\"\\\n" +
+	"\n" +
+	"Capability\x12\x16\n" +
+	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x18\n" +
+	"\aexpires\x18\x02 \x01(\x10R\aexpires\x12\x1c\n" +
+	"\tsignature\x18\x03 \x01(\fR\tsignature\"<\n" +
+	"\x04Pass\x12\x16\n" +
+	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x1c\n" +
+	"\tsignature\x18\x02 \x01(\fR\tsignature\"1\n" +
 	"\x05Xattr\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\"(\n" +
@@ -726,22 +851,24 @@ func file_inode_proto_rawDescGZIP() []byte {
 }
 
 var file_inode_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_inode_proto_goTypes = []any{
-	(Writing)(0),   // 0: pfs.Writing
-	(*Layout)(nil), // 1: pfs.Layout
-	(*Strip)(nil),  // 2: pfs.Strip
-	(*Cut)(nil),    // 3: pfs.Cut
-	(*Inode)(nil),  // 4: pfs.Inode
-	(*Xattr)(nil),  // 5: pfs.Xattr
-	(*Xattrs)(nil), // 6: pfs.Xattrs
+	(Writing)(0),       // 0: pfs.Writing
+	(*Layout)(nil),     // 1: pfs.Layout
+	(*Strip)(nil),      // 2: pfs.Strip
+	(*Cut)(nil),        // 3: pfs.Cut
+	(*Inode)(nil),      // 4: pfs.Inode
+	(*Capability)(nil), // 5: pfs.Capability
+	(*Pass)(nil),       // 6: pfs.Pass
+	(*Xattr)(nil),      // 7: pfs.Xattr
+	(*Xattrs)(nil),     // 8: pfs.Xattrs
 }
 var file_inode_proto_depIdxs = []int32{
 	2, // 0: pfs.Layout.strips:type_name -> pfs.Strip
 	1, // 1: pfs.Inode.layout:type_name -> pfs.Layout
 	3, // 2: pfs.Inode.cuts:type_name -> pfs.Cut
 	0, // 3: pfs.Inode.writing:type_name -> pfs.Writing
-	5, // 4: pfs.Xattrs.list:type_name -> pfs.Xattr
+	7, // 4: pfs.Xattrs.list:type_name -> pfs.Xattr
 	5, // [5:5] is the sub-list for method output_type
 	5, // [5:5] is the sub-list for method input_type
 	5, // [5:5] is the sub-list for extension type_name
@@ -760,7 +887,7 @@ func file_inode_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inode_proto_rawDesc), len(file_inode_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -24,6 +24,16 @@ const (
 	MaxXattrList = 64 << 10
 	MaxXattrs    = 256 << 10
 
+	// A client is all who use one user's keys, or the cluster key, on one host.
+	// These bound its connections to a server, and the memory of its requests there.
+	MaxUserConns     = 2048
+	MaxHostConns     = 16384
+	MaxBytesInFlight = 256 << 20
+	// MaxUserSessions bounds the sessions of one user's keys, and MaxUserLeases
+	// the leases of each.
+	MaxUserSessions = 16384
+	MaxUserLeases   = 1 << 20
+
 	// MaxSlots bounds a session's requests in flight that must happen once.
 	MaxSlots = 1024
 	// MaxLocks bounds the locked ranges of a session.

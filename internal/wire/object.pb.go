@@ -33,7 +33,9 @@ type Access struct {
 	Attempt    uint64 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	GroupEpoch uint64 `protobuf:"varint,4,opt,name=group_epoch,json=groupEpoch,proto3" json:"group_epoch,omitempty"`
 	// The request comes from the group's primary, and is for this copy alone.
-	FromPrimary   bool `protobuf:"varint,5,opt,name=from_primary,json=fromPrimary,proto3" json:"from_primary,omitempty"`
+	FromPrimary bool `protobuf:"varint,5,opt,name=from_primary,json=fromPrimary,proto3" json:"from_primary,omitempty"`
+	// What a user key needs.
+	Capability    *Capability `protobuf:"bytes,6,opt,name=capability,proto3" json:"capability,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +103,13 @@ func (x *Access) GetFromPrimary() bool {
 		return x.FromPrimary
 	}
 	return false
+}
+
+func (x *Access) GetCapability() *Capability {
+	if x != nil {
+		return x.Capability
+	}
+	return nil
 }
 
 // Run is count pieces of length bytes, stride bytes apart.
@@ -641,7 +650,7 @@ var File_object_proto protoreflect.FileDescriptor
 
 const file_object_proto_rawDesc = "" +
 	"\n" +
-	"\fobject.proto\x12\x03pfs\x1a\rcluster.proto\"\xa1\x01\n" +
+	"\fobject.proto\x12\x03pfs\x1a\rcluster.proto\x1a\vinode.proto\"\xd2\x01\n" +
 	"\x06Access\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1f\n" +
 	"\vmap_version\x18\x02 \x01(\x04R\n" +
@@ -649,7 +658,10 @@ const file_object_proto_rawDesc = "" +
 	"\aattempt\x18\x03 \x01(\x04R\aattempt\x12\x1f\n" +
 	"\vgroup_epoch\x18\x04 \x01(\x04R\n" +
 	"groupEpoch\x12!\n" +
-	"\ffrom_primary\x18\x05 \x01(\bR\vfromPrimary\"c\n" +
+	"\ffrom_primary\x18\x05 \x01(\bR\vfromPrimary\x12/\n" +
+	"\n" +
+	"capability\x18\x06 \x01(\v2\x0f.pfs.CapabilityR\n" +
+	"capability\"c\n" +
 	"\x03Run\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x16\n" +
@@ -711,26 +723,28 @@ var file_object_proto_goTypes = []any{
 	(*SpaceRequest)(nil),  // 6: pfs.SpaceRequest
 	(*SeekRequest)(nil),   // 7: pfs.SeekRequest
 	(*SeekReply)(nil),     // 8: pfs.SeekReply
-	(*Object)(nil),        // 9: pfs.Object
+	(*Capability)(nil),    // 9: pfs.Capability
+	(*Object)(nil),        // 10: pfs.Object
 }
 var file_object_proto_depIdxs = []int32{
-	0,  // 0: pfs.ReadRequest.access:type_name -> pfs.Access
-	9,  // 1: pfs.ReadRequest.object:type_name -> pfs.Object
-	1,  // 2: pfs.ReadRequest.runs:type_name -> pfs.Run
-	0,  // 3: pfs.WriteRequest.access:type_name -> pfs.Access
-	9,  // 4: pfs.WriteRequest.object:type_name -> pfs.Object
-	1,  // 5: pfs.WriteRequest.runs:type_name -> pfs.Run
-	0,  // 6: pfs.ObjectRequest.access:type_name -> pfs.Access
-	9,  // 7: pfs.ObjectRequest.object:type_name -> pfs.Object
-	0,  // 8: pfs.SpaceRequest.access:type_name -> pfs.Access
-	9,  // 9: pfs.SpaceRequest.object:type_name -> pfs.Object
-	0,  // 10: pfs.SeekRequest.access:type_name -> pfs.Access
-	9,  // 11: pfs.SeekRequest.object:type_name -> pfs.Object
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	9,  // 0: pfs.Access.capability:type_name -> pfs.Capability
+	0,  // 1: pfs.ReadRequest.access:type_name -> pfs.Access
+	10, // 2: pfs.ReadRequest.object:type_name -> pfs.Object
+	1,  // 3: pfs.ReadRequest.runs:type_name -> pfs.Run
+	0,  // 4: pfs.WriteRequest.access:type_name -> pfs.Access
+	10, // 5: pfs.WriteRequest.object:type_name -> pfs.Object
+	1,  // 6: pfs.WriteRequest.runs:type_name -> pfs.Run
+	0,  // 7: pfs.ObjectRequest.access:type_name -> pfs.Access
+	10, // 8: pfs.ObjectRequest.object:type_name -> pfs.Object
+	0,  // 9: pfs.SpaceRequest.access:type_name -> pfs.Access
+	10, // 10: pfs.SpaceRequest.object:type_name -> pfs.Object
+	0,  // 11: pfs.SeekRequest.access:type_name -> pfs.Access
+	10, // 12: pfs.SeekRequest.object:type_name -> pfs.Object
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_object_proto_init() }
@@ -739,6 +753,7 @@ func file_object_proto_init() {
 		return
 	}
 	file_cluster_proto_init()
+	file_inode_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

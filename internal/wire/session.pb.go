@@ -327,7 +327,10 @@ type View struct {
 	// The content of an inline file.
 	Data []byte `protobuf:"bytes,6,opt,name=data,proto3,oneof" json:"data,omitempty"`
 	// The file would be shared if it were not inline. Move it to objects.
-	Spill         bool `protobuf:"varint,7,opt,name=spill,proto3" json:"spill,omitempty"`
+	Spill bool `protobuf:"varint,7,opt,name=spill,proto3" json:"spill,omitempty"`
+	// For a user key. The capabilities are for the objects of this very inode.
+	Pass          *Pass         `protobuf:"bytes,8,opt,name=pass,proto3" json:"pass,omitempty"`
+	Capabilities  []*Capability `protobuf:"bytes,9,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,10 +414,26 @@ func (x *View) GetSpill() bool {
 	return false
 }
 
+func (x *View) GetPass() *Pass {
+	if x != nil {
+		return x.Pass
+	}
+	return nil
+}
+
+func (x *View) GetCapabilities() []*Capability {
+	if x != nil {
+		return x.Capabilities
+	}
+	return nil
+}
+
 type OpenSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A new session evicts the one that has the same tag, unless it is empty.
-	Tag           string `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
+	Tag string `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
+	// The user whose key opened it. The server fills this in.
+	Uid           *uint32 `protobuf:"varint,2,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -454,6 +473,13 @@ func (x *OpenSessionRequest) GetTag() string {
 		return x.Tag
 	}
 	return ""
+}
+
+func (x *OpenSessionRequest) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
 }
 
 type OpenSessionReply struct {
@@ -772,7 +798,9 @@ type Held struct {
 	Lease Lease                  `protobuf:"varint,2,opt,name=lease,proto3,enum=pfs.Lease" json:"lease,omitempty"`
 	Seq   uint64                 `protobuf:"varint,3,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The file is open for writing.
-	Open          bool `protobuf:"varint,4,opt,name=open,proto3" json:"open,omitempty"`
+	Open bool `protobuf:"varint,4,opt,name=open,proto3" json:"open,omitempty"`
+	// In a reclaim, for a user key.
+	Pass          *Pass `protobuf:"bytes,5,opt,name=pass,proto3" json:"pass,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -833,6 +861,13 @@ func (x *Held) GetOpen() bool {
 		return x.Open
 	}
 	return false
+}
+
+func (x *Held) GetPass() *Pass {
+	if x != nil {
+		return x.Pass
+	}
+	return nil
 }
 
 type ReclaimRequest struct {
@@ -967,11 +1002,15 @@ func (x *ReleaseRequest) GetLeases() []*Held {
 }
 
 type AcquireRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Ino           uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
-	Want          Want                   `protobuf:"varint,3,opt,name=want,proto3,enum=pfs.Want" json:"want,omitempty"`
-	Xattrs        bool                   `protobuf:"varint,4,opt,name=xattrs,proto3" json:"xattrs,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Ino    uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
+	Want   Want                   `protobuf:"varint,3,opt,name=want,proto3,enum=pfs.Want" json:"want,omitempty"`
+	Xattrs bool                   `protobuf:"varint,4,opt,name=xattrs,proto3" json:"xattrs,omitempty"`
+	// The rights that a user key needs. Unless opening is set, those that the
+	// session has already are not checked again.
+	Rights        uint32 `protobuf:"varint,5,opt,name=rights,proto3" json:"rights,omitempty"`
+	Opening       bool   `protobuf:"varint,6,opt,name=opening,proto3" json:"opening,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1030,6 +1069,20 @@ func (x *AcquireRequest) GetWant() Want {
 func (x *AcquireRequest) GetXattrs() bool {
 	if x != nil {
 		return x.Xattrs
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetRights() uint32 {
+	if x != nil {
+		return x.Rights
+	}
+	return 0
+}
+
+func (x *AcquireRequest) GetOpening() bool {
+	if x != nil {
+		return x.Opening
 	}
 	return false
 }
@@ -1302,7 +1355,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xc9\x01\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\x9d\x02\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1313,10 +1366,14 @@ const file_session_proto_rawDesc = "" +
 	"mapVersion\x12\x12\n" +
 	"\x04busy\x18\x05 \x01(\bR\x04busy\x12\x17\n" +
 	"\x04data\x18\x06 \x01(\fH\x00R\x04data\x88\x01\x01\x12\x14\n" +
-	"\x05spill\x18\a \x01(\bR\x05spillB\a\n" +
-	"\x05_data\"&\n" +
+	"\x05spill\x18\a \x01(\bR\x05spill\x12\x1d\n" +
+	"\x04pass\x18\b \x01(\v2\t.pfs.PassR\x04pass\x123\n" +
+	"\fcapabilities\x18\t \x03(\v2\x0f.pfs.CapabilityR\fcapabilitiesB\a\n" +
+	"\x05_data\"E\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
-	"\x03tag\x18\x01 \x01(\tR\x03tag\"r\n" +
+	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x15\n" +
+	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01B\x06\n" +
+	"\x04_uid\"r\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
@@ -1337,13 +1394,14 @@ const file_session_proto_rawDesc = "" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\"L\n" +
 	"\tPollReply\x12%\n" +
 	"\arecalls\x18\x01 \x03(\v2\v.pfs.RecallR\arecalls\x12\x18\n" +
-	"\areclaim\x18\x02 \x01(\x04R\areclaim\"`\n" +
+	"\areclaim\x18\x02 \x01(\x04R\areclaim\"\x7f\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +
 	".pfs.LeaseR\x05lease\x12\x10\n" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x12\n" +
-	"\x04open\x18\x04 \x01(\bR\x04open\"\x9c\x01\n" +
+	"\x04open\x18\x04 \x01(\bR\x04open\x12\x1d\n" +
+	"\x04pass\x18\x05 \x01(\v2\t.pfs.PassR\x04pass\"\x9c\x01\n" +
 	"\x0eReclaimRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12!\n" +
@@ -1352,12 +1410,14 @@ const file_session_proto_rawDesc = "" +
 	"\x04last\x18\x05 \x01(\bR\x04last\"M\n" +
 	"\x0eReleaseRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12!\n" +
-	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"~\n" +
+	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xb0\x01\n" +
 	"\x0eAcquireRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
 	"\x04want\x18\x03 \x01(\x0e2\t.pfs.WantR\x04want\x12\x16\n" +
-	"\x06xattrs\x18\x04 \x01(\bR\x06xattrs\"R\n" +
+	"\x06xattrs\x18\x04 \x01(\bR\x06xattrs\x12\x16\n" +
+	"\x06rights\x18\x05 \x01(\rR\x06rights\x12\x18\n" +
+	"\aopening\x18\x06 \x01(\bR\aopening\"R\n" +
 	"\fAcquireReply\x12\x1d\n" +
 	"\x04view\x18\x01 \x01(\v2\t.pfs.ViewR\x04view\x12#\n" +
 	"\x06xattrs\x18\x02 \x01(\v2\v.pfs.XattrsR\x06xattrs\"\xa1\x01\n" +
@@ -1443,32 +1503,37 @@ var file_session_proto_goTypes = []any{
 	(*LockRequest)(nil),        // 18: pfs.LockRequest
 	(*LockReply)(nil),          // 19: pfs.LockReply
 	(*Inode)(nil),              // 20: pfs.Inode
-	(*Xattrs)(nil),             // 21: pfs.Xattrs
+	(*Pass)(nil),               // 21: pfs.Pass
+	(*Capability)(nil),         // 22: pfs.Capability
+	(*Xattrs)(nil),             // 23: pfs.Xattrs
 }
 var file_session_proto_depIdxs = []int32{
 	20, // 0: pfs.View.inode:type_name -> pfs.Inode
 	0,  // 1: pfs.View.lease:type_name -> pfs.Lease
-	0,  // 2: pfs.Recall.keep:type_name -> pfs.Lease
-	8,  // 3: pfs.Recall.unname:type_name -> pfs.Name
-	9,  // 4: pfs.PollReply.recalls:type_name -> pfs.Recall
-	0,  // 5: pfs.Held.lease:type_name -> pfs.Lease
-	12, // 6: pfs.ReclaimRequest.leases:type_name -> pfs.Held
-	17, // 7: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
-	12, // 8: pfs.ReleaseRequest.leases:type_name -> pfs.Held
-	4,  // 9: pfs.AcquireRequest.caller:type_name -> pfs.Caller
-	1,  // 10: pfs.AcquireRequest.want:type_name -> pfs.Want
-	5,  // 11: pfs.AcquireReply.view:type_name -> pfs.View
-	21, // 12: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
-	2,  // 13: pfs.Lock.type:type_name -> pfs.LockType
-	4,  // 14: pfs.LockRequest.caller:type_name -> pfs.Caller
-	17, // 15: pfs.LockRequest.lock:type_name -> pfs.Lock
-	3,  // 16: pfs.LockRequest.action:type_name -> pfs.LockAction
-	17, // 17: pfs.LockReply.conflict:type_name -> pfs.Lock
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	21, // 2: pfs.View.pass:type_name -> pfs.Pass
+	22, // 3: pfs.View.capabilities:type_name -> pfs.Capability
+	0,  // 4: pfs.Recall.keep:type_name -> pfs.Lease
+	8,  // 5: pfs.Recall.unname:type_name -> pfs.Name
+	9,  // 6: pfs.PollReply.recalls:type_name -> pfs.Recall
+	0,  // 7: pfs.Held.lease:type_name -> pfs.Lease
+	21, // 8: pfs.Held.pass:type_name -> pfs.Pass
+	12, // 9: pfs.ReclaimRequest.leases:type_name -> pfs.Held
+	17, // 10: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
+	12, // 11: pfs.ReleaseRequest.leases:type_name -> pfs.Held
+	4,  // 12: pfs.AcquireRequest.caller:type_name -> pfs.Caller
+	1,  // 13: pfs.AcquireRequest.want:type_name -> pfs.Want
+	5,  // 14: pfs.AcquireReply.view:type_name -> pfs.View
+	23, // 15: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
+	2,  // 16: pfs.Lock.type:type_name -> pfs.LockType
+	4,  // 17: pfs.LockRequest.caller:type_name -> pfs.Caller
+	17, // 18: pfs.LockRequest.lock:type_name -> pfs.Lock
+	3,  // 19: pfs.LockRequest.action:type_name -> pfs.LockAction
+	17, // 20: pfs.LockReply.conflict:type_name -> pfs.Lock
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_session_proto_init() }
@@ -1478,6 +1543,7 @@ func file_session_proto_init() {
 	}
 	file_inode_proto_init()
 	file_session_proto_msgTypes[1].OneofWrappers = []any{}
+	file_session_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

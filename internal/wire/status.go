@@ -1,14 +1,31 @@
 package wire
 
-// Space adds up the disks of the I/O servers that are up. A disk counts once,
-// however many servers share it.
+// Hosts counts the failure domains of the I/O servers that take new files.
+func (s *StatusReply) Hosts() int {
+	domains := map[string]bool{}
+	for _, server := range s.Servers {
+		if !server.Draining() {
+			domains[server.Server.GetDomain()] = true
+		}
+	}
+	return len(domains)
+}
+
+// Draining reports whether the server is being emptied, or has been.
+func (s *ServerStatus) Draining() bool { return s.Server.GetRole() == ServerRole_SERVER_ROLE_DRAINING }
+
+// Space adds up the disks of the I/O servers that are up and take new files. A
+// disk counts once, however many servers share it.
 func (s *StatusReply) Space() *Disk {
 	sum, seen := &Disk{}, map[string]bool{}
 	for _, server := range s.Servers {
-		if disk := server.Disk; server.Up && disk != nil && !seen[disk.Id] {
+		if disk := server.Disk; server.Up && !server.Draining() && disk != nil && !seen[disk.Id] {
 			seen[disk.Id] = true
 			sum.Total, sum.Free, sum.Available = sum.Total+disk.Total, sum.Free+disk.Free, sum.Available+disk.Available
 		}
 	}
 	return sum
 }
+
+// NearlyFull reports whether new data should go elsewhere.
+func (d *Disk) NearlyFull() bool { return d.GetAvailable() < d.GetTotal()/50 }

@@ -14,7 +14,7 @@ type ClusterFlags struct {
 
 // Add declares both flags.
 func (c *ClusterFlags) Add(flags *pflag.FlagSet) {
-	flags.StringVar(&c.Meta, "meta", "", "`address` of the metadata server, host[:port] (or $"+settings.MetaVar+")")
+	flags.StringVar(&c.Meta, "meta", "", "`address` of the metadata server, host[:port], or several with commas (or $"+settings.MetaVar+")")
 	c.AddKey(flags)
 }
 

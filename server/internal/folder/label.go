@@ -22,11 +22,15 @@ type Kind string
 const (
 	Meta Kind = "meta"
 	IO   Kind = "io"
+	// Standby holds only its label: the namespace is in a database.
+	Standby Kind = "standby"
 	// Embedded holds a key and the folders of all the servers of one cluster.
 	Embedded Kind = "embedded"
 )
 
-var owners = map[Kind]string{Meta: "a metadata server", IO: "an I/O server", Embedded: "an embedded cluster"}
+var owners = map[Kind]string{
+	Meta: "a metadata server", IO: "an I/O server", Standby: "a metadata server with --store", Embedded: "an embedded cluster",
+}
 
 // A Label says what a folder holds. It is stored there as pfs.json.
 type Label struct {

@@ -40,7 +40,7 @@ func (c *cluster) health(now time.Time) *wire.Health {
 		}
 	}
 	for _, g := range c.groups {
-		running := slices.DeleteFunc(slices.Clone(g.Members), func(id uint32) bool { return !c.up(id, now) })
+		running := slices.DeleteFunc(g.Sound(), func(id uint32) bool { return !c.up(id, now) })
 		count(&h.Degraded, len(running) < int(g.Copies))
 		count(&h.Unavailable, len(running) == 0)
 		count(&h.Healing, len(g.Joiners) > 0)
@@ -126,6 +126,7 @@ func (tx *txn) retire(server *ioServer) {
 	for _, g := range tx.cluster.sortedGroups() {
 		tx.redraft(g, func(d draft) {
 			if d.remove(id); len(d.Members) > 0 || len(g.Members) == 0 {
+				d.reviewShaken()
 				return
 			}
 			// An old copy would give wrong bytes, where none gives an error.

@@ -66,7 +66,7 @@ func (s *Server) awaitNews(ctx context.Context, server *ioServer, req *wire.Beat
 				return errAgain
 			}
 		}
-		if req.MapVersion != s.super.MapVersion {
+		if reply.Now = tx.now.UnixNano(); req.MapVersion != s.super.MapVersion {
 			reply.Map, reply.Sessions = s.clusterMap(), s.liveSessions()
 		}
 		return nil

@@ -12,8 +12,9 @@ import (
 // timing derives the I/O servers' times from the session timeout.
 type timing time.Duration
 
-// beatHold is how long the reply to a heartbeat waits for news.
-func (t timing) beatHold() time.Duration { return time.Duration(t / 10) }
+// beatHold is how long the reply to a heartbeat waits for news. The I/O server
+// gives up on it after a few seconds, whatever the session timeout.
+func (t timing) beatHold() time.Duration { return min(time.Duration(t/10), time.Second) }
 
 // downAfter is how long a silent server counts as up.
 func (t timing) downAfter() time.Duration { return time.Duration(t / 2) }
@@ -105,7 +106,7 @@ func (c *cluster) sortedGroups() (list []*group) {
 func (s *ioServer) active() bool { return s.record.Role == wire.ServerRole_SERVER_ROLE_ACTIVE }
 
 // nearlyFull reports whether new data should go elsewhere.
-func (s *ioServer) nearlyFull() bool { return s.disk != nil && s.disk.Available < s.disk.Total/50 }
+func (s *ioServer) nearlyFull() bool { return s.disk.NearlyFull() }
 
 // awake reports whether a server has been heard lately, or has not had the time
 // since the metadata server started.

@@ -14,10 +14,11 @@ import (
 
 // A draft is the next state of a group.
 //
-// What must hold: every member has every acknowledged write. So a server becomes
-// one only on its primary's word, and the last one never stops being one, unless
-// an admin gives it up. And a member that was the primary may serve reads until
-// it hears otherwise or its lease ends, so until then no write may go past it.
+// What must hold: every member has every acknowledged write, or if it is shaken,
+// every synced one. So a server becomes one only on its primary's word, and the
+// last one never stops being one, unless an admin gives it up. And a member that
+// was the primary may serve reads until it hears otherwise or its lease ends, so
+// until then no write may go past it.
 type draft struct {
 	*wire.Group
 	tx *txn
@@ -47,6 +48,7 @@ func without(ids []uint32, id uint32) []uint32 {
 // remove takes a server out of every list.
 func (d draft) remove(id uint32) {
 	d.Members, d.Absent, d.Leavers = without(d.Members, id), without(d.Absent, id), without(d.Leavers, id)
+	d.Shaken = without(d.Shaken, id)
 	d.Joiners = slices.DeleteFunc(d.Joiners, func(j *wire.Joiner) bool { return j.Server == id })
 }
 
@@ -104,8 +106,11 @@ func (tx *txn) steer() {
 
 // settled spares the usual group a draft.
 func (tx *txn) settled(g *group) bool {
-	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
-		!slices.ContainsFunc(g.Members, func(id uint32) bool { return !tx.cluster.servers[id].active() || tx.cluster.gone(id, tx.now) })
+	c := &tx.cluster
+	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
+		!slices.ContainsFunc(g.Members, func(id uint32) bool {
+			return !c.servers[id].active() || c.gone(id, tx.now) || c.placement().domains > 1 && c.neighbours(id, g.Members) > 0
+		})
 }
 
 func (d draft) step(mayRejoin bool) {
@@ -116,8 +121,12 @@ func (d draft) step(mayRejoin bool) {
 		}
 		return
 	}
+	d.reviewShaken()
 	if primary := d.Primary(); d.dropGone() && d.Primary() == primary && d.up(primary) {
-		d.recruit(mayRejoin)
+		if mayRejoin {
+			d.spread()
+			d.recruit()
+		}
 		d.trim()
 	}
 }
@@ -125,7 +134,7 @@ func (d draft) step(mayRejoin bool) {
 // dropGone lets the group go on without the servers that are gone, if a member
 // is left to do so.
 func (d draft) dropGone() (serving bool) {
-	if !slices.ContainsFunc(d.Members, d.up) {
+	if !slices.ContainsFunc(d.Sound(), d.up) {
 		return false
 	}
 	for _, id := range d.Holders() {
@@ -141,10 +150,33 @@ func (d draft) target() int {
 	return max(1, min(int(d.Copies), len(d.tx.cluster.placement().spread)))
 }
 
+// spread moves a copy out of a failure domain that has another, if it now can.
+func (d draft) spread() {
+	if d.Moving != 0 || len(d.onlyWanted(d.Members)) != d.target() || len(d.Holders()) != d.target() {
+		return
+	}
+	for _, from := range slices.Backward(d.Members) {
+		c, others := &d.tx.cluster, without(slices.Clone(d.Members), from)
+		to, ok := d.tx.candidate(d.Group, others)
+		if ok && !c.servers[to].nearlyFull() && c.neighbours(to, others) < c.neighbours(from, others) {
+			d.move(from, to)
+			return
+		}
+	}
+}
+
+// move begins to replace a member.
+func (d draft) move(from, to uint32) {
+	d.join(to)
+	if d.Moving = from; d.Home == from {
+		d.Home = to
+	}
+}
+
 // recruit takes back the absent, and finds servers for the copies that are missing.
-func (d draft) recruit(mayRejoin bool) {
+func (d draft) recruit() {
 	for _, id := range d.onlyWanted(d.Absent) {
-		if mayRejoin && d.up(id) && len(d.onlyWanted(d.Members)) < d.target() {
+		if d.up(id) && len(d.onlyWanted(d.Members)) < d.target() {
 			d.join(id)
 		}
 	}
@@ -217,34 +249,10 @@ func (c *cluster) neighbours(id uint32, others []uint32) (n int) {
 	return n
 }
 
-// restarted takes account of a new process of a server. lost says that it may
-// lack acknowledged writes.
-func (tx *txn) restarted(id uint32, lost bool) {
-	for _, g := range tx.cluster.sortedGroups() {
-		member := slices.Contains(g.Members, id)
-		tx.redraft(g, func(d draft) {
-			switch {
-			case g.Joiner(id) != nil, member && lost && len(g.Members) > 1:
-				d.setAbsent(id)
-			case member && lost:
-				d.Losses++
-				for _, joiner := range g.Joiners {
-					d.setAbsent(joiner.Server)
-				}
-			}
-			if id == g.Primary() && len(g.Holders()) > 1 {
-				// A new epoch fences what the last process had sent to the others.
-				d.PrimarySince = tx.super.MapVersion + 1
-			}
-		})
-		g.drops, g.rejoinAt = 0, time.Time{}
-	}
-}
-
 // member takes a primary's word that another server has caught up, or has not
 // taken a write.
 func (s *Server) member(ctx context.Context, req *wire.MemberRequest) (*wire.Empty, error) {
-	return &wire.Empty{}, s.run(ctx, 0, func(tx *txn) (err error) {
+	return &wire.Empty{}, s.run(ctx, 0, func(tx *txn) error {
 		g := s.cluster.groups[req.Group]
 		if g == nil || g.Epoch != req.Epoch {
 			return wire.Failf(wire.CodeStaleMap, "group %d is past epoch %d", req.Group, req.Epoch)
@@ -255,7 +263,11 @@ func (s *Server) member(ctx context.Context, req *wire.MemberRequest) (*wire.Emp
 				d.remove(req.Server)
 				d.Members = append(d.Members, req.Server)
 			case !req.CaughtUp && (joining || slices.Contains(d.Members[1:], req.Server) && d.deposed(req.Server)):
-				d.setAbsent(req.Server)
+				if joining && s.cluster.servers[req.Server].nearlyFull() {
+					d.dismiss(req.Server) // it can't catch up, and another server may have room
+				} else {
+					d.setAbsent(req.Server)
+				}
 				g.backOff(tx.now, s.cluster.beatHold())
 			}
 		})
@@ -296,6 +308,7 @@ func (s *Server) supervise(ctx context.Context) error {
 		}
 		s.supervisedAt = tx.now
 		tx.expireSessions()
+		tx.evictStubborn()
 		tx.steer()
 		return nil
 	})

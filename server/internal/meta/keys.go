@@ -23,6 +23,7 @@ const (
 	serverTable  table = 'v' // id → wire.Server
 	groupTable   table = 'g' // id → wire.Group
 	sessionTable table = 's' // id → wire.OpenSessionRequest
+	revokedTable table = 'r' // "key" and its id, or "user" and a uid, as text → wire.Revocation
 	answerTable  table = 'a' // session, slot → Answer
 )
 

@@ -125,5 +125,6 @@ func (tx *txn) release(kept *wire.Held) (err error) {
 	if tx.leases.Release(tx.request.Session, kept, tx.now) {
 		tx.endWriting(n)
 	}
+	tx.released(kept)
 	return nil
 }

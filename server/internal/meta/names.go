@@ -73,8 +73,8 @@ func (tx *txn) attach(p place, n *wire.Inode) {
 	p.dir.Size++
 	if n.IsDir() {
 		p.dir.Nlink++
-		n.Parent = p.dir.Ino
 	}
+	n.Parent = p.dir.Ino
 }
 
 // detach removes the name.
@@ -100,6 +100,9 @@ func (tx *txn) touchEntries(dir *wire.Inode) {
 // unlink counts the loss of one of the inode's names.
 func (tx *txn) unlink(n *wire.Inode) {
 	tx.touch(n)
+	if !n.IsDir() && n.Nlink > 1 {
+		n.Parent = 0 // which names are left is not known
+	}
 	if n.Nlink--; n.IsDir() || n.Nlink == 0 {
 		n.Nlink = 0
 		tx.orphan(n)

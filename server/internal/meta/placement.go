@@ -19,6 +19,8 @@ type placementIndex struct {
 	spread []*ioServer
 	homes  map[home][]*group
 	load   map[uint32]int // groups by server
+	// domains counts the failure domains of the active servers.
+	domains int
 }
 
 type home struct{ server, copies uint32 }
@@ -34,6 +36,7 @@ func (c *cluster) placement() *placementIndex {
 		rank[s] = seen[s.record.Domain]
 		seen[s.record.Domain]++
 	}
+	c.index.domains = len(seen)
 	slices.SortStableFunc(c.index.spread, func(a, b *ioServer) int {
 		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(a.record.Domain, b.record.Domain))
 	})

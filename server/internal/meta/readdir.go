@@ -45,7 +45,9 @@ func (s *Server) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.R
 		reply.Newest = firstCookie + dir.Version
 		if dir.Version == before.Version {
 			reply.Dir = tx.view(dir, false)
-			tx.addViews(reply.Entries)
+			if tx.user == nil || tx.may(dir, execute) == nil {
+				tx.addViews(reply.Entries)
+			}
 		}
 		return reply, nil
 	})

@@ -99,12 +99,7 @@ func (b *balance) move() int64 {
 			if g == nil {
 				continue
 			}
-			b.tx.redraft(g, func(d draft) {
-				d.join(to.record.Id)
-				if d.Moving = from.record.Id; d.Home == d.Moving {
-					d.Home = to.record.Id
-				}
-			})
+			b.tx.redraft(g, func(d draft) { d.move(from.record.Id, to.record.Id) })
 			b.held[from.record.Id] -= b.bytes[g.Id]
 			b.held[to.record.Id] += b.bytes[g.Id]
 			return b.bytes[g.Id]
@@ -119,7 +114,7 @@ func (b *balance) best(from, to *ioServer) (best *group) {
 	c, worst := &b.tx.cluster, b.fill(from, 0)*0.97
 	for _, g := range c.sortedGroups() {
 		size, others := b.bytes[g.Id], without(slices.Clone(g.Members), from.record.Id)
-		movable := len(others) < len(g.Members) && len(g.Holders()) == len(g.Members) && len(g.Leavers) == 0 &&
+		movable := len(others) < len(g.Members) && len(g.Holders()) == len(g.Members) && len(g.Leavers)+len(g.Shaken) == 0 &&
 			!slices.Contains(others, to.record.Id) && c.neighbours(to.record.Id, others) <= c.neighbours(from.record.Id, others)
 		if after := max(b.fill(from, -size), b.fill(to, size)); movable && after < worst && uint64(size) < to.disk.Available {
 			best, worst = g, after

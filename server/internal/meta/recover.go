@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/lease"
 )
 
@@ -21,6 +22,9 @@ func (s *Server) recover() error {
 		return err
 	}
 	fresh := stored == nil
+	if fresh && label.Cluster != "" && label.Kind == folder.Standby {
+		return fmt.Errorf("the database is empty, but %s has served a cluster: check --store, or restore from a backup", s.config.Folder.Path())
+	}
 	if fresh && label.Cluster != "" {
 		return fmt.Errorf("%s has lost its namespace: restore the folder from a backup", s.config.Folder.Path())
 	}
@@ -30,9 +34,12 @@ func (s *Server) recover() error {
 			return err
 		}
 	}
+	if cmp.Or(label.Cluster, s.super.Cluster) != s.super.Cluster {
+		return fmt.Errorf("the namespace is that of another cluster than the label in %s names", s.config.Folder.Path())
+	}
 	s.super.Epoch++
 	s.leases = lease.New(s.firstSeq(), s.sendRecall)
-	if err := errors.Join(s.recoverCluster(), s.recoverSessions(), s.recoverOrphans()); err != nil {
+	if err := errors.Join(s.recoverCluster(), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans()); err != nil {
 		return err
 	}
 	err = s.run(context.Background(), 0, func(tx *txn) error {
@@ -47,8 +54,8 @@ func (s *Server) recover() error {
 	if err != nil {
 		return err
 	}
-	if cmp.Or(label.Cluster, s.super.Cluster) != s.super.Cluster {
-		return fmt.Errorf("%s holds the namespace of another cluster than its label names", s.config.Folder.Path())
+	if label.Cluster != "" {
+		return nil
 	}
 	label.Cluster = s.super.Cluster
 	return s.config.Folder.SetLabel(label)
@@ -73,7 +80,7 @@ func (s *Server) recoverCluster() error {
 
 func (s *Server) recoverSessions() error {
 	err := scan(s, sessionTable.key(), "", func(key string, record *wire.OpenSessionRequest) bool {
-		s.addSession(keyNumber(key, 0), record.Tag).reclaiming = true
+		s.addSession(keyNumber(key, 0), record).reclaiming = true
 		return true
 	})
 	if s.reclaiming = len(s.sessions); s.reclaiming == 0 {

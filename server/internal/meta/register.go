@@ -28,6 +28,7 @@ func (s *Server) register(ctx context.Context, req *wire.RegisterRequest) (reply
 		reply = &wire.RegisterReply{
 			Cluster: s.super.Cluster, Id: server.record.Id, Epoch: s.super.Epoch,
 			Map: s.clusterMap(), Sessions: s.liveSessions(), Lease: int64(s.cluster.lease()),
+			Encrypt: s.config.Encrypt, Now: tx.now.UnixNano(),
 		}
 		return nil
 	})
@@ -99,8 +100,13 @@ func (tx *txn) enrol(id uint32, req *wire.RegisterRequest) *ioServer {
 		if record.Role = known.record.Role; !req.Ready && !replaced {
 			record.Restarts = known.record.Restarts
 		}
-		if lost := replaced || record.Restarts != known.record.Restarts; lost || req.Started {
-			tx.restarted(id, lost)
+		switch {
+		case replaced:
+			tx.restarted(id, draft.emptied)
+		case record.Restarts != known.record.Restarts:
+			tx.restarted(id, draft.shake)
+		case req.Started:
+			tx.restarted(id, func(draft, uint32) {})
 		}
 		if proto.Equal(known.record, record) && !tx.dirty() {
 			return known

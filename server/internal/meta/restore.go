@@ -21,6 +21,10 @@ const restoreBatch = 1 << 20
 // Restore fills a new folder from a backup. If the backup is not whole, or the
 // folder is not new, it changes nothing.
 func Restore(f *folder.Folder, from io.ReadSeeker, log *zap.Logger) error {
+	return restoreInto(f, from, func() (store.Store, error) { return store.OpenLocal(f.Path(), log) })
+}
+
+func restoreInto(f *folder.Folder, from io.ReadSeeker, open func() (store.Store, error)) error {
 	label := f.Label()
 	if label.Cluster != "" {
 		return fmt.Errorf("%s is the data folder of a cluster: restore into an empty folder, or leave out --restore to serve this one", f.Path())
@@ -37,7 +41,7 @@ func Restore(f *folder.Folder, from io.ReadSeeker, log *zap.Logger) error {
 	if err := f.SetLabel(label); err != nil {
 		return err
 	}
-	db, err := store.OpenLocal(f.Path(), log)
+	db, err := open()
 	if err != nil {
 		return err
 	}

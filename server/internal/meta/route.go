@@ -19,6 +19,7 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.GetMap, onceRestored(s, s.getMap))
 	rpc.Handle(s.rpc, wire.Member, onceRestored(s, s.member))
 	rpc.Handle(s.rpc, wire.Status, s.status)
+	rpc.Handle(s.rpc, wire.Revoke, s.revoke)
 	rpc.Handle(s.rpc, wire.Drain, onceRestored(s, s.drain))
 	rpc.Handle(s.rpc, wire.RemoveServer, s.removeServer)
 	rpc.Handle(s.rpc, wire.Maintenance, s.maintenance)
@@ -80,7 +81,7 @@ func serve[Q sessionRequest, R proto.Message](ctx context.Context, s *Server, re
 			return err
 		}
 		if caller.Number == 0 {
-			reply, err = op(tx, req)
+			reply, err = asUser(tx, req, op)
 			return err
 		}
 		slot, err := session.slot(caller.Slot)
@@ -91,7 +92,7 @@ func serve[Q sessionRequest, R proto.Message](ctx context.Context, s *Server, re
 			reply, err = replay[R](tx, slot, caller.Number)
 			return err
 		}
-		if reply, err = op(tx, req); errors.Is(err, errAgain) {
+		if reply, err = asUser(tx, req, op); errors.Is(err, errAgain) {
 			slot.waiting = &tx.request
 		} else if wire.CodeOf(err) != wire.CodeUnavailable {
 			tx.remember(caller, slot, reply, err)

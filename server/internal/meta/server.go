@@ -44,6 +44,8 @@ type Config struct {
 	// HealAfter is how long an I/O server may be away before its copies are made
 	// anew on others. Zero means 10 minutes.
 	HealAfter time.Duration
+	// Encrypt makes the I/O servers require TLS.
+	Encrypt bool
 }
 
 // A Server is a running metadata server.
@@ -65,6 +67,7 @@ type Server struct {
 	cluster      cluster
 	supervisedAt time.Time
 	sessions     map[uint64]*session
+	revoked      revocations
 	reclaiming   int           // stored sessions that have neither reclaimed nor expired
 	reclaimed    chan struct{} // closed when there are none
 	leases       *lease.Table

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/locks"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -29,6 +30,12 @@ type session struct {
 	slots      map[uint32]*slot
 	recalls    []*wire.Recall // not known to be received, by seq
 	news       signal
+
+	// For a session of a user key.
+	uid    *uint32
+	user   *auth.User        // of the last request
+	rights map[uint64]uint32 // that it has opened the files that it holds with
+	owes   map[uint64]owed   // by inode
 }
 
 // A signal wakes all who wait for it. It is used under Server.mu.
@@ -48,8 +55,11 @@ func (s *signal) fire() {
 	}
 }
 
-func (s *Server) addSession(id uint64, tag string) *session {
-	s.sessions[id] = &session{id: id, tag: tag, heardAt: time.Now(), slots: map[uint32]*slot{}}
+func (s *Server) addSession(id uint64, req *wire.OpenSessionRequest) *session {
+	s.sessions[id] = &session{id: id, tag: req.Tag, uid: req.Uid, heardAt: time.Now(), slots: map[uint32]*slot{}}
+	if req.Uid != nil {
+		s.sessions[id].rights, s.sessions[id].owes = map[uint64]uint32{}, map[uint64]owed{}
+	}
 	return s.sessions[id]
 }
 
@@ -84,17 +94,17 @@ func (tx *txn) admit() (*session, error) {
 func (s *Server) openSession(ctx context.Context, req *wire.OpenSessionRequest) (*wire.OpenSessionReply, error) {
 	reply := &wire.OpenSessionReply{Timeout: int64(s.config.SessionTimeout)}
 	return reply, s.run(ctx, 0, func(tx *txn) error {
-		if err := tx.checkRestored(); err != nil {
+		if err := firstError(tx.checkRestored(), tx.claimSession(req)); err != nil {
 			return err
 		}
 		for _, old := range s.sessions {
-			if req.Tag != "" && old.tag == req.Tag {
+			if req.Tag != "" && old.tag == req.Tag && old.of(req) {
 				tx.endSession(old)
 			}
 		}
 		reply.Session, reply.Cluster, reply.Seq = s.super.NextSession, s.super.Cluster, s.leases.Seq()
 		s.super.NextSession++
-		s.addSession(reply.Session, req.Tag)
+		s.addSession(reply.Session, req).user = tx.user
 		tx.put(sessionTable.key(reply.Session), req)
 		tx.appendState()
 		return nil
@@ -102,7 +112,7 @@ func (s *Server) openSession(ctx context.Context, req *wire.OpenSessionRequest) 
 }
 
 func (s *Server) closeSession(ctx context.Context, caller *wire.Caller) (*wire.Empty, error) {
-	return &wire.Empty{}, s.run(ctx, 0, func(tx *txn) error {
+	return &wire.Empty{}, s.run(ctx, caller.Session, func(tx *txn) error {
 		if leaving := s.sessions[caller.Session]; leaving != nil {
 			tx.endSession(leaving)
 		}
@@ -147,6 +157,9 @@ func (s *Server) liveSessions() *wire.Sessions {
 func (s *Server) sendRecall(id uint64, r *wire.Recall) {
 	holder := s.sessions[id]
 	holder.recalls = append(holder.recalls, r)
+	if holder.uid != nil {
+		holder.owes[r.Ino] = owed{r.Seq, time.Now()}
+	}
 	holder.news.fire()
 }
 
@@ -182,6 +195,11 @@ func (s *Server) reclaim(ctx context.Context, req *wire.ReclaimRequest) (*wire.E
 			return err
 		}
 		caller.heardAt = tx.now
+		if tx.user != nil {
+			if err := tx.checkReclaim(caller, req); err != nil {
+				return err
+			}
+		}
 		for _, held := range req.Leases {
 			s.leases.Restore(held.Ino, caller.id, held.Lease, true, held.Seq)
 		}

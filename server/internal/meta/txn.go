@@ -9,6 +9,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/journal"
 	"github.com/pfs/pfs/server/internal/meta/lease"
@@ -26,7 +28,8 @@ const maxWait = 15 * time.Second
 type txn struct {
 	*Server
 	request lease.Request
-	probe   *probe // outlives attempts
+	user    *auth.User // nil for the cluster key
+	probe   *probe     // outlives attempts
 
 	attempt
 }
@@ -59,9 +62,13 @@ func (s *Server) run(ctx context.Context, session uint64, op func(*txn) error) e
 	return err
 }
 
-// await returns when the batch is durable.
+// await returns when the batch is durable. Every reply follows an await, which
+// also keeps a deposed server from answering out of its memory.
 func (s *Server) await(batch journal.Batch) error {
 	if err := s.journal.Wait(batch); err != nil {
+		return s.fail(err)
+	}
+	if err := s.store.Held(); err != nil {
 		return s.fail(err)
 	}
 	return nil
@@ -70,14 +77,17 @@ func (s *Server) await(batch journal.Batch) error {
 // start carries out an operation, and returns the batch to await before anyone
 // is told of its result, good or bad.
 func (s *Server) start(ctx context.Context, session uint64, op func(*txn) error) (journal.Batch, error) {
-	tx := &txn{Server: s, request: lease.Request{Session: session}}
+	tx := &txn{Server: s, request: lease.Request{Session: session}, user: rpc.User(ctx)}
 	giveUp := time.Now().Add(maxWait)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.leases.Done(&tx.request)
 	for {
 		tx.attempt = attempt{now: time.Now()}
-		err := op(tx)
+		err := tx.checkUser()
+		if err == nil {
+			err = op(tx)
+		}
 		if err == nil {
 			tx.append()
 		}

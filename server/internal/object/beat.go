@@ -56,6 +56,7 @@ func (s *Server) beat(ctx context.Context) {
 			}
 		}
 		s.gate.setLease(sent.Add(s.lease))
+		s.setClock(reply.Now)
 		if working == nil && len(reply.Chores) > 0 {
 			result := make(chan []*wire.Chore, 1)
 			working = result

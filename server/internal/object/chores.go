@@ -46,10 +46,11 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 		if g == nil || g.role != leads {
 			return notServed(id, 0)
 		}
-		if err := g.eachPeer(func(p peer) error { return p.chores(ctx, objects, remove) }); err != nil {
-			return err
+		err := g.eachPeer(func(p peer) error { return p.chores(ctx, objects, remove) })
+		if err == nil {
+			err = s.own.chores(ctx, objects, remove)
 		}
-		return s.own.chores(ctx, objects, remove)
+		return s.compareIfFailed(g, err)
 	})
 	switch code := wire.CodeOf(err); {
 	case err == nil:

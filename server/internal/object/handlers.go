@@ -7,19 +7,18 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store"
 )
 
 func (s *Server) route() {
-	rpc.HandlePayload(s.rpc, wire.Read, s.read)
-	rpc.HandlePayload(s.rpc, wire.Write, s.write)
-	rpc.Handle(s.rpc, wire.Stat, s.stat)
-	rpc.Handle(s.rpc, wire.Sync, s.sync)
-	rpc.Handle(s.rpc, wire.Space, s.space)
-	rpc.Handle(s.rpc, wire.Seek, s.seek)
+	handlePayload(s, wire.Read, wire.RightRead, s.read)
+	handlePayload(s, wire.Write, wire.RightWrite, s.write)
+	handle(s, wire.Stat, 0, s.stat)
+	handle(s, wire.Sync, 0, s.sync)
+	handle(s, wire.Space, wire.RightWrite, s.space)
+	handle(s, wire.Seek, wire.RightRead|wire.RightWrite, s.seek)
 	rpc.Handle(s.rpc, wire.KeepBackup, (&backups{folder: s.config.Folder, reserve: s.own.reserve}).keep)
 	s.routeCopies()
 }
@@ -57,12 +56,14 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 	if err != nil {
 		return nil, err
 	}
-	out := buffer.Get(size)
-	p.Hold(out)
+	out, err := p.Buffer(size)
+	if err != nil {
+		return nil, err
+	}
 	return s.mending(ctx, req.Access, req.Object, req.Runs, func() (*wire.ObjectState, error) {
-		n, state, err := s.store.Read(store.Request{Object: req.Object}, req.Runs, out.Bytes)
+		n, state, err := s.store.Read(store.Request{Object: req.Object}, req.Runs, out)
 		if err == nil {
-			p.Append(out.Bytes[:n])
+			p.Append(out[:n])
 		}
 		return state, err
 	})
@@ -150,11 +151,7 @@ func (s *Server) forward(g *group, o *wire.Object, change func(peer, *wire.Objec
 		return nil
 	}
 	// A request that the primary would refuse must reach no other copy.
-	state, err := s.store.Stat(store.Request{Object: o})
-	if wire.CodeOf(err) == wire.Code(syscall.EIO) {
-		s.healer.suspect(g.Id)
-		return wire.Failf(wire.CodeUnavailable, "%v; it is being mended", err)
-	}
+	state, err := s.ownState(g, o)
 	if err != nil {
 		return err
 	}
@@ -165,6 +162,16 @@ func (s *Server) forward(g *group, o *wire.Object, change func(peer, *wire.Objec
 		}
 		return change(p, o)
 	}))
+}
+
+// ownState is Stat for a caller that can't stop to mend the object, since it has its turn.
+func (s *Server) ownState(g *group, o *wire.Object) (*wire.ObjectState, error) {
+	state, err := s.store.Stat(store.Request{Object: o})
+	if wire.CodeOf(err) == wire.Code(syscall.EIO) && g.role == leads && len(g.Members) > 1 {
+		s.healer.suspect(g.Id)
+		return nil, wire.Failf(wire.CodeUnavailable, "%v; it is being mended", err)
+	}
+	return state, err
 }
 
 // eachPeer calls do for all peers at once, and leaves out those that are dropped.
@@ -201,13 +208,20 @@ func (s *Server) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.Objec
 	if err != nil {
 		return nil, err
 	}
-	turn.release()
+	state := &wire.ObjectState{}
+	if g.role == leads {
+		// A mender names generations without their cuts, so a follower must not advance here.
+		state, err = s.ownState(g, req.Object)
+	}
+	if turn.release(); err != nil {
+		return nil, err
+	}
 	var others sync.WaitGroup
 	var ofOthers error
 	if len(g.peers) > 0 {
 		others.Go(func() { ofOthers = g.eachPeer(func(p peer) error { return p.sync(ctx, req.Object) }) })
 	}
-	state, err := s.store.Sync(store.Request{Object: req.Object})
+	err = s.store.Sync(req.Object)
 	others.Wait()
 	return g.answer(state, cmp.Or(err, ofOthers))
 }
@@ -216,14 +230,10 @@ func (s *Server) seek(ctx context.Context, req *wire.SeekRequest) (*wire.SeekRep
 	if err := checkRange(req.Offset, 0); err != nil {
 		return nil, err
 	}
-	_, turn, err := s.enter(ctx, req.Access, req.Object, looks)
-	if err != nil {
-		return nil, err
-	}
-	defer turn.release()
-	at, err := s.store.Seek(store.Request{Object: req.Object}, req.Offset, req.Hole)
-	if err != nil {
-		return nil, err
-	}
-	return &wire.SeekReply{Offset: at}, nil
+	reply := &wire.SeekReply{}
+	_, err := s.mending(ctx, req.Access, req.Object, nil, func() (_ *wire.ObjectState, err error) {
+		reply.Offset, err = s.store.Seek(store.Request{Object: req.Object}, req.Offset, req.Hole)
+		return &wire.ObjectState{}, err
+	})
+	return reply, err
 }

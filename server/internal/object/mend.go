@@ -83,8 +83,6 @@ func (m *mender) pages(ctx context.Context, off int64, pause func() bool) (int64
 			next, err = m.page(ctx, off, true)
 		}
 		switch {
-		case wire.CodeOf(err) == wire.CodeStaleGeneration && ctx.Err() == nil:
-			continue // a cut came in between
 		case err != nil:
 			return 0, err
 		case next >= m.found.Length:
@@ -99,16 +97,8 @@ func (m *mender) pages(ctx context.Context, off int64, pause func() bool) (int64
 // finish makes the patches durable.
 func (m *mender) finish(ctx context.Context) error {
 	for _, patched := range m.patched {
-		if err := patched.sync(ctx, m.object()); err != nil && wire.CodeOf(err) != wire.CodeStaleGeneration {
+		if err := patched.sync(ctx, m.object()); err != nil {
 			return err
-		} else if err != nil {
-			// A cut has come since, so there is a newer generation to name.
-			d, err := patched.digest(ctx, m.object(), 0, false)
-			if err != nil {
-				return err
-			}
-			m.found.Generation = d.Generation
-			return m.finish(ctx)
 		}
 	}
 	if m.mode.repair && m.found.Differing > 0 {
@@ -126,14 +116,17 @@ func (m *mender) object() *wire.Object {
 // page compares and mends one page, and returns the next that may hold anything.
 func (m *mender) page(ctx context.Context, off int64, verify bool) (next int64, err error) {
 	defer m.server.turns.take(m.object(), true).release()
-	sides, err := m.look(ctx, off, verify)
+	sides, err := m.sides()
+	if err == nil {
+		err = m.look(ctx, sides, off, verify)
+	}
 	if err != nil {
 		return 0, err
 	}
 	if reshaped, err := m.shape(ctx, sides); err != nil || !m.exists {
 		return 0, err
 	} else if reshaped {
-		if sides, err = m.look(ctx, off, verify); err != nil {
+		if err := m.look(ctx, sides, off, verify); err != nil {
 			return 0, err
 		}
 	}
@@ -143,7 +136,10 @@ func (m *mender) page(ctx context.Context, off int64, verify bool) (next int64, 
 		if s.Exists && s.Next < s.Length {
 			next = min(next, s.Next)
 		}
-		if !s.stale {
+		if s.stale {
+			// Even bytes that it had already may have missed a sync while it was away.
+			m.patched[s.id] = s.replica
+		} else {
 			members = append(members, s.Digest)
 		}
 		if verify {
@@ -154,8 +150,8 @@ func (m *mender) page(ctx context.Context, off int64, verify bool) (next int64, 
 	return next, m.exchange(ctx, off, verify, sides)
 }
 
-// look returns the copies' digests, the primary's first.
-func (m *mender) look(ctx context.Context, off int64, verify bool) ([]*side, error) {
+// sides returns the copies to compare, the primary's first.
+func (m *mender) sides() ([]*side, error) {
 	g := m.server.gate.current().groups[m.group]
 	if g == nil || g.role != leads {
 		return nil, notServed(m.group, 0)
@@ -166,13 +162,16 @@ func (m *mender) look(ctx context.Context, off int64, verify bool) ([]*side, err
 			sides = append(sides, &side{replica: p, id: p.id, stale: p.joining})
 		}
 	}
+	return sides, nil
+}
+
+func (m *mender) look(ctx context.Context, sides []*side, off int64, verify bool) (err error) {
 	for _, s := range sides {
-		var err error
 		if s.Digest, err = s.digest(ctx, m.object(), off, verify && !s.stale); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return sides, nil
+	return nil
 }
 
 // shape gives all copies one generation and length, and reports whether it changed any.
@@ -199,8 +198,12 @@ func (m *mender) shape(ctx context.Context, sides []*side) (changed bool, err er
 			continue
 		}
 		var lost []*wire.Span
-		if !s.stale && s.Length < f.Length {
-			lost = []*wire.Span{{Start: s.Length, End: f.Length}}
+		has := s.Length
+		if s.Generation < f.Generation {
+			has = min(has, sides[first].Length) // the rest is from before a cut
+		}
+		if !s.stale && has < f.Length {
+			lost = []*wire.Span{{Start: has, End: f.Length}}
 		}
 		if !m.mode.repair {
 			continue

@@ -103,6 +103,10 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 	}
 	s.started, s.lease = true, time.Duration(reply.Lease)
 	s.gate.setLease(sent.Add(s.lease))
+	s.setClock(reply.Now)
+	if s.encrypt = reply.Encrypt; s.rpc != nil {
+		s.rpc.RequireTLS(s.encrypt)
+	}
 	s.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr))
 	return nil
 }

@@ -61,8 +61,7 @@ func (l local) space(_ context.Context, req *wire.SpaceRequest) error {
 }
 
 func (l local) sync(_ context.Context, o *wire.Object) error {
-	_, err := l.store.Sync(store.Request{Object: o})
-	return err
+	return l.store.Sync(o)
 }
 
 func (l local) digest(_ context.Context, o *wire.Object, off int64, verify bool) (*wire.Digest, error) {

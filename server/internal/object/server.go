@@ -60,12 +60,15 @@ type Server struct {
 	gate       *gate
 	turns      turns
 	healer     *healer
-	checked    atomic.Pointer[listing]
+	// skew is how far the metadata server's clock is ahead, in nanoseconds.
+	skew    atomic.Int64
+	checked atomic.Pointer[listing]
 
 	// Only registration and the heartbeat use these.
 	epoch   uint64 // the highest metadata epoch seen
 	known   *wire.ClusterMap
 	lease   time.Duration
+	encrypt bool
 	started bool // it has registered as ready
 
 	stop    context.CancelFunc
@@ -90,7 +93,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	label := c.Folder.Label()
 	s.id = label.Server
 	s.meta = s.dialMeta(label.Cluster)
-	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: label.Cluster, Server: s.id}, Log: c.Log})
+	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: label.Cluster, Server: s.id}, RequireTLS: s.encrypt, Log: c.Log})
 	s.route()
 	s.close = sync.OnceValue(s.shutDown)
 
@@ -132,7 +135,7 @@ func (s *Server) openStore() error {
 		Boot: cmp.Or(s.config.Boot, strings.TrimSpace(string(boot))),
 		// An eighth of the descriptors: an embedded cluster has four I/O servers.
 		MaxOpen: int(min(files.Cur/16, 4096)),
-		Log:     s.config.Log,
+		Log:     s.config.Log.With(zap.Uint32("server", s.config.Folder.Label().Server)),
 	})
 	if err != nil {
 		s.disk.Close()

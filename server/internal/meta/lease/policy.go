@@ -75,6 +75,9 @@ func (n *inode) choose(session uint64, want wire.Want, share bool) wire.Lease {
 
 // blocks reports whether the holder must give way before session gets lease.
 func (h *holder) blocks(session uint64, lease wire.Lease) bool {
+	if !recalling {
+		return false
+	}
 	if h.session == session {
 		// Moving in or out of sharing, it has caches to drop or writes to report.
 		return h.lease == read && lease.Shared() || h.lease == sharedWrite && lease != sharedWrite
@@ -122,7 +125,7 @@ func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 // unname is the inode's name that the change takes away, if any.
 func (t *Table) Change(r *Request, ino uint64, unname *wire.Name, now time.Time) bool {
 	n := t.inodes[ino]
-	if n == nil {
+	if n == nil || !recalling {
 		return true
 	}
 	ok := true

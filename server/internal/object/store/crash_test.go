@@ -21,7 +21,7 @@ func TestPowerCutInAnAppendToASyncedBlock(t *testing.T) {
 		r.memory.DieIn(int(seed % 12))
 		if _, err := r.Write(Request{Object: o}, at(1000, 6000), data[1000:]); err == nil {
 			o.End = 7000
-			_, _ = r.Sync(Request{Object: o})
+			_ = r.Sync(o)
 		}
 		r.powerCut(0.6)
 		r.want(o, 0, data[:1000])
@@ -160,7 +160,7 @@ func TestSyncsDuringWritesKeepTheirPromise(t *testing.T) {
 					}
 					if n%3 == 2 {
 						r.syncDirty()
-					} else if _, err := r.Sync(Request{Object: ref(1)}); err == nil {
+					} else if err := r.Sync(ref(1)); err == nil {
 						synced[i] = n + 1
 					}
 				}
@@ -237,14 +237,14 @@ func TestFailedSyncStopsTheStore(t *testing.T) {
 	r, o := onMemory(t, 1, 8), ref(1)
 	r.write(o, 0, noise(1, 10))
 	r.memory.FailSyncs(syscall.EIO)
-	if _, err := r.Sync(Request{Object: o}); err == nil {
+	if err := r.Sync(o); err == nil {
 		t.Fatal("the sync succeeded")
 	}
 	if err := <-r.Failed(); !errors.Is(err, syscall.EIO) {
 		t.Fatalf("failed with %v", err)
 	}
 	r.memory.FailSyncs(nil)
-	if _, err := r.Sync(Request{Object: o}); err == nil {
+	if err := r.Sync(o); err == nil {
 		t.Fatal("a second sync succeeded")
 	}
 	if r.Close() == nil {

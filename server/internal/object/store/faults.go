@@ -18,10 +18,14 @@ func diskFault(err error) bool {
 	return !ours && (errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EUCLEAN))
 }
 
-func (s *Store) changeFailed(err error) {
-	if diskFault(err) {
-		s.fail(fmt.Errorf("the disk failed a write: %w", err))
+// changeFailed returns the error for the caller. If the disk is at fault, that
+// is one worth another attempt, which another copy may take.
+func (s *Store) changeFailed(err error) error {
+	if !diskFault(err) {
+		return err
 	}
+	s.fail(fmt.Errorf("the disk failed a write: %w", err))
+	return s.err()
 }
 
 func (s *Store) readFailed(err error) {

@@ -145,7 +145,7 @@ func (o *object) mutate(change func() error) error {
 	}
 	if err != nil {
 		o.loaded = false
-		o.store.changeFailed(err)
+		err = o.store.changeFailed(err)
 	}
 	return err
 }
@@ -205,6 +205,6 @@ func (o *object) damaged(what string, off int64) error {
 }
 
 func (o *object) logDamage(what string, off int64) {
-	o.store.log.Error("damaged object", zap.String("cause", what), zap.Uint64("inode", o.key.ino),
+	o.store.log.Error("damaged object: pfs scrub mends it from a copy, or else names its file", zap.String("cause", what), zap.Uint64("inode", o.key.ino),
 		zap.Uint32("index", o.key.index), zap.String("file", o.key.name()), zap.Int64("offset", off))
 }

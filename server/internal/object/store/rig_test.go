@@ -114,7 +114,10 @@ func (r *rig) write(o *wire.Object, off int64, data []byte) *wire.ObjectState {
 
 func (r *rig) syncObject(o *wire.Object) *wire.ObjectState {
 	r.t.Helper()
-	state, err := r.Sync(Request{Object: o})
+	state, err := r.Stat(Request{Object: o})
+	if err == nil {
+		err = r.Sync(o)
+	}
 	must(r.t, err)
 	return state
 }

@@ -250,7 +250,7 @@ func TestRequestsAreAtomic(t *testing.T) {
 				case worker == 3:
 					r.syncDirty()
 				case worker == 4:
-					_, err = r.Sync(Request{Object: o})
+					err = r.Sync(o)
 				default:
 					var got []byte
 					if got, err = r.read(o, off, size); len(got) > 0 && bytes.Count(got, got[:1]) != size {

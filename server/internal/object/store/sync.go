@@ -60,14 +60,12 @@ func (o *object) touch() {
 	}
 }
 
-// Sync makes durable every change to the object that has been answered.
-func (s *Store) Sync(r Request) (state *wire.ObjectState, err error) {
-	o := s.objects.acquire(keyOf(r.Object))
+// Sync makes durable every change to the object that has been answered. It
+// applies no cut, and leaves the generation as it is.
+func (s *Store) Sync(ref *wire.Object) error {
+	o := s.objects.acquire(keyOf(ref))
 	defer s.objects.release(o)
-	if state, err = s.Stat(r); err != nil {
-		return nil, err
-	}
-	return state, s.sync([]*object{o}, false)
+	return s.sync([]*object{o}, false)
 }
 
 // sync makes acquired objects durable. With closing, it also takes them off the

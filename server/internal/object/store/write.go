@@ -35,11 +35,12 @@ func (o *object) writeWindow(w *window) error {
 	blocks := w.bounds.widen(blockSize)
 	// The image starts with what must be kept of partly written blocks.
 	m := image{w.bounds, w.payload}
+	var edges blockSet
 	if len(w.pieces) > 1 || w.bounds != blocks {
 		scratch := buffer.Get(int(blocks.len()))
 		defer scratch.Free()
 		m = image{blocks, scratch.Bytes}
-		edges := w.edges()
+		edges = w.edges()
 		err := o.fetch(m, &edges, func(off int64) error { return o.discard(off, m.block(off)) })
 		if err != nil {
 			return err
@@ -62,6 +63,11 @@ func (o *object) writeWindow(w *window) error {
 	}
 	if err := o.announce(blocks, sums[slot(blocks.lo):slot(blocks.hi-1)+1]); err != nil {
 		return err
+	}
+	// A block between two that were fetched came with them. Writing it back as it
+	// is costs less than a system call, and no crash can change it.
+	for i := slot(blocks.lo) + 1; i < slot(blocks.hi-1); i++ {
+		touched[i] = touched[i] || edges[i-1] && edges[i+1] && sums[i] != hole
 	}
 	for s := range touched.stretches(blocks, 0) {
 		s = s.intersect(w.bounds)

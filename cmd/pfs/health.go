@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// groupHealth counts groups. One may count in several ways.
+type groupHealth struct {
+	Total       uint32 `json:"total"`
+	Degraded    uint32 `json:"degraded"`
+	Unavailable uint32 `json:"unavailable"`
+	Healing     uint32 `json:"healing"`
+	Moving      uint32 `json:"moving"`
+	SharingHost uint32 `json:"sharing_host"`
+	// Objects are those of the groups that are being compared at this moment.
+	Objects     uint64 `json:"healing_objects"`
+	ObjectsDone uint64 `json:"healing_objects_done"`
+}
+
+func healthOf(h *wire.Health) groupHealth {
+	return groupHealth{
+		Total: h.GetGroups(), Degraded: h.GetDegraded(), Unavailable: h.GetUnavailable(), Healing: h.GetHealing(),
+		Moving: h.GetMoving(), SharingHost: h.GetCrowded(), Objects: h.GetObjects(), ObjectsDone: h.GetObjectsDone(),
+	}
+}
+
+// progress is empty while no group is being gone through.
+func (h groupHealth) progress() string {
+	if h.Objects == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; at %d of %s of those under way", h.ObjectsDone, count(h.Objects, "object"))
+}
+
+// printHealth prints rows of two cells. Most are there only when they have news.
+func (s status) printHealth(table io.Writer) {
+	row := func(shown bool, name, text string) {
+		if shown {
+			fmt.Fprintf(table, "%s\t%s\n", name, text)
+		}
+	}
+	g := s.Groups
+	some := func(n uint32) string { return fmt.Sprintf("%d of %s", n, count(g.Total, "group")) }
+	row(s.LastBackup.IsZero(), "Backup", "none yet")
+	row(!s.LastBackup.IsZero(), "Backup", strings.ToLower(units.HumanDuration(time.Since(s.LastBackup)))+" ago")
+	row(true, "One copy", count(s.SingleCopyFiles, "file"))
+	row(g.Degraded == 0, "Degraded", "nothing")
+	row(g.Degraded > 0, "Degraded", some(g.Degraded)+", with fewer copies than were asked for")
+	row(g.Unavailable > 0, "Unavailable", some(g.Unavailable)+": start the servers that are down")
+	row(g.Healing > 0, "Healing", some(g.Healing)+g.progress())
+	row(g.Moving > 0, "Moving", some(g.Moving))
+	row(g.SharingHost > 0, "Same host", some(g.SharingHost)+", with copies that fail together: start an I/O server on another host")
+	row(s.Maintenance, "Maintenance", "on: servers that are away are not replaced until pfs maintenance off")
+	row(len(s.Awaited) > 0, "Restoring", fmt.Sprintf("waiting for I/O servers %s: start them, or retire each with pfs remove --lost",
+		strings.Trim(fmt.Sprint(s.Awaited), "[]")))
+}

@@ -1,0 +1,5 @@
+//go:build !pfs_norecall
+
+package lease
+
+const recalling = true
