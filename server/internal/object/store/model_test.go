@@ -185,7 +185,7 @@ func (h *history) step() {
 		_, err := h.Write(r, runs, payload)
 		m.wrote(runs, payload, h.sure(err))
 	case op < 13:
-		if _, err := h.Sync(r); h.sure(err) {
+		if err := h.Sync(r.Object); h.sure(err) {
 			m.didSync()
 		}
 	case op < 14:
