@@ -47,6 +47,7 @@ needs the cluster's key, for a path inside a mount too.`,
 					return err
 				}
 			}
+			warnOfFewHosts(cmd, cluster, paths[0], m.layout.Copies)
 			fmt.Fprintf(cmd.OutOrStdout(), "Files migrated: %d. With that layout already: %d.\n", m.copied, m.skipped)
 			if m.failed > 0 {
 				return fmt.Errorf("%d could not be migrated, and are as they were", m.failed)

@@ -1,0 +1,7 @@
+// Package faults tests that a cluster of real processes loses nothing when its
+// parts fail. TestRandomFaults takes flags:
+//
+//	go test ./test/faults -run RandomFaults -v -timeout 1h -faults 1000 -clusters 4 -seed 7
+//
+// The seed fixes the faults and each writer's work, but not how they interleave.
+package faults

@@ -1,0 +1,133 @@
+package faults
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/test/internal/cluster"
+)
+
+// long skips a test that the short suite can do without.
+func long(t *testing.T) {
+	if testing.Short() {
+		t.Skip("not with -short")
+	}
+}
+
+// A frozen server resets no connection, like a machine that has died.
+func TestFailoverTakesUnder15Seconds(t *testing.T) {
+	long(t)
+	r := start(t, 2, "--session-timeout", "0s") // the default
+	data := r.populate(1, mib, on(2, 1, 2))["/f0"]
+	u := r.dial()
+	u.patch("/f0", data, 0, noise(1, 128*kib))
+	r.IO[0].Freeze()
+	began := time.Now()
+	u.patch("/f0", data, 100, noise(2, 128*kib))
+	r.want("/f0", data)
+	if took := time.Since(began); took > 15*time.Second {
+		t.Errorf("writing and reading took %v", took)
+	} else {
+		t.Logf("writing and reading took %v", took)
+	}
+	r.IO[0].Thaw()
+	r.wantSound()
+}
+
+func TestStaleCopyIsNeverServed(t *testing.T) {
+	r := start(t, 2)
+	a, b := r.IO[0], r.IO[1]
+	data := r.populate(1, 200*kib, on(2, 1))["/f0"]
+	a.Kill()
+	r.dial().patch("/f0", data, 1000, noise(1, 50*kib))
+	b.Kill()
+	a.Start()
+	_ = r.wantEIO("/f0")
+	if s := r.status(); s.Groups.Unavailable == 0 || s.Groups.Degraded == 0 {
+		t.Errorf("the status is %+v, with nothing unavailable", s)
+	}
+	b.Start()
+	r.want("/f0", data)
+	r.wantSound()
+	b.Kill()
+	r.want("/f0", data)
+}
+
+// The old primary is kept from hearing that it has been replaced, and is asked
+// as a client with an old map would ask it.
+func TestPrimaryFrozenPastItsLease(t *testing.T) {
+	r := start(t, 2)
+	a, u := r.IO[0], r.dial()
+	data := r.populate(1, 32*kib, on(2, 1))["/f0"]
+	r.awaitWhole()
+	object, group := u.locate("/f0")
+	info, err := rpc.Call(u.ctx, r.meta, wire.Status, &wire.Empty{})
+	check(t, err)
+	old := rpc.NewPool(rpc.Endpoint{Addr: a.Addr, Key: r.key, Want: rpc.Identity{Cluster: info.Cluster, Server: 1}})
+	defer old.Close()
+	access, runs := &wire.Access{GroupEpoch: group.Epoch}, []*wire.Run{{Length: 4, Count: 1}}
+	read := func() error {
+		_, err := rpc.Receive(u.ctx, old, wire.Read, &wire.ReadRequest{Access: access, Object: object, Runs: runs},
+			func(_ *wire.ObjectState, n int) ([][]byte, error) { return [][]byte{make([]byte, n)}, nil })
+		return err
+	}
+	check(t, rpc.Retry(u.ctx, time.Now().Add(time.Minute), read))
+
+	a.Freeze()
+	mend := r.proxies[r.Meta].cut(a.PID())
+	u.patch("/f0", data, 0, noise(1, 100))
+	a.Thaw()
+	if read() == nil {
+		t.Error("the old primary served a read")
+	}
+	late := make(chan error)
+	go func() {
+		_, err := rpc.Send(u.ctx, old, wire.Write, &wire.WriteRequest{Access: access, Object: object, Runs: runs}, [][]byte{[]byte("late")})
+		late <- err
+	}()
+	r.want("/f0", data)
+	mend()
+	if <-late == nil {
+		t.Error("the old primary took a write")
+	}
+	r.wantSound()
+	r.want("/f0", data)
+}
+
+func TestTwoTruncatesWhileAServerIsDown(t *testing.T) {
+	r := start(t, 2)
+	all, u := r.populate(1, mib, on(1, 1, 2), on(2, 1, 2)), r.dial()
+	r.IO[0].Kill()
+	for name, data := range all {
+		check(t, u.Truncate(u.ctx, name, 30_001))
+		check(t, u.Truncate(u.ctx, name, 900*kib))
+		all[name] = resize(data[:30_001], 900*kib)
+	}
+	r.want("/f1", all["/f1"])
+	r.IO[0].Start()
+	r.wantAll(all)
+	r.wantSound()
+	r.IO[1].Kill()
+	r.want("/f1", all["/f1"])
+}
+
+func TestOneClientCutFromOneServer(t *testing.T) {
+	r := start(t, 2)
+	all, m := r.populate(1, 200*kib, on(2, 1)), r.mount("--timeout", "2s")
+	check(t, os.WriteFile(r.Path("late"), noise(1, 4*kib), 0o644))
+	write := []string{"dd", "if=" + r.Path("late"), "of=" + m.Path("f0"), "bs=4K", "conv=notrunc,fsync"}
+	r.Run(write...)
+	mend := r.proxies[r.IO[0]].cut(m.PID())
+	if result := r.Try(write...); result.Status == 0 {
+		t.Fatal("a write that can't have arrived succeeded")
+	}
+	// What the link still holds must not land on top of this.
+	r.dial().patch("/f0", all["/f0"], 0, noise(2, 4*kib))
+	mend()
+	cluster.Await(t, "the mount to read again", func() bool { return r.Try("cat", m.Path("f0")).Stdout == string(all["/f0"]) })
+	r.wantSound()
+	r.wantAll(all)
+}

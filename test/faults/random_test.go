@@ -1,0 +1,236 @@
+package faults
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pfs/pfs/test/internal/cluster"
+)
+
+var (
+	seedFlag     = flag.Uint64("seed", 0, "seed of the random faults (default: a new one)")
+	faultsFlag   = flag.Int("faults", 0, "number of random faults (default 30, or 8 with -short)")
+	clustersFlag = flag.Int("clusters", 1, "number of clusters that share the random faults, up to 6 at once")
+)
+
+func TestRandomFaults(t *testing.T) {
+	t.Parallel()
+	seed, faults := cmp.Or(*seedFlag, rand.Uint64N(1e9)), 30
+	if testing.Short() {
+		faults = 8
+	}
+	faults = cmp.Or(*faultsFlag, faults)
+	for i := range *clustersFlag {
+		t.Run(fmt.Sprint("seed=", seed+uint64(i)), func(t *testing.T) {
+			s := &storm{rig: start(t, 4), random: rand.New(rand.NewPCG(seed+uint64(i), 0)), counts: map[string]int{}}
+			s.startWorkload(seed + uint64(i))
+			s.rage((faults + i) / *clustersFlag)
+			s.finish()
+		})
+	}
+}
+
+// A storm is a run of random faults on a cluster that is being written and read.
+type storm struct {
+	*rig
+	random   *rand.Rand
+	mounts   []*cluster.Mount
+	workload *cluster.Process
+	counts   map[string]int
+	history  []string
+	// hit has the processes that this round's faults are on.
+	hit map[*cluster.Process]bool
+}
+
+// A fault begins, and returns what ends it.
+type fault struct {
+	name  string
+	begin func(*storm) (end func())
+	// alone keeps other faults away while it lasts.
+	alone bool
+}
+
+var faults = []fault{
+	{name: "kill an I/O server", begin: func(s *storm) func() { return kill(s.server().Process) }},
+	{name: "kill an I/O server", begin: func(s *storm) func() { return kill(s.server().Process) }},
+	{name: "freeze an I/O server", begin: func(s *storm) func() { return freeze(s.server().Process) }},
+	{name: "stop an I/O server", begin: func(s *storm) func() { return stop(s.server().Process) }},
+	{name: "kill the metadata server", begin: func(s *storm) func() { return kill(s.Meta.Process) }},
+	{name: "freeze the metadata server", begin: func(s *storm) func() { return freeze(s.Meta.Process) }},
+	{name: "stop the metadata server", begin: func(s *storm) func() { return stop(s.Meta.Process) }},
+	// Nothing may delay the writes that a dead client had sent, which nobody waits for.
+	{name: "kill a client", begin: func(s *storm) func() { return kill(s.client()) }, alone: true},
+	{name: "freeze a client", begin: func(s *storm) func() { return freeze(s.client()) }},
+	{name: "cut a client from an I/O server", begin: func(s *storm) func() { return s.cut(s.client(), s.server()) }},
+	{name: "cut a client from the metadata server", begin: func(s *storm) func() { return s.cut(s.client(), s.Meta) }},
+	{name: "cut an I/O server from the metadata server", begin: func(s *storm) func() { return s.cut(s.server().Process, s.Meta) }},
+	{name: "cut an I/O server from another", begin: func(s *storm) func() { return s.cut(s.server().Process, s.server()) }},
+	{name: "fill a disk", begin: func(s *storm) func() { return s.fill(s.server()) }},
+	{name: "drain an I/O server", begin: (*storm).drain, alone: true},
+	// With another copy out of use, a bad block is a loss by right.
+	{name: "flip bits", begin: (*storm).rot, alone: true},
+}
+
+func kill(p *cluster.Process) func() {
+	p.Kill()
+	return p.Launch
+}
+
+func stop(p *cluster.Process) func() {
+	p.Stop()
+	return p.Launch
+}
+
+func freeze(p *cluster.Process) func() {
+	p.Freeze()
+	return p.Thaw
+}
+
+// server picks an I/O server that this round has left alone.
+func (s *storm) server() *cluster.Server {
+	for {
+		if i := s.random.IntN(len(s.IO)); !s.hit[s.IO[i].Process] {
+			s.hit[s.IO[i].Process] = true
+			s.note("  server ", i+1)
+			return s.IO[i]
+		}
+	}
+}
+
+func (s *storm) client() *cluster.Process {
+	i := s.random.IntN(len(s.mounts))
+	s.note("  mount ", i+1)
+	return s.mounts[i].Process
+}
+
+func (s *storm) cut(from *cluster.Process, to *cluster.Server) func() {
+	mend, reset := s.proxies[to].cut(from.PID()), s.random.IntN(2) == 0
+	return func() {
+		if reset {
+			s.proxies[to].reset()
+		}
+		mend()
+	}
+}
+
+func (s *storm) drain() func() {
+	addr := s.proxies[s.server()].addr
+	s.PFS("drain", "--no-wait", addr)
+	return func() { s.PFS("drain", "--cancel", addr) }
+}
+
+// rot flips a bit in most objects that a server has a further copy of.
+func (s *storm) rot() func() {
+	s.awaitWhole()
+	server, groups := s.server(), s.clusterMap().Groups
+	// Files come and go, so the choices in them must not use up the seed's.
+	random := rand.New(rand.NewPCG(s.random.Uint64(), 0))
+	defer freeze(server.Process)()
+	for _, g := range groups {
+		for _, path := range s.objects(uint32(slices.Index(s.IO, server)+1), g.Id) {
+			if info, err := os.Stat(path); err == nil && info.Size() > 0 && g.Copies > 1 && random.IntN(4) > 0 {
+				flip(s.t, path, random.Int64N(info.Size()))
+			}
+		}
+	}
+	return func() { s.PFS("scrub") }
+}
+
+func (s *storm) note(parts ...any) {
+	s.history = append(s.history, time.Now().Format("15:04:05.000 ")+fmt.Sprint(parts...))
+}
+
+func (s *storm) startWorkload(seed uint64) {
+	s.mounts = []*cluster.Mount{s.mount(), s.mount()}
+	for _, copies := range copyFolders {
+		s.Run("mkdir", "-p", s.mounts[0].Path(copies), s.Path("model", copies))
+		s.PFS("layout", "set", "--copies", copies, "--stripe-size", "64K", "--stripe-count", "3", s.mounts[0].Path(copies))
+	}
+	self, err := os.Executable()
+	check(s.t, err)
+	s.workload = s.Daemon("workload", "working", self, fmt.Sprint(seed), s.Path("model"), s.mounts[0].Dir, s.mounts[1].Dir)
+	s.workload.Env = []string{workloadVar + "=1"}
+	s.workload.Start()
+	s.t.Cleanup(func() {
+		if s.t.Failed() {
+			s.t.Log("the last faults:\n" + strings.Join(s.history[max(0, len(s.history)-60):], "\n"))
+		}
+	})
+}
+
+// rage runs rounds of one or two faults. Half of them outlast the session timeout,
+// and the next often begins while the cluster is still healing.
+func (s *storm) rage(count int) {
+	for count > 0 && s.workload.Running() {
+		s.SetLimit(3 * time.Minute)
+		s.hit = map[*cluster.Process]bool{}
+		round := s.choose(count)
+		var ends []func()
+		for _, f := range round {
+			s.note(f.name)
+			ends = append(ends, f.begin(s))
+			s.counts[f.name]++
+			count--
+			s.pause(200 * time.Millisecond)
+		}
+		if s.random.IntN(2) == 0 {
+			time.Sleep(sessionTimeout)
+		}
+		for _, i := range s.random.Perm(len(ends)) {
+			s.pause(300 * time.Millisecond)
+			s.note("end: ", round[i].name)
+			ends[i]()
+		}
+		s.Meta.AwaitReady()
+		for _, server := range s.IO {
+			server.AwaitReady()
+		}
+		for _, m := range s.mounts {
+			m.AwaitReady()
+		}
+		s.pause(time.Second)
+	}
+}
+
+func (s *storm) choose(most int) []fault {
+	first, second := faults[s.random.IntN(len(faults))], faults[s.random.IntN(len(faults))]
+	onMeta := func(f fault) bool {
+		return strings.HasSuffix(f.name, " the metadata server") && !strings.HasPrefix(f.name, "cut")
+	}
+	if most == 1 || first.alone || second.alone || onMeta(first) && onMeta(second) {
+		return []fault{first}
+	}
+	return []fault{first, second}
+}
+
+func (s *storm) pause(most time.Duration) { time.Sleep(time.Duration(s.random.Int64N(int64(most)))) }
+
+// finish checks the files once more, through a client that has cached nothing.
+func (s *storm) finish() {
+	s.SetLimit(3 * time.Minute)
+	s.workload.Stop()
+	s.wantSound()
+	c := s.dial()
+	models, err := filepath.Glob(s.Path("model", "*", "*"))
+	if check(s.t, err); len(models) == 0 {
+		s.t.Fatal("the workload left no model")
+	}
+	for _, path := range models {
+		want, err := os.ReadFile(path)
+		check(s.t, err)
+		c.want(strings.TrimPrefix(path, s.Path("model")), want)
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.counts)) {
+		s.t.Logf("%4d times: %s", s.counts[name], name)
+	}
+	s.t.Log(strings.TrimPrefix(s.workload.Output(), "working\n"))
+}
