@@ -34,8 +34,9 @@ type belief struct {
 	thread uint32
 	sentAt time.Time
 	// doubted is set if its request came so soon after a notice that it may be older.
-	doubted   bool
-	noticedAt time.Time
+	// Then the next reply has to repeat it.
+	doubted, repeated bool
+	noticedAt         time.Time
 }
 
 // heardFrom notes a request. Its thread is done with any earlier reply.
@@ -55,7 +56,7 @@ func (b *belief) tell(r request, told facts, now time.Time) {
 	case overtaken && news:
 		b.facts = facts{}
 	case !overtaken && (news || b.doubted):
-		b.facts, b.thread, b.sentAt = told, r.thread, now
+		b.facts, b.thread, b.sentAt, b.repeated = told, r.thread, now, !news
 		b.doubted = news && r.arrived.Sub(b.noticedAt) < replyLag
 	}
 }
@@ -69,6 +70,12 @@ func (b *belief) noticed(before, now time.Time) {
 }
 
 func (b *belief) arrived(now time.Time) bool { return now.Sub(b.sentAt) > replyLag }
+
+// likely reports whether the kernel has had a reply with the facts, which it
+// has taken unless the doubt about it was right.
+func (b *belief) likely(now time.Time) bool {
+	return b.facts != facts{} && (b.repeated || b.arrived(now))
+}
 
 // sure reports whether the kernel has the facts.
 func (b *belief) sure(now time.Time) bool { return b.facts != facts{} && !b.doubted && b.arrived(now) }

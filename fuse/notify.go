@@ -53,11 +53,11 @@ func (k *kernelCache) DropAttrs(ino uint64) {
 // reader's next question, it would see the end of the file at the old size. A
 // reader that is busy enough for that to be likely soon asks again.
 func (k *kernelCache) AwaitSize(ino uint64, size int64) {
-	const step, benefitOfDoubt = 200 * time.Microsecond, 5 * time.Millisecond
+	const step, benefitOfDoubt = 200 * time.Microsecond, 10 * time.Millisecond
 	for began := time.Now(); time.Since(began) < replyLag; time.Sleep(step) {
 		n, now := k.record(ino), time.Now()
-		told := n.belief.facts != facts{} && n.belief.size == size && n.belief.arrived(now)
-		if !n.paged || told && (!n.belief.doubted || now.Sub(began) > benefitOfDoubt) {
+		told := n.belief.sure(now) || n.belief.likely(now) && now.Sub(began) > benefitOfDoubt
+		if !n.paged || told && n.belief.size == size {
 			return
 		}
 	}
