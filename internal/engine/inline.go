@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/pfs/pfs/internal/objects"
@@ -55,7 +54,14 @@ func (e *Engine) prepareObjects(ctx context.Context, n *node, s *session) error 
 	}
 	var states []objects.State
 	if data, stored := n.data, n.inode.Size > 0; len(data) > 0 {
-		e.unlocked(func() { states, err = e.spill(ctx, file, data, stored) })
+		e.unlocked(func() {
+			if stored {
+				// The stored inline bytes go with the next commit, and may have been synced.
+				states, err = e.objects.WriteDurably(ctx, file, data)
+			} else {
+				states, err = e.objects.Write(ctx, file, contiguous(data, 0).Segments, 0)
+			}
+		})
 	}
 	switch {
 	case e.session != s:
@@ -69,27 +75,4 @@ func (e *Engine) prepareObjects(ctx context.Context, n *node, s *session) error 
 	n.edits.spilled, n.data = true, nil
 	e.reweigh(n)
 	return nil
-}
-
-// spill writes an inline file's content to its objects. If the metadata server has
-// stored some, that goes with the next commit, so the objects must be durable first.
-func (e *Engine) spill(ctx context.Context, file objects.File, data []byte, stored bool) ([]objects.State, error) {
-	for {
-		written, err := e.objects.Write(ctx, file, contiguous(data, 0).Segments, 0)
-		if err != nil || !stored {
-			return written, err
-		}
-		synced, err := e.objects.Sync(ctx, file, indexesOf(written))
-		// A server that lost power in between has synced something else.
-		if err != nil || slices.EqualFunc(written, synced, func(a, b objects.State) bool { return a.Restarts == b.Restarts }) {
-			return written, err
-		}
-	}
-}
-
-func indexesOf(states []objects.State) (indexes []int) {
-	for _, state := range states {
-		indexes = append(indexes, state.Index)
-	}
-	return indexes
 }

@@ -3,6 +3,7 @@ package objects
 import (
 	"context"
 	"iter"
+	"slices"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/rpc"
@@ -27,6 +28,26 @@ func (c *Client) Read(ctx context.Context, f File, segments iter.Seq[striping.Se
 func (c *Client) Write(ctx context.Context, f File, segments iter.Seq[striping.Segment], stamp int64) ([]State, error) {
 	t := &transfer{client: c, ctx: ctx, file: f, segments: segments, effect: changes, stamp: stamp}
 	return t.run()
+}
+
+// WriteDurably writes data at the start of a file, and returns once it can outlive
+// a power cut. It is for bytes whose other copy is about to go.
+func (c *Client) WriteDurably(ctx context.Context, f File, data []byte) ([]State, error) {
+	for {
+		written, err := c.Write(ctx, f, slices.Values([]striping.Segment{{Buf: data}}), 0)
+		if err != nil {
+			return written, err
+		}
+		indexes := make([]int, len(written))
+		for i, state := range written {
+			indexes[i] = state.Index
+		}
+		synced, err := c.Sync(ctx, f, indexes)
+		// A server that lost power in between has synced something else.
+		if err != nil || slices.EqualFunc(written, synced, func(a, b State) bool { return a.Restarts == b.Restarts }) {
+			return written, err
+		}
+	}
 }
 
 // A transfer is one call of Read or Write.

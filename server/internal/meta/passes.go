@@ -94,11 +94,7 @@ func (tx *txn) spill(n *wire.Inode) error {
 		if err := tx.await(batch); err != nil {
 			return err
 		}
-		states, err := tx.objects.Write(ctx, file, slices.Values([]striping.Segment{{Buf: data}}), 0)
-		for _, state := range states {
-			_, failure := tx.objects.Sync(ctx, file, []int{state.Index})
-			err = firstError(err, failure)
-		}
+		states, err := tx.objects.WriteDurably(ctx, file, data)
 		if err == nil {
 			tx.probe = &probe{ino: n.Ino, version: n.Version, states: states}
 		} else if wire.CodeOf(err) == wire.CodeStaleGeneration {
