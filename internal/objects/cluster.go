@@ -30,6 +30,7 @@ type cluster struct {
 	ctx    context.Context // ends at close
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
+	closed sync.Once
 
 	mu      sync.Mutex
 	running *fetch
@@ -54,7 +55,7 @@ func (c *cluster) close() {
 	c.cancel() // under mu, so that no fetch starts after the wait
 	c.mu.Unlock()
 	c.tasks.Wait()
-	c.current.Load().retire(&routes{})
+	c.closed.Do(func() { c.current.Load().retire(&routes{}) })
 }
 
 // routes returns those of a map of at least that version.

@@ -23,16 +23,11 @@ const (
 func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect,
 	send func(context.Context, *rpc.Pool, *wire.Access) (R, error),
 ) (reply R, err error) {
-	routes, err := c.cluster.routes(ctx, f.MapVersion)
-	if err != nil {
+	if _, err := c.cluster.routes(ctx, f.MapVersion); err != nil {
 		return reply, err
 	}
 	group := f.Inode.Groups[index]
-	r, err := routes.to(group)
-	if err != nil {
-		return reply, err
-	}
-	since, waited, err := r.server.enter(ctx)
+	r, since, waited, err := c.cluster.enter(ctx, group)
 	if err != nil {
 		return reply, err
 	}
@@ -55,7 +50,8 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 			r.server.progress.Store(int64(clock()))
 			return nil
 		}
-		if e == changes && !answered(err) {
+		// Session 0 outlives its clients, so its attempts may have to catch up.
+		if e == changes && !answered(err) || wire.CodeOf(err) == wire.CodeStaleAttempt {
 			r.server.attempt.CompareAndSwap(number, number+1)
 		}
 		return c.classify(err)

@@ -205,3 +205,24 @@ func TestCloseEndsCalls(t *testing.T) {
 		}
 	}
 }
+
+func TestQueuedRequestFollowsItsGroup(t *testing.T) {
+	x := newFixture(t, 2, patience)
+	arrived := x.servers[0].hang()
+	for range 32 {
+		x.writing(t.Context(), "stuck")
+		<-arrived
+	}
+	f := x.file(basic)
+	f.Inode.Groups[0] = movingGroup
+	wait := background(func() ([]objects.State, error) { return x.write(t.Context(), f, 0, []byte("moved")) })
+	eventually(t, "the map is doubted", func() bool { return x.fetches.Load() > 1 })
+	x.version.Add(1)
+	x.must(nil, wait())
+}
+
+func TestAttemptsCatchUpWithAnEarlierClient(t *testing.T) {
+	x := newFixture(t, 1, patience)
+	x.servers[0].attempt = 3
+	x.wrote(x.writing(t.Context(), "data"), "data")
+}

@@ -23,6 +23,9 @@ import (
 // patience is the timeout of tests that don't expect to reach it.
 const patience = 30 * time.Second
 
+// movingGroup is on the first server in the first map, and then moves on.
+const movingGroup = 1000
+
 // A fixture is a client and its servers. Server i+1 has group i+1, and holds
 // object i of one file in memory.
 type fixture struct {
@@ -62,6 +65,7 @@ func (x *fixture) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
 		s.mu.Unlock()
 		m.Groups = append(m.Groups, &wire.Group{Id: s.id, Epoch: m.Version, Members: []uint32{s.id}})
 	}
+	m.Groups = append(m.Groups, &wire.Group{Id: movingGroup, Epoch: m.Version, Members: []uint32{min(uint32(m.Version), uint32(len(x.servers)))}})
 	return m, nil
 }
 

@@ -12,6 +12,8 @@ type link struct {
 	server *server
 	addr   string
 	pool   *rpc.Pool
+	// retired is closed with the pool.
+	retired chan struct{}
 }
 
 // A route leads to a group's primary.
@@ -55,7 +57,7 @@ func (r *routes) next(m *wire.ClusterMap, c Config) *routes {
 			l.server = &server{id: s.Id, slots: make(chan struct{}, serverSlots)}
 		}
 		if !known || l.addr != s.Addr || deposed[s.Id] {
-			l.addr = s.Addr
+			l.addr, l.retired = s.Addr, make(chan struct{})
 			l.pool = rpc.NewPool(rpc.Endpoint{
 				Addr:    s.Addr,
 				Key:     c.Key,
@@ -83,6 +85,7 @@ func (r *routes) retire(next *routes) {
 	for id, l := range r.links {
 		if next.links[id].pool != l.pool {
 			l.pool.Close()
+			close(l.retired)
 		}
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/pfs/pfs/internal/rpc"
 )
 
 // serverSlots bounds a client's requests in flight to one server.
@@ -28,21 +30,31 @@ var clockStart = time.Now()
 // clock reads the monotonic time as a number, which can be stored atomically.
 func clock() time.Duration { return time.Since(clockStart) }
 
-// enter takes a slot, and returns the clock from which the request's timeout
-// runs. Waiting behind requests that succeed does not count against it. The wait
-// needs no timer, as slots go in turn and the requests ahead time out first.
-func (s *server) enter(ctx context.Context) (since time.Duration, waited bool, err error) {
-	since = clock()
-	select {
-	case s.slots <- struct{}{}:
-		return since, false, nil
-	default:
-	}
-	select {
-	case s.slots <- struct{}{}:
-		return max(since, time.Duration(s.progress.Load())), true, nil
-	case <-ctx.Done():
-		return 0, true, ctx.Err()
+// enter takes a slot at a group's primary, and returns the clock from which the
+// request's timeout runs. Waiting behind requests that succeed does not count against
+// it. The wait needs no timer, as slots go in turn and the requests ahead time out first.
+func (c *cluster) enter(ctx context.Context, group uint32) (r route, since time.Duration, waited bool, err error) {
+	for since = clock(); ; waited = true {
+		if r, err = c.current.Load().to(group); err != nil {
+			return r, 0, waited, err
+		}
+		select {
+		case r.server.slots <- struct{}{}:
+			return r, since, waited, nil
+		default:
+		}
+		select {
+		case r.server.slots <- struct{}{}:
+			return r, max(since, time.Duration(r.server.progress.Load())), true, nil
+		case <-r.retired:
+			// The group may have moved, while those ahead have no other copy to go to.
+			if c.ctx.Err() != nil {
+				return r, 0, true, rpc.ErrClosed
+			}
+			since = max(since, time.Duration(r.server.progress.Load()))
+		case <-ctx.Done():
+			return r, 0, true, ctx.Err()
+		}
 	}
 }
 

@@ -72,6 +72,7 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 // mending looks at an object. If it is damaged, it mends the runs from the
 // other members and looks again.
 func (s *Server) mending(ctx context.Context, a *wire.Access, o *wire.Object, runs []*wire.Run, look func() (*wire.ObjectState, error)) (*wire.ObjectState, error) {
+	var unmended error
 	for mended := false; ; mended = true {
 		g, turn, err := s.enter(ctx, a, o, looks)
 		if err != nil {
@@ -79,12 +80,16 @@ func (s *Server) mending(ctx context.Context, a *wire.Access, o *wire.Object, ru
 		}
 		state, err := look()
 		turn.release()
-		if mended || wire.CodeOf(err) != wire.Code(syscall.EIO) || g.role != leads || len(g.Members) == 1 {
+		switch code := wire.CodeOf(unmended); {
+		case wire.CodeOf(err) != wire.Code(syscall.EIO) || g.role != leads || len(g.Members) == 1:
 			return g.answer(state, err)
+		case code == wire.CodeUnavailable || code == wire.CodeStaleMap:
+			return nil, unmended // another attempt may do better
+		case mended:
+			return nil, errors.Join(err, unmended)
 		}
-		if err := s.mendRuns(ctx, o, runs); err != nil {
-			return nil, err
-		}
+		// Even if this fails, it may have mended the primary's own copy.
+		unmended = s.mendRuns(ctx, o, runs)
 	}
 }
 
