@@ -64,18 +64,20 @@ func (fs *filesystem) Ioctl(<-chan struct{}, *gofuse.IoctlIn, []byte, *gofuse.Io
 	return gofuse.Status(syscall.ENOTTY)
 }
 
-func (fs *filesystem) StatFs(_ <-chan struct{}, _ *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
-	status, err := fs.engine.Status(uninterrupted)
+func (fs *filesystem) StatFs(_ <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
+	capacity, err := fs.engine.Capacity(uninterrupted, in.NodeId)
 	if err != nil {
 		return fs.status(err)
 	}
 	// An inode and its names take about inodeBytes of the metadata server's disk.
 	const block, inodeBytes = 4096, 256
+	status := capacity.Status
 	space := status.Space()
 	out.Bsize, out.Frsize, out.NameLen = block, block, wire.MaxName
 	out.Blocks, out.Bfree, out.Bavail = space.Total/block, space.Free/block, space.Available/block
 	out.Ffree = status.Disk.GetAvailable() / inodeBytes
 	out.Files = status.Inodes + out.Ffree
+	showQuotas(out, capacity.Quotas)
 	return gofuse.OK
 }
 

@@ -19,5 +19,6 @@ else this user's embedded one.`,
 	root.AddCommand(keygenCommand(), keyCommand(), statusCommand(), layoutCommand())
 	root.AddCommand(fsckCommand(), scrubCommand(), backupCommand(), migrateCommand())
 	root.AddCommand(drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand())
+	root.AddCommand(quotaCommand(), duCommand())
 	cli.Main(root)
 }

@@ -122,7 +122,8 @@ func (e *Engine) setAttr(ctx context.Context, n *node, c *wire.AttrChange) error
 		return err
 	}
 	// A truncation under way needs the edits gone, as they have the old size.
-	if n.defers() && !n.solo {
+	// A quota may refuse a new owner.
+	if n.defers() && !n.solo && (!n.ownersLimited || c.Uid == nil || *c.Uid == e.describe(n).UID) {
 		e.edit(n).setAttrs(e.describe(n), c)
 		return nil
 	}

@@ -36,8 +36,12 @@ type node struct {
 	stale     int    // the kernel's caches are still to be dropped after a lost session
 	changed   signal // fires when any of these may have changed
 
+	allowance     *allowance // nil if no quota limits the file's bytes
+	ownersLimited bool       // as in the last view
+
 	proofs *proofs
 	names  []name // the cached entries that lead here
+	cookie uint64 // of the name that it was last found by
 	dir    *dirCache
 	xattrs *wire.Xattrs // of inode; nil if not known
 	data   []byte       // of an inline file; nil if not known
@@ -87,6 +91,9 @@ func (e *Engine) install(view *wire.View) (n *node, granted bool) {
 	n.newest = max(n.newest, view.Seq)
 	if view.Inode.Version > n.inode.GetVersion() {
 		n.inode, n.xattrs = view.Inode, nil
+	}
+	if view.Inode.Version == n.inode.Version {
+		n.renewAllowance(view)
 	}
 	e.takeProofs(n, view)
 	if n.inode.Nlink == 0 || view.Lease > wire.Lease_LEASE_READ {

@@ -32,7 +32,7 @@ func (f *File) Allocate(ctx context.Context, space Space, flags Flags) error {
 		return target, nil
 	}
 	nd := need{want: wire.Want_WANT_EXCLUSIVE, content: true, solo: true}
-	return f.writing(ctx, nd, flags, place, func(s *session) error {
+	return f.writing(ctx, nd, flags, claim{}, place, func(s *session) error {
 		if !n.inline() {
 			if err := e.allocate(ctx, n, s, space); err != nil {
 				return err

@@ -49,7 +49,7 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 		}
 		return span{off, off + int64(len(p))}, checkWrite(off, int64(len(p)))
 	}
-	err := f.writing(ctx, nd, flags, place, func(s *session) error {
+	err := f.writing(ctx, nd, flags, claim{}, place, func(s *session) error {
 		switch list := contiguous(p, off); {
 		case len(p) == 0:
 			return nil
@@ -76,7 +76,7 @@ func (f *File) WriteList(ctx context.Context, list List, flags Flags) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	place := func() (span, error) { return list.span(), nil }
-	return f.writing(ctx, need{want: wire.Want_WANT_WRITE, content: true}, flags, place, func(s *session) error {
+	return f.writing(ctx, need{want: wire.Want_WANT_WRITE, content: true}, flags, claim{list: list}, place, func(s *session) error {
 		if n.inline() {
 			e.writeInline(n, list)
 			return nil
@@ -88,7 +88,7 @@ func (f *File) WriteList(ctx context.Context, list List, flags Flags) error {
 // writing runs work under a write lease, with the file ready for a change of
 // the span that place returns: inline and staying so, or with objects that the
 // server knows are being written. The mutex is not let go between the two.
-func (f *File) writing(ctx context.Context, nd need, flags Flags, place func() (span, error), work func(*session) error) error {
+func (f *File) writing(ctx context.Context, nd need, flags Flags, c claim, place func() (span, error), work func(*session) error) error {
 	e, n := f.e, f.n
 	if !f.write {
 		return syscall.EBADF
@@ -107,6 +107,8 @@ func (f *File) writing(ctx context.Context, nd need, flags Flags, place func() (
 		spills := n.inline() && (n.spill || target.end > n.inode.Layout.InlineSize)
 		switch {
 		case err != nil:
+		case n.allowance != nil && !c.met && !n.spend(&c, target):
+			err = e.askForRoom(ctx, n, s, &c, target)
 		case nd.pages == nil && n.privileged(flags):
 			e.done(n)
 			if err := e.dropPrivileges(ctx, n, flags); err != nil {

@@ -331,7 +331,9 @@ type Inode struct {
 	// Made by O_TMPFILE and not linked yet.
 	Unnamed bool `protobuf:"varint,25,opt,name=unnamed,proto3" json:"unnamed,omitempty"`
 	// The inode that the objects are named after, if it is not this one.
-	ObjectsOf     uint64 `protobuf:"varint,26,opt,name=objects_of,json=objectsOf,proto3" json:"objects_of,omitempty"`
+	ObjectsOf uint64 `protobuf:"varint,26,opt,name=objects_of,json=objectsOf,proto3" json:"objects_of,omitempty"`
+	// The tree of the nearest folder above with a quota, or 0. Only the server uses it.
+	Tree          uint64 `protobuf:"varint,27,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -544,6 +546,13 @@ func (x *Inode) GetUnnamed() bool {
 func (x *Inode) GetObjectsOf() uint64 {
 	if x != nil {
 		return x.ObjectsOf
+	}
+	return 0
+}
+
+func (x *Inode) GetTree() uint64 {
+	if x != nil {
+		return x.Tree
 	}
 	return 0
 }
@@ -786,7 +795,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\x93\x05\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xa7\x05\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -818,7 +827,8 @@ const file_inode_proto_rawDesc = "" +
 	"\x0ehas_capability\x18\x18 \x01(\bR\rhasCapability\x12\x18\n" +
 	"\aunnamed\x18\x19 \x01(\bR\aunnamed\x12\x1d\n" +
 	"\n" +
-	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\"\\\n" +
+	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\x12\x12\n" +
+	"\x04tree\x18\x1b \x01(\x04R\x04tree\"\\\n" +
 	"\n" +
 	"Capability\x12\x16\n" +
 	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x18\n" +

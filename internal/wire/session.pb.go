@@ -329,8 +329,12 @@ type View struct {
 	// The file would be shared if it were not inline. Move it to objects.
 	Spill bool `protobuf:"varint,7,opt,name=spill,proto3" json:"spill,omitempty"`
 	// For a user key. The capabilities are for the objects of this very inode.
-	Pass          *Pass         `protobuf:"bytes,8,opt,name=pass,proto3" json:"pass,omitempty"`
-	Capabilities  []*Capability `protobuf:"bytes,9,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	Pass         *Pass         `protobuf:"bytes,8,opt,name=pass,proto3" json:"pass,omitempty"`
+	Capabilities []*Capability `protobuf:"bytes,9,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
+	// Under a quota of bytes, how many more the file may take than this inode says.
+	Allowance *int64 `protobuf:"varint,10,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
+	// Some user has a quota, so a change of this file's owner may be refused.
+	OwnersLimited bool `protobuf:"varint,11,opt,name=owners_limited,json=ownersLimited,proto3" json:"owners_limited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -426,6 +430,20 @@ func (x *View) GetCapabilities() []*Capability {
 		return x.Capabilities
 	}
 	return nil
+}
+
+func (x *View) GetAllowance() int64 {
+	if x != nil && x.Allowance != nil {
+		return *x.Allowance
+	}
+	return 0
+}
+
+func (x *View) GetOwnersLimited() bool {
+	if x != nil {
+		return x.OwnersLimited
+	}
+	return false
 }
 
 type OpenSessionRequest struct {
@@ -1355,7 +1373,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\x9d\x02\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xf5\x02\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1368,8 +1386,13 @@ const file_session_proto_rawDesc = "" +
 	"\x04data\x18\x06 \x01(\fH\x00R\x04data\x88\x01\x01\x12\x14\n" +
 	"\x05spill\x18\a \x01(\bR\x05spill\x12\x1d\n" +
 	"\x04pass\x18\b \x01(\v2\t.pfs.PassR\x04pass\x123\n" +
-	"\fcapabilities\x18\t \x03(\v2\x0f.pfs.CapabilityR\fcapabilitiesB\a\n" +
-	"\x05_data\"E\n" +
+	"\fcapabilities\x18\t \x03(\v2\x0f.pfs.CapabilityR\fcapabilities\x12!\n" +
+	"\tallowance\x18\n" +
+	" \x01(\x03H\x01R\tallowance\x88\x01\x01\x12%\n" +
+	"\x0eowners_limited\x18\v \x01(\bR\rownersLimitedB\a\n" +
+	"\x05_dataB\f\n" +
+	"\n" +
+	"_allowance\"E\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x15\n" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01B\x06\n" +

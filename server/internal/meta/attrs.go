@@ -26,6 +26,9 @@ func (tx *txn) setAttr(req *wire.SetAttrRequest) (*wire.ChangeReply, error) {
 	if err := tx.settle(n); err != nil {
 		return nil, err
 	}
+	if err := tx.affordOwner(n, c.Uid); err != nil {
+		return nil, err
+	}
 	tx.touch(n)
 	if c.Size != nil {
 		if err := tx.truncate(n, *c.Size); err != nil {

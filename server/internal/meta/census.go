@@ -22,6 +22,7 @@ type census struct {
 	strays  []uint64
 	damaged []string // keys of records that make no sense
 	seed    maphash.Seed
+	audit   audit
 }
 
 type borrowing struct{ objectIno, ino uint64 }
@@ -53,7 +54,7 @@ const lastBit = 63
 func (t *tally) isDir() bool { return t.kind == syscall.S_IFDIR }
 
 func (s *Server) takeCensus(ctx context.Context) (*census, error) {
-	c := &census{super: new(Super), seed: maphash.MakeSeed()}
+	c := &census{super: new(Super), seed: maphash.MakeSeed(), audit: newAudit()}
 	err := s.snapshot(func(key string, value []byte) bool {
 		if !c.count(key, value) {
 			c.damaged = append(c.damaged, key)
@@ -89,6 +90,8 @@ func (c *census) count(key string, value []byte) bool {
 		if t := c.find(keyNumber(key, 0)); t != nil {
 			t.orphan = true
 		}
+	case quotaTable:
+		return c.audit.countQuota(key, value)
 	case xattrTable:
 		return len(key) == oneNumber && decode(key, value, new(wire.Xattrs)) == nil
 	}
@@ -99,6 +102,7 @@ func (c *census) countInode(key string, value []byte) bool {
 	n, t := new(wire.Inode), tally{ino: keyNumber(key, 0)}
 	sound := decode(key, value, n) == nil && n.Ino == t.ino && n.Type() != 0 && (len(n.Ends) == 0 || len(n.Ends) == len(n.Groups))
 	if sound {
+		c.audit.countInode(n)
 		t.version, t.nlink, t.kind, t.size, t.parent = n.Version, n.Nlink, n.Type(), n.Size, n.Parent
 		for i, end := range n.Ends {
 			if end > 0 {

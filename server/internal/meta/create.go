@@ -29,6 +29,9 @@ func (tx *txn) create(req *wire.CreateRequest) (*wire.ChangeReply, error) {
 	if tx.store.Full() {
 		return nil, errFull
 	}
+	if err := tx.affordNew(p.dir, req.Uid); err != nil {
+		return nil, err
+	}
 	mode, xattrs, err := tx.inherit(p.dir, req.Mode, req.Umask)
 	if err != nil {
 		return nil, err
@@ -48,6 +51,7 @@ func (tx *txn) create(req *wire.CreateRequest) (*wire.ChangeReply, error) {
 		n.Gid = p.dir.Gid
 	}
 	n.Layout, n.Groups, n.Rdev = layout, groups, req.Rdev
+	n.Tree = tx.ledger.limiting(p.dir.Tree)
 	n.Target, n.Size = req.Target, int64(len(req.Target))
 	tx.putXattrs(n, xattrs)
 	tx.countFile(n, 1)

@@ -44,7 +44,7 @@ func (s *Server) startFsck(ctx context.Context, req *wire.FsckRequest) (*wire.Jo
 }
 
 func (c *checker) check() error {
-	steps := []func() error{c.recount, c.checkRecords, c.checkEntries, c.checkCounts, c.checkReach, c.checkGroups, c.checkUnseen}
+	steps := []func() error{c.recount, c.checkRecords, c.checkEntries, c.checkCounts, c.checkReach, c.checkUsage, c.checkGroups, c.checkUnseen}
 	if c.options.Scrub {
 		steps = []func() error{c.recount, c.checkGroups, c.checkUnseen}
 	}

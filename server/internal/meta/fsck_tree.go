@@ -179,7 +179,7 @@ func (tx *txn) rescue(t *tally) error {
 	}
 	if to.dir == nil {
 		to.dir = tx.newInode(syscall.S_IFDIR|0o700, home.dir.Uid, home.dir.Gid)
-		to.dir.Nlink = 2
+		to.dir.Nlink, to.dir.Tree = 2, home.dir.Tree
 		tx.attach(home, to.dir)
 	}
 	tx.recount(n, t)

@@ -8,10 +8,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 const (
+	// maxJobs bounds the jobs of the cluster key, and those of each user.
 	maxJobs = 4
 	// jobPatience is how long a job outlives its last pull.
 	jobPatience = 5 * time.Minute
@@ -25,6 +27,31 @@ type jobs struct {
 	running map[uint64]*job
 	// repairing is held by the one check that may change things.
 	repairing sync.Mutex
+}
+
+// startedBy reports whether the job belongs to the key that ctx came with.
+func (j *job) startedBy(ctx context.Context) bool {
+	owner, caller := rpc.User(j.ctx), rpc.User(ctx)
+	return (owner == nil) == (caller == nil) && (owner == nil || owner.UID == caller.UID)
+}
+
+func (js *jobs) countOf(ctx context.Context) (count int) {
+	for _, j := range js.running {
+		if j.startedBy(ctx) {
+			count++
+		}
+	}
+	return count
+}
+
+// find returns the caller's job, or nil.
+func (js *jobs) find(ctx context.Context, id *wire.Job) *job {
+	js.mu.Lock()
+	defer js.mu.Unlock()
+	if j := js.running[id.Id]; j != nil && j.startedBy(ctx) {
+		return j
+	}
+	return nil
 }
 
 // A job is the writer of its own output. A write waits while the queue is full.
@@ -44,8 +71,8 @@ type job struct {
 func (s *Server) startJob(ctx context.Context, work func(*job) error) (*wire.Job, error) {
 	s.jobs.mu.Lock()
 	defer s.jobs.mu.Unlock()
-	if len(s.jobs.running) >= maxJobs {
-		return nil, wire.Errorf(syscall.EBUSY, "%d checks and backups are running: wait for one to end", maxJobs)
+	if s.jobs.countOf(ctx) >= maxJobs {
+		return nil, wire.Errorf(syscall.EBUSY, "%d checks, backups and counts are running: wait for one to end", maxJobs)
 	}
 	id, j := &wire.Job{Id: rand.Uint64()}, &job{}
 	j.ctx, j.stop = context.WithCancel(ctx)
@@ -75,15 +102,15 @@ func (js *jobs) drop(id *wire.Job) {
 	}
 }
 
-func (s *Server) stopJob(_ context.Context, id *wire.Job) (*wire.Empty, error) {
-	s.jobs.drop(id)
+func (s *Server) stopJob(ctx context.Context, id *wire.Job) (*wire.Empty, error) {
+	if s.jobs.find(ctx, id) != nil {
+		s.jobs.drop(id)
+	}
 	return &wire.Empty{}, nil
 }
 
 func (s *Server) pullJob(ctx context.Context, id *wire.Job) (*wire.JobOutput, error) {
-	s.jobs.mu.Lock()
-	j := s.jobs.running[id.Id]
-	s.jobs.mu.Unlock()
+	j := s.jobs.find(ctx, id)
 	if j == nil {
 		return nil, wire.Errorf(syscall.ESRCH, "the metadata server has restarted, or gave up waiting for this command: run it again")
 	}

@@ -24,6 +24,7 @@ const (
 	groupTable   table = 'g' // id → wire.Group
 	sessionTable table = 's' // id → wire.OpenSessionRequest
 	revokedTable table = 'r' // "key" and its id, or "user" and a uid, as text → wire.Revocation
+	quotaTable   table = 'q' // tree, uid → wire.Quota
 	answerTable  table = 'a' // session, slot → Answer
 )
 

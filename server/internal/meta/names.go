@@ -129,6 +129,7 @@ func (tx *txn) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
 	}
 	reply := &wire.LookupReply{}
 	if p.child != nil {
+		reply.Cookie = p.entry.Cookie
 		if reply.Child, err = tx.current(p.child, wire.Want_WANT_ATTRS, true); err != nil {
 			return nil, err
 		}
@@ -155,6 +156,10 @@ func (tx *txn) link(req *wire.LinkRequest) (*wire.ChangeReply, error) {
 	case tx.store.Full():
 		return nil, errFull
 	}
+	tree, err := tx.treeOfLink(n, p.dir)
+	if err != nil {
+		return nil, err
+	}
 	if err := tx.prepare(change{inode: p.dir}, change{inode: n}); err != nil {
 		return nil, err
 	}
@@ -165,6 +170,7 @@ func (tx *txn) link(req *wire.LinkRequest) (*wire.ChangeReply, error) {
 	n.Nlink++
 	tx.touch(n)
 	tx.attach(p, n)
+	tx.enlist(n, tree)
 	return &wire.ChangeReply{Subject: tx.view(n, true), Dir: tx.view(p.dir, false)}, nil
 }
 

@@ -74,7 +74,7 @@ func (tx *txn) reap(ino uint64) error {
 		tx.queueChores(n, true, func(int) []*wire.Cut { return nil })
 	}
 	tx.putXattrs(n, &wire.Xattrs{})
-	tx.delete(inodeTable.key(ino))
+	tx.deleteInode(n)
 	tx.adopt(n)
 	tx.countFile(n, -1)
 	tx.super.Inodes--

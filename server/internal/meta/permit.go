@@ -56,6 +56,12 @@ func (tx *txn) permit(request proto.Message) error {
 		// Both take an exclusive lease, and so the right to write.
 		n, err := tx.reach(req.Ino)
 		return firstError(err, tx.mustOwn(n), tx.mustHave(n, read))
+	case *wire.AllowRequest:
+		n, err := tx.reach(req.Ino)
+		if err != nil {
+			return err
+		}
+		return tx.mustHave(n, write)
 	case *wire.LockRequest:
 		return tx.permitLock(req)
 	}

@@ -39,7 +39,7 @@ func (s *Server) recover() error {
 	}
 	s.super.Epoch++
 	s.leases = lease.New(s.firstSeq(), s.sendRecall)
-	if err := errors.Join(s.recoverCluster(), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans()); err != nil {
+	if err := errors.Join(s.recoverCluster(), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans(), s.recoverLedger()); err != nil {
 		return err
 	}
 	err = s.run(context.Background(), 0, func(tx *txn) error {

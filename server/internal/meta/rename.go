@@ -20,11 +20,18 @@ func (tx *txn) rename(req *wire.RenameRequest) (*wire.ChangeReply, error) {
 	}
 	// Between two names of one inode, a rename does nothing.
 	if from.child != to.child {
-		err := tx.prepare(change{inode: from.dir}, change{inode: to.dir}, change{from.child, from.name}, change{to.child, to.name})
+		tree, err := tx.treeOfMove(from.dir, to.dir)
+		if err != nil {
+			return nil, err
+		}
+		err = tx.prepare(change{inode: from.dir}, change{inode: to.dir}, change{from.child, from.name}, change{to.child, to.name})
 		if err != nil {
 			return nil, err
 		}
 		tx.move(from, to, req.Exchange)
+		if tx.enlist(from.child, tree); req.Exchange {
+			tx.enlist(to.child, tree)
+		}
 	}
 	reply := &wire.ChangeReply{Subject: tx.view(from.child, true), Dir: tx.view(from.dir, false)}
 	if to.dir != from.dir {

@@ -50,6 +50,7 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.StartFsck, onceRestored(s, s.startFsck))
 	rpc.Handle(s.rpc, wire.PullJob, s.pullJob)
 	rpc.Handle(s.rpc, wire.StopJob, s.stopJob)
+	s.routeQuotas()
 }
 
 // A sessionRequest is a request that names its caller.

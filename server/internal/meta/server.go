@@ -71,6 +71,7 @@ type Server struct {
 	reclaiming   int           // stored sessions that have neither reclaimed nor expired
 	reclaimed    chan struct{} // closed when there are none
 	leases       *lease.Table
+	ledger       ledger
 	locks        locks.Table
 	lockWaits    map[uint64]map[*lease.Request]struct{} // by inode
 	orphans      map[uint64]time.Time                   // when each may be deleted
@@ -121,6 +122,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	s.stop = stop
 	s.every(ctx, s.supervise)
 	s.every(ctx, s.reapOrphans)
+	s.every(ctx, s.countTrees)
 	s.workers.Go(func() { s.keepBackingUp(ctx) })
 	s.workers.Go(func() {
 		if err := s.rpc.Serve(l); err != nil && ctx.Err() == nil {

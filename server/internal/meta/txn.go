@@ -30,6 +30,8 @@ type txn struct {
 	request lease.Request
 	user    *auth.User // nil for the cluster key
 	probe   *probe     // outlives attempts
+	// refuseAt is until when a quota waits for removed files to make room.
+	refuseAt time.Time
 
 	attempt
 }
@@ -49,6 +51,8 @@ type attempt struct {
 type openInode struct {
 	*wire.Inode
 	changed bool
+	tagged  bool   // its tree has changed
+	charged charge // as the ledger has it
 }
 
 var errAgain = errors.New("the operation must be tried again")
@@ -147,9 +151,10 @@ func (tx *txn) dirty() bool {
 // append hands the attempt's changes to the journal.
 func (tx *txn) append() {
 	for i, n := range tx.inodes {
-		if n.changed {
+		if n.changed || n.tagged {
 			tx.put(inodeTable.key(n.Ino), n.Inode)
-			tx.inodes[i].changed = false
+			tx.inodes[i] = openInode{Inode: n.Inode, charged: chargeOf(n.Inode)}
+			tx.recharge(n.Ino, n.charged, tx.inodes[i].charged)
 		}
 	}
 	if len(tx.writes) > 0 {
@@ -223,7 +228,7 @@ func (tx *txn) inode(ino uint64) (*wire.Inode, error) {
 	}
 	n, err := tx.readInode(ino)
 	if err == nil {
-		tx.inodes = append(tx.inodes, openInode{Inode: n})
+		tx.inodes = append(tx.inodes, openInode{Inode: n, charged: chargeOf(n)})
 	}
 	return n, err
 }

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os/user"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A quotaRow is a user's or a folder's. A limit that is not set is null.
+type quotaRow struct {
+	UID      *uint32 `json:"uid,omitempty"`
+	User     string  `json:"user,omitempty"`
+	Folder   string  `json:"folder,omitempty"`
+	Bytes    int64   `json:"bytes"`
+	MaxBytes *int64  `json:"max_bytes"`
+	Files    int64   `json:"files"`
+	MaxFiles *int64  `json:"max_files"`
+	Counting bool    `json:"counting,omitempty"`
+}
+
+func newQuotaRow(q *wire.Quota) quotaRow {
+	row := quotaRow{Bytes: q.Bytes, Files: q.Files, Counting: q.Counting}
+	if q.MaxBytes > 0 {
+		row.MaxBytes = &q.MaxBytes
+	}
+	if q.MaxFiles > 0 {
+		row.MaxFiles = &q.MaxFiles
+	}
+	if q.Tree != 0 {
+		row.Folder = cmp.Or(string(q.Path), fmt.Sprint("inode ", q.Folder))
+		return row
+	}
+	row.UID = &q.Uid
+	if account, err := user.LookupId(fmt.Sprint(q.Uid)); err == nil {
+		row.User = account.Username
+	}
+	return row
+}
+
+func printQuotas(w io.Writer, quotas []*wire.Quota, asJSON bool) error {
+	rows := make([]quotaRow, len(quotas))
+	for i, q := range quotas {
+		rows[i] = newQuotaRow(q)
+	}
+	if asJSON {
+		return printJSON(w, map[string][]quotaRow{"quotas": rows})
+	}
+	if len(rows) == 0 {
+		_, err := fmt.Fprintln(w, "No folder quota applies.")
+		return err
+	}
+	table := newTable(w)
+	fmt.Fprintln(table, "USED\tLIMIT\tFILES\tLIMIT\tOF")
+	for _, row := range rows {
+		maxBytes, maxFiles, of := "none", "none", row.Folder
+		if row.MaxBytes != nil {
+			maxBytes = humanSize(uint64(*row.MaxBytes))
+		}
+		if row.MaxFiles != nil {
+			maxFiles = fmt.Sprint(*row.MaxFiles)
+		}
+		if row.UID != nil {
+			of = "user " + cmp.Or(row.User, fmt.Sprint(*row.UID))
+		}
+		if row.Counting {
+			of += " (still being counted)"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", humanSize(uint64(row.Bytes)), maxBytes, row.Files, maxFiles, plain(of))
+	}
+	return table.Flush()
+}
