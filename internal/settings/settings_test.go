@@ -33,15 +33,19 @@ func savedKey(t *testing.T) (auth.Key, string) {
 	return key, path
 }
 
+func same(a, b Cluster) bool {
+	return a.Addr == b.Addr && a.Key.Verify(b.Key.Sign("test"), "test")
+}
+
 func TestArgumentsComeBeforeTheEnvironment(t *testing.T) {
 	envKey, envPath := savedKey(t)
 	key, path := savedKey(t)
 	t.Setenv(MetaVar, "env\r")
 	t.Setenv(KeyVar, envPath+"\r")
-	if got, err := Find("", ""); err != nil || got != (Cluster{"env:3334", envKey}) {
+	if got, err := Find("", ""); err != nil || !same(got, Cluster{"env:3334", envKey}) {
 		t.Errorf("from the environment: %v, %v", got, err)
 	}
-	if got, err := Find("head:1", path); err != nil || got != (Cluster{"head:1", key}) {
+	if got, err := Find("head:1", path); err != nil || !same(got, Cluster{"head:1", key}) {
 		t.Errorf("from the arguments: %v, %v", got, err)
 	}
 }
@@ -49,7 +53,7 @@ func TestArgumentsComeBeforeTheEnvironment(t *testing.T) {
 func TestEmbeddedKeyServesOnlyTheEmbeddedAddress(t *testing.T) {
 	key, path := savedKey(t)
 	for _, named := range []string{"", "127.0.0.1"} {
-		if got, err := find(named, "", path); err != nil || got != (Cluster{EmbeddedAddr, key}) {
+		if got, err := find(named, "", path); err != nil || !same(got, Cluster{EmbeddedAddr, key}) {
 			t.Errorf("find(%q) = %v, %v", named, got, err)
 		}
 	}

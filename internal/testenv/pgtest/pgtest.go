@@ -55,8 +55,10 @@ func Start(t testing.TB) *Pair {
 		fmt.Sprintf("primary_conninfo=host=127.0.0.1 port=%d user=postgres password=%s", p.Primary.port, p.Password),
 		"wal_retrieve_retry_interval=100ms",
 	}
-	p.Primary.Start()
-	p.Standby.Start()
+	for _, s := range []*Server{p.Primary, p.Standby} {
+		s.next = s.prepare()
+		s.Start()
+	}
 	// This returns once the standby has it.
 	p.Primary.Exec("postgres", fmt.Sprintf("CREATE ROLE pfs LOGIN PASSWORD '%s'", p.Password))
 	return p

@@ -3,6 +3,7 @@ package pgtest
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,8 +22,7 @@ type Server struct {
 	port     int
 	settings []string
 
-	cmd    *exec.Cmd
-	exited chan struct{}
+	current, next *run
 }
 
 func (p *Pair) newServer(name string) *Server {
@@ -31,7 +31,8 @@ func (p *Pair) newServer(name string) *Server {
 	p.check(err)
 	s := &Server{pair: p, name: name}
 	p.t.Cleanup(func() {
-		s.Crash()
+		s.current.end()
+		s.next.end()
 		unix.Close(fd)
 		if p.t.Failed() {
 			p.t.Logf("log of the database's %s:\n%s", name, s.log())
@@ -63,11 +64,20 @@ func unprivileged() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
 }
 
-// Start returns once the server answers.
-func (s *Server) Start() {
+// A run is one life of a server. Its process waits for a line before it becomes the server.
+type run struct {
+	cmd    *exec.Cmd
+	cue    io.WriteCloser
+	exited chan struct{}
+}
+
+func (s *Server) prepare() *run {
 	p := s.pair
 	p.t.Helper()
-	args := []string{filepath.Join(p.bin, "postgres"), "-D", s.name, "-h", "127.0.0.1", "-p", fmt.Sprint(s.port), "-k", ""}
+	args := []string{
+		"sh", "-c", `read -r _ && exec "$@"`, "sh",
+		filepath.Join(p.bin, "postgres"), "-D", s.name, "-h", "127.0.0.1", "-p", fmt.Sprint(s.port), "-k", "",
+	}
 	// Tests end processes and never cut the power, so they need no fsync.
 	for _, setting := range append([]string{"fsync=off", "shared_buffers=32MB"}, s.settings...) {
 		args = append(args, "-c", setting)
@@ -75,27 +85,46 @@ func (s *Server) Start() {
 	log, err := os.OpenFile(s.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	p.check(err)
 	defer log.Close()
-	cmd, started, exited := p.command(args...), make(chan error), make(chan struct{})
-	cmd.Stderr, cmd.SysProcAttr.Pdeathsig = log, syscall.SIGQUIT
+	r, started := &run{cmd: p.command(args...), exited: make(chan struct{})}, make(chan error)
+	r.cmd.Stderr, r.cmd.SysProcAttr.Pdeathsig = log, syscall.SIGQUIT
+	r.cue, err = r.cmd.StdinPipe()
+	p.check(err)
 	go func() {
 		// Pdeathsig comes when the parent thread ends, so keep that one.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		defer close(exited)
-		err := cmd.Start()
+		defer close(r.exited)
+		err := r.cmd.Start()
 		if started <- err; err == nil {
-			_ = cmd.Wait() // a crash is what tests ask for
+			_ = r.cmd.Wait() // a crash is what tests ask for
 		}
 	}()
 	p.check(<-started)
-	s.cmd, s.exited = cmd, exited
+	return r
+}
+
+func (r *run) end() {
+	if r != nil {
+		r.cue.Close()
+		_ = r.cmd.Process.Signal(syscall.SIGQUIT) // it may have ended
+		<-r.exited
+	}
+}
+
+// Start returns once a server that has crashed answers again.
+func (s *Server) Start() {
+	p := s.pair
+	p.t.Helper()
+	s.current, s.next = s.next, nil
+	_, err := io.WriteString(s.current.cue, "\n")
+	p.check(err)
 	for began := time.Now(); ; {
 		err := s.with("postgres", func(context.Context, *pgx.Conn) error { return nil })
 		if err == nil {
 			return
 		}
 		select {
-		case <-exited:
+		case <-s.current.exited:
 		case <-time.After(20 * time.Millisecond):
 			if time.Since(began) < time.Minute {
 				continue
@@ -107,8 +136,9 @@ func (s *Server) Start() {
 
 // Crash ends the server and all its processes at once, with no checkpoint.
 func (s *Server) Crash() {
-	if s.cmd != nil {
-		_ = s.cmd.Process.Signal(syscall.SIGQUIT) // it may have ended
-		<-s.exited
-	}
+	s.pair.t.Helper()
+	// A new process closes the test's open files. Later on that could wait for a
+	// mount that waits for this server.
+	s.next = s.prepare()
+	s.current.end()
 }

@@ -25,6 +25,11 @@ func (d *Database) Take(ctx context.Context) (*Term, error) {
 	for {
 		current, err := d.observe(ctx)
 		if err == nil && (current != seen || since.IsZero()) {
+			// A claim without a beat may be one that never reached the standby.
+			if troubled && current.beat > 0 && !since.IsZero() {
+				troubled = false
+				d.log.Info("the database commits again", zap.String("addr", d.hosts[0].addr))
+			}
 			seen, since = current, time.Now()
 		}
 		if err == nil && (time.Since(since) >= seen.lease || seen.holder == d.last) {
@@ -33,14 +38,10 @@ func (d *Database) Take(ctx context.Context) (*Term, error) {
 				return t, nil
 			}
 		}
-		switch was := troubled; {
-		case ctx.Err() != nil:
+		if ctx.Err() != nil {
 			return nil, ctx.Err()
-		case err == nil || errors.Is(err, errFenced):
-			if troubled = false; was {
-				d.log.Info("the database answers again", zap.String("addr", d.hosts[0].addr))
-			}
-		case !was:
+		}
+		if err != nil && !errors.Is(err, errFenced) && !troubled {
 			troubled = true
 			d.log.Warn("waiting for the database", zap.Error(err))
 		}
