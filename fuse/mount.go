@@ -47,6 +47,8 @@ type Mount struct {
 	engine *engine.Engine
 	done   chan struct{}
 	close  func() error
+	// unguard is nil if the mount has no guard.
+	unguard func()
 }
 
 // Check reports why Start could not mount on dir, as far as that can be known
@@ -99,6 +101,9 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		server.Serve()
 		close(m.done)
 	}()
+	if m.unguard, err = point.guard(); err != nil {
+		log.Info("if this process is killed, the mount may hang until root runs umount -f", zap.Error(err))
+	}
 	if os.Geteuid() == 0 {
 		if err := point.setReadAhead(requestSize); err != nil {
 			log.Info("the kernel keeps its default read-ahead", zap.Error(err))
@@ -119,6 +124,9 @@ func (m *Mount) Done() <-chan struct{} { return m.done }
 func (m *Mount) Close() error { return m.close() }
 
 func (m *Mount) unmount() (err error) {
+	if m.unguard != nil {
+		defer m.unguard()
+	}
 	select {
 	case <-m.done:
 	default:

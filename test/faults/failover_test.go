@@ -1,7 +1,12 @@
 package faults
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -130,4 +135,32 @@ func TestOneClientCutFromOneServer(t *testing.T) {
 	cluster.Await(t, "the mount to read again", func() bool { return r.Try("cat", m.Path("f0")).Stdout == string(all["/f0"]) })
 	r.wantSound()
 	r.wantAll(all)
+}
+
+// The mount is killed while it invalidates a page that is locked for a read.
+func TestKilledMountLeavesNobodyWaiting(t *testing.T) {
+	r := start(t, 1, "--session-timeout", "5s")
+	all, u, m := r.populate(1, mib, on(1, 1)), r.dial(), r.mount()
+	waitsIn := func(p *cluster.Process, place string) func() bool {
+		return func() bool {
+			threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/wchan", p.PID()))
+			return slices.ContainsFunc(threads, func(path string) bool {
+				function, _ := os.ReadFile(path)
+				return strings.Contains(string(function), place)
+			})
+		}
+	}
+	r.IO[0].Freeze()
+	reader := r.Daemon("cat", "", "cat", m.Path("f0"))
+	reader.Launch()
+	cluster.Await(t, "the read to wait for its page", waitsIn(reader, "_bit"))
+	changed := make(chan error, 1)
+	go func() { changed <- u.Truncate(u.ctx, "/f0", 100) }()
+	cluster.Await(t, "the invalidation to wait for the page", waitsIn(m.Process, "_bit"))
+	check(t, syscall.Kill(m.PID(), syscall.SIGKILL))
+	cluster.Await(t, "the mount and its user to end", func() bool { return !m.Running() && !reader.Running() })
+	r.IO[0].Thaw()
+	m.Start()
+	check(t, <-changed)
+	r.want("/f0", all["/f0"][:100])
 }

@@ -207,7 +207,8 @@ func (p *Process) Restart() {
 	p.Start()
 }
 
-// Freeze returns once every thread of the process has stopped.
+// Freeze returns once every thread of the process has stopped, or will when it
+// leaves the kernel, where it may be waiting for the others.
 func (p *Process) Freeze() {
 	p.box.t.Helper()
 	p.signal(syscall.SIGSTOP)
@@ -215,7 +216,7 @@ func (p *Process) Freeze() {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID()))
 		return !slices.ContainsFunc(threads, func(path string) bool {
 			status, err := os.ReadFile(path)
-			return err == nil && !strings.Contains(string(status), "\nState:\tT")
+			return err == nil && !strings.Contains(string(status), "\nState:\tT") && !strings.Contains(string(status), "\nState:\tD")
 		})
 	})
 }
