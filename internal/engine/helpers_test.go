@@ -26,7 +26,7 @@ func dial(t *testing.T, c Config) *Engine {
 
 func create(t *testing.T, e *Engine, name string) *File {
 	attr := must(e.Create(t.Context(), Name{wire.RootIno, name}, Spec{Mode: syscall.S_IFREG | 0o644}))
-	return must(e.Open(t.Context(), attr.Ino, true))
+	return must(e.Open(t.Context(), attr.Ino, os.O_RDWR))
 }
 
 func check(t *testing.T, err error) {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -48,7 +49,7 @@ func TestRoundTripsOfALoneClient(t *testing.T) {
 	e = dial(t, config)
 	readSmall := func(name string) {
 		attr, buf := must(e.Lookup(ctx, Name{wire.RootIno, "cold" + name})), make([]byte, 99)
-		f := must(e.Open(ctx, attr.Ino, false))
+		f := must(e.Open(ctx, attr.Ino, os.O_RDONLY))
 		if got := buf[:must(f.Read(ctx, buf, 0, 0))]; string(got) != "small" || attr.UID != 7 || attr.Mode&0o777 != 0o600 || attr.Mtime != 9 {
 			t.Errorf("got %q and %+v", got, attr)
 		}
