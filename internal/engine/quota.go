@@ -107,10 +107,8 @@ func (n *node) spend(c *claim, target span) bool {
 // askForRoom meets a claim that the allowance does not cover, or fails with EDQUOT.
 // It lets go of the mutex, so at best it returns errNotReady. The caller is a user.
 func (e *Engine) askForRoom(ctx context.Context, n *node, s *session, c *claim, target span) error {
-	if err := e.save(ctx, n, s); errors.Is(err, errFailedWrites) {
-		e.giveUp(n, wire.Lease_LEASE_HOLD)
-		return errNotReady
-	} else if err != nil {
+	// After a failed write the lease is being given up, which may wait for this call.
+	if err := e.save(ctx, n, s); err != nil && !errors.Is(err, errFailedWrites) {
 		return err
 	}
 	if n.allowance == nil || n.spend(c, target) {

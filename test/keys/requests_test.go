@@ -82,6 +82,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		want syscall.Errno
 	}
 	as, hers := bob.caller(), alice.caller()
+	herJob := get(rpc.Call(ctx, alice.pool, wire.StartDu, &wire.InodeRequest{Ino: home}))(t)
 	attempts := []attempt{
 		{wire.CloseSession.Op, hers, syscall.EACCES},
 		{wire.Interrupt.Op, hers, syscall.EACCES},
@@ -107,6 +108,12 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.SetLayout.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},
 		{wire.Commit.Op, &wire.CommitRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Uid: new(uint32(bobUID))}}, syscall.EPERM},
 		{wire.Commit.Op, &wire.CommitRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Size: new(int64(1 << 30))}}, syscall.EIO},
+		{wire.GetQuota.Op, &wire.QuotaSubject{Uid: aliceUID}, syscall.EACCES},
+		{wire.GetQuota.Op, &wire.QuotaSubject{Ino: hidden}, syscall.EACCES},
+		{wire.Allow.Op, &wire.AllowRequest{Caller: as, Ino: private}, syscall.EACCES},
+		{wire.Capacity.Op, &wire.InodeRequest{Ino: hidden}, syscall.EACCES},
+		{wire.StartDu.Op, &wire.InodeRequest{Ino: hidden}, syscall.EACCES},
+		{wire.PullJob.Op, herJob, syscall.ESRCH},
 		{wire.Swap.Op, &wire.SwapRequest{Caller: as, Ino: private, Donor: hidden}, syscall.EPERM},
 	}
 	// These show nothing of any user's.
@@ -115,6 +122,10 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		tried[a.op] = true
 		wantErr(t, string(proto.MessageName(a.req)), call(t, bob.pool, a.op, a.req), a.want)
 	}
+
+	tried[wire.StopJob.Op] = true
+	must(t, call(t, bob.pool, wire.StopJob.Op, herJob))
+	must(t, call(t, alice.pool, wire.PullJob.Op, herJob))
 
 	// Bob's own capability is for the size alone.
 	own := &wire.Access{Session: bob.id, MapVersion: m.Version, GroupEpoch: stolen.GroupEpoch, Capability: bob.lookup("shared", "private").Capabilities[0]}

@@ -134,7 +134,7 @@ func TestFsckNamesDamagedFilesAndDeletesStrays(t *testing.T) {
 	s.edit(func(tx *txn) error {
 		tx.detach(stray)
 		tx.put(inodeTable.key(stray.dir.Ino), stray.dir)
-		tx.delete(inodeTable.key(stray.child.Ino))
+		tx.deleteInode(stray.child)
 		tx.super.Inodes--
 		tx.appendState()
 		return nil

@@ -74,12 +74,19 @@ func (tx *txn) treeOfMove(from, to *wire.Inode) (uint64, error) {
 
 // treeOfLink returns the tree that both a file and the folder of its new name must be in.
 func (tx *txn) treeOfLink(n, dir *wire.Inode) (uint64, error) {
+	if len(tx.ledger.uncounted) > 0 && n.Parent != 0 {
+		home, err := tx.readInode(n.Parent)
+		if err != nil {
+			return 0, err
+		}
+		return tx.treeOfMove(home, dir)
+	}
 	tree, err := tx.treeOf(dir)
 	own := tx.ledger.limiting(n.Tree)
 	if err != nil || own == tree {
 		return tree, err
 	}
-	// The walk may have yet to reach the file.
+	// Where the file is isn't known, and the walk may have yet to reach it.
 	for a := range tx.ledger.around(tree) {
 		if a.Counting && tx.ledger.within(a.Outer, own) {
 			return tree, nil
