@@ -25,6 +25,7 @@ type dirCache struct {
 	listed   uint64
 	// page is the folder's listing, if one page holds it.
 	page *Page
+	walk walk
 }
 
 // A name is a cached entry, seen from the inode that it leads to.

@@ -41,6 +41,9 @@ func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error)
 		return nil, err
 	}
 	write := rights&wire.RightWrite != 0
+	if !write {
+		e.noteReading(ctx, n)
+	}
 	nd := need{want: wire.Want_WANT_READ}
 	if write {
 		nd.want = wire.Want_WANT_WRITE

@@ -44,7 +44,12 @@ func (e *Engine) Lookup(ctx context.Context, name Name) (Attr, error) {
 	}
 	child, _ := e.install(reply.Child)
 	e.noteName(reply.Dir, name.Name, reply.Child)
-	return e.entryAttr(ctx, dir, name.Name, child, !reply.Child.Lease.Shared())
+	child.cookie = reply.Cookie
+	attr, err := e.entryAttr(ctx, dir, name.Name, child, !reply.Child.Lease.Shared())
+	if err == nil {
+		e.fetchWalk(ctx, dir, reply.Cookie)
+	}
+	return attr, err
 }
 
 // Peek is Lookup from the cache alone.

@@ -39,7 +39,12 @@ func (e *Engine) readDir(ctx context.Context, dir *node, after uint64) (*Page, e
 	if page := dir.dirCache().page; page != nil && after == 0 && len(e.changing[dir.ino]) == 0 && e.surelyPermits(dir, wire.RightRead) {
 		return page, nil
 	}
-	req := &wire.ReadDirRequest{Caller: &wire.Caller{}, Dir: dir.ino, After: after}
+	return e.fetchPage(ctx, dir, &wire.ReadDirRequest{After: after})
+}
+
+func (e *Engine) fetchPage(ctx context.Context, dir *node, req *wire.ReadDirRequest) (*Page, error) {
+	after := req.After
+	req.Caller, req.Dir = &wire.Caller{}, dir.ino
 	reply, err := ask(ctx, e, wire.ReadDir, req, req.Caller)
 	if err != nil {
 		return nil, err
@@ -55,7 +60,8 @@ func (e *Engine) readDir(ctx context.Context, dir *node, after uint64) (*Page, e
 			cachedAll = false
 			continue
 		}
-		e.install(entry.View)
+		child, _ := e.install(entry.View)
+		child.cookie = entry.Cookie
 		cachedAll = e.noteName(reply.Dir, page.Entries[i].Name, entry.View) && cachedAll
 	}
 	if reply.Dir == nil || !e.current(dir, reply.Dir) {

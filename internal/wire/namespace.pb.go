@@ -77,7 +77,9 @@ type LookupReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Dir   *View                  `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
 	// Absent if there is no such name.
-	Child         *View `protobuf:"bytes,2,opt,name=child,proto3" json:"child,omitempty"`
+	Child *View `protobuf:"bytes,2,opt,name=child,proto3" json:"child,omitempty"`
+	// The name's place in the listing.
+	Cookie        uint64 `protobuf:"varint,3,opt,name=cookie,proto3" json:"cookie,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -124,6 +126,13 @@ func (x *LookupReply) GetChild() *View {
 		return x.Child
 	}
 	return nil
+}
+
+func (x *LookupReply) GetCookie() uint64 {
+	if x != nil {
+		return x.Cookie
+	}
+	return 0
 }
 
 type Entry struct {
@@ -210,7 +219,11 @@ type ReadDirRequest struct {
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	Dir    uint64                 `protobuf:"varint,2,opt,name=dir,proto3" json:"dir,omitempty"`
 	// List the entries with cookies above this one.
-	After         uint64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	After uint64 `protobuf:"varint,3,opt,name=after,proto3" json:"after,omitempty"`
+	// The most entries wanted, or 0 for as many as the server sends.
+	Limit uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Send the content of inline files too.
+	Data          bool `protobuf:"varint,5,opt,name=data,proto3" json:"data,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +277,20 @@ func (x *ReadDirRequest) GetAfter() uint64 {
 		return x.After
 	}
 	return 0
+}
+
+func (x *ReadDirRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ReadDirRequest) GetData() bool {
+	if x != nil {
+		return x.Data
+	}
+	return false
 }
 
 type ReadDirReply struct {
@@ -1169,20 +1196,23 @@ const file_namespace_proto_rawDesc = "" +
 	"\x0fnamespace.proto\x12\x03pfs\x1a\vinode.proto\x1a\rsession.proto\"S\n" +
 	"\rLookupRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
-	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\"K\n" +
+	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\"c\n" +
 	"\vLookupReply\x12\x1b\n" +
 	"\x03dir\x18\x01 \x01(\v2\t.pfs.ViewR\x03dir\x12\x1f\n" +
-	"\x05child\x18\x02 \x01(\v2\t.pfs.ViewR\x05child\"x\n" +
+	"\x05child\x18\x02 \x01(\v2\t.pfs.ViewR\x05child\x12\x16\n" +
+	"\x06cookie\x18\x03 \x01(\x04R\x06cookie\"x\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\rR\x04type\x12\x16\n" +
 	"\x06cookie\x18\x04 \x01(\x04R\x06cookie\x12\x1d\n" +
-	"\x04view\x18\x05 \x01(\v2\t.pfs.ViewR\x04view\"]\n" +
+	"\x04view\x18\x05 \x01(\v2\t.pfs.ViewR\x04view\"\x87\x01\n" +
 	"\x0eReadDirRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\x04R\x03dir\x12\x14\n" +
-	"\x05after\x18\x03 \x01(\x04R\x05after\"}\n" +
+	"\x05after\x18\x03 \x01(\x04R\x05after\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x12\n" +
+	"\x04data\x18\x05 \x01(\bR\x04data\"}\n" +
 	"\fReadDirReply\x12\x1b\n" +
 	"\x03dir\x18\x01 \x01(\v2\t.pfs.ViewR\x03dir\x12$\n" +
 	"\aentries\x18\x02 \x03(\v2\n" +

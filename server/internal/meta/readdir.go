@@ -1,9 +1,11 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"syscall"
 
 	"google.golang.org/protobuf/proto"
 
@@ -26,13 +28,13 @@ func (s *Server) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.R
 	reply := &wire.ReadDirReply{Last: true}
 	from := listTable.key(req.Dir, min(req.After, math.MaxInt64)+1)
 	err = scan(s, listTable.key(req.Dir), from, func(_ string, entry *wire.Entry) bool {
-		if reply.Last = len(reply.Entries) < pageEntries; reply.Last {
+		if reply.Last = len(reply.Entries) < int(min(cmp.Or(req.Limit, pageEntries), pageEntries)); reply.Last {
 			reply.Entries = append(reply.Entries, entry)
 		}
 		return reply.Last
 	})
-	for _, entry := range reply.Entries {
-		err = errors.Join(err, s.load(inodeTable.key(entry.Ino)))
+	if err == nil {
+		err = s.loadPage(reply, req.Data)
 	}
 	if err != nil {
 		return nil, err
@@ -46,19 +48,46 @@ func (s *Server) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.R
 		if dir.Version == before.Version {
 			reply.Dir = tx.view(dir, false)
 			if tx.user == nil || tx.may(dir, execute) == nil {
-				tx.addViews(reply.Entries)
+				tx.addViews(reply.Entries, req.Data)
 			}
 		}
 		return reply, nil
 	})
 }
 
-func (tx *txn) addViews(entries []*wire.Entry) {
+// loadPage brings a page's inodes into the cache. With inline content, it ends
+// the page where a reply would have no more room.
+func (s *Server) loadPage(page *wire.ReadDirReply, withData bool) error {
+	room := pageViewBytes * 3 / 4
+	for i, entry := range page.Entries {
+		if room < 0 {
+			page.Entries, page.Last = page.Entries[:i], false
+			break
+		}
+		err := s.load(inodeTable.key(entry.Ino))
+		if key := dataTable.key(entry.Ino); withData && entry.Type == syscall.S_IFREG {
+			err = errors.Join(err, s.load(key))
+			data, _, _ := s.journal.Peek(key)
+			room -= len(data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tx *txn) addViews(entries []*wire.Entry, withData bool) {
 	room := pageViewBytes
 	for _, entry := range entries {
 		// A client that gets no view looks the name up, and meets any error then.
 		if n, err := tx.readInode(entry.Ino); err == nil && room > 0 {
 			entry.View = tx.view(n, true)
+			if withData && n.Inline && entry.View.Lease.Caches() && (tx.user == nil || tx.mustHave(n, read) == nil) {
+				if data, err := tx.inlineData(n); err == nil {
+					entry.View.Data = data
+				}
+			}
 			room -= proto.Size(entry.View)
 		}
 	}

@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// walkGap is how many entries a walker may skip, as one of several does.
+	walkGap = 32
+	// The pages fetched for a walker grow from firstStride entries.
+	firstStride = 32
+	maxStride   = 512
+)
+
+// A walk follows the programs that go through a folder in the order of its
+// listing, as tar, cp and most loops over numbered files do.
+type walk struct {
+	walkers  [4]walker
+	oldest   int
+	reads    bool // the folder's inline files are being read
+	fetching bool
+}
+
+type walker struct {
+	cookie uint64 // of the last entry that it had to ask for, or was fetched for it
+	stride uint32
+}
+
+// follow notes an entry that the cache lacked, and returns the walker whose next
+// step that was, if any.
+func (w *walk) follow(cookie uint64) *walker {
+	for i := range w.walkers {
+		if found := &w.walkers[i]; found.cookie != 0 && found.cookie < cookie && cookie <= found.cookie+walkGap {
+			found.cookie, found.stride = cookie, min(max(4*found.stride, firstStride), maxStride)
+			return found
+		}
+	}
+	w.walkers[w.oldest] = walker{cookie: cookie}
+	w.oldest = (w.oldest + 1) % len(w.walkers)
+	return nil
+}
+
+// fetchWalk notes that the cache lacked an entry or its content. If that is a
+// step in a walk, it fetches that entry and those that follow.
+func (e *Engine) fetchWalk(ctx context.Context, dir *node, cookie uint64) {
+	w := &dir.dirCache().walk
+	if w.fetching || cookie == 0 {
+		return
+	}
+	walker := w.follow(cookie)
+	if walker == nil {
+		return
+	}
+	w.fetching = true
+	dir.refs++
+	// Whoever needs what fails to come asks for it, and gets the error then.
+	page, err := e.fetchPage(ctx, dir, &wire.ReadDirRequest{After: cookie - 1, Limit: walker.stride, Data: w.reads})
+	dir.refs--
+	if w.fetching = false; err == nil && len(page.Entries) > 0 {
+		walker.cookie = page.Entries[len(page.Entries)-1].Cookie
+	}
+}
+
+// noteReading is called as a file is opened for reading.
+func (e *Engine) noteReading(ctx context.Context, n *node) {
+	if len(n.names) == 0 || !n.lease.Caches() || !n.inline() || n.size() == 0 {
+		return
+	}
+	dir := n.names[0].dir
+	if dir.dir.walk.reads = true; n.data == nil {
+		e.fetchWalk(ctx, dir, n.cookie)
+	}
+}
