@@ -33,18 +33,18 @@ func (p mountPoint) guard() (release func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	ended := make(chan error)
+	started, ended := make(chan error), make(chan struct{})
 	go func() {
 		// The signal comes when the thread that started the process ends.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		defer close(ended)
 		err := cmd.Start()
-		if ended <- err; err == nil {
+		if started <- err; err == nil {
 			_ = cmd.Wait() // it fails if the connection has ended already
 		}
 	}()
-	if err := <-ended; err != nil {
+	if err := <-started; err != nil {
 		return nil, err
 	}
 	return func() {

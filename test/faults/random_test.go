@@ -47,6 +47,8 @@ type storm struct {
 	workload *cluster.Process
 	counts   map[string]int
 	history  []string
+	// longestWait is for the writers, after a round.
+	longestWait time.Duration
 	// hit has the processes that this round's faults are on.
 	hit map[*cluster.Process]bool
 }
@@ -168,9 +170,10 @@ func (s *storm) startWorkload(seed uint64) {
 }
 
 // rage runs rounds of one or two faults. Half of them outlast the session timeout,
-// and the next often begins while the cluster is still healing.
+// and the next often begins while the cluster is still healing. After every other
+// round, all writers must get on.
 func (s *storm) rage(count int) {
-	for count > 0 && s.workload.Running() {
+	for rounds := 1; count > 0 && s.workload.Running(); rounds++ {
 		s.SetLimit(3 * time.Minute)
 		s.hit = map[*cluster.Process]bool{}
 		round := s.choose(count)
@@ -197,8 +200,19 @@ func (s *storm) rage(count int) {
 		for _, m := range s.mounts {
 			m.AwaitReady()
 		}
-		s.pause(time.Second)
+		if rounds%2 == 0 {
+			s.awaitLap()
+		}
+		s.pause(500 * time.Millisecond)
 	}
+}
+
+func (s *storm) awaitLap() {
+	laps := func() int { return strings.Count(s.workload.Output(), lapMark) }
+	before, began := laps(), time.Now()
+	cluster.Await(s.t, "all writers to get on", func() bool { return laps() > before || !s.workload.Running() })
+	s.note("all writers have got on")
+	s.longestWait = max(s.longestWait, time.Since(began))
 }
 
 func (s *storm) choose(most int) []fault {
@@ -232,5 +246,6 @@ func (s *storm) finish() {
 	for _, name := range slices.Sorted(maps.Keys(s.counts)) {
 		s.t.Logf("%4d times: %s", s.counts[name], name)
 	}
-	s.t.Log(strings.TrimPrefix(s.workload.Output(), "working\n"))
+	_, summary, _ := strings.Cut(strings.ReplaceAll(s.workload.Output(), lapMark, ""), "\n")
+	s.t.Logf("%s; the writers got on within %v", strings.TrimSpace(summary), s.longestWait.Round(time.Millisecond))
 }

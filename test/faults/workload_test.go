@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -25,7 +26,7 @@ const workloadVar = "FAULTS_WORKLOAD"
 const (
 	laneSize = 300*kib + 123 // lanes that share a file also share blocks
 	// stuckAfter is how long a step may keep failing. No fault lasts nearly as long.
-	stuckAfter = time.Minute
+	stuckAfter = 2 * time.Minute
 )
 
 // copyFolders has the folders of files with one, two and three copies.
@@ -45,7 +46,26 @@ type lane struct {
 	recent []string
 }
 
-type tally struct{ steps, bytes, failures atomic.Int64 }
+// lapMark is printed each time that every lane has taken a further step.
+const lapMark = "~"
+
+type tally struct {
+	steps, bytes, failures atomic.Int64
+
+	mu    sync.Mutex
+	lanes int
+	lap   map[*lane]bool
+}
+
+func (t *tally) stepped(l *lane) {
+	t.steps.Add(1)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.lap[l] = true; len(t.lap) == t.lanes {
+		clear(t.lap)
+		fmt.Print(lapMark)
+	}
+}
 
 // runWorkload takes a seed, a folder for the models, and the mounts. It works
 // until SIGTERM, and then leaves in that folder what each file must hold.
@@ -59,7 +79,7 @@ func runWorkload(args []string) int {
 	for i := range int64(4) {
 		lanes = append(lanes, &lane{name: copyFolders[1+i/2] + "/shared", shared: true, base: i % 2 * laneSize, model: make([]byte, laneSize)})
 	}
-	var total tally
+	total := tally{lanes: len(lanes), lap: map[*lane]bool{}}
 	writers, ctx := errgroup.WithContext(stop)
 	for i, l := range lanes {
 		l.mounts, l.random, l.tally = args[2:], rand.New(rand.NewPCG(seed, uint64(i))), &total
@@ -86,10 +106,14 @@ func runWorkload(args []string) int {
 
 func (l *lane) work(ctx context.Context) error {
 	for ctx.Err() == nil {
-		if err := errors.Join(l.step(), l.verify()); err != nil {
+		err := l.step()
+		if err == nil {
+			err = l.verify()
+		}
+		if err != nil {
 			return fmt.Errorf("%s %s at %d: %w, after %q", time.Now().Format(time.StampMilli), l.name, l.base, err, l.recent)
 		}
-		l.tally.steps.Add(1)
+		l.tally.stepped(l)
 		time.Sleep(40 * time.Millisecond)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -114,7 +115,7 @@ func (h *healer) round(ctx context.Context) (done bool) {
 }
 
 func (h *healer) note(ctx context.Context, g *group, err error) {
-	if code := wire.CodeOf(err); err != nil && code != wire.CodeUnavailable && code != wire.CodeStaleMap && ctx.Err() == nil {
+	if err != nil && !rpc.Temporary(err) && wire.CodeOf(err) != wire.CodeStaleMap && ctx.Err() == nil {
 		h.server.config.Log.Warn("could not bring a group's copies up to date", zap.Uint32("group", g.Id), zap.Error(err))
 	}
 }
@@ -158,7 +159,10 @@ func (h *healer) heal(ctx context.Context, g *group) error {
 	for _, joiner := range g.peers {
 		// Its stay has lasted since before the listing, or now fails.
 		for now, access, err := joiner.now(); err == nil && now.joining; now, access, err = joiner.now() {
-			if err := joiner.report(ctx, access, true); err != nil {
+			// Giving up would mean comparing all of it again.
+			if err := joiner.report(ctx, access, true); rpc.Temporary(err) && ctx.Err() == nil {
+				sleep(ctx, redialPause)
+			} else if err != nil {
 				return err
 			}
 		}

@@ -69,7 +69,7 @@ func (p peer) call(ctx context.Context, change bool, timeout time.Duration, send
 			return err
 		case change:
 			return p.drop(ctx, err)
-		case code == wire.Code(syscall.EIO) && !rpc.Temporary(err) && bounded.Err() == nil:
+		case code == wire.Code(syscall.EIO) && !rpc.Temporary(err) && !errors.Is(err, rpc.ErrClosed) && bounded.Err() == nil:
 			return err
 		default:
 			return wire.Failf(wire.CodeUnavailable, "I/O server %d: %v", p.id, err)

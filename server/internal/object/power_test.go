@@ -112,12 +112,12 @@ func TestCutAsAnInlineFileMovesToObjects(t *testing.T) {
 		m.disk.DieIn(step)
 		f, grown := s.create(c, name, 1), make(chan error, 1)
 		go func() { grown <- errors.Join(write(f, data[inline:], inline, false), f.Close()) }()
-		var err error
 		select {
-		case err = <-grown:
+		case err := <-grown:
 			finished = err == nil
 			grown <- err
-		case <-m.server.Failed():
+		case err := <-m.server.Failed():
+			t.Logf("step %d: %v", step, err)
 		}
 		m.cut(float64(step%3) / 2)
 		m.boot()
@@ -206,7 +206,10 @@ func TestFailingDiskTakesItsServerOut(t *testing.T) {
 			breakDisk(m.disk)
 			check(t, write(f, data, 0, true))
 			select {
-			case <-m.server.Failed():
+			case err := <-m.server.Failed():
+				if !errors.Is(err, syscall.EIO) {
+					t.Errorf("the server failed with %v", err)
+				}
 			case <-time.After(time.Minute):
 				t.Fatal("the server goes on")
 			}

@@ -76,7 +76,7 @@ func (s *Store) view(r Request, runs []*wire.Run, read func(*object) error) erro
 	o.mu.RLock()
 	if o.loaded && !o.deleted && o.generation == r.Object.Generation && !o.doubts(runs) {
 		defer o.mu.RUnlock()
-		if err := s.admit(r); err != nil {
+		if err := s.err(); err != nil {
 			return err
 		}
 		return read(o)
@@ -105,16 +105,9 @@ func (s *Store) update(r Request, runs []*wire.Run, change func(*object) error) 
 	return o.state(), nil
 }
 
-func (s *Store) admit(r Request) error {
-	if err := s.err(); err != nil || r.Admit == nil {
-		return err
-	}
-	return r.Admit()
-}
-
-// prepare admits a request and makes the object ready for it.
+// prepare makes the object ready for a request.
 func (o *object) prepare(r Request, runs []*wire.Run) error {
-	if err := o.store.admit(r); err != nil {
+	if err := o.store.err(); err != nil {
 		return err
 	}
 	if err := o.load(); err != nil {

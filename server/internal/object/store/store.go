@@ -60,8 +60,6 @@ type Request struct {
 	Object *wire.Object
 	// Stamp is the time of a change, or 0.
 	Stamp int64
-	// Admit, if set, is called under the object's lock and may refuse the request.
-	Admit func() error
 }
 
 // Open opens the store on a disk, making it if the disk has none. It takes no
