@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -50,12 +51,48 @@ func TestRanksStopWaitingWhenAContextEnds(t *testing.T) {
 		}
 		big := make([]byte, 1<<20) // which MPI can't deliver to a rank that is not there
 		_, err := r.Exchange(ctx, [][]byte{big, big, big})
-		if err == nil && underMPI && r.Rank() == 2 { // the messages outran the bad news
-			err = barrier(r.ctx, r)
-		}
 		wantFailure(t, err, 1, context.DeadlineExceeded)
 		check(t, r.client.WriteFile(r.ctx, fmt.Sprintf("%s.%d", r.name, r.Rank()), nil, 0o644))
 	})
+}
+
+func TestRanksHaveOneOutcomeWheneverAContextEnds(t *testing.T) {
+	for looks := range 20 {
+		check(t, launch(ranks, func(comm collective.Comm) error {
+			ctx := t.Context()
+			if comm.Rank() == 1 {
+				ctx = &endsAfter{ctx, looks}
+			}
+			outcome := []byte(fmt.Sprint(barrier(ctx, comm)))
+			if underMPI { // comm may be spent
+				return launch(ranks, func(fresh collective.Comm) error { return wantSame(t, fresh, outcome) })
+			}
+			return wantSame(t, comm, outcome)
+		}))
+	}
+}
+
+// endsAfter is a context that has ended once it has been looked at so many times.
+type endsAfter struct {
+	context.Context
+	looks int
+}
+
+func (c *endsAfter) Err() error {
+	if c.looks--; c.looks < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func wantSame(t *testing.T, comm collective.Comm, own []byte) error {
+	all, err := comm.Exchange(t.Context(), slices.Repeat([][]byte{own}, comm.Size()))
+	for rank, other := range all {
+		if !bytes.Equal(other, own) {
+			t.Errorf("rank %d got %s, but rank %d got %s", comm.Rank(), own, rank, other)
+		}
+	}
+	return err
 }
 
 func TestRanksHearOfOneThatReturns(t *testing.T) {

@@ -80,8 +80,7 @@ func (v *view) write(ctx context.Context, buf []byte, mem datatype.Type, off int
 	return err
 }
 
-// pastEnd reports whether a read met the end of the file. io.EOF would not tell: a
-// broken connection can match that too.
+// pastEnd reports whether a read met the end of the file.
 func pastEnd(err error) bool {
 	_, ok := errors.AsType[*client.EOFError](err)
 	return ok

@@ -35,11 +35,11 @@ type comm struct {
 	ch *channel
 
 	mu                 sync.Mutex // held through an exchange
-	finished           uint64     // exchanges that have succeeded here
+	finished           uint64     // steps that have succeeded here
 	sending, receiving []*transfer
-	inbox              [][][]byte // by sender, which is at most one exchange ahead
+	inbox              [][][]byte // by sender, which is at most one step ahead
 
-	stopped error  // why exchanges fail, from number stopAt on
+	stopped error  // why steps fail, from number stopAt on
 	stopAt  uint64 // an earlier one can still finish: its messages were all sent
 	ended   int    // ranks whose last notice has come
 	failure error  // the first error of a rank's function
@@ -51,9 +51,25 @@ func newComm(ch *channel) *comm { return &comm{ch: ch, inbox: make([][][]byte, c
 func (c *comm) Rank() int { return c.ch.rank }
 func (c *comm) Size() int { return c.ch.size }
 
+// Exchange has one outcome on all ranks, because it takes two steps. A rank may give
+// up in the first, which carries the messages. Its empty message in the second is a
+// promise not to, and nobody succeeds without all promises. That step needs no
+// context: all ranks have come by then, and each will promise or send a notice.
 func (c *comm) Exchange(ctx context.Context, send [][]byte) ([][]byte, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	received, err := c.step(ctx, send)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.step(context.WithoutCancel(ctx), make([][]byte, c.ch.size)); err != nil {
+		return nil, err
+	}
+	return received, nil
+}
+
+// step sends a message to every rank, and waits for one from each.
+func (c *comm) step(ctx context.Context, send [][]byte) ([][]byte, error) {
 	if err := c.spent(); err != nil {
 		return nil, err
 	}
@@ -64,7 +80,6 @@ func (c *comm) Exchange(ctx context.Context, send [][]byte) ([][]byte, error) {
 			c.send(to, tagData, send[to])
 		}
 		c.wait(func() bool { return c.complete() || c.spent() != nil || ctx.Err() != nil })
-		c.wait(func() bool { return true }) // for a notice that came right behind the last message
 		if err := c.spent(); err != nil {
 			return nil, err
 		}
@@ -79,7 +94,7 @@ func (c *comm) Exchange(ctx context.Context, send [][]byte) ([][]byte, error) {
 	return nil, cause
 }
 
-// spent returns the reason why the current exchange can't succeed, if there is one.
+// spent returns the reason why the current step can't succeed, if there is one.
 func (c *comm) spent() error {
 	if c.fault == nil && c.finished >= c.stopAt {
 		return c.stopped
@@ -87,7 +102,7 @@ func (c *comm) spent() error {
 	return c.fault
 }
 
-// complete reports whether the current exchange is over. That includes its sends,
+// complete reports whether the current step is over. That includes its sends,
 // which might not move again until the next call to MPI.
 func (c *comm) complete() bool {
 	return len(c.sending) == 0 && !slices.ContainsFunc(c.inbox, func(q [][]byte) bool { return len(q) == 0 })

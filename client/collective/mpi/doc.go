@@ -26,7 +26,8 @@
 // # Cancellation
 //
 // MPI can't take a message back. So when a context ends an exchange, the
-// communicator is spent: every later exchange on it fails, on every rank. A rank that
-// already had all its messages can still finish that one, and so hears of it in its
-// next. To go on, call Run again from within the outer Run.
+// communicator is spent: that exchange and every later one fail, on every rank. To go
+// on, call Run again from within the outer Run. A context no longer ends an exchange
+// once its rank has all the messages: the rank then waits for the others to confirm
+// that they have theirs.
 package mpi
