@@ -35,8 +35,8 @@ type options struct {
 	engine  engine.Config
 }
 
-// WithKeyFile names the file that holds the cluster's key. The default is
-// $PFS_KEY, or else the key of this user's embedded cluster.
+// WithKeyFile names the file that holds the cluster's key or a user key. The
+// default is $PFS_KEY, or else the key of this user's embedded cluster.
 func WithKeyFile(path string) Option {
 	return func(o *options) { o.keyFile = path }
 }

@@ -15,30 +15,17 @@ import (
 // write-behind and read-ahead, so that the two sides of a copy overlap.
 const copySize = 1 << 20
 
-type streamReader struct{ f *File }
-type streamWriter struct{ f *File }
-
-func (s streamReader) Read(p []byte) (int, error)  { return s.f.read(p, 0) }
-func (s streamWriter) Write(p []byte) (int, error) { return s.f.write(p, 0) }
-
 // ReadFrom writes all that r has at the pointer, as [io.ReaderFrom] says.
-func (f *File) ReadFrom(r io.Reader) (int64, error) {
-	return copyStream(streamWriter{f}, struct{ io.Reader }{r})
-}
+func (f *File) ReadFrom(r io.Reader) (int64, error) { return copyStream(f, r) }
 
 // WriteTo writes the file from the pointer to its end to w, as [io.WriterTo] says.
-func (f *File) WriteTo(w io.Writer) (int64, error) {
-	if to, ok := w.(*File); ok {
-		w = streamWriter{to}
-	}
-	return copyStream(struct{ io.Writer }{w}, streamReader{f})
-}
+func (f *File) WriteTo(w io.Writer) (int64, error) { return copyStream(w, f) }
 
-// copyStream needs w and r to have no other methods, or io would call those.
+// copyStream hides the other methods of w and r, or io would call those.
 func copyStream(w io.Writer, r io.Reader) (int64, error) {
 	b := buffer.Get(copySize)
 	defer b.Free()
-	return io.CopyBuffer(w, r, b.Bytes)
+	return io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{r}, b.Bytes)
 }
 
 // ReadFile returns the content of a file.

@@ -25,7 +25,7 @@ func (i *fileInfo) Sys() any {
 	a := i.attr
 	st := &syscall.Stat_t{
 		Ino: a.Ino, Mode: a.Mode, Uid: a.UID, Gid: a.GID,
-		Size: a.Size, Blksize: directSize, Blocks: (a.Used + blockSize - 1) / blockSize,
+		Size: a.Size, Blksize: copySize, Blocks: (a.Used + blockSize - 1) / blockSize,
 		Atim: syscall.NsecToTimespec(a.Atime), Mtim: syscall.NsecToTimespec(a.Mtime), Ctim: syscall.NsecToTimespec(a.Ctime),
 	}
 	widen(&st.Nlink, a.Nlink)

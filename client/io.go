@@ -12,18 +12,6 @@ import (
 	"github.com/pfs/pfs/internal/engine"
 )
 
-// directSize is the size from which a contiguous call goes straight between the
-// caller's buffer and the sockets.
-const directSize = 1 << 20
-
-// flagsFor returns how the caller's own buffer is read or written.
-func flagsFor(p []byte) engine.Flags {
-	if len(p) >= directSize {
-		return engine.Direct
-	}
-	return 0
-}
-
 // ReadAt reads len(p) bytes at an offset, without moving the pointer. If the file
 // ends first it returns what there was, with [io.EOF].
 func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
@@ -31,7 +19,7 @@ func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 		if err := checkOffset("offset", off); err != nil {
 			return err
 		}
-		n, err = f.h.file.Read(f.ctx, p, off, flagsFor(p)|f.h.engineFlags())
+		n, err = f.h.file.Read(f.ctx, p, off, f.h.engineFlags())
 		return err
 	})
 	if err == nil && n < len(p) {
@@ -47,7 +35,7 @@ func (f *File) WriteAt(p []byte, off int64) (int, error) {
 		if err := checkOffset("offset", off); err != nil {
 			return err
 		}
-		_, err := f.h.write(f.ctx, p, off, flagsFor(p))
+		_, err := f.h.write(f.ctx, p, off, 0)
 		return err
 	})
 	if err != nil {
@@ -58,11 +46,9 @@ func (f *File) WriteAt(p []byte, off int64) (int, error) {
 
 // Read reads at the pointer, and moves it past the bytes read. It fills p unless
 // the file ends first. At the end of the file it returns 0 and [io.EOF].
-func (f *File) Read(p []byte) (int, error) { return f.read(p, flagsFor(p)) }
-
-func (f *File) read(p []byte, flags engine.Flags) (n int, err error) {
+func (f *File) Read(p []byte) (n int, err error) {
 	err = f.atPointer("read", readAccess, func(at *int64) (err error) {
-		n, err = f.h.file.Read(f.ctx, p, *at, flags|f.h.engineFlags())
+		n, err = f.h.file.Read(f.ctx, p, *at, f.h.engineFlags())
 		*at += int64(n)
 		return err
 	})
@@ -75,11 +61,10 @@ func (f *File) read(p []byte, flags engine.Flags) (n int, err error) {
 // Write writes p at the pointer, and moves it past the bytes written. With
 // O_APPEND it writes at the end of the file, and never overwrites or splits
 // another client's append.
-func (f *File) Write(p []byte) (int, error) { return f.write(p, flagsFor(p)) }
-
-func (f *File) write(p []byte, flags engine.Flags) (int, error) {
+func (f *File) Write(p []byte) (int, error) {
+	var flags engine.Flags
 	if f.h.flags.has(os.O_APPEND) {
-		flags |= engine.Append
+		flags = engine.Append
 	}
 	err := f.atPointer("write", writeAccess, func(at *int64) error {
 		off, err := f.h.write(f.ctx, p, *at, flags)

@@ -28,7 +28,7 @@ func (f *File) Read(ctx context.Context, p []byte, off int64, flags Flags) (int,
 	}
 	var size int64
 	err := e.reading(ctx, n, f, nd, func(s *session) (err error) {
-		if flags&Direct == 0 && n.lease.Caches() && !n.inline() {
+		if flags&Direct == 0 && !n.keepsServersBusy(len(p)) && n.lease.Caches() && !n.inline() {
 			var ok bool
 			if size, ok, err = f.readAhead(ctx, s, p, off); ok || err != nil {
 				return err

@@ -67,7 +67,7 @@ func (f *File) readAhead(ctx context.Context, s *session, p []byte, off int64) (
 	file, err := n.objectFile(s)
 	size = n.size()
 	read := span{off, min(off+int64(len(p)), size)}
-	if err != nil || read.start >= read.end || len(p) > 4*chunkSize {
+	if err != nil || read.start >= read.end {
 		return size, false, err
 	}
 	if ahead := f.stream.follow(read, window(file.Map, e.ahead)); ahead > 0 {

@@ -46,6 +46,13 @@ func checkWrite(start, length int64) error {
 	return nil
 }
 
+// keepsServersBusy reports whether a contiguous call is large enough to do without
+// read-ahead and write-behind: it spans a whole stripe, or fills more than a message.
+func (n *node) keepsServersBusy(length int) bool {
+	stripe := n.inode.Layout.StripeSize * int64(n.inode.Layout.StripeCount)
+	return length > wire.MaxPayload || length > maxBatch && int64(length) >= stripe
+}
+
 // needsWholeLease reports whether a contiguous call can have more bytes in one
 // stripe unit than a message carries. Only a lease makes such a call atomic.
 func (n *node) needsWholeLease(length int) bool {

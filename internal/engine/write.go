@@ -28,7 +28,8 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 	case n.needsWholeLease(len(p)):
 		nd.want, nd.solo = wire.Want_WANT_EXCLUSIVE, true
 	}
-	buffered := flags&Direct == 0 && len(p) <= maxBatch
+	// A write of several batches' size would wait for room behind all smaller ones.
+	buffered := flags&Direct == 0 && !n.keepsServersBusy(len(p)) && (len(p) <= maxBatch || e.dirty.fits(int64(len(p))))
 	var staged *batch
 	if buffered && !n.lease.Shared() {
 		if err := e.awaitRoom(ctx, n, len(p)); err != nil {

@@ -15,7 +15,8 @@ import (
 
 const (
 	// The batches of a file grow from minBatch to maxBatch. A write is never
-	// split between two, so it reaches each server whole.
+	// split between two, so it reaches each server whole: a longer one is a batch
+	// of its own length.
 	minBatch = 64 << 10
 	maxBatch = 1 << 20
 	// largeWrite is the size from which a write has a batch of its own, and is
@@ -153,7 +154,7 @@ func (e *Engine) writeBehind(n *node, s *session, p []byte, off int64, staged *b
 	b.add(off, len(p))
 	ed.buffered += int64(len(p))
 	e.noteWrite(n, off+int64(len(p)))
-	if b == staged || b.filled == maxBatch || len(b.segments) == maxSegments {
+	if b == staged || b.filled >= maxBatch || len(b.segments) == maxSegments {
 		e.sendOpen(n)
 	}
 	return nil
