@@ -6,6 +6,7 @@ import (
 	"errors"
 	"hash/maphash"
 	"slices"
+	"sort"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -159,7 +160,8 @@ func (c *census) weigh(ino uint64, entry *wire.Entry, sound bool) *tally {
 }
 
 func (c *census) find(ino uint64) *tally {
-	if at, ok := slices.BinarySearchFunc(c.inodes, ino, func(t tally, ino uint64) int { return cmp.Compare(t.ino, ino) }); ok {
+	// The search must not copy a tally, whose other fields may be changing.
+	if at, ok := sort.Find(len(c.inodes), func(i int) int { return cmp.Compare(ino, c.inodes[i].ino) }); ok {
 		return &c.inodes[at]
 	}
 	return nil
