@@ -70,6 +70,9 @@ func (k Key) content() *content {
 	return s.current.Load()
 }
 
+// Fixed returns the key as it is now, which no longer follows its file.
+func (k Key) Fixed() Key { return keyOf(k.content(), "") }
+
 func newSecret() (s secret) {
 	rand.Read(s[:])
 	return s

@@ -127,6 +127,11 @@ func (t *Table) Held(ino uint64, owner Owner) (Lock, bool) {
 	return Lock{}, false
 }
 
+// Splits reports whether l lies in the middle of one of its owner's locks.
+func (t *Table) Splits(ino uint64, l Lock) bool {
+	return slices.ContainsFunc(t.files[ino], func(held Lock) bool { return held.Owner == l.Owner && held.Start < l.Start && l.End < held.End })
+}
+
 // Count returns the number of ranges that the session has locked.
 func (t *Table) Count(session uint64) int { return t.counts[session] }
 

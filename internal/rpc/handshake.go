@@ -59,6 +59,8 @@ func greetServer(socket net.Conn, key auth.Key, wantTLS bool) (*conn, Identity, 
 	if err != nil {
 		return nil, Identity{}, err
 	}
+	// The claims and both proofs must be of one key, even if its file is replaced meanwhile.
+	key = key.Fixed()
 	h, err := begin(socket, key, mine, theirs, clientTLS)
 	if err != nil {
 		return nil, Identity{}, err

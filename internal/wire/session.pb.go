@@ -451,7 +451,9 @@ type OpenSessionRequest struct {
 	// A new session evicts the one that has the same tag, unless it is empty.
 	Tag string `protobuf:"bytes,1,opt,name=tag,proto3" json:"tag,omitempty"`
 	// The user whose key opened it. The server fills this in.
-	Uid           *uint32 `protobuf:"varint,2,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Uid *uint32 `protobuf:"varint,2,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	// Signs a user's passes, which outlive any cluster key. The server fills this in too.
+	Secret        []byte `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -498,6 +500,13 @@ func (x *OpenSessionRequest) GetUid() uint32 {
 		return *x.Uid
 	}
 	return 0
+}
+
+func (x *OpenSessionRequest) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
 }
 
 type OpenSessionReply struct {
@@ -1392,10 +1401,11 @@ const file_session_proto_rawDesc = "" +
 	"\x0eowners_limited\x18\v \x01(\bR\rownersLimitedB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
-	"_allowance\"E\n" +
+	"_allowance\"]\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x15\n" +
-	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01B\x06\n" +
+	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x16\n" +
+	"\x06secret\x18\x03 \x01(\fR\x06secretB\x06\n" +
 	"\x04_uid\"r\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +

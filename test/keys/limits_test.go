@@ -74,7 +74,7 @@ func TestASessionHasOnlySoManyLocks(t *testing.T) {
 	r := newRig(t)
 	s := r.session(r.key)
 	lock := func(ino uint64) error {
-		return call(t, s.pool, wire.SetLock.Op, &wire.LockRequest{Caller: s.caller(), Lock: &wire.Lock{Ino: ino, Type: wire.LockType_LOCK_TYPE_READ}})
+		return call(t, s.pool, wire.SetLock.Op, &wire.LockRequest{Caller: s.caller(), Lock: &wire.Lock{Ino: ino, End: 9, Type: wire.LockType_LOCK_TYPE_READ}})
 	}
 	var heartbeat sync.WaitGroup
 	heartbeat.Go(func() {
@@ -86,4 +86,9 @@ func TestASessionHasOnlySoManyLocks(t *testing.T) {
 		must(t, lock(ino))
 	}
 	wantErr(t, "one more", lock(wire.MaxLocks), syscall.ENOLCK)
+	unlock := func(start, end uint64) error {
+		return call(t, s.pool, wire.SetLock.Op, &wire.LockRequest{Caller: s.caller(), Lock: &wire.Lock{Start: start, End: end}})
+	}
+	wantErr(t, "an unlock that makes two of one", unlock(4, 5), syscall.ENOLCK)
+	must(t, unlock(0, 5))
 }

@@ -36,9 +36,11 @@ func (s *Server) setLock(ctx context.Context, req *wire.LockRequest) (*wire.Lock
 	})
 }
 
+func validLock(l *wire.Lock) bool { return l != nil && l.Start <= l.End && l.End <= locks.EndOfFile }
+
 func (tx *txn) lock(req *wire.LockRequest, began time.Time) (*wire.LockReply, error) {
 	ino, l := req.Lock.GetIno(), locks.FromWire(tx.request.Session, req.Lock)
-	if req.Lock == nil || l.Start > l.End || l.End > locks.EndOfFile {
+	if !validLock(req.Lock) {
 		return nil, syscall.EINVAL
 	}
 	if req.Action == wire.LockAction_LOCK_ACTION_CLOSING {
@@ -67,7 +69,7 @@ func (tx *txn) lock(req *wire.LockRequest, began time.Time) (*wire.LockReply, er
 	if req.Action == wire.LockAction_LOCK_ACTION_TEST {
 		return &wire.LockReply{}, nil
 	}
-	if l.Type != wire.LockType_LOCK_TYPE_UNLOCK && tx.locks.Count(l.Session) >= wire.MaxLocks {
+	if tx.locks.Count(l.Session) >= wire.MaxLocks && (l.Type != wire.LockType_LOCK_TYPE_UNLOCK || tx.locks.Splits(ino, l)) {
 		return nil, wire.Errorf(syscall.ENOLCK, "a client may hold %d locks", wire.MaxLocks)
 	}
 	tx.locks.Set(ino, l)

@@ -2,6 +2,8 @@ package meta
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"slices"
@@ -15,15 +17,13 @@ import (
 	"github.com/pfs/pfs/striping"
 )
 
-const passPurpose = "pfs pass"
-
 // asUser runs an operation, and for a user key holds both it and its reply to
 // the user's rights.
 func asUser[Q, R proto.Message](tx *txn, req Q, op func(*txn, Q) (R, error)) (reply R, err error) {
 	if tx.user == nil {
 		return op(tx, req)
 	}
-	if tx.leases.Count(tx.request.Session) >= wire.MaxUserLeases {
+	if tx.leases.Count(tx.request.Session) >= wire.MaxUserLeases && tx.takesLease(req) {
 		return reply, wire.Errorf(syscall.ENFILE, "a user's session may hold %d inodes: give it less memory", wire.MaxUserLeases)
 	}
 	if err := tx.permit(req); err != nil {
@@ -33,6 +33,17 @@ func asUser[Q, R proto.Message](tx *txn, req Q, op func(*txn, Q) (R, error)) (re
 		tx.present(req, reply)
 	}
 	return reply, err
+}
+
+// takesLease is false for the requests that an open file needs to save its writes and let go.
+func (tx *txn) takesLease(request proto.Message) bool {
+	switch req := request.(type) {
+	case *wire.CommitRequest, *wire.AllowRequest, *wire.LockRequest:
+		return false
+	case *wire.AcquireRequest:
+		return tx.leases.Of(req.Ino, tx.request.Session) == wire.Lease_LEASE_NONE
+	}
+	return true
 }
 
 func (tx *txn) permitAcquire(req *wire.AcquireRequest) error {
@@ -48,6 +59,9 @@ func (tx *txn) permitAcquire(req *wire.AcquireRequest) error {
 	} else {
 		err = tx.mustHave(n, req.Rights)
 	}
+	if had := tx.sessions[tx.request.Session].rights[n.Ino]; err == nil && req.Rights&write != 0 && (req.Opening || had&write == 0) {
+		err = tx.disarm(n)
+	}
 	if err != nil || req.Rights != write {
 		return err
 	}
@@ -56,6 +70,31 @@ func (tx *txn) permitAcquire(req *wire.AcquireRequest) error {
 		return err
 	}
 	return tx.spill(n)
+}
+
+// disarm takes from a file the privileges that the user could not give it. Linux
+// does so at the first write, but a user's writes may never be reported.
+func (tx *txn) disarm(n *wire.Inode) error {
+	mode := n.Mode
+	if tx.mustOwn(n) != nil || !tx.user.InGroup(n.Gid) && mode&syscall.S_ISGID != 0 {
+		mode = wire.Unprivileged(mode)
+	}
+	if tx.root() || !n.IsRegular() || mode == n.Mode && !n.HasCapability {
+		return nil
+	}
+	xattrs, err := tx.xattrs(n)
+	if err == nil {
+		err = tx.prepare(change{inode: n})
+	}
+	if err != nil {
+		return err
+	}
+	n.Mode = mode
+	removeXattr(xattrs, wire.XattrCapability)
+	tx.putXattrs(n, xattrs)
+	tx.touch(n)
+	tx.append()
+	return nil
 }
 
 // spill moves a file's inline content to its objects.
@@ -160,34 +199,35 @@ func (tx *txn) hideXattrs(n *wire.Inode, xattrs *wire.Xattrs) {
 	})
 }
 
-func passSigned(session, ino uint64, rights uint32) []byte {
-	return binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, session), ino), rights)
+func (s *session) sign(ino uint64, rights uint32) []byte {
+	mac := hmac.New(sha256.New, s.secret)
+	mac.Write(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, ino), rights))
+	return mac.Sum(nil)
 }
 
 func (tx *txn) pass(ino uint64) *wire.Pass {
-	rights := tx.sessions[tx.request.Session].rights[ino]
-	return &wire.Pass{Rights: rights, Signature: tx.config.Key.Sign(passPurpose, passSigned(tx.request.Session, ino, rights))}
+	own := tx.sessions[tx.request.Session]
+	return &wire.Pass{Rights: own.rights[ino], Signature: own.sign(ino, own.rights[ino])}
 }
 
-// checkReclaim refuses a user's claim to anything that its passes don't show,
-// and gives it back its rights.
-func (tx *txn) checkReclaim(caller *session, req *wire.ReclaimRequest) error {
-	refusal := wire.Errorf(syscall.EACCES, "the session reclaims what it never had")
+// mayReclaim reports whether a user's passes show all that it claims, and gives
+// it back its rights.
+func (tx *txn) mayReclaim(caller *session, req *wire.ReclaimRequest) bool {
 	for _, held := range req.Leases {
 		rights := held.Pass.GetRights()
-		if !tx.config.Key.Verify(held.Pass.GetSignature(), passPurpose, passSigned(caller.id, held.Ino, rights)) || held.Lease.Writes() && rights&write == 0 {
-			return refusal
+		if !hmac.Equal(held.Pass.GetSignature(), caller.sign(held.Ino, rights)) || held.Lease.Writes() && rights&write == 0 {
+			return false
 		}
 		if rights != 0 {
 			caller.rights[held.Ino] |= rights
 		}
 	}
 	for _, l := range req.Locks {
-		if caller.rights[l.Ino] == 0 || tx.locks.Count(caller.id)+len(req.Locks) > 2*wire.MaxLocks {
-			return refusal
+		if rights := caller.rights[l.Ino]; rights == 0 || needsWriter(l) && rights&write == 0 || !validLock(l) {
+			return false
 		}
 	}
-	return nil
+	return tx.locks.Count(caller.id)+len(req.Locks) <= 2*wire.MaxLocks
 }
 
 // capabilities returns one for each of a file's objects. Without rights they

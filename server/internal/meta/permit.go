@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"cmp"
 	"strings"
 	"syscall"
 	"time"
@@ -226,7 +227,7 @@ func (tx *txn) permitAttrs(req *wire.SetAttrRequest) error {
 			return err
 		}
 	}
-	if c.Mode != nil && !tx.user.InGroup(n.Gid) && c.Gid == nil {
+	if c.Mode != nil && !tx.user.InGroup(*cmp.Or(c.Gid, &n.Gid)) {
 		*c.Mode &^= syscall.S_ISGID
 	}
 	c.DropPrivileges = (c.DropPrivileges || changesOwner || c.Size != nil) && !n.IsDir()
@@ -282,7 +283,7 @@ func (tx *txn) permitLock(req *wire.LockRequest) error {
 	if err != nil {
 		return err
 	}
-	if req.Lock.Type == wire.LockType_LOCK_TYPE_WRITE && !req.Lock.Flock && req.Action <= wire.LockAction_LOCK_ACTION_WAIT {
+	if needsWriter(req.Lock) && req.Action != wire.LockAction_LOCK_ACTION_TEST && req.Action != wire.LockAction_LOCK_ACTION_CLOSING {
 		return tx.mustHave(n, write)
 	}
 	if tx.mustHave(n, read) == nil {
@@ -290,3 +291,6 @@ func (tx *txn) permitLock(req *wire.LockRequest) error {
 	}
 	return tx.mustHave(n, write)
 }
+
+// needsWriter reports whether only a file that is open for writing can have the lock.
+func needsWriter(l *wire.Lock) bool { return l.Type == wire.LockType_LOCK_TYPE_WRITE && !l.Flock }

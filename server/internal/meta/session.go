@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -36,6 +37,9 @@ type session struct {
 	user   *auth.User        // of the last request
 	rights map[uint64]uint32 // that it has opened the files that it holds with
 	owes   map[uint64]owed   // by inode
+	secret []byte            // signs its passes
+	// reclaimBy is when it must have reclaimed, since all others wait for that.
+	reclaimBy time.Time
 }
 
 // A signal wakes all who wait for it. It is used under Server.mu.
@@ -56,7 +60,7 @@ func (s *signal) fire() {
 }
 
 func (s *Server) addSession(id uint64, req *wire.OpenSessionRequest) *session {
-	s.sessions[id] = &session{id: id, tag: req.Tag, uid: req.Uid, heardAt: time.Now(), slots: map[uint32]*slot{}}
+	s.sessions[id] = &session{id: id, tag: req.Tag, uid: req.Uid, secret: req.Secret, heardAt: time.Now(), slots: map[uint32]*slot{}}
 	if req.Uid != nil {
 		s.sessions[id].rights, s.sessions[id].owes = map[uint64]uint32{}, map[uint64]owed{}
 	}
@@ -158,7 +162,7 @@ func (s *Server) sendRecall(id uint64, r *wire.Recall) {
 	holder := s.sessions[id]
 	holder.recalls = append(holder.recalls, r)
 	if holder.uid != nil {
-		holder.owes[r.Ino] = owed{r.Seq, time.Now()}
+		holder.owes[r.Ino] = owed{r, cmp.Or(holder.owes[r.Ino].since, time.Now())}
 	}
 	holder.news.fire()
 }
@@ -195,10 +199,9 @@ func (s *Server) reclaim(ctx context.Context, req *wire.ReclaimRequest) (*wire.E
 			return err
 		}
 		caller.heardAt = tx.now
-		if tx.user != nil {
-			if err := tx.checkReclaim(caller, req); err != nil {
-				return err
-			}
+		if tx.user != nil && !tx.mayReclaim(caller, req) {
+			tx.endSession(caller)
+			return wire.Failf(wire.CodeSessionLost, "session %d reclaims what it never had", caller.id)
 		}
 		for _, held := range req.Leases {
 			s.leases.Restore(held.Ino, caller.id, held.Lease, true, held.Seq)

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"syscall"
 	"time"
@@ -12,9 +13,12 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// recallPatience is how many session timeouts a user's session may take over a
-// recall. A user must not be able to hold up others for good.
-const recallPatience = 12
+// How many session timeouts a user's session may take over a recall, and over its
+// reclaim after a restart. A user must not be able to hold up others for good.
+const (
+	recallPatience  = 12
+	reclaimPatience = 2
+)
 
 // revocations has the user keys that no longer count.
 type revocations struct {
@@ -89,10 +93,10 @@ func (tx *txn) claimSession(req *wire.OpenSessionRequest) error {
 	if len(req.Tag) > maxTag {
 		return syscall.ENAMETOOLONG
 	}
-	if req.Uid = nil; tx.user == nil {
+	if req.Uid, req.Secret = nil, nil; tx.user == nil {
 		return nil
 	}
-	req.Uid = &tx.user.UID
+	req.Uid, req.Secret = &tx.user.UID, []byte(rand.Text())
 	count := 0
 	for _, other := range tx.sessions {
 		if other.of(req) {
@@ -110,9 +114,9 @@ func (s *session) of(req *wire.OpenSessionRequest) bool {
 	return (s.uid == nil) == (req.Uid == nil) && (s.uid == nil || *s.uid == *req.Uid)
 }
 
-// owed is a recall that a user's session has not answered.
+// owed is a recall that a user's session has not obeyed.
 type owed struct {
-	seq   uint64
+	*wire.Recall
 	since time.Time
 }
 
@@ -122,18 +126,27 @@ func (tx *txn) released(kept *wire.Held) {
 	if own == nil || own.uid == nil {
 		return
 	}
-	gone := tx.leases.Of(kept.Ino, own.id) == wire.Lease_LEASE_NONE
+	left, recall := tx.leases.Of(kept.Ino, own.id), own.owes[kept.Ino]
+	gone := left == wire.Lease_LEASE_NONE
 	if gone {
 		delete(own.rights, kept.Ino)
 	}
-	if gone || kept.Seq >= own.owes[kept.Ino].seq {
+	if gone || kept.Seq >= recall.GetSeq() && left.Within(recall.GetKeep()) == left {
 		delete(own.owes, kept.Ino)
 	}
 }
 
-// evictStubborn ends the sessions of users that don't answer recalls.
+// evictStubborn ends the sessions of users that don't obey recalls, or don't finish reclaiming.
 func (tx *txn) evictStubborn() {
 	for _, s := range tx.sessions {
+		switch {
+		case !s.reclaiming || s.uid == nil:
+		case s.reclaimBy.IsZero():
+			s.reclaimBy = tx.now.Add(reclaimPatience * tx.config.SessionTimeout)
+		case tx.now.After(s.reclaimBy):
+			tx.config.Log.Warn("evicting a user's client that does not reclaim", zap.Uint32("uid", *s.uid))
+			tx.endSession(s)
+		}
 		for ino, recall := range s.owes {
 			if tx.now.Sub(recall.since) > recallPatience*tx.config.SessionTimeout {
 				tx.config.Log.Warn("evicting a user's client that keeps a lease", zap.Uint32("uid", *s.uid), zap.Uint64("inode", ino))

@@ -185,7 +185,9 @@ func (tx *txn) commit(req *wire.CommitRequest) (*wire.ChangeReply, error) {
 }
 
 func checkCommit(n *wire.Inode, lease wire.Lease, req *wire.CommitRequest) error {
-	perObject := func(list []int64) bool { return len(list) == 0 || len(list) == len(n.Groups) }
+	perObject := func(list []int64) bool {
+		return len(list) == 0 || len(list) == len(n.Groups) && slices.Min(list) >= 0 && slices.Max(list) <= wire.MaxFileSize
+	}
 	size := max(n.Size, req.Change.GetSize())
 	switch {
 	case !lease.Writes():
