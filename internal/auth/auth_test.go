@@ -102,3 +102,21 @@ func TestPrintingHidesTheSecret(t *testing.T) {
 		t.Errorf("two keys print as %s and %s", a, b)
 	}
 }
+
+func TestAFixedKeyIgnoresItsFile(t *testing.T) {
+	path, next := keyFile(t, "key", Generate().text(), 0o600), Generate()
+	following, err := Load(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fixed, before := following.Fixed(), following.text()
+	if err := next.Replace(path); err != nil {
+		t.Fatal(err)
+	}
+	for _, k := range []Key{following, fixed} {
+		k.source.readAt.Add(-2 * int64(reloadInterval))
+	}
+	if following.text() != next.text() || fixed.text() != before {
+		t.Error("only the loaded key should follow its file")
+	}
+}
