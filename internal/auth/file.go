@@ -85,7 +85,14 @@ func (k Key) Replace(path string) error {
 	if err = errors.Join(err, f.Chown(int(old.Uid), int(old.Gid))); err == nil {
 		err = f.CloseAtomicallyReplace()
 	}
-	return errors.Join(err, f.Cleanup())
+	if err = errors.Join(err, f.Cleanup()); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // Save writes a new key file that only its owner can read. The file appears

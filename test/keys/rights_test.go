@@ -48,6 +48,7 @@ func TestAUserWorksWithItsOwnFiles(t *testing.T) {
 	wantErr(t, "give a file away", c.Chown(ctx, "/shared/a/link", bobUID, -1), syscall.EPERM)
 	wantErr(t, "give it to another group", c.Chown(ctx, "/shared/a/link", -1, teamGID), syscall.EPERM)
 	wantErr(t, "make a folder in root's", c.Mkdir(ctx, "/mine", 0o755), syscall.EACCES)
+	wantErr(t, "remove a name that root's folder lacks", c.Remove(ctx, "/missing"), syscall.ENOENT)
 	must(t, c.RemoveAll(ctx, "/shared/a"))
 }
 

@@ -37,7 +37,7 @@ func (tx *txn) permit(request proto.Message) error {
 	case *wire.LinkRequest:
 		return tx.permitLink(req)
 	case *wire.RemoveRequest:
-		_, err := tx.permitEntry(req.Name)
+		_, err := tx.permitOld(req.Name)
 		return err
 	case *wire.RenameRequest:
 		return tx.permitRename(req)
@@ -141,6 +141,17 @@ func (tx *txn) permitEntry(name *wire.Name) (place, error) {
 	return p, err
 }
 
+// permitOld is permitEntry for a name that must exist. That it doesn't is said first.
+func (tx *txn) permitOld(name *wire.Name) (place, error) {
+	if _, err := tx.permitted(name.GetDir(), execute); err != nil {
+		return place{}, err
+	}
+	if p, err := tx.find(name); err != nil || p.child == nil {
+		return p, firstError(err, syscall.ENOENT)
+	}
+	return tx.permitEntry(name)
+}
+
 // permitNew checks that the user may make a name. That it exists is said first.
 func (tx *txn) permitNew(name *wire.Name) (*wire.Inode, error) {
 	dir, err := tx.permitted(name.GetDir(), execute)
@@ -188,7 +199,7 @@ func (tx *txn) permitLink(req *wire.LinkRequest) error {
 }
 
 func (tx *txn) permitRename(req *wire.RenameRequest) error {
-	from, err := tx.permitEntry(req.From)
+	from, err := tx.permitOld(req.From)
 	if err != nil {
 		return err
 	}
@@ -197,7 +208,7 @@ func (tx *txn) permitRename(req *wire.RenameRequest) error {
 		return err
 	}
 	// A folder that moves to another has its ".." rewritten.
-	if from.child != nil && from.child.IsDir() {
+	if from.child.IsDir() {
 		err = tx.may(from.child, write)
 	}
 	if err == nil && req.Exchange && to.child != nil && to.child.IsDir() {
