@@ -73,7 +73,7 @@ func findMountPoint(dir string) (mountPoint, error) {
 		return p, fmt.Errorf("cannot mount on %s: %w", path, errors.Unwrap(err))
 	case !info.IsDir():
 		return p, fmt.Errorf("cannot mount on %s: it is not a folder", path)
-	case unix.Access(path, unix.W_OK) == syscall.EACCES:
+	case errors.Is(unix.Access(path, unix.W_OK), syscall.EACCES):
 		return p, fmt.Errorf("cannot mount on %s: you may not write there: choose a folder of your own, such as ~/pfs", path)
 	}
 	return p, nil
