@@ -72,6 +72,8 @@ func (e *Engine) reading(ctx context.Context, n *node, f *File, nd need, work fu
 			nd.want, nd.solo = wire.Want_WANT_CACHE, true
 		case code == wire.CodeSessionLost:
 			e.lose(s)
+		case code == wire.CodeStaleGeneration && n.inode.Generation > used.Generation:
+			// Asking the server could mean waiting for a recall that waits for this read.
 		case code == wire.CodeStaleGeneration:
 			// Only a lease that was lost, unknown to this client, allows that.
 			if _, err := e.fetch(ctx, n, &wire.AcquireRequest{}); err != nil {

@@ -210,7 +210,10 @@ func (s *storm) rage(count int) {
 func (s *storm) awaitLap() {
 	laps := func() int { return strings.Count(s.workload.Output(), lapMark) }
 	before, began := laps(), time.Now()
-	cluster.Await(s.t, "all writers to get on", func() bool { return laps() > before || !s.workload.Running() })
+	// The limit lets a stuck call time out and log its cause, and then has all stacks printed.
+	for s.SetLimit(90 * time.Second); laps() == before && s.workload.Running(); {
+		time.Sleep(20 * time.Millisecond)
+	}
 	s.note("all writers have got on")
 	s.longestWait = max(s.longestWait, time.Since(began))
 }
@@ -246,6 +249,6 @@ func (s *storm) finish() {
 	for _, name := range slices.Sorted(maps.Keys(s.counts)) {
 		s.t.Logf("%4d times: %s", s.counts[name], name)
 	}
-	_, summary, _ := strings.Cut(strings.ReplaceAll(s.workload.Output(), lapMark, ""), "\n")
-	s.t.Logf("%s; the writers got on within %v", strings.TrimSpace(summary), s.longestWait.Round(time.Millisecond))
+	lines := strings.Split(strings.TrimSpace(s.workload.Output()), "\n")
+	s.t.Logf("%s; the writers got on within %v", strings.TrimLeft(lines[len(lines)-1], lapMark), s.longestWait.Round(time.Millisecond))
 }

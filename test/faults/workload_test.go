@@ -129,7 +129,9 @@ func (l *lane) persist(what string, try func(mount string, first bool) error) er
 		if err == nil || time.Since(began) > stuckAfter {
 			return err
 		}
-		l.tally.failures.Add(1)
+		if l.tally.failures.Add(1)%100 == 0 {
+			fmt.Println(l.name, l.recent[len(l.recent)-1])
+		}
 		time.Sleep(50 * time.Millisecond)
 	}
 }

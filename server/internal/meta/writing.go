@@ -50,6 +50,11 @@ func (tx *txn) settle(n *wire.Inode) error {
 		return err
 	}
 	if n.Writing == wire.Writing_WRITING_EXCLUSIVE {
+		// A writer whose commit crossed a restart may have kept a read lease. With
+		// an old generation it could serve no page, and so never answer a recall.
+		if err := tx.prepare(change{inode: n}); err != nil {
+			return err
+		}
 		tx.cut(n, pattern, n.Size)
 		tx.endWriting(n)
 		return nil
