@@ -162,7 +162,7 @@ func TestPowerCutsLoseNothingAndRepeatNothing(t *testing.T) {
 			var err error
 			select {
 			case err = <-done:
-			case failure := <-s.Server.Failed():
+			case failure := <-s.Failed():
 				t.Log(what, failure)
 				s.stopMeta()
 				s.startMeta()
@@ -196,7 +196,7 @@ func TestPowerCutAsAnInlineFileMoves(t *testing.T) {
 				done <- errors.Join(err, f.Sync())
 			}()
 			select {
-			case failure := <-s.Server.Failed():
+			case failure := <-s.Failed():
 				t.Log(failure)
 			case err := <-done:
 				s.ok(err)
