@@ -60,11 +60,15 @@ func (s *Server) awaitNews(ctx context.Context, server *ioServer, req *wire.Beat
 				}
 				return errAgain
 			}
-			if req.MapVersion == s.super.MapVersion && tx.now.Before(until) {
-				news := server.news.wait()
-				tx.unlocked = func(ctx context.Context) error { return sleep(ctx, news, time.Until(until)) }
-				return errAgain
-			}
+		}
+		recent, err := tx.recentChores(req.Id)
+		if err != nil {
+			return err
+		}
+		if reply.Chores = append(reply.Chores, recent...); len(reply.Chores) == 0 && req.MapVersion == s.super.MapVersion && tx.now.Before(until) {
+			news := server.news.wait()
+			tx.unlocked = func(ctx context.Context) error { return sleep(ctx, news, time.Until(until)) }
+			return errAgain
 		}
 		if reply.Now = tx.now.UnixNano(); req.MapVersion != s.super.MapVersion {
 			reply.Map, reply.Sessions = s.clusterMap(), s.liveSessions()

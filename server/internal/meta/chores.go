@@ -14,6 +14,9 @@ import (
 // choreBytes bounds the chores of one reply.
 const choreBytes = 64 << 10
 
+// maxRecentChores bounds the keys that a group remembers.
+const maxRecentChores = 16
+
 // queueChores leaves a chore for each group that has an object of the file, in
 // place of any that it had for those objects. It stays until it has been done.
 func (tx *txn) queueChores(n *wire.Inode, remove bool, cuts func(index int) []*wire.Cut) {
@@ -34,7 +37,11 @@ func (tx *txn) queueChores(n *wire.Inode, remove bool, cuts func(index int) []*w
 func (tx *txn) queueChore(chore *wire.Chore) {
 	tx.put(choreKey(chore.Objects[0]), chore)
 	g := tx.cluster.groups[chore.Objects[0].Group]
-	g.hasChores = true
+	if len(g.recent) < maxRecentChores {
+		g.recent[choreKey(chore.Objects[0])] = struct{}{}
+	} else {
+		g.hasChores = true
+	}
 	if primary := tx.cluster.servers[g.Primary()]; primary != nil {
 		primary.news.fire()
 	}
@@ -55,6 +62,30 @@ func (s *Server) takeGroupsWithChores(server uint32) map[uint32]*group {
 		}
 	}
 	return found
+}
+
+// recentChores returns the remembered chores of the groups that a server leads,
+// but not of those that are being scanned.
+func (tx *txn) recentChores(server uint32) (chores []*wire.Chore, err error) {
+	room := choreBytes
+	for _, g := range tx.cluster.groups {
+		if g.hasChores || g.Primary() != server {
+			continue
+		}
+		for key := range g.recent {
+			chore := new(wire.Chore)
+			found, err := tx.get(key, chore)
+			switch {
+			case err != nil:
+				return nil, err
+			case !found:
+				delete(g.recent, key)
+			case room > 0:
+				chores, room = append(chores, chore), room-proto.Size(chore)
+			}
+		}
+	}
+	return chores, nil
 }
 
 // nextChores returns some chores of each group, all durable, and the groups that had any.

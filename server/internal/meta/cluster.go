@@ -48,7 +48,10 @@ type ioServer struct {
 
 type group struct {
 	*wire.Group
-	hasChores bool // false only if it has none
+	// recent has the keys of its latest chores. Looking those up spares a scan,
+	// which steps over every version of a key that is set and deleted again and again.
+	recent    map[string]struct{}
+	hasChores bool // false only if it has no others
 	// A server that a primary can't reach waits longer each time before it joins again.
 	drops    int
 	rejoinAt time.Time
@@ -70,7 +73,7 @@ func (c *cluster) add(record *wire.Server) *ioServer {
 // addGroup records a group, new or not.
 func (c *cluster) addGroup(record *wire.Group) {
 	if c.groups[record.Id] == nil {
-		c.groups[record.Id] = &group{hasChores: true}
+		c.groups[record.Id] = &group{recent: map[string]struct{}{}, hasChores: true}
 	}
 	c.groups[record.Id].Group, c.index = record, nil
 }
