@@ -119,8 +119,12 @@ func TestOvershootIsAnAllowanceForEachWriter(t *testing.T) {
 			s, c := quotaSite(t, limit, 0)
 			var all sync.WaitGroup
 			failures := make([]error, writers)
+			// A folder that is full refuses new files, so all are made first.
+			var opened []*client.File
 			for i := range writers {
-				f := s.create(s.dial(), fmt.Sprint("/q/", i%files))
+				opened = append(opened, s.create(s.dial(), fmt.Sprint("/q/", i%files)))
+			}
+			for i, f := range opened {
 				all.Go(func() {
 					_, err := fill(f, randomBytes(piece), int64(i)*piece, writers*piece)
 					if failures[i] = err; f.Close() != nil {
