@@ -5,14 +5,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
+	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
 // startOnSmallDisk returns a site whose metadata is on a disk of its own, and that disk.
@@ -64,6 +67,30 @@ func TestRemovingFreesADiskThatMetadataFilled(t *testing.T) {
 	s.wantClean()
 }
 
+// fillDisk takes what is free now, and so none of a ballast that is given up meanwhile.
+func (s *site) fillDisk(disk string) (filler string) {
+	var usage unix.Statfs_t
+	s.ok(unix.Statfs(disk, &usage))
+	filler = filepath.Join(disk, "filler")
+	if err := os.WriteFile(filler, make([]byte, usage.Bavail*uint64(usage.Bsize)), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		s.ok(err)
+	}
+	return filler
+}
+
+func TestADiskWithNoRoomAtAllIsRefused(t *testing.T) {
+	t.Parallel()
+	s, disk := startOnSmallDisk(t)
+	s.stopMeta()
+	s.ok(os.Remove(filepath.Join(s.dir, "ballast")))
+	filler := s.fillDisk(disk)
+	if _, err := store.OpenLocal(s.dir, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "is full") {
+		t.Fatalf("opening the store gave %v", err)
+	}
+	s.ok(os.Remove(filler))
+	s.startMeta()
+}
+
 func TestADiskThatOthersFilledStillServes(t *testing.T) {
 	t.Parallel()
 	s, disk := startOnSmallDisk(t)
@@ -72,10 +99,7 @@ func TestADiskThatOthersFilledStillServes(t *testing.T) {
 	for _, name := range []string{"/cut", "/removed", "/rewritten"} {
 		s.put(c, name, 100, narrow)
 	}
-	filler := filepath.Join(disk, "filler")
-	if err := os.WriteFile(filler, make([]byte, 32<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
-		t.Fatalf("filling the disk gave %v", err)
-	}
+	filler := s.fillDisk(disk)
 	s.ok(errors.Join(c.Truncate(ctx, "/cut", 1), c.Remove(ctx, "/removed"), c.Rename(ctx, "/kept", "/moved")))
 	s.wantNoGrowth(c, "/moved")
 	s.ok(c.Close())

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -60,10 +61,14 @@ func OpenLocal(dir string, log *zap.Logger) (Store, error) {
 	// Opening writes too. The ballast is made again at once, if there is room.
 	s.dropBallast()
 	memTable := min(max(usage.TotalBytes/memTableShare, minMemTable), maxMemTable)
+	// Pebble would try for ever to flush its log.
+	if usage, err = vfs.Default.GetDiskUsage(dir); err == nil && usage.AvailBytes < memTable {
+		return nil, fmt.Errorf("the disk of %s is full: free at least %d MiB on it", dir, (s.ballast+1<<20-1)>>20)
+	}
 	if s.pebbleStore, err = openPebble(vfs.OnDiskFull(vfs.Default, s.dropBallast), filepath.Join(dir, "namespace"), memTable, log); err != nil {
 		return nil, err
 	}
-	s.measure()
+	s.measure(false)
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.watcher.Go(func() { s.watch(ctx) })
@@ -74,7 +79,7 @@ func (s *local) Full() bool { return s.full.Load() }
 
 func (s *local) Apply(writes []Write) error {
 	err := s.pebbleStore.Apply(writes)
-	if s.measure(); s.Full() {
+	if s.measure(true); s.Full() {
 		s.noteDeleted(writes)
 	}
 	return err
@@ -93,7 +98,7 @@ func (s *local) watch(ctx context.Context) {
 		select {
 		case <-ticker.C:
 			s.compactDeleted(ctx)
-			s.measure()
+			s.measure(false)
 		case <-ctx.Done():
 			return
 		}
@@ -102,12 +107,13 @@ func (s *local) watch(ctx context.Context) {
 
 // measure sets full, and gives up or makes the ballast. The space of a ballast
 // that was given up is not for growth, so the store is full until it has one again.
-func (s *local) measure() {
+func (s *local) measure(writing bool) {
 	usage, err := vfs.Default.GetDiskUsage(s.dir)
 	if err != nil {
 		return // a broken disk shows in the next write
 	}
-	if usage.AvailBytes < s.reserve/2 {
+	// While the store is idle the ballast stays, or whoever is filling the disk would take that too.
+	if writing && usage.AvailBytes < s.reserve/2 {
 		s.dropBallast()
 	}
 	s.mu.Lock()
