@@ -79,7 +79,12 @@ func Start(t testing.TB, config Config) *Cluster {
 // New returns a cluster none of whose servers has been started.
 func New(t testing.TB, config Config) *Cluster {
 	t.Helper()
-	s := NewSandbox(t)
+	return NewSandbox(t).NewCluster(config)
+}
+
+// NewCluster is [New] in a sandbox that has no cluster yet.
+func (s *Sandbox) NewCluster(config Config) *Cluster {
+	s.t.Helper()
 	c := &Cluster{Sandbox: s, Addr: s.FreeAddr(), KeyFile: s.Path("cluster.key")}
 	s.check(auth.Generate().Save(c.KeyFile))
 	c.Meta = c.server("meta", "meta", c.Addr)
