@@ -36,7 +36,8 @@ type options struct {
 }
 
 // WithKeyFile names the file that holds the cluster's key or a user key. The
-// default is $PFS_KEY, or else the key of this user's embedded cluster.
+// default is the commands': $PFS_KEY, the config file's key, user.key in the folder
+// ~/.config/pfs, or the key of this user's embedded cluster.
 func WithKeyFile(path string) Option {
 	return func(o *options) { o.keyFile = path }
 }
@@ -60,8 +61,8 @@ func WithLogger(log *zap.Logger) Option {
 }
 
 // Dial connects to the cluster whose metadata server is at addr, a host with an
-// optional port. An empty addr stands for $PFS_META, or else for the embedded
-// cluster that pfsmount runs on this machine.
+// optional port. An empty addr stands for $PFS_META, or the config file's meta, or
+// else the embedded cluster that pfsmount runs on this machine.
 //
 // What the client creates belongs to the user and group, and is subject to the
 // umask, that the process has now.

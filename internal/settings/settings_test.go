@@ -51,16 +51,17 @@ func TestArgumentsComeBeforeTheEnvironment(t *testing.T) {
 }
 
 func TestEmbeddedKeyServesOnlyTheEmbeddedAddress(t *testing.T) {
+	configFolder(t)
 	key, path := savedKey(t)
 	for _, named := range []string{"", "127.0.0.1"} {
-		if got, err := find(named, "", path); err != nil || !same(got, Cluster{EmbeddedAddr, key}) {
+		if got, err := (File{}).find(named, "", path); err != nil || !same(got, Cluster{EmbeddedAddr, key}) {
 			t.Errorf("find(%q) = %v, %v", named, got, err)
 		}
 	}
-	if _, err := find("head", "", path); err == nil || !strings.Contains(err.Error(), "--key") {
+	if _, err := (File{}).find("head", "", path); err == nil || !strings.Contains(err.Error(), "--key") {
 		t.Errorf("a named cluster with no key: %v", err)
 	}
-	if _, err := find("", "", path+".none"); err == nil || !strings.Contains(err.Error(), "pfsmount") {
+	if _, err := (File{}).find("", "", path+".none"); err == nil || !strings.Contains(err.Error(), "pfsmount") {
 		t.Errorf("no cluster at all: %v", err)
 	}
 }

@@ -1,5 +1,5 @@
-// Package cli holds what the commands share: how they run, fail and log, and the
-// flags that name a cluster.
+// Package cli holds what the commands share: how they run, fail and log, and where
+// their flags come from.
 package cli
 
 import (
@@ -14,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/version"
 )
 
 // Main runs a command and exits. The command's context ends at SIGINT, SIGTERM or
@@ -34,7 +36,10 @@ func Main(root *cobra.Command) {
 func Run(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(usageError)
+	root.Version = version.String()
+	root.PersistentFlags().String("config", "", "config `file` (or $"+settings.ConfigVar+"; default ~/.config/pfs/pfs.toml, or else "+settings.SystemFile+")")
 	explainMistakes(root)
+	configure(root)
 	if err := root.ExecuteContext(ctx); err != nil {
 		if rpc.Temporary(err) {
 			err = fmt.Errorf("%w; check the address, and that the server is running", err)

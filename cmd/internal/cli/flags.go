@@ -6,8 +6,8 @@ import (
 	"github.com/pfs/pfs/internal/settings"
 )
 
-// ClusterFlags are --meta and --key as they were typed. Package settings fills in
-// an empty one from the environment.
+// ClusterFlags are --meta and --key as they were given to this command. Package
+// settings fills in an empty one with what all commands share.
 type ClusterFlags struct {
 	Meta, Key string
 }

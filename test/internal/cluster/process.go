@@ -107,7 +107,8 @@ func (p *Process) launch(stdout io.Writer) error {
 // environment names no cluster and no user of the machine's own.
 func (s *Sandbox) environment() []string {
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PFS_") || strings.HasPrefix(v, "SUDO_") })
-	return append(env, "PATH="+s.bin+string(filepath.ListSeparator)+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0")
+	return append(env, "PATH="+s.bin+string(filepath.ListSeparator)+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0",
+		"PFS_CONFIG="+os.DevNull, "XDG_CONFIG_HOME="+s.Path("config"))
 }
 
 // AwaitReady waits until the process is ready.
