@@ -58,7 +58,7 @@ type Embedded struct {
 // StartEmbedded starts a cluster, and returns once all of its servers serve.
 // After that ctx has no effect.
 func StartEmbedded(ctx context.Context, c EmbeddedConfig) (*Embedded, error) {
-	l, err := listen(cmp.Or(strings.TrimSpace(c.Listen), settings.EmbeddedAddr), settings.MetaPort)
+	l, err := settings.Listen(cmp.Or(strings.TrimSpace(c.Listen), settings.EmbeddedAddr), settings.MetaPort)
 	if err != nil {
 		return nil, err
 	}

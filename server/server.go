@@ -10,10 +10,8 @@ package server
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"sync"
-	"syscall"
 
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server/internal/folder"
@@ -50,7 +48,7 @@ type site struct {
 
 // claim binds the port first, so that a port in use leaves the folder untouched.
 func claim(addr string, defaultPort int, dir string, kind folder.Kind) (site, error) {
-	l, err := listen(addr, defaultPort)
+	l, err := settings.Listen(addr, defaultPort)
 	if err != nil {
 		return site{}, err
 	}
@@ -78,25 +76,4 @@ func (s site) runBy(d daemon) *Server {
 			return errors.Join(err, s.folder.Close())
 		}),
 	}
-}
-
-func listen(typed string, defaultPort int) (net.Listener, error) {
-	addr, err := settings.Addr(typed, defaultPort)
-	if err != nil {
-		return nil, err
-	}
-	l, err := net.Listen("tcp", addr)
-	if err == nil {
-		return l, nil
-	}
-	if e, ok := errors.AsType[*net.OpError](err); ok {
-		err = e.Err
-	}
-	wayOut := "listen on an address of this machine"
-	if errors.Is(err, syscall.EADDRINUSE) {
-		wayOut = "stop the program that has the port, or listen on another"
-	} else if errors.Is(err, syscall.EACCES) {
-		wayOut = "listen on a port above 1023"
-	}
-	return nil, fmt.Errorf("cannot listen on %s: %w; %s", addr, err, wayOut)
 }

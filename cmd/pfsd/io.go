@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/internal/monitor"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server"
 )
@@ -16,6 +17,7 @@ import (
 func ioCommand() *cobra.Command {
 	var config server.IOConfig
 	var cluster cli.ClusterFlags
+	var metrics monitor.Port
 	cmd := &cobra.Command{
 		Use:   "io --dir FOLDER --meta ADDRESS --key FILE",
 		Short: "Run an I/O server",
@@ -46,6 +48,10 @@ mounted; if the disk is really lost, say so with --replace.`,
 			case config.Replace == 0 && cmd.Flags().Changed("replace"):
 				return errors.New("--replace takes the id of an I/O server, from 1 up; pfs status lists them")
 			}
+			if err := metrics.Open(config.Log); err != nil {
+				return err
+			}
+			defer metrics.Close()
 			s, err := server.StartIO(cmd.Context(), config)
 			if errors.Is(err, context.Canceled) {
 				config.Log.Info("stopped")
@@ -66,5 +72,6 @@ mounted; if the disk is really lost, say so with --replace.`,
 	flags.StringVar(&config.FailureDomain, "failure-domain", "", "`name` shared by servers that fail together (default: the host)")
 	flags.Uint32Var((*uint32)(&config.Replace), "replace", 0, "`id` of the lost server whose place this empty folder takes")
 	cluster.Add(flags)
+	metrics.Add(flags, monitor.IOPort)
 	return cmd
 }

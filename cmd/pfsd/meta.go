@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/internal/monitor"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server"
 )
@@ -15,6 +16,7 @@ import (
 func metaCommand() *cobra.Command {
 	config := server.MetaConfig{RootUID: uint32(os.Getuid()), RootGID: uint32(os.Getgid())}
 	var cluster cli.ClusterFlags
+	var metrics monitor.Port
 	cmd := &cobra.Command{
 		Use:   "meta --dir FOLDER --key FILE",
 		Short: "Run the metadata server",
@@ -43,6 +45,10 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 			case config.Store == "" && cmd.Flags().Changed("store"):
 				return errors.New("--store is empty; give a PostgreSQL URL, or leave the flag out")
 			}
+			if err := metrics.Open(config.Log); err != nil {
+				return err
+			}
+			defer metrics.Close()
 			s, err := server.StartMeta(config)
 			if err != nil {
 				return err
@@ -64,5 +70,6 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 		"how long an I/O server may be away before its copies are made anew (default 10m)")
 	flags.BoolVar(&config.Encrypt, "encrypt", false, "make file data travel over TLS, as metadata always does")
 	cluster.AddKey(flags)
+	metrics.Add(flags, monitor.MetaPort)
 	return cmd
 }

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/internal/monitor"
 	"github.com/pfs/pfs/fuse"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/paths"
@@ -30,6 +31,7 @@ type flags struct {
 	embedded server.EmbeddedConfig
 	mount    fuse.Config
 	memory   string
+	metrics  monitor.Port
 }
 
 func command() *cobra.Command {
@@ -47,6 +49,7 @@ server and four I/O servers, which keep their data in --dir.`,
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), args[0], cmd.OutOrStdout()) },
 	}
 	f.cluster.Add(cmd.Flags())
+	f.metrics.Add(cmd.Flags(), monitor.MountPort)
 	cmd.Flags().StringVar(&f.embedded.Dir, "dir", "", "data `folder` of the embedded cluster (default "+settings.EmbeddedDir()+")")
 	cmd.Flags().StringVar(&f.embedded.Listen, "listen", "", "`address` of the embedded cluster (default "+settings.EmbeddedAddr+")")
 	cmd.Flags().StringSliceVarP(&f.mount.Options, "options", "o", nil, "mount `options`, such as ro, allow_other and suid")
@@ -66,6 +69,10 @@ func (f *flags) run(ctx context.Context, dir string, out io.Writer) (err error) 
 		return err
 	}
 	f.mount.Meta, f.mount.KeyFile, f.mount.Log = settings.Meta(f.cluster.Meta), f.cluster.Key, cli.Logger(zap.InfoLevel)
+	if err := f.metrics.Open(f.mount.Log); err != nil {
+		return err
+	}
+	defer f.metrics.Close()
 	if f.mount.Meta == "" {
 		return f.runEmbedded(ctx, dir, out)
 	}
