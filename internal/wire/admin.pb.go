@@ -27,7 +27,9 @@ type ServerStatus struct {
 	Up     bool                   `protobuf:"varint,2,opt,name=up,proto3" json:"up,omitempty"`
 	Disk   *Disk                  `protobuf:"bytes,3,opt,name=disk,proto3" json:"disk,omitempty"`
 	// The groups of which it holds a copy that is still needed.
-	Groups        uint32 `protobuf:"varint,4,opt,name=groups,proto3" json:"groups,omitempty"`
+	Groups uint32 `protobuf:"varint,4,opt,name=groups,proto3" json:"groups,omitempty"`
+	// Empty until it has registered with this metadata server.
+	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -88,6 +90,13 @@ func (x *ServerStatus) GetGroups() uint32 {
 		return x.Groups
 	}
 	return 0
+}
+
+func (x *ServerStatus) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 // Health counts groups. One may count in several ways.
@@ -211,6 +220,8 @@ type StatusReply struct {
 	SingleCopyFiles uint64 `protobuf:"varint,8,opt,name=single_copy_files,json=singleCopyFiles,proto3" json:"single_copy_files,omitempty"`
 	// When a backup last reached an I/O server, in nanoseconds since 1970, or 0.
 	BackupTime int64 `protobuf:"fixed64,9,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	// The metadata server's version of pfs.
+	Version string `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
 	// The I/O servers that must report before a restored cluster serves anything.
 	Awaited       []uint32 `protobuf:"varint,20,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -308,6 +319,13 @@ func (x *StatusReply) GetBackupTime() int64 {
 		return x.BackupTime
 	}
 	return 0
+}
+
+func (x *StatusReply) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 func (x *StatusReply) GetAwaited() []uint32 {
@@ -532,12 +550,13 @@ var File_admin_proto protoreflect.FileDescriptor
 
 const file_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\"z\n" +
+	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\"\x94\x01\n" +
 	"\fServerStatus\x12#\n" +
 	"\x06server\x18\x01 \x01(\v2\v.pfs.ServerR\x06server\x12\x0e\n" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
 	"\x04disk\x18\x03 \x01(\v2\t.pfs.DiskR\x04disk\x12\x16\n" +
-	"\x06groups\x18\x04 \x01(\rR\x06groups\"\xe7\x01\n" +
+	"\x06groups\x18\x04 \x01(\rR\x06groups\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\"\xe7\x01\n" +
 	"\x06Health\x12\x16\n" +
 	"\x06groups\x18\x01 \x01(\rR\x06groups\x12\x1a\n" +
 	"\bdegraded\x18\x02 \x01(\rR\bdegraded\x12 \n" +
@@ -546,7 +565,7 @@ const file_admin_proto_rawDesc = "" +
 	"\acrowded\x18\x05 \x01(\rR\acrowded\x12\x16\n" +
 	"\x06moving\x18\x06 \x01(\rR\x06moving\x12\x18\n" +
 	"\aobjects\x18\a \x01(\x04R\aobjects\x12!\n" +
-	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\"\xd5\x02\n" +
+	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\"\xef\x02\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -558,6 +577,8 @@ const file_admin_proto_rawDesc = "" +
 	"\x11single_copy_files\x18\b \x01(\x04R\x0fsingleCopyFiles\x12\x1f\n" +
 	"\vbackup_time\x18\t \x01(\x10R\n" +
 	"backupTime\x12\x18\n" +
+	"\aversion\x18\n" +
+	" \x01(\tR\aversion\x12\x18\n" +
 	"\aawaited\x18\x14 \x03(\rR\aawaited\"a\n" +
 	"\fDrainRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +

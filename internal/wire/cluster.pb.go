@@ -728,7 +728,9 @@ type RegisterRequest struct {
 	// This is the process's first registration as ready.
 	Started bool `protobuf:"varint,7,opt,name=started,proto3" json:"started,omitempty"`
 	// The last map that the folder stored, for a metadata server that was restored.
-	Known         *ClusterMap `protobuf:"bytes,8,opt,name=known,proto3" json:"known,omitempty"`
+	Known *ClusterMap `protobuf:"bytes,8,opt,name=known,proto3" json:"known,omitempty"`
+	// The server's version of pfs.
+	Version       string `protobuf:"bytes,9,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -817,6 +819,13 @@ func (x *RegisterRequest) GetKnown() *ClusterMap {
 		return x.Known
 	}
 	return nil
+}
+
+func (x *RegisterRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 type RegisterReply struct {
@@ -1304,7 +1313,7 @@ const file_cluster_proto_rawDesc = "" +
 	".pfs.GroupR\x06groups\"2\n" +
 	"\bSessions\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x04R\x04next\x12\x12\n" +
-	"\x04live\x18\x02 \x03(\x04R\x04live\"\xf6\x01\n" +
+	"\x04live\x18\x02 \x03(\x04R\x04live\"\x90\x02\n" +
 	"\x0fRegisterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\x06server\x18\x02 \x01(\v2\v.pfs.ServerR\x06server\x12\x18\n" +
@@ -1313,7 +1322,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04disk\x18\x05 \x01(\v2\t.pfs.DiskR\x04disk\x12\x14\n" +
 	"\x05ready\x18\x06 \x01(\bR\x05ready\x12\x18\n" +
 	"\astarted\x18\a \x01(\bR\astarted\x12%\n" +
-	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\"\xdf\x01\n" +
+	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\x12\x18\n" +
+	"\aversion\x18\t \x01(\tR\aversion\"\xdf\x01\n" +
 	"\rRegisterReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x14\n" +

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -17,7 +18,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 	if err != nil {
 		return nil, err
 	}
-	reply := &wire.StatusReply{Disk: disk}
+	reply := &wire.StatusReply{Disk: disk, Version: version.String()}
 	return reply, s.run(ctx, 0, func(tx *txn) error {
 		reply.Cluster, reply.Inodes, reply.Sessions = s.super.Cluster, s.super.Inodes, uint32(len(s.sessions))
 		reply.Maintenance, reply.SingleCopyFiles, reply.Health = s.super.Maintenance, s.super.SingleCopyFiles, s.cluster.health(tx.now)
@@ -25,7 +26,8 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		for _, server := range s.cluster.sorted() {
 			id := server.record.Id
 			reply.Servers = append(reply.Servers, &wire.ServerStatus{
-				Server: server.record, Up: s.cluster.up(id, tx.now), Disk: server.disk, Groups: uint32(s.cluster.placement().load[id]),
+				Server: server.record, Version: server.version, Up: s.cluster.up(id, tx.now),
+				Disk: server.disk, Groups: uint32(s.cluster.placement().load[id]),
 			})
 		}
 		return nil

@@ -38,6 +38,7 @@ type cluster struct {
 type ioServer struct {
 	record     *wire.Server
 	disk       *wire.Disk
+	version    string
 	heardAt    time.Time
 	registered bool // as ready, in this epoch
 	left       bool // it said that it was stopping

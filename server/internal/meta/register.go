@@ -21,7 +21,7 @@ func (s *Server) register(ctx context.Context, req *wire.RegisterRequest) (reply
 			return err
 		}
 		server := tx.enrol(id, req)
-		server.disk = req.Disk
+		server.disk, server.version = req.Disk, req.Version
 		if server.registered = req.Ready; req.Ready {
 			server.heardAt, server.left = tx.now, false
 		}

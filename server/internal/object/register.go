@@ -14,6 +14,7 @@ import (
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -73,7 +74,7 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 	if err := s.checkCluster(who.Cluster); err != nil {
 		return err
 	}
-	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: s.epoch, Server: &wire.Server{Id: label.Server, Folder: label.ID}}
+	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: s.epoch, Version: version.String(), Server: &wire.Server{Id: label.Server, Folder: label.ID}}
 	req.Known, req.Ready, req.Started = s.known, s.store != nil, s.store != nil && !s.started
 	if req.Ready {
 		req.Server.Restarts = s.store.Restarts()
