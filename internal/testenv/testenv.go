@@ -7,11 +7,17 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"testing"
 )
 
+// T is the part of [testing.TB] that a program can stand in for.
+type T interface {
+	Helper()
+	Fatalf(format string, args ...any)
+	Skip(args ...any)
+}
+
 // Missing ends a test that can't run on this machine. why says what it needs.
-func Missing(t testing.TB, why string) {
+func Missing(t T, why string) {
 	t.Helper()
 	if ci, _ := strconv.ParseBool(os.Getenv("CI")); ci {
 		t.Fatalf("%s (with CI set, this fails instead of skipping)", why)
@@ -20,7 +26,7 @@ func Missing(t testing.TB, why string) {
 }
 
 // Program returns the path of a program, given as a name in PATH or as a path.
-func Program(t testing.TB, name string) string {
+func Program(t T, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
@@ -30,7 +36,7 @@ func Program(t testing.TB, name string) string {
 }
 
 // Root ends the test unless it runs as root.
-func Root(t testing.TB) {
+func Root(t T) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		Missing(t, "needs to run as root")
@@ -39,7 +45,7 @@ func Root(t testing.TB) {
 
 // FUSE ends the test unless it can mount a FUSE filesystem: that takes the
 // device and, for anyone but root, fusermount3.
-func FUSE(t testing.TB) {
+func FUSE(t T) {
 	t.Helper()
 	device, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package cluster runs real pfsd and pfsmount processes for tests.
+// Package cluster runs real pfsd and pfsmount processes for tests and benchmarks.
 //
 //	c := cluster.Start(t, cluster.Config{Servers: 4})
 //	a, b := c.Mount(), c.Mount("--timeout", "5s")
@@ -20,7 +20,6 @@ package cluster
 import (
 	"fmt"
 	"path/filepath"
-	"testing"
 	"time"
 
 	"github.com/pfs/pfs/internal/auth"
@@ -66,7 +65,7 @@ func (m *Mount) Path(elem ...string) string {
 }
 
 // Start returns a cluster whose servers all serve.
-func Start(t testing.TB, config Config) *Cluster {
+func Start(t T, config Config) *Cluster {
 	t.Helper()
 	c := New(t, config)
 	c.Meta.Start()
@@ -77,7 +76,7 @@ func Start(t testing.TB, config Config) *Cluster {
 }
 
 // New returns a cluster none of whose servers has been started.
-func New(t testing.TB, config Config) *Cluster {
+func New(t T, config Config) *Cluster {
 	t.Helper()
 	return NewSandbox(t).NewCluster(config)
 }

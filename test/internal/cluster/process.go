@@ -77,7 +77,8 @@ func (p *Process) launch(stdout io.Writer) error {
 	if stdout == nil {
 		stdout = log
 	}
-	r := &run{cmd: exec.Command(p.box.Program(p.Args[0]), p.Args[1:]...), logFrom: len(p.Log()), exited: make(chan struct{})}
+	args := slices.Concat(p.box.wrapper, []string{p.box.Program(p.Args[0])}, p.Args[1:])
+	r := &run{cmd: exec.Command(args[0], args[1:]...), logFrom: len(p.Log()), exited: make(chan struct{})}
 	r.cmd.Dir, r.cmd.Env, r.cmd.Stdout, r.cmd.Stderr = p.box.Dir, append(p.box.environment(), p.Env...), stdout, log
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	started := make(chan error)

@@ -14,6 +14,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/testenv"
 )
 
 const (
@@ -23,15 +25,25 @@ const (
 	patience = time.Minute
 )
 
+// T is the part of [testing.TB] that a sandbox needs.
+type T interface {
+	testenv.T
+	Errorf(format string, args ...any)
+	Logf(format string, args ...any)
+	Failed() bool
+	Cleanup(func())
+}
+
 // A Sandbox is a folder and the processes that one test runs in it. When the
 // test ends, or hangs, they are killed and every mount in the folder is undone.
 type Sandbox struct {
 	// Dir is the sandbox's folder, which every user may enter.
 	Dir string
 
-	t        testing.TB
+	t        T
 	bin      string
 	watchdog *time.Timer
+	wrapper  []string // goes before each command line
 
 	mu        sync.Mutex
 	processes []*Process
@@ -40,21 +52,21 @@ type Sandbox struct {
 }
 
 // NewSandbox returns an empty sandbox. [Start] returns one with a cluster in it.
-func NewSandbox(t testing.TB) *Sandbox {
+func NewSandbox(t T) *Sandbox {
 	t.Helper()
 	w, err := openWorkshop()
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	s := &Sandbox{t: t, bin: w.bin()}
 	if s.Dir, err = os.MkdirTemp(w.dir, ""); err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	s.watchdog = time.AfterFunc(defaultLimit, s.free)
 	s.SetLimit(defaultLimit)
 	t.Cleanup(s.clean)
 	if err := errors.Join(os.Chmod(s.Dir, 0o755), os.Mkdir(s.Path("logs"), 0o755)); err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	return s
 }
@@ -101,8 +113,18 @@ func (s *Sandbox) FreeAddr() string {
 	return fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port)
 }
 
+// Isolate gives the processes that start from now on a network of their own, with
+// only a loopback device. The test reaches them through their mounts.
+func (s *Sandbox) Isolate() {
+	s.t.Helper()
+	testenv.Root(s.t)
+	holder := s.Daemon("network", "ready", "unshare", "--net", "sh", "-c", `"$0" link set lo up && echo ready && exec sleep infinity`, testenv.Program(s.t, "ip"))
+	holder.Start()
+	s.wrapper = []string{"nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", holder.PID())}
+}
+
 // Await waits until done reports true, and ends the test if that takes a minute.
-func Await(t testing.TB, what string, done func() bool) {
+func Await(t T, what string, done func() bool) {
 	t.Helper()
 	for start := time.Now(); !done(); time.Sleep(min(time.Since(start)/4+time.Millisecond, 100*time.Millisecond)) {
 		if time.Since(start) > patience {
@@ -115,7 +137,7 @@ func Await(t testing.TB, what string, done func() bool) {
 func (s *Sandbox) Mounts() []string {
 	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(s.Dir))
 	if err != nil {
-		s.t.Error(err)
+		s.t.Errorf("%v", err)
 	}
 	var points []string
 	for _, m := range mounts {
@@ -127,7 +149,7 @@ func (s *Sandbox) Mounts() []string {
 func (s *Sandbox) check(err error) {
 	s.t.Helper()
 	if err != nil {
-		s.t.Fatal(err)
+		s.t.Fatalf("%v", err)
 	}
 }
 
@@ -139,7 +161,7 @@ func (s *Sandbox) free() {
 		return
 	}
 	s.over = true
-	s.t.Error("the test hangs, so its processes are being killed; their logs have their stacks")
+	s.t.Errorf("the test hangs, so its processes are being killed; their logs have their stacks")
 	for _, p := range s.processes {
 		p.signal(syscall.SIGQUIT)
 		p.signal(syscall.SIGCONT)
