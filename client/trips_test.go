@@ -47,7 +47,7 @@ func TestRoundTripsOfALoneClient(t *testing.T) {
 	})
 }
 
-// The strided pattern of the tests and benchmarks.
+// The strided pattern of the tests.
 const (
 	pieces    = 16 << 10
 	pieceSize = 1 << 10

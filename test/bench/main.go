@@ -1,0 +1,134 @@
+// Bench measures pfs on real processes, built from the checkout that it is run in.
+//
+//	go run ./test/bench [flags] [SECTION...]
+//
+// Each section prints Markdown tables on standard output, and each figure on
+// standard error as it comes.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+const usage = `Usage: go run ./test/bench [flags] [SECTION...]
+
+Sections, of which all run if none is named:
+  mount    thirteen kinds of work through two mounts
+  links    one stream over links of limited speed (needs root, ip and tc)
+  api      the Go API beside a bare TCP copy, and scattered data (needs root)
+  growth   many files, a huge folder, a restart and many sessions
+
+Flags:
+`
+
+type section struct {
+	name string
+	run  func(*trial)
+}
+
+var sections = []section{{"mount", mountSection}, {"links", linksSection}, {"api", apiSection}, {"growth", growthSection}}
+
+type options struct {
+	dir             string
+	rounds, fileMiB int
+	phase           time.Duration
+
+	copies       int
+	only         []string
+	against      []string
+	name, chart  string
+	files, crowd int
+	sections     []section
+}
+
+func main() {
+	log.SetFlags(0)
+	if addr := os.Getenv(senderVariable); addr != "" {
+		log.Fatal(serveBare(addr))
+	}
+	o, err := parse(os.Args[1:])
+	if errors.Is(err, pflag.ErrHelp) {
+		return
+	}
+	if err == nil {
+		err = os.Setenv("TMPDIR", o.dir) // where sandboxes are made
+	}
+	if err != nil {
+		log.Fatal("bench: ", err)
+	}
+	// After a second signal the sandboxes' janitor cleans up.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop)
+	for _, s := range o.sections {
+		if err := attempt(ctx, o, s.run); err != nil {
+			log.Fatalf("bench: %s: %v", s.name, err)
+		}
+	}
+}
+
+func parse(args []string) (*options, error) {
+	o := &options{}
+	flags := pflag.NewFlagSet("bench", pflag.ContinueOnError)
+	flags.SortFlags, flags.Usage = false, func() { fmt.Print(usage, flags.FlagUsages()) }
+	flags.StringVar(&o.dir, "dir", "/var/tmp", "`folder` under which the servers keep their data")
+	flags.IntVar(&o.rounds, "rounds", 3, "rounds to take the median of")
+	flags.DurationVar(&o.phase, "time", 3*time.Second, "time limit of one measurement")
+	flags.IntVar(&o.fileMiB, "mib", 1024, "size limit of a large file, in MiB")
+	flags.IntVar(&o.copies, "copies", 1, "mount: copies of each file")
+	flags.StringSliceVar(&o.only, "only", workloadNames(), "mount: `kinds` of work")
+	flags.StringSliceVar(&o.against, "against", nil, "mount: compare with another filesystem, which is mounted at these two `folders`")
+	flags.StringVar(&o.name, "name", "Other", "mount: what to call that filesystem")
+	flags.StringVar(&o.chart, "chart", "", "mount: draw the ratios to that filesystem in this SVG `file`")
+	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files")
+	flags.IntVar(&o.crowd, "sessions", 1000, "growth: number of sessions that write one file")
+	if err := flags.Parse(args); err != nil {
+		return nil, err
+	}
+	for _, name := range flags.Args() {
+		i := slices.IndexFunc(sections, func(s section) bool { return s.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no section %q: see --help", name)
+		}
+		o.sections = append(o.sections, sections[i])
+	}
+	if o.sections == nil {
+		o.sections = sections
+	}
+	return o, o.validate()
+}
+
+func (o *options) validate() error {
+	for _, name := range o.only {
+		if !slices.Contains(workloadNames(), name) {
+			return fmt.Errorf("--only takes some of %v, not %q", workloadNames(), name)
+		}
+	}
+	switch {
+	case min(o.rounds, o.copies, o.crowd, len(o.only)) < 1 || o.phase < time.Millisecond:
+		return errors.New("--rounds, --time, --copies, --only and --sessions must not be zero or less")
+	case o.fileMiB < callMiB:
+		return fmt.Errorf("--mib must be at least %d", callMiB)
+	case o.files < folders || o.files%folders != 0:
+		return fmt.Errorf("--files must be a multiple of %d", folders)
+	case o.against != nil && len(o.against) != 2:
+		return errors.New("--against takes two mounts of one filesystem, as in --against /mnt/a,/mnt/b")
+	case o.chart != "" && o.against == nil:
+		return errors.New("--chart draws ratios, so it needs --against")
+	}
+	for _, dir := range append([]string{o.dir}, o.against...) {
+		if _, err := os.Stat(dir + "/."); err != nil {
+			return fmt.Errorf("%q must be a folder: %w", dir, errors.Unwrap(err))
+		}
+	}
+	return nil
+}
