@@ -19,11 +19,12 @@ import (
 var uninterrupted = context.Background()
 
 // filesystem translates the kernel's requests to the engine's calls. A node id
-// is an inode number, which is never reused.
+// is an inode number, which is never reused, but see [subfolder].
 type filesystem struct {
 	gofuse.RawFileSystem // answers ENOSYS, for the calls that pfs doesn't have
 
 	engine  *engine.Engine
+	top     top
 	kernel  *kernelCache
 	files   handles[*openFile]
 	folders handles[*openFolder]
@@ -35,12 +36,16 @@ type filesystem struct {
 	loggedAt time.Time
 }
 
-func newFilesystem(e *engine.Engine, log *zap.Logger) *filesystem {
-	return &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, log: log}
+func newFilesystem(e *engine.Engine, top top, log *zap.Logger) gofuse.RawFileSystem {
+	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, log: log}
+	if top == gofuse.FUSE_ROOT_ID {
+		return fs
+	}
+	return subfolder{fs}
 }
 
 func (fs *filesystem) Init(server *gofuse.Server) {
-	fs.kernel = newKernelCache(server)
+	fs.kernel = newKernelCache(server, fs.top)
 	fs.engine.SetKernel(fs.kernel)
 }
 

@@ -7,7 +7,6 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/wire"
 )
 
 const (
@@ -33,6 +32,7 @@ const (
 // kernel is known to have them: see belief.
 type kernelCache struct {
 	server *gofuse.Server
+	top    top
 
 	mu     sync.Mutex
 	inodes map[uint64]*kernelInode
@@ -72,8 +72,8 @@ func changing(in *gofuse.InHeader) request {
 	return request{thread: in.Pid, arrived: time.Now(), forced: true}
 }
 
-func newKernelCache(server *gofuse.Server) *kernelCache {
-	return &kernelCache{server: server, inodes: map[uint64]*kernelInode{wire.RootIno: {lookups: 1, folder: true}}}
+func newKernelCache(server *gofuse.Server, top top) *kernelCache {
+	return &kernelCache{server: server, top: top, inodes: map[uint64]*kernelInode{uint64(top): {lookups: 1, folder: true}}}
 }
 
 // with runs update on the inode's record, if the kernel knows the inode.
@@ -161,7 +161,7 @@ func (k *kernelCache) elsewhere(ino, dir uint64) (engine.Name, bool) {
 
 func (k *kernelCache) forget(ino, lookups uint64) {
 	k.with(ino, func(n *kernelInode) {
-		if n.lookups -= min(lookups, n.lookups); n.lookups > 0 || ino == wire.RootIno {
+		if n.lookups -= min(lookups, n.lookups); n.lookups > 0 || ino == uint64(k.top) {
 			return
 		}
 		if n.droppedAt.After(k.droppedAt) {

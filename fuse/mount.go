@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
 )
 
@@ -27,6 +29,11 @@ const requestSize = 1 << 20
 type Config struct {
 	// Meta and KeyFile name the cluster, with the same defaults as the commands.
 	Meta, KeyFile string
+	// Subfolder is the folder to mount, by its path from the cluster's root. Empty
+	// means the root.
+	Subfolder string
+	// Wait is how long Start goes on trying to reach the metadata server.
+	Wait time.Duration
 	// Options are mount options, one to a string: ro, allow_other, suid and the like.
 	Options []string
 	// Timeout is how long a call waits for a server before it fails with EIO.
@@ -82,15 +89,19 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		return nil, err
 	}
 	log := cmp.Or(c.Log, zap.NewNop())
-	e, err := engine.Dial(ctx, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Name, Log: log})
+	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Name, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	if err := point.clear(); err != nil {
+	top, err := findTop(ctx, e, c.Subfolder)
+	if err == nil {
+		err = point.clear()
+	}
+	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
-	options.FsName, options.Logger = cluster.Addr, zap.NewStdLog(log)
-	server, err := gofuse.NewServer(newFilesystem(e, log), point.path, options)
+	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(log)
+	server, err := gofuse.NewServer(newFilesystem(e, top, log), point.path, options)
 	if err != nil {
 		point.unmake()
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.path, err), e.Close())
@@ -110,6 +121,30 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		}
 	}
 	return m, nil
+}
+
+func dial(ctx context.Context, wait time.Duration, c engine.Config) (*engine.Engine, error) {
+	deadline := time.Now().Add(wait)
+	e, err := engine.Dial(ctx, c)
+	if !rpc.Temporary(err) || !time.Now().Before(deadline) {
+		return e, err
+	}
+	c.Log.Info("waiting for the metadata server", zap.Stringer("limit", wait), zap.Error(err))
+	err = rpc.Retry(ctx, deadline, func() (err error) {
+		e, err = engine.Dial(ctx, c)
+		return err
+	})
+	return e, err
+}
+
+// source is what the table of mounts shows, and client.Resolve reads. It stays as
+// it was typed, since mount -a and systemd compare it with fstab.
+func (c Config) source(found string) string {
+	addr := cmp.Or(strings.TrimSpace(c.Meta), found)
+	if c.Subfolder == "" {
+		return addr
+	}
+	return addr + ":/" + strings.TrimPrefix(c.Subfolder, "/")
 }
 
 // Dir returns the absolute path of the mount point.

@@ -26,7 +26,7 @@ func (k *kernelCache) beginDrop(ino uint64) kernelInode {
 // notify drops an inode's attributes and, unless off is negative, pages.
 func (k *kernelCache) notify(ino uint64, off, length int64) gofuse.Status {
 	before := time.Now()
-	status := k.server.InodeNotify(ino, off, length)
+	status := k.server.InodeNotify(k.top.nodeID(ino), off, length)
 	k.with(ino, func(n *kernelInode) { n.belief.noticed(before, time.Now()) })
 	return status
 }
@@ -105,7 +105,7 @@ func (k *kernelCache) notifyNames(patience time.Duration, names ...engine.Name) 
 	dropped := make(chan struct{})
 	go func() {
 		for _, name := range names {
-			k.server.EntryNotify(name.Dir, name.Name)
+			k.server.EntryNotify(k.top.nodeID(name.Dir), name.Name)
 		}
 		close(dropped)
 	}()
@@ -126,7 +126,7 @@ func (k *kernelCache) Evict(inos []uint64) {
 	// since that would unmount what is below it and fail getcwd there.
 	for _, ino := range inos {
 		if n := k.record(ino); n.name.Name != "" && !n.folder {
-			k.server.EntryNotify(n.name.Dir, n.name.Name)
+			k.server.EntryNotify(k.top.nodeID(n.name.Dir), n.name.Name)
 		}
 	}
 }

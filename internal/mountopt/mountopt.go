@@ -1,0 +1,71 @@
+// Package mountopt knows the standard options of mount(8) and fstab.
+package mountopt
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A flag is an option that sets or clears a flag of mount(2).
+type flag struct {
+	bit uintptr
+	set bool
+}
+
+var flags = map[string]flag{
+	"ro": {unix.MS_RDONLY, true}, "rw": {unix.MS_RDONLY, false},
+	"nosuid": {unix.MS_NOSUID, true}, "suid": {unix.MS_NOSUID, false},
+	"nodev": {unix.MS_NODEV, true}, "dev": {unix.MS_NODEV, false},
+	"noexec": {unix.MS_NOEXEC, true}, "exec": {unix.MS_NOEXEC, false},
+	"sync": {unix.MS_SYNCHRONOUS, true}, "async": {unix.MS_SYNCHRONOUS, false},
+	"nosymfollow": {unix.MS_NOSYMFOLLOW, true}, "symfollow": {unix.MS_NOSYMFOLLOW, false},
+}
+
+// harmless options are true of every pfs mount, are hints, or concern mount(8)
+// alone. Reading a file never changes its access time.
+var harmless = []string{
+	"", "defaults", "default_permissions", "acl", "user_xattr", "dirsync", "silent", "loud", "nomand", "iversion", "noiversion",
+	"atime", "noatime", "relatime", "norelatime", "strictatime", "nostrictatime", "diratime", "nodiratime", "lazytime", "nolazytime",
+	"auto", "noauto", "nofail", "user", "nouser", "users", "owner", "group",
+}
+
+var harmlessPrefixes = []string{"x-", "comment=", "user="}
+
+// Options is the sum of a list of options, in which a later one overrides an earlier.
+type Options struct {
+	// Flags are for mount(2), and Words say the same to fusermount3.
+	Flags uintptr
+	Words []string
+	// AllowOther is nil unless an option decides it.
+	AllowOther *bool
+	// Netdev is set by _netdev, which marks a mount that needs the network at boot.
+	Netdev bool
+}
+
+// Parse reads options, one to a string. It goes on past an unknown one, and reports the first.
+func Parse(typed []string) (o Options, err error) {
+	o.Flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME
+	for _, option := range typed {
+		option = strings.ToLower(strings.TrimSpace(option))
+		flag, standard := flags[option]
+		switch {
+		case standard:
+			if o.Flags &^= flag.bit; flag.set {
+				o.Flags |= flag.bit
+			}
+			o.Words = append(o.Words, option)
+		case option == "allow_other" || option == "noallow_other":
+			o.AllowOther = new(option == "allow_other")
+		case option == "_netdev":
+			o.Netdev = true
+		case slices.Contains(harmless, option):
+		case slices.ContainsFunc(harmlessPrefixes, func(prefix string) bool { return strings.HasPrefix(option, prefix) }):
+		case err == nil:
+			err = fmt.Errorf("unknown mount option %q: use ro, nosuid, nodev, noexec, sync, allow_other or another standard one", option)
+		}
+	}
+	return o, err
+}
