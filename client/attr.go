@@ -82,18 +82,29 @@ func newID(what string, id int) (*uint32, error) {
 
 // Chtimes sets a file's times of access and modification. A zero time is left as
 // it is. Times are stored in nanoseconds, from the year 1678 to 2262.
-func (c *Client) Chtimes(ctx context.Context, name string, atime, mtime time.Time) (err error) {
+func (c *Client) Chtimes(ctx context.Context, name string, atime, mtime time.Time) error {
+	return pathError("chtimes", name, c.atInode(ctx, name, func(attr engine.Attr) error {
+		return c.chtimes(ctx, attr.Ino, atime, mtime)
+	}))
+}
+
+// Lchtimes is [Client.Chtimes], except that it changes a symbolic link itself.
+func (c *Client) Lchtimes(ctx context.Context, name string, atime, mtime time.Time) error {
+	return pathError("lchtimes", name, c.atLink(ctx, name, func(attr engine.Attr) error {
+		return c.chtimes(ctx, attr.Ino, atime, mtime)
+	}))
+}
+
+func (c *Client) chtimes(ctx context.Context, ino uint64, atime, mtime time.Time) (err error) {
 	change := &wire.AttrChange{}
 	if change.Atime, err = newTime(atime); err != nil {
-		return pathError("chtimes", name, err)
+		return err
 	}
 	if change.Mtime, err = newTime(mtime); err != nil {
-		return pathError("chtimes", name, err)
-	}
-	return pathError("chtimes", name, c.atInode(ctx, name, func(attr engine.Attr) error {
-		_, err := c.engine.SetAttr(ctx, attr.Ino, nil, change)
 		return err
-	}))
+	}
+	_, err = c.engine.SetAttr(ctx, ino, nil, change)
+	return err
 }
 
 // newTime returns nil for a time that is to stay.

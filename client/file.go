@@ -4,6 +4,7 @@ import (
 	"context"
 	"io/fs"
 	"path"
+	"time"
 )
 
 // A File is an open file or folder. It is safe for concurrent use. A file stays
@@ -53,6 +54,11 @@ func (f *File) Chown(uid, gid int) error {
 	return f.h.call(f.ctx, "chown", anyAccess, func() error {
 		return f.h.client.chown(f.ctx, f.h.ino, f.h.file == nil, uid, gid)
 	})
+}
+
+// Chtimes changes the file's times. See [Client.Chtimes].
+func (f *File) Chtimes(atime, mtime time.Time) error {
+	return f.h.call(f.ctx, "chtimes", anyAccess, func() error { return f.h.client.chtimes(f.ctx, f.h.ino, atime, mtime) })
 }
 
 // Sync returns once all that any client has written to the file would survive a

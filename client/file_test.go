@@ -178,7 +178,7 @@ func TestBadInputIsRefusedBeforeAnyIO(t *testing.T) {
 		for _, err := range []error{
 			errorOf(f.ReadAt(p, -1)), errorOf(f.WriteAt(p, -1)), f.Truncate(-1), c.Truncate(ctx, "other", -1),
 			errorOf(writer.WriteAt(p, 0)), errorOf(writer.WriteList(ctx, nil)),
-			errorOf(c.OpenFile(ctx, "other", os.O_TRUNC, 0)), errorOf(c.OpenFile(ctx, "other", os.O_RDWR|unix.O_TMPFILE, 0)),
+			errorOf(c.OpenFile(ctx, "other", os.O_TRUNC, 0)), errorOf(c.OpenFile(ctx, "other", unix.O_PATH, 0)),
 			errorOf(c.OpenFile(ctx, "other", os.O_RDWR|os.O_WRONLY, 0)),
 		} {
 			wantError(t, err, fs.ErrInvalid)

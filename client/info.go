@@ -61,6 +61,16 @@ func fileMode(bits uint32) fs.FileMode {
 	return mode
 }
 
+// specialType returns the type bits of st_mode for a pipe, a socket or a device.
+func specialType(mode fs.FileMode) (uint32, bool) {
+	for bits, kind := range fileTypes {
+		if kind == mode.Type() {
+			return bits, kind != fs.ModeDir && kind != fs.ModeSymlink
+		}
+	}
+	return 0, false
+}
+
 // permBits returns the bits of st_mode for all of a mode but its type.
 func permBits(mode fs.FileMode) uint32 {
 	bits := uint32(mode.Perm())

@@ -20,6 +20,15 @@ func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err 
 	return l, pathError("getlayout", name, err)
 }
 
+// Placement returns the servers that have each of a file's objects now.
+func (c *Client) Placement(ctx context.Context, name string) (p layout.Placement, err error) {
+	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
+		p, err = c.engine.Placement(ctx, attr.Ino)
+		return err
+	})
+	return p, pathError("getlayout", name, err)
+}
+
 // SetLayout sets the fields that l has, and keeps the others. On a folder it
 // affects only what is made later. If the name is missing, it creates an empty
 // file with the mode 0o666, less the umask.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"strings"
 	"syscall"
 
@@ -95,6 +96,25 @@ func (c *Client) Symlink(ctx context.Context, target, newName string) error {
 		}
 		spec := c.user.spec(syscall.S_IFLNK)
 		spec.Target = target
+		_, err := c.engine.Create(ctx, p.entry(), spec)
+		return err
+	}))
+}
+
+// Mknod makes a pipe, a socket or a device, by the type bits of mode, with its
+// permissions less the umask. dev is a device's number, as in st_rdev. Only a
+// mount can open the result.
+func (c *Client) Mknod(ctx context.Context, name string, mode fs.FileMode, dev uint64) error {
+	kind, ok := specialType(mode)
+	if !ok || dev > math.MaxUint32 {
+		return pathError("mknod", name, invalid("the mode %v and number %#x are not those of a pipe, socket or device", mode, dev))
+	}
+	return pathError("mknod", name, c.atPlace(ctx, name, func(p *place) error {
+		if err := p.takesFile(ctx); err != nil {
+			return err
+		}
+		spec := c.user.spec(kind | permBits(mode))
+		spec.Rdev = uint32(dev)
 		_, err := c.engine.Create(ctx, p.entry(), spec)
 		return err
 	}))

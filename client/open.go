@@ -26,7 +26,7 @@ type openFlags int
 
 // knownFlags includes some that mean nothing here and do no harm.
 const knownFlags = syscall.O_ACCMODE | os.O_APPEND | os.O_CREATE | os.O_EXCL | os.O_SYNC | os.O_TRUNC |
-	syscall.O_DIRECT | syscall.O_DIRECTORY | syscall.O_NOFOLLOW |
+	syscall.O_DIRECT | syscall.O_DIRECTORY | syscall.O_NOFOLLOW | unnamedFlag |
 	syscall.O_CLOEXEC | syscall.O_LARGEFILE | syscall.O_NOATIME | syscall.O_NOCTTY | syscall.O_NONBLOCK
 
 func (f openFlags) has(flag int) bool { return int(f)&flag != 0 }
@@ -47,6 +47,8 @@ func (o *opening) validate() error {
 		return invalid("O_WRONLY and O_RDWR exclude each other")
 	case f.has(os.O_TRUNC) && !f.writes():
 		return invalid("O_TRUNC needs O_WRONLY or O_RDWR")
+	case f.has(unnamedFlag) && (!f.writes() || f.has(os.O_CREATE|os.O_EXCL)):
+		return invalid("O_TMPFILE needs O_WRONLY or O_RDWR, and neither O_CREATE nor O_EXCL")
 	case f.has(os.O_CREATE) && f.has(syscall.O_DIRECTORY):
 		return invalid("O_CREATE can't make a folder: use Mkdir")
 	case o.spec.Layout != nil:
@@ -68,7 +70,8 @@ func (c *Client) Create(ctx context.Context, name string, opts ...OpenOption) (*
 
 // OpenFile opens a file or folder as [os.OpenFile] does. Besides the flags of
 // package os it takes O_NOFOLLOW and O_DIRECTORY, and O_DIRECT, which turns off
-// read-ahead and write-behind and needs no alignment.
+// read-ahead and write-behind and needs no alignment. With O_TMPFILE, name is a
+// folder, in which it makes a file that has no name until [File.Link].
 //
 // The context covers only the open: see [File.WithContext].
 func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.FileMode, opts ...OpenOption) (*File, error) {
@@ -109,6 +112,10 @@ func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.Fi
 
 // find returns the inode to open, which it makes if it must.
 func (o *opening) find(ctx context.Context, p *place) (attr engine.Attr, created bool, err error) {
+	if o.flags.has(unnamedFlag) {
+		attr, err = p.createUnnamed(ctx, o.spec)
+		return attr, err == nil, err
+	}
 	follow := !o.flags.has(syscall.O_NOFOLLOW)
 	if o.flags.has(os.O_CREATE) {
 		return p.findOrCreate(ctx, o.spec, o.flags.has(os.O_EXCL), follow)
@@ -153,7 +160,7 @@ func (c *Client) openInode(ctx context.Context, attr engine.Attr, flags openFlag
 		return nil, syscall.EISDIR
 	case kind == syscall.S_IFDIR:
 		return nil, nil
-	case flags.has(syscall.O_DIRECTORY):
+	case flags.has(syscall.O_DIRECTORY) && !flags.has(unnamedFlag):
 		return nil, syscall.ENOTDIR
 	case kind == syscall.S_IFLNK:
 		return nil, syscall.ELOOP

@@ -26,16 +26,16 @@ type Server struct {
 	// Draining is set for a server that is being emptied, or has been. It takes no
 	// new files, so a layout can't name it.
 	Draining bool `json:"draining"`
-	// Domain is the same for servers that fail together. By default it is the host.
-	Domain string `json:"domain"`
+	// FailureDomain is the same for servers that fail together. By default it is the host.
+	FailureDomain string `json:"failure_domain"`
 
 	// Disk is the same for servers that share one, whose space counts only once.
 	Disk string `json:"disk"`
 	// Total, Used and Available are bytes of that disk, as df shows them and as
 	// the server last reported them.
-	Total     int64 `json:"total"`
-	Used      int64 `json:"used"`
-	Available int64 `json:"available"`
+	Total     int64 `json:"total_bytes"`
+	Used      int64 `json:"used_bytes"`
+	Available int64 `json:"available_bytes"`
 }
 
 // Servers returns the cluster's I/O servers, sorted by id.
@@ -51,7 +51,7 @@ func (c *Client) Servers(ctx context.Context) ([]Server, error) {
 	for i, s := range status.Servers {
 		server, disk := s.GetServer(), s.GetDisk()
 		servers[i] = Server{
-			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Draining: s.Draining(), Domain: server.GetDomain(),
+			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Draining: s.Draining(), FailureDomain: server.GetDomain(),
 			Disk: disk.GetId(), Total: int64(disk.GetTotal()), Used: int64(disk.GetTotal() - disk.GetFree()), Available: int64(disk.GetAvailable()),
 		}
 		if s.Up {

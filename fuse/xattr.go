@@ -26,6 +26,9 @@ func (fs *filesystem) GetXAttr(_ <-chan struct{}, in *gofuse.InHeader, name stri
 }
 
 func (fs *filesystem) getXattr(ino uint64, name string) ([]byte, error) {
+	if report, ok := reports[name]; ok {
+		return report(fs, ino)
+	}
 	if key, ok, err := fs.layoutKey(ino, name); err != nil {
 		return nil, err
 	} else if ok {

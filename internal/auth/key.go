@@ -73,6 +73,9 @@ func (k Key) content() *content {
 // Fixed returns the key as it is now, which no longer follows its file.
 func (k Key) Fixed() Key { return keyOf(k.content(), "") }
 
+// File returns the absolute path that the key was loaded from, if any.
+func (k Key) File() string { return k.source.path }
+
 func newSecret() (s secret) {
 	rand.Read(s[:])
 	return s

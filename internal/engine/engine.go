@@ -148,6 +148,9 @@ func (e *Engine) Status(ctx context.Context) (status *wire.StatusReply, err erro
 	return status, err
 }
 
+// KeyFile returns the path of the client's key, if it came from a file.
+func (e *Engine) KeyFile() string { return e.config.Key.File() }
+
 // Messages returns the number of requests sent so far to the metadata server,
 // heartbeats and releases aside, and to the I/O servers.
 func (e *Engine) Messages() (meta, data uint64) {

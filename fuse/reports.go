@@ -1,0 +1,30 @@
+package fuse
+
+import (
+	"encoding/json"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// reports are the xattrs that tell about the cluster, and can only be read.
+var reports = map[string]func(fs *filesystem, ino uint64) ([]byte, error){
+	wire.XattrKeyFile: func(fs *filesystem, _ uint64) ([]byte, error) {
+		return []byte(fs.engine.KeyFile()), nil
+	},
+	wire.XattrStatus: func(fs *filesystem, _ uint64) ([]byte, error) {
+		status, err := fs.engine.Status(uninterrupted)
+		if err != nil {
+			return nil, err
+		}
+		return proto.Marshal(status)
+	},
+	wire.XattrPlacement: func(fs *filesystem, ino uint64) ([]byte, error) {
+		placement, err := fs.engine.Placement(uninterrupted, ino)
+		if err != nil {
+			return nil, err
+		}
+		return json.Marshal(placement)
+	},
+}
