@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/internal/systemd"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server"
 )
@@ -37,6 +38,7 @@ var (
 
 // serve lets s run until ctx ends or it fails.
 func serve(ctx context.Context, s *server.Server, log *zap.Logger) error {
+	systemd.Ready(log)
 	select {
 	case failure := <-s.Failed():
 		if err := s.Close(); !errors.Is(err, failure) {

@@ -21,8 +21,8 @@ const SystemFile = "/etc/pfs/pfs.toml"
 
 const maxFileSize = 1 << 20
 
-// programs have a section each. What is inside one, only that program can check.
-var programs = []string{"pfs", "pfsd", "pfsmount"}
+// Programs have a section each. What is inside one, only that program can check.
+var Programs = []string{"pfs", "pfsd", "pfsmount"}
 
 // A File is the config file.
 type File struct {
@@ -101,7 +101,7 @@ func (f File) add(section string, table map[string]any) error {
 		_, twice := f.Values[key]
 		var err error
 		switch {
-		case isSection && section == "" && !slices.Contains(programs, key):
+		case isSection && section == "" && !slices.Contains(Programs, key):
 			err = fmt.Errorf("unknown section %q; a section is named after a command, as in [pfsd.io], [pfsmount] or [pfs.status]", name)
 		case isSection:
 			err = f.add(key+".", inner)

@@ -4,9 +4,11 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -37,17 +39,37 @@ func Run(ctx context.Context, root *cobra.Command) int {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(usageError)
 	root.Version = version.String()
-	root.PersistentFlags().String("config", "", "config `file` (or $"+settings.ConfigVar+"; default ~/.config/pfs/pfs.toml, or else "+settings.SystemFile+")")
 	explainMistakes(root)
-	configure(root)
+	if slices.Contains(settings.Programs, root.Name()) {
+		root.PersistentFlags().String("config", "", "config `file` (or $"+settings.ConfigVar+"; default ~/.config/pfs/pfs.toml, or else "+settings.SystemFile+")")
+		configure(root)
+	}
 	if err := root.ExecuteContext(ctx); err != nil {
 		if rpc.Temporary(err) {
 			err = fmt.Errorf("%w; check the address, and that the server is running", err)
 		}
 		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), oneLine(err.Error()))
+		if e, ok := errors.AsType[statusError](err); ok {
+			return e.status
+		}
 		return 1
 	}
 	return 0
+}
+
+type statusError struct {
+	error
+	status int
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+// WithStatus makes a command that fails with err exit with that status, and not 1.
+func WithStatus(err error, status int) error {
+	if err == nil {
+		return nil
+	}
+	return statusError{err, status}
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -75,6 +75,9 @@ func build(bin string) error {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("building the commands: %w\n%s", err, out)
 	}
+	if err := os.Symlink("pfsmount", filepath.Join(bin, "mount.pfs")); err != nil {
+		return err
+	}
 	// go test reuses a result unless something that the test itself read has
 	// changed, so read the folders that the commands came from.
 	return filepath.WalkDir(module, func(path string, entry fs.DirEntry, _ error) error {

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/cmd/internal/systemd"
+	"github.com/pfs/pfs/internal/paths"
+)
+
+// A mount in the background is a second pfsmount, with a socket to the first. It
+// answers with mounted or with its error, and gives up if the first goes away before that.
+const (
+	childVar = "_PFSMOUNT_CHILD"
+	parentFD = 3
+	mounted  = "mounted"
+)
+
+var errInterrupted = errors.New("interrupted; nothing is mounted")
+
+// spawn runs pfsmount in the background, and returns once its mount works.
+func spawn(ctx context.Context, args []string, out io.Writer) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socketpair", err)
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "child"), os.NewFile(uintptr(fds[1]), "parent")
+	defer ours.Close()
+	child := exec.Command(self, args...)
+	child.Args[0], child.Env, child.ExtraFiles = "pfsmount", append(os.Environ(), childVar+"=1"), []*os.File{theirs}
+	child.Stdout, child.Stderr, child.SysProcAttr = out, os.Stderr, &syscall.SysProcAttr{Setsid: true}
+	if err := errors.Join(child.Start(), theirs.Close()); err != nil {
+		return err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = child.Process.Signal(syscall.SIGTERM) }) // it may have ended
+	answer, err := io.ReadAll(ours)
+	if stop() && string(answer) == mounted {
+		return nil
+	}
+	switch ended := child.Wait(); {
+	case ctx.Err() != nil:
+		return errInterrupted
+	case len(answer) == 0:
+		return fmt.Errorf("pfsmount ended before it had mounted: %w", errors.Join(err, ended))
+	}
+	return errors.New(strings.TrimPrefix(string(answer), "pfsmount: "))
+}
+
+// A parent is the process that waits in spawn for this one.
+type parent struct {
+	cmd    *cobra.Command
+	socket *os.File
+	syslog *os.File
+}
+
+// findParent returns nil unless spawn started this process. The command's error
+// then goes to the parent.
+func findParent(cmd *cobra.Command) *parent {
+	if os.Getenv(childVar) == "" || unix.SetNonblock(parentFD, true) != nil {
+		return nil
+	}
+	unix.CloseOnExec(parentFD)
+	p := &parent{cmd: cmd, socket: os.NewFile(parentFD, "parent")}
+	cmd.SetErr(p.socket)
+	go func() {
+		if _, err := p.socket.Read(make([]byte, 1)); errors.Is(err, io.EOF) {
+			_ = unix.Kill(os.Getpid(), unix.SIGTERM) // a process may always signal itself
+		}
+	}()
+	return p
+}
+
+// settle prepares a life apart from the parent. It must come before the mount, so
+// that the programs which this one starts are in its unit.
+func (p *parent) settle(ctx context.Context, dir string, netdev bool, log *zap.Logger) error {
+	dir, err := paths.Resolve(dir)
+	if err != nil {
+		return err
+	}
+	if err := systemd.EnterScope(ctx, dir, netdev); err != nil {
+		log.Warn("systemd gave this mount no unit of its own, and may stop it early", zap.Error(err))
+	}
+	return p.openSyslog()
+}
+
+// openSyslog starts logger(1), which unlike a library also gets what a crash prints.
+// It stays for the last words, until its input ends.
+func (p *parent) openSyslog() error {
+	lines, syslog, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer lines.Close()
+	logger := exec.Command("/bin/sh", "-c", `trap '' HUP INT TERM; exec logger -t "$0" -p daemon.info`, fmt.Sprintf("pfsmount[%d]", os.Getpid()))
+	logger.Dir, logger.Stdin, p.syslog = "/", lines, syslog
+	signal.Ignore(syscall.SIGPIPE) // the mount matters more than its log
+	return logger.Start()
+}
+
+// release lets go of the parent's folder and output, and tells it that the mount works.
+func (p *parent) release() error {
+	log := int(p.syslog.Fd())
+	if err := errors.Join(os.Chdir("/"), unix.Dup3(log, unix.Stdout, 0), unix.Dup3(log, unix.Stderr, 0)); err != nil {
+		return err
+	}
+	p.cmd.SetErr(nil)
+	_, err := p.socket.WriteString(mounted)
+	return errors.Join(err, p.socket.Close())
+}

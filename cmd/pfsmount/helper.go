@@ -1,0 +1,131 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/internal/mountopt"
+	"github.com/pfs/pfs/internal/settings"
+)
+
+// mountFailure is the exit status that mount(8) has for a mount that did not work.
+const mountFailure = 32
+
+// ownFlags of pfsmount follow from the helper's arguments, or are for an embedded cluster.
+var ownFlags = []string{"meta", "subfolder", "options", "daemon", "dir", "listen"}
+
+type helper struct {
+	options               []string
+	sloppy, fake, verbose bool
+}
+
+func helperCommand() *cobra.Command {
+	var h helper
+	cmd := &cobra.Command{
+		Use:   "mount.pfs ADDRESS[:/FOLDER] MOUNTPOINT [-o OPTIONS]",
+		Short: "Mount a pfs cluster for mount(8) and fstab",
+		Long: `mount -t pfs runs this helper, which starts pfsmount in the background.
+
+ADDRESS is the metadata server's, host[:port], or several with commas. FOLDER is
+the one to mount, by its path from the cluster's root.
+
+The options are the standard ones, such as ro, nosuid, noexec and remount, and
+allow_other or noallow_other. A flag of pfsmount is written as name=value: key=FILE,
+config=FILE, timeout=60s, memory=1G, wait=5m.
+
+In fstab give _netdev. The mount then comes after the network, waits a minute for
+the metadata server, and is undone before this machine's servers stop.
+
+The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
+		Example: `  mount -t pfs head:3334 /mnt/pfs -o key=/etc/pfs/cluster.key
+  mount -t pfs head:3334:/projects /mnt/projects -o ro
+
+  # in /etc/fstab
+  head:3334  /mnt/pfs  pfs  key=/etc/pfs/cluster.key,_netdev,nofail  0 0`,
+		Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if slices.Contains(h.options, "remount") {
+				return h.remount(args[1])
+			}
+			args, err := h.arguments(args[0], args[1])
+			if err != nil || h.fake {
+				return err
+			}
+			var out io.Writer
+			if h.verbose {
+				out = cmd.OutOrStdout()
+			}
+			return cli.WithStatus(spawn(cmd.Context(), args, out), mountFailure)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVarP(&h.options, "options", "o", nil, "mount `options`, with commas")
+	flags.BoolVarP(&h.sloppy, "sloppy", "s", false, "ignore unknown options")
+	flags.BoolVarP(&h.fake, "fake", "f", false, "check the arguments, and mount nothing")
+	flags.BoolVarP(&h.verbose, "verbose", "v", false, "say what was mounted")
+	flags.BoolP("no-mtab", "n", false, "ignored")
+	flags.StringP("types", "t", "", "ignored")
+	return cmd
+}
+
+// arguments returns the command line of pfsmount.
+func (h *helper) arguments(source, dir string) ([]string, error) {
+	addr, folder, hasFolder := strings.Cut(source, ":/")
+	if strings.Contains(source, "://") {
+		return nil, fmt.Errorf("%q is a URL; write host:port, or host:port:/folder", source)
+	}
+	if _, err := settings.MetaAddrs(addr); err != nil {
+		return nil, err
+	}
+	args := []string{"--meta=" + addr}
+	if hasFolder {
+		args = append(args, "--subfolder=/"+folder)
+	}
+	known := new(flags).command().Flags()
+	var standard []string
+	if os.Geteuid() == 0 {
+		// These are mount(8)'s defaults, so it does not pass them on.
+		standard = []string{"suid", "dev"}
+	}
+	for _, option := range h.options {
+		name, value, hasValue := strings.Cut(strings.TrimSpace(option), "=")
+		name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
+		isFlag := name == "config" || known.Lookup(name) != nil && !slices.Contains(ownFlags, name)
+		switch _, err := mountopt.Parse([]string{option}); {
+		case err == nil:
+			standard = append(standard, option)
+		case isFlag && (!hasValue || value == ""):
+			return nil, fmt.Errorf("the option %s needs a value, as in %[1]s=VALUE; see mount.pfs --help", name)
+		case isFlag:
+			args = append(args, "--"+name+"="+value)
+		case !h.sloppy:
+			return nil, fmt.Errorf("unknown mount option %q; see mount.pfs --help", option)
+		}
+	}
+	return append(args, "--options="+strings.Join(standard, ","), "--", dir), nil
+}
+
+// remount changes the flags that the kernel keeps. mount(8) sends the mount's other
+// options along, which stay as they are.
+func (h *helper) remount(dir string) error {
+	if h.fake {
+		return nil
+	}
+	options, _ := mountopt.Parse(append([]string{"suid", "dev"}, h.options...))
+	err := unix.Mount("", dir, "", unix.MS_REMOUNT|options.Flags, "")
+	switch {
+	case errors.Is(err, unix.EINVAL):
+		err = fmt.Errorf("cannot remount %s: nothing is mounted there", dir)
+	case err != nil:
+		err = fmt.Errorf("cannot remount %s: %w", dir, err)
+	}
+	return cli.WithStatus(err, mountFailure)
+}
