@@ -42,7 +42,7 @@ func TestOutsideModuleLinksOnlyTheClient(t *testing.T) {
 	}
 	wantContent(t, cluster.Dial(t), "outside", []byte("a\x00b\x00c"))
 	for _, dep := range must(buildinfo.ReadFile(program)).Deps {
-		for _, heavy := range []string{"go-fuse", "pebble", "pgx", "cobra"} {
+		for _, heavy := range []string{"go-fuse", "pebble", "pgx", "cobra", "prometheus"} {
 			if strings.Contains(dep.Path, heavy) {
 				t.Errorf("the program links %s", dep.Path)
 			}

@@ -4,12 +4,12 @@ import (
 	"context"
 	"sync"
 	"syscall"
-	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -31,9 +31,7 @@ type filesystem struct {
 	owners  lockOwners
 
 	log      *zap.Logger
-	logMu    sync.Mutex
-	logged   string // the last failure
-	loggedAt time.Time
+	failures trouble.Set[string]
 }
 
 func newFilesystem(e *engine.Engine, top top, log *zap.Logger) gofuse.RawFileSystem {
@@ -56,10 +54,7 @@ func (fs *filesystem) status(err error) gofuse.Status {
 	if code < wire.CodeSessionLost && code != wire.Code(syscall.EIO) && code != wire.Code(syscall.ENOSYS) {
 		return gofuse.Status(code)
 	}
-	fs.logMu.Lock()
-	defer fs.logMu.Unlock()
-	if message := err.Error(); message != fs.logged || time.Since(fs.loggedAt) > time.Minute {
-		fs.logged, fs.loggedAt = message, time.Now()
+	if fs.failures.Begin(trouble.Kind(err.Error())) {
 		fs.log.Error("a call failed with EIO", zap.Error(err))
 	}
 	return gofuse.EIO

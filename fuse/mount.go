@@ -20,6 +20,7 @@ import (
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/trouble"
 )
 
 // requestSize is the most that the kernel reads or writes in one request.
@@ -50,10 +51,11 @@ type Config struct {
 
 // A Mount is a mounted filesystem.
 type Mount struct {
-	point  mountPoint
-	engine *engine.Engine
-	done   chan struct{}
-	close  func() error
+	point   mountPoint
+	engine  *engine.Engine
+	metered *metered
+	done    chan struct{}
+	close   func() error
 	// unguard is nil if the mount has no guard.
 	unguard func()
 }
@@ -89,7 +91,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		return nil, err
 	}
 	log := cmp.Or(c.Log, zap.NewNop())
-	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Name, Log: log})
+	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Name, Name: point.path, Log: log})
 	if err != nil {
 		return nil, err
 	}
@@ -100,13 +102,14 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
-	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(log)
-	server, err := gofuse.NewServer(newFilesystem(e, top, log), point.path, options)
+	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(trouble.Filter(log))
+	fs := &metered{RawFileSystem: newFilesystem(e, top, log)}
+	server, err := gofuse.NewServer(fs, point.path, options)
 	if err != nil {
 		point.unmake()
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.path, err), e.Close())
 	}
-	m := &Mount{point: point, engine: e, done: make(chan struct{})}
+	m := &Mount{point: point, engine: e, metered: fs, done: make(chan struct{})}
 	m.close = sync.OnceValue(m.unmount)
 	go func() {
 		server.Serve()

@@ -13,6 +13,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/pfs/pfs/internal/metrics"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server/internal/folder"
 )
@@ -21,13 +22,19 @@ import (
 type daemon interface {
 	Close() error
 	Failed() <-chan error
+	Health() error
+	Report(metrics.Report)
 }
 
 // A Server is a running metadata or I/O server.
 type Server struct {
 	addr   string
-	failed <-chan error
+	daemon daemon
 	close  func() error
+
+	// looking keeps the daemon open for those who read its state.
+	looking sync.RWMutex
+	closed  bool
 }
 
 // Addr returns the address that the server listens on.
@@ -35,10 +42,15 @@ func (s *Server) Addr() string { return s.addr }
 
 // Failed delivers an error if the server stops by itself, as it does when its
 // disk fails. Close must still be called.
-func (s *Server) Failed() <-chan error { return s.failed }
+func (s *Server) Failed() <-chan error { return s.daemon.Failed() }
 
 // Close stops the server, and releases its port and its folder.
-func (s *Server) Close() error { return s.close() }
+func (s *Server) Close() error {
+	s.looking.Lock()
+	s.closed = true
+	s.looking.Unlock()
+	return s.close()
+}
 
 // A site is what a server holds while it runs.
 type site struct {
@@ -69,7 +81,7 @@ func (s site) abandon() error {
 func (s site) runBy(d daemon) *Server {
 	return &Server{
 		addr:   s.listener.Addr().String(),
-		failed: d.Failed(),
+		daemon: d,
 		close: sync.OnceValue(func() error {
 			err := d.Close()
 			s.listener.Close()

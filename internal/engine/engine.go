@@ -47,6 +47,8 @@ type Config struct {
 	// Tag names a client of which there is only ever one, so that it need not
 	// wait for the session of a dead predecessor to expire.
 	Tag string
+	// Name is what pfs top calls the client. It defaults to the program's.
+	Name string
 	// Log may be nil.
 	Log *zap.Logger
 }
@@ -60,6 +62,7 @@ type Engine struct {
 	// those clients need to be answered on.
 	calls, answers, lockWaits *lane
 	polls                     *rpc.Pool
+	vitals                    vitals
 
 	life    context.Context // of background work
 	stop    context.CancelFunc
@@ -76,6 +79,7 @@ type Engine struct {
 	base, floor uint64
 	locks       locks.Table
 	changing    changing
+	evictions   uint64
 
 	nodes  map[uint64]*node
 	recent list.List          // of *node, the last used first
@@ -126,9 +130,9 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	endpoint.Want.Cluster = cluster
+	endpoint.Want.Cluster, endpoint.Meter = cluster, &e.vitals.meta
 	e.connect(endpoint)
-	e.objects = objects.New(objects.Config{Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap})
+	e.objects = objects.New(objects.Config{Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap, Meter: &e.vitals.data, Log: c.Log})
 	e.life, e.stop = context.WithCancel(context.Background())
 	e.workers.Go(e.keepSession)
 	e.workers.Go(e.keepSweeping)

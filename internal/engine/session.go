@@ -54,7 +54,7 @@ func (e *Engine) awaitSession(ctx context.Context) (*session, error) {
 // openSession takes the mutex itself, and returns the cluster's identity.
 func (e *Engine) openSession(ctx context.Context, pool *rpc.Pool) (string, error) {
 	sent := time.Now()
-	reply, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{Tag: e.config.Tag})
+	reply, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{Tag: e.config.Tag, Info: e.info()})
 	if err != nil {
 		return "", err
 	}
@@ -70,19 +70,17 @@ func (e *Engine) openSession(ctx context.Context, pool *rpc.Pool) (string, error
 // opens a new session when one is lost.
 func (e *Engine) keepSession() {
 	const pause = 100 * time.Millisecond
-	var failure error
 	for e.life.Err() == nil {
 		err := e.poll()
 		switch {
 		case e.life.Err() != nil:
-		case err != nil && failure == nil:
+		case err != nil && e.vitals.contact.Begin(err):
 			e.config.Log.Warn("lost contact with the metadata server", zap.Error(err))
 		case err != nil:
 			time.Sleep(pause)
-		case failure != nil:
+		case e.vitals.contact.End():
 			e.config.Log.Info("in contact with the metadata server again")
 		}
-		failure = err
 	}
 }
 
@@ -95,7 +93,7 @@ func (e *Engine) poll() (err error) {
 		return err
 	}
 	var reply *wire.PollReply
-	req, sent := &wire.PollRequest{Session: s.id, Received: s.received}, time.Now()
+	req, sent := &wire.PollRequest{Session: s.id, Received: s.received, Tally: e.tally()}, time.Now()
 	e.unlocked(func() { reply, err = rpc.Call(e.life, e.polls, wire.Poll, req) })
 	switch {
 	case wire.CodeOf(err) == wire.CodeSessionLost:
@@ -158,6 +156,7 @@ func (e *Engine) lose(s *session) {
 		return
 	}
 	e.config.Log.Warn("the metadata server ended this client's session", zap.Uint64("session", s.id))
+	e.evictions++
 	e.session, e.base = nil, math.MaxUint64
 	for ino := range e.locks.All() {
 		if n := e.nodes[ino]; n != nil {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/striping"
 )
@@ -202,7 +203,7 @@ func (e *Engine) sendOpen(n *node) {
 			e.land(n, ed, b)
 			return
 		}
-		if !ed.lost(everything) {
+		if !ed.lost(everything) && e.vitals.failures.Begin(trouble.Kind(err.Error())) {
 			e.config.Log.Warn("a buffered write failed", zap.Uint64("inode", n.ino), zap.Error(err))
 		}
 		n.fail(err)

@@ -7,6 +7,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -95,7 +96,9 @@ func (e *Engine) finishYield(y *yield, recall *wire.Recall) *wire.Held {
 		commit.Release, kept = kept, nil
 		if err := e.commit(e.life, n, y.session, commit, time.Time{}); err != nil && e.life.Err() == nil {
 			// Without the commit the server's idea of this client is wrong for good.
-			e.config.Log.Error("could not record writes", zap.Uint64("inode", n.ino), zap.Error(err))
+			if e.vitals.failures.Begin(trouble.Kind(err.Error())) {
+				e.config.Log.Error("could not record writes", zap.Uint64("inode", n.ino), zap.Error(err))
+			}
 			e.lose(y.session)
 		}
 	}

@@ -7,11 +7,15 @@
 package objects
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -24,6 +28,9 @@ type Config struct {
 	Timeout time.Duration
 	// FetchMap returns the current map. It must return when its context ends.
 	FetchMap func(context.Context) (*wire.ClusterMap, error)
+	// Meter and Log may be nil.
+	Meter *meter.Meter
+	Log   *zap.Logger
 }
 
 // A Client is safe for concurrent use. A session must use only one, since the
@@ -36,6 +43,7 @@ type Client struct {
 
 // New returns a client that connects on demand.
 func New(c Config) *Client {
+	c.Log = cmp.Or(c.Log, zap.NewNop())
 	return &Client{timeout: c.Timeout, cluster: newCluster(c)}
 }
 

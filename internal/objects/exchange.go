@@ -46,6 +46,7 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 			access.Capability = f.Capabilities[index]
 		}
 		reply, err = send(ctx, r.pool, access)
+		r.server.noteContact(c.cluster.config.Log, err)
 		if err == nil {
 			r.server.progress.Store(int64(clock()))
 			return nil

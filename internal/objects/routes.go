@@ -64,6 +64,7 @@ func (r *routes) next(m *wire.ClusterMap, c Config) *routes {
 				Want:    rpc.Identity{Cluster: c.Cluster, Server: s.Id},
 				Conns:   serverSlots,
 				Timeout: c.Timeout,
+				Meter:   c.Meter,
 			})
 		}
 		next.links[s.Id] = l

@@ -5,7 +5,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // serverSlots bounds a client's requests in flight to one server.
@@ -22,7 +26,19 @@ type server struct {
 	progress atomic.Int64 // the clock when a request last succeeded
 	// asked counts the attempts under way. A request whose group has moved here
 	// still has its slot at the server before.
-	asked atomic.Int32
+	asked   atomic.Int32
+	contact trouble.Spell
+}
+
+// noteContact logs when attempts stop reaching the server, and when they succeed again.
+func (s *server) noteContact(log *zap.Logger, err error) {
+	if err == nil {
+		if s.contact.End() {
+			log.Info("in contact with an I/O server again", zap.Uint32("server", s.id))
+		}
+	} else if (rpc.Temporary(err) && !answered(err) || wire.CodeOf(err) == wire.CodeRefused) && s.contact.Begin(err) {
+		log.Warn("lost contact with an I/O server", zap.Uint32("server", s.id), zap.Error(err))
+	}
 }
 
 var clockStart = time.Now()

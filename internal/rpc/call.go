@@ -7,6 +7,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -49,11 +50,14 @@ func call[Q, R proto.Message](ctx context.Context, p *Pool, m wire.Method[Q, R],
 	}
 	reply := newMessage[R]()
 	var failure error
-	done := p.endpoint.watch(l)
+	done, began := p.endpoint.watch(l), meter.Now()
 	broken := l.write(request)
 	request.buf.Free()
 	if broken == nil {
 		failure, broken = readReply(l.conn, reply, into)
+	}
+	if broken == nil {
+		p.endpoint.count(m.Op, began, pieces, l.received, failure)
 	}
 	done(broken == nil)
 	intact := stop()
@@ -82,6 +86,7 @@ func readReply[R proto.Message](c *conn, reply R, into func(R, int) ([][]byte, e
 	if err != nil {
 		return nil, err
 	}
+	c.received = p.payload
 	if p.payload > 0 && (p.tag != 0 || into == nil) {
 		return nil, fmt.Errorf("%w: a payload where none belongs", errMalformed)
 	}

@@ -27,6 +27,8 @@ type conn struct {
 	in     *bufio.Reader
 	// raw is the stream's socket, or nil if TLS lies in between.
 	raw syscall.RawConn
+	// received is the size of the last reply's payload.
+	received int
 
 	// These are fields so that a call allocates none of them.
 	vector [][]byte    // scratch for the pieces of one frame

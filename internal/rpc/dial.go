@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -38,6 +39,8 @@ type Endpoint struct {
 	// Timeout is the longest that one call may take, waiting and dialing
 	// included. Past it the call fails with a temporary error. 0 means no limit.
 	Timeout time.Duration
+	// Meter, if not nil, counts the calls that are answered.
+	Meter *meter.Meter
 
 	route *route // nil for a single address
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -17,6 +18,8 @@ import (
 const maxFailureText = 16 << 10
 
 type handler struct {
+	name         string
+	meter        *meter.Meter
 	takesPayload bool
 	newRequest   func() proto.Message
 	run          func(context.Context, proto.Message, *Payload) (proto.Message, error)
@@ -27,6 +30,8 @@ type handler struct {
 // code that wire.CodeOf gives.
 func Handle[Q, R proto.Message](s *Server, m wire.Method[Q, R], h func(ctx context.Context, req Q) (R, error)) {
 	s.handlers[m.Op] = handler{
+		name:       m.Name,
+		meter:      new(meter.Meter),
 		newRequest: func() proto.Message { return newMessage[Q]() },
 		run: func(ctx context.Context, req proto.Message, _ *Payload) (proto.Message, error) {
 			return h(ctx, req.(Q))
@@ -37,6 +42,8 @@ func Handle[Q, R proto.Message](s *Server, m wire.Method[Q, R], h func(ctx conte
 // HandlePayload is [Handle] for a method whose request or reply has a payload.
 func HandlePayload[Q, R proto.Message](s *Server, m wire.Method[Q, R], h func(ctx context.Context, req Q, p *Payload) (R, error)) {
 	s.handlers[m.Op] = handler{
+		name:         m.Name,
+		meter:        new(meter.Meter),
 		takesPayload: true,
 		newRequest:   func() proto.Message { return newMessage[Q]() },
 		run: func(ctx context.Context, req proto.Message, p *Payload) (proto.Message, error) {
@@ -126,7 +133,9 @@ func (s *Server) answer(c *conn, from *caller, payload *Payload) error {
 			return err
 		}
 	}
+	began := meter.Now()
 	reply, err := h.run(from.ctx, req, payload)
+	h.count(began, payload, err)
 	if err != nil {
 		// A failure caused by closing is no answer: the client must ask again.
 		if s.open.Err() != nil {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -41,6 +41,9 @@ type Server struct {
 	strangers  chan struct{}
 	shares     shares
 	requireTLS atomic.Bool
+	refused    atomic.Uint64
+	refusals   trouble.Set[[2]string] // host and cause
+	accepting  trouble.Set[string]
 	// open ends at Close, which closes every listener and connection.
 	open  context.Context
 	close context.CancelFunc
@@ -52,11 +55,7 @@ type Server struct {
 
 // NewServer returns a server with no handlers.
 func NewServer(c ServerConfig) *Server {
-	// Anyone can cause these lines, so each kind is logged once in ten seconds.
-	log := cmp.Or(c.Log, zap.NewNop()).WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
-		return zapcore.NewSamplerWithOptions(core, 10*time.Second, 1, 0)
-	}))
-	s := &Server{config: c, log: log, handlers: map[wire.Op]handler{}, strangers: make(chan struct{}, maxStrangers)}
+	s := &Server{config: c, log: cmp.Or(c.Log, zap.NewNop()), handlers: map[wire.Op]handler{}, strangers: make(chan struct{}, maxStrangers)}
 	s.shares.of = map[client]*share{}
 	s.RequireTLS(c.RequireTLS)
 	s.open, s.close = context.WithCancel(context.Background())
@@ -91,7 +90,9 @@ func (s *Server) Serve(l net.Listener) error {
 			return err
 		default:
 			// Most likely out of descriptors, which passes.
-			s.log.Warn("cannot accept connections", zap.Error(err))
+			if s.accepting.Begin(trouble.Kind(err.Error())) {
+				s.log.Warn("cannot accept connections", zap.Error(err))
+			}
 			time.Sleep(acceptPause)
 		}
 	}
@@ -114,16 +115,28 @@ func (s *Server) serve(socket net.Conn) {
 	if err == nil {
 		err = s.converse(socket, h)
 	}
-	from := zap.Stringer("from", socket.RemoteAddr())
+	s.noteEnd(socket.RemoteAddr(), err)
+}
+
+// noteEnd logs why a connection was cut, once for each host and cause: clients try again.
+func (s *Server) noteEnd(from net.Addr, err error) {
+	var message string
+	cause := zap.Skip()
 	switch _, refused := errors.AsType[refusal](err); {
 	case errors.Is(err, errWrongKey):
-		s.log.Warn("refused a connection with another key", from)
+		message = "refused a connection with another key"
 	case errors.Is(err, errNotPFS):
-		s.log.Warn("refused a connection that does not speak pfs", from)
+		message = "refused a connection that does not speak pfs"
 	case refused:
-		s.log.Warn("refused a connection", from, zap.Error(err))
+		message, cause = "refused a connection", zap.Error(err)
 	case errors.Is(err, errMalformed):
-		s.log.Warn("closed a connection", from, zap.Error(err))
+		message, cause = "closed a connection", zap.Error(err)
+	default:
+		return
+	}
+	s.refused.Add(1)
+	if host, _, _ := net.SplitHostPort(from.String()); s.refusals.Begin([2]string{host, trouble.Kind(err.Error())}) {
+		s.log.Warn(message, zap.Stringer("from", from), cause)
 	}
 }
 

@@ -1102,6 +1102,7 @@ type BeatRequest struct {
 	// The groups whose copy it has deleted as a leaver.
 	Left          []uint32    `protobuf:"varint,7,rep,packed,name=left,proto3" json:"left,omitempty"`
 	Progress      []*Progress `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
+	Tally         *Tally      `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1192,6 +1193,13 @@ func (x *BeatRequest) GetProgress() []*Progress {
 	return nil
 }
 
+func (x *BeatRequest) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
+}
+
 type BeatReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Both are absent if map_version was current.
@@ -1265,7 +1273,7 @@ var File_cluster_proto protoreflect.FileDescriptor
 
 const file_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\rcluster.proto\x12\x03pfs\x1a\vinode.proto\"\a\n" +
+	"\rcluster.proto\x12\x03pfs\x1a\x0eactivity.proto\x1a\vinode.proto\"\a\n" +
 	"\x05Empty\"^\n" +
 	"\x04Disk\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -1345,7 +1353,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05Chore\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
 	"\x06delete\x18\x02 \x01(\bR\x06delete\x12%\n" +
-	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\xee\x01\n" +
+	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\x90\x02\n" +
 	"\vBeatRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x1f\n" +
@@ -1356,7 +1364,9 @@ const file_cluster_proto_rawDesc = "" +
 	".pfs.ChoreR\x04done\x12\x18\n" +
 	"\aleaving\x18\x06 \x01(\bR\aleaving\x12\x12\n" +
 	"\x04left\x18\a \x03(\rR\x04left\x12)\n" +
-	"\bprogress\x18\b \x03(\v2\r.pfs.ProgressR\bprogress\"\x8f\x01\n" +
+	"\bprogress\x18\b \x03(\v2\r.pfs.ProgressR\bprogress\x12 \n" +
+	"\x05tally\x18\t \x01(\v2\n" +
+	".pfs.TallyR\x05tally\"\x8f\x01\n" +
 	"\tBeatReply\x12!\n" +
 	"\x03map\x18\x01 \x01(\v2\x0f.pfs.ClusterMapR\x03map\x12)\n" +
 	"\bsessions\x18\x02 \x01(\v2\r.pfs.SessionsR\bsessions\x12\"\n" +
@@ -1401,6 +1411,7 @@ var file_cluster_proto_goTypes = []any{
 	(*BeatRequest)(nil),     // 14: pfs.BeatRequest
 	(*BeatReply)(nil),       // 15: pfs.BeatReply
 	(*Cut)(nil),             // 16: pfs.Cut
+	(*Tally)(nil),           // 17: pfs.Tally
 }
 var file_cluster_proto_depIdxs = []int32{
 	0,  // 0: pfs.Server.role:type_name -> pfs.ServerRole
@@ -1417,14 +1428,15 @@ var file_cluster_proto_depIdxs = []int32{
 	2,  // 11: pfs.BeatRequest.disk:type_name -> pfs.Disk
 	13, // 12: pfs.BeatRequest.done:type_name -> pfs.Chore
 	7,  // 13: pfs.BeatRequest.progress:type_name -> pfs.Progress
-	8,  // 14: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	9,  // 15: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	13, // 16: pfs.BeatReply.chores:type_name -> pfs.Chore
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	17, // 14: pfs.BeatRequest.tally:type_name -> pfs.Tally
+	8,  // 15: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	9,  // 16: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	13, // 17: pfs.BeatReply.chores:type_name -> pfs.Chore
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1432,6 +1444,7 @@ func file_cluster_proto_init() {
 	if File_cluster_proto != nil {
 		return
 	}
+	file_activity_proto_init()
 	file_inode_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

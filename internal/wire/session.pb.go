@@ -453,7 +453,8 @@ type OpenSessionRequest struct {
 	// The user whose key opened it. The server fills this in.
 	Uid *uint32 `protobuf:"varint,2,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
 	// Signs a user's passes, which outlive any cluster key. The server fills this in too.
-	Secret        []byte `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	Secret        []byte      `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	Info          *ClientInfo `protobuf:"bytes,4,opt,name=info,proto3" json:"info,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -505,6 +506,13 @@ func (x *OpenSessionRequest) GetUid() uint32 {
 func (x *OpenSessionRequest) GetSecret() []byte {
 	if x != nil {
 		return x.Secret
+	}
+	return nil
+}
+
+func (x *OpenSessionRequest) GetInfo() *ClientInfo {
+	if x != nil {
+		return x.Info
 	}
 	return nil
 }
@@ -717,6 +725,7 @@ type PollRequest struct {
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
 	// The highest recall seq received.
 	Received      uint64 `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
+	Tally         *Tally `protobuf:"bytes,3,opt,name=tally,proto3" json:"tally,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -763,6 +772,13 @@ func (x *PollRequest) GetReceived() uint64 {
 		return x.Received
 	}
 	return 0
+}
+
+func (x *PollRequest) GetTally() *Tally {
+	if x != nil {
+		return x.Tally
+	}
+	return nil
 }
 
 type PollReply struct {
@@ -1378,7 +1394,7 @@ var File_session_proto protoreflect.FileDescriptor
 
 const file_session_proto_rawDesc = "" +
 	"\n" +
-	"\rsession.proto\x12\x03pfs\x1a\vinode.proto\"N\n" +
+	"\rsession.proto\x12\x03pfs\x1a\x0eactivity.proto\x1a\vinode.proto\"N\n" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
@@ -1401,11 +1417,12 @@ const file_session_proto_rawDesc = "" +
 	"\x0eowners_limited\x18\v \x01(\bR\rownersLimitedB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
-	"_allowance\"]\n" +
+	"_allowance\"\x82\x01\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x15\n" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x16\n" +
-	"\x06secret\x18\x03 \x01(\fR\x06secretB\x06\n" +
+	"\x06secret\x18\x03 \x01(\fR\x06secret\x12#\n" +
+	"\x04info\x18\x04 \x01(\v2\x0f.pfs.ClientInfoR\x04infoB\x06\n" +
 	"\x04_uid\"r\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
@@ -1421,10 +1438,12 @@ const file_session_proto_rawDesc = "" +
 	"\agranted\x18\x03 \x01(\x04R\agranted\x12\x1e\n" +
 	"\x04keep\x18\x04 \x01(\x0e2\n" +
 	".pfs.LeaseR\x04keep\x12!\n" +
-	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"C\n" +
+	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"e\n" +
 	"\vPollRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
-	"\breceived\x18\x02 \x01(\x04R\breceived\"L\n" +
+	"\breceived\x18\x02 \x01(\x04R\breceived\x12 \n" +
+	"\x05tally\x18\x03 \x01(\v2\n" +
+	".pfs.TallyR\x05tally\"L\n" +
 	"\tPollReply\x12%\n" +
 	"\arecalls\x18\x01 \x03(\v2\v.pfs.RecallR\arecalls\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\"\x7f\n" +
@@ -1538,35 +1557,39 @@ var file_session_proto_goTypes = []any{
 	(*Inode)(nil),              // 20: pfs.Inode
 	(*Pass)(nil),               // 21: pfs.Pass
 	(*Capability)(nil),         // 22: pfs.Capability
-	(*Xattrs)(nil),             // 23: pfs.Xattrs
+	(*ClientInfo)(nil),         // 23: pfs.ClientInfo
+	(*Tally)(nil),              // 24: pfs.Tally
+	(*Xattrs)(nil),             // 25: pfs.Xattrs
 }
 var file_session_proto_depIdxs = []int32{
 	20, // 0: pfs.View.inode:type_name -> pfs.Inode
 	0,  // 1: pfs.View.lease:type_name -> pfs.Lease
 	21, // 2: pfs.View.pass:type_name -> pfs.Pass
 	22, // 3: pfs.View.capabilities:type_name -> pfs.Capability
-	0,  // 4: pfs.Recall.keep:type_name -> pfs.Lease
-	8,  // 5: pfs.Recall.unname:type_name -> pfs.Name
-	9,  // 6: pfs.PollReply.recalls:type_name -> pfs.Recall
-	0,  // 7: pfs.Held.lease:type_name -> pfs.Lease
-	21, // 8: pfs.Held.pass:type_name -> pfs.Pass
-	12, // 9: pfs.ReclaimRequest.leases:type_name -> pfs.Held
-	17, // 10: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
-	12, // 11: pfs.ReleaseRequest.leases:type_name -> pfs.Held
-	4,  // 12: pfs.AcquireRequest.caller:type_name -> pfs.Caller
-	1,  // 13: pfs.AcquireRequest.want:type_name -> pfs.Want
-	5,  // 14: pfs.AcquireReply.view:type_name -> pfs.View
-	23, // 15: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
-	2,  // 16: pfs.Lock.type:type_name -> pfs.LockType
-	4,  // 17: pfs.LockRequest.caller:type_name -> pfs.Caller
-	17, // 18: pfs.LockRequest.lock:type_name -> pfs.Lock
-	3,  // 19: pfs.LockRequest.action:type_name -> pfs.LockAction
-	17, // 20: pfs.LockReply.conflict:type_name -> pfs.Lock
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	23, // 4: pfs.OpenSessionRequest.info:type_name -> pfs.ClientInfo
+	0,  // 5: pfs.Recall.keep:type_name -> pfs.Lease
+	8,  // 6: pfs.Recall.unname:type_name -> pfs.Name
+	24, // 7: pfs.PollRequest.tally:type_name -> pfs.Tally
+	9,  // 8: pfs.PollReply.recalls:type_name -> pfs.Recall
+	0,  // 9: pfs.Held.lease:type_name -> pfs.Lease
+	21, // 10: pfs.Held.pass:type_name -> pfs.Pass
+	12, // 11: pfs.ReclaimRequest.leases:type_name -> pfs.Held
+	17, // 12: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
+	12, // 13: pfs.ReleaseRequest.leases:type_name -> pfs.Held
+	4,  // 14: pfs.AcquireRequest.caller:type_name -> pfs.Caller
+	1,  // 15: pfs.AcquireRequest.want:type_name -> pfs.Want
+	5,  // 16: pfs.AcquireReply.view:type_name -> pfs.View
+	25, // 17: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
+	2,  // 18: pfs.Lock.type:type_name -> pfs.LockType
+	4,  // 19: pfs.LockRequest.caller:type_name -> pfs.Caller
+	17, // 20: pfs.LockRequest.lock:type_name -> pfs.Lock
+	3,  // 21: pfs.LockRequest.action:type_name -> pfs.LockAction
+	17, // 22: pfs.LockReply.conflict:type_name -> pfs.Lock
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_session_proto_init() }
@@ -1574,6 +1597,7 @@ func file_session_proto_init() {
 	if File_session_proto != nil {
 		return
 	}
+	file_activity_proto_init()
 	file_inode_proto_init()
 	file_session_proto_msgTypes[1].OneofWrappers = []any{}
 	file_session_proto_msgTypes[2].OneofWrappers = []any{}

@@ -78,8 +78,9 @@ func (s *Server) sendBackups(ctx context.Context) bool {
 		log := s.config.Log.With(zap.Uint32("server", server.Id), zap.String("addr", server.Addr))
 		if err := s.sendBackup(ctx, server, began); err == nil {
 			log.Info("an I/O server took a backup of the metadata")
+			s.vitals.backupsRefused.End(server.Id)
 			keepers = append(keepers, server)
-		} else if ctx.Err() == nil {
+		} else if ctx.Err() == nil && s.vitals.backupsRefused.Begin(server.Id) {
 			log.Warn("an I/O server did not take a backup of the metadata", zap.Error(err))
 		}
 	}

@@ -16,6 +16,7 @@ func (s *Server) beat(ctx context.Context, req *wire.BeatRequest) (*wire.BeatRep
 		}
 		server.heardAt, server.disk, server.progress = tx.now, req.Disk, req.Progress
 		server.mapVersion = max(server.mapVersion, req.MapVersion)
+		server.tallies.note(req.Tally, tx.now)
 		tx.noteLeft(req.Id, req.Left)
 		if req.Leaving {
 			server.left, server.registered = true, false

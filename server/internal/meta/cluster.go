@@ -45,6 +45,8 @@ type ioServer struct {
 	mapVersion uint64
 	progress   []*wire.Progress
 	news       signal
+	tallies    tallies
+	down       bool // as last logged
 }
 
 type group struct {

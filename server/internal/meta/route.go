@@ -19,6 +19,7 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.GetMap, onceRestored(s, s.getMap))
 	rpc.Handle(s.rpc, wire.Member, onceRestored(s, s.member))
 	rpc.Handle(s.rpc, wire.Status, s.status)
+	rpc.Handle(s.rpc, wire.Activity, s.activity)
 	rpc.Handle(s.rpc, wire.Revoke, s.revoke)
 	rpc.Handle(s.rpc, wire.Drain, onceRestored(s, s.drain))
 	rpc.Handle(s.rpc, wire.RemoveServer, s.removeServer)

@@ -17,6 +17,7 @@ import (
 	"github.com/pfs/pfs/internal/locks"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/journal"
@@ -59,6 +60,7 @@ type Server struct {
 	workers sync.WaitGroup
 	failed  chan error
 	jobs    jobs
+	vitals  *vitals
 
 	// mu orders all operations. It is never held over I/O: see txn.
 	mu           sync.Mutex
@@ -66,6 +68,7 @@ type Server struct {
 	stateBatch   journal.Batch // holds the last change to the sessions or the cluster
 	cluster      cluster
 	supervisedAt time.Time
+	tallies      tallies
 	sessions     map[uint64]*session
 	revoked      revocations
 	reclaiming   int           // stored sessions that have neither reclaimed nor expired
@@ -94,10 +97,12 @@ func Start(c Config, l net.Listener) (*Server, error) {
 
 func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	c.SessionTimeout, c.HealAfter = cmp.Or(c.SessionTimeout, defaultSessionTimeout), cmp.Or(c.HealAfter, defaultHealAfter)
+	v := new(vitals)
 	s := &Server{
+		vitals:    v,
 		config:    c,
 		store:     db,
-		journal:   journal.New(db, cacheBytes),
+		journal:   journal.New(timed{db, &v.commits}, cacheBytes),
 		failed:    make(chan error, 1),
 		cluster:   newCluster(c),
 		sessions:  map[uint64]*session{},
@@ -121,6 +126,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	s.every(ctx, s.supervise)
+	s.every(ctx, s.watch)
 	s.every(ctx, s.reapOrphans)
 	s.every(ctx, s.countTrees)
 	s.workers.Go(func() { s.keepBackingUp(ctx) })
@@ -135,8 +141,9 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 // every runs a job once a tick until the server stops.
 func (s *Server) every(ctx context.Context, job func(context.Context) error) {
 	s.workers.Go(func() {
+		var failures trouble.Set[string]
 		for sleep(ctx, nil, tick) == nil {
-			if err := job(ctx); err != nil && ctx.Err() == nil {
+			if err := job(ctx); err != nil && ctx.Err() == nil && failures.Begin(trouble.Kind(err.Error())) {
 				s.config.Log.Error("background work failed", zap.Error(err))
 			}
 		}

@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/locks"
 	"github.com/pfs/pfs/internal/wire"
@@ -31,6 +29,8 @@ type session struct {
 	slots      map[uint32]*slot
 	recalls    []*wire.Recall // not known to be received, by seq
 	news       signal
+	info       *wire.ClientInfo
+	tallies    tallies
 
 	// For a session of a user key.
 	uid    *uint32
@@ -60,7 +60,7 @@ func (s *signal) fire() {
 }
 
 func (s *Server) addSession(id uint64, req *wire.OpenSessionRequest) *session {
-	s.sessions[id] = &session{id: id, tag: req.Tag, uid: req.Uid, secret: req.Secret, heardAt: time.Now(), slots: map[uint32]*slot{}}
+	s.sessions[id] = &session{id: id, tag: req.Tag, info: req.Info, uid: req.Uid, secret: req.Secret, heardAt: time.Now(), slots: map[uint32]*slot{}}
 	if req.Uid != nil {
 		s.sessions[id].rights, s.sessions[id].owes = map[uint64]uint32{}, map[uint64]owed{}
 	}
@@ -127,8 +127,7 @@ func (s *Server) closeSession(ctx context.Context, caller *wire.Caller) (*wire.E
 func (tx *txn) expireSessions() {
 	for _, silent := range tx.sessions {
 		if tx.now.Sub(silent.heardAt) > tx.config.SessionTimeout {
-			tx.config.Log.Warn("evicting a silent client", zap.Uint64("session", silent.id))
-			tx.endSession(silent)
+			tx.evict(silent, "evicting a silent client")
 		}
 	}
 }
@@ -159,6 +158,7 @@ func (s *Server) liveSessions() *wire.Sessions {
 }
 
 func (s *Server) sendRecall(id uint64, r *wire.Recall) {
+	s.vitals.recalls.Add(1)
 	holder := s.sessions[id]
 	holder.recalls = append(holder.recalls, r)
 	if holder.uid != nil {
@@ -175,6 +175,9 @@ func (s *Server) poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRep
 			return err
 		}
 		caller.heardAt = tx.now
+		if !waited {
+			caller.tallies.note(req.Tally, tx.now)
+		}
 		if caller.reclaiming {
 			reply.Reclaim = s.firstSeq()
 			return nil

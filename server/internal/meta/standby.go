@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -53,6 +54,7 @@ type Standby struct {
 	config  Config
 	db      *postgres.Database
 	door    *door
+	active  atomic.Pointer[Server]
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 	failed  chan error
@@ -111,6 +113,7 @@ func (s *Standby) serve(ctx context.Context, term *postgres.Term, addr zap.Field
 		return err
 	}
 	s.door.hall.Store(hall)
+	s.active.Store(server)
 	s.config.Log.Info("serving", addr)
 	select {
 	case <-ctx.Done():
@@ -118,6 +121,7 @@ func (s *Standby) serve(ctx context.Context, term *postgres.Term, addr zap.Field
 		err = term.Held()
 	case err = <-server.Failed():
 	}
+	s.active.Store(nil)
 	return failure{errors.Join(err, server.Close())}
 }
 

@@ -93,6 +93,7 @@ func (tx *txn) claimSession(req *wire.OpenSessionRequest) error {
 	if len(req.Tag) > maxTag {
 		return syscall.ENAMETOOLONG
 	}
+	req.Info = bounded(req.Info)
 	if req.Uid, req.Secret = nil, nil; tx.user == nil {
 		return nil
 	}
@@ -144,13 +145,11 @@ func (tx *txn) evictStubborn() {
 		case s.reclaimBy.IsZero():
 			s.reclaimBy = tx.now.Add(reclaimPatience * tx.config.SessionTimeout)
 		case tx.now.After(s.reclaimBy):
-			tx.config.Log.Warn("evicting a user's client that does not reclaim", zap.Uint32("uid", *s.uid))
-			tx.endSession(s)
+			tx.evict(s, "evicting a user's client that does not reclaim", zap.Uint32("uid", *s.uid))
 		}
 		for ino, recall := range s.owes {
 			if tx.now.Sub(recall.since) > recallPatience*tx.config.SessionTimeout {
-				tx.config.Log.Warn("evicting a user's client that keeps a lease", zap.Uint32("uid", *s.uid), zap.Uint64("inode", ino))
-				tx.endSession(s)
+				tx.evict(s, "evicting a user's client that keeps a lease", zap.Uint32("uid", *s.uid), zap.Uint64("inode", ino))
 				break
 			}
 		}

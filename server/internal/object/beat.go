@@ -26,7 +26,6 @@ func (s *Server) beat(ctx context.Context) {
 	var (
 		done    []*wire.Chore
 		working chan []*wire.Chore // nil while no chores run
-		trouble wire.Code          // of the last beat, to log each kind once
 	)
 	defer func() { s.leave(done) }()
 	for ctx.Err() == nil {
@@ -36,19 +35,19 @@ func (s *Server) beat(ctx context.Context) {
 			// Whoever asks may be an older metadata server, so no chore is
 			// taken until the registration has been accepted.
 			if err = s.reregister(ctx); err == nil {
-				trouble = 0
 				continue
 			}
 		}
 		if err != nil {
-			if code := wire.CodeOf(err); code != trouble && ctx.Err() == nil {
-				trouble = code
+			if ctx.Err() == nil && s.contact.Begin(err) {
 				s.config.Log.Warn("out of touch with the metadata server; still serving", zap.Error(err))
 			}
 			pause(ctx, err)
 			continue
 		}
-		trouble, done = 0, nil
+		if done = nil; s.contact.End() {
+			s.config.Log.Info("in touch with the metadata server again")
+		}
 		if reply.Map != nil {
 			if err := s.install(s.id, reply.Map, reply.Sessions); err != nil {
 				s.fail(err)
@@ -77,13 +76,12 @@ func (s *Server) beat(ctx context.Context) {
 
 // reregister repeats the registration until it is accepted or ctx ends.
 func (s *Server) reregister(ctx context.Context) error {
-	for logged := false; ; {
+	for {
 		err := s.register(ctx, s.meta)
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		if !rpc.Temporary(err) && !logged {
-			logged = true
+		if s.contact.Begin(err) {
 			s.config.Log.Error("can't register again; still serving, but deleting nothing", zap.Error(err))
 		}
 		pause(ctx, err)
@@ -114,6 +112,7 @@ func (s *Server) sendBeat(ctx context.Context, done []*wire.Chore, leaving bool)
 	req := &wire.BeatRequest{
 		Id: s.id, Folder: s.config.Folder.Label().ID, MapVersion: s.gate.current().version, Disk: disk, Done: done, Leaving: leaving,
 	}
+	req.Tally = s.rpc.Stats().All.Tally()
 	s.healer.news(req)
 	return rpc.Call(ctx, s.meta, wire.Beat, req)
 }

@@ -54,10 +54,17 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 	})
 	switch code := wire.CodeOf(err); {
 	case err == nil:
+		for _, chore := range batch {
+			if s.choreFailures.End(chore.Ino) {
+				s.config.Log.Info("a chore that had failed is done", zap.Uint64("inode", chore.Ino))
+			}
+		}
 		return batch
 	case code == wire.CodeStaleMap || code == wire.CodeUnavailable:
 	case len(batch) == 1:
-		s.config.Log.Error("a chore failed", zap.Uint64("inode", batch[0].Ino), zap.Bool("delete", remove), zap.Error(err))
+		if s.choreFailures.Begin(batch[0].Ino) {
+			s.config.Log.Error("a chore failed", zap.Uint64("inode", batch[0].Ino), zap.Bool("delete", remove), zap.Error(err))
+		}
 	default:
 		for _, chore := range batch {
 			done = append(done, s.doBatch(ctx, id, []*wire.Chore{chore})...)

@@ -105,8 +105,8 @@ func (h *healer) round(ctx context.Context) (done bool) {
 		if g = h.server.gate.current().groups[g.Id]; g == nil || !h.due(g) {
 			continue
 		}
-		if err := h.heal(ctx, g); err != nil {
-			h.note(ctx, g, err)
+		err := h.heal(ctx, g)
+		if h.note(ctx, g, err); err != nil {
 			delete(h.compared, g.Id)
 			done = false
 		}
@@ -115,7 +115,10 @@ func (h *healer) round(ctx context.Context) (done bool) {
 }
 
 func (h *healer) note(ctx context.Context, g *group, err error) {
-	if err != nil && !rpc.Temporary(err) && wire.CodeOf(err) != wire.CodeStaleMap && ctx.Err() == nil {
+	if err == nil && h.server.healFailures.End(g.Id) {
+		h.server.config.Log.Info("a group's copies are up to date again", zap.Uint32("group", g.Id))
+	}
+	if err != nil && !rpc.Temporary(err) && wire.CodeOf(err) != wire.CodeStaleMap && ctx.Err() == nil && h.server.healFailures.Begin(g.Id) {
 		h.server.config.Log.Warn("could not bring a group's copies up to date", zap.Uint32("group", g.Id), zap.Error(err))
 	}
 }

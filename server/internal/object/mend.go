@@ -101,7 +101,8 @@ func (m *mender) finish(ctx context.Context) error {
 			return err
 		}
 	}
-	if m.mode.repair && m.found.Differing > 0 {
+	if m.mode.repair && m.found.Differing > 0 && (m.found.Lost == 0 || m.server.unmendable.Begin(m.found.Ino)) {
+		m.server.mended.Add(1)
 		m.server.config.Log.Info("mended an object from its copies", zap.Uint64("inode", m.found.Ino), zap.Uint32("index", m.found.Index),
 			zap.Int64("bytes", m.found.Differing), zap.Int64("lost", m.found.Lost))
 	}

@@ -79,12 +79,12 @@ func (p peer) call(ctx context.Context, change bool, timeout time.Duration, send
 
 // drop has the peer put out of the group, and returns why it is no longer one.
 func (p peer) drop(ctx context.Context, cause error) error {
-	for logged := false; ctx.Err() == nil; logged = true {
+	for ctx.Err() == nil {
 		_, access, err := p.now()
 		if err != nil {
 			return err
 		}
-		if !logged {
+		if p.server.missing.Begin(p.id) {
 			p.server.config.Log.Warn("a copy missed a change", zap.Uint32("group", p.group), zap.Uint32("server", p.id), zap.Error(cause))
 		}
 		if p.report(ctx, access, false) != nil {
@@ -99,6 +99,9 @@ var errStopping = wire.Failf(wire.CodeUnavailable, "the I/O server is stopping")
 // report tells the metadata server how the peer stands, and waits for the map that follows.
 func (p peer) report(ctx context.Context, access *wire.Access, caughtUp bool) error {
 	_, err := rpc.Call(ctx, p.server.meta, wire.Member, &wire.MemberRequest{Group: p.group, Epoch: access.GroupEpoch, Server: p.id, CaughtUp: caughtUp})
+	if err == nil && caughtUp && p.server.missing.End(p.id) {
+		p.server.config.Log.Info("a copy has caught up", zap.Uint32("group", p.group), zap.Uint32("server", p.id))
+	}
 	if err == nil || wire.CodeOf(err) == wire.CodeStaleMap {
 		return p.server.gate.await(ctx, access.MapVersion+1)
 	}

@@ -5,6 +5,9 @@ import (
 	"syscall"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 )
@@ -13,6 +16,8 @@ import (
 // may need, as does a metadata server that shares it.
 type reserve struct {
 	folder *folder.Folder
+	log    *zap.Logger
+	full   trouble.Spell
 
 	mu        sync.Mutex
 	available int64 // at the last look, less what was taken since
@@ -24,8 +29,20 @@ func (r *reserve) disk() (*wire.Disk, error) {
 	d, err := r.folder.Disk()
 	if err == nil {
 		d.Available -= min(d.Available, d.Total/20, 1<<30)
+		r.noteRoom(d.Available)
 	}
 	return d, err
+}
+
+var errFull = wire.Errorf(syscall.ENOSPC, "the disk is full")
+
+// noteRoom counts the disk as full once a request may not fit, and until several do.
+func (r *reserve) noteRoom(available uint64) {
+	if available < wire.MaxPayload && r.full.Begin(errFull) {
+		r.log.Warn("the disk is full: writes fail until space is freed", zap.String("dir", r.folder.Path()))
+	} else if available > 2*wire.MaxPayload && r.full.End() {
+		r.log.Info("the disk has room again", zap.String("dir", r.folder.Path()))
+	}
 }
 
 // take returns an error if that many more bytes would not fit.
@@ -42,7 +59,7 @@ func (r *reserve) take(bytes int64) error {
 		r.available, r.lookedAt = int64(d.Available), time.Now()
 	}
 	if bytes > r.available {
-		return wire.Errorf(syscall.ENOSPC, "the disk is full")
+		return errFull
 	}
 	r.available -= bytes
 	return nil

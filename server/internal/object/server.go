@@ -20,6 +20,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/disk"
@@ -63,6 +64,13 @@ type Server struct {
 	// skew is how far the metadata server's clock is ahead, in nanoseconds.
 	skew    atomic.Int64
 	checked atomic.Pointer[listing]
+	mended  atomic.Uint64
+
+	contact trouble.Spell // with the metadata server
+	unsaved trouble.Spell // of the cluster map
+	// These failures are by inode, group and server.
+	choreFailures, unmendable trouble.Set[uint64]
+	healFailures, missing     trouble.Set[uint32]
 
 	// Only registration and the heartbeat use these.
 	epoch   uint64 // the highest metadata epoch seen
@@ -84,7 +92,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		c.Log = zap.NewNop()
 	}
 	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
-	s.turns.taken, s.healer, s.own.reserve = map[turnKey]*turn{}, newHealer(s), &reserve{folder: c.Folder}
+	s.turns.taken, s.healer, s.own.reserve = map[turnKey]*turn{}, newHealer(s), &reserve{folder: c.Folder, log: c.Log}
 	if err := s.join(ctx); err != nil {
 		l.Close()
 		return nil, err

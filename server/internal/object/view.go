@@ -182,8 +182,12 @@ func (s *Server) saveMap(m *wire.ClusterMap) error {
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		// Only a server that follows the map gets the deletes that free its disk.
-		s.config.Log.Warn("the disk is too full to store the cluster map", zap.Error(err))
+		if s.unsaved.Begin(errFull) {
+			s.config.Log.Warn("the disk is too full to store the cluster map", zap.Error(err))
+		}
 		err = nil
+	} else if err == nil && s.unsaved.End() {
+		s.config.Log.Info("the cluster map is stored again")
 	}
 	if err == nil {
 		s.known = m

@@ -14,6 +14,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/trouble"
 )
 
 const (
@@ -36,6 +38,7 @@ type local struct {
 	pebbleStore
 	dir              string
 	log              *zap.Logger
+	repeats          *zap.Logger // for failures that come at each attempt
 	reserve, ballast uint64
 	full             atomic.Bool
 
@@ -55,7 +58,7 @@ func OpenLocal(dir string, log *zap.Logger) (Store, error) {
 		return nil, err
 	}
 	s := &local{
-		dir: dir, log: log, hasBallast: true, deleted: map[byte][2]string{},
+		dir: dir, log: log, repeats: trouble.Filter(log), hasBallast: true, deleted: map[byte][2]string{},
 		reserve: min(usage.TotalBytes/reserveShare, maxReserve), ballast: min(usage.TotalBytes/ballastShare, maxBallast),
 	}
 	// Opening writes too. The ballast is made again at once, if there is room.
@@ -153,7 +156,7 @@ func (s *local) dropBallast() {
 	}
 	s.hasBallast = false
 	if err := os.Remove(s.ballastPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.log.Error("could not give up the ballast", zap.Error(err))
+		s.repeats.Error("could not give up the ballast", zap.Error(err))
 	}
 }
 
@@ -181,7 +184,7 @@ func (s *local) compactDeleted(ctx context.Context) {
 	s.mu.Unlock()
 	for _, keys := range deleted {
 		if err := s.db.Compact(ctx, []byte(keys[0]), []byte(keys[1]+"\x00"), true); err != nil && ctx.Err() == nil {
-			s.log.Warn("could not free the space of deleted metadata", zap.Error(err))
+			s.repeats.Warn("could not free the space of deleted metadata", zap.Error(err))
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/bloom"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/trouble"
 )
 
 const maxMemTable = 16 << 20
@@ -23,7 +25,7 @@ func OpenPebble(fs vfs.FS, dir string, log *zap.Logger) (Store, error) {
 func openPebble(fs vfs.FS, dir string, memTable uint64, log *zap.Logger) (pebbleStore, error) {
 	options := &pebble.Options{
 		FS:                 fs,
-		Logger:             pebbleLog{log.Sugar()},
+		Logger:             pebbleLog{trouble.Filter(log).Sugar()},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize:          192 << 20,
 		MemTableSize:       memTable,

@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
@@ -44,7 +45,9 @@ func (s *Store) syncDirty() {
 func (s *Store) retire(objects []*object) {
 	if err := s.sync(objects, true); err != nil && s.err() == nil {
 		s.behind.Store(true)
-		s.log.Error("can't sync an object", zap.Error(err))
+		if s.unsynced.Begin(trouble.Kind(err.Error())) {
+			s.log.Error("can't sync an object", zap.Error(err))
+		}
 	}
 }
 

@@ -198,6 +198,9 @@ func (o *object) damaged(what string, off int64) error {
 }
 
 func (o *object) logDamage(what string, off int64) {
+	if o.store.damages.Add(1); !o.store.damaged.Begin(o.key) {
+		return
+	}
 	o.store.log.Error("damaged object: pfs scrub mends it from a copy, or else names its file", zap.String("cause", what), zap.Uint64("inode", o.key.ino),
 		zap.Uint32("index", o.key.index), zap.String("file", o.key.name()), zap.Int64("offset", off))
 }

@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/disk"
 )
@@ -50,6 +51,9 @@ type Store struct {
 	failure atomic.Pointer[error]
 	// readErrors counts the reads that the disk failed in this run.
 	readErrors atomic.Int32
+	damages    atomic.Uint64
+	damaged    trouble.Set[key]
+	unsynced   trouble.Set[string]
 	failed     chan error
 	stop       context.CancelFunc
 	workers    sync.WaitGroup
@@ -114,6 +118,12 @@ func (s *Store) Close() error {
 
 // Restarts returns how many runs ended with unsynced writes in doubt.
 func (s *Store) Restarts() uint64 { return s.runs.restarts() }
+
+// Damages returns how often stored bytes were found to be damaged, in this run.
+func (s *Store) Damages() uint64 { return s.damages.Load() }
+
+// Err returns the failure that has stopped the store, if one has.
+func (s *Store) Err() error { return s.err() }
 
 // Failed delivers the error of a failed sync, after which every request is refused.
 func (s *Store) Failed() <-chan error { return s.failed }

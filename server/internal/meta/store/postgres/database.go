@@ -21,6 +21,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/trouble"
 )
 
 // format is that of the tables that this program knows.
@@ -44,6 +46,7 @@ type Database struct {
 	hosts []*host // the one that last worked comes first
 	lease time.Duration
 	log   *zap.Logger
+	away  trouble.Spell
 	// last names this process's latest term, which need not be waited out.
 	last string
 }
@@ -66,6 +69,9 @@ func Open(url string, lease time.Duration, log *zap.Logger) (*Database, error) {
 	}
 	return d, nil
 }
+
+// Trouble returns what keeps Take waiting, other than a rival's term. Any goroutine may call it.
+func (d *Database) Trouble() error { return d.away.Err() }
 
 // Close closes the connections. Any term must be closed first.
 func (d *Database) Close() {

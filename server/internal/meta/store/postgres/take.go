@@ -18,34 +18,38 @@ const takeTerm = `
 // through any trouble with the database, and fails only when ctx ends.
 func (d *Database) Take(ctx context.Context) (*Term, error) {
 	var (
-		seen     claim
-		since    time.Time
-		troubled bool
+		seen  claim
+		since time.Time
 	)
 	for {
 		current, err := d.observe(ctx)
 		if err == nil && (current != seen || since.IsZero()) {
 			// A claim without a beat may be one that never reached the standby.
-			if troubled && current.beat > 0 && !since.IsZero() {
-				troubled = false
-				d.log.Info("the database commits again", zap.String("addr", d.hosts[0].addr))
+			if current.beat > 0 && !since.IsZero() {
+				d.noteCommit()
 			}
 			seen, since = current, time.Now()
 		}
 		if err == nil && (time.Since(since) >= seen.lease || seen.holder == d.last) {
 			var t *Term
 			if t, err = d.replace(ctx, seen); err == nil {
+				d.noteCommit()
 				return t, nil
 			}
 		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		if err != nil && !errors.Is(err, errFenced) && !troubled {
-			troubled = true
+		if err != nil && !errors.Is(err, errFenced) && d.away.Begin(err) {
 			d.log.Warn("waiting for the database", zap.Error(err))
 		}
 		pause(ctx, d.Glance())
+	}
+}
+
+func (d *Database) noteCommit() {
+	if d.away.End() {
+		d.log.Info("the database commits again", zap.String("addr", d.hosts[0].addr))
 	}
 }
 

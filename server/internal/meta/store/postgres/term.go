@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -40,10 +41,11 @@ var (
 // A Term is the store, for as long as this process holds it. Once it has ended
 // every call fails, and it never resumes.
 type Term struct {
-	host   *host
-	holder string
-	lease  time.Duration
-	log    *zap.Logger
+	host    *host
+	holder  string
+	lease   time.Duration
+	log     *zap.Logger
+	failing trouble.Spell
 
 	life    context.Context // its cause is why the term ended
 	end     context.CancelCauseFunc
@@ -87,6 +89,9 @@ func (t *Term) renew(sent time.Duration, replicated bool) {
 	if t.replicated && !replicated {
 		t.log.Warn("the database has no synchronous standby: if it is lost or fails over, acknowledged changes may be lost",
 			zap.String("addr", t.host.addr))
+	}
+	if !t.replicated && replicated {
+		t.log.Info("the database has a synchronous standby again", zap.String("addr", t.host.addr))
 	}
 	t.replicated = replicated
 }
@@ -164,13 +169,18 @@ func (t *Term) persist(attempt func() error) error {
 		err := attempt()
 		switch {
 		case err == nil:
+			if failures > 0 && t.failing.End() {
+				t.log.Info("requests to the database succeed again")
+			}
 			return nil
 		case errors.Is(err, errFenced) || time.Since(began) > t.lease && failures > 0:
 			t.end(err)
 		case failures > 0:
 			pause(t.life, retryPause)
 		case t.Held() == nil:
-			t.log.Warn("a request to the database failed; trying again", zap.Error(err))
+			if t.failing.Begin(err) {
+				t.log.Warn("a request to the database failed; trying again", zap.Error(err))
+			}
 			// What broke one connection has most likely broken the idle ones too.
 			t.host.readers.Reset()
 		}

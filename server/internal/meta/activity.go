@@ -1,0 +1,111 @@
+package meta
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// tallyGap keeps a rate from being taken over a moment, when heartbeats come fast.
+	tallyGap = 900 * time.Millisecond
+	// tallyLife is how long a tally counts as current. Heartbeats come each second.
+	tallyLife = 3 * time.Second
+	// maxInfo bounds each text that a client gives of itself, so that
+	// activityPage of them fit in a reply.
+	maxInfo      = 255
+	activityPage = 1024
+)
+
+// tallies keeps the last two of a sender, so that one look gives its rates.
+type tallies struct {
+	earlier, latest *wire.Tally
+	heardAt         time.Time
+}
+
+func (t *tallies) note(next *wire.Tally, now time.Time) {
+	switch gap := time.Duration(next.GetClock() - t.latest.GetClock()); {
+	case next == nil:
+	case t.latest == nil || gap < 0 || next.Requests < t.latest.Requests: // it has started anew
+		*t = tallies{nil, bare(next), now}
+	case gap >= tallyGap:
+		*t = tallies{t.latest, bare(next), now}
+	}
+}
+
+// bare leaves out unknown fields, which may be large.
+func bare(t *wire.Tally) *wire.Tally {
+	return &wire.Tally{Clock: t.Clock, Requests: t.Requests, Spent: t.Spent, Read: t.Read, Written: t.Written}
+}
+
+func (t *tallies) current(now time.Time) *wire.Tallies {
+	if now.Sub(t.heardAt) > tallyLife {
+		return nil
+	}
+	return &wire.Tallies{Earlier: t.earlier, Latest: t.latest}
+}
+
+func bounded(info *wire.ClientInfo) *wire.ClientInfo {
+	cut := func(text []byte) []byte { return slices.Clone(text[:min(len(text), maxInfo)]) }
+	return &wire.ClientInfo{Host: cut(info.GetHost()), Pid: info.GetPid(), Name: cut(info.GetName())}
+}
+
+// watch takes the server's own tally, and logs the I/O servers that go down or come back.
+func (s *Server) watch(context.Context) error {
+	own := s.rpc.Stats().All.Tally()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tallies.note(own, time.Now())
+	now := s.supervisedAt // which excuses the silence of a time when this server stood still
+	for id, server := range s.cluster.servers {
+		down := !s.cluster.awake(id, now) && server.record.Role != wire.ServerRole_SERVER_ROLE_REMOVED
+		switch {
+		case down && !server.down:
+			s.config.Log.Warn("an I/O server is down", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
+		case server.down && s.cluster.up(id, now):
+			s.config.Log.Info("an I/O server is up again", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
+		default:
+			continue
+		}
+		server.down = down
+	}
+	return nil
+}
+
+func (s *Server) activity(ctx context.Context, req *wire.ActivityRequest) (*wire.ActivityReply, error) {
+	reply := &wire.ActivityReply{}
+	return reply, s.run(ctx, 0, func(tx *txn) error {
+		reply.Meta = s.tallies.current(tx.now)
+		for _, server := range s.cluster.sorted() {
+			activity := &wire.ServerActivity{Id: server.record.Id, Addr: server.record.Addr}
+			if s.cluster.up(activity.Id, tx.now) {
+				activity.Tallies = server.tallies.current(tx.now)
+			}
+			reply.Servers = append(reply.Servers, activity)
+		}
+		for _, id := range slices.Sorted(maps.Keys(s.sessions)) {
+			c := s.sessions[id]
+			if id <= req.After || tx.user != nil && (c.uid == nil || *c.uid != tx.user.UID) {
+				continue
+			}
+			if reply.More = len(reply.Clients) == activityPage; reply.More {
+				break
+			}
+			reply.Clients = append(reply.Clients, &wire.ClientActivity{Session: id, Info: c.info, Uid: c.uid, Tallies: c.tallies.current(tx.now)})
+		}
+		return nil
+	})
+}
+
+// evict ends a session whose client has not asked for that.
+func (tx *txn) evict(s *session, message string, fields ...zap.Field) {
+	tx.vitals.evictions.Add(1)
+	tx.config.Log.Warn(message, append(fields,
+		zap.Uint64("session", s.id), zap.ByteString("host", s.info.GetHost()), zap.ByteString("client", s.info.GetName()))...)
+	tx.endSession(s)
+}

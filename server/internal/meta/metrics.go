@@ -1,0 +1,104 @@
+package meta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/metrics"
+	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/store"
+)
+
+// vitals is what a server knows of its own work and troubles. It needs no mutex.
+type vitals struct {
+	commits            meter.Meter
+	recalls, evictions atomic.Uint64
+	backupsRefused     trouble.Set[uint32] // by I/O server
+}
+
+// timed counts a store's commits.
+type timed struct {
+	store.Store
+	commits *meter.Meter
+}
+
+func (t timed) Apply(writes []store.Write) error {
+	defer t.commits.Count(meter.Now(), 0)
+	return t.Store.Apply(writes)
+}
+
+// Health returns why the server can't do all of its work at this moment, or nil.
+// It waits for the store as a client's change would.
+func (s *Server) Health() error {
+	if err := s.run(context.Background(), 0, (*txn).checkRestored); err != nil {
+		return err
+	}
+	if s.store.Full() {
+		return errors.New("the metadata server's disk is full")
+	}
+	return s.await(s.journal.Newest())
+}
+
+// Health is the active server's, and for one that stands by, whether it could take over.
+func (s *Standby) Health() error {
+	if active := s.active.Load(); active != nil {
+		return active.Health()
+	}
+	if err := s.db.Trouble(); err != nil {
+		return fmt.Errorf("waiting for the database: %w", err)
+	}
+	return nil
+}
+
+// Report gives the server's metrics.
+func (s *Standby) Report(r metrics.Report) {
+	if active := s.active.Load(); active != nil {
+		active.Report(r)
+	} else {
+		reportActive(r, false)
+	}
+}
+
+func reportActive(r metrics.Report, active bool) {
+	r.Flag("pfs_meta_active", "1 if this metadata server serves, and 0 if it stands by.", active)
+}
+
+// Report gives the metrics of the server and of the cluster.
+func (s *Server) Report(r metrics.Report) {
+	status, err := s.status(context.Background(), nil)
+	if reportActive(r, err == nil); err != nil {
+		return
+	}
+	own := r.With("server", "meta")
+	own.Requests(s.rpc.Stats())
+	if _, inDatabase := s.store.(lent); !inDatabase {
+		own.Disk(status.Disk)
+	}
+	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.vitals.commits))
+	r.Gauge("pfs_meta_sessions", "Clients that have a session.", float64(status.Sessions))
+	r.Counter("pfs_meta_recalls_total", "Leases that clients were asked to give up.", s.vitals.recalls.Load())
+	r.Counter("pfs_meta_evictions_total", "Sessions that were ended for silence or disobedience.", s.vitals.evictions.Load())
+	reportCluster(r, status)
+}
+
+func reportCluster(r metrics.Report, status *wire.StatusReply) {
+	for _, s := range status.Servers {
+		r.With("server", fmt.Sprint(s.Server.Id)).Flag("pfs_cluster_server_up", "1 if the metadata server hears from that I/O server.", s.Up)
+	}
+	space, groups := status.Space(), status.Health
+	r.Gauge("pfs_cluster_size_bytes", "Size of the disks that take new files.", float64(space.Total))
+	r.Gauge("pfs_cluster_available_bytes", "Bytes of those disks that files may still take.", float64(space.Available))
+	r.Gauge("pfs_cluster_inodes", "Files, folders and links.", float64(status.Inodes))
+	r.Gauge("pfs_cluster_groups", "Placement groups.", float64(groups.Groups))
+	r.Gauge("pfs_cluster_degraded_groups", "Groups with fewer current copies on running servers than they should have.", float64(groups.Degraded))
+	r.Gauge("pfs_cluster_unavailable_groups", "Groups with no current copy on a running server.", float64(groups.Unavailable))
+	r.Gauge("pfs_cluster_healing_groups", "Groups with a copy that is being brought up to date.", float64(groups.Healing))
+	r.Flag("pfs_cluster_maintenance", "1 while servers that are away are not replaced.", status.Maintenance)
+	r.Gauge("pfs_cluster_last_backup_timestamp_seconds", "When I/O servers last took a backup of the metadata, or 0.",
+		time.Duration(status.BackupTime).Seconds())
+}
