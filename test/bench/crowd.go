@@ -22,7 +22,13 @@ func (g *growth) share(m *cluster.Mount) time.Duration {
 		})
 		g.Logf("growth: all sessions have %s after %s", what, milliseconds(time.Since(start).Seconds()))
 	}
-	step("begun", func(i int) { clients[i] = g.dial() })
+	// Dial gives up after seconds, and here one process makes all the handshakes.
+	turns := make(chan struct{}, callers)
+	step("begun", func(i int) {
+		turns <- struct{}{}
+		defer func() { <-turns }()
+		clients[i] = g.dial()
+	})
 	step("opened the file", func(i int) {
 		f, err := clients[i].OpenFile(g.ctx, "shared", os.O_WRONLY|os.O_CREATE, 0o644)
 		g.check(err)

@@ -1,13 +1,18 @@
 package main
 
 import (
-	"errors"
-	"io/fs"
+	"context"
 	"math/rand/v2"
-	"os"
+	"runtime/debug"
 	"strconv"
+	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 const (
@@ -16,9 +21,12 @@ const (
 	folders    = 1000
 	hugeFolder = "huge"
 
-	// Enough callers to keep the server busy while it syncs.
-	fillers, callers = 2, 64
-	progressInterval = 10 * time.Second
+	// fillers are enough to keep the server busy while it syncs.
+	fillers = 256
+	// sessionFiles is about how many leases a mount keeps.
+	sessionFiles = 75_000
+	// callers is how many calls one client has in flight at most.
+	callers = 64
 )
 
 func (g *growth) perFolder() int { return g.files / folders }
@@ -30,48 +38,74 @@ func folderName(folder int) string {
 	return strconv.Itoa(folder)
 }
 
-func (g *growth) path(file int) string {
-	return folderName(file/g.perFolder()) + "/file." + strconv.Itoa(file)
-}
+func fileName(file int) string { return "file." + strconv.Itoa(file) }
 
-// fill makes the empty files of a range of folders, and returns their number.
-func (g *growth) fill(from, to int) float64 {
-	var taken atomic.Int64
-	return sum(g.together(fillers, func(filler int) (made int) {
-		c, shown := g.dial(), time.Now()
-		defer g.hangUp(c)
-		for folder := range claim(&taken, from, to) {
-			if err := c.Mkdir(g.ctx, folderName(folder), 0o755); !errors.Is(err, fs.ErrExist) {
-				g.check(err)
-			}
-			var taken atomic.Int64
-			g.together(callers, func(int) int {
-				for file := range claim(&taken, folder*g.perFolder(), (folder+1)*g.perFolder()) {
-					f, err := c.OpenFile(g.ctx, g.path(file), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-					g.check(err)
-					g.check(f.Close())
-				}
-				return 0
-			})
-			if made += g.perFolder(); filler == 0 && time.Since(shown) > progressInterval {
-				memory, _ := g.memory(g.Meta.Process)
-				g.Logf("growth: %d files; the metadata server has %s", (folder+1)*g.perFolder(), mebibytes(memory))
-				shown = time.Now()
-			}
-		}
-		return made
-	}))
-}
+func (g *growth) path(file int) string { return folderName(file/g.perFolder()) + "/" + fileName(file) }
 
-// claim yields the numbers of a range that no other user of taken has had.
-func claim(taken *atomic.Int64, from, to int) func(yield func(int) bool) {
-	return func(yield func(int) bool) {
-		for {
-			if i := from + int(taken.Add(1)) - 1; i >= to || !yield(i) {
-				return
-			}
-		}
+// makeFolders returns their inode numbers.
+func (g *growth) makeFolders() (inos []uint64) {
+	c := g.dial()
+	defer g.hangUp(c)
+	for folder := range folders {
+		g.check(c.MkdirAll(g.ctx, folderName(folder), 0o755))
+		info, err := c.Stat(g.ctx, folderName(folder))
+		g.check(err)
+		inos = append(inos, info.Sys().(*syscall.Stat_t).Ino)
 	}
+	return inos
+}
+
+// fill makes the empty files of a range of folders, and returns their number. It
+// speaks the protocol itself, which leaves most of the machine to the server. No
+// other client may be there, since it answers no recall.
+func (g *growth) fill(from, to int) float64 {
+	found, err := settings.Find(g.Addr, g.KeyFile)
+	g.check(err)
+	pool := rpc.NewPool(rpc.Endpoint{Addr: found.Addr, Key: found.Key, TLS: true, Conns: fillers + 1, Timeout: time.Minute})
+	defer pool.Close()
+	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // or so small a heap is collected all the time
+	first, end := from*g.perFolder(), to*g.perFolder()
+	for file := first; file < end; file += sessionFiles {
+		last := min(file+sessionFiles, end)
+		speed := rate(func() float64 { return g.fillInSession(pool, file, last) })
+		memory, _ := g.memory(g.Meta.Process)
+		g.Logf("growth: %d files, at %.0f/s; the metadata server has %s", last, speed, mebibytes(memory))
+	}
+	return float64(end - first)
+}
+
+func (g *growth) fillInSession(pool *rpc.Pool, first, end int) float64 {
+	opened, err := rpc.Call(g.ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{})
+	g.check(err)
+	var heart sync.WaitGroup
+	life, stop := context.WithCancel(g.ctx)
+	heart.Go(func() {
+		for err := error(nil); err == nil; { // a lost session fails the creates too
+			_, err = rpc.Call(life, pool, wire.Poll, &wire.PollRequest{Session: opened.Session})
+		}
+	})
+	defer heart.Wait()
+	defer stop()
+
+	var taken atomic.Int64
+	made := sum(g.together(fillers, func(slot int) (made int) {
+		for ; ; made++ {
+			file := first + int(taken.Add(1)) - 1
+			if file >= end {
+				return made
+			}
+			g.proceed()
+			_, err := rpc.Call(context.Background(), pool, wire.Create, &wire.CreateRequest{
+				Caller: &wire.Caller{Session: opened.Session, Slot: uint32(slot), Number: uint64(made + 1)},
+				Name:   &wire.Name{Dir: g.folderInos[file/g.perFolder()], Name: []byte(fileName(file))},
+				Mode:   syscall.S_IFREG | 0o644,
+			})
+			g.check(err)
+		}
+	}))
+	_, err = rpc.Call(g.ctx, pool, wire.CloseSession, &wire.Caller{Session: opened.Session})
+	g.check(err)
+	return made
 }
 
 // statAtRandom returns the median rate of stats among the first files. Each round has

@@ -13,11 +13,13 @@ import (
 type growth struct {
 	site
 	*trial
-	out table
+	out        table
+	folderInos []uint64
 }
 
 func growthSection(t *trial) {
 	g := &growth{site: startSite(t, siteConfig{servers: 4}), trial: t, out: table{{"Measure", "Result"}}}
+	g.folderInos = g.makeFolders()
 	createFew, statFew := g.growTo(0, folders/10)
 	createMany, statMany := g.growTo(folders/10, folders)
 	g.note("Creates at the full count, of those at a tenth", percent(createMany/createFew))
