@@ -37,7 +37,7 @@ mounted; if the disk is really lost, say so with --replace.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config.Meta, config.KeyFile = settings.Meta(cluster.Meta), settings.KeyFile(cluster.Key)
-			config.Log = cli.Logger(zap.InfoLevel)
+			config.Log = cli.Logger(cmd, zap.InfoLevel)
 			switch {
 			case config.Dir == "":
 				return errNoDir
@@ -60,6 +60,7 @@ mounted; if the disk is really lost, say so with --replace.`,
 			if err != nil {
 				return err
 			}
+			metrics.Watch(s)
 			config.Log.Info("serving", zap.String("addr", s.Addr()), zap.String("dir", config.Dir))
 			return serve(cmd.Context(), s, config.Log)
 		},

@@ -27,6 +27,7 @@ hold a copy of one key, and they may start in any order.`,
   pfsd meta --dir /srv/meta --listen head:3334 --key cluster.key
   pfsd io --dir /srv/disk1 --listen node1:3335 --meta head:3334 --key cluster.key`,
 	}
+	cli.AddLogFormat(root)
 	root.AddCommand(metaCommand(), ioCommand())
 	cli.Main(root)
 }

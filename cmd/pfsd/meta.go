@@ -36,7 +36,7 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
   pfsd meta --dir /srv/meta --store postgres://pfs@db1,db2/pfs --key cluster.key`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			config.KeyFile, config.Log = settings.KeyFile(cluster.Key), cli.Logger(zap.InfoLevel)
+			config.KeyFile, config.Log = settings.KeyFile(cluster.Key), cli.Logger(cmd, zap.InfoLevel)
 			switch {
 			case config.Dir == "":
 				return errNoDir
@@ -53,6 +53,7 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 			if err != nil {
 				return err
 			}
+			metrics.Watch(s)
 			if config.Store == "" { // the others say so themselves, each time they take over
 				config.Log.Info("serving", zap.String("addr", s.Addr()), zap.String("dir", config.Dir))
 			}

@@ -39,11 +39,14 @@ func (f *flags) runEmbedded(ctx context.Context, dir string, out io.Writer) erro
 		return err
 	}
 	f.embedded.RootUID, f.embedded.RootGID = invoker("SUDO_UID", os.Getuid()), invoker("SUDO_GID", os.Getgid())
-	f.embedded.Log = cli.Logger(zap.WarnLevel)
+	// The servers' comings and goings are no news, but a recovery is.
+	level := zap.NewAtomicLevelAt(zap.WarnLevel)
+	f.embedded.Log = f.mount.Log.WithOptions(zap.IncreaseLevel(level))
 	cluster, err := server.StartEmbedded(ctx, f.embedded)
 	if err != nil {
 		return err
 	}
+	level.SetLevel(zap.InfoLevel)
 	// The lock on the folder shows that the last such mount is dead.
 	f.mount.Meta, f.mount.KeyFile, f.mount.Name = cluster.Addr(), cluster.KeyFile(), "embedded"
 	err = f.serve(ctx, dir, cluster.Failed(), func(dir string) {
@@ -53,7 +56,8 @@ func (f *flags) runEmbedded(ctx context.Context, dir string, out io.Writer) erro
 		}
 		fmt.Fprintf(out, "Mounted an embedded cluster of 4 I/O servers on %s\nIts data is in %s, and it listens on %s. %s.\n",
 			dir, cluster.Dir(), cluster.Addr(), end)
-	})
+	}, cluster)
+	level.SetLevel(zap.WarnLevel)
 	return errors.Join(err, cluster.Close())
 }
 

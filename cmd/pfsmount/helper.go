@@ -89,7 +89,7 @@ func (h *helper) arguments(source, dir string) ([]string, error) {
 	if hasFolder {
 		args = append(args, "--subfolder=/"+folder)
 	}
-	known := new(flags).command().Flags()
+	known := new(flags).command().LocalFlags()
 	var standard []string
 	if os.Geteuid() == 0 {
 		// These are mount(8)'s defaults, so it does not pass them on.

@@ -72,6 +72,7 @@ logs to syslog, and umount ends it. For fstab, see mount.pfs.`,
 		},
 	}
 	f.cluster.Add(cmd.Flags())
+	cli.AddLogFormat(cmd)
 	f.metrics.Add(cmd.Flags(), monitor.MountPort)
 	cmd.Flags().StringVar(&f.embedded.Dir, "dir", "", "data `folder` of the embedded cluster (default "+settings.EmbeddedDir()+")")
 	cmd.Flags().StringVar(&f.embedded.Listen, "listen", "", "`address` of the embedded cluster (default "+settings.EmbeddedAddr+")")
@@ -109,7 +110,7 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	f.mount.Meta, f.mount.KeyFile, f.mount.Log = settings.Meta(f.cluster.Meta), f.cluster.Key, cli.Logger(zap.InfoLevel)
+	f.mount.Meta, f.mount.KeyFile, f.mount.Log = settings.Meta(f.cluster.Meta), f.cluster.Key, cli.Logger(cmd, zap.InfoLevel)
 	if f.parent != nil {
 		if err := f.parent.settle(ctx, dir, options.Netdev, f.mount.Log); err != nil {
 			return err
@@ -132,7 +133,7 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 }
 
 // serve keeps a mount until it is told to stop, is unmounted, or loses its own cluster.
-func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, announce func(dir string)) error {
+func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, announce func(dir string), beside ...monitor.Subject) error {
 	mount, err := fuse.Start(ctx, dir, f.mount)
 	if errors.Is(err, context.Canceled) {
 		return errInterrupted
@@ -140,6 +141,7 @@ func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, anno
 	if err != nil {
 		return err
 	}
+	f.metrics.Watch(append(beside, mount)...)
 	announce(mount.Dir())
 	if f.parent == nil {
 		systemd.Ready(f.mount.Log)

@@ -44,11 +44,11 @@ func Run(ctx context.Context, root *cobra.Command) int {
 		root.PersistentFlags().String("config", "", "config `file` (or $"+settings.ConfigVar+"; default ~/.config/pfs/pfs.toml, or else "+settings.SystemFile+")")
 		configure(root)
 	}
-	if err := root.ExecuteContext(ctx); err != nil {
+	if cmd, err := root.ExecuteContextC(ctx); err != nil {
 		if rpc.Temporary(err) {
 			err = fmt.Errorf("%w; check the address, and that the server is running", err)
 		}
-		fmt.Fprintf(root.ErrOrStderr(), "%s: %s\n", root.Name(), oneLine(err.Error()))
+		printFailure(cmd, err)
 		if e, ok := errors.AsType[statusError](err); ok {
 			return e.status
 		}

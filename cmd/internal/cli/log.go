@@ -1,16 +1,87 @@
 package cli
 
 import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
 	"os"
+	"strconv"
+	"strings"
+	"unicode/utf16"
 
+	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 )
 
-// Logger returns a logger that writes readable lines of level and above to
-// standard error. Fields are escaped and messages are not, so users' text
-// belongs in fields.
-func Logger(level zapcore.Level) *zap.Logger {
-	format := zap.NewDevelopmentEncoderConfig()
-	return zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(format), zapcore.Lock(os.Stderr), level))
+const logFlag = "log-format"
+
+type logFormat string
+
+const (
+	logText logFormat = "text"
+	logJSON logFormat = "json"
+)
+
+func (f *logFormat) String() string { return string(*f) }
+func (*logFormat) Type() string     { return "format" }
+
+func (f *logFormat) Set(typed string) error {
+	format := logFormat(strings.ToLower(strings.TrimSpace(typed)))
+	if format != logText && format != logJSON {
+		return errors.New("give text or json")
+	}
+	*f = format
+	return nil
+}
+
+// AddLogFormat declares --log-format, for a command and those under it.
+func AddLogFormat(cmd *cobra.Command) {
+	cmd.PersistentFlags().Var(new(logText), logFlag, "`format` of the log: text, or json for an object on each line")
+}
+
+func logsJSON(cmd *cobra.Command) bool {
+	flag := cmd.Flag(logFlag)
+	return flag != nil && flag.Value.String() == string(logJSON)
+}
+
+// Logger returns a logger that writes lines to standard error, in the command's format.
+func Logger(cmd *cobra.Command, level zapcore.Level) *zap.Logger {
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	if logsJSON(cmd) {
+		format := zap.NewProductionEncoderConfig()
+		format.TimeKey, format.EncodeTime = "time", zapcore.RFC3339NanoTimeEncoder
+		encoder = zapcore.NewJSONEncoder(format)
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.AddSync(lines{os.Stderr}), level))
+}
+
+// printFailure prints the error that ends a command. Among lines of JSON it is one too.
+func printFailure(cmd *cobra.Command, err error) {
+	if out := cmd.Root().ErrOrStderr(); out == os.Stderr && logsJSON(cmd) {
+		Logger(cmd, zap.ErrorLevel).Error("failed", zap.String("error", err.Error()))
+	} else {
+		fmt.Fprintf(out, "%s: %s\n", cmd.Root().Name(), oneLine(err.Error()))
+	}
+}
+
+// lines keeps each entry to one line that a terminal does not act on. zap escapes
+// no message, and in a field only ASCII controls. These escapes are valid in JSON too.
+type lines struct{ to io.Writer }
+
+func (l lines) Write(entry []byte) (int, error) {
+	var line bytes.Buffer
+	for _, r := range strings.TrimSuffix(string(entry), "\n") {
+		if r == '\t' || strconv.IsGraphic(r) {
+			line.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&line, `\u%04x`, unit)
+		}
+	}
+	line.WriteByte('\n')
+	_, err := line.WriteTo(l.to)
+	return len(entry), err
 }

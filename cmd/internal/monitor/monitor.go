@@ -2,7 +2,6 @@
 package monitor
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/http/pprof"
@@ -17,7 +16,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
 
+	"github.com/pfs/pfs/internal/metrics"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/trouble"
 )
 
 // The ports of an address that names none. They differ, so that one setting
@@ -31,7 +32,9 @@ const (
 // The port asks for no key, so strangers must not use up the daemon's descriptors.
 const (
 	maxConns    = 64
+	maxScrapes  = 8 // which a hung disk may hold for good
 	idleTimeout = 10 * time.Second
+	longestCall = 5 * time.Minute // a profile
 )
 
 // A Subject is the server or mount that a port tells about.
@@ -46,6 +49,7 @@ type Port struct {
 	defaultPort int
 	registry    *prometheus.Registry
 	subjects    atomic.Pointer[[]Subject]
+	checking    chan struct{} // full while a health check runs
 	server      http.Server
 }
 
@@ -65,15 +69,12 @@ func (p *Port) Open(log *zap.Logger) error {
 	if err != nil {
 		return fmt.Errorf("--metrics: %w", err)
 	}
-	p.registry = prometheus.NewRegistry()
-	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "pfs_healthy", Help: "1 if /healthz passes, and else 0."}, func() float64 {
-			if p.health() != nil {
-				return 0
-			}
-			return 1
-		}))
-	p.server = http.Server{Handler: p.routes(), ReadTimeout: idleTimeout, WriteTimeout: time.Minute, ErrorLog: zap.NewStdLog(log)}
+	p.registry, p.checking = prometheus.NewRegistry(), make(chan struct{}, 1)
+	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), metrics.Collector(p.report))
+	p.server = http.Server{
+		Handler: p.routes(), ErrorLog: zap.NewStdLog(trouble.Filter(log)),
+		ReadHeaderTimeout: idleTimeout, IdleTimeout: idleTimeout, ReadTimeout: longestCall, WriteTimeout: longestCall,
+	}
 	go p.server.Serve(netutil.LimitListener(l, maxConns)) //nolint:errcheck // It returns when it is closed.
 	log.Info("serving metrics", zap.Stringer("addr", l.Addr()))
 	return nil
@@ -95,14 +96,8 @@ func (p *Port) Close() { p.server.Close() }
 
 func (p *Port) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := p.health(); err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ok")
-	})
+	mux.Handle("GET /metrics", promhttp.HandlerFor(p.registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	mux.HandleFunc("GET /healthz", p.serveHealth)
 	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
@@ -110,15 +105,4 @@ func (p *Port) routes() http.Handler {
 		fmt.Fprint(w, "/metrics\n/healthz\n/debug/pprof/\n")
 	})
 	return mux
-}
-
-func (p *Port) health() (err error) {
-	subjects := p.subjects.Load()
-	if subjects == nil {
-		return errors.New("starting, or waiting for the metadata server")
-	}
-	for _, s := range *subjects {
-		err = errors.Join(err, s.Health())
-	}
-	return err
 }

@@ -65,6 +65,8 @@ func (s *Server) watch(context.Context) error {
 	for id, server := range s.cluster.servers {
 		down := !s.cluster.awake(id, now) && server.record.Role != wire.ServerRole_SERVER_ROLE_REMOVED
 		switch {
+		case down && !server.down && server.left:
+			s.config.Log.Info("an I/O server has stopped", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
 		case down && !server.down:
 			s.config.Log.Warn("an I/O server is down", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
 		case server.down && s.cluster.up(id, now):
