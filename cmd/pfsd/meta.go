@@ -49,6 +49,7 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 				return err
 			}
 			defer metrics.Close()
+			defer holdMemory(metaMemory)()
 			s, err := server.StartMeta(config)
 			if err != nil {
 				return err

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"time"
+)
+
+// metaMemory has room for the metadata server's caches and leases, and leaves
+// some of 1 GiB for what the Go runtime does not count.
+const metaMemory = 832 << 20
+
+// holdMemory has garbage collected sooner than let the process grow past target,
+// until stop is called. GOMEMLIMIT overrides it.
+func holdMemory(target int64) (stop func()) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for {
+			// A fixed limit would have a server with very many clients do nothing but collect.
+			debug.SetMemoryLimit(max(target, memoryInUse()*5/4))
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(time.Second):
+			}
+		}
+	})
+	return func() {
+		cancel()
+		watcher.Wait()
+	}
+}
+
+// memoryInUse returns the bytes that no collection can free.
+func memoryInUse() (total int64) {
+	parts := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}, {Name: "/memory/classes/metadata/other:bytes"}}
+	metrics.Read(parts)
+	for _, part := range parts {
+		total += int64(part.Value.Uint64())
+	}
+	return total
+}
