@@ -61,7 +61,8 @@ func main() {
 		return
 	}
 	if err == nil {
-		err = os.Setenv("TMPDIR", o.dir) // where sandboxes are made
+		// Sandboxes are made in TMPDIR, and the commands are built as they are for a release.
+		err = errors.Join(os.Setenv("TMPDIR", o.dir), os.Setenv("CGO_ENABLED", "0"))
 	}
 	if err != nil {
 		log.Fatal("bench: ", err)
