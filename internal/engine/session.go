@@ -27,6 +27,7 @@ type session struct {
 	received   uint64 // the highest recall seq
 	restarts   int    // of the server
 	mapVersion uint64 // that came with the last lock
+	leaseShare int    // as in the last poll
 }
 
 // renew notes that the server heard from the session at or after sent.
@@ -105,6 +106,7 @@ func (e *Engine) poll() (err error) {
 		return e.reclaim(s, reply.Reclaim)
 	}
 	s.renew(sent)
+	s.leaseShare = int(reply.LeaseShare)
 	e.renewed.fire()
 	for _, recall := range reply.Recalls {
 		s.received = max(s.received, recall.Seq)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -91,14 +92,18 @@ func (n *node) unnamed() bool {
 }
 
 // evict drops some of the nodes that have been unused for longest, if the cache
-// does not fit.
+// does not fit in this client's memory or in its share of the server's.
 func (e *Engine) evict() {
-	if e.cached.used <= e.cached.limit || e.session == nil {
+	if e.session == nil {
 		return
 	}
+	var excess int64
+	if e.cached.used > e.cached.limit {
+		excess = e.cached.used - e.cached.limit*15/16
+	}
 	var victims []*yield
-	excess := e.cached.used - e.cached.limit*15/16
-	for place := e.recent.Back(); place != nil && excess > 0 && len(victims) < sweepBatch; place = place.Prev() {
+	surplus := len(e.nodes) - cmp.Or(e.session.leaseShare, len(e.nodes))
+	for place := e.recent.Back(); place != nil && (excess > 0 || len(victims) < surplus) && len(victims) < sweepBatch; place = place.Prev() {
 		if n := place.Value.(*node); n.idle() && n.edits == nil {
 			victims, excess = append(victims, e.beginYield(n)), excess-n.weight
 		}

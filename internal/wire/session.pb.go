@@ -786,7 +786,10 @@ type PollReply struct {
 	Recalls []*Recall              `protobuf:"bytes,1,rep,name=recalls,proto3" json:"recalls,omitempty"`
 	// If not 0, the server has restarted and waits for a reclaim. Grants below
 	// this seq that arrive from now on are void.
-	Reclaim       uint64 `protobuf:"varint,2,opt,name=reclaim,proto3" json:"reclaim,omitempty"`
+	Reclaim uint64 `protobuf:"varint,2,opt,name=reclaim,proto3" json:"reclaim,omitempty"`
+	// If not 0, the server is short of memory, and the session should give up the
+	// leases that it has not used for longest until it has no more than this.
+	LeaseShare    uint32 `protobuf:"varint,3,opt,name=lease_share,json=leaseShare,proto3" json:"lease_share,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -831,6 +834,13 @@ func (x *PollReply) GetRecalls() []*Recall {
 func (x *PollReply) GetReclaim() uint64 {
 	if x != nil {
 		return x.Reclaim
+	}
+	return 0
+}
+
+func (x *PollReply) GetLeaseShare() uint32 {
+	if x != nil {
+		return x.LeaseShare
 	}
 	return 0
 }
@@ -1443,10 +1453,12 @@ const file_session_proto_rawDesc = "" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12 \n" +
 	"\x05tally\x18\x03 \x01(\v2\n" +
-	".pfs.TallyR\x05tally\"L\n" +
+	".pfs.TallyR\x05tally\"m\n" +
 	"\tPollReply\x12%\n" +
 	"\arecalls\x18\x01 \x03(\v2\v.pfs.RecallR\arecalls\x12\x18\n" +
-	"\areclaim\x18\x02 \x01(\x04R\areclaim\"\x7f\n" +
+	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12\x1f\n" +
+	"\vlease_share\x18\x03 \x01(\rR\n" +
+	"leaseShare\"\x7f\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +

@@ -309,6 +309,7 @@ func (s *Server) supervise(ctx context.Context) error {
 		s.supervisedAt = tx.now
 		tx.expireSessions()
 		tx.evictStubborn()
+		s.leaseShare = s.leases.Share(s.leaseBudget)
 		tx.steer()
 		return nil
 	})

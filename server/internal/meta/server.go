@@ -29,6 +29,9 @@ const (
 	defaultSessionTimeout = 10 * time.Second
 	defaultHealAfter      = 10 * time.Minute
 	cacheBytes            = 96 << 20
+	// defaultLeaseBudget is for all sessions together. A lease takes about 300 bytes,
+	// and a restarted server must hear of each before it serves.
+	defaultLeaseBudget = 1 << 20
 	// tick is how often sessions are checked for expiry and orphans for deletion.
 	tick = 200 * time.Millisecond
 )
@@ -74,6 +77,8 @@ type Server struct {
 	reclaiming   int           // stored sessions that have neither reclaimed nor expired
 	reclaimed    chan struct{} // closed when there are none
 	leases       *lease.Table
+	leaseBudget  int
+	leaseShare   int // of each session, or 0 while all fit in the budget
 	ledger       ledger
 	locks        locks.Table
 	lockWaits    map[uint64]map[*lease.Request]struct{} // by inode
@@ -110,6 +115,8 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 		lockWaits: map[uint64]map[*lease.Request]struct{}{},
 		orphans:   map[uint64]time.Time{},
 		reports:   map[uint32]report{},
+
+		leaseBudget: defaultLeaseBudget,
 	}
 	if err := s.recover(); err != nil {
 		return nil, err

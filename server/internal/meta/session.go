@@ -184,6 +184,7 @@ func (s *Server) poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRep
 		}
 		caller.recalls = slices.DeleteFunc(caller.recalls, func(r *wire.Recall) bool { return r.Seq <= req.Received })
 		if len(caller.recalls) > 0 || waited {
+			reply.LeaseShare = uint32(s.leaseShare)
 			reply.Recalls = slices.Clone(caller.recalls[:min(len(caller.recalls), maxRecalls)])
 			return nil
 		}
