@@ -2,7 +2,6 @@ package fuse
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -17,8 +16,6 @@ const (
 	pvfs2Prefix  = "user.pvfs2."
 	// wholeLayout is the key of all fields at once.
 	wholeLayout = "layout"
-	// hostsKey can only be read. It says how many copies can be on different hosts.
-	hostsKey = "hosts"
 )
 
 var pvfs2Keys = []string{"dist_name", "dist_params", "num_dfiles"}
@@ -37,13 +34,6 @@ func (fs *filesystem) layoutKey(ino uint64, name string) (key string, ok bool, e
 }
 
 func (fs *filesystem) getLayout(ino uint64, key string) ([]byte, error) {
-	if key == hostsKey {
-		status, err := fs.engine.Status(uninterrupted)
-		if err != nil {
-			return nil, err
-		}
-		return strconv.AppendInt(nil, int64(status.Hosts()), 10), nil
-	}
 	l, err := fs.engine.Layout(uninterrupted, ino)
 	if err != nil {
 		return nil, err

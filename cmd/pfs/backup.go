@@ -26,7 +26,7 @@ data of larger files. pfsd meta --restore starts a server from it.
 FILE is replaced only once the copy is whole, and only its owner may read it.
 Keep it outside the cluster.`,
 		Example: "  pfs backup /backups/pfs-monday.backup",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := args[0]
 			if err := checkBackupPath(path); err != nil {
@@ -39,7 +39,7 @@ Keep it outside the cluster.`,
 			defer meta.Close()
 			file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithStaticPermissions(0o600))
 			if e, ok := errors.AsType[*fs.PathError](err); ok {
-				return fmt.Errorf("cannot write %s: %w; choose another place", path, e.Err)
+				return fmt.Errorf("cannot write %s: %w; choose another place", plain(path), e.Err)
 			} else if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ Keep it outside the cluster.`,
 			if err := syncFolder(filepath.Dir(path)); err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s to %s\n", humanSize(uint64(size)), plain(path))
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s to %s\n", humanSize(size), plain(path))
 			return err
 		},
 	}
@@ -68,7 +68,7 @@ func checkBackupPath(path string) error {
 		return errors.New("a backup goes to a file: name one")
 	}
 	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file: name one, or a new one", path)
+		return fmt.Errorf("%s is not a regular file: name one, or a new one", plain(path))
 	}
 	return nil
 }

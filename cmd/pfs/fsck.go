@@ -53,8 +53,8 @@ func checkCommand(req *wire.FsckRequest, cmd *cobra.Command) *cobra.Command {
 	var cluster cli.ClusterFlags
 	var asJSON bool
 	cluster.Add(cmd.Flags())
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON at the end")
-	cmd.Args = cobra.NoArgs
+	addJSONFlag(cmd, &asJSON)
+	cmd.Args = takes(0, 0)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		meta, err := dialMeta(cluster)
 		if err != nil {
@@ -65,7 +65,7 @@ func checkCommand(req *wire.FsckRequest, cmd *cobra.Command) *cobra.Command {
 		totals, err := admin.Fsck(cmd.Context(), meta, req, func(p *wire.Problem) error {
 			result.count(p)
 			if asJSON {
-				result.Problems = append(result.Problems, checkProblem{kindOf(p), p.Ino, string(p.Path), p.Detail, p.Repaired})
+				result.Problems = append(result.Problems, checkProblem{kindOf(p), p.Ino, pathOf(string(p.Path)), p.Detail, p.Repaired})
 				return nil
 			}
 			return printProblem(out, p)
@@ -95,9 +95,9 @@ type checkResult struct {
 }
 
 type checkProblem struct {
-	Kind     string `json:"kind"`
-	Inode    uint64 `json:"inode,omitempty"`
-	Path     string `json:"path,omitempty"`
+	Kind  string `json:"kind"`
+	Inode uint64 `json:"inode,omitempty"`
+	jsonPath
 	Detail   string `json:"detail"`
 	Repaired bool   `json:"repaired"`
 }
@@ -113,8 +113,7 @@ func printProblem(w io.Writer, p *wire.Problem) error {
 	} else if !p.Remains() {
 		outcome = " (kept)"
 	}
-	// The server quotes the names in a detail.
-	_, err := fmt.Fprintf(w, "%-11s  %s: %s%s\n", kindOf(p), plain(admin.Subject(p)), strings.ReplaceAll(plain(p.Detail), `\"`, `"`), outcome)
+	_, err := fmt.Fprintf(w, "%-11s  %s: %s%s\n", kindOf(p), plain(admin.Subject(p)), plain(p.Detail), outcome)
 	return err
 }
 

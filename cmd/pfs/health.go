@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -39,25 +38,26 @@ func (h groupHealth) progress() string {
 	return fmt.Sprintf("; at %d of %s of those under way", h.ObjectsDone, count(h.Objects, "object"))
 }
 
-// printHealth prints rows of two cells. Most are there only when they have news.
-func (s status) printHealth(table io.Writer) {
+func (h groupHealth) some(n uint32) string {
+	return fmt.Sprintf("%d of %s", n, count(h.Total, "group"))
+}
+
+// addHealth adds rows of two cells. Most are there only when they have news.
+func (s status) addHealth(t table) {
 	row := func(shown bool, name, text string) {
 		if shown {
-			fmt.Fprintf(table, "%s\t%s\n", name, text)
+			t.row(name, text)
 		}
 	}
 	g := s.Groups
-	some := func(n uint32) string { return fmt.Sprintf("%d of %s", n, count(g.Total, "group")) }
 	row(s.LastBackup.IsZero(), "Backup", "none yet")
 	row(!s.LastBackup.IsZero(), "Backup", strings.ToLower(units.HumanDuration(time.Since(s.LastBackup)))+" ago")
 	row(true, "One copy", count(s.SingleCopyFiles, "file"))
 	row(g.Degraded == 0, "Degraded", "nothing")
-	row(g.Degraded > 0, "Degraded", some(g.Degraded)+", with fewer copies than were asked for")
-	row(g.Unavailable > 0, "Unavailable", some(g.Unavailable)+": start the servers that are down")
-	row(g.Healing > 0, "Healing", some(g.Healing)+g.progress())
-	row(g.Moving > 0, "Moving", some(g.Moving))
-	row(g.SharingHost > 0, "Same host", some(g.SharingHost)+", with copies that fail together: start an I/O server on another host")
+	row(g.Degraded > 0, "Degraded", g.some(g.Degraded))
+	row(g.Unavailable > 0, "Unavailable", g.some(g.Unavailable))
+	row(g.Healing > 0, "Healing", g.some(g.Healing)+g.progress())
+	row(g.Moving > 0, "Moving", g.some(g.Moving))
+	row(g.SharingHost > 0, "Same host", g.some(g.SharingHost)+", with copies that fail together: start an I/O server on another host")
 	row(s.Maintenance, "Maintenance", "on: servers that are away are not replaced until pfs maintenance off")
-	row(len(s.Awaited) > 0, "Restoring", fmt.Sprintf("waiting for I/O servers %s: start them, or retire each with pfs remove --lost",
-		strings.Trim(fmt.Sprint(s.Awaited), "[]")))
 }

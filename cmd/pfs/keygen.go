@@ -15,7 +15,7 @@ func keygenCommand() *cobra.Command {
 Copy it to every server and every machine that mounts. Whoever has it has every
 right in the cluster.`,
 		Example: "  pfs keygen cluster.key",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes(1, 1),
 		RunE:    func(_ *cobra.Command, args []string) error { return auth.Generate().Save(args[0]) },
 	}
 }

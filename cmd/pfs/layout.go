@@ -3,13 +3,12 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
 
@@ -32,35 +31,14 @@ func layoutCommand() *cobra.Command {
 		Use:   "layout",
 		Short: "Show or set how files are striped",
 		Long: `Show or set how a file is striped, or how new files in a folder will be.
+Inside a mount this needs no key.
 
-A path inside a pfs mount needs no key. Any other path is taken to start at the
-root of the cluster that --meta or PFS_META names.`,
+` + pathHelp,
+		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
+  pfs layout get /mnt/pfs/run/out.h5`,
 	}
 	cluster.Add(cmd.PersistentFlags())
 	cmd.AddCommand(layoutGetCommand(&cluster), layoutSetCommand(&cluster))
-	return cmd
-}
-
-func layoutGetCommand(cluster *cli.ClusterFlags) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "get PATH",
-		Short: "Show a file's layout, or the fields that a folder sets",
-		Example: `  pfs layout get /mnt/pfs/run/out.h5
-  pfs layout get --json --meta head:3334 --key cluster.key /run`,
-		Args: cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			l, err := getLayout(cmd.Context(), *cluster, args[0])
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), l)
-			}
-			return printLayout(cmd.OutOrStdout(), l)
-		},
-	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with sizes in bytes")
 	return cmd
 }
 
@@ -72,20 +50,26 @@ func layoutSetCommand(cluster *cli.ClusterFlags) *cobra.Command {
 it later. Fields that no flag names stay as they are.
 
 If PATH is missing, it becomes an empty file. A file's layout is fixed once the
-file has been written. 4M, 4m, 4MiB and 4194304 are the same size.`,
+file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
+
+` + pathHelp,
 		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
   pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
   pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide`,
-		Args: cobra.ExactArgs(1),
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			l, err := layoutFromFlags(cmd)
 			if err != nil {
 				return err
 			}
-			if err := setLayout(cmd.Context(), *cluster, args[0], l); err != nil {
+			at, err := locate(*cluster, args[0])
+			if err != nil {
 				return err
 			}
-			warnOfFewHosts(cmd, *cluster, args[0], l.Copies)
+			if err := at.setLayout(cmd.Context(), l); err != nil {
+				return err
+			}
+			warnOfFewHosts(cmd, at, l.Copies)
 			return nil
 		},
 	}
@@ -116,13 +100,22 @@ func layoutFromFlags(cmd *cobra.Command) (l layout.Layout, err error) {
 	return l, err
 }
 
-func printLayout(w io.Writer, l layout.Layout) error {
-	table := newTable(w)
-	for field := range strings.FieldsSeq(l.String()) {
-		fmt.Fprintln(table, strings.Replace(field, "=", "\t", 1))
+// warnOfFewHosts warns if a cluster can't keep that many copies apart.
+func warnOfFewHosts(cmd *cobra.Command, at place, copies int) {
+	if copies < 2 {
+		return
 	}
-	if l.String() == "" {
-		fmt.Fprintln(table, "This folder sets no layout, so new files in it get the defaults.")
+	var status *wire.StatusReply
+	var err error
+	if at.mounted { // whatever key there may be
+		status, err = at.statusOfMount()
+	} else {
+		status, err = at.askStatus(cmd.Context())
 	}
-	return table.Flush()
+	if err != nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: can't tell whether there are hosts enough for %d copies: %s\n", copies, plain(err.Error()))
+	} else if status.Hosts() < copies {
+		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: the cluster has %s for %d copies, so some share a host and fail with it: start an I/O server on another\n",
+			count(status.Hosts(), "host"), copies)
+	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -13,14 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/client"
-	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
-
-// layoutXattr is how a mount shows a layout. It takes no key, and the kernel
-// checks the user's rights.
-const layoutXattr = "user.pfs.layout"
 
 // layoutRefusals says what a mount means by an errno, which is all that it can answer.
 var layoutRefusals = map[syscall.Errno]string{
@@ -32,52 +28,60 @@ var layoutRefusals = map[syscall.Errno]string{
 	syscall.EPERM:     "only its owner may set the layout of a sticky folder",
 	syscall.ENOENT:    "no such file or folder: check the path, and make missing folders with mkdir",
 	syscall.EROFS:     "the mount is read-only: use one that is not",
-	syscall.ENOTCONN:  "the mount's process has died: run pfsmount again",
-	syscall.EIO:       "the mount cannot reach its cluster: see the log of pfsmount",
 }
 
-func getLayout(ctx context.Context, flags cli.ClusterFlags, path string) (l layout.Layout, err error) {
-	mounted, err := inMount(path)
-	if err != nil {
-		return l, err
+// A storedLayout is a folder's layout, or a file's with its placement.
+type storedLayout struct {
+	info      fs.FileInfo
+	layout    layout.Layout
+	placement layout.Placement
+}
+
+// getLayout and setLayout use a mount's xattrs if they can. Those take no key, and
+// the kernel checks the user's rights.
+func (p place) getLayout(ctx context.Context) (s storedLayout, err error) {
+	if p.mounted {
+		s, err = getLayoutXattrs(p.typed)
+		return s, p.explainRefusal(err)
 	}
-	if mounted {
-		l, err = getLayoutXattr(path)
-		return l, explainRefusal(path, err)
-	}
-	err = inCluster(ctx, flags, path, func(c *client.Client) (err error) {
-		l, err = c.Layout(ctx, path)
-		return err
+	err = p.inSession(ctx, func(c *client.Client) (err error) {
+		if s.info, err = c.Stat(ctx, p.name); err == nil {
+			s.layout, err = c.Layout(ctx, p.name)
+		}
+		if err == nil && !s.info.IsDir() {
+			s.placement, err = c.Placement(ctx, p.name)
+		}
+		return p.explain(err)
 	})
-	return l, err
+	return s, err
 }
 
-func setLayout(ctx context.Context, flags cli.ClusterFlags, path string, l layout.Layout) error {
-	mounted, err := inMount(path)
-	if err != nil {
-		return err
+func (p place) setLayout(ctx context.Context, l layout.Layout) error {
+	if p.mounted {
+		return p.explainRefusal(setLayoutXattr(p.typed, []byte(l.String())))
 	}
-	if mounted {
-		return explainRefusal(path, setLayoutXattr(path, []byte(l.String())))
-	}
-	return inCluster(ctx, flags, path, func(c *client.Client) error { return c.SetLayout(ctx, path, l) })
+	return p.inSession(ctx, func(c *client.Client) error { return p.explain(c.SetLayout(ctx, p.name, l)) })
 }
 
-func getLayoutXattr(path string) (l layout.Layout, err error) {
-	if err := checkHasLayout(path); err != nil {
-		return l, err
+func getLayoutXattrs(path string) (s storedLayout, err error) {
+	if s.info, err = statForLayout(path); err != nil {
+		return s, err
 	}
-	text := make([]byte, wire.MaxXattrValue)
-	n, err := unix.Getxattr(path, layoutXattr, text)
-	if err != nil {
-		return l, err
+	text, err := getXattr(path, wire.XattrLayout)
+	if err == nil {
+		err = s.layout.UnmarshalText(text)
 	}
-	err = l.UnmarshalText(text[:n])
-	return l, err
+	if err != nil || s.info.IsDir() {
+		return s, err
+	}
+	if text, err = getXattr(path, wire.XattrPlacement); err == nil {
+		err = json.Unmarshal(text, &s.placement)
+	}
+	return s, err
 }
 
 func setLayoutXattr(path string, text []byte) error {
-	err := checkHasLayout(path)
+	_, err := statForLayout(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err = createWithLayout(path, text); !errors.Is(err, syscall.EEXIST) {
 			return err
@@ -85,7 +89,7 @@ func setLayoutXattr(path string, text []byte) error {
 	} else if err != nil {
 		return err
 	}
-	return unix.Setxattr(path, layoutXattr, text, 0)
+	return unix.Setxattr(path, wire.XattrLayout, text, 0)
 }
 
 // createWithLayout gives the file its name last, so nobody sees it without the
@@ -97,29 +101,23 @@ func createWithLayout(path string, text []byte) error {
 		return err
 	}
 	defer unix.Close(fd)
-	if err := unix.Fsetxattr(fd, layoutXattr, text, 0); err != nil {
+	if err := unix.Fsetxattr(fd, wire.XattrLayout, text, 0); err != nil {
 		return err
 	}
 	return unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 }
 
-func checkHasLayout(path string) error {
+func statForLayout(path string) (fs.FileInfo, error) {
 	info, err := os.Stat(path)
-	if err != nil {
-		return errors.Unwrap(err)
+	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		err = errors.New("only regular files and folders have layouts")
 	}
-	if !info.IsDir() && !info.Mode().IsRegular() {
-		return errors.New("only regular files and folders have layouts")
-	}
-	return nil
+	return info, err
 }
 
-func explainRefusal(path string, err error) error {
-	if err == nil {
-		return nil
-	}
+func (p place) explainRefusal(err error) error {
 	if errno, _ := errors.AsType[syscall.Errno](err); layoutRefusals[errno] != "" {
-		return fmt.Errorf("%s: %s", path, layoutRefusals[errno])
+		err = errors.New(layoutRefusals[errno])
 	}
-	return fmt.Errorf("%s: %w", path, err)
+	return p.explain(err)
 }

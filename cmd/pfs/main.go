@@ -11,14 +11,26 @@ func main() {
 	root := &cobra.Command{
 		Use:   "pfs",
 		Short: "Show and manage a pfs cluster",
-		Long: `pfs shows and manages a pfs cluster.
+		Long: `pfs shows and manages a pfs cluster, and copies files in and out of it.
 
-The cluster is the one that --meta and --key name, or PFS_META and PFS_KEY, or
-else this user's embedded one.`,
+Given a path inside a mount, it finds that mount's cluster. Otherwise the cluster
+is the one that --meta and --key name, or PFS_META and PFS_KEY, or the config file,
+or else this user's embedded one. A path in it is written pfs:/from/the/root.`,
+		Example: `  pfs status /mnt/pfs
+  pfs layout set --stripe-size 4M --copies 2 /mnt/pfs/run
+  pfs cp -r results pfs:/run`,
 	}
-	root.AddCommand(keygenCommand(), keyCommand(), statusCommand(), layoutCommand())
-	root.AddCommand(fsckCommand(), scrubCommand(), backupCommand(), migrateCommand())
-	root.AddCommand(drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand())
-	root.AddCommand(quotaCommand(), duCommand())
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Look:", statusCommand(), dfCommand(), duCommand())
+	group("Files:", layoutCommand(), migrateCommand(), quotaCommand())
+	group("Keys:", keygenCommand(), keyCommand())
+	group("Servers:", drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand())
+	group("Upkeep:", fsckCommand(), scrubCommand(), backupCommand())
 	cli.Main(root)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"path"
 	"slices"
 	"syscall"
 
@@ -31,10 +30,12 @@ it open carry on, but a file that keeps changing is left as it was. Files that h
 the layout already are skipped, so an interrupted run can be repeated.
 
 Folders keep their layouts: use pfs layout set for the files to come. This command
-needs the cluster's key, for a path inside a mount too.`,
+needs a key.
+
+` + pathHelp,
 		Example: `  pfs migrate --stripe-count 8 /mnt/pfs/run/out.h5
   pfs migrate -r --copies 2 /mnt/pfs/run`,
-		Args: cobra.MinimumNArgs(1),
+		Args: takes(1, many),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			if slices.ContainsFunc(layoutFlags, func(f struct{ name, usage string }) bool { return cmd.Flag(f.name).Changed }) {
 				if m.layout, err = layoutFromFlags(cmd); err != nil {
@@ -42,15 +43,21 @@ needs the cluster's key, for a path inside a mount too.`,
 				}
 			}
 			m.complaints = cmd.ErrOrStderr()
-			for _, path := range paths {
-				if err := m.run(cmd.Context(), cluster, path); err != nil {
+			places := make([]place, len(paths))
+			for i, typed := range paths {
+				if places[i], err = locate(cluster, typed); err != nil {
 					return err
 				}
 			}
-			warnOfFewHosts(cmd, cluster, paths[0], m.layout.Copies)
+			for _, at := range places {
+				if err := m.run(cmd.Context(), at); err != nil {
+					return err
+				}
+			}
+			warnOfFewHosts(cmd, places[0], m.layout.Copies)
 			fmt.Fprintf(cmd.OutOrStdout(), "Files migrated: %d. With that layout already: %d.\n", m.copied, m.skipped)
 			if m.failed > 0 {
-				return fmt.Errorf("%d could not be migrated, and are as they were", m.failed)
+				return fmt.Errorf("%s could not be migrated, and did not change", count(m.failed, "file"))
 			}
 			return nil
 		},
@@ -69,53 +76,45 @@ type migration struct {
 	copied, skipped, failed int
 }
 
-func (m *migration) run(ctx context.Context, cluster cli.ClusterFlags, typed string) error {
-	name := typed
-	if mounted, err := inMount(typed); err != nil {
-		return err
-	} else if mounted {
-		if cluster.Meta, name, err = client.Resolve(typed); err != nil {
-			return err
-		}
-	}
-	return inCluster(ctx, cluster, name, func(c *client.Client) error {
-		switch err := m.file(ctx, c, name); {
+func (m *migration) run(ctx context.Context, at place) error {
+	return at.inSession(ctx, func(c *client.Client) error {
+		switch err := m.file(ctx, c, at); {
 		case !errors.Is(err, syscall.EISDIR):
 			return err
 		case !m.recursive:
-			return fmt.Errorf("%s is a folder: give -r to migrate the files below it", typed)
+			return fmt.Errorf("%s is a folder: give -r to migrate the files below it", plain(at.typed))
 		}
-		return m.folder(ctx, c, name)
+		return m.folder(ctx, c, at)
 	})
 }
 
-func (m *migration) file(ctx context.Context, c *client.Client, name string) error {
-	copied, err := c.Migrate(ctx, name, m.layout)
+func (m *migration) file(ctx context.Context, c *client.Client, at place) error {
+	copied, err := c.Migrate(ctx, at.name, m.layout)
 	if copied {
 		m.copied++
 	} else if err == nil {
 		m.skipped++
 	}
-	return err
+	return at.explain(err)
 }
 
 // folder goes on past a file that is gone, busy or damaged. Any other failure
 // would be that of the next file too.
-func (m *migration) folder(ctx context.Context, c *client.Client, name string) error {
-	entries, err := c.ReadDir(ctx, name)
+func (m *migration) folder(ctx context.Context, c *client.Client, at place) error {
+	entries, err := c.ReadDir(ctx, at.name)
 	if err != nil {
-		return err
+		return at.explain(err)
 	}
 	for _, entry := range entries {
 		var err error
-		if below := path.Join(name, entry.Name()); entry.IsDir() {
+		if below := at.child(entry.Name()); entry.IsDir() {
 			err = m.folder(ctx, c, below)
 		} else if entry.Type().IsRegular() {
 			err = m.file(ctx, c, below)
 		}
 		if errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EIO) {
 			m.failed++
-			fmt.Fprintln(m.complaints, plain(err.Error()))
+			fmt.Fprintln(m.complaints, "pfs:", err)
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}

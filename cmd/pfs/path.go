@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/pfs/pfs/client"
@@ -14,38 +14,95 @@ import (
 	"github.com/pfs/pfs/internal/settings"
 )
 
-// inMount reports whether a path leads into a pfs mount of this machine.
-func inMount(path string) (bool, error) {
-	if path == "" {
-		return false, errors.New("the path is empty: name a file or folder")
-	}
-	switch _, _, err := client.Resolve(path); {
-	case err == nil, errors.Is(err, syscall.ENOTCONN):
-		return true, nil
-	case errors.Is(err, client.ErrNotMounted):
-		return false, nil
-	case filepath.Dir(path) != path:
-		// What stopped the way down may be in a mount or outside.
-		return inMount(filepath.Dir(path))
-	default:
-		return false, err
-	}
+// clusterPrefix marks a path that starts at the cluster's root. Without it a path
+// is this machine's, so a mount that is missing can't make one mean something else.
+const clusterPrefix = "pfs:"
+
+const pathHelp = `A PATH is inside a mount, which says what cluster it is, or else it is written
+pfs:/from/the/root and needs no mount.`
+
+// A place is a path of a cluster.
+type place struct {
+	typed   string
+	cluster cli.ClusterFlags
+	name    string // from the cluster's root
+	mounted bool   // typed leads into a mount
 }
 
-// inCluster runs work on a path that is in no mount, and so must be the named
-// cluster's. It never falls back on the embedded cluster, where a mistyped local
-// path would make a stray file.
-func inCluster(ctx context.Context, flags cli.ClusterFlags, path string, work func(*client.Client) error) error {
-	addr := settings.Meta(flags.Meta)
-	if addr == "" {
-		return fmt.Errorf("%s is not inside a pfs mount: give a path that is, or name the cluster with --meta and --key", path)
+// locate's error matches [client.ErrNotMounted] for a path that is only this machine's.
+func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
+	p = place{typed: typed, cluster: flags}
+	if name, ok := strings.CutPrefix(typed, clusterPrefix); ok {
+		p.name = "/" + strings.TrimLeft(name, "/")
+		return p, nil
 	}
-	c, err := client.Dial(ctx, addr, client.WithKeyFile(flags.Key))
+	if typed == "" {
+		return p, errors.New("the path is empty: name a file or folder")
+	}
+	p.cluster.Meta, p.name, err = client.Resolve(typed)
+	if errors.Is(err, client.ErrNotMounted) {
+		return p, fmt.Errorf("%s is %w: give a path that is, or one from the cluster's root, such as %s/run", plain(typed), client.ErrNotMounted, clusterPrefix)
+	} else if err != nil {
+		return p, p.explain(err)
+	}
+	if p.mounted = true; flags.Key == "" && settings.Env(settings.KeyVar) == "" {
+		p.cluster.Key = p.keyOfMount()
+	}
+	return p, nil
+}
+
+// locateCluster is locate for a command whose path may be left out.
+func locateCluster(flags cli.ClusterFlags, args []string) (place, error) {
+	return locate(flags, append(args, clusterPrefix)[0])
+}
+
+// child returns the place of an entry of a folder, for use in a session.
+func (p place) child(entry string) place {
+	return place{typed: strings.TrimRight(p.typed, "/") + "/" + entry, cluster: p.cluster, name: p.name + "/" + entry}
+}
+
+// explain names the place as it was typed.
+func (p place) explain(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, syscall.ENOTCONN):
+		err = errors.New("the mount's process has died: run pfsmount again")
+	case p.mounted && err == syscall.EIO: //nolint:errorlint // a bare errno is the mount's
+		err = errors.New("the mount cannot reach its cluster: see the log of pfsmount")
+	}
+	return fmt.Errorf("%s: %w", plain(p.typed), err)
+}
+
+func (p place) dial(ctx context.Context) (*client.Client, error) {
+	c, err := client.Dial(ctx, p.cluster.Meta, client.WithKeyFile(p.cluster.Key))
+	return c, cmp.Or(errors.Unwrap(err), err) // without the package's "pfs: "
+}
+
+func inodeOf(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }
+
+// inSession runs work in a session with the place's cluster.
+func (p place) inSession(ctx context.Context, work func(*client.Client) error) error {
+	c, err := p.dial(ctx)
 	if err != nil {
-		return cmp.Or(errors.Unwrap(err), err) // without the package's "pfs: "
+		return err
 	}
-	if err = work(c); errors.Is(err, fs.ErrNotExist) {
-		err = fmt.Errorf("%w in the cluster at %s: give a path from its root, or one inside a mount", err, addr)
+	if err = p.explain(p.confirm(ctx, c)); err == nil {
+		err = work(c)
 	}
 	return errors.Join(err, c.Close())
+}
+
+func (p place) inode(ctx context.Context) (ino uint64, err error) {
+	err = p.inSession(ctx, func(c *client.Client) error {
+		info, err := c.Stat(ctx, p.name)
+		if err == nil {
+			ino = inodeOf(info)
+		}
+		return p.explain(err)
+	})
+	return ino, err
 }

@@ -25,8 +25,11 @@ func quotaCommand() *cobra.Command {
 		Use:   "quota",
 		Short: "Limit the bytes and files of users and folders",
 		Long: `Limit the bytes and files of users and folders. Past a limit, programs get
-"Disk quota exceeded". These commands need a key, for a path inside a mount too:
-the cluster key, or for get a user key.`,
+"Disk quota exceeded". These commands need the cluster key, or for get a user key.
+
+` + pathHelp,
+		Example: `  pfs quota set --bytes 20T /mnt/pfs/projects/climate
+  pfs quota list`,
 	}
 	cmd.AddCommand(quotaSetCommand(), quotaClearCommand(), quotaGetCommand(), quotaListCommand())
 	return cmd
@@ -40,9 +43,9 @@ type quotaFlags struct {
 }
 
 func (f *quotaFlags) add(cmd *cobra.Command) *cobra.Command {
-	cmd.Args = cobra.MaximumNArgs(1)
-	cmd.Flags().StringVar(&f.user, "user", "", "the user's `name` or uid, in place of a path")
-	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON")
+	cmd.Args = takes(0, 1)
+	cmd.Flags().StringVar(&f.user, "user", "", "the `user`'s name or uid, in place of a path")
+	addJSONFlag(cmd, &f.asJSON)
 	f.cluster.Add(cmd.Flags())
 	return cmd
 }
@@ -54,7 +57,11 @@ func (f *quotaFlags) run(cmd *cobra.Command, args []string, work func(context.Co
 	case (len(args) > 0) == cmd.Flag("user").Changed:
 		err = errors.New("name either a folder or, with --user, a user")
 	case len(args) > 0:
-		cluster, subject.Ino, err = findInode(cmd.Context(), cluster, args[0])
+		var at place
+		if at, err = locate(cluster, args[0]); err == nil {
+			cluster = at.cluster
+			subject.Ino, err = at.inode(cmd.Context())
+		}
 	default:
 		subject.Uid, _, err = findUID(f.user)
 	}
@@ -84,7 +91,7 @@ func (f *quotaFlags) set(cmd *cobra.Command, args []string, bytes, files *int64)
 func quotaSetCommand() *cobra.Command {
 	var flags quotaFlags
 	cmd := &cobra.Command{
-		Use:   "set [--bytes SIZE] [--files N] {FOLDER | --user NAME}",
+		Use:   "set [--bytes SIZE] [--files N] (PATH | --user USER)",
 		Short: "Set the limits of a folder or a user",
 		Long: `Set the limits of a folder or a user. A limit that no flag names stays as it is.
 
@@ -133,7 +140,7 @@ func limitFlag(cmd *cobra.Command, name string, parse func(string) (int64, error
 func quotaClearCommand() *cobra.Command {
 	var flags quotaFlags
 	return flags.add(&cobra.Command{
-		Use:     "clear {FOLDER | --user NAME}",
+		Use:     "clear (PATH | --user USER)",
 		Short:   "Remove the limits of a folder or a user",
 		Example: "  pfs quota clear /mnt/pfs/projects/climate",
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -145,7 +152,7 @@ func quotaClearCommand() *cobra.Command {
 func quotaGetCommand() *cobra.Command {
 	var flags quotaFlags
 	return flags.add(&cobra.Command{
-		Use:   "get [PATH | --user NAME]",
+		Use:   "get [PATH | --user USER]",
 		Short: "Show the usage and limits of a user, or of the folders that hold a path",
 		Long: `Show the usage and limits of a user, or of the limited folders that hold a path,
 the nearest first. With neither, show those of the key's user, or your own.`,
@@ -184,7 +191,7 @@ func quotaListCommand() *cobra.Command {
 		Use:     "list",
 		Short:   "Show the usage and limits of all users and limited folders",
 		Example: "  pfs quota list --json",
-		Args:    cobra.NoArgs,
+		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			meta, err := dialMeta(cluster)
 			if err != nil {
@@ -198,7 +205,7 @@ func quotaListCommand() *cobra.Command {
 			return printQuotas(cmd.OutOrStdout(), quotas, asJSON)
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	addJSONFlag(cmd, &asJSON)
 	cluster.Add(cmd.Flags())
 	return cmd
 }

@@ -11,14 +11,15 @@ import (
 
 // A quotaRow is a user's or a folder's. A limit that is not set is null.
 type quotaRow struct {
-	UID      *uint32 `json:"uid,omitempty"`
-	User     string  `json:"user,omitempty"`
-	Folder   string  `json:"folder,omitempty"`
-	Bytes    int64   `json:"bytes"`
-	MaxBytes *int64  `json:"max_bytes"`
-	Files    int64   `json:"files"`
-	MaxFiles *int64  `json:"max_files"`
-	Counting bool    `json:"counting,omitempty"`
+	UID   *uint32 `json:"uid,omitempty"`
+	User  string  `json:"user,omitempty"`
+	Inode uint64  `json:"inode,omitempty"`
+	jsonPath
+	Bytes    int64  `json:"used_bytes"`
+	MaxBytes *int64 `json:"max_bytes"`
+	Files    int64  `json:"files"`
+	MaxFiles *int64 `json:"max_files"`
+	Counting bool   `json:"counting,omitempty"`
 }
 
 func newQuotaRow(q *wire.Quota) quotaRow {
@@ -30,7 +31,7 @@ func newQuotaRow(q *wire.Quota) quotaRow {
 		row.MaxFiles = &q.MaxFiles
 	}
 	if q.Tree != 0 {
-		row.Folder = cmp.Or(string(q.Path), fmt.Sprint("inode ", q.Folder))
+		row.Inode, row.jsonPath = q.Folder, pathOf(string(q.Path))
 		return row
 	}
 	row.UID = &q.Uid
@@ -52,12 +53,11 @@ func printQuotas(w io.Writer, quotas []*wire.Quota, asJSON bool) error {
 		_, err := fmt.Fprintln(w, "No folder quota applies.")
 		return err
 	}
-	table := newTable(w)
-	fmt.Fprintln(table, "USED\tLIMIT\tFILES\tLIMIT\tOF")
+	t := newTable(right("USED"), right("LIMIT"), right("FILES"), right("LIMIT"), left("OF"))
 	for _, row := range rows {
-		maxBytes, maxFiles, of := "none", "none", row.Folder
+		maxBytes, maxFiles, of := "none", "none", cmp.Or(row.Path, fmt.Sprint("inode ", row.Inode))
 		if row.MaxBytes != nil {
-			maxBytes = humanSize(uint64(*row.MaxBytes))
+			maxBytes = humanSize(*row.MaxBytes)
 		}
 		if row.MaxFiles != nil {
 			maxFiles = fmt.Sprint(*row.MaxFiles)
@@ -68,7 +68,7 @@ func printQuotas(w io.Writer, quotas []*wire.Quota, asJSON bool) error {
 		if row.Counting {
 			of += " (still being counted)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", humanSize(uint64(row.Bytes)), maxBytes, row.Files, maxFiles, plain(of))
+		t.row(humanSize(row.Bytes), maxBytes, fmt.Sprint(row.Files), maxFiles, of)
 	}
-	return table.Flush()
+	return t.print(w)
 }

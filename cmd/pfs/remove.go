@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,7 +13,7 @@ import (
 )
 
 func removeCommand() *cobra.Command {
-	var lost bool
+	var lost, asJSON bool
 	cmd := serverCommand(&cobra.Command{
 		Use:   "remove SERVER",
 		Short: "Take an I/O server out of the cluster",
@@ -28,19 +29,23 @@ they lost gives EIO. Files with another copy are copied anew.`,
 			return err
 		}
 		if lost {
-			return listDamage(cmd, meta, id)
+			return listDamage(cmd, meta, id, asJSON)
+		}
+		if asJSON {
+			return printDamage(cmd.OutOrStdout(), nil, asJSON, true)
 		}
 		_, err := fmt.Fprintf(cmd.OutOrStdout(), "I/O server %d is removed: stop its pfsd.\n", id)
 		return err
 	})
 	cmd.Flags().BoolVar(&lost, "lost", false, "give up a server that is down for good, and list the damaged files")
+	addJSONFlag(cmd, &asJSON)
 	return cmd
 }
 
 func isDown(s *wire.ServerStatus) bool { return !s.Up }
 
 // listDamage keeps standard output for the paths.
-func listDamage(cmd *cobra.Command, meta *rpc.Pool, id uint32) error {
+func listDamage(cmd *cobra.Command, meta *rpc.Pool, id uint32, asJSON bool) error {
 	var status *wire.StatusReply
 	err := follow(cmd.Context(), meta, cmd.ErrOrStderr(), func(now *wire.StatusReply) (string, error) {
 		// A group that has lost its data can be checked once another server has taken it on.
@@ -52,24 +57,47 @@ func listDamage(cmd *cobra.Command, meta *rpc.Pool, id uint32) error {
 	})
 	if len(status.GetAwaited()) > 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "I/O server %d is given up. Once the restore is complete, pfs fsck lists the damaged files.\n", id)
-		return nil
+		return printDamage(cmd.OutOrStdout(), nil, asJSON, false)
 	}
-	var paths []string
+	var damaged []*wire.Problem
 	if err == nil {
 		fmt.Fprintf(cmd.ErrOrStderr(), "I/O server %d is removed. Looking for damaged files.\n", id)
-		paths, err = admin.DamagedPaths(cmd.Context(), meta)
+		damaged, err = admin.Damaged(cmd.Context(), meta)
 	}
 	if err != nil {
 		return fmt.Errorf("I/O server %d is removed, but it will take pfs fsck to list the damaged files: %w", id, err)
 	}
-	for _, path := range paths {
-		if _, err := fmt.Fprintln(cmd.OutOrStdout(), plain(path)); err != nil {
-			return err
-		}
+	if err := printDamage(cmd.OutOrStdout(), damaged, asJSON, status.Health.GetUnavailable() == 0); err != nil {
+		return err
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "%s lost data.\n", count(len(paths), "file"))
+	fmt.Fprintf(cmd.ErrOrStderr(), "%s lost data.\n", count(len(damaged), "file"))
 	if status.Health.GetUnavailable() > 0 {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Some data could not be checked: run pfs fsck once pfs status shows none as unavailable.")
 	}
 	return nil
+}
+
+type damagedFile struct {
+	Inode uint64 `json:"inode"`
+	jsonPath
+}
+
+// printDamage is told whether all data could be checked.
+func printDamage(w io.Writer, damaged []*wire.Problem, asJSON, complete bool) error {
+	if !asJSON {
+		for _, p := range damaged {
+			if _, err := fmt.Fprintln(w, plain(admin.Subject(p))); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	files := []damagedFile{}
+	for _, p := range damaged {
+		files = append(files, damagedFile{p.Ino, pathOf(string(p.Path))})
+	}
+	return printJSON(w, struct {
+		Complete bool          `json:"complete"`
+		Damaged  []damagedFile `json:"damaged"`
+	}{complete, files})
 }

@@ -19,7 +19,7 @@ import (
 func serverCommand(cmd *cobra.Command, work func(cmd *cobra.Command, meta *rpc.Pool, id uint32) error) *cobra.Command {
 	var cluster cli.ClusterFlags
 	cluster.Add(cmd.Flags())
-	cmd.Args = cobra.ExactArgs(1)
+	cmd.Args = takes(1, 1)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		meta, err := dialMeta(cluster)
 		if err != nil {
@@ -60,5 +60,5 @@ func findServer(ctx context.Context, meta *rpc.Pool, typed string) (uint32, erro
 	case 1:
 		return found[0], nil
 	}
-	return 0, fmt.Errorf("%q has the I/O servers %s: name one by its id", typed, strings.Trim(fmt.Sprint(found), "[]"))
+	return 0, fmt.Errorf("%q has the I/O servers %s: name one by its id", typed, listIDs(found))
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -35,18 +36,18 @@ func Fsck(ctx context.Context, meta *rpc.Pool, req *wire.FsckRequest, found func
 	}
 }
 
-// DamagedPaths returns, in order, the files that lack data. One that has no path
-// is given as "inode N". Files on a server that is merely down are left out.
-func DamagedPaths(ctx context.Context, meta *rpc.Pool) ([]string, error) {
-	var paths []string
+// Damaged returns one problem of each file that lacks data, in the order of their
+// subjects. Files on a server that is merely down are left out.
+func Damaged(ctx context.Context, meta *rpc.Pool) ([]*wire.Problem, error) {
+	var damaged []*wire.Problem
 	_, err := Fsck(ctx, meta, &wire.FsckRequest{}, func(p *wire.Problem) error {
 		if p.Kind == wire.ProblemKind_PROBLEM_KIND_MISSING || p.Kind == wire.ProblemKind_PROBLEM_KIND_LOST {
-			paths = append(paths, Subject(p))
+			damaged = append(damaged, p)
 		}
 		return nil
 	})
-	slices.Sort(paths)
-	return slices.Compact(paths), err
+	slices.SortFunc(damaged, func(a, b *wire.Problem) int { return strings.Compare(Subject(a), Subject(b)) })
+	return slices.CompactFunc(damaged, func(a, b *wire.Problem) bool { return Subject(a) == Subject(b) }), err
 }
 
 // Subject names what a problem is about.

@@ -41,15 +41,9 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 	for _, tc := range []struct{ name, command, cause, wayOut string }{
 		{"wrong key, mount", "pfsmount --meta $META --key in/wrong.key in/mnt", "another key", "use a copy"},
 		{"wrong key, server", "pfsd io --dir in/new --listen $FREE --meta $META --key in/wrong.key", "another key", "use a copy"},
-		{"wrong key, status", "pfs status --meta $META --key in/wrong.key", "another key", "use a copy"},
-		{"wrong key, layout", "pfs layout set --stripe-count 1 --meta $META --key in/wrong.key /new-in-pfs", "another key", "use a copy"},
 		{"no key", "pfsmount --meta $META in/mnt", "no key", "--key"},
 		{"missing key", "pfsd meta --dir in/new --listen $FREE --key in/none.key", "in/none.key", "keygen"},
-		{"not a key", "pfs status --meta $META --key in/photos/cat.jpg", "cat.jpg", ""},
-		{"key exists", "pfs keygen in/wrong.key", "exists", ""},
 		{"unreachable, mount", "pfsmount --meta $SILENT --key $KEY in/mnt", "cannot reach $SILENT", "check the address"},
-		{"unreachable, status", "pfs status --meta $SILENT --key $KEY", "cannot reach $SILENT", "check the address"},
-		{"unreachable, layout", "pfs layout get --meta $SILENT --key $KEY /", "cannot reach $SILENT", "check the address"},
 		{"an I/O server as --meta", "pfsmount --meta $IO --key $KEY in/mnt", "I/O server", ""},
 		{"port in use, meta", "pfsd meta --dir in/new --listen $META --key $KEY", "in use", "listen on another"},
 		{"port in use, server", "pfsd io --dir in/new --listen $IO --meta $META --key $KEY", "in use", "listen on another"},
@@ -67,7 +61,6 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 		{"data under the mount", "pfsmount --dir in/mnt/data --listen $FREE in/mnt", "must be apart", "--dir"},
 		{"unknown option", "pfsmount --meta $META --key $KEY -o fast in/mnt", `"fast"`, "allow_other"},
 		{"little memory", "pfsmount --meta $META --key $KEY --memory 1k in/mnt", "--memory", "at least 16MiB"},
-		{"mistyped subcommand", "pfs layout sett $MOUNT", "sett", "--help"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			wantRefusal(t, c.Try(strings.Fields(expand(tc.command))...), expand(tc.cause), tc.wayOut)

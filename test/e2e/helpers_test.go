@@ -200,7 +200,7 @@ func servers(t *testing.T, c *cluster.Cluster) []serverStatus {
 	var status struct {
 		Servers []serverStatus `json:"servers"`
 	}
-	check(t, json.Unmarshal([]byte(c.PFS("status", "--json")), &status))
+	check(t, json.Unmarshal([]byte(c.Status("--json")), &status))
 	return status.Servers
 }
 

@@ -44,7 +44,6 @@ func TestLayoutSaysWhereTheBytesGo(t *testing.T) {
 		c.Run(setLayout(tc.flags, a.Path(name))...)
 		wantEqual(t, "mode of the new file", lstat(t, b.Path(name)).Mode, unix.S_IFREG|0o644)
 		wantEqual(t, tc.flags, layoutOf(t, c, b.Path(name)).String(), tc.want)
-		wantEqual(t, "the table", strings.Join(strings.Fields(c.PFS("layout", "get", b.Path(name))), " "), strings.ReplaceAll(tc.want, "=", " "))
 
 		var shares [4]int64
 		for i, s := range c.IO {
@@ -63,7 +62,6 @@ func TestFolderLayoutIsInherited(t *testing.T) {
 	c, a, b := startTwo(t)
 	check(t, os.Mkdir(a.Path("d"), 0o755))
 	put(t, a.Path("d", "older"), nil)
-	wantText(t, c.PFS("layout", "get", a.Path("d")), "sets no layout")
 	c.Run(setLayout("--stripe-size 64K", a.Path("d"))...)
 	c.Run(setLayout("--servers 4,2", a.Path("d"))...)
 	check(t, os.Mkdir(b.Path("d", "sub"), 0o755))
@@ -92,69 +90,10 @@ func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 	}
 }
 
-func TestLayoutWithoutAMount(t *testing.T) {
-	c := start(t)
-	m := c.Mount()
-	const dir = "folder-of-the-cluster"
-	check(t, os.Mkdir(m.Path(dir), 0o755))
-	c.Run("pfs", "layout", "set", "--meta", c.Addr, "--key", c.KeyFile, "--stripe-size", "8M", "/"+dir)
-	c.PFS("layout", "set", "--servers", "2,3", dir+"/f")
-	wantText(t, getXattr(t, m.Path(dir, "f"), "user.pfs.layout"), "stripe_size=8MiB stripe_count=2 servers=2,3")
-	wantEqual(t, "the layout", layoutOf(t, c, "/"+dir+"/f").String(), getXattr(t, m.Path(dir, "f"), "user.pfs.layout"))
-
-	wantRefusal(t, c.Try(setLayout("--stripe-count 2", c.Path("local"))...), "not inside a pfs mount", "--meta")
-	wantRefusal(t, c.Try(c.Command(setLayout("--stripe-count 2", c.Path("local"))...)...), "no such file", "in the cluster at "+c.Addr)
-	wantMissing(t, c.Path("local"))
-}
-
-func TestImpossibleLayoutsAreRefused(t *testing.T) {
-	c := start(t)
-	m := c.Mount()
-	put(t, m.Path("written"), noise(10))
-	check(t, unix.Mkfifo(m.Path("fifo"), 0o644))
-	check(t, os.Mkdir(m.Path("folder"), 0o755))
-	state := func() string {
-		return describe(t, m.Dir) + getXattr(t, m.Path("folder"), "user.pfs.layout") + getXattr(t, m.Path("written"), "user.pfs.layout")
-	}
-	before := state()
-	for _, tc := range []struct{ flags, name, cause, wayOut string }{
-		{"", "new", "no field", "--stripe-size"},
-		{"--stripe-count 5", "new", "the cluster has", "add servers"},
-		{"--stripe-count 5", "folder", "the cluster has", "add servers"},
-		{"--stripe-count 0", "new", "not a count", "from 1 up"},
-		{"--servers 1,9", "new", "I/O server", "pfs status"},
-		{"--servers 1,1", "new", "listed twice", "once"},
-		{"--servers 1,2 --stripe-count 3", "new", "contradicts", "leave the count out"},
-		{"--stripe-size 1000", "new", "impossible", "multiple of 4KiB"},
-		{"--stripe-size big", "new", "not a size", "4MiB"},
-		{"--copies 4", "new", "impossible", "1 to 3"},
-		{"--distribution spiral", "new", "unknown distribution", "twod"},
-		{"--distribution variable", "new", "needs strips", "0:32K"},
-		{"--stripe-size 4M", "written", "has been written", "new file"},
-		{"--stripe-size 4M", "fifo", "files and folders", ""},
-		{"--stripe-size 4M", "missing/new", "no such file", ""},
-		{"--stripe-size 4M", "missing/", "no such file", ""},
-	} {
-		wantRefusal(t, c.Try(setLayout(tc.flags, m.Dir+"/"+tc.name)...), tc.cause, tc.wayOut)
-		wantRefusal(t, c.Try(c.Command(setLayout(tc.flags, tc.name)...)...), tc.cause, tc.wayOut)
-		wantEqual(t, "the files after "+tc.flags, state(), before)
-	}
+func TestImpossibleLayoutsHaveErrnos(t *testing.T) {
+	m := start(t).Mount()
 	for value, want := range map[string]error{"stripe_count=5": syscall.ERANGE, "servers=9": syscall.ENXIO, "colour=red": syscall.EINVAL} {
-		wantErr(t, value, unix.Setxattr(m.Path("folder"), "user.pfs.layout", []byte(value), 0), want)
-	}
-}
-
-func TestUsersSetOnlyTheirOwnLayouts(t *testing.T) {
-	testenv.Root(t)
-	c := start(t)
-	m := c.Mount()
-	check(t, os.Mkdir(m.Path("home"), 0o755))
-	check(t, os.Chown(m.Path("home"), nobody, nobody))
-	c.Run(as(t, nobody, setLayout("--stripe-count 2", m.Path("home", "f"))...)...)
-	wantEqual(t, "owner", lstat(t, m.Path("home", "f")).Uid, nobody)
-	wantText(t, c.Run(as(t, stranger, "pfs", "layout", "get", "--json", m.Path("home", "f"))...), `"stripe_count": 2`)
-	for _, name := range []string{"", "f", "new"} {
-		wantRefusal(t, c.Try(as(t, stranger, setLayout("--stripe-count 1", m.Path("home", name))...)...), "permission denied")
+		wantErr(t, value, unix.Setxattr(m.Dir, "user.pfs.layout", []byte(value), 0), want)
 	}
 }
 

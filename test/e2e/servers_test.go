@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"os"
-	"regexp"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -142,29 +140,6 @@ func TestEmptyFolderReplacesAServerOnlyWhenTold(t *testing.T) {
 	wantContent(t, m.Path("new"), noise(8*mib))
 
 	wantRefusal(t, c.Try(c.Command("pfsd", "io", "--dir", "lost disk", "--listen", c.FreeAddr())...), "has been replaced", "empty folder")
-}
-
-func TestStatusTable(t *testing.T) {
-	t.Parallel()
-	c := cluster.Start(t, cluster.Config{})
-	wantText(t, c.PFS("status"), "start pfsd io")
-	wantText(t, c.PFS("status", "--json"), `"servers": []`)
-	c.AddIO().Start()
-	c.AddIO("--failure-domain", "rack\x1b[2J\t7").Start()
-	c.IO[0].Stop()
-
-	out := c.PFS("status")
-	_, table, _ := strings.Cut(out, "\n\n")
-	rows := strings.Split(strings.TrimSpace(table), "\n")
-	if len(rows) != 3 {
-		t.Fatalf("want a heading and two rows:\n%s", out)
-	}
-	column := strings.Index(rows[0], "STATE")
-	for i, pattern := range []string{`^down .* io1$`, `^up( +[\d.]+([KMGTP]i)?B){3} +rack\\x1b\[2J\\t7$`} {
-		if !regexp.MustCompile(pattern).MatchString(rows[i+1][column:]) {
-			t.Errorf("from the column STATE on, row %d does not match %s:\n%s", i+1, pattern, out)
-		}
-	}
 }
 
 func TestStatusDoesNotWaitForClientsAfterARestart(t *testing.T) {

@@ -62,8 +62,8 @@ func TestNewClientsWaitForTheTakeover(t *testing.T) {
 	c, err := client.Dial(t.Context(), s.Addr, client.WithKeyFile(s.KeyFile))
 	check(t, err)
 	check(t, c.Close())
-	if r := <-status; r.Status != 0 {
-		t.Errorf("pfs status: %s", r.Stderr)
+	if r := <-status; !strings.Contains(r.Stdout, " active ") || !strings.Contains(r.Stderr, "a metadata server is down") {
+		t.Errorf("pfs status: %+v", r)
 	}
 }
 

@@ -41,7 +41,7 @@ func testMoves(t *testing.T, pair *pgtest.Pair) {
 	}
 	awaitRestored := func() {
 		cluster.Await(t, "the I/O servers to report", func() bool {
-			return strings.Count(s.PFS("status", "--json"), `"up"`) == len(s.IO) && s.Try(s.Command("pfs", "fsck")...).Status == 0
+			return strings.Count(s.Status("--json"), `"up"`) == len(s.IO) && s.Try(s.Command("pfs", "fsck")...).Status == 0
 		})
 	}
 

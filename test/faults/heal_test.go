@@ -60,7 +60,7 @@ func TestMaintenanceHoldsBackHealing(t *testing.T) {
 	if s := r.status(); !s.Maintenance || s.Groups.Degraded == 0 || s.Servers[0].State != "down" {
 		t.Errorf("during maintenance the status is %+v", s)
 	}
-	wantText(t, r.PFS("status"), "Maintenance", "fewer copies")
+	wantText(t, r.Status(), "Maintenance", "fewer copies")
 
 	r.PFS("maintenance", "off")
 	r.awaitGroups("new copies", func(g *wire.Group) bool { return len(g.Members) == 2 && !slices.Contains(g.Members, 1) })
@@ -140,7 +140,7 @@ func TestDrainUnderWrites(t *testing.T) {
 		drain := r.Daemon("drain", "to move", r.Command("pfs", "drain", r.proxies[r.IO[0]].addr)...)
 		drain.Start()
 		drain.Kill()
-		wantText(t, r.PFS("status"), ", draining")
+		wantText(t, r.Status(), ", draining")
 		r.IO[0].Thaw()
 		r.Meta.Kill()
 		r.Meta.Start()
@@ -186,7 +186,7 @@ func TestCopiesMoveApartOnceThereAreHosts(t *testing.T) {
 	r := start(t, 1)
 	r.addServer("--failure-domain", "io1")
 	m := r.mount()
-	for _, path := range []string{m.Dir, "/"} {
+	for _, path := range []string{m.Dir, "pfs:/"} {
 		result := r.try("layout", "set", "--copies", "2", path)
 		if wantText(t, result.Stderr, "warning", "1 host for 2 copies"); result.Status != 0 {
 			t.Fatalf("%+v", result)

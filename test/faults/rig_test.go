@@ -192,7 +192,7 @@ type status struct {
 }
 
 func (r *rig) status() (s status) {
-	check(r.t, json.Unmarshal([]byte(r.PFS("status", "--json")), &s))
+	check(r.t, json.Unmarshal([]byte(r.Status("--json")), &s))
 	return s
 }
 

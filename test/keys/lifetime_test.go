@@ -43,7 +43,7 @@ func TestRevokedKeysStayRevoked(t *testing.T) {
 	for _, file := range []string{"one.key", "two.key", "three.key"} {
 		c.PFS("key", "issue", "--user", "1001", "--groups", "1001, 500", "--expires", "2 D", file)
 	}
-	if shown := c.PFS("key", "show", "one.key"); !strings.Contains(shown, "1001 500") || strings.Contains(shown, "never") {
+	if shown := c.PFS("key", "show", "one.key"); !strings.Contains(shown, "1001, 500") || strings.Contains(shown, "never") {
 		t.Errorf("pfs key show printed %q", shown)
 	}
 	running := dialFile(t, c, c.Path("one.key"))

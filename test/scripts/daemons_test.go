@@ -20,6 +20,7 @@ func (s *script) startCluster(ts *testscript.TestScript, args []string) {
 	meta := s.cluster.Meta
 	meta.Args = append(meta.Args, args[1:]...)
 	s.start("meta", meta.Process)
+	ts.Setenv("META_DIR", meta.Dir)
 	for _, prefix := range []string{"", "PFS_"} {
 		ts.Setenv(prefix+"META", s.cluster.Addr)
 		ts.Setenv(prefix+"KEY", s.cluster.KeyFile)

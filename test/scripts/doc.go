@@ -11,7 +11,7 @@
 //	cluster SERVERS [FLAG...]
 //		Start the daemons meta (with the flags), io1, io2 and so on. Set $PFS_META
 //		and $PFS_KEY, and $META and $KEY to the same, for scripts that clear those.
-//		$IO1 and so on are the servers' addresses, and $IO1_DIR their folders.
+//		$IO1 and so on are the servers' addresses, and $IO1_DIR and $META_DIR their folders.
 //	addio [FLAG...]
 //		Start one more I/O server.
 //	mount FOLDER [FLAG...]

@@ -146,7 +146,12 @@ func TestFsckNamesDamagedFilesAndDeletesStrays(t *testing.T) {
 	})
 	s.wantFsck(&wire.FsckRequest{}, "MISSING /gone", "ORPHANED cluster", "ORPHANED cluster")
 	s.wantFsck(scrubbing, "MISSING /gone", "LOST /flipped")
-	if paths, err := admin.DamagedPaths(t.Context(), s.pool()); err != nil || !slices.Contains(paths, "/gone") || slices.Contains(paths, "/sound") {
+	damaged, err := admin.Damaged(t.Context(), s.pool())
+	var paths []string
+	for _, p := range damaged {
+		paths = append(paths, admin.Subject(p))
+	}
+	if err != nil || !slices.Contains(paths, "/gone") || slices.Contains(paths, "/sound") {
 		t.Errorf("the damaged paths are %q, %v", paths, err)
 	}
 	c = s.dial()

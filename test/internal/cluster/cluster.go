@@ -131,6 +131,16 @@ func (c *Cluster) Command(args ...string) []string {
 	return append([]string{"env", "PFS_META=" + c.Addr, "PFS_KEY=" + c.KeyFile}, args...)
 }
 
+// Status returns what pfs status prints, even if it finds a problem.
+func (c *Cluster) Status(flags ...string) string {
+	c.t.Helper()
+	r := c.Try(c.Command(append([]string{"pfs", "status"}, flags...)...)...)
+	if r.Stdout == "" {
+		c.t.Fatalf("pfs status: %s", r.Stderr)
+	}
+	return r.Stdout
+}
+
 // PFS runs pfs on the cluster, and returns its output. It must succeed.
 func (c *Cluster) PFS(args ...string) string {
 	c.t.Helper()

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+)
+
+func addJSONFlag(cmd *cobra.Command, asJSON *bool) {
+	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")
+}
+
+// printJSON also escapes the controls that JSON allows but a terminal acts on.
+func printJSON[T any](w io.Writer, value T) error {
+	var text, safe strings.Builder
+	e := json.NewEncoder(&text)
+	e.SetIndent("", "  ")
+	e.SetEscapeHTML(false)
+	if err := e.Encode(value); err != nil {
+		return err
+	}
+	for _, r := range text.String() {
+		if r == '\n' || strconv.IsGraphic(r) {
+			safe.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&safe, `\u%04x`, unit)
+		}
+	}
+	_, err := io.WriteString(w, safe.String())
+	return err
+}
+
+// A jsonPath is a path of the cluster. JSON can't hold one that is not UTF-8, so
+// such a path comes twice: once to be read, and once exactly.
+type jsonPath struct {
+	Path  string `json:"path,omitempty"`
+	Exact []byte `json:"path_base64,omitempty"`
+}
+
+func pathOf(path string) jsonPath {
+	if utf8.ValidString(path) {
+		return jsonPath{Path: path}
+	}
+	return jsonPath{path, []byte(path)}
+}

@@ -1,0 +1,86 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// keyOfMount returns the file of the mount's own key, if this user can read that.
+func (p place) keyOfMount() string {
+	file, err := p.askMount(wire.XattrKeyFile)
+	if err == nil {
+		_, err = auth.Load(string(file))
+	}
+	if err != nil {
+		return ""
+	}
+	return string(file)
+}
+
+// keyless reports whether the mount is this user's only way to the cluster.
+func (p place) keyless() bool {
+	_, err := settings.Find(p.cluster.Meta, p.cluster.Key)
+	return err != nil && p.mounted && p.cluster.Key == ""
+}
+
+// askMount reads an xattr that is the same all over a mount.
+func (p place) askMount(xattr string) (value []byte, err error) {
+	err = p.atNearest(func(local, _ string) (err error) {
+		value, err = getXattr(local, xattr)
+		return err
+	})
+	return value, err
+}
+
+// atNearest runs work on both names of a place in a mount or, while that finds it
+// missing, of the folders above it.
+func (p place) atNearest(work func(local, name string) error) error {
+	err := work(p.typed, p.name)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	local, unresolved := paths.Resolve(p.typed)
+	for name := p.name; unresolved == nil && name != "/" && errors.Is(err, fs.ErrNotExist); {
+		local, name = path.Dir(local), path.Dir(name)
+		err = work(local, name)
+	}
+	return err
+}
+
+func getXattr(local, xattr string) ([]byte, error) {
+	value := make([]byte, wire.MaxXattrValue)
+	n, err := unix.Getxattr(local, xattr, value)
+	return value[:max(n, 0)], err
+}
+
+var errMoved = errors.New("the mounted folder has been moved, so its path in the cluster is not known: mount it again")
+
+// confirm checks that both names of a place lead to the same inode. The table of
+// mounts keeps the name that a folder had when it was mounted.
+func (p place) confirm(ctx context.Context, c *client.Client) error {
+	if !p.mounted {
+		return nil
+	}
+	return p.atNearest(func(local, name string) error {
+		here, err := os.Stat(local)
+		if err != nil {
+			return err
+		}
+		there, err := c.Stat(ctx, name)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && inodeOf(here) != inodeOf(there) {
+			return errMoved
+		}
+		return err
+	})
+}
