@@ -6,12 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,30 +17,9 @@ import (
 	"github.com/pfs/pfs/internal/version"
 )
 
-// Main runs a command and exits. The command's context ends at SIGINT, SIGTERM or
-// SIGHUP, and either of the first two then ends the process. An error is printed
-// as one line.
-func Main(root *cobra.Command) {
-	ctx := context.Background()
-	// A closing terminal may send SIGHUP twice, and nohup asks that it be ignored.
-	if !signal.Ignored(syscall.SIGHUP) {
-		ctx, _ = signal.NotifyContext(ctx, syscall.SIGHUP)
-	}
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop)
-	os.Exit(Run(ctx, root))
-}
-
 // Run is [Main] without the signals. It returns the exit status.
 func Run(ctx context.Context, root *cobra.Command) int {
-	root.SilenceErrors, root.SilenceUsage = true, true
-	root.SetFlagErrorFunc(usageError)
-	root.Version = version.String()
-	explainMistakes(root)
-	if slices.Contains(settings.Programs, root.Name()) {
-		root.PersistentFlags().String("config", "", "config `file` (or $"+settings.ConfigVar+"; default ~/.config/pfs/pfs.toml, or else "+settings.SystemFile+")")
-		configure(root)
-	}
+	prepare(root)
 	if cmd, err := root.ExecuteContextC(ctx); err != nil {
 		if rpc.Temporary(err) {
 			err = fmt.Errorf("%w; check the address, and that the server is running", err)
@@ -55,6 +31,18 @@ func Run(ctx context.Context, root *cobra.Command) int {
 		return 1
 	}
 	return 0
+}
+
+// prepare adds what every program has.
+func prepare(root *cobra.Command) {
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetFlagErrorFunc(usageError)
+	root.Version = version.String()
+	explainMistakes(root)
+	if slices.Contains(settings.Programs, root.Name()) {
+		root.PersistentFlags().String("config", "", "config `file` (or $"+settings.ConfigVar+"; default ~/.config/pfs/pfs.toml, or else "+settings.SystemFile+")")
+		configure(root)
+	}
 }
 
 type statusError struct {
