@@ -196,6 +196,12 @@ func (p *Process) StopWith(sig syscall.Signal) {
 	}
 }
 
+// Interrupt is Ctrl-C, for a process whose status says nothing, such as a shell.
+func (p *Process) Interrupt() {
+	p.signal(syscall.SIGINT)
+	p.reap()
+}
+
 // Kill is kill -9. A mount stays, dead, until its process starts again.
 func (p *Process) Kill() {
 	p.signal(syscall.SIGKILL)
