@@ -39,7 +39,7 @@ func contiguous(t *trial) {
 	for _, name := range r.samples.names {
 		out.add(name, throughput(r.samples.median(name)), percent(r.samples.median(name)/r.samples.median(bare)))
 	}
-	out.print(english.Sprintf("The Go API, in calls of %d MiB", callMiB))
+	t.print(english.Sprintf("The Go API, in calls of %d MiB", callMiB), out)
 }
 
 // withLarge opens the site's one file in a new session, which has nothing cached.

@@ -3,12 +3,20 @@ package main
 import (
 	"fmt"
 	"io"
+	"log"
 	"net"
 	"os"
 )
 
 // senderVariable makes this program the far end of a bare copy, at that address.
 const senderVariable = "BENCH_SENDER"
+
+// sendIfAsked does not return in a process that startSender started.
+func sendIfAsked() {
+	if addr := os.Getenv(senderVariable); addr != "" {
+		log.Fatal(serveBare(addr))
+	}
+}
 
 // serveBare sends from memory to each who connects, until they hang up.
 func serveBare(addr string) error {

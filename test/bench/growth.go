@@ -33,7 +33,7 @@ func growthSection(t *trial) {
 	g.note(english.Sprintf("%d sessions open one file, write it, sync and leave", t.crowd), milliseconds(g.share(m).Seconds()))
 	g.note("Peak memory of the metadata server", mebibytes(max(peak, g.peakMemory(g.Meta.Process))))
 	g.note("Peak memory of the mount", mebibytes(g.peakMemory(m.Process)))
-	g.out.print("Growth")
+	g.print("Growth", g.out)
 }
 
 func (g *growth) note(measure, result string) {

@@ -31,7 +31,7 @@ func linksSection(t *trial) {
 		write, read := rates.median(seqWrite), rates.median(seqRead)
 		out.add(label, throughput(total), throughput(write), percent(write/total), throughput(read), percent(read/total))
 	}
-	out.print("One stream over limited links")
+	t.print("One stream over limited links", out)
 }
 
 // limitLinks limits each I/O server's traffic each way, as its own network card would.

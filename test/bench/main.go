@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/signal"
@@ -39,6 +40,7 @@ type section struct {
 var sections = []section{{"mount", mountSection}, {"links", linksSection}, {"api", apiSection}, {"growth", growthSection}}
 
 type options struct {
+	output          io.Writer
 	dir             string
 	rounds, fileMiB int
 	phase           time.Duration
@@ -53,9 +55,7 @@ type options struct {
 
 func main() {
 	log.SetFlags(0)
-	if addr := os.Getenv(senderVariable); addr != "" {
-		log.Fatal(serveBare(addr))
-	}
+	sendIfAsked()
 	o, err := parse(os.Args[1:])
 	if errors.Is(err, pflag.ErrHelp) {
 		return
@@ -78,7 +78,7 @@ func main() {
 }
 
 func parse(args []string) (*options, error) {
-	o := &options{}
+	o := &options{output: os.Stdout}
 	flags := pflag.NewFlagSet("bench", pflag.ContinueOnError)
 	flags.SortFlags, flags.Usage = false, func() { fmt.Print(usage, flags.FlagUsages()) }
 	flags.StringVar(&o.dir, "dir", "/var/tmp", "`folder` under which the servers keep their data")

@@ -56,7 +56,7 @@ func mountSection(t *trial) {
 			out.add(name, whole(ours.median(name)))
 		}
 		out.add("Peak memory of a mount", mebibytes(peak))
-		out.print(title)
+		t.print(title, out)
 		return
 	}
 	out, mean := table{{"Work", "pfs", t.name, "Ratio"}}, 1.0
@@ -69,7 +69,7 @@ func mountSection(t *trial) {
 	}
 	out.add("Geometric mean", "", "", ratio(mean))
 	out.add("Peak memory of a mount", mebibytes(peak), "", "")
-	out.print(title)
+	t.print(title, out)
 	if t.chart != "" {
 		t.check(drawChart(t.chart, t.name, append(bars, bar{"geometric mean", mean})))
 	}

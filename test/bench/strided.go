@@ -76,5 +76,5 @@ func strided(t *trial) {
 	for _, way := range ways {
 		out.add(way.name, milliseconds(reads.median(way.name)), milliseconds(writes.median(way.name)))
 	}
-	out.print(english.Sprintf("The Go API, %d pieces of 1 KiB at a stride of 8 KiB", pieces))
+	t.print(english.Sprintf("The Go API, %d pieces of 1 KiB at a stride of 8 KiB", pieces), out)
 }

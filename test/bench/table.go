@@ -17,15 +17,15 @@ type table [][]string
 
 func (t *table) add(cells ...string) { *t = append(*t, cells) }
 
-func (t table) print(title string) {
-	fmt.Printf("## %s\n\n", title)
+func (o *options) print(title string, t table) {
+	fmt.Fprintf(o.output, "## %s\n\n", title)
 	for i, row := range t {
-		fmt.Println("|", strings.Join(row, " | "), "|")
+		fmt.Fprintln(o.output, "|", strings.Join(row, " | "), "|")
 		if i == 0 {
-			fmt.Println("|---|" + strings.Repeat("--:|", len(row)-1))
+			fmt.Fprintln(o.output, "|---|"+strings.Repeat("--:|", len(row)-1))
 		}
 	}
-	fmt.Println()
+	fmt.Fprintln(o.output)
 }
 
 func whole(x float64) string              { return english.Sprintf("%.0f", x) }
