@@ -93,5 +93,5 @@ func TestKeyIsPrivateAndSurvivesAnEditor(t *testing.T) {
 	text, err := os.ReadFile(c.KeyFile)
 	check(t, err)
 	check(t, os.WriteFile(c.Path("saved.key"), []byte("\ufeff"+strings.TrimSpace(string(text))+" \r\n\r\n"), 0o600))
-	c.Run("pfs", "status", "--meta", " "+c.Addr+"\n", "--key", "saved.key")
+	c.Run("pfs", "df", "--meta", " "+c.Addr+"\n", "--key", "saved.key")
 }
