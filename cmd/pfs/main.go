@@ -28,7 +28,7 @@ or else this user's embedded one. A path in it is written pfs:/from/the/root.`,
 		}
 	}
 	group("Look:", statusCommand(), dfCommand(), duCommand())
-	group("Files:", layoutCommand(), migrateCommand(), quotaCommand())
+	group("Files:", cpCommand(), layoutCommand(), migrateCommand(), quotaCommand())
 	group("Keys:", keygenCommand(), keyCommand())
 	group("Servers:", drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand())
 	group("Upkeep:", fsckCommand(), scrubCommand(), backupCommand())

@@ -1,0 +1,61 @@
+package copier
+
+import (
+	"context"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/layout"
+)
+
+// Cluster returns the files of a cluster.
+func Cluster(c *client.Client) FS { return cluster{c} }
+
+type cluster struct{ *client.Client }
+
+func (c cluster) open(ctx context.Context, name string) (reader, error) {
+	f, err := c.Open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return f.WithContext(ctx), nil
+}
+
+func (c cluster) mayWrite(ctx context.Context, name string) error {
+	f, err := c.OpenFile(ctx, name, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	return f.Close()
+}
+
+func (c cluster) draft(ctx context.Context, p Path, perm fs.FileMode, old fs.FileInfo) (draft, error) {
+	var f *client.File
+	create := func(l layout.Layout) (err error) {
+		f, err = c.OpenFile(ctx, p.parent().Name, os.O_WRONLY|unix.O_TMPFILE, perm, client.WithLayout(l))
+		return err
+	}
+	var l layout.Layout
+	var err error
+	if old == nil || !old.Mode().IsRegular() {
+		err = create(l)
+	} else if l, err = c.Layout(ctx, p.Name); err == nil {
+		err = keepLayout(l, old, create)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return clusterDraft{f.WithContext(ctx)}, nil
+}
+
+// settle has nothing to sync: a cluster answers a change once it is durable.
+func (cluster) settle(_ context.Context, _ string, change func() error) error { return change() }
+
+type clusterDraft struct{ *client.File }
+
+func (d clusterDraft) link(ctx context.Context, name string) error {
+	return d.WithContext(ctx).Link(name)
+}

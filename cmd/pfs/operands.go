@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/pfs/internal/copier"
+	"github.com/pfs/pfs/internal/paths"
+)
+
+// operands turns the arguments of pfs cp into paths, with a session for each cluster.
+type operands struct {
+	flags     cli.ClusterFlags
+	recursive bool
+
+	sessions  map[cli.ClusterFlags]*client.Client
+	inCluster bool // some path so far is
+}
+
+func (o *operands) job(ctx context.Context, sources []string, target string) (job copier.Job, err error) {
+	o.sessions, job.Recursive = map[cli.ClusterFlags]*client.Client{}, o.recursive
+	for _, typed := range sources {
+		p, err := o.path(ctx, typed, o.sourceNeedsKernel)
+		if err != nil {
+			return job, err
+		}
+		job.Sources = append(job.Sources, copier.Source{Path: p, Base: path.Base(strings.TrimPrefix(typed, clusterPrefix))})
+	}
+	if job.Target, err = o.path(ctx, target, targetNeedsKernel); err == nil && !o.inCluster {
+		err = fmt.Errorf("no path is in a cluster: write one as %s/from/the/root, or give one inside a mount", clusterPrefix)
+	}
+	return job, err
+}
+
+// path goes around a mount, straight to the servers, if that gives the same result.
+func (o *operands) path(ctx context.Context, typed string, needsKernel func(string) bool) (copier.Path, error) {
+	local := copier.Path{FS: copier.Local, Name: typed, Shown: typed}
+	at, err := locate(o.flags, typed)
+	o.inCluster = o.inCluster || !errors.Is(err, client.ErrNotMounted)
+	if typed == "" {
+		return local, err
+	}
+	// What is wrong with a local path comes to light when it is used.
+	if err != nil || at.mounted && (at.keyless() || needsKernel(typed) || holdsMounts(typed)) {
+		return local, nil
+	}
+	c, known := o.sessions[at.cluster]
+	if !known {
+		if c, err = at.dial(ctx); err != nil {
+			return local, err
+		}
+		o.sessions[at.cluster] = c
+	}
+	if at.confirm(ctx, c) != nil {
+		return local, nil
+	}
+	if strings.HasSuffix(typed, "/") || strings.HasSuffix(typed, "/.") {
+		at.name += "/"
+	}
+	return copier.Path{FS: copier.Cluster(c), Name: at.name, Shown: typed}, nil
+}
+
+// sourceNeedsKernel and targetNeedsKernel are true of what only a mount can open or
+// refuse, and of a link that must not be followed.
+func (o *operands) sourceNeedsKernel(typed string) bool {
+	describe := os.Stat
+	if o.recursive {
+		describe = os.Lstat
+	}
+	info, err := describe(typed)
+	return err != nil || !info.IsDir() && !info.Mode().IsRegular()
+}
+
+func targetNeedsKernel(typed string) bool {
+	info, err := os.Stat(typed)
+	if err != nil || !info.IsDir() {
+		if info, err = os.Lstat(typed); err == nil && !info.Mode().IsRegular() {
+			return true
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		typed = path.Dir(strings.TrimRight(typed, "/"))
+	}
+	return unix.Access(typed, unix.W_OK) != nil
+}
+
+// holdsMounts reports whether something is mounted below a path, and not in the cluster.
+func holdsMounts(typed string) bool {
+	dir, err := paths.Resolve(typed)
+	if err != nil {
+		return true
+	}
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
+	return err != nil || slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool { return m.Mountpoint != dir })
+}
+
+func (o *operands) close() (err error) {
+	for _, c := range o.sessions {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}
