@@ -76,6 +76,10 @@ func (s subfolder) Create(c <-chan struct{}, in *gofuse.CreateIn, name string, o
 	return s.toInode(&in.NodeId).Create(c, in, name, out)
 }
 
+func (s subfolder) Tmpfile(c <-chan struct{}, in *gofuse.CreateIn, out *gofuse.CreateOut) gofuse.Status {
+	return s.toInode(&in.NodeId).Tmpfile(c, in, out)
+}
+
 func (s subfolder) Mknod(c <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
 	return s.toInode(&in.NodeId).Mknod(c, in, name, out)
 }
