@@ -17,9 +17,9 @@ scripts:
   postremove: packaging/reload
 contents:
   - {src: "${TREE}/bin/*", dst: /usr/bin/, expand: true}
-  - {src: ../bin/pfsmount, dst: /usr/sbin/mount.pfs, type: symlink}
+  - {src: ../bin/pfsmount, dst: /usr/sbin/mount.pfs, type: symlink, file_info: {mode: 0777}}
   # The kernel lists a mount as fuse.pfs, and a remount looks for that helper.
-  - {src: ../bin/pfsmount, dst: /usr/sbin/mount.fuse.pfs, type: symlink}
+  - {src: ../bin/pfsmount, dst: /usr/sbin/mount.fuse.pfs, type: symlink, file_info: {mode: 0777}}
   - {dst: /etc/pfs, type: dir}
   - {src: packaging/pfs.toml, dst: /etc/pfs/pfs.toml, type: config|noreplace, file_info: {mode: 0644}}
   - {src: "${TREE}/lib/systemd/system/*", dst: /usr/lib/systemd/system/, expand: true}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -63,7 +64,7 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
 			if h.verbose {
 				out = cmd.OutOrStdout()
 			}
-			return cli.WithStatus(spawn(cmd.Context(), args, out), mountFailure)
+			return cli.WithStatus(inOptions(spawn(cmd.Context(), args, out)), mountFailure)
 		},
 	}
 	flags := cmd.Flags()
@@ -85,10 +86,10 @@ func (h *helper) arguments(source, dir string) ([]string, error) {
 	if _, err := settings.MetaAddrs(addr); err != nil {
 		return nil, err
 	}
-	args := []string{"--meta=" + addr}
 	if hasFolder {
-		args = append(args, "--subfolder=/"+folder)
+		folder = "/" + folder
 	}
+	args := []string{"--meta=" + addr, "--subfolder=" + folder}
 	known := new(flags).command().LocalFlags()
 	var standard []string
 	if os.Geteuid() == 0 {
@@ -111,6 +112,17 @@ func (h *helper) arguments(source, dir string) ([]string, error) {
 		}
 	}
 	return append(args, "--options="+strings.Join(standard, ","), "--", dir), nil
+}
+
+var flagInText = regexp.MustCompile(`([ "]|^)--(key|config|timeout|memory|wait|metrics|log-format)\b`)
+
+// inOptions words an error of pfsmount for someone who gave options, and not flags.
+func inOptions(err error) error {
+	if err == nil {
+		return nil
+	}
+	text := strings.ReplaceAll(err.Error(), "pfsmount --help", "mount.pfs --help")
+	return errors.New(flagInText.ReplaceAllString(text, "${1}-o ${2}="))
 }
 
 // remount changes the flags that the kernel keeps. mount(8) sends the mount's other
