@@ -131,6 +131,10 @@ func (f *File) flush(ctx context.Context) error {
 	if err := e.saveNow(ctx, n); err != nil {
 		return err
 	}
+	if f.failure != nil {
+		// This may be a child process's close, whose result nobody looks at.
+		return f.failure
+	}
 	return f.report()
 }
 

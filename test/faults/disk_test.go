@@ -92,6 +92,24 @@ func TestFullDiskThenRemove(t *testing.T) {
 	r.wantAll(all)
 }
 
+// A child process closes its copies of descriptors, and tells nobody what that returned.
+func TestFsyncReportsWhatAnotherCloseHas(t *testing.T) {
+	r := start(t, 1)
+	f, err := os.Create(r.Mount().Path("f"))
+	check(t, err)
+	defer f.Close()
+	_, err = f.Write(noise(1, 100*kib))
+	check(t, errors.Join(err, f.Sync()))
+	r.fill(r.IO[0])
+	_, err = f.Write(noise(2, 100*kib))
+	check(t, err)
+	copied, err := syscall.Dup(int(f.Fd()))
+	check(t, err)
+	if closed, synced := syscall.Close(copied), f.Sync(); !errors.Is(closed, syscall.ENOSPC) || !errors.Is(synced, syscall.ENOSPC) {
+		t.Errorf("close gave %v and then fsync %v, want ENOSPC from both", closed, synced)
+	}
+}
+
 func TestDrainGoesPastAServerThatFillsUp(t *testing.T) {
 	long(t)
 	r := start(t, 3)
