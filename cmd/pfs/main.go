@@ -27,7 +27,7 @@ or else this user's embedded one. A path in it is written pfs:/from/the/root.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look:", statusCommand(), dfCommand(), duCommand())
+	group("Look:", statusCommand(), topCommand(), dfCommand(), duCommand())
 	group("Files:", cpCommand(), layoutCommand(), migrateCommand(), quotaCommand())
 	group("Keys:", keygenCommand(), keyCommand())
 	group("Servers:", drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand())

@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -63,7 +64,8 @@ func (s *Server) watch(context.Context) error {
 	s.tallies.note(own, time.Now())
 	now := s.supervisedAt // which excuses the silence of a time when this server stood still
 	for id, server := range s.cluster.servers {
-		down := !s.cluster.awake(id, now) && server.record.Role != wire.ServerRole_SERVER_ROLE_REMOVED
+		joining := server.heardAt.IsZero()
+		down := !s.cluster.awake(id, now) && !joining && server.record.Role != wire.ServerRole_SERVER_ROLE_REMOVED
 		switch {
 		case down && !server.down && server.left:
 			s.config.Log.Info("an I/O server has stopped", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
@@ -86,7 +88,7 @@ func (s *Server) activity(ctx context.Context, req *wire.ActivityRequest) (*wire
 		for _, server := range s.cluster.sorted() {
 			activity := &wire.ServerActivity{Id: server.record.Id, Addr: server.record.Addr}
 			if s.cluster.up(activity.Id, tx.now) {
-				activity.Tallies = server.tallies.current(tx.now)
+				activity.Tallies = cmp.Or(server.tallies.current(tx.now), &wire.Tallies{})
 			}
 			reply.Servers = append(reply.Servers, activity)
 		}
