@@ -41,6 +41,11 @@ linters:
             - pkg: github.com/pfs/pfs/server
             - pkg: github.com/cockroachdb/pebble
             - pkg: github.com/jackc/pgx
+        prometheus:
+          files: ["${base-path}/internal/**", "${base-path}/client/**", "!${base-path}/internal/metrics/**"]
+          deny:
+            - pkg: github.com/prometheus
+            - pkg: github.com/pfs/pfs/internal/metrics
         servers:
           files: ["${base-path}/server/**", "!$test"]
           deny:

@@ -20,15 +20,20 @@ type Spell struct {
 	codes []wire.Code
 }
 
-// Begin notes a failure, and reports whether it is the spell's first with that
-// code: a server that was away and now refuses the key is news.
+// Begin notes a failure, and reports whether it is the spell's first of its kind.
+// All errnos are one kind, and each of the protocol's codes is another: a server
+// that was away and now refuses the key is news.
 func (s *Spell) Begin(err error) (news bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.on.Store(true)
 	s.last = err
-	if news = !slices.Contains(s.codes, wire.CodeOf(err)); news {
-		s.codes = append(s.codes, wire.CodeOf(err))
+	code := wire.CodeOf(err)
+	if code < wire.CodeSessionLost {
+		code = 0
+	}
+	if news = !slices.Contains(s.codes, code); news {
+		s.codes = append(s.codes, code)
 	}
 	return news
 }

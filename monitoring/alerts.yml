@@ -1,0 +1,115 @@
+# Alert rules for pfs. They take each cluster to be one Prometheus job whose name
+# starts with "pfs". See docs/monitoring.md.
+groups:
+  - name: pfs
+    rules:
+      - alert: PfsNoActiveMetadataServer
+        expr: count by (job) (up{job=~"pfs.*"}) unless on (job) pfs_meta_active == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: No metadata server of {{ $labels.job }} is active
+          description: Clients wait, and then fail. Start pfsd meta, or see its log for the state of its database.
+
+      - alert: PfsServerDown
+        expr: pfs_cluster_server_up == 0 unless on (job) pfs_cluster_maintenance == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: I/O server {{ $labels.server }} of {{ $labels.job }} is down
+          description: Start it. If its disk is lost, replace it with pfsd io --replace, or retire it with pfs remove --lost.
+
+      - alert: PfsGroupsUnavailable
+        expr: pfs_cluster_unavailable_groups > 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} groups of {{ $labels.job }} have no copy on a running server"
+          description: Their files can't be read, and are lost unless one of their servers comes back. See pfs status.
+
+      - alert: PfsGroupsDegraded
+        expr: pfs_cluster_degraded_groups > pfs_cluster_unavailable_groups
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Groups of {{ $labels.job }} have fewer copies than were asked for
+          description: Start the servers that are down, or add one to take the copies. pfs status shows how far healing has come.
+
+      - alert: PfsChecksumErrors
+        expr: increase(pfs_io_checksum_errors_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: I/O server {{ $labels.server }} of {{ $labels.job }} has found damaged data
+          description: Check its disk. pfs scrub mends the data from other copies, or else names the files.
+
+      - alert: PfsDiskNearlyFull
+        expr: pfs_server_disk_available_bytes / pfs_server_disk_size_bytes < 0.05
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Server {{ $labels.server }} of {{ $labels.job }} has {{ $value | humanizePercentage }} of its disk left
+          description: Remove files, or add an I/O server and run pfs rebalance.
+
+      - alert: PfsDiskFilling
+        expr: >-
+          pfs_server_disk_available_bytes / pfs_server_disk_size_bytes < 0.25
+          and predict_linear(pfs_server_disk_available_bytes[6h], 24 * 3600) < 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: At this rate the disk of server {{ $labels.server }} of {{ $labels.job }} is full within a day
+          description: Remove files, or add an I/O server and run pfs rebalance.
+
+      - alert: PfsUnhealthy
+        expr: pfs_healthy == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} fails its health check"
+          description: http://{{ $labels.instance }}/healthz says why.
+
+      - alert: PfsTargetDown
+        expr: up{job=~"pfs.*"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer Prometheus"
+          description: A daemon or mount has stopped, or runs without --metrics.
+
+      - alert: PfsBackupOld
+        expr: time() - pfs_cluster_last_backup_timestamp_seconds > 3 * 3600 and pfs_cluster_inodes > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The metadata of {{ $labels.job }} has no backup from the last three hours
+          description: The metadata server's log says why the I/O servers take none. pfs backup makes one by hand.
+
+      - alert: PfsSlowCommits
+        expr: histogram_quantile(0.9, rate(pfs_meta_commit_duration_seconds_bucket[5m])) > 0.3
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The metadata store of {{ $labels.job }} takes {{ $value | humanizeDuration }} to commit
+          description: Every create, rename and remove waits for that. Check the metadata server's disk or database.
+
+      - alert: PfsClientsEvicted
+        expr: increase(pfs_meta_evictions_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The metadata server of {{ $labels.job }} has evicted a client
+          description: It lost its locks and any buffered writes. The metadata server's log names it.
+
+      - alert: PfsMountErrors
+        expr: increase(pfs_mount_errors_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Programs get EIO or ENOSPC from the mount at {{ $labels.instance }}
+          description: The mount's log has the cause of EIO, and pfs df shows the space.
+
+      - alert: PfsMaintenanceLeftOn
+        expr: pfs_cluster_maintenance == 1
+        for: 12h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} has been in maintenance for 12 hours"
+          description: Copies on servers that are away are not made anew until pfs maintenance off.

@@ -1,0 +1,97 @@
+package monitoring
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/test/internal/cluster"
+)
+
+type topClient struct {
+	Session uint64
+	Name    string
+	PID     int
+	UID     *int
+	Written float64 `json:"written_bytes_per_second"`
+}
+
+func (s *site) topClients(flags ...string) []topClient {
+	var sample struct{ Clients []topClient }
+	check(s.t, json.Unmarshal([]byte(s.PFS(append([]string{"top", "--json"}, flags...)...)), &sample))
+	return sample.Clients
+}
+
+func (s *site) dial(keyFile string) *client.Client {
+	c, err := client.Dial(s.t.Context(), s.Addr, client.WithKeyFile(keyFile))
+	check(s.t, err)
+	s.t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func (s *site) metaPool() *rpc.Pool {
+	key, err := auth.Load(s.KeyFile)
+	check(s.t, err)
+	pool := rpc.NewPool(rpc.Endpoint{Addr: s.Addr, Key: key, TLS: true, Timeout: time.Minute})
+	s.t.Cleanup(pool.Close)
+	return pool
+}
+
+func TestTopShowsProgramsAndOnlyAUsersOwn(t *testing.T) {
+	s := newSite(t, 1).start()
+	s.PFS("key", "issue", "--user", "4242", "--groups", "4242")
+	userKey := s.Path("4242.key")
+	admin := s.dial(s.KeyFile)
+	s.dial(userKey)
+	written := uint64(0)
+	cluster.Await(t, "the program's writes to show", func() bool {
+		check(t, admin.WriteFile(t.Context(), "f", content(mib), 0o644))
+		written += mib
+		return s.topClients()[0].Written > 0
+	})
+	if all := s.topClients(); len(all) != 2 || all[0].Name != filepath.Base(os.Args[0]) || all[0].PID != os.Getpid() || all[0].UID != nil {
+		t.Errorf("the cluster key sees %+v", all)
+	}
+	if own := s.topClients("--key", userKey); len(own) != 1 || own[0].UID == nil || *own[0].UID != 4242 {
+		t.Errorf("the user key sees %+v", own)
+	}
+	meta := s.metaPool()
+	cluster.Await(t, "the client and the server to report every byte", func() bool {
+		reply, err := rpc.Call(t.Context(), meta, wire.Activity, &wire.ActivityRequest{})
+		check(t, err)
+		return reply.Clients[0].Tallies.GetLatest().GetWritten() == written && reply.Servers[0].Tallies.GetLatest().GetWritten() == written
+	})
+}
+
+func TestTopShowsManyClientsWithOddNames(t *testing.T) {
+	const sessions = 2100
+	s := newSite(t, 0)
+	s.Meta.Args = append(s.Meta.Args, "--session-timeout", "1h")
+	meta := s.start().metaPool()
+	odd := []byte("a\n\x1b[2J\u009b\xff" + strings.Repeat("b", 1000))
+	failures := make(chan error)
+	for range sessions {
+		go func() {
+			_, err := rpc.Call(t.Context(), meta, wire.OpenSession, &wire.OpenSessionRequest{Info: &wire.ClientInfo{Host: odd, Name: odd}})
+			failures <- err
+		}()
+	}
+	for range sessions {
+		check(t, <-failures)
+	}
+	all := slices.CompactFunc(s.topClients(), func(a, b topClient) bool { return a.Session == b.Session })
+	if len(all) != sessions || all[sessions-1].Session != sessions || !strings.HasPrefix(all[0].Name, "a\n\x1b[2J\u009b\ufffdbbb") {
+		t.Errorf("top shows %d clients, of which the first is %+v", len(all), all[0])
+	}
+	if text := s.PFS("top"); strings.ContainsAny(text, "\x1b\u009b") || strings.Count(text, `a\n\x1b[2J\u009b\xffbbb`) != 2*sessions {
+		t.Errorf("top prints %.1000q", text)
+	}
+}
