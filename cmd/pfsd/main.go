@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/internal/systemd"
+	"github.com/pfs/pfs/cmd/internal/tune"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server"
 )
@@ -29,6 +30,7 @@ hold a copy of one key, and they may start in any order.`,
 	}
 	cli.AddLogFormat(root)
 	root.AddCommand(metaCommand(), ioCommand())
+	tune.Daemon(32 << 20)
 	cli.Main(root)
 }
 

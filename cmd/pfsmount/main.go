@@ -19,6 +19,7 @@ import (
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/internal/monitor"
 	"github.com/pfs/pfs/cmd/internal/systemd"
+	"github.com/pfs/pfs/cmd/internal/tune"
 	"github.com/pfs/pfs/fuse"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/mountopt"
@@ -142,6 +143,8 @@ func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, anno
 		return err
 	}
 	f.metrics.Watch(append(beside, mount)...)
+	// After the mount, which keeps a thread for each of GOMAXPROCS waiting for the kernel.
+	tune.Daemon(c.Memory / 8)
 	announce(mount.Dir())
 	if f.parent == nil {
 		systemd.Ready(f.mount.Log)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/socket"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -60,14 +61,18 @@ func (e Endpoint) dial(ctx context.Context, deadline time.Time) (*link, error) {
 	if limit := time.Now().Add(handshakeTimeout); deadline.IsZero() || limit.Before(deadline) {
 		deadline = limit
 	}
-	socket, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", e.Addr)
+	tcp, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", e.Addr)
 	if err != nil {
 		if _, ok := errors.AsType[*net.AddrError](err); ok {
 			return nil, refusal("is not an address; write it as host:port")
 		}
 		return nil, err
 	}
-	l := &link{socket: socket, cut: func() { socket.Close() }}
+	adopted, err := socket.Adopt(tcp.(*net.TCPConn))
+	if err != nil {
+		return nil, err
+	}
+	l := &link{socket: adopted, cut: func() { adopted.Close() }}
 	stop := context.AfterFunc(ctx, l.cut)
 	err = e.greet(l, deadline)
 	if !stop() {

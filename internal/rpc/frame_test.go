@@ -66,12 +66,10 @@ func FuzzFrames(f *testing.F) {
 	delete(r.handlers, block.Op)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		over := func(in []byte, out io.Writer) *conn {
-			c, err := newConn(struct {
+			return newConn(struct {
 				io.Reader
 				io.Writer
 			}{bytes.NewReader(in), out})
-			check(t, err)
-			return c
 		}
 		into := func(_ *wire.Xattr, size int) ([][]byte, error) { return [][]byte{make([]byte, size)}, nil }
 

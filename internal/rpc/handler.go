@@ -17,6 +17,9 @@ import (
 // maxFailureText bounds the message of an error that crosses the wire.
 const maxFailureText = 16 << 10
 
+// keptPieces bounds the scratch that an idle connection keeps.
+const keptPieces = 1024
+
 type handler struct {
 	name         string
 	meter        *meter.Meter
@@ -87,7 +90,7 @@ func (p *Payload) reset() {
 	clear(p.pieces)
 	p.share.bytes.Add(-p.charged)
 	*p = Payload{pieces: p.pieces[:0], held: p.held[:0], share: p.share}
-	if cap(p.pieces) > maxVector {
+	if cap(p.pieces) > keptPieces {
 		p.pieces = nil
 	}
 }

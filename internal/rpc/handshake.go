@@ -138,8 +138,7 @@ func begin(socket net.Conn, key auth.Key, client, server opening, secure func(ne
 		}
 		stream = secured
 	}
-	c, err := newConn(stream)
-	return &handshake{conn: c, key: key, tls: binding != nil, said: [][]byte{client[:], server[:], binding}}, err
+	return &handshake{conn: newConn(stream), key: key, tls: binding != nil, said: [][]byte{client[:], server[:], binding}}, nil
 }
 
 // say sends m, with a proof unless purpose is empty.

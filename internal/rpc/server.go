@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/socket"
 	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -79,11 +80,14 @@ func (s *Server) Serve(l net.Listener) error {
 	defer closeListener()
 	defer context.AfterFunc(s.open, closeListener)()
 	for {
-		socket, err := l.Accept()
+		accepted, err := l.Accept()
+		if tcp, ok := accepted.(*net.TCPConn); ok {
+			accepted, err = socket.Adopt(tcp)
+		}
 		switch {
 		case err == nil:
 			s.strangers <- struct{}{}
-			s.running.Go(func() { s.serve(socket) })
+			s.running.Go(func() { s.serve(accepted) })
 		case s.open.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):

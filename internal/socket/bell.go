@@ -1,0 +1,57 @@
+package socket
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A bell stands in for a socket in Go's poller. It is an epoll instance that
+// watches that one socket, and only while somebody waits.
+type bell struct {
+	file *os.File
+	raw  syscall.RawConn
+}
+
+func newBell(socket int) (*bell, error) {
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, os.NewSyscallError("epoll_create", err)
+	}
+	err = errors.Join(unix.SetNonblock(fd, true), unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, socket, &unix.EpollEvent{Events: unix.EPOLLONESHOT}))
+	b := &bell{file: os.NewFile(uintptr(fd), "socket")}
+	if err == nil {
+		b.raw, err = b.file.SyscallConn()
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.close())
+	}
+	return b, nil
+}
+
+func (b *bell) await(socket int, events uint32, deadline time.Time) error {
+	if err := b.file.SetReadDeadline(deadline); err != nil {
+		return err
+	}
+	var armed bool
+	var failure error
+	err := b.raw.Read(func(fd uintptr) (done bool) {
+		if !armed {
+			// The bell rings at once if the socket is ready already.
+			armed = true
+			failure = unix.EpollCtl(int(fd), unix.EPOLL_CTL_MOD, socket, &unix.EpollEvent{Events: events | unix.EPOLLONESHOT})
+			return failure != nil
+		}
+		// Taking the event disarms the bell. After a failure the caller looks again.
+		var event [1]unix.EpollEvent
+		n, err := unix.EpollWait(int(fd), event[:], 0)
+		return n > 0 || err != nil
+	})
+	return cmp.Or(err, os.NewSyscallError("epoll_ctl", failure))
+}
+
+func (b *bell) close() error { return b.file.Close() }

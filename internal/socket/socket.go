@@ -1,0 +1,215 @@
+// Package socket has TCP connections on which a short wait costs one context switch.
+//
+// A goroutine that waits in Go's poller is woken through two or three threads,
+// which costs more than all the rest of a small call. So a connection here is kept
+// out of the poller, and a reader whose last wait was short blocks its own thread.
+// Other waits go through the poller as usual, and take no thread.
+package socket
+
+import (
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// patience is the longest that a reader blocks its thread.
+	patience = 5 * time.Millisecond
+	// maxVector is Linux's IOV_MAX.
+	maxVector = 1024
+)
+
+// threads is how many more readers may block their threads.
+var threads atomic.Int32
+
+// AllowThreads lets n more readers block their threads at once. At first none may:
+// each keeps one of GOMAXPROCS from other goroutines, so it is for a program to decide.
+func AllowThreads(n int) { threads.Add(int32(n)) }
+
+func takeThread() bool {
+	for n := threads.Load(); n > 0; n = threads.Load() {
+		if threads.CompareAndSwap(n, n-1) {
+			return true
+		}
+	}
+	return false
+}
+
+// A Conn is a [net.Conn] for one goroutine at a time. Any goroutine may close it.
+type Conn struct {
+	file          *os.File // in blocking mode
+	raw           syscall.RawConn
+	bell          *bell
+	local, remote net.Addr
+	closed        atomic.Bool
+
+	deadline time.Time
+	slow     bool // the last read waited for longer than patience
+}
+
+// Adopt takes over a connection, and closes it if that fails.
+func Adopt(tcp *net.TCPConn) (*Conn, error) {
+	fd, err := detach(tcp)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{file: os.NewFile(uintptr(fd), "socket"), local: tcp.LocalAddr(), remote: tcp.RemoteAddr()}
+	if c.raw, err = c.file.SyscallConn(); err == nil {
+		c.bell, err = newBell(fd)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.file.Close())
+	}
+	return c, nil
+}
+
+// detach closes tcp, which takes it out of the poller, and returns a blocking copy.
+func detach(tcp *net.TCPConn) (fd int, err error) {
+	defer tcp.Close()
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	if closed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil || err != nil {
+		return 0, errors.Join(closed, os.NewSyscallError("fcntl", err))
+	}
+	limit := unix.NsecToTimeval(int64(patience))
+	if err := errors.Join(unix.SetNonblock(fd, false), unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &limit)); err != nil {
+		return 0, errors.Join(err, unix.Close(fd))
+	}
+	return fd, nil
+}
+
+func (c *Conn) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	return c.ReadVector([][]byte{p})
+}
+
+// ReadVector is Read into several buffers, of which the first is not empty.
+func (c *Conn) ReadVector(buffers [][]byte) (int, error) {
+	began, mayBlock := time.Now(), !c.slow
+	for now := began; ; now = time.Now() {
+		if c.late(now) {
+			return 0, os.ErrDeadlineExceeded
+		}
+		n, err := c.receive(buffers[:min(len(buffers), maxVector)], mayBlock)
+		switch {
+		case n > 0:
+			c.slow = now.Sub(began) > patience
+			return n, nil
+		case c.closed.Load():
+			return 0, net.ErrClosed
+		case err == nil:
+			return 0, io.EOF
+		case errors.Is(err, unix.EINTR):
+			continue
+		case !errors.Is(err, unix.EAGAIN):
+			return 0, os.NewSyscallError("read", err)
+		}
+		if err := c.await(unix.EPOLLIN); err != nil {
+			return 0, err
+		}
+		mayBlock = false
+	}
+}
+
+func (c *Conn) receive(buffers [][]byte, mayBlock bool) (n int, err error) {
+	flags := unix.MSG_DONTWAIT
+	if mayBlock && takeThread() {
+		defer threads.Add(1)
+		flags = 0
+	}
+	if closed := c.raw.Control(func(fd uintptr) { n, _, _, _, err = unix.RecvmsgBuffers(int(fd), buffers, nil, flags) }); closed != nil {
+		return 0, closed
+	}
+	return n, err
+}
+
+func (c *Conn) Write(p []byte) (int, error) { return c.WriteVector([][]byte{p}) }
+
+// WriteVector is Write from several buffers. It changes the elements of the slice.
+func (c *Conn) WriteVector(buffers [][]byte) (total int, _ error) {
+	for buffers = Advance(buffers, 0); len(buffers) > 0; {
+		if c.late(time.Now()) {
+			return total, os.ErrDeadlineExceeded
+		}
+		n, err := c.send(buffers[:min(len(buffers), maxVector)])
+		switch {
+		case err == nil:
+			total, buffers = total+n, Advance(buffers, n)
+		case c.closed.Load():
+			return total, net.ErrClosed
+		case errors.Is(err, unix.EINTR):
+		case !errors.Is(err, unix.EAGAIN):
+			return total, os.NewSyscallError("write", err)
+		default:
+			if err := c.await(unix.EPOLLOUT); err != nil {
+				return total, err
+			}
+		}
+	}
+	return total, nil
+}
+
+func (c *Conn) send(buffers [][]byte) (n int, err error) {
+	const flags = unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
+	if closed := c.raw.Control(func(fd uintptr) { n, err = unix.SendmsgBuffers(int(fd), buffers, nil, nil, flags) }); closed != nil {
+		return 0, closed
+	}
+	return n, err
+}
+
+// Advance returns what is left of buffers after n bytes. It changes their elements.
+func Advance(buffers [][]byte, n int) [][]byte {
+	for len(buffers) > 0 && n >= len(buffers[0]) {
+		n, buffers = n-len(buffers[0]), buffers[1:]
+	}
+	if n > 0 {
+		buffers[0] = buffers[0][n:]
+	}
+	return buffers
+}
+
+func (c *Conn) late(now time.Time) bool { return !c.deadline.IsZero() && now.After(c.deadline) }
+
+// await waits in Go's poller until the socket has one of the events, or has failed.
+func (c *Conn) await(events uint32) (err error) {
+	closed := c.raw.Control(func(fd uintptr) { err = c.bell.await(int(fd), events, c.deadline) })
+	if closed != nil || c.closed.Load() {
+		return net.ErrClosed
+	}
+	return err
+}
+
+// Close also ends a read or write that is waiting.
+func (c *Conn) Close() error {
+	if c.closed.Swap(true) {
+		return net.ErrClosed
+	}
+	// This wakes a blocked thread. It fails if the connection is broken, and then none is blocked.
+	_ = c.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) })
+	return errors.Join(c.bell.close(), c.file.Close())
+}
+
+func (c *Conn) LocalAddr() net.Addr  { return c.local }
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+
+// SetDeadline applies to later calls only, and may be overrun by a few milliseconds.
+func (c *Conn) SetDeadline(t time.Time) error {
+	c.deadline = t
+	return nil
+}
+
+// SetReadDeadline is SetDeadline.
+func (c *Conn) SetReadDeadline(t time.Time) error { return c.SetDeadline(t) }
+
+// SetWriteDeadline is SetDeadline.
+func (c *Conn) SetWriteDeadline(t time.Time) error { return c.SetDeadline(t) }
