@@ -28,6 +28,8 @@ const (
 	memTableShare, minMemTable = 128, 256 << 10
 
 	watchInterval = 200 * time.Millisecond
+	// plenty is more than any disk takes in between two looks.
+	plenty = 8 << 30
 )
 
 // local is the embedded store on a real disk, which may fill up. Pebble can't go
@@ -40,7 +42,7 @@ type local struct {
 	log              *zap.Logger
 	repeats          *zap.Logger // for failures that come at each attempt
 	reserve, ballast uint64
-	full             atomic.Bool
+	full, roomy      atomic.Bool
 
 	mu         sync.Mutex
 	hasBallast bool
@@ -68,7 +70,7 @@ func OpenLocal(dir string, log *zap.Logger) (Store, error) {
 	if usage, err = vfs.Default.GetDiskUsage(dir); err == nil && usage.AvailBytes < memTable {
 		return nil, fmt.Errorf("the disk of %s is full: free at least %d MiB on it", dir, (s.ballast+1<<20-1)>>20)
 	}
-	if s.pebbleStore, err = openPebble(vfs.OnDiskFull(vfs.Default, s.dropBallast), filepath.Join(dir, "namespace"), memTable, log); err != nil {
+	if s.pebbleStore, err = openPebble(directLogs{vfs.OnDiskFull(vfs.Default, s.dropBallast)}, filepath.Join(dir, "namespace"), memTable, log); err != nil {
 		return nil, err
 	}
 	s.measure(false)
@@ -82,6 +84,9 @@ func (s *local) Full() bool { return s.full.Load() }
 
 func (s *local) Apply(writes []Write) error {
 	err := s.pebbleStore.Apply(writes)
+	if s.roomy.Load() {
+		return err
+	}
 	if s.measure(true); s.Full() {
 		s.noteDeleted(writes)
 	}
@@ -115,6 +120,7 @@ func (s *local) measure(writing bool) {
 	if err != nil {
 		return // a broken disk shows in the next write
 	}
+	s.roomy.Store(usage.AvailBytes > plenty)
 	// While the store is idle the ballast stays, or whoever is filling the disk would take that too.
 	if writing && usage.AvailBytes < s.reserve/2 {
 		s.dropBallast()
