@@ -10,6 +10,9 @@ import (
 )
 
 func (tx *txn) acquire(req *wire.AcquireRequest) (*wire.AcquireReply, error) {
+	if !req.Xattrs {
+		tx.glance(req.Ino)
+	}
 	n, err := tx.inode(req.Ino)
 	if err != nil {
 		return nil, err
@@ -22,6 +25,19 @@ func (tx *txn) acquire(req *wire.AcquireRequest) (*wire.AcquireReply, error) {
 	}
 	reply.View, err = tx.current(n, req.Want, false)
 	return reply, err
+}
+
+// glance makes an operation that only looks see a busy folder as it is on the disk,
+// and so spares it the wait for changes that nobody has been told of yet. That
+// view goes out with no lease that caches.
+func (tx *txn) glance(ino uint64) {
+	if len(tx.inodes) > 0 || tx.leases.Free(&tx.request, ino, tx.now).Caches() {
+		return
+	}
+	key, dir := inodeTable.key(ino), new(wire.Inode)
+	if value, newer, _ := tx.journal.Durable(key); newer && value != nil && decode(key, value, dir) == nil && dir.IsDir() {
+		tx.inodes = append(tx.inodes, openInode{Inode: dir, charged: chargeOf(dir)})
+	}
 }
 
 // current returns a view whose attributes are up to date, recalling what it

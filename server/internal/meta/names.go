@@ -123,6 +123,9 @@ func removable(n *wire.Inode, folder bool) error {
 }
 
 func (tx *txn) lookup(req *wire.LookupRequest) (*wire.LookupReply, error) {
+	if _, changing, _ := tx.journal.Durable(nameKey(req.Name.GetDir(), req.Name.GetName())); !changing {
+		tx.glance(req.Name.GetDir())
+	}
 	p, err := tx.find(req.Name)
 	if err != nil {
 		return nil, err

@@ -62,6 +62,16 @@ func (j *Journal) Peek(key string) (value []byte, from Batch, ok bool) {
 	return value, 0, ok
 }
 
+// Durable is Peek for the value that the store has, whatever is on its way there.
+// newer reports whether anything is.
+func (j *Journal) Durable(key string) (value []byte, newer, ok bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	_, newer = j.pending[key]
+	value, ok = j.cache.get(key)
+	return value, newer, ok
+}
+
 // Load brings the key into the cache, from which it may fall again at any time.
 func (j *Journal) Load(key string) error {
 	j.mu.Lock()
