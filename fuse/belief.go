@@ -79,3 +79,27 @@ func (b *belief) likely(now time.Time) bool {
 
 // sure reports whether the kernel has the facts.
 func (b *belief) sure(now time.Time) bool { return b.facts != facts{} && !b.doubted && b.arrived(now) }
+
+// underWay follows the replies with attributes to cache that the kernel may not
+// have taken yet.
+type underWay struct {
+	// The last reply went to thread. One to any other may be on its way until othersUntil.
+	thread             uint32
+	until, othersUntil time.Time
+}
+
+func (u *underWay) add(thread uint32, now time.Time) {
+	if thread != u.thread && u.until.After(u.othersUntil) {
+		u.othersUntil = u.until
+	}
+	u.thread, u.until = thread, now.Add(lateStart)
+}
+
+// besides reports whether there is one, given that a thread is in a later request.
+func (u *underWay) besides(thread uint32, now time.Time) bool {
+	// A thread from outside the mount's pid namespace has the number 0.
+	if thread == u.thread && thread != 0 {
+		u.until = time.Time{}
+	}
+	return now.Before(u.until) || now.Before(u.othersUntil)
+}

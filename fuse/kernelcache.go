@@ -11,6 +11,9 @@ import (
 
 const (
 	attrLife = time.Second
+	// newbornLife is the least that the kernel can count. It covers the permission
+	// check that follows a create.
+	newbornLife = time.Nanosecond
 	// nameLife is short because dropping a name needs its folder's lock, which a
 	// call that waits for this very recall may hold. Then the name must run out.
 	nameLife = 200 * time.Millisecond
@@ -47,6 +50,9 @@ type kernelInode struct {
 	// What the engine said before droppedAt may have been recalled since.
 	droppedAt  time.Time
 	attrsUntil time.Time
+	// changedAt is droppedAt for the attributes alone, which this mount changed.
+	changedAt time.Time
+	underWay  underWay
 	// acl is set if the kernel may have an ACL, which it keeps until it next asks
 	// for attributes.
 	acl   bool
@@ -64,6 +70,9 @@ type request struct {
 	// forced is set if the kernel takes the reply even when a notice has overtaken
 	// it, so that its attributes can't be cached.
 	forced bool
+	// newborn is set if the request made the inode. Then no notice can find the
+	// inode before the kernel has the reply.
+	newborn bool
 }
 
 func asking(in *gofuse.InHeader) request { return request{thread: in.Pid, arrived: time.Now()} }
@@ -124,11 +133,16 @@ func (k *kernelCache) attrs(r request, attr engine.Attr) (life time.Duration) {
 
 func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Duration {
 	n.belief.tell(r, factsOf(attr), now)
-	if r.forced || !n.belief.sure(now) || !r.arrived.After(n.droppedAt) || attr.Cache <= attrLife {
+	if r.forced && !r.newborn || !n.belief.sure(now) || !r.arrived.After(n.droppedAt) || !r.arrived.After(n.changedAt) || attr.Cache <= attrLife {
 		return 0
 	}
-	n.attrsUntil = now.Add(attrLife + lateStart)
-	return attrLife
+	life := attrLife
+	if r.newborn {
+		life = newbornLife
+	}
+	n.attrsUntil = now.Add(life + lateStart)
+	n.underWay.add(r.thread, now)
+	return life
 }
 
 // paging notes that a thread's read is about to fill pages.

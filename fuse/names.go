@@ -17,13 +17,13 @@ func (fs *filesystem) fillEntry(out *gofuse.EntryOut, r request, name engine.Nam
 	fillAttr(&out.Attr, attr)
 }
 
-// changed ends a change of the namespace. The kernel marks the attributes of the
-// inodes as stale by itself, but would still cache a reply that is on its way.
-func (fs *filesystem) changed(err error, inos ...uint64) gofuse.Status {
-	for _, ino := range inos {
-		if ino != 0 {
-			fs.kernel.DropAttrs(ino)
-		}
+// changed ends a change of the entries of the request's folder. After a failure,
+// which may have come too late to stop it, the kernel marks nothing as stale.
+func (fs *filesystem) changed(in *gofuse.InHeader, err error) gofuse.Status {
+	if err == nil {
+		fs.kernel.entriesChanged(in.NodeId, in.Pid)
+	} else {
+		fs.kernel.DropAttrs(in.NodeId)
 	}
 	return fs.status(err)
 }
@@ -53,7 +53,7 @@ func (fs *filesystem) makeEntry(in *gofuse.InHeader, entry string, spec engine.S
 	if err == nil {
 		fs.fillEntry(out, r, name, attr)
 	}
-	return fs.changed(err, in.NodeId)
+	return fs.changed(in, err)
 }
 
 func (fs *filesystem) Mknod(_ <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
@@ -79,15 +79,15 @@ func (fs *filesystem) Link(_ <-chan struct{}, in *gofuse.LinkIn, entry string, o
 	if err == nil {
 		fs.fillEntry(out, r, name, attr)
 	}
-	return fs.changed(err, in.NodeId)
+	return fs.changed(&in.InHeader, err)
 }
 
 func (fs *filesystem) Unlink(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	return fs.changed(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, false), in.NodeId)
+	return fs.changed(in, fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, false))
 }
 
 func (fs *filesystem) Rmdir(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	return fs.changed(fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, true), in.NodeId)
+	return fs.changed(in, fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, true))
 }
 
 var renameModes = map[uint32]engine.RenameMode{0: engine.Replace, unix.RENAME_NOREPLACE: engine.NoReplace, unix.RENAME_EXCHANGE: engine.Exchange}
@@ -105,5 +105,10 @@ func (fs *filesystem) Rename(_ <-chan struct{}, in *gofuse.RenameIn, oldName, ne
 			fs.kernel.renamed(other, to, from)
 		}
 	}
-	return fs.changed(err, in.NodeId, in.Newdir, moved, other)
+	for _, ino := range []uint64{in.NodeId, in.Newdir, moved, other} {
+		if ino != 0 {
+			fs.kernel.DropAttrs(ino)
+		}
+	}
+	return fs.status(err)
 }

@@ -43,9 +43,23 @@ func (k *kernelCache) DropAttrs(ino uint64) {
 	}
 	k.with(ino, func(now *kernelInode) {
 		if now.attrsUntil.Equal(n.attrsUntil) {
-			now.attrsUntil = time.Time{}
+			now.attrsUntil, now.underWay = time.Time{}, underWay{}
 		}
 	})
+}
+
+// entriesChanged ends a thread's change of a folder's entries. The kernel marks the
+// folder's size and times as stale by itself, but would still cache a reply that is
+// on its way. A notice prevents that, at the price of a GETATTR for the next path.
+func (k *kernelCache) entriesChanged(dir uint64, thread uint32) {
+	var overtaken bool
+	k.with(dir, func(n *kernelInode) {
+		n.changedAt = time.Now()
+		overtaken = n.underWay.besides(thread, n.changedAt)
+	})
+	if overtaken {
+		k.DropAttrs(dir)
+	}
 }
 
 // AwaitSize implements engine.Kernel. A read asks for the size and then for

@@ -56,6 +56,7 @@ func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry strin
 	for {
 		attr, err := fs.engine.Create(uninterrupted, name, spec)
 		flags := in.Flags &^ syscall.O_TRUNC
+		r.newborn = err == nil
 		if errors.Is(err, syscall.EEXIST) && in.Flags&syscall.O_EXCL == 0 {
 			// Another client made the name after the kernel had looked.
 			if attr, err = fs.engine.Lookup(uninterrupted, name); errors.Is(err, syscall.ENOENT) {
@@ -74,7 +75,7 @@ func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry strin
 		if err == nil {
 			fs.fillEntry(&out.EntryOut, r, name, attr)
 		}
-		return fs.changed(err, in.NodeId)
+		return fs.changed(&in.InHeader, err)
 	}
 }
 
