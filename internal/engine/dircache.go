@@ -25,7 +25,9 @@ type dirCache struct {
 	listed   uint64
 	// page is the folder's listing, if one page holds it.
 	page *Page
-	walk walk
+	// walk follows this client, and removals the others.
+	walk     walk
+	removals *walk
 }
 
 // A name is a cached entry, seen from the inode that it leads to.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -13,6 +14,10 @@ const (
 	firstStride = 32
 	maxStride   = 512
 )
+
+// restTime is longer than a Kernel keeps a name. A lease that was not used for so
+// long can be given up without a wait.
+const restTime = 250 * time.Millisecond
 
 // A walk follows the programs that go through a folder in the order of its
 // listing, as tar, cp and most loops over numbered files do.
@@ -71,5 +76,35 @@ func (e *Engine) noteReading(ctx context.Context, n *node) {
 	dir := n.names[0].dir
 	if dir.dir.walk.reads = true; n.data == nil {
 		e.fetchWalk(ctx, dir, n.cookie)
+	}
+}
+
+// followRemoval is called as another client takes a name of the node away. If that
+// is a step in a walk, as by rm -r, it gives up the leases of the files that follow
+// in one message, which spares a recall for each.
+func (e *Engine) followRemoval(n *node, gone *wire.Name) {
+	dir := e.nodes[gone.Dir]
+	if dir == nil || dir.dir == nil || n.cookie == 0 {
+		return
+	}
+	if dir.dir.removals == nil {
+		dir.dir.removals = &walk{}
+	}
+	walker := dir.dir.removals.follow(n.cookie)
+	if walker == nil {
+		return
+	}
+	var yields []*yield
+	now, last := time.Now(), n.cookie+uint64(walker.stride)
+	for _, next := range dir.dir.entries {
+		if n.cookie < next.cookie && next.cookie <= last && !next.inode.IsDir() && next.idle() && next.edits == nil && now.Sub(next.usedAt) > restTime {
+			yields, walker.cookie = append(yields, e.beginYield(next)), max(walker.cookie, next.cookie)
+		}
+	}
+	if len(yields) > 0 {
+		e.background(func() { e.yieldAll(yields, wire.Lease_LEASE_NONE) })
+	} else {
+		// Each try goes through all entries, so a walk that gains nothing is left alone.
+		walker.cookie += walkGap
 	}
 }

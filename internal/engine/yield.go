@@ -65,7 +65,11 @@ func (e *Engine) answer(s *session, recall *wire.Recall) {
 	if e.session != s || n.yield != nil || recall.Seq < n.seq {
 		return
 	}
-	e.release(s, e.finishYield(e.beginYield(n), recall))
+	y := e.beginYield(n)
+	if recall.Unname != nil {
+		e.followRemoval(n, recall.Unname)
+	}
+	e.release(s, e.finishYield(y, recall))
 }
 
 // giveUp starts to give up a lease unasked, unless that is under way.
