@@ -67,6 +67,9 @@ type Engine struct {
 	life    context.Context // of background work
 	stop    context.CancelFunc
 	workers sync.WaitGroup
+	// handed gives work to one of the resting goroutines.
+	handed  chan func()
+	resting int
 
 	mu      sync.Mutex
 	kernel  Kernel
@@ -112,6 +115,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		base:    math.MaxUint64,
 		nodes:   map[uint64]*node{},
 		active:  map[*node]struct{}{},
+		handed:  make(chan func()),
 		sweep:   make(chan struct{}, 1),
 		cached:  budget{limit: c.Memory / 4},
 		dirty:   budget{limit: c.Memory / 8 * 3},
@@ -159,18 +163,6 @@ func (e *Engine) KeyFile() string { return e.config.Key.File() }
 // heartbeats and releases aside, and to the I/O servers.
 func (e *Engine) Messages() (meta, data uint64) {
 	return e.calls.sent.Load() + e.answers.sent.Load() + e.lockWaits.sent.Load(), e.objects.Messages()
-}
-
-// background runs work on a goroutine that Close waits for. It holds the mutex.
-func (e *Engine) background(work func()) {
-	if e.life.Err() != nil {
-		return
-	}
-	e.workers.Go(func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		work()
-	})
 }
 
 // Close saves buffered writes and ends the session. Later calls fail.
