@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"slices"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -20,11 +21,30 @@ func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (go
 	case in.Flags&syscall.O_DIRECT != 0:
 		flags = engine.Direct
 	}
-	n, err := fs.files.get(in.Fh).Read(uninterrupted, buf[:in.Size], int64(in.Offset), flags)
+	loan, err := fs.files.get(in.Fh).Borrow(uninterrupted, buf[:in.Size], int64(in.Offset), flags)
 	if err != nil {
 		return nil, fs.status(err)
 	}
-	return gofuse.ReadResultData(buf[:n]), gofuse.OK
+	return lentResult(loan), gofuse.OK
+}
+
+// A lentResult goes to the kernel from where it lies. Only for a result with Slices
+// does go-fuse call Done after the reply and not before.
+type lentResult engine.Loan
+
+func (r lentResult) Slices() ([][]byte, gofuse.Status) { return r.Pieces, gofuse.OK }
+
+func (r lentResult) Bytes([]byte) ([]byte, gofuse.Status) {
+	return slices.Concat(r.Pieces...), gofuse.OK
+}
+
+func (r lentResult) Done() { engine.Loan(r).Return() }
+
+func (r lentResult) Size() (n int) {
+	for _, piece := range r.Pieces {
+		n += len(piece)
+	}
+	return n
 }
 
 func (fs *filesystem) Write(_ <-chan struct{}, in *gofuse.WriteIn, data []byte) (uint32, gofuse.Status) {

@@ -144,7 +144,7 @@ func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, anno
 	}
 	f.metrics.Watch(append(beside, mount)...)
 	// After the mount, which keeps a thread for each of GOMAXPROCS waiting for the kernel.
-	tune.Daemon(c.Memory / 8)
+	tune.Daemon(f.mount.Memory / 8)
 	announce(mount.Dir())
 	if f.parent == nil {
 		systemd.Ready(f.mount.Log)

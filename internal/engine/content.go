@@ -25,7 +25,9 @@ type content struct {
 	unsynced map[int]uint64
 	// straddles counts the writes that began below the size and ended above it.
 	straddles uint64
-	ahead     map[int64]*chunk // by index
+	// writes counts all that have begun.
+	writes uint64
+	ahead  []*chunk
 }
 
 func (c *content) forgetProbes() {

@@ -21,7 +21,7 @@ type File struct {
 	broken  bool  // it lost writes or locks with a session
 	failure error // of a delayed write, not reported yet
 	flushed bool  // it has saved writes in a Flush
-	stream  stream
+	streams streams
 }
 
 var accessModes = [syscall.O_ACCMODE + 1]uint32{

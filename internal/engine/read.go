@@ -10,12 +10,25 @@ import (
 )
 
 // Read reads at an offset. The count is short only at the end of the file.
-func (f *File) Read(ctx context.Context, p []byte, off int64, flags Flags) (int, error) {
+func (f *File) Read(ctx context.Context, p []byte, off int64, flags Flags) (n int, err error) {
+	loan, err := f.Borrow(ctx, p, off, flags)
+	defer loan.Return()
+	for _, piece := range loan.Pieces {
+		if loan.chunks != nil {
+			copy(p[n:], piece)
+		}
+		n += len(piece)
+	}
+	return n, err
+}
+
+// Borrow is Read, but leaves bytes that were read ahead where they are.
+func (f *File) Borrow(ctx context.Context, p []byte, off int64, flags Flags) (Loan, error) {
 	if off < 0 {
-		return 0, syscall.EINVAL
+		return Loan{}, syscall.EINVAL
 	}
 	if off >= wire.MaxFileSize || len(p) == 0 {
-		return 0, nil
+		return Loan{}, nil
 	}
 	e, n, list := f.e, f.n, contiguous(p, off)
 	e.mu.Lock()
@@ -26,21 +39,23 @@ func (f *File) Read(ctx context.Context, p []byte, off int64, flags Flags) (int,
 	} else if n.needsWholeLease(len(p)) {
 		nd.want = wire.Want_WANT_CACHE
 	}
-	var size int64
+	var loan Loan
 	err := e.reading(ctx, n, f, nd, func(s *session) (err error) {
-		if flags&Direct == 0 && !n.keepsServersBusy(len(p)) && n.lease.Caches() && !n.inline() {
-			var ok bool
-			if size, ok, err = f.readAhead(ctx, s, p, off); ok || err != nil {
+		loan.unref() // from a session that was lost
+		if loan = (Loan{}); flags&Direct == 0 && !n.keepsServersBusy(len(p)) && n.lease.Caches() && !n.inline() {
+			if loan, err = f.readAhead(ctx, s, list.span()); loan.chunks != nil || err != nil {
 				return err
 			}
 		}
-		size, err = e.read(ctx, n, s, list)
+		size, err := e.read(ctx, n, s, list)
+		loan.Pieces = [][]byte{p[:max(0, min(list.End, size)-off)]}
 		return err
 	})
 	if err != nil {
-		return 0, err
+		loan.unref()
+		return Loan{}, err
 	}
-	return int(max(0, min(list.End, size)-off)), nil
+	return loan, nil
 }
 
 // ReadList fills what lies of the segments below the size that it returns, and
@@ -109,7 +124,8 @@ func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int6
 		}
 	}
 	const rounds = 4
-	for range rounds {
+	steady := n.lease.Caches() && n.edits == nil
+	for round := 0; round < rounds; round++ {
 		if e.session != s {
 			return 0, errEvicted
 		}
@@ -117,7 +133,7 @@ func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int6
 		if err != nil {
 			return 0, err
 		}
-		size, straddles := n.size(), n.content.straddles
+		size, straddles, writes := n.size(), n.content.straddles, n.content.writes
 		if list.Start >= size {
 			return size, nil
 		}
@@ -130,12 +146,17 @@ func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int6
 		if n.edits != nil && n.edits.ends != nil {
 			file.Ends = n.edits.ends
 		}
+		file.Steady = steady
 		var states []objects.State
 		if e.unlocked(func() { states, err = e.objects.Read(ctx, file, list.Segments, size) }); err != nil {
 			return 0, err
 		}
 		if e.session == s {
 			n.observe(states)
+		}
+		if steady && n.content.writes != writes {
+			steady, round = false, round-1
+			continue
 		}
 		if list.End <= size || n.content.straddles == straddles && !n.grewInUnit(size, states) {
 			return size, nil

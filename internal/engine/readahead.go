@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pfs/pfs/internal/buffer"
@@ -10,50 +11,64 @@ import (
 )
 
 const (
-	chunkSize = 1 << 20
-	// A stream may skip ahead by streamGap, as a rank does over its neighbours'
-	// records, and step back by streamSlack, as the kernel's parallel reads do.
-	streamGap   = chunkSize
-	streamSlack = 4 * chunkSize
 	// aheadLife is how long a chunk waits to be read.
 	aheadLife = 5 * time.Second
+	// minChunkWeight bounds the number of chunks, which a read goes through.
+	minChunkWeight = 128 << 10
 )
 
-// A chunk is an aligned part of a file that was read before it was asked for.
+// A chunk is parts of a file that were read before they were asked for.
 type chunk struct {
-	buf     *buffer.Buffer
-	owner   *File
+	span                   // holds the parts
+	parts   []span         // rising
+	buf     *buffer.Buffer // their bytes, one after the other
+	owner   *stream
 	usedAt  time.Time
-	unread  int
+	unread  int64
 	refs    int // the fetch, readers, and the file while the chunk is good
 	ready   bool
 	dropped bool
 	arrived signal
 }
 
-// A stream follows the reads of one open file.
-type stream struct {
-	end    int64 // of the furthest read
-	run    int64 // bytes covered since the reads last jumped
-	reads  int
-	next   int64 // the first chunk not asked for
-	behind int64 // the first chunk not dropped
+func (c *chunk) weight() int64 { return max(int64(len(c.buf.Bytes)), minChunkWeight) }
+
+// from returns what the chunk has of a span, from the span's start.
+func (c *chunk) from(s span) []byte {
+	if s.start < c.start || s.start >= c.end {
+		return nil
+	}
+	rest := c.buf.Bytes
+	for _, part := range c.parts {
+		if part.start <= s.start && s.start < part.end {
+			return rest[s.start-part.start : min(s.end, part.end)-part.start]
+		}
+		rest = rest[part.len():]
+	}
+	return nil
 }
 
-// follow notes a read, and returns how far past it to read ahead.
-func (s *stream) follow(read span, window int64) int64 {
-	if read.start < s.end-streamSlack || read.start > s.end+streamGap || read.start == 0 && s.end > streamSlack {
-		*s = stream{end: read.start, next: read.start / chunkSize, behind: read.start / chunkSize}
+// A Loan is the bytes of a read, where they already lie in memory.
+type Loan struct {
+	Pieces [][]byte
+
+	e      *Engine
+	chunks []*chunk // of the pieces, unless they are the caller's
+}
+
+// Return must be called once, when the pieces are no longer needed.
+func (l Loan) Return() {
+	if len(l.chunks) > 0 {
+		l.e.mu.Lock()
+		defer l.e.mu.Unlock()
+		l.unref()
 	}
-	if read.end <= s.end {
-		return 0
+}
+
+func (l Loan) unref() {
+	for _, c := range l.chunks {
+		l.e.unref(c)
 	}
-	s.run, s.end = s.run+read.end-s.end, read.end
-	// A few reads that happen to be close are not worth megabytes.
-	if s.reads++; s.reads < 2 || s.reads < 8 && s.run < chunkSize/2 {
-		return 0
-	}
-	return min(4*s.run, window)
 }
 
 // window returns how many bytes in flight keep all of a file's servers busy.
@@ -62,140 +77,121 @@ func window(pattern striping.Map, b budget) int64 {
 }
 
 // readAhead fetches what a stream will need, and serves the read if it has it.
-func (f *File) readAhead(ctx context.Context, s *session, p []byte, off int64) (size int64, ok bool, err error) {
+// If not, the loan is empty.
+func (f *File) readAhead(ctx context.Context, s *session, read span) (Loan, error) {
 	e, n := f.e, f.n
 	file, err := n.objectFile(s)
-	size = n.size()
-	read := span{off, min(off+int64(len(p)), size)}
-	if err != nil || read.start >= read.end {
-		return size, false, err
+	if read.end = min(read.end, n.size()); err != nil || read.len() <= 0 {
+		return Loan{}, err
 	}
-	if ahead := f.stream.follow(read, window(file.Map, e.ahead)); ahead > 0 {
-		f.fetchAhead(file, span{read.end, min(read.end+ahead, size)})
-	}
+	reader, forgotten := f.streams.follow(read)
+	e.dropChunks(n, func(c *chunk) bool { return c.owner == forgotten || c.owner == reader && c.end <= reader.passed() })
+	reader.plan(window(file.Map, e.ahead), n.size(), func(parts []span) bool { return e.fetchChunk(n, file, reader, parts) })
 
-	var held [5]*chunk
-	chunks := held[:0]
-	for index := read.start / chunkSize; index*chunkSize < read.end; index++ {
-		c := n.content.ahead[index]
-		if c == nil || index*chunkSize+int64(len(c.buf.Bytes)) < min(read.end, (index+1)*chunkSize) {
-			return size, false, nil
-		}
-		chunks = append(chunks, c)
+	loan := e.findAhead(n, read)
+	if len(loan.chunks) == 0 {
+		return Loan{}, nil
 	}
-	for _, c := range chunks {
+	for _, c := range loan.chunks {
 		c.refs++
-		defer e.unref(c)
 	}
-	for _, c := range chunks {
-		for !c.ready {
-			if err := e.wait(ctx, &c.arrived); err != nil {
-				return size, false, err
-			}
+	for _, c := range loan.chunks {
+		for !c.ready && err == nil {
+			err = e.wait(ctx, &c.arrived)
 		}
 	}
-	for _, c := range chunks {
-		if c.dropped {
-			return size, false, nil
-		}
+	if err != nil || slices.ContainsFunc(loan.chunks, func(c *chunk) bool { return c.dropped }) {
+		loan.unref()
+		return Loan{}, err
 	}
-	e.unlocked(func() {
-		rest, skip := p[:read.end-read.start], read.start%chunkSize
-		for _, c := range chunks {
-			rest, skip = rest[copy(rest, c.buf.Bytes[skip:]):], 0
-		}
-	})
-	e.noteRead(n, chunks, read)
-	return size, true, nil
+	for i, c := range loan.chunks {
+		c.usedAt, c.unread = time.Now(), c.unread-int64(len(loan.Pieces[i]))
+	}
+	e.dropChunks(n, func(c *chunk) bool { return c.unread <= 0 })
+	return loan, nil
 }
 
-// noteRead drops the chunks that have now been read whole.
-func (e *Engine) noteRead(n *node, chunks []*chunk, read span) {
-	now := time.Now()
-	for i, c := range chunks {
-		index := read.start/chunkSize + int64(i)
-		c.usedAt = now
-		c.unread -= int(min(read.end, (index+1)*chunkSize) - max(read.start, index*chunkSize))
-		if c.unread <= 0 && !c.dropped {
-			e.dropChunk(n, index)
+// findAhead returns the chunks that cover a span, if any do, without holding them.
+func (e *Engine) findAhead(n *node, rest span) Loan {
+	loan := Loan{e: e}
+	for rest.len() > 0 {
+		at := slices.IndexFunc(n.content.ahead, func(c *chunk) bool { return c.from(rest) != nil })
+		if at < 0 {
+			return Loan{}
 		}
+		c := n.content.ahead[at]
+		piece := c.from(rest)
+		loan.chunks, loan.Pieces = append(loan.chunks, c), append(loan.Pieces, piece)
+		rest.start += int64(len(piece))
 	}
+	return loan
 }
 
-func (f *File) fetchAhead(file objects.File, want span) {
-	e, n, s := f.e, f.n, &f.stream
-	for ; s.behind < (s.end-streamSlack)/chunkSize; s.behind++ {
-		if c := n.content.ahead[s.behind]; c != nil && c.owner == f {
-			e.dropChunk(n, s.behind)
-		}
+// fetchChunk reports false if the parts can't be fetched now.
+func (e *Engine) fetchChunk(n *node, file objects.File, owner *stream, parts []span) bool {
+	c := &chunk{span: parts[0].union(parts[len(parts)-1]), parts: parts, owner: owner, usedAt: time.Now(), refs: 2}
+	if !slices.ContainsFunc(parts, func(part span) bool { return e.findAhead(n, part).chunks == nil }) {
+		return true // another stream has them
 	}
-	size := n.size()
-	for s.next = max(s.next, want.start/chunkSize); max(s.next*chunkSize, want.start) < want.end; s.next++ {
-		part := span{s.next * chunkSize, min((s.next+1)*chunkSize, size)}
-		if !e.ahead.fits(chunkSize) || n.edits.writing(part) || n.edits.failed() {
-			return
-		}
-		if n.content.ahead[s.next] == nil {
-			f.fetchChunk(file, s.next, part)
-		}
+	for _, part := range parts {
+		c.unread += part.len()
 	}
-}
-
-func (f *File) fetchChunk(file objects.File, index int64, part span) {
-	e, n := f.e, f.n
-	length := int(part.end - part.start)
-	c := &chunk{buf: buffer.Get(length), owner: f, usedAt: time.Now(), unread: length, refs: 2}
-	if n.content.ahead == nil {
-		n.content.ahead = map[int64]*chunk{}
+	if !e.ahead.fits(max(c.unread, minChunkWeight)) || n.edits.writing(c.span) || n.edits.failed() {
+		return false
 	}
-	n.content.ahead[index] = c
-	e.ahead.used += chunkSize
+	c.buf = buffer.Get(int(c.unread))
+	n.content.ahead = append(n.content.ahead, c)
+	e.ahead.used += c.weight()
+	// Whatever changes these bytes drops the chunk.
+	file.Steady = true
 	e.background(func() {
 		var err error
-		e.unlocked(func() { _, err = e.objects.Read(e.life, file, contiguous(c.buf.Bytes, part.start).Segments, part.end) })
-		// A reader that needs these bytes asks for them itself, and gets the error.
-		if err != nil && !c.dropped {
-			e.dropChunk(n, index)
+		e.unlocked(func() { _, err = e.objects.Read(e.life, file, c.segments, c.end) })
+		if err != nil {
+			// A reader that needs these bytes asks for them itself, and gets the error.
+			e.dropChunks(n, func(other *chunk) bool { return other == c })
 		}
 		c.ready = true
 		c.arrived.fire()
 		e.unref(c)
 	})
+	return true
+}
+
+func (c *chunk) segments(yield func(striping.Segment) bool) {
+	rest := c.buf.Bytes
+	for _, part := range c.parts {
+		if !yield(striping.Segment{Offset: part.start, Buf: rest[:part.len()]}) {
+			return
+		}
+		rest = rest[part.len():]
+	}
 }
 
 func (e *Engine) unref(c *chunk) {
 	if c.refs--; c.refs == 0 {
+		e.ahead.used -= c.weight()
 		c.buf.Free()
-		e.ahead.used -= chunkSize
 	}
 }
 
-func (e *Engine) dropChunk(n *node, index int64) {
-	c := n.content.ahead[index]
-	delete(n.content.ahead, index)
-	c.dropped = true
-	e.unref(c)
+func (e *Engine) dropChunks(n *node, unwanted func(*chunk) bool) {
+	if n.content == nil {
+		return
+	}
+	n.content.ahead = slices.DeleteFunc(n.content.ahead, func(c *chunk) bool {
+		if c.dropped = unwanted(c); c.dropped {
+			e.unref(c)
+		}
+		return c.dropped
+	})
 }
 
 // dropAhead drops what was read ahead of a span that is about to change.
 func (e *Engine) dropAhead(n *node, changed span) {
-	if n.content == nil {
-		return
-	}
-	for index := range n.content.ahead {
-		if changed.overlaps(span{index * chunkSize, (index + 1) * chunkSize}) {
-			e.dropChunk(n, index)
-		}
-	}
+	e.dropChunks(n, func(c *chunk) bool { return c.overlaps(changed) })
 }
 
 func (e *Engine) dropUnusedAhead(n *node, now time.Time) {
-	if n.content == nil {
-		return
-	}
-	for index, c := range n.content.ahead {
-		if c.ready && now.Sub(c.usedAt) > aheadLife {
-			e.dropChunk(n, index)
-		}
-	}
+	e.dropChunks(n, func(c *chunk) bool { return c.ready && now.Sub(c.usedAt) > aheadLife })
 }

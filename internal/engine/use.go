@@ -27,6 +27,8 @@ type span struct{ start, end int64 }
 
 var everything = span{0, wire.MaxFileSize}
 
+func (s span) len() int64 { return s.end - s.start }
+
 func (s span) overlaps(t span) bool { return s.start < t.end && t.start < s.end }
 
 func (s span) union(t span) span { return span{min(s.start, t.start), max(s.end, t.end)} }

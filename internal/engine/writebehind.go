@@ -125,6 +125,7 @@ func (e *Engine) beginWrite(n *node, target span) *edits {
 	if size := n.size(); target.start < size && size < target.end {
 		n.content.straddles++
 	}
+	n.content.writes++
 	e.dropAhead(n, target)
 	return e.edit(n)
 }

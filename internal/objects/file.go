@@ -21,6 +21,9 @@ type File struct {
 	MapVersion uint64
 	// Capabilities has one for each object if the client has a user key.
 	Capabilities []*wire.Capability
+	// Steady promises that nobody writes what is being read, or that the result is
+	// thrown away if they do. The servers then leave the checksums to the client.
+	Steady bool
 }
 
 func (f File) check() error {

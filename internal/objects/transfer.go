@@ -6,6 +6,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/striping"
@@ -119,7 +120,7 @@ func (t *transfer) emit(m striping.Message) error {
 }
 
 func (t *transfer) read(m striping.Message) (*wire.ObjectState, error) {
-	req := &wire.ReadRequest{Object: t.file.Object(m.Object), Runs: wireRuns(m.Runs)}
+	req := &wire.ReadRequest{Object: t.file.Object(m.Object), Runs: wireRuns(m.Runs), Unchecked: t.file.Steady}
 	into := func(state *wire.ObjectState, _ int) ([][]byte, error) {
 		// Receive refuses a payload of another size, so lost bytes never pass for a hole.
 		return prefix(m.Bufs, m.Below(state.Length)), nil
@@ -127,6 +128,12 @@ func (t *transfer) read(m striping.Message) (*wire.ObjectState, error) {
 	state, err := exchange(t.ctx, t.client, t.file, m.Object, looks,
 		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 			req.Access = access
+			state, err := rpc.Receive(ctx, p, wire.Read, req, into)
+			if err != nil || len(state.Sums) == 0 || blocksum.MatchAll(prefix(m.Bufs, m.Below(state.Length)), state.Sums) {
+				return state, err
+			}
+			// Only the server can tell damage, and mend it.
+			req.Unchecked = false
 			return rpc.Receive(ctx, p, wire.Read, req, into)
 		})
 	if err == nil {

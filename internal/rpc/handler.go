@@ -9,16 +9,12 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 // maxFailureText bounds the message of an error that crosses the wire.
 const maxFailureText = 16 << 10
-
-// keptPieces bounds the scratch that an idle connection keeps.
-const keptPieces = 1024
 
 type handler struct {
 	name         string
@@ -52,46 +48,6 @@ func HandlePayload[Q, R proto.Message](s *Server, m wire.Method[Q, R], h func(ct
 		run: func(ctx context.Context, req proto.Message, p *Payload) (proto.Message, error) {
 			return h(ctx, req.(Q), p)
 		},
-	}
-}
-
-// A Payload is the raw bytes of one call, in both directions. A handler must not
-// keep it, or Received, after it returns.
-type Payload struct {
-	// Received is the request's payload.
-	Received []byte
-
-	pieces  [][]byte
-	held    []*buffer.Buffer
-	share   *share
-	charged int64
-}
-
-// Append adds a piece to the reply's payload, without copying it. A reply that
-// is an error has no payload.
-func (p *Payload) Append(piece []byte) { p.pieces = append(p.pieces, piece) }
-
-// Buffer returns n bytes, not zeroed, that last until the reply has gone or failed.
-// It fails if the client has too much in flight.
-func (p *Payload) Buffer(n int) ([]byte, error) {
-	if err := p.charge(n); err != nil {
-		return nil, err
-	}
-	b := buffer.Get(n)
-	p.held = append(p.held, b)
-	return b.Bytes, nil
-}
-
-func (p *Payload) reset() {
-	for _, b := range p.held {
-		b.Free()
-	}
-	clear(p.held)
-	clear(p.pieces)
-	p.share.bytes.Add(-p.charged)
-	*p = Payload{pieces: p.pieces[:0], held: p.held[:0], share: p.share}
-	if cap(p.pieces) > keptPieces {
-		p.pieces = nil
 	}
 }
 
@@ -155,7 +111,11 @@ func (s *Server) answer(c *conn, from *caller, payload *Payload) error {
 	// counts against the client's next ones, if the client is slow to take it.
 	payload.charged += int64(len(f.buf.Bytes))
 	payload.share.bytes.Add(int64(len(f.buf.Bytes)))
-	return c.write(f)
+	if payload.file == nil {
+		return c.write(f)
+	}
+	prefix{header: f.head - prefixSize, payload: payload.fromFile()}.put(f.buf.Bytes)
+	return c.plain.SendFile(f.buf.Bytes[:f.head], payload.file, payload.extents)
 }
 
 func (c *conn) writeFailure(err error) error {

@@ -57,7 +57,7 @@ func TestEitherSideCanInsistOnTLS(t *testing.T) {
 			p := pool(t, e)
 			id, _, err := p.Connect(t.Context())
 			check(t, errors.Join(err, ping(p)))
-			if secured := p.idle[0].raw == nil; id != testIdentity || secured != (server || client) {
+			if secured := p.idle[0].plain == nil; id != testIdentity || secured != (server || client) {
 				t.Errorf("server %v, client %v: reached %v with TLS %v", server, client, id, secured)
 			}
 		}

@@ -39,7 +39,7 @@ func (h *handler) count(began meter.Time, p *Payload, err error) {
 	h.meter.Count(began, wire.CodeOf(err))
 	if h.takesPayload && err == nil {
 		read, _ := measure(p.pieces)
-		h.meter.Move(read, len(p.Received))
+		h.meter.Move(read+p.fromFile(), len(p.Received))
 	}
 }
 

@@ -151,7 +151,7 @@ func (s *Server) converse(socket net.Conn, h *handshake) (err error) {
 		// It gets the refusal if it asks soon, and can't sit here otherwise.
 		err = socket.SetDeadline(time.Now().Add(time.Second))
 	}
-	payload := Payload{share: from.share}
+	payload := Payload{share: from.share, sendsFiles: h.plain != nil}
 	for err == nil && s.open.Err() == nil {
 		err = s.answer(h.conn, from, &payload)
 	}

@@ -136,12 +136,14 @@ func (c *Conn) receive(buffers [][]byte, mayBlock bool) (n int, err error) {
 func (c *Conn) Write(p []byte) (int, error) { return c.WriteVector([][]byte{p}) }
 
 // WriteVector is Write from several buffers. It changes the elements of the slice.
-func (c *Conn) WriteVector(buffers [][]byte) (total int, _ error) {
+func (c *Conn) WriteVector(buffers [][]byte) (int, error) { return c.write(buffers, 0) }
+
+func (c *Conn) write(buffers [][]byte, flags int) (total int, _ error) {
 	for buffers = Advance(buffers, 0); len(buffers) > 0; {
 		if c.late(time.Now()) {
 			return total, os.ErrDeadlineExceeded
 		}
-		n, err := c.send(buffers[:min(len(buffers), maxVector)])
+		n, err := c.send(buffers[:min(len(buffers), maxVector)], flags)
 		switch {
 		case err == nil:
 			total, buffers = total+n, Advance(buffers, n)
@@ -159,8 +161,8 @@ func (c *Conn) WriteVector(buffers [][]byte) (total int, _ error) {
 	return total, nil
 }
 
-func (c *Conn) send(buffers [][]byte) (n int, err error) {
-	const flags = unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
+func (c *Conn) send(buffers [][]byte, flags int) (n int, err error) {
+	flags |= unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
 	if closed := c.raw.Control(func(fd uintptr) { n, err = unix.SendmsgBuffers(int(fd), buffers, nil, nil, flags) }); closed != nil {
 		return 0, closed
 	}

@@ -190,7 +190,9 @@ type ObjectState struct {
 	// The latest stamp of a change, if the server remembers one.
 	Stamp int64 `protobuf:"fixed64,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// The losses of the object's group.
-	Restarts      uint64 `protobuf:"varint,4,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	Restarts uint64 `protobuf:"varint,4,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// If a read's payload is unchecked, the sum of each of its blocks.
+	Sums          []uint32 `protobuf:"fixed32,5,rep,packed,name=sums,proto3" json:"sums,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -253,13 +255,23 @@ func (x *ObjectState) GetRestarts() uint64 {
 	return 0
 }
 
+func (x *ObjectState) GetSums() []uint32 {
+	if x != nil {
+		return x.Sums
+	}
+	return nil
+}
+
 // The reply's payload is the bytes of the runs, in order, leaving out those at
 // or past the object's length. The read is atomic.
 type ReadRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Access        *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
-	Object        *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
-	Runs          []*Run                 `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Access *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
+	Object *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
+	Runs   []*Run                 `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	// The server may send the bytes unchecked, as they are while they travel. The
+	// client then checks the sums, and if one is wrong asks again without this.
+	Unchecked     bool `protobuf:"varint,4,opt,name=unchecked,proto3" json:"unchecked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -313,6 +325,13 @@ func (x *ReadRequest) GetRuns() []*Run {
 		return x.Runs
 	}
 	return nil
+}
+
+func (x *ReadRequest) GetUnchecked() bool {
+	if x != nil {
+		return x.Unchecked
+	}
+	return false
 }
 
 // The payload is the bytes of the runs, in order. The write is atomic.
@@ -666,16 +685,18 @@ const file_object_proto_rawDesc = "" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x16\n" +
 	"\x06stride\x18\x03 \x01(\x03R\x06stride\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x03R\x05count\"k\n" +
+	"\x05count\x18\x04 \x01(\x03R\x05count\"\x7f\n" +
 	"\vObjectState\x12\x16\n" +
 	"\x06length\x18\x01 \x01(\x03R\x06length\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\x12\x14\n" +
 	"\x05stamp\x18\x03 \x01(\x10R\x05stamp\x12\x1a\n" +
-	"\brestarts\x18\x04 \x01(\x04R\brestarts\"u\n" +
+	"\brestarts\x18\x04 \x01(\x04R\brestarts\x12\x12\n" +
+	"\x04sums\x18\x05 \x03(\aR\x04sums\"\x93\x01\n" +
 	"\vReadRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1c\n" +
-	"\x04runs\x18\x03 \x03(\v2\b.pfs.RunR\x04runs\"\x8c\x01\n" +
+	"\x04runs\x18\x03 \x03(\v2\b.pfs.RunR\x04runs\x12\x1c\n" +
+	"\tunchecked\x18\x04 \x01(\bR\tunchecked\"\x8c\x01\n" +
 	"\fWriteRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1c\n" +

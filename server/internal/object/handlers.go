@@ -56,17 +56,35 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 	if err != nil {
 		return nil, err
 	}
-	out, err := p.Buffer(size)
-	if err != nil {
-		return nil, err
-	}
 	return s.mending(ctx, req.Access, req.Object, req.Runs, func() (*wire.ObjectState, error) {
+		if req.Unchecked && p.SendsFiles() && worthLending(req.Runs) {
+			loan, state, err := s.store.Lend(store.Request{Object: req.Object}, req.Runs)
+			if loan != nil {
+				p.SendFile(loan.File, loan.Extents, loan.Return)
+			}
+			if loan != nil || err != nil {
+				return state, err
+			}
+		}
+		out, err := p.Buffer(size)
+		if err != nil {
+			return nil, err
+		}
 		n, state, err := s.store.Read(store.Request{Object: req.Object}, req.Runs, out)
 		if err == nil {
 			p.Append(out[:n])
 		}
 		return state, err
 	})
+}
+
+// worthLending reports whether the pieces are long enough for a system call each.
+func worthLending(runs []*wire.Run) bool {
+	var pieces, bytes int64
+	for _, r := range runs {
+		pieces, bytes = pieces+r.Count, bytes+r.Count*r.Length
+	}
+	return bytes >= pieces*(16<<10)
 }
 
 // mending looks at an object. If it is damaged, it mends the runs from the

@@ -44,6 +44,13 @@ func (c *cache) acquire(k key) *object {
 	return o
 }
 
+// retain acquires an acquired object once more.
+func (c *cache) retain(o *object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	o.users++
+}
+
 func (c *cache) release(o *object) {
 	c.mu.Lock()
 	o.users--

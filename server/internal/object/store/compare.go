@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 
+	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -56,7 +57,7 @@ func Push(off int64, primary, to *wire.Digest, stale bool) Patch {
 	return patch
 }
 
-var sumOfZeros = sumOf(zeroBlock[:])
+var sumOfZeros = blocksum.Of(nil)
 
 // canonical makes a block of zeros compare equal to a hole.
 func canonical(sum uint32) uint32 {

@@ -3,6 +3,7 @@ package store
 import (
 	"slices"
 
+	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -61,7 +62,7 @@ func (o *object) acceptBlocks(blocks span) error {
 		return err
 	}
 	for off := blocks.lo; off < blocks.hi; off, entries = off+blockSize, entries[entrySize:] {
-		if sum, previous := decodeEntry(entries); previous == hole && sum != hole && !matches(m.block(off), sum) {
+		if sum, previous := decodeEntry(entries); previous == hole && sum != hole && !blocksum.Matches(m.block(off), sum) {
 			lost = lost.add(span{off, min(off+blockSize, o.length)})
 		}
 	}
@@ -69,9 +70,9 @@ func (o *object) acceptBlocks(blocks span) error {
 		return err
 	}
 	return o.rewriteEntries(blocks, func(off int64, sum, _ uint32) (uint32, error) {
-		if matches(m.block(off), sum) {
+		if blocksum.Matches(m.block(off), sum) {
 			return sum, nil
 		}
-		return sumOf(m.block(off)), nil
+		return blocksum.Of(m.block(off)), nil
 	})
 }

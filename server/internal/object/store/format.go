@@ -1,18 +1,19 @@
 package store
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"strconv"
 
+	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 const (
-	blockSize = 4 << 10
+	blockSize = blocksum.Size
+	hole      = blocksum.Hole
 	entrySize = 8
 	// A page is the blocks whose entries are read and cached together.
 	pageBlocks = 512
@@ -37,7 +38,6 @@ const (
 var (
 	le         = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	zeroBlock  [blockSize]byte
 )
 
 // key names an object.
@@ -137,25 +137,3 @@ func appendEntry(b []byte, sum, previous uint32) []byte {
 }
 
 func decodeEntry(b []byte) (sum, previous uint32) { return le.Uint32(b), le.Uint32(b[4:]) }
-
-// hole is the sum of a block that holds no data.
-const hole = 0
-
-// sumOf returns the sum of a written block, given without its padding.
-func sumOf(block []byte) uint32 {
-	sum := crc32.Checksum(block, castagnoli)
-	if len(block) < blockSize {
-		sum = crc32.Update(sum, castagnoli, zeroBlock[len(block):])
-	}
-	return max(sum, hole+1)
-}
-
-func matches(block []byte, sum uint32) bool {
-	if sum == hole {
-		return isZero(block)
-	}
-	return sumOf(block) == sum
-}
-
-// isZero takes at most a block.
-func isZero(b []byte) bool { return bytes.Equal(b, zeroBlock[:len(b)]) }

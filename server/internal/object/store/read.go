@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -67,7 +68,7 @@ func (o *object) fetch(m image, wanted *blockSet, bad func(off int64) error) err
 			return err
 		}
 		for off := s.lo; off < s.lo+stored; off += blockSize {
-			if wanted[slot(off)] && !matches(m.block(off), sums[slot(off)]) {
+			if wanted[slot(off)] && !blocksum.Matches(m.block(off), sums[slot(off)]) {
 				if err := bad(off); err != nil {
 					return err
 				}

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
@@ -51,7 +52,7 @@ func (o *object) readHeader() (err error) {
 	if err := o.sums.ReadAt(b, 0); err != nil {
 		return err
 	}
-	if !o.exists() && isZero(b) {
+	if !o.exists() && blocksum.IsZero(b) {
 		return nil // a crash came before the first sync
 	}
 	var ok bool
@@ -140,7 +141,7 @@ func (o *object) recoverInOrder(dataSize int64) error {
 // dropTail clears what an unfinished append left in the rest of the last block.
 func (o *object) dropTail(tail span) error {
 	rest := make([]byte, tail.len())
-	if err := o.data.ReadAt(rest, tail.lo); err != nil || isZero(rest) {
+	if err := o.data.ReadAt(rest, tail.lo); err != nil || blocksum.IsZero(rest) {
 		return err
 	}
 	// The open ranges of an earlier run are no guard against a power cut in this one.
@@ -197,7 +198,7 @@ func (o *object) chooseSums(blocks span) error {
 			return sum, nil
 		}
 		err := o.data.ReadAt(block, off)
-		if !matches(block, sum) && matches(block, previous) {
+		if !blocksum.Matches(block, sum) && blocksum.Matches(block, previous) {
 			sum = previous
 		}
 		return sum, err

@@ -31,7 +31,7 @@ func beginRun(d disk.Disk, boot string) (*runs, error) {
 	file, err := d.Open(runsName)
 	if errors.Is(err, fs.ErrNotExist) {
 		// The zeros keep room for records on a disk that fills up.
-		first := append((&runs{}).encode("", true), zeroBlock[disk.Sector:]...)
+		first := append((&runs{}).encode("", true), make([]byte, blockSize-disk.Sector)...)
 		if err := d.Replace(runsName, first); err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -58,7 +59,7 @@ func (o *object) writeWindow(w *window) error {
 	sums, touched := *old, w.touched()
 	for off := blocks.lo; off < blocks.hi; off += blockSize {
 		if touched[slot(off)] {
-			sums[slot(off)] = sumOf(m.block(off))
+			sums[slot(off)] = blocksum.Of(m.block(off))
 		}
 	}
 	if err := o.announce(blocks, sums[slot(blocks.lo):slot(blocks.hi-1)+1]); err != nil {
@@ -82,7 +83,7 @@ func (o *object) writeWindow(w *window) error {
 
 // writeBlock replaces the whole block at off, and leaves the length alone.
 func (o *object) writeBlock(off int64, block []byte) error {
-	if err := o.announce(span{off, off + blockSize}, []uint32{sumOf(block)}); err != nil {
+	if err := o.announce(span{off, off + blockSize}, []uint32{blocksum.Of(block)}); err != nil {
 		return err
 	}
 	return o.data.WriteAt(block, off)
@@ -101,10 +102,10 @@ func (o *object) zero(s span) error {
 	if err != nil {
 		return err
 	}
-	if !matches(m.bytes, sums[slot(m.lo)]) {
+	if !blocksum.Matches(m.bytes, sums[slot(m.lo)]) {
 		return o.discard(m.lo, m.bytes)
 	}
-	if isZero(m.at(s)) {
+	if blocksum.IsZero(m.at(s)) {
 		return nil
 	}
 	clear(m.at(s))

@@ -1,0 +1,144 @@
+package engine
+
+const (
+	chunkSize = 1 << 20
+	// pageSize is what the kernel rounds a read to, as it fills its cache.
+	pageSize = 4 << 10
+	// A dense stream may skip smallGap or a read's own length, and step back by
+	// streamSlack, as the kernel's parallel reads do.
+	smallGap    = 16 << 10
+	streamSlack = 4 * chunkSize
+	// maxRecords bounds the records of one chunk.
+	maxRecords = 256
+)
+
+// streams follows the reads of one open file, and finds the patterns in them.
+type streams struct {
+	recent [8]*stream // the last used first
+	last   int64      // where the last read began
+}
+
+// A stream is reads that move forward. A dense one covers most of the bytes. A strided
+// one reads records and skips what lies between, as a rank does in a shared file.
+type stream struct {
+	first int64 // where it began
+	last  span  // the furthest read
+	reads int64
+	run   int64 // bytes read
+
+	// stride is 0 for a dense stream. Until the second read it is a guess.
+	stride, longest int64
+	// rounded is set if the records differ a little, as they do in whole pages.
+	rounded bool
+	// asked is the offset up to which a dense stream has been fetched, and for a
+	// strided one the number of records after the last.
+	asked int64
+}
+
+// follow notes a read. It returns its stream, and any that is forgotten for it.
+func (ss *streams) follow(read span) (found, forgotten *stream) {
+	at := 0
+	for at < len(ss.recent) && ss.recent[at] != nil && !ss.recent[at].follow(read) {
+		at++
+	}
+	if at == len(ss.recent) {
+		at--
+		forgotten, ss.recent[at] = ss.recent[at], nil
+	}
+	if found = ss.recent[at]; found == nil {
+		found = &stream{first: read.start, last: read, reads: 1, run: read.len(), longest: read.len()}
+		if stride := read.start - ss.last; stride > read.len()+gapOf(read) {
+			found.stride = stride
+		}
+	}
+	copy(ss.recent[1:], ss.recent[:at])
+	ss.recent[0], ss.last = found, read.start
+	return found, forgotten
+}
+
+func gapOf(read span) int64 { return max(read.len(), smallGap) }
+
+func near(a, b int64) bool { return max(a-b, b-a) <= 2*pageSize }
+
+// follow reports whether the read belongs to the stream, and then notes it.
+func (s *stream) follow(read span) bool {
+	slack := int64(streamSlack)
+	if s.stride != 0 && s.reads > 1 {
+		slack = 0
+	}
+	switch {
+	case s.stride != 0 && near(read.start, s.last.start+s.stride) && near(read.len(), s.longest):
+		s.rounded = s.rounded || read.start != s.last.start+s.stride || read.len() != s.longest
+		s.stride, s.longest = (read.start-s.first)/s.reads, max(s.longest, read.len())
+		s.asked = max(s.asked-1, 0)
+	case read.start < s.last.end-slack || read.start > s.last.end+gapOf(read):
+		return false
+	case read.end <= s.last.end:
+		return true
+	case s.stride != 0:
+		*s = stream{reads: 1, run: s.last.len()}
+	}
+	s.last, s.reads, s.run = read, s.reads+1, s.run+read.len()
+	return true
+}
+
+// passed returns the offset below which the stream will read no more.
+func (s *stream) passed() int64 {
+	if s.stride != 0 {
+		return s.last.start
+	}
+	return s.last.end - streamSlack
+}
+
+// plan calls fetch for each chunk that is due, until that returns false. Up to
+// window bytes are ahead of the reader, and none past size.
+func (s *stream) plan(window, size int64, fetch func(parts []span) bool) {
+	if s.stride != 0 {
+		s.planRecords(window, size, fetch)
+		return
+	}
+	// A few reads that happen to be close are not worth megabytes.
+	if s.reads < 2 || s.reads < 8 && s.run < chunkSize/2 {
+		return
+	}
+	until := min(s.last.end+min(4*s.run, window), size)
+	for s.asked = max(s.asked, s.last.end/chunkSize*chunkSize); max(s.asked, s.last.end) < until; s.asked += chunkSize {
+		if !fetch([]span{{s.asked, min(s.asked+chunkSize, size)}}) {
+			return
+		}
+	}
+}
+
+func (s *stream) planRecords(window, size int64, fetch func(parts []span) bool) {
+	if s.reads < 3 {
+		return
+	}
+	// The ranks on a machine share the memory, so each takes less than a lone reader.
+	lead := min(s.reads, max(window/4/s.longest, 2), 4*maxRecords)
+	count := min(lead/2, max(chunkSize/s.longest, 1), maxRecords)
+	for left := (size - 1 - s.last.start) / s.stride; s.asked+count <= lead && s.asked < left; s.asked += count {
+		var parts []span
+		var floor int64
+		for k := s.asked + 1; k <= min(s.asked+count, left); k++ {
+			part := s.record(k)
+			if part = (span{max(part.start, floor), min(part.end, size)}); part.len() > 0 {
+				parts, floor = append(parts, part), part.end
+			}
+		}
+		if !fetch(parts) {
+			return
+		}
+	}
+}
+
+// record returns where the k'th record after the last is expected.
+func (s *stream) record(k int64) span {
+	start := s.last.start + k*s.stride
+	if !s.rounded {
+		return span{start, start + s.longest}
+	}
+	// The stride is known to a page, over all the reads so far.
+	doubt := k * (pageSize/(s.reads-1) + 1)
+	pages := func(n int64) int64 { return n / pageSize * pageSize }
+	return span{pages(start - doubt), pages(start+doubt+pageSize-1) + s.longest}
+}
