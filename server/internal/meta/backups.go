@@ -33,7 +33,8 @@ func (s *Server) snapshot(visit func(key string, value []byte) bool) error {
 	if err := s.store.Scan(firstKey, endKey, visit); err != nil {
 		return s.fail(err)
 	}
-	return nil
+	// A scan may show what is still being synced.
+	return s.await(s.journal.Newest())
 }
 
 func (s *Server) writeBackup(w io.Writer) error {

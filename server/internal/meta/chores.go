@@ -102,7 +102,8 @@ func (s *Server) nextChores(groups map[uint32]*group) (chores []*wire.Chore, unf
 			unfinished = append(unfinished, g)
 		}
 	}
-	return chores, unfinished, err
+	// A scan may show what is still being synced.
+	return chores, unfinished, errors.Join(err, s.await(s.journal.Newest()))
 }
 
 func (s *Server) finishChores(ctx context.Context, done []*wire.Chore) error {

@@ -259,8 +259,8 @@ func (tx *txn) touch(n *wire.Inode) {
 	tx.save(n)
 }
 
-// scan decodes the durable records whose keys start with prefix and are not
-// below from, until visit returns false.
+// scan decodes the stored records whose keys start with prefix and are not
+// below from, until visit returns false. Some may not be durable yet.
 func scan[T any, R interface {
 	*T
 	proto.Message
