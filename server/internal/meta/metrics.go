@@ -27,9 +27,9 @@ type timed struct {
 	commits *meter.Meter
 }
 
-func (t timed) Apply(writes []store.Write) error {
+func (t timed) Apply(writes []store.Write, placed func()) error {
 	defer t.commits.Count(meter.Now(), 0)
-	return t.Store.Apply(writes)
+	return t.Store.Apply(writes, placed)
 }
 
 // Health returns why the server can't do all of its work at this moment, or nil.

@@ -48,8 +48,8 @@ func (m *mortalStore) step() (dead bool) {
 	return m.left != nil
 }
 
-func (m *mortalStore) Apply(writes []store.Write) error {
-	err := m.Store.Apply(writes)
+func (m *mortalStore) Apply(writes []store.Write, placed func()) error {
+	err := m.Store.Apply(writes, placed)
 	if m.step() {
 		return errors.New("the power has failed")
 	}

@@ -104,7 +104,7 @@ func (r *restoration) load(from io.Reader) error {
 	if err := r.put(superTable.key(), r.super); err != nil {
 		return err
 	}
-	return r.db.Apply(r.writes)
+	return r.db.Apply(r.writes, func() {})
 }
 
 func (r *restoration) take(key string, value []byte) error {
@@ -155,7 +155,7 @@ func (r *restoration) put(key string, record proto.Message) error {
 
 func (r *restoration) putRaw(key string, value []byte) error {
 	if r.bytes > restoreBatch {
-		if err := r.db.Apply(r.writes); err != nil {
+		if err := r.db.Apply(r.writes, func() {}); err != nil {
 			return err
 		}
 		r.writes, r.bytes = nil, 0

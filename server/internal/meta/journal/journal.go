@@ -2,6 +2,8 @@
 package journal
 
 import (
+	"cmp"
+	"slices"
 	"sync"
 
 	"github.com/pfs/pfs/server/internal/meta/store"
@@ -14,8 +16,8 @@ type Batch uint64
 // A Journal shows writes to readers at once, and makes them durable later.
 // Whoever acts on a value must first Wait for the batch that it came with.
 //
-// There is no timer and no goroutine: the first waiter to find the store idle
-// commits all that arrived during the last sync.
+// There is no timer and no goroutine: the first waiter to find the store ready
+// commits all that has arrived since the last commit.
 type Journal struct {
 	store store.Store
 
@@ -27,8 +29,9 @@ type Journal struct {
 	open    []store.Write // the writes of batch next
 	next    Batch
 	durable Batch
-	syncing bool
-	err     error // a failed commit is final
+	flying  [][]store.Write // the batches between durable and next
+	placing bool            // the store is not ready for another batch
+	err     error           // a failed commit is final
 }
 
 type pending struct {
@@ -92,7 +95,7 @@ func (j *Journal) Load(key string) error {
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if err == nil && !l.spoiled {
+	if _, newer := j.pending[key]; err == nil && !l.spoiled && !newer {
 		j.cache.put(key, value)
 	}
 	delete(j.loads, key)
@@ -121,7 +124,7 @@ func (j *Journal) Wait(b Batch) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for j.durable < b && j.err == nil {
-		if j.syncing {
+		if j.placing || b < j.next {
 			j.synced.Wait()
 		} else {
 			j.commit()
@@ -133,22 +136,34 @@ func (j *Journal) Wait(b Batch) error {
 // commit applies the open batch, letting go of the lock meanwhile.
 func (j *Journal) commit() {
 	writes, batch := j.open, j.next
-	j.open, j.next, j.syncing = nil, batch+1, true
+	j.open, j.next, j.placing, j.flying = nil, batch+1, true, append(j.flying, writes)
 	j.mu.Unlock()
-	err := j.store.Apply(writes)
+	placed := false
+	err := j.store.Apply(writes, func() {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		if placed, j.placing = true, false; len(j.open) > 0 {
+			j.synced.Broadcast()
+		}
+	})
 	j.mu.Lock()
-	j.syncing, j.err = false, err
+	j.placing, j.err = j.placing && placed, cmp.Or(j.err, err)
 	j.synced.Broadcast()
-	if err != nil {
-		return
+	for j.durable < batch && j.err == nil {
+		j.durable++
+		j.settle(j.flying[0])
+		j.flying = slices.Delete(j.flying, 0, 1)
 	}
-	j.durable = batch
+}
+
+// settle takes in the writes of the batch that has just become durable.
+func (j *Journal) settle(writes []store.Write) {
 	for _, w := range writes {
 		j.cache.put(w.Key, w.Value)
 		if l := j.loads[w.Key]; l != nil {
 			l.spoiled = true
 		}
-		if j.pending[w.Key].batch == batch {
+		if j.pending[w.Key].batch == j.durable {
 			delete(j.pending, w.Key)
 		}
 	}

@@ -22,6 +22,7 @@ type slowStore struct {
 	store.Store // the journal needs only Get and Apply
 	afterGet    func()
 	beforeApply func() error
+	sync        func()
 
 	mu      sync.Mutex
 	values  map[string][]byte
@@ -29,7 +30,7 @@ type slowStore struct {
 }
 
 func newSlowStore() *slowStore {
-	return &slowStore{values: map[string][]byte{}, afterGet: runtime.Gosched, beforeApply: func() error {
+	return &slowStore{values: map[string][]byte{}, afterGet: runtime.Gosched, sync: runtime.Gosched, beforeApply: func() error {
 		runtime.Gosched()
 		return nil
 	}}
@@ -46,16 +47,18 @@ func (s *slowStore) Get(key string) ([]byte, error) {
 	return s.value(key), nil
 }
 
-func (s *slowStore) Apply(writes []store.Write) error {
+func (s *slowStore) Apply(writes []store.Write, placed func()) error {
 	if err := s.beforeApply(); err != nil {
 		return err
 	}
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.applies++
 	for _, w := range writes {
 		s.values[w.Key] = w.Value
 	}
+	s.mu.Unlock()
+	placed()
+	s.sync()
 	return nil
 }
 
@@ -159,5 +162,28 @@ func TestFailedCommitIsFinal(t *testing.T) {
 		if err := j.Wait(j.Append([]store.Write{{Key: "k", Value: []byte("v")}})); !errors.Is(err, broken) || disk.applies > 0 {
 			t.Errorf("got %v after %d syncs", err, disk.applies)
 		}
+	}
+}
+
+func TestNextBatchGoesToTheStoreDuringASync(t *testing.T) {
+	disk := newSlowStore()
+	j := New(disk, 1<<20)
+	set := func(value string) error { return j.Wait(j.Append([]store.Write{{Key: "k", Value: []byte(value)}})) }
+	durable := func() string {
+		value, _, _ := j.Durable("k")
+		return string(value)
+	}
+	disk.sync = func() {
+		// The store shows the value already.
+		if err := j.Load("k"); err != nil || durable() != "" {
+			t.Errorf("before any sync has ended %q is durable: %v", durable(), err)
+		}
+		disk.sync = func() {}
+		if err := set("second"); err != nil || durable() != "second" {
+			t.Errorf("after the second sync %q is durable: %v", durable(), err)
+		}
+	}
+	if err := set("first"); err != nil || durable() != "second" || len(j.pending)+len(j.flying) > 0 {
+		t.Errorf("%q is durable, and %d values are pending: %v", durable(), len(j.pending), err)
 	}
 }

@@ -82,8 +82,8 @@ func OpenLocal(dir string, log *zap.Logger) (Store, error) {
 
 func (s *local) Full() bool { return s.full.Load() }
 
-func (s *local) Apply(writes []Write) error {
-	err := s.pebbleStore.Apply(writes)
+func (s *local) Apply(writes []Write, placed func()) error {
+	err := s.pebbleStore.Apply(writes, placed)
 	if s.roomy.Load() {
 		return err
 	}

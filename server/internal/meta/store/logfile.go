@@ -48,7 +48,8 @@ type logFile struct {
 	pending []byte
 	start   int64 // of pending
 	filled  int64 // the size of the file
-	dirty   bool
+	// dirty is set if pending has news, and unsynced if the disk has.
+	dirty, unsynced bool
 }
 
 func newLogFile(f vfs.File) (vfs.File, error) {
@@ -68,7 +69,7 @@ func (f *logFile) Write(p []byte) (int, error) {
 		n := min(len(rest), logStep-len(f.pending))
 		f.pending, rest, f.dirty = append(f.pending, rest[:n]...), rest[n:], true
 		if len(f.pending) == logStep {
-			if err := f.flush(); err != nil {
+			if err := f.flush(f.write); err != nil {
 				return 0, err
 			}
 		}
@@ -76,8 +77,7 @@ func (f *logFile) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// flush may be repeated after a failure.
-func (f *logFile) flush() error {
+func (f *logFile) flush(write func(blocks []byte) error) error {
 	if !f.dirty {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (f *logFile) flush() error {
 	}
 	blocks := f.pending[:length]
 	clear(blocks[used:])
-	if _, err := f.WriteAt(blocks, f.start); err != nil {
+	if err := write(blocks); err != nil {
 		return err
 	}
 	whole := used / logBlock * logBlock
@@ -97,10 +97,29 @@ func (f *logFile) flush() error {
 	return nil
 }
 
+func (f *logFile) write(blocks []byte) error {
+	f.unsynced = true
+	_, err := f.WriteAt(blocks, f.start)
+	return err
+}
+
+// writeDurably takes one command of a disk that can write past its cache.
+func (f *logFile) writeDurably(blocks []byte) error {
+	if f.unsynced || f.start+int64(len(blocks)) > f.filled {
+		return f.write(blocks)
+	}
+	n, err := unix.Pwritev2(int(f.Fd()), [][]byte{blocks}, f.start, unix.RWF_DSYNC)
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINTR) || err == nil && n < len(blocks) {
+		return f.write(blocks) // which makes room
+	}
+	return err
+}
+
 func (f *logFile) SyncData() error {
-	if err := f.flush(); err != nil {
+	if err := f.flush(f.writeDurably); err != nil || !f.unsynced {
 		return err
 	}
+	f.unsynced = false
 	return f.File.SyncData()
 }
 
@@ -108,4 +127,4 @@ func (f *logFile) Sync() error { return f.SyncData() }
 
 func (f *logFile) SyncTo(int64) (fullSync bool, err error) { return true, f.SyncData() }
 
-func (f *logFile) Close() error { return errors.Join(f.flush(), f.File.Close()) }
+func (f *logFile) Close() error { return errors.Join(f.flush(f.write), f.File.Close()) }

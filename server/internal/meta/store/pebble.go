@@ -67,7 +67,7 @@ func (s pebbleStore) Scan(from, to string, visit func(key string, value []byte) 
 	return it.Close()
 }
 
-func (s pebbleStore) Apply(writes []Write) error {
+func (s pebbleStore) Apply(writes []Write, placed func()) error {
 	batch := s.db.NewBatch()
 	defer batch.Close()
 	for _, w := range writes {
@@ -81,7 +81,12 @@ func (s pebbleStore) Apply(writes []Write) error {
 			return err
 		}
 	}
-	return batch.Commit(pebble.Sync)
+	if err := s.db.ApplyNoSyncWait(batch, pebble.Sync); err != nil {
+		return err
+	}
+	// The log can then start on its next sync the moment that this one ends.
+	placed()
+	return batch.SyncWait()
 }
 
 func (pebbleStore) Full() bool { return false }

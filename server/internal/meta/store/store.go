@@ -1,8 +1,8 @@
 // Package store is the small ordered store that the namespace is written over.
 package store
 
-// A Store maps keys to values, in key order. It is safe for concurrent use, but
-// only one Apply runs at a time.
+// A Store maps keys to values, in key order. It is safe for concurrent use. Get and
+// Scan may show the writes of an Apply that has not returned.
 type Store interface {
 	// Get returns a value that the caller owns, or nil if the key is missing.
 	Get(key string) ([]byte, error)
@@ -11,7 +11,10 @@ type Store interface {
 	Scan(from, to string, visit func(key string, value []byte) bool) error
 	// Apply makes all the writes or none, and returns once they are durable. Of
 	// two writes of a key the later wins. After an error they may have been made.
-	Apply(writes []Write) error
+	//
+	// The next Apply may begin once this one has returned or called placed, and its
+	// writes then become durable no sooner than these.
+	Apply(writes []Write, placed func()) error
 	// Full reports, without waiting, that the store should not grow. Apply still works.
 	Full() bool
 	// Held reports, without waiting, whether this is still the only writer. Once it

@@ -101,7 +101,7 @@ func testModel(t *testing.T, open opener) {
 				delete(model, writes[i].Key)
 			}
 		}
-		check(t, s.Apply(writes))
+		check(t, s.Apply(writes, func() {}))
 		if step%50 == 49 {
 			check(t, s.Close())
 			s = open.must(t)
@@ -141,11 +141,11 @@ func testSnapshot(t *testing.T, open opener) {
 	const keys = 3000 // several pages
 	s := open.must(t)
 	defer s.Close()
-	check(t, s.Apply(fill(0, keys, []byte("old"))))
+	check(t, s.Apply(fill(0, keys, []byte("old")), func() {}))
 	seen := 0
 	check(t, s.Scan("k", "l", func(key string, value []byte) bool {
 		if seen++; seen == 1 {
-			check(t, s.Apply(append(fill(0, keys+100, []byte("new")), fill(2000, 50, nil)...)))
+			check(t, s.Apply(append(fill(0, keys+100, []byte("new")), fill(2000, 50, nil)...), func() {}))
 			if now, err := s.Get(key); string(now) != "new" {
 				t.Errorf("a Get during the scan gives %q, %v", now, err)
 			}
@@ -161,7 +161,7 @@ func testAtomic(t *testing.T, open opener) {
 	const keys = 600
 	s := open.must(t)
 	defer s.Close()
-	check(t, s.Apply(fill(0, keys, []byte{0})))
+	check(t, s.Apply(fill(0, keys, []byte{0}), func() {}))
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	for range 3 {
@@ -176,7 +176,7 @@ func testAtomic(t *testing.T, open opener) {
 		})
 	}
 	for round := range byte(20) {
-		check(t, s.Apply(fill(0, keys, []byte{round})))
+		check(t, s.Apply(fill(0, keys, []byte{round}), func() {}))
 	}
 }
 
@@ -185,7 +185,7 @@ func testMemory(t *testing.T, open opener) {
 	s := open.must(t)
 	defer s.Close()
 	for first := 0; first < keys; first += batch {
-		check(t, s.Apply(fill(first, batch, make([]byte, size))))
+		check(t, s.Apply(fill(first, batch, make([]byte, size)), func() {}))
 	}
 	heap := func() int64 {
 		var stats runtime.MemStats
@@ -210,7 +210,7 @@ func testOneWriter(t *testing.T, open opener) {
 	if second, err := open(); err == nil {
 		t.Fatal(errors.Join(errors.New("the store opened twice"), second.Close()))
 	}
-	check(t, errors.Join(first.Held(), first.Apply(fill(0, 1, []byte("first"))), first.Close()))
+	check(t, errors.Join(first.Held(), first.Apply(fill(0, 1, []byte("first")), func() {}), first.Close()))
 	second := open.must(t)
 	defer second.Close()
 	if value, err := second.Get("k000000"); string(value) != "first" {

@@ -104,7 +104,7 @@ func (t *Term) keepBeating() {
 		if wait := t.left() - t.lease*3/4; wait > 0 {
 			pause(t.life, wait)
 		} else {
-			_ = t.Apply(nil) // a failure has ended the term
+			_ = t.Apply(nil, nil) // a failure has ended the term
 		}
 	}
 }
@@ -122,7 +122,7 @@ func (t *Term) Done() <-chan struct{} { return t.life.Done() }
 
 // Apply repeats a commit whose outcome is unknown, which does no harm, until it
 // is acknowledged or the term ends.
-func (t *Term) Apply(writes []store.Write) error {
+func (t *Term) Apply(writes []store.Write, _ func()) error {
 	deleted, keys, values := columns(writes)
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -41,7 +41,7 @@ func take(t *testing.T, url string, lease time.Duration) (*Term, *observer.Obser
 }
 
 func put(term *Term, value string) error {
-	return term.Apply([]store.Write{{Key: "k", Value: []byte(value)}})
+	return term.Apply([]store.Write{{Key: "k", Value: []byte(value)}}, func() {})
 }
 
 func wantValue(t *testing.T, term *Term, want string) {
@@ -67,7 +67,7 @@ func TestFences(t *testing.T) {
 	url := pair.URL(name)
 	calls := map[string]func(*Term) error{
 		"Apply": func(term *Term) error {
-			return term.Apply([]store.Write{{Key: "k"}, {Key: "new", Value: []byte{1}}})
+			return term.Apply([]store.Write{{Key: "k"}, {Key: "new", Value: []byte{1}}}, func() {})
 		},
 		"Get":  func(term *Term) error { _, err := term.Get("k"); return err },
 		"Scan": func(term *Term) error { return term.Scan("a", "z", func(string, []byte) bool { panic("visited") }) },
