@@ -11,9 +11,11 @@ import (
 )
 
 // startCluster returns the configuration of a client of a new cluster.
-func startCluster(t *testing.T) Config {
+func startCluster(t *testing.T) Config { return startClusterIn(t, t.TempDir()) }
+
+func startClusterIn(t *testing.T, dir string) Config {
 	t.Helper()
-	cluster := must(server.StartEmbedded(t.Context(), server.EmbeddedConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", RootUID: uint32(os.Getuid())}))
+	cluster := must(server.StartEmbedded(t.Context(), server.EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0", RootUID: uint32(os.Getuid())}))
 	t.Cleanup(func() { check(t, cluster.Close()) })
 	return Config{Meta: cluster.Addr(), Key: must(auth.Load(cluster.KeyFile()))}
 }

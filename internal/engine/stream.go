@@ -1,5 +1,7 @@
 package engine
 
+import "slices"
+
 const (
 	chunkSize = 1 << 20
 	// pageSize is what the kernel rounds a read to, as it fills its cache.
@@ -37,19 +39,24 @@ type stream struct {
 
 // follow notes a read. It returns its stream, and any that is forgotten for it.
 func (ss *streams) follow(read span) (found, forgotten *stream) {
-	at := 0
-	for at < len(ss.recent) && ss.recent[at] != nil && !ss.recent[at].follow(read) {
-		at++
-	}
-	if at == len(ss.recent) {
-		at--
-		forgotten, ss.recent[at] = ss.recent[at], nil
-	}
-	if found = ss.recent[at]; found == nil {
+	at := slices.IndexFunc(ss.recent[:], func(s *stream) bool { return s != nil && s.takes(read) })
+	switch {
+	case at < 0:
 		found = &stream{first: read.start, last: read, reads: 1, run: read.len(), longest: read.len()}
 		if stride := read.start - ss.last; stride > read.len()+gapOf(read) {
 			found.stride = stride
 		}
+	case ss.recent[at].reads == 1 && ss.recent[at].steps(read):
+		// These may as well be the first reads of streams that lie evenly apart.
+		found, at = new(*ss.recent[at]), -1
+		found.follow(read)
+	default:
+		found = ss.recent[at]
+		found.follow(read)
+	}
+	if at < 0 {
+		at = len(ss.recent) - 1
+		forgotten = ss.recent[at]
 	}
 	copy(ss.recent[1:], ss.recent[:at])
 	ss.recent[0], ss.last = found, read.start
@@ -60,26 +67,32 @@ func gapOf(read span) int64 { return max(read.len(), smallGap) }
 
 func near(a, b int64) bool { return max(a-b, b-a) <= 2*pageSize }
 
-// follow reports whether the read belongs to the stream, and then notes it.
-func (s *stream) follow(read span) bool {
+// steps reports whether the read is of the stream's next record.
+func (s *stream) steps(read span) bool {
+	return s.stride != 0 && near(read.start, s.last.start+s.stride) && near(read.len(), s.longest)
+}
+
+func (s *stream) takes(read span) bool {
 	slack := int64(streamSlack)
 	if s.stride != 0 && s.reads > 1 {
 		slack = 0
 	}
+	return s.steps(read) || s.last.end-slack <= read.start && read.start <= s.last.end+gapOf(read)
+}
+
+// follow notes a read that the stream takes.
+func (s *stream) follow(read span) {
 	switch {
-	case s.stride != 0 && near(read.start, s.last.start+s.stride) && near(read.len(), s.longest):
+	case s.steps(read):
 		s.rounded = s.rounded || read.start != s.last.start+s.stride || read.len() != s.longest
 		s.stride, s.longest = (read.start-s.first)/s.reads, max(s.longest, read.len())
 		s.asked = max(s.asked-1, 0)
-	case read.start < s.last.end-slack || read.start > s.last.end+gapOf(read):
-		return false
 	case read.end <= s.last.end:
-		return true
+		return
 	case s.stride != 0:
 		*s = stream{reads: 1, run: s.last.len()}
 	}
 	s.last, s.reads, s.run = read, s.reads+1, s.run+read.len()
-	return true
 }
 
 // passed returns the offset below which the stream will read no more.

@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// storeNoise makes a file, and opens it on another client.
+func storeNoise(t *testing.T, config Config, size int) (*File, []byte) {
+	ctx, content := t.Context(), make([]byte, size)
+	must(rand.NewChaCha8([32]byte{}).Read(content))
+	written := create(t, dial(t, config), "noise")
+	must(written.Write(ctx, content, 0, 0))
+	check(t, written.Close(ctx))
+	e := dial(t, config)
+	return must(e.Open(ctx, must(e.Lookup(ctx, Name{wire.RootIno, "noise"})).Ino, os.O_RDWR)), content
+}
+
+func TestStridedReadsAreFetchedTogether(t *testing.T) {
+	const records, length, stride = 800, 5000, 30_000
+	f, content := storeNoise(t, startCluster(t), records*stride)
+	_, before := f.e.Messages()
+	for off, got := 0, make([]byte, length); off < len(content); off += stride {
+		if off == records/2*stride {
+			copy(content[off+stride:], "written after it was fetched")
+			must(f.Write(t.Context(), content[off+stride:][:100], int64(off+stride), 0))
+		}
+		if n := must(f.Read(t.Context(), got, int64(off), 0)); !bytes.Equal(got[:n], content[off:][:length]) {
+			t.Fatalf("wrong bytes at %d", off)
+		}
+	}
+	if _, after := f.e.Messages(); after-before > records/2 {
+		t.Errorf("%d records took %d requests", records, after-before)
+	}
+}
+
+// Large reads leave the checksums to the client.
+func TestLargeReadsNoticeDamage(t *testing.T) {
+	for name, damage := range map[string]func(object *os.File) error{
+		"a wrong byte": func(object *os.File) error { _, err := object.WriteAt([]byte("damage"), 500_000); return err },
+		"a short file": func(object *os.File) error { return object.Truncate(500_000) },
+	} {
+		dir := t.TempDir()
+		f, content := storeNoise(t, startClusterIn(t, dir), 8*chunkSize+100)
+		got := make([]byte, len(content))
+		if must(f.Read(t.Context(), got, 0, 0)); !bytes.Equal(got, content) {
+			t.Fatal("wrong bytes before any damage")
+		}
+		object := must(os.OpenFile(must(filepath.Glob(filepath.Join(dir, "*", "objects", "*", "*.3")))[0], os.O_WRONLY, 0))
+		check(t, errors.Join(damage(object), object.Close()))
+		var err error
+		for off := 0; off < len(content) && err == nil; off += chunkSize {
+			_, err = f.Read(t.Context(), got[:chunkSize], int64(off), 0)
+		}
+		if _, whole := f.Read(t.Context(), got, 0, 0); !errors.Is(err, syscall.EIO) || !errors.Is(whole, syscall.EIO) {
+			t.Errorf("with %s, a stream gave %v and one read %v", name, err, whole)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package socket
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// bothWays runs a test on two ends of a connection, with and without threads to block.
+func bothWays(t *testing.T, test func(t *testing.T, near, far *Conn)) {
+	for name, allowed := range map[string]int{"poller": 0, "threads": 2} {
+		t.Run(name, func(t *testing.T) {
+			AllowThreads(allowed)
+			l := must(net.Listen("tcp", "127.0.0.1:0"))
+			defer l.Close()
+			near := must(Adopt(must(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)))
+			far := must(Adopt(must(l.Accept()).(*net.TCPConn)))
+			test(t, near, far)
+			near.Close()
+			far.Close()
+			if left := threads.Swap(0); int(left) != allowed {
+				t.Errorf("%d of %d threads were given back", left, allowed)
+			}
+		})
+	}
+}
+
+func noise(n int) []byte {
+	b := make([]byte, n)
+	must(rand.NewChaCha8([32]byte{}).Read(b))
+	return b
+}
+
+func TestEchoOfEverySize(t *testing.T) {
+	bothWays(t, func(t *testing.T, near, far *Conn) {
+		for _, size := range []int{1, 4096, 5000, 20 << 20} {
+			sent, got := noise(size), make([]byte, size)
+			var echo sync.WaitGroup
+			echo.Go(func() {
+				b := make([]byte, size)
+				must(io.ReadFull(far, b))
+				if size == 5000 {
+					time.Sleep(3 * patience) // so that the reader gives up its thread
+				}
+				must(far.Write(b))
+			})
+			must(near.WriteVector(slices.Collect(slices.Chunk(sent, 3000))))
+			for rest := slices.Collect(slices.Chunk(got, 1000)); len(rest) > 0; {
+				rest = Advance(rest, must(near.ReadVector(rest)))
+			}
+			if echo.Wait(); !bytes.Equal(got, sent) {
+				t.Errorf("%d bytes came back changed", size)
+			}
+		}
+	})
+}
+
+func TestWaitsEnd(t *testing.T) {
+	waits := map[string]func(*Conn) (int, error){
+		"read":  func(c *Conn) (int, error) { return c.Read(make([]byte, 1)) },
+		"write": func(c *Conn) (int, error) { return c.Write(make([]byte, 64<<20)) },
+	}
+	for name, wait := range waits {
+		for _, after := range []time.Duration{patience / 5, 4 * patience} {
+			bothWays(t, func(t *testing.T, near, far *Conn) {
+				_ = near.SetDeadline(time.Now().Add(after))
+				if _, err := wait(near); !errors.Is(err, os.ErrDeadlineExceeded) {
+					t.Errorf("a %s past its deadline gave %v", name, err)
+				}
+				_ = near.SetDeadline(time.Time{})
+				time.AfterFunc(after, func() { near.Close() })
+				if _, err := wait(near); !errors.Is(err, net.ErrClosed) {
+					t.Errorf("a %s at Close gave %v", name, err)
+				}
+				if _, err := io.Copy(io.Discard, far); err != nil {
+					t.Errorf("the other end got %v, not the end of the stream", err)
+				}
+			})
+		}
+	}
+}
+
+func TestSendFilePadsWhatIsMissing(t *testing.T) {
+	content, path := noise(16<<20), filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, content, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	bothWays(t, func(t *testing.T, near, far *Conn) {
+		file := must(os.Open(path))
+		defer file.Close()
+		var sender sync.WaitGroup
+		sender.Go(func() {
+			defer far.Close()
+			if err := far.SendFile([]byte("head"), file, []Extent{{7, 100}, {4096, 16 << 20}, {0, 1}}); err != nil {
+				t.Error(err)
+			}
+		})
+		want := slices.Concat([]byte("head"), content[7:107], content[4096:], make([]byte, 4096), content[:1])
+		if got := must(io.ReadAll(near)); !bytes.Equal(got, want) {
+			t.Errorf("got %d bytes that are not the %d wanted", len(got), len(want))
+		}
+		sender.Wait()
+	})
+}
