@@ -38,6 +38,7 @@ func (s *Server) recover() error {
 		return fmt.Errorf("the namespace is that of another cluster than the label in %s names", s.config.Folder.Path())
 	}
 	s.super.Epoch++
+	s.newNames.reset(s.super.NextIno)
 	s.leases = lease.New(s.firstSeq(), s.sendRecall)
 	if err := errors.Join(s.recoverCluster(), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans(), s.recoverLedger()); err != nil {
 		return err

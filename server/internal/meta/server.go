@@ -80,6 +80,7 @@ type Server struct {
 	leaseBudget  int
 	leaseShare   int // of each session, or 0 while all fit in the budget
 	ledger       ledger
+	newNames     newNames
 	locks        locks.Table
 	lockWaits    map[uint64]map[*lease.Request]struct{} // by inode
 	orphans      map[uint64]time.Time                   // when each may be deleted

@@ -157,6 +157,9 @@ func (tx *txn) append() {
 			tx.recharge(n.Ino, n.charged, tx.inodes[i].charged)
 		}
 	}
+	for _, w := range tx.writes {
+		tx.newNames.add(w.Key, tx.super.NextIno)
+	}
 	if len(tx.writes) > 0 {
 		tx.needs = tx.journal.Append(tx.writes)
 		tx.writes = nil
@@ -173,6 +176,9 @@ func (tx *txn) appendState() {
 
 // raw returns a key's value from before this txn, or nil.
 func (tx *txn) raw(key string) ([]byte, error) {
+	if tx.newNames.lacks(key) {
+		return nil, nil
+	}
 	value, batch, ok := tx.journal.Peek(key)
 	if !ok {
 		tx.unlocked = func(context.Context) error { return tx.load(key) }
