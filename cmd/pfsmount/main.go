@@ -135,6 +135,7 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 
 // serve keeps a mount until it is told to stop, is unmounted, or loses its own cluster.
 func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, announce func(dir string), beside ...monitor.Subject) error {
+	tune.Daemon(f.mount.Memory / 8)
 	mount, err := fuse.Start(ctx, dir, f.mount)
 	if errors.Is(err, context.Canceled) {
 		return errInterrupted
@@ -143,8 +144,6 @@ func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, anno
 		return err
 	}
 	f.metrics.Watch(append(beside, mount)...)
-	// After the mount, which keeps a thread for each of GOMAXPROCS waiting for the kernel.
-	tune.Daemon(f.mount.Memory / 8)
 	announce(mount.Dir())
 	if f.parent == nil {
 		systemd.Ready(f.mount.Log)

@@ -90,7 +90,7 @@ func (s *stream) follow(read span) {
 	case read.end <= s.last.end:
 		return
 	case s.stride != 0:
-		*s = stream{reads: 1, run: s.last.len()}
+		*s = stream{first: s.last.start, reads: 1, run: s.last.len()}
 	}
 	s.last, s.reads, s.run = read, s.reads+1, s.run+read.len()
 }
@@ -110,11 +110,15 @@ func (s *stream) plan(window, size int64, fetch func(parts []span) bool) {
 		s.planRecords(window, size, fetch)
 		return
 	}
-	// A few reads that happen to be close are not worth megabytes.
-	if s.reads < 2 || s.reads < 8 && s.run < chunkSize/2 {
+	// A few reads that happen to be close are not worth megabytes. A large one at the
+	// start of a file is, and most often goes on to the end.
+	growth := int64(4)
+	if s.first == 0 && s.run >= chunkSize/2 {
+		growth = 16
+	} else if s.reads < 2 || s.reads < 8 && s.run < chunkSize/2 {
 		return
 	}
-	until := min(s.last.end+min(4*s.run, window), size)
+	until := min(s.last.end+min(growth*s.run, window), size)
 	for s.asked = max(s.asked, s.last.end/chunkSize*chunkSize); max(s.asked, s.last.end) < until; s.asked += chunkSize {
 		if !fetch([]span{{s.asked, min(s.asked+chunkSize, size)}}) {
 			return

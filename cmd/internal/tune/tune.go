@@ -11,9 +11,10 @@ import (
 
 const (
 	// socketThreads may block in reads of sockets, and spareThreads in other system
-	// calls, before they keep any goroutine from a core.
+	// calls, before they keep any goroutine from a core. Up to 17 of a mount's wait
+	// for the kernel.
 	socketThreads = 12
-	spareThreads  = 12
+	spareThreads  = 20
 	// monitorSlack is how many nanoseconds the runtime's monitor may oversleep.
 	monitorSlack = "2000000"
 )
