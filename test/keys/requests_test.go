@@ -123,6 +123,11 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		wantErr(t, string(proto.MessageName(a.req)), call(t, bob.pool, a.op, a.req), a.want)
 	}
 
+	tried[wire.Activity.Op] = true
+	if seen := get(rpc.Call(ctx, bob.pool, wire.Activity, &wire.ActivityRequest{}))(t).Clients; len(seen) != 1 || seen[0].Session != bob.id {
+		t.Errorf("Bob is shown the clients %v", seen)
+	}
+
 	tried[wire.StopJob.Op] = true
 	must(t, call(t, bob.pool, wire.StopJob.Op, herJob))
 	must(t, call(t, alice.pool, wire.PullJob.Op, herJob))
