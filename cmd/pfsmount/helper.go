@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,8 @@ import (
 
 // mountFailure is the exit status that mount(8) has for a mount that did not work.
 const mountFailure = 32
+
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // ownFlags of pfsmount follow from the helper's arguments, or are for an embedded cluster.
 var ownFlags = []string{"meta", "subfolder", "options", "daemon", "dir", "listen"}
@@ -58,6 +61,10 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
 			}
 			args, err := h.arguments(args[0], args[1])
 			if err != nil || h.fake {
+				return err
+			}
+			// mount(8) passes no PATH on, and an ordinary user needs fusermount3.
+			if err := os.Setenv("PATH", cmp.Or(os.Getenv("PATH"), systemPath)); err != nil {
 				return err
 			}
 			var out io.Writer
