@@ -15,6 +15,9 @@ import (
 type bell struct {
 	file *os.File
 	raw  syscall.RawConn
+	// silent is set while the bell is sure to hold no event. One that it holds from
+	// before a wait, as a new bell may of a reset, does not ring again.
+	silent bool
 }
 
 func newBell(socket int) (*bell, error) {
@@ -44,11 +47,15 @@ func (b *bell) await(socket int, events uint32, deadline time.Time) error {
 			// The bell rings at once if the socket is ready already.
 			armed = true
 			failure = unix.EpollCtl(int(fd), unix.EPOLL_CTL_MOD, socket, &unix.EpollEvent{Events: events | unix.EPOLLONESHOT})
-			return failure != nil
+			if failure != nil || b.silent {
+				b.silent = false
+				return failure != nil
+			}
 		}
 		// Taking the event disarms the bell. After a failure the caller looks again.
 		var event [1]unix.EpollEvent
 		n, err := unix.EpollWait(int(fd), event[:], 0)
+		b.silent = n > 0
 		return n > 0 || err != nil
 	})
 	return cmp.Or(err, os.NewSyscallError("epoll_ctl", failure))

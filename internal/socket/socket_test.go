@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func must[T any](value T, err error) T {
@@ -116,4 +118,21 @@ func TestSendFilePadsWhatIsMissing(t *testing.T) {
 		}
 		sender.Wait()
 	})
+}
+
+// A reset may come between the read that finds nothing and the wait.
+func TestResetBeforeTheFirstWait(t *testing.T) {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	near := must(Adopt(must(net.Dial("tcp", l.Addr().String())).(*net.TCPConn)))
+	defer near.Close()
+	far := must(l.Accept()).(*net.TCPConn)
+	if err := errors.Join(far.SetLinger(0), far.Close()); err != nil {
+		t.Fatal(err)
+	}
+	time.Sleep(patience) // in which Go's poller hears of it
+	_ = near.SetDeadline(time.Now().Add(5 * time.Second))
+	if err := near.await(unix.EPOLLIN); err != nil {
+		t.Errorf("the wait missed the reset: %v", err)
+	}
 }
