@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// logBlock is the alignment that direct writes need on any disk.
+	// logBlock is the alignment that direct writes need on nearly any disk.
 	logBlock = 4 << 10
 	// logStep is how far a log is filled with zeros at a time.
 	logStep = 256 << 10
@@ -100,6 +100,11 @@ func (f *logFile) flush(write func(blocks []byte) error) error {
 func (f *logFile) write(blocks []byte) error {
 	f.unsynced = true
 	_, err := f.WriteAt(blocks, f.start)
+	if errors.Is(err, unix.EINVAL) {
+		// Direct writes need larger blocks here, so these go through the cache.
+		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETFL, 0)
+		_, err = f.WriteAt(blocks, f.start)
+	}
 	return err
 }
 
@@ -109,8 +114,8 @@ func (f *logFile) writeDurably(blocks []byte) error {
 		return f.write(blocks)
 	}
 	n, err := unix.Pwritev2(int(f.Fd()), [][]byte{blocks}, f.start, unix.RWF_DSYNC)
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINTR) || err == nil && n < len(blocks) {
-		return f.write(blocks) // which makes room
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINTR) || errors.Is(err, unix.EINVAL) || err == nil && n < len(blocks) {
+		return f.write(blocks) // which gets over these
 	}
 	return err
 }

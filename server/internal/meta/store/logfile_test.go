@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -44,4 +45,25 @@ func TestLogFileHoldsWhatWasSynced(t *testing.T) {
 		name = filepath.Join(dir, next)
 	}
 	f.Close()
+}
+
+func TestLogFileDoesWithoutDirectWrites(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "log")
+	f, err := directLogs{vfs.Default}.Create(name, logCategory)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// No disk takes a direct write from an odd address.
+	f.(*logFile).pending = make([]byte, 2*logStep+1)[1:1]
+	for _, record := range []string{"first", "second"} {
+		if _, err := f.Write([]byte(record)); err != nil {
+			t.Fatal(err)
+		}
+		if err := f.SyncData(); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := os.ReadFile(name); errors.Join(err, f.Close()) != nil || !bytes.HasPrefix(got, []byte("firstsecond\x00")) {
+		t.Errorf("the log has %.20q: %v", got, err)
+	}
 }
