@@ -53,6 +53,8 @@ type kernelInode struct {
 	// changedAt is droppedAt for the attributes alone, which this mount changed.
 	changedAt time.Time
 	underWay  underWay
+	// newborn is set while the kernel may not have taken the reply that made the inode.
+	newborn bool
 	// acl is set if the kernel may have an ACL, which it keeps until it next asks
 	// for attributes.
 	acl   bool
@@ -71,7 +73,7 @@ type request struct {
 	// it, so that its attributes can't be cached.
 	forced bool
 	// newborn is set if the request made the inode. Then no notice can find the
-	// inode before the kernel has the reply.
+	// inode until the kernel is taking the reply.
 	newborn bool
 }
 
@@ -138,7 +140,7 @@ func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Dura
 	}
 	life := attrLife
 	if r.newborn {
-		life = newbornLife
+		life, n.newborn = newbornLife, true
 	}
 	n.attrsUntil = now.Add(life + lateStart)
 	n.underWay.add(r.thread, now)
@@ -155,7 +157,12 @@ func (k *kernelCache) paging(ino uint64, thread uint32) {
 
 // grew follows the kernel as it raises a size by itself.
 func (k *kernelCache) grew(ino uint64, size int64) {
-	k.with(ino, func(n *kernelInode) { n.belief.size = max(n.belief.size, size) })
+	k.with(ino, func(n *kernelInode) { n.belief.size, n.newborn = max(n.belief.size, size), false })
+}
+
+// opened notes that a call which may have made the inode has returned.
+func (k *kernelCache) opened(ino uint64) {
+	k.with(ino, func(n *kernelInode) { n.newborn = false })
 }
 
 // renamed follows the kernel as it moves a cached name.

@@ -9,6 +9,9 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
+// A thread that is known to be taking a reply is given benefitOfDoubt to finish.
+const pollStep, benefitOfDoubt = 200 * time.Microsecond, 10 * time.Millisecond
+
 // beginDrop keeps the replies that are being made from being cached, and returns
 // the inode's record as it was then.
 func (k *kernelCache) beginDrop(ino uint64) kernelInode {
@@ -41,9 +44,16 @@ func (k *kernelCache) DropAttrs(ino uint64) {
 	for k.notify(ino, -1, 0) == gofuse.ENOENT && k.Knows(ino) && time.Now().Before(n.attrsUntil) {
 		time.Sleep(time.Millisecond)
 	}
+	if n.newborn {
+		// The kernel lets a notice find a new inode just before it fills in the attributes.
+		for began := time.Now(); k.record(ino).newborn && time.Since(began) < benefitOfDoubt; {
+			time.Sleep(pollStep)
+		}
+		k.notify(ino, -1, 0)
+	}
 	k.with(ino, func(now *kernelInode) {
 		if now.attrsUntil.Equal(n.attrsUntil) {
-			now.attrsUntil, now.underWay = time.Time{}, underWay{}
+			now.attrsUntil, now.underWay, now.newborn = time.Time{}, underWay{}, false
 		}
 	})
 }
@@ -67,8 +77,7 @@ func (k *kernelCache) entriesChanged(dir uint64, thread uint32) {
 // reader's next question, it would see the end of the file at the old size. A
 // reader that is busy enough for that to be likely soon asks again.
 func (k *kernelCache) AwaitSize(ino uint64, size int64) {
-	const step, benefitOfDoubt = 200 * time.Microsecond, 10 * time.Millisecond
-	for began := time.Now(); time.Since(began) < replyLag; time.Sleep(step) {
+	for began := time.Now(); time.Since(began) < replyLag; time.Sleep(pollStep) {
 		n, now := k.record(ino), time.Now()
 		told := n.belief.sure(now) || n.belief.likely(now) && now.Sub(began) > benefitOfDoubt
 		if !n.paged || told && n.belief.size == size {

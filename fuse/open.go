@@ -91,6 +91,7 @@ func (fs *filesystem) Tmpfile(cancel <-chan struct{}, in *gofuse.CreateIn, out *
 
 // Flush comes with every close of a descriptor.
 func (fs *filesystem) Flush(_ <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
+	fs.kernel.opened(in.NodeId)
 	file := fs.files.get(in.Fh)
 	return fs.status(errors.Join(file.Flush(uninterrupted), fs.unlockAtClose(file, in.LockOwner)))
 }
