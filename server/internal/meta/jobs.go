@@ -116,6 +116,10 @@ func (s *Server) pullJob(ctx context.Context, id *wire.Job) (*wire.JobOutput, er
 	}
 	j.idle.Reset(jobPatience)
 	output, err := j.pull(ctx)
+	if err == nil {
+		// A job's scans may show what is still being synced.
+		err = s.await(s.journal.Newest())
+	}
 	if err != nil || output.Last {
 		s.jobs.drop(id)
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -31,6 +32,19 @@ type mortalStore struct {
 	disk   *vfs.MemFS
 	steps  int // until the cut, or 0 if none is planned
 	left   *vfs.MemFS
+	// stall keeps writes from the disk while it is locked. The store shows them all the same.
+	stall sync.RWMutex
+	// scanning, if set, is given each scan's first key, and runs the scan.
+	scanning atomic.Pointer[func(from string, scan func())]
+}
+
+func (m *mortalStore) Scan(from, to string, visit func(key string, value []byte) bool) (err error) {
+	scanning := m.scanning.Load()
+	if scanning == nil {
+		return m.Store.Scan(from, to, visit)
+	}
+	(*scanning)(from, func() { err = m.Store.Scan(from, to, visit) })
+	return err
 }
 
 func (m *mortalStore) cutAfter(steps int) {
@@ -68,6 +82,8 @@ func startMortal(t *testing.T, seed uint64) (*site, func() *mortalStore) {
 		var err error
 		next.Store, err = store.OpenPebble(errorfs.Wrap(next.disk, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if op.Kind.ReadOrWrite() == errorfs.OpIsWrite {
+				next.stall.RLock()
+				defer next.stall.RUnlock()
 				next.step()
 			}
 			return nil

@@ -112,7 +112,7 @@ func (s *Server) getQuota(ctx context.Context, subject *wire.QuotaSubject) (*wir
 	if err != nil {
 		return nil, err
 	}
-	return reply, s.addPaths(reply)
+	return reply, s.finishQuotas(reply)
 }
 
 // listQuotas gives all users who own anything or have a limit, and then all limited folders.
@@ -133,7 +133,15 @@ func (s *Server) listQuotas(_ context.Context, req *wire.ListQuotasRequest) (*wi
 	if err != nil {
 		return nil, err
 	}
-	return reply, s.addPaths(reply)
+	return reply, s.finishQuotas(reply)
+}
+
+// finishQuotas adds the paths, and returns once all that the scans showed is durable.
+func (s *Server) finishQuotas(reply *wire.Quotas) error {
+	if err := s.addPaths(reply); err != nil {
+		return err
+	}
+	return s.await(s.journal.Newest())
 }
 
 // addPaths drops the last quotas if their paths would make the reply too large.
