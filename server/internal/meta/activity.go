@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -56,31 +54,6 @@ func bounded(info *wire.ClientInfo) *wire.ClientInfo {
 	return &wire.ClientInfo{Host: cut(info.GetHost()), Pid: info.GetPid(), Name: cut(info.GetName())}
 }
 
-// watch takes the server's own tally, and logs the I/O servers that go down or come back.
-func (s *Server) watch(context.Context) error {
-	own := s.rpc.Stats().All.Tally()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tallies.note(own, time.Now())
-	now := s.supervisedAt // which excuses the silence of a time when this server stood still
-	for id, server := range s.cluster.servers {
-		joining := server.heardAt.IsZero()
-		down := !s.cluster.awake(id, now) && !joining && server.record.Role != wire.ServerRole_SERVER_ROLE_REMOVED
-		switch {
-		case down && !server.down && server.left:
-			s.config.Log.Info("an I/O server has stopped", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
-		case down && !server.down:
-			s.config.Log.Warn("an I/O server is down", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
-		case server.down && s.cluster.up(id, now):
-			s.config.Log.Info("an I/O server is up again", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
-		default:
-			continue
-		}
-		server.down = down
-	}
-	return nil
-}
-
 func (s *Server) activity(ctx context.Context, req *wire.ActivityRequest) (*wire.ActivityReply, error) {
 	reply := &wire.ActivityReply{}
 	return reply, s.run(ctx, 0, func(tx *txn) error {
@@ -104,12 +77,4 @@ func (s *Server) activity(ctx context.Context, req *wire.ActivityRequest) (*wire
 		}
 		return nil
 	})
-}
-
-// evict ends a session whose client has not asked for that.
-func (tx *txn) evict(s *session, message string, fields ...zap.Field) {
-	tx.vitals.evictions.Add(1)
-	tx.config.Log.Warn(message, append(fields,
-		zap.Uint64("session", s.id), zap.ByteString("host", s.info.GetHost()), zap.ByteString("client", s.info.GetName()))...)
-	tx.endSession(s)
 }

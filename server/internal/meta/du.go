@@ -42,14 +42,6 @@ func (s *Server) startDu(ctx context.Context, req *wire.InodeRequest) (*wire.Job
 	})
 }
 
-// visible returns an inode that the caller could have come to by a path.
-func (tx *txn) visible(ino uint64) (*wire.Inode, error) {
-	if tx.user == nil {
-		return tx.inode(ino)
-	}
-	return tx.reach(ino)
-}
-
 func (v *survey) count(n *wire.Inode) {
 	if n.IsDir() {
 		v.folders.add(n.Ino)

@@ -62,15 +62,6 @@ func (c *checker) checkKeys(dir uint64, prefix string, judge func(tx *txn, key s
 	return errors.Join(err, failure, c.ctx.Err())
 }
 
-// inodeOrNil is inode for one that may not exist.
-func (tx *txn) inodeOrNil(ino uint64) (*wire.Inode, error) {
-	n, err := tx.inode(ino)
-	if errors.Is(err, syscall.ESTALE) {
-		return nil, nil
-	}
-	return n, err
-}
-
 // rewriteEntries returns a repair that changes the entries of a folder, which may be nil.
 func (tx *txn) rewriteEntries(dir *wire.Inode, named change, edit func()) func() error {
 	return func() error {

@@ -8,7 +8,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pfs/pfs/internal/acl"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -76,145 +75,6 @@ func firstError(errs ...error) error {
 		}
 	}
 	return nil
-}
-
-func (tx *txn) root() bool { return tx.user.UID == 0 }
-
-// may checks the inode's mode and ACL.
-func (tx *txn) may(n *wire.Inode, rights uint32) error {
-	xattrs, err := tx.xattrs(n)
-	if err == nil && !acl.Permits(tx.user, n, xattrs, rights) {
-		err = syscall.EACCES
-	}
-	return err
-}
-
-// mustHave is may for a file whose rights the session may have had since it opened it.
-func (tx *txn) mustHave(n *wire.Inode, rights uint32) error {
-	return tx.may(n, rights&^tx.sessions[tx.request.Session].rights[n.GetIno()])
-}
-
-func (tx *txn) mustOwn(n *wire.Inode) error {
-	if tx.root() || n.GetUid() == tx.user.UID {
-		return nil
-	}
-	return syscall.EPERM
-}
-
-// reach returns an inode that the user could have come to by a path. A session
-// that holds an inode did so, and keeps it as a process keeps a descriptor.
-func (tx *txn) reach(ino uint64) (*wire.Inode, error) {
-	n, err := tx.inode(ino)
-	if err != nil || tx.root() || tx.leases.Of(ino, tx.request.Session) != wire.Lease_LEASE_NONE {
-		return n, err
-	}
-	for at := n; at.Ino != wire.RootIno && err == nil; {
-		// No inode is 0, so one without a known folder is stale.
-		if at, err = tx.readInode(at.Parent); err == nil {
-			err = tx.may(at, execute)
-		}
-	}
-	return n, err
-}
-
-func (tx *txn) permitted(ino uint64, rights uint32) (*wire.Inode, error) {
-	n, err := tx.reach(ino)
-	if err == nil && !n.IsDir() {
-		err = syscall.ENOTDIR
-	}
-	if err != nil {
-		return nil, err
-	}
-	return n, tx.may(n, rights)
-}
-
-// permitEntry checks that the user may remove or replace a name, or make it if it is free.
-func (tx *txn) permitEntry(name *wire.Name) (place, error) {
-	dir, err := tx.permitted(name.GetDir(), write|execute)
-	if err != nil {
-		return place{}, err
-	}
-	p, err := tx.find(name)
-	if err == nil && p.child != nil && dir.Mode&syscall.S_ISVTX != 0 && tx.mustOwn(dir) != nil {
-		err = tx.mustOwn(p.child)
-	}
-	return p, err
-}
-
-// permitOld is permitEntry for a name that must exist. That it doesn't is said first.
-func (tx *txn) permitOld(name *wire.Name) (place, error) {
-	if _, err := tx.permitted(name.GetDir(), execute); err != nil {
-		return place{}, err
-	}
-	if p, err := tx.find(name); err != nil || p.child == nil {
-		return p, firstError(err, syscall.ENOENT)
-	}
-	return tx.permitEntry(name)
-}
-
-// permitNew checks that the user may make a name. That it exists is said first.
-func (tx *txn) permitNew(name *wire.Name) (*wire.Inode, error) {
-	dir, err := tx.permitted(name.GetDir(), execute)
-	if err == nil && len(name.Name) > 0 {
-		_, err = tx.findFree(name)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return dir, tx.may(dir, write)
-}
-
-func (tx *txn) permitCreate(req *wire.CreateRequest) error {
-	dir, err := tx.permitNew(req.Name)
-	if err != nil || tx.root() {
-		return err
-	}
-	kind := req.Mode & syscall.S_IFMT
-	if kind == syscall.S_IFCHR || kind == syscall.S_IFBLK {
-		return syscall.EPERM
-	}
-	if req.Uid = tx.user.UID; !tx.user.InGroup(req.Gid) {
-		req.Gid = tx.user.GIDs[0]
-	}
-	if kind == syscall.S_IFDIR || dir.Mode&syscall.S_ISGID != 0 && !tx.user.InGroup(dir.Gid) {
-		req.Mode &^= syscall.S_ISGID
-	}
-	return nil
-}
-
-// permitLink follows fs.protected_hardlinks.
-func (tx *txn) permitLink(req *wire.LinkRequest) error {
-	n, err := tx.reach(req.Ino)
-	if err != nil {
-		return err
-	}
-	if _, err := tx.permitNew(req.Name); err != nil || tx.mustOwn(n) == nil {
-		return err
-	}
-	xattrs, err := tx.xattrs(n)
-	if err == nil && (!n.IsRegular() || wire.Unprivileged(n.Mode) != n.Mode || !acl.Permits(tx.user, n, xattrs, read|write)) {
-		err = syscall.EPERM
-	}
-	return err
-}
-
-func (tx *txn) permitRename(req *wire.RenameRequest) error {
-	from, err := tx.permitOld(req.From)
-	if err != nil {
-		return err
-	}
-	to, err := tx.permitEntry(req.To)
-	if err != nil || from.dir == to.dir {
-		return err
-	}
-	// A folder that moves to another has its ".." rewritten.
-	if from.child.IsDir() {
-		err = tx.may(from.child, write)
-	}
-	if err == nil && req.Exchange && to.child != nil && to.child.IsDir() {
-		err = tx.may(to.child, write)
-	}
-	return err
 }
 
 func (tx *txn) nearNow(t *int64) bool {
@@ -305,3 +165,32 @@ func (tx *txn) permitLock(req *wire.LockRequest) error {
 
 // needsWriter reports whether only a file that is open for writing can have the lock.
 func needsWriter(l *wire.Lock) bool { return l.Type == wire.LockType_LOCK_TYPE_WRITE && !l.Flock }
+
+// asUser runs an operation, and for a user key holds both it and its reply to
+// the user's rights.
+func asUser[Q, R proto.Message](tx *txn, req Q, op func(*txn, Q) (R, error)) (reply R, err error) {
+	if tx.user == nil {
+		return op(tx, req)
+	}
+	if tx.leases.Count(tx.request.Session) >= wire.MaxUserLeases && tx.takesLease(req) {
+		return reply, wire.Errorf(syscall.ENFILE, "a user's session may hold %d inodes: give it less memory", wire.MaxUserLeases)
+	}
+	if err := tx.permit(req); err != nil {
+		return reply, err
+	}
+	if reply, err = op(tx, req); err == nil {
+		tx.present(req, reply)
+	}
+	return reply, err
+}
+
+// takesLease is false for the requests that an open file needs to save its writes and let go.
+func (tx *txn) takesLease(request proto.Message) bool {
+	switch req := request.(type) {
+	case *wire.CommitRequest, *wire.AllowRequest, *wire.LockRequest:
+		return false
+	case *wire.AcquireRequest:
+		return tx.leases.Of(req.Ino, tx.request.Session) == wire.Lease_LEASE_NONE
+	}
+	return true
+}

@@ -145,3 +145,35 @@ func (tx *txn) groupAt(at home, turn uint64) uint32 {
 	}
 	return best.Id
 }
+
+// candidate picks a server for one more copy of a group: in another failure
+// domain than those beside it if there is one, and then the one with fewest groups.
+func (tx *txn) candidate(g *wire.Group, beside []uint32) (uint32, bool) {
+	c, index := &tx.cluster, tx.cluster.placement()
+	taken := slices.Concat(g.Holders(), g.Leavers)
+	free := slices.DeleteFunc(slices.Clone(index.spread), func(s *ioServer) bool {
+		return slices.Contains(taken, s.record.Id) || !c.up(s.record.Id, tx.now)
+	})
+	if len(free) == 0 {
+		return 0, false
+	}
+	drawbacks := func(s *ioServer) (n int) {
+		if s.nearlyFull() {
+			n += len(beside) + 1
+		}
+		return n + c.neighbours(s.record.Id, beside)
+	}
+	return slices.MinFunc(free, func(a, b *ioServer) int {
+		return cmp.Or(drawbacks(a)-drawbacks(b), index.load[a.record.Id]-index.load[b.record.Id])
+	}).record.Id, true
+}
+
+// neighbours counts the others that are in a server's failure domain.
+func (c *cluster) neighbours(id uint32, others []uint32) (n int) {
+	for _, other := range others {
+		if other != id && c.servers[other].record.Domain == c.servers[id].record.Domain {
+			n++
+		}
+	}
+	return n
+}

@@ -3,9 +3,7 @@ package object
 import (
 	"cmp"
 	"context"
-	"errors"
 	"sync"
-	"syscall"
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
@@ -87,30 +85,6 @@ func worthLending(runs []*wire.Run) bool {
 	return bytes >= pieces*(16<<10)
 }
 
-// mending looks at an object. If it is damaged, it mends the runs from the
-// other members and looks again.
-func (s *Server) mending(ctx context.Context, a *wire.Access, o *wire.Object, runs []*wire.Run, look func() (*wire.ObjectState, error)) (*wire.ObjectState, error) {
-	var unmended error
-	for mended := false; ; mended = true {
-		g, turn, err := s.enter(ctx, a, o, looks)
-		if err != nil {
-			return nil, err
-		}
-		state, err := look()
-		turn.release()
-		switch code := wire.CodeOf(unmended); {
-		case wire.CodeOf(err) != wire.Code(syscall.EIO) || g.role != leads || len(g.Members) == 1:
-			return g.answer(state, err)
-		case code == wire.CodeUnavailable || code == wire.CodeStaleMap:
-			return nil, unmended // another attempt may do better
-		case mended:
-			return nil, errors.Join(err, unmended)
-		}
-		// Even if this fails, it may have mended the primary's own copy.
-		unmended = s.mendRuns(ctx, o, runs)
-	}
-}
-
 func (s *Server) stat(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
 	return s.mending(ctx, req.Access, req.Object, nil, func() (*wire.ObjectState, error) {
 		return s.store.Stat(store.Request{Object: req.Object})
@@ -165,64 +139,6 @@ func (s *Server) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Objec
 	}
 	state, err := s.store.Space(store.Request{Object: req.Object, Stamp: req.Stamp}, req.Offset, req.Length, req.Punch, req.Reserve)
 	return g.answer(state, s.compareIfFailed(g, err))
-}
-
-// forward makes a change on the other copies. They come first, so the primary
-// never shows what they lack.
-func (s *Server) forward(g *group, o *wire.Object, change func(peer, *wire.Object) error) error {
-	if len(g.peers) == 0 {
-		return nil
-	}
-	// A request that the primary would refuse must reach no other copy.
-	state, err := s.ownState(g, o)
-	if err != nil {
-		return err
-	}
-	return s.compareIfFailed(g, g.eachPeer(func(p peer) error {
-		if p.joining && o.End <= state.Length {
-			// What a joiner lacks is not lost, only not copied yet.
-			return change(p, &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: o.Generation, Cuts: o.Cuts})
-		}
-		return change(p, o)
-	}))
-}
-
-// ownState is Stat for a caller that can't stop to mend the object, since it has its turn.
-func (s *Server) ownState(g *group, o *wire.Object) (*wire.ObjectState, error) {
-	state, err := s.store.Stat(store.Request{Object: o})
-	if wire.CodeOf(err) == wire.Code(syscall.EIO) && g.role == leads && len(g.Members) > 1 {
-		s.healer.suspect(g.Id)
-		return nil, wire.Failf(wire.CodeUnavailable, "%v; it is being mended", err)
-	}
-	return state, err
-}
-
-// eachPeer calls do for all peers at once, and leaves out those that are dropped.
-func (g *group) eachPeer(do func(peer) error) error {
-	errs := make([]error, len(g.peers))
-	var others sync.WaitGroup
-	for i, p := range g.peers {
-		call := func() {
-			if err := do(p); !errors.Is(err, errDropped) {
-				errs[i] = err
-			}
-		}
-		if i < len(g.peers)-1 {
-			others.Go(call)
-		} else {
-			call()
-		}
-	}
-	others.Wait()
-	return cmp.Or(errs...)
-}
-
-// compareIfFailed has the copies compared after a change that some may have taken.
-func (s *Server) compareIfFailed(g *group, err error) error {
-	if err != nil && len(g.peers) > 0 {
-		s.healer.suspect(g.Id)
-	}
-	return err
 }
 
 // sync takes no turn for the time that it lasts: it covers what was answered before it came.
