@@ -12,6 +12,7 @@ import (
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/paths"
 )
 
 func backupCommand() *cobra.Command {
@@ -51,7 +52,7 @@ Keep it outside the cluster.`,
 			if err != nil {
 				return fmt.Errorf("no backup was made: %w", err)
 			}
-			if err := syncFolder(filepath.Dir(path)); err != nil {
+			if err := paths.Sync(filepath.Dir(path)); err != nil {
 				return err
 			}
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s to %s\n", humanSize(size), plain(path))
@@ -71,13 +72,4 @@ func checkBackupPath(path string) error {
 		return fmt.Errorf("%s is not a regular file: name one, or a new one", plain(path))
 	}
 	return nil
-}
-
-func syncFolder(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/settings"
 )
 
@@ -63,10 +64,7 @@ func (p place) child(entry string) place {
 
 // explain names the place as it was typed.
 func (p place) explain(err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
-	switch {
+	switch err = paths.Cause(err); {
 	case err == nil:
 		return nil
 	case errors.Is(err, syscall.ENOTCONN):

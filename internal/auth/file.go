@@ -12,6 +12,8 @@ import (
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/paths"
 )
 
 // A key file has a line for each secret, the newest first: a prefix, then in hex
@@ -50,10 +52,10 @@ func loadContent(path string) (*content, error) {
 	}
 	text, mode, err := readFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("key file %s: %w; copy the cluster's key there, or make one for a new cluster with pfs keygen", path, cause(err))
+		return nil, fmt.Errorf("key file %s: %w; copy the cluster's key there, or make one for a new cluster with pfs keygen", path, paths.Cause(err))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("key file %s: %w", path, cause(err))
+		return nil, fmt.Errorf("key file %s: %w", path, paths.Cause(err))
 	}
 	c, err := parse(text)
 	if err != nil {
@@ -86,11 +88,7 @@ func (k Key) Replace(path string) error {
 	if err = errors.Join(err, f.Cleanup()); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return paths.Sync(filepath.Dir(path))
 }
 
 // Save writes a new key file that only its owner can read. The file appears
@@ -98,10 +96,10 @@ func (k Key) Replace(path string) error {
 func (k Key) Save(path string) error {
 	err := createFile(path, k.text())
 	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("key file %s: %w; a key is never overwritten, so choose another name", path, cause(err))
+		return fmt.Errorf("key file %s: %w; a key is never overwritten, so choose another name", path, paths.Cause(err))
 	}
 	if err != nil {
-		return fmt.Errorf("key file %s: %w", path, cause(err))
+		return fmt.Errorf("key file %s: %w", path, paths.Cause(err))
 	}
 	return nil
 }
@@ -136,17 +134,6 @@ func createFile(path, text string) error {
 		err = os.Link(f.Name(), path)
 	}
 	return errors.Join(err, os.Remove(f.Name()), dir.Sync())
-}
-
-// cause strips the operation and the path from an error of package os.
-func cause(err error) error {
-	if e, ok := errors.AsType[*os.LinkError](err); ok {
-		return e.Err
-	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return e.Err
-	}
-	return err
 }
 
 var plainWord = regexp.MustCompile(`^[\w./-]+$`)

@@ -1,4 +1,4 @@
-// Package paths works on local paths that may not exist.
+// Package paths has what package os lacks for the paths of this machine.
 package paths
 
 import (

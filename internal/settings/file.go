@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -14,6 +13,8 @@ import (
 	"github.com/BurntSushi/toml"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/pfs/pfs/internal/paths"
 )
 
 // SystemFile is the config file of a user who has none of their own.
@@ -45,11 +46,8 @@ func Load() (File, error) {
 		return File{}, nil
 	}
 	f, err := read(path)
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
 	if err != nil {
-		return File{}, fmt.Errorf("config file %s: %w", path, err)
+		return File{}, fmt.Errorf("config file %s: %w", path, paths.Cause(err))
 	}
 	return f, nil
 }

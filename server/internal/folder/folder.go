@@ -14,6 +14,8 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
+
+	"github.com/pfs/pfs/internal/paths"
 )
 
 // A Folder is an open, locked data folder. It is safe for concurrent use.
@@ -100,7 +102,7 @@ func (f *Folder) make(dir string, mode fs.FileMode) error {
 	} else if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return syncDir(filepath.Dir(dir))
+	return paths.Sync(filepath.Dir(dir))
 }
 
 func (f *Folder) load(kind Kind) error {
@@ -148,13 +150,4 @@ func (f *Folder) checkInPlace() error {
 		return fmt.Errorf("data folder %s was replaced or mounted over while in use; start the server again", f.path)
 	}
 	return nil
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
 }

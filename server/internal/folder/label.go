@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/pfs/pfs/internal/paths"
 )
 
 const (
@@ -68,7 +70,7 @@ func (f *Folder) SetLabel(l Label) error {
 	if err := renameio.WriteFile(f.labelPath(), append(text, '\n'), 0o600, renameio.WithTempDir(f.path)); err != nil {
 		return fmt.Errorf("cannot write to data folder %s: %w", f.path, err)
 	}
-	if err := syncDir(f.path); err != nil {
+	if err := paths.Sync(f.path); err != nil {
 		return err
 	}
 	f.label = l

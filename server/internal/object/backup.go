@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 )
@@ -74,13 +75,13 @@ func (b *backups) write(path string, piece *wire.BackupPiece) error {
 
 func (b *backups) publish(incoming string) error {
 	name := backupPrefix + time.Unix(0, b.time).UTC().Format("20060102-150405") + ".backup"
-	if err := syncPaths(incoming); err != nil {
+	if err := paths.Sync(incoming); err != nil {
 		return err
 	}
 	if err := os.Rename(incoming, b.path(name)); err != nil {
 		return err
 	}
-	if err := syncPaths(b.path(""), b.folder.Path()); err != nil {
+	if err := paths.Sync(b.path(""), b.folder.Path()); err != nil {
 		return err
 	}
 	// The new one stays, even if a clock that was set back makes it look old.
@@ -90,17 +91,4 @@ func (b *backups) publish(incoming string) error {
 		err = errors.Join(err, os.Remove(b.path(old.Name())))
 	}
 	return err
-}
-
-func syncPaths(paths ...string) error {
-	for _, path := range paths {
-		f, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(f.Sync(), f.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }

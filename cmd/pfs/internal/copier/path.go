@@ -6,11 +6,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/pfs/pfs/internal/paths"
 )
 
 // A Path is a name in a filesystem. It is never cleaned, since ".." after a
@@ -42,15 +43,10 @@ func (p Path) unreadable(err error) error { return p.failure("cannot read", err)
 func (p Path) unwritable(err error) error { return p.failure("cannot write", err) }
 
 func (p Path) failure(what string, err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
-		err = e.Err
-	}
 	if err == nil {
 		return nil
 	}
-	return &fs.PathError{Op: what, Path: p.Shown, Err: err}
+	return &fs.PathError{Op: what, Path: p.Shown, Err: paths.Cause(err)}
 }
 
 // install has create make the name, and replaces in one step what has it already.

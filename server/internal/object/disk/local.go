@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/paths"
 )
 
 // Local is a Disk in a folder of a local filesystem.
@@ -79,14 +81,7 @@ func (d *Local) List(name string) ([]string, error) {
 	return dir.Readdirnames(0)
 }
 
-func (d *Local) SyncDir(name string) error {
-	dir, err := os.Open(d.path(name))
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return dir.Sync()
-}
+func (d *Local) SyncDir(name string) error { return paths.Sync(d.path(name)) }
 
 func (d *Local) SyncAll() error {
 	if err := control(d.root, "syncfs", d.root.Name(), unix.Syncfs); err != nil {
