@@ -2,14 +2,13 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/cmd/internal/cli"
 )
 
 func addJSONFlag(cmd *cobra.Command, asJSON *bool) {
@@ -18,23 +17,14 @@ func addJSONFlag(cmd *cobra.Command, asJSON *bool) {
 
 // printJSON also escapes the controls that JSON allows but a terminal acts on.
 func printJSON[T any](w io.Writer, value T) error {
-	var text, safe strings.Builder
+	var text strings.Builder
 	e := json.NewEncoder(&text)
 	e.SetIndent("", "  ")
 	e.SetEscapeHTML(false)
 	if err := e.Encode(value); err != nil {
 		return err
 	}
-	for _, r := range text.String() {
-		if r == '\n' || strconv.IsGraphic(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	_, err := io.WriteString(w, safe.String())
+	_, err := io.WriteString(w, cli.EscapeControls(text.String(), '\n'))
 	return err
 }
 

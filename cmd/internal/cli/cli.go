@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -82,17 +80,4 @@ func explainMistakes(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
 		explainMistakes(sub)
 	}
-}
-
-// oneLine joins the lines of a message, and escapes what a terminal would act on.
-func oneLine(message string) string {
-	var b strings.Builder
-	for _, r := range strings.ReplaceAll(strings.TrimSpace(message), "\n", "; ") {
-		if strconv.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return b.String()
 }

@@ -1,14 +1,11 @@
 package cli
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -67,21 +64,10 @@ func printFailure(cmd *cobra.Command, err error) {
 }
 
 // lines keeps each entry to one line that a terminal does not act on. zap escapes
-// no message, and in a field only ASCII controls. These escapes are valid in JSON too.
+// no message, and in a field only ASCII controls.
 type lines struct{ to io.Writer }
 
 func (l lines) Write(entry []byte) (int, error) {
-	var line bytes.Buffer
-	for _, r := range strings.TrimSuffix(string(entry), "\n") {
-		if r == '\t' || strconv.IsGraphic(r) {
-			line.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&line, `\u%04x`, unit)
-		}
-	}
-	line.WriteByte('\n')
-	_, err := line.WriteTo(l.to)
+	_, err := io.WriteString(l.to, EscapeControls(strings.TrimSuffix(string(entry), "\n"), '\t')+"\n")
 	return len(entry), err
 }
