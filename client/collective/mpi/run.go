@@ -3,6 +3,7 @@
 package mpi
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 
@@ -21,7 +22,7 @@ func Run(f func(collective.Comm) error) error {
 	}
 	err = RunOn(worldHandle(), f)
 	if started {
-		err = first(err, finalize())
+		err = cmp.Or(err, finalize())
 	}
 	return err
 }
@@ -41,7 +42,7 @@ func RunOn(handle int, f func(collective.Comm) error) error {
 	}
 	c := newComm(ch)
 	err = f(c)
-	return first(err, c.close(err))
+	return cmp.Or(err, c.close(err))
 }
 
 // close tells the other ranks how f ended, and returns the failure of one of them,
@@ -52,7 +53,7 @@ func (c *comm) close(result error) error {
 	defer c.mu.Unlock()
 	cause, ok := errors.AsType[*collective.RankError](result)
 	if !ok {
-		cause = &collective.RankError{Rank: c.ch.rank, Err: first(result, relay.ErrReturned)}
+		cause = &collective.RankError{Rank: c.ch.rank, Err: cmp.Or(result, relay.ErrReturned)}
 	}
 	if earlier, ok := errors.AsType[*collective.RankError](c.spent()); ok {
 		c.stop(tagStopped, earlier) // or some rank might blame this one, if it hears of it first
@@ -67,12 +68,5 @@ func (c *comm) close(result error) error {
 		return c.fault
 	}
 	c.fault = errors.New("the communicator was used after its mpi.Run returned")
-	return first(c.failure, c.ch.free())
-}
-
-func first(err, otherwise error) error {
-	if err != nil {
-		return err
-	}
-	return otherwise
+	return cmp.Or(c.failure, c.ch.free())
 }

@@ -1,9 +1,9 @@
 package folder
 
 import (
-	"bytes"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -11,17 +11,17 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// The boot identity tells machines apart better than /etc/machine-id, which
-// cloned machines share and containers on one machine don't.
-var bootID = sync.OnceValues(func() ([]byte, error) {
+// BootID names this run of the machine. It also tells machines apart better than
+// /etc/machine-id, which cloned machines share and containers on one machine don't.
+var BootID = sync.OnceValues(func() (string, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return bytes.TrimSpace(id), err
+	return strings.TrimSpace(string(id)), err
 })
 
 // Disk describes the filesystem under the folder. Its id is the same for all
 // folders on that filesystem, until the machine restarts.
 func (f *Folder) Disk() (*wire.Disk, error) {
-	boot, err := bootID()
+	boot, err := BootID()
 	if err != nil {
 		return nil, err
 	}

@@ -8,18 +8,13 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// fileNow returns the durable inode, or nil if it is gone or damaged. It goes
-// past the cache, which a check would otherwise flush.
+// fileNow returns the durable inode, or nil if it is gone or damaged.
 func (c *checker) fileNow(ino uint64) (*wire.Inode, error) {
-	key, n := inodeTable.key(ino), new(wire.Inode)
-	value, err := c.store.Get(key)
-	if err != nil {
-		return nil, c.fail(err)
-	}
-	if value == nil || decode(key, value, n) != nil {
+	n, err := c.storedInode(ino)
+	if wire.CodeOf(err) == wire.Code(syscall.EIO) {
 		return nil, nil
 	}
-	return n, nil
+	return n, err
 }
 
 // holds reports whether the object is one of the file's.

@@ -47,7 +47,7 @@ func (tx *txn) permit(request proto.Message) error {
 	case *wire.SetLayoutRequest:
 		n, err := tx.reach(req.Ino)
 		if err != nil || n.IsDir() {
-			return firstError(err, tx.mustOwn(n))
+			return cmp.Or(err, tx.mustOwn(n))
 		}
 		return tx.mustHave(n, write)
 	case *wire.CommitRequest:
@@ -55,7 +55,7 @@ func (tx *txn) permit(request proto.Message) error {
 	case *wire.SwapRequest:
 		// Both take an exclusive lease, and so the right to write.
 		n, err := tx.reach(req.Ino)
-		return firstError(err, tx.mustOwn(n), tx.mustHave(n, read))
+		return cmp.Or(err, tx.mustOwn(n), tx.mustHave(n, read))
 	case *wire.AllowRequest:
 		n, err := tx.reach(req.Ino)
 		if err != nil {
@@ -66,15 +66,6 @@ func (tx *txn) permit(request proto.Message) error {
 		return tx.permitLock(req)
 	}
 	return syscall.EPERM
-}
-
-func firstError(errs ...error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (tx *txn) nearNow(t *int64) bool {

@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"cmp"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/acl"
@@ -26,7 +27,7 @@ func (tx *txn) permitOld(name *wire.Name) (place, error) {
 		return place{}, err
 	}
 	if p, err := tx.find(name); err != nil || p.child == nil {
-		return p, firstError(err, syscall.ENOENT)
+		return p, cmp.Or[error](err, syscall.ENOENT)
 	}
 	return tx.permitEntry(name)
 }

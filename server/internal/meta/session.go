@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -89,7 +90,7 @@ func (tx *txn) admit() (*session, error) {
 func (s *Server) openSession(ctx context.Context, req *wire.OpenSessionRequest) (*wire.OpenSessionReply, error) {
 	reply := &wire.OpenSessionReply{Timeout: int64(s.config.SessionTimeout)}
 	return reply, s.run(ctx, 0, func(tx *txn) error {
-		if err := firstError(tx.checkRestored(), tx.claimSession(req)); err != nil {
+		if err := cmp.Or(tx.checkRestored(), tx.claimSession(req)); err != nil {
 			return err
 		}
 		for _, old := range s.sessions {

@@ -9,8 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -126,7 +124,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 }
 
 func (s *Server) openStore() error {
-	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	boot, err := folder.BootID()
 	if err != nil {
 		return err
 	}
@@ -140,7 +138,7 @@ func (s *Server) openStore() error {
 	}
 	s.store, err = store.Open(store.Config{
 		Disk: cmp.Or[disk.Disk](s.config.Disk, s.disk),
-		Boot: cmp.Or(s.config.Boot, strings.TrimSpace(string(boot))),
+		Boot: cmp.Or(s.config.Boot, boot),
 		// An eighth of the descriptors: an embedded cluster has four I/O servers.
 		MaxOpen: int(min(files.Cur/16, 4096)),
 		Log:     s.config.Log.With(zap.Uint32("server", s.config.Folder.Label().Server)),
