@@ -11,6 +11,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // ErrNotMounted means that a path is not inside a pfs mount.
@@ -56,7 +58,7 @@ func resolve(local string) (addr, name string, err error) {
 // inCluster converts a clean, absolute path that leads into the mount m.
 func inCluster(m *mountinfo.Info, local string) (addr, name string, err error) {
 	below, ok := strings.CutPrefix(local+"/", strings.TrimSuffix(m.Mountpoint, "/")+"/")
-	if !ok || m.FSType != "fuse.pfs" {
+	if !ok || m.FSType != wire.MountType {
 		return "", "", ErrNotMounted
 	}
 	addr, folder, _ := strings.Cut(m.Source, ":/")

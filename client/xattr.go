@@ -62,22 +62,20 @@ func (c *Client) RemoveXattr(ctx context.Context, name, attr string) error {
 var (
 	errLayoutXattr = &explained{"this attribute stands for the layout: use Layout and SetLayout", []error{syscall.ENOTSUP}}
 	errXattrSpace  = &explained{`the name of an attribute starts with "user.", "trusted." or "security."`, []error{syscall.ENOTSUP}}
-
-	pvfs2Xattrs = []string{"user.pvfs2.dist_name", "user.pvfs2.dist_params", "user.pvfs2.num_dfiles"}
 )
 
 // atXattr is atInode for a call on one attribute. It refuses the names that a
 // mount would list but could not read.
 func (c *Client) atXattr(ctx context.Context, name, attr string, work func(engine.Attr) error) error {
 	switch space, rest, _ := strings.Cut(attr, "."); {
-	case strings.HasPrefix(attr, "user.pfs."):
+	case strings.HasPrefix(attr, wire.XattrLayoutPrefix):
 		return errLayoutXattr
 	case attr == wire.XattrAccessACL || attr == wire.XattrDefaultACL:
 	case rest == "" || space != "user" && space != "trusted" && space != "security":
 		return errXattrSpace
 	}
 	return c.atInode(ctx, name, func(a engine.Attr) error {
-		if a.Type() == syscall.S_IFDIR && slices.Contains(pvfs2Xattrs, attr) {
+		if _, ok := wire.PVFS2Key(attr); ok && a.Type() == syscall.S_IFDIR {
 			return errLayoutXattr
 		}
 		return work(a)

@@ -1,7 +1,6 @@
 package fuse
 
 import (
-	"slices"
 	"strings"
 	"syscall"
 
@@ -11,22 +10,17 @@ import (
 
 // A layout shows as xattrs that are never listed, so that tools which copy all
 // xattrs don't try to give one file's servers to another.
-const (
-	layoutPrefix = "user.pfs."
-	pvfs2Prefix  = "user.pvfs2."
-	// wholeLayout is the key of all fields at once.
-	wholeLayout = "layout"
-)
 
-var pvfs2Keys = []string{"dist_name", "dist_params", "num_dfiles"}
+// wholeLayout is the key of all fields at once.
+const wholeLayout = "layout"
 
 // layoutKey returns the layout's key that an xattr stands for, if it does. As in
 // PVFS2, its names mean something only on folders.
 func (fs *filesystem) layoutKey(ino uint64, name string) (key string, ok bool, err error) {
-	if key, ok = strings.CutPrefix(name, layoutPrefix); ok {
+	if key, ok = strings.CutPrefix(name, wire.XattrLayoutPrefix); ok {
 		return key, true, nil
 	}
-	if key, ok = strings.CutPrefix(name, pvfs2Prefix); !ok || !slices.Contains(pvfs2Keys, key) {
+	if key, ok = wire.PVFS2Key(name); !ok {
 		return "", false, nil
 	}
 	attr, err := fs.engine.GetAttr(uninterrupted, ino)

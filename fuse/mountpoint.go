@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 const (
@@ -58,7 +59,7 @@ func findMountPoint(dir string) (mountPoint, error) {
 	p := mountPoint{path: path}
 	if top, err := p.top(); err != nil {
 		return p, err
-	} else if top != nil && top.FSType == "fuse.pfs" {
+	} else if top != nil && top.FSType == wire.MountType {
 		// Unlike stat, statfs is never answered from the kernel's cache.
 		if p.dead = errors.Is(unix.Statfs(path, new(unix.Statfs_t)), syscall.ENOTCONN); !p.dead {
 			return p, fmt.Errorf("pfs is already mounted on %s: unmount it first, or choose another folder", path)
@@ -117,7 +118,7 @@ func (p mountPoint) unmake() {
 
 // detach unmounts, even if programs are using the mount.
 func (p mountPoint) detach() error {
-	if top, err := p.top(); err != nil || top == nil || top.FSType != "fuse.pfs" {
+	if top, err := p.top(); err != nil || top == nil || top.FSType != wire.MountType {
 		return err
 	}
 	if os.Geteuid() == 0 {

@@ -1,5 +1,19 @@
 package wire
 
+import "strings"
+
+// MountType is a mount's type in the kernel's table of mounts.
+const MountType = "fuse.pfs"
+
+// XattrLayoutPrefix comes before the key of each field of a layout.
+const XattrLayoutPrefix = "user.pfs."
+
+// PVFS2Key returns the layout's key that one of PVFS2's xattrs stands for.
+func PVFS2Key(xattr string) (key string, ok bool) {
+	key, ok = strings.CutPrefix(xattr, "user.pvfs2.")
+	return key, ok && (key == "dist_name" || key == "dist_params" || key == "num_dfiles")
+}
+
 // The xattrs by which the pfs command talks to a mount. None is listed.
 const (
 	// XattrLayout is a layout as text.
