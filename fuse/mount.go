@@ -42,9 +42,9 @@ type Config struct {
 	Timeout time.Duration
 	// Memory bounds the bytes of buffers and caches. It defaults to 256 MiB.
 	Memory int64
-	// Name, if not empty, says that only one mount of that name is ever alive. A
+	// Tag, if not empty, says that only one mount with that tag is ever alive. A
 	// new one then ends the session of the last at once, with its leases and locks.
-	Name string
+	Tag string
 	// Log may be nil.
 	Log *zap.Logger
 }
@@ -91,7 +91,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		return nil, err
 	}
 	log := cmp.Or(c.Log, zap.NewNop())
-	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Name, Name: point.path, Log: log})
+	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Tag, Name: point.path, Log: log})
 	if err != nil {
 		return nil, err
 	}

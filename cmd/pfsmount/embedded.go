@@ -48,7 +48,7 @@ func (f *flags) runEmbedded(ctx context.Context, dir string, out io.Writer) erro
 	}
 	level.SetLevel(zap.InfoLevel)
 	// The lock on the folder shows that the last such mount is dead.
-	f.mount.Meta, f.mount.KeyFile, f.mount.Name = cluster.Addr(), cluster.KeyFile(), "embedded"
+	f.mount.Meta, f.mount.KeyFile, f.mount.Tag = cluster.Addr(), cluster.KeyFile(), "embedded"
 	err = f.serve(ctx, dir, cluster.Failed(), func(dir string) {
 		end := "Ctrl-C unmounts it"
 		if f.parent != nil {

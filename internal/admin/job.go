@@ -1,4 +1,5 @@
-// Package admin runs the metadata server's long jobs: checks and backups.
+// Package admin makes the requests to the metadata server that take many calls:
+// checks, backups, counts and quotas.
 package admin
 
 import (

@@ -20,7 +20,7 @@ type content struct {
 	size, stamp int64
 	used        []int64
 
-	// unsynced has the restart count under which each object was first written
+	// unsynced has the count of losses under which each object was first written
 	// since its last sync.
 	unsynced map[int]uint64
 	// straddles counts the writes that began below the size and ended above it.

@@ -88,8 +88,8 @@ func (e *Engine) noteStates(n *node, states []objects.State) {
 	for _, state := range states {
 		ed.ends[state.Index] = max(ed.ends[state.Index], state.Length)
 		ed.used[state.Index] = max(ed.used[state.Index], state.Used)
-		if first, ok := c.unsynced[state.Index]; !ok || state.Restarts < first {
-			c.unsynced[state.Index] = state.Restarts
+		if first, ok := c.unsynced[state.Index]; !ok || state.Losses < first {
+			c.unsynced[state.Index] = state.Losses
 		}
 	}
 	n.observe(states)

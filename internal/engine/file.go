@@ -185,9 +185,9 @@ func (e *Engine) syncObjects(ctx context.Context, n *node, s *session) error {
 	e.unlocked(func() { states, err = e.objects.Sync(ctx, file, indexes) })
 	if err != nil {
 		// The next sync has to vouch for them.
-		for i, restarts := range n.content.unsynced {
+		for i, losses := range n.content.unsynced {
 			if _, earlier := unsynced[i]; !earlier && unsynced != nil {
-				unsynced[i] = restarts
+				unsynced[i] = losses
 			}
 		}
 		if unsynced != nil {
@@ -196,7 +196,7 @@ func (e *Engine) syncObjects(ctx context.Context, n *node, s *session) error {
 		return err
 	}
 	for _, state := range states {
-		if restarts, ok := unsynced[state.Index]; ok && restarts != state.Restarts {
+		if losses, ok := unsynced[state.Index]; ok && losses != state.Losses {
 			n.fail(errLostInRestart)
 			return errLostInRestart
 		}

@@ -72,21 +72,21 @@ type State struct {
 	Used int64
 	// Stamp is that of the latest change, if the server remembers one.
 	Stamp int64
-	// Restarts is the lowest count that the call saw, so that a later sync can tell
+	// Losses is the lowest count that the call saw, so that a later sync can tell
 	// whether any of the call's writes may have been lost.
-	Restarts uint64
+	Losses uint64
 }
 
 // addState merges a reply into sorted states. Replies may come in any order.
 func addState(states []State, index int, reply *wire.ObjectState) []State {
 	at, found := slices.BinarySearchFunc(states, index, func(s State, index int) int { return s.Index - index })
 	if !found {
-		return slices.Insert(states, at, State{index, reply.Length, reply.Used, reply.Stamp, reply.Restarts})
+		return slices.Insert(states, at, State{index, reply.Length, reply.Used, reply.Stamp, reply.Losses})
 	}
 	s := &states[at]
 	s.Length = max(s.Length, reply.Length)
 	s.Used = max(s.Used, reply.Used)
 	s.Stamp = max(s.Stamp, reply.Stamp)
-	s.Restarts = min(s.Restarts, reply.Restarts)
+	s.Losses = min(s.Losses, reply.Losses)
 	return states
 }

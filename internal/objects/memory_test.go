@@ -70,7 +70,7 @@ func (s *memoryServer) serve(ctx context.Context, req request, do func()) (*wire
 	}
 	s.attempt = max(s.attempt, req.GetAccess().Attempt)
 	do()
-	return &wire.ObjectState{Length: int64(len(s.data)), Stamp: s.stamp, Restarts: s.restarts}, nil
+	return &wire.ObjectState{Length: int64(len(s.data)), Stamp: s.stamp, Losses: s.restarts}, nil
 }
 
 // within returns the part of a range that the object has.

@@ -45,7 +45,7 @@ func (c *Client) WriteDurably(ctx context.Context, f File, data []byte) ([]State
 		}
 		synced, err := c.Sync(ctx, f, indexes)
 		// A server that lost power in between has synced something else.
-		if err != nil || slices.EqualFunc(written, synced, func(a, b State) bool { return a.Restarts == b.Restarts }) {
+		if err != nil || slices.EqualFunc(written, synced, func(a, b State) bool { return a.Losses == b.Losses }) {
 			return written, err
 		}
 	}

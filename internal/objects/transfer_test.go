@@ -108,7 +108,7 @@ func TestStateKeepsTheRestartCountOfTheEarliestWrite(t *testing.T) {
 	})
 	segments := []striping.Segment{{Buf: make([]byte, 4<<20)}, {Offset: 5, Buf: make([]byte, 4<<20)}}
 	states := x.must(x.Write(t.Context(), x.file(layout.Layout{StripeSize: 8 << 20}), slices.Values(segments), 99))
-	if want := []objects.State{{Length: 4<<20 + 5, Stamp: 99, Restarts: 1}}; !slices.Equal(states, want) {
+	if want := []objects.State{{Length: 4<<20 + 5, Stamp: 99, Losses: 1}}; !slices.Equal(states, want) {
 		t.Errorf("got %v, want %v", states, want)
 	}
 }

@@ -48,7 +48,7 @@ var (
 	Rename    = Method[*RenameRequest, *ChangeReply]{45, "rename"}
 	SetAttr   = Method[*SetAttrRequest, *ChangeReply]{46, "setattr"}
 	SetXattr  = Method[*SetXattrRequest, *ChangeReply]{47, "setxattr"}
-	SetLayout = Method[*SetLayoutRequest, *ChangeReply]{48, "setlayout"}
+	SetLayout = Method[*SetLayoutRequest, *ChangeReply]{48, "set-layout"}
 	Commit    = Method[*CommitRequest, *ChangeReply]{49, "commit"}
 )
 

@@ -189,8 +189,8 @@ type ObjectState struct {
 	Used int64 `protobuf:"varint,2,opt,name=used,proto3" json:"used,omitempty"`
 	// The latest stamp of a change, if the server remembers one.
 	Stamp int64 `protobuf:"fixed64,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
-	// The losses of the object's group.
-	Restarts uint64 `protobuf:"varint,4,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// Those of the object's group: it rises when unsynced writes may be gone.
+	Losses uint64 `protobuf:"varint,4,opt,name=losses,proto3" json:"losses,omitempty"`
 	// If a read's payload is unchecked, the sum of each of its blocks.
 	Sums          []uint32 `protobuf:"fixed32,5,rep,packed,name=sums,proto3" json:"sums,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -248,9 +248,9 @@ func (x *ObjectState) GetStamp() int64 {
 	return 0
 }
 
-func (x *ObjectState) GetRestarts() uint64 {
+func (x *ObjectState) GetLosses() uint64 {
 	if x != nil {
-		return x.Restarts
+		return x.Losses
 	}
 	return 0
 }
@@ -685,12 +685,12 @@ const file_object_proto_rawDesc = "" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x16\n" +
 	"\x06stride\x18\x03 \x01(\x03R\x06stride\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x03R\x05count\"\x7f\n" +
+	"\x05count\x18\x04 \x01(\x03R\x05count\"{\n" +
 	"\vObjectState\x12\x16\n" +
 	"\x06length\x18\x01 \x01(\x03R\x06length\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\x12\x14\n" +
-	"\x05stamp\x18\x03 \x01(\x10R\x05stamp\x12\x1a\n" +
-	"\brestarts\x18\x04 \x01(\x04R\brestarts\x12\x12\n" +
+	"\x05stamp\x18\x03 \x01(\x10R\x05stamp\x12\x16\n" +
+	"\x06losses\x18\x04 \x01(\x04R\x06losses\x12\x12\n" +
 	"\x04sums\x18\x05 \x03(\aR\x04sums\"\x93\x01\n" +
 	"\vReadRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +

@@ -44,7 +44,7 @@ func (s *Server) enter(ctx context.Context, a *wire.Access, o *wire.Object, chan
 // answer completes a state with what only the group knows.
 func (g *group) answer(state *wire.ObjectState, err error) (*wire.ObjectState, error) {
 	if err == nil {
-		state.Restarts = g.Losses
+		state.Losses = g.Losses
 	}
 	return state, err
 }

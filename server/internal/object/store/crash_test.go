@@ -36,7 +36,8 @@ func TestRestartsRiseOnlyAfterAPowerCut(t *testing.T) {
 	r := onMemory(t, 1, 8)
 	want := func(n uint64) {
 		t.Helper()
-		if got := r.syncObject(ref(1)).Restarts; got != n {
+		r.syncObject(ref(1))
+		if got := r.Restarts(); got != n {
 			t.Fatalf("restarts is %d, want %d", got, n)
 		}
 	}
@@ -251,7 +252,7 @@ func TestFailedSyncStopsTheStore(t *testing.T) {
 		t.Fatal("the stop was clean")
 	}
 	must(t, r.open())
-	if r.syncObject(o).Restarts != 1 {
+	if r.syncObject(o); r.Restarts() != 1 {
 		t.Fatal("clients can't tell that writes may be lost")
 	}
 }

@@ -48,7 +48,7 @@ type object struct {
 func (o *object) exists() bool { return o.data != nil }
 
 func (o *object) state() *wire.ObjectState {
-	return &wire.ObjectState{Length: o.length, Used: o.used, Stamp: o.stamp, Restarts: o.store.runs.restarts()}
+	return &wire.ObjectState{Length: o.length, Used: o.used, Stamp: o.stamp}
 }
 
 // lock returns the acquired and locked object of that key.
