@@ -13,7 +13,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -147,19 +146,12 @@ func (s *Server) accept(reply *wire.RegisterReply) error {
 
 // advertised returns the address that clients are to dial.
 func advertised(given string, listener, local net.Addr) (string, error) {
+	if given != "" {
+		return given, nil
+	}
 	listening, ok := listener.(*net.TCPAddr)
 	if !ok {
 		return "", fmt.Errorf("%v is not a TCP address", listener)
-	}
-	if given != "" {
-		addr, err := settings.Addr(given, listening.Port)
-		if err != nil {
-			return "", err
-		}
-		if host, _, _ := net.SplitHostPort(addr); host == "" || net.ParseIP(host).IsUnspecified() {
-			return "", fmt.Errorf("can't advertise %q: give a host that clients can reach", given)
-		}
-		return addr, nil
 	}
 	addr := *listening
 	if from, ok := local.(*net.TCPAddr); ok && (addr.IP == nil || addr.IP.IsUnspecified()) {

@@ -54,7 +54,6 @@ func TestRefusedStart(t *testing.T) {
 		"another cluster":   func(r *rig) { r.startMeta("theirs") },
 		"older namespace":   func(r *rig) { r.script(func(m *metaState) { m.epoch-- }) },
 		"only an empty one": func(r *rig) { r.config.Replace = serverID + 1 },
-		"can't advertise":   func(r *rig) { r.config.Advertise = "0.0.0.0" },
 	} {
 		t.Run(want, func(t *testing.T) {
 			r := running(t)
@@ -75,7 +74,6 @@ func TestAdvertised(t *testing.T) {
 	local := &net.TCPAddr{IP: net.ParseIP("192.0.2.1"), Port: 50000}
 	for _, c := range []struct{ given, listening, want string }{
 		{"node1:99", "192.0.2.2", "node1:99"},
-		{" node1 ", "::", "node1:3335"},
 		{"", "192.0.2.2", "192.0.2.2:3335"},
 		{"", "::", "192.0.2.1:3335"},
 		{"", "0.0.0.0", "192.0.2.1:3335"},

@@ -34,7 +34,7 @@ type Config struct {
 	Log *zap.Logger
 	// Meta is the metadata server's address.
 	Meta string
-	// Advertise is the address that clients dial. It defaults to the listener's
+	// Advertise is the host:port that clients dial. It defaults to the listener's
 	// if that names a host, and else to the one from which Meta is reached.
 	Advertise string
 	// Domain is shared by servers that fail together. It defaults to the machine-id.

@@ -43,7 +43,7 @@ func (s *Store) syncDirty() {
 // retire syncs objects that were taken off the dirty list. One that fails for a
 // reason of its own is recovered, and so synced, when it is next used.
 func (s *Store) retire(objects []*object) {
-	if err := s.sync(objects, true); err != nil && s.err() == nil {
+	if err := s.sync(objects, true); err != nil && s.Err() == nil {
 		s.behind.Store(true)
 		if s.unsynced.Begin(trouble.Kind(err.Error())) {
 			s.log.Error("can't sync an object", zap.Error(err))

@@ -64,7 +64,7 @@ func (s *Store) Used(group uint32) (total int64, err error) {
 func (s *Store) Digest(ref *wire.Object, off int64, verify bool) (*wire.Digest, error) {
 	o := s.lock(keyOf(ref))
 	defer o.unlock()
-	err := cmp.Or(s.err(), o.load())
+	err := cmp.Or(s.Err(), o.load())
 	if _, headless := errors.AsType[headerError](err); headless || err == nil && !o.exists() {
 		return &wire.Digest{}, nil
 	}
@@ -132,7 +132,7 @@ func (o *object) badBlocks(stored span) (bad spans) {
 // lost. What it adds is otherwise a hole. It is for copying from another server.
 func (s *Store) Shape(ref *wire.Object, length int64, lost []*wire.Span) error {
 	o := s.lock(keyOf(ref))
-	err := cmp.Or(s.err(), o.load())
+	err := cmp.Or(s.Err(), o.load())
 	if _, headless := errors.AsType[headerError](err); headless {
 		o.unlock()
 		if err := s.Delete([]*wire.Object{ref})[0]; err != nil {

@@ -153,7 +153,7 @@ func TestSyncsDuringWritesKeepTheirPromise(t *testing.T) {
 		var synced [3]int64
 		for i := range synced {
 			all.Go(func() {
-				for n := int64(0); r.err() == nil; n++ {
+				for n := int64(0); r.Err() == nil; n++ {
 					// Records of different goroutines share blocks.
 					off := (n*int64(len(synced)) + int64(i)) * record
 					if _, err := r.Write(Request{Object: ref(1)}, at(off, record), data[off:][:record]); err != nil {

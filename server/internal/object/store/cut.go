@@ -101,7 +101,7 @@ func (s *Store) Delete(refs []*wire.Object) []error {
 	errs := make([]error, len(refs))
 	for i, ref := range refs {
 		o := s.lock(keyOf(ref))
-		if errs[i] = s.err(); errs[i] == nil {
+		if errs[i] = s.Err(); errs[i] == nil {
 			errs[i] = o.removeFiles()
 			o.deleted = true
 			s.objects.remove(o)

@@ -25,7 +25,7 @@ func (s *Store) changeFailed(err error) error {
 		return err
 	}
 	s.fail(fmt.Errorf("the disk failed a write: %w", err))
-	return s.err()
+	return s.Err()
 }
 
 func (s *Store) readFailed(err error) {

@@ -309,7 +309,7 @@ func (h *history) fault() {
 	}
 	if full {
 		h.memory.FillIn(-1)
-		must(h.t, h.err())
+		must(h.t, h.Err())
 		return
 	}
 	for {

@@ -76,7 +76,7 @@ func (s *Store) view(r Request, runs []*wire.Run, read func(*object) error) erro
 	o.mu.RLock()
 	if o.loaded && !o.deleted && o.generation == r.Object.Generation && !o.doubts(runs) {
 		defer o.mu.RUnlock()
-		if err := s.err(); err != nil {
+		if err := s.Err(); err != nil {
 			return err
 		}
 		return read(o)
@@ -107,7 +107,7 @@ func (s *Store) update(r Request, runs []*wire.Run, change func(*object) error) 
 
 // prepare makes the object ready for a request.
 func (o *object) prepare(r Request, runs []*wire.Run) error {
-	if err := o.store.err(); err != nil {
+	if err := o.store.Err(); err != nil {
 		return err
 	}
 	if err := o.load(); err != nil {

@@ -106,9 +106,9 @@ func (s *Store) Close() error {
 	s.workers.Wait()
 	s.syncDirty()
 	if s.behind.Load() {
-		_ = s.syncAll() // s.err has the failure
+		_ = s.syncAll() // s.Err has the failure
 	}
-	err := s.err()
+	err := s.Err()
 	if err == nil {
 		err = s.runs.endClean()
 	}
@@ -122,9 +122,6 @@ func (s *Store) Restarts() uint64 { return s.runs.restarts() }
 // Damages returns how often stored bytes were found to be damaged, in this run.
 func (s *Store) Damages() uint64 { return s.damages.Load() }
 
-// Err returns the failure that has stopped the store, if one has.
-func (s *Store) Err() error { return s.err() }
-
 // Failed delivers the error of a failed sync, after which every request is refused.
 func (s *Store) Failed() <-chan error { return s.failed }
 
@@ -134,7 +131,7 @@ func (s *Store) durable(err error) error {
 	if err != nil {
 		s.fail(fmt.Errorf("the disk failed to sync: %w", err))
 	}
-	return s.err()
+	return s.Err()
 }
 
 func (s *Store) fail(err error) {
@@ -144,7 +141,8 @@ func (s *Store) fail(err error) {
 	}
 }
 
-func (s *Store) err() error {
+// Err returns the failure that has stopped the store, if one has.
+func (s *Store) Err() error {
 	if failure := s.failure.Load(); failure != nil {
 		return wire.Failf(wire.CodeUnavailable, "%v", *failure)
 	}

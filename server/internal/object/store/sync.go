@@ -78,7 +78,7 @@ func (s *Store) sync(objects []*object, closing bool) error {
 		}
 	}
 	if len(jobs) == 0 {
-		return s.err()
+		return s.Err()
 	}
 	if err := s.flushJobs(jobs, (*syncJob).flushData); err != nil {
 		return err
