@@ -19,6 +19,7 @@ type EOFError struct {
 	Size int64
 }
 
+// Error says where the file ends.
 func (e *EOFError) Error() string { return fmt.Sprintf("the file ends at byte %d", e.Size) }
 
 // Unwrap returns [io.EOF].

@@ -16,6 +16,7 @@ import (
 // A LockType says whom a lock keeps out.
 type LockType int
 
+// The types of lock.
 const (
 	// ReadLock can be shared with other read locks.
 	ReadLock LockType = iota + 1

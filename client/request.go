@@ -20,6 +20,7 @@ type Request struct {
 	// position in the file only if the pattern has no gaps.
 	Offset int64
 
+	// Buf is the memory that is read into or written from.
 	Buf []byte
 	// Mem is the pattern in Buf, with its origin at Buf[0]. It is not tiled: its
 	// size is the number of bytes to move. The zero Type stands for all of Buf.

@@ -20,9 +20,12 @@ const (
 
 // A Server describes an I/O server.
 type Server struct {
-	ID    layout.ServerID `json:"id"`
-	Addr  string          `json:"addr"`
-	State ServerState     `json:"state"`
+	// ID is the number by which a layout names the server.
+	ID layout.ServerID `json:"id"`
+	// Addr is the host:port that clients dial.
+	Addr string `json:"addr"`
+	// State says whether the metadata server hears from it.
+	State ServerState `json:"state"`
 	// Draining is set for a server that is being emptied, or has been. It takes no
 	// new files, so a layout can't name it.
 	Draining bool `json:"draining"`

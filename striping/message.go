@@ -10,6 +10,7 @@ func (r Run) end() int64 { return r.Offset + (r.Count-1)*r.Stride + r.Length }
 
 // A Message is one request to one object.
 type Message struct {
+	// Object is the index of the object among the file's.
 	Object int
 	// Runs has at least one run. Their pieces rise, and neither overlap nor touch.
 	Runs []Run

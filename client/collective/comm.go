@@ -38,6 +38,8 @@ type RankError struct {
 	Err  error
 }
 
+// Error names the rank and its failure.
 func (e *RankError) Error() string { return fmt.Sprintf("rank %d: %v", e.Rank, e.Err) }
 
+// Unwrap returns Err.
 func (e *RankError) Unwrap() error { return e.Err }

@@ -76,6 +76,7 @@ func Resized(lb, extent int64, t Type) (Type, error) {
 // An Order says how an array of several dimensions is stored.
 type Order int
 
+// The orders of MPI.
 const (
 	OrderC       Order = iota // the last index varies fastest, as in C and Go
 	OrderFortran              // the first index varies fastest
