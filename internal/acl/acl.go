@@ -116,9 +116,9 @@ func (e entry) modeShift(extended bool) (int, bool) {
 	return 0, e.tag == other
 }
 
-// Allows reports whether a user has all the rights, as three bits of a mode, to
+// allows reports whether a user has all the rights, as three bits of a mode, to
 // a file with this ACL, which may be empty, and that mode, owner and group.
-func (a ACL) Allows(uid uint32, gids []uint32, mode, fileUID, fileGID, rights uint32) bool {
+func (a ACL) allows(uid uint32, gids []uint32, mode, fileUID, fileGID, rights uint32) bool {
 	has := func(perm uint32) bool { return perm&rights == rights }
 	if uid == fileUID {
 		return has(mode >> 6)

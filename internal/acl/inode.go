@@ -10,5 +10,5 @@ import (
 func Permits(u *auth.User, n *wire.Inode, xattrs *wire.Xattrs, rights uint32) bool {
 	value, _ := xattrs.Get(wire.XattrAccessACL)
 	list, err := Parse(value)
-	return u.UID == 0 || err == nil && list.Allows(u.UID, u.GIDs, n.Mode, n.Uid, n.Gid, rights)
+	return u.UID == 0 || err == nil && list.allows(u.UID, u.GIDs, n.Mode, n.Uid, n.Gid, rights)
 }

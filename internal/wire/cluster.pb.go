@@ -537,7 +537,6 @@ func (x *MemberRequest) GetCaughtUp() bool {
 // Progress is how far a primary has come in comparing a group's copies.
 type Progress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Group         uint32                 `protobuf:"varint,1,opt,name=group,proto3" json:"group,omitempty"`
 	Objects       uint64                 `protobuf:"varint,2,opt,name=objects,proto3" json:"objects,omitempty"`
 	Done          uint64                 `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -572,13 +571,6 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
 	return file_cluster_proto_rawDescGZIP(), []int{6}
-}
-
-func (x *Progress) GetGroup() uint32 {
-	if x != nil {
-		return x.Group
-	}
-	return 0
 }
 
 func (x *Progress) GetObjects() uint64 {
@@ -1308,11 +1300,10 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
 	"\x06server\x18\x03 \x01(\rR\x06server\x12\x1b\n" +
-	"\tcaught_up\x18\x04 \x01(\bR\bcaughtUp\"N\n" +
-	"\bProgress\x12\x14\n" +
-	"\x05group\x18\x01 \x01(\rR\x05group\x12\x18\n" +
+	"\tcaught_up\x18\x04 \x01(\bR\bcaughtUp\">\n" +
+	"\bProgress\x12\x18\n" +
 	"\aobjects\x18\x02 \x01(\x04R\aobjects\x12\x12\n" +
-	"\x04done\x18\x03 \x01(\x04R\x04done\"q\n" +
+	"\x04done\x18\x03 \x01(\x04R\x04doneJ\x04\b\x01\x10\x02\"q\n" +
 	"\n" +
 	"ClusterMap\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12%\n" +

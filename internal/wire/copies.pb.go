@@ -671,8 +671,6 @@ type Finding struct {
 	Index      uint32                 `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
 	Generation uint64                 `protobuf:"varint,3,opt,name=generation,proto3" json:"generation,omitempty"`
 	Length     int64                  `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
-	// Bytes of disk on the primary.
-	Used int64 `protobuf:"varint,5,opt,name=used,proto3" json:"used,omitempty"`
 	// Bytes in which a member differed from the others, or was damaged.
 	Differing int64 `protobuf:"varint,6,opt,name=differing,proto3" json:"differing,omitempty"`
 	// Bytes that no member has.
@@ -737,13 +735,6 @@ func (x *Finding) GetGeneration() uint64 {
 func (x *Finding) GetLength() int64 {
 	if x != nil {
 		return x.Length
-	}
-	return 0
-}
-
-func (x *Finding) GetUsed() int64 {
-	if x != nil {
-		return x.Used
 	}
 	return 0
 }
@@ -825,18 +816,17 @@ const file_copies_proto_rawDesc = "" +
 	"\n" +
 	"CheckReply\x12&\n" +
 	"\aobjects\x18\x01 \x03(\v2\f.pfs.FindingR\aobjects\x12%\n" +
-	"\x04next\x18\x02 \x01(\v2\x11.pfs.CheckRequestR\x04next\"\xcb\x01\n" +
+	"\x04next\x18\x02 \x01(\v2\x11.pfs.CheckRequestR\x04next\"\xbd\x01\n" +
 	"\aFinding\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x03 \x01(\x04R\n" +
 	"generation\x12\x16\n" +
-	"\x06length\x18\x04 \x01(\x03R\x06length\x12\x12\n" +
-	"\x04used\x18\x05 \x01(\x03R\x04used\x12\x1c\n" +
+	"\x06length\x18\x04 \x01(\x03R\x06length\x12\x1c\n" +
 	"\tdiffering\x18\x06 \x01(\x03R\tdiffering\x12\x12\n" +
 	"\x04lost\x18\a \x01(\x03R\x04lost\x12\x1a\n" +
-	"\bverified\x18\b \x01(\x03R\bverifiedB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
+	"\bverified\x18\b \x01(\x03R\bverifiedJ\x04\b\x05\x10\x06B,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
 
 var (
 	file_copies_proto_rawDescOnce sync.Once

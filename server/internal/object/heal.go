@@ -39,7 +39,6 @@ type healer struct {
 }
 
 type progress struct {
-	group   uint32
 	objects int
 	done    atomic.Uint64
 }
@@ -65,7 +64,7 @@ func (h *healer) news(req *wire.BeatRequest) {
 	defer h.mu.Unlock()
 	req.Left, h.left = h.left, nil
 	if p := h.progress; p != nil {
-		req.Progress = []*wire.Progress{{Group: p.group, Objects: uint64(p.objects), Done: p.done.Load()}}
+		req.Progress = []*wire.Progress{{Objects: uint64(p.objects), Done: p.done.Load()}}
 	}
 }
 
@@ -133,7 +132,7 @@ func (h *healer) heal(ctx context.Context, g *group) error {
 	if err != nil {
 		return err
 	}
-	p := &progress{group: g.Id, objects: len(names)}
+	p := &progress{objects: len(names)}
 	h.show(p)
 	defer h.show(nil)
 	// A failure stops no work that is under way: a change cut short would cost its peer its place.

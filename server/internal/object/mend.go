@@ -164,7 +164,7 @@ func (m *mender) shape(ctx context.Context, sides []*side) (changed bool, err er
 		return false, err
 	}
 	f := m.found
-	f.Generation, f.Length, f.Used = sides[first].Generation, 0, sides[first].Used
+	f.Generation, f.Length = sides[first].Generation, 0
 	for _, s := range sides {
 		if !s.stale && s.Generation >= f.Generation {
 			f.Length = max(f.Length, s.Length)

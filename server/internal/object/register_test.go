@@ -26,7 +26,7 @@ func TestStartWaitsForTheMetadataServer(t *testing.T) {
 		t.Fatalf("logged %d times that it waits", n)
 	}
 	label := r.config.Folder.Label()
-	if label.Cluster != "ours" || label.Server != serverID || label.Epoch != 5 || r.server.ID() != serverID {
+	if label.Cluster != "ours" || label.Server != serverID || label.Epoch != 5 || r.server.id != serverID {
 		t.Fatalf("label %+v", label)
 	}
 	must(t, r.server.Close())

@@ -151,9 +151,6 @@ func (s *Server) openStore() error {
 	return nil
 }
 
-// ID returns the server's id in its cluster.
-func (s *Server) ID() uint32 { return s.id }
-
 // Failed delivers the error that stopped the server. The caller must still Close it.
 func (s *Server) Failed() <-chan error { return s.failed }
 

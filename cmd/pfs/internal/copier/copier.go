@@ -38,8 +38,8 @@ type Job struct {
 	Complain func(error)
 }
 
-// ErrInterrupted is the error of a job whose context ended.
-var ErrInterrupted = errors.New("interrupted: every file that was copied is whole, and the same command copies the rest")
+// errInterrupted is the error of a job whose context ended.
+var errInterrupted = errors.New("interrupted: every file that was copied is whole, and the same command copies the rest")
 
 type run struct {
 	Job
@@ -60,7 +60,7 @@ func (j Job) Run(outer context.Context) error {
 	err := r.copyAll(ctx)
 	switch {
 	case outer.Err() != nil:
-		return ErrInterrupted
+		return errInterrupted
 	case err != nil:
 		return err
 	case ctx.Err() != nil:
