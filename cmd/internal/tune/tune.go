@@ -2,7 +2,6 @@
 package tune
 
 import (
-	"os"
 	"runtime"
 	"runtime/debug"
 
@@ -15,8 +14,6 @@ const (
 	// for the kernel.
 	socketThreads = 12
 	spareThreads  = 20
-	// monitorSlack is how many nanoseconds the runtime's monitor may oversleep.
-	monitorSlack = "2000000"
 )
 
 // heapFloor is never touched, so it takes no memory. It keeps a small heap from
@@ -30,21 +27,5 @@ func Daemon(floor int64) {
 	heapFloor = make([]byte, floor)
 	if limit := debug.SetMemoryLimit(-1); limit+floor > limit {
 		debug.SetMemoryLimit(limit + int64(len(heapFloor)))
-	}
-	calmMonitor()
-}
-
-// calmMonitor slows down the runtime's first thread, which otherwise wakes over ten
-// thousand times a second to see whether a system call is keeping a goroutine from
-// running. It needs CAP_SYS_NICE, and without that nothing is lost but speed.
-func calmMonitor() {
-	tasks, err := os.Open("/proc/self/task")
-	if err != nil {
-		return
-	}
-	defer tasks.Close()
-	// Linux lists threads in the order in which they were made.
-	if ids, _ := tasks.Readdirnames(2); len(ids) == 2 {
-		_ = os.WriteFile("/proc/"+ids[1]+"/timerslack_ns", []byte(monitorSlack), 0)
 	}
 }
