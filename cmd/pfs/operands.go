@@ -48,7 +48,7 @@ func (o *operands) path(ctx context.Context, typed string, needsKernel func(stri
 	local := copier.Path{FS: copier.Local, Name: typed, Shown: typed}
 	at, err := locate(o.flags, typed)
 	o.inCluster = o.inCluster || !errors.Is(err, client.ErrNotMounted)
-	if typed == "" {
+	if typed == "" || errors.Is(err, errURL) {
 		return local, err
 	}
 	// What is wrong with a local path comes to light when it is used.

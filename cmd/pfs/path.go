@@ -22,6 +22,9 @@ const clusterPrefix = "pfs:"
 const pathHelp = `A PATH is inside a mount, which says what cluster it is, or else it is written
 pfs:/from/the/root and needs no mount.`
 
+// errURL keeps a host's name from being taken for a folder's.
+var errURL = errors.New("looks like a URL: write pfs:/from/the/root with one slash, and name the cluster with --meta")
+
 // A place is a path of a cluster.
 type place struct {
 	typed   string
@@ -34,7 +37,10 @@ type place struct {
 func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
 	p = place{typed: typed, cluster: flags}
 	if name, ok := strings.CutPrefix(typed, clusterPrefix); ok {
-		p.name = "/" + strings.TrimLeft(name, "/")
+		if strings.HasPrefix(name, "//") {
+			return p, fmt.Errorf("%s %w", plain(typed), errURL)
+		}
+		p.name = "/" + strings.TrimPrefix(name, "/")
 		return p, nil
 	}
 	if typed == "" {

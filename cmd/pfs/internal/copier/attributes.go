@@ -30,6 +30,10 @@ func (n named) Chtimes(a, m time.Time) error { return n.FS.Lchtimes(n.ctx, n.Nam
 
 // keepAttributes gives a copy the mode and times of its source, and for root the owner.
 func keepAttributes(to inode, source fs.FileInfo) error {
+	return errors.Join(keepRights(to, source), to.Chtimes(accessTime(source), source.ModTime()))
+}
+
+func keepRights(to inode, source fs.FileInfo) error {
 	sameOwner, err := keepOwner(to, statOf(source))
 	if err != nil {
 		return err
@@ -39,10 +43,10 @@ func keepAttributes(to inode, source fs.FileInfo) error {
 		// They would lend another's rights.
 		mode &^= fs.ModeSetuid | fs.ModeSetgid
 	}
-	if mode.Type() != fs.ModeSymlink {
-		err = to.Chmod(mode)
+	if mode.Type() == fs.ModeSymlink {
+		return nil
 	}
-	return errors.Join(err, to.Chtimes(accessTime(source), source.ModTime()))
+	return to.Chmod(mode)
 }
 
 func keepOwner(to inode, want *syscall.Stat_t) (same bool, err error) {

@@ -38,14 +38,13 @@ type Job struct {
 	Complain func(error)
 }
 
-// errInterrupted is the error of a job whose context ended.
-var errInterrupted = errors.New("interrupted: every file that was copied is whole, and the same command copies the rest")
-
 type run struct {
 	Job
 	workers errgroup.Group
 	stop    context.CancelCauseFunc
 	single  bool // the job is one file, whose failure is the job's
+	// again is what copies the rest after an interruption.
+	again string
 
 	mu       sync.Mutex
 	failures int
@@ -55,12 +54,12 @@ type run struct {
 func (j Job) Run(outer context.Context) error {
 	ctx, stop := context.WithCancelCause(outer)
 	defer stop(nil)
-	r := &run{Job: j, stop: stop}
+	r := &run{Job: j, stop: stop, again: "the same command"}
 	r.workers.SetLimit(workers)
 	err := r.copyAll(ctx)
 	switch {
 	case outer.Err() != nil:
-		return errInterrupted
+		return fmt.Errorf("interrupted: every file that was copied is whole, and %s copies the rest", r.again)
 	case err != nil:
 		return err
 	case ctx.Err() != nil:
@@ -93,6 +92,9 @@ func (r *run) copyAll(ctx context.Context) error {
 		}
 		isFolder[item.to.Name], changed[item.to.parent()] = item.info.IsDir(), true
 		if item.info.IsDir() {
+			if !intoFolder { // a second run would find the target, and copy into it
+				r.again = "the same command with the source " + item.from.child(".").Shown
+			}
 			r.walk(ctx, item)
 		} else {
 			r.work(ctx, func() error { return r.copyEntry(ctx, item) })

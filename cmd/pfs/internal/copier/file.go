@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
 	"syscall"
 )
 
@@ -70,6 +69,8 @@ func (r *run) copyFile(ctx context.Context, it item, old fs.FileInfo) (err error
 	if !it.stream {
 		// The data is worth having on a filesystem that keeps no modes.
 		attributes = it.to.failure(notKept, keepAttributes(out, before))
+	} else if old != nil && old.Mode().IsRegular() {
+		attributes = it.to.failure(notKept, keepRights(out, old))
 	}
 	if err = out.Sync(); err == nil {
 		err = it.to.install(ctx, out.link)
@@ -77,14 +78,14 @@ func (r *run) copyFile(ctx context.Context, it item, old fs.FileInfo) (err error
 	return cmp.Or(it.to.unwritable(err), attributes)
 }
 
-// pour writes into a pipe or device of this machine.
+// pour writes into a pipe or device of this machine, or to standard output.
 func (r *run) pour(ctx context.Context, it item) (err error) {
 	in, err := it.from.FS.open(ctx, it.from.Name)
 	if err != nil {
 		return it.from.unreadable(err)
 	}
 	defer in.Close()
-	out, err := openLocal(ctx, it.to.Name, os.O_WRONLY)
+	out, err := openSink(ctx, it.to)
 	if err != nil {
 		return it.to.unwritable(err)
 	}

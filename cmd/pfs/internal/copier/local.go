@@ -90,6 +90,24 @@ func openLocal(ctx context.Context, name string, flag int) (localFile, error) {
 	}
 }
 
+// openSink shares the position of a standard output that is a file. Anything else
+// is opened anew, so that its writes can be interrupted, unless this user can't.
+func openSink(ctx context.Context, p Path) (localFile, error) {
+	if !p.isStdout() {
+		return openLocal(ctx, p.Name, os.O_WRONLY)
+	}
+	if info, err := p.stat(ctx); err == nil && isSpecial(info) {
+		if f, err := openLocal(ctx, p.Name, os.O_WRONLY); err == nil {
+			return f, nil
+		}
+	}
+	fd, err := unix.FcntlInt(uintptr(unix.Stdout), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return localFile{}, err
+	}
+	return localFile{os.NewFile(uintptr(fd), p.Name), func() bool { return false }}, nil
+}
+
 func (f localFile) Close() error {
 	f.forget()
 	return f.File.Close()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -38,6 +39,11 @@ func (p Path) spare() Path { return p.parent().child(".pfs-cp-" + rand.Text()) }
 
 func (p Path) stat(ctx context.Context) (fs.FileInfo, error)  { return p.FS.Stat(ctx, p.Name) }
 func (p Path) lstat(ctx context.Context) (fs.FileInfo, error) { return p.FS.Lstat(ctx, p.Name) }
+
+// isStdout is true of a name for standard output, which may be a log that others write to.
+func (p Path) isStdout() bool {
+	return p.FS == Local && slices.Contains([]string{"/dev/stdout", "/dev/fd/1", "/proc/self/fd/1"}, p.Name)
+}
 
 func (p Path) unreadable(err error) error { return p.failure("cannot read", err) }
 func (p Path) unwritable(err error) error { return p.failure("cannot write", err) }

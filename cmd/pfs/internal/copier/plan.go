@@ -16,8 +16,10 @@ type item struct {
 	info     fs.FileInfo // of the source
 	// stream is set for a pipe or device whose content is wanted.
 	stream bool
-	// pour is set if the target is a pipe or device that is to take the content.
+	// pour is set if the target is a pipe, a device or standard output, which is to take the content.
 	pour bool
+	// contentOnly is set for SOURCE/. into a folder, whose own attributes stay.
+	contentOnly bool
 }
 
 func (it item) refusal(why string) error {
@@ -57,6 +59,7 @@ func (j Job) plan(ctx context.Context, source Source, intoFolder bool) (it item,
 		it.to = it.to.child(source.Base)
 	} else if intoFolder {
 		it.to.Name = it.to.child(".").Name // which goes through a symbolic link
+		it.contentOnly = true
 	}
 	switch {
 	case it.info.IsDir() && !j.Recursive:
@@ -76,7 +79,10 @@ func (j Job) plan(ctx context.Context, source Source, intoFolder bool) (it item,
 // throughTarget follows a link, or opens a device, that was named as the target.
 // One that merely lies in the target folder can't send a file elsewhere.
 func (it item) throughTarget(ctx context.Context) (item, error) {
-	if info, err := it.to.stat(ctx); err == nil && isSpecial(info) && it.to.FS == Local {
+	if info, err := it.to.stat(ctx); err == nil && it.to.FS == Local && (isSpecial(info) || it.to.isStdout()) {
+		if sameFile(ctx, it.from, it.to) {
+			return it, it.refusal("they are the same file")
+		}
 		it.pour = true
 	} else if info, err := it.to.lstat(ctx); err == nil && info.Mode().Type() == fs.ModeSymlink {
 		it.to, err = it.to.follow(ctx)

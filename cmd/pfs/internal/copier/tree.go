@@ -34,7 +34,7 @@ func (it item) makeFolder(ctx context.Context) error {
 		return err
 	case old == nil:
 		return it.to.unwritable(it.to.FS.Mkdir(ctx, it.to.Name, private))
-	case writeProtected(old) && writeProtected(it.info):
+	case writeProtected(old) && writeProtected(it.info) && !it.contentOnly:
 		return it.to.unwritable(it.to.FS.Chmod(ctx, it.to.Name, old.Mode()|private))
 	}
 	return nil
@@ -88,7 +88,12 @@ func (it *item) enter(ctx context.Context, top Path) (err error) {
 // release finishes each folder that has nothing left to wait for.
 func (r *run) release(ctx context.Context, f *folder) {
 	for ; f != nil && f.pending.Add(-1) == 0; f = f.parent {
-		err := f.to.FS.settle(ctx, f.to.Name, func() error { return keepAttributes(named{ctx, f.to}, f.info) })
+		err := f.to.FS.settle(ctx, f.to.Name, func() error {
+			if f.contentOnly {
+				return nil
+			}
+			return keepAttributes(named{ctx, f.to}, f.info)
+		})
 		r.fail(ctx, f.to.failure("cannot finish", err))
 	}
 }
