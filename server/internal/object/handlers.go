@@ -54,6 +54,11 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 	if err != nil {
 		return nil, err
 	}
+	// A read that is lent leaves this untouched, and counts against its client all the same.
+	out, err := p.Buffer(size)
+	if err != nil {
+		return nil, err
+	}
 	return s.mending(ctx, req.Access, req.Object, req.Runs, func() (*wire.ObjectState, error) {
 		if req.Unchecked && p.SendsFiles() && worthLending(req.Runs) {
 			loan, state, err := s.store.Lend(store.Request{Object: req.Object}, req.Runs)
@@ -63,10 +68,6 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 			if loan != nil || err != nil {
 				return state, err
 			}
-		}
-		out, err := p.Buffer(size)
-		if err != nil {
-			return nil, err
 		}
 		n, state, err := s.store.Read(store.Request{Object: req.Object}, req.Runs, out)
 		if err == nil {
