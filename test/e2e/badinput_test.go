@@ -77,7 +77,7 @@ func TestNoFuseDevice(t *testing.T) {
 	testenv.Root(t)
 	box := cluster.NewSandbox(t)
 	r := box.Try(testenv.Program(t, "unshare"), "--mount", "sh", "-ec",
-		"mount -t tmpfs none /dev; exec pfsmount --dir data --listen "+box.FreeAddr()+" mnt")
+		"mount -t tmpfs none /dev; : >/dev/null; exec pfsmount --dir data --listen "+box.FreeAddr()+" mnt")
 	wantRefusal(t, r, "no /dev/fuse", "modprobe fuse")
 	wantMissing(t, box.Path("data"))
 	wantMissing(t, box.Path("mnt"))

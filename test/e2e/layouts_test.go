@@ -111,6 +111,8 @@ func TestToolsDoNotTripOverLayouts(t *testing.T) {
 	for _, path := range []string{source, source + "/large"} {
 		check(t, unix.Setxattr(path, "user.origin", []byte("run 7"), 0))
 	}
+	// rsync takes times within the same second for equal.
+	c.Run("touch", "-h", "-d", "2001-02-03 04:05:06.789", source+"/soft", source)
 	want := describe(t, source)
 
 	// The other cluster has no server 4.
