@@ -38,8 +38,8 @@ func (e *Engine) Close() error {
 	return err
 }
 
-// saveAll gives up every write lease, and returns the failures that no open
-// file has reported.
+// saveAll gives up every write lease, and returns the failures that open files
+// still have to report.
 func (e *Engine) saveAll() error {
 	var written []*node
 	for n := range e.active {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"syscall"
 
@@ -18,6 +19,7 @@ type File struct {
 	closed  bool
 	broken  bool  // it lost writes or locks with a session
 	failure error // of a delayed write, not reported yet
+	lost    error // likewise, until Sync itself has reported it
 	flushed bool  // it has saved writes in a Flush
 	streams streams
 }
@@ -95,8 +97,8 @@ func (f *File) report() error {
 // fail makes every file that is open for writing report a lost write.
 func (n *node) fail(err error) {
 	for f := range n.files {
-		if f.write && f.failure == nil {
-			f.failure = err
+		if f.write {
+			f.failure, f.lost = cmp.Or(f.failure, err), cmp.Or(f.lost, err)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -52,13 +53,17 @@ func (f *File) Sync(ctx context.Context) error {
 			}
 			return e.save(ctx, n, s)
 		})
+		if errors.Is(err, errFailedWrites) {
+			continue
+		}
 		if err == nil {
-			return f.report()
+			err = cmp.Or(f.lost, f.report())
 		}
-		if !errors.Is(err, errFailedWrites) {
-			f.failure = nil
-			return err
+		// Any other error, such as a timeout, leaves the loss for the next Sync to report.
+		if f.lost != nil && errors.Is(err, f.lost) {
+			f.failure, f.lost = nil, nil
 		}
+		return err
 	}
 }
 
