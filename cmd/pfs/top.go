@@ -48,7 +48,7 @@ sample, unless --count or --interval asks for more.`,
 			var to display = &pages{out: cmd.OutOrStdout(), asJSON: asJSON}
 			if !asJSON && term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb" {
 				to = screen{os.Stdout}
-			} else if !cmd.Flags().Changed("count") && !cmd.Flags().Changed("interval") {
+			} else if !cmd.Flags().Changed("count") && !cli.Typed(cmd.Flags(), "interval") {
 				w.count = 1
 			}
 			if err := w.run(cmd.Context(), to); cmd.Context().Err() == nil {
