@@ -156,6 +156,10 @@ func (e *Embedded) start(ctx context.Context, c EmbeddedConfig, sites []site) er
 // none in before it has heard from all. Each advertises the address from which it
 // reaches e.addr, which is on the same host.
 func (e *Embedded) startIO(ctx context.Context, sites []site, key auth.Key, log *zap.Logger) error {
+	domain, err := failureDomain("")
+	if err != nil {
+		return err
+	}
 	starts, ctx := errgroup.WithContext(ctx)
 	if e.folder.Label().Cluster == "" {
 		starts.SetLimit(1) // so that the folder io1 becomes server 1
@@ -164,12 +168,12 @@ func (e *Embedded) startIO(ctx context.Context, sites []site, key auth.Key, log 
 	for i, at := range sites {
 		starts.Go(func() (err error) {
 			daemons[i], err = object.Start(ctx, object.Config{
-				Folder: at.folder, Key: key, Log: log.Named(filepath.Base(at.folder.Path())), Meta: e.addr,
+				Folder: at.folder, Key: key, Log: log.Named(filepath.Base(at.folder.Path())), Meta: e.addr, Domain: domain,
 			}, at.listener)
 			return err
 		})
 	}
-	err := starts.Wait()
+	err = starts.Wait()
 	for i, d := range daemons {
 		if d != nil && err != nil {
 			err = errors.Join(err, d.Close())

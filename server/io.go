@@ -34,7 +34,8 @@ type IOConfig struct {
 	// names a host, and else to the address from which the server reaches Meta.
 	// No port means the one that the server listens on.
 	Advertise string
-	// FailureDomain is the same for servers that fail together. It defaults to the host.
+	// FailureDomain is the same for servers that fail together. The default is the
+	// same for those of one machine, and outlasts a change of its name.
 	FailureDomain string
 	// Replace, if not 0, is the lost server whose place an empty Dir takes.
 	Replace layout.ServerID
@@ -56,6 +57,10 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	domain, err := failureDomain(c.FailureDomain)
+	if err != nil {
+		return nil, err
+	}
 	at, err := claim(c.Listen, settings.IOPort, c.Dir, folder.IO)
 	if err != nil {
 		return nil, err
@@ -66,7 +71,7 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	}
 	d, err := object.Start(ctx, object.Config{
 		Folder: at.folder, Key: key, Log: cmp.Or(c.Log, zap.NewNop()),
-		Meta: metaAddr, Advertise: advertise, Domain: strings.TrimSpace(c.FailureDomain), Replace: uint32(c.Replace),
+		Meta: metaAddr, Advertise: advertise, Domain: domain, Replace: uint32(c.Replace),
 	}, at.listener)
 	if err == nil {
 		return at.runBy(d), nil

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"strings"
 	"syscall"
 	"time"
 
@@ -73,7 +71,7 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 	if err := s.checkCluster(who.Cluster); err != nil {
 		return err
 	}
-	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: s.epoch, Version: version.String(), Server: &wire.Server{Id: label.Server, Folder: label.ID}}
+	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: s.epoch, Version: version.String(), Server: &wire.Server{Id: label.Server, Folder: label.ID, Domain: s.config.Domain}}
 	req.Known, req.Ready, req.Started = s.known, s.store != nil, s.store != nil && !s.started
 	if req.Ready {
 		req.Server.Restarts = s.store.Restarts()
@@ -82,9 +80,6 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 		req.Replace = s.config.Replace
 	}
 	if req.Server.Addr, err = advertised(s.config.Advertise, s.listenAddr, local); err != nil {
-		return err
-	}
-	if req.Server.Domain, err = domain(s.config.Domain); err != nil {
 		return err
 	}
 	if req.Disk, err = s.own.reserve.disk(); err != nil {
@@ -107,7 +102,7 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 	if s.encrypt = reply.Encrypt; s.rpc != nil {
 		s.rpc.RequireTLS(s.encrypt)
 	}
-	s.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr))
+	s.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr), zap.String("failure_domain", s.config.Domain))
 	return nil
 }
 
@@ -158,16 +153,4 @@ func advertised(given string, listener, local net.Addr) (string, error) {
 		addr.IP, addr.Zone = from.IP, from.Zone
 	}
 	return addr.String(), nil
-}
-
-// domain falls back on the host's name, since containers often have no machine-id.
-func domain(given string) (string, error) {
-	if given = strings.TrimSpace(given); given != "" {
-		return given, nil
-	}
-	id, _ := os.ReadFile("/etc/machine-id")
-	if id := strings.TrimSpace(string(id)); id != "" {
-		return id, nil
-	}
-	return os.Hostname()
 }

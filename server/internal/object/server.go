@@ -37,7 +37,7 @@ type Config struct {
 	// Advertise is the host:port that clients dial. It defaults to the listener's
 	// if that names a host, and else to the one from which Meta is reached.
 	Advertise string
-	// Domain is shared by servers that fail together. It defaults to the machine-id.
+	// Domain is shared by servers that fail together.
 	Domain string
 	// Replace is the id of the lost server whose place an empty folder takes.
 	Replace uint32
