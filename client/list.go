@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/pfs/pfs/striping"
+	"github.com/pfs/pfs/internal/split"
 )
 
 // A Segment pairs the bytes of a file from Offset on with the memory that they
@@ -53,9 +53,9 @@ func (l list) plan() (plan, error) {
 		p.Start, p.End = min(p.Start, s.Offset), max(p.End, s.Offset+int64(len(s.Buf)))
 		p.bytes += len(s.Buf)
 	}
-	p.Segments = func(yield func(striping.Segment) bool) {
+	p.Segments = func(yield func(split.Segment) bool) {
 		for _, s := range l {
-			if len(s.Buf) > 0 && !yield(striping.Segment(s)) {
+			if len(s.Buf) > 0 && !yield(split.Segment(s)) {
 				return
 			}
 		}

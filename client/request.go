@@ -4,8 +4,8 @@ import (
 	"context"
 	"math"
 
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/layout/datatype"
-	"github.com/pfs/pfs/striping"
 )
 
 // A Request pairs a pattern in a file with a pattern in memory, as in PVFS2. The
@@ -73,7 +73,7 @@ func (r Request) plan() (p plan, err error) {
 		return p, err
 	}
 	p.bytes = int(size)
-	p.Segments = func(yield func(striping.Segment) bool) { r.walk(size, yield) }
+	p.Segments = func(yield func(split.Segment) bool) { r.walk(size, yield) }
 	return p, nil
 }
 
@@ -99,14 +99,14 @@ func (r Request) fileSpan(n int64) (start, end int64, err error) {
 }
 
 // walk yields the segments of a request that plan has checked.
-func (r Request) walk(size int64, yield func(striping.Segment) bool) {
+func (r Request) walk(size int64, yield func(split.Segment) bool) {
 	// Walk refuses only what Span does.
 	file, _ := r.File.Walk(r.Offset, size)
 	mem, _ := r.Mem.Walk(0, size)
 	for at, length := range mem.Blocks() {
 		for buf := r.Buf[at : at+length]; len(buf) > 0; {
 			disp, n := file.Next(int64(len(buf)))
-			if !yield(striping.Segment{Offset: r.Disp + disp, Buf: buf[:n]}) {
+			if !yield(split.Segment{Offset: r.Disp + disp, Buf: buf[:n]}) {
 				return
 			}
 			buf = buf[n:]

@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/striping"
+	"github.com/pfs/pfs/internal/split"
 )
 
 // A pattern is a list or a request.
@@ -90,9 +90,9 @@ func (p plan) below(off int64) (n int) {
 }
 
 // until cuts the segments short once ctx has ended.
-func until(ctx context.Context, segments iter.Seq[striping.Segment]) iter.Seq[striping.Segment] {
+func until(ctx context.Context, segments iter.Seq[split.Segment]) iter.Seq[split.Segment] {
 	const between = 1024 // segments from one look at ctx to the next
-	return func(yield func(striping.Segment) bool) {
+	return func(yield func(split.Segment) bool) {
 		count := 0
 		for s := range segments {
 			if count++; count%between == 0 && ctx.Err() != nil || !yield(s) {

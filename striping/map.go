@@ -1,5 +1,4 @@
-// Package striping finds a file's bytes in its objects, and splits a request
-// into messages for each. It does no I/O.
+// Package striping finds a file's bytes in its objects. It does no I/O.
 package striping
 
 import (
@@ -10,13 +9,6 @@ import (
 
 // basicUnit is the stripe unit of a file that has no stripes.
 const basicUnit = 1 << 20
-
-// A Segment pairs a range of a file with the memory that it is read into or
-// written from.
-type Segment struct {
-	Offset int64
-	Buf    []byte
-}
 
 // A Map converts between offsets in a file and offsets in its objects. It is
 // immutable, and must come from [New]. Offsets and sizes given to its methods

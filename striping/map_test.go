@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
 )
@@ -25,25 +26,6 @@ func resolve(t testing.TB, l layout.Layout, servers int) (layout.Layout, stripin
 		t.Fatal(err)
 	}
 	return l, m
-}
-
-// randomLayout takes the distributions in turn.
-func randomLayout(t *testing.T, r *rand.Rand, turn int) (layout.Layout, striping.Map) {
-	objects := 1 + r.IntN(7)
-	l := layout.Layout{Distribution: layout.Simple + layout.Distribution(turn%4)}
-	switch l.Distribution {
-	case layout.TwoD:
-		l.Bands, l.BandStripes = 1+r.IntN(objects), 1+r.IntN(3)
-		fallthrough
-	case layout.Simple:
-		l.StripeSize = 4096 * (1 + r.Int64N(2))
-	case layout.Variable:
-		most := int64(1) << r.IntN(13)
-		for _, n := range r.Perm(objects + r.IntN(4)) {
-			l.Strips = append(l.Strips, layout.Strip{Object: n % objects, Size: 1 + r.Int64N(most)})
-		}
-	}
-	return resolve(t, l, objects)
 }
 
 // A place is where the model keeps a byte of the file.
@@ -85,7 +67,7 @@ func deal(l layout.Layout, size int) []place {
 func TestMapAgainstModel(t *testing.T) {
 	r := seeded(t)
 	for turn := range 20 {
-		l, m := randomLayout(t, r, turn)
+		l, m := resolve(t, gen.Layout(r, turn, 7), 7)
 		lengths := make([]int64, m.Objects())
 		for i, want := range deal(l, 200_000) {
 			off := int64(i)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/buffer"
-	"github.com/pfs/pfs/striping"
+	"github.com/pfs/pfs/internal/split"
 )
 
 // A batch is writes that go to the servers in one call. It holds their exact
@@ -16,14 +16,14 @@ type batch struct {
 	span
 	buf      *buffer.Buffer // nil if the bytes are the caller's
 	filled   int
-	segments []striping.Segment
+	segments []split.Segment
 	session  *session
 	sentAt   time.Time
 	landed   bool
 }
 
 func (b *batch) touches(s span) bool {
-	return b.overlaps(s) && (b.segments == nil || slices.ContainsFunc(b.segments, func(x striping.Segment) bool {
+	return b.overlaps(s) && (b.segments == nil || slices.ContainsFunc(b.segments, func(x split.Segment) bool {
 		return s.overlaps(span{x.Offset, x.Offset + int64(len(x.Buf))})
 	}))
 }
@@ -40,7 +40,7 @@ func (b *batch) add(off int64, length int) {
 		off, from, b.segments = b.segments[last].Offset, from-len(b.segments[last].Buf), b.segments[:last]
 	}
 	b.filled += length
-	b.segments = append(b.segments, striping.Segment{Offset: off, Buf: b.buf.Bytes[from:b.filled]})
+	b.segments = append(b.segments, split.Segment{Offset: off, Buf: b.buf.Bytes[from:b.filled]})
 }
 
 // writing reports whether a write to the span has not reached its servers yet.

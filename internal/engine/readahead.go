@@ -7,6 +7,7 @@ import (
 
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/striping"
 )
 
@@ -158,10 +159,10 @@ func (e *Engine) fetchChunk(n *node, file objects.File, owner *stream, parts []s
 	return true
 }
 
-func (c *chunk) segments(yield func(striping.Segment) bool) {
+func (c *chunk) segments(yield func(split.Segment) bool) {
 	rest := c.buf.Bytes
 	for _, part := range c.parts {
-		if !yield(striping.Segment{Offset: part.start, Buf: rest[:part.len()]}) {
+		if !yield(split.Segment{Offset: part.start, Buf: rest[:part.len()]}) {
 			return
 		}
 		rest = rest[part.len():]

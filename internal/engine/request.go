@@ -4,8 +4,8 @@ import (
 	"iter"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/striping"
 )
 
 // Flags change how a read or write is carried out.
@@ -25,14 +25,14 @@ const (
 // A List is scattered data. Segments may come in any order, and may be gone
 // through more than once. All lie between Start and End.
 type List struct {
-	Segments   iter.Seq[striping.Segment]
+	Segments   iter.Seq[split.Segment]
 	Start, End int64
 }
 
 func (l List) span() span { return span{l.Start, l.End} }
 
 func contiguous(p []byte, off int64) List {
-	segments := func(yield func(striping.Segment) bool) { yield(striping.Segment{Offset: off, Buf: p}) }
+	segments := func(yield func(split.Segment) bool) { yield(split.Segment{Offset: off, Buf: p}) }
 	return List{segments, off, off + int64(len(p))}
 }
 

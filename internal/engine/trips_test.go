@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/striping"
 )
 
 // wantTrips counts the requests of some work. It has a few tries, as a client
@@ -67,9 +67,9 @@ func TestRoundTripsOfALoneClient(t *testing.T) {
 	}
 
 	const pieces, stride, servers = 1024, 8 << 10, 4
-	var segments []striping.Segment
+	var segments []split.Segment
 	for i := range int64(pieces) {
-		segments = append(segments, striping.Segment{Offset: i * stride, Buf: make([]byte, 100)})
+		segments = append(segments, split.Segment{Offset: i * stride, Buf: make([]byte, 100)})
 	}
 	f, list := create(t, e, "strided"), List{slices.Values(segments), 0, pieces * stride}
 	check(t, f.WriteList(ctx, list, 0))

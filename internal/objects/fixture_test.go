@@ -15,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
@@ -118,11 +119,11 @@ func (x *fixture) file(l layout.Layout) objects.File {
 }
 
 func (x *fixture) write(ctx context.Context, f objects.File, off int64, data []byte) ([]objects.State, error) {
-	return x.Write(ctx, f, slices.Values([]striping.Segment{{Offset: off, Buf: data}}), 0)
+	return x.Write(ctx, f, slices.Values([]split.Segment{{Offset: off, Buf: data}}), 0)
 }
 
 func (x *fixture) read(ctx context.Context, f objects.File, off int64, buf []byte) ([]objects.State, error) {
-	return x.Read(ctx, f, slices.Values([]striping.Segment{{Offset: off, Buf: buf}}), wire.MaxFileSize)
+	return x.Read(ctx, f, slices.Values([]split.Segment{{Offset: off, Buf: buf}}), wire.MaxFileSize)
 }
 
 func (x *fixture) must(states []objects.State, err error) []objects.State {

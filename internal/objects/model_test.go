@@ -7,17 +7,17 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/layout"
-	"github.com/pfs/pfs/striping"
 )
 
 const modelSize = 200_000
 
-func randomSegments(r *rand.Rand) []striping.Segment {
-	segments := make([]striping.Segment, r.IntN(8))
+func randomSegments(r *rand.Rand) []split.Segment {
+	segments := make([]split.Segment, r.IntN(8))
 	for i := range segments {
 		off := r.IntN(modelSize)
-		segments[i] = striping.Segment{Offset: int64(off), Buf: randomBytes(r, min(r.IntN(1<<r.IntN(17)), modelSize-off))}
+		segments[i] = split.Segment{Offset: int64(off), Buf: randomBytes(r, min(r.IntN(1<<r.IntN(17)), modelSize-off))}
 	}
 	return segments
 }

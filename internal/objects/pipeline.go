@@ -4,8 +4,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/striping"
 )
 
 const (
@@ -19,20 +19,20 @@ const (
 )
 
 // weight counts a message's runs and buffers, and its fixed cost in such units.
-func weight(m striping.Message) int { return m.Size() + 16 }
+func weight(m split.Message) int { return m.Size() + 16 }
 
 // A pipeline sends the messages of one call. Each object has a lane of its own,
 // so a slow server holds up no other. After a failure no message starts, and
 // those in flight run to their end, so that their fate is known.
 type pipeline struct {
-	send func(striping.Message) (*wire.ObjectState, error)
+	send func(split.Message) (*wire.ObjectState, error)
 	// ordered makes a message wait for the earlier ones whose spans overlap its own.
 	ordered bool
 	objects int
 
 	// held is the first message, while it is the only one. If it stays so, finish
 	// sends it with no hand-off to another goroutine.
-	held striping.Message
+	held split.Message
 
 	mu      sync.Mutex
 	room    sync.Cond // signalled when a message ends
@@ -44,7 +44,7 @@ type pipeline struct {
 }
 
 type lane struct {
-	waiting []striping.Message
+	waiting []split.Message
 	flying  []span
 }
 
@@ -53,7 +53,7 @@ type span struct{ start, end int64 }
 func (s span) overlaps(t span) bool { return s.start < t.end && t.start < s.end }
 
 // add takes the call's next message. It waits while the backlog is full.
-func (p *pipeline) add(m striping.Message) error {
+func (p *pipeline) add(m split.Message) error {
 	if p.lanes == nil && p.held.Runs == nil {
 		p.held = m
 		return nil
@@ -71,7 +71,7 @@ func (p *pipeline) add(m striping.Message) error {
 	return p.err
 }
 
-func (p *pipeline) enqueue(m striping.Message) {
+func (p *pipeline) enqueue(m split.Message) {
 	l := &p.lanes[m.Object]
 	l.waiting = append(l.waiting, m)
 	p.backlog += weight(m)
@@ -86,13 +86,13 @@ func (p *pipeline) advance(l *lane) {
 		if s.start, s.end = m.Span(); p.ordered && slices.ContainsFunc(l.flying, s.overlaps) {
 			return
 		}
-		l.waiting[0] = striping.Message{}
+		l.waiting[0] = split.Message{}
 		l.waiting, l.flying = l.waiting[1:], append(l.flying, s)
 		p.senders.Go(func() { p.fly(l, m, s) })
 	}
 }
 
-func (p *pipeline) fly(l *lane, m striping.Message, s span) {
+func (p *pipeline) fly(l *lane, m split.Message, s span) {
 	reply, err := p.send(m)
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -8,15 +8,15 @@ import (
 
 	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/striping"
 )
 
-var limits = striping.Limits{Bytes: wire.MaxPayload, Runs: wire.MaxRuns, Pieces: wire.MaxPieces}
+var limits = split.Limits{Bytes: wire.MaxPayload, Runs: wire.MaxRuns, Pieces: wire.MaxPieces}
 
 // Read fills the segments' bytes that lie below size, holes with zeros. It
 // touches nothing at or past size.
-func (c *Client) Read(ctx context.Context, f File, segments iter.Seq[striping.Segment], size int64) ([]State, error) {
+func (c *Client) Read(ctx context.Context, f File, segments iter.Seq[split.Segment], size int64) ([]State, error) {
 	t := &transfer{client: c, ctx: ctx, file: f, segments: segments, size: size}
 	return t.run()
 }
@@ -26,7 +26,7 @@ func (c *Client) Read(ctx context.Context, f File, segments iter.Seq[striping.Se
 //
 // A write that failed may yet reach a server, until this client's next request
 // does: a [Client.Stat] that succeeds rules that out.
-func (c *Client) Write(ctx context.Context, f File, segments iter.Seq[striping.Segment], stamp int64) ([]State, error) {
+func (c *Client) Write(ctx context.Context, f File, segments iter.Seq[split.Segment], stamp int64) ([]State, error) {
 	t := &transfer{client: c, ctx: ctx, file: f, segments: segments, effect: changes, stamp: stamp}
 	return t.run()
 }
@@ -35,7 +35,7 @@ func (c *Client) Write(ctx context.Context, f File, segments iter.Seq[striping.S
 // a power cut. It is for bytes whose other copy is about to go.
 func (c *Client) WriteDurably(ctx context.Context, f File, data []byte) ([]State, error) {
 	for {
-		written, err := c.Write(ctx, f, slices.Values([]striping.Segment{{Buf: data}}), 0)
+		written, err := c.Write(ctx, f, slices.Values([]split.Segment{{Buf: data}}), 0)
 		if err != nil {
 			return written, err
 		}
@@ -56,7 +56,7 @@ type transfer struct {
 	client   *Client
 	ctx      context.Context
 	file     File
-	segments iter.Seq[striping.Segment]
+	segments iter.Seq[split.Segment]
 	effect   effect
 	size     int64 // for a read
 	stamp    int64 // for a write
@@ -74,10 +74,10 @@ func (t *transfer) run() ([]State, error) {
 	var err error
 	if t.effect == changes {
 		t.pipeline.send, t.pipeline.ordered = t.write, true
-		err = t.file.Map.SplitWrite(t.admitted, limits, t.emit)
+		err = split.Write(t.file.Map, t.admitted, limits, t.emit)
 	} else {
 		t.pipeline.send = t.read
-		err = t.file.Map.SplitRead(t.admitted, limits, t.emit)
+		err = split.Read(t.file.Map, t.admitted, limits, t.emit)
 	}
 	if err == nil {
 		err = t.stopped
@@ -86,8 +86,8 @@ func (t *transfer) run() ([]State, error) {
 }
 
 // admitted yields the segments, up to the first that admit refuses.
-func (t *transfer) admitted(yield func(striping.Segment) bool) {
-	t.segments(func(s striping.Segment) bool {
+func (t *transfer) admitted(yield func(split.Segment) bool) {
+	t.segments(func(s split.Segment) bool {
 		if t.stopped == nil {
 			s, t.stopped = t.admit(s)
 		}
@@ -96,7 +96,7 @@ func (t *transfer) admitted(yield func(striping.Segment) bool) {
 }
 
 // admit checks a segment, and cuts one that is read to the file's size.
-func (t *transfer) admit(s striping.Segment) (striping.Segment, error) {
+func (t *transfer) admit(s split.Segment) (split.Segment, error) {
 	// A stream can go on for long without filling a message.
 	if t.taken++; t.taken%1024 == 0 && t.ctx.Err() != nil {
 		return s, t.ctx.Err()
@@ -112,14 +112,14 @@ func (t *transfer) admit(s striping.Segment) (striping.Segment, error) {
 	return s, nil
 }
 
-func (t *transfer) emit(m striping.Message) error {
+func (t *transfer) emit(m split.Message) error {
 	if t.stopped != nil {
 		return t.stopped
 	}
 	return t.pipeline.add(m)
 }
 
-func (t *transfer) read(m striping.Message) (*wire.ObjectState, error) {
+func (t *transfer) read(m split.Message) (*wire.ObjectState, error) {
 	req := &wire.ReadRequest{Object: t.file.Object(m.Object), Runs: wireRuns(m.Runs), Unchecked: t.file.Steady}
 	into := func(state *wire.ObjectState, _ int) ([][]byte, error) {
 		// Receive refuses a payload of another size, so lost bytes never pass for a hole.
@@ -142,7 +142,7 @@ func (t *transfer) read(m striping.Message) (*wire.ObjectState, error) {
 	return state, err
 }
 
-func (t *transfer) write(m striping.Message) (*wire.ObjectState, error) {
+func (t *transfer) write(m split.Message) (*wire.ObjectState, error) {
 	req := &wire.WriteRequest{Object: t.file.Object(m.Object), Runs: wireRuns(m.Runs), Stamp: t.stamp}
 	return exchange(t.ctx, t.client, t.file, m.Object, changes,
 		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
@@ -151,7 +151,7 @@ func (t *transfer) write(m striping.Message) (*wire.ObjectState, error) {
 		})
 }
 
-func wireRuns(runs []striping.Run) []*wire.Run {
+func wireRuns(runs []split.Run) []*wire.Run {
 	values, list := make([]wire.Run, len(runs)), make([]*wire.Run, len(runs))
 	for i, r := range runs {
 		values[i] = wire.Run{Offset: r.Offset, Length: r.Length, Stride: r.Stride, Count: r.Count}

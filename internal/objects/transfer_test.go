@@ -12,16 +12,16 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
-	"github.com/pfs/pfs/striping"
 )
 
 func TestStridedListIsOneMessageForEachServer(t *testing.T) {
 	x := newFixture(t, 4, patience)
-	var segments []striping.Segment
+	var segments []split.Segment
 	for i := range int64(16384) {
-		segments = append(segments, striping.Segment{Offset: i * 8192, Buf: bytes.Repeat([]byte{1}, 1024)})
+		segments = append(segments, split.Segment{Offset: i * 8192, Buf: bytes.Repeat([]byte{1}, 1024)})
 	}
 	x.must(x.Read(t.Context(), x.file(layout.Layout{}), slices.Values(segments), 1<<30))
 	if n := x.Messages(); n != 4 {
@@ -39,8 +39,8 @@ func TestLargeCallKeepsEveryServerBusy(t *testing.T) {
 	}
 	buf := make([]byte, wire.MaxPayload)
 	var taken atomic.Int64
-	endless := func(yield func(striping.Segment) bool) {
-		for yield(striping.Segment{Offset: taken.Load() * wire.MaxPayload, Buf: buf}) {
+	endless := func(yield func(split.Segment) bool) {
+		for yield(split.Segment{Offset: taken.Load() * wire.MaxPayload, Buf: buf}) {
 			taken.Add(1)
 		}
 	}
@@ -74,9 +74,9 @@ func TestOverlappingMessagesGoInOrder(t *testing.T) {
 		}
 		return nil
 	})
-	var segments []striping.Segment
+	var segments []split.Segment
 	for i := range byte(4) {
-		segments = append(segments, striping.Segment{Buf: bytes.Repeat([]byte{i}, 3<<20)})
+		segments = append(segments, split.Segment{Buf: bytes.Repeat([]byte{i}, 3<<20)})
 	}
 	f, got := x.file(layout.Layout{StripeSize: 4 << 20}), make([]byte, 3<<20)
 	x.must(x.Write(t.Context(), f, slices.Values(segments), 0))
@@ -106,7 +106,7 @@ func TestStateKeepsTheRestartCountOfTheEarliestWrite(t *testing.T) {
 		s.restarts++
 		return nil
 	})
-	segments := []striping.Segment{{Buf: make([]byte, 4<<20)}, {Offset: 5, Buf: make([]byte, 4<<20)}}
+	segments := []split.Segment{{Buf: make([]byte, 4<<20)}, {Offset: 5, Buf: make([]byte, 4<<20)}}
 	states := x.must(x.Write(t.Context(), x.file(layout.Layout{StripeSize: 8 << 20}), slices.Values(segments), 99))
 	if want := []objects.State{{Length: 4<<20 + 5, Stamp: 99, Losses: 1}}; !slices.Equal(states, want) {
 		t.Errorf("got %v, want %v", states, want)
@@ -142,7 +142,7 @@ func TestBadInputSendsNothing(t *testing.T) {
 			t.Errorf("got %v after %d messages, want %v", err, x.Messages(), want)
 		}
 	}
-	_, err := x.Write(ctx, f, slices.Values([]striping.Segment{{Buf: buf}, {Offset: 1 << 20, Buf: buf}, {Offset: -1}}), 0)
+	_, err := x.Write(ctx, f, slices.Values([]split.Segment{{Buf: buf}, {Offset: 1 << 20, Buf: buf}, {Offset: -1}}), 0)
 	check(syscall.EINVAL, err)
 	_, err = x.read(ctx, f, -1, buf)
 	check(syscall.EINVAL, err)
@@ -161,8 +161,8 @@ func TestCancelEndsAStreamThatFillsNoMessage(t *testing.T) {
 	x := newFixture(t, 1, patience)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	empty := func(yield func(striping.Segment) bool) {
-		for yield(striping.Segment{}) {
+	empty := func(yield func(split.Segment) bool) {
+		for yield(split.Segment{}) {
 			cancel()
 		}
 	}

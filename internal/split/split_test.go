@@ -1,4 +1,4 @@
-package striping_test
+package split_test
 
 import (
 	"errors"
@@ -6,16 +6,17 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
 )
 
-var protocolLimits = striping.Limits{Bytes: 4 << 20, Runs: 16 << 10, Pieces: 256 << 10}
+var protocolLimits = split.Limits{Bytes: 4 << 20, Runs: 16 << 10, Pieces: 256 << 10}
 
-func messagesOf(t *testing.T, m striping.Map, segments []striping.Segment) []striping.Message {
+func messagesOf(t *testing.T, m striping.Map, segments []split.Segment) []split.Message {
 	t.Helper()
-	var messages []striping.Message
-	err := m.SplitWrite(slices.Values(segments), protocolLimits, func(message striping.Message) error {
+	var messages []split.Message
+	err := split.Write(m, slices.Values(segments), protocolLimits, func(message split.Message) error {
 		messages = append(messages, message)
 		return nil
 	})
@@ -27,15 +28,15 @@ func messagesOf(t *testing.T, m striping.Map, segments []striping.Segment) []str
 
 func TestRegularPatternsAreOneRunForEachServer(t *testing.T) {
 	r := seeded(t)
-	_, m := resolve(t, layout.Layout{}, 4)
-	for stride, want := range map[int64]striping.Run{
+	m := mapOf(t, layout.Layout{}, 4)
+	for stride, want := range map[int64]split.Run{
 		8192: {Length: 1024, Stride: 8192, Count: 4096},
 		1024: {Length: 4 << 20, Count: 1},
 	} {
 		memory := make([]byte, 16<<20)
-		var segments []striping.Segment
+		var segments []split.Segment
 		for i := range int64(16384) {
-			segments = append(segments, striping.Segment{Offset: i * stride, Buf: memory[i*1024:][:1024]})
+			segments = append(segments, split.Segment{Offset: i * stride, Buf: memory[i*1024:][:1024]})
 		}
 		r.Shuffle(len(segments), func(i, j int) { segments[i], segments[j] = segments[j], segments[i] })
 
@@ -44,7 +45,7 @@ func TestRegularPatternsAreOneRunForEachServer(t *testing.T) {
 			t.Fatalf("stride %d took %d messages", stride, len(messages))
 		}
 		for object, message := range messages {
-			if message.Object != object || !slices.Equal(message.Runs, []striping.Run{want}) {
+			if message.Object != object || !slices.Equal(message.Runs, []split.Run{want}) {
 				t.Errorf("stride %d: object %d has runs %v", stride, message.Object, message.Runs)
 			}
 			perUnit := (1 << 20) / stride * 1024
@@ -56,14 +57,14 @@ func TestRegularPatternsAreOneRunForEachServer(t *testing.T) {
 }
 
 func TestEndlessStreamIsEmittedAsItComes(t *testing.T) {
-	_, m := resolve(t, layout.Layout{StripeSize: 4096}, 16)
+	m := mapOf(t, layout.Layout{StripeSize: 4096}, 16)
 	buf, taken := []byte{1}, 0
-	endless := func(yield func(striping.Segment) bool) {
-		for ; yield(striping.Segment{Offset: 2 * int64(taken), Buf: buf}); taken++ {
+	endless := func(yield func(split.Segment) bool) {
+		for ; yield(split.Segment{Offset: 2 * int64(taken), Buf: buf}); taken++ {
 		}
 	}
 	enough := errors.New("enough")
-	err := m.SplitRead(endless, protocolLimits, func(striping.Message) error { return enough })
+	err := split.Read(m, endless, protocolLimits, func(split.Message) error { return enough })
 	if !errors.Is(err, enough) || taken > protocolLimits.Pieces {
 		t.Errorf("got %v after %d segments", err, taken)
 	}
@@ -73,10 +74,10 @@ func TestEndlessStreamIsEmittedAsItComes(t *testing.T) {
 }
 
 func TestSegmentOutsideAnyFile(t *testing.T) {
-	_, m := resolve(t, layout.Layout{}, 2)
+	m := mapOf(t, layout.Layout{}, 2)
 	for _, off := range []int64{-1, math.MinInt64, math.MaxInt64 - 1} {
-		segments := []striping.Segment{{Offset: off, Buf: make([]byte, 2)}}
-		if m.SplitRead(slices.Values(segments), protocolLimits, func(striping.Message) error { return nil }) == nil {
+		segments := []split.Segment{{Offset: off, Buf: make([]byte, 2)}}
+		if split.Read(m, slices.Values(segments), protocolLimits, func(split.Message) error { return nil }) == nil {
 			t.Errorf("offset %d was accepted", off)
 		}
 	}

@@ -1,4 +1,4 @@
-package striping_test
+package split_test
 
 import (
 	"bytes"
@@ -6,10 +6,29 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
 )
 
 const modelSize = 60_000
+
+func seeded(t *testing.T) *rand.Rand {
+	seed := rand.Uint64()
+	t.Logf("seed %d", seed)
+	return rand.New(rand.NewPCG(seed, 0))
+}
+
+func mapOf(t *testing.T, l layout.Layout, servers int) striping.Map {
+	t.Helper()
+	l, err := l.Resolve(servers)
+	expect.NoError(t, err)
+	m, err := striping.New(l)
+	expect.NoError(t, err)
+	return m
+}
 
 func randomBytes(r *rand.Rand, n int) []byte {
 	b := make([]byte, n)
@@ -21,14 +40,14 @@ func randomBytes(r *rand.Rand, n int) []byte {
 
 // randomSegments mixes strided, touching, overlapping and empty segments, whose
 // buffers follow each other in memory.
-func randomSegments(r *rand.Rand) []striping.Segment {
-	var segments []striping.Segment
+func randomSegments(r *rand.Rand) []split.Segment {
+	var segments []split.Segment
 	memory := randomBytes(r, modelSize)
 	for range r.IntN(12) {
 		off, length := r.IntN(modelSize), r.IntN(1<<r.IntN(15))
 		stride := []int{length, length / 2, length + r.IntN(300)}[r.IntN(3)]
 		for n := 1 + r.IntN(20); n > 0 && off+length <= modelSize && length <= len(memory); n-- {
-			segments = append(segments, striping.Segment{Offset: int64(off), Buf: memory[:length]})
+			segments = append(segments, split.Segment{Offset: int64(off), Buf: memory[:length]})
 			off, memory = off+stride, memory[length:]
 		}
 	}
@@ -38,12 +57,12 @@ func randomSegments(r *rand.Rand) []striping.Segment {
 	return segments
 }
 
-func randomLimits(r *rand.Rand) striping.Limits {
-	return striping.Limits{Bytes: 16 << r.IntN(14), Runs: 1 << r.IntN(8), Pieces: 1 << r.IntN(12)}
+func randomLimits(r *rand.Rand) split.Limits {
+	return split.Limits{Bytes: 16 << r.IntN(14), Runs: 1 << r.IntN(8), Pieces: 1 << r.IntN(12)}
 }
 
 // offsets checks a message's form, and returns the offset of each payload byte.
-func offsets(t *testing.T, m striping.Message, limits striping.Limits) []int64 {
+func offsets(t *testing.T, m split.Message, limits split.Limits) []int64 {
 	t.Helper()
 	var all []int64
 	pieces := 0
@@ -77,7 +96,8 @@ func offsets(t *testing.T, m striping.Message, limits striping.Limits) []int64 {
 func TestWriteAgainstModel(t *testing.T) {
 	r := seeded(t)
 	for turn := range 160 {
-		l, m := randomLayout(t, r, turn)
+		l := gen.Layout(r, turn, 7)
+		m := mapOf(t, l, 7)
 		segments, limits := randomSegments(r), randomLimits(r)
 		want := make([]byte, modelSize)
 		for _, s := range segments {
@@ -85,7 +105,7 @@ func TestWriteAgainstModel(t *testing.T) {
 		}
 
 		objects := make([][modelSize]byte, m.Objects())
-		err := m.SplitWrite(slices.Values(segments), limits, func(message striping.Message) error {
+		err := split.Write(m, slices.Values(segments), limits, func(message split.Message) error {
 			payload := bytes.Join(message.Bufs, nil)
 			for i, off := range offsets(t, message, limits) {
 				objects[message.Object][off] = payload[i]
@@ -95,8 +115,8 @@ func TestWriteAgainstModel(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for off, p := range deal(l, modelSize) {
-			if objects[p.object][p.off] != want[off] {
+		for off := range int64(modelSize) {
+			if object, objectOff, _ := m.Locate(off); objects[object][objectOff] != want[off] {
 				t.Fatalf("%v, %v: wrong byte at %d", l, limits, off)
 			}
 		}
@@ -106,16 +126,18 @@ func TestWriteAgainstModel(t *testing.T) {
 func TestReadAgainstModel(t *testing.T) {
 	r := seeded(t)
 	for turn := range 160 {
-		l, m := randomLayout(t, r, turn)
+		l := gen.Layout(r, turn, 7)
+		m := mapOf(t, l, 7)
 		segments, limits := randomSegments(r), randomLimits(r)
 		file := make([]byte, modelSize)
 		size := copy(file, randomBytes(r, r.IntN(modelSize)))
 		objects := make([][]byte, m.Objects())
-		for off, p := range deal(l, size) {
-			objects[p.object] = append(objects[p.object], file[off])
+		for off := range int64(size) {
+			object, _, _ := m.Locate(off)
+			objects[object] = append(objects[object], file[off])
 		}
 
-		err := m.SplitRead(slices.Values(segments), limits, func(message striping.Message) error {
+		err := split.Read(m, slices.Values(segments), limits, func(message split.Message) error {
 			object := objects[message.Object]
 			var reply bytes.Buffer
 			for _, off := range offsets(t, message, limits) {
@@ -148,7 +170,8 @@ func TestReadAgainstModel(t *testing.T) {
 func TestPieceOfAUnitStaysInOneMessage(t *testing.T) {
 	r := seeded(t)
 	for turn := range 160 {
-		l, m := randomLayout(t, r, turn)
+		l := gen.Layout(r, turn, 7)
+		m := mapOf(t, l, 7)
 		segments, limits := randomSegments(r), randomLimits(r)
 		for i, s := range segments {
 			copy(s.Buf, bytes.Repeat([]byte{byte(i)}, len(s.Buf)))
@@ -159,7 +182,7 @@ func TestPieceOfAUnitStaysInOneMessage(t *testing.T) {
 			unitEnd int64
 		}
 		carrier, messages := map[piece]int{}, 0
-		err := m.SplitWrite(slices.Values(segments), limits, func(message striping.Message) error {
+		err := split.Write(m, slices.Values(segments), limits, func(message split.Message) error {
 			messages++
 			payload := bytes.Join(message.Bufs, nil)
 			for i, objectOff := range offsets(t, message, limits) {

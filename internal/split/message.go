@@ -1,4 +1,4 @@
-package striping
+package split
 
 // A Run is Count pieces of an object, each Length bytes long, that begin Stride
 // bytes apart. Stride is 0 if Count is 1.

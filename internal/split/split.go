@@ -1,4 +1,6 @@
-package striping
+// Package split merges the segments of a request, and splits them into messages
+// for each object. It does no I/O.
+package split
 
 import (
 	"fmt"
@@ -6,7 +8,16 @@ import (
 	"math"
 	"slices"
 	"sync"
+
+	"github.com/pfs/pfs/striping"
 )
+
+// A Segment pairs a range of a file with the memory that it is read into or
+// written from.
+type Segment struct {
+	Offset int64
+	Buf    []byte
+}
 
 // Limits bound one message. All must be positive.
 type Limits struct {
@@ -17,7 +28,7 @@ type Limits struct {
 	Pieces int
 }
 
-// SplitRead calls emit with the messages that read the segments, and stops at
+// Read calls emit with the messages that read the segments, and stops at
 // its first error. Bytes that overlapping segments share are mostly asked for
 // once, and [Message.Finish] copies them.
 //
@@ -25,15 +36,15 @@ type Limits struct {
 // until they fill a message, and those gathered together are sorted and merged.
 // The piece that a segment has in one stripe unit is never split over two
 // messages, unless it is longer than limits.Bytes.
-func (m Map) SplitRead(segments iter.Seq[Segment], limits Limits, emit func(Message) error) error {
-	return m.split(segments, limits, emit, false)
+func Read(m striping.Map, segments iter.Seq[Segment], limits Limits, emit func(Message) error) error {
+	return split(m, segments, limits, emit, false)
 }
 
-// SplitWrite is like [Map.SplitRead], for writing. Where segments overlap the
+// Write is like [Read], for writing. Where segments overlap the
 // later wins, provided that messages whose spans overlap are applied in the
 // order in which they were emitted.
-func (m Map) SplitWrite(segments iter.Seq[Segment], limits Limits, emit func(Message) error) error {
-	return m.split(segments, limits, emit, true)
+func Write(m striping.Map, segments iter.Seq[Segment], limits Limits, emit func(Message) error) error {
+	return split(m, segments, limits, emit, true)
 }
 
 // A piece is the part of a segment that lies in one stripe unit.
@@ -52,7 +63,7 @@ type batch struct {
 }
 
 type splitter struct {
-	Map
+	striping.Map
 	limits  Limits
 	emit    func(Message) error
 	write   bool
@@ -68,9 +79,9 @@ var spareSplitters = sync.Pool{New: func() any { return new(splitter) }}
 // sparePieces is the most room that an empty batch keeps.
 const sparePieces = 4 << 10
 
-func (m Map) split(segments iter.Seq[Segment], limits Limits, emit func(Message) error, write bool) error {
+func split(m striping.Map, segments iter.Seq[Segment], limits Limits, emit func(Message) error, write bool) error {
 	s := spareSplitters.Get().(*splitter)
-	batches := slices.Grow(s.batches[:0], m.objects)[:m.objects]
+	batches := slices.Grow(s.batches[:0], m.Objects())[:m.Objects()]
 	*s = splitter{Map: m, limits: limits, emit: emit, write: write, batches: batches}
 	if segments(s.take); s.err != nil {
 		return s.err

@@ -1,4 +1,4 @@
-package striping
+package split
 
 import (
 	"cmp"
