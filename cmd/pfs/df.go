@@ -6,42 +6,28 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 func dfCommand() *cobra.Command {
-	var flags cli.ClusterFlags
-	var asJSON bool
-	cmd := &cobra.Command{
+	return answerCommand(&cobra.Command{
 		Use:   "df [PATH]",
 		Short: "Show the space on each server",
-		Long: `Show the space on each server. Given a PATH in a mount, it shows that mount's
-cluster and needs no key.
+		Long: `Show the space on each server. Given a PATH in a mount, or run in one, it shows
+that mount's cluster and needs no key.
 
 A server's sizes are those of the filesystem that holds its folder, and every copy
 of a file counts. The total has the I/O servers that are up and not draining, and
 a disk once however many of them share it. pfs quota get shows a folder's limits.`,
 		Example: "  pfs df /mnt/pfs\n  pfs df --json",
-		Args:    takes(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			at, err := locateCluster(flags, args)
-			if err != nil {
-				return err
-			}
-			reply, err := at.askStatus(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if asJSON {
-				return printJSON(cmd.OutOrStdout(), disksOf(reply))
-			}
-			return disksOf(reply).print(cmd.OutOrStdout())
-		},
+	}, showDisks)
+}
+
+func showDisks(cmd *cobra.Command, a answer, asJSON bool) error {
+	if asJSON {
+		return printJSON(cmd.OutOrStdout(), disksOf(a.reply))
 	}
-	flags.Add(cmd.Flags())
-	addJSONFlag(cmd, &asJSON)
-	return cmd
+	return disksOf(a.reply).print(cmd.OutOrStdout())
 }
 
 type disks struct {

@@ -110,7 +110,7 @@ func warnOfFewHosts(cmd *cobra.Command, at place, copies int) {
 	if at.mounted { // whatever key there may be
 		status, err = at.statusOfMount()
 	} else {
-		status, err = at.askStatus(cmd.Context())
+		status, err = callMeta(cmd.Context(), at.cluster, wire.Status, &wire.Empty{})
 	}
 	if err != nil {
 		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: can't tell whether there are hosts enough for %d copies: %s\n", copies, plain(err.Error()))

@@ -28,10 +28,15 @@ func (p place) keyOfMount() string {
 	return string(file)
 }
 
-// keyless reports whether the mount is this user's only way to the cluster.
-func (p place) keyless() bool {
-	_, err := settings.Find(p.cluster.Meta, p.cluster.Key)
-	return err != nil && p.mounted && p.cluster.Key == ""
+// needsMount reports whether a call failed for want of a key that the cluster takes,
+// so that the mount is this user's only way in. A key that was meant for this command
+// gets its error, and one that was only lying about does not.
+func (p place) needsMount(failure error) bool {
+	if failure == nil || !p.mounted || p.cluster.Key != "" {
+		return false
+	}
+	_, noKey := settings.Find(p.cluster.Meta, "")
+	return noKey != nil || wire.CodeOf(failure) == wire.CodeRefused
 }
 
 // askMount reads an xattr that is the same all over a mount.

@@ -24,14 +24,22 @@ type operands struct {
 	flags     cli.ClusterFlags
 	recursive bool
 
-	sessions  map[cli.ClusterFlags]*client.Client
+	sessions  map[cli.ClusterFlags]session
 	inCluster bool // some path so far is
 }
 
+type session struct {
+	client *client.Client
+	err    error
+}
+
 func (o *operands) job(ctx context.Context, sources []string, target string) (job copier.Job, err error) {
-	o.sessions, job.Recursive = map[cli.ClusterFlags]*client.Client{}, o.recursive
+	o.sessions, job.Recursive = map[cli.ClusterFlags]session{}, o.recursive
 	for _, typed := range sources {
 		p, err := o.path(ctx, typed, o.sourceNeedsKernel)
+		if err == nil {
+			err = checkExpanded(ctx, p)
+		}
 		if err != nil {
 			return job, err
 		}
@@ -52,15 +60,14 @@ func (o *operands) path(ctx context.Context, typed string, needsKernel func(stri
 		return local, err
 	}
 	// What is wrong with a local path comes to light when it is used.
-	if err != nil || at.mounted && (at.keyless() || needsKernel(typed) || holdsMounts(typed)) {
+	if err != nil || at.mounted && (needsKernel(typed) || holdsMounts(typed)) {
 		return local, nil
 	}
-	c, known := o.sessions[at.cluster]
-	if !known {
-		if c, err = at.dial(ctx); err != nil {
-			return local, err
-		}
-		o.sessions[at.cluster] = c
+	c, err := o.session(ctx, at)
+	if at.needsMount(err) {
+		return local, nil
+	} else if err != nil {
+		return local, err
 	}
 	if at.confirm(ctx, c) != nil {
 		return local, nil
@@ -69,6 +76,26 @@ func (o *operands) path(ctx context.Context, typed string, needsKernel func(stri
 		at.name += "/"
 	}
 	return copier.Path{FS: copier.Cluster(c), Name: at.name, Shown: typed}, nil
+}
+
+// session dials each cluster once, even if that fails.
+func (o *operands) session(ctx context.Context, at place) (*client.Client, error) {
+	s, known := o.sessions[at.cluster]
+	if !known {
+		s.client, s.err = at.dial(ctx)
+		o.sessions[at.cluster] = s
+	}
+	return s.client, s.err
+}
+
+// checkExpanded refuses a source that was meant as a pattern.
+func checkExpanded(ctx context.Context, source copier.Path) error {
+	if at := (place{typed: source.Shown}); at.hasWildcard() {
+		if _, err := source.FS.Lstat(ctx, source.Name); errors.Is(err, fs.ErrNotExist) {
+			return at.explain(err)
+		}
+	}
+	return nil
 }
 
 // sourceNeedsKernel and targetNeedsKernel are true of what only a mount can open or
@@ -106,8 +133,10 @@ func holdsMounts(typed string) bool {
 }
 
 func (o *operands) close() (err error) {
-	for _, c := range o.sessions {
-		err = errors.Join(err, c.Close())
+	for _, s := range o.sessions {
+		if s.err == nil {
+			err = errors.Join(err, s.client.Close())
+		}
 	}
 	return err
 }

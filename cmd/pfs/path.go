@@ -58,9 +58,27 @@ func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
 	return p, nil
 }
 
-// locateCluster is locate for a command whose path may be left out.
+// currentFolder is "." without the check of permissions, which in a mount would wait
+// for the very servers that are being asked about.
+const currentFolder = "/proc/self/cwd"
+
+// locateCluster is locate for a command whose path may be left out. The current
+// folder's mount then comes after --meta and PFS_META, and before the config file.
 func locateCluster(flags cli.ClusterFlags, args []string) (place, error) {
-	return locate(flags, append(args, clusterPrefix)[0])
+	if len(args) > 0 {
+		return locate(flags, args[0])
+	}
+	if flags.Meta == "" && settings.Env(settings.MetaVar) == "" {
+		if here, err := locate(flags, currentFolder); err == nil {
+			return here, nil
+		}
+	}
+	return locate(flags, clusterPrefix)
+}
+
+// hasWildcard is true of a path that a shell would have expanded, were it this machine's.
+func (p place) hasWildcard() bool {
+	return strings.HasPrefix(p.typed, clusterPrefix) && strings.ContainsAny(p.typed, "*?[")
 }
 
 // child returns the place of an entry of a folder, for use in a session.
@@ -77,6 +95,8 @@ func (p place) explain(err error) error {
 		err = errors.New("the mount's process has died: run pfsmount again")
 	case p.mounted && err == syscall.EIO: //nolint:errorlint // a bare errno is the mount's
 		err = errors.New("the mount cannot reach its cluster: see the log of pfsmount")
+	case errors.Is(err, fs.ErrNotExist) && p.hasWildcard():
+		err = fmt.Errorf("%w; wildcards do not work after %s, so name the folder, or use a path in a mount", err, clusterPrefix)
 	}
 	return fmt.Errorf("%s: %w", plain(p.typed), err)
 }

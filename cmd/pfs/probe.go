@@ -12,7 +12,6 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/settings"
 )
 
 const (
@@ -41,19 +40,12 @@ type prober struct {
 }
 
 // probe fills in how the servers can be reached, and lists the metadata servers.
-func (s *status) probe(ctx context.Context, at place, metaVersion string) error {
-	p, addrs := prober{cluster: s.Cluster}, at.cluster.Meta
-	if !at.keyless() {
-		found, err := settings.Find(at.cluster.Meta, at.cluster.Key)
-		if err != nil {
-			return err
-		}
-		p.key, addrs = &found.Key, found.Addr
-	}
+func (s *status) probe(ctx context.Context, a answer) error {
+	p := prober{s.Cluster, a.key}
 	var probes errgroup.Group
 	probes.SetLimit(maxProbes)
-	for addr := range strings.SplitSeq(addrs, ",") {
-		s.MetaServers = append(s.MetaServers, metaStatus{Addr: addr, State: active, Version: metaVersion, reach: reachOf(nil)})
+	for addr := range strings.SplitSeq(a.addrs, ",") {
+		s.MetaServers = append(s.MetaServers, metaStatus{Addr: addr, State: active, Version: a.reply.Version, reach: reachOf(nil)})
 	}
 	if len(s.MetaServers) > 1 { // a single one has just answered
 		for i := range s.MetaServers {

@@ -1,30 +1,10 @@
 package main
 
 import (
-	"context"
 	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
 )
-
-// askStatus asks the mount, if that takes the place of a key.
-func (p place) askStatus(ctx context.Context) (*wire.StatusReply, error) {
-	if p.keyless() {
-		return p.statusOfMount()
-	}
-	return callMeta(ctx, p.cluster, wire.Status, &wire.Empty{})
-}
-
-func (p place) statusOfMount() (*wire.StatusReply, error) {
-	value, err := p.askMount(wire.XattrStatus)
-	if err != nil {
-		return nil, p.explain(err)
-	}
-	reply := new(wire.StatusReply)
-	return reply, proto.Unmarshal(value, reply)
-}
 
 // A status is what pfs status --json prints. Only in Servers is a state "up", for
 // scripts that count them.

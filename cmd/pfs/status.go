@@ -8,19 +8,15 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/pfs/pfs/cmd/internal/cli"
 )
 
 func statusCommand() *cobra.Command {
-	var flags cli.ClusterFlags
-	var asJSON bool
-	cmd := &cobra.Command{
+	return answerCommand(&cobra.Command{
 		Use:   "status [PATH]",
 		Short: "Show the servers, and whether anything is wrong",
 		Long: `Show the cluster's servers and how its copies stand, and test that this machine
-can reach each server. Given a PATH in a mount, it shows that mount's cluster and
-needs no key.
+can reach each server. Given a PATH in a mount, or run in one, it shows that
+mount's cluster and needs no key.
 
 The exit status is 1 if a server is down, out of reach or full, if there is no I/O
 server, or if data has fewer copies than were asked for.
@@ -30,31 +26,20 @@ degraded while it has fewer current copies on running servers than it should, an
 unavailable while it has none.`,
 		Example: `  pfs status /mnt/pfs
   pfs status --json --meta head:3334 --key cluster.key`,
-		Args: takes(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			at, err := locateCluster(flags, args)
-			if err != nil {
-				return err
-			}
-			reply, err := at.askStatus(cmd.Context())
-			if err != nil {
-				return err
-			}
-			s := statusOf(reply)
-			if err := s.probe(cmd.Context(), at, reply.Version); err != nil {
-				return err
-			}
-			if s.Problems = s.problems(); asJSON {
-				err = printJSON(cmd.OutOrStdout(), s)
-			} else {
-				err = s.print(cmd.OutOrStdout())
-			}
-			return cmp.Or(err, s.verdict())
-		},
+	}, showStatus)
+}
+
+func showStatus(cmd *cobra.Command, a answer, asJSON bool) (err error) {
+	s := statusOf(a.reply)
+	if err := s.probe(cmd.Context(), a); err != nil {
+		return err
 	}
-	flags.Add(cmd.Flags())
-	addJSONFlag(cmd, &asJSON)
-	return cmd
+	if s.Problems = s.problems(); asJSON {
+		err = printJSON(cmd.OutOrStdout(), s)
+	} else {
+		err = s.print(cmd.OutOrStdout())
+	}
+	return cmp.Or(err, s.verdict())
 }
 
 func (s status) verdict() error {
