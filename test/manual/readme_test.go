@@ -64,6 +64,10 @@ func TestCIRunsTheTestCommand(t *testing.T) {
 	want(t, read(t, checkout+"/.ci/run"), "\nstep "+regexp.QuoteMeta(readREADME(t).test))
 }
 
+func TestTheExampleHasTenLines(t *testing.T) {
+	want(t, readREADME(t).program, `^(.*\n){10}$`)
+}
+
 func TestOneMachine(t *testing.T) {
 	t.Parallel()
 	box := newSite(t)
