@@ -25,7 +25,7 @@ func answerCommand(cmd *cobra.Command, show func(cmd *cobra.Command, a answer, a
 	var asJSON bool
 	flags.Add(cmd.Flags())
 	addJSONFlag(cmd, &asJSON)
-	cmd.Args = takes(0, 1)
+	cmd.Args = cli.Takes("[PATH]")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		at, err := locateCluster(flags, args)
 		if err != nil {

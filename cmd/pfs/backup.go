@@ -27,7 +27,7 @@ data of larger files. pfsd meta --restore starts a server from it.
 FILE is replaced only once the copy is whole, and only its owner may read it.
 Keep it outside the cluster.`,
 		Example: "  pfs backup /backups/pfs-monday.backup",
-		Args:    takes(1, 1),
+		Args:    cli.Takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			path := args[0]
 			if err := checkBackupPath(path); err != nil {

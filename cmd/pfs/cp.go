@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/copier"
 )
 
@@ -33,7 +34,7 @@ copied and would survive a power cut.`,
 		Example: `  pfs cp input.h5 pfs:/run/
   pfs cp -r pfs:/run/results .
   tar c logs | pfs cp /dev/stdin pfs:/run/logs.tar`,
-		Args: takes(2, many),
+		Args: cli.Takes("SOURCE...", "TARGET"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			job, err := o.job(cmd.Context(), args[:len(args)-1], args[len(args)-1])
 			if err == nil {

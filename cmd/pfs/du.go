@@ -36,7 +36,7 @@ list is left out, and the exit status is 1.
 
 ` + pathHelp,
 		Example: "  pfs du /mnt/pfs/projects/*\n  pfs du --json pfs:/run",
-		Args:    takes(1, many),
+		Args:    cli.Takes("PATH..."),
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			var failures []error
 			var trees []treeTotals

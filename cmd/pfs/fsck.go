@@ -54,7 +54,7 @@ func checkCommand(req *wire.FsckRequest, cmd *cobra.Command) *cobra.Command {
 	var asJSON bool
 	cluster.Add(cmd.Flags())
 	addJSONFlag(cmd, &asJSON)
-	cmd.Args = takes(0, 0)
+	cmd.Args = cli.Takes()
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		meta, err := dialMeta(cluster)
 		if err != nil {

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/auth"
 )
 
@@ -15,7 +16,7 @@ func keygenCommand() *cobra.Command {
 Copy it to every server and every machine that mounts. Whoever has it has every
 right in the cluster.`,
 		Example: "  pfs keygen cluster.key",
-		Args:    takes(1, 1),
+		Args:    cli.Takes("FILE"),
 		RunE:    func(_ *cobra.Command, args []string) error { return auth.Generate().Save(args[0]) },
 	}
 }

@@ -26,7 +26,7 @@ The user's uid and groups are looked up on this machine, and fixed in the key.
 For a user whom this machine doesn't know, give a uid and --groups.`,
 		Example: `  pfs key issue --user alice --expires 90d
   pfs key issue --user 1042 --groups 1042,500 job.key`,
-		Args: takes(0, 1),
+		Args: cli.Takes("[FILE]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			u, err := findUser(name, groups)
 			if err != nil {
@@ -58,7 +58,7 @@ For a user whom this machine doesn't know, give a uid and --groups.`,
 	cluster.Add(cmd.Flags())
 	cmd.Flags().StringVar(&name, "user", "", "the `user`'s name or uid")
 	cmd.Flags().StringSliceVar(&groups, "groups", nil, "`groups` by name or gid, the primary one first (default the user's)")
-	cmd.Flags().StringVar(&expires, "expires", "", "how much `time` the key lasts, such as 12h or 90d (default for ever)")
+	cmd.Flags().StringVar(&expires, "expires", "", "`duration` of the key, such as 12h or 90d (default for ever)")
 	cobra.CheckErr(cmd.MarkFlagRequired("user"))
 	return cmd
 }

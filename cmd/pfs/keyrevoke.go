@@ -23,7 +23,7 @@ func keyRevokeCommand() *cobra.Command {
 		Short: "End a user key, or all that a user has been issued so far",
 		Example: `  pfs key revoke alice.key
   pfs key revoke --user alice`,
-		Args: takes(0, 1),
+		Args: cli.Takes("[FILE|ID]"),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			revocation := &wire.Revocation{}
 			switch {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/auth"
 )
 
@@ -17,7 +18,7 @@ func keyRotateCommand() *cobra.Command {
 Copy the file over the old one on every server and mount, which notice within a
 second. Then issue new user keys, and run pfs key retire.`,
 		Example: "  pfs key rotate cluster.key",
-		Args:    takes(1, 1),
+		Args:    cli.Takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := auth.LoadCluster(args[0])
 			if err == nil {
@@ -40,7 +41,7 @@ func keyRetireCommand() *cobra.Command {
 Once the file is on every server, the old cluster key is refused, and so is every
 user key that was issued before pfs key rotate.`,
 		Example: "  pfs key retire cluster.key",
-		Args:    takes(1, 1),
+		Args:    cli.Takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := auth.LoadCluster(args[0])
 			if err != nil {

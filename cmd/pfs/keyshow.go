@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/auth"
 )
 
@@ -15,7 +16,7 @@ func keyShowCommand() *cobra.Command {
 		Use:     "show FILE",
 		Short:   "Show whom a key speaks for, without its secret",
 		Example: "  pfs key show alice.key",
-		Args:    takes(1, 1),
+		Args:    cli.Takes("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			key, err := auth.Load(args[0])
 			if err != nil {

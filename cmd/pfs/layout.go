@@ -56,7 +56,7 @@ file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
 		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
   touch /mnt/pfs/run/out.h5 && pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
   pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide`,
-		Args: takes(1, 1),
+		Args: cli.Takes("PATH"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			l, err := layoutFromFlags(cmd)
 			if err != nil {

@@ -30,7 +30,7 @@ start of the file. # is a unit of the file, and + one that is past its end.
 
 ` + pathHelp,
 		Example: "  pfs layout get /mnt/pfs/run/out.h5\n  pfs layout get --json pfs:/run",
-		Args:    takes(1, 1),
+		Args:    cli.Takes("PATH"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			at, err := locate(*flags, args[0])
 			if err != nil {

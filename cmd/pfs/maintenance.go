@@ -19,7 +19,7 @@ func maintenanceCommand() *cobra.Command {
 data being copied anew to the others. Copies still take over from it, and it
 still catches up when it returns.`,
 		Example:   "  pfs maintenance on\n  pfs maintenance off",
-		Args:      takes(1, 1),
+		Args:      cli.Takes("on or off"),
 		ValidArgs: []string{"on", "off"},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			word := strings.ToLower(strings.TrimSpace(args[0]))

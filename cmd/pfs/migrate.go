@@ -35,7 +35,7 @@ needs a key.
 ` + pathHelp,
 		Example: `  pfs migrate --stripe-count 8 /mnt/pfs/run/out.h5
   pfs migrate -r --copies 2 /mnt/pfs/run`,
-		Args: takes(1, many),
+		Args: cli.Takes("PATH..."),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			if slices.ContainsFunc(layoutFlags, func(f struct{ name, usage string }) bool { return cmd.Flag(f.name).Changed }) {
 				if m.layout, err = layoutFromFlags(cmd); err != nil {

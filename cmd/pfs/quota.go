@@ -36,7 +36,7 @@ type quotaFlags struct {
 }
 
 func (f *quotaFlags) add(cmd *cobra.Command) *cobra.Command {
-	cmd.Args = takes(0, 1)
+	cmd.Args = cli.Takes("[PATH]")
 	cmd.Flags().StringVar(&f.user, "user", "", "the `user`'s name or uid, in place of a path")
 	addJSONFlag(cmd, &f.asJSON)
 	f.cluster.Add(cmd.Flags())

@@ -56,7 +56,7 @@ func quotaListCommand() *cobra.Command {
 		Use:     "list",
 		Short:   "Show the usage and limits of all users and limited folders",
 		Example: "  pfs quota list --json",
-		Args:    takes(0, 0),
+		Args:    cli.Takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			meta, err := dialMeta(cluster)
 			if err != nil {

@@ -25,7 +25,7 @@ some, while the cluster is in use.
 The cluster does the work, and carries on through an interruption of this command
 or a restart of any server. Run the command again to follow it.`,
 		Example: "  pfs rebalance",
-		Args:    takes(0, 0),
+		Args:    cli.Takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			status, err := callMeta(cmd.Context(), cluster, wire.Status, &wire.Empty{})
 			if err != nil {

@@ -19,7 +19,7 @@ import (
 func serverCommand(cmd *cobra.Command, work func(cmd *cobra.Command, meta *rpc.Pool, id uint32) error) *cobra.Command {
 	var cluster cli.ClusterFlags
 	cluster.Add(cmd.Flags())
-	cmd.Args = takes(1, 1)
+	cmd.Args = cli.Takes("SERVER")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		meta, err := dialMeta(cluster)
 		if err != nil {

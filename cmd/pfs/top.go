@@ -32,7 +32,7 @@ is the data of I/O servers, which counts each copy there, and no inline file.
 On a terminal it redraws until Ctrl-C. Otherwise, and with --json, it prints one
 sample, unless --count or --interval asks for more.`,
 		Example: "  pfs top /mnt/pfs\n  pfs top --json --count 6 --interval 10s",
-		Args:    takes(0, 1),
+		Args:    cli.Takes("[PATH]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if w.interval < time.Second {
 				return errors.New("--interval must be 1s or more, since servers and clients report once a second")
@@ -60,7 +60,7 @@ sample, unless --count or --interval asks for more.`,
 	flags.Add(cmd.Flags())
 	addJSONFlag(cmd, &asJSON)
 	cmd.Flags().UintVarP(&w.count, "count", "n", 0, "stop after this `number` of samples; 0 goes on until interrupted")
-	cmd.Flags().DurationVar(&w.interval, "interval", time.Second, "`time` between samples")
+	cmd.Flags().DurationVar(&w.interval, "interval", time.Second, "time between samples")
 	return cmd
 }
 

@@ -34,7 +34,7 @@ mounted; if the disk is really lost, say so with --replace.`,
 
   # A new disk takes the place of server 2, whose disk is lost.
   pfsd io --dir /srv/disk2 --listen node1:3336 --meta head:3334 --key cluster.key --replace 2`,
-		Args: cobra.NoArgs,
+		Args: cli.Takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config.Meta, config.KeyFile = settings.Meta(cluster.Meta), settings.KeyFile(cluster.Key)
 			config.Log = cli.Logger(cmd, zap.InfoLevel)

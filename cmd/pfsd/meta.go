@@ -34,7 +34,7 @@ A client that freezes or is cut off delays others until --session-timeout has
 passed. Then it loses its locks, and any writes that it has not yet sent.`,
 		Example: `  pfsd meta --dir /srv/meta --listen head:3334 --key cluster.key
   pfsd meta --dir /srv/meta --store postgres://pfs@db1,db2/pfs --key cluster.key`,
-		Args: cobra.NoArgs,
+		Args: cli.Takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config.KeyFile, config.Log = settings.KeyFile(cluster.Key), cli.Logger(cmd, zap.InfoLevel)
 			switch {

@@ -54,7 +54,7 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
 
   # in /etc/fstab
   head:3334  /mnt/pfs  pfs  key=/etc/pfs/cluster.key,_netdev,nofail  0 0`,
-		Args: cobra.ExactArgs(2),
+		Args: cli.Takes("ADDRESS", "MOUNTPOINT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if slices.Contains(h.options, "remount") {
 				return h.remount(args[1])

@@ -54,7 +54,7 @@ func (f *flags) command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pfsmount [flags] MOUNTPOINT",
 		Short: "Mount a pfs cluster",
-		Long: `Pfsmount mounts a pfs cluster and serves it until it is unmounted or interrupted.
+		Long: `pfsmount mounts a pfs cluster and serves it until it is unmounted or interrupted.
 
 With no cluster named, by --meta, PFS_META or the config file, it runs one of its
 own: a metadata server and four I/O servers, which keep their data in --dir.
@@ -64,7 +64,7 @@ logs to syslog, and umount ends it. For fstab, see mount.pfs.`,
 		Example: `  pfsmount /mnt/pfs
   pfsmount --meta head:3334 --key cluster.key /mnt/pfs
   pfsmount --daemon --meta head:3334 --key alice.key --subfolder /home/alice -o ro ~/pfs`,
-		Args: cobra.ExactArgs(1),
+		Args: cli.Takes("MOUNTPOINT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if f.daemon && f.parent == nil {
 				return spawn(cmd.Context(), os.Args[1:], cmd.OutOrStdout())

@@ -22,9 +22,6 @@ const SystemFile = "/etc/pfs/pfs.toml"
 
 const maxFileSize = 1 << 20
 
-// Programs have a section each. What is inside one, only that program can check.
-var Programs = []string{"pfs", "pfsd", "pfsmount"}
-
 // A File is the config file.
 type File struct {
 	// Path is absolute, or empty if there is no file.
@@ -32,6 +29,8 @@ type File struct {
 	// Values are as they would be typed after a flag. Keys are in lower case and
 	// start with their section, as in pfsd.io.failure-domain.
 	Values map[string]string
+	// Sections has empty ones too, each before those inside it.
+	Sections []string
 }
 
 // Load reads the file that the environment names, or else the user's, or else the machine's.
@@ -89,19 +88,22 @@ func read(path string) (File, error) {
 	if f.Path, err = filepath.Abs(path); err != nil {
 		return File{}, err
 	}
-	return f, f.add("", table)
+	err = f.add("", table)
+	return f, err
 }
 
-func (f File) add(section string, table map[string]any) error {
+func (f *File) add(section string, table map[string]any) error {
 	for _, name := range slices.Sorted(maps.Keys(table)) {
 		key := section + strings.ReplaceAll(strings.ToLower(name), "_", "-")
 		inner, isSection := table[name].(map[string]any)
 		_, twice := f.Values[key]
+		_, known := Sections[key]
 		var err error
 		switch {
-		case isSection && section == "" && !slices.Contains(Programs, key):
+		case isSection && section == "" && !known:
 			err = fmt.Errorf("unknown section %q; a section is named after a command, as in [pfsd.io], [pfsmount] or [pfs.status]", name)
 		case isSection:
+			f.Sections = append(f.Sections, key)
 			err = f.add(key+".", inner)
 		case section == "" && key != "meta" && key != "key":
 			err = fmt.Errorf("unknown key %q; only meta and key come before the first section, such as [pfsd.io] or [pfsmount]", name)

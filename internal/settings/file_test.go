@@ -82,7 +82,7 @@ func TestWhichKeyIsFound(t *testing.T) {
 		t.Errorf("with the user's file: %v, %v", got, err)
 	}
 	embedded, embeddedPath := savedKey(t)
-	system := File{SystemFile, map[string]string{"meta": "head", "key": "cluster.key"}}
+	system := File{Path: SystemFile, Values: map[string]string{"meta": "head", "key": "cluster.key"}}
 	for addr, want := range map[string]Cluster{"": {"head:3334", own}, "127.0.0.1": {EmbeddedAddr, embedded}} {
 		if got, err := system.find(addr, "", embeddedPath); err != nil || !same(got, want) {
 			t.Errorf("%q with the machine's file: %v, %v", addr, got, err)

@@ -1,24 +1,25 @@
-package main
+package cli
 
 import (
 	"fmt"
-	"math"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 )
 
-const many = math.MaxInt
-
-// takes checks the number of arguments, and answers a wrong one with the usage.
-func takes(least, most int) cobra.PositionalArgs {
+// Takes checks the number of arguments against their names, which are written as in
+// a usage line: [PATH] may be left out, and PATH... repeated.
+func Takes(names ...string) cobra.PositionalArgs {
+	needed := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return strings.HasPrefix(name, "[") })
+	endless := slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "...") })
 	return func(cmd *cobra.Command, args []string) error {
 		usage := strings.TrimSuffix(cmd.UseLine(), " [flags]")
 		switch {
-		case len(args) < least:
-			return fmt.Errorf("an argument is missing: the usage is %s", usage)
-		case len(args) > most:
-			return fmt.Errorf("%q is one argument too many: the usage is %s", args[most], usage)
+		case len(args) < len(needed):
+			return fmt.Errorf("%s is missing: the usage is %s", strings.TrimSuffix(needed[len(args)], "..."), usage)
+		case len(args) > len(names) && !endless:
+			return fmt.Errorf("%q is one argument too many: the usage is %s", args[len(names)], usage)
 		}
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -35,11 +34,21 @@ func Run(ctx context.Context, root *cobra.Command) int {
 func prepare(root *cobra.Command) {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(usageError)
-	root.Version = version.String()
+	// cobra's own flag would take -v too, and pfs cp -v would succeed without copying.
+	root.PersistentFlags().Bool("version", false, "print the version")
+	root.SetVersionTemplate(root.Name() + " version {{.Version}}\n")
+	giveVersion(root)
 	explainMistakes(root)
-	if slices.Contains(settings.Programs, root.Name()) {
+	if _, hasSection := settings.Sections[root.Name()]; hasSection {
 		root.PersistentFlags().String("config", "", "config `file` (or $"+settings.ConfigVar+"; default ~/.config/pfs/pfs.toml, or else "+settings.SystemFile+")")
 		configure(root)
+	}
+}
+
+func giveVersion(cmd *cobra.Command) {
+	cmd.Version = version.String()
+	for _, sub := range cmd.Commands() {
+		giveVersion(sub)
 	}
 }
 

@@ -12,12 +12,13 @@ func TestMistakesGiveOneLine(t *testing.T) {
 	for args, want := range map[string]string{
 		"grup":                        `tool: unknown command "grup" for "tool"; see tool --help`,
 		"group fial":                  `tool: unknown command "fial" for "tool group"; see tool group --help`,
-		"group fail":                  `tool: accepts 1 arg(s), received 0; see tool group fail --help`,
+		"group fail":                  `tool: WORD is missing: the usage is tool group fail WORD; see tool group fail --help`,
+		"group fail -v a":             `tool: unknown shorthand flag: 'v' in -v; see tool group fail --help`,
 		"group fail --no":             `tool: unknown flag: --no; see tool group fail --help`,
 		"group fail é\x1b[2J\r\u202e": `tool: first; é\x1b[2J\r\u202e`,
 	} {
 		root, group := &cobra.Command{Use: "tool"}, &cobra.Command{Use: "group"}
-		group.AddCommand(&cobra.Command{Use: "fail", Args: cobra.ExactArgs(1), RunE: func(_ *cobra.Command, args []string) error {
+		group.AddCommand(&cobra.Command{Use: "fail WORD", Args: Takes("WORD"), RunE: func(_ *cobra.Command, args []string) error {
 			return errors.Join(errors.New("first"), errors.New(args[0]))
 		}})
 		root.AddCommand(group)

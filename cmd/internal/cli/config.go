@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -18,9 +17,6 @@ import (
 // the section [pfsd.io]. The --meta and --key that all commands share are left to
 // package settings, so that a command can tell them from ones meant for it.
 
-// oneRun flags give up or replace data. In a file they would do so at every run.
-var oneRun = []string{"replace", "restore", "repair", "delete-newer", "lost", "fewer-copies"}
-
 // shared are the variables that come before a section's value for the same flag.
 var shared = map[string]string{"meta": settings.MetaVar, "key": settings.KeyVar}
 
@@ -34,8 +30,8 @@ func Typed(flags *pflag.FlagSet, name string) bool {
 
 func section(cmd *cobra.Command) string { return strings.ReplaceAll(cmd.CommandPath(), " ", ".") }
 
-func variable(cmd *cobra.Command, flag string) string {
-	words := strings.Fields(cmd.CommandPath())
+func variable(section, flag string) string {
+	words := strings.Split(section, ".")
 	if len(words) == 1 {
 		words[0] = strings.TrimPrefix(words[0], "pfs")
 	} else {
@@ -67,10 +63,8 @@ func fillIn(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	for _, key := range slices.Sorted(maps.Keys(file.Values)) {
-		if err := checkKey(cmd.Root(), key); err != nil {
-			return fmt.Errorf("config file %s: %w", file.Path, err)
-		}
+	if err := checkFile(file); err != nil {
+		return fmt.Errorf("config file %s: %w", file.Path, err)
 	}
 	for _, f := range settable(cmd) {
 		value, source := lookUp(cmd, f, file)
@@ -88,7 +82,7 @@ func fillIn(cmd *cobra.Command) error {
 }
 
 func lookUp(cmd *cobra.Command, f *pflag.Flag, file settings.File) (value, source string) {
-	if name := variable(cmd, f.Name); settings.Env(name) != "" || settings.Env(shared[f.Name]) != "" {
+	if name := variable(section(cmd), f.Name); settings.Env(name) != "" || settings.Env(shared[f.Name]) != "" {
 		return settings.Env(name), name
 	}
 	key := section(cmd) + "." + f.Name
@@ -97,31 +91,6 @@ func lookUp(cmd *cobra.Command, f *pflag.Flag, file settings.File) (value, sourc
 		value = file.Locate(value)
 	}
 	return value, fmt.Sprintf("config file %s: %s", file.Path, key)
-}
-
-// checkKey refuses a key in one of this program's sections that names no flag.
-func checkKey(cmd *cobra.Command, key string) error {
-	words := strings.Split(key, ".")
-	if len(words) == 1 || words[0] != cmd.Name() {
-		return nil
-	}
-	name := words[len(words)-1]
-	for _, word := range words[1 : len(words)-1] {
-		i := slices.IndexFunc(cmd.Commands(), func(sub *cobra.Command) bool { return sub.Name() == word })
-		if i < 0 {
-			return fmt.Errorf("unknown section [%s.%s]; see %s --help for its commands", section(cmd), word, cmd.CommandPath())
-		}
-		cmd = cmd.Commands()[i]
-	}
-	switch {
-	case cmd.HasAvailableSubCommands():
-		return fmt.Errorf("unknown key %q in [%s]; put it in the section of one command, [%[2]s.COMMAND]", name, section(cmd))
-	case !slices.ContainsFunc(settable(cmd), func(f *pflag.Flag) bool { return f.Name == name }):
-		return fmt.Errorf("unknown key %q in [%s]; the keys are the flags that %s --help lists", name, section(cmd), cmd.CommandPath())
-	case slices.Contains(oneRun, name):
-		return fmt.Errorf("%s in [%s] would act at every run; give --%[1]s or %[3]s when you mean it", name, section(cmd), variable(cmd, name))
-	}
-	return nil
 }
 
 // configure makes every command fill in its flags before it looks at its arguments,
@@ -146,7 +115,7 @@ func configure(cmd *cobra.Command) {
 				cmd.Long = cmd.Short + "."
 			}
 			cmd.Long += fmt.Sprintf("\n\nA flag may also be set in the config file, under [%s], or in the\nenvironment, as %s is for --%s.",
-				section(cmd), variable(cmd, f.Name), f.Name)
+				section(cmd), variable(section(cmd), f.Name), f.Name)
 			return
 		}
 	}

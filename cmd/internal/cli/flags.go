@@ -15,7 +15,7 @@ type ClusterFlags struct {
 // Add declares both flags.
 func (c *ClusterFlags) Add(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Meta, "meta", "", "`address` of the metadata server, host[:port], or several with commas (or $"+settings.MetaVar+")")
-	c.AddKey(flags)
+	flags.StringVar(&c.Key, "key", "", "`file` that holds the cluster key or, for a client, a user key (or $"+settings.KeyVar+")")
 }
 
 // AddKey declares --key alone.

@@ -17,7 +17,6 @@ import (
 func Main(root *cobra.Command) {
 	prepare(root)
 	root.DisableAutoGenTag = true
-	root.InitDefaultVersionFlag()
 	escape(root)
 	if err := doc.GenManTree(root, &doc.GenManHeader{Section: os.Args[1], Source: "pfs " + root.Version, Manual: "pfs"}, os.Args[2]); err != nil {
 		log.Fatal(err)

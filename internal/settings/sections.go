@@ -1,0 +1,44 @@
+package settings
+
+const layoutKeys = "distribution stripe-size stripe-count servers copies inline-size bands band-stripes strips"
+
+// Sections has the keys of every section of the config file, with spaces between
+// them, so that each program can check the whole file. They are the flags of the
+// section's command, and a test in test/scripts holds them to that.
+//
+// The Go API checks none of them, since its program may be older than the file.
+var Sections = map[string]string{
+	"pfs":             "",
+	"pfs.backup":      "meta key",
+	"pfs.cp":          "meta key recursive",
+	"pfs.df":          "meta key json",
+	"pfs.drain":       "meta key cancel fewer-copies no-wait",
+	"pfs.du":          "meta key json",
+	"pfs.fsck":        "meta key json repair delete-newer",
+	"pfs.key":         "",
+	"pfs.key.issue":   "meta key user groups expires",
+	"pfs.key.retire":  "",
+	"pfs.key.revoke":  "meta key user",
+	"pfs.key.rotate":  "",
+	"pfs.key.show":    "json",
+	"pfs.keygen":      "",
+	"pfs.layout":      "",
+	"pfs.layout.get":  "meta key json",
+	"pfs.layout.set":  "meta key " + layoutKeys,
+	"pfs.maintenance": "meta key",
+	"pfs.migrate":     "meta key recursive " + layoutKeys,
+	"pfs.quota":       "",
+	"pfs.quota.clear": "meta key json user",
+	"pfs.quota.get":   "meta key json user",
+	"pfs.quota.list":  "meta key json",
+	"pfs.quota.set":   "meta key json user bytes files",
+	"pfs.rebalance":   "meta key",
+	"pfs.remove":      "meta key json lost",
+	"pfs.scrub":       "meta key json",
+	"pfs.status":      "meta key json",
+	"pfs.top":         "meta key json count interval",
+	"pfsd":            "",
+	"pfsd.io":         "meta key dir listen advertise failure-domain replace metrics log-format",
+	"pfsd.meta":       "key dir listen store session-timeout heal-after encrypt restore metrics log-format",
+	"pfsmount":        "meta key dir listen subfolder options daemon wait timeout memory metrics log-format",
+}
