@@ -178,5 +178,7 @@ func (s *Server) Close() error {
 	s.rpc.Close()
 	s.workers.Wait()
 	s.objects.Close()
+	// A health check that is still under way must find nothing to commit.
+	_ = s.journal.Wait(s.journal.Newest()) // no one was told of these writes
 	return s.store.Close()
 }
