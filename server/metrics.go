@@ -12,9 +12,7 @@ import (
 // A metadata server that stands by is healthy while it could take over. If the
 // server's disk hangs, so may this call.
 func (s *Server) Health() error {
-	s.looking.RLock()
-	defer s.looking.RUnlock()
-	if s.closed {
+	if s.closed.Load() {
 		return errors.New("the server has been stopped")
 	}
 	return s.daemon.Health()
@@ -24,9 +22,7 @@ func (s *Server) Health() error {
 func (s *Server) Collector() prometheus.Collector { return metrics.Collector(s.report) }
 
 func (s *Server) report(r metrics.Report) {
-	s.looking.RLock()
-	defer s.looking.RUnlock()
-	if !s.closed {
+	if !s.closed.Load() {
 		s.daemon.Report(r)
 	}
 }

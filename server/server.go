@@ -12,13 +12,15 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pfs/pfs/internal/metrics"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server/internal/folder"
 )
 
-// A daemon is the working part of a metadata or I/O server.
+// A daemon is the working part of a metadata or I/O server. Health and Report may
+// hang with its disk, so Close does not wait for them, and they may outlast it.
 type daemon interface {
 	Close() error
 	Failed() <-chan error
@@ -31,10 +33,7 @@ type Server struct {
 	addr   string
 	daemon daemon
 	close  func() error
-
-	// looking keeps the daemon open for those who read its state.
-	looking sync.RWMutex
-	closed  bool
+	closed atomic.Bool
 }
 
 // Addr returns the address that the server listens on.
@@ -46,9 +45,7 @@ func (s *Server) Failed() <-chan error { return s.daemon.Failed() }
 
 // Close stops the server, and releases its port and its folder.
 func (s *Server) Close() error {
-	s.looking.Lock()
-	s.closed = true
-	s.looking.Unlock()
+	s.closed.Store(true)
 	return s.close()
 }
 
