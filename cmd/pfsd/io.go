@@ -4,15 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/internal/monitor"
+	"github.com/pfs/pfs/cmd/internal/systemd"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server"
 )
+
+// bootPatience is how long systemd is kept waiting for a server to join. The
+// metadata server may be away for good, and this machine must finish booting.
+const bootPatience = 5 * time.Second
 
 func ioCommand() *cobra.Command {
 	var config server.IOConfig
@@ -52,6 +58,7 @@ mounted; if the disk is really lost, say so with --replace.`,
 				return err
 			}
 			defer metrics.Close()
+			defer time.AfterFunc(bootPatience, func() { systemd.Ready(config.Log) }).Stop()
 			s, err := server.StartIO(cmd.Context(), config)
 			if errors.Is(err, context.Canceled) {
 				config.Log.Info("stopped")

@@ -37,17 +37,20 @@ func TestUnits(t *testing.T) {
 	check(t, err)
 	defer notices.Close()
 	check(t, notices.SetDeadline(time.Now().Add(time.Minute)))
-	for _, unit := range []string{"pfsd-meta.service", "pfsd-io@.service"} {
+	// The I/O server does not hold up the boot while it has no metadata server.
+	for _, step := range [][2]string{{"pfsd-io@.service", "waiting for the metadata server"}, {"pfsd-meta.service", cluster.Serving}} {
+		unit, says := step[0], step[1]
 		line := "NOTIFY_SOCKET=" + box.Path("notify")
 		for _, setting := range regexp.MustCompile(`(?m)^(?:Environment|ExecStart)=(.*)`).FindAllStringSubmatch(read(t, packaging+"/systemd/"+unit), -1) {
 			line += " " + strings.ReplaceAll(setting[1], "%i", "3336")
 		}
-		m.start(line, cluster.Serving)
+		m.start(line, says)
 		notice := make([]byte, os.Getpagesize())
 		n, _, err := notices.ReadFrom(notice)
 		check(t, err)
 		want(t, string(notice[:n]), "^READY=1$")
 	}
+	cluster.Await(t, "the I/O server to join", func() bool { return box.Try(m.shell("PFS_CONFIG= pfs status")...).Status == 0 })
 	want(t, m.run("PFS_CONFIG= pfs status"), `:3336\b`)
 	m.run("ls /srv/pfs/meta/pfs.json /srv/pfs/3336/pfs.json")
 }

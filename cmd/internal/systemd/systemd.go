@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 )
 
-// Ready ends the start of a service of Type=notify.
+// Ready ends the start of a service of Type=notify. Only the first call counts.
 func Ready(log *zap.Logger) {
 	if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
 		log.Warn("cannot tell systemd that the start is complete", zap.Error(err))
