@@ -106,7 +106,9 @@ func (p *parent) openSyslog() error {
 		return err
 	}
 	defer lines.Close()
-	logger := exec.Command("/bin/sh", "-c", `trap '' HUP INT TERM; exec logger -t "$0" -p daemon.info`, fmt.Sprintf("pfsmount[%d]", os.Getpid()))
+	// By default it splits a line at 1 KiB. rsyslog takes 8 KiB, and BusyBox has no --size.
+	const script = `trap '' HUP INT TERM; logger --size 8000 "$@" || exec logger "$@"`
+	logger := exec.Command("/bin/sh", "-c", script, "sh", "-t", fmt.Sprintf("pfsmount[%d]", os.Getpid()), "-p", "daemon.info")
 	logger.Dir, logger.Stdin, p.syslog = "/", lines, syslog
 	signal.Ignore(syscall.SIGPIPE) // the mount matters more than its log
 	return logger.Start()

@@ -13,8 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/mountopt"
+	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/settings"
 )
 
@@ -139,12 +141,15 @@ func (h *helper) remount(dir string) error {
 		return nil
 	}
 	options, _ := mountopt.Parse(append([]string{"suid", "dev"}, h.options...))
-	err := unix.Mount("", dir, "", unix.MS_REMOUNT|options.Flags, "")
+	_, _, err := client.Resolve(dir)
+	if err == nil {
+		err = unix.Mount("", dir, "", unix.MS_REMOUNT|options.Flags, "")
+	}
 	switch {
-	case errors.Is(err, unix.EINVAL):
-		err = fmt.Errorf("cannot remount %s: nothing is mounted there", dir)
+	case errors.Is(err, client.ErrNotMounted) || errors.Is(err, unix.EINVAL):
+		err = fmt.Errorf("cannot remount %s: pfs is not mounted there; findmnt -t fuse.pfs lists where it is", dir)
 	case err != nil:
-		err = fmt.Errorf("cannot remount %s: %w", dir, err)
+		err = fmt.Errorf("cannot remount %s: %w", dir, paths.Cause(err))
 	}
 	return cli.WithStatus(err, mountFailure)
 }
