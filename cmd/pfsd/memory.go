@@ -3,15 +3,16 @@ package main
 import (
 	"context"
 	"os"
-	"runtime/debug"
 	"runtime/metrics"
 	"sync"
 	"time"
+
+	"github.com/pfs/pfs/cmd/internal/tune"
 )
 
 // metaMemory has room for the metadata server's caches and leases, and leaves
 // some of 1 GiB for what the Go runtime does not count.
-const metaMemory = 832 << 20
+const metaMemory = 800 << 20
 
 // holdMemory has garbage collected sooner than let the process grow past target,
 // until stop is called. GOMEMLIMIT overrides it.
@@ -24,7 +25,7 @@ func holdMemory(target int64) (stop func()) {
 	watcher.Go(func() {
 		for {
 			// A fixed limit would have a server with very many clients do nothing but collect.
-			debug.SetMemoryLimit(max(target, memoryInUse()*5/4))
+			tune.LimitMemory(max(target, memoryInUse()*5/4))
 			select {
 			case <-ctx.Done():
 				return

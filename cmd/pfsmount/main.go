@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -125,7 +124,7 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 		return f.runEmbedded(ctx, dir, out)
 	}
 	// Collect garbage sooner than let it double the bound.
-	debug.SetMemoryLimit(f.mount.Memory*3/2 + 32<<20)
+	tune.LimitMemory(f.mount.Memory*3/2 + 32<<20)
 	what := "the cluster"
 	if f.mount.Subfolder != "" {
 		what = f.mount.Subfolder + " of the cluster"

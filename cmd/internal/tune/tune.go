@@ -2,6 +2,7 @@
 package tune
 
 import (
+	"math"
 	"runtime"
 	"runtime/debug"
 
@@ -25,7 +26,10 @@ func Daemon(floor int64) {
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + socketThreads + spareThreads)
 	socket.AllowThreads(socketThreads)
 	heapFloor = make([]byte, floor)
-	if limit := debug.SetMemoryLimit(-1); limit+floor > limit {
-		debug.SetMemoryLimit(limit + int64(len(heapFloor)))
-	}
+	LimitMemory(debug.SetMemoryLimit(-1))
+}
+
+// LimitMemory is [debug.SetMemoryLimit] with room for the floor, before or after Daemon.
+func LimitMemory(bytes int64) {
+	debug.SetMemoryLimit(bytes + min(int64(len(heapFloor)), math.MaxInt64-bytes))
 }
