@@ -11,6 +11,9 @@ description: |-
   pfs stripes files over many servers. This package has the servers (pfsd),
   the FUSE mount (pfsmount, mount.pfs) and the command that manages them (pfs).
 recommends: [fuse3]
+overrides:
+  # For the scripts and for pfsmount. Debian always has it.
+  rpm: {depends: [/bin/sh], recommends: [fuse3]}
 scripts:
   postinstall: packaging/reload
   preremove: packaging/preremove

@@ -27,26 +27,26 @@ func Ready(log *zap.Logger) {
 // shutdown before the programs that use it or after the servers that it needs.
 //
 // Units stop in reverse: the mount's users, the mount, this one, and then this
-// machine's servers, which come before pfsd.target, and its network.
+// machine's servers, which come before pfsd.target, and its network. With netdev it
+// returns only once those of them that are starting have started.
 func EnterScope(ctx context.Context, dir string, netdev bool) error {
 	if os.Geteuid() != 0 || !util.IsRunningSystemd() {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
 	conn, err := dbus.NewSystemdConnectionContext(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	before := []string{"remote-fs.target"}
-	// Any other mount counts as local, and so comes before the network: a cycle.
+	before, mode := []string{"remote-fs.target"}, "ignore-dependencies"
+	// Any other mount counts as local, and so comes before the network and the servers: a cycle.
 	if netdev {
-		before = append(before, unit.UnitNamePathEscape(dir)+".mount")
+		before, mode = append(before, unit.UnitNamePathEscape(dir)+".mount"), "fail"
 	}
 	done := make(chan string, 1)
-	// The order is for stopping. A start must not wait for a local server that waits for another.
-	_, err = conn.StartTransientUnitContext(ctx, fmt.Sprintf("pfsmount-%d.scope", os.Getpid()), "ignore-dependencies", []dbus.Property{
+	_, err = conn.StartTransientUnitContext(ctx, fmt.Sprintf("pfsmount-%d.scope", os.Getpid()), mode, []dbus.Property{
 		dbus.PropDescription("pfsmount for " + dir),
 		dbus.PropPids(uint32(os.Getpid())),
 		dbus.PropAfter("pfsd.target", "network.target", "network-online.target"),
