@@ -12,18 +12,26 @@ func TestOnlySyncForgetsALostWrite(t *testing.T) {
 	f := create(t, e, "f")
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
+	setSolo := func(solo bool) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		f.n.solo = solo
+		f.n.changed.fire()
+	}
 	for name, before := range map[string]func() error{
-		"a write":              func() error { _, err := f.Write(ctx, []byte("x"), 0, 0); return err },
-		"a sync that gives up": func() error { return f.Sync(cancelled) },
+		"a write": func() error { _, err := f.Write(ctx, []byte("x"), 0, 0); return err },
+		"a sync that gives up": func() error {
+			// While another call has the file to itself, the sync has to wait.
+			setSolo(true)
+			defer setSolo(false)
+			return f.Sync(cancelled)
+		},
 	} {
 		must(f.Write(ctx, []byte("x"), 0, 0))
 		e.mu.Lock()
 		f.n.fail(syscall.ENOSPC)
 		e.mu.Unlock()
 		first := before()
-		if errors.Is(first, syscall.ENOSPC) && name != "a write" {
-			continue // the write had been saved already, so there was nothing to give up on
-		}
 		if second, third := f.Sync(ctx), f.Sync(ctx); first == nil || !errors.Is(second, syscall.ENOSPC) || third != nil {
 			t.Errorf("%s gave %v, and two syncs then %v and %v", name, first, second, third)
 		}
