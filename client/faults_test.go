@@ -22,7 +22,7 @@ func TestDialNamesTheCause(t *testing.T) {
 	cluster, wrong := pfstest.Start(t), filepath.Join(t.TempDir(), "wrong.key")
 	check(t, auth.Generate().Save(wrong))
 	for cause, opt := range map[string]client.Option{
-		"key":         client.WithKeyFile(wrong),
+		"another key": client.WithKeyFile(wrong),
 		"missing.key": client.WithKeyFile(filepath.Join(t.TempDir(), "missing.key")),
 		"16 MiB":      client.WithMemory(1),
 		"timeout":     client.WithTimeout(-1),

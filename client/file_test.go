@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout/datatype"
 )
 
@@ -67,7 +68,7 @@ func TestPointer(t *testing.T) {
 
 func TestStreams(t *testing.T) {
 	a, b := twoClients(t)
-	data := randomBytes(newRand(t), 9<<20+5)
+	data := randomBytes(gen.Rand(t), 9<<20+5)
 	f := open(t, a, "first", create)
 	if n, err := f.ReadFrom(iotest.HalfReader(bytes.NewReader(data))); n != int64(len(data)) || err != nil {
 		t.Fatalf("ReadFrom gives %d, %v", n, err)
@@ -133,7 +134,7 @@ func TestContexts(t *testing.T) {
 
 func TestClosing(t *testing.T) {
 	a, b := twoClients(t)
-	ctx, data := t.Context(), randomBytes(newRand(t), 3<<20)
+	ctx, data := t.Context(), randomBytes(gen.Rand(t), 3<<20)
 	f := open(t, a, "pending", create)
 	pending := f.StartWriteRequest(ctx, client.Request{Buf: data})
 	check(t, f.Close())

@@ -1,10 +1,7 @@
 package client_test
 
 import (
-	"bytes"
-	"context"
 	"errors"
-	"flag"
 	"log"
 	"math/rand/v2"
 	"os"
@@ -12,25 +9,18 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/client"
-	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/testenv/examples"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/layout/datatype"
-	"github.com/pfs/pfs/server"
 	"github.com/pfs/pfs/test/pfstest"
 )
 
-var seed = flag.Uint64("seed", 0, "seed of the random tests (default: a new one)")
-
-// TestMain runs the cluster that the examples find with an empty address.
 func TestMain(m *testing.M) {
-	dir := must(os.MkdirTemp("", "pfs-examples"))
-	defer os.RemoveAll(dir)
-	cluster := must(server.StartEmbedded(context.Background(), server.EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0"}))
-	defer cluster.Close()
-	if err := errors.Join(os.Setenv(settings.MetaVar, cluster.Addr()), os.Setenv(settings.KeyVar, cluster.KeyFile())); err != nil {
+	if err := examples.Run(m); err != nil {
 		log.Fatal(err)
 	}
-	m.Run()
 }
 
 // must is for steps that only set the scene.
@@ -41,12 +31,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 func wantError(t testing.TB, err, want error) {
 	t.Helper()
@@ -82,25 +67,12 @@ func wantContent(t testing.TB, c *client.Client, name string, want []byte) {
 	t.Helper()
 	got, err := c.ReadFile(t.Context(), name)
 	check(t, err)
-	if !bytes.Equal(got, want) {
-		t.Fatalf("%s has %d bytes, %.40q, want %d, %.40q", name, len(got), got, len(want), want)
+	if err := expect.SameBytes(got, want); err != nil {
+		t.Fatalf("%s: %v", name, err)
 	}
 }
 
-func newRand(t testing.TB) *rand.Rand {
-	s := *seed
-	if s == 0 {
-		s = rand.Uint64()
-	}
-	t.Logf("-seed=%d", s)
-	return rand.New(rand.NewPCG(s, 0))
-}
-
-func randomBytes(r *rand.Rand, n int) []byte {
-	p := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{byte(r.Uint32()), byte(r.Uint32()), byte(r.Uint32())}).Read(p)
-	return p
-}
+func randomBytes(r *rand.Rand, n int) []byte { return gen.Bytes(r.Uint64(), n) }
 
 // messages returns the requests that work makes c send.
 func messages(c *client.Client, work func()) (meta, data uint64) {

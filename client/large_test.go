@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout/datatype"
 )
 
@@ -36,7 +37,7 @@ func TestSingleCallOfMoreThan2GiB(t *testing.T) {
 	}
 	t.Parallel()
 	c, _ := twoClients(t)
-	f, mark := open(t, c, "file", create), randomBytes(newRand(t), 1<<20+3)
+	f, mark := open(t, c, "file", create), randomBytes(gen.Rand(t), 1<<20+3)
 	size := int64(2<<30) + int64(len(mark))
 	p := hugeBuffer(t, int(size), len(mark))
 	tail := p[len(p)-len(mark):]

@@ -47,3 +47,18 @@ func TestLayouts(t *testing.T) {
 	wantError(t, a.SetLayout(ctx, "bad/", layout.Layout{}), fs.ErrNotExist)
 	wantError(t, errorOf(a.Stat(ctx, "bad")), fs.ErrNotExist)
 }
+
+func TestPlacement(t *testing.T) {
+	a, b := twoClients(t)
+	ctx := t.Context()
+	check(t, a.WriteFile(ctx, "f", []byte("small"), 0o644, client.WithLayout(layout.Layout{Servers: []layout.ServerID{3, 1}, Copies: 2})))
+	p := must(b.Placement(ctx, "f"))
+	if !p.Inline || len(p.Servers) != 2 || p.Servers[0][0] != 3 || p.Servers[1][0] != 1 || len(slices.Compact(p.Servers[0])) != 2 {
+		t.Errorf("the placement is %+v", p)
+	}
+	check(t, a.WriteFile(ctx, "f", make([]byte, 1<<20), 0o644))
+	if must(b.Placement(ctx, "f")).Inline {
+		t.Error("a large file is inline")
+	}
+	wantError(t, errorOf(b.Placement(ctx, "/")), fs.ErrInvalid)
+}

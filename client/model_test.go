@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/gen"
 )
 
 // A move pairs a byte of the file with a byte of a buffer.
@@ -31,10 +32,10 @@ const (
 // Two clients take turns at random steps on files of random layouts, and must
 // agree with one slice of bytes.
 func TestTransfersMatchAModel(t *testing.T) {
-	r := newRand(t)
+	r := gen.Rand(t)
 	a, b := twoClients(t)
 	for i := range 30 {
-		name, l := fmt.Sprint("file", i), randomLayout(r)
+		name, l := fmt.Sprint("file", i), gen.Layout(r, i, 4)
 		files := []*client.File{open(t, a, name, create, client.WithLayout(l)), open(t, b, name, create)}
 		users := 1 + r.IntN(2)
 		var model []byte

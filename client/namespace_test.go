@@ -14,12 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/gen"
 )
 
 // Random calls on random paths must end as they do in a local folder, errno and
 // all, whichever of two clients makes them.
 func TestNamespaceMatchesTheKernels(t *testing.T) {
-	r := newRand(t)
+	r := gen.Rand(t)
 	a, b := twoClients(t)
 	for round := range 12 {
 		top, local := fmt.Sprintf("/%d/", round), t.TempDir()+"/"
@@ -72,7 +74,7 @@ func leaves(t *testing.T, dir, p string) bool {
 		case errors.Is(err, unix.EXDEV):
 			return true
 		case !errors.Is(err, unix.EAGAIN):
-			t.Skipf("needs openat2: %v", err)
+			testenv.Missing(t, "needs openat2: "+err.Error())
 		}
 	}
 }

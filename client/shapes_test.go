@@ -4,27 +4,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/layout/datatype"
 )
-
-func randomLayout(r *rand.Rand) layout.Layout {
-	l := layout.Layout{InlineSize: []int64{layout.NoInline, 100, 16 << 10, 64 << 10}[r.IntN(4)]}
-	switch r.IntN(5) {
-	case 0:
-		l.Distribution = layout.Basic
-	case 1:
-		l.StripeSize, l.Bands, l.BandStripes = 4096, 2, 1+r.IntN(3)
-	case 2:
-		objects := 1 + r.IntN(4)
-		for i := range objects + r.IntN(3) {
-			l.Strips = append(l.Strips, layout.Strip{Object: i % objects, Size: 1 + r.Int64N(5000)})
-		}
-	default:
-		l.StripeSize, l.StripeCount = 4096<<r.IntN(3), 1+r.IntN(4)
-	}
-	return l
-}
 
 // A shape is a datatype with the displacement of each of its bytes written out.
 // The displacements come from the definitions of the constructors, not from a

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server"
 	"github.com/pfs/pfs/test/pfstest"
@@ -16,7 +17,7 @@ import (
 
 func TestReadsOfLessThanAStripeGoAhead(t *testing.T) {
 	a, b := twoClients(t)
-	data := randomBytes(newRand(t), 12<<20)
+	data := randomBytes(gen.Rand(t), 12<<20)
 	check(t, a.WriteFile(t.Context(), "file", data, 0o644))
 	for _, units := range []int{1, 3} {
 		f, got := open(t, b, "file", os.O_RDONLY), make([]byte, len(data))
@@ -37,7 +38,7 @@ func TestOnlyWritesOfAWholeStripeWaitForTheServers(t *testing.T) {
 	cluster, ctx := pfstest.Start(t), t.Context()
 	config := server.IOConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Meta: cluster.Addr, KeyFile: cluster.KeyFile}
 	fifth := must(server.StartIO(ctx, config))
-	c, data := cluster.Dial(t), randomBytes(newRand(t), 4<<20)
+	c, data := cluster.Dial(t), randomBytes(gen.Rand(t), 4<<20)
 	onFifth := client.WithLayout(layout.Layout{Servers: []layout.ServerID{5, 1, 2, 3}})
 	sizes := map[string]int{"one": 1 << 20, "three": 3 << 20}
 	check(t, fifth.Close())

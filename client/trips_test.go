@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout/datatype"
 	"github.com/pfs/pfs/test/pfstest"
 )
@@ -65,7 +66,7 @@ func strided(buf []byte) ([]client.Segment, client.Request) {
 func TestOneMessageForEachServer(t *testing.T) {
 	c, _ := twoClients(t)
 	ctx, f := t.Context(), open(t, c, "file", create)
-	want := randomBytes(newRand(t), pieces*pieceSize)
+	want := randomBytes(gen.Rand(t), pieces*pieceSize)
 	buf := bytes.Clone(want)
 	segments, request := strided(buf)
 	// The first write moves the file to its objects. The data after the pattern

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 )
 
@@ -132,7 +133,7 @@ func TestJSON(t *testing.T) {
 }
 
 func TestRandomLayoutsSurviveEncoding(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	for range 1000 {
 		l := randomLayout(r)
 		if got := parse(t, l.String()); !reflect.DeepEqual(got, l) {

@@ -6,14 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 )
-
-func seeded(t *testing.T) *rand.Rand {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
 
 var choices = [][]string{
 	{"distribution", "simple", "basic", "twod", "variable"},
@@ -64,7 +59,7 @@ func TestOver(t *testing.T) {
 }
 
 func TestOverKeepsChoicesAndValidity(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	for range 5000 {
 		l, base := randomLayout(r), randomLayout(r)
 		got := l.Over(base)

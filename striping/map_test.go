@@ -1,19 +1,12 @@
 package striping_test
 
 import (
-	"math/rand/v2"
 	"testing"
 
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
 )
-
-func seeded(t *testing.T) *rand.Rand {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
 
 func resolve(t testing.TB, l layout.Layout, servers int) (layout.Layout, striping.Map) {
 	t.Helper()
@@ -65,7 +58,7 @@ func deal(l layout.Layout, size int) []place {
 }
 
 func TestMapAgainstModel(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	for turn := range 20 {
 		l, m := resolve(t, gen.Layout(r, turn, 7), 7)
 		lengths := make([]int64, m.Objects())
@@ -89,7 +82,7 @@ func TestMapAgainstModel(t *testing.T) {
 }
 
 func TestLargestLayoutsDoNotOverflow(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	strips := make([]layout.Strip, 1024)
 	for i := range strips {
 		strips[i] = layout.Strip{Object: i % 256, Size: 1 << 50}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/client/collective"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/layout/datatype"
 )
@@ -52,7 +53,7 @@ func atEveryStep(t *testing.T, prepare func(r *rank) (fail func()), want error) 
 	if underMPI {
 		stride = 7 // processes that share a processor are slow to meet
 	}
-	for step, last := int(testSeed(t)%uint64(stride)), false; !last && !t.Failed(); step += stride {
+	for step, last := int(gen.Seed(t)%uint64(stride)), false; !last && !t.Failed(); step += stride {
 		victim, outcomes := step%ranks, make([]error, ranks)
 		run(t, func(r *rank) {
 			c, exchanges := r.tap(), 0

@@ -1,12 +1,9 @@
 package collective_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"flag"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -15,6 +12,7 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/client/collective"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/layout/datatype"
 )
@@ -26,15 +24,9 @@ import (
 const ranks = 3
 
 var (
-	seed    = flag.Uint64("seed", rand.Uint64(), "seed of the random tests")
 	whole   datatype.Type // as a memory type, all of the buffer
 	striped = layout.Layout{StripeSize: 4096, StripeCount: 4, InlineSize: layout.NoInline}
 )
-
-func testSeed(t *testing.T) uint64 {
-	t.Logf("-seed=%d", *seed)
-	return *seed
-}
 
 // must is for steps that only set the scene.
 func must[T any](v T, err error) T {
@@ -44,6 +36,7 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+// check does not end the test, since ranks call it from their own goroutines.
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -60,12 +53,8 @@ func wantFailure(t testing.TB, err error, rank int, want error) {
 
 func wantBytes(t testing.TB, what string, got, want []byte) {
 	t.Helper()
-	if !bytes.Equal(got, want) {
-		at := 0
-		for at < min(len(got), len(want)) && got[at] == want[at] {
-			at++
-		}
-		t.Errorf("%s: got %d bytes, want %d; they differ from byte %d", what, len(got), len(want), at)
+	if err := expect.SameBytes(got, want); err != nil {
+		t.Errorf("%s: %v", what, err)
 	}
 }
 

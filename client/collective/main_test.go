@@ -4,7 +4,6 @@ package collective_test
 
 import (
 	"context"
-	"errors"
 	"log"
 	"os"
 	"os/exec"
@@ -16,9 +15,9 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/client/collective"
-	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/testenv"
-	"github.com/pfs/pfs/server"
+	"github.com/pfs/pfs/internal/testenv/examples"
+	"github.com/pfs/pfs/internal/testenv/gen"
 )
 
 const underMPI = false
@@ -26,16 +25,10 @@ const underMPI = false
 // launch runs f on n ranks.
 func launch(n int, f func(collective.Comm) error) error { return collective.Run(n, f) }
 
-// TestMain runs the cluster that tests and examples find with an empty address.
 func TestMain(m *testing.M) {
-	dir := must(os.MkdirTemp("", "pfs-collective"))
-	defer os.RemoveAll(dir)
-	cluster := must(server.StartEmbedded(context.Background(), server.EmbeddedConfig{Dir: dir, Listen: "127.0.0.1:0"}))
-	defer cluster.Close()
-	if err := errors.Join(os.Setenv(settings.MetaVar, cluster.Addr()), os.Setenv(settings.KeyVar, cluster.KeyFile())); err != nil {
+	if err := examples.Run(m); err != nil {
 		log.Fatal(err)
 	}
-	m.Run()
 }
 
 // TestUnderMPI builds this package's tests again, with ranks that are processes,
@@ -65,7 +58,7 @@ func TestUnderMPI(t *testing.T) {
 	job := exec.CommandContext(ctx, mpirun, "--allow-run-as-root", "--oversubscribe", "--bind-to", "none",
 		"--host", "localhost:"+strconv.Itoa(ranks), "-n", strconv.Itoa(ranks),
 		"--mca", "pml", "ob1", "--mca", "btl", "self,vader", "--mca", "oob_tcp_if_include", "lo",
-		program, "-test.run=^TestRanks", "-test.v", "-test.timeout=2m", "-seed="+strconv.FormatUint(testSeed(t), 10))
+		program, "-test.run=^TestRanks", "-test.v", "-test.timeout=2m", "-seed="+strconv.FormatUint(gen.Seed(t), 10))
 	job.Cancel = func() error { return job.Process.Signal(syscall.SIGTERM) } // lets it end the ranks
 	out, err := job.CombinedOutput()
 	if err != nil || strings.Count(string(out), "--- PASS: TestRanksMatchTheModel ") != ranks {

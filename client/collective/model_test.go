@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/client/collective"
-	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout/datatype"
 )
 
@@ -56,24 +56,6 @@ func randomPattern(rng *rand.Rand, elem, depth int) pattern {
 	}
 	p.Type = must(datatype.Resized(0, p.extent, t))
 	return p
-}
-
-func randomLayout(rng *rand.Rand) layout.Layout {
-	l := layout.Layout{InlineSize: []int64{layout.NoInline, 4096, 64 << 10}[rng.IntN(3)]}
-	switch rng.IntN(5) {
-	case 0:
-		l.Distribution = layout.Basic
-	case 1:
-		l.StripeSize, l.StripeCount, l.Bands, l.BandStripes = 4096, 2+rng.IntN(3), 2, 1+rng.IntN(3)
-	case 2:
-		objects := 1 + rng.IntN(4)
-		for i := range objects + rng.IntN(3) {
-			l.Strips = append(l.Strips, layout.Strip{Object: i % objects, Size: 1 + rng.Int64N(5000)})
-		}
-	default:
-		l.StripeSize, l.StripeCount = 4096<<rng.IntN(3), 1+rng.IntN(4)
-	}
-	return l
 }
 
 // A share is what one rank transfers in a step.
@@ -140,14 +122,14 @@ func (m *model) read(s share) []byte {
 
 // Every rank draws the same numbers, and so keeps the same model of what all do.
 func TestRanksMatchTheModel(t *testing.T) {
-	seed, trials := testSeed(t), uint64(24)
+	seed, trials := gen.Seed(t), uint64(24)
 	if underMPI || testing.Short() {
 		trials = 5
 	}
 	for trial := range trials {
 		runOn(t, 1+int(trial%6), func(r *rank) {
 			rng := rand.New(rand.NewPCG(seed, trial))
-			f := r.create(randomLayout(rng))
+			f := r.create(gen.Layout(rng, rng.IntN(4), 4))
 			var m model
 			for step := range 8 {
 				m.step(t, fmt.Sprintf("trial %d, step %d, rank %d", trial, step, r.Rank()), r, f, rng)

@@ -15,12 +15,6 @@ import (
 
 const modelSize = 60_000
 
-func seeded(t *testing.T) *rand.Rand {
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	return rand.New(rand.NewPCG(seed, 0))
-}
-
 func mapOf(t *testing.T, l layout.Layout, servers int) striping.Map {
 	t.Helper()
 	l, err := l.Resolve(servers)
@@ -94,7 +88,7 @@ func offsets(t *testing.T, m split.Message, limits split.Limits) []int64 {
 }
 
 func TestWriteAgainstModel(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	for turn := range 160 {
 		l := gen.Layout(r, turn, 7)
 		m := mapOf(t, l, 7)
@@ -124,7 +118,7 @@ func TestWriteAgainstModel(t *testing.T) {
 }
 
 func TestReadAgainstModel(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	for turn := range 160 {
 		l := gen.Layout(r, turn, 7)
 		m := mapOf(t, l, 7)
@@ -168,7 +162,7 @@ func TestReadAgainstModel(t *testing.T) {
 
 // Each segment's bytes carry its number, so a message shows whose pieces it has.
 func TestPieceOfAUnitStaysInOneMessage(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	for turn := range 160 {
 		l := gen.Layout(r, turn, 7)
 		m := mapOf(t, l, 7)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
 )
@@ -27,7 +28,7 @@ func messagesOf(t *testing.T, m striping.Map, segments []split.Segment) []split.
 }
 
 func TestRegularPatternsAreOneRunForEachServer(t *testing.T) {
-	r := seeded(t)
+	r := gen.Rand(t)
 	m := mapOf(t, layout.Layout{}, 4)
 	for stride, want := range map[int64]split.Run{
 		8192: {Length: 1024, Stride: 8192, Count: 4096},

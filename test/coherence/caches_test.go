@@ -7,13 +7,13 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -37,15 +37,15 @@ func TestChangesShowAtOnce(t *testing.T) {
 
 func namesComeAndGo(t *testing.T, a, b folder) {
 	for range rounds(30) {
-		wantErr(t, "stat", errorOf(os.Stat(b.at("f"))), fs.ErrNotExist)
+		expect.Error(t, "stat", errorOf(os.Stat(b.at("f"))), fs.ErrNotExist)
 		wantNames(t, b)
 		put(t, a.at("f"), nil)
 		stat(t, b.at("f"))
 		wantNames(t, b, "f")
 		check(t, os.Link(a.at("f"), a.at("g")))
-		wantEqual(t, "links", stat(t, b.at("f")).Nlink, 2)
+		expect.Equal(t, "links", stat(t, b.at("f")).Nlink, 2)
 		check(t, os.Remove(a.at("f")))
-		wantEqual(t, "links", stat(t, b.at("g")).Nlink, 1)
+		expect.Equal(t, "links", stat(t, b.at("g")).Nlink, 1)
 		check(t, os.Remove(a.at("g")))
 	}
 }
@@ -57,9 +57,9 @@ func attributesFollow(t *testing.T, a, b folder) {
 		check(t, errors.Join(os.Chmod(a.at("f"), fs.FileMode(0o600+i)), os.Truncate(a.at("f"), int64(i*100_001)), unix.UtimesNano(a.at("f"), times)))
 		for range 4 { // the kernel is not let to cache the first answers
 			st := stat(t, b.at("f"))
-			wantEqual(t, "mode", int(st.Mode&0o777), 0o600+i)
-			wantEqual(t, "size", st.Size, int64(i*100_001))
-			wantEqual(t, "mtime", st.Mtim, times[1])
+			expect.Equal(t, "mode", int(st.Mode&0o777), 0o600+i)
+			expect.Equal(t, "size", st.Size, int64(i*100_001))
+			expect.Equal(t, "mtime", st.Mtim, times[1])
 		}
 	}
 }
@@ -68,12 +68,12 @@ func xattrsFollow(t *testing.T, a, b folder) {
 	put(t, a.at("f"), nil)
 	buf := make([]byte, 64)
 	for i := range rounds(20) {
-		wantErr(t, "getxattr", errorOf(unix.Getxattr(b.at("f"), "user.k", buf)), unix.ENODATA)
+		expect.Error(t, "getxattr", errorOf(unix.Getxattr(b.at("f"), "user.k", buf)), unix.ENODATA)
 		for _, value := range []string{"first", strconv.Itoa(i)} {
 			check(t, unix.Setxattr(a.at("f"), "user.k", []byte(value), 0))
 			n, err := unix.Getxattr(b.at("f"), "user.k", buf)
 			check(t, err)
-			wantEqual(t, "value", string(buf[:n]), value)
+			expect.Equal(t, "value", string(buf[:n]), value)
 		}
 		check(t, unix.Removexattr(a.at("f"), "user.k"))
 	}
@@ -88,7 +88,7 @@ func permissionsFollow(t *testing.T, a, b folder) {
 		t.Helper()
 		cat := exec.Command("cat", b.at("f"), b.at("f"), b.at("f"))
 		cat.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: stranger, Gid: stranger}}
-		wantEqual(t, "readable after "+after, cat.Run() == nil, want)
+		expect.Equal(t, "readable after "+after, cat.Run() == nil, want)
 	}
 	for range rounds(4) {
 		check(t, os.Chmod(a.at("f"), 0o644))
@@ -111,7 +111,7 @@ func reopeningShowsRewrite(t *testing.T, a, b folder) {
 		put(t, a.at("f"), data)
 		// With size and mtime as before, the kernel would keep its pages.
 		check(t, unix.UtimesNano(a.at("f"), make([]unix.Timespec, 2)))
-		wantContent(t, b.at("f"), data)
+		expect.File(t, b.at("f"), data)
 	}
 }
 
@@ -119,7 +119,7 @@ func replacingByRename(t *testing.T, a, b folder) {
 	for i := range rounds(30) {
 		put(t, a.at("new"), fill(i, 9))
 		check(t, os.Rename(a.at("new"), a.at("latest")))
-		wantContent(t, b.at("latest"), fill(i, 9))
+		expect.File(t, b.at("latest"), fill(i, 9))
 	}
 }
 
@@ -128,9 +128,9 @@ func movedFolderTakesItsNames(t *testing.T, a, b folder) {
 	put(t, a.at("0/sub/f"), []byte("x"))
 	for i := range rounds(20) {
 		from, to := strconv.Itoa(i), strconv.Itoa(i+1)
-		wantContent(t, b.at(from+"/sub/f"), []byte("x"))
+		expect.File(t, b.at(from+"/sub/f"), []byte("x"))
 		check(t, os.Rename(a.at(from), a.at(to)))
-		wantErr(t, "the old path", errorOf(os.Stat(b.at(from+"/sub/f"))), fs.ErrNotExist)
+		expect.Error(t, "the old path", errorOf(os.Stat(b.at(from+"/sub/f"))), fs.ErrNotExist)
 	}
 }
 
@@ -161,8 +161,8 @@ func truncationDiscardsBufferedWrites(t *testing.T, a, b folder) {
 	f := open(t, a.at("f"), os.O_CREATE|os.O_RDWR)
 	check(t, errorOf(f.Write(fill(1, 3*mib-1))))
 	check(t, errors.Join(os.Truncate(b.at("f"), 0), os.Truncate(b.at("f"), 3*mib), f.Close()))
-	wantContent(t, a.at("f"), fill(0, 3*mib))
-	wantContent(t, b.at("f"), fill(0, 3*mib))
+	expect.File(t, a.at("f"), fill(0, 3*mib))
+	expect.File(t, b.at("f"), fill(0, 3*mib))
 }
 
 // The kernel holds dirty pages back during a truncation, while a recall waits
@@ -183,7 +183,7 @@ func mappingIsWrittenBack(t *testing.T, a, b folder) {
 		return errors.Join(errorOf(source.ReadAt(mapped, int64(i+1))), f.Truncate(size))
 	}), func() error { return errorOf(reader.Stat()) })
 	check(t, errorOf(source.ReadAt(mapped, 0)))
-	wantContent(t, b.at("f"), pattern(0, size))
+	expect.File(t, b.at("f"), pattern(0, size))
 }
 
 func TestRereadingComesFromThePageCache(t *testing.T) {
@@ -193,24 +193,12 @@ func TestRereadingComesFromThePageCache(t *testing.T) {
 	put(t, a.Path("f"), want)
 	// For a moment after a file was taken from its writer, it is read uncached.
 	cluster.Await(t, "a read that passes no data through pfsmount", func() bool {
-		before := bytesWritten(t, b.PID())
-		wantContent(t, b.Path("f"), want)
-		return bytesWritten(t, b.PID())-before < 64*kib
+		before := b.Number("io", "wchar") // which counts replies to the kernel too
+		expect.File(t, b.Path("f"), want)
+		return b.Number("io", "wchar")-before < 64*kib
 	})
 	for _, server := range c.IO {
 		server.Kill()
 	}
-	wantContent(t, b.Path("f"), want)
-}
-
-// bytesWritten counts all that a process has written, replies to the kernel included.
-func bytesWritten(t *testing.T, pid int) int { return procNumber(t, pid, "io", "wchar:") }
-
-func procNumber(t *testing.T, pid int, file, label string) (n int) {
-	t.Helper()
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
-	check(t, err)
-	_, rest, _ := strings.Cut(string(text), label)
-	check(t, errorOf(fmt.Sscan(rest, &n)))
-	return n
+	expect.File(t, b.Path("f"), want)
 }

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -40,7 +42,7 @@ type gunner struct {
 }
 
 func TestCrossfire(t *testing.T) {
-	t.Logf("seed %d", *seed)
+	seed := gen.Seed(t)
 	length := *crossfire
 	if length == 0 {
 		length = time.Duration(rounds(8)) * time.Second
@@ -55,7 +57,7 @@ func TestCrossfire(t *testing.T) {
 
 	all, end := make([]*gunner, gunners), time.Now().Add(length)
 	together(t, gunners, func(id int) (err error) {
-		all[id] = &gunner{id: id, dir: mounts[id%2], random: newRand(id)}
+		all[id] = &gunner{id: id, dir: mounts[id%2], random: newRand(seed, id)}
 		for err == nil && time.Now().Before(end) {
 			err = all[id].fire()
 		}
@@ -67,12 +69,12 @@ func TestCrossfire(t *testing.T) {
 	calls, lines, slowest := 0, 0, all[0]
 	for _, g := range all {
 		wantAt(t, open(t, mounts[1-g.id%2].at("slots"), os.O_RDONLY), int64(g.id*slotSize), g.slot)
-		wantEqual(t, "a gunner's lines", bytes.Count(log, g.line()), g.lines)
+		expect.Equal(t, "a gunner's lines", bytes.Count(log, g.line()), g.lines)
 		if calls, lines = calls+g.calls, lines+g.lines; g.slowest > slowest.slowest {
 			slowest = g
 		}
 	}
-	wantEqual(t, "the size of the log", len(log), lines*lineSize)
+	expect.Equal(t, "the size of the log", len(log), lines*lineSize)
 	wantNoEviction(t, c)
 	t.Logf("%d calls in %v; the slowest, %s, took %v", calls, length, slowest.culprit, slowest.slowest)
 	if *crossfire != 0 && slowest.slowest > 2*time.Second {
@@ -128,7 +130,7 @@ func (g *gunner) fire() error {
 		return g.with("slots", os.O_RDONLY, func(f *os.File) error {
 			got := make([]byte, len(g.slot))
 			err := g.call("read", func() error { return errorOf(f.ReadAt(got, int64(g.id*slotSize))) })
-			return errors.Join(err, sameBytes(got, g.slot))
+			return errors.Join(err, expect.SameBytes(got, g.slot))
 		})
 	case 2:
 		g.lines++

@@ -8,12 +8,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
 const shortSession = 3 * time.Second
 
 func TestFrozenClientIsEvicted(t *testing.T) {
+	for range 5 {
+		if freezeAndEvict(t) {
+			return
+		}
+	}
+	t.Fatal("the machine was too slow each time to freeze a client with buffered writes")
+}
+
+// freezeAndEvict reports false if the freeze came too late to show anything.
+func freezeAndEvict(t *testing.T) bool {
 	c := start(t, cluster.Config{SessionTimeout: shortSession})
 	frozen, other := c.Mount(), c.Mount()
 	a, b := folder(frozen.Dir), folder(other.Dir)
@@ -31,7 +42,10 @@ func TestFrozenClientIsEvicted(t *testing.T) {
 	}
 	frozen.Freeze()
 	// A write stays buffered for a second.
-	buffered := time.Since(wrote) < 900*time.Millisecond
+	if time.Since(wrote) >= 900*time.Millisecond {
+		frozen.Thaw()
+		return false
+	}
 
 	heir := open(t, b.at("locked"), os.O_RDWR)
 	check(t, errors.Join(flock.set(heir, unix.LOCK_EX), posixLock.set(heir, tryExclusive)))
@@ -42,25 +56,24 @@ func TestFrozenClientIsEvicted(t *testing.T) {
 	frozen.Thaw()
 
 	wantAt(t, reader, 0, fill(3, 100))
-	wantErr(t, "a write under a lost lock", errorOf(locked.Write(fill(2, 1))), unix.EIO)
-	wantErr(t, "freeing a lost lock", flock.set(locked, unix.LOCK_UN), unix.EIO)
-	wantErr(t, "taking a lost lock again", posixLock.set(locked, tryExclusive), unix.EIO)
+	expect.Error(t, "a write under a lost lock", errorOf(locked.Write(fill(2, 1))), unix.EIO)
+	expect.Error(t, "freeing a lost lock", flock.set(locked, unix.LOCK_UN), unix.EIO)
+	expect.Error(t, "taking a lost lock again", posixLock.set(locked, tryExclusive), unix.EIO)
 	for _, f := range writers {
-		if buffered {
-			wantErr(t, "fsync of a lost write", f.Sync(), unix.EIO)
-			wantErr(t, "a write after a lost one", errorOf(f.Write(fill(2, 50))), unix.EIO)
-			wantErr(t, "close", f.Close(), unix.EIO)
-		}
+		expect.Error(t, "fsync of a lost write", f.Sync(), unix.EIO)
+		expect.Error(t, "a write after a lost one", errorOf(f.Write(fill(2, 50))), unix.EIO)
+		expect.Error(t, "close", f.Close(), unix.EIO)
 	}
 	for name, size := range sizes {
-		wantContent(t, a.at(name), fill(3, size))
-		wantContent(t, b.at(name), fill(3, size))
+		expect.File(t, a.at(name), fill(3, size))
+		expect.File(t, b.at(name), fill(3, size))
 		put(t, a.at(name), fill(4, size))
-		wantContent(t, b.at(name), fill(4, size))
+		expect.File(t, b.at(name), fill(4, size))
 	}
 	again := open(t, a.at("locked"), os.O_RDWR)
-	wantErr(t, "the heir's lock", flock.set(again, tryExclusive), unix.EAGAIN)
+	expect.Error(t, "the heir's lock", flock.set(again, tryExclusive), unix.EAGAIN)
 	check(t, errors.Join(heir.Close(), flock.set(again, tryExclusive)))
+	return true
 }
 
 func TestDeadClientLetsGo(t *testing.T) {
@@ -79,7 +92,7 @@ func TestDeadClientLetsGo(t *testing.T) {
 	for i, k := range lockKinds {
 		check(t, <-waits[i])
 		size := int(stat(t, b.Path(k.name)).Size)
-		wantContent(t, b.Path(k.name), pattern(0, max(size, len(synced))))
+		expect.File(t, b.Path(k.name), pattern(0, max(size, len(synced))))
 	}
 }
 
@@ -88,7 +101,7 @@ func TestOpenFilesAndLocksOutliveTheMetadataServer(t *testing.T) {
 	a, b := c.Mount(), c.Mount()
 	successors := []func() *cluster.Process{standBy(t, c, "second"), standBy(t, c, "third")}
 	put(t, a.Path("cached"), fill(1, mib))
-	wantContent(t, b.Path("cached"), fill(1, mib))
+	expect.File(t, b.Path("cached"), fill(1, mib))
 	nameless := open(t, a.Path("nameless"), os.O_CREATE|os.O_RDWR)
 	check(t, errors.Join(errorOf(nameless.Write(fill(2, mib))), os.Remove(b.Path("nameless"))))
 	here, there := openBoth(t, folder(a.Dir), folder(b.Dir))
@@ -104,13 +117,13 @@ func TestOpenFilesAndLocksOutliveTheMetadataServer(t *testing.T) {
 		meta = successors[i]()
 		check(t, <-written)
 		size += mib + 16
-		wantErr(t, "the held lock", posixLock.set(there, tryExclusive), unix.EAGAIN)
+		expect.Error(t, "the held lock", posixLock.set(there, tryExclusive), unix.EAGAIN)
 		wantAt(t, there, 0, pattern(0, int(size)))
 		wantAt(t, nameless, 0, fill(2, mib))
 	}
 	put(t, a.Path("cached"), fill(3, mib))
-	wantContent(t, b.Path("cached"), fill(3, mib))
-	wantEqual(t, "grants of the held lock", len(granted), 0)
+	expect.File(t, b.Path("cached"), fill(3, mib))
+	expect.Equal(t, "grants of the held lock", len(granted), 0)
 	check(t, errors.Join(here.Close(), <-granted, nameless.Close()))
 }
 
@@ -136,10 +149,10 @@ func TestStalledMetadataServerLosesNothing(t *testing.T) {
 	check(t, errors.Join(flock.set(here, unix.LOCK_EX), posixLock.set(here, unix.LOCK_EX), errorOf(here.Write(fill(1, 9)))))
 	c.Meta.Freeze()
 	// Between them, these two outlast a session.
-	wantErr(t, "an unlock", posixLock.set(here, unix.LOCK_UN), unix.EIO)
-	wantErr(t, "mkdir", os.Mkdir(a.Path("d"), 0o755), unix.EIO)
+	expect.Error(t, "an unlock", posixLock.set(here, unix.LOCK_UN), unix.EIO)
+	expect.Error(t, "mkdir", os.Mkdir(a.Path("d"), 0o755), unix.EIO)
 	c.Meta.Thaw()
 	check(t, posixLock.set(there, unix.LOCK_EX))
-	wantErr(t, "the lock that was kept", flock.set(there, tryExclusive), unix.EAGAIN)
+	expect.Error(t, "the lock that was kept", flock.set(there, tryExclusive), unix.EAGAIN)
 	wantAt(t, there, 0, fill(1, 9))
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
 // A lockKind takes or frees a lock on all of a file. how is as for flock(2).
@@ -61,9 +62,9 @@ func openBoth(t *testing.T, a, b folder) (here, there *os.File) {
 func (k lockKind) excludes(t *testing.T, a, b folder) {
 	here, there := openBoth(t, a, b)
 	check(t, errors.Join(k.set(here, unix.LOCK_SH), k.set(there, unix.LOCK_SH|unix.LOCK_NB), k.set(there, unix.LOCK_UN)))
-	wantErr(t, "a write lock beside a read lock", k.set(there, tryExclusive), unix.EAGAIN)
+	expect.Error(t, "a write lock beside a read lock", k.set(there, tryExclusive), unix.EAGAIN)
 	check(t, k.set(here, tryExclusive))
-	wantErr(t, "a read lock beside a write lock", k.set(there, unix.LOCK_SH|unix.LOCK_NB), unix.EAGAIN)
+	expect.Error(t, "a read lock beside a write lock", k.set(there, unix.LOCK_SH|unix.LOCK_NB), unix.EAGAIN)
 	granted := meanwhile(func() error { return k.set(there, unix.LOCK_SH) })
 	check(t, errors.Join(k.set(here, unix.LOCK_SH), <-granted))
 }
@@ -80,7 +81,7 @@ func (k lockKind) guardsACounter(t *testing.T, a, b folder) {
 			return errors.Join(err, notANumber, errorOf(f.WriteAt(fmt.Appendf(nil, "%08d", count+1), 0)), k.set(f, unix.LOCK_UN))
 		})()
 	})
-	wantContent(t, a.at("f"), fmt.Appendf(nil, "%08d", 2*n))
+	expect.File(t, a.at("f"), fmt.Appendf(nil, "%08d", 2*n))
 }
 
 // HDF5 counts on this, though the kernel tells of a last close only afterwards.
@@ -101,7 +102,7 @@ func (k lockKind) survivesTheLastRelease(t *testing.T, a, b folder) {
 		check(t, errors.Join(k.set(first, tryExclusive), first.Close()))
 		second := open(t, a.at("f"), os.O_RDWR)
 		check(t, k.set(second, tryExclusive))
-		wantErr(t, "a lock that the other mount has", k.set(there, tryExclusive), unix.EAGAIN)
+		expect.Error(t, "a lock that the other mount has", k.set(there, tryExclusive), unix.EAGAIN)
 		check(t, second.Close())
 	}
 }
@@ -110,7 +111,7 @@ func (k lockKind) waitEndsOnSignal(t *testing.T, a, b folder) {
 	here, there := openBoth(t, a, b)
 	check(t, k.set(here, unix.LOCK_EX))
 	for range 3 {
-		wantErr(t, "a wait", underSignals(t, func() error { return k.set(there, unix.LOCK_EX) }), unix.EINTR)
+		expect.Error(t, "a wait", underSignals(t, func() error { return k.set(there, unix.LOCK_EX) }), unix.EINTR)
 	}
 	check(t, k.set(here, unix.LOCK_UN))
 	// A wait that was withdrawn is not granted later.
@@ -128,14 +129,14 @@ func rangesAndGetlk(t *testing.T, a, b folder) {
 		return l
 	}
 	check(t, errors.Join(set(here, unix.F_WRLCK, 10, 20), set(here, unix.F_RDLCK, 25, 0), set(here, unix.F_UNLCK, 15, 5)))
-	wantEqual(t, "the lock at 14", test(there, unix.F_GETLK, 14), unix.Flock_t{Type: unix.F_WRLCK, Start: 10, Len: 5})
-	wantEqual(t, "the lock at 20", test(there, unix.F_GETLK, 20), unix.Flock_t{Type: unix.F_WRLCK, Start: 20, Len: 5})
-	wantEqual(t, "the lock far out", test(there, unix.F_GETLK, 1<<50), unix.Flock_t{Type: unix.F_RDLCK, Start: 25})
-	wantEqual(t, "the gap", test(there, unix.F_GETLK, 15).Type, unix.F_UNLCK)
-	wantEqual(t, "its own lock", test(here, unix.F_GETLK, 14).Type, unix.F_UNLCK)
-	wantEqual(t, "that lock to another owner", test(here, unix.F_OFD_GETLK, 14).Type, unix.F_WRLCK)
+	expect.Equal(t, "the lock at 14", test(there, unix.F_GETLK, 14), unix.Flock_t{Type: unix.F_WRLCK, Start: 10, Len: 5})
+	expect.Equal(t, "the lock at 20", test(there, unix.F_GETLK, 20), unix.Flock_t{Type: unix.F_WRLCK, Start: 20, Len: 5})
+	expect.Equal(t, "the lock far out", test(there, unix.F_GETLK, 1<<50), unix.Flock_t{Type: unix.F_RDLCK, Start: 25})
+	expect.Equal(t, "the gap", test(there, unix.F_GETLK, 15).Type, unix.F_UNLCK)
+	expect.Equal(t, "its own lock", test(here, unix.F_GETLK, 14).Type, unix.F_UNLCK)
+	expect.Equal(t, "that lock to another owner", test(here, unix.F_OFD_GETLK, 14).Type, unix.F_WRLCK)
 	check(t, set(there, unix.F_WRLCK, 15, 5))
-	wantErr(t, "one byte more", set(there, unix.F_WRLCK, 15, 6), unix.EAGAIN)
+	expect.Error(t, "one byte more", set(there, unix.F_WRLCK, 15, 6), unix.EAGAIN)
 	check(t, flock.set(there, tryExclusive))
 }
 
@@ -149,7 +150,7 @@ func closeRules(t *testing.T, a, b folder) {
 		if k.name == posixLock.name {
 			check(t, errors.Join(k.set(there, tryExclusive), k.set(there, unix.LOCK_UN)))
 		} else {
-			wantErr(t, k.name+" after closing a copy", k.set(there, tryExclusive), unix.EAGAIN)
+			expect.Error(t, k.name+" after closing a copy", k.set(there, tryExclusive), unix.EAGAIN)
 		}
 	}
 }
@@ -165,7 +166,7 @@ func killedProcessesLetGo(t *testing.T, a, b folder) {
 	}
 	holder, out := locker(b)
 	check(t, errorOf(out.ReadByte()))
-	wantErr(t, "the holder's lock", flock.set(here, tryExclusive), unix.EAGAIN)
+	expect.Error(t, "the holder's lock", flock.set(here, tryExclusive), unix.EAGAIN)
 	waiter, _ := locker(a)
 	awaitSyscall(t, waiter.Process.Pid, unix.SYS_FLOCK)
 	for _, cmd := range []*exec.Cmd{waiter, holder} {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -28,14 +29,12 @@ func TestMemoryIsBoundedAsNamesGoBy(t *testing.T) {
 	c := start(t, cluster.Config{})
 	c.SetLimit(3*time.Minute + time.Duration(*names)*5*time.Millisecond)
 	m := c.Mount("--memory", fmt.Sprint(memory))
-	api, err := client.Dial(t.Context(), c.Addr, client.WithKeyFile(c.KeyFile), client.WithMemory(memory))
-	check(t, err)
-	defer api.Close()
+	api := c.Dial(client.WithMemory(memory))
 
 	// The first file of each folder is a sample. Its handle opens only while the
 	// kernel has the inode.
 	var samples []unix.FileHandle
-	var peakMount, peakMeta int
+	var peakMount, peakMeta int64
 	for dir := range *names / perFolder {
 		check(t, api.Mkdir(t.Context(), fmt.Sprint(dir), 0o755))
 		var making errgroup.Group
@@ -46,15 +45,15 @@ func TestMemoryIsBoundedAsNamesGoBy(t *testing.T) {
 		check(t, making.Wait())
 		entries, err := os.ReadDir(m.Path(fmt.Sprint(dir)))
 		check(t, err)
-		wantEqual(t, "entries", len(entries), perFolder)
+		expect.Equal(t, "entries", len(entries), perFolder)
 		for _, entry := range entries {
 			check(t, errorOf(entry.Info()))
 		}
 		handle, _, err := unix.NameToHandleAt(unix.AT_FDCWD, m.Path(fmt.Sprint(dir), "0"), 0)
 		check(t, err)
 		samples = append(samples, handle)
-		peakMount = max(peakMount, procNumber(t, m.PID(), "status", "RssAnon:")*kib)
-		peakMeta = max(peakMeta, procNumber(t, c.Meta.PID(), "status", "RssAnon:")*kib)
+		peakMount = max(peakMount, m.Number("status", "RssAnon")*kib)
+		peakMeta = max(peakMeta, c.Meta.Number("status", "RssAnon")*kib)
 	}
 	t.Logf("after %d names: pfsmount peaked at %d MiB, the metadata server at %d MiB", *names, peakMount/mib, peakMeta/mib)
 	if !cluster.Race() && (peakMount > 6*memory || peakMeta > 1024*mib) {
@@ -69,7 +68,7 @@ func TestMemoryIsBoundedAsNamesGoBy(t *testing.T) {
 		}
 		return err == nil
 	}
-	wantEqual(t, "the kernel has the newest inode", inKernel(samples[len(samples)-1]), true)
+	expect.Equal(t, "the kernel has the newest inode", inKernel(samples[len(samples)-1]), true)
 	old := samples[:max(0, len(samples)-cached/perFolder-1)]
 	for dir, handle := range old {
 		cluster.Await(t, fmt.Sprint("the kernel to let go of folder ", dir), func() bool { return !inKernel(handle) })

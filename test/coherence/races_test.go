@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -47,7 +47,7 @@ func race(loss error, try func(dir folder, name string, racer int) error) func(*
 				return unix.Stat(dir.at(name), &seen[racer])
 			})
 			wantOneWinner(t, results, loss)
-			wantEqual(t, "inode", seen[0].Ino, seen[1].Ino)
+			expect.Equal(t, "inode", seen[0].Ino, seen[1].Ino)
 		}
 	}
 }
@@ -92,7 +92,7 @@ func createsShareOneFile(t *testing.T, a, b folder) {
 			}
 			return errors.Join(errorOf(f.WriteAt(fill('a'+racer, 1), int64(racer))), f.Close())
 		})
-		wantContent(t, a.at(name), []byte("ab"))
+		expect.File(t, a.at(name), []byte("ab"))
 	}
 }
 
@@ -117,39 +117,33 @@ func renamesMakeNoCycle(t *testing.T, a, b folder) {
 func TestOpenFileOutlivesItsName(t *testing.T) {
 	c := start(t, cluster.Config{})
 	a, b := c.Mount(), c.Mount()
-	empty, want := storedBytes(t, c), pattern(0, 4*mib)
+	empty, want := storedBytes(c), pattern(0, 4*mib)
 	for _, name := range []string{"removed", "replaced", "unopened"} {
 		put(t, a.Path(name), want)
 	}
 	removed, replaced := open(t, b.Path("removed"), os.O_RDONLY), open(t, b.Path("replaced"), os.O_RDWR)
 	put(t, a.Path("new"), nil)
 	check(t, errors.Join(os.Remove(a.Path("removed")), os.Rename(a.Path("new"), a.Path("replaced")), os.Remove(a.Path("unopened"))))
-	cluster.Await(t, "the unopened file's space", func() bool { return storedBytes(t, c) < empty+9*mib })
+	cluster.Await(t, "the unopened file's space", func() bool { return storedBytes(c) < empty+9*mib })
 
 	check(t, errorOf(replaced.WriteAt(pattern(4*mib, 99), 4*mib)))
 	wantAt(t, replaced, 0, pattern(0, 4*mib+99))
 	wantAt(t, removed, 0, want)
 	var st unix.Stat_t
 	check(t, unix.Fstat(int(removed.Fd()), &st))
-	wantEqual(t, "links", st.Nlink, 0)
+	expect.Equal(t, "links", st.Nlink, 0)
 
 	// This one is closed by a client that never learns that it has no name left.
 	put(t, a.Path("unseen"), want)
 	unseen := open(t, b.Path("unseen"), os.O_RDONLY)
 	check(t, errors.Join(os.Remove(a.Path("unseen")), unseen.Close(), removed.Close(), replaced.Close()))
-	cluster.Await(t, "all the space", func() bool { return storedBytes(t, c) < empty+mib })
+	cluster.Await(t, "all the space", func() bool { return storedBytes(c) < empty+mib })
 }
 
 // storedBytes returns the disk that the I/O servers' folders take.
-func storedBytes(t *testing.T, c *cluster.Cluster) (total int64) {
+func storedBytes(c *cluster.Cluster) (total int64) {
 	for _, server := range c.IO {
-		check(t, filepath.WalkDir(server.Dir, func(path string, entry fs.DirEntry, err error) error {
-			var st unix.Stat_t
-			if err == nil && !entry.IsDir() && unix.Stat(path, &st) == nil {
-				total += st.Blocks * 512
-			}
-			return nil // files come and go
-		}))
+		total += server.DiskUsed()
 	}
 	return total
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -26,7 +27,7 @@ func underSignals(t *testing.T, work func() error) error {
 	_, _, got := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGUSR1), 0, uintptr(unsafe.Pointer(&action)), maskSize, 0, 0)
 	action.flags &^= saRestart
 	_, _, set := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGUSR1), uintptr(unsafe.Pointer(&action)), 0, maskSize, 0, 0)
-	wantEqual(t, "the errno of sigaction", got|set, 0)
+	expect.Equal(t, "the errno of sigaction", got|set, 0)
 
 	threads := make(chan int)
 	result := meanwhile(func() error {
@@ -67,7 +68,7 @@ func TestSignalsInterruptOnlyLockWaits(t *testing.T) {
 				err = errors.Join(err, k.set(f, unix.LOCK_EX), k.set(f, unix.LOCK_UN))
 			}
 			other, openErr := unix.Open(b.at("f"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-			return errors.Join(err, openErr, errorOf(unix.Read(other, buf)), sameBytes(buf, data), unix.Close(other),
+			return errors.Join(err, openErr, errorOf(unix.Read(other, buf)), expect.SameBytes(buf, data), unix.Close(other),
 				unix.Ftruncate(fd, 5), f.Close(), unix.Mkdir(b.at("d"), 0o755), unix.Rename(a.at("f"), a.at("d/f")),
 				unix.Unlink(b.at("d/f")), unix.Rmdir(a.at("d")))
 		})))

@@ -11,6 +11,9 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 )
 
 func TestSharedFilesAreExact(t *testing.T) {
@@ -44,13 +47,13 @@ func neighbours(record, records int) func(*testing.T, folder, folder) {
 			wantAt(t, f, 0, want)
 			end, err := f.Seek(0, io.SeekEnd)
 			check(t, err)
-			wantEqual(t, "SEEK_END", end, int64(len(want)))
+			expect.Equal(t, "SEEK_END", end, int64(len(want)))
 		}
 		for _, f := range files {
 			check(t, f.Close())
 		}
-		wantContent(t, a.at("f"), want)
-		wantContent(t, b.at("f"), want)
+		expect.File(t, a.at("f"), want)
+		expect.File(t, b.at("f"), want)
 	}
 }
 
@@ -76,10 +79,10 @@ func appendsAreAtomic(t *testing.T, a, b folder) {
 	var next [writers]int
 	for got := range bytes.Lines(log) {
 		writer := int(got[0]-'0') % writers
-		check(t, sameBytes(got, []byte(line(writer, next[writer]))))
+		check(t, expect.SameBytes(got, []byte(line(writer, next[writer]))))
 		next[writer]++
 	}
-	wantEqual(t, "lines of each writer", next, [writers]int{each, each, each, each})
+	expect.Equal(t, "lines of each writer", next, [writers]int{each, each, each, each})
 }
 
 func readerKeepsUpInTurns(t *testing.T, a, b folder) {
@@ -89,7 +92,7 @@ func readerKeepsUpInTurns(t *testing.T, a, b folder) {
 		line := fill(i+1, 1+i*i)
 		check(t, errorOf(writer.Write(line)))
 		got, err := io.ReadAll(reader)
-		check(t, errors.Join(err, sameBytes(got, line)))
+		check(t, errors.Join(err, expect.SameBytes(got, line)))
 	}
 }
 
@@ -110,13 +113,13 @@ func follower(access int) func(*testing.T, folder, folder) {
 				if n <= 0 {
 					return err
 				}
-				if err := sameBytes(buf[:n], pattern(read, n)); err != nil {
+				if err := expect.SameBytes(buf[:n], pattern(read, n)); err != nil {
 					return fmt.Errorf("at offset %d: %w", read, err)
 				}
 				read += int64(n)
 			}
 		})
-		wantEqual(t, "bytes read", read, written)
+		expect.Equal(t, "bytes read", read, written)
 	}
 }
 
@@ -126,8 +129,7 @@ func sizesNeverLag(t *testing.T, a, b folder) {
 	put(t, a.at("f"), nil)
 	reader, writer := open(t, b.at("f"), os.O_RDONLY), open(t, a.at("f"), os.O_WRONLY)
 	var written atomic.Int64
-	random, buf := newRand(0), make([]byte, 64*kib)
-	t.Logf("seed %d", *seed)
+	random, buf := gen.Rand(t), make([]byte, 64*kib)
 	during(t, repeat(rounds(2000), func(int) error {
 		n, err := writer.Write(pattern(written.Load(), 100))
 		written.Add(int64(n))
@@ -147,7 +149,7 @@ func sizesNeverLag(t *testing.T, a, b folder) {
 			from, n := max(0, atLeast-150), 0
 			n, err = unix.Pread(int(reader.Fd()), buf, from)
 			if size = from + int64(n); err == nil {
-				err = sameBytes(buf[:n], pattern(from, n))
+				err = expect.SameBytes(buf[:n], pattern(from, n))
 			}
 		}
 		if atMost := written.Load() + 100; err == nil && (size < atLeast || size > atMost) {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -64,7 +65,7 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			wantRefusal(t, c.Try(strings.Fields(expand(tc.command))...), expand(tc.cause), tc.wayOut)
-			wantEqual(t, "files and mounts", state(t), before)
+			expect.Equal(t, "files and mounts", state(t), before)
 		})
 	}
 	if now := servers(t, c); !slices.Equal(now, members) {
@@ -88,7 +89,7 @@ func TestKeyIsPrivateAndSurvivesAnEditor(t *testing.T) {
 	c := cluster.New(t, cluster.Config{})
 	check(t, os.Remove(c.KeyFile))
 	c.Run("pfs", "keygen", c.KeyFile)
-	wantEqual(t, "mode", lstat(t, c.KeyFile).Mode&0o777, 0o600)
+	expect.Equal(t, "mode", lstat(t, c.KeyFile).Mode&0o777, 0o600)
 	c.Meta.Start()
 	text, err := os.ReadFile(c.KeyFile)
 	check(t, err)

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
 func TestTruncateNeverBringsOldBytesBack(t *testing.T) {
@@ -22,7 +23,7 @@ func TestTruncateNeverBringsOldBytesBack(t *testing.T) {
 		for _, to := range []int{size/2 + 1, 7 * mib, 10, 20 * kib, 0, 100} {
 			check(t, os.Truncate(a.Path(name), int64(to)))
 			want = append(want[:min(to, len(want))], make([]byte, max(to-len(want), 0))...)
-			wantContent(t, b.Path(name), want)
+			expect.File(t, b.Path(name), want)
 		}
 	}
 }
@@ -50,7 +51,7 @@ func TestSparseFiles(t *testing.T) {
 	check(t, w.Truncate(size))
 	check(t, w.Close())
 
-	wantEqual(t, "size", lstat(t, b.Path("f")).Size, size)
+	expect.Equal(t, "size", lstat(t, b.Path("f")).Size, size)
 	wantAllocated(t, b.Path("f"), mib+64*kib, 2*mib)
 	r := open(t, b.Path("f"), os.O_RDONLY)
 	wantSeek(t, r, 0, unix.SEEK_HOLE, 0)
@@ -59,7 +60,7 @@ func TestSparseFiles(t *testing.T) {
 	wantSeek(t, r, 3*mib, unix.SEEK_DATA, far)
 	wantSeek(t, r, far, unix.SEEK_HOLE, far+64*kib)
 	_, err := r.Seek(far+64*kib, unix.SEEK_DATA)
-	wantErr(t, "SEEK_DATA in the last hole", err, syscall.ENXIO)
+	expect.Error(t, "SEEK_DATA in the last hole", err, syscall.ENXIO)
 
 	// cp finds the data by seeking, or it would take hours.
 	c.Run("cp", b.Path("f"), b.Path("copy"))
@@ -67,7 +68,7 @@ func TestSparseFiles(t *testing.T) {
 	got := noise(2*mib + 64*kib)
 	_, err = open(t, a.Path("copy"), os.O_RDONLY).ReadAt(got, far-mib)
 	check(t, err)
-	wantEqual(t, "data lies between zeros", bytes.Equal(got, slices.Concat(make([]byte, mib), noise(64*kib), make([]byte, mib))), true)
+	expect.Equal(t, "data lies between zeros", bytes.Equal(got, slices.Concat(make([]byte, mib), noise(64*kib), make([]byte, mib))), true)
 }
 
 func TestFallocateAndPunch(t *testing.T) {
@@ -75,10 +76,10 @@ func TestFallocateAndPunch(t *testing.T) {
 	f := open(t, a.Path("f"), os.O_CREATE|os.O_WRONLY)
 	fd := int(f.Fd())
 	check(t, unix.Fallocate(fd, 0, 0, 8*mib))
-	wantContent(t, b.Path("f"), make([]byte, 8*mib))
+	expect.File(t, b.Path("f"), make([]byte, 8*mib))
 	wantAllocated(t, b.Path("f"), 8*mib, 9*mib)
 	check(t, unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 8*mib, 4*mib))
-	wantEqual(t, "size after KEEP_SIZE", lstat(t, b.Path("f")).Size, 8*mib)
+	expect.Equal(t, "size after KEEP_SIZE", lstat(t, b.Path("f")).Size, 8*mib)
 	wantAllocated(t, b.Path("f"), 12*mib, 13*mib)
 
 	want := noise(8 * mib)
@@ -86,7 +87,7 @@ func TestFallocateAndPunch(t *testing.T) {
 	check(t, unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE|unix.FALLOC_FL_PUNCH_HOLE, mib-7, 5*mib+14))
 	clear(want[mib-7 : 6*mib+7])
 	check(t, f.Close())
-	wantContent(t, b.Path("f"), want)
+	expect.File(t, b.Path("f"), want)
 	wantAllocated(t, b.Path("f"), 7*mib, 8*mib)
 	r := open(t, b.Path("f"), os.O_RDONLY)
 	wantSeek(t, r, 0, unix.SEEK_HOLE, mib)
@@ -116,7 +117,7 @@ func TestMmap(t *testing.T) {
 	check(t, err)
 	put(t, c.Path("result"), private)
 	check(t, unix.Munmap(private))
-	wantContent(t, c.Path("result"), want)
+	expect.File(t, c.Path("result"), want)
 }
 
 func TestProgramsRunFromTheMount(t *testing.T) {
@@ -124,8 +125,8 @@ func TestProgramsRunFromTheMount(t *testing.T) {
 	c.Run("cp", c.Program("pfs"), a.Path("program"))
 	c.Run("sh", "-c", `printf '#!/bin/sh\necho script\n' >"$0"; chmod +x "$0"`, a.Path("script"))
 	for _, dir := range []string{a.Dir, b.Dir} {
-		wantText(t, c.Run(dir+"/program", "--help"), "keygen")
-		wantEqual(t, "output", c.Run(dir+"/script"), "script\n")
+		expect.Text(t, c.Run(dir+"/program", "--help"), "keygen")
+		expect.Equal(t, "output", c.Run(dir+"/script"), "script\n")
 	}
 }
 
@@ -133,7 +134,7 @@ func TestReadOnlyMount(t *testing.T) {
 	c := start(t)
 	put(t, c.Mount().Path("f"), noise(mib))
 	m := c.Mount("-o", "ro")
-	wantContent(t, m.Path("f"), noise(mib))
-	wantErr(t, "remove", os.Remove(m.Path("f")), syscall.EROFS)
+	expect.File(t, m.Path("f"), noise(mib))
+	expect.Error(t, "remove", os.Remove(m.Path("f")), syscall.EROFS)
 	wantRefusal(t, c.Try("pfs", "layout", "set", "--stripe-count", "1", m.Dir), "read-only")
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -27,22 +28,22 @@ func TestEmbeddedClusterKeepsItsData(t *testing.T) {
 	t.Parallel()
 	box, m, addr := embedded(t)
 	m.Start()
-	wantText(t, m.Output(), m.Dir, box.Path("data"), addr, "4 I/O servers")
+	expect.Text(t, m.Output(), m.Dir, box.Path("data"), addr, "4 I/O servers")
 	status := box.Run("pfs", "status", "--json", "--meta", addr, "--key", box.Path("data", "cluster.key"))
-	wantEqual(t, "servers that are up", strings.Count(status, `"state": "up"`), 4)
+	expect.Equal(t, "servers that are up", strings.Count(status, `"state": "up"`), 4)
 
 	source := strings.TrimSpace(box.Run("go", "env", "GOROOT")) + "/src/encoding"
 	box.Run("cp", "-a", source, m.Path("tree"))
 	big := noise(24*mib + 1)
 	put(t, m.Path("big"), big)
-	wantText(t, box.Run("pfs", "layout", "get", "--json", m.Path("big")), `"stripe_count": 4`)
+	expect.Text(t, box.Run("pfs", "layout", "get", "--json", m.Path("big")), `"stripe_count": 4`)
 	before := describe(t, m.Dir)
 
 	m.StopWith(syscall.SIGINT)
-	wantEqual(t, "mounts after Ctrl-C", len(box.Mounts()), 0)
+	expect.Equal(t, "mounts after Ctrl-C", len(box.Mounts()), 0)
 	m.Start()
-	wantEqual(t, "the tree after a new mount", describe(t, m.Dir), before)
-	wantContent(t, m.Path("big"), big)
+	expect.Equal(t, "the tree after a new mount", describe(t, m.Dir), before)
+	expect.File(t, m.Path("big"), big)
 	box.Run("diff", "-r", source, m.Path("tree"))
 }
 
@@ -57,10 +58,10 @@ func TestSignalSavesBufferedWrites(t *testing.T) {
 			writeAt(t, open(t, m.Path(name), os.O_CREATE|os.O_WRONLY), data, 0)
 		}
 		m.StopWith(sig)
-		wantEqual(t, "mounts after the signal", len(box.Mounts()), 0)
+		expect.Equal(t, "mounts after the signal", len(box.Mounts()), 0)
 		m.Start()
 		for name, data := range files {
-			wantContent(t, m.Path(name), data)
+			expect.File(t, m.Path(name), data)
 		}
 	}
 }
@@ -85,12 +86,12 @@ func TestDeadMountIsTakenOver(t *testing.T) {
 	put(t, m.Path("small"), noise(100))
 	put(t, m.Path("large"), noise(5*mib))
 	m.Kill()
-	wantErr(t, "mkdir in a dead mount", os.Mkdir(m.Path("d"), 0o755), syscall.ENOTCONN)
+	expect.Error(t, "mkdir in a dead mount", os.Mkdir(m.Path("d"), 0o755), syscall.ENOTCONN)
 	wantRefusal(t, box.Try("pfs", "layout", "get", m.Path("large")), "died", "run pfsmount again")
 	m.Start()
-	wantEqual(t, "mounts", len(box.Mounts()), 1)
-	wantContent(t, m.Path("small"), noise(100))
-	wantContent(t, m.Path("large"), noise(5*mib))
+	expect.Equal(t, "mounts", len(box.Mounts()), 1)
+	expect.File(t, m.Path("small"), noise(100))
+	expect.File(t, m.Path("large"), noise(5*mib))
 }
 
 func TestUnmountEndsTheProcess(t *testing.T) {
@@ -98,7 +99,7 @@ func TestUnmountEndsTheProcess(t *testing.T) {
 	box, m, _ := embedded(t)
 	m.Start()
 	box.Run(testenv.Program(t, "fusermount3"), "-uz", m.Dir)
-	wantEqual(t, "exit status", m.Wait(), 0)
+	expect.Equal(t, "exit status", m.Wait(), 0)
 }
 
 func TestRootNeedsNoFusermount(t *testing.T) {
@@ -110,9 +111,9 @@ func TestRootNeedsNoFusermount(t *testing.T) {
 	put(t, m.Path("f"), noise(100))
 	m.Kill()
 	m.Start()
-	wantContent(t, m.Path("f"), noise(100))
+	expect.File(t, m.Path("f"), noise(100))
 	m.Stop()
-	wantEqual(t, "mounts", len(box.Mounts()), 0)
+	expect.Equal(t, "mounts", len(box.Mounts()), 0)
 }
 
 func TestUnderSudoTheRootFolderIsThePersons(t *testing.T) {
@@ -122,9 +123,9 @@ func TestUnderSudoTheRootFolderIsThePersons(t *testing.T) {
 	m.Env = []string{fmt.Sprint("SUDO_UID=", nobody), fmt.Sprint("SUDO_GID=", nobody)}
 	m.Start()
 	st := lstat(t, m.Dir)
-	wantEqual(t, "owner and group", [2]uint32{st.Uid, st.Gid}, [2]uint32{nobody, nobody})
+	expect.Equal(t, "owner and group", [2]uint32{st.Uid, st.Gid}, [2]uint32{nobody, nobody})
 	box.Run(as(t, nobody, "touch", m.Path("mine"))...)
-	wantText(t, box.Try(as(t, stranger, "touch", m.Path("theirs"))...).Stderr, "Permission denied")
+	expect.Text(t, box.Try(as(t, stranger, "touch", m.Path("theirs"))...).Stderr, "Permission denied")
 }
 
 // ordinaryUser returns what to put before a command line to run it without
@@ -164,7 +165,7 @@ func TestOrdinaryUserMounts(t *testing.T) {
 
 	m := box.Daemon("pfsmount", cluster.Mounted, command("pfsmount", "--listen", addr, point)...)
 	m.Start()
-	wantText(t, m.Output(), point, home+"/.local/share/pfs")
+	expect.Text(t, m.Output(), point, home+"/.local/share/pfs")
 	put(t, box.Path("source"), noise(3*mib))
 	box.Run(command("touch", point+"/copy")...)
 	box.Run(command("pfs", "layout", "set", "--stripe-size", "64k", point+"/copy")...)
@@ -172,9 +173,9 @@ func TestOrdinaryUserMounts(t *testing.T) {
 
 	m.Kill()
 	m.Start()
-	wantEqual(t, "mounts after a takeover", mounts(), 1)
+	expect.Equal(t, "mounts after a takeover", mounts(), 1)
 	box.Run(command("cmp", box.Path("source"), point+"/copy")...)
-	wantText(t, box.Run(command("pfs", "layout", "get", point+"/copy")...), "64KiB")
+	expect.Text(t, box.Run(command("pfs", "layout", "get", point+"/copy")...), "64KiB")
 	m.StopWith(syscall.SIGINT)
-	wantEqual(t, "mounts after Ctrl-C", mounts(), 0)
+	expect.Equal(t, "mounts after Ctrl-C", mounts(), 0)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
@@ -99,8 +100,8 @@ func TestBadFrameClosesOnlyItsConnection(t *testing.T) {
 
 	writeAt(t, f, data[4*mib:], 4*mib)
 	check(t, f.Close())
-	wantContent(t, b.Path("f"), data)
+	expect.File(t, b.Path("f"), data)
 	for _, m := range []*cluster.Mount{a, b} {
-		wantEqual(t, "what the mount has printed", m.Output(), "Mounted the cluster at "+c.Addr+" on "+m.Dir+"\n")
+		expect.Equal(t, "what the mount has printed", m.Output(), "Mounted the cluster at "+c.Addr+" on "+m.Dir+"\n")
 	}
 }

@@ -1,13 +1,10 @@
 package e2e
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -17,6 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -46,65 +45,14 @@ func startTwo(t *testing.T) (c *cluster.Cluster, a, b *cluster.Mount) {
 	return c, c.Mount(), c.Mount()
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantErr(t *testing.T, what string, got, want error) {
-	t.Helper()
-	if !errors.Is(got, want) {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func wantEqual[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
-}
+var (
+	check = expect.NoError
+	put   = cluster.Put
+	open  = cluster.Open
+)
 
 // noise returns bytes that are the same for the same length.
-func noise(n int) []byte {
-	b := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8), byte(n >> 16), byte(n >> 24)}).Read(b)
-	return b
-}
-
-func put(t *testing.T, path string, data []byte) {
-	t.Helper()
-	check(t, os.WriteFile(path, data, 0o644))
-}
-
-func wantContent(t *testing.T, path string, want []byte) {
-	t.Helper()
-	got, err := os.ReadFile(path)
-	check(t, err)
-	if !bytes.Equal(got, want) {
-		t.Errorf("%s holds %d bytes, which are not the %d expected", path, len(got), len(want))
-	}
-}
-
-// open returns a file that is closed when the test ends, if not before.
-func open(t *testing.T, path string, flag int) *os.File {
-	t.Helper()
-	f, err := os.OpenFile(path, flag, 0o644)
-	check(t, err)
-	t.Cleanup(func() { f.Close() })
-	return f
-}
+func noise(n int) []byte { return gen.Bytes(uint64(n), n) }
 
 func writeAt(t *testing.T, f *os.File, data []byte, off int64) {
 	t.Helper()
@@ -123,7 +71,7 @@ func lstat(t *testing.T, path string) (st unix.Stat_t) {
 func wantMissing(t *testing.T, path string) {
 	t.Helper()
 	_, err := os.Lstat(path)
-	wantErr(t, path, err, fs.ErrNotExist)
+	expect.Error(t, path, err, fs.ErrNotExist)
 }
 
 func getXattr(t *testing.T, path, name string) string {
@@ -176,19 +124,6 @@ func describe(t *testing.T, root string) string {
 	return b.String()
 }
 
-// stored returns the bytes of disk that a server's folder takes.
-func stored(s *cluster.Server) (total int64) {
-	// Files come and go during the walk.
-	_ = filepath.WalkDir(s.Dir, func(path string, entry fs.DirEntry, err error) error {
-		var st unix.Stat_t
-		if err == nil && !entry.IsDir() && unix.Lstat(path, &st) == nil {
-			total += st.Blocks * 512
-		}
-		return nil
-	})
-	return total
-}
-
 type serverStatus struct {
 	ID    int    `json:"id"`
 	Addr  string `json:"addr"`
@@ -210,7 +145,7 @@ func wantRefusal(t *testing.T, r cluster.Result, parts ...string) {
 	if r.Status != 1 || r.Stdout != "" || strings.Count(r.Stderr, "\n") != 1 || strings.Contains(r.Stderr, "pfs: pfs:") {
 		t.Errorf("want status 1 and one line of error; got status %d, output %q and:\n%s", r.Status, r.Stdout, r.Stderr)
 	}
-	wantText(t, r.Stderr, parts...)
+	expect.Text(t, r.Stderr, parts...)
 }
 
 // Users who own nothing. Each has a group of the same number.

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
@@ -43,18 +44,18 @@ func TestLayoutSaysWhereTheBytesGo(t *testing.T) {
 		name := fmt.Sprint(i)
 		put(t, a.Path(name), nil)
 		c.Run(setLayout(tc.flags, a.Path(name))...)
-		wantEqual(t, tc.flags, layoutOf(t, c, b.Path(name)).String(), tc.want)
+		expect.Equal(t, tc.flags, layoutOf(t, c, b.Path(name)).String(), tc.want)
 
 		var shares [4]int64
 		for i, s := range c.IO {
-			shares[i] = stored(s)
+			shares[i] = s.DiskUsed()
 		}
 		put(t, a.Path(name), noise(6*mib))
 		for i, s := range c.IO {
-			shares[i] = (stored(s) - shares[i] + mib/2) / mib
+			shares[i] = (s.DiskUsed() - shares[i] + mib/2) / mib
 		}
-		wantEqual(t, "shares of "+tc.flags, shares, tc.shares)
-		wantContent(t, b.Path(name), noise(6*mib))
+		expect.Equal(t, "shares of "+tc.flags, shares, tc.shares)
+		expect.File(t, b.Path(name), noise(6*mib))
 	}
 }
 
@@ -65,17 +66,17 @@ func TestFolderLayoutIsInherited(t *testing.T) {
 	c.Run(setLayout("--stripe-size 64K", a.Path("d"))...)
 	c.Run(setLayout("--servers 4,2", a.Path("d"))...)
 	check(t, os.Mkdir(b.Path("d", "sub"), 0o755))
-	wantEqual(t, "a new folder", layoutOf(t, c, a.Path("d", "sub")).String(), "stripe_size=64KiB servers=4,2")
+	expect.Equal(t, "a new folder", layoutOf(t, c, a.Path("d", "sub")).String(), "stripe_size=64KiB servers=4,2")
 
 	put(t, b.Path("d", "sub", "f"), noise(mib))
-	wantText(t, layoutOf(t, c, a.Path("d", "sub", "f")).String(), "stripe_size=64KiB stripe_count=2 servers=4,2")
+	expect.Text(t, layoutOf(t, c, a.Path("d", "sub", "f")).String(), "stripe_size=64KiB stripe_count=2 servers=4,2")
 	put(t, b.Path("d", "own"), nil)
 	c.Run(setLayout("--stripe-count 3", b.Path("d", "own"))...)
-	wantText(t, layoutOf(t, c, a.Path("d", "own")).String(), "stripe_size=64KiB stripe_count=3")
-	wantText(t, layoutOf(t, c, a.Path("d", "older")).String(), "stripe_size=1MiB stripe_count=4")
+	expect.Text(t, layoutOf(t, c, a.Path("d", "own")).String(), "stripe_size=64KiB stripe_count=3")
+	expect.Text(t, layoutOf(t, c, a.Path("d", "older")).String(), "stripe_size=1MiB stripe_count=4")
 
 	check(t, unix.Removexattr(a.Path("d"), "user.pfs.layout"))
-	wantEqual(t, "a cleared folder", layoutOf(t, c, b.Path("d")).String(), "")
+	expect.Equal(t, "a cleared folder", layoutOf(t, c, b.Path("d")).String(), "")
 }
 
 func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
@@ -87,15 +88,15 @@ func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 		c.Run("pfs", "layout", "set", "--stripe-size", size, byFlag)
 		put(t, byXattr, nil)
 		check(t, unix.Setxattr(byXattr, "user.pfs.stripe_size", []byte(size), 0))
-		wantEqual(t, "the flag "+size, getXattr(t, byFlag, "user.pfs.stripe_size"), "4MiB")
-		wantEqual(t, "the xattr "+size, layoutOf(t, c, byXattr).StripeSize, 4*mib)
+		expect.Equal(t, "the flag "+size, getXattr(t, byFlag, "user.pfs.stripe_size"), "4MiB")
+		expect.Equal(t, "the xattr "+size, layoutOf(t, c, byXattr).StripeSize, 4*mib)
 	}
 }
 
 func TestImpossibleLayoutsHaveErrnos(t *testing.T) {
 	m := start(t).Mount()
 	for value, want := range map[string]error{"stripe_count=5": syscall.ERANGE, "servers=9": syscall.ENXIO, "colour=red": syscall.EINVAL} {
-		wantErr(t, value, unix.Setxattr(m.Dir, "user.pfs.layout", []byte(value), 0), want)
+		expect.Error(t, value, unix.Setxattr(m.Dir, "user.pfs.layout", []byte(value), 0), want)
 	}
 }
 
@@ -125,9 +126,9 @@ func TestToolsDoNotTripOverLayouts(t *testing.T) {
 		"tar":   `mkdir "$1" && tar --xattrs --format=posix -C "$0" -c . | tar --xattrs --xattrs-include='*' -C "$1" -xp`,
 	} {
 		for _, to := range []string{m.Path(tool), small.Path(tool)} {
-			wantEqual(t, "result of "+tool, c.Try("sh", "-c", script, source, to), cluster.Result{})
-			wantEqual(t, "the copy by "+tool, describe(t, to), want)
-			wantEqual(t, "stripe size of the copy", getXattr(t, to+"/large", "user.pfs.stripe_size"), "1MiB")
+			expect.Equal(t, "result of "+tool, c.Try("sh", "-c", script, source, to), cluster.Result{})
+			expect.Equal(t, "the copy by "+tool, describe(t, to), want)
+			expect.Equal(t, "stripe size of the copy", getXattr(t, to+"/large", "user.pfs.stripe_size"), "1MiB")
 		}
 	}
 }

@@ -2,24 +2,12 @@ package e2e
 
 import (
 	"fmt"
-	"os"
-	"strings"
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
-
-// procNumber returns a field of a file in the process's folder under /proc.
-func procNumber(t *testing.T, p *cluster.Process, file, field string) (n int64) {
-	t.Helper()
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), file))
-	check(t, err)
-	_, value, _ := strings.Cut(string(text), field+":")
-	_, err = fmt.Sscan(value, &n)
-	check(t, err)
-	return n
-}
 
 func TestStreamingStaysWithinTheMemoryBound(t *testing.T) {
 	if cluster.Race() {
@@ -28,7 +16,7 @@ func TestStreamingStaysWithinTheMemoryBound(t *testing.T) {
 	const bound, blocks = 32 * mib, 384
 	c := start(t)
 	m := c.Mount("--memory", fmt.Sprint(bound))
-	idle := procNumber(t, m.Process, "status", "VmRSS") * kib
+	idle := m.Number("status", "VmRSS") * kib
 
 	// A writer that is faster than a server has to be held back.
 	c.IO[0].Freeze()
@@ -38,15 +26,15 @@ func TestStreamingStaysWithinTheMemoryBound(t *testing.T) {
 	cluster.Await(t, "dd to be held back", func() bool {
 		time.Sleep(100 * time.Millisecond)
 		before := written
-		written = procNumber(t, dd, "io", "wchar")
+		written = dd.Number("io", "wchar")
 		return written > 0 && written == before
 	})
 	c.IO[0].Thaw()
-	wantEqual(t, "status of dd", dd.Wait(), 0)
+	expect.Equal(t, "status of dd", dd.Wait(), 0)
 	c.Run("cmp", "-n", fmt.Sprint(blocks*mib), m.Path("f"), "/dev/zero")
 
 	// The bound is on buffers that are in use. Garbage and the runtime may double it.
-	grown := procNumber(t, m.Process, "status", "VmHWM")*kib - idle
+	grown := m.Number("status", "VmHWM")*kib - idle
 	t.Logf("dd was held at %d MiB; the mount took %d MiB when idle, and grew by %d MiB", written/mib, idle/mib, grown/mib)
 	if grown > 2*bound {
 		t.Errorf("the mount grew by %d MiB under a bound of %d MiB", grown/mib, bound/mib)

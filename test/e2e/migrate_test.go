@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"os"
 	"testing"
+
+	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
 func TestMigrationOfAnOpenFile(t *testing.T) {
@@ -26,13 +28,13 @@ func TestMigrationOfAnOpenFile(t *testing.T) {
 	copy(data[2<<20:], "changed")
 	_, err = open.WriteAt([]byte("changed"), 2<<20)
 	check(t, err)
-	wantContent(t, a.Path("run", "deep", "large"), data)
+	expect.File(t, a.Path("run", "deep", "large"), data)
 
 	c.PFS("layout", "set", "--stripe-size", "64K", a.Path("run", "deep"))
 	c.PFS("migrate", a.Path("run", "deep", "large"))
 	if l := layoutOf(t, c, b.Path("run", "deep", "large")); l.Copies != 2 || l.StripeSize != 64<<10 {
 		t.Errorf("the layout is %v", l)
 	}
-	wantContent(t, b.Path("run", "deep", "large"), data)
+	expect.File(t, b.Path("run", "deep", "large"), data)
 	c.PFS("scrub")
 }

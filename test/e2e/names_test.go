@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -22,37 +23,37 @@ func TestLinks(t *testing.T) {
 	put(t, a.Path("f"), noise(mib))
 	check(t, os.MkdirAll(a.Path("d", "sub"), 0o755))
 	check(t, os.Link(a.Path("f"), a.Path("d", "hard")))
-	wantEqual(t, "inode of a hard link", lstat(t, b.Path("d", "hard")).Ino, lstat(t, b.Path("f")).Ino)
-	wantEqual(t, "links of a file", lstat(t, b.Path("f")).Nlink, 2)
-	wantEqual(t, "links of a folder", lstat(t, b.Path("d")).Nlink, 3)
+	expect.Equal(t, "inode of a hard link", lstat(t, b.Path("d", "hard")).Ino, lstat(t, b.Path("f")).Ino)
+	expect.Equal(t, "links of a file", lstat(t, b.Path("f")).Nlink, 2)
+	expect.Equal(t, "links of a folder", lstat(t, b.Path("d")).Nlink, 3)
 	check(t, os.Remove(a.Path("f")))
-	wantEqual(t, "links after an unlink", lstat(t, b.Path("d", "hard")).Nlink, 1)
+	expect.Equal(t, "links after an unlink", lstat(t, b.Path("d", "hard")).Nlink, 1)
 
 	check(t, os.Symlink("d/hard", a.Path("soft")))
-	wantContent(t, b.Path("soft"), noise(mib))
+	expect.File(t, b.Path("soft"), noise(mib))
 	longest := strings.Repeat("\xff", 4095)
 	check(t, os.Symlink(longest, a.Path("long")))
 	target, err := os.Readlink(b.Path("long"))
 	check(t, err)
-	wantEqual(t, "the longest target is kept", target == longest, true)
-	wantEqual(t, "size of a symbolic link", lstat(t, b.Path("long")).Size, 4095)
+	expect.Equal(t, "the longest target is kept", target == longest, true)
+	expect.Equal(t, "size of a symbolic link", lstat(t, b.Path("long")).Size, 4095)
 }
 
 func TestSpecialFiles(t *testing.T) {
 	c, a, b := startTwo(t)
 	for name, kind := range map[string]uint32{"fifo": unix.S_IFIFO, "socket": unix.S_IFSOCK} {
 		check(t, unix.Mknod(a.Path(name), kind|0o640, 0))
-		wantEqual(t, "mode of a "+name, lstat(t, b.Path(name)).Mode, kind|0o640)
+		expect.Equal(t, "mode of a "+name, lstat(t, b.Path(name)).Mode, kind|0o640)
 	}
-	wantEqual(t, "what crossed the fifo", c.Run("sh", "-c", `echo hello >"$0" & cat "$0"`, b.Path("fifo")), "hello\n")
+	expect.Equal(t, "what crossed the fifo", c.Run("sh", "-c", `echo hello >"$0" & cat "$0"`, b.Path("fifo")), "hello\n")
 
 	testenv.Root(t)
 	for name, kind := range map[string]uint32{"char": unix.S_IFCHR, "block": unix.S_IFBLK} {
 		device := unix.Mkdev(4000, 70000)
 		check(t, unix.Mknod(a.Path(name), kind|0o600, int(device)))
 		st := lstat(t, b.Path(name))
-		wantEqual(t, "mode of a device", st.Mode, kind|0o600)
-		wantEqual(t, "number of a device", st.Rdev, device)
+		expect.Equal(t, "mode of a device", st.Mode, kind|0o600)
+		expect.Equal(t, "number of a device", st.Rdev, device)
 	}
 }
 
@@ -66,16 +67,16 @@ func TestRenameFlags(t *testing.T) {
 	put(t, a.Path("f"), noise(2))
 	put(t, b.Path("taken"), noise(3))
 
-	wantErr(t, "NOREPLACE onto a name", rename("f", "taken", unix.RENAME_NOREPLACE), syscall.EEXIST)
+	expect.Error(t, "NOREPLACE onto a name", rename("f", "taken", unix.RENAME_NOREPLACE), syscall.EEXIST)
 	check(t, rename("f", "free", unix.RENAME_NOREPLACE))
 	wantMissing(t, b.Path("f"))
-	wantErr(t, "EXCHANGE with no name", rename("free", "f", unix.RENAME_EXCHANGE), syscall.ENOENT)
+	expect.Error(t, "EXCHANGE with no name", rename("free", "f", unix.RENAME_EXCHANGE), syscall.ENOENT)
 	check(t, rename("free", "parent/d", unix.RENAME_EXCHANGE))
-	wantContent(t, b.Path("parent", "d"), noise(2))
-	wantContent(t, b.Path("free", "inner"), noise(1))
-	wantContent(t, b.Path("taken"), noise(3))
-	wantEqual(t, "links of the folder's old parent", lstat(t, b.Path("parent")).Nlink, 2)
-	wantErr(t, "replacing a folder that has entries", rename("free", "parent", 0), syscall.ENOTEMPTY)
+	expect.File(t, b.Path("parent", "d"), noise(2))
+	expect.File(t, b.Path("free", "inner"), noise(1))
+	expect.File(t, b.Path("taken"), noise(3))
+	expect.Equal(t, "links of the folder's old parent", lstat(t, b.Path("parent")).Nlink, 2)
+	expect.Error(t, "replacing a folder that has entries", rename("free", "parent", 0), syscall.ENOTEMPTY)
 }
 
 func TestUnlinkedFileLivesUntilItsLastClose(t *testing.T) {
@@ -89,11 +90,11 @@ func TestUnlinkedFileLivesUntilItsLastClose(t *testing.T) {
 	check(t, f.Sync())
 	entries, err := os.ReadDir(m.Dir)
 	check(t, err)
-	wantEqual(t, "entries", len(entries), 0)
-	wantContent(t, fmt.Sprint("/proc/self/fd/", f.Fd()), data)
-	wantEqual(t, "a server holds its share", stored(c.IO[0]) >= 2*mib, true)
+	expect.Equal(t, "entries", len(entries), 0)
+	expect.File(t, fmt.Sprint("/proc/self/fd/", f.Fd()), data)
+	expect.Equal(t, "a server holds its share", c.IO[0].DiskUsed() >= 2*mib, true)
 	check(t, f.Close())
-	cluster.Await(t, "the space to come back", func() bool { return stored(c.IO[0]) < mib })
+	cluster.Await(t, "the space to come back", func() bool { return c.IO[0].DiskUsed() < mib })
 }
 
 func TestTmpfileCanBeGivenAName(t *testing.T) {
@@ -102,11 +103,11 @@ func TestTmpfileCanBeGivenAName(t *testing.T) {
 	writeAt(t, f, noise(2*mib), 0)
 	entries, err := os.ReadDir(b.Dir)
 	check(t, err)
-	wantEqual(t, "entries", len(entries), 0)
+	expect.Equal(t, "entries", len(entries), 0)
 	check(t, unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", f.Fd()), unix.AT_FDCWD, a.Path("named"), unix.AT_SYMLINK_FOLLOW))
 	check(t, f.Close())
-	wantContent(t, b.Path("named"), noise(2*mib))
-	wantEqual(t, "links", lstat(t, b.Path("named")).Nlink, 1)
+	expect.File(t, b.Path("named"), noise(2*mib))
+	expect.Equal(t, "links", lstat(t, b.Path("named")).Nlink, 1)
 }
 
 func TestNamesAreAnyBytes(t *testing.T) {
@@ -122,9 +123,9 @@ func TestNamesAreAnyBytes(t *testing.T) {
 		t.Errorf("listed %q, want %q", listed, names)
 	}
 	for _, name := range names {
-		wantContent(t, b.Path(name), []byte(name))
+		expect.File(t, b.Path(name), []byte(name))
 	}
-	wantErr(t, "a name of 256 bytes", os.Mkdir(a.Path(strings.Repeat("n", 256)), 0o755), syscall.ENAMETOOLONG)
+	expect.Error(t, "a name of 256 bytes", os.Mkdir(a.Path(strings.Repeat("n", 256)), 0o755), syscall.ENAMETOOLONG)
 }
 
 // readEntries lists a folder from an offset that an earlier entry gave.
@@ -157,7 +158,7 @@ func TestInodeNumbersAndOffsetsAreStable(t *testing.T) {
 		check(t, os.Symlink("target", m.Path(fmt.Sprint("name", i))))
 	}
 	before := readEntries(t, m.Dir, 0)
-	wantEqual(t, "entries, with . and ..", len(before), 302)
+	expect.Equal(t, "entries, with . and ..", len(before), 302)
 	done, rest := before[:150], before[150:]
 	for _, e := range done[2:] {
 		check(t, os.Remove(m.Path(e.Name)))
@@ -169,8 +170,8 @@ func TestInodeNumbersAndOffsetsAreStable(t *testing.T) {
 	if got := readEntries(t, m.Dir, done[len(done)-1].Off); !slices.Equal(got, rest) {
 		t.Errorf("the listing went on with %v, want %v", got, rest)
 	}
-	wantEqual(t, "inode number", lstat(t, m.Path(rest[0].Name)).Ino, rest[0].Ino)
+	expect.Equal(t, "inode number", lstat(t, m.Path(rest[0].Name)).Ino, rest[0].Ino)
 	put(t, m.Path("new"), nil)
 	ino := lstat(t, m.Path("new")).Ino
-	wantEqual(t, "a number is used again", slices.ContainsFunc(before, func(e fuse.DirEntry) bool { return e.Ino == ino }), false)
+	expect.Equal(t, "a number is used again", slices.ContainsFunc(before, func(e fuse.DirEntry) bool { return e.Ino == ino }), false)
 }

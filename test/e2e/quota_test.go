@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
 func TestFolderQuotaInAMount(t *testing.T) {
@@ -18,24 +20,24 @@ func TestFolderQuotaInAMount(t *testing.T) {
 	c.PFS("quota", "set", "--bytes", "1T", "--files", "10", "pfs:/project/run")
 	var st unix.Statfs_t
 	check(t, unix.Statfs(b.Path("project", "run"), &st))
-	wantEqual(t, "df", fmt.Sprint(st.Blocks*4096, st.Bavail*4096, st.Files, st.Ffree), fmt.Sprint(4*mib, 3*mib, 10, 8))
+	expect.Equal(t, "df", fmt.Sprint(st.Blocks*4096, st.Bavail*4096, st.Files, st.Ffree), fmt.Sprint(4*mib, 3*mib, 10, 8))
 	if check(t, unix.Statfs(b.Path(), &st)); st.Blocks*4096 <= 4*mib {
 		t.Errorf("the root has %d blocks", st.Blocks)
 	}
 
-	wantErr(t, "rename", os.Rename(b.Path("outside"), b.Path("project", "moved")), syscall.EXDEV)
-	wantErr(t, "link", os.Link(b.Path("outside"), b.Path("project", "moved")), syscall.EXDEV)
+	expect.Error(t, "rename", os.Rename(b.Path("outside"), b.Path("project", "moved")), syscall.EXDEV)
+	expect.Error(t, "link", os.Link(b.Path("outside"), b.Path("project", "moved")), syscall.EXDEV)
 	c.Run("mv", b.Path("outside"), b.Path("project", "moved"))
 	f := open(t, b.Path("project", "new"), os.O_RDWR|os.O_CREATE)
-	wantErr(t, "fallocate", unix.Fallocate(int(f.Fd()), 0, 0, 3*mib), syscall.EDQUOT)
+	expect.Error(t, "fallocate", unix.Fallocate(int(f.Fd()), 0, 0, 3*mib), syscall.EDQUOT)
 	written, err := f.Write(noise(8 * mib))
-	wantErr(t, "write", err, syscall.EDQUOT)
+	expect.Error(t, "write", err, syscall.EDQUOT)
 	if written <= mib || written > 2*mib {
 		t.Errorf("%d bytes were written", written)
 	}
 	writeAt(t, f, noise(8 * mib)[:written], 0)
 	check(t, f.Close())
-	wantContent(t, a.Path("project", "new"), noise(8 * mib)[:written])
+	expect.File(t, a.Path("project", "new"), noise(8 * mib)[:written])
 	check(t, os.Remove(b.Path("project", "new")))
 	put(t, b.Path("project", "next"), noise(mib))
 
@@ -44,7 +46,7 @@ func TestFolderQuotaInAMount(t *testing.T) {
 	pages, err := unix.Mmap(int(sparse.Fd()), 0, 4*mib, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	check(t, err)
 	copy(pages, noise(4*mib))
-	wantErr(t, "msync", unix.Msync(pages, unix.MS_SYNC), syscall.EDQUOT)
+	expect.Error(t, "msync", unix.Msync(pages, unix.MS_SYNC), syscall.EDQUOT)
 	check(t, unix.Munmap(pages))
 
 	c.PFS("quota", "clear", "pfs:/project")

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -27,13 +28,13 @@ func TestServersStartInAnyOrder(t *testing.T) {
 	m := c.Mount()
 	put(t, m.Path("f"), noise(4*mib))
 	before := servers(t, c)
-	wantEqual(t, "servers", len(before), 3)
+	expect.Equal(t, "servers", len(before), 3)
 
 	m.Stop()
 	c.Meta.Stop()
 	for _, s := range c.IO {
 		s.Stop()
-		wantText(t, s.Output(), "\tINFO\tstopped")
+		expect.Text(t, s.Output(), "\tINFO\tstopped")
 	}
 	c.IO[2].Launch()
 	c.Meta.Start()
@@ -44,7 +45,7 @@ func TestServersStartInAnyOrder(t *testing.T) {
 		t.Errorf("the servers were %v, and now are %v", before, after)
 	}
 	m.Start()
-	wantContent(t, m.Path("f"), noise(4*mib))
+	expect.File(t, m.Path("f"), noise(4*mib))
 }
 
 func TestServerJoinsARunningCluster(t *testing.T) {
@@ -55,18 +56,18 @@ func TestServerJoinsARunningCluster(t *testing.T) {
 	late := c.AddIO()
 	late.Start()
 	put(t, m.Path("after"), noise(6*mib))
-	if got := stored(late); got < 3*mib {
+	if got := late.DiskUsed(); got < 3*mib {
 		t.Errorf("the new server holds %d bytes, want half of the new file", got)
 	}
-	wantContent(t, m.Path("before"), noise(4*mib))
-	wantContent(t, m.Path("after"), noise(6*mib))
+	expect.File(t, m.Path("before"), noise(4*mib))
+	expect.File(t, m.Path("after"), noise(6*mib))
 }
 
 func TestServersKeepTheirIdentityAtNewAddresses(t *testing.T) {
 	c, a, b := startTwo(t)
 	put(t, a.Path("first"), noise(4*mib))
 	put(t, a.Path("second"), noise(5*mib))
-	wantContent(t, b.Path("first"), noise(4*mib))
+	expect.File(t, b.Path("first"), noise(4*mib))
 
 	// One takes the address that the other has left, so b's map leads to the wrong server.
 	moves := []string{c.FreeAddr(), c.IO[0].Addr}
@@ -75,11 +76,11 @@ func TestServersKeepTheirIdentityAtNewAddresses(t *testing.T) {
 		c.IO[i].Restart()
 	}
 	list := servers(t, c)
-	wantEqual(t, "servers", len(list), 4)
+	expect.Equal(t, "servers", len(list), 4)
 	for i, addr := range moves {
-		wantEqual(t, "status", list[i], serverStatus{i + 1, addr, "up"})
+		expect.Equal(t, "status", list[i], serverStatus{i + 1, addr, "up"})
 	}
-	wantContent(t, b.Path("second"), noise(5*mib))
+	expect.File(t, b.Path("second"), noise(5*mib))
 }
 
 func TestDeletedFilesGiveTheirSpaceBack(t *testing.T) {
@@ -89,7 +90,7 @@ func TestDeletedFilesGiveTheirSpaceBack(t *testing.T) {
 		put(t, m.Path(name), noise(8*mib))
 	}
 	for _, s := range c.IO {
-		if got := stored(s); got < 6*mib {
+		if got := s.DiskUsed(); got < 6*mib {
 			t.Fatalf("%s holds %d bytes, want a quarter of the files", s.Dir, got)
 		}
 	}
@@ -99,7 +100,7 @@ func TestDeletedFilesGiveTheirSpaceBack(t *testing.T) {
 	check(t, os.Truncate(m.Path("truncated"), 0))
 	check(t, os.Rename(m.Path("truncated"), m.Path("replaced")))
 	for _, s := range c.IO[1:] {
-		cluster.Await(t, "space on "+s.Dir, func() bool { return stored(s) < mib })
+		cluster.Await(t, "space on "+s.Dir, func() bool { return s.DiskUsed() < mib })
 	}
 
 	// What the absent server has to do is on disk, not in memory.
@@ -107,7 +108,7 @@ func TestDeletedFilesGiveTheirSpaceBack(t *testing.T) {
 	c.Meta.Kill()
 	c.Meta.Start()
 	late.Start()
-	cluster.Await(t, "space on the server that was down", func() bool { return stored(late) < mib })
+	cluster.Await(t, "space on the server that was down", func() bool { return late.DiskUsed() < mib })
 }
 
 func TestEmptyFolderReplacesAServerOnlyWhenTold(t *testing.T) {
@@ -117,7 +118,7 @@ func TestEmptyFolderReplacesAServerOnlyWhenTold(t *testing.T) {
 	m.Stop()
 	s := c.IO[1]
 	s.Stop()
-	wantEqual(t, "state", servers(t, c)[1].State, "down")
+	expect.Equal(t, "state", servers(t, c)[1].State, "down")
 	check(t, os.Rename(s.Dir, c.Path("lost disk")))
 	check(t, os.Mkdir(s.Dir, 0o700))
 
@@ -126,18 +127,18 @@ func TestEmptyFolderReplacesAServerOnlyWhenTold(t *testing.T) {
 	wantRefusal(t, c.Try(append(s.Args, "--replace", "1")...), "server 1", "stop it")
 	entries, err := os.ReadDir(s.Dir)
 	check(t, err)
-	wantEqual(t, "entries in the refused folder", len(entries), 0)
+	expect.Equal(t, "entries in the refused folder", len(entries), 0)
 
 	s.Args = append(s.Args, "--replace", "2")
 	s.Start()
 	list := servers(t, c)
-	wantEqual(t, "servers", len(list), 4)
-	wantEqual(t, "status", list[1], serverStatus{2, s.Addr, "up"})
+	expect.Equal(t, "servers", len(list), 4)
+	expect.Equal(t, "status", list[1], serverStatus{2, s.Addr, "up"})
 	m.Start()
 	_, err = os.ReadFile(m.Path("old"))
-	wantErr(t, "reading a file that has lost a quarter", err, syscall.EIO)
+	expect.Error(t, "reading a file that has lost a quarter", err, syscall.EIO)
 	put(t, m.Path("new"), noise(8*mib))
-	wantContent(t, m.Path("new"), noise(8*mib))
+	expect.File(t, m.Path("new"), noise(8*mib))
 
 	wantRefusal(t, c.Try(c.Command("pfsd", "io", "--dir", "lost disk", "--listen", c.FreeAddr())...), "has been replaced", "empty folder")
 }
@@ -151,7 +152,7 @@ func TestStatusDoesNotWaitForClientsAfterARestart(t *testing.T) {
 	m.Kill()
 	c.Meta.Kill()
 	c.Meta.Start()
-	wantEqual(t, "servers", len(servers(t, c)), 1)
+	expect.Equal(t, "servers", len(servers(t, c)), 1)
 	cluster.Await(t, "the I/O server to show as up", func() bool { return servers(t, c)[0].State == "up" })
 }
 
@@ -166,7 +167,7 @@ func TestDfCountsASharedDiskOnce(t *testing.T) {
 	c := start(t)
 	want, _ := diskSize(t, c.Dir)
 	got, available := diskSize(t, c.Mount().Dir)
-	wantEqual(t, "size", got, want&^(4*kib-1))
+	expect.Equal(t, "size", got, want&^(4*kib-1))
 	if available <= 0 || available > got {
 		t.Errorf("%d of %d bytes are available", available, got)
 	}
@@ -185,7 +186,7 @@ func TestDfAddsDisksAndFollowsTheirUse(t *testing.T) {
 	}
 	m := c.Mount()
 	size, before := diskSize(t, m.Dir)
-	wantEqual(t, "size", size, 2048*mib)
+	expect.Equal(t, "size", size, 2048*mib)
 	put(t, m.Path("f"), noise(16*mib))
 	cluster.Await(t, "df to show 16 MiB less", func() bool {
 		_, after := diskSize(t, m.Dir)

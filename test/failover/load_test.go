@@ -179,12 +179,7 @@ func (l *load) verify(s *site) {
 // hold keeps a lock, and an open file without a name. The function that it
 // returns checks that both are still there.
 func hold(t *testing.T, holder, rival *cluster.Mount) (verify func()) {
-	open := func(path string) *os.File {
-		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o644)
-		check(t, err)
-		t.Cleanup(func() { f.Close() })
-		return f
-	}
+	open := func(path string) *os.File { return cluster.Open(t, path, os.O_RDWR|os.O_CREATE) }
 	locked, wanted, nameless := open(holder.Path("lock")), open(rival.Path("lock")), open(holder.Path("nameless"))
 	want := content("nameless")
 	_, err := nameless.Write(want)

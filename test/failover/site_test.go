@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/pgtest"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
@@ -76,9 +77,4 @@ func (s *site) awaitServing(m *cluster.Server) {
 	s.t.Logf("a standby served after %v", time.Since(began).Round(10*time.Millisecond))
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/test/internal/cluster"
@@ -45,7 +47,7 @@ func TestDamageIsMendedFromAnotherCopy(t *testing.T) {
 	r.Meta.Start()
 	r.wantAll(all)
 	r.awaitWhole()
-	wantText(t, r.PFS("scrub"), "0 remaining")
+	expect.Text(t, r.PFS("scrub"), "0 remaining")
 	r.wantSound()
 }
 
@@ -54,25 +56,25 @@ func TestBadBlockWithOneCopy(t *testing.T) {
 	r.populate(1, 100*kib, on(1, 1))
 	object, _ := r.dial().locate("/f0")
 	flip(t, r.objectPath(1, object), 70_000)
-	wantText(t, r.wantEIO("/f0").Error(), "/f0", "I/O server 1", fmt.Sprint("inode ", object.Ino))
-	wantText(t, r.IO[0].Log(), "pfs scrub", `"server": 1`, fmt.Sprint(`"inode": `, object.Ino))
+	expect.Text(t, r.wantEIO("/f0").Error(), "/f0", "I/O server 1", fmt.Sprint("inode ", object.Ino))
+	expect.Text(t, r.IO[0].Log(), "pfs scrub", `"server": 1`, fmt.Sprint(`"inode": `, object.Ino))
 	if result := r.try("scrub"); result.Status != 1 {
 		t.Errorf("scrub: %+v", result)
 	} else {
-		wantText(t, result.Stdout, "/f0")
+		expect.Text(t, result.Stdout, "/f0")
 	}
 }
 
 func TestFullDiskThenRemove(t *testing.T) {
 	r := start(t, 2)
 	all, u := r.populate(1, mib, on(1, 1), on(2, 1), on(2, 2)), r.dial()
-	u.create("/big", on(1, 1), noise(1, diskSize*3/4))
+	u.create("/big", on(1, 1), gen.Bytes(1, diskSize*3/4))
 	for _, l := range []layout.Layout{on(2, 2), on(1, 1)} { // a follower's disk, and a primary's
-		if err := u.WriteFile(u.ctx, fmt.Sprint("/more", l.Copies), noise(2, diskSize/4), 0o644, client.WithLayout(l)); !errors.Is(err, syscall.ENOSPC) {
+		if err := u.WriteFile(u.ctx, fmt.Sprint("/more", l.Copies), gen.Bytes(2, diskSize/4), 0o644, client.WithLayout(l)); !errors.Is(err, syscall.ENOSPC) {
 			t.Fatalf("writing too much with %d copies: %v, want ENOSPC", l.Copies, err)
 		}
 	}
-	r.fill(r.IO[0]) // the reserve too
+	r.IO[0].FillDisk() // the reserve too
 	cluster.Await(t, "new files to avoid the full server", func() bool {
 		u.create("/new", layout.Layout{}, nil)
 		l, err := u.Layout(u.ctx, "/new")
@@ -86,7 +88,7 @@ func TestFullDiskThenRemove(t *testing.T) {
 		check(t, u.Remove(u.ctx, name))
 	}
 	cluster.Await(t, "the space to be freed", func() bool { return r.stored(1) <= 3*mib })
-	all["/again"] = noise(3, diskSize/4)
+	all["/again"] = gen.Bytes(3, diskSize/4)
 	u.create("/again", on(2, 1), all["/again"])
 	r.wantSound()
 	r.wantAll(all)
@@ -98,10 +100,10 @@ func TestFsyncReportsWhatAnotherCloseHas(t *testing.T) {
 	f, err := os.Create(r.Mount().Path("f"))
 	check(t, err)
 	defer f.Close()
-	_, err = f.Write(noise(1, 100*kib))
+	_, err = f.Write(gen.Bytes(1, 100*kib))
 	check(t, errors.Join(err, f.Sync()))
-	r.fill(r.IO[0])
-	_, err = f.Write(noise(2, 100*kib))
+	r.IO[0].FillDisk()
+	_, err = f.Write(gen.Bytes(2, 100*kib))
 	check(t, err)
 	copied, err := syscall.Dup(int(f.Fd()))
 	check(t, err)
@@ -116,7 +118,7 @@ func TestDrainGoesPastAServerThatFillsUp(t *testing.T) {
 	all := r.populate(16, 100*kib, on(1, 1))
 	// The full server is chosen before it can say that it is full.
 	mend := r.proxies[r.Meta].cut(r.IO[1].PID())
-	r.fill(r.IO[1])
+	r.IO[1].FillDisk()
 	r.PFS("drain", "--no-wait", "1")
 	mend()
 	r.awaitGroups("the groups to move", func(g *wire.Group) bool { return !slices.Contains(g.Holders(), 1) })

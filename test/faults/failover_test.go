@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
@@ -28,10 +29,10 @@ func TestFailoverTakesUnder15Seconds(t *testing.T) {
 	r := start(t, 2, "--session-timeout", "0s") // the default
 	data := r.populate(1, mib, on(2, 1, 2))["/f0"]
 	u := r.dial()
-	u.patch("/f0", data, 0, noise(1, 128*kib))
+	u.patch("/f0", data, 0, gen.Bytes(1, 128*kib))
 	r.IO[0].Freeze()
 	began := time.Now()
-	u.patch("/f0", data, 100, noise(2, 128*kib))
+	u.patch("/f0", data, 100, gen.Bytes(2, 128*kib))
 	r.want("/f0", data)
 	if took := time.Since(began); took > 15*time.Second {
 		t.Errorf("writing and reading took %v", took)
@@ -47,7 +48,7 @@ func TestStaleCopyIsNeverServed(t *testing.T) {
 	a, b := r.IO[0], r.IO[1]
 	data := r.populate(1, 200*kib, on(2, 1))["/f0"]
 	a.Kill()
-	r.dial().patch("/f0", data, 1000, noise(1, 50*kib))
+	r.dial().patch("/f0", data, 1000, gen.Bytes(1, 50*kib))
 	b.Kill()
 	a.Start()
 	_ = r.wantEIO("/f0")
@@ -83,7 +84,7 @@ func TestPrimaryFrozenPastItsLease(t *testing.T) {
 
 	a.Freeze()
 	mend := r.proxies[r.Meta].cut(a.PID())
-	u.patch("/f0", data, 0, noise(1, 100))
+	u.patch("/f0", data, 0, gen.Bytes(1, 100))
 	a.Thaw()
 	if read() == nil {
 		t.Error("the old primary served a read")
@@ -122,7 +123,7 @@ func TestTwoTruncatesWhileAServerIsDown(t *testing.T) {
 func TestOneClientCutFromOneServer(t *testing.T) {
 	r := start(t, 2)
 	all, m := r.populate(1, 200*kib, on(2, 1)), r.mount("--timeout", "2s")
-	check(t, os.WriteFile(r.Path("late"), noise(1, 4*kib), 0o644))
+	check(t, os.WriteFile(r.Path("late"), gen.Bytes(1, 4*kib), 0o644))
 	write := []string{"dd", "if=" + r.Path("late"), "of=" + m.Path("f0"), "bs=4K", "conv=notrunc,fsync"}
 	r.Run(write...)
 	mend := r.proxies[r.IO[0]].cut(m.PID())
@@ -130,7 +131,7 @@ func TestOneClientCutFromOneServer(t *testing.T) {
 		t.Fatal("a write that can't have arrived succeeded")
 	}
 	// What the link still holds must not land on top of this.
-	r.dial().patch("/f0", all["/f0"], 0, noise(2, 4*kib))
+	r.dial().patch("/f0", all["/f0"], 0, gen.Bytes(2, 4*kib))
 	mend()
 	cluster.Await(t, "the mount to read again", func() bool { return r.Try("cat", m.Path("f0")).Stdout == string(all["/f0"]) })
 	r.wantSound()

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/test/internal/cluster"
@@ -17,7 +19,7 @@ func TestCatchUpMovesOnlyWhatDiffers(t *testing.T) {
 	all, u := r.populate(3, 6*mib, on(2, 1, 2)), r.dial()
 	r.awaitWhole()
 	r.IO[0].Stop()
-	u.patch("/f0", all["/f0"], 5*mib, noise(1, 100*kib))
+	u.patch("/f0", all["/f0"], 5*mib, gen.Bytes(1, 100*kib))
 	check(t, u.Remove(u.ctx, "/f2"))
 	delete(all, "/f2")
 	before := r.proxies[r.IO[0]].received.Load()
@@ -60,7 +62,7 @@ func TestMaintenanceHoldsBackHealing(t *testing.T) {
 	if s := r.status(); !s.Maintenance || s.Groups.Degraded == 0 || s.Servers[0].State != "down" {
 		t.Errorf("during maintenance the status is %+v", s)
 	}
-	wantText(t, r.Status(), "Maintenance", "fewer copies")
+	expect.Text(t, r.Status(), "Maintenance", "fewer copies")
 
 	r.PFS("maintenance", "off")
 	r.awaitGroups("new copies", func(g *wire.Group) bool { return len(g.Members) == 2 && !slices.Contains(g.Members, 1) })
@@ -84,7 +86,7 @@ func TestReplacedServerIsCopiedAnew(t *testing.T) {
 	long(t)
 	r := start(t, 2)
 	all := r.populate(3, 300*kib, on(2, 1, 2))
-	r.dial().create("/single", on(1, 1), noise(1, 100*kib))
+	r.dial().create("/single", on(1, 1), gen.Bytes(1, 100*kib))
 	r.wipe(r.IO[0])
 	r.awaitAbsent(1)
 	r.IO[0].Args = append(r.IO[0].Args, "--replace", "1")
@@ -98,8 +100,8 @@ func TestReplacedServerIsCopiedAnew(t *testing.T) {
 func TestRemoveLost(t *testing.T) {
 	r := start(t, 3)
 	all, u := r.populate(3, 300*kib, on(2, 1, 2, 3)), r.dial()
-	u.create("/lost\x1b", on(1, 1, 2), noise(1, 100*kib))
-	u.create("/elsewhere", on(1, 2), noise(1, 100*kib))
+	u.create("/lost\x1b", on(1, 1, 2), gen.Bytes(1, 100*kib))
+	u.create("/elsewhere", on(1, 2), gen.Bytes(1, 100*kib))
 	r.refused("remove --lost 1", "pfs drain")
 	r.IO[0].Kill()
 	r.awaitAbsent(1)
@@ -120,10 +122,10 @@ func TestLostServerLeavesNoStaleCopyToRead(t *testing.T) {
 	r := start(t, 2)
 	data := r.populate(1, 200*kib, on(2, 1))["/f0"]
 	r.IO[0].Stop()
-	r.dial().patch("/f0", data, 0, noise(1, 100))
+	r.dial().patch("/f0", data, 0, gen.Bytes(1, 100))
 	r.IO[1].Stop()
 	r.IO[0].Start()
-	wantText(t, r.PFS("remove", "--lost", "2"), "/f0\n")
+	expect.Text(t, r.PFS("remove", "--lost", "2"), "/f0\n")
 	_ = r.wantEIO("/f0")
 }
 
@@ -140,11 +142,11 @@ func TestDrainUnderWrites(t *testing.T) {
 		drain := r.Daemon("drain", "to move", r.Command("pfs", "drain", r.proxies[r.IO[0]].addr)...)
 		drain.Start()
 		drain.Kill()
-		wantText(t, r.Status(), ", draining")
+		expect.Text(t, r.Status(), ", draining")
 		r.IO[0].Thaw()
 		r.Meta.Kill()
 		r.Meta.Start()
-		wantText(t, r.PFS("drain", "1"), "is empty")
+		expect.Text(t, r.PFS("drain", "1"), "is empty")
 	})
 	if s := r.status(); s.Servers[0].Role != "drained" || s.SingleCopyFiles != 4 {
 		t.Errorf("the status is %+v", s)
@@ -153,7 +155,7 @@ func TestDrainUnderWrites(t *testing.T) {
 	if servers, err := u.Servers(u.ctx); err != nil || !servers[0].Draining || servers[1].Draining {
 		t.Errorf("the servers are %+v, with the error %v", servers, err)
 	}
-	all["/new"] = noise(1, mib)
+	all["/new"] = gen.Bytes(1, mib)
 	u.create("/new", layout.Layout{StripeSize: 64 * kib}, all["/new"])
 	cluster.Await(t, "the server to be empty", func() bool { return r.stored(1) == 0 })
 	r.refused("drain 2", "--fewer-copies")
@@ -171,7 +173,7 @@ func TestRebalance(t *testing.T) {
 	total := r.stored(1) + r.stored(2)
 	r.addServer()
 	r.addServer()
-	r.scribble(all, func() { wantText(t, r.PFS("rebalance"), "Moving", "done") })
+	r.scribble(all, func() { expect.Text(t, r.PFS("rebalance"), "Moving", "done") })
 	r.wantSound()
 	for server := uint32(1); server <= 4; server++ {
 		if has := r.stored(server); has < total/6 || has > total/3 {
@@ -188,7 +190,7 @@ func TestCopiesMoveApartOnceThereAreHosts(t *testing.T) {
 	m := r.mount()
 	for _, path := range []string{m.Dir, "pfs:/"} {
 		result := r.try("layout", "set", "--copies", "2", path)
-		if wantText(t, result.Stderr, "warning", "1 host for 2 copies"); result.Status != 0 {
+		if expect.Text(t, result.Stderr, "warning", "1 host for 2 copies"); result.Status != 0 {
 			t.Fatalf("%+v", result)
 		}
 	}

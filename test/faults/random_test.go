@@ -13,18 +13,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
 var (
-	seedFlag     = flag.Uint64("seed", 0, "seed of the random faults (default: a new one)")
 	faultsFlag   = flag.Int("faults", 0, "number of random faults (default 30, or 8 with -short)")
 	clustersFlag = flag.Int("clusters", 1, "number of clusters that share the random faults, up to 6 at once")
 )
 
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
-	seed, faults := cmp.Or(*seedFlag, rand.Uint64N(1e9)), 30
+	seed, faults := gen.Seed(t), 30
 	if testing.Short() {
 		faults = 8
 	}
@@ -76,7 +76,7 @@ var faults = []fault{
 	{name: "cut a client from the metadata server", begin: func(s *storm) func() { return s.cut(s.client(), s.Meta) }},
 	{name: "cut an I/O server from the metadata server", begin: func(s *storm) func() { return s.cut(s.server().Process, s.Meta) }},
 	{name: "cut an I/O server from another", begin: func(s *storm) func() { return s.cut(s.server().Process, s.server()) }},
-	{name: "fill a disk", begin: func(s *storm) func() { return s.fill(s.server()) }},
+	{name: "fill a disk", begin: func(s *storm) func() { return s.server().FillDisk() }},
 	{name: "drain an I/O server", begin: (*storm).drain, alone: true},
 	// With another copy out of use, a bad block is a loss by right.
 	{name: "flip bits", begin: (*storm).rot, alone: true},

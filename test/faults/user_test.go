@@ -15,6 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/test/internal/cluster"
@@ -29,10 +31,7 @@ type user struct {
 
 func (r *rig) dial(options ...client.Option) user {
 	r.t.Helper()
-	c, err := client.Dial(r.t.Context(), r.Addr, append(options, client.WithKeyFile(r.KeyFile))...)
-	check(r.t, err)
-	r.t.Cleanup(func() { c.Close() })
-	return user{c, r, r.t.Context()}
+	return user{r.Dial(options...), r, r.t.Context()}
 }
 
 // on is the layout of a file with an object on each of the servers.
@@ -65,7 +64,7 @@ func (u user) want(name string, want []byte) {
 	u.rig.t.Helper()
 	got, err := u.ReadFile(u.ctx, name)
 	check(u.rig.t, err)
-	if err := differs(got, want); err != nil {
+	if err := expect.SameBytes(got, want); err != nil {
 		u.rig.t.Fatalf("%s: %v", name, err)
 	}
 }
@@ -121,7 +120,7 @@ func (r *rig) populate(n, size int, layouts ...layout.Layout) files {
 	defer u.Close()
 	for i := range n * len(layouts) {
 		name := fmt.Sprint("/f", i)
-		made[name] = noise(uint64(i), size)
+		made[name] = gen.Bytes(uint64(i), size)
 		u.create(name, layouts[i/n], made[name])
 	}
 	return made
@@ -150,7 +149,7 @@ func (r *rig) scribble(all files, during func()) {
 		for random := rand.New(rand.NewPCG(1, 1)); ctx.Err() == nil; time.Sleep(2 * time.Millisecond) {
 			name := fmt.Sprint("/f", random.IntN(len(all)))
 			off := random.IntN(len(all[name]))
-			data := noise(random.Uint64(), min(len(all[name])-off, random.IntN(100*kib)))
+			data := gen.Bytes(random.Uint64(), min(len(all[name])-off, random.IntN(100*kib)))
 			if err := u.writeAt(name, data, off); err != nil {
 				return err
 			}
@@ -172,5 +171,5 @@ func (r *rig) refused(command string, parts ...string) {
 	if result.Status != 1 || strings.Count(result.Stderr, "\n") != 1 {
 		r.t.Errorf("pfs %s: %+v, want one line of error", command, result)
 	}
-	wantText(r.t, result.Stderr, parts...)
+	expect.Text(r.t, result.Stderr, parts...)
 }

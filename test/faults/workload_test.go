@@ -17,6 +17,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 )
 
 // The workload is a process of its own, since one that has a file open on a
@@ -141,7 +144,7 @@ func (l *lane) size() int {
 }
 
 func (l *lane) step() error {
-	data := noise(l.random.Uint64(), l.size())
+	data := gen.Bytes(l.random.Uint64(), l.size())
 	switch choice := l.random.IntN(10); {
 	case l.shared || choice < 5:
 		return l.write(l.random.IntN(laneSize-len(data)+1), data, 0)
@@ -218,17 +221,9 @@ func (l *lane) verify() error {
 		return err
 	}
 	l.tally.bytes.Add(int64(len(got)))
-	return differs(got, l.model)
+	return expect.SameBytes(got, l.model)
 }
 
 func resize(b []byte, n int) []byte {
 	return append(slices.Clone(b[:min(n, len(b))]), make([]byte, max(0, n-len(b)))...)
-}
-
-func noise(seed uint64, n int) []byte {
-	var key [32]byte
-	copy(key[:], strconv.FormatUint(seed, 16))
-	b := make([]byte, n)
-	_, _ = rand.NewChaCha8(key).Read(b)
-	return b
 }

@@ -17,17 +17,14 @@ import (
 func startProcesses(t *testing.T) *cluster.Cluster {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Config{Servers: 2})
-	admin := dialFile(t, c, c.KeyFile)
-	must(t, admin.Chmod(t.Context(), "/", 0o777))
-	must(t, admin.Close())
+	admin := dialFile(c, c.KeyFile)
+	check(t, admin.Chmod(t.Context(), "/", 0o777))
+	check(t, admin.Close())
 	return c
 }
 
-func dialFile(t *testing.T, c *cluster.Cluster, keyFile string) *client.Client {
-	t.Helper()
-	dialled := get(client.Dial(t.Context(), c.Addr, client.WithKeyFile(keyFile), client.WithTimeout(20*time.Second)))(t)
-	t.Cleanup(func() { _ = dialled.Close() }) // a test may have revoked the key
-	return dialled
+func dialFile(c *cluster.Cluster, keyFile string) *client.Client {
+	return c.Dial(client.WithKeyFile(keyFile), client.WithTimeout(20*time.Second))
 }
 
 func refusedAs(t *testing.T, c *cluster.Cluster, keyFile, why string) bool {
@@ -46,7 +43,7 @@ func TestRevokedKeysStayRevoked(t *testing.T) {
 	if shown := c.PFS("key", "show", "one.key"); !strings.Contains(shown, "1001, 500") || strings.Contains(shown, "never") {
 		t.Errorf("pfs key show printed %q", shown)
 	}
-	running := dialFile(t, c, c.Path("one.key"))
+	running := dialFile(c, c.Path("one.key"))
 	f := get(running.Create(t.Context(), "/f"))(t)
 	get(f.WriteAt(large, 0))(t)
 
@@ -81,15 +78,15 @@ func TestAKeyExpiresUnderAnOpenConnection(t *testing.T) {
 func TestAnOpenFileOutlivesARestartAndItsMode(t *testing.T) {
 	c := startProcesses(t)
 	c.PFS("key", "issue", "--user", "1001", "--groups", "1001", "user.key")
-	user := dialFile(t, c, c.Path("user.key"))
+	user := dialFile(c, c.Path("user.key"))
 	f := get(user.OpenFile(t.Context(), "/f", os.O_RDWR|os.O_CREATE, 0))(t)
 	get(f.Write(large[:1<<20]))(t)
 	c.Meta.Kill()
 	c.Meta.Start()
-	admin := dialFile(t, c, c.KeyFile)
+	admin := dialFile(c, c.KeyFile)
 	wantContent(t, admin, "/f", large[:1<<20])
 	get(f.Write(large[1<<20:]))(t)
-	must(t, f.Close())
+	check(t, f.Close())
 	wantContent(t, admin, "/f", large)
 }
 
@@ -97,10 +94,10 @@ func TestReplacingTheClusterKeyStopsNothing(t *testing.T) {
 	c := startProcesses(t)
 	c.Run("cp", "-p", c.KeyFile, "old.key")
 	c.PFS("key", "issue", "--user", "1001", "--groups", "1001", "old-user.key")
-	running := dialFile(t, c, c.KeyFile)
+	running := dialFile(c, c.KeyFile)
 	works := func() {
 		t.Helper()
-		must(t, running.WriteFile(t.Context(), "/f", large, 0o644))
+		check(t, running.WriteFile(t.Context(), "/f", large, 0o644))
 		wantContent(t, running, "/f", large)
 	}
 	works()
@@ -110,12 +107,12 @@ func TestReplacingTheClusterKeyStopsNothing(t *testing.T) {
 	c.PFS("key", "issue", "--user", "1001", "--groups", "1001", "new-user.key")
 	cluster.Await(t, "the new key to be known", func() bool { return !refusedAs(t, c, c.Path("new.key"), "") })
 	works()
-	wantContent(t, dialFile(t, c, c.Path("old-user.key")), "/f", large)
+	wantContent(t, dialFile(c, c.Path("old-user.key")), "/f", large)
 
 	c.PFS("key", "retire", c.KeyFile)
 	cluster.Await(t, "the old key to be refused", func() bool { return refusedAs(t, c, c.Path("old.key"), "another key") })
 	works()
-	wantContent(t, dialFile(t, c, c.Path("new-user.key")), "/f", large)
+	wantContent(t, dialFile(c, c.Path("new-user.key")), "/f", large)
 	if !refusedAs(t, c, c.Path("old-user.key"), "another key") {
 		t.Error("a user key of the old cluster key still works")
 	}
@@ -132,12 +129,12 @@ func opensWithTLS(t *testing.T, addr string) bool {
 
 func TestEncryptReachesRunningServersAndClients(t *testing.T) {
 	c := startProcesses(t)
-	running := dialFile(t, c, c.KeyFile)
-	must(t, running.WriteFile(t.Context(), "/f", large, 0o644))
+	running := dialFile(c, c.KeyFile)
+	check(t, running.WriteFile(t.Context(), "/f", large, 0o644))
 	plain := rpc.NewPool(rpc.Endpoint{Addr: c.IO[0].Addr, Key: get(auth.Load(c.KeyFile))(t), Want: rpc.Identity{Server: 1}})
 	defer plain.Close()
 	_, _, err := plain.Connect(t.Context())
-	if must(t, err); opensWithTLS(t, c.IO[0].Addr) || !opensWithTLS(t, c.Addr) {
+	if check(t, err); opensWithTLS(t, c.IO[0].Addr) || !opensWithTLS(t, c.Addr) {
 		t.Fatal("by default, metadata alone should use TLS")
 	}
 	c.Meta.Args = append(c.Meta.Args, "--encrypt")

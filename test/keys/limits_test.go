@@ -11,13 +11,14 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 func connect(t *testing.T, addr string) net.Conn {
 	socket := get(net.Dial("tcp", addr))(t)
 	t.Cleanup(func() { socket.Close() })
-	must(t, socket.SetDeadline(time.Now().Add(time.Minute)))
+	check(t, socket.SetDeadline(time.Now().Add(time.Minute)))
 	return socket
 }
 
@@ -35,12 +36,12 @@ func TestAUserHasOnlySoManyConnections(t *testing.T) {
 	server, greedy := r.clusterMap().Servers[0], r.issue(aliceUID)
 	asks := func(p *rpc.Pool) error { return call(t, p, wire.Stat.Op, &wire.Empty{}) }
 	for range wire.MaxUserConns {
-		wantErr(t, "within the limit", asks(r.pool(greedy, server)), syscall.EACCES)
+		expect.Error(t, "within the limit", asks(r.pool(greedy, server)), syscall.EACCES)
 	}
 	if err := asks(r.pool(greedy, server)); err == nil || !strings.Contains(err.Error(), "too many connections") {
 		t.Errorf("past the limit: %v", err)
 	}
-	wantErr(t, "another user", asks(r.pool(r.issue(bobUID), server)), syscall.EACCES)
+	expect.Error(t, "another user", asks(r.pool(r.issue(bobUID), server)), syscall.EACCES)
 }
 
 func TestAClientHasOnlySoMuchInFlight(t *testing.T) {
@@ -53,10 +54,10 @@ func TestAClientHasOnlySoMuchInFlight(t *testing.T) {
 	for i := range results {
 		pool := r.pool(r.key, server)
 		_, _, err := pool.Connect(t.Context())
-		must(t, err)
+		check(t, err)
 		calls.Go(func() { results[i] = call(t, pool, wire.Read.Op, req) })
 	}
-	wantErr(t, "another client meanwhile", call(t, r.pool(r.issue(bobUID), server), wire.Stat.Op, &wire.Empty{}), syscall.EACCES)
+	expect.Error(t, "another client meanwhile", call(t, r.pool(r.issue(bobUID), server), wire.Stat.Op, &wire.Empty{}), syscall.EACCES)
 	calls.Wait()
 	refused := 0
 	for _, err := range results {
@@ -67,7 +68,7 @@ func TestAClientHasOnlySoMuchInFlight(t *testing.T) {
 	if refused == 0 || refused > len(results)/2+1 {
 		t.Errorf("%d of %d requests were refused", refused, len(results))
 	}
-	must(t, r.admin.WriteFile(t.Context(), "/after", large, 0o644))
+	check(t, r.admin.WriteFile(t.Context(), "/after", large, 0o644))
 }
 
 func TestASessionHasOnlySoManyLocks(t *testing.T) {
@@ -83,12 +84,12 @@ func TestASessionHasOnlySoManyLocks(t *testing.T) {
 	})
 	t.Cleanup(heartbeat.Wait)
 	for ino := range uint64(wire.MaxLocks) {
-		must(t, lock(ino))
+		check(t, lock(ino))
 	}
-	wantErr(t, "one more", lock(wire.MaxLocks), syscall.ENOLCK)
+	expect.Error(t, "one more", lock(wire.MaxLocks), syscall.ENOLCK)
 	unlock := func(start, end uint64) error {
 		return call(t, s.pool, wire.SetLock.Op, &wire.LockRequest{Caller: s.caller(), Lock: &wire.Lock{Start: start, End: end}})
 	}
-	wantErr(t, "an unlock that makes two of one", unlock(4, 5), syscall.ENOLCK)
-	must(t, unlock(0, 5))
+	expect.Error(t, "an unlock that makes two of one", unlock(4, 5), syscall.ENOLCK)
+	check(t, unlock(0, 5))
 }

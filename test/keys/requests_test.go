@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -55,10 +56,10 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 	r := newRig(t)
 	ctx, aliceKey, bobKey := t.Context(), r.issue(aliceUID), r.issue(bobUID)
 	c := r.dial(aliceKey)
-	must(t, c.Mkdir(ctx, "/shared/home", 0o700))
-	must(t, c.WriteFile(ctx, "/shared/home/file", large, 0o666))
-	must(t, c.WriteFile(ctx, "/shared/private", large, 0o600))
-	must(t, c.Close())
+	check(t, c.Mkdir(ctx, "/shared/home", 0o700))
+	check(t, c.WriteFile(ctx, "/shared/home/file", large, 0o666))
+	check(t, c.WriteFile(ctx, "/shared/private", large, 0o600))
+	check(t, c.Close())
 	alice, bob := r.session(aliceKey), r.session(bobKey)
 	home, hidden := alice.lookup("shared", "home").Inode.Ino, alice.lookup("shared", "home", "file").Inode.Ino
 	shared, private := bob.lookup("shared").Inode.Ino, bob.lookup("shared", "private").Inode.Ino
@@ -74,7 +75,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		}
 	}
 	runs := []*wire.Run{{Length: 1, Count: 1}}
-	must(t, call(t, r.pool(aliceKey, primary), wire.Read.Op, &wire.ReadRequest{Access: stolen, Object: object, Runs: runs}))
+	check(t, call(t, r.pool(aliceKey, primary), wire.Read.Op, &wire.ReadRequest{Access: stolen, Object: object, Runs: runs}))
 
 	type attempt struct {
 		op   wire.Op
@@ -120,7 +121,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 	tried := map[wire.Op]bool{wire.GetMap.Op: true, wire.Status.Op: true, wire.OpenSession.Op: true}
 	for _, a := range attempts {
 		tried[a.op] = true
-		wantErr(t, string(proto.MessageName(a.req)), call(t, bob.pool, a.op, a.req), a.want)
+		expect.Error(t, string(proto.MessageName(a.req)), call(t, bob.pool, a.op, a.req), a.want)
 	}
 
 	tried[wire.Activity.Op] = true
@@ -129,15 +130,15 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 	}
 
 	tried[wire.StopJob.Op] = true
-	must(t, call(t, bob.pool, wire.StopJob.Op, herJob))
-	must(t, call(t, alice.pool, wire.PullJob.Op, herJob))
+	check(t, call(t, bob.pool, wire.StopJob.Op, herJob))
+	check(t, call(t, alice.pool, wire.PullJob.Op, herJob))
 
 	// Bob's own capability is for the size alone.
 	own := &wire.Access{Session: bob.id, MapVersion: m.Version, GroupEpoch: stolen.GroupEpoch, Capability: bob.lookup("shared", "private").Capabilities[0]}
 	raised := proto.CloneOf(own)
 	raised.Capability.Rights = wire.RightRead | wire.RightWrite
 	data := r.pool(bobKey, primary)
-	must(t, call(t, data, wire.Stat.Op, &wire.ObjectRequest{Access: own, Object: object}))
+	check(t, call(t, data, wire.Stat.Op, &wire.ObjectRequest{Access: own, Object: object}))
 	cutting := &wire.Object{Ino: private, Group: object.Group, Generation: 9, Cuts: []*wire.Cut{{Generation: 9}}}
 	attempts = []attempt{{wire.Stat.Op, &wire.ObjectRequest{Access: own, Object: cutting}, syscall.EACCES}}
 	for _, a := range []*wire.Access{nil, stolen, raised, own} {
@@ -154,7 +155,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 	}
 	for _, a := range attempts {
 		tried[a.op] = true
-		wantErr(t, string(proto.MessageName(a.req)), call(t, data, a.op, a.req), a.want)
+		expect.Error(t, string(proto.MessageName(a.req)), call(t, data, a.op, a.req), a.want)
 	}
 	for op := range wire.Op(lastOp) {
 		if op.OpenToUsers() && !tried[op] {
@@ -167,10 +168,10 @@ func TestAUserIsNotShownWhatItMayNotRead(t *testing.T) {
 	r := newRig(t)
 	ctx, c := t.Context(), r.dial(r.issue(aliceUID))
 	for file, mode := range map[string]fs.FileMode{"/shared/secret": 0o600, "/shared/public": 0o644} {
-		must(t, c.WriteFile(ctx, file, []byte("text"), 0o600))
-		must(t, c.SetXattr(ctx, file, "user.note", []byte("note")))
-		must(t, r.admin.SetXattr(ctx, file, "trusted.note", []byte("note")))
-		must(t, c.Chmod(ctx, file, mode))
+		check(t, c.WriteFile(ctx, file, []byte("text"), 0o600))
+		check(t, c.SetXattr(ctx, file, "user.note", []byte("note")))
+		check(t, r.admin.SetXattr(ctx, file, "trusted.note", []byte("note")))
+		check(t, c.Chmod(ctx, file, mode))
 	}
 	bob := r.session(r.issue(bobUID))
 	for entry, want := range map[string]int{"secret": 0, "public": 1} {

@@ -2,8 +2,6 @@
 package keys
 
 import (
-	"errors"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
@@ -14,6 +12,8 @@ import (
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/test/pfstest"
 )
@@ -24,11 +24,7 @@ const (
 )
 
 // large does not fit beside an inode.
-var large = func() []byte {
-	b := make([]byte, 3<<20)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-	return b
-}()
+var large = gen.Bytes(0, 3<<20)
 
 // A rig is a cluster with a folder /shared that anyone may write to.
 type rig struct {
@@ -42,30 +38,18 @@ func newRig(t *testing.T) *rig {
 	t.Parallel()
 	r := &rig{Cluster: pfstest.Start(t), t: t}
 	r.key, r.admin = get(auth.Load(r.KeyFile))(t), r.Dial(t)
-	must(t, r.admin.Mkdir(t.Context(), "/shared", 0))
-	must(t, r.admin.Chmod(t.Context(), "/shared", 0o777|os.ModeSticky))
+	check(t, r.admin.Mkdir(t.Context(), "/shared", 0))
+	check(t, r.admin.Chmod(t.Context(), "/shared", 0o777|os.ModeSticky))
 	return r
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = expect.NoError
 
 func get[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
-		must(t, err)
+		check(t, err)
 		return value
-	}
-}
-
-func wantErr(t *testing.T, what string, err, want error) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Errorf("%s: %v, want %v", what, err, want)
 	}
 }
 
@@ -75,7 +59,7 @@ func (r *rig) issue(uid uint32, groups ...uint32) auth.Key {
 
 func (r *rig) dial(key auth.Key) *client.Client {
 	path := filepath.Join(r.t.TempDir(), "key")
-	must(r.t, key.Save(path))
+	check(r.t, key.Save(path))
 	c := get(client.Dial(r.t.Context(), r.Addr, client.WithKeyFile(path), client.WithTimeout(20*time.Second)))(r.t)
 	r.t.Cleanup(func() { _ = c.Close() }) // a test may have revoked the key
 	return c

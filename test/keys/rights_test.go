@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -24,53 +25,53 @@ func wantContent(t *testing.T, c *client.Client, file string, want []byte) {
 func TestAUserWorksWithItsOwnFiles(t *testing.T) {
 	r := newRig(t)
 	ctx, c := t.Context(), r.dial(r.issue(aliceUID))
-	must(t, c.MkdirAll(ctx, "/shared/a/b", 0o755))
+	check(t, c.MkdirAll(ctx, "/shared/a/b", 0o755))
 	// As on Linux, the mode counts from the next open.
 	f := get(c.OpenFile(ctx, "/shared/a/b/f", os.O_RDWR|os.O_CREATE, 0o400))(t)
 	get(f.Write(large[:100]))(t)
 	get(f.Write(large[100:]))(t)
-	must(t, f.Truncate(1<<20))
+	check(t, f.Truncate(1<<20))
 	get(f.WriteAt(large[1<<20:], 1<<20))(t)
-	must(t, f.Sync())
-	must(t, f.Close())
+	check(t, f.Sync())
+	check(t, f.Close())
 	_, err := c.OpenFile(ctx, "/shared/a/b/f", os.O_WRONLY, 0)
-	wantErr(t, "open a read-only file to write", err, syscall.EACCES)
-	wantErr(t, "truncate it", c.Truncate(ctx, "/shared/a/b/f", 0), syscall.EACCES)
+	expect.Error(t, "open a read-only file to write", err, syscall.EACCES)
+	expect.Error(t, "truncate it", c.Truncate(ctx, "/shared/a/b/f", 0), syscall.EACCES)
 
-	must(t, c.Link(ctx, "/shared/a/b/f", "/shared/a/link"))
-	must(t, c.Rename(ctx, "/shared/a/b", "/shared/b"))
-	must(t, c.Remove(ctx, "/shared/b/f"))
-	must(t, c.Chmod(ctx, "/shared/a/link", 0o600))
-	must(t, c.Chtimes(ctx, "/shared/a/link", time.Unix(1, 0), time.Unix(2, 0)))
+	check(t, c.Link(ctx, "/shared/a/b/f", "/shared/a/link"))
+	check(t, c.Rename(ctx, "/shared/a/b", "/shared/b"))
+	check(t, c.Remove(ctx, "/shared/b/f"))
+	check(t, c.Chmod(ctx, "/shared/a/link", 0o600))
+	check(t, c.Chtimes(ctx, "/shared/a/link", time.Unix(1, 0), time.Unix(2, 0)))
 	get(c.Migrate(ctx, "/shared/a/link", layout.Layout{StripeSize: 64 << 10}))(t)
 	wantContent(t, c, "/shared/a/link", large)
 	wantContent(t, r.dial(r.issue(aliceUID)), "/shared/a/link", large)
-	wantErr(t, "give a file away", c.Chown(ctx, "/shared/a/link", bobUID, -1), syscall.EPERM)
-	wantErr(t, "give it to another group", c.Chown(ctx, "/shared/a/link", -1, teamGID), syscall.EPERM)
-	wantErr(t, "make a folder in root's", c.Mkdir(ctx, "/mine", 0o755), syscall.EACCES)
-	wantErr(t, "remove a name that root's folder lacks", c.Remove(ctx, "/missing"), syscall.ENOENT)
-	must(t, c.RemoveAll(ctx, "/shared/a"))
+	expect.Error(t, "give a file away", c.Chown(ctx, "/shared/a/link", bobUID, -1), syscall.EPERM)
+	expect.Error(t, "give it to another group", c.Chown(ctx, "/shared/a/link", -1, teamGID), syscall.EPERM)
+	expect.Error(t, "make a folder in root's", c.Mkdir(ctx, "/mine", 0o755), syscall.EACCES)
+	expect.Error(t, "remove a name that root's folder lacks", c.Remove(ctx, "/missing"), syscall.ENOENT)
+	check(t, c.RemoveAll(ctx, "/shared/a"))
 }
 
 func TestRightsEndAtOnceButNotForOpenFiles(t *testing.T) {
 	r := newRig(t)
 	ctx, alice, bob := t.Context(), r.dial(r.issue(aliceUID)), r.dial(r.issue(bobUID))
-	must(t, alice.Mkdir(ctx, "/shared/d", 0o755))
-	must(t, alice.WriteFile(ctx, "/shared/d/f", large, 0o644))
+	check(t, alice.Mkdir(ctx, "/shared/d", 0o755))
+	check(t, alice.WriteFile(ctx, "/shared/d/f", large, 0o644))
 	wantContent(t, bob, "/shared/d/f", large)
 	get(bob.ReadDir(ctx, "/shared/d"))(t)
 	open := get(bob.Open(ctx, "/shared/d/f"))(t)
 
-	must(t, alice.Chmod(ctx, "/shared/d/f", 0o600))
+	check(t, alice.Chmod(ctx, "/shared/d/f", 0o600))
 	_, err := bob.Open(ctx, "/shared/d/f")
-	wantErr(t, "open after chmod", err, syscall.EACCES)
-	must(t, alice.Chmod(ctx, "/shared/d", 0o700))
+	expect.Error(t, "open after chmod", err, syscall.EACCES)
+	check(t, alice.Chmod(ctx, "/shared/d", 0o700))
 	_, err = bob.Stat(ctx, "/shared/d/f")
-	wantErr(t, "stat a cached name", err, syscall.EACCES)
+	expect.Error(t, "stat a cached name", err, syscall.EACCES)
 	_, err = bob.ReadDir(ctx, "/shared/d")
-	wantErr(t, "list a cached folder", err, syscall.EACCES)
+	expect.Error(t, "list a cached folder", err, syscall.EACCES)
 
-	must(t, alice.Truncate(ctx, "/shared/d/f", 2<<20))
+	check(t, alice.Truncate(ctx, "/shared/d/f", 2<<20))
 	if got := get(io.ReadAll(open))(t); !bytes.Equal(got, large[:2<<20]) {
 		t.Errorf("the open file gives %d bytes", len(got))
 	}
@@ -89,27 +90,27 @@ func TestGroupsAndACLs(t *testing.T) {
 	r := newRig(t)
 	ctx := t.Context()
 	alice, bob, carol := r.dial(r.issue(aliceUID, teamGID)), r.dial(r.issue(bobUID, teamGID)), r.dial(r.issue(1003))
-	must(t, alice.WriteFile(ctx, "/shared/f", large, 0o640))
-	must(t, alice.Chown(ctx, "/shared/f", -1, teamGID))
+	check(t, alice.WriteFile(ctx, "/shared/f", large, 0o640))
+	check(t, alice.Chown(ctx, "/shared/f", -1, teamGID))
 	wantContent(t, bob, "/shared/f", large)
 	_, err := carol.Open(ctx, "/shared/f")
-	wantErr(t, "a stranger opens", err, syscall.EACCES)
+	expect.Error(t, "a stranger opens", err, syscall.EACCES)
 
-	must(t, alice.SetXattr(ctx, "/shared/f", wire.XattrAccessACL, accessACL(1003, 4)))
+	check(t, alice.SetXattr(ctx, "/shared/f", wire.XattrAccessACL, accessACL(1003, 4)))
 	wantContent(t, carol, "/shared/f", large)
 	_, err = bob.Open(ctx, "/shared/f")
-	wantErr(t, "the group opens, which the ACL leaves out", err, syscall.EACCES)
-	wantErr(t, "a reader writes", carol.WriteFile(ctx, "/shared/f", nil, 0), syscall.EACCES)
+	expect.Error(t, "the group opens, which the ACL leaves out", err, syscall.EACCES)
+	expect.Error(t, "a reader writes", carol.WriteFile(ctx, "/shared/f", nil, 0), syscall.EACCES)
 }
 
 func TestWritingWithoutReading(t *testing.T) {
 	r := newRig(t)
 	ctx, alice, bob := t.Context(), r.dial(r.issue(aliceUID)), r.dial(r.issue(bobUID))
-	must(t, alice.WriteFile(ctx, "/shared/box", []byte("first "), 0o600))
-	must(t, alice.Chmod(ctx, "/shared/box", 0o722|os.ModeSetuid))
+	check(t, alice.WriteFile(ctx, "/shared/box", []byte("first "), 0o600))
+	check(t, alice.Chmod(ctx, "/shared/box", 0o722|os.ModeSetuid))
 	f := get(bob.OpenFile(ctx, "/shared/box", os.O_WRONLY|os.O_APPEND, 0))(t)
 	get(f.Write([]byte("second")))(t)
-	must(t, f.Close())
+	check(t, f.Close())
 	wantContent(t, alice, "/shared/box", []byte("first second"))
 	if mode := get(alice.Stat(ctx, "/shared/box"))(t).Mode(); mode != 0o722 {
 		t.Errorf("the mode after another's write is %v", mode)
@@ -119,8 +120,8 @@ func TestWritingWithoutReading(t *testing.T) {
 func TestUsersShareAFile(t *testing.T) {
 	r := newRig(t)
 	ctx, alice, bob := t.Context(), r.dial(r.issue(aliceUID)), r.dial(r.issue(bobUID))
-	must(t, alice.WriteFile(ctx, "/shared/f", nil, 0o600))
-	must(t, alice.Chmod(ctx, "/shared/f", 0o606))
+	check(t, alice.WriteFile(ctx, "/shared/f", nil, 0o600))
+	check(t, alice.Chmod(ctx, "/shared/f", 0o606))
 	files := []*client.File{get(alice.OpenFile(ctx, "/shared/f", os.O_RDWR, 0))(t), get(bob.OpenFile(ctx, "/shared/f", os.O_RDWR, 0))(t)}
 	const piece = 64 << 10
 	for i := range len(large) / piece {

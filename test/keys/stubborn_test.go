@@ -18,9 +18,9 @@ import (
 func startImpatient(t *testing.T) (*cluster.Cluster, *session) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Config{Servers: 1, SessionTimeout: 2 * time.Second})
-	admin := dialFile(t, c, c.KeyFile)
-	must(t, admin.Chmod(t.Context(), "/", 0o777))
-	must(t, admin.Close())
+	admin := dialFile(c, c.KeyFile)
+	check(t, admin.Chmod(t.Context(), "/", 0o777))
+	check(t, admin.Close())
 	key := get(get(auth.Load(c.KeyFile))(t).Issue(auth.User{UID: aliceUID, GIDs: []uint32{aliceUID}}))(t)
 	pool := rpc.NewPool(rpc.Endpoint{Addr: c.Addr, Key: key, TLS: true})
 	t.Cleanup(pool.Close)
@@ -47,14 +47,14 @@ func TestAUserCannotHoldUpARestart(t *testing.T) {
 	c, alice := startImpatient(t)
 	c.Meta.Restart()
 	alice.pollUntilEvicted(func(*wire.PollReply) {})
-	must(t, dialFile(t, c, c.KeyFile).Mkdir(t.Context(), "/after", 0o755))
+	check(t, dialFile(c, c.KeyFile).Mkdir(t.Context(), "/after", 0o755))
 }
 
 func TestAUserCannotKeepARecalledLease(t *testing.T) {
 	c, alice := startImpatient(t)
 	get(rpc.Call(t.Context(), alice.pool, wire.Create, &wire.CreateRequest{Caller: alice.caller(), Name: name(wire.RootIno, "f"), Mode: syscall.S_IFREG}))(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	admin, done := dialFile(t, c, c.KeyFile), make(chan struct{})
+	admin, done := dialFile(c, c.KeyFile), make(chan struct{})
 	defer func() { cancel(); <-done }()
 	go func() {
 		defer close(done)
@@ -74,9 +74,9 @@ func TestAUsersLocksOutliveTheOldClusterKeyAndARestart(t *testing.T) {
 	c := startProcesses(t)
 	c.Run("cp", "-p", c.KeyFile, "old.key")
 	c.PFS("key", "issue", "--user", "1001", "--groups", "1001", "user.key")
-	user := dialFile(t, c, c.Path("user.key"))
+	user := dialFile(c, c.Path("user.key"))
 	f := get(user.OpenFile(t.Context(), "/f", os.O_RDWR|os.O_CREATE, 0o600))(t)
-	must(t, f.Lock(t.Context(), client.WriteLock))
+	check(t, f.Lock(t.Context(), client.WriteLock))
 
 	c.PFS("key", "rotate", c.KeyFile)
 	c.PFS("key", "issue", "--user", "1001", "--groups", "1001", "next.key")
@@ -86,10 +86,10 @@ func TestAUsersLocksOutliveTheOldClusterKeyAndARestart(t *testing.T) {
 	cluster.Await(t, "the old key to be refused", func() bool { return refusedAs(t, c, c.Path("old.key"), "another key") })
 	c.Meta.Restart()
 
-	other := get(dialFile(t, c, c.KeyFile).Open(t.Context(), "/f"))(t)
+	other := get(dialFile(c, c.KeyFile).Open(t.Context(), "/f"))(t)
 	if get(other.TryLock(t.Context(), client.ReadLock))(t) {
 		t.Error("the lock is gone")
 	}
 	get(f.Write(large))(t)
-	must(t, f.Close())
+	check(t, f.Close())
 }

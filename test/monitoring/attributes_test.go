@@ -25,6 +25,10 @@ func keepsFolderMode(t *testing.T) bool {
 func TestCreateAndUnlinkAskForNoAttributes(t *testing.T) {
 	const files, getattrs = 300, `pfs_mount_operation_duration_seconds_count{op="getattr"}`
 	m, mount := newSite(t, 1).start().mount()
+	check(t, unix.Statx(unix.AT_FDCWD, m.Dir, unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, new(unix.Statx_t)))
+	if mount.value(getattrs) < 1 {
+		t.Fatal("a request for attributes is not counted")
+	}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	// What the kernel has cached runs out now and then.
@@ -39,11 +43,11 @@ func TestCreateAndUnlinkAskForNoAttributes(t *testing.T) {
 		{"create", func(path string) error { return os.WriteFile(path, nil, 0o644) }},
 		{"unlink", unix.Unlink},
 	} {
-		before := max(mount.value(getattrs), 0)
+		before := mount.value(getattrs)
 		for i := range files {
 			check(t, step.call(m.Path(fmt.Sprint(i))))
 		}
-		asked := max(mount.value(getattrs), 0) - before
+		asked := mount.value(getattrs) - before
 		if t.Log(step.name, asked); asked > allowed {
 			t.Errorf("to %s %d files took %v requests for attributes", step.name, files, asked)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -66,7 +67,7 @@ func TestIOServerDownIsLoggedOnce(t *testing.T) {
 	check(t, put(m.Path("g"), mib))
 	s.IO[0].Kill()
 	for _, name := range []string{"f", "g"} {
-		wantErrno(t, fetch(m.Path(name)), syscall.EIO)
+		expect.Error(t, "a read", fetch(m.Path(name)), syscall.EIO)
 	}
 	if n := mount.value("pfs_mount_errors_total"); n < 2 {
 		t.Errorf("the mount counts %v errors", n)
@@ -93,7 +94,7 @@ func TestMetadataServerDownIsLoggedOnce(t *testing.T) {
 	s.Meta.Kill()
 	s.ports[server].awaitUnhealthy("out of touch with the metadata server")
 	mount.awaitUnhealthy("lost contact with the metadata server")
-	wantErrno(t, os.Mkdir(m.Path("d"), 0o755), syscall.EIO) // by when both have tried many times
+	expect.Error(t, "mkdir", os.Mkdir(m.Path("d"), 0o755), syscall.EIO) // by when both have tried many times
 	serve(s.Meta.Process)
 	for _, p := range s.ports {
 		p.awaitHealthy()
@@ -133,14 +134,14 @@ func TestWrongKeyIsLoggedOnce(t *testing.T) {
 
 func TestFullDiskIsLoggedOnce(t *testing.T) {
 	s := newSite(t, 1)
-	s.smallDisk(s.IO[0], "32m")
-	s.smallDisk(s.Meta, "64m")
+	s.IO[0].GiveDisk(32 * mib)
+	s.Meta.GiveDisk(64 * mib)
 	m, _ := s.start().mount()
 	io, meta := s.ports[s.IO[0].Process], s.ports[s.Meta.Process]
-	free := s.fill(s.IO[0])
+	free := s.IO[0].FillDisk()
 	io.awaitUnhealthy("the disk is full")
 	for i := range 5 {
-		wantErrno(t, put(m.Path(fmt.Sprint(i)), 2*mib), syscall.ENOSPC)
+		expect.Error(t, "a write", put(m.Path(fmt.Sprint(i)), 2*mib), syscall.ENOSPC)
 	}
 	free()
 	io.awaitHealthy()
@@ -150,10 +151,10 @@ func TestFullDiskIsLoggedOnce(t *testing.T) {
 		t.Errorf("the mount has logged it %d times", n)
 	}
 
-	free = s.fill(s.Meta)
+	free = s.Meta.FillDisk()
 	meta.awaitUnhealthy("disk is full")
 	for range 5 {
-		wantErrno(t, os.Mkdir(m.Path("d"), 0o755), syscall.ENOSPC)
+		expect.Error(t, "mkdir", os.Mkdir(m.Path("d"), 0o755), syscall.ENOSPC)
 	}
 	free()
 	meta.awaitHealthy()
@@ -182,7 +183,7 @@ func TestDamageIsLoggedOnce(t *testing.T) {
 	check(t, put(m.Path("f"), mib))
 	damage(t, s.IO[0])
 	for range 5 {
-		wantErrno(t, fetch(m.Path("f")), syscall.EIO)
+		expect.Error(t, "a read", fetch(m.Path("f")), syscall.EIO)
 	}
 	if n := s.ports[s.IO[0].Process].value(`pfs_io_checksum_errors_total{server="1"}`); n < 5 {
 		t.Errorf("the server counts %v checksum errors", n)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -172,9 +173,9 @@ func (p prometheus) wantAlerts(fault func(), names ...string) {
 
 func TestDashboardAndAlerts(t *testing.T) {
 	s := newSite(t, 2)
-	s.smallDisk(s.IO[0], "32m")
-	s.smallDisk(s.Meta, "128m")
-	s.smallDisk(s.IO[1], "32m")
+	s.IO[0].GiveDisk(32 * mib)
+	s.Meta.GiveDisk(128 * mib)
+	s.IO[1].GiveDisk(32 * mib)
 	m, _ := s.start().mount()
 	other, _ := s.mount()
 	check(t, put(m.Path("f"), 2*mib))
@@ -190,8 +191,8 @@ func TestDashboardAndAlerts(t *testing.T) {
 
 	p.wantAlerts(func() {
 		damage(t, s.IO[0])
-		wantErrno(t, fetch(m.Path("f")), syscall.EIO)
-		s.fill(s.IO[0])
+		expect.Error(t, "a read", fetch(m.Path("f")), syscall.EIO)
+		s.IO[0].FillDisk()
 		s.IO[1].Kill()
 		other.Kill()
 	}, "PfsChecksumErrors", "PfsMountErrors", "PfsDiskNearlyFull", "PfsDiskFilling", "PfsUnhealthy",

@@ -6,16 +6,13 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
-	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -63,25 +60,6 @@ func (s *site) mount(flags ...string) (*cluster.Mount, port) {
 	m := s.Mount(append(flags, "--metrics", p.addr, "--log-format", "json")...)
 	s.ports[m.Process] = p
 	return m, p
-}
-
-// smallDisk must come before the server starts.
-func (s *site) smallDisk(server *cluster.Server, size string) {
-	testenv.Root(s.t)
-	check(s.t, os.Mkdir(server.Dir, 0o700))
-	check(s.t, unix.Mount("tmpfs", server.Dir, "tmpfs", 0, "mode=700,size="+size))
-}
-
-// fill takes all the room on a small disk, as another program might.
-func (s *site) fill(server *cluster.Server) (free func()) {
-	f, err := os.CreateTemp(server.Dir, "filler")
-	for piece := make([]byte, 64<<10); err == nil; {
-		_, err = f.Write(piece)
-	}
-	if !errors.Is(err, syscall.ENOSPC) {
-		s.t.Fatal(err)
-	}
-	return func() { check(s.t, errors.Join(f.Close(), os.Remove(f.Name()))) }
 }
 
 // A port is a daemon's HTTP port.
@@ -156,23 +134,15 @@ func fetch(path string) error {
 		return err
 	}
 	defer f.Close()
-	got, err := io.ReadAll(io.LimitReader(f, 64*mib))
-	if err == nil && !slices.Equal(got, content(len(got))) {
-		err = errors.New("wrong bytes")
-	}
-	return err
-}
-
-func check(t *testing.T, err error) {
-	t.Helper()
+	info, err := f.Stat()
 	if err != nil {
-		t.Fatal(err)
+		return err
 	}
+	got, err := io.ReadAll(io.LimitReader(f, 64*mib))
+	if err != nil {
+		return err
+	}
+	return expect.SameBytes(got, content(int(info.Size())))
 }
 
-func wantErrno(t *testing.T, err error, want syscall.Errno) {
-	t.Helper()
-	if !errors.Is(err, want) {
-		t.Fatalf("got %v, want %v", err, want)
-	}
-}
+var check = expect.NoError

@@ -30,13 +30,6 @@ func (s *site) topClients(flags ...string) []topClient {
 	return sample.Clients
 }
 
-func (s *site) dial(keyFile string) *client.Client {
-	c, err := client.Dial(s.t.Context(), s.Addr, client.WithKeyFile(keyFile))
-	check(s.t, err)
-	s.t.Cleanup(func() { c.Close() })
-	return c
-}
-
 func (s *site) metaPool() *rpc.Pool {
 	key, err := auth.Load(s.KeyFile)
 	check(s.t, err)
@@ -49,8 +42,8 @@ func TestTopShowsProgramsAndOnlyAUsersOwn(t *testing.T) {
 	s := newSite(t, 1).start()
 	s.PFS("key", "issue", "--user", "4242", "--groups", "4242")
 	userKey := s.Path("4242.key")
-	admin := s.dial(s.KeyFile)
-	s.dial(userKey)
+	admin := s.Dial()
+	s.Dial(client.WithKeyFile(userKey))
 	written := uint64(0)
 	cluster.Await(t, "the program's writes to show", func() bool {
 		check(t, admin.WriteFile(t.Context(), "f", content(mib), 0o644))

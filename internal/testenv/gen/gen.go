@@ -3,10 +3,31 @@ package gen
 
 import (
 	"encoding/binary"
+	"flag"
 	"math/rand/v2"
+	"testing"
 
 	"github.com/pfs/pfs/layout"
 )
+
+var seed = flag.Uint64("seed", 0, "seed of the random tests (default: a new one)")
+
+// Seed returns the value of the flag -seed, or else a new seed, and logs it.
+func Seed(t testing.TB) uint64 {
+	t.Helper()
+	s := *seed
+	if s == 0 {
+		s = 1 + rand.Uint64N(1e12)
+	}
+	t.Logf("-seed=%d", s)
+	return s
+}
+
+// Rand returns a generator that starts from [Seed].
+func Rand(t testing.TB) *rand.Rand {
+	t.Helper()
+	return rand.New(rand.NewPCG(Seed(t), 0))
+}
 
 // Bytes returns n bytes that depend only on the seed. Those of test/formats'
 // fixtures come from here, so they must stay as they are.

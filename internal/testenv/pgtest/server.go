@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/testenv"
 )
 
 // A Server is one PostgreSQL server, which keeps its port when it starts again.
@@ -26,23 +27,16 @@ type Server struct {
 }
 
 func (p *Pair) newServer(name string) *Server {
-	// A socket that is bound but does not listen reserves the port, and yet admits a listener.
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	p.check(err)
-	s := &Server{pair: p, name: name}
+	port, release := testenv.ReservePort(p.t)
+	s := &Server{pair: p, name: name, port: port}
 	p.t.Cleanup(func() {
 		s.current.end()
 		s.next.end()
-		unix.Close(fd)
+		release()
 		if p.t.Failed() {
 			p.t.Logf("log of the database's %s:\n%s", name, s.log())
 		}
 	})
-	p.check(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
-	p.check(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	bound, err := unix.Getsockname(fd)
-	p.check(err)
-	s.port = bound.(*unix.SockaddrInet4).Port
 	return s
 }
 

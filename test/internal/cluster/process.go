@@ -147,6 +147,18 @@ func (p *Process) crashed() bool {
 // PID returns the id of the process.
 func (p *Process) PID() int { return p.last.Load().cmd.Process.Pid }
 
+// Number returns a field of a file in the process's folder under /proc, such as
+// VmRSS of status.
+func (p *Process) Number(file, field string) (n int64) {
+	p.box.t.Helper()
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.PID(), file))
+	p.box.check(err)
+	_, value, _ := strings.Cut(string(text), field+":")
+	_, err = fmt.Sscan(value, &n)
+	p.box.check(err)
+	return n
+}
+
 // Running reports whether the process has started and not ended.
 func (p *Process) Running() bool {
 	r := p.last.Load()

@@ -47,8 +47,8 @@ type Sandbox struct {
 
 	mu        sync.Mutex
 	processes []*Process
-	ports     []int // sockets that hold them
-	over      bool  // nothing more may start
+	ports     []func() // each releases one
+	over      bool     // nothing more may start
 }
 
 // NewSandbox returns an empty sandbox. [Start] returns one with a cluster in it.
@@ -97,20 +97,14 @@ func (s *Sandbox) Program(name string) string {
 }
 
 // FreeAddr returns a loopback address on which nothing listens. The port stays
-// the test's own, even while its server is down: a socket that is bound but not
-// listening keeps the kernel from giving it away, and yet admits a listener.
+// the test's own, even while its server is down.
 func (s *Sandbox) FreeAddr() string {
 	s.t.Helper()
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	s.check(err)
+	port, release := testenv.ReservePort(s.t)
 	s.mu.Lock()
-	s.ports = append(s.ports, fd)
-	s.mu.Unlock()
-	s.check(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1))
-	s.check(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	bound, err := unix.Getsockname(fd)
-	s.check(err)
-	return fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port)
+	defer s.mu.Unlock()
+	s.ports = append(s.ports, release)
+	return fmt.Sprint("127.0.0.1:", port)
 }
 
 // Isolate gives the processes that start from now on a network of their own, with
@@ -191,8 +185,8 @@ func (s *Sandbox) clean() {
 			s.t.Errorf("unmounting %s: %v", point, err)
 		}
 	}
-	for _, fd := range s.ports {
-		unix.Close(fd)
+	for _, release := range s.ports {
+		release()
 	}
 	if s.t.Failed() {
 		for _, p := range s.processes {

@@ -1,0 +1,50 @@
+package cluster
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/testenv"
+)
+
+// GiveDisk puts the server's folder on a disk of that many bytes, in memory. It
+// must come before the server starts.
+func (s *Server) GiveDisk(size int64) {
+	s.box.t.Helper()
+	testenv.Root(s.box.t)
+	s.box.check(os.MkdirAll(s.Dir, 0o700))
+	s.box.check(unix.Mount("tmpfs", s.Dir, "tmpfs", 0, fmt.Sprint("mode=700,size=", size)))
+}
+
+// FillDisk takes all the room on a disk from [Server.GiveDisk], as another program might.
+func (s *Server) FillDisk() (free func()) {
+	s.box.t.Helper()
+	f, err := os.CreateTemp(s.Dir, "filler")
+	s.box.check(err)
+	defer f.Close()
+	for off, step := int64(0), int64(8<<20); step >= 4<<10; {
+		if unix.Fallocate(int(f.Fd()), 0, off, step) == nil {
+			off += step
+		} else {
+			step /= 2
+		}
+	}
+	return func() { s.box.check(os.Remove(f.Name())) }
+}
+
+// DiskUsed returns the bytes of disk that the server's folder takes.
+func (s *Server) DiskUsed() (total int64) {
+	// Files come and go during the walk.
+	_ = filepath.WalkDir(s.Dir, func(path string, entry fs.DirEntry, err error) error {
+		var st unix.Stat_t
+		if err == nil && !entry.IsDir() && unix.Lstat(path, &st) == nil {
+			total += st.Blocks * 512
+		}
+		return nil
+	})
+	return total
+}
