@@ -1,156 +1,131 @@
-// Package formats holds every later version to what earlier ones have stored.
 package formats
 
 import (
-	"bytes"
 	"flag"
-	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/pfs/pfs/client"
-	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/testenv/pgtest"
+	"github.com/pfs/pfs/server"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
-var write = flag.String("write", "", "make a new fixture of this name in testdata; never replace a released one")
+var write = flag.String("write", "", "add fixtures of this name to testdata")
 
-// The fixtures hold these, so they must stay as they are.
-var (
-	noise = func() []byte {
-		b := make([]byte, 40_000)
-		_, _ = rand.NewChaCha8([32]byte{}).Read(b)
-		return b
-	}()
-	when  = time.Unix(1_600_000_000, 123_456_789)
-	files = map[string]struct {
-		layout layout.Layout
-		data   []byte
-	}{
-		"/d/inline":    {layout.Layout{}, noise[:100]},
-		"/d/latin\xe9": {layout.Layout{}, nil},
-		"/d/striped":   {layout.Layout{StripeSize: 4096}, noise},
-		"/d/copies":    {layout.Layout{StripeSize: 8192, Copies: 2}, noise[:20_000]},
-		"/d/strips":    {layout.Layout{Strips: []layout.Strip{{Object: 1, Size: 100}, {Object: 0, Size: 7000}}}, noise[:17_000]},
+var check = expect.NoError
+
+// config keeps short the wait for a fixture's session, whose client never returns.
+var config = cluster.Config{Servers: 2, SessionTimeout: 4 * time.Second}
+
+// start launches all before it waits, since a restored cluster serves only once all have reported.
+func start(c *cluster.Cluster, metaFlags ...string) {
+	c.Meta.Args = append(c.Meta.Args, metaFlags...)
+	c.Meta.Start()
+	for _, s := range c.IO {
+		s.Launch()
 	}
-)
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
+	for _, s := range c.IO {
+		s.AwaitReady()
 	}
 }
 
-// start runs a cluster on the folders meta, io1 and io2 of the sandbox.
-func start(t *testing.T, s *cluster.Sandbox, metaFlags ...string) (addr string, daemons []*cluster.Process) {
-	addr, key := s.FreeAddr(), s.Path("cluster.key")
-	meta := append([]string{"pfsd", "meta", "--dir", s.Path("meta"), "--listen", addr, "--key", key}, metaFlags...)
-	daemons = append(daemons, s.Daemon("meta", cluster.Serving, meta...))
-	for _, name := range []string{"io1", "io2"} {
-		daemons = append(daemons, s.Daemon(name, cluster.Serving,
-			"pfsd", "io", "--dir", s.Path(name), "--listen", s.FreeAddr(), "--meta", addr, "--key", key, "--failure-domain", name))
-	}
-	for _, d := range daemons {
-		d.Launch()
-	}
-	for _, d := range daemons {
-		d.AwaitReady()
-	}
-	return addr, daemons
+// newDatabase returns a URL that PostgreSQL's own programs take too.
+func newDatabase(t *testing.T) string {
+	pair := pgtest.Start(t)
+	return pair.URL(pair.NewDatabase()) + "&target_session_attrs=read-write"
 }
 
-func dial(t *testing.T, addr, keyFile string) *client.Client {
-	c, err := client.Dial(t.Context(), addr, client.WithKeyFile(keyFile))
-	must(t, err)
-	return c
+// useEmbedded runs the embedded cluster of the sandbox for as long as use does.
+func useEmbedded(t *testing.T, s *cluster.Sandbox, use func(*testing.T, *client.Client)) {
+	e, err := server.StartEmbedded(t.Context(), server.EmbeddedConfig{Dir: s.Path("embedded"), Listen: "127.0.0.1:0"})
+	check(t, err)
+	defer func() { check(t, e.Close()) }()
+	c, err := client.Dial(t.Context(), e.Addr(), client.WithKeyFile(e.KeyFile()))
+	check(t, err)
+	defer func() { check(t, c.Close()) }()
+	use(t, c)
 }
 
-func TestWriteFixture(t *testing.T) {
+func TestWriteFixtures(t *testing.T) {
 	if *write == "" {
-		t.Skip("this makes a fixture, when asked to with -write")
+		t.Skip("this makes fixtures, when asked to with -write")
 	}
-	s, ctx := cluster.NewSandbox(t), t.Context()
-	s.Run("pfs", "keygen", "cluster.key")
-	s.Run("pfs", "key", "issue", "--key", "cluster.key", "--user", "1001", "--groups", "1001", "user.key")
-	addr, daemons := start(t, s)
-	c := dial(t, addr, s.Path("cluster.key"))
-	must(t, c.Mkdir(ctx, "/d", 0o755))
-	for name, f := range files {
-		must(t, c.WriteFile(ctx, name, append(bytes.Clone(f.data), "cut off"...), 0o644, client.WithLayout(f.layout)))
-		must(t, c.Truncate(ctx, name, int64(len(f.data))))
-		must(t, c.SetXattr(ctx, name, "user.name", []byte(name)))
-		must(t, c.Chtimes(ctx, name, when, when))
+	save := func(s *cluster.Sandbox, kind string, names ...string) {
+		archive, err := filepath.Abs(filepath.Join("testdata", kind, *write+".tar.gz"))
+		check(t, err)
+		_, err = os.Stat(archive)
+		expect.Error(t, "a fixture is never replaced", err, os.ErrNotExist)
+		s.Run(slices.Concat([]string{"tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner", "--exclude=ballast", "-czf", archive}, names)...)
 	}
-	must(t, c.Link(ctx, "/d/striped", "/hard"))
-	must(t, c.Symlink(ctx, "d/inline", "/soft"))
-	must(t, c.SetLayout(ctx, "/d", layout.Layout{StripeSize: 4 << 20}))
-	must(t, c.Close())
-	s.Run("pfs", "backup", "--meta", addr, "--key", "cluster.key", "backup")
-	// A kill leaves a log to replay. To an I/O server on another machine it would
-	// look like a power cut.
-	daemons[0].Kill()
-	for _, d := range daemons[1:] {
-		d.Stop()
-	}
-	archive, err := filepath.Abs(filepath.Join("testdata", *write+".tar.gz"))
-	must(t, err)
-	s.Run("tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner", "--exclude=ballast", "-czf", archive, "cluster.key", "user.key", "backup", "meta", "io1", "io2")
+	folders := []string{"cluster.key", "user.key", "revoked.key", "backup", "meta", "io1", "io2"}
+
+	c := cluster.Start(t, config)
+	makeHistory(t, c)
+	save(c.Sandbox, "pebble", folders...)
+
+	c, url := cluster.New(t, config), newDatabase(t)
+	c.Meta.Args = append(c.Meta.Args, "--store", url)
+	c.Meta.Start()
+	c.IO[0].Start()
+	c.IO[1].Start()
+	makeHistory(t, c)
+	c.Run(testenv.Program(t, "pg_dump"), "--no-owner", "--file=dump.sql", url)
+	save(c.Sandbox, "postgres", append(folders, "dump.sql")...)
+
+	s := cluster.NewSandbox(t)
+	useEmbedded(t, s, writeContent)
+	save(s, "embedded", "embedded")
 }
 
-func TestFixturesOpen(t *testing.T) {
-	archives, err := filepath.Glob("testdata/*.tar.gz")
-	if must(t, err); len(archives) == 0 {
+// forEach runs test on a copy of each fixture of a kind. No server has been started.
+func forEach(t *testing.T, kind string, test func(*testing.T, *cluster.Cluster)) {
+	t.Parallel()
+	archives, err := filepath.Glob(filepath.Join("testdata", kind, "*.tar.gz"))
+	if check(t, err); len(archives) == 0 {
 		t.Fatal("there are no fixtures")
 	}
 	for _, archive := range archives {
-		archive, err := filepath.Abs(archive)
-		must(t, err)
-		for _, from := range []string{"folders", "backup"} {
-			t.Run(filepath.Base(archive)+"/"+from, func(t *testing.T) {
-				t.Parallel()
-				s := cluster.NewSandbox(t)
-				s.Run("tar", "--no-same-owner", "-xzf", archive)
-				var flags []string
-				if from == "backup" {
-					must(t, os.RemoveAll(s.Path("meta")))
-					flags = []string{"--restore", s.Path("backup")}
-				}
-				addr, _ := start(t, s, flags...)
-				check(t, dial(t, addr, s.Path("user.key")))
-				s.Run("pfs", "scrub", "--meta", addr, "--key", "cluster.key")
-			})
-		}
+		t.Run(filepath.Base(archive), func(t *testing.T) {
+			t.Parallel()
+			archive, err := filepath.Abs(archive)
+			check(t, err)
+			c := cluster.New(t, config)
+			c.Run("tar", "--no-same-owner", "-xzf", archive)
+			test(t, c)
+		})
 	}
 }
 
-func check(t *testing.T, c *client.Client) {
-	ctx := t.Context()
-	for name, f := range files {
-		data, err := c.ReadFile(ctx, name)
-		must(t, err)
-		info, err := c.Stat(ctx, name)
-		must(t, err)
-		xattr, err := c.GetXattr(ctx, name, "user.name")
-		must(t, err)
-		l, err := c.Layout(ctx, name)
-		must(t, err)
-		if !bytes.Equal(data, f.data) || !info.ModTime().Equal(when) || info.Mode() != 0o644 || string(xattr) != name || f.layout.Over(l).String() != l.String() {
-			t.Errorf("%q has %d bytes, xattr %q and layout %v: %s", name, len(data), xattr, l, fs.FormatFileInfo(info))
-		}
-	}
-	for link, name := range map[string]string{"/hard": "/d/striped", "/soft": "/d/inline"} {
-		if data, err := c.ReadFile(ctx, link); err != nil || !bytes.Equal(data, files[name].data) {
-			t.Errorf("%s gives %d bytes and %v", link, len(data), err)
-		}
-	}
-	entries, err := c.ReadDir(ctx, "/d")
-	must(t, err)
-	if l, err := c.Layout(ctx, "/d"); err != nil || l.StripeSize != 4<<20 || len(entries) != len(files) {
-		t.Errorf("the folder has %d entries and layout %v: %v", len(entries), l, err)
-	}
-	must(t, c.Close())
+func TestFoldersOpen(t *testing.T) {
+	forEach(t, "pebble", func(t *testing.T, c *cluster.Cluster) {
+		start(c)
+		wantHistory(t, c)
+	})
+}
+
+func TestBackupsRestore(t *testing.T) {
+	forEach(t, "pebble", func(t *testing.T, c *cluster.Cluster) {
+		check(t, os.RemoveAll(c.Meta.Dir))
+		start(c, "--restore", "backup")
+		wantHistory(t, c, "--repair") // a restore keeps the files that had no name, for fsck to place
+	})
+}
+
+func TestDatabasesOpen(t *testing.T) {
+	forEach(t, "postgres", func(t *testing.T, c *cluster.Cluster) {
+		url := newDatabase(t)
+		c.Run(testenv.Program(t, "psql"), "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file=dump.sql", url)
+		start(c, "--store", url)
+		wantHistory(t, c)
+	})
+}
+
+func TestEmbeddedClustersOpen(t *testing.T) {
+	forEach(t, "embedded", func(t *testing.T, c *cluster.Cluster) { useEmbedded(t, c.Sandbox, wantContent) })
 }
