@@ -54,3 +54,8 @@ func TestUnits(t *testing.T) {
 	want(t, m.run("PFS_CONFIG= pfs status"), `:3336\b`)
 	m.run("ls /srv/pfs/meta/pfs.json /srv/pfs/3336/pfs.json")
 }
+
+// systemd sets $HOME only for a unit that names its user.
+func TestTheMetadataUnitCanFindItsPasswordFile(t *testing.T) {
+	want(t, read(t, checkout+"/packaging/systemd/pfsd-meta.service"), `(?m)^User=root$`)
+}
