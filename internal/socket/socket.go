@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/yield"
 )
 
 const (
@@ -126,6 +128,7 @@ func (c *Conn) receive(buffers [][]byte, mayBlock bool) (n int, err error) {
 	if mayBlock && takeThread() {
 		defer threads.Add(1)
 		flags = 0
+		yield.Here()
 	}
 	if closed := c.raw.Control(func(fd uintptr) { n, _, _, _, err = unix.RecvmsgBuffers(int(fd), buffers, nil, flags) }); closed != nil {
 		return 0, closed
