@@ -114,7 +114,7 @@ func (s *stream) plan(window, size int64, fetch func(parts []span) bool) {
 	// start of a file is, and most often goes on to the end.
 	growth := int64(4)
 	if s.first == 0 && s.run >= chunkSize/2 {
-		growth = 16
+		growth = 32
 	} else if s.reads < 2 || s.reads < 8 && s.run < chunkSize/2 {
 		return
 	}
