@@ -16,6 +16,8 @@ const (
 	aheadLife = 5 * time.Second
 	// minChunkWeight bounds the number of chunks, which a read goes through.
 	minChunkWeight = 128 << 10
+	// minInFlight is what a stream may ask for at once, however few its servers.
+	minInFlight = 16 * chunkSize
 )
 
 // A chunk is parts of a file that were read before they were asked for.
@@ -74,7 +76,12 @@ func (l Loan) unref() {
 
 // window returns how many bytes in flight keep all of a file's servers busy.
 func window(pattern striping.Map, b budget) int64 {
-	return min(4*int64(pattern.Objects())*max(pattern.Unit(), chunkSize), b.limit*3/4)
+	return min(4*stripe(pattern), b.limit*3/4)
+}
+
+// stripe returns how many bytes give each of a file's servers at least a chunk.
+func stripe(pattern striping.Map) int64 {
+	return int64(pattern.Objects()) * max(pattern.Unit(), chunkSize)
 }
 
 // readAhead fetches what a stream will need, and serves the read if it has it.
@@ -141,13 +148,19 @@ func (e *Engine) fetchChunk(n *node, file objects.File, owner *stream, parts []s
 		return false
 	}
 	c.buf = buffer.Get(int(c.unread))
+	before := c.behind(n.content.ahead, file.Map)
 	n.content.ahead = append(n.content.ahead, c)
 	e.ahead.used += c.weight()
 	// Whatever changes these bytes drops the chunk.
 	file.Steady = true
 	e.background(func() {
+		if before != nil {
+			e.await(&before.arrived, func() bool { return before.ready })
+		}
 		var err error
-		e.unlocked(func() { _, err = e.objects.Read(e.life, file, c.segments, c.end) })
+		if !c.dropped {
+			e.unlocked(func() { _, err = e.objects.Read(e.life, file, c.segments, c.end) })
+		}
 		if err != nil {
 			// A reader that needs these bytes asks for them itself, and gets the error.
 			e.dropChunks(n, func(other *chunk) bool { return other == c })
@@ -157,6 +170,18 @@ func (e *Engine) fetchChunk(n *node, file objects.File, owner *stream, parts []s
 		e.unref(c)
 	})
 	return true
+}
+
+// behind returns the chunk that must arrive before c is asked for, if any. Requests
+// to one server share its link, so more than two would only delay the first.
+func (c *chunk) behind(ahead []*chunk, pattern striping.Map) *chunk {
+	start := c.start - max(2*stripe(pattern), minInFlight)
+	for _, other := range ahead {
+		if other.owner == c.owner && other.start == start {
+			return other
+		}
+	}
+	return nil
 }
 
 func (c *chunk) segments(yield func(split.Segment) bool) {
