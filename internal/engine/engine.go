@@ -146,11 +146,8 @@ func (e *Engine) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
 }
 
 // Status describes the cluster.
-func (e *Engine) Status(ctx context.Context) (status *wire.StatusReply, err error) {
-	err = rpc.Retry(ctx, time.Now().Add(e.config.Timeout), func() (err error) {
-		status, err = rpc.Call(ctx, e.calls.pool, wire.Status, &wire.Empty{})
-		return err
-	})
+func (e *Engine) Status(ctx context.Context) (*wire.StatusReply, error) {
+	status, _, err := send(ctx, e.calls, wire.Status, &wire.Empty{}, time.Now().Add(e.config.Timeout))
 	return status, err
 }
 

@@ -5,7 +5,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -28,11 +27,7 @@ func (e *Engine) Placement(ctx context.Context, ino uint64) (p layout.Placement,
 
 // members asks for a new map, since a client's own follows only the primaries.
 func (e *Engine) members(ctx context.Context, groups []uint32) ([][]layout.ServerID, error) {
-	var m *wire.ClusterMap
-	err := rpc.Retry(ctx, time.Now().Add(e.config.Timeout), func() (err error) {
-		m, err = e.fetchMap(ctx)
-		return err
-	})
+	m, _, err := send(ctx, e.answers, wire.GetMap, &wire.Empty{}, time.Now().Add(e.config.Timeout))
 	byID := map[uint32]*wire.Group{}
 	for _, g := range m.GetGroups() {
 		byID[g.Id] = g

@@ -78,7 +78,6 @@ func (e *Engine) reading(ctx context.Context, n *node, f *File, nd need, work fu
 		if err != nil {
 			return err
 		}
-		generation := n.inode.Generation
 		used := n.inode
 		err = work(s)
 		e.done(n)
@@ -92,9 +91,6 @@ func (e *Engine) reading(ctx context.Context, n *node, f *File, nd need, work fu
 		case code == wire.CodeStaleGeneration:
 			// Only a lease that was lost, unknown to this client, allows that.
 			if _, err := e.fetch(ctx, n, &wire.AcquireRequest{}); err != nil {
-				return err
-			}
-			if n.inode.Generation == generation {
 				return err
 			}
 			if n.inode.Generation == used.Generation && n.inode.ObjectIno() == used.ObjectIno() {

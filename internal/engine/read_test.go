@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -61,6 +63,37 @@ func TestLargeReadsNoticeDamage(t *testing.T) {
 		}
 		if _, whole := f.Read(t.Context(), got, 0, 0); !errors.Is(err, syscall.EIO) || !errors.Is(whole, syscall.EIO) {
 			t.Errorf("with %s, a stream gave %v and one read %v", name, err, whole)
+		}
+	}
+}
+
+// A client that has lost its lease, and doesn't know yet, hears of it from an I/O server.
+func TestStaleReadIsRepeatedOnlyOnOtherObjects(t *testing.T) {
+	for name, c := range map[string]struct {
+		outdate func(known *wire.Inode)
+		tries   int
+		want    error
+	}{
+		"truncated": {func(known *wire.Inode) { known.Generation-- }, 2, nil},
+		"migrated":  {func(known *wire.Inode) { known.ObjectsOf = known.Ino + 1 }, 2, nil},
+		"unchanged": {func(*wire.Inode) {}, 1, syscall.EIO},
+	} {
+		f, _ := storeNoise(t, startCluster(t), chunkSize)
+		e, n, tries := f.e, f.n, 0
+		must(e.SetAttr(t.Context(), n.ino, f, &wire.AttrChange{Size: new(int64(chunkSize / 2))}))
+		e.mu.Lock()
+		n.inode = proto.CloneOf(n.inode)
+		n.inode.Version--
+		c.outdate(n.inode)
+		err := e.reading(t.Context(), n, f, need{want: wire.Want_WANT_READ}, func(*session) error {
+			if tries++; tries == 1 {
+				return wire.Failf(wire.CodeStaleGeneration, "the object was truncated")
+			}
+			return nil
+		})
+		e.mu.Unlock()
+		if tries != c.tries || !errors.Is(err, c.want) {
+			t.Errorf("%s: %d tries gave %v, want %d and %v", name, tries, err, c.tries, c.want)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestOnlySyncForgetsALostWrite(t *testing.T) {
@@ -30,6 +31,7 @@ func TestOnlySyncForgetsALostWrite(t *testing.T) {
 		must(f.Write(ctx, []byte("x"), 0, 0))
 		e.mu.Lock()
 		f.n.fail(syscall.ENOSPC)
+		f.n.edits.since = time.Time{} // so that only a Sync saves it
 		e.mu.Unlock()
 		first := before()
 		if second, third := f.Sync(ctx), f.Sync(ctx); first == nil || !errors.Is(second, syscall.ENOSPC) || third != nil {
