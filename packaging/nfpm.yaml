@@ -29,6 +29,8 @@ contents:
   - {src: "${TREE}/share/man/man1/*", dst: /usr/share/man/man1/, expand: true}
   - {src: "${TREE}/share/man/man8/*", dst: /usr/share/man/man8/, expand: true}
   - {dst: /usr/share/doc/pfs, type: dir}
+  - {dst: /usr/share/doc/pfs/docs, type: dir}
+  - {dst: /usr/share/doc/pfs/monitoring, type: dir}
   - {src: "${TREE}/share/doc/pfs", dst: /usr/share/doc/pfs, expand: true}
   - {src: "${TREE}/share/bash-completion/completions/*", dst: /usr/share/bash-completion/completions/, expand: true}
   - {src: "${TREE}/share/fish/vendor_completions.d/*", dst: /usr/share/fish/vendor_completions.d/, expand: true}

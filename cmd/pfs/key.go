@@ -7,7 +7,7 @@ func keyCommand() *cobra.Command {
 		Use:   "key",
 		Short: "Issue and revoke user keys, and replace the cluster key",
 		Long: `Issue and revoke user keys, and replace the cluster key. A user key has the rights
-of one user, and is for programs that use the cluster without a mount.`,
+of one user, and is for that user's programs and mounts.`,
 		Example: "  pfs key issue --user alice --expires 90d\n  pfs key revoke alice.key",
 	}
 	cmd.AddCommand(keyIssueCommand(), keyShowCommand(), keyRevokeCommand(), keyRotateCommand(), keyRetireCommand())
