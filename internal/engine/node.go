@@ -20,9 +20,9 @@ type node struct {
 	// is the highest seq of any view.
 	seq, void, newest uint64
 	mapVersion        uint64
-	grantedAt         time.Time
-	busy, spill       bool   // as in the last view
-	lapses            uint64 // how often it was left without a lease that caches
+	sharedAt          time.Time // when the lease was granted, or last known to have another writer
+	busy, spill       bool      // as in the last view
+	lapses            uint64    // how often it was left without a lease that caches
 	// reclaimed marks a write lease from before a restart. The server cuts such a
 	// file to its size for the next client, and recalls no read lease for that.
 	reclaimed bool
@@ -107,7 +107,7 @@ func (e *Engine) install(view *wire.View) (n *node, granted bool) {
 	}
 	if view.Seq > n.seq {
 		if view.Lease != n.lease {
-			n.grantedAt = n.usedAt
+			n.sharedAt = n.usedAt
 		}
 		n.lease, n.seq, n.mapVersion, n.busy = view.Lease, view.Seq, view.MapVersion, view.Busy
 		n.spill = view.Spill

@@ -53,7 +53,11 @@ func (e *Engine) commit(ctx context.Context, n *node, s *session, req *wire.Comm
 }
 
 func (e *Engine) sendCommit(ctx context.Context, s *session, req *wire.CommitRequest, deadline time.Time) error {
-	change := changeOf(e, wire.Commit, req, nil)
+	change := changeOf(e, wire.Commit, req, func(reply *wire.ChangeReply) {
+		if reply.Subject.Busy {
+			e.node(req.Ino).sharedAt = time.Now()
+		}
+	})
 	change.lane = e.answers
 	_, _, err := change.sendIn(ctx, e, s, deadline)
 	return err

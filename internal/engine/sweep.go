@@ -12,9 +12,10 @@ const (
 	sweepInterval = 50 * time.Millisecond
 	// commitInterval bounds how long a change stays in the client alone.
 	commitInterval = time.Second
-	// sharingInterval is how often a client that shares a file asks again, so
-	// that it can go back to caching once the others have left.
-	sharingInterval = time.Second
+	// sharingInterval is how soon a client that shares a file asks again, so that it
+	// can go back to caching once the others have left. That stops its writes for two
+	// syncs, so each commit that finds another writer puts it off.
+	sharingInterval = commitInterval * 3 / 2
 	// sweepBatch bounds the leases given up in one message.
 	sweepBatch = 1024
 )
@@ -69,7 +70,7 @@ func (e *Engine) sweepActive(now time.Time) {
 		case resting && n.lease == wire.Lease_LEASE_EXCLUSIVE:
 			// The next reader then needs no recall.
 			unused = append(unused, e.beginYield(n))
-		case n.lease.Shared() && now.Sub(n.grantedAt) > sharingInterval:
+		case resting && n.lease == wire.Lease_LEASE_SHARED_WRITE, n.lease.Shared() && now.Sub(n.sharedAt) > sharingInterval:
 			e.giveUp(n, wire.Lease_LEASE_HOLD)
 		case n.edits.due(now):
 			e.saveSoon(n)

@@ -51,7 +51,9 @@ func (tx *txn) commit(req *wire.CommitRequest) (*wire.ChangeReply, error) {
 	if req.Release != nil {
 		err = tx.release(req.Release)
 	}
-	return &wire.ChangeReply{Subject: tx.grant(n, wire.Lease_LEASE_NONE, false)}, err
+	view := tx.grant(n, wire.Lease_LEASE_NONE, false)
+	view.Busy = tx.leases.SharedWith(n.Ino, tx.request.Session)
+	return &wire.ChangeReply{Subject: view}, err
 }
 
 func checkCommit(n *wire.Inode, lease wire.Lease, req *wire.CommitRequest) error {

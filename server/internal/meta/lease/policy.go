@@ -28,6 +28,11 @@ func (t *Table) Contended(ino uint64, now time.Time) bool {
 		slices.ContainsFunc(n.holders, func(h holder) bool { return h.lease == sharedWrite })
 }
 
+// SharedWith reports whether another session is writing the file under a shared lease.
+func (t *Table) SharedWith(ino, session uint64) bool {
+	return slices.ContainsFunc(t.peek(ino).holders, func(h holder) bool { return h.lease == sharedWrite && h.session != session })
+}
+
 // Acquire returns the lease on a regular file that the request may be granted.
 // If ok is false the request must wait. Only a file that is shareable gets
 // shared leases.
