@@ -45,16 +45,16 @@ Inside a mount this needs no key.
 func layoutSetCommand(cluster *cli.ClusterFlags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set [flags] PATH",
-		Short: "Set the layout of an empty file, or a folder's default",
-		Long: `Set the layout of an empty file, or the one that a folder gives to what is made
-in it later. Fields that no flag names stay as they are.
+		Short: "Set the layout of a new file, or a folder's default",
+		Long: `Set the layout of a new file, or the one that a folder gives to what is made in
+it later. Fields that no flag names stay as they are.
 
-PATH must exist: make a new file with touch. A file's layout is fixed once the
+If PATH is missing, it becomes an empty file. A file's layout is fixed once the
 file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
 
 ` + pathHelp,
 		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
-  touch /mnt/pfs/run/out.h5 && pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
+  pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
   pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide`,
 		Args: cli.Takes("PATH"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -66,8 +66,12 @@ file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
 			if err != nil {
 				return err
 			}
-			if err := at.setLayout(cmd.Context(), l); err != nil {
+			made, err := at.setLayout(cmd.Context(), l)
+			if err != nil {
 				return err
+			}
+			if made { // a mistyped folder would otherwise go without its copies unnoticed
+				fmt.Fprintf(cmd.ErrOrStderr(), "pfs: %s did not exist, and is now an empty file with this layout\n", plain(at.typed))
 			}
 			warnOfFewHosts(cmd, at, l.Copies)
 			return nil

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +26,7 @@ var layoutRefusals = map[syscall.Errno]string{
 	syscall.EINVAL:    "the cluster finds the layout impossible: compare it with what pfs layout get shows",
 	syscall.EACCES:    "permission denied: it takes read permission to see a layout, and write permission to set one",
 	syscall.EPERM:     "only its owner may set the layout of a sticky folder",
+	syscall.ENOENT:    "no such file or folder: check the path, and make missing folders with mkdir",
 	syscall.EROFS:     "the mount is read-only: use one that is not",
 }
 
@@ -53,22 +56,18 @@ func (p place) getLayout(ctx context.Context) (s storedLayout, err error) {
 	return s, err
 }
 
-// setLayout makes no file of a missing name, unlike the Go API. The name of a folder,
-// mistyped, would leave that folder without the copies that were meant for it.
-func (p place) setLayout(ctx context.Context, l layout.Layout) error {
+// setLayout reports whether the path was missing, and is now an empty file.
+func (p place) setLayout(ctx context.Context, l layout.Layout) (made bool, err error) {
 	if p.mounted {
-		err := setLayoutXattr(p.typed, []byte(l.String()))
-		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w; check the name, or first make it with mkdir or touch", p.explain(err))
-		}
-		return p.explainRefusal(err)
+		made, err = setLayoutXattr(p.typed, []byte(l.String()))
+		return made, p.explainRefusal(err)
 	}
-	return p.inSession(ctx, func(c *client.Client) error {
-		if _, err := c.Stat(ctx, p.name); errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("%w; check the name, or first make it: pfs cp copies an empty file or, with -r, folder", p.explain(err))
-		}
+	err = p.inSession(ctx, func(c *client.Client) error {
+		_, err := c.Stat(ctx, p.name)
+		made = errors.Is(err, fs.ErrNotExist)
 		return p.explain(c.SetLayout(ctx, p.name, l))
 	})
+	return made, err
 }
 
 func getLayoutXattrs(path string) (s storedLayout, err error) {
@@ -88,11 +87,31 @@ func getLayoutXattrs(path string) (s storedLayout, err error) {
 	return s, err
 }
 
-func setLayoutXattr(path string, text []byte) error {
-	if _, err := statForLayout(path); err != nil {
+func setLayoutXattr(path string, text []byte) (made bool, err error) {
+	_, err = statForLayout(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = createWithLayout(path, text); !errors.Is(err, syscall.EEXIST) {
+			return true, err
+		}
+	} else if err != nil {
+		return false, err
+	}
+	return false, unix.Setxattr(path, wire.XattrLayout, text, 0)
+}
+
+// createWithLayout gives the file its name last, so nobody sees it without the
+// layout, and a refusal leaves nothing behind.
+func createWithLayout(path string, text []byte) error {
+	dir, _ := filepath.Split(path)
+	fd, err := unix.Open(cmp.Or(dir, "."), unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o666)
+	if err != nil {
 		return err
 	}
-	return unix.Setxattr(path, wire.XattrLayout, text, 0)
+	defer unix.Close(fd)
+	if err := unix.Fsetxattr(fd, wire.XattrLayout, text, 0); err != nil {
+		return err
+	}
+	return unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 }
 
 func statForLayout(path string) (fs.FileInfo, error) {

@@ -167,7 +167,6 @@ func TestOrdinaryUserMounts(t *testing.T) {
 	m.Start()
 	expect.Text(t, m.Output(), point, home+"/.local/share/pfs")
 	put(t, box.Path("source"), noise(3*mib))
-	box.Run(command("touch", point+"/copy")...)
 	box.Run(command("pfs", "layout", "set", "--stripe-size", "64k", point+"/copy")...)
 	box.Run(command("cp", box.Path("source"), point+"/copy")...)
 

@@ -42,8 +42,8 @@ func TestLayoutSaysWhereTheBytesGo(t *testing.T) {
 			"distribution=variable stripe_count=2 servers=4,2 copies=1 inline_size=16KiB strips=0:1MiB;1:2MiB", [4]int64{0, 4, 0, 2}},
 	} {
 		name := fmt.Sprint(i)
-		put(t, a.Path(name), nil)
 		c.Run(setLayout(tc.flags, a.Path(name))...)
+		expect.Equal(t, "mode of the new file", lstat(t, b.Path(name)).Mode, unix.S_IFREG|0o644)
 		expect.Equal(t, tc.flags, layoutOf(t, c, b.Path(name)).String(), tc.want)
 
 		var shares [4]int64
@@ -70,7 +70,6 @@ func TestFolderLayoutIsInherited(t *testing.T) {
 
 	put(t, b.Path("d", "sub", "f"), noise(mib))
 	expect.Text(t, layoutOf(t, c, a.Path("d", "sub", "f")).String(), "stripe_size=64KiB stripe_count=2 servers=4,2")
-	put(t, b.Path("d", "own"), nil)
 	c.Run(setLayout("--stripe-count 3", b.Path("d", "own"))...)
 	expect.Text(t, layoutOf(t, c, a.Path("d", "own")).String(), "stripe_size=64KiB stripe_count=3")
 	expect.Text(t, layoutOf(t, c, a.Path("d", "older")).String(), "stripe_size=1MiB stripe_count=4")
@@ -84,7 +83,6 @@ func TestSizesAreReadAsPeopleTypeThem(t *testing.T) {
 	m := c.Mount()
 	for i, size := range []string{"4M", "4m", "4MiB", "4194304", " 4 mb\r\n"} {
 		byFlag, byXattr := m.Path(fmt.Sprint("flag", i)), m.Path(fmt.Sprint("xattr", i))
-		put(t, byFlag, nil)
 		c.Run("pfs", "layout", "set", "--stripe-size", size, byFlag)
 		put(t, byXattr, nil)
 		check(t, unix.Setxattr(byXattr, "user.pfs.stripe_size", []byte(size), 0))
