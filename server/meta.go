@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -54,8 +55,9 @@ type MetaConfig struct {
 }
 
 // StartMeta starts a metadata server, which serves until it is closed. One with a
-// Store begins by standing by, and serves whenever no other does.
-func StartMeta(c MetaConfig) (*Server, error) {
+// Store begins by standing by, and serves whenever no other does. If ctx ends first,
+// a restore is given up. After that ctx has no effect.
+func StartMeta(ctx context.Context, c MetaConfig) (*Server, error) {
 	if c.SessionTimeout != 0 && c.SessionTimeout < minSessionTimeout {
 		return nil, fmt.Errorf("a session timeout of %v is too short; use at least %v", c.SessionTimeout, minSessionTimeout)
 	}
@@ -74,7 +76,7 @@ func StartMeta(c MetaConfig) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	d, err := start(meta.Config{
+	d, err := start(ctx, meta.Config{
 		Folder: at.folder, Key: key, Log: cmp.Or(c.Log, zap.NewNop()), RootUID: c.RootUID, RootGID: c.RootGID,
 		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter, Encrypt: c.Encrypt,
 	}, at.listener)
@@ -84,19 +86,19 @@ func StartMeta(c MetaConfig) (*Server, error) {
 	return at.runBy(d), nil
 }
 
-func (c MetaConfig) startAlone(config meta.Config, l net.Listener) (daemon, error) {
-	if err := c.restore(func(backup io.ReadSeeker) error { return meta.Restore(config.Folder, backup, config.Log) }); err != nil {
+func (c MetaConfig) startAlone(ctx context.Context, config meta.Config, l net.Listener) (daemon, error) {
+	if err := c.restore(ctx, func(backup io.ReadSeeker) error { return meta.Restore(config.Folder, backup, config.Log) }); err != nil {
 		return nil, err
 	}
 	return meta.Start(config, l)
 }
 
-func (c MetaConfig) standBy(config meta.Config, l net.Listener) (daemon, error) {
-	db, err := meta.OpenDatabase(c.Store, config)
+func (c MetaConfig) standBy(ctx context.Context, config meta.Config, l net.Listener) (daemon, error) {
+	db, err := meta.OpenDatabase(ctx, c.Store, config)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.restore(func(backup io.ReadSeeker) error { return meta.RestoreDatabase(db, config, backup) }); err != nil {
+	if err := c.restore(ctx, func(backup io.ReadSeeker) error { return meta.RestoreDatabase(ctx, db, config, backup) }); err != nil {
 		db.Close()
 		return nil, err
 	}
@@ -104,7 +106,7 @@ func (c MetaConfig) standBy(config meta.Config, l net.Listener) (daemon, error) 
 }
 
 // restore gives load the backup, if one is named.
-func (c MetaConfig) restore(load func(backup io.ReadSeeker) error) error {
+func (c MetaConfig) restore(ctx context.Context, load func(backup io.ReadSeeker) error) error {
 	if c.Restore == "" {
 		return nil
 	}
@@ -113,8 +115,21 @@ func (c MetaConfig) restore(load func(backup io.ReadSeeker) error) error {
 		return fmt.Errorf("cannot restore %s: %w", c.Restore, errors.Unwrap(err))
 	}
 	defer backup.Close()
-	if err := load(backup); err != nil {
+	if err := load(interruptible{ctx, backup}); err != nil {
 		return fmt.Errorf("cannot restore %s: %w", c.Restore, err)
 	}
 	return nil
+}
+
+// An interruptible file can't be read once its context has ended.
+type interruptible struct {
+	ctx context.Context
+	io.ReadSeeker
+}
+
+func (f interruptible) Read(p []byte) (int, error) {
+	if err := f.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return f.ReadSeeker.Read(p)
 }

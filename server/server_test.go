@@ -48,7 +48,7 @@ func newKeyFile(t *testing.T) string {
 }
 
 func startMeta(t *testing.T, keyFile string) *server.Server {
-	s, err := server.StartMeta(server.MetaConfig{Dir: t.TempDir(), Listen: freePort, KeyFile: keyFile})
+	s, err := server.StartMeta(t.Context(), server.MetaConfig{Dir: t.TempDir(), Listen: freePort, KeyFile: keyFile})
 	check(t, err)
 	t.Cleanup(func() { check(t, s.Close()) })
 	return s
@@ -119,7 +119,7 @@ func TestRefusedStartLeavesNoFolder(t *testing.T) {
 		wantError(t, err, text)
 		wantMissing(t, dir)
 	}
-	_, err := server.StartMeta(server.MetaConfig{Dir: dir, Listen: meta, KeyFile: key})
+	_, err := server.StartMeta(t.Context(), server.MetaConfig{Dir: dir, Listen: meta, KeyFile: key})
 	refused(err, "already in use")
 	_, err = server.StartEmbedded(ctx, server.EmbeddedConfig{Dir: dir, Listen: meta})
 	refused(err, "already in use")

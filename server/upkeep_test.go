@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -44,7 +45,12 @@ func TestEmbeddedClusterStartsAfterARestore(t *testing.T) {
 		check(t, errors.Join(err, file.Close()))
 	})
 	check(t, os.RemoveAll(config.Dir))
-	restored, err := server.StartMeta(config)
+	ended, end := context.WithCancel(ctx)
+	end()
+	if _, err := server.StartMeta(ended, config); !errors.Is(err, context.Canceled) {
+		t.Fatalf("a restore that was called off gave %v", err)
+	}
+	restored, err := server.StartMeta(ctx, config)
 	check(t, err)
 	check(t, restored.Close())
 	inEmbedded(t, dir, func(_ *server.Embedded, c *client.Client) {

@@ -50,7 +50,7 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 			}
 			defer metrics.Close()
 			defer holdMemory(metaMemory)()
-			s, err := server.StartMeta(config)
+			s, err := server.StartMeta(cmd.Context(), config)
 			if err != nil {
 				return err
 			}

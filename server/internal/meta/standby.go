@@ -18,13 +18,13 @@ import (
 
 // OpenDatabase returns the PostgreSQL database at a URL. It fails if the database
 // refuses this server, and not if it is only away.
-func OpenDatabase(url string, c Config) (*postgres.Database, error) {
+func OpenDatabase(ctx context.Context, url string, c Config) (*postgres.Database, error) {
 	// A stall that the lease outlasts is too short to make anyone seem silent.
 	db, err := postgres.Open(url, cmp.Or(c.SessionTimeout, defaultSessionTimeout)/2, c.Log)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := db.Empty(context.Background()); postgres.Refused(err) {
+	if _, err := db.Empty(ctx); postgres.Refused(err) {
 		db.Close()
 		return nil, err
 	}
@@ -32,13 +32,13 @@ func OpenDatabase(url string, c Config) (*postgres.Database, error) {
 }
 
 // RestoreDatabase is [Restore] for a new folder and an empty database.
-func RestoreDatabase(db *postgres.Database, c Config, from io.ReadSeeker) error {
+func RestoreDatabase(ctx context.Context, db *postgres.Database, c Config, from io.ReadSeeker) error {
 	errUsed := errors.New("the database has a namespace already: restore into an empty one, before any other server starts on it")
-	if empty, err := db.Empty(context.Background()); err != nil || !empty {
+	if empty, err := db.Empty(ctx); err != nil || !empty {
 		return cmp.Or(err, errUsed)
 	}
 	return restoreInto(c.Folder, from, func() (store.Store, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
 		term, err := db.Take(ctx)
 		if err != nil {
