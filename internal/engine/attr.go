@@ -93,7 +93,9 @@ func (e *Engine) describe(n *node) Attr {
 		return a
 	}
 	a.Size, a.Used = n.size(), n.used()
-	n.edits.applyTo(&a)
+	if n.edits.applyTo(&a); n.lease.Shared() && a.Ctime == in.Ctime {
+		a.Mtime = in.Mtime // another writer has committed a later write
+	}
 	if stamp := n.content.probedStamp(); stamp > a.Ctime {
 		a.Mtime, a.Ctime = stamp, stamp
 	}
