@@ -26,6 +26,7 @@ type chunk struct {
 	parts   []span         // rising
 	buf     *buffer.Buffer // their bytes, one after the other
 	owner   *stream
+	before  *chunk // must arrive before this one is asked for, unless a reader needs it
 	usedAt  time.Time
 	unread  int64
 	refs    int // the fetch, readers, and the file while the chunk is good
@@ -102,6 +103,7 @@ func (f *File) readAhead(ctx context.Context, s *session, read span) (Loan, erro
 	}
 	for _, c := range loan.chunks {
 		c.refs++
+		c.release()
 	}
 	for _, c := range loan.chunks {
 		for !c.ready && err == nil {
@@ -148,14 +150,15 @@ func (e *Engine) fetchChunk(n *node, file objects.File, owner *stream, parts []s
 		return false
 	}
 	c.buf = buffer.Get(int(c.unread))
-	before := c.behind(n.content.ahead, file.Map)
+	c.before = c.behind(n.content.ahead, file.Map)
 	n.content.ahead = append(n.content.ahead, c)
 	e.ahead.used += c.weight()
 	// Whatever changes these bytes drops the chunk.
 	file.Steady = true
 	e.background(func() {
-		if before != nil {
-			e.await(&before.arrived, func() bool { return before.ready })
+		if before := c.before; before != nil {
+			e.await(&before.arrived, func() bool { return before.ready || c.before == nil })
+			c.before = nil
 		}
 		var err error
 		if !c.dropped {
@@ -184,6 +187,14 @@ func (c *chunk) behind(ahead []*chunk, pattern striping.Map) *chunk {
 	return nil
 }
 
+// release ends the chunk's wait for the one before, whose server may be away.
+func (c *chunk) release() {
+	if c.before != nil {
+		c.before.arrived.fire()
+		c.before = nil
+	}
+}
+
 func (c *chunk) segments(yield func(split.Segment) bool) {
 	rest := c.buf.Bytes
 	for _, part := range c.parts {
@@ -207,6 +218,7 @@ func (e *Engine) dropChunks(n *node, unwanted func(*chunk) bool) {
 	}
 	n.content.ahead = slices.DeleteFunc(n.content.ahead, func(c *chunk) bool {
 		if c.dropped = unwanted(c); c.dropped {
+			c.release()
 			e.unref(c)
 		}
 		return c.dropped
