@@ -42,11 +42,11 @@ func restoreInto(f *folder.Folder, from io.ReadSeeker, open func() (store.Store,
 		return err
 	}
 	db, err := open()
-	if err != nil {
-		return err
+	if err == nil {
+		r := &restoration{db: db, super: super}
+		err = errors.Join(r.load(from), db.Close())
 	}
-	r := &restoration{db: db, super: super}
-	if err := errors.Join(r.load(from), db.Close()); err != nil {
+	if err != nil {
 		return fmt.Errorf("%w: empty %s and restore again", err, f.Path())
 	}
 	return nil

@@ -38,11 +38,11 @@ func RestoreDatabase(ctx context.Context, db *postgres.Database, c Config, from 
 		return cmp.Or(err, errUsed)
 	}
 	return restoreInto(c.Folder, from, func() (store.Store, error) {
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		patience, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		term, err := db.Take(ctx)
+		term, err := db.Take(patience)
 		if err != nil {
-			return nil, errors.New("the database does not commit, or another server is using it")
+			return nil, cmp.Or(ctx.Err(), errors.New("the database does not commit, or another server is using it"))
 		}
 		return term, nil
 	})
