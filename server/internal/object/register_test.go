@@ -14,7 +14,7 @@ import (
 
 func TestStartWaitsForTheMetadataServer(t *testing.T) {
 	r := newRig(t)
-	r.config.Replace = serverID
+	r.config.Replace, r.config.Domain = serverID, "rack1"
 	r.state.refusal = wire.Failf(wire.CodeUnavailable, "starting")
 	r.startMeta("ours")
 	started := make(chan error)
@@ -31,7 +31,7 @@ func TestStartWaitsForTheMetadataServer(t *testing.T) {
 	}
 	must(t, r.server.Close())
 	r.script(func(m *metaState) {
-		if req := m.requests[0]; req.Replace != serverID || req.Server.Folder != label.ID || req.Server.Domain == "" || req.Disk.GetTotal() == 0 || !m.left {
+		if req := m.requests[0]; req.Replace != serverID || req.Server.Folder != label.ID || req.Server.Domain != "rack1" || req.Disk.GetTotal() == 0 || !m.left {
 			t.Errorf("registered with %v; took leave: %v", req, m.left)
 		}
 	})
