@@ -11,7 +11,7 @@ import (
 const replyLag = 100 * time.Millisecond
 
 // facts are the attributes that the kernel acts on even when it has discarded
-// the reply that would have renewed them. No inode has the zero facts.
+// the reply that would have renewed them.
 type facts struct {
 	size           int64
 	mode, uid, gid uint32
@@ -25,11 +25,12 @@ func factsOf(attr engine.Attr) facts {
 	return f
 }
 
-// A belief follows the facts that the kernel has of an inode. The kernel doesn't
+// A belief follows some facts that the kernel has of an inode. The kernel doesn't
 // say whether it took a reply. It takes one when the calling thread next runs,
 // unless there has been a notice since that thread began to ask.
-type belief struct {
-	facts // zero if not known
+type belief[F comparable] struct {
+	facts F
+	known bool
 	// The reply with the facts is on its way to thread, unless sentAt is zero.
 	thread uint32
 	sentAt time.Time
@@ -39,46 +40,49 @@ type belief struct {
 	noticedAt         time.Time
 }
 
+// certainOf returns the belief about an inode that the kernel makes from these facts.
+func certainOf[F comparable](facts F) belief[F] { return belief[F]{facts: facts, known: true} }
+
 // heardFrom notes a request. Its thread is done with any earlier reply.
-func (b *belief) heardFrom(thread uint32) {
+func (b *belief[F]) heardFrom(thread uint32) {
 	if thread == b.thread {
 		b.sentAt = time.Time{}
 	}
 }
 
 // tell notes a reply.
-func (b *belief) tell(r request, told facts, now time.Time) {
+func (b *belief[F]) tell(r request, told F, now time.Time) {
 	b.heardFrom(r.thread)
-	news := told != b.facts
+	news := !b.known || told != b.facts
 	switch overtaken := !r.arrived.After(b.noticedAt); {
 	case r.forced:
-		*b = belief{facts: told, noticedAt: b.noticedAt}
+		*b = belief[F]{facts: told, known: true, noticedAt: b.noticedAt}
 	case overtaken && news:
-		b.facts = facts{}
+		b.known = false
 	case !overtaken && (news || b.doubted):
-		b.facts, b.thread, b.sentAt, b.repeated = told, r.thread, now, !news
+		b.facts, b.known, b.thread, b.sentAt, b.repeated = told, true, r.thread, now, !news
 		b.doubted = news && r.arrived.Sub(b.noticedAt) < replyLag
 	}
 }
 
 // noticed notes a notice that was sent between the two times.
-func (b *belief) noticed(before, now time.Time) {
+func (b *belief[F]) noticed(before, now time.Time) {
 	if b.doubted || !b.arrived(before) {
-		b.facts = facts{}
+		b.known = false
 	}
 	b.noticedAt = now
 }
 
-func (b *belief) arrived(now time.Time) bool { return now.Sub(b.sentAt) > replyLag }
+func (b *belief[F]) arrived(now time.Time) bool { return now.Sub(b.sentAt) > replyLag }
 
 // likely reports whether the kernel has had a reply with the facts, which it
 // has taken unless the doubt about it was right.
-func (b *belief) likely(now time.Time) bool {
-	return b.facts != facts{} && (b.repeated || b.arrived(now))
+func (b *belief[F]) likely(now time.Time) bool {
+	return b.known && (b.repeated || b.arrived(now))
 }
 
 // sure reports whether the kernel has the facts.
-func (b *belief) sure(now time.Time) bool { return b.facts != facts{} && !b.doubted && b.arrived(now) }
+func (b *belief[F]) sure(now time.Time) bool { return b.known && !b.doubted && b.arrived(now) }
 
 // underWay follows the replies with attributes to cache that the kernel may not
 // have taken yet.

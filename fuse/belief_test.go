@@ -16,7 +16,7 @@ func TestSureBeliefIsTrue(t *testing.T) {
 	t.Logf("seed %d", *seed)
 	random, now := rand.New(rand.NewPCG(*seed, 0)), time.Unix(1e9, 0)
 	actual := facts{mode: 1}
-	b, inKernel, notices, sure := belief{facts: actual}, actual, 0, 0
+	b, inKernel, notices, sure := certainOf(actual), actual, 0, 0
 	meanwhile := func() {
 		now = now.Add(1 + time.Duration(random.Int64N(int64(replyLag/2))))
 		if b.sure(now) {

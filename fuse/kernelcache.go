@@ -46,7 +46,10 @@ type kernelCache struct {
 type kernelInode struct {
 	lookups uint64
 	folder  bool
-	belief  belief
+	belief  belief[facts]
+	// ctime stands for the other attributes. The kernel marks a reply as cached just
+	// before it stores it, so if it brought news, another core could get the old ones.
+	ctime belief[int64]
 	// What the engine said before droppedAt may have been recalled since.
 	droppedAt  time.Time
 	attrsUntil time.Time
@@ -109,7 +112,8 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 	defer k.mu.Unlock()
 	n, now := k.inodes[attr.Ino], time.Now()
 	if n == nil {
-		n = &kernelInode{folder: attr.Type() == gofuse.S_IFDIR, belief: belief{facts: factsOf(attr)}, droppedAt: k.droppedAt, name: name}
+		n = &kernelInode{folder: attr.Type() == gofuse.S_IFDIR, droppedAt: k.droppedAt, name: name}
+		n.belief, n.ctime = certainOf(factsOf(attr)), certainOf(attr.Ctime)
 		k.inodes[attr.Ino] = n
 	}
 	n.lookups++
@@ -135,7 +139,9 @@ func (k *kernelCache) attrs(r request, attr engine.Attr) (life time.Duration) {
 
 func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Duration {
 	n.belief.tell(r, factsOf(attr), now)
-	if r.forced && !r.newborn || !n.belief.sure(now) || !r.arrived.After(n.droppedAt) || !r.arrived.After(n.changedAt) || attr.Cache <= attrLife {
+	n.ctime.tell(r, attr.Ctime, now)
+	stored := n.belief.sure(now) && n.ctime.sure(now)
+	if r.forced && !r.newborn || !stored || !r.arrived.After(n.droppedAt) || !r.arrived.After(n.changedAt) || attr.Cache <= attrLife {
 		return 0
 	}
 	life := attrLife
@@ -152,12 +158,13 @@ func (k *kernelCache) paging(ino uint64, thread uint32) {
 	k.with(ino, func(n *kernelInode) {
 		n.paged = true
 		n.belief.heardFrom(thread)
+		n.ctime.heardFrom(thread)
 	})
 }
 
 // grew follows the kernel as it raises a size by itself.
 func (k *kernelCache) grew(ino uint64, size int64) {
-	k.with(ino, func(n *kernelInode) { n.belief.size, n.newborn = max(n.belief.size, size), false })
+	k.with(ino, func(n *kernelInode) { n.belief.facts.size, n.newborn = max(n.belief.facts.size, size), false })
 }
 
 // opened notes that a call which may have made the inode has returned.

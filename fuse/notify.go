@@ -30,7 +30,11 @@ func (k *kernelCache) beginDrop(ino uint64) kernelInode {
 func (k *kernelCache) notify(ino uint64, off, length int64) gofuse.Status {
 	before := time.Now()
 	status := k.server.InodeNotify(k.top.nodeID(ino), off, length)
-	k.with(ino, func(n *kernelInode) { n.belief.noticed(before, time.Now()) })
+	k.with(ino, func(n *kernelInode) {
+		now := time.Now()
+		n.belief.noticed(before, now)
+		n.ctime.noticed(before, now)
+	})
 	return status
 }
 
@@ -80,7 +84,7 @@ func (k *kernelCache) AwaitSize(ino uint64, size int64) {
 	for began := time.Now(); time.Since(began) < replyLag; time.Sleep(pollStep) {
 		n, now := k.record(ino), time.Now()
 		told := n.belief.sure(now) || n.belief.likely(now) && now.Sub(began) > benefitOfDoubt
-		if !n.paged || told && n.belief.size == size {
+		if !n.paged || told && n.belief.facts.size == size {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,12 +26,13 @@ func keepsFolderMode(t *testing.T) bool {
 func TestCreateAndUnlinkAskForNoAttributes(t *testing.T) {
 	const files, getattrs = 300, `pfs_mount_operation_duration_seconds_count{op="getattr"}`
 	m, mount := newSite(t, 1).start().mount()
+	// The mount knows that a reply has been taken when the same thread asks again.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	check(t, unix.Statx(unix.AT_FDCWD, m.Dir, unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS, new(unix.Statx_t)))
 	if mount.value(getattrs) < 1 {
 		t.Fatal("a request for attributes is not counted")
 	}
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
 	// What the kernel has cached runs out now and then.
 	allowed := files / 2.0
 	if !keepsFolderMode(t) {
@@ -72,8 +74,9 @@ func TestFolderShowsEachChangeAtOnce(t *testing.T) {
 	defer others.Wait()
 	defer done.Store(true)
 	var last unix.Stat_t
-	for round := range 400 {
-		if round == 200 {
+	const alone = 200
+	for round := range 2 * alone {
+		if round == alone {
 			// Its replies are now on their way as the folder changes.
 			others.Go(func() {
 				for !done.Load() && unix.Stat(m.Path(), new(unix.Stat_t)) == nil {
@@ -90,7 +93,16 @@ func TestFolderShowsEachChangeAtOnce(t *testing.T) {
 			stat()
 		}
 		check(t, <-result)
-		if got.Size != change.size || int64(got.Nlink) != 2+change.folders || got.Mtim.Nano() <= last.Mtim.Nano() || got.Ctim.Nano() <= last.Ctim.Nano() {
+		stale := func() bool {
+			return got.Size != change.size || int64(got.Nlink) != 2+change.folders || got.Mtim.Nano() <= last.Mtim.Nano() || got.Ctim.Nano() <= last.Ctim.Nano()
+		}
+		if round >= alone && stale() {
+			// A stat can catch Linux as it stores the other thread's reply. A stale reply
+			// that was cached would last a second.
+			time.Sleep(100 * time.Millisecond)
+			check(t, unix.Stat(m.Path(), &got))
+		}
+		if stale() {
 			t.Fatalf("after change %d the folder is %+v, and was %+v", round, got, last)
 		}
 		last = got
