@@ -10,6 +10,26 @@ import (
 	"github.com/pfs/pfs/internal/auth"
 )
 
+type keyReport struct {
+	Kind string `json:"kind"`
+	// Secrets is a cluster key's, and the rest a user key's.
+	Secrets int       `json:"secrets,omitempty"`
+	ID      string    `json:"id,omitempty"`
+	User    string    `json:"user,omitempty"`
+	UID     *uint32   `json:"uid,omitempty"`
+	GIDs    []uint32  `json:"gids,omitempty"`
+	Issued  time.Time `json:"issued,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+func reportKey(key auth.Key) keyReport {
+	u := key.User()
+	if u == nil {
+		return keyReport{Kind: "cluster", Secrets: key.Secrets()}
+	}
+	return keyReport{Kind: "user", ID: u.KeyID, User: u.Name, UID: &u.UID, GIDs: u.GIDs, Issued: u.Issued, Expires: u.Expires}
+}
+
 func keyShowCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
@@ -24,10 +44,7 @@ func keyShowCommand() *cobra.Command {
 			}
 			u, t := key.User(), newTable()
 			if asJSON {
-				return printJSON(cmd.OutOrStdout(), struct {
-					Secrets int        `json:"secrets"`
-					User    *auth.User `json:"user,omitempty"`
-				}{key.Secrets(), u})
+				return printJSON(cmd.OutOrStdout(), reportKey(key))
 			}
 			if u == nil {
 				t.row("Kind", "cluster key")

@@ -17,7 +17,7 @@ type quotaRow struct {
 	jsonPath
 	Bytes    int64  `json:"used_bytes"`
 	MaxBytes *int64 `json:"max_bytes"`
-	Files    int64  `json:"files"`
+	Files    int64  `json:"used_files"`
 	MaxFiles *int64 `json:"max_files"`
 	Counting bool   `json:"counting,omitempty"`
 }
