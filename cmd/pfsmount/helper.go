@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/pfs/pfs/internal/mountopt"
 	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // mountFailure is the exit status that mount(8) has for a mount that did not work.
@@ -79,7 +81,7 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&h.options, "options", "o", nil, "mount `options`, with commas")
 	flags.BoolVarP(&h.sloppy, "sloppy", "s", false, "ignore unknown options")
-	flags.BoolVarP(&h.fake, "fake", "f", false, "check the arguments, and mount nothing")
+	flags.BoolVarP(&h.fake, "fake", "f", false, "check the address and the options' names, and mount nothing")
 	flags.BoolVarP(&h.verbose, "verbose", "v", false, "say what was mounted")
 	flags.BoolP("no-mtab", "n", false, "ignored")
 	flags.StringP("types", "t", "", "ignored")
@@ -98,7 +100,12 @@ func (h *helper) arguments(source, dir string) ([]string, error) {
 	if hasFolder {
 		folder = "/" + folder
 	}
-	args := []string{"--meta=" + addr, "--subfolder=" + folder}
+	args, err := h.optionFlags()
+	return append(args, "--meta="+addr, "--subfolder="+folder, "--", dir), err
+}
+
+// optionFlags returns the options as flags of pfsmount.
+func (h *helper) optionFlags() (args []string, err error) {
 	known := new(flags).command().LocalFlags()
 	var standard []string
 	if os.Geteuid() == 0 {
@@ -120,7 +127,7 @@ func (h *helper) arguments(source, dir string) ([]string, error) {
 			return nil, fmt.Errorf("unknown mount option %q; see mount.pfs --help", option)
 		}
 	}
-	return append(args, "--options="+strings.Join(standard, ","), "--", dir), nil
+	return append(args, "--options="+strings.Join(standard, ",")), nil
 }
 
 var flagInText = regexp.MustCompile(`([ "]|^)--(key|config|timeout|memory|wait|metrics|log-format)\b`)
@@ -137,11 +144,20 @@ func inOptions(err error) error {
 // remount changes the flags that the kernel keeps. mount(8) sends the mount's other
 // options along, which stay as they are.
 func (h *helper) remount(dir string) error {
-	if h.fake {
-		return nil
-	}
 	options, _ := mountopt.Parse(append([]string{"suid", "dev"}, h.options...))
-	_, _, err := client.Resolve(dir)
+	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter(wire.MountType))
+	if err != nil {
+		return err
+	}
+	sentAlong := []string{"remount"}
+	for _, m := range mounts {
+		sentAlong = append(sentAlong, strings.Split(m.VFSOptions, ",")...)
+	}
+	h.options = slices.DeleteFunc(h.options, func(option string) bool { return slices.Contains(sentAlong, option) })
+	if _, err := h.optionFlags(); err != nil || h.fake {
+		return err
+	}
+	_, _, err = client.Resolve(dir)
 	if err == nil {
 		err = unix.Mount("", dir, "", unix.MS_REMOUNT|options.Flags, "")
 	}
