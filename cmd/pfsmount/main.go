@@ -65,6 +65,9 @@ logs to syslog, and umount ends it. For fstab, see mount.pfs.`,
   pfsmount --daemon --meta head:3334 --key alice.key --subfolder /home/alice -o ro ~/pfs`,
 		Args: cli.Takes("MOUNTPOINT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if args[0] == "help" && cmd.ArgsLenAtDash() < 0 { // as the other commands take it
+				return cmd.Help()
+			}
 			if f.daemon && f.parent == nil {
 				return spawn(cmd.Context(), os.Args[1:], cmd.OutOrStdout())
 			}

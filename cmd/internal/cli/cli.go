@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,7 @@ import (
 // Run is [Main] without the signals. It returns the exit status.
 func Run(ctx context.Context, root *cobra.Command) int {
 	prepare(root)
+	explainCompletion(root)
 	if cmd, err := root.ExecuteContextC(ctx); err != nil {
 		if rpc.Temporary(err) {
 			err = fmt.Errorf("%w; check the address, and that the server is running", err)
@@ -88,5 +90,15 @@ func explainMistakes(cmd *cobra.Command) {
 	}
 	for _, sub := range cmd.Commands() {
 		explainMistakes(sub)
+	}
+}
+
+// explainCompletion keeps the help from being saved as a mistyped shell's completions.
+func explainCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd(os.Args[1:]...)
+	for _, sub := range root.Commands() {
+		if sub.Name() == "completion" {
+			explainMistakes(sub)
+		}
 	}
 }
