@@ -128,7 +128,7 @@ type interruptible struct {
 }
 
 func (f interruptible) Read(p []byte) (int, error) {
-	if err := f.ctx.Err(); err != nil {
+	if err := context.Cause(f.ctx); err != nil {
 		return 0, err
 	}
 	return f.ReadSeeker.Read(p)

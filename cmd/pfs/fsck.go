@@ -129,7 +129,7 @@ func (r *checkResult) count(p *wire.Problem) {
 }
 
 func (r *checkResult) print(w io.Writer) error {
-	summary := fmt.Sprintf("Checked %d inodes and %d objects", r.Inodes, r.Objects)
+	summary := "Checked " + count(r.Inodes, "inode") + " and " + count(r.Objects, "object")
 	if r.VerifiedBytes > 0 {
 		summary += ", and read " + humanSize(r.VerifiedBytes)
 	}

@@ -136,7 +136,7 @@ func (f *fileReport) draw() string {
 		t.row(fmt.Sprint(i), cmp.Or(listIDs(object.Servers), "none"), humanSize(object.Size), humanSize(from), string(rows[i]))
 	}
 	if f.Inline && f.Size > 0 {
-		return fmt.Sprintf("The file is inline: the metadata server holds its %s. Once it grows:\n%s", humanSize(f.Size), t)
+		return "The file is inline: the metadata server holds its data. Once more is written:\n" + t.String()
 	}
 	return t.String()
 }

@@ -42,7 +42,7 @@ func RestoreDatabase(ctx context.Context, db *postgres.Database, c Config, from 
 		defer cancel()
 		term, err := db.Take(patience)
 		if err != nil {
-			return nil, cmp.Or(ctx.Err(), errors.New("the database does not commit, or another server is using it"))
+			return nil, cmp.Or(context.Cause(ctx), errors.New("the database does not commit, or another server is using it"))
 		}
 		return term, nil
 	})
