@@ -8,7 +8,6 @@ import (
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -29,7 +28,7 @@ func dialMeta(flags cli.ClusterFlags) (*rpc.Pool, error) { return dialMetaFor(fl
 
 // dialMetaFor gives each call that long.
 func dialMetaFor(flags cli.ClusterFlags, timeout time.Duration) (*rpc.Pool, error) {
-	cluster, err := settings.Find(flags.Meta, flags.Key)
+	cluster, err := findCluster(flags)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
-	"github.com/pfs/pfs/internal/settings"
 )
 
 func keyIssueCommand() *cobra.Command {
@@ -39,7 +38,7 @@ For a user whom this machine doesn't know, give a uid and --groups.`,
 				}
 				u.Expires = time.Now().Add(life).UTC()
 			}
-			found, err := settings.Find(cluster.Meta, cluster.Key)
+			found, err := findCluster(cluster)
 			if err != nil {
 				return err
 			}

@@ -64,7 +64,9 @@ func (p place) setLayout(ctx context.Context, l layout.Layout) (made bool, err e
 	}
 	err = p.inSession(ctx, func(c *client.Client) error {
 		_, err := c.Stat(ctx, p.name)
-		made = errors.Is(err, fs.ErrNotExist)
+		if made = errors.Is(err, fs.ErrNotExist); made && p.hasWildcard() {
+			return p.explain(err)
+		}
 		return p.explain(c.SetLayout(ctx, p.name, l))
 	})
 	return made, err

@@ -14,8 +14,9 @@ func main() {
 		Long: `pfs shows and manages a pfs cluster, and copies files in and out of it.
 
 Given a path inside a mount, it finds that mount's cluster. Otherwise the cluster
-is the one that --meta and --key name, or PFS_META and PFS_KEY, or the config file,
-or else this user's embedded one. A path in it is written pfs:/from/the/root.`,
+is the one that --meta and --key name, or PFS_META and PFS_KEY, or the config file;
+or else that of the current folder's mount; or else this user's embedded one. A
+path in it is written pfs:/from/the/root.`,
 		Example: `  pfs status /mnt/pfs
   pfs layout set --stripe-size 4M --copies 2 /mnt/pfs/run
   pfs cp -r results pfs:/run`,

@@ -17,22 +17,26 @@ import (
 )
 
 // keyOfMount returns the file of the mount's own key, if this user can read that.
-func (p place) keyOfMount() string {
+// It fails only if the mount is dead.
+func (p place) keyOfMount() (string, error) {
 	file, err := p.askMount(wire.XattrKeyFile)
 	if err == nil {
 		_, err = auth.Load(string(file))
 	}
-	if err != nil {
-		return ""
+	switch {
+	case err == nil:
+		return string(file), nil
+	case errors.Is(err, unix.ENOTCONN):
+		return "", err
 	}
-	return string(file)
+	return "", nil
 }
 
 // needsMount reports whether a call failed for want of a key that the cluster takes,
 // so that the mount is this user's only way in. A key that was meant for this command
 // gets its error, and one that was only lying about does not.
 func (p place) needsMount(failure error) bool {
-	if failure == nil || !p.mounted || p.cluster.Key != "" {
+	if failure == nil || !p.mounted || p.cluster.Key != "" || settings.Env(settings.KeyVar) != "" {
 		return false
 	}
 	_, noKey := settings.Find(p.cluster.Meta, "")

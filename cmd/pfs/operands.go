@@ -54,9 +54,13 @@ func (o *operands) job(ctx context.Context, sources []string, target string) (jo
 // path goes around a mount, straight to the servers, if that gives the same result.
 func (o *operands) path(ctx context.Context, typed string, needsKernel func(string) bool) (copier.Path, error) {
 	local := copier.Path{FS: copier.Local, Name: typed, Shown: typed}
-	at, err := locate(o.flags, typed)
+	flags, fromRoot := o.flags, strings.HasPrefix(typed, clusterPrefix)
+	if !fromRoot {
+		flags.Meta = "" // a copy may go between that cluster and a mount of another
+	}
+	at, err := locate(flags, typed)
 	o.inCluster = o.inCluster || !errors.Is(err, client.ErrNotMounted)
-	if typed == "" || errors.Is(err, errURL) {
+	if typed == "" || fromRoot && err != nil {
 		return local, err
 	}
 	// What is wrong with a local path comes to light when it is used.

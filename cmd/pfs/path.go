@@ -40,8 +40,9 @@ func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
 		if strings.HasPrefix(name, "//") {
 			return p, fmt.Errorf("%s %w", plain(typed), errURL)
 		}
-		p.name = "/" + strings.TrimPrefix(name, "/")
-		return p, nil
+		usual, err := usualCluster(flags)
+		p.cluster, p.name = usual.cluster, "/"+strings.TrimPrefix(name, "/")
+		return p, err
 	}
 	if typed == "" {
 		return p, errors.New("the path is empty: name a file or folder")
@@ -52,28 +53,16 @@ func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
 	} else if err != nil {
 		return p, p.explain(err)
 	}
-	if p.mounted = true; flags.Key == "" && settings.Env(settings.KeyVar) == "" {
-		p.cluster.Key = p.keyOfMount()
+	p.mounted = true
+	if named, _ := settings.MetaAddrs(flags.Meta); flags.Meta != "" && named != p.cluster.Meta {
+		return p, fmt.Errorf("%s is in a mount of %s, and --meta names %s: leave out --meta, or write the path as %s%s",
+			plain(typed), plain(p.cluster.Meta), plain(flags.Meta), clusterPrefix, plain(p.name))
 	}
-	return p, nil
-}
-
-// currentFolder is "." without the check of permissions, which in a mount would wait
-// for the very servers that are being asked about.
-const currentFolder = "/proc/self/cwd"
-
-// locateCluster is locate for a command whose path may be left out. The current
-// folder's mount then comes after --meta and PFS_META, and before the config file.
-func locateCluster(flags cli.ClusterFlags, args []string) (place, error) {
-	if len(args) > 0 {
-		return locate(flags, args[0])
+	key, err := p.keyOfMount()
+	if flags.Key == "" && settings.Env(settings.KeyVar) == "" {
+		p.cluster.Key = key
 	}
-	if flags.Meta == "" && settings.Env(settings.MetaVar) == "" {
-		if here, err := locate(flags, currentFolder); err == nil {
-			return here, nil
-		}
-	}
-	return locate(flags, clusterPrefix)
+	return p, p.explain(err)
 }
 
 // hasWildcard is true of a path that a shell would have expanded, were it this machine's.
@@ -97,6 +86,9 @@ func (p place) explain(err error) error {
 		err = errors.New("the mount cannot reach its cluster: see the log of pfsmount")
 	case errors.Is(err, fs.ErrNotExist) && p.hasWildcard():
 		err = fmt.Errorf("%w; wildcards do not work after %s, so name the folder, or use a path in a mount", err, clusterPrefix)
+	}
+	if p.typed == currentFolder {
+		return fmt.Errorf("the current folder: %w", err)
 	}
 	return fmt.Errorf("%s: %w", plain(p.typed), err)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -38,7 +37,7 @@ the nearest first. With neither, show those of the key's user, or your own.`,
 }
 
 func chooseOwnUser(cmd *cobra.Command, flags cli.ClusterFlags) error {
-	cluster, err := settings.Find(flags.Meta, flags.Key)
+	cluster, err := findCluster(flags)
 	if err != nil {
 		return err
 	}
