@@ -3,8 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/settings"
 )
@@ -37,12 +40,25 @@ func findCluster(flags cli.ClusterFlags) (settings.Cluster, error) {
 	return settings.Find(at.cluster.Meta, at.cluster.Key)
 }
 
+// sameCluster reports whether two lists of metadata servers have one in common.
+func sameCluster(a, b string) bool {
+	addrs := func(typed string) []string {
+		clean, _ := settings.MetaAddrs(strings.ToLower(typed))
+		return strings.FieldsFunc(clean, func(r rune) bool { return r == ',' })
+	}
+	return slices.ContainsFunc(addrs(a), func(addr string) bool { return slices.Contains(addrs(b), addr) })
+}
+
 // locateCluster is locate for a command that shows a cluster, and whose path may be left out.
 func locateCluster(flags cli.ClusterFlags, args []string) (place, error) {
-	if len(args) == 0 {
-		return usualCluster(flags)
+	if len(args) > 0 {
+		return locateSoon(flags, args[0])
 	}
-	return locateSoon(flags, args[0])
+	// A mount of the usual cluster can stand in for a key.
+	if here, _, _ := client.Resolve(currentFolder); flags.Meta == "" && sameCluster(here, settings.Meta("")) {
+		return locateSoon(flags, currentFolder)
+	}
+	return usualCluster(flags)
 }
 
 // locateSoon is locate, but gives up on a mount that does not answer.

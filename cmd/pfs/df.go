@@ -13,8 +13,8 @@ func dfCommand() *cobra.Command {
 	return answerCommand(&cobra.Command{
 		Use:   "df [PATH]",
 		Short: "Show the space on each server",
-		Long: `Show the space on each server. Given a PATH in a mount, or run in one, it shows
-that mount's cluster and needs no key.
+		Long: `Show the space on each server. Given a PATH in a mount, or run in one when no
+other cluster is named, it shows that mount's cluster and needs no key.
 
 A server's sizes are those of the filesystem that holds its folder, and every copy
 of a file counts. The total has the I/O servers that are up and not draining, and

@@ -17,6 +17,8 @@ import (
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/copier"
 	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // operands turns the arguments of pfs cp into paths, with a session for each cluster.
@@ -26,6 +28,7 @@ type operands struct {
 
 	sessions  map[cli.ClusterFlags]session
 	inCluster bool // some path so far is
+	fromRoot  bool // some path is written pfs:/
 }
 
 type session struct {
@@ -35,6 +38,7 @@ type session struct {
 
 func (o *operands) job(ctx context.Context, sources []string, target string) (job copier.Job, err error) {
 	o.sessions, job.Recursive = map[cli.ClusterFlags]session{}, o.recursive
+	o.fromRoot = isFromRoot(target) || slices.ContainsFunc(sources, isFromRoot)
 	for _, typed := range sources {
 		p, err := o.path(ctx, typed, o.sourceNeedsKernel)
 		if err == nil {
@@ -54,13 +58,13 @@ func (o *operands) job(ctx context.Context, sources []string, target string) (jo
 // path goes around a mount, straight to the servers, if that gives the same result.
 func (o *operands) path(ctx context.Context, typed string, needsKernel func(string) bool) (copier.Path, error) {
 	local := copier.Path{FS: copier.Local, Name: typed, Shown: typed}
-	flags, fromRoot := o.flags, strings.HasPrefix(typed, clusterPrefix)
-	if !fromRoot {
+	flags := o.flags
+	if !isFromRoot(typed) {
 		flags.Meta = "" // a copy may go between that cluster and a mount of another
 	}
 	at, err := locate(flags, typed)
 	o.inCluster = o.inCluster || !errors.Is(err, client.ErrNotMounted)
-	if typed == "" || fromRoot && err != nil {
+	if typed == "" || isFromRoot(typed) && err != nil {
 		return local, err
 	}
 	// What is wrong with a local path comes to light when it is used.
@@ -68,7 +72,7 @@ func (o *operands) path(ctx context.Context, typed string, needsKernel func(stri
 		return local, nil
 	}
 	c, err := o.session(ctx, at)
-	if at.needsMount(err) {
+	if at.needsMount(err) || o.keyIsForAnother(at, err) {
 		return local, nil
 	} else if err != nil {
 		return local, err
@@ -80,6 +84,12 @@ func (o *operands) path(ctx context.Context, typed string, needsKernel func(stri
 		at.name += "/"
 	}
 	return copier.Path{FS: copier.Cluster(c), Name: at.name, Shown: typed}, nil
+}
+
+// keyIsForAnother reports whether a mount's cluster refused the key of the paths from the root.
+func (o *operands) keyIsForAnother(at place, failure error) bool {
+	named := settings.Meta(o.flags.Meta)
+	return at.mounted && o.fromRoot && wire.CodeOf(failure) == wire.CodeRefused && named != "" && !sameCluster(named, at.cluster.Meta)
 }
 
 // session dials each cluster once, even if that fails.

@@ -54,8 +54,8 @@ func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
 		return p, p.explain(err)
 	}
 	p.mounted = true
-	if named, _ := settings.MetaAddrs(flags.Meta); flags.Meta != "" && named != p.cluster.Meta {
-		return p, fmt.Errorf("%s is in a mount of %s, and --meta names %s: leave out --meta, or write the path as %s%s",
+	if flags.Meta != "" && !sameCluster(flags.Meta, p.cluster.Meta) {
+		return p, fmt.Errorf("%s is in a mount of %s, and --meta or this command's meta setting names %s: leave that out, or write the path as %s%s",
 			plain(typed), plain(p.cluster.Meta), plain(flags.Meta), clusterPrefix, plain(p.name))
 	}
 	key, err := p.keyOfMount()
@@ -65,9 +65,11 @@ func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
 	return p, p.explain(err)
 }
 
+func isFromRoot(typed string) bool { return strings.HasPrefix(typed, clusterPrefix) }
+
 // hasWildcard is true of a path that a shell would have expanded, were it this machine's.
 func (p place) hasWildcard() bool {
-	return strings.HasPrefix(p.typed, clusterPrefix) && strings.ContainsAny(p.typed, "*?[")
+	return isFromRoot(p.typed) && strings.ContainsAny(p.typed, "*?[")
 }
 
 // child returns the place of an entry of a folder, for use in a session.

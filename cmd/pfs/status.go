@@ -15,8 +15,8 @@ func statusCommand() *cobra.Command {
 		Use:   "status [PATH]",
 		Short: "Show the servers, and whether anything is wrong",
 		Long: `Show the cluster's servers and how its copies stand, and test that this machine
-can reach each server. Given a PATH in a mount, or run in one, it shows that
-mount's cluster and needs no key.
+can reach each server. Given a PATH in a mount, or run in one when no other
+cluster is named, it shows that mount's cluster and needs no key.
 
 The exit status is 1 if a server is down, out of reach or full, if there is no I/O
 server, or if data has fewer copies than were asked for.

@@ -22,8 +22,8 @@ func topCommand() *cobra.Command {
 		Use:   "top [PATH]",
 		Short: "Show live throughput, operations and latency",
 		Long: `Show how busy each server and each client is, with the busiest clients first. Given
-a PATH in a mount, or run in one, it shows that mount's cluster. A user key shows
-only that user's clients.
+a PATH in a mount, or run in one when no other cluster is named, it shows that
+mount's cluster. A user key shows only that user's clients.
 
 An operation is a request to a server, so what a client finds in its caches does
 not count. Latency is their mean, and a client's includes the network. Throughput
