@@ -117,7 +117,8 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 		orphans:   map[uint64]time.Time{},
 		reports:   map[uint32]report{},
 
-		leaseBudget: defaultLeaseBudget,
+		leaseBudget:  defaultLeaseBudget,
+		supervisedAt: time.Now(),
 	}
 	if err := s.recover(); err != nil {
 		return nil, err

@@ -12,22 +12,6 @@ import (
 // supervise ends silent sessions, and steers the groups.
 func (s *Server) supervise(ctx context.Context) error {
 	return s.run(ctx, 0, func(tx *txn) error {
-		// Nobody could be heard while this server itself stood still.
-		if gap := tx.now.Sub(s.supervisedAt); gap > s.cluster.beatHold()+tick && !s.supervisedAt.IsZero() {
-			excuse := func(heardAt *time.Time) {
-				if heardAt.Before(tx.now.Add(-gap)) {
-					*heardAt = heardAt.Add(gap)
-				} else {
-					*heardAt = tx.now
-				}
-			}
-			for _, session := range s.sessions {
-				excuse(&session.heardAt)
-			}
-			for _, server := range s.cluster.servers {
-				excuse(&server.heardAt)
-			}
-		}
 		s.supervisedAt = tx.now
 		tx.expireSessions()
 		tx.evictStubborn()
@@ -35,6 +19,33 @@ func (s *Server) supervise(ctx context.Context) error {
 		tx.steer()
 		return nil
 	})
+}
+
+// excuseStall stops the clocks of others for a time when this server stood still,
+// and so could hear nobody.
+func (s *Server) excuseStall(now time.Time) {
+	gap := now.Sub(s.supervisedAt)
+	if gap <= s.cluster.beatHold()+tick {
+		return
+	}
+	excuse := func(since time.Time) time.Time {
+		if since.IsZero() {
+			return since
+		}
+		return since.Add(min(gap, now.Sub(since)))
+	}
+	for _, session := range s.sessions {
+		if session.heardAt = excuse(session.heardAt); !session.reclaimBy.IsZero() {
+			session.reclaimBy = session.reclaimBy.Add(gap)
+		}
+		for ino, recall := range session.owes {
+			session.owes[ino] = owed{recall.Recall, excuse(recall.since)}
+		}
+	}
+	for _, server := range s.cluster.servers {
+		server.heardAt = excuse(server.heardAt)
+	}
+	s.supervisedAt = now
 }
 
 // watch takes the server's own tally, and logs the I/O servers that go down or come back.

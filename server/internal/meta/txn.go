@@ -84,6 +84,7 @@ func (s *Server) start(ctx context.Context, session uint64, op func(*txn) error)
 	defer s.leases.Done(&tx.request)
 	for {
 		tx.attempt = attempt{now: time.Now()}
+		s.excuseStall(tx.now)
 		err := tx.checkUser()
 		if err == nil {
 			err = op(tx)
