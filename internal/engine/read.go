@@ -108,8 +108,8 @@ var errEndMoves = errors.New("the end of the file keeps moving")
 // read fills the list from the servers, and returns the size that it went by.
 //
 // Bytes that an object lacks are a hole only below a size that was known before
-// the read. And a write that moves the end of the file is seen whole or not at
-// all: if one may have been caught below the old end, the read is made again.
+// the read. And a read that meets the end of the file is made again if the end
+// has moved meanwhile, since its bytes may be newer than the size.
 func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int64, error) {
 	if n.inline() {
 		return n.readInline(list), nil
@@ -154,21 +154,15 @@ func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int6
 			steady, round = false, round-1
 			continue
 		}
-		if list.End <= size || n.content.straddles == straddles && !n.grewInUnit(size, states) {
+		if list.End <= size {
+			return size, nil
+		}
+		if err := e.probe(ctx, n, s); err != nil {
+			return 0, err
+		}
+		if n.size() == size && n.content.straddles == straddles {
 			return size, nil
 		}
 	}
 	return 0, errEndMoves
-}
-
-// grewInUnit reports whether another client has written past size in the object
-// that holds the last byte below it.
-func (n *node) grewInUnit(size int64, states []objects.State) bool {
-	object, last, _ := n.content.pattern.Locate(size - 1)
-	for _, state := range states {
-		if state.Index == object {
-			return n.lease.Shared() && state.Length > last+1
-		}
-	}
-	return false
 }

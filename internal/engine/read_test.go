@@ -6,11 +6,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -94,6 +96,33 @@ func TestStaleReadIsRepeatedOnlyOnOtherObjects(t *testing.T) {
 		e.mu.Unlock()
 		if tries != c.tries || !errors.Is(err, c.want) {
 			t.Errorf("%s: %d tries gave %v, want %d and %v", name, tries, err, c.tries, c.want)
+		}
+	}
+}
+
+func TestShortReadEndsWhereTheFileDidForItsBytes(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		config, ctx := startCluster(t), t.Context()
+		const size = chunkSize / 2
+		reader := create(t, dial(t, config), "f")
+		writer := reader
+		if shared {
+			writer = must(dial(t, config).Open(ctx, reader.Ino(), os.O_RDWR))
+		}
+		for _, f := range []*File{reader, writer, reader, writer} {
+			must(f.Write(ctx, []byte("old"), size-3, Direct))
+		}
+
+		// The segments are gone through once the size has been taken.
+		got := make([]byte, 6)
+		list, overtake := contiguous(got, size-3), sync.OnceFunc(func() {
+			must(writer.Write(ctx, []byte("on another server"), chunkSize, Direct))
+			must(writer.Write(ctx, []byte("new"), size-3, Direct))
+		})
+		segments := list.Segments
+		list.Segments = func(yield func(split.Segment) bool) { overtake(); segments(yield) }
+		if end := must(reader.ReadList(ctx, list)); end <= size || string(got) != "new\x00\x00\x00" {
+			t.Errorf("shared %v: read %q from a file of %d bytes", shared, got, end)
 		}
 	}
 }
