@@ -32,11 +32,14 @@ func (p place) keyOfMount() (string, error) {
 	return "", nil
 }
 
+// hasKey reports whether a key was chosen for this command, and is not merely the usual one.
+func (p place) hasKey() bool { return p.cluster.Key != "" || settings.Env(settings.KeyVar) != "" }
+
 // needsMount reports whether a call failed for want of a key that the cluster takes,
 // so that the mount is this user's only way in. A key that was meant for this command
 // gets its error, and one that was only lying about does not.
 func (p place) needsMount(failure error) bool {
-	if failure == nil || !p.mounted || p.cluster.Key != "" || settings.Env(settings.KeyVar) != "" {
+	if failure == nil || !p.mounted || p.hasKey() {
 		return false
 	}
 	_, noKey := settings.Find(p.cluster.Meta, "")

@@ -12,7 +12,6 @@ import (
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/paths"
-	"github.com/pfs/pfs/internal/settings"
 )
 
 // clusterPrefix marks a path that starts at the cluster's root. Without it a path
@@ -59,7 +58,7 @@ func locate(flags cli.ClusterFlags, typed string) (p place, err error) {
 			plain(typed), plain(p.cluster.Meta), plain(flags.Meta), clusterPrefix, plain(p.name))
 	}
 	key, err := p.keyOfMount()
-	if flags.Key == "" && settings.Env(settings.KeyVar) == "" {
+	if !p.hasKey() {
 		p.cluster.Key = key
 	}
 	return p, p.explain(err)
