@@ -100,19 +100,19 @@ func (h *helper) arguments(source, dir string) ([]string, error) {
 	if hasFolder {
 		folder = "/" + folder
 	}
-	args, err := h.optionFlags()
+	args, err := h.optionFlags(h.options)
 	return append(args, "--meta="+addr, "--subfolder="+folder, "--", dir), err
 }
 
 // optionFlags returns the options as flags of pfsmount.
-func (h *helper) optionFlags() (args []string, err error) {
+func (h *helper) optionFlags(options []string) (args []string, err error) {
 	known := new(flags).command().LocalFlags()
 	var standard []string
 	if os.Geteuid() == 0 {
 		// These are mount(8)'s defaults, so it does not pass them on.
 		standard = []string{"suid", "dev"}
 	}
-	for _, option := range h.options {
+	for _, option := range options {
 		name, value, hasValue := strings.Cut(strings.TrimSpace(option), "=")
 		name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
 		isFlag := name == "config" || known.Lookup(name) != nil && !slices.Contains(ownFlags, name)
@@ -153,8 +153,8 @@ func (h *helper) remount(dir string) error {
 	for _, m := range mounts {
 		sentAlong = append(sentAlong, strings.Split(m.VFSOptions, ",")...)
 	}
-	h.options = slices.DeleteFunc(h.options, func(option string) bool { return slices.Contains(sentAlong, option) })
-	if _, err := h.optionFlags(); err != nil || h.fake {
+	typed := slices.DeleteFunc(slices.Clone(h.options), func(option string) bool { return slices.Contains(sentAlong, option) })
+	if _, err := h.optionFlags(typed); err != nil || h.fake {
 		return err
 	}
 	_, _, err = client.Resolve(dir)
