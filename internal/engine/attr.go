@@ -93,7 +93,8 @@ func (e *Engine) describe(n *node) Attr {
 		return a
 	}
 	a.Size, a.Used = n.size(), n.used()
-	if n.edits.applyTo(&a); n.lease.Shared() && a.Ctime == in.Ctime {
+	n.edits.applyTo(&a)
+	if n.lease.Shared() && a.Ctime == in.Ctime {
 		a.Mtime = in.Mtime // another writer has committed a later write
 	}
 	if stamp := n.content.probedStamp(); stamp > a.Ctime {
