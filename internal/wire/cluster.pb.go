@@ -292,7 +292,17 @@ type Group struct {
 	PrimarySince uint64 `protobuf:"varint,11,opt,name=primary_since,json=primarySince,proto3" json:"primary_since,omitempty"`
 	// The members that have only the synced writes, after a power cut. They stay
 	// members, and never lead, while those that have all are down.
-	Shaken        []uint32 `protobuf:"varint,12,rep,packed,name=shaken,proto3" json:"shaken,omitempty"`
+	Shaken []uint32 `protobuf:"varint,12,rep,packed,name=shaken,proto3" json:"shaken,omitempty"`
+	// The servers that were members, and still have what they had then.
+	Former []*Former `protobuf:"bytes,13,rep,name=former,proto3" json:"former,omitempty"`
+	// The last member is lost or outdated, and this server is to take its place once
+	// it has quarantined the objects that may have missed a write. Until then nobody
+	// serves the group, and the members mean nothing.
+	Salvager uint32 `protobuf:"varint,14,opt,name=salvager,proto3" json:"salvager,omitempty"`
+	// The primary takes no write with fewer members than this. 0 means 1.
+	MinCopies uint32 `protobuf:"varint,15,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
+	// Present from a loss until the files that it may have damaged have been examined.
+	Audit         *Audit `protobuf:"bytes,16,opt,name=audit,proto3" json:"audit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +421,34 @@ func (x *Group) GetShaken() []uint32 {
 	return nil
 }
 
+func (x *Group) GetFormer() []*Former {
+	if x != nil {
+		return x.Former
+	}
+	return nil
+}
+
+func (x *Group) GetSalvager() uint32 {
+	if x != nil {
+		return x.Salvager
+	}
+	return 0
+}
+
+func (x *Group) GetMinCopies() uint32 {
+	if x != nil {
+		return x.MinCopies
+	}
+	return 0
+}
+
+func (x *Group) GetAudit() *Audit {
+	if x != nil {
+		return x.Audit
+	}
+	return nil
+}
+
 type Joiner struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -464,6 +502,190 @@ func (x *Joiner) GetSince() uint64 {
 	return 0
 }
 
+// Former says how current an old copy is, in the metadata server's sequence: a
+// counter that rises whenever anything has changed. See Inode.written.
+type Former struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The copy took every write to each file that was last written before this.
+	Until uint64 `protobuf:"varint,2,opt,name=until,proto3" json:"until,omitempty"`
+	// It has synced those before this. Later ones may have gone in a power cut.
+	Durable       uint64 `protobuf:"varint,3,opt,name=durable,proto3" json:"durable,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Former) Reset() {
+	*x = Former{}
+	mi := &file_cluster_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Former) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Former) ProtoMessage() {}
+
+func (x *Former) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Former.ProtoReflect.Descriptor instead.
+func (*Former) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Former) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *Former) GetUntil() uint64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *Former) GetDurable() uint64 {
+	if x != nil {
+		return x.Durable
+	}
+	return 0
+}
+
+// Audit asks for a group's files to be examined for lost bytes.
+type Audit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Files that were last written before this sequence are not affected.
+	Since         uint64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Audit) Reset() {
+	*x = Audit{}
+	mi := &file_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Audit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Audit) ProtoMessage() {}
+
+func (x *Audit) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Audit.ProtoReflect.Descriptor instead.
+func (*Audit) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Audit) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+// History is how far an I/O server's folder and the metadata server had got, as
+// that folder remembers it. Whichever has gone back in time is behind the other's record.
+type History struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rises when the server starts, when it stops, and soon after it has written.
+	Progress uint64 `protobuf:"varint,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	// The latest sequence that the metadata server has told it.
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The folder has synced every write that it took before this sequence.
+	Durable uint64 `protobuf:"varint,3,opt,name=durable,proto3" json:"durable,omitempty"`
+	// The server stopped at this progress, with everything synced.
+	Stopped       bool `protobuf:"varint,4,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_cluster_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *History) GetProgress() uint64 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *History) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *History) GetDurable() uint64 {
+	if x != nil {
+		return x.Durable
+	}
+	return 0
+}
+
+func (x *History) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
 // MemberRequest is a primary's word on another server of its group.
 type MemberRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -471,14 +693,19 @@ type MemberRequest struct {
 	Epoch  uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Server uint32                 `protobuf:"varint,3,opt,name=server,proto3" json:"server,omitempty"`
 	// The joiner has caught up. Otherwise the server has missed a write.
-	CaughtUp      bool `protobuf:"varint,4,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	CaughtUp bool `protobuf:"varint,4,opt,name=caught_up,json=caughtUp,proto3" json:"caught_up,omitempty"`
+	// Only raise the epoch, so that no earlier request to the server can land late.
+	// A metadata server that does not know this field drops the server.
+	Fence bool `protobuf:"varint,5,opt,name=fence,proto3" json:"fence,omitempty"`
+	// The server is the group's salvager, speaks for itself, and has finished.
+	Salvaged      bool `protobuf:"varint,6,opt,name=salvaged,proto3" json:"salvaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MemberRequest) Reset() {
 	*x = MemberRequest{}
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -490,7 +717,7 @@ func (x *MemberRequest) String() string {
 func (*MemberRequest) ProtoMessage() {}
 
 func (x *MemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -503,7 +730,7 @@ func (x *MemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberRequest.ProtoReflect.Descriptor instead.
 func (*MemberRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{5}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MemberRequest) GetGroup() uint32 {
@@ -534,6 +761,20 @@ func (x *MemberRequest) GetCaughtUp() bool {
 	return false
 }
 
+func (x *MemberRequest) GetFence() bool {
+	if x != nil {
+		return x.Fence
+	}
+	return false
+}
+
+func (x *MemberRequest) GetSalvaged() bool {
+	if x != nil {
+		return x.Salvaged
+	}
+	return false
+}
+
 // Progress is how far a primary has come in comparing a group's copies.
 type Progress struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -545,7 +786,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -557,7 +798,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -570,7 +811,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Progress) GetObjects() uint64 {
@@ -591,16 +832,18 @@ func (x *Progress) GetDone() uint64 {
 type ClusterMap struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Rises when a server or group changes, and when a session is evicted.
-	Version       uint64    `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
-	Servers       []*Server `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
-	Groups        []*Group  `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
+	Version uint64    `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Servers []*Server `protobuf:"bytes,2,rep,name=servers,proto3" json:"servers,omitempty"`
+	Groups  []*Group  `protobuf:"bytes,3,rep,name=groups,proto3" json:"groups,omitempty"`
+	// The format of what the cluster stores. 0 means 1.
+	Format        uint32 `protobuf:"varint,4,opt,name=format,proto3" json:"format,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterMap) Reset() {
 	*x = ClusterMap{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +855,7 @@ func (x *ClusterMap) String() string {
 func (*ClusterMap) ProtoMessage() {}
 
 func (x *ClusterMap) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +868,7 @@ func (x *ClusterMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterMap.ProtoReflect.Descriptor instead.
 func (*ClusterMap) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ClusterMap) GetVersion() uint64 {
@@ -649,6 +892,59 @@ func (x *ClusterMap) GetGroups() []*Group {
 	return nil
 }
 
+func (x *ClusterMap) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+// MapRequest asks for the map. The reply has only a version if no server or group
+// has changed since the known one.
+type MapRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Known         uint64                 `protobuf:"varint,1,opt,name=known,proto3" json:"known,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MapRequest) Reset() {
+	*x = MapRequest{}
+	mi := &file_cluster_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MapRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MapRequest) ProtoMessage() {}
+
+func (x *MapRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MapRequest.ProtoReflect.Descriptor instead.
+func (*MapRequest) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *MapRequest) GetKnown() uint64 {
+	if x != nil {
+		return x.Known
+	}
+	return 0
+}
+
 // Sessions tells an I/O server whom to fence: every session below next that is
 // not in live. Session 0 is the metadata server, and is never fenced.
 type Sessions struct {
@@ -661,7 +957,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -673,7 +969,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -686,7 +982,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Sessions) GetNext() uint64 {
@@ -722,14 +1018,20 @@ type RegisterRequest struct {
 	// The last map that the folder stored, for a metadata server that was restored.
 	Known *ClusterMap `protobuf:"bytes,8,opt,name=known,proto3" json:"known,omitempty"`
 	// The server's version of pfs.
-	Version       string `protobuf:"bytes,9,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,9,opt,name=version,proto3" json:"version,omitempty"`
+	// The newest format that the server knows. 0 means 1.
+	Format uint32 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
+	// Random, and different for each process.
+	Instance uint64 `protobuf:"fixed64,11,opt,name=instance,proto3" json:"instance,omitempty"`
+	// Until the process has been accepted as ready, this is what it found in the folder.
+	History       *History `protobuf:"bytes,12,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +1043,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +1056,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RegisterRequest) GetCluster() string {
@@ -820,6 +1122,27 @@ func (x *RegisterRequest) GetVersion() string {
 	return ""
 }
 
+func (x *RegisterRequest) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *RegisterRequest) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *RegisterRequest) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
 type RegisterReply struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -834,14 +1157,17 @@ type RegisterReply struct {
 	// Data must travel over TLS.
 	Encrypt bool `protobuf:"varint,7,opt,name=encrypt,proto3" json:"encrypt,omitempty"`
 	// The metadata server's clock, by which capabilities expire.
-	Now           int64 `protobuf:"fixed64,8,opt,name=now,proto3" json:"now,omitempty"`
+	Now int64 `protobuf:"fixed64,8,opt,name=now,proto3" json:"now,omitempty"`
+	// What the folder must store before it serves. See History.
+	Progress      uint64 `protobuf:"varint,9,opt,name=progress,proto3" json:"progress,omitempty"`
+	Sequence      uint64 `protobuf:"varint,10,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterReply) Reset() {
 	*x = RegisterReply{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -853,7 +1179,7 @@ func (x *RegisterReply) String() string {
 func (*RegisterReply) ProtoMessage() {}
 
 func (x *RegisterReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -866,7 +1192,7 @@ func (x *RegisterReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterReply.ProtoReflect.Descriptor instead.
 func (*RegisterReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RegisterReply) GetCluster() string {
@@ -925,6 +1251,20 @@ func (x *RegisterReply) GetNow() int64 {
 	return 0
 }
 
+func (x *RegisterReply) GetProgress() uint64 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *RegisterReply) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
 // Object names one object and says what its file's inode knows about it.
 type Object struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -937,14 +1277,17 @@ type Object struct {
 	Cuts       []*Cut `protobuf:"bytes,5,rep,name=cuts,proto3" json:"cuts,omitempty"`
 	// The object was written this far. Bytes that it lacks below here are lost,
 	// not a hole.
-	End           int64 `protobuf:"varint,6,opt,name=end,proto3" json:"end,omitempty"`
+	End int64 `protobuf:"varint,6,opt,name=end,proto3" json:"end,omitempty"`
+	// The object's share of the file's size, as the metadata server has stored that,
+	// or 0. From the end up to here the file is a hole.
+	Size          int64 `protobuf:"varint,7,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1299,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1312,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Object) GetIno() uint64 {
@@ -1014,6 +1357,13 @@ func (x *Object) GetEnd() int64 {
 	return 0
 }
 
+func (x *Object) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 // Chore is work on one file's objects in one group, which the group's primary
 // does when it can, on all copies.
 type Chore struct {
@@ -1029,7 +1379,7 @@ type Chore struct {
 
 func (x *Chore) Reset() {
 	*x = Chore{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1391,7 @@ func (x *Chore) String() string {
 func (*Chore) ProtoMessage() {}
 
 func (x *Chore) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1404,7 @@ func (x *Chore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chore.ProtoReflect.Descriptor instead.
 func (*Chore) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Chore) GetIno() uint64 {
@@ -1092,16 +1442,19 @@ type BeatRequest struct {
 	// The server is stopping: count it as down, and answer at once.
 	Leaving bool `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// The groups whose copy it has deleted as a leaver.
-	Left          []uint32    `protobuf:"varint,7,rep,packed,name=left,proto3" json:"left,omitempty"`
-	Progress      []*Progress `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
-	Tally         *Tally      `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
+	Left     []uint32    `protobuf:"varint,7,rep,packed,name=left,proto3" json:"left,omitempty"`
+	Progress []*Progress `protobuf:"bytes,8,rep,name=progress,proto3" json:"progress,omitempty"`
+	Tally    *Tally      `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
+	Instance uint64      `protobuf:"fixed64,10,opt,name=instance,proto3" json:"instance,omitempty"`
+	// As stored in the folder. A server that sends it also understands BeatReply.version.
+	History       *History `protobuf:"bytes,11,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BeatRequest) Reset() {
 	*x = BeatRequest{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1466,7 @@ func (x *BeatRequest) String() string {
 func (*BeatRequest) ProtoMessage() {}
 
 func (x *BeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1479,7 @@ func (x *BeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatRequest.ProtoReflect.Descriptor instead.
 func (*BeatRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *BeatRequest) GetId() uint32 {
@@ -1192,20 +1545,38 @@ func (x *BeatRequest) GetTally() *Tally {
 	return nil
 }
 
+func (x *BeatRequest) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
+	}
+	return 0
+}
+
+func (x *BeatRequest) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
 type BeatReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Both are absent if map_version was current.
-	Map           *ClusterMap `protobuf:"bytes,1,opt,name=map,proto3" json:"map,omitempty"`
-	Sessions      *Sessions   `protobuf:"bytes,2,opt,name=sessions,proto3" json:"sessions,omitempty"`
-	Chores        []*Chore    `protobuf:"bytes,3,rep,name=chores,proto3" json:"chores,omitempty"`
-	Now           int64       `protobuf:"fixed64,4,opt,name=now,proto3" json:"now,omitempty"`
+	Map      *ClusterMap `protobuf:"bytes,1,opt,name=map,proto3" json:"map,omitempty"`
+	Sessions *Sessions   `protobuf:"bytes,2,opt,name=sessions,proto3" json:"sessions,omitempty"`
+	Chores   []*Chore    `protobuf:"bytes,3,rep,name=chores,proto3" json:"chores,omitempty"`
+	Now      int64       `protobuf:"fixed64,4,opt,name=now,proto3" json:"now,omitempty"`
+	Sequence uint64      `protobuf:"varint,5,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// If not 0, only the sessions have changed, and the map that the server has is
+	// the same as the one of this version.
+	Version       uint64 `protobuf:"varint,6,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BeatReply) Reset() {
 	*x = BeatReply{}
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1217,7 +1588,7 @@ func (x *BeatReply) String() string {
 func (*BeatReply) ProtoMessage() {}
 
 func (x *BeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1230,7 +1601,7 @@ func (x *BeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatReply.ProtoReflect.Descriptor instead.
 func (*BeatReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *BeatReply) GetMap() *ClusterMap {
@@ -1261,6 +1632,20 @@ func (x *BeatReply) GetNow() int64 {
 	return 0
 }
 
+func (x *BeatReply) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *BeatReply) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
 var File_cluster_proto protoreflect.FileDescriptor
 
 const file_cluster_proto_rawDesc = "" +
@@ -1278,7 +1663,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06domain\x18\x03 \x01(\tR\x06domain\x12\x16\n" +
 	"\x06folder\x18\x04 \x01(\tR\x06folder\x12#\n" +
 	"\x04role\x18\x05 \x01(\x0e2\x0f.pfs.ServerRoleR\x04role\x12\x1a\n" +
-	"\brestarts\x18\x06 \x01(\x04R\brestarts\"\xb9\x02\n" +
+	"\brestarts\x18\x06 \x01(\x04R\brestarts\"\xbb\x03\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
@@ -1292,27 +1677,50 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06losses\x18\n" +
 	" \x01(\x04R\x06losses\x12#\n" +
 	"\rprimary_since\x18\v \x01(\x04R\fprimarySince\x12\x16\n" +
-	"\x06shaken\x18\f \x03(\rR\x06shaken\"6\n" +
+	"\x06shaken\x18\f \x03(\rR\x06shaken\x12#\n" +
+	"\x06former\x18\r \x03(\v2\v.pfs.FormerR\x06former\x12\x1a\n" +
+	"\bsalvager\x18\x0e \x01(\rR\bsalvager\x12\x1d\n" +
+	"\n" +
+	"min_copies\x18\x0f \x01(\rR\tminCopies\x12 \n" +
+	"\x05audit\x18\x10 \x01(\v2\n" +
+	".pfs.AuditR\x05audit\"6\n" +
 	"\x06Joiner\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
-	"\x05since\x18\x02 \x01(\x04R\x05since\"p\n" +
+	"\x05since\x18\x02 \x01(\x04R\x05since\"P\n" +
+	"\x06Former\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x04R\x05until\x12\x18\n" +
+	"\adurable\x18\x03 \x01(\x04R\adurable\"\x1d\n" +
+	"\x05Audit\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x04R\x05since\"u\n" +
+	"\aHistory\x12\x1a\n" +
+	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
+	"\adurable\x18\x03 \x01(\x04R\adurable\x12\x18\n" +
+	"\astopped\x18\x04 \x01(\bR\astopped\"\xa2\x01\n" +
 	"\rMemberRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
 	"\x06server\x18\x03 \x01(\rR\x06server\x12\x1b\n" +
-	"\tcaught_up\x18\x04 \x01(\bR\bcaughtUp\">\n" +
+	"\tcaught_up\x18\x04 \x01(\bR\bcaughtUp\x12\x14\n" +
+	"\x05fence\x18\x05 \x01(\bR\x05fence\x12\x1a\n" +
+	"\bsalvaged\x18\x06 \x01(\bR\bsalvaged\">\n" +
 	"\bProgress\x12\x18\n" +
 	"\aobjects\x18\x02 \x01(\x04R\aobjects\x12\x12\n" +
-	"\x04done\x18\x03 \x01(\x04R\x04doneJ\x04\b\x01\x10\x02\"q\n" +
+	"\x04done\x18\x03 \x01(\x04R\x04doneJ\x04\b\x01\x10\x02\"\x89\x01\n" +
 	"\n" +
 	"ClusterMap\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12%\n" +
 	"\aservers\x18\x02 \x03(\v2\v.pfs.ServerR\aservers\x12\"\n" +
 	"\x06groups\x18\x03 \x03(\v2\n" +
-	".pfs.GroupR\x06groups\"2\n" +
+	".pfs.GroupR\x06groups\x12\x16\n" +
+	"\x06format\x18\x04 \x01(\rR\x06format\"\"\n" +
+	"\n" +
+	"MapRequest\x12\x14\n" +
+	"\x05known\x18\x01 \x01(\x04R\x05known\"2\n" +
 	"\bSessions\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x04R\x04next\x12\x12\n" +
-	"\x04live\x18\x02 \x03(\x04R\x04live\"\x90\x02\n" +
+	"\x04live\x18\x02 \x03(\x04R\x04live\"\xec\x02\n" +
 	"\x0fRegisterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\x06server\x18\x02 \x01(\v2\v.pfs.ServerR\x06server\x12\x18\n" +
@@ -1322,7 +1730,11 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05ready\x18\x06 \x01(\bR\x05ready\x12\x18\n" +
 	"\astarted\x18\a \x01(\bR\astarted\x12%\n" +
 	"\x05known\x18\b \x01(\v2\x0f.pfs.ClusterMapR\x05known\x12\x18\n" +
-	"\aversion\x18\t \x01(\tR\aversion\"\xdf\x01\n" +
+	"\aversion\x18\t \x01(\tR\aversion\x12\x16\n" +
+	"\x06format\x18\n" +
+	" \x01(\rR\x06format\x12\x1a\n" +
+	"\binstance\x18\v \x01(\x06R\binstance\x12&\n" +
+	"\ahistory\x18\f \x01(\v2\f.pfs.HistoryR\ahistory\"\x97\x02\n" +
 	"\rRegisterReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x14\n" +
@@ -1331,7 +1743,10 @@ const file_cluster_proto_rawDesc = "" +
 	"\bsessions\x18\x05 \x01(\v2\r.pfs.SessionsR\bsessions\x12\x14\n" +
 	"\x05lease\x18\x06 \x01(\x03R\x05lease\x12\x18\n" +
 	"\aencrypt\x18\a \x01(\bR\aencrypt\x12\x10\n" +
-	"\x03now\x18\b \x01(\x10R\x03now\"\x96\x01\n" +
+	"\x03now\x18\b \x01(\x10R\x03now\x12\x1a\n" +
+	"\bprogress\x18\t \x01(\x04R\bprogress\x12\x1a\n" +
+	"\bsequence\x18\n" +
+	" \x01(\x04R\bsequence\"\xaa\x01\n" +
 	"\x06Object\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12\x14\n" +
@@ -1340,11 +1755,12 @@ const file_cluster_proto_rawDesc = "" +
 	"generation\x18\x04 \x01(\x04R\n" +
 	"generation\x12\x1c\n" +
 	"\x04cuts\x18\x05 \x03(\v2\b.pfs.CutR\x04cuts\x12\x10\n" +
-	"\x03end\x18\x06 \x01(\x03R\x03end\"X\n" +
+	"\x03end\x18\x06 \x01(\x03R\x03end\x12\x12\n" +
+	"\x04size\x18\a \x01(\x03R\x04size\"X\n" +
 	"\x05Chore\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
 	"\x06delete\x18\x02 \x01(\bR\x06delete\x12%\n" +
-	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\x90\x02\n" +
+	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\xd4\x02\n" +
 	"\vBeatRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x1f\n" +
@@ -1357,13 +1773,18 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04left\x18\a \x03(\rR\x04left\x12)\n" +
 	"\bprogress\x18\b \x03(\v2\r.pfs.ProgressR\bprogress\x12 \n" +
 	"\x05tally\x18\t \x01(\v2\n" +
-	".pfs.TallyR\x05tally\"\x8f\x01\n" +
+	".pfs.TallyR\x05tally\x12\x1a\n" +
+	"\binstance\x18\n" +
+	" \x01(\x06R\binstance\x12&\n" +
+	"\ahistory\x18\v \x01(\v2\f.pfs.HistoryR\ahistory\"\xc5\x01\n" +
 	"\tBeatReply\x12!\n" +
 	"\x03map\x18\x01 \x01(\v2\x0f.pfs.ClusterMapR\x03map\x12)\n" +
 	"\bsessions\x18\x02 \x01(\v2\r.pfs.SessionsR\bsessions\x12\"\n" +
 	"\x06chores\x18\x03 \x03(\v2\n" +
 	".pfs.ChoreR\x06chores\x12\x10\n" +
-	"\x03now\x18\x04 \x01(\x10R\x03now*W\n" +
+	"\x03now\x18\x04 \x01(\x10R\x03now\x12\x1a\n" +
+	"\bsequence\x18\x05 \x01(\x04R\bsequence\x12\x18\n" +
+	"\aversion\x18\x06 \x01(\x04R\aversion*W\n" +
 	"\n" +
 	"ServerRole\x12\x16\n" +
 	"\x12SERVER_ROLE_ACTIVE\x10\x00\x12\x18\n" +
@@ -1383,7 +1804,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_cluster_proto_goTypes = []any{
 	(ServerRole)(0),         // 0: pfs.ServerRole
 	(*Empty)(nil),           // 1: pfs.Empty
@@ -1391,43 +1812,51 @@ var file_cluster_proto_goTypes = []any{
 	(*Server)(nil),          // 3: pfs.Server
 	(*Group)(nil),           // 4: pfs.Group
 	(*Joiner)(nil),          // 5: pfs.Joiner
-	(*MemberRequest)(nil),   // 6: pfs.MemberRequest
-	(*Progress)(nil),        // 7: pfs.Progress
-	(*ClusterMap)(nil),      // 8: pfs.ClusterMap
-	(*Sessions)(nil),        // 9: pfs.Sessions
-	(*RegisterRequest)(nil), // 10: pfs.RegisterRequest
-	(*RegisterReply)(nil),   // 11: pfs.RegisterReply
-	(*Object)(nil),          // 12: pfs.Object
-	(*Chore)(nil),           // 13: pfs.Chore
-	(*BeatRequest)(nil),     // 14: pfs.BeatRequest
-	(*BeatReply)(nil),       // 15: pfs.BeatReply
-	(*Cut)(nil),             // 16: pfs.Cut
-	(*Tally)(nil),           // 17: pfs.Tally
+	(*Former)(nil),          // 6: pfs.Former
+	(*Audit)(nil),           // 7: pfs.Audit
+	(*History)(nil),         // 8: pfs.History
+	(*MemberRequest)(nil),   // 9: pfs.MemberRequest
+	(*Progress)(nil),        // 10: pfs.Progress
+	(*ClusterMap)(nil),      // 11: pfs.ClusterMap
+	(*MapRequest)(nil),      // 12: pfs.MapRequest
+	(*Sessions)(nil),        // 13: pfs.Sessions
+	(*RegisterRequest)(nil), // 14: pfs.RegisterRequest
+	(*RegisterReply)(nil),   // 15: pfs.RegisterReply
+	(*Object)(nil),          // 16: pfs.Object
+	(*Chore)(nil),           // 17: pfs.Chore
+	(*BeatRequest)(nil),     // 18: pfs.BeatRequest
+	(*BeatReply)(nil),       // 19: pfs.BeatReply
+	(*Cut)(nil),             // 20: pfs.Cut
+	(*Tally)(nil),           // 21: pfs.Tally
 }
 var file_cluster_proto_depIdxs = []int32{
 	0,  // 0: pfs.Server.role:type_name -> pfs.ServerRole
 	5,  // 1: pfs.Group.joiners:type_name -> pfs.Joiner
-	3,  // 2: pfs.ClusterMap.servers:type_name -> pfs.Server
-	4,  // 3: pfs.ClusterMap.groups:type_name -> pfs.Group
-	3,  // 4: pfs.RegisterRequest.server:type_name -> pfs.Server
-	2,  // 5: pfs.RegisterRequest.disk:type_name -> pfs.Disk
-	8,  // 6: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
-	8,  // 7: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
-	9,  // 8: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
-	16, // 9: pfs.Object.cuts:type_name -> pfs.Cut
-	12, // 10: pfs.Chore.objects:type_name -> pfs.Object
-	2,  // 11: pfs.BeatRequest.disk:type_name -> pfs.Disk
-	13, // 12: pfs.BeatRequest.done:type_name -> pfs.Chore
-	7,  // 13: pfs.BeatRequest.progress:type_name -> pfs.Progress
-	17, // 14: pfs.BeatRequest.tally:type_name -> pfs.Tally
-	8,  // 15: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	9,  // 16: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	13, // 17: pfs.BeatReply.chores:type_name -> pfs.Chore
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	6,  // 2: pfs.Group.former:type_name -> pfs.Former
+	7,  // 3: pfs.Group.audit:type_name -> pfs.Audit
+	3,  // 4: pfs.ClusterMap.servers:type_name -> pfs.Server
+	4,  // 5: pfs.ClusterMap.groups:type_name -> pfs.Group
+	3,  // 6: pfs.RegisterRequest.server:type_name -> pfs.Server
+	2,  // 7: pfs.RegisterRequest.disk:type_name -> pfs.Disk
+	11, // 8: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
+	8,  // 9: pfs.RegisterRequest.history:type_name -> pfs.History
+	11, // 10: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
+	13, // 11: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
+	20, // 12: pfs.Object.cuts:type_name -> pfs.Cut
+	16, // 13: pfs.Chore.objects:type_name -> pfs.Object
+	2,  // 14: pfs.BeatRequest.disk:type_name -> pfs.Disk
+	17, // 15: pfs.BeatRequest.done:type_name -> pfs.Chore
+	10, // 16: pfs.BeatRequest.progress:type_name -> pfs.Progress
+	21, // 17: pfs.BeatRequest.tally:type_name -> pfs.Tally
+	8,  // 18: pfs.BeatRequest.history:type_name -> pfs.History
+	11, // 19: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	13, // 20: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	17, // 21: pfs.BeatReply.chores:type_name -> pfs.Chore
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1443,7 +1872,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

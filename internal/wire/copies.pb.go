@@ -354,7 +354,14 @@ type Digest struct {
 	Lost []*Span  `protobuf:"bytes,6,rep,name=lost,proto3" json:"lost,omitempty"`
 	Bad  []*Span  `protobuf:"bytes,7,rep,name=bad,proto3" json:"bad,omitempty"`
 	// The next page that may hold anything, at or past the length if none does.
-	Next          int64 `protobuf:"varint,8,opt,name=next,proto3" json:"next,omitempty"`
+	Next int64 `protobuf:"varint,8,opt,name=next,proto3" json:"next,omitempty"`
+	// Why the copy can't be read or digested. It may well exist, so this is never
+	// evidence of anything. The other fields are then empty.
+	Unknown string `protobuf:"bytes,9,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	// Blocks whose sums no write made: they were worked out from the disk after a power cut.
+	Guessed []*Span `protobuf:"bytes,10,rep,name=guessed,proto3" json:"guessed,omitempty"`
+	// A power cut has come while the object was being changed.
+	Interrupted   bool `protobuf:"varint,11,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -443,6 +450,27 @@ func (x *Digest) GetNext() int64 {
 		return x.Next
 	}
 	return 0
+}
+
+func (x *Digest) GetUnknown() string {
+	if x != nil {
+		return x.Unknown
+	}
+	return ""
+}
+
+func (x *Digest) GetGuessed() []*Span {
+	if x != nil {
+		return x.Guessed
+	}
+	return nil
+}
+
+func (x *Digest) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
 }
 
 // ShapeRequest gives a copy the object's generation and a length, and marks bytes as lost.
@@ -787,7 +815,7 @@ const file_copies_proto_rawDesc = "" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06verify\x18\x04 \x01(\bR\x06verify\"\xd0\x01\n" +
+	"\x06verify\x18\x04 \x01(\bR\x06verify\"\xb1\x02\n" +
 	"\x06Digest\x12\x16\n" +
 	"\x06exists\x18\x01 \x01(\bR\x06exists\x12\x1e\n" +
 	"\n" +
@@ -798,7 +826,11 @@ const file_copies_proto_rawDesc = "" +
 	"\x04sums\x18\x05 \x03(\aR\x04sums\x12\x1d\n" +
 	"\x04lost\x18\x06 \x03(\v2\t.pfs.SpanR\x04lost\x12\x1b\n" +
 	"\x03bad\x18\a \x03(\v2\t.pfs.SpanR\x03bad\x12\x12\n" +
-	"\x04next\x18\b \x01(\x03R\x04next\"\x8f\x01\n" +
+	"\x04next\x18\b \x01(\x03R\x04next\x12\x18\n" +
+	"\aunknown\x18\t \x01(\tR\aunknown\x12#\n" +
+	"\aguessed\x18\n" +
+	" \x03(\v2\t.pfs.SpanR\aguessed\x12 \n" +
+	"\vinterrupted\x18\v \x01(\bR\vinterrupted\"\x8f\x01\n" +
 	"\fShapeRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
@@ -863,17 +895,18 @@ var file_copies_proto_depIdxs = []int32{
 	11, // 4: pfs.DigestRequest.object:type_name -> pfs.Object
 	3,  // 5: pfs.Digest.lost:type_name -> pfs.Span
 	3,  // 6: pfs.Digest.bad:type_name -> pfs.Span
-	10, // 7: pfs.ShapeRequest.access:type_name -> pfs.Access
-	11, // 8: pfs.ShapeRequest.object:type_name -> pfs.Object
-	3,  // 9: pfs.ShapeRequest.lost:type_name -> pfs.Span
-	10, // 10: pfs.CheckRequest.access:type_name -> pfs.Access
-	9,  // 11: pfs.CheckReply.objects:type_name -> pfs.Finding
-	7,  // 12: pfs.CheckReply.next:type_name -> pfs.CheckRequest
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	3,  // 7: pfs.Digest.guessed:type_name -> pfs.Span
+	10, // 8: pfs.ShapeRequest.access:type_name -> pfs.Access
+	11, // 9: pfs.ShapeRequest.object:type_name -> pfs.Object
+	3,  // 10: pfs.ShapeRequest.lost:type_name -> pfs.Span
+	10, // 11: pfs.CheckRequest.access:type_name -> pfs.Access
+	9,  // 12: pfs.CheckReply.objects:type_name -> pfs.Finding
+	7,  // 13: pfs.CheckReply.next:type_name -> pfs.CheckRequest
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_copies_proto_init() }

@@ -32,3 +32,20 @@ func (g *Group) Holders() []uint32 {
 func (g *Group) Sound() []uint32 {
 	return slices.DeleteFunc(slices.Clone(g.Members), func(id uint32) bool { return slices.Contains(g.Shaken, id) })
 }
+
+// FormerOf returns how current a server's old copy is, or nil if it never was.
+func (g *Group) FormerOf(server uint32) *Former {
+	if i := slices.IndexFunc(g.Former, func(f *Former) bool { return f.Server == server }); i >= 0 {
+		return g.Former[i]
+	}
+	return nil
+}
+
+// Covers reports whether an old copy has every write to an object that was last
+// written at that sequence. interrupted is as in a [Digest] of the copy. f may be nil.
+func (f *Former) Covers(written uint64, interrupted bool) bool {
+	return written < f.GetUntil() && (!interrupted || written < f.GetDurable())
+}
+
+// Writable reports whether the group has the members that a write needs.
+func (g *Group) Writable() bool { return len(g.Members) >= int(g.MinCopies) }

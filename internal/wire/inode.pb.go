@@ -86,6 +86,7 @@ type Layout struct {
 	Bands         uint32                 `protobuf:"varint,7,opt,name=bands,proto3" json:"bands,omitempty"`
 	BandStripes   uint32                 `protobuf:"varint,8,opt,name=band_stripes,json=bandStripes,proto3" json:"band_stripes,omitempty"`
 	Strips        []*Strip               `protobuf:"bytes,9,rep,name=strips,proto3" json:"strips,omitempty"`
+	MinCopies     uint32                 `protobuf:"varint,10,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -181,6 +182,13 @@ func (x *Layout) GetStrips() []*Strip {
 		return x.Strips
 	}
 	return nil
+}
+
+func (x *Layout) GetMinCopies() uint32 {
+	if x != nil {
+		return x.MinCopies
+	}
+	return 0
 }
 
 type Strip struct {
@@ -333,7 +341,10 @@ type Inode struct {
 	// The inode that the objects are named after, if it is not this one.
 	ObjectsOf uint64 `protobuf:"varint,26,opt,name=objects_of,json=objectsOf,proto3" json:"objects_of,omitempty"`
 	// The tree of the nearest folder above with a quota, or 0. Only the server uses it.
-	Tree          uint64 `protobuf:"varint,27,opt,name=tree,proto3" json:"tree,omitempty"`
+	Tree uint64 `protobuf:"varint,27,opt,name=tree,proto3" json:"tree,omitempty"`
+	// The metadata server's sequence when it last heard of a change to the objects.
+	// While writing is set, there may be later ones.
+	Written       uint64 `protobuf:"varint,28,opt,name=written,proto3" json:"written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -557,6 +568,13 @@ func (x *Inode) GetTree() uint64 {
 	return 0
 }
 
+func (x *Inode) GetWritten() uint64 {
+	if x != nil {
+		return x.Written
+	}
+	return 0
+}
+
 // Capability lets a user's session use one object of a file. Its signature covers
 // the session, the user, and the object with its generation and cuts.
 type Capability struct {
@@ -774,7 +792,7 @@ var File_inode_proto protoreflect.FileDescriptor
 
 const file_inode_proto_rawDesc = "" +
 	"\n" +
-	"\vinode.proto\x12\x03pfs\"\xa0\x02\n" +
+	"\vinode.proto\x12\x03pfs\"\xbf\x02\n" +
 	"\x06Layout\x12\"\n" +
 	"\fdistribution\x18\x01 \x01(\rR\fdistribution\x12\x1f\n" +
 	"\vstripe_size\x18\x02 \x01(\x03R\n" +
@@ -787,7 +805,10 @@ const file_inode_proto_rawDesc = "" +
 	"\x05bands\x18\a \x01(\rR\x05bands\x12!\n" +
 	"\fband_stripes\x18\b \x01(\rR\vbandStripes\x12\"\n" +
 	"\x06strips\x18\t \x03(\v2\n" +
-	".pfs.StripR\x06strips\"3\n" +
+	".pfs.StripR\x06strips\x12\x1d\n" +
+	"\n" +
+	"min_copies\x18\n" +
+	" \x01(\rR\tminCopies\"3\n" +
 	"\x05Strip\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\rR\x06object\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\"9\n" +
@@ -795,7 +816,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xa7\x05\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xc1\x05\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -828,7 +849,8 @@ const file_inode_proto_rawDesc = "" +
 	"\aunnamed\x18\x19 \x01(\bR\aunnamed\x12\x1d\n" +
 	"\n" +
 	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\x12\x12\n" +
-	"\x04tree\x18\x1b \x01(\x04R\x04tree\"\\\n" +
+	"\x04tree\x18\x1b \x01(\x04R\x04tree\x12\x18\n" +
+	"\awritten\x18\x1c \x01(\x04R\awritten\"\\\n" +
 	"\n" +
 	"Capability\x12\x16\n" +
 	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x18\n" +

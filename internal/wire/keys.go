@@ -28,7 +28,7 @@ func (op Op) OpenToUsers() bool { return openToUsers[op] }
 var openToUsers = func() map[Op]bool {
 	open := map[Op]bool{}
 	for _, op := range []Op{
-		GetMap.Op, Status.Op, Activity.Op,
+		GetMap.Op, GetMapSince.Op, Status.Op, Activity.Op,
 		OpenSession.Op, CloseSession.Op, Poll.Op, Reclaim.Op, Acquire.Op, Release.Op, SetLock.Op, Interrupt.Op,
 		Lookup.Op, ReadDir.Op, Create.Op, Link.Op, Remove.Op, Rename.Op, SetAttr.Op, SetXattr.Op, SetLayout.Op, Commit.Op, Swap.Op,
 		GetQuota.Op, Allow.Op, Capacity.Op, StartDu.Op, PullJob.Op, StopJob.Op,

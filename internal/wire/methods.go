@@ -22,6 +22,7 @@ var (
 	RemoveServer = Method[*RemoveServerRequest, *Empty]{7, "remove-server"}
 	Maintenance  = Method[*MaintenanceRequest, *Empty]{8, "maintenance"}
 	Rebalance    = Method[*Empty, *RebalanceReply]{9, "rebalance"}
+	GetMapSince  = Method[*MapRequest, *ClusterMap]{10, "map-since"}
 )
 
 // Methods of the metadata server about sessions, leases and locks.

@@ -335,6 +335,8 @@ type View struct {
 	Allowance *int64 `protobuf:"varint,10,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
 	// Some user has a quota, so a change of this file's owner may be refused.
 	OwnersLimited bool `protobuf:"varint,11,opt,name=owners_limited,json=ownersLimited,proto3" json:"owners_limited,omitempty"`
+	// Some bytes of the file are lost, or may be.
+	Damaged       bool `protobuf:"varint,12,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -446,6 +448,13 @@ func (x *View) GetOwnersLimited() bool {
 	return false
 }
 
+func (x *View) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
 type OpenSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A new session evicts the one that has the same tag, unless it is empty.
@@ -453,8 +462,10 @@ type OpenSessionRequest struct {
 	// The user whose key opened it. The server fills this in.
 	Uid *uint32 `protobuf:"varint,2,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
 	// Signs a user's passes, which outlive any cluster key. The server fills this in too.
-	Secret        []byte      `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
-	Info          *ClientInfo `protobuf:"bytes,4,opt,name=info,proto3" json:"info,omitempty"`
+	Secret []byte      `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	Info   *ClientInfo `protobuf:"bytes,4,opt,name=info,proto3" json:"info,omitempty"`
+	// The client's version of pfs, or empty for the first release.
+	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -515,6 +526,13 @@ func (x *OpenSessionRequest) GetInfo() *ClientInfo {
 		return x.Info
 	}
 	return nil
+}
+
+func (x *OpenSessionRequest) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 type OpenSessionReply struct {
@@ -1408,7 +1426,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xf5\x02\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\x8f\x03\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1424,15 +1442,17 @@ const file_session_proto_rawDesc = "" +
 	"\fcapabilities\x18\t \x03(\v2\x0f.pfs.CapabilityR\fcapabilities\x12!\n" +
 	"\tallowance\x18\n" +
 	" \x01(\x03H\x01R\tallowance\x88\x01\x01\x12%\n" +
-	"\x0eowners_limited\x18\v \x01(\bR\rownersLimitedB\a\n" +
+	"\x0eowners_limited\x18\v \x01(\bR\rownersLimited\x12\x18\n" +
+	"\adamaged\x18\f \x01(\bR\adamagedB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
-	"_allowance\"\x82\x01\n" +
+	"_allowance\"\x9c\x01\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x15\n" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x16\n" +
 	"\x06secret\x18\x03 \x01(\fR\x06secret\x12#\n" +
-	"\x04info\x18\x04 \x01(\v2\x0f.pfs.ClientInfoR\x04infoB\x06\n" +
+	"\x04info\x18\x04 \x01(\v2\x0f.pfs.ClientInfoR\x04info\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\tR\aversionB\x06\n" +
 	"\x04_uid\"r\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +

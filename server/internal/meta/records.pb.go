@@ -44,7 +44,19 @@ type Super struct {
 	// The version of the newest map from before the restore that is known so far.
 	RestoredMap uint64 `protobuf:"varint,13,opt,name=restored_map,json=restoredMap,proto3" json:"restored_map,omitempty"`
 	// Objects below this inode may be of files that the restored backup lacks.
-	RestoredIno   uint64 `protobuf:"varint,14,opt,name=restored_ino,json=restoredIno,proto3" json:"restored_ino,omitempty"`
+	RestoredIno uint64 `protobuf:"varint,14,opt,name=restored_ino,json=restoredIno,proto3" json:"restored_ino,omitempty"`
+	// The format of what the cluster stores. 0 means 1.
+	Format uint32 `protobuf:"varint,15,opt,name=format,proto3" json:"format,omitempty"`
+	// Rises whenever anything has changed. See wire.History and wire.Inode.written.
+	Sequence uint64 `protobuf:"varint,16,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The last epoch whose server kept the sequence, which the first release does not.
+	SequencedEpoch uint64 `protobuf:"varint,17,opt,name=sequenced_epoch,json=sequencedEpoch,proto3" json:"sequenced_epoch,omitempty"`
+	// Every server since this sequence has kept it. Any file may have been written until then.
+	SequencedSince uint64 `protobuf:"varint,18,opt,name=sequenced_since,json=sequencedSince,proto3" json:"sequenced_since,omitempty"`
+	// The I/O server that has seen a later namespace than this one, or 0.
+	Behind uint32 `protobuf:"varint,19,opt,name=behind,proto3" json:"behind,omitempty"`
+	// The server of this epoch has stopped cleanly.
+	StoppedEpoch  uint64 `protobuf:"varint,20,opt,name=stopped_epoch,json=stoppedEpoch,proto3" json:"stopped_epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,6 +189,48 @@ func (x *Super) GetRestoredIno() uint64 {
 	return 0
 }
 
+func (x *Super) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Super) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *Super) GetSequencedEpoch() uint64 {
+	if x != nil {
+		return x.SequencedEpoch
+	}
+	return 0
+}
+
+func (x *Super) GetSequencedSince() uint64 {
+	if x != nil {
+		return x.SequencedSince
+	}
+	return 0
+}
+
+func (x *Super) GetBehind() uint32 {
+	if x != nil {
+		return x.Behind
+	}
+	return 0
+}
+
+func (x *Super) GetStoppedEpoch() uint64 {
+	if x != nil {
+		return x.StoppedEpoch
+	}
+	return 0
+}
+
 // Answer is the last reply of a session's slot that changed the store.
 type Answer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -234,7 +288,7 @@ var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
 	"\n" +
-	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xc1\x03\n" +
+	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\x84\x05\n" +
 	"\x05Super\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1f\n" +
@@ -254,7 +308,13 @@ const file_records_proto_rawDesc = "" +
 	"backupTime\x12\x1c\n" +
 	"\trestoring\x18\f \x01(\bR\trestoring\x12!\n" +
 	"\frestored_map\x18\r \x01(\x04R\vrestoredMap\x12!\n" +
-	"\frestored_ino\x18\x0e \x01(\x04R\vrestoredIno\"H\n" +
+	"\frestored_ino\x18\x0e \x01(\x04R\vrestoredIno\x12\x16\n" +
+	"\x06format\x18\x0f \x01(\rR\x06format\x12\x1a\n" +
+	"\bsequence\x18\x10 \x01(\x04R\bsequence\x12'\n" +
+	"\x0fsequenced_epoch\x18\x11 \x01(\x04R\x0esequencedEpoch\x12'\n" +
+	"\x0fsequenced_since\x18\x12 \x01(\x04R\x0esequencedSince\x12\x16\n" +
+	"\x06behind\x18\x13 \x01(\rR\x06behind\x12#\n" +
+	"\rstopped_epoch\x18\x14 \x01(\x04R\fstoppedEpoch\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05replyB3Z1github.com/pfs/pfs/server/internal/metab\x06proto3"

@@ -1,0 +1,10 @@
+package wire
+
+// Methods of the metadata server about objects and their files.
+var (
+	Owners       = Method[*OwnersRequest, *OwnersReply]{180, "owners"}
+	ReportDamage = Method[*DamageReport, *Empty]{181, "report-damage"}
+)
+
+// Inspect is the method by which a primary says which of some objects are damaged.
+var Inspect = Method[*InspectRequest, *DamageReport]{190, "inspect"}
