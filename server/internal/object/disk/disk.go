@@ -17,6 +17,10 @@ type Disk interface {
 	// Replace gives a file new content, atomically and durably.
 	Replace(name string, content []byte) error
 	Remove(name string) error
+	// Rename moves a file, over any that has the new name. It is durable once both
+	// folders are synced. Until then a power cut leaves the file under one of the
+	// two names, provided that the new one's folder is itself durable.
+	Rename(old, new string) error
 	// Mkdir makes a folder, unless it exists.
 	Mkdir(name string) error
 	// List returns the names in a folder.

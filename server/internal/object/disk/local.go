@@ -65,6 +65,10 @@ func (d *Local) Remove(name string) error {
 	return control(d.root, "remove", name, func(root int) error { return unix.Unlinkat(root, name, 0) })
 }
 
+func (d *Local) Rename(old, new string) error {
+	return control(d.root, "rename", old, func(root int) error { return unix.Renameat(root, old, root, new) })
+}
+
 func (d *Local) Mkdir(name string) error {
 	if err := os.Mkdir(d.path(name), 0o700); !errors.Is(err, fs.ErrExist) {
 		return err

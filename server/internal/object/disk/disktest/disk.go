@@ -2,6 +2,7 @@
 package disktest
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -21,10 +22,7 @@ var ErrDead = errors.New("the process is dead")
 type Disk struct {
 	mu   sync.Mutex
 	rand *rand.Rand
-	// names is what a process sees. history has, for each name changed since its
-	// folder was synced, all that it has meant since: nil for no file.
-	names   map[string]*file
-	history map[string][]*file
+	tree
 
 	// Each fault comes after that many more changes, unless it is negative.
 	dieIn, fullIn int
@@ -37,7 +35,7 @@ type Disk struct {
 func New(seed uint64) *Disk {
 	return &Disk{
 		rand:  rand.New(rand.NewPCG(seed, 0)),
-		names: map[string]*file{}, history: map[string][]*file{},
+		tree:  tree{names: map[string]*file{}, history: map[string][]binding{}},
 		dieIn: -1, fullIn: -1,
 	}
 }
@@ -79,11 +77,7 @@ func (d *Disk) PowerCut(keep float64) {
 		}
 		return max(d.rand.IntN(n), d.rand.IntN(n))
 	}
-	for _, name := range slices.Sorted(maps.Keys(d.history)) {
-		states := d.history[name]
-		d.names[name] = states[choose(len(states))]
-	}
-	clear(d.history)
+	d.revert(choose)
 	for _, name := range slices.Sorted(maps.Keys(d.names)) {
 		if dir := path.Dir(name); d.names[name] == nil || (dir != "." && d.names[dir] == nil) {
 			delete(d.names, name)
@@ -132,16 +126,6 @@ func (d *Disk) sync(do func() error) error {
 		}
 		return do()
 	})
-}
-
-func (d *Disk) bind(name string, f *file) {
-	if d.history[name] == nil {
-		d.history[name] = []*file{d.names[name]}
-	}
-	d.history[name] = append(d.history[name], f)
-	if d.names[name] = f; f == nil {
-		delete(d.names, name)
-	}
 }
 
 func (d *Disk) exists(name string) error {
@@ -194,7 +178,7 @@ func (d *Disk) Replace(name string, content []byte) error {
 		if err := d.add(name); err != nil {
 			return err
 		}
-		delete(d.history, name)
+		d.commit(func(n string) bool { return n == name })
 		f := d.names[name]
 		defer f.settle()
 		return f.write(content, 0)
@@ -207,6 +191,16 @@ func (d *Disk) Remove(name string) error {
 			return err
 		}
 		d.bind(name, nil)
+		return nil
+	})
+}
+
+func (d *Disk) Rename(old, new string) error {
+	return d.change(func() error {
+		if err := cmp.Or(d.exists(old), d.exists(path.Dir(new))); err != nil || old == new {
+			return err
+		}
+		d.move(old, new)
 		return nil
 	})
 }
@@ -234,14 +228,14 @@ func (d *Disk) List(dir string) (names []string, err error) {
 
 func (d *Disk) SyncDir(dir string) error {
 	return d.sync(func() error {
-		maps.DeleteFunc(d.history, func(name string, _ []*file) bool { return path.Dir(name) == dir })
+		d.commit(func(name string) bool { return path.Dir(name) == dir })
 		return d.exists(dir)
 	})
 }
 
 func (d *Disk) SyncAll() error {
 	return d.sync(func() error {
-		clear(d.history)
+		d.commit(func(string) bool { return true })
 		for _, f := range d.names {
 			f.settle()
 		}
