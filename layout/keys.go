@@ -7,7 +7,7 @@ import (
 
 // keys names the fields, in the order of a layout's text.
 var keys = []string{
-	"distribution", "stripe_size", "stripe_count", "servers", "copies",
+	"distribution", "stripe_size", "stripe_count", "servers", "copies", "min_copies",
 	"inline_size", "bands", "band_stripes", "strips",
 }
 
@@ -20,6 +20,7 @@ var keys = []string{
 //	stripe_count   8
 //	servers        1,3,4
 //	copies         2
+//	min_copies     2
 //	inline_size    a size, or off
 //	bands          2
 //	band_stripes   256
@@ -54,6 +55,8 @@ func (l *Layout) parse(key, value string) (err error) {
 		l.Servers, err = parseServers(value)
 	case "copies":
 		l.Copies, err = parseCount(value)
+	case "min_copies":
+		l.MinCopies, err = parseCount(value)
 	case "inline_size":
 		l.InlineSize, err = parseInlineSize(value)
 	case "bands":
@@ -98,6 +101,8 @@ func (l Layout) format(key string) string {
 		return formatServers(l.Servers)
 	case "copies":
 		return formatCount(l.Copies)
+	case "min_copies":
+		return formatCount(l.MinCopies)
 	case "inline_size":
 		if l.InlineSize == NoInline {
 			return "off"

@@ -48,6 +48,11 @@ type Layout struct {
 	// Strips lists the stripe units of Variable, up to 1,024. Every object from 0
 	// to the highest must appear.
 	Strips []Strip `json:"strips,omitempty"`
+
+	// MinCopies is the number of current copies below which an object takes no
+	// writes: at most Copies, which it implies if that is unset. The default is 1,
+	// which a cluster stores as unset. More needs a cluster of format 2.
+	MinCopies int `json:"min_copies,omitempty"`
 }
 
 // A Strip is one stripe unit of the Variable distribution.

@@ -17,8 +17,9 @@ const (
 
 // Over returns l with its unset fields taken from base, except those that l
 // contradicts: a new stripe count drops a server list of another length, and a
-// new distribution the parameters of the old one. If both layouts are valid, so
-// is the result.
+// new distribution the parameters of the old one. Fewer copies lower the minimum,
+// and a higher minimum raises the copies. If both layouts are valid, so is the
+// result.
 func (l Layout) Over(base Layout) Layout {
 	inherit := func(take func(*Layout)) {
 		next := l
@@ -41,21 +42,27 @@ func (l Layout) Over(base Layout) Layout {
 	inherit(func(l *Layout) { l.StripeSize = cmp.Or(l.StripeSize, base.StripeSize) })
 	inherit(func(l *Layout) { l.Bands = cmp.Or(l.Bands, base.Bands) })
 	inherit(func(l *Layout) { l.BandStripes = cmp.Or(l.BandStripes, base.BandStripes) })
-	l.Copies = cmp.Or(l.Copies, base.Copies)
+	l.MinCopies = cmp.Or(l.MinCopies, min(base.MinCopies, cmp.Or(l.Copies, maxCopies)))
+	if inherited := cmp.Or(base.Copies, base.MinCopies); l.Copies == 0 && inherited != 0 {
+		l.Copies = max(inherited, l.MinCopies)
+	}
 	l.InlineSize = cmp.Or(l.InlineSize, base.InlineSize)
 	return l.clone()
 }
 
 // Resolve returns the layout of a new file in a cluster with that many usable
 // servers. It gives a default to every unset field that the distribution uses,
-// except Servers.
+// except Servers and MinCopies, which is set only if it is above 1.
 func (l Layout) Resolve(servers int) (Layout, error) {
 	if err := l.Validate(); err != nil {
 		return Layout{}, err
 	}
 	l.Distribution = cmp.Or(l.pattern(), Simple)
 	l.StripeCount = cmp.Or(l.objects(), max(min(servers, defaultObjects), l.Bands))
-	l.Copies = cmp.Or(l.Copies, 1)
+	l.Copies = cmp.Or(l.Copies, l.MinCopies, 1)
+	if l.MinCopies == 1 {
+		l.MinCopies = 0
+	}
 	l.InlineSize = cmp.Or(l.InlineSize, defaultInlineSize)
 	if l.Distribution == Simple || l.Distribution == TwoD {
 		l.StripeSize = cmp.Or(l.StripeSize, defaultStripeSize)

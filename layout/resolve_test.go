@@ -146,3 +146,28 @@ func TestResolve(t *testing.T) {
 	_, err = layout.Layout{Distribution: 9}.Resolve(2)
 	wantError(t, "distribution 9", err, "unknown distribution")
 }
+
+func TestCopiesAndTheirMinimumFollowEachOther(t *testing.T) {
+	for _, c := range []struct{ base, over, want, resolved layout.Layout }{
+		{layout.Layout{Copies: 3, MinCopies: 2}, layout.Layout{}, layout.Layout{Copies: 3, MinCopies: 2}, layout.Layout{Copies: 3, MinCopies: 2}},
+		{layout.Layout{Copies: 3, MinCopies: 3}, layout.Layout{Copies: 2}, layout.Layout{Copies: 2, MinCopies: 2}, layout.Layout{Copies: 2, MinCopies: 2}},
+		{layout.Layout{Copies: 2, MinCopies: 2}, layout.Layout{Copies: 1}, layout.Layout{Copies: 1, MinCopies: 1}, layout.Layout{Copies: 1}},
+		{layout.Layout{Copies: 2, MinCopies: 2}, layout.Layout{Copies: 3}, layout.Layout{Copies: 3, MinCopies: 2}, layout.Layout{Copies: 3, MinCopies: 2}},
+		{layout.Layout{Copies: 1}, layout.Layout{MinCopies: 2}, layout.Layout{Copies: 2, MinCopies: 2}, layout.Layout{Copies: 2, MinCopies: 2}},
+		{layout.Layout{}, layout.Layout{MinCopies: 2}, layout.Layout{MinCopies: 2}, layout.Layout{Copies: 2, MinCopies: 2}},
+		{layout.Layout{MinCopies: 2}, layout.Layout{MinCopies: 1}, layout.Layout{Copies: 2, MinCopies: 1}, layout.Layout{Copies: 2}},
+	} {
+		got := c.over.Over(c.base)
+		if got.String() != c.want.String() {
+			t.Errorf("%v over %v is %v, want %v", c.over, c.base, got, c.want)
+		}
+		if r, err := got.Resolve(3); err != nil || r.Copies != c.resolved.Copies || r.MinCopies != c.resolved.MinCopies {
+			t.Errorf("%v resolves to %v, %v, want %v", got, r, err, c.resolved)
+		}
+	}
+	for _, l := range []layout.Layout{{MinCopies: -1}, {MinCopies: 4}, {Copies: 2, MinCopies: 3}} {
+		if l.Validate() == nil {
+			t.Errorf("%v is valid", l)
+		}
+	}
+}

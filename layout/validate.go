@@ -37,6 +37,8 @@ func (l Layout) checkRanges() error {
 		return fmt.Errorf("stripe count %d is impossible: use 1 to %d", l.StripeCount, maxObjects)
 	case l.Copies < 0 || l.Copies > maxCopies:
 		return fmt.Errorf("%d copies are impossible: use 1 to %d", l.Copies, maxCopies)
+	case l.MinCopies < 0 || l.MinCopies > maxCopies:
+		return fmt.Errorf("a minimum of %d copies is impossible: use 1 to %d", l.MinCopies, maxCopies)
 	case l.InlineSize < NoInline || l.InlineSize > maxInlineSize:
 		return fmt.Errorf("inline size %s is impossible: use at most 64KiB, or off", formatSize(l.InlineSize))
 	case l.Bands < 0 || l.Bands > maxObjects:
@@ -104,6 +106,8 @@ func (l Layout) checkAgreement() error {
 		return fmt.Errorf("the strips name %d objects, but the stripe count or server list has %d: make them agree", stripObjects(l.Strips), n)
 	case n != 0 && l.Bands > n:
 		return fmt.Errorf("%d bands need as many objects, but there are %d: use fewer bands or a higher stripe count", l.Bands, n)
+	case l.Copies != 0 && l.MinCopies > l.Copies:
+		return fmt.Errorf("a minimum of %d copies needs as many copies, but the layout has %d: lower the minimum or use more copies", l.MinCopies, l.Copies)
 	}
 	return nil
 }

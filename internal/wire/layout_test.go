@@ -10,7 +10,7 @@ import (
 func TestLayoutKeepsEveryField(t *testing.T) {
 	l := layout.Layout{
 		Distribution: layout.TwoD, StripeSize: 8192, StripeCount: 5, Servers: []layout.ServerID{7, 3},
-		Copies: 2, InlineSize: layout.NoInline, Bands: 4, BandStripes: 9, Strips: []layout.Strip{{Object: 1, Size: 6}},
+		Copies: 3, MinCopies: 2, InlineSize: layout.NoInline, Bands: 4, BandStripes: 9, Strips: []layout.Strip{{Object: 1, Size: 6}},
 	}
 	for field, value := range reflect.ValueOf(l).Fields() {
 		if value.IsZero() {
