@@ -63,7 +63,7 @@ func (n *node) objectFile(s *session) (objects.File, error) {
 	if n.edits != nil && n.edits.ends != nil {
 		ends = n.edits.ends
 	}
-	file := objects.File{Inode: n.inode, Map: n.content.pattern, Ends: ends, Session: s.id, MapVersion: max(n.mapVersion, s.mapVersion)}
+	file := objects.File{Inode: n.inode, Map: n.content.pattern, Ends: ends, StoredSize: n.inode.Size, Session: s.id, MapVersion: max(n.mapVersion, s.mapVersion)}
 	if p := n.proofs; p != nil && p.inode != nil {
 		file.Inode, file.Capabilities = p.inode, p.capabilities
 	}

@@ -134,7 +134,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	}
 	endpoint.Want.Cluster, endpoint.Meter = cluster, &e.vitals.meta
 	e.connect(endpoint)
-	e.objects = objects.New(objects.Config{Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap, Meter: &e.vitals.data, Log: c.Log})
+	e.objects = objects.New(objects.Config{Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap, FetchMapSince: e.fetchMapSince, Meter: &e.vitals.data, Log: c.Log})
 	e.life, e.stop = context.WithCancel(context.Background())
 	e.workers.Go(e.keepSession)
 	e.workers.Go(e.keepSweeping)
@@ -143,6 +143,10 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 
 func (e *Engine) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
 	return rpc.Call(ctx, e.answers.pool, wire.GetMap, &wire.Empty{})
+}
+
+func (e *Engine) fetchMapSince(ctx context.Context, known uint64) (*wire.ClusterMap, error) {
+	return rpc.Call(ctx, e.answers.pool, wire.GetMapSince, &wire.MapRequest{Known: known})
 }
 
 // Status describes the cluster.

@@ -52,6 +52,8 @@ func (e *Engine) prepareObjects(ctx context.Context, n *node, s *session) error 
 	if err != nil {
 		return err
 	}
+	// The stored size covers the inline bytes, which are no hole.
+	file.StoredSize = 0
 	var states []objects.State
 	if data, stored := n.data, n.inode.Size > 0; len(data) > 0 {
 		e.unlocked(func() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/internal/locks"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -55,7 +56,7 @@ func (e *Engine) awaitSession(ctx context.Context) (*session, error) {
 // openSession takes the mutex itself, and returns the cluster's identity.
 func (e *Engine) openSession(ctx context.Context, pool *rpc.Pool) (string, error) {
 	sent := time.Now()
-	reply, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{Tag: e.config.Tag, Info: e.info()})
+	reply, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{Tag: e.config.Tag, Info: e.info(), Version: version.String()})
 	if err != nil {
 		return "", err
 	}

@@ -28,6 +28,9 @@ type Config struct {
 	Timeout time.Duration
 	// FetchMap returns the current map. It must return when its context ends.
 	FetchMap func(context.Context) (*wire.ClusterMap, error)
+	// FetchMapSince, if not nil, is tried first. It returns only a version if no
+	// server or group has changed since the known one.
+	FetchMapSince func(ctx context.Context, known uint64) (*wire.ClusterMap, error)
 	// Meter and Log may be nil.
 	Meter *meter.Meter
 	Log   *zap.Logger

@@ -117,19 +117,36 @@ func (c *cluster) refresh(age time.Duration) *fetch {
 func (c *cluster) load() error {
 	ctx, cancel := context.WithTimeout(c.ctx, c.config.Timeout)
 	defer cancel()
-	m, err := c.config.FetchMap(ctx)
+	old := c.current.Load()
+	m, err := c.fetchMap(ctx, old)
 	if err != nil {
 		if ctx.Err() != nil {
 			return errNoMap // a caller that joined late has time left
 		}
 		return err
 	}
-	if old := c.current.Load(); !old.reaches(m.Version) {
+	switch {
+	case old.reaches(m.Version):
+	case old.links != nil && len(m.Servers) == 0 && len(m.Groups) == 0:
+		c.current.Store(&routes{version: m.Version, links: old.links, groups: old.groups})
+	default:
 		next := old.next(m, c.config)
 		c.current.Store(next)
 		old.retire(next)
 	}
 	return nil
+}
+
+// fetchMap spares the metadata server the whole map where it can. Every session
+// that ends raises the version, and changes nothing that a client needs.
+func (c *cluster) fetchMap(ctx context.Context, known *routes) (*wire.ClusterMap, error) {
+	if c.config.FetchMapSince != nil && known.links != nil {
+		// The first release refuses the method.
+		if m, err := c.config.FetchMapSince(ctx, known.version); wire.CodeOf(err) != wire.CodeRefused {
+			return m, err
+		}
+	}
+	return c.config.FetchMap(ctx)
 }
 
 // watch doubts the map while a server is silent.

@@ -58,7 +58,7 @@ func (c *Client) Space(ctx context.Context, f File, s Space) ([]State, error) {
 	}
 	return gather(f.objectsIn(s.Offset, s.Offset+s.Length), func(index int) (*wire.ObjectState, error) {
 		start, end := f.Map.ObjectSize(index, s.Offset), f.Map.ObjectSize(index, s.Offset+s.Length)
-		req := &wire.SpaceRequest{Object: f.Object(index), Offset: start, Length: end - start, Punch: s.Punch, Reserve: s.Reserve, Stamp: s.Stamp}
+		req := &wire.SpaceRequest{Object: f.toChange(index), Offset: start, Length: end - start, Punch: s.Punch, Reserve: s.Reserve, Stamp: s.Stamp}
 		return exchange(ctx, c, f, index, changes,
 			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 				req.Access = access

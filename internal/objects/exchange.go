@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/pfs/pfs/internal/rpc"
@@ -37,6 +38,9 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 		if r, err = c.cluster.current.Load().to(group); err != nil {
 			return err
 		}
+		if r.salvaging {
+			return c.classify(wire.Failf(wire.CodeUnavailable, "it is still checking its old copy of group %d", group))
+		}
 		number := r.server.attempt.Load()
 		c.messages.Add(1)
 		r.server.asked.Add(1)
@@ -68,13 +72,22 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 		err = persist(ctx, clockStart.Add(since+c.timeout), err, attempt)
 	}
 	if err != nil && !errors.Is(err, ctx.Err()) {
-		err = fmt.Errorf("I/O server %d: %w", r.server.id, err)
-		if f.Inode.Ino != f.Inode.ObjectIno() {
-			// The server's message has only the number that the objects are named after.
-			err = fmt.Errorf("inode %d: %w", f.Inode.Ino, err)
-		}
+		err = attribute(err, r.server.id, f.Inode)
 	}
 	return reply, err
+}
+
+// attribute adds the server and the inode to an error, unless it names them already.
+func attribute(err error, server uint32, n *wire.Inode) error {
+	// A primary passes on the failure of another copy under that server's name.
+	if !strings.HasPrefix(err.Error(), "I/O server ") {
+		err = fmt.Errorf("I/O server %d: %w", server, err)
+	}
+	// A server's message may have only the number that the objects are named after.
+	if named := fmt.Sprintf("inode %d:", n.Ino); n.Ino != n.ObjectIno() && !strings.Contains(err.Error(), named) {
+		err = fmt.Errorf("%s %w", named, err)
+	}
+	return err
 }
 
 var errSilent = wire.Failf(wire.CodeUnavailable, "no answer in time")

@@ -15,8 +15,11 @@ type File struct {
 	Inode *wire.Inode
 	Map   striping.Map
 	// Ends says how far each object was written, or is empty.
-	Ends    []int64
-	Session uint64
+	Ends []int64
+	// StoredSize is the size that the metadata server has stored, or 0. Between an
+	// object's end and its share of this, the file is a hole.
+	StoredSize int64
+	Session    uint64
 	// MapVersion is the oldest cluster map that will do.
 	MapVersion uint64
 	// Capabilities has one for each object if the client has a user key.
@@ -49,6 +52,13 @@ func (f File) Object(index int) *wire.Object {
 	for _, cut := range f.Inode.Cuts {
 		o.Cuts = append(o.Cuts, &wire.Cut{Generation: cut.Generation, Size: f.Map.ObjectSize(index, cut.Size)})
 	}
+	return o
+}
+
+// toChange is Object for a request that may make the object longer.
+func (f File) toChange(index int) *wire.Object {
+	o := f.Object(index)
+	o.Size = f.Map.ObjectSize(index, f.StoredSize)
 	return o
 }
 

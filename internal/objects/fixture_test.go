@@ -38,6 +38,7 @@ type fixture struct {
 	version  atomic.Uint64 // of the map, and the epoch of every group
 	fetches  atomic.Int64
 	metaDown atomic.Bool
+	salvager atomic.Uint32 // of the first group
 }
 
 func newFixture(t testing.TB, servers int, timeout time.Duration) *fixture {
@@ -67,6 +68,7 @@ func (x *fixture) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
 		m.Groups = append(m.Groups, &wire.Group{Id: s.id, Epoch: m.Version, Members: []uint32{s.id}})
 	}
 	m.Groups = append(m.Groups, &wire.Group{Id: movingGroup, Epoch: m.Version, Members: []uint32{min(uint32(m.Version), uint32(len(x.servers)))}})
+	m.Groups[0].Salvager = x.salvager.Load()
 	return m, nil
 }
 

@@ -20,6 +20,16 @@ type link struct {
 type route struct {
 	link
 	epoch uint64
+	// salvaging is set while the server is getting ready to take the group over.
+	salvaging bool
+}
+
+// leader returns the server that serves a group, or is about to. It is 0 if there is none.
+func leader(g *wire.Group) uint32 {
+	if g.Salvager != 0 || len(g.Members) == 0 {
+		return g.Salvager
+	}
+	return g.Members[0]
 }
 
 // routes is one version of the cluster map, ready for use. It never changes.
@@ -47,7 +57,7 @@ func (r *routes) next(m *wire.ClusterMap, c Config) *routes {
 	// A server that has lost a group may be dead, with requests waiting on it.
 	deposed := map[uint32]bool{}
 	for _, g := range m.Groups {
-		if was, ok := r.groups[g.Id]; ok && was.server.id != g.Primary() {
+		if was, ok := r.groups[g.Id]; ok && was.server.id != leader(g) {
 			deposed[was.server.id] = true
 		}
 	}
@@ -70,11 +80,8 @@ func (r *routes) next(m *wire.ClusterMap, c Config) *routes {
 		next.links[s.Id] = l
 	}
 	for _, g := range m.Groups {
-		if len(g.Members) == 0 {
-			continue
-		}
-		if l, ok := next.links[g.Members[0]]; ok {
-			next.groups[g.Id] = route{link: l, epoch: g.Epoch}
+		if l, ok := next.links[leader(g)]; ok {
+			next.groups[g.Id] = route{link: l, epoch: g.Epoch, salvaging: g.Salvager != 0}
 		}
 	}
 	return next

@@ -143,7 +143,7 @@ func (t *transfer) read(m split.Message) (*wire.ObjectState, error) {
 }
 
 func (t *transfer) write(m split.Message) (*wire.ObjectState, error) {
-	req := &wire.WriteRequest{Object: t.file.Object(m.Object), Runs: wireRuns(m.Runs), Stamp: t.stamp}
+	req := &wire.WriteRequest{Object: t.file.toChange(m.Object), Runs: wireRuns(m.Runs), Stamp: t.stamp}
 	return exchange(t.ctx, t.client, t.file, m.Object, changes,
 		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 			req.Access = access

@@ -542,7 +542,9 @@ type OpenSessionReply struct {
 	// The session ends after this many nanoseconds without a poll.
 	Timeout int64 `protobuf:"varint,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// Grants up to this seq were for earlier sessions.
-	Seq           uint64 `protobuf:"varint,4,opt,name=seq,proto3" json:"seq,omitempty"`
+	Seq uint64 `protobuf:"varint,4,opt,name=seq,proto3" json:"seq,omitempty"`
+	// Changes whenever the metadata is restored from a backup.
+	Restored      uint64 `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -601,6 +603,13 @@ func (x *OpenSessionReply) GetTimeout() int64 {
 func (x *OpenSessionReply) GetSeq() uint64 {
 	if x != nil {
 		return x.Seq
+	}
+	return 0
+}
+
+func (x *OpenSessionReply) GetRestored() uint64 {
+	if x != nil {
+		return x.Restored
 	}
 	return 0
 }
@@ -1453,12 +1462,13 @@ const file_session_proto_rawDesc = "" +
 	"\x06secret\x18\x03 \x01(\fR\x06secret\x12#\n" +
 	"\x04info\x18\x04 \x01(\v2\x0f.pfs.ClientInfoR\x04info\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\tR\aversionB\x06\n" +
-	"\x04_uid\"r\n" +
+	"\x04_uid\"\x8e\x01\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
 	"\atimeout\x18\x03 \x01(\x03R\atimeout\x12\x10\n" +
-	"\x03seq\x18\x04 \x01(\x04R\x03seq\",\n" +
+	"\x03seq\x18\x04 \x01(\x04R\x03seq\x12\x1a\n" +
+	"\brestored\x18\x05 \x01(\x04R\brestored\",\n" +
 	"\x04Name\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"\x89\x01\n" +

@@ -99,6 +99,7 @@ func (s *Server) openSession(ctx context.Context, req *wire.OpenSessionRequest) 
 			}
 		}
 		reply.Session, reply.Cluster, reply.Seq = s.super.NextSession, s.super.Cluster, s.leases.Seq()
+		reply.Restored = s.super.RestoredIno
 		s.super.NextSession++
 		s.addSession(reply.Session, req).user = tx.user
 		tx.put(sessionTable.key(reply.Session), req)
