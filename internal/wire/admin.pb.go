@@ -218,12 +218,14 @@ type StatusReply struct {
 	Maintenance bool    `protobuf:"varint,7,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
 	// Regular files whose layout has one copy.
 	SingleCopyFiles uint64 `protobuf:"varint,8,opt,name=single_copy_files,json=singleCopyFiles,proto3" json:"single_copy_files,omitempty"`
-	// When a backup last reached an I/O server, in nanoseconds since 1970, or 0.
+	// When the last backup was begun that reached an I/O server or a file, in nanoseconds since 1970, or 0.
 	BackupTime int64 `protobuf:"fixed64,9,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
 	// The metadata server's version of pfs.
 	Version string `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
 	// The I/O servers that must report before a restored cluster serves anything.
-	Awaited       []uint32 `protobuf:"varint,20,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	Awaited []uint32 `protobuf:"varint,20,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	// Absent if the metadata is in PostgreSQL, which has copies of its own.
+	MetadataLog   *MetadataLog `protobuf:"bytes,30,opt,name=metadata_log,json=metadataLog,proto3" json:"metadata_log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -335,6 +337,78 @@ func (x *StatusReply) GetAwaited() []uint32 {
 	return nil
 }
 
+func (x *StatusReply) GetMetadataLog() *MetadataLog {
+	if x != nil {
+		return x.MetadataLog
+	}
+	return nil
+}
+
+// MetadataLog says what the loss of the embedded store's disk would cost now.
+type MetadataLog struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The running I/O servers that hold a backup and the log that continues it.
+	Keepers []uint32 `protobuf:"varint,1,rep,packed,name=keepers,proto3" json:"keepers,omitempty"`
+	// The age in nanoseconds of the oldest change that is in no backup and no keeper's
+	// synced log, or 0 if there is none. A busy, sound cluster has a second or two.
+	AtRisk int64 `protobuf:"varint,2,opt,name=at_risk,json=atRisk,proto3" json:"at_risk,omitempty"`
+	// Nothing has been made in the namespace yet, so it needs no keepers.
+	Unused        bool `protobuf:"varint,3,opt,name=unused,proto3" json:"unused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MetadataLog) Reset() {
+	*x = MetadataLog{}
+	mi := &file_admin_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MetadataLog) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MetadataLog) ProtoMessage() {}
+
+func (x *MetadataLog) ProtoReflect() protoreflect.Message {
+	mi := &file_admin_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MetadataLog.ProtoReflect.Descriptor instead.
+func (*MetadataLog) Descriptor() ([]byte, []int) {
+	return file_admin_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *MetadataLog) GetKeepers() []uint32 {
+	if x != nil {
+		return x.Keepers
+	}
+	return nil
+}
+
+func (x *MetadataLog) GetAtRisk() int64 {
+	if x != nil {
+		return x.AtRisk
+	}
+	return 0
+}
+
+func (x *MetadataLog) GetUnused() bool {
+	if x != nil {
+		return x.Unused
+	}
+	return false
+}
+
 type DrainRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -348,7 +422,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_admin_proto_msgTypes[3]
+	mi := &file_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -360,7 +434,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[3]
+	mi := &file_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -373,7 +447,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{3}
+	return file_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *DrainRequest) GetServer() uint32 {
@@ -408,7 +482,7 @@ type RemoveServerRequest struct {
 
 func (x *RemoveServerRequest) Reset() {
 	*x = RemoveServerRequest{}
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -420,7 +494,7 @@ func (x *RemoveServerRequest) String() string {
 func (*RemoveServerRequest) ProtoMessage() {}
 
 func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -433,7 +507,7 @@ func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveServerRequest.ProtoReflect.Descriptor instead.
 func (*RemoveServerRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{4}
+	return file_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RemoveServerRequest) GetServer() uint32 {
@@ -459,7 +533,7 @@ type MaintenanceRequest struct {
 
 func (x *MaintenanceRequest) Reset() {
 	*x = MaintenanceRequest{}
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -471,7 +545,7 @@ func (x *MaintenanceRequest) String() string {
 func (*MaintenanceRequest) ProtoMessage() {}
 
 func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -484,7 +558,7 @@ func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequest.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{5}
+	return file_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MaintenanceRequest) GetOn() bool {
@@ -504,7 +578,7 @@ type RebalanceReply struct {
 
 func (x *RebalanceReply) Reset() {
 	*x = RebalanceReply{}
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +590,7 @@ func (x *RebalanceReply) String() string {
 func (*RebalanceReply) ProtoMessage() {}
 
 func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +603,7 @@ func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceReply.ProtoReflect.Descriptor instead.
 func (*RebalanceReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{6}
+	return file_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RebalanceReply) GetGroups() uint32 {
@@ -565,7 +639,7 @@ const file_admin_proto_rawDesc = "" +
 	"\acrowded\x18\x05 \x01(\rR\acrowded\x12\x16\n" +
 	"\x06moving\x18\x06 \x01(\rR\x06moving\x12\x18\n" +
 	"\aobjects\x18\a \x01(\x04R\aobjects\x12!\n" +
-	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\"\xef\x02\n" +
+	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\"\xa4\x03\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -579,7 +653,12 @@ const file_admin_proto_rawDesc = "" +
 	"backupTime\x12\x18\n" +
 	"\aversion\x18\n" +
 	" \x01(\tR\aversion\x12\x18\n" +
-	"\aawaited\x18\x14 \x03(\rR\aawaited\"a\n" +
+	"\aawaited\x18\x14 \x03(\rR\aawaited\x123\n" +
+	"\fmetadata_log\x18\x1e \x01(\v2\x10.pfs.MetadataLogR\vmetadataLog\"X\n" +
+	"\vMetadataLog\x12\x18\n" +
+	"\akeepers\x18\x01 \x03(\rR\akeepers\x12\x17\n" +
+	"\aat_risk\x18\x02 \x01(\x03R\x06atRisk\x12\x16\n" +
+	"\x06unused\x18\x03 \x01(\bR\x06unused\"a\n" +
 	"\fDrainRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06cancel\x18\x02 \x01(\bR\x06cancel\x12!\n" +
@@ -605,29 +684,31 @@ func file_admin_proto_rawDescGZIP() []byte {
 	return file_admin_proto_rawDescData
 }
 
-var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_admin_proto_goTypes = []any{
 	(*ServerStatus)(nil),        // 0: pfs.ServerStatus
 	(*Health)(nil),              // 1: pfs.Health
 	(*StatusReply)(nil),         // 2: pfs.StatusReply
-	(*DrainRequest)(nil),        // 3: pfs.DrainRequest
-	(*RemoveServerRequest)(nil), // 4: pfs.RemoveServerRequest
-	(*MaintenanceRequest)(nil),  // 5: pfs.MaintenanceRequest
-	(*RebalanceReply)(nil),      // 6: pfs.RebalanceReply
-	(*Server)(nil),              // 7: pfs.Server
-	(*Disk)(nil),                // 8: pfs.Disk
+	(*MetadataLog)(nil),         // 3: pfs.MetadataLog
+	(*DrainRequest)(nil),        // 4: pfs.DrainRequest
+	(*RemoveServerRequest)(nil), // 5: pfs.RemoveServerRequest
+	(*MaintenanceRequest)(nil),  // 6: pfs.MaintenanceRequest
+	(*RebalanceReply)(nil),      // 7: pfs.RebalanceReply
+	(*Server)(nil),              // 8: pfs.Server
+	(*Disk)(nil),                // 9: pfs.Disk
 }
 var file_admin_proto_depIdxs = []int32{
-	7, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
-	8, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
+	8, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
+	9, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
 	0, // 2: pfs.StatusReply.servers:type_name -> pfs.ServerStatus
-	8, // 3: pfs.StatusReply.disk:type_name -> pfs.Disk
+	9, // 3: pfs.StatusReply.disk:type_name -> pfs.Disk
 	1, // 4: pfs.StatusReply.health:type_name -> pfs.Health
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	3, // 5: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -642,7 +723,7 @@ func file_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

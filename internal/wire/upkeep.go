@@ -7,10 +7,16 @@ var (
 	PullJob     = Method[*Job, *JobOutput]{122, "pull-job"}
 	StopJob     = Method[*Job, *Empty]{123, "stop-job"}
 	Swap        = Method[*SwapRequest, *ChangeReply]{124, "swap"}
+	NoteBackup  = Method[*BackupNote, *Empty]{134, "note-backup"}
 )
 
-// KeepBackup is the method by which an I/O server takes a backup of the metadata.
-var KeepBackup = Method[*BackupPiece, *Empty]{130, "keep-backup"}
+// Methods by which an I/O server takes backups of the metadata, and their logs.
+var (
+	KeepBackup = Method[*BackupPiece, *Empty]{130, "keep-backup"}
+	OpenLog    = Method[*OpenLogRequest, *OpenLogReply]{131, "open-log"}
+	BeginLog   = Method[*BeginLogRequest, *Empty]{132, "begin-log"}
+	AppendLog  = Method[*AppendLogRequest, *Empty]{133, "append-log"}
+)
 
 // Remains reports whether the problem is damage that has not been repaired.
 func (p *Problem) Remains() bool { return !p.Repaired && p.Kind != ProblemKind_PROBLEM_KIND_NEWER }

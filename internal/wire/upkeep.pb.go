@@ -554,10 +554,14 @@ func (x *SwapRequest) GetDonor() uint64 {
 type BackupPiece struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the backup was begun, in nanoseconds since 1970.
-	Time          int64  `protobuf:"fixed64,1,opt,name=time,proto3" json:"time,omitempty"`
-	Offset        int64  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
-	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
-	Last          bool   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	Time   int64  `protobuf:"fixed64,1,opt,name=time,proto3" json:"time,omitempty"`
+	Offset int64  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Data   []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	Last   bool   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	// The log that continues this backup, as begun by BeginLogRequest, or 0.
+	Log uint64 `protobuf:"fixed64,5,opt,name=log,proto3" json:"log,omitempty"`
+	// The sender's epoch, or 0 from the first release.
+	Epoch         uint64 `protobuf:"varint,6,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -620,6 +624,473 @@ func (x *BackupPiece) GetLast() bool {
 	return false
 }
 
+func (x *BackupPiece) GetLog() uint64 {
+	if x != nil {
+		return x.Log
+	}
+	return 0
+}
+
+func (x *BackupPiece) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+// BackupNote says that pfs backup has stored a whole backup.
+type BackupNote struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How long ago it was begun, in nanoseconds.
+	Age           int64 `protobuf:"varint,1,opt,name=age,proto3" json:"age,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupNote) Reset() {
+	*x = BackupNote{}
+	mi := &file_upkeep_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupNote) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupNote) ProtoMessage() {}
+
+func (x *BackupNote) ProtoReflect() protoreflect.Message {
+	mi := &file_upkeep_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupNote.ProtoReflect.Descriptor instead.
+func (*BackupNote) Descriptor() ([]byte, []int) {
+	return file_upkeep_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *BackupNote) GetAge() int64 {
+	if x != nil {
+		return x.Age
+	}
+	return 0
+}
+
+// BackupHead is what readers of a backup need of the namespace's Super record,
+// whose field numbers it has.
+type BackupHead struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	NextIno       uint64                 `protobuf:"varint,4,opt,name=next_ino,json=nextIno,proto3" json:"next_ino,omitempty"`
+	RestoredIno   uint64                 `protobuf:"varint,14,opt,name=restored_ino,json=restoredIno,proto3" json:"restored_ino,omitempty"`
+	Format        uint32                 `protobuf:"varint,15,opt,name=format,proto3" json:"format,omitempty"`
+	Sequence      uint64                 `protobuf:"varint,16,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupHead) Reset() {
+	*x = BackupHead{}
+	mi := &file_upkeep_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupHead) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupHead) ProtoMessage() {}
+
+func (x *BackupHead) ProtoReflect() protoreflect.Message {
+	mi := &file_upkeep_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupHead.ProtoReflect.Descriptor instead.
+func (*BackupHead) Descriptor() ([]byte, []int) {
+	return file_upkeep_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *BackupHead) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *BackupHead) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *BackupHead) GetNextIno() uint64 {
+	if x != nil {
+		return x.NextIno
+	}
+	return 0
+}
+
+func (x *BackupHead) GetRestoredIno() uint64 {
+	if x != nil {
+		return x.RestoredIno
+	}
+	return 0
+}
+
+func (x *BackupHead) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *BackupHead) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+// LogPosition names the state of the metadata after one batch of changes.
+type LogPosition struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// When the batch was committed, in nanoseconds since 1970.
+	Time          int64 `protobuf:"fixed64,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogPosition) Reset() {
+	*x = LogPosition{}
+	mi := &file_upkeep_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogPosition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogPosition) ProtoMessage() {}
+
+func (x *LogPosition) ProtoReflect() protoreflect.Message {
+	mi := &file_upkeep_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogPosition.ProtoReflect.Descriptor instead.
+func (*LogPosition) Descriptor() ([]byte, []int) {
+	return file_upkeep_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *LogPosition) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *LogPosition) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+// OpenLogRequest begins a stream of the metadata log to an I/O server, which from
+// then on refuses the requests of earlier streams.
+type OpenLogRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Epoch uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Random, and not 0.
+	Stream        uint64 `protobuf:"fixed64,2,opt,name=stream,proto3" json:"stream,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenLogRequest) Reset() {
+	*x = OpenLogRequest{}
+	mi := &file_upkeep_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenLogRequest) ProtoMessage() {}
+
+func (x *OpenLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_upkeep_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenLogRequest.ProtoReflect.Descriptor instead.
+func (*OpenLogRequest) Descriptor() ([]byte, []int) {
+	return file_upkeep_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *OpenLogRequest) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *OpenLogRequest) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
+}
+
+// OpenLogReply describes the server's newest backup, if that has a log to go on with.
+type OpenLogReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The log is durable up to here. Absent if there is none.
+	End           *LogPosition `protobuf:"bytes,1,opt,name=end,proto3" json:"end,omitempty"`
+	LogSize       int64        `protobuf:"varint,2,opt,name=log_size,json=logSize,proto3" json:"log_size,omitempty"`
+	BackupSize    int64        `protobuf:"varint,3,opt,name=backup_size,json=backupSize,proto3" json:"backup_size,omitempty"`
+	BackupTime    int64        `protobuf:"fixed64,4,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	BackupFormat  uint32       `protobuf:"varint,5,opt,name=backup_format,json=backupFormat,proto3" json:"backup_format,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OpenLogReply) Reset() {
+	*x = OpenLogReply{}
+	mi := &file_upkeep_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OpenLogReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OpenLogReply) ProtoMessage() {}
+
+func (x *OpenLogReply) ProtoReflect() protoreflect.Message {
+	mi := &file_upkeep_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OpenLogReply.ProtoReflect.Descriptor instead.
+func (*OpenLogReply) Descriptor() ([]byte, []int) {
+	return file_upkeep_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *OpenLogReply) GetEnd() *LogPosition {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *OpenLogReply) GetLogSize() int64 {
+	if x != nil {
+		return x.LogSize
+	}
+	return 0
+}
+
+func (x *OpenLogReply) GetBackupSize() int64 {
+	if x != nil {
+		return x.BackupSize
+	}
+	return 0
+}
+
+func (x *OpenLogReply) GetBackupTime() int64 {
+	if x != nil {
+		return x.BackupTime
+	}
+	return 0
+}
+
+func (x *OpenLogReply) GetBackupFormat() uint32 {
+	if x != nil {
+		return x.BackupFormat
+	}
+	return 0
+}
+
+// BeginLogRequest makes an empty log for a backup that is about to be sent. Until
+// that is whole, records go to this log and to the newest backup's.
+type BeginLogRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Stream uint64                 `protobuf:"fixed64,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Random, and not 0.
+	Log           uint64       `protobuf:"fixed64,2,opt,name=log,proto3" json:"log,omitempty"`
+	Start         *LogPosition `protobuf:"bytes,3,opt,name=start,proto3" json:"start,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BeginLogRequest) Reset() {
+	*x = BeginLogRequest{}
+	mi := &file_upkeep_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BeginLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BeginLogRequest) ProtoMessage() {}
+
+func (x *BeginLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_upkeep_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BeginLogRequest.ProtoReflect.Descriptor instead.
+func (*BeginLogRequest) Descriptor() ([]byte, []int) {
+	return file_upkeep_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *BeginLogRequest) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
+}
+
+func (x *BeginLogRequest) GetLog() uint64 {
+	if x != nil {
+		return x.Log
+	}
+	return 0
+}
+
+func (x *BeginLogRequest) GetStart() *LogPosition {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+// AppendLogRequest has a record of the log as its payload, or a piece of one, or nothing.
+type AppendLogRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Stream uint64                 `protobuf:"fixed64,1,opt,name=stream,proto3" json:"stream,omitempty"`
+	// Only a log that ends here takes the payload.
+	From *LogPosition `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	// Where it ends afterwards. This is from, until a record's last piece.
+	To            *LogPosition `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	Sync          bool         `protobuf:"varint,4,opt,name=sync,proto3" json:"sync,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppendLogRequest) Reset() {
+	*x = AppendLogRequest{}
+	mi := &file_upkeep_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppendLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppendLogRequest) ProtoMessage() {}
+
+func (x *AppendLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_upkeep_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppendLogRequest.ProtoReflect.Descriptor instead.
+func (*AppendLogRequest) Descriptor() ([]byte, []int) {
+	return file_upkeep_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *AppendLogRequest) GetStream() uint64 {
+	if x != nil {
+		return x.Stream
+	}
+	return 0
+}
+
+func (x *AppendLogRequest) GetFrom() *LogPosition {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *AppendLogRequest) GetTo() *LogPosition {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *AppendLogRequest) GetSync() bool {
+	if x != nil {
+		return x.Sync
+	}
+	return false
+}
+
 var File_upkeep_proto protoreflect.FileDescriptor
 
 const file_upkeep_proto_rawDesc = "" +
@@ -652,12 +1123,48 @@ const file_upkeep_proto_rawDesc = "" +
 	"\vSwapRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +
-	"\x05donor\x18\x03 \x01(\x04R\x05donor\"a\n" +
+	"\x05donor\x18\x03 \x01(\x04R\x05donor\"\x89\x01\n" +
 	"\vBackupPiece\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x10R\x04time\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x12\n" +
-	"\x04last\x18\x04 \x01(\bR\x04last*\x92\x02\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\x12\x10\n" +
+	"\x03log\x18\x05 \x01(\x06R\x03log\x12\x14\n" +
+	"\x05epoch\x18\x06 \x01(\x04R\x05epoch\"\x1e\n" +
+	"\n" +
+	"BackupNote\x12\x10\n" +
+	"\x03age\x18\x01 \x01(\x03R\x03age\"\xae\x01\n" +
+	"\n" +
+	"BackupHead\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x19\n" +
+	"\bnext_ino\x18\x04 \x01(\x04R\anextIno\x12!\n" +
+	"\frestored_ino\x18\x0e \x01(\x04R\vrestoredIno\x12\x16\n" +
+	"\x06format\x18\x0f \x01(\rR\x06format\x12\x1a\n" +
+	"\bsequence\x18\x10 \x01(\x04R\bsequence\"9\n" +
+	"\vLogPosition\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
+	"\x04time\x18\x02 \x01(\x10R\x04time\">\n" +
+	"\x0eOpenLogRequest\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06stream\x18\x02 \x01(\x06R\x06stream\"\xb4\x01\n" +
+	"\fOpenLogReply\x12\"\n" +
+	"\x03end\x18\x01 \x01(\v2\x10.pfs.LogPositionR\x03end\x12\x19\n" +
+	"\blog_size\x18\x02 \x01(\x03R\alogSize\x12\x1f\n" +
+	"\vbackup_size\x18\x03 \x01(\x03R\n" +
+	"backupSize\x12\x1f\n" +
+	"\vbackup_time\x18\x04 \x01(\x10R\n" +
+	"backupTime\x12#\n" +
+	"\rbackup_format\x18\x05 \x01(\rR\fbackupFormat\"c\n" +
+	"\x0fBeginLogRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\x06R\x06stream\x12\x10\n" +
+	"\x03log\x18\x02 \x01(\x06R\x03log\x12&\n" +
+	"\x05start\x18\x03 \x01(\v2\x10.pfs.LogPositionR\x05start\"\x86\x01\n" +
+	"\x10AppendLogRequest\x12\x16\n" +
+	"\x06stream\x18\x01 \x01(\x06R\x06stream\x12$\n" +
+	"\x04from\x18\x02 \x01(\v2\x10.pfs.LogPositionR\x04from\x12 \n" +
+	"\x02to\x18\x03 \x01(\v2\x10.pfs.LogPositionR\x02to\x12\x12\n" +
+	"\x04sync\x18\x04 \x01(\bR\x04sync*\x92\x02\n" +
 	"\vProblemKind\x12\x17\n" +
 	"\x13PROBLEM_KIND_RECORD\x10\x00\x12\x16\n" +
 	"\x12PROBLEM_KIND_ENTRY\x10\x01\x12\x16\n" +
@@ -683,29 +1190,40 @@ func file_upkeep_proto_rawDescGZIP() []byte {
 }
 
 var file_upkeep_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_upkeep_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_upkeep_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_upkeep_proto_goTypes = []any{
-	(ProblemKind)(0),    // 0: pfs.ProblemKind
-	(*Job)(nil),         // 1: pfs.Job
-	(*JobOutput)(nil),   // 2: pfs.JobOutput
-	(*FsckRequest)(nil), // 3: pfs.FsckRequest
-	(*FsckEvent)(nil),   // 4: pfs.FsckEvent
-	(*Problem)(nil),     // 5: pfs.Problem
-	(*FsckTotals)(nil),  // 6: pfs.FsckTotals
-	(*SwapRequest)(nil), // 7: pfs.SwapRequest
-	(*BackupPiece)(nil), // 8: pfs.BackupPiece
-	(*Caller)(nil),      // 9: pfs.Caller
+	(ProblemKind)(0),         // 0: pfs.ProblemKind
+	(*Job)(nil),              // 1: pfs.Job
+	(*JobOutput)(nil),        // 2: pfs.JobOutput
+	(*FsckRequest)(nil),      // 3: pfs.FsckRequest
+	(*FsckEvent)(nil),        // 4: pfs.FsckEvent
+	(*Problem)(nil),          // 5: pfs.Problem
+	(*FsckTotals)(nil),       // 6: pfs.FsckTotals
+	(*SwapRequest)(nil),      // 7: pfs.SwapRequest
+	(*BackupPiece)(nil),      // 8: pfs.BackupPiece
+	(*BackupNote)(nil),       // 9: pfs.BackupNote
+	(*BackupHead)(nil),       // 10: pfs.BackupHead
+	(*LogPosition)(nil),      // 11: pfs.LogPosition
+	(*OpenLogRequest)(nil),   // 12: pfs.OpenLogRequest
+	(*OpenLogReply)(nil),     // 13: pfs.OpenLogReply
+	(*BeginLogRequest)(nil),  // 14: pfs.BeginLogRequest
+	(*AppendLogRequest)(nil), // 15: pfs.AppendLogRequest
+	(*Caller)(nil),           // 16: pfs.Caller
 }
 var file_upkeep_proto_depIdxs = []int32{
-	5, // 0: pfs.FsckEvent.problem:type_name -> pfs.Problem
-	6, // 1: pfs.FsckEvent.totals:type_name -> pfs.FsckTotals
-	0, // 2: pfs.Problem.kind:type_name -> pfs.ProblemKind
-	9, // 3: pfs.SwapRequest.caller:type_name -> pfs.Caller
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5,  // 0: pfs.FsckEvent.problem:type_name -> pfs.Problem
+	6,  // 1: pfs.FsckEvent.totals:type_name -> pfs.FsckTotals
+	0,  // 2: pfs.Problem.kind:type_name -> pfs.ProblemKind
+	16, // 3: pfs.SwapRequest.caller:type_name -> pfs.Caller
+	11, // 4: pfs.OpenLogReply.end:type_name -> pfs.LogPosition
+	11, // 5: pfs.BeginLogRequest.start:type_name -> pfs.LogPosition
+	11, // 6: pfs.AppendLogRequest.from:type_name -> pfs.LogPosition
+	11, // 7: pfs.AppendLogRequest.to:type_name -> pfs.LogPosition
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_upkeep_proto_init() }
@@ -724,7 +1242,7 @@ func file_upkeep_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_upkeep_proto_rawDesc), len(file_upkeep_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -37,10 +37,12 @@ type Super struct {
 	Inodes          uint64 `protobuf:"varint,8,opt,name=inodes,proto3" json:"inodes,omitempty"`
 	SingleCopyFiles uint64 `protobuf:"varint,9,opt,name=single_copy_files,json=singleCopyFiles,proto3" json:"single_copy_files,omitempty"`
 	Maintenance     bool   `protobuf:"varint,10,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
-	// When a backup last reached an I/O server, in nanoseconds since 1970.
+	// When the last backup was begun that reached an I/O server or a file, in nanoseconds since 1970.
 	BackupTime int64 `protobuf:"fixed64,11,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
 	// After a restore: some I/O server has yet to report.
 	Restoring bool `protobuf:"varint,12,opt,name=restoring,proto3" json:"restoring,omitempty"`
+	// As backup_time, for backups without a log that reached an I/O server.
+	SentTime int64 `protobuf:"fixed64,30,opt,name=sent_time,json=sentTime,proto3" json:"sent_time,omitempty"`
 	// The version of the newest map from before the restore that is known so far.
 	RestoredMap uint64 `protobuf:"varint,13,opt,name=restored_map,json=restoredMap,proto3" json:"restored_map,omitempty"`
 	// Objects below this inode may be of files that the restored backup lacks.
@@ -175,6 +177,13 @@ func (x *Super) GetRestoring() bool {
 	return false
 }
 
+func (x *Super) GetSentTime() int64 {
+	if x != nil {
+		return x.SentTime
+	}
+	return 0
+}
+
 func (x *Super) GetRestoredMap() uint64 {
 	if x != nil {
 		return x.RestoredMap
@@ -288,7 +297,7 @@ var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
 	"\n" +
-	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\x84\x05\n" +
+	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xa1\x05\n" +
 	"\x05Super\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1f\n" +
@@ -306,7 +315,8 @@ const file_records_proto_rawDesc = "" +
 	" \x01(\bR\vmaintenance\x12\x1f\n" +
 	"\vbackup_time\x18\v \x01(\x10R\n" +
 	"backupTime\x12\x1c\n" +
-	"\trestoring\x18\f \x01(\bR\trestoring\x12!\n" +
+	"\trestoring\x18\f \x01(\bR\trestoring\x12\x1b\n" +
+	"\tsent_time\x18\x1e \x01(\x10R\bsentTime\x12!\n" +
 	"\frestored_map\x18\r \x01(\x04R\vrestoredMap\x12!\n" +
 	"\frestored_ino\x18\x0e \x01(\x04R\vrestoredIno\x12\x16\n" +
 	"\x06format\x18\x0f \x01(\rR\x06format\x12\x1a\n" +
