@@ -41,7 +41,7 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 		objects = append(objects, chore.Objects...)
 	}
 	remove := batch[0].Delete
-	err := s.inTurns(id, objects, func(objects []*wire.Object) error {
+	err := s.inTurns(ctx, id, objects, func(objects []*wire.Object) error {
 		g := s.gate.current().groups[id]
 		if g == nil || g.role != leads {
 			return notServed(id, 0)
@@ -75,7 +75,7 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 
 // inTurns calls work with some of a group's objects at a time, in their turns.
 // Taking those in order keeps two callers from waiting for each other.
-func (s *Server) inTurns(group uint32, objects []*wire.Object, work func([]*wire.Object) error) error {
+func (s *Server) inTurns(ctx context.Context, group uint32, objects []*wire.Object, work func([]*wire.Object) error) error {
 	for _, o := range objects {
 		if err := checkObject(o); err != nil || o.Group != group {
 			return cmp.Or(err, invalid("an object of group %d is among those of group %d", o.Group, group))
@@ -84,15 +84,7 @@ func (s *Server) inTurns(group uint32, objects []*wire.Object, work func([]*wire
 	compare := func(a, b *wire.Object) int { return cmp.Or(cmp.Compare(a.Ino, b.Ino), cmp.Compare(a.Index, b.Index)) }
 	objects = slices.CompactFunc(slices.SortedFunc(slices.Values(objects), compare), func(a, b *wire.Object) bool { return compare(a, b) == 0 })
 	for batch := range slices.Chunk(objects, choreBatch) {
-		taken := make([]held, len(batch))
-		for i, o := range batch {
-			taken[i] = s.turns.take(o, true)
-		}
-		err := work(batch)
-		for _, turn := range taken {
-			turn.release()
-		}
-		if err != nil {
+		if err := s.turns.With(ctx, batch, func() error { return work(batch) }); err != nil {
 			return err
 		}
 	}

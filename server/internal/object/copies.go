@@ -9,6 +9,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
 const (
@@ -44,7 +45,7 @@ func (s *Server) takeChores(ctx context.Context, req *wire.ChoreRequest) (*wire.
 	if _, err := s.enterGroup(ctx, req.Access, req.Group); err != nil {
 		return nil, err
 	}
-	return &wire.Empty{}, s.inTurns(req.Group, req.Objects, func(objects []*wire.Object) error {
+	return &wire.Empty{}, s.inTurns(ctx, req.Group, req.Objects, func(objects []*wire.Object) error {
 		if _, err := s.gate.admit(req.Access, req.Group, changes); err != nil {
 			return err
 		}
@@ -84,11 +85,11 @@ func (s *Server) digest(ctx context.Context, req *wire.DigestRequest) (*wire.Dig
 	if err := checkPageStart(req.Offset); err != nil {
 		return nil, err
 	}
-	_, turn, err := s.enter(ctx, req.Access, req.Object, looks)
+	_, turn, err := s.enter(ctx, req.Access, req.Object, turns.ReadAll())
 	if err != nil {
 		return nil, err
 	}
-	defer turn.release()
+	defer turn.Release()
 	return s.store.Digest(req.Object, req.Offset, req.Verify)
 }
 
@@ -103,11 +104,11 @@ func (s *Server) shape(ctx context.Context, req *wire.ShapeRequest) (*wire.Empty
 	if err != nil {
 		return nil, err
 	}
-	_, turn, err := s.enter(ctx, req.Access, req.Object, changes)
+	_, turn, err := s.enter(ctx, req.Access, req.Object, turns.WriteAll())
 	if err != nil {
 		return nil, err
 	}
-	defer turn.release()
+	defer turn.Release()
 	return &wire.Empty{}, s.store.Shape(req.Object, req.Length, req.Lost)
 }
 
@@ -173,7 +174,7 @@ func (s *Server) checkList(ctx context.Context, g *group, first bool) ([]store.N
 
 // ownNames lists this server's objects of a group, with those being made.
 func (s *Server) ownNames(group uint32) ([]store.Name, error) {
-	busy := s.turns.busy(group)
+	busy := s.turns.Busy(group)
 	stored, err := s.store.List(group)
 	return sortedSet(append(stored, busy...)), err
 }

@@ -9,19 +9,20 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
 // mending looks at an object. If it is damaged, it mends the runs from the
 // other members and looks again.
-func (s *Server) mending(ctx context.Context, a *wire.Access, o *wire.Object, runs []*wire.Run, look func() (*wire.ObjectState, error)) (*wire.ObjectState, error) {
+func (s *Server) mending(ctx context.Context, a *wire.Access, o *wire.Object, claim turns.Claim, runs []*wire.Run, look func() (*wire.ObjectState, error)) (*wire.ObjectState, error) {
 	var unmended error
 	for mended := false; ; mended = true {
-		g, turn, err := s.enter(ctx, a, o, looks)
+		g, turn, err := s.enter(ctx, a, o, claim)
 		if err != nil {
 			return nil, err
 		}
 		state, err := look()
-		turn.release()
+		turn.Release()
 		switch code := wire.CodeOf(unmended); {
 		case wire.CodeOf(err) != wire.Code(syscall.EIO) || g.role != leads || len(g.Members) == 1:
 			return g.answer(state, err)

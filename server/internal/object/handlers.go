@@ -8,6 +8,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
 func (s *Server) route() {
@@ -29,16 +30,36 @@ const (
 
 // enter checks what all requests have in common, and waits for the request's map
 // and for its turn, which the caller must release.
-func (s *Server) enter(ctx context.Context, a *wire.Access, o *wire.Object, change bool) (*group, held, error) {
+func (s *Server) enter(ctx context.Context, a *wire.Access, o *wire.Object, claim turns.Claim) (*group, *turns.Turn, error) {
 	if err := cmp.Or(checkObject(o), s.gate.await(ctx, a.GetMapVersion())); err != nil {
-		return nil, held{}, err
+		return nil, nil, err
 	}
-	turn := s.turns.take(o, change)
-	g, err := s.gate.admit(a, o.Group, change)
+	turn, err := s.turns.Take(ctx, o, claim)
 	if err != nil {
-		turn.release()
+		return nil, nil, err
+	}
+	g, err := s.gate.admit(a, o.Group, claim.Changes())
+	if err == nil && !claim.Changes() && turn.Overtook() {
+		if err = s.awaitLength(ctx, turn, o, claim.End()); err == nil {
+			g, err = s.gate.admit(a, o.Group, looks)
+		}
+	}
+	if err != nil {
+		turn.Release()
 	}
 	return g, turn, err
+}
+
+// awaitLength makes a request that finds the object's end wait for the earlier
+// changes that move it. Their sessions may have been evicted since, and must not
+// seem to write later. end is how far the request reads, or 0 if it asks for the length.
+func (s *Server) awaitLength(ctx context.Context, turn *turns.Turn, o *wire.Object, end int64) error {
+	// A failure here is one that the request itself is about to meet.
+	state, _ := s.store.Stat(store.Request{Object: o})
+	if end > 0 && end <= state.GetLength() {
+		return nil
+	}
+	return turn.AwaitGrowth(ctx, state.GetLength())
 }
 
 // answer completes a state with what only the group knows.
@@ -59,7 +80,7 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 	if err != nil {
 		return nil, err
 	}
-	return s.mending(ctx, req.Access, req.Object, req.Runs, func() (*wire.ObjectState, error) {
+	return s.mending(ctx, req.Access, req.Object, turns.Read(req.Runs), req.Runs, func() (*wire.ObjectState, error) {
 		if req.Unchecked && p.SendsFiles() && worthLending(req.Runs) {
 			loan, state, err := s.store.Lend(store.Request{Object: req.Object}, req.Runs)
 			if loan != nil {
@@ -87,7 +108,7 @@ func worthLending(runs []*wire.Run) bool {
 }
 
 func (s *Server) stat(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
-	return s.mending(ctx, req.Access, req.Object, nil, func() (*wire.ObjectState, error) {
+	return s.mending(ctx, req.Access, req.Object, turns.Read(nil), nil, func() (*wire.ObjectState, error) {
 		return s.store.Stat(store.Request{Object: req.Object})
 	})
 }
@@ -100,11 +121,11 @@ func (s *Server) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Paylo
 	if size != len(p.Received) {
 		return nil, invalid("the runs have %d bytes, but the payload has %d", size, len(p.Received))
 	}
-	g, turn, err := s.enter(ctx, req.Access, req.Object, changes)
+	g, turn, err := s.enter(ctx, req.Access, req.Object, turns.Write(req.Runs))
 	if err != nil {
 		return nil, err
 	}
-	defer turn.release()
+	defer turn.Release()
 	if err := s.own.room(req.Object, reach(req.Runs), int64(size)); err != nil {
 		return nil, err
 	}
@@ -122,11 +143,11 @@ func (s *Server) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Objec
 	if err := checkRange(req.Offset, req.Length); err != nil {
 		return nil, err
 	}
-	g, turn, err := s.enter(ctx, req.Access, req.Object, changes)
+	g, turn, err := s.enter(ctx, req.Access, req.Object, turns.Write([]*wire.Run{{Offset: req.Offset, Length: req.Length, Count: 1}}))
 	if err != nil {
 		return nil, err
 	}
-	defer turn.release()
+	defer turn.Release()
 	if req.Reserve {
 		if err := s.own.room(req.Object, req.Offset+req.Length, req.Length); err != nil {
 			return nil, err
@@ -144,7 +165,7 @@ func (s *Server) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Objec
 
 // sync takes no turn for the time that it lasts: it covers what was answered before it came.
 func (s *Server) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
-	g, turn, err := s.enter(ctx, req.Access, req.Object, looks)
+	g, turn, err := s.enter(ctx, req.Access, req.Object, turns.Read(nil))
 	if err != nil {
 		return nil, err
 	}
@@ -153,7 +174,7 @@ func (s *Server) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.Objec
 		// A mender names generations without their cuts, so a follower must not advance here.
 		state, err = s.ownState(g, req.Object)
 	}
-	if turn.release(); err != nil {
+	if turn.Release(); err != nil {
 		return nil, err
 	}
 	var others sync.WaitGroup
@@ -171,7 +192,7 @@ func (s *Server) seek(ctx context.Context, req *wire.SeekRequest) (*wire.SeekRep
 		return nil, err
 	}
 	reply := &wire.SeekReply{}
-	_, err := s.mending(ctx, req.Access, req.Object, nil, func() (_ *wire.ObjectState, err error) {
+	_, err := s.mending(ctx, req.Access, req.Object, turns.ReadAll(), nil, func() (_ *wire.ObjectState, err error) {
 		reply.Offset, err = s.store.Seek(store.Request{Object: req.Object}, req.Offset, req.Hole)
 		return &wire.ObjectState{}, err
 	})

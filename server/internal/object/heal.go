@@ -182,7 +182,7 @@ func (h *healer) leave(ctx context.Context, id uint32) error {
 	for i, name := range names {
 		objects[i] = &wire.Object{Ino: name.Ino, Index: name.Index, Group: id}
 	}
-	err = s.inTurns(id, objects, func(objects []*wire.Object) error {
+	err = s.inTurns(ctx, id, objects, func(objects []*wire.Object) error {
 		// Once the metadata server has heard, it may give the group back.
 		if g := s.gate.current().groups[id]; g == nil || g.role != leaves {
 			return notServed(id, 0)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
 type mendMode struct {
@@ -92,7 +93,11 @@ func (m *mender) object() *wire.Object {
 
 // page compares and mends one page, and returns the next that may hold anything.
 func (m *mender) page(ctx context.Context, off int64, verify bool) (next int64, err error) {
-	defer m.server.turns.take(m.object(), true).release()
+	turn, err := m.server.turns.Take(ctx, m.object(), turns.WriteAll())
+	if err != nil {
+		return 0, err
+	}
+	defer turn.Release()
 	sides, err := m.sides()
 	if err == nil {
 		err = m.look(ctx, sides, off, verify)

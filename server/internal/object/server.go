@@ -23,6 +23,7 @@ import (
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/disk"
 	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
 // Config describes an I/O server.
@@ -57,7 +58,7 @@ type Server struct {
 	store      *store.Store
 	own        local
 	gate       *gate
-	turns      turns
+	turns      turns.Table
 	healer     *healer
 	// skew is how far the metadata server's clock is ahead, in nanoseconds.
 	skew    atomic.Int64
@@ -90,7 +91,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		c.Log = zap.NewNop()
 	}
 	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
-	s.turns.taken, s.healer, s.own.reserve = map[turnKey]*turn{}, newHealer(s), &reserve{folder: c.Folder, log: c.Log}
+	s.healer, s.own.reserve = newHealer(s), &reserve{folder: c.Folder, log: c.Log}
 	if err := s.join(ctx); err != nil {
 		l.Close()
 		return nil, err
