@@ -29,7 +29,9 @@ type ServerStatus struct {
 	// The groups of which it holds a copy that is still needed.
 	Groups uint32 `protobuf:"varint,4,opt,name=groups,proto3" json:"groups,omitempty"`
 	// Empty until it has registered with this metadata server.
-	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// As it last reported.
+	Quarantined   *Quarantined `protobuf:"bytes,10,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +101,13 @@ func (x *ServerStatus) GetVersion() string {
 	return ""
 }
 
+func (x *ServerStatus) GetQuarantined() *Quarantined {
+	if x != nil {
+		return x.Quarantined
+	}
+	return nil
+}
+
 // Health counts groups. One may count in several ways.
 type Health struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -114,8 +123,15 @@ type Health struct {
 	// Being moved by a rebalance.
 	Moving uint32 `protobuf:"varint,6,opt,name=moving,proto3" json:"moving,omitempty"`
 	// Of the groups that are being healed at this moment.
-	Objects       uint64 `protobuf:"varint,7,opt,name=objects,proto3" json:"objects,omitempty"`
-	ObjectsDone   uint64 `protobuf:"varint,8,opt,name=objects_done,json=objectsDone,proto3" json:"objects_done,omitempty"`
+	Objects     uint64 `protobuf:"varint,7,opt,name=objects,proto3" json:"objects,omitempty"`
+	ObjectsDone uint64 `protobuf:"varint,8,opt,name=objects_done,json=objectsDone,proto3" json:"objects_done,omitempty"`
+	// With a loss whose files have yet to be examined.
+	Auditing uint32 `protobuf:"varint,9,opt,name=auditing,proto3" json:"auditing,omitempty"`
+	// Those of them that have no server to ask.
+	AuditsBlocked uint32 `protobuf:"varint,10,opt,name=audits_blocked,json=auditsBlocked,proto3" json:"audits_blocked,omitempty"`
+	// With a current copy, but with fewer than a write needs.
+	Unwritable    uint32     `protobuf:"varint,11,opt,name=unwritable,proto3" json:"unwritable,omitempty"`
+	Salvages      []*Salvage `protobuf:"bytes,12,rep,name=salvages,proto3" json:"salvages,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +222,87 @@ func (x *Health) GetObjectsDone() uint64 {
 	return 0
 }
 
+func (x *Health) GetAuditing() uint32 {
+	if x != nil {
+		return x.Auditing
+	}
+	return 0
+}
+
+func (x *Health) GetAuditsBlocked() uint32 {
+	if x != nil {
+		return x.AuditsBlocked
+	}
+	return 0
+}
+
+func (x *Health) GetUnwritable() uint32 {
+	if x != nil {
+		return x.Unwritable
+	}
+	return 0
+}
+
+func (x *Health) GetSalvages() []*Salvage {
+	if x != nil {
+		return x.Salvages
+	}
+	return nil
+}
+
+// Salvage counts the groups that wait for one server to go through its old copies.
+type Salvage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Server        uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	Groups        uint32                 `protobuf:"varint,2,opt,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Salvage) Reset() {
+	*x = Salvage{}
+	mi := &file_admin_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Salvage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Salvage) ProtoMessage() {}
+
+func (x *Salvage) ProtoReflect() protoreflect.Message {
+	mi := &file_admin_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Salvage.ProtoReflect.Descriptor instead.
+func (*Salvage) Descriptor() ([]byte, []int) {
+	return file_admin_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Salvage) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *Salvage) GetGroups() uint32 {
+	if x != nil {
+		return x.Groups
+	}
+	return 0
+}
+
 type StatusReply struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Cluster  string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -225,14 +322,22 @@ type StatusReply struct {
 	// The I/O servers that must report before a restored cluster serves anything.
 	Awaited []uint32 `protobuf:"varint,20,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
 	// Absent if the metadata is in PostgreSQL, which has copies of its own.
-	MetadataLog   *MetadataLog `protobuf:"bytes,30,opt,name=metadata_log,json=metadataLog,proto3" json:"metadata_log,omitempty"`
+	MetadataLog *MetadataLog `protobuf:"bytes,30,opt,name=metadata_log,json=metadataLog,proto3" json:"metadata_log,omitempty"`
+	// Files that are known to have lost bytes.
+	DamagedFiles *uint64 `protobuf:"varint,40,opt,name=damaged_files,json=damagedFiles,proto3,oneof" json:"damaged_files,omitempty"`
+	// Files whose content is stored with the metadata. Absent while they are being counted.
+	InlineFiles *uint64 `protobuf:"varint,41,opt,name=inline_files,json=inlineFiles,proto3,oneof" json:"inline_files,omitempty"`
+	// The metadata server makes no new file, for want of space.
+	DiskFull bool `protobuf:"varint,42,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
+	// The metadata is in PostgreSQL, and not on the server's own disk.
+	InDatabase    bool `protobuf:"varint,43,opt,name=in_database,json=inDatabase,proto3" json:"in_database,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StatusReply) Reset() {
 	*x = StatusReply{}
-	mi := &file_admin_proto_msgTypes[2]
+	mi := &file_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -244,7 +349,7 @@ func (x *StatusReply) String() string {
 func (*StatusReply) ProtoMessage() {}
 
 func (x *StatusReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[2]
+	mi := &file_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -257,7 +362,7 @@ func (x *StatusReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusReply.ProtoReflect.Descriptor instead.
 func (*StatusReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{2}
+	return file_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StatusReply) GetCluster() string {
@@ -344,6 +449,34 @@ func (x *StatusReply) GetMetadataLog() *MetadataLog {
 	return nil
 }
 
+func (x *StatusReply) GetDamagedFiles() uint64 {
+	if x != nil && x.DamagedFiles != nil {
+		return *x.DamagedFiles
+	}
+	return 0
+}
+
+func (x *StatusReply) GetInlineFiles() uint64 {
+	if x != nil && x.InlineFiles != nil {
+		return *x.InlineFiles
+	}
+	return 0
+}
+
+func (x *StatusReply) GetDiskFull() bool {
+	if x != nil {
+		return x.DiskFull
+	}
+	return false
+}
+
+func (x *StatusReply) GetInDatabase() bool {
+	if x != nil {
+		return x.InDatabase
+	}
+	return false
+}
+
 // MetadataLog says what the loss of the embedded store's disk would cost now.
 type MetadataLog struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -360,7 +493,7 @@ type MetadataLog struct {
 
 func (x *MetadataLog) Reset() {
 	*x = MetadataLog{}
-	mi := &file_admin_proto_msgTypes[3]
+	mi := &file_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -372,7 +505,7 @@ func (x *MetadataLog) String() string {
 func (*MetadataLog) ProtoMessage() {}
 
 func (x *MetadataLog) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[3]
+	mi := &file_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -385,7 +518,7 @@ func (x *MetadataLog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetadataLog.ProtoReflect.Descriptor instead.
 func (*MetadataLog) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{3}
+	return file_admin_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *MetadataLog) GetKeepers() []uint32 {
@@ -422,7 +555,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -434,7 +567,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -447,7 +580,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{4}
+	return file_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DrainRequest) GetServer() uint32 {
@@ -482,7 +615,7 @@ type RemoveServerRequest struct {
 
 func (x *RemoveServerRequest) Reset() {
 	*x = RemoveServerRequest{}
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -494,7 +627,7 @@ func (x *RemoveServerRequest) String() string {
 func (*RemoveServerRequest) ProtoMessage() {}
 
 func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -507,7 +640,7 @@ func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveServerRequest.ProtoReflect.Descriptor instead.
 func (*RemoveServerRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{5}
+	return file_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RemoveServerRequest) GetServer() uint32 {
@@ -533,7 +666,7 @@ type MaintenanceRequest struct {
 
 func (x *MaintenanceRequest) Reset() {
 	*x = MaintenanceRequest{}
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -545,7 +678,7 @@ func (x *MaintenanceRequest) String() string {
 func (*MaintenanceRequest) ProtoMessage() {}
 
 func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -558,7 +691,7 @@ func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequest.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{6}
+	return file_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MaintenanceRequest) GetOn() bool {
@@ -578,7 +711,7 @@ type RebalanceReply struct {
 
 func (x *RebalanceReply) Reset() {
 	*x = RebalanceReply{}
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +723,7 @@ func (x *RebalanceReply) String() string {
 func (*RebalanceReply) ProtoMessage() {}
 
 func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +736,7 @@ func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceReply.ProtoReflect.Descriptor instead.
 func (*RebalanceReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{7}
+	return file_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RebalanceReply) GetGroups() uint32 {
@@ -624,13 +757,15 @@ var File_admin_proto protoreflect.FileDescriptor
 
 const file_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\"\x94\x01\n" +
+	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\"\xc8\x01\n" +
 	"\fServerStatus\x12#\n" +
 	"\x06server\x18\x01 \x01(\v2\v.pfs.ServerR\x06server\x12\x0e\n" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
 	"\x04disk\x18\x03 \x01(\v2\t.pfs.DiskR\x04disk\x12\x16\n" +
 	"\x06groups\x18\x04 \x01(\rR\x06groups\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion\"\xe7\x01\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x122\n" +
+	"\vquarantined\x18\n" +
+	" \x01(\v2\x10.pfs.QuarantinedR\vquarantined\"\xf4\x02\n" +
 	"\x06Health\x12\x16\n" +
 	"\x06groups\x18\x01 \x01(\rR\x06groups\x12\x1a\n" +
 	"\bdegraded\x18\x02 \x01(\rR\bdegraded\x12 \n" +
@@ -639,7 +774,17 @@ const file_admin_proto_rawDesc = "" +
 	"\acrowded\x18\x05 \x01(\rR\acrowded\x12\x16\n" +
 	"\x06moving\x18\x06 \x01(\rR\x06moving\x12\x18\n" +
 	"\aobjects\x18\a \x01(\x04R\aobjects\x12!\n" +
-	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\"\xa4\x03\n" +
+	"\fobjects_done\x18\b \x01(\x04R\vobjectsDone\x12\x1a\n" +
+	"\bauditing\x18\t \x01(\rR\bauditing\x12%\n" +
+	"\x0eaudits_blocked\x18\n" +
+	" \x01(\rR\rauditsBlocked\x12\x1e\n" +
+	"\n" +
+	"unwritable\x18\v \x01(\rR\n" +
+	"unwritable\x12(\n" +
+	"\bsalvages\x18\f \x03(\v2\f.pfs.SalvageR\bsalvages\"9\n" +
+	"\aSalvage\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
+	"\x06groups\x18\x02 \x01(\rR\x06groups\"\xd7\x04\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -654,7 +799,14 @@ const file_admin_proto_rawDesc = "" +
 	"\aversion\x18\n" +
 	" \x01(\tR\aversion\x12\x18\n" +
 	"\aawaited\x18\x14 \x03(\rR\aawaited\x123\n" +
-	"\fmetadata_log\x18\x1e \x01(\v2\x10.pfs.MetadataLogR\vmetadataLog\"X\n" +
+	"\fmetadata_log\x18\x1e \x01(\v2\x10.pfs.MetadataLogR\vmetadataLog\x12(\n" +
+	"\rdamaged_files\x18( \x01(\x04H\x00R\fdamagedFiles\x88\x01\x01\x12&\n" +
+	"\finline_files\x18) \x01(\x04H\x01R\vinlineFiles\x88\x01\x01\x12\x1b\n" +
+	"\tdisk_full\x18* \x01(\bR\bdiskFull\x12\x1f\n" +
+	"\vin_database\x18+ \x01(\bR\n" +
+	"inDatabaseB\x10\n" +
+	"\x0e_damaged_filesB\x0f\n" +
+	"\r_inline_files\"X\n" +
 	"\vMetadataLog\x12\x18\n" +
 	"\akeepers\x18\x01 \x03(\rR\akeepers\x12\x17\n" +
 	"\aat_risk\x18\x02 \x01(\x03R\x06atRisk\x12\x16\n" +
@@ -684,31 +836,35 @@ func file_admin_proto_rawDescGZIP() []byte {
 	return file_admin_proto_rawDescData
 }
 
-var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_admin_proto_goTypes = []any{
 	(*ServerStatus)(nil),        // 0: pfs.ServerStatus
 	(*Health)(nil),              // 1: pfs.Health
-	(*StatusReply)(nil),         // 2: pfs.StatusReply
-	(*MetadataLog)(nil),         // 3: pfs.MetadataLog
-	(*DrainRequest)(nil),        // 4: pfs.DrainRequest
-	(*RemoveServerRequest)(nil), // 5: pfs.RemoveServerRequest
-	(*MaintenanceRequest)(nil),  // 6: pfs.MaintenanceRequest
-	(*RebalanceReply)(nil),      // 7: pfs.RebalanceReply
-	(*Server)(nil),              // 8: pfs.Server
-	(*Disk)(nil),                // 9: pfs.Disk
+	(*Salvage)(nil),             // 2: pfs.Salvage
+	(*StatusReply)(nil),         // 3: pfs.StatusReply
+	(*MetadataLog)(nil),         // 4: pfs.MetadataLog
+	(*DrainRequest)(nil),        // 5: pfs.DrainRequest
+	(*RemoveServerRequest)(nil), // 6: pfs.RemoveServerRequest
+	(*MaintenanceRequest)(nil),  // 7: pfs.MaintenanceRequest
+	(*RebalanceReply)(nil),      // 8: pfs.RebalanceReply
+	(*Server)(nil),              // 9: pfs.Server
+	(*Disk)(nil),                // 10: pfs.Disk
+	(*Quarantined)(nil),         // 11: pfs.Quarantined
 }
 var file_admin_proto_depIdxs = []int32{
-	8, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
-	9, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
-	0, // 2: pfs.StatusReply.servers:type_name -> pfs.ServerStatus
-	9, // 3: pfs.StatusReply.disk:type_name -> pfs.Disk
-	1, // 4: pfs.StatusReply.health:type_name -> pfs.Health
-	3, // 5: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	9,  // 0: pfs.ServerStatus.server:type_name -> pfs.Server
+	10, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
+	11, // 2: pfs.ServerStatus.quarantined:type_name -> pfs.Quarantined
+	2,  // 3: pfs.Health.salvages:type_name -> pfs.Salvage
+	0,  // 4: pfs.StatusReply.servers:type_name -> pfs.ServerStatus
+	10, // 5: pfs.StatusReply.disk:type_name -> pfs.Disk
+	1,  // 6: pfs.StatusReply.health:type_name -> pfs.Health
+	4,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -717,13 +873,14 @@ func file_admin_proto_init() {
 		return
 	}
 	file_cluster_proto_init()
+	file_admin_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

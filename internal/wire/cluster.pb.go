@@ -1447,7 +1447,8 @@ type BeatRequest struct {
 	Tally    *Tally      `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
 	Instance uint64      `protobuf:"fixed64,10,opt,name=instance,proto3" json:"instance,omitempty"`
 	// As stored in the folder. A server that sends it also understands BeatReply.version.
-	History       *History `protobuf:"bytes,11,opt,name=history,proto3" json:"history,omitempty"`
+	History       *History     `protobuf:"bytes,11,opt,name=history,proto3" json:"history,omitempty"`
+	Quarantined   *Quarantined `protobuf:"bytes,20,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1559,6 +1560,66 @@ func (x *BeatRequest) GetHistory() *History {
 	return nil
 }
 
+func (x *BeatRequest) GetQuarantined() *Quarantined {
+	if x != nil {
+		return x.Quarantined
+	}
+	return nil
+}
+
+// Quarantined adds up what an I/O server has in its quarantine.
+type Quarantined struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Objects       uint64                 `protobuf:"varint,1,opt,name=objects,proto3" json:"objects,omitempty"`
+	Bytes         uint64                 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quarantined) Reset() {
+	*x = Quarantined{}
+	mi := &file_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quarantined) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quarantined) ProtoMessage() {}
+
+func (x *Quarantined) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quarantined.ProtoReflect.Descriptor instead.
+func (*Quarantined) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Quarantined) GetObjects() uint64 {
+	if x != nil {
+		return x.Objects
+	}
+	return 0
+}
+
+func (x *Quarantined) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 type BeatReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Both are absent if map_version was current.
@@ -1576,7 +1637,7 @@ type BeatReply struct {
 
 func (x *BeatReply) Reset() {
 	*x = BeatReply{}
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1588,7 +1649,7 @@ func (x *BeatReply) String() string {
 func (*BeatReply) ProtoMessage() {}
 
 func (x *BeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1601,7 +1662,7 @@ func (x *BeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatReply.ProtoReflect.Descriptor instead.
 func (*BeatReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *BeatReply) GetMap() *ClusterMap {
@@ -1760,7 +1821,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05Chore\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
 	"\x06delete\x18\x02 \x01(\bR\x06delete\x12%\n" +
-	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\xd4\x02\n" +
+	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\x88\x03\n" +
 	"\vBeatRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x1f\n" +
@@ -1776,7 +1837,11 @@ const file_cluster_proto_rawDesc = "" +
 	".pfs.TallyR\x05tally\x12\x1a\n" +
 	"\binstance\x18\n" +
 	" \x01(\x06R\binstance\x12&\n" +
-	"\ahistory\x18\v \x01(\v2\f.pfs.HistoryR\ahistory\"\xc5\x01\n" +
+	"\ahistory\x18\v \x01(\v2\f.pfs.HistoryR\ahistory\x122\n" +
+	"\vquarantined\x18\x14 \x01(\v2\x10.pfs.QuarantinedR\vquarantined\"=\n" +
+	"\vQuarantined\x12\x18\n" +
+	"\aobjects\x18\x01 \x01(\x04R\aobjects\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"\xc5\x01\n" +
 	"\tBeatReply\x12!\n" +
 	"\x03map\x18\x01 \x01(\v2\x0f.pfs.ClusterMapR\x03map\x12)\n" +
 	"\bsessions\x18\x02 \x01(\v2\r.pfs.SessionsR\bsessions\x12\"\n" +
@@ -1804,7 +1869,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_cluster_proto_goTypes = []any{
 	(ServerRole)(0),         // 0: pfs.ServerRole
 	(*Empty)(nil),           // 1: pfs.Empty
@@ -1825,9 +1890,10 @@ var file_cluster_proto_goTypes = []any{
 	(*Object)(nil),          // 16: pfs.Object
 	(*Chore)(nil),           // 17: pfs.Chore
 	(*BeatRequest)(nil),     // 18: pfs.BeatRequest
-	(*BeatReply)(nil),       // 19: pfs.BeatReply
-	(*Cut)(nil),             // 20: pfs.Cut
-	(*Tally)(nil),           // 21: pfs.Tally
+	(*Quarantined)(nil),     // 19: pfs.Quarantined
+	(*BeatReply)(nil),       // 20: pfs.BeatReply
+	(*Cut)(nil),             // 21: pfs.Cut
+	(*Tally)(nil),           // 22: pfs.Tally
 }
 var file_cluster_proto_depIdxs = []int32{
 	0,  // 0: pfs.Server.role:type_name -> pfs.ServerRole
@@ -1842,21 +1908,22 @@ var file_cluster_proto_depIdxs = []int32{
 	8,  // 9: pfs.RegisterRequest.history:type_name -> pfs.History
 	11, // 10: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
 	13, // 11: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
-	20, // 12: pfs.Object.cuts:type_name -> pfs.Cut
+	21, // 12: pfs.Object.cuts:type_name -> pfs.Cut
 	16, // 13: pfs.Chore.objects:type_name -> pfs.Object
 	2,  // 14: pfs.BeatRequest.disk:type_name -> pfs.Disk
 	17, // 15: pfs.BeatRequest.done:type_name -> pfs.Chore
 	10, // 16: pfs.BeatRequest.progress:type_name -> pfs.Progress
-	21, // 17: pfs.BeatRequest.tally:type_name -> pfs.Tally
+	22, // 17: pfs.BeatRequest.tally:type_name -> pfs.Tally
 	8,  // 18: pfs.BeatRequest.history:type_name -> pfs.History
-	11, // 19: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	13, // 20: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	17, // 21: pfs.BeatReply.chores:type_name -> pfs.Chore
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	19, // 19: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
+	11, // 20: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	13, // 21: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	17, // 22: pfs.BeatReply.chores:type_name -> pfs.Chore
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1872,7 +1939,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

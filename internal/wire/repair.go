@@ -2,8 +2,10 @@ package wire
 
 // Methods of the metadata server about objects and their files.
 var (
-	Owners       = Method[*OwnersRequest, *OwnersReply]{180, "owners"}
-	ReportDamage = Method[*DamageReport, *Empty]{181, "report-damage"}
+	Owners        = Method[*OwnersRequest, *OwnersReply]{180, "owners"}
+	ReportDamage  = Method[*DamageReport, *Empty]{181, "report-damage"}
+	ListDamage    = Method[*DamageListRequest, *Job]{185, "list-damage"}
+	StartForecast = Method[*ForecastRequest, *Job]{186, "start-forecast"}
 )
 
 // Inspect is the method by which a primary says which of some objects are damaged.

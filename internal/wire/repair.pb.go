@@ -405,6 +405,297 @@ func (x *InspectRequest) GetSuspects() []*Damage {
 	return nil
 }
 
+// DamageRecord is what the metadata server stores of a damaged file: one place in
+// each damaged object.
+type DamageRecord struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Damage []*Damage              `protobuf:"bytes,1,rep,name=damage,proto3" json:"damage,omitempty"`
+	// The file has yet to be given a name, so it is neither counted nor listed.
+	Unnamed       bool `protobuf:"varint,2,opt,name=unnamed,proto3" json:"unnamed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DamageRecord) Reset() {
+	*x = DamageRecord{}
+	mi := &file_repair_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DamageRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DamageRecord) ProtoMessage() {}
+
+func (x *DamageRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_repair_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DamageRecord.ProtoReflect.Descriptor instead.
+func (*DamageRecord) Descriptor() ([]byte, []int) {
+	return file_repair_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *DamageRecord) GetDamage() []*Damage {
+	if x != nil {
+		return x.Damage
+	}
+	return nil
+}
+
+func (x *DamageRecord) GetUnnamed() bool {
+	if x != nil {
+		return x.Unnamed
+	}
+	return false
+}
+
+// DamageListRequest starts a job whose output is a Problem for each damaged file,
+// each after its length as a varint.
+type DamageListRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 means all.
+	Limit         uint32 `protobuf:"varint,1,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DamageListRequest) Reset() {
+	*x = DamageListRequest{}
+	mi := &file_repair_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DamageListRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DamageListRequest) ProtoMessage() {}
+
+func (x *DamageListRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_repair_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DamageListRequest.ProtoReflect.Descriptor instead.
+func (*DamageListRequest) Descriptor() ([]byte, []int) {
+	return file_repair_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *DamageListRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// ForecastRequest starts a job whose output is one Forecast, after its length as a varint.
+type ForecastRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	// Fail as a removal would, if the server is not gone.
+	MustBeGone    bool `protobuf:"varint,2,opt,name=must_be_gone,json=mustBeGone,proto3" json:"must_be_gone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForecastRequest) Reset() {
+	*x = ForecastRequest{}
+	mi := &file_repair_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForecastRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForecastRequest) ProtoMessage() {}
+
+func (x *ForecastRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_repair_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForecastRequest.ProtoReflect.Descriptor instead.
+func (*ForecastRequest) Descriptor() ([]byte, []int) {
+	return file_repair_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ForecastRequest) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *ForecastRequest) GetMustBeGone() bool {
+	if x != nil {
+		return x.MustBeGone
+	}
+	return false
+}
+
+// Forecast says what would become of the files on an I/O server if it were removed as lost.
+type Forecast struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// No other server has a copy of some part of them.
+	Lost *FileCount `protobuf:"bytes,1,opt,name=lost,proto3" json:"lost,omitempty"`
+	// The only other copies of some part may have missed a write.
+	Outdated *FileCount `protobuf:"bytes,2,opt,name=outdated,proto3" json:"outdated,omitempty"`
+	// Another copy has all that the server has.
+	Saved *FileCount `protobuf:"bytes,3,opt,name=saved,proto3" json:"saved,omitempty"`
+	// A restore is waiting for I/O servers, whose maps may be newer.
+	Provisional   bool `protobuf:"varint,4,opt,name=provisional,proto3" json:"provisional,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forecast) Reset() {
+	*x = Forecast{}
+	mi := &file_repair_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forecast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forecast) ProtoMessage() {}
+
+func (x *Forecast) ProtoReflect() protoreflect.Message {
+	mi := &file_repair_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
+func (*Forecast) Descriptor() ([]byte, []int) {
+	return file_repair_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Forecast) GetLost() *FileCount {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
+func (x *Forecast) GetOutdated() *FileCount {
+	if x != nil {
+		return x.Outdated
+	}
+	return nil
+}
+
+func (x *Forecast) GetSaved() *FileCount {
+	if x != nil {
+		return x.Saved
+	}
+	return nil
+}
+
+func (x *Forecast) GetProvisional() bool {
+	if x != nil {
+		return x.Provisional
+	}
+	return false
+}
+
+type FileCount struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Files uint64                 `protobuf:"varint,1,opt,name=files,proto3" json:"files,omitempty"`
+	// The sum of their sizes.
+	Bytes uint64 `protobuf:"varint,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// The paths of the first few.
+	Paths         [][]byte `protobuf:"bytes,3,rep,name=paths,proto3" json:"paths,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileCount) Reset() {
+	*x = FileCount{}
+	mi := &file_repair_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileCount) ProtoMessage() {}
+
+func (x *FileCount) ProtoReflect() protoreflect.Message {
+	mi := &file_repair_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileCount.ProtoReflect.Descriptor instead.
+func (*FileCount) Descriptor() ([]byte, []int) {
+	return file_repair_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *FileCount) GetFiles() uint64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *FileCount) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *FileCount) GetPaths() [][]byte {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
 var File_repair_proto protoreflect.FileDescriptor
 
 const file_repair_proto_rawDesc = "" +
@@ -429,7 +720,25 @@ const file_repair_proto_rawDesc = "" +
 	"\x0eInspectRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\rR\x05group\x12'\n" +
-	"\bsuspects\x18\x03 \x03(\v2\v.pfs.DamageR\bsuspects*J\n" +
+	"\bsuspects\x18\x03 \x03(\v2\v.pfs.DamageR\bsuspects\"M\n" +
+	"\fDamageRecord\x12#\n" +
+	"\x06damage\x18\x01 \x03(\v2\v.pfs.DamageR\x06damage\x12\x18\n" +
+	"\aunnamed\x18\x02 \x01(\bR\aunnamed\")\n" +
+	"\x11DamageListRequest\x12\x14\n" +
+	"\x05limit\x18\x01 \x01(\rR\x05limit\"K\n" +
+	"\x0fForecastRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06server\x12 \n" +
+	"\fmust_be_gone\x18\x02 \x01(\bR\n" +
+	"mustBeGone\"\xa2\x01\n" +
+	"\bForecast\x12\"\n" +
+	"\x04lost\x18\x01 \x01(\v2\x0e.pfs.FileCountR\x04lost\x12*\n" +
+	"\boutdated\x18\x02 \x01(\v2\x0e.pfs.FileCountR\boutdated\x12$\n" +
+	"\x05saved\x18\x03 \x01(\v2\x0e.pfs.FileCountR\x05saved\x12 \n" +
+	"\vprovisional\x18\x04 \x01(\bR\vprovisional\"M\n" +
+	"\tFileCount\x12\x14\n" +
+	"\x05files\x18\x01 \x01(\x04R\x05files\x12\x14\n" +
+	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\x12\x14\n" +
+	"\x05paths\x18\x03 \x03(\fR\x05paths*J\n" +
 	"\tOwnership\x12\x15\n" +
 	"\x11OWNERSHIP_UNKNOWN\x10\x00\x12\x12\n" +
 	"\x0eOWNERSHIP_LIVE\x10\x01\x12\x12\n" +
@@ -448,32 +757,41 @@ func file_repair_proto_rawDescGZIP() []byte {
 }
 
 var file_repair_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_repair_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_repair_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_repair_proto_goTypes = []any{
-	(Ownership)(0),         // 0: pfs.Ownership
-	(*OwnersRequest)(nil),  // 1: pfs.OwnersRequest
-	(*OwnersReply)(nil),    // 2: pfs.OwnersReply
-	(*Owner)(nil),          // 3: pfs.Owner
-	(*Damage)(nil),         // 4: pfs.Damage
-	(*DamageReport)(nil),   // 5: pfs.DamageReport
-	(*InspectRequest)(nil), // 6: pfs.InspectRequest
-	(*Object)(nil),         // 7: pfs.Object
-	(*Access)(nil),         // 8: pfs.Access
+	(Ownership)(0),            // 0: pfs.Ownership
+	(*OwnersRequest)(nil),     // 1: pfs.OwnersRequest
+	(*OwnersReply)(nil),       // 2: pfs.OwnersReply
+	(*Owner)(nil),             // 3: pfs.Owner
+	(*Damage)(nil),            // 4: pfs.Damage
+	(*DamageReport)(nil),      // 5: pfs.DamageReport
+	(*InspectRequest)(nil),    // 6: pfs.InspectRequest
+	(*DamageRecord)(nil),      // 7: pfs.DamageRecord
+	(*DamageListRequest)(nil), // 8: pfs.DamageListRequest
+	(*ForecastRequest)(nil),   // 9: pfs.ForecastRequest
+	(*Forecast)(nil),          // 10: pfs.Forecast
+	(*FileCount)(nil),         // 11: pfs.FileCount
+	(*Object)(nil),            // 12: pfs.Object
+	(*Access)(nil),            // 13: pfs.Access
 }
 var file_repair_proto_depIdxs = []int32{
-	7, // 0: pfs.OwnersRequest.objects:type_name -> pfs.Object
-	3, // 1: pfs.OwnersReply.owners:type_name -> pfs.Owner
-	0, // 2: pfs.Owner.ownership:type_name -> pfs.Ownership
-	7, // 3: pfs.Owner.object:type_name -> pfs.Object
-	7, // 4: pfs.Damage.object:type_name -> pfs.Object
-	4, // 5: pfs.DamageReport.damage:type_name -> pfs.Damage
-	8, // 6: pfs.InspectRequest.access:type_name -> pfs.Access
-	4, // 7: pfs.InspectRequest.suspects:type_name -> pfs.Damage
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	12, // 0: pfs.OwnersRequest.objects:type_name -> pfs.Object
+	3,  // 1: pfs.OwnersReply.owners:type_name -> pfs.Owner
+	0,  // 2: pfs.Owner.ownership:type_name -> pfs.Ownership
+	12, // 3: pfs.Owner.object:type_name -> pfs.Object
+	12, // 4: pfs.Damage.object:type_name -> pfs.Object
+	4,  // 5: pfs.DamageReport.damage:type_name -> pfs.Damage
+	13, // 6: pfs.InspectRequest.access:type_name -> pfs.Access
+	4,  // 7: pfs.InspectRequest.suspects:type_name -> pfs.Damage
+	4,  // 8: pfs.DamageRecord.damage:type_name -> pfs.Damage
+	11, // 9: pfs.Forecast.lost:type_name -> pfs.FileCount
+	11, // 10: pfs.Forecast.outdated:type_name -> pfs.FileCount
+	11, // 11: pfs.Forecast.saved:type_name -> pfs.FileCount
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_repair_proto_init() }
@@ -489,7 +807,7 @@ func file_repair_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_repair_proto_rawDesc), len(file_repair_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

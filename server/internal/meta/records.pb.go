@@ -293,6 +293,78 @@ func (x *Answer) GetReply() *wire.ChangeReply {
 	return nil
 }
 
+// Counts has the counts that the first release does not keep.
+type Counts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last epoch whose server kept them.
+	Epoch uint64 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// Otherwise only their changes are right.
+	Exact       bool  `protobuf:"varint,2,opt,name=exact,proto3" json:"exact,omitempty"`
+	InlineFiles int64 `protobuf:"zigzag64,3,opt,name=inline_files,json=inlineFiles,proto3" json:"inline_files,omitempty"`
+	// The Super.restored_ino of the last restore that was followed by audits.
+	AuditedRestore uint64 `protobuf:"varint,4,opt,name=audited_restore,json=auditedRestore,proto3" json:"audited_restore,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Counts) Reset() {
+	*x = Counts{}
+	mi := &file_records_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Counts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Counts) ProtoMessage() {}
+
+func (x *Counts) ProtoReflect() protoreflect.Message {
+	mi := &file_records_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Counts.ProtoReflect.Descriptor instead.
+func (*Counts) Descriptor() ([]byte, []int) {
+	return file_records_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Counts) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Counts) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
+}
+
+func (x *Counts) GetInlineFiles() int64 {
+	if x != nil {
+		return x.InlineFiles
+	}
+	return 0
+}
+
+func (x *Counts) GetAuditedRestore() uint64 {
+	if x != nil {
+		return x.AuditedRestore
+	}
+	return 0
+}
+
 var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
@@ -327,7 +399,12 @@ const file_records_proto_rawDesc = "" +
 	"\rstopped_epoch\x18\x14 \x01(\x04R\fstoppedEpoch\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
-	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05replyB3Z1github.com/pfs/pfs/server/internal/metab\x06proto3"
+	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"\x80\x01\n" +
+	"\x06Counts\x12\x14\n" +
+	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
+	"\x05exact\x18\x02 \x01(\bR\x05exact\x12!\n" +
+	"\finline_files\x18\x03 \x01(\x12R\vinlineFiles\x12'\n" +
+	"\x0faudited_restore\x18\x04 \x01(\x04R\x0eauditedRestoreB3Z1github.com/pfs/pfs/server/internal/metab\x06proto3"
 
 var (
 	file_records_proto_rawDescOnce sync.Once
@@ -341,14 +418,15 @@ func file_records_proto_rawDescGZIP() []byte {
 	return file_records_proto_rawDescData
 }
 
-var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_records_proto_goTypes = []any{
 	(*Super)(nil),            // 0: pfs.meta.Super
 	(*Answer)(nil),           // 1: pfs.meta.Answer
-	(*wire.ChangeReply)(nil), // 2: pfs.ChangeReply
+	(*Counts)(nil),           // 2: pfs.meta.Counts
+	(*wire.ChangeReply)(nil), // 3: pfs.ChangeReply
 }
 var file_records_proto_depIdxs = []int32{
-	2, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
+	3, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -367,7 +445,7 @@ func file_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_records_proto_rawDesc), len(file_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

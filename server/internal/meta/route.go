@@ -14,6 +14,7 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.Beat, s.beat)
 	rpc.Handle(s.rpc, wire.GetMap, onceRestored(s, s.getMap))
 	rpc.Handle(s.rpc, wire.Member, onceRestored(s, s.member))
+	rpc.Handle(s.rpc, wire.Owners, onceRestored(s, s.owners.answer))
 	rpc.Handle(s.rpc, wire.Status, s.status)
 	rpc.Handle(s.rpc, wire.Activity, s.activity)
 	rpc.Handle(s.rpc, wire.Revoke, s.revoke)

@@ -64,6 +64,7 @@ type Server struct {
 	failed  chan error
 	jobs    jobs
 	vitals  *vitals
+	owners  *owners
 
 	// mu orders all operations. It is never held over I/O: see txn.
 	mu           sync.Mutex
@@ -120,6 +121,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 		leaseBudget:  defaultLeaseBudget,
 		supervisedAt: time.Now(),
 	}
+	s.owners = newOwners(s)
 	if err := s.recover(); err != nil {
 		return nil, err
 	}
@@ -138,6 +140,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	s.every(ctx, s.watch)
 	s.every(ctx, s.reapOrphans)
 	s.every(ctx, s.countTrees)
+	s.workers.Go(func() { s.owners.borrowed.Build(ctx, s.owners.eachInode) })
 	s.workers.Go(func() { s.keepBackingUp(ctx) })
 	s.workers.Go(func() {
 		if err := s.rpc.Serve(l); err != nil && ctx.Err() == nil {

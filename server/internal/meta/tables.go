@@ -26,6 +26,9 @@ const (
 	revokedTable table = 'r' // "key" and its id, or "user" and a uid, as text → wire.Revocation
 	quotaTable   table = 'q' // tree, uid → wire.Quota
 	answerTable  table = 'a' // session, slot → Answer
+	damageTable  table = 'b' // name of a file's objects → wire.DamageRecord
+	deletedTable table = 't' // name of a deleted file's objects → empty, where its absence proves nothing
+	countsTable  table = 'h' // → Counts. It is next to the inodes, so that one scan sees both
 )
 
 // All keys lie from firstKey up to endKey.

@@ -150,6 +150,7 @@ func (tx *txn) append() {
 	for i, n := range tx.inodes {
 		if n.changed || n.tagged {
 			tx.put(inodeTable.key(n.Ino), n.Inode)
+			tx.owners.changed(n.Inode)
 			tx.inodes[i] = openInode{Inode: n.Inode, charged: chargeOf(n.Inode)}
 			tx.recharge(n.Ino, n.charged, tx.inodes[i].charged)
 		}

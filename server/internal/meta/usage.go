@@ -139,5 +139,6 @@ func (tx *txn) saveAccount(a *account) {
 // deleteInode deletes an inode that the txn has not changed.
 func (tx *txn) deleteInode(n *wire.Inode) {
 	tx.delete(inodeTable.key(n.Ino))
+	tx.owners.deleted(tx, n)
 	tx.recharge(n.Ino, chargeOf(n), charge{})
 }
