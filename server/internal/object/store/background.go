@@ -33,10 +33,17 @@ func (s *Store) syncInBackground(ctx context.Context) {
 }
 
 func (s *Store) syncDirty() {
+	began := time.Now()
 	objects := s.objects.takeDirty()
 	s.retire(objects)
 	for _, o := range objects {
 		s.objects.release(o)
+	}
+	if s.behind.Swap(false) {
+		_ = s.syncAll() // s.Err has the failure
+	}
+	if s.Err() == nil {
+		s.syncedAt.Store(&began)
 	}
 }
 

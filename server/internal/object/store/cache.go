@@ -2,6 +2,7 @@ package store
 
 import (
 	"container/list"
+	"maps"
 	"sync"
 )
 
@@ -17,13 +18,15 @@ type cache struct {
 	byKey  map[key]*object
 	recent list.List // of *object, the least recently used first
 	dirty  map[*object]struct{}
+	// evicting has the objects that were taken off the dirty list to be synced and evicted.
+	evicting map[*object]struct{}
 }
 
 func (c *cache) init(s *Store, limit int) {
 	c.store, c.limit = s, limit
 	c.crowded = make(chan struct{}, 1)
 	c.byKey = map[key]*object{}
-	c.dirty = map[*object]struct{}{}
+	c.dirty, c.evicting = map[*object]struct{}{}, map[*object]struct{}{}
 }
 
 // acquire returns the object of that key, which the caller must release.
@@ -71,6 +74,9 @@ func (c *cache) shrink() {
 		}
 		if dirty {
 			c.store.retire([]*object{o})
+			c.mu.Lock()
+			delete(c.evicting, o)
+			c.mu.Unlock()
 		}
 		c.release(o)
 	}
@@ -88,6 +94,7 @@ func (c *cache) victim() (o *object, dirty bool) {
 		o.users++
 		if _, dirty = c.dirty[o]; dirty {
 			delete(c.dirty, o)
+			c.evicting[o] = struct{}{}
 		} else {
 			c.removeLocked(o)
 		}
@@ -122,10 +129,11 @@ func (c *cache) markDirty(o *object) {
 	}
 }
 
-// takeDirty empties the dirty list, and acquires its objects.
+// takeDirty empties the dirty list, and acquires all objects that may have unsynced changes.
 func (c *cache) takeDirty() []*object {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	maps.Copy(c.dirty, c.evicting)
 	objects := make([]*object, 0, len(c.dirty))
 	for o := range c.dirty {
 		o.users++

@@ -31,24 +31,49 @@ func Hopeless(off int64, copies []*wire.Digest) int64 {
 	return Patch{Lost: left.within(span{0, length}).wire()}.Bytes()
 }
 
-// Pull returns the patch that replaces the damage in own by what from has.
+// Pull returns the patch that replaces the damaged and the guessed blocks of own by
+// the proven ones of another member.
 func Pull(off int64, own, from *wire.Digest) Patch {
-	return patchOf(off, from, damage(own).minus(damage(from)).within(span{0, from.Length}))
+	return patchOf(off, from, damage(own).plus(spansOf(own.Guessed)).shared(proven(off, from)))
 }
 
-// Push returns the patch that makes a copy equal to the primary's, as far as
-// that can be read. A copy that is stale also loses what the primary has lost.
+// PullGuessed returns the patch that replaces the damage in own by what another member
+// has only a guess for. It is the last resort, once Pull has been tried with every member.
+func PullGuessed(off int64, own, from *wire.Digest) Patch {
+	return patchOf(off, from, damage(own).shared(readable(off, from)).shared(spansOf(from.Guessed)))
+}
+
+// PullMatching returns the patch that replaces bad blocks of own by those of any copy,
+// however outdated, that have the very sums which own's last writes made.
+func PullMatching(off int64, own, from *wire.Digest) Patch {
+	var same spans
+	// The sum of a block that is partly lost says nothing of the rest.
+	wanted, offered := spansOf(own.Bad).minus(spansOf(own.Lost, own.Guessed)), proven(off, from)
+	for i, sum := range own.Sums {
+		if block := blockOf(off, i, own); wanted.contains(block) && offered.contains(block) && canonical(sum) == canonical(sumAt(from, i)) {
+			same = same.add(block)
+		}
+	}
+	return patchOf(off, from, same)
+}
+
+// Push returns the patch that makes a copy equal to the primary's, as far as that can
+// be read. A copy that is stale also loses what the primary has lost. In any other, a
+// guess never replaces proven bytes.
 func Push(off int64, primary, to *wire.Digest, stale bool) Patch {
 	var differing spans
-	unreadable := damage(primary)
+	unreadable, guessed := damage(primary), spansOf(primary.Guessed)
 	for i, sum := range primary.Sums {
-		block := span{off + int64(i)*blockSize, min(off+int64(i+1)*blockSize, primary.Length)}
+		block := blockOf(off, i, primary)
 		// The sum of a block that is partly lost says nothing of the rest.
 		if canonical(sum) != canonical(sumAt(to, i)) && (stale || !unreadable.overlaps(block)) {
 			differing = differing.add(block)
 		}
 	}
-	needed := spansOf(differing.wire(), to.Lost, to.Bad).within(span{0, primary.Length})
+	if !stale {
+		differing = differing.minus(guessed.shared(proven(off, to)))
+	}
+	needed := differing.plus(damage(to)).plus(spansOf(to.Guessed).minus(guessed)).within(span{0, primary.Length})
 	patch := patchOf(off, primary, needed.minus(unreadable))
 	if stale {
 		// Where the sums agree, the stale copy has what the primary's disk has spoiled.
@@ -56,6 +81,14 @@ func Push(off int64, primary, to *wire.Digest, stale bool) Patch {
 	}
 	return patch
 }
+
+// blockOf returns the bytes that a copy has of a block of the page at off.
+func blockOf(off int64, block int, d *wire.Digest) span {
+	start := off + int64(block)*blockSize
+	return span{start, min(start+blockSize, d.Length)}
+}
+
+func proven(off int64, d *wire.Digest) spans { return readable(off, d).minus(spansOf(d.Guessed)) }
 
 var sumOfZeros = blocksum.Of(nil)
 
@@ -93,13 +126,4 @@ func patchOf(off int64, source *wire.Digest, needed spans) Patch {
 	}
 	data := needed.minus(holes)
 	return Patch{Data: data.wire(), Holes: needed.minus(data).wire()}
-}
-
-// minus returns a new set of the bytes that are not in other.
-func (set spans) minus(other spans) spans {
-	set = slices.Clone(set)
-	for _, s := range other {
-		set = set.remove(s)
-	}
-	return set
 }

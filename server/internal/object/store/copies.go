@@ -1,11 +1,8 @@
 package store
 
 import (
-	"cmp"
-	"errors"
 	"slices"
-	"strconv"
-	"strings"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/wire"
@@ -14,77 +11,54 @@ import (
 // PageSize is how much of an object one digest covers.
 const PageSize = pageSize
 
-// A Name is an object within its group.
-type Name struct {
-	Ino   uint64
-	Index uint32
-}
-
-// Compare orders names by inode, then index.
-func (n Name) Compare(other Name) int {
-	return cmp.Or(cmp.Compare(n.Ino, other.Ino), cmp.Compare(n.Index, other.Index))
-}
-
-// List returns, in order, the objects of a group that have any file.
-func (s *Store) List(group uint32) ([]Name, error) {
-	files, err := s.disk.List(groupDir(group))
-	if err != nil {
-		return nil, ignoreMissing(err)
-	}
-	var names []Name
-	for _, file := range files {
-		ino, rest, _ := strings.Cut(file, ".")
-		index, _, _ := strings.Cut(rest, ".")
-		i, badIno := strconv.ParseUint(ino, 16, 64)
-		x, badIndex := strconv.ParseUint(index, 10, 32)
-		if badIno == nil && badIndex == nil {
-			names = append(names, Name{i, uint32(x)})
-		}
-	}
-	slices.SortFunc(names, Name.Compare)
-	return slices.Compact(names), nil
-}
-
-// Used returns the bytes of disk that the data of a group's objects takes.
-func (s *Store) Used(group uint32) (total int64, err error) {
-	names, err := s.List(group)
-	for _, name := range names {
-		if f, err := s.disk.Open(key{name.Ino, name.Index, group}.name()); err == nil {
-			// One that was deleted meanwhile takes none.
-			_, used, _ := f.Stat()
-			total += used
-			_ = f.Close()
-		}
-	}
-	return total, err
-}
-
-// Digest describes the page of an object that starts at off, and applies no
-// cut. An object without a readable header counts as missing.
+// Digest describes the page of an object that starts at off, and applies no cut. It
+// fails only if the store has stopped: an object that can't be read is reported as unknown.
 func (s *Store) Digest(ref *wire.Object, off int64, verify bool) (*wire.Digest, error) {
 	o := s.lock(keyOf(ref))
 	defer o.unlock()
-	err := cmp.Or(s.Err(), o.load())
-	if _, headless := errors.AsType[headerError](err); headless || err == nil && !o.exists() {
-		return &wire.Digest{}, nil
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	d, err := o.digest(off, verify)
+	if err != nil {
+		d = &wire.Digest{Unknown: err.Error()}
+	}
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// loadKnown is load for a caller that must not take a stranded data file for no object.
+func (o *object) loadKnown() error {
+	if err := o.load(); err != nil || !o.stranded {
+		return err
+	}
+	return wire.Errorf(syscall.EIO, "%v has data but no header", o.key)
+}
+
+func (o *object) digest(off int64, verify bool) (*wire.Digest, error) {
+	if err := o.loadKnown(); err != nil || !o.exists() {
+		return &wire.Digest{}, err
 	}
 	whole := span{off, off + pageSize}
-	if err == nil {
-		err = o.mutate(func() error { return o.resolve(whole) })
-	}
+	err := o.mutate(func() error { return o.resolve(whole) })
 	if err != nil {
 		return nil, err
 	}
 	stored := whole.intersect(span{0, o.length})
-	d := &wire.Digest{Exists: true, Generation: o.generation, Length: o.length, Used: o.used, Lost: o.lost.within(stored).wire()}
+	d := &wire.Digest{
+		Exists: true, Generation: o.generation, Length: o.length, Used: o.used,
+		Lost: o.lost.within(stored).wire(), Interrupted: o.interrupted,
+	}
 	if d.Next, err = o.nextPage(whole.hi); err != nil || stored.empty() {
 		return d, err
 	}
-	sums, err := o.page(off)
+	p, err := o.page(off)
 	if err != nil {
 		return nil, err
 	}
-	d.Sums = slices.Clone(sums[:roundUp(stored.len(), blockSize)/blockSize])
+	d.Sums, d.Guessed = slices.Clone(p.sums[:roundUp(stored.len(), blockSize)/blockSize]), p.guessed.within(stored).wire()
 	if verify {
 		d.Bad = o.badBlocks(stored).wire()
 	}
@@ -128,20 +102,16 @@ func (o *object) badBlocks(stored span) (bad spans) {
 	return bad
 }
 
-// Shape makes an object with ref's generation and a length, and marks bytes as
-// lost. What it adds is otherwise a hole. It is for copying from another server.
+// Shape makes an object with ref's generation and a length, and marks bytes as lost.
+// What it adds is otherwise a hole. It is for copying from another server: see
+// Request.Mending. It refuses an object that is unknown, which must be quarantined first.
 func (s *Store) Shape(ref *wire.Object, length int64, lost []*wire.Span) error {
 	o := s.lock(keyOf(ref))
-	err := cmp.Or(s.Err(), o.load())
-	if _, headless := errors.AsType[headerError](err); headless {
-		o.unlock()
-		if err := s.Delete([]*wire.Object{ref})[0]; err != nil {
-			return err
-		}
-		return s.Shape(ref, length, lost)
-	}
 	defer o.unlock()
-	if err != nil {
+	if err := s.Err(); err != nil {
+		return err
+	}
+	if err := o.loadKnown(); err != nil {
 		return err
 	}
 	return o.mutate(func() error { return o.shape(ref.Generation, length, spansOf(lost)) })
@@ -164,7 +134,7 @@ func (o *object) shape(generation uint64, length int64, lost spans) error {
 			return err
 		}
 	}
-	if err := o.lose(lost); err != nil {
+	if err := o.markLost(lost); err != nil {
 		return err
 	}
 	o.generation, o.length = generation, length

@@ -29,7 +29,7 @@ func (o *object) advance(ref *wire.Object) error {
 		return err
 	}
 	o.touch()
-	if size >= dataSize && !o.lost.overlaps(span{size, everything.hi}) {
+	if size >= dataSize && !o.storedLost().overlaps(span{size, everything.hi}) {
 		// Should this header be forgotten, the cut is repeated. What it then
 		// takes is past the synced length, and so is given up anyway.
 		o.generation = ref.Generation
@@ -62,7 +62,7 @@ func (o *object) cut(size, dataSize int64) error {
 	if err := o.data.Truncate(min(size, dataSize)); err != nil {
 		return err
 	}
-	if lost := o.lost.within(span{0, size}); !slices.Equal(lost, o.lost) {
+	if lost, mended := o.lost.within(span{0, size}), o.mends.forget(span{size, everything.hi}); mended || !slices.Equal(lost, o.lost) {
 		if err := o.saveLost(lost); err != nil {
 			return err
 		}
@@ -103,8 +103,9 @@ func (s *Store) Delete(refs []*wire.Object) []error {
 		o := s.lock(keyOf(ref))
 		if errs[i] = s.Err(); errs[i] == nil {
 			errs[i] = o.removeFiles()
-			o.deleted = true
-			s.objects.remove(o)
+			o.forget()
+			s.changes.Add(1)
+			s.lister.note(o.key, errs[i] != nil)
 		}
 		o.unlock()
 	}
@@ -121,7 +122,7 @@ func (s *Store) Delete(refs []*wire.Object) []error {
 // removeFiles starts with the sums file, without which the object does not exist.
 func (o *object) removeFiles() error {
 	name := o.key.name()
-	for _, suffix := range []string{sumsSuffix, "", lostSuffix} {
+	for _, suffix := range suffixes {
 		if err := ignoreMissing(o.store.disk.Remove(name + suffix)); err != nil {
 			return err
 		}

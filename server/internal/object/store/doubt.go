@@ -49,6 +49,11 @@ func (o *object) resolve(s span) error {
 
 // acceptBlocks resolves some blocks of one page.
 func (o *object) acceptBlocks(blocks span) error {
+	// Once they have been read, some filesystems count reserved blocks as data.
+	stored, err := o.dataIn(blocks)
+	if err != nil {
+		return err
+	}
 	scratch := buffer.Get(int(blocks.len()))
 	defer scratch.Free()
 	m := image{blocks, scratch.Bytes}
@@ -57,22 +62,46 @@ func (o *object) acceptBlocks(blocks span) error {
 	}
 	// The losses must be durable before the entries that show them are settled.
 	var lost spans
-	entries := make([]byte, blocks.len()/blockSize*entrySize)
-	if err := o.sums.ReadAt(entries, entryOffset(blocks.lo)); err != nil {
+	entries, err := o.readEntries(blocks)
+	if err != nil {
 		return err
 	}
 	for off := blocks.lo; off < blocks.hi; off, entries = off+blockSize, entries[entrySize:] {
-		if sum, previous := decodeEntry(entries); previous == hole && sum != hole && !blocksum.Matches(m.block(off), sum) {
-			lost = lost.add(span{off, min(off+blockSize, o.length)})
+		sum, previous := decodeEntry(entries)
+		block := span{off, min(off+blockSize, o.length)}
+		// A settled entry over a hole is what a punch leaves, but an unsettled one shows a write.
+		written := sum != previous && !isGuess(sum, previous)
+		wasHole := previous == hole || written && previous != sumOfZeros && !stored.overlaps(block)
+		if wasHole && !blocksum.Matches(m.block(off), sum) {
+			lost = lost.add(block)
 		}
 	}
 	if err := o.lose(lost); err != nil {
 		return err
 	}
-	return o.rewriteEntries(blocks, func(off int64, sum, _ uint32) (uint32, error) {
-		if blocksum.Matches(m.block(off), sum) {
-			return sum, nil
+	return o.rewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, bool, error) {
+		switch block, guessed := m.block(off), isGuess(sum, previous); {
+		case blocksum.Matches(block, sum):
+			return sum, guessed, nil
+		case !guessed && blocksum.Matches(block, previous):
+			return previous, false, nil
+		default:
+			return blocksum.Of(block), true, nil
 		}
-		return blocksum.Of(m.block(off)), nil
 	})
+}
+
+// dataIn returns the parts of s that are not holes of the data file.
+func (o *object) dataIn(s span) (stored spans, _ error) {
+	for !s.empty() {
+		start, err := o.data.NextData(s.lo)
+		if err != nil || start >= s.hi {
+			return stored, err
+		}
+		if s.lo, err = o.data.NextHole(start); err != nil {
+			return nil, err
+		}
+		stored = append(stored, span{start, min(s.lo, s.hi)})
+	}
+	return stored, nil
 }

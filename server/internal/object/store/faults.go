@@ -3,13 +3,34 @@ package store
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// maxReadErrors tells a few bad sectors, which other copies mend, from a bad disk.
-const maxReadErrors = 32
+// maxUnreadable tells a few bad sectors, which other copies mend, from a bad disk.
+const maxUnreadable = 32
+
+// unreadable has the objects of which the disk has failed a read in this run.
+// Each counts once, so that retrying one bad sector does not stop the store.
+type unreadable struct {
+	mu   sync.Mutex
+	keys map[key]bool
+}
+
+// add reports whether there are too many.
+func (u *unreadable) add(k key) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.keys == nil {
+		u.keys = map[key]bool{}
+	}
+	if len(u.keys) < maxUnreadable {
+		u.keys[k] = true
+	}
+	return len(u.keys) == maxUnreadable
+}
 
 // diskFault reports whether the disk itself failed, as opposed to holding bad
 // data or being full.
@@ -28,8 +49,8 @@ func (s *Store) changeFailed(err error) error {
 	return s.Err()
 }
 
-func (s *Store) readFailed(err error) {
-	if diskFault(err) && s.readErrors.Add(1) == maxReadErrors {
-		s.fail(fmt.Errorf("the disk failed %d reads: %w", maxReadErrors, err))
+func (s *Store) readFailed(k key, err error) {
+	if s.unreadable.add(k) {
+		s.fail(fmt.Errorf("the disk failed reads of %d objects: %w", maxUnreadable, err))
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"hash/crc32"
 	"strconv"
 
+	"go.uber.org/zap"
+
 	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/disk"
@@ -23,19 +25,25 @@ const (
 	maxHeaderSpans = 14
 	spanSize       = 16
 
-	runsName    = "runs"
-	objectsName = "objects"
-	sumsSuffix  = ".sums"
-	lostSuffix  = ".lost"
+	runsName       = "runs"
+	objectsName    = "objects"
+	quarantineName = "quarantine"
+	movingName     = "moving"
+	sumsSuffix     = ".sums"
+	lostSuffix     = ".lost"
 
 	runsMagic   = "pfsR"
 	headerMagic = "pfsO"
 	lostMagic   = "pfsL"
+	moveMagic   = "pfsQ"
 	// sealSize is the size of a magic and a checksum.
 	sealSize = 8
 )
 
 var (
+	// suffixes has those of an object's files, first the one without which it does not exist.
+	suffixes = []string{sumsSuffix, "", lostSuffix}
+
 	le         = binary.LittleEndian
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
@@ -53,7 +61,14 @@ func groupDir(group uint32) string { return objectsName + "/" + strconv.FormatUi
 // name returns the name of the data file.
 func (k key) name() string { return fmt.Sprintf("%s/%x.%d", groupDir(k.group), k.ino, k.index) }
 
-func (k key) String() string { return fmt.Sprintf("object %d of inode %d", k.index, k.ino) }
+func (k key) String() string {
+	return fmt.Sprintf("object %d of inode %d", k.index, wire.InodeOfName(k.ino))
+}
+
+// fields names the object in a log message.
+func (k key) fields(more ...zap.Field) []zap.Field {
+	return append([]zap.Field{zap.Uint64("inode", wire.InodeOfName(k.ino)), zap.Uint32("index", k.index)}, more...)
+}
 
 // header is the first sector of a sums file.
 type header struct {
@@ -61,13 +76,15 @@ type header struct {
 	length, synced  int64
 	open, doubtful  spans
 	hasLost         bool
+	// interrupted is set for good once a power cut has come while the object was being changed.
+	interrupted bool
 }
 
 func (h *header) encode(k key) []byte {
 	b := make([]byte, sealSize, disk.Sector)
 	b = le.AppendUint64(b, k.ino)
 	b = le.AppendUint32(b, k.index)
-	b = append(b, flag(h.hasLost), byte(len(h.open)), byte(len(h.doubtful)), 0)
+	b = append(b, flag(h.hasLost), byte(len(h.open)), byte(len(h.doubtful)), flag(h.interrupted))
 	b = le.AppendUint64(b, h.run)
 	b = le.AppendUint64(b, h.generation)
 	b = le.AppendUint64(b, uint64(h.length))
@@ -83,13 +100,14 @@ func decodeHeader(b []byte, k key) (header, bool) {
 		return header{}, false
 	}
 	return header{
-		hasLost:    b[20] == 1,
-		run:        le.Uint64(b[24:]),
-		generation: le.Uint64(b[32:]),
-		length:     int64(le.Uint64(b[40:])),
-		synced:     int64(le.Uint64(b[48:])),
-		open:       decodeSpans(b[56:][:open*spanSize]),
-		doubtful:   decodeSpans(b[56+open*spanSize:][:doubtful*spanSize]),
+		hasLost:     b[20] == 1,
+		interrupted: b[23] == 1,
+		run:         le.Uint64(b[24:]),
+		generation:  le.Uint64(b[32:]),
+		length:      int64(le.Uint64(b[40:])),
+		synced:      int64(le.Uint64(b[48:])),
+		open:        decodeSpans(b[56:][:open*spanSize]),
+		doubtful:    decodeSpans(b[56+open*spanSize:][:doubtful*spanSize]),
 	}, true
 }
 

@@ -19,12 +19,15 @@ type Loan struct {
 // state. The loan is nil unless the runs are whole blocks of a file on a real disk.
 func (s *Store) Lend(r Request, runs []*wire.Run) (loan *Loan, state *wire.ObjectState, err error) {
 	err = s.view(r, runs, func(o *object) error {
-		file, real := o.data.(syscall.Conn)
+		if !o.exists() {
+			return nil
+		}
+		file, real := o.data.File.(syscall.Conn)
 		extents := o.wholeBlocks(runs)
 		if !real || extents == nil {
 			return nil
 		}
-		if err := o.checkLost(runs, r.Object.End); err != nil {
+		if err := o.checkReadable(r, runs); err != nil {
 			return err
 		}
 		sums, err := o.sumsOf(extents)
@@ -65,7 +68,7 @@ func (o *object) sumsOf(extents []socket.Extent) (sums []uint32, _ error) {
 				return nil, err
 			}
 			count := min(pageBlocks-slot(rest.lo), int(rest.len()/blockSize))
-			sums = append(sums, p[slot(rest.lo):][:count]...)
+			sums = append(sums, p.sums[slot(rest.lo):][:count]...)
 			rest.lo += int64(count) * blockSize
 		}
 	}

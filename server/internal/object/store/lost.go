@@ -1,12 +1,11 @@
 package store
 
 import (
-	"errors"
-	"io/fs"
 	"slices"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 // maxLost bounds the lost ranges of an object.
@@ -65,49 +64,114 @@ func (o *object) discard(off int64, block []byte) error {
 	return o.writeBlock(off, block)
 }
 
-// lose durably records bytes as lost.
+// lose durably records bytes as lost, and logs that.
 func (o *object) lose(set spans) error {
+	if len(set.minus(o.lost)) > 0 {
+		o.logDamage("lost bytes", set[0].lo)
+	}
+	return o.markLost(set)
+}
+
+func (o *object) markLost(set spans) error {
 	lost := slices.Clone(o.lost)
 	for _, s := range set {
 		lost = lost.add(s)
+		o.mends.forget(s)
 	}
 	if slices.Equal(lost, o.lost) {
 		return nil
 	}
-	o.logDamage("lost bytes", set[0].lo)
 	return o.saveLost(lost)
 }
 
-// heal forgets that the bytes of runs, which were just replaced, were lost.
-func (o *object) heal(runs []*wire.Run) error {
-	if len(o.lost) == 0 {
+// heal forgets that the bytes of runs, which were just replaced, were lost. Unless
+// that may wait for the next sync, it makes the object durable.
+func (o *object) heal(runs []*wire.Run, mayWait bool) error {
+	if len(o.lost) == 0 && len(o.mends) == 0 {
 		return nil
 	}
-	lost := slices.Clone(o.lost)
+	var healed, waiting spans
+	if !mayWait {
+		waiting = o.mends.bytes()
+	}
+	urgent := false
 	for s := range pieces(runs) {
-		lost = lost.remove(s)
+		for _, part := range o.lost.within(s) {
+			healed = healed.add(part)
+		}
+		urgent = urgent || waiting.overlaps(s)
 	}
-	if slices.Equal(lost, o.lost) {
+	if len(healed) > 0 {
+		lost := o.lost.minus(healed)
+		if len(lost) > maxLost {
+			return o.tooManyLost()
+		}
+		o.touch()
+		o.lost, o.mends = lost, append(o.mends, mend{healed, o.changes})
+	}
+	if urgent || len(healed) > 0 && (!mayWait || len(o.mends) > maxLost) {
+		return o.commit()
+	}
+	return nil
+}
+
+// A mend is lost bytes that a change has replaced. The lost file lists them until that is durable.
+type mend struct {
+	bytes  spans
+	change uint64
+}
+
+// mends is in the order of the changes.
+type mends []mend
+
+func (list mends) bytes() (all spans) {
+	for _, m := range list {
+		for _, s := range m.bytes {
+			all = all.add(s)
+		}
+	}
+	return all
+}
+
+// forget takes s out of the mends, and reports whether it was in any.
+func (list mends) forget(s span) (found bool) {
+	for i, m := range list {
+		found = found || m.bytes.overlaps(s)
+		list[i].bytes = m.bytes.remove(s)
+	}
+	return found
+}
+
+// finishMends takes the bytes whose replacement is durable out of the lost file.
+func (o *object) finishMends() error {
+	if len(o.mends) == 0 || o.mends[0].change > o.clean {
 		return nil
 	}
-	if err := o.commit(); err != nil {
-		return err
-	}
-	return o.saveLost(lost)
+	o.mends = slices.DeleteFunc(o.mends, func(m mend) bool { return m.change <= o.clean })
+	return o.saveLost(o.lost)
+}
+
+// storedLost returns what the lost file lists. The caller must not change the set.
+func (o *object) storedLost() spans { return o.lost.plus(o.mends.bytes()) }
+
+func (o *object) tooManyLost() error {
+	return wire.Errorf(syscall.EIO, "%v has too many lost ranges: rewrite the file in order, or remove it", o.key)
 }
 
 func (o *object) saveLost(lost spans) error {
-	if len(lost) > maxLost {
-		return wire.Errorf(syscall.EIO, "%v has too many lost ranges: rewrite the file in order, or remove it", o.key)
+	stored := lost.plus(o.mends.bytes())
+	if len(stored) > maxLost {
+		return o.tooManyLost()
 	}
+	o.store.changes.Add(1)
 	name := o.key.name() + lostSuffix
-	if len(lost) > 0 {
-		if err := o.store.disk.Replace(name, seal(appendSpans(make([]byte, sealSize), lost), lostMagic)); err != nil {
+	if len(stored) > 0 {
+		if err := o.store.disk.Replace(name, seal(appendSpans(make([]byte, sealSize), stored), lostMagic)); err != nil {
 			return err
 		}
 	}
 	o.lost = lost
-	if o.hasLost == (len(lost) > 0) {
+	if o.hasLost == (len(stored) > 0) {
 		return nil
 	}
 	o.hasLost = !o.hasLost
@@ -119,30 +183,29 @@ func (o *object) saveLost(lost spans) error {
 
 // readLost returns what the lost file lists. If that is gone or damaged, any
 // byte of the object may be lost.
-func (o *object) readLost() (spans, error) {
-	var b []byte
-	f, err := o.store.disk.Open(o.key.name() + lostSuffix)
+func (o *object) readLost() (lost spans, _ error) {
+	ok := false
+	f, err := o.openFile(lostSuffix)
 	if err == nil {
 		defer f.Close()
-		var size int64
-		if size, _, err = f.Stat(); err == nil {
-			b = make([]byte, min(size, sealSize+maxLost*spanSize))
-			err = f.ReadAt(b, 0)
-		}
+		lost, ok, err = readLostFile(f)
 	}
-	if err := ignoreMissing(err); err != nil {
-		return nil, err
+	if err := ignoreMissing(err); err != nil || ok {
+		return lost, err
 	}
-	if !sealed(b, lostMagic) {
-		o.logDamage("unreadable list of lost ranges", 0)
-		return spans{}.add(span{0, o.length}), nil
-	}
-	return decodeSpans(b[sealSize:]), nil
+	o.logDamage("unreadable list of lost ranges", 0)
+	return spans{}.add(span{0, o.length}), nil
 }
 
-func ignoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+// readLostFile reports false if the file is damaged.
+func readLostFile(f disk.File) (spans, bool, error) {
+	size, _, err := f.Stat()
+	if err != nil {
+		return nil, false, err
 	}
-	return err
+	b := make([]byte, min(size, sealSize+maxLost*spanSize))
+	if err := f.ReadAt(b, 0); err != nil || !sealed(b, lostMagic) {
+		return nil, false, err
+	}
+	return decodeSpans(b[sealSize:]), true, nil
 }

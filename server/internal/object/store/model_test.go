@@ -44,6 +44,8 @@ type model struct {
 	cells [arena]cell
 	// holes has the blocks that were holes at some time since the last sync.
 	holes [arena / blockSize]bool
+	// written has the blocks that were written since the last sync.
+	written [arena / blockSize]bool
 }
 
 type history struct {
@@ -66,6 +68,12 @@ func (m *model) noteHoles() {
 		m.holes[b] = m.holes[b] || !slices.ContainsFunc(m.cells[b*blockSize:][:blockSize], func(c cell) bool {
 			return c.now&(zero|absent|failure) == 0
 		})
+		// A block that was a hole may be known to have missed a write.
+		if m.holes[b] && m.written[b] {
+			for i := range blockSize {
+				m.cells[b*blockSize+i].afterCut |= failure
+			}
+		}
 	}
 }
 
@@ -95,23 +103,17 @@ func (m *model) grow(n int64, sure bool) {
 
 func (m *model) wrote(runs []*wire.Run, payload []byte, sure bool) {
 	var reach int64
-	var touched [arena / blockSize]bool
 	for s := range pieces(runs) {
 		for off := s.lo - m.base; off < s.hi-m.base; off++ {
 			if m.cells[off].now&absent != 0 {
 				m.cells[off].afterCut |= failure
 			}
 			m.set(off, 1<<payload[0], sure)
-			payload, touched[off/blockSize], reach = payload[1:], true, max(reach, off+1)
+			payload, m.written[off/blockSize], reach = payload[1:], true, max(reach, off+1)
 		}
 	}
 	m.grow(reach, sure)
-	for i := range m.cells {
-		// A block that was a hole may be known to have missed a write.
-		if touched[i/blockSize] && m.holes[i/blockSize] {
-			m.cells[i].afterCut |= failure
-		}
-	}
+	m.noteHoles()
 	if sure {
 		m.ref.End = max(m.ref.End, m.base+reach)
 	}
@@ -129,6 +131,7 @@ func (m *model) didSync() {
 		m.cells[i].afterCut = m.cells[i].now
 	}
 	clear(m.holes[:])
+	clear(m.written[:])
 	m.noteHoles()
 }
 
@@ -199,6 +202,12 @@ func (h *history) step() {
 				m.set(i, zero, sure)
 			} else if c := m.cells[i].now; c != absent {
 				m.set(i, zero|c&absent, sure)
+			}
+		}
+		// To zero part of a block is to write it.
+		for _, edge := range []int64{s.lo, s.hi} {
+			if edge%blockSize != 0 {
+				m.written[edge/blockSize] = true
 			}
 		}
 		m.noteHoles()

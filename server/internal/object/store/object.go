@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 // object is an object in memory, whether or not it exists on the disk.
@@ -34,9 +33,12 @@ type object struct {
 	deleted bool
 	// The files are nil while the object does not exist. Once set they stay
 	// open for as long as the object has a user.
-	data, sums disk.File
+	data, sums *objectFile
+	// stranded means that the object does not exist, yet its data file holds bytes.
+	stranded bool
 	header
 	lost        spans
+	mends       mends
 	used, stamp int64
 	pageOwner   uint64
 	// allocated is set by a change that may have altered used.
@@ -148,13 +150,18 @@ func (o *object) create() error {
 	if o.exists() {
 		return nil
 	}
-	d, name := o.store.disk, o.key.name()
+	if o.stranded {
+		if err := o.store.quarantine.move(o.key, nil); err != nil {
+			return err
+		}
+		o.stranded = false
+	}
 	err := o.store.makeGroup(o.key.group)
 	if err == nil {
-		o.data, err = d.Create(name)
+		o.data, err = o.createFile("")
 	}
 	if err == nil {
-		o.sums, err = d.Create(name + sumsSuffix)
+		o.sums, err = o.createFile(sumsSuffix)
 	}
 	if err == nil {
 		err = o.writeHeader()
@@ -165,11 +172,18 @@ func (o *object) create() error {
 	}
 	o.unnamed = true
 	o.touch()
+	o.store.lister.note(o.key, true)
 	return nil
 }
 
+// forget takes out of the cache an object whose files are gone.
+func (o *object) forget() {
+	o.deleted = true
+	o.store.objects.remove(o)
+}
+
 func (o *object) closeFiles() {
-	for _, f := range []disk.File{o.data, o.sums} {
+	for _, f := range []*objectFile{o.data, o.sums} {
 		if f != nil {
 			// What matters has been synced, or is no longer wanted.
 			_ = f.Close()
@@ -201,6 +215,6 @@ func (o *object) logDamage(what string, off int64) {
 	if o.store.damages.Add(1); !o.store.damaged.Begin(o.key) {
 		return
 	}
-	o.store.log.Error("damaged object: pfs scrub mends it from a copy, or else names its file", zap.String("cause", what), zap.Uint64("inode", o.key.ino),
-		zap.Uint32("index", o.key.index), zap.String("file", o.key.name()), zap.Int64("offset", off))
+	o.store.log.Error("damaged object: pfs scrub mends it from a copy, or else names its file",
+		o.key.fields(zap.String("cause", what), zap.String("file", o.key.name()), zap.Int64("offset", off))...)
 }

@@ -19,7 +19,7 @@ func (s *Store) Stat(r Request) (state *wire.ObjectState, err error) {
 // returns their number. It leaves out those at or past the object's length.
 func (s *Store) Read(r Request, runs []*wire.Run, out []byte) (n int, state *wire.ObjectState, err error) {
 	err = s.view(r, runs, func(o *object) (err error) {
-		if err := o.checkLost(runs, r.Object.End); err != nil {
+		if err := o.checkReadable(r, runs); err != nil {
 			return err
 		}
 		n, err = eachWindow(runs, o.length, out, o.readWindow)
@@ -27,6 +27,14 @@ func (s *Store) Read(r Request, runs []*wire.Run, out []byte) (n int, state *wir
 		return err
 	})
 	return n, state, err
+}
+
+// checkReadable fails if the runs have bytes that the request must not be given, whatever the disk holds.
+func (o *object) checkReadable(r Request, runs []*wire.Run) error {
+	if err := o.checkLost(runs, r.Object.End); err != nil || !r.Proven {
+		return err
+	}
+	return o.checkProven(runs)
 }
 
 func (o *object) readWindow(w *window) error {
@@ -59,16 +67,14 @@ func (o *object) fetch(m image, wanted *blockSet, bad func(off int64) error) err
 			continue
 		}
 		if err := o.data.ReadAt(b[:stored], s.lo); err != nil {
-			o.logDamage(err.Error(), s.lo)
-			o.store.readFailed(err)
 			return err
 		}
-		sums, err := o.page(s.lo)
+		p, err := o.page(s.lo)
 		if err != nil {
 			return err
 		}
 		for off := s.lo; off < s.lo+stored; off += blockSize {
-			if wanted[slot(off)] && !blocksum.Matches(m.block(off), sums[slot(off)]) {
+			if wanted[slot(off)] && !blocksum.Matches(m.block(off), p.sums[slot(off)]) {
 				if err := bad(off); err != nil {
 					return err
 				}

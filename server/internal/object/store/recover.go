@@ -10,11 +10,6 @@ import (
 	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
-// headerError is the error of an object whose header is damaged.
-type headerError struct{ error }
-
-func (e headerError) Unwrap() error { return e.error }
-
 // load reads the object from the disk, unless it is loaded, and mends what a
 // crash or a failed change left behind.
 func (o *object) load() error {
@@ -22,7 +17,7 @@ func (o *object) load() error {
 		return nil
 	}
 	o.forgetPages()
-	o.header, o.lost, o.unsettled, o.allocated = header{}, nil, nil, false
+	o.header, o.lost, o.unsettled, o.allocated, o.stranded = header{}, nil, nil, false, false
 	if err := o.readHeader(); err != nil {
 		return err
 	}
@@ -37,10 +32,11 @@ func (o *object) load() error {
 
 // readHeader opens the files too, if the object exists.
 func (o *object) readHeader() (err error) {
-	d, name := o.store.disk, o.key.name()
 	if !o.exists() {
-		if o.sums, err = d.Open(name + sumsSuffix); err != nil {
-			return ignoreMissing(err)
+		if o.sums, err = o.openFile(sumsSuffix); errors.Is(err, fs.ErrNotExist) {
+			return o.findStranded()
+		} else if err != nil {
+			return err
 		}
 		defer func() {
 			if !o.exists() {
@@ -53,20 +49,34 @@ func (o *object) readHeader() (err error) {
 		return err
 	}
 	if !o.exists() && blocksum.IsZero(b) {
-		return nil // a crash came before the first sync
+		return o.findStranded()
 	}
 	var ok bool
 	if o.header, ok = decodeHeader(b, o.key); !ok {
-		return headerError{o.damaged("unreadable header", 0)}
+		return o.damaged("unreadable header", 0)
 	}
 	if o.exists() {
 		return nil
 	}
 	o.flushed = o.synced
-	if o.data, err = d.Open(name); errors.Is(err, fs.ErrNotExist) {
-		o.data, err = d.Create(name)
+	if o.data, err = o.openFile(""); errors.Is(err, fs.ErrNotExist) {
+		o.data, err = o.createFile("")
 		o.unnamed = true
 	}
+	return err
+}
+
+// findStranded looks at the data file of an object that has no header. A power cut
+// before the first sync leaves bytes there, as does a crash in a deletion. But so does
+// damage to the sums file, and then they may be the only copy.
+func (o *object) findStranded() error {
+	data, err := o.openFile("")
+	if err != nil {
+		return ignoreMissing(err)
+	}
+	defer data.Close()
+	at, err := data.NextData(0)
+	o.stranded = at != math.MaxInt64
 	return err
 }
 
@@ -75,6 +85,7 @@ func (o *object) recover() (err error) {
 		if o.lost, err = o.readLost(); err != nil {
 			return err
 		}
+		o.lost = o.lost.minus(o.mends.bytes())
 	}
 	var dataSize int64
 	if dataSize, o.used, err = o.data.Stat(); err != nil {
@@ -93,6 +104,7 @@ func (o *object) recover() (err error) {
 	}
 
 	o.unnamed, o.allocated = true, true
+	o.interrupted = o.interrupted || runs.wasCut(o.run) || runs.cutSince(o.run) && (strayData || entriesSize > sumsSize(o.length))
 	if runs.wasCut(o.run) {
 		err = o.recoverFromPowerCut(dataSize)
 	} else {
@@ -190,37 +202,43 @@ func (o *object) shortenSums(length int64) error {
 }
 
 // chooseSums settles the entries of some blocks of one page on whichever of
-// their two sums is right. A block that matches neither stays bad.
+// their two sums is right. A block that matches neither stays bad. A guess has no
+// second sum, and is made again.
 func (o *object) chooseSums(blocks span) error {
 	block := make([]byte, blockSize)
-	return o.rewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, error) {
+	return o.rewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, bool, error) {
 		if sum == previous {
-			return sum, nil
+			return sum, false, nil
 		}
 		err := o.data.ReadAt(block, off)
-		if !blocksum.Matches(block, sum) && blocksum.Matches(block, previous) {
-			sum = previous
+		switch guessed := isGuess(sum, previous); {
+		case blocksum.Matches(block, sum):
+			return sum, guessed, err
+		case guessed:
+			return blocksum.Of(block), true, err
+		case blocksum.Matches(block, previous):
+			return previous, false, err
 		}
-		return sum, err
+		return sum, false, err
 	})
 }
 
 // rewriteEntries settles the entries of some blocks of one page on the sums that
 // choose returns. It writes only those that change, and so rarely needs disk.
-func (o *object) rewriteEntries(blocks span, choose func(off int64, sum, previous uint32) (uint32, error)) error {
-	entries := make([]byte, blocks.len()/blockSize*entrySize)
-	if err := o.sums.ReadAt(entries, entryOffset(blocks.lo)); err != nil {
+func (o *object) rewriteEntries(blocks span, choose func(off int64, sum, previous uint32) (chosen uint32, guessed bool, err error)) error {
+	entries, err := o.readEntries(blocks)
+	if err != nil {
 		return err
 	}
 	first, end := len(entries), 0
 	for i := 0; i < len(entries); i += entrySize {
 		sum, previous := decodeEntry(entries[i:])
-		chosen, err := choose(blocks.lo+int64(i)/entrySize*blockSize, sum, previous)
+		chosen, guessed, err := choose(blocks.lo+int64(i)/entrySize*blockSize, sum, previous)
 		if err != nil {
 			return err
 		}
-		if chosen != sum || chosen != previous {
-			appendEntry(entries[:i], chosen, chosen)
+		if chosen != sum || settled(chosen, guessed) != previous {
+			appendEntry(entries[:i], chosen, settled(chosen, guessed))
 			first, end = min(first, i), i+entrySize
 		}
 	}
@@ -229,4 +247,9 @@ func (o *object) rewriteEntries(blocks span, choose func(off int64, sum, previou
 	}
 	o.forgetPages()
 	return o.sums.WriteAt(entries[first:end], entryOffset(blocks.lo)+int64(first))
+}
+
+func (o *object) readEntries(blocks span) ([]byte, error) {
+	entries := make([]byte, blocks.len()/blockSize*entrySize)
+	return entries, o.sums.ReadAt(entries, entryOffset(blocks.lo))
 }

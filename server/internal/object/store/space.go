@@ -14,7 +14,7 @@ func (s *Store) Space(r Request, off, n int64, punch, reserve bool) (*wire.Objec
 			return nil
 		}
 		if punch {
-			if err := o.punch(span{off, off + n}, r.Object.End); err != nil {
+			if err := o.punch(r, span{off, off + n}); err != nil {
 				return err
 			}
 		}
@@ -27,8 +27,8 @@ func (s *Store) Space(r Request, off, n int64, punch, reserve bool) (*wire.Objec
 
 func runsOf(s span) []*wire.Run { return []*wire.Run{{Offset: s.lo, Length: s.len(), Count: 1}} }
 
-func (o *object) punch(s span, end int64) error {
-	if gap := s.intersect(span{o.length, end}); !gap.empty() {
+func (o *object) punch(r Request, s span) error {
+	if gap := s.intersect(span{o.length, r.Object.End}); !gap.empty() {
 		if err := o.fillGap(gap); err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func (o *object) punch(s span, end int64) error {
 			return err
 		}
 	}
-	return o.heal(runsOf(s))
+	return o.heal(runsOf(s), r.Mending)
 }
 
 // fillGap grows the object to hold gap, bytes that it should have had, as a hole.
@@ -113,12 +113,12 @@ func (o *object) punchBlocks(blocks span) error {
 	}
 	// Entries that are holes already may have no disk, and a full one has none to give.
 	var written blockSet
-	for i, sum := range p {
-		written[i] = sum != hole
+	for i, sum := range p.sums {
+		written[i] = sum != hole || p.guesses(roundDown(blocks.lo, pageSize)+int64(i)*blockSize)
 	}
-	var holes page
+	var holes [pageBlocks]uint32
 	for s := range written.stretches(blocks, 0) {
-		if err := o.announce(s, holes[:s.len()/blockSize]); err != nil {
+		if err := o.announce(s, holes[:s.len()/blockSize], nil); err != nil {
 			return err
 		}
 		if err := o.data.Punch(s.lo, s.len()); err != nil {

@@ -74,6 +74,29 @@ func (set spans) remove(s span) spans {
 	return slices.Replace(set, i, j, slices.DeleteFunc(rest, span.empty)...)
 }
 
+// minus returns a new set of the bytes that are not in other.
+func (set spans) minus(other spans) spans {
+	set = slices.Clone(set)
+	for _, s := range other {
+		set = set.remove(s)
+	}
+	return set
+}
+
+// plus returns the bytes that are in either set, and changes neither. It may return set itself.
+func (set spans) plus(other spans) spans {
+	if len(other) > 0 {
+		set = slices.Clone(set)
+	}
+	for _, s := range other {
+		set = set.add(s)
+	}
+	return set
+}
+
+// shared returns a new set of the bytes that are in other too.
+func (set spans) shared(other spans) spans { return set.minus(set.minus(other)) }
+
 // coarsen fills the smallest gaps until at most n spans are left.
 func (set spans) coarsen(n int) spans {
 	for len(set) > n {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.uber.org/zap"
@@ -32,13 +33,17 @@ type Config struct {
 // object, and reads run in parallel. The caller must have checked that offsets
 // and lengths are within the protocol's limits.
 type Store struct {
-	disk    disk.Disk
+	disk    *watchedDisk
 	log     *zap.Logger
 	runs    *runs
 	objects cache
 	pages   *lru.Cache[pageKey, *page]
 	// pageOwners numbers the owners of cached pages.
 	pageOwners atomic.Uint64
+	lister     lister
+	quarantine Quarantine
+	changes    atomic.Uint64
+	syncedAt   atomic.Pointer[time.Time]
 
 	groupsMu sync.Mutex
 	groups   map[uint32]bool // whose folders are known to be durable
@@ -46,11 +51,10 @@ type Store struct {
 	writebacks chan writeback
 	// syncAllMu does for the whole disk what dataSync does for one file.
 	syncAllMu sync.Mutex
-	// behind is set once a background sync has had to skip an object.
-	behind  atomic.Bool
-	failure atomic.Pointer[error]
-	// readErrors counts the reads that the disk failed in this run.
-	readErrors atomic.Int32
+	// behind is set from when a sync has had to skip an object until the whole disk is synced.
+	behind     atomic.Bool
+	failure    atomic.Pointer[error]
+	unreadable unreadable
 	damages    atomic.Uint64
 	damaged    trouble.Set[key]
 	unsynced   trouble.Set[string]
@@ -64,12 +68,22 @@ type Request struct {
 	Object *wire.Object
 	// Stamp is the time of a change, or 0.
 	Stamp int64
+	// Proven makes a read fail with EIO at a block whose sum is a guess, for a
+	// caller that may find a better copy.
+	Proven bool
+	// Mending spares a write or a punch over lost bytes its own sync. Until the
+	// object's next sync, a crash leaves those bytes lost.
+	Mending bool
 }
 
 // Open opens the store on a disk, making it if the disk has none. It takes no
 // longer for more objects: each is recovered when it is first used.
 func Open(c Config) (*Store, error) {
 	pages, err := lru.New[pageKey, *page](cachedPages)
+	if err != nil {
+		return nil, err
+	}
+	listings, err := lru.New[uint32, *listing](maxListings)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +99,8 @@ func Open(c Config) (*Store, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
-		disk:       c.Disk,
+		disk:       &watchedDisk{Disk: c.Disk, start: time.Now()},
+		lister:     lister{disk: c.Disk, ahead: listAhead, listings: listings},
 		log:        c.Log,
 		runs:       runs,
 		pages:      pages,
@@ -95,6 +110,9 @@ func Open(c Config) (*Store, error) {
 		stop:       stop,
 	}
 	s.objects.init(s, c.MaxOpen)
+	s.syncedAt.Store(&s.disk.start)
+	s.quarantine.store = s
+	s.quarantine.start(ctx)
 	s.workers.Go(func() { s.syncInBackground(ctx) })
 	s.workers.Go(func() { s.writeBack(ctx) })
 	return s, nil
@@ -105,9 +123,6 @@ func (s *Store) Close() error {
 	s.stop()
 	s.workers.Wait()
 	s.syncDirty()
-	if s.behind.Load() {
-		_ = s.syncAll() // s.Err has the failure
-	}
 	err := s.Err()
 	if err == nil {
 		err = s.runs.endClean()
@@ -118,6 +133,13 @@ func (s *Store) Close() error {
 
 // Restarts returns how many runs ended with unsynced writes in doubt.
 func (s *Store) Restarts() uint64 { return s.runs.restarts() }
+
+// Changes returns a number that rises with every change to any object in this run, deletions included.
+func (s *Store) Changes() uint64 { return s.changes.Load() }
+
+// SyncedAt returns a moment such that every change answered before it is durable.
+// It advances with each background sync, even if there is nothing to sync.
+func (s *Store) SyncedAt() time.Time { return *s.syncedAt.Load() }
 
 // Damages returns how often stored bytes were found to be damaged, in this run.
 func (s *Store) Damages() uint64 { return s.damages.Load() }
@@ -159,6 +181,8 @@ func (s *Store) makeGroup(group uint32) error {
 	if err := s.disk.Mkdir(groupDir(group)); err != nil {
 		return err
 	}
+	// A full disk may have no room for this folder. A move makes it if it is missing.
+	_ = s.quarantine.makeDir(group)
 	if err := s.syncDir(objectsName); err != nil {
 		return err
 	}

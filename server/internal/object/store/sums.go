@@ -8,7 +8,15 @@ import (
 )
 
 // page holds the sums of the blocks of one page. The disk is never behind it.
-type page [pageBlocks]uint32
+type page struct {
+	sums [pageBlocks]uint32
+	// guessed has the blocks whose sums no write made.
+	guessed spans
+}
+
+func (p *page) guesses(off int64) bool {
+	return len(p.guessed) > 0 && p.guessed.overlaps(span{off, off + 1})
+}
 
 type pageKey struct {
 	owner uint64
@@ -32,7 +40,10 @@ func (o *object) page(off int64) (*page, error) {
 			return nil, err
 		}
 		for i := range blocks {
-			p[i], _ = decodeEntry(entries.Bytes[i*entrySize:])
+			sum, previous := decodeEntry(entries.Bytes[i*entrySize:])
+			if p.sums[i] = sum; isGuess(sum, previous) {
+				p.guessed = p.guessed.add(span{k.start + i*blockSize, k.start + (i+1)*blockSize})
+			}
 		}
 	}
 	o.store.pages.Add(k, p)
@@ -43,8 +54,8 @@ func (o *object) page(off int64) (*page, error) {
 func (o *object) forgetPages() { o.pageOwner = o.store.pageOwners.Add(1) }
 
 // announce stores the sums that some blocks of one page are about to have. It
-// must come before the change to their data.
-func (o *object) announce(blocks span, sums []uint32) error {
+// must come before the change to their data. Guessed blocks stay so if they are in kept.
+func (o *object) announce(blocks span, sums []uint32, kept spans) error {
 	if err := o.guard(blocks); err != nil {
 		return err
 	}
@@ -52,12 +63,16 @@ func (o *object) announce(blocks span, sums []uint32) error {
 	if err != nil {
 		return err
 	}
-	old := p[slot(blocks.lo):][:len(sums)]
+	old := p.sums[slot(blocks.lo):][:len(sums)]
 	entries := buffer.Get(len(sums) * entrySize)
 	defer entries.Free()
 	b := entries.Bytes[:0]
 	for i, sum := range sums {
-		b = appendEntry(b, sum, old[i])
+		previous := old[i]
+		if p.guesses(blocks.lo + int64(i)*blockSize) {
+			previous = ^sum // as the previous sum, a guess could come to pass for a write's
+		}
+		b = appendEntry(b, sum, previous)
 	}
 	o.touch()
 	if err := o.sums.WriteAt(b, entryOffset(blocks.lo)); err != nil {
@@ -65,6 +80,9 @@ func (o *object) announce(blocks span, sums []uint32) error {
 	}
 	o.allocated = o.allocated || slices.Contains(old, hole)
 	copy(old, sums)
+	if len(p.guessed) > 0 {
+		p.guessed = p.guessed.minus(spans{blocks}.minus(kept))
+	}
 
 	start := roundDown(blocks.lo, pageSize)
 	if earlier, ok := o.unsettled[start]; ok {
@@ -102,8 +120,9 @@ func (o *object) settle() error {
 			return err
 		}
 		b := entries.Bytes[:0]
-		for _, sum := range p[slot(blocks.lo):][:blocks.len()/blockSize] {
-			b = appendEntry(b, sum, sum)
+		for off := blocks.lo; off < blocks.hi; off += blockSize {
+			sum := p.sums[slot(off)]
+			b = appendEntry(b, sum, settled(sum, p.guesses(off)))
 		}
 		if err := o.sums.WriteAt(b, entryOffset(blocks.lo)); err != nil {
 			return err
@@ -132,7 +151,9 @@ func eachPage(blocks span, next func(int64) (int64, error), visit func(span) err
 
 // nextEntry returns the first block from the one at off that may have an entry,
 // or an offset past every object.
-func (o *object) nextEntry(off int64) (int64, error) {
-	at, err := o.sums.NextData(entryOffset(off))
+func (o *object) nextEntry(off int64) (int64, error) { return nextEntry(o.sums, off) }
+
+func nextEntry(sums disk.File, off int64) (int64, error) {
+	at, err := sums.NextData(entryOffset(off))
 	return (min(at, sumsSize(everything.hi)) - disk.Sector) / entrySize * blockSize, err
 }

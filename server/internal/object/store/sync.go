@@ -54,6 +54,7 @@ type syncJob struct {
 // touch notes that the object is being changed.
 func (o *object) touch() {
 	o.changes++
+	o.store.changes.Add(1)
 	if !o.queued {
 		o.queued = true
 		o.store.objects.markDirty(o)
@@ -161,7 +162,7 @@ func (j *syncJob) updateHeader() error {
 func (j *syncJob) finish() error {
 	o := j.o
 	o.clean, o.flushed, o.unnamed = max(o.clean, j.changes), max(o.flushed, j.length), false
-	return nil
+	return o.finishMends()
 }
 
 func (j *syncJob) flushData() error { return j.o.flushData(j.data, j.unnamed) }
@@ -235,5 +236,5 @@ func (o *object) commit() error {
 	}
 	o.flushed, o.guarded, o.clean = o.length, o.length, o.changes
 	o.commits++
-	return nil
+	return o.finishMends()
 }

@@ -28,7 +28,7 @@ func (s *Store) Write(r Request, runs []*wire.Run, payload []byte) (*wire.Object
 				return err
 			}
 		}
-		return o.heal(runs)
+		return o.heal(runs, r.Mending)
 	})
 }
 
@@ -56,13 +56,13 @@ func (o *object) writeWindow(w *window) error {
 	if err != nil {
 		return err
 	}
-	sums, touched := *old, w.touched()
+	sums, touched := old.sums, w.touched()
 	for off := blocks.lo; off < blocks.hi; off += blockSize {
 		if touched[slot(off)] {
 			sums[slot(off)] = blocksum.Of(m.block(off))
 		}
 	}
-	if err := o.announce(blocks, sums[slot(blocks.lo):slot(blocks.hi-1)+1]); err != nil {
+	if err := o.announce(blocks, sums[slot(blocks.lo):slot(blocks.hi-1)+1], o.keptGuesses(old.guessed, w)); err != nil {
 		return err
 	}
 	// A block between two that were fetched came with them. Writing it back as it
@@ -81,9 +81,10 @@ func (o *object) writeWindow(w *window) error {
 	return nil
 }
 
-// writeBlock replaces the whole block at off, and leaves the length alone.
+// writeBlock stores a changed copy of the block at off, and leaves the length alone.
 func (o *object) writeBlock(off int64, block []byte) error {
-	if err := o.announce(span{off, off + blockSize}, []uint32{blocksum.Of(block)}); err != nil {
+	whole := span{off, off + blockSize}
+	if err := o.announce(whole, []uint32{blocksum.Of(block)}, spans{whole}); err != nil {
 		return err
 	}
 	return o.data.WriteAt(block, off)
@@ -98,11 +99,11 @@ func (o *object) zero(s span) error {
 	if err := o.data.ReadAt(m.bytes, m.lo); err != nil {
 		return err
 	}
-	sums, err := o.page(m.lo)
+	p, err := o.page(m.lo)
 	if err != nil {
 		return err
 	}
-	if !blocksum.Matches(m.bytes, sums[slot(m.lo)]) {
+	if !blocksum.Matches(m.bytes, p.sums[slot(m.lo)]) {
 		return o.discard(m.lo, m.bytes)
 	}
 	if blocksum.IsZero(m.at(s)) {
