@@ -285,7 +285,9 @@ type ClientActivity struct {
 	// The user whose key it has.
 	Uid *uint32 `protobuf:"varint,3,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
 	// Absent while it is silent.
-	Tallies       *Tallies `protobuf:"bytes,4,opt,name=tallies,proto3" json:"tallies,omitempty"`
+	Tallies *Tallies `protobuf:"bytes,4,opt,name=tallies,proto3" json:"tallies,omitempty"`
+	// As in OpenSessionRequest.
+	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -346,6 +348,13 @@ func (x *ClientActivity) GetTallies() *Tallies {
 		return x.Tallies
 	}
 	return nil
+}
+
+func (x *ClientActivity) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
 }
 
 type ActivityRequest struct {
@@ -487,12 +496,13 @@ const file_activity_proto_rawDesc = "" +
 	"\x0eServerActivity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12&\n" +
-	"\atallies\x18\x03 \x01(\v2\f.pfs.TalliesR\atallies\"\x96\x01\n" +
+	"\atallies\x18\x03 \x01(\v2\f.pfs.TalliesR\atallies\"\xb0\x01\n" +
 	"\x0eClientActivity\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12#\n" +
 	"\x04info\x18\x02 \x01(\v2\x0f.pfs.ClientInfoR\x04info\x12\x15\n" +
 	"\x03uid\x18\x03 \x01(\rH\x00R\x03uid\x88\x01\x01\x12&\n" +
-	"\atallies\x18\x04 \x01(\v2\f.pfs.TalliesR\atalliesB\x06\n" +
+	"\atallies\x18\x04 \x01(\v2\f.pfs.TalliesR\atallies\x12\x18\n" +
+	"\aversion\x18\x05 \x01(\tR\aversionB\x06\n" +
 	"\x04_uid\"'\n" +
 	"\x0fActivityRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x04R\x05after\"\xa3\x01\n" +

@@ -23,10 +23,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/wire"
 )
-
-// format is that of the tables that this program knows.
-const format = 1
 
 // The lock keeps servers that start together from making the tables twice. Its
 // number is "pfs" in ASCII.
@@ -49,6 +47,8 @@ type Database struct {
 	away  trouble.Spell
 	// last names this process's latest term, which need not be waited out.
 	last string
+	// signature shows this server to the active one. See [Term.Standbys].
+	signature string
 }
 
 // Open returns the database at a URL, without connecting. A term of this process
@@ -58,7 +58,7 @@ func Open(url string, lease time.Duration, log *zap.Logger) (*Database, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Database{lease: lease, log: log}
+	d := &Database{lease: lease, log: log, signature: newSignature()}
 	for _, c := range splitHosts(config) {
 		h, err := newHost(c)
 		if err != nil {
@@ -93,6 +93,7 @@ func (d *Database) Empty(ctx context.Context) (empty bool, err error) {
 
 // A claim is the row of pfs_term.
 type claim struct {
+	format uint32
 	holder string
 	beat   int64
 	lease  time.Duration
@@ -102,7 +103,7 @@ type claim struct {
 func (d *Database) observe(ctx context.Context) (claim, error) {
 	var failures []error
 	for range d.hosts {
-		c, err := d.hosts[0].readClaim(ctx)
+		c, err := d.hosts[0].readClaim(ctx, d.signature)
 		if err == nil {
 			return c, nil
 		}
@@ -120,12 +121,11 @@ func (d *Database) passOver() { d.hosts = append(d.hosts[1:], d.hosts[0]) }
 
 var errFormat = errors.New("the tables are of a newer pfs; upgrade this one")
 
-func (h *host) readClaim(ctx context.Context) (c claim, err error) {
+func (h *host) readClaim(ctx context.Context, signature string) (c claim, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var found int
 	read := func() error {
-		return h.writer.QueryRow(ctx, `SELECT format, holder, beat, lease FROM pfs_term WHERE one`).Scan(&found, &c.holder, &c.beat, &c.lease)
+		return h.writer.QueryRow(ctx, selectClaim+signature).Scan(&c.format, &c.holder, &c.beat, &c.lease)
 	}
 	const undefinedTable = "42P01"
 	if err = read(); sqlState(err) == undefinedTable || errors.Is(err, pgx.ErrNoRows) {
@@ -133,7 +133,7 @@ func (h *host) readClaim(ctx context.Context) (c claim, err error) {
 			err = read()
 		}
 	}
-	if err == nil && found != format {
+	if err == nil && c.format > wire.NewestFormat {
 		err = errFormat
 	}
 	return c, err

@@ -63,7 +63,7 @@ func (d *Database) replace(ctx context.Context, old claim) (*Term, error) {
 	d.last = rand.Text()
 	replicated, err := h.commit(ctx, takeTerm, old.holder, old.beat, d.last, d.lease)
 	if err == nil {
-		return d.begin(h, sent, replicated), nil
+		return d.begin(h, old.format, sent, replicated), nil
 	}
 	if !errors.Is(err, errFenced) {
 		// It may be a primary that has been replaced, and does not know.

@@ -29,7 +29,9 @@ const applyWrites = `
 	)
 	SELECT ` + hasStandby + ` FROM term`
 
-const releaseTerm = `UPDATE pfs_term SET holder = '', beat = 0, lease = '0' WHERE one AND holder = $1 RETURNING false`
+// A free term has another beat at each format, so a rival that saw it free at an
+// older one must look again.
+const releaseTerm = `UPDATE pfs_term SET holder = '', beat = 1 - format, lease = '0' WHERE one AND holder = $1 RETURNING false`
 
 const retryPause = 50 * time.Millisecond
 
@@ -46,6 +48,8 @@ type Term struct {
 	lease   time.Duration
 	log     *zap.Logger
 	failing trouble.Spell
+	// signature is that of the Database.
+	signature string
 
 	life    context.Context // its cause is why the term ended
 	end     context.CancelCauseFunc
@@ -54,6 +58,7 @@ type Term struct {
 	until atomic.Int64
 	// acknowledged is the last beat known to be durable.
 	acknowledged atomic.Int64
+	format       atomic.Uint32
 
 	// mu is held over a commit.
 	mu         sync.Mutex
@@ -70,9 +75,10 @@ func uptime() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-func (d *Database) begin(h *host, sent time.Duration, replicated bool) *Term {
-	t := &Term{host: h, holder: d.last, lease: d.lease, log: d.log, replicated: true}
+func (d *Database) begin(h *host, format uint32, sent time.Duration, replicated bool) *Term {
+	t := &Term{host: h, holder: d.last, signature: d.signature, lease: d.lease, log: d.log, replicated: true}
 	t.life, t.end = context.WithCancelCause(context.Background())
+	t.format.Store(format)
 	t.renew(sent, replicated)
 	t.workers.Go(t.keepBeating)
 	t.workers.Go(func() {
@@ -124,12 +130,18 @@ func (t *Term) Done() <-chan struct{} { return t.life.Done() }
 // is acknowledged or the term ends.
 func (t *Term) Apply(writes []store.Write, _ func()) error {
 	deleted, keys, values := columns(writes)
+	return t.commit(applyWrites, deleted, keys, values)
+}
+
+// commit runs a statement whose first parameters are the holder, the last
+// acknowledged beat and the next beat.
+func (t *Term) commit(sql string, rest ...any) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.persist(func() error {
 		t.beat++
 		sent := uptime()
-		replicated, err := t.host.commit(t.life, applyWrites, t.holder, t.acknowledged.Load(), t.beat, deleted, keys, values)
+		replicated, err := t.host.commit(t.life, sql, append([]any{t.holder, t.acknowledged.Load(), t.beat}, rest...)...)
 		if err == nil {
 			err = t.Held()
 		}
