@@ -78,7 +78,9 @@ func (fs *filesystem) clearLayout(ino uint64, key string) error {
 	case "stripe_count", "num_dfiles", "servers":
 		l.StripeCount, l.Servers = 0, nil
 	case "copies":
-		l.Copies = 0
+		l.Copies, l.MinCopies = 0, 0
+	case "min_copies":
+		l.MinCopies = 0
 	case "inline_size":
 		l.InlineSize = 0
 	case "bands":

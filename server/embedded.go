@@ -146,8 +146,8 @@ func (e *Embedded) start(ctx context.Context, c EmbeddedConfig, sites []site) er
 	if err := e.startIO(ctx, sites[1:], key, log); err != nil {
 		return err
 	}
-	if e.folder.Label().Cluster != "" {
-		return nil
+	if err := e.folder.RaiseFormat(sites[0].folder.Format()); err != nil || e.folder.Label().Cluster != "" {
+		return err
 	}
 	return e.folder.SetLabel(folder.Label{Cluster: sites[1].folder.Label().Cluster})
 }

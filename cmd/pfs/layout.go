@@ -19,6 +19,7 @@ var layoutFlags = []struct{ name, usage string }{
 	{"stripe-count", "`number` of servers that a file is striped over (default all, up to 16)"},
 	{"servers", "`ids` of those servers, in order, such as 1,3,4"},
 	{"copies", "`number` of copies, up to 3 (default 1)"},
+	{"min-copies", "`number` of current copies below which writes wait, up to --copies (default 1)"},
 	{"inline-size", "`size` up to which a file lives with its metadata, at most 64K, or off (default 16K)"},
 	{"bands", "twod: `number` of bands of servers (default 2)"},
 	{"band-stripes", "twod: `number` of stripes that a band takes in its turn (default 256)"},
@@ -73,7 +74,7 @@ file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
 			if made { // a mistyped folder would otherwise go without its copies unnoticed
 				fmt.Fprintf(cmd.ErrOrStderr(), "pfs: %s did not exist, and is now an empty file with this layout\n", plain(at.typed))
 			}
-			warnOfFewHosts(cmd, at, l.Copies)
+			warnOfFewHosts(cmd, at, max(l.Copies, l.MinCopies))
 			return nil
 		},
 	}

@@ -27,8 +27,11 @@ var layoutRefusals = map[syscall.Errno]string{
 	syscall.EACCES:    "permission denied: it takes read permission to see a layout, and write permission to set one",
 	syscall.EPERM:     "only its owner may set the layout of a sticky folder",
 	syscall.ENOENT:    "no such file or folder: check the path, and make missing folders with mkdir",
+	syscall.ENOTSUP:   wire.ErrMinCopiesFormat.Error(),
 	syscall.EROFS:     "the mount is read-only: use one that is not",
 }
+
+var errOlderMount = errors.New("the mount runs an older pfs, which has no --min-copies: mount it again, or name the path as pfs:/PATH")
 
 // A storedLayout is a folder's layout, or a file's with its placement.
 type storedLayout struct {
@@ -60,6 +63,9 @@ func (p place) getLayout(ctx context.Context) (s storedLayout, err error) {
 func (p place) setLayout(ctx context.Context, l layout.Layout) (made bool, err error) {
 	if p.mounted {
 		made, err = setLayoutXattr(p.typed, []byte(l.String()))
+		if l.MinCopies != 0 && errors.Is(err, syscall.EINVAL) { // the layout is valid, so it is the key that is unknown
+			return made, p.explain(errOlderMount)
+		}
 		return made, p.explainRefusal(err)
 	}
 	err = p.inSession(ctx, func(c *client.Client) error {

@@ -31,7 +31,7 @@ path in it is written pfs:/from/the/root.`,
 	group("Look:", statusCommand(), topCommand(), dfCommand(), duCommand())
 	group("Files:", cpCommand(), layoutCommand(), migrateCommand(), quotaCommand())
 	group("Keys:", keygenCommand(), keyCommand())
-	group("Servers:", drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand())
+	group("Servers:", drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand(), upgradeCommand())
 	group("Upkeep:", fsckCommand(), scrubCommand(), backupCommand())
 	cli.Main(root)
 }

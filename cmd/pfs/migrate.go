@@ -54,7 +54,7 @@ needs a key.
 					return err
 				}
 			}
-			warnOfFewHosts(cmd, places[0], m.layout.Copies)
+			warnOfFewHosts(cmd, places[0], max(m.layout.Copies, m.layout.MinCopies))
 			fmt.Fprintf(cmd.OutOrStdout(), "Files migrated: %d. With that layout already: %d.\n", m.copied, m.skipped)
 			if m.failed > 0 {
 				return fmt.Errorf("%s could not be migrated, and did not change", count(m.failed, "file"))

@@ -4,6 +4,8 @@ import (
 	"context"
 	"syscall"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -37,16 +39,37 @@ func (e *Engine) SetLayout(ctx context.Context, ino uint64, l layout.Layout, rep
 	if err != nil {
 		return err
 	}
+	if replace {
+		// To the server, no minimum means a client that has never heard of one.
+		l.MinCopies = max(l.MinCopies, 1)
+	}
+	method := methodFor(&l, wire.SetLayout, wire.SetLayoutWithMinimum)
 	req := &wire.SetLayoutRequest{Caller: &wire.Caller{}, Ino: ino, Layout: wire.FromLayout(l), Replace: replace}
-	change := changeOf(e, wire.SetLayout, req, nil)
+	change := changeOf(e, method, req, nil)
 	if attr.Type() != syscall.S_IFREG {
 		_, err = change.change(ctx, e)
-		return err
+		return explainOlderServer(err)
 	}
 	return e.alone(ctx, n, nil, func(s *session) error {
 		if err := e.save(ctx, n, s); err != nil {
 			return err
 		}
-		return changeAlone(ctx, e, n, s, change)
+		return explainOlderServer(changeAlone(ctx, e, n, s, change))
 	})
+}
+
+// methodFor returns a method that no server carries out without all of l, which may be nil.
+func methodFor[Q, R proto.Message](l *layout.Layout, plain, withMinimum wire.Method[Q, R]) wire.Method[Q, R] {
+	if l != nil && l.MinCopies > 1 {
+		return withMinimum
+	}
+	return plain
+}
+
+// explainOlderServer is for the outcome of a method from [methodFor].
+func explainOlderServer(err error) error {
+	if wire.Unsupported(err) {
+		return wire.ErrMinCopiesFormat
+	}
+	return err
 }

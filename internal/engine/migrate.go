@@ -82,6 +82,7 @@ func (e *Engine) wantedLayout(ctx context.Context, ino uint64, l layout.Layout) 
 	servers := current.Servers
 	current.Servers = nil
 	wanted = l.Over(current)
+	wanted.MinCopies = max(wanted.MinCopies, 1) // or else the copy would take its folder's
 	shape, err := wanted.Resolve(max(len(servers), len(l.Servers), wanted.Copies))
 	shape.Servers = nil
 	// What this many servers can't give is certainly another layout.

@@ -108,7 +108,7 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	}
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
-	reply, err := changeOf(e, wire.Create, req, func(reply *wire.ChangeReply) {
+	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
 		if name.Name != "" {
 			e.noteChange(reply.Dir, name.Name, reply.Subject)
 		}
@@ -119,7 +119,7 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 		}
 	}).change(ctx, e)
 	if err != nil {
-		return Attr{}, err
+		return Attr{}, explainOlderServer(err)
 	}
 	return e.entryAttr(ctx, dir, name.Name, e.node(reply.Subject.Inode.Ino), true)
 }

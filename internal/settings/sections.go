@@ -1,6 +1,6 @@
 package settings
 
-const layoutKeys = "distribution stripe-size stripe-count servers copies inline-size bands band-stripes strips"
+const layoutKeys = "distribution stripe-size stripe-count servers copies min-copies inline-size bands band-stripes strips"
 
 // Sections has the keys of every section of the config file, with spaces between
 // them, so that each program can check the whole file. They are the flags of the
@@ -37,6 +37,7 @@ var Sections = map[string]string{
 	"pfs.scrub":       "meta key json",
 	"pfs.status":      "meta key json",
 	"pfs.top":         "meta key json count interval",
+	"pfs.upgrade":     "meta key json finish",
 	"pfsd":            "",
 	"pfsd.io":         "meta key dir listen advertise failure-domain replace metrics log-format",
 	"pfsd.meta":       "key dir listen store session-timeout heal-after encrypt restore metrics log-format",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"syscall"
 )
 
 // The formats of what a cluster stores. In a message, 0 means the first.
@@ -25,6 +26,9 @@ var (
 	CreateWithMinimum    = Method[*CreateRequest, *ChangeReply]{202, "create-with-minimum"}
 	SetLayoutWithMinimum = Method[*SetLayoutRequest, *ChangeReply]{203, "set-layout-with-minimum"}
 )
+
+// ErrMinCopiesFormat refuses a minimum of copies in a cluster of an older format.
+var ErrMinCopiesFormat = Errorf(syscall.ENOTSUP, "a minimum of copies needs format %d: upgrade all servers, and run pfs upgrade --finish", MinCopiesFormat)
 
 // Obstacles returns what keeps the cluster from a format, each with its remedy.
 func (u *UpgradeState) Obstacles(format uint32) (obstacles []string) {

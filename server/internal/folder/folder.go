@@ -16,6 +16,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // A Folder is an open, locked data folder. It is safe for concurrent use.
@@ -112,7 +113,7 @@ func (f *Folder) load(kind Kind) error {
 			return err
 		}
 		f.fresh = true
-		f.label = Label{Format: format, Kind: kind, ID: strings.ToLower(rand.Text())}
+		f.label = Label{Format: wire.FirstFormat, Kind: kind, ID: strings.ToLower(rand.Text())}
 		return f.SetLabel(f.label)
 	}
 	if err != nil {

@@ -63,7 +63,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		"it is a file":                 func(dir string) { check(t, os.WriteFile(dir, nil, 0o600)) },
 		`holds "thesis.tex"`:           file("thesis.tex", "x"),
 		"belongs to a metadata server": file(labelName, `{"format": 1, "kind": "meta", "id": "x"}`),
-		"has format 2":                 file(labelName, `{"id": [1], "format": 2}`),
+		"has format 3":                 file(labelName, `{"id": [1], "format": 3}`),
 		"damaged":                      file(labelName, `{"format": 1, "ki`),
 	} {
 		root := t.TempDir()

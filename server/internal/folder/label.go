@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+
+	"github.com/pfs/pfs/internal/wire"
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
@@ -11,11 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/paths"
 )
 
-const (
-	labelName = "pfs.json"
-	// format is the newest format of data folder that this program knows.
-	format = 1
-)
+const labelName = "pfs.json"
 
 // Kind says whose folder it is.
 type Kind string
@@ -36,8 +34,10 @@ var owners = map[Kind]string{
 
 // A Label says what a folder holds. It is stored there as pfs.json.
 type Label struct {
-	Format int  `json:"format"`
-	Kind   Kind `json:"kind"`
+	// Format is the first in a new folder, which may be about to join a cluster that
+	// is still to be able to go back.
+	Format uint32 `json:"format"`
+	Kind   Kind   `json:"kind"`
 	// ID is this folder's own identity.
 	ID string `json:"id"`
 	// Cluster is empty until the folder has joined one.
@@ -60,6 +60,28 @@ func (f *Folder) SetLabel(l Label) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	l.Format, l.Kind, l.ID = f.label.Format, f.label.Kind, f.label.ID
+	return f.writeLabel(l)
+}
+
+// Format returns the format of what the folder may hold.
+func (f *Folder) Format() uint32 { return f.Label().Format }
+
+// RaiseFormat durably shuts out the programs that don't know a format.
+func (f *Folder) RaiseFormat(format uint32) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	l := f.label
+	if l.Format >= format {
+		return nil
+	}
+	if format > wire.NewestFormat {
+		return fmt.Errorf("the cluster has format %d, and this program knows formats up to %d; upgrade pfs", format, wire.NewestFormat)
+	}
+	l.Format = format
+	return f.writeLabel(l)
+}
+
+func (f *Folder) writeLabel(l Label) error {
 	text, err := json.MarshalIndent(l, "", "  ")
 	if err != nil {
 		return err
@@ -85,8 +107,8 @@ func parseLabel(text []byte, kind Kind) (Label, error) {
 	// The fields of a newer format may not decode, so its number is looked at first.
 	err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &l)
 	switch {
-	case l.Format > format:
-		return l, fmt.Errorf("has format %d, and this program knows formats up to %d; upgrade pfs", l.Format, format)
+	case l.Format > wire.NewestFormat:
+		return l, fmt.Errorf("has format %d, and this program knows formats up to %d; upgrade pfs", l.Format, wire.NewestFormat)
 	case err != nil || l.Format < 1 || l.ID == "" || owners[l.Kind] == "":
 		return l, fmt.Errorf("has a damaged %s; restore that file from a backup", labelName)
 	case l.Kind != kind:

@@ -60,6 +60,9 @@ type stay struct {
 
 // install takes a map, once the folder has it. Only the heartbeat calls it.
 func (s *Server) install(id uint32, m *wire.ClusterMap, sessions *wire.Sessions) error {
+	if err := followFormat(s.config, m); err != nil {
+		return err
+	}
 	if err := s.saveMap(m); err != nil {
 		return err
 	}

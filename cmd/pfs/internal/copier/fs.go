@@ -55,6 +55,14 @@ type draft interface {
 // writing over that file would. Its servers count only if it is still empty, as pfs
 // layout set leaves it: since an older one was made, they may have gone.
 func keepLayout(l layout.Layout, old fs.FileInfo, apply func(layout.Layout) error) error {
+	if l.MinCopies == 0 {
+		// The draft must not take its folder's minimum. An older mount refuses the key.
+		stated := l
+		stated.MinCopies = 1
+		if err := keepLayout(stated, old, apply); !errors.Is(err, syscall.EINVAL) {
+			return err
+		}
+	}
 	if old.Size() == 0 {
 		if err := apply(l); !errors.Is(err, syscall.ENXIO) && !errors.Is(err, syscall.ERANGE) {
 			return err
