@@ -13,7 +13,8 @@ import (
 )
 
 // ReadAt reads len(p) bytes at an offset, without moving the pointer. If the file
-// ends first it returns what there was, with [io.EOF].
+// ends first it returns what there was, with [io.EOF]. If it meets bytes that the
+// cluster has lost it returns those before them, with [syscall.EIO].
 func (f *File) ReadAt(p []byte, off int64) (n int, err error) {
 	err = f.h.call(f.ctx, "read", readAccess, func() (err error) {
 		if err := checkOffset("offset", off); err != nil {
@@ -45,7 +46,8 @@ func (f *File) WriteAt(p []byte, off int64) (int, error) {
 }
 
 // Read reads at the pointer, and moves it past the bytes read. It fills p unless
-// the file ends first. At the end of the file it returns 0 and [io.EOF].
+// the file ends first or there is an error. At the end of the file it returns 0 and
+// [io.EOF].
 func (f *File) Read(p []byte) (n int, err error) {
 	err = f.atPointer("read", readAccess, func(at *int64) (err error) {
 		n, err = f.h.file.Read(f.ctx, p, *at, f.h.engineFlags())

@@ -22,7 +22,8 @@ func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (go
 		flags = engine.Direct
 	}
 	loan, err := fs.files.get(in.Fh).Borrow(uninterrupted, buf[:in.Size], int64(in.Offset), flags)
-	if err != nil {
+	// As on a local disk, a read stops short of lost bytes, and the next one fails.
+	if err != nil && len(loan.Pieces) == 0 {
 		return nil, fs.status(err)
 	}
 	return lentResult(loan), gofuse.OK
@@ -89,15 +90,17 @@ func (fs *filesystem) CopyFileRange(_ <-chan struct{}, in *gofuse.CopyFileRangeI
 	defer buf.Free()
 	var copied int64
 	for copied < length {
-		n, err := from.Read(uninterrupted, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, 0)
-		if err == nil && n > 0 {
-			err = fs.write(to, buf.Bytes[:n], int64(in.OffOut)+copied, privilegesOf(in.Caller))
+		n, unread := from.Read(uninterrupted, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, 0)
+		if n > 0 {
+			if err := fs.write(to, buf.Bytes[:n], int64(in.OffOut)+copied, privilegesOf(in.Caller)); err != nil {
+				// A count would hide the failure of an earlier, delayed write.
+				return 0, fs.status(err)
+			}
 		}
-		if err != nil {
-			// A count would hide the failure of an earlier, delayed write.
-			return 0, fs.status(err)
-		}
-		if copied += int64(n); n == 0 {
+		// After a short count the program asks for the rest, and gets the error.
+		if copied += int64(n); unread != nil && copied == 0 {
+			return 0, fs.status(unread)
+		} else if unread != nil || n == 0 {
 			break
 		}
 	}

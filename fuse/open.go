@@ -43,23 +43,27 @@ func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.Open
 	}
 	// The page cache writes whole pages and trusts its own idea of the size, so
 	// it serves only readers, and only of files that nobody else is writing.
+	// It also reads whole pages, so it would lose good bytes beside lost ones.
 	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
-	if !write && flags&syscall.O_DIRECT == 0 && file.Cached() {
+	if !write && flags&syscall.O_DIRECT == 0 && file.SuitsPageCache(uninterrupted) {
 		out.OpenFlags = gofuse.FOPEN_KEEP_CACHE
 	}
 	return nil
 }
 
+// maxCreates bounds the tries at a name that others keep making and removing.
+const maxCreates = 1000
+
 func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry string, out *gofuse.CreateOut) gofuse.Status {
 	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
 	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid}
-	for {
+	for try := 1; ; try++ {
 		attr, err := fs.engine.Create(uninterrupted, name, spec)
 		flags := in.Flags &^ syscall.O_TRUNC
 		r.newborn = err == nil
 		if errors.Is(err, syscall.EEXIST) && in.Flags&syscall.O_EXCL == 0 {
 			// Another client made the name after the kernel had looked.
-			if attr, err = fs.engine.Lookup(uninterrupted, name); errors.Is(err, syscall.ENOENT) {
+			if attr, err = fs.engine.Lookup(uninterrupted, name); errors.Is(err, syscall.ENOENT) && try < maxCreates {
 				continue
 			}
 			if flags = in.Flags; err == nil && !surelyOpens(in, attr) {

@@ -58,18 +58,23 @@ func send[Q, R proto.Message](ctx context.Context, l *lane, m wire.Method[Q, R],
 }
 
 // ask sends a request that does no harm if repeated. caller is the request's own.
+// The reply is always one for the current session.
 func ask[Q, R proto.Message](ctx context.Context, e *Engine, m wire.Method[Q, R], req Q, caller *wire.Caller) (reply R, err error) {
 	deadline := time.Now().Add(e.config.Timeout)
-	for {
+	for r := new(rounds); ; {
+		if err := e.nextRound(ctx, r); err != nil {
+			return reply, err
+		}
 		s, err := e.awaitSession(ctx)
 		if err != nil {
 			return reply, err
 		}
 		caller.Session = s.id
 		e.unlocked(func() { reply, _, err = send(ctx, e.calls, m, req, deadline) })
-		if wire.CodeOf(err) != wire.CodeSessionLost {
+		if wire.CodeOf(err) == wire.CodeSessionLost {
+			e.lose(s)
+		} else if err != nil || e.session == s {
 			return reply, err
 		}
-		e.lose(s)
 	}
 }

@@ -12,17 +12,16 @@ import (
 
 // content is the state of a file whose objects this client uses.
 type content struct {
-	layout    *wire.Layout // that pattern was made from
-	pattern   striping.Map
-	objectIno uint64 // changes when the file is migrated
+	layout  *wire.Layout // that pattern was made from
+	pattern striping.Map
 
 	// What the objects have said under a shared lease.
 	size, stamp int64
 	used        []int64
 
-	// unsynced has the count of losses under which each object was first written
-	// since its last sync.
-	unsynced map[int]uint64
+	unsynced unsynced
+	// tailsRead is the file as it was when the last bytes of its objects could be read.
+	tailsRead edition
 	// straddles counts the writes that began below the size and ended above it.
 	straddles uint64
 	// writes counts all that have begun.
@@ -54,10 +53,6 @@ func (n *node) objectFile(s *session) (objects.File, error) {
 			return objects.File{}, wire.Errorf(syscall.EIO, "inode %d has a layout that this version can't use", n.ino)
 		}
 		c.layout, c.pattern = n.inode.Layout, pattern
-	}
-	if c := n.content; c.objectIno != n.inode.ObjectIno() {
-		// A migration syncs its copy.
-		c.objectIno, c.unsynced = n.inode.ObjectIno(), nil
 	}
 	ends := n.inode.Ends
 	if n.edits != nil && n.edits.ends != nil {
@@ -120,8 +115,8 @@ func (n *node) observe(states []objects.State) {
 // probe learns the size and mtime of a shared file from its objects. They are
 // not all asked at one instant, so it asks until two rounds agree, within reason.
 func (e *Engine) probe(ctx context.Context, n *node, s *session) error {
-	const rounds = 3
-	for range rounds {
+	const tries = 3
+	for range tries {
 		if !n.lease.Shared() {
 			return nil
 		}

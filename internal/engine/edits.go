@@ -82,15 +82,10 @@ func (e *Engine) noteStates(n *node, states []objects.State) {
 		return append(make([]int64, 0, count), stored...)[:count]
 	}
 	ed.ends, ed.used = perObject(ed.ends, n.inode.Ends), perObject(ed.used, n.inode.Used)
-	if c.unsynced == nil {
-		c.unsynced = map[int]uint64{}
-	}
 	for _, state := range states {
 		ed.ends[state.Index] = max(ed.ends[state.Index], state.Length)
 		ed.used[state.Index] = max(ed.used[state.Index], state.Used)
-		if first, ok := c.unsynced[state.Index]; !ok || state.Losses < first {
-			c.unsynced[state.Index] = state.Losses
-		}
+		c.unsynced.add(n.inode, state)
 	}
 	n.observe(states)
 }

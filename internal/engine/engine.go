@@ -75,6 +75,8 @@ type Engine struct {
 	closed  bool
 	session *session // nil between sessions
 	renewed signal   // fires when the session has become valid
+	// lastSession is the id of the latest session, even if that has ended.
+	lastSession uint64
 	// Grants are void up to base, which rises with each session and restart, and
 	// for inodes that are not in nodes up to floor.
 	base, floor uint64

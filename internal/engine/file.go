@@ -14,10 +14,10 @@ type File struct {
 	n      *node
 	rights uint32
 	write  bool
-	cached bool
+	cached bool // when it was opened, its data was worth caching
 
 	closed  bool
-	broken  bool  // it lost writes or locks with a session
+	broken  error // why all calls fail, as after losing writes or locks with a session
 	failure error // of a delayed write, not reported yet
 	lost    error // likewise, until Sync itself has reported it
 	flushed bool  // it has saved writes in a Flush
@@ -69,17 +69,14 @@ func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error)
 // Ino returns the file's inode number.
 func (f *File) Ino() uint64 { return f.n.ino }
 
-// Cached reports whether, when it was opened, the file's data was worth caching.
-func (f *File) Cached() bool { return f.cached }
-
 // usable returns why calls on the file must fail, if they must. f may be nil.
 func (f *File) usable() error {
 	switch {
 	case f == nil:
 	case f.closed:
 		return syscall.EBADF
-	case f.broken:
-		return errEvicted
+	case f.broken != nil:
+		return f.broken
 	}
 	return nil
 }
@@ -96,6 +93,7 @@ func (f *File) report() error {
 
 // fail makes every file that is open for writing report a lost write.
 func (n *node) fail(err error) {
+	n.failures, n.lastFailure = n.failures+1, err
 	for f := range n.files {
 		if f.write {
 			f.failure, f.lost = cmp.Or(f.failure, err), cmp.Or(f.lost, err)
@@ -103,10 +101,10 @@ func (n *node) fail(err error) {
 	}
 }
 
-func (n *node) breakFiles() {
-	n.fail(errEvicted)
+func (n *node) breakFiles(err error) {
+	n.fail(err)
 	for f := range n.files {
-		f.broken = true
+		f.broken = err
 	}
 }
 

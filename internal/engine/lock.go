@@ -27,10 +27,8 @@ func (f *File) Lock(ctx context.Context, l locks.Lock, wait bool) error {
 			return err
 		}
 	}
-	if unlocking && f.broken {
-		return errEvicted
-	} else if unlocking {
-		return nil
+	if unlocking {
+		return f.broken
 	}
 	for f.n.unlocks > 0 {
 		if err := e.wait(ctx, &f.n.changed); err != nil {
@@ -89,7 +87,10 @@ func (f *File) Closing(ctx context.Context, owner locks.Owner) error {
 func (f *File) sendLock(ctx context.Context, l locks.Lock, action wire.LockAction) (*wire.LockReply, error) {
 	e, ino := f.e, f.n.ino
 	takes := l.Type != wire.LockType_LOCK_TYPE_UNLOCK && action <= wire.LockAction_LOCK_ACTION_WAIT
-	for {
+	for r := new(rounds); ; {
+		if err := e.nextRound(ctx, r); err != nil {
+			return nil, err
+		}
 		s, err := e.awaitSession(ctx)
 		if err == nil && takes {
 			err = f.usable()
@@ -102,7 +103,7 @@ func (f *File) sendLock(ctx context.Context, l locks.Lock, action wire.LockActio
 		}
 		req := &wire.LockRequest{Caller: &wire.Caller{}, Lock: l.Wire(ino), Action: action}
 		call := once[*wire.LockRequest, *wire.LockReply]{e.calls, wire.SetLock, req, req.Caller, func(reply *wire.LockReply) {
-			if !takes || e.session != s {
+			if !takes {
 				return
 			}
 			e.locks.Set(ino, l)

@@ -71,7 +71,7 @@ func (e *Engine) entryAttr(ctx context.Context, dir *node, entry string, child *
 	child = e.node(child.ino)
 	child.refs++
 	defer func() { child.refs-- }()
-	if fresh && child.stale == 0 {
+	if fresh && child.stale == 0 && child.inode != nil && child.doubt == trusted {
 		attr = e.describe(child)
 	} else if attr, err = e.attr(ctx, child); err != nil {
 		return attr, err
@@ -190,7 +190,7 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (mo
 func (e *Engine) Readlink(ctx context.Context, ino uint64) (string, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	if n.inode == nil {
+	if n.inode == nil || n.doubt != trusted {
 		if _, err := e.attr(ctx, n); err != nil {
 			return "", err
 		}

@@ -14,6 +14,7 @@ const nodeWeight = 900
 type node struct {
 	ino   uint64
 	inode *wire.Inode // the newest that the server showed; nil at first; never changed
+	doubt doubt
 
 	lease wire.Lease
 	// seq is that of the last grant. Grants up to void came too late, and newest
@@ -35,6 +36,12 @@ type node struct {
 	paged     bool   // the kernel may have pages of the file
 	stale     int    // the kernel's caches are still to be dropped after a lost session
 	changed   signal // fires when any of these may have changed
+
+	damaged    bool // as in the last grant
+	unreadable bool // a read of this version of the file has met lost bytes
+	// failures counts the times that writes were found to be lost.
+	failures    uint64
+	lastFailure error
 
 	allowance     *allowance // nil if no quota limits the file's bytes
 	ownersLimited bool       // as in the last view
@@ -88,9 +95,12 @@ func (e *Engine) leave(n *node) {
 // counts, which is what lets the caller cache a name of the inode.
 func (e *Engine) install(view *wire.View) (n *node, granted bool) {
 	n = e.node(view.Inode.Ino)
+	e.noteRollback(n, view)
 	n.newest = max(n.newest, view.Seq)
-	if view.Inode.Version > n.inode.GetVersion() {
-		n.inode, n.xattrs = view.Inode, nil
+	if n.doubt != trusted {
+		n.adopt(view.Inode)
+	} else if view.Inode.Version > n.inode.GetVersion() {
+		n.inode, n.xattrs, n.unreadable = view.Inode, nil, false
 	}
 	if view.Inode.Version == n.inode.Version {
 		n.renewAllowance(view)
@@ -110,7 +120,10 @@ func (e *Engine) install(view *wire.View) (n *node, granted bool) {
 			n.sharedAt = n.usedAt
 		}
 		n.lease, n.seq, n.mapVersion, n.busy = view.Lease, view.Seq, view.MapVersion, view.Busy
-		n.spill = view.Spill
+		if n.damaged && !view.Damaged {
+			n.unreadable = false
+		}
+		n.spill, n.damaged = view.Spill, view.Damaged
 		if n.lease.Caches() {
 			n.content.forgetProbes()
 		}

@@ -17,16 +17,20 @@ type once[Q, R proto.Message] struct {
 	request Q
 	caller  *wire.Caller // the request's own
 	// apply brings the caches up to date. It runs if the request succeeds, even
-	// if that becomes known only after the caller has given up.
+	// if that becomes known only after the caller has given up, unless the session
+	// has ended meanwhile.
 	apply func(R)
 }
 
 // change sends the request in whichever session is valid.
 func (o once[Q, R]) change(ctx context.Context, e *Engine) (R, error) {
-	for {
+	var none R
+	for r := new(rounds); ; {
+		if err := e.nextRound(ctx, r); err != nil {
+			return none, err
+		}
 		s, err := e.awaitSession(ctx)
 		if err != nil {
-			var none R
 			return none, err
 		}
 		reply, inDoubt, err := o.sendIn(ctx, e, s, time.Now().Add(e.config.Timeout))
@@ -73,7 +77,7 @@ func (o once[Q, R]) resolve(e *Engine, s *session) {
 func (o once[Q, R]) finish(e *Engine, s *session, reply R, err error) {
 	o.lane.slots <- o.caller.Slot
 	e.changing.remove(o.request)
-	if err == nil {
+	if err == nil && e.session == s {
 		o.apply(reply)
 	} else if wire.CodeOf(err) == wire.CodeSessionLost {
 		e.lose(s)

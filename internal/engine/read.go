@@ -9,7 +9,8 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// Read reads at an offset. The count is short only at the end of the file.
+// Read reads at an offset. The count is short only at the end of the file, or with
+// an error: a read that meets lost bytes returns those before them.
 func (f *File) Read(ctx context.Context, p []byte, off int64, flags Flags) (n int, err error) {
 	loan, err := f.Borrow(ctx, p, off, flags)
 	defer loan.Return()
@@ -22,7 +23,8 @@ func (f *File) Read(ctx context.Context, p []byte, off int64, flags Flags) (n in
 	return n, err
 }
 
-// Borrow is Read, but leaves bytes that were read ahead where they are.
+// Borrow is Read, but leaves bytes that were read ahead where they are. With Pages
+// it returns nothing with an error, since the kernel would take that for the end.
 func (f *File) Borrow(ctx context.Context, p []byte, off int64, flags Flags) (Loan, error) {
 	if off < 0 {
 		return Loan{}, syscall.EINVAL
@@ -40,19 +42,28 @@ func (f *File) Borrow(ctx context.Context, p []byte, off int64, flags Flags) (Lo
 		nd.want = wire.Want_WANT_CACHE
 	}
 	var loan Loan
+	var readable int // of a read that fails
 	err := e.reading(ctx, n, f, nd, func(s *session) (err error) {
 		loan.unref() // from a session that was lost
-		if loan = (Loan{}); flags&Direct == 0 && !n.keepsServersBusy(len(p)) && n.lease.Caches() && !n.inline() {
+		if loan, readable = (Loan{}), 0; flags&Direct == 0 && !n.keepsServersBusy(len(p)) && n.lease.Caches() && !n.inline() {
 			if loan, err = f.readAhead(ctx, s, list.span()); loan.chunks != nil || err != nil {
 				return err
 			}
 		}
 		size, err := e.read(ctx, n, s, list)
 		loan.Pieces = [][]byte{p[:max(0, min(list.End, size)-off)]}
+		if errors.Is(err, objects.ErrUnreadable) {
+			if n.unreadable = true; flags&Pages == 0 {
+				readable = e.readPrefix(ctx, n, s, p, off)
+			}
+		}
 		return err
 	})
 	if err != nil {
 		loan.unref()
+		if readable > 0 && errors.Is(err, objects.ErrUnreadable) {
+			return Loan{Pieces: [][]byte{p[:readable]}}, err
+		}
 		return Loan{}, err
 	}
 	return loan, nil
@@ -73,7 +84,10 @@ func (f *File) ReadList(ctx context.Context, list List) (size int64, err error) 
 
 // reading runs work, which can be repeated, under a lease that lasts until it returns.
 func (e *Engine) reading(ctx context.Context, n *node, f *File, nd need, work func(*session) error) error {
-	for {
+	for r := new(rounds); ; {
+		if err := e.nextRound(ctx, r); err != nil {
+			return err
+		}
 		s, err := e.use(ctx, n, f, nd)
 		if err != nil {
 			return err
@@ -119,9 +133,9 @@ func (e *Engine) read(ctx context.Context, n *node, s *session, list List) (int6
 			return 0, err
 		}
 	}
-	const rounds = 4
+	const tries = 4
 	steady := n.lease.Caches() && n.edits == nil
-	for round := 0; round < rounds; round++ {
+	for round := 0; round < tries; round++ {
 		if e.session != s {
 			return 0, errEvicted
 		}

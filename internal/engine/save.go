@@ -109,7 +109,7 @@ func (e *Engine) save(ctx context.Context, n *node, s *session) error {
 
 // saveNow is save for a caller that is not a user.
 func (e *Engine) saveNow(ctx context.Context, n *node) error {
-	for n.edits != nil {
+	for r := new(rounds); n.edits != nil; {
 		if n.yield != nil {
 			if err := e.awaitYield(ctx, n); err != nil {
 				return err
@@ -123,6 +123,9 @@ func (e *Engine) saveNow(ctx context.Context, n *node) error {
 			return err
 		}
 		e.giveUp(n, wire.Lease_LEASE_HOLD)
+		if err := e.nextRound(ctx, r); err != nil {
+			return err
+		}
 	}
 	return nil
 }

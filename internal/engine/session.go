@@ -37,6 +37,7 @@ func (s *session) renew(sent time.Time) { s.validUntil = sent.Add(s.timeout * 8 
 // awaitSession returns the session once it is known to be valid. Nothing cached
 // may be used without that.
 func (e *Engine) awaitSession(ctx context.Context) (*session, error) {
+	var deadline time.Time
 	for {
 		if e.closed {
 			return nil, rpc.ErrClosed
@@ -44,7 +45,11 @@ func (e *Engine) awaitSession(ctx context.Context) (*session, error) {
 		if s := e.session; s != nil && time.Now().Before(s.validUntil) {
 			return s, nil
 		}
-		if err := e.wait(ctx, &e.renewed); err != nil {
+		// A session can be renewed time and again, and each time too late.
+		if deadline.IsZero() {
+			deadline = time.Now().Add(e.config.Timeout)
+		}
+		if err := e.waitFor(ctx, &e.renewed, time.Until(deadline)); err != nil {
 			if ctx.Err() == nil && !e.closed {
 				err = wire.Errorf(syscall.EIO, "gave up waiting for the metadata server at %s", e.config.Meta)
 			}
@@ -62,6 +67,10 @@ func (e *Engine) openSession(ctx context.Context, pool *rpc.Pool) (string, error
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if e.lastSession != 0 && e.lastSession < reply.Restored {
+		e.noteRestore()
+	}
+	e.lastSession = reply.Session
 	e.session, e.base = &session{id: reply.Session, timeout: time.Duration(reply.Timeout)}, reply.Seq
 	e.session.renew(sent)
 	e.renewed.fire()
@@ -72,7 +81,13 @@ func (e *Engine) openSession(ctx context.Context, pool *rpc.Pool) (string, error
 // opens a new session when one is lost.
 func (e *Engine) keepSession() {
 	const pause = 100 * time.Millisecond
+	var openedAt time.Time
 	for e.life.Err() == nil {
+		if e.betweenSessions() {
+			// A server that ends each session at once must not be flooded.
+			time.Sleep(time.Until(openedAt.Add(pause)))
+			openedAt = time.Now()
+		}
 		err := e.poll()
 		switch {
 		case e.life.Err() != nil:
@@ -84,6 +99,12 @@ func (e *Engine) keepSession() {
 			e.config.Log.Info("in contact with the metadata server again")
 		}
 	}
+}
+
+func (e *Engine) betweenSessions() bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.session == nil
 }
 
 func (e *Engine) poll() (err error) {
@@ -160,17 +181,17 @@ func (e *Engine) lose(s *session) {
 	}
 	e.config.Log.Warn("the metadata server ended this client's session", zap.Uint64("session", s.id))
 	e.evictions++
-	e.session, e.base = nil, math.MaxUint64
+	e.session, e.base, e.floor = nil, math.MaxUint64, 0
 	for ino := range e.locks.All() {
 		if n := e.nodes[ino]; n != nil {
-			n.breakFiles()
+			n.breakFiles(errEvicted)
 		}
 	}
 	e.locks = locks.Table{}
 	var cached []*node
 	for _, n := range e.nodes {
 		if n.edits != nil || n.paged && n.writers > 0 {
-			n.breakFiles()
+			n.breakFiles(errEvicted)
 		}
 		if n.lease.Caches() {
 			n.stale++
@@ -181,6 +202,7 @@ func (e *Engine) lose(s *session) {
 		// A yield may be waiting for a page whose read now needs a new lease.
 		n.yield = nil
 		e.lower(n, wire.Lease_LEASE_NONE)
+		n.distrust()
 	}
 	e.background(func() { e.dropStale(cached) })
 }

@@ -64,7 +64,9 @@ func (e *Engine) sweepActive(now time.Time) {
 			}
 		case n.unnamed():
 			// Another client may have removed it, and then nobody will ask for it back.
-			if resting {
+			if resting && n.hasUnsynced() {
+				e.giveUp(n, wire.Lease_LEASE_NONE) // the node stays, for a later sync to check
+			} else if resting {
 				deleted = append(deleted, e.beginYield(n))
 			}
 		case resting && n.lease == wire.Lease_LEASE_EXCLUSIVE:

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"syscall"
 
-	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -43,67 +41,33 @@ func (f *File) Sync(ctx context.Context) error {
 	e, n := f.e, f.n
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for {
-		err := e.reading(ctx, n, f, need{want: wire.Want_WANT_READ}, func(s *session) error {
-			if err := e.drain(ctx, n, everything); err != nil {
-				return err
-			}
-			if err := e.syncObjects(ctx, n, s); err != nil {
-				return err
-			}
-			return e.save(ctx, n, s)
-		})
-		if errors.Is(err, errFailedWrites) {
-			continue
+	// Another sync may report a loss and forget it while this one waits.
+	pending, failures := f.lost, n.failures
+	err := errFailedWrites
+	for r := new(rounds); errors.Is(err, errFailedWrites); {
+		if err = e.nextRound(ctx, r); err == nil {
+			err = e.reading(ctx, n, f, need{want: wire.Want_WANT_READ}, func(s *session) error { return e.sync(ctx, n, s) })
 		}
-		if err == nil {
-			err = cmp.Or(f.lost, f.report())
-		}
-		// Any other error, such as a timeout, leaves the loss for the next Sync to report.
-		if f.lost != nil && errors.Is(err, f.lost) {
-			f.failure, f.lost = nil, nil
-		}
-		return err
 	}
+	if err == nil {
+		err = cmp.Or(f.lost, f.report(), pending)
+	}
+	if err == nil && n.failures != failures {
+		err = n.lastFailure
+	}
+	// Any other error, such as a timeout, leaves the loss for the next Sync to report.
+	if f.lost != nil && errors.Is(err, f.lost) {
+		f.failure, f.lost = nil, nil
+	}
+	return err
 }
 
-var errLostInRestart = wire.Errorf(syscall.EIO, "an I/O server lost power before it had synced writes to the file")
-
-func (e *Engine) syncObjects(ctx context.Context, n *node, s *session) error {
-	if n.inline() {
-		return nil
-	}
-	file, err := n.objectFile(s)
-	if err != nil {
+func (e *Engine) sync(ctx context.Context, n *node, s *session) error {
+	if err := e.drain(ctx, n, everything); err != nil {
 		return err
 	}
-	unsynced := n.content.unsynced
-	var indexes []int
-	for i := range n.inode.Groups {
-		if _, changed := unsynced[i]; changed || n.lease.Shared() || i < len(file.Ends) && file.Ends[i] > 0 {
-			indexes = append(indexes, i)
-		}
-	}
-	n.content.unsynced = nil
-	var states []objects.State
-	e.unlocked(func() { states, err = e.objects.Sync(ctx, file, indexes) })
-	if err != nil {
-		// The next sync has to vouch for them.
-		for i, losses := range n.content.unsynced {
-			if _, earlier := unsynced[i]; !earlier && unsynced != nil {
-				unsynced[i] = losses
-			}
-		}
-		if unsynced != nil {
-			n.content.unsynced = unsynced
-		}
+	if err := e.syncObjects(ctx, n, s); err != nil {
 		return err
 	}
-	for _, state := range states {
-		if losses, ok := unsynced[state.Index]; ok && losses != state.Losses {
-			n.fail(errLostInRestart)
-			return errLostInRestart
-		}
-	}
-	return nil
+	return e.save(ctx, n, s)
 }

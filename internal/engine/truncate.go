@@ -56,7 +56,10 @@ var solitude = need{want: wire.Want_WANT_EXCLUSIVE, content: true, solo: true}
 // retryFailed runs work under a lease, and again under the next one if it finds
 // that earlier writes have failed.
 func (e *Engine) retryFailed(ctx context.Context, n *node, f *File, nd need, work func(*session) error) error {
-	for {
+	for r := new(rounds); ; {
+		if err := e.nextRound(ctx, r); err != nil {
+			return err
+		}
 		s, err := e.use(ctx, n, f, nd)
 		if err != nil {
 			return err

@@ -43,7 +43,7 @@ func (e *Engine) use(ctx context.Context, n *node, f *File, nd need) (*session, 
 			n.changed.fire()
 		}()
 	}
-	for {
+	for r := new(rounds); ; {
 		s, err := e.awaitSession(ctx)
 		if err == nil {
 			err = f.usable()
@@ -67,7 +67,7 @@ func (e *Engine) use(ctx context.Context, n *node, f *File, nd need) (*session, 
 		case allowed || n.acquiring || n.yield != nil:
 			err = e.wait(ctx, &n.changed)
 		default:
-			err = e.acquire(ctx, n, want, rights)
+			err = e.acquire(ctx, n, r, want, rights)
 		}
 		if err != nil {
 			return nil, err
@@ -122,9 +122,12 @@ func (n *node) admits(nd need) bool {
 
 // acquire asks for a lease. A recall waits for it to return, so the lease is
 // used at least once, however many clients want it.
-func (e *Engine) acquire(ctx context.Context, n *node, want wire.Want, rights uint32) error {
+func (e *Engine) acquire(ctx context.Context, n *node, r *rounds, want wire.Want, rights uint32) error {
 	n.acquiring = true
-	_, err := e.fetch(ctx, n, &wire.AcquireRequest{Want: want, Rights: rights})
+	err := e.nextRound(ctx, r)
+	if err == nil {
+		_, err = e.fetch(ctx, n, &wire.AcquireRequest{Want: want, Rights: rights})
+	}
 	n.acquiring = false
 	n.changed.fire()
 	return err

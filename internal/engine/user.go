@@ -89,7 +89,7 @@ func (e *Engine) renewProofs(n *node) {
 		n.refs++
 		n.acquiring = true
 		e.background(func() {
-			_ = e.acquire(e.life, n, wire.Want_WANT_ATTRS, 0) // the next sweep tries again
+			_ = e.acquire(e.life, n, new(rounds), wire.Want_WANT_ATTRS, 0) // the next sweep tries again
 			n.refs--
 		})
 	}

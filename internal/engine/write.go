@@ -94,7 +94,10 @@ func (f *File) writing(ctx context.Context, nd need, flags Flags, c claim, place
 	if !f.write {
 		return syscall.EBADF
 	}
-	for {
+	for r := new(rounds); ; {
+		if err := e.nextRound(ctx, r); err != nil {
+			return err
+		}
 		if err := f.report(); err != nil && nd.pages == nil {
 			return err
 		} else if err != nil {

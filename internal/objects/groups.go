@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -35,4 +36,16 @@ func (c *Client) Measure(ctx context.Context, mapVersion uint64, group uint32) (
 func (c *Client) Digest(ctx context.Context, mapVersion uint64, object *wire.Object) (*wire.Digest, error) {
 	req := &wire.DigestRequest{Object: object}
 	return askPrimary(ctx, c, object.Group, mapVersion, wire.GetDigest, req, &req.Access)
+}
+
+// Losses returns the count of losses of each group, by a new map.
+func (c *Client) Losses(ctx context.Context) (map[uint32]uint64, error) {
+	losses := map[uint32]uint64{}
+	return losses, rpc.Retry(ctx, time.Now().Add(c.timeout), func() error {
+		m, err := c.cluster.config.FetchMap(ctx)
+		for _, g := range m.GetGroups() {
+			losses[g.Id] = g.Losses
+		}
+		return err
+	})
 }

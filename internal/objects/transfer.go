@@ -2,6 +2,7 @@ package objects
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"syscall"
@@ -13,6 +14,14 @@ import (
 )
 
 var limits = split.Limits{Bytes: wire.MaxPayload, Runs: wire.MaxRuns, Pieces: wire.MaxPieces}
+
+// ErrUnreadable matches the error of a read whose server has answered that it lacks
+// some of the bytes. Others may well be there. Any other EIO says nothing of the file.
+var ErrUnreadable = errors.New("some of the bytes can't be read")
+
+type unreadable struct{ error }
+
+func (u unreadable) Unwrap() []error { return []error{u.error, ErrUnreadable} }
 
 // Read fills the segments' bytes that lie below size, holes with zeros. It
 // touches nothing at or past size.
@@ -34,7 +43,8 @@ func (c *Client) Write(ctx context.Context, f File, segments iter.Seq[split.Segm
 // WriteDurably writes data at the start of a file, and returns once it can outlive
 // a power cut. It is for bytes whose other copy is about to go.
 func (c *Client) WriteDurably(ctx context.Context, f File, data []byte) ([]State, error) {
-	for {
+	const tries = 4
+	for range tries {
 		written, err := c.Write(ctx, f, slices.Values([]split.Segment{{Buf: data}}), 0)
 		if err != nil {
 			return written, err
@@ -49,6 +59,7 @@ func (c *Client) WriteDurably(ctx context.Context, f File, data []byte) ([]State
 			return written, err
 		}
 	}
+	return nil, wire.Errorf(syscall.EIO, "the I/O servers of inode %d keep losing writes before they can sync them", f.Inode.Ino)
 }
 
 // A transfer is one call of Read or Write.
@@ -129,12 +140,15 @@ func (t *transfer) read(m split.Message) (*wire.ObjectState, error) {
 		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 			req.Access = access
 			state, err := rpc.Receive(ctx, p, wire.Read, req, into)
-			if err != nil || len(state.Sums) == 0 || blocksum.MatchAll(prefix(m.Bufs, m.Below(state.Length)), state.Sums) {
-				return state, err
+			if err == nil && len(state.Sums) > 0 && !blocksum.MatchAll(prefix(m.Bufs, m.Below(state.Length)), state.Sums) {
+				// Only the server can tell damage, and mend it.
+				req.Unchecked = false
+				state, err = rpc.Receive(ctx, p, wire.Read, req, into)
 			}
-			// Only the server can tell damage, and mend it.
-			req.Unchecked = false
-			return rpc.Receive(ctx, p, wire.Read, req, into)
+			if answered(err) && wire.CodeOf(err) == wire.Code(syscall.EIO) {
+				err = unreadable{err}
+			}
+			return state, err
 		})
 	if err == nil {
 		m.Finish(m.Below(state.Length))

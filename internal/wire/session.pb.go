@@ -543,7 +543,7 @@ type OpenSessionReply struct {
 	Timeout int64 `protobuf:"varint,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	// Grants up to this seq were for earlier sessions.
 	Seq uint64 `protobuf:"varint,4,opt,name=seq,proto3" json:"seq,omitempty"`
-	// Changes whenever the metadata is restored from a backup.
+	// The sessions below this one were from before the metadata was last restored.
 	Restored      uint64 `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/lease"
 )
 
 // A restored server's map may be out of date: by it, a stale copy could be
@@ -45,6 +46,8 @@ func (tx *txn) hearReport(req *wire.RegisterRequest) {
 	}
 	if req.Epoch >= tx.super.Epoch {
 		tx.super.Epoch = req.Epoch + epochLeap
+		// Clients may have seen the seqs of that epoch. None has a session yet.
+		tx.leases = lease.New(tx.firstSeq(), tx.sendRecall)
 		tx.appendState()
 	}
 	if req.Known.GetVersion() > tx.super.RestoredMap {

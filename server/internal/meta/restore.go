@@ -125,6 +125,8 @@ func (r *restoration) take(key string, value []byte) error {
 }
 
 func (r *restoration) takeInode(key string, n *wire.Inode) error {
+	// A client of the first release ignores any version below the one that it has cached.
+	n.Version = max(n.Version, r.super.RestoredIno)
 	switch {
 	case !n.IsRegular():
 	case n.Inline:
