@@ -67,7 +67,7 @@ func StartEmbedded(ctx context.Context, c EmbeddedConfig) (*Embedded, error) {
 		l.Close()
 		return nil, err
 	}
-	sites, err := claimEmbedded(top, l)
+	sites, err := claimEmbedded(ctx, top, l)
 	e := &Embedded{folder: top, failed: make(chan error, 1), closing: make(chan struct{})}
 	e.close = sync.OnceValue(func() error { return errors.Join(e.stop(), top.Close()) })
 	if err == nil {
@@ -101,16 +101,16 @@ func (e *Embedded) Close() error { return e.close() }
 
 // claimEmbedded claims every server's site before any server runs. After an
 // error it returns those that it has claimed.
-func claimEmbedded(top *folder.Folder, l net.Listener) ([]site, error) {
+func claimEmbedded(ctx context.Context, top *folder.Folder, l net.Listener) ([]site, error) {
 	f, err := folder.Open(filepath.Join(top.Path(), "meta"), folder.Meta)
 	if err != nil {
 		return nil, err
 	}
-	sites := []site{{l, f}}
+	sites := []site{{listener: l, folder: f}}
 	freePort := *l.Addr().(*net.TCPAddr)
 	freePort.Port = 0
 	for i := range embeddedIOServers {
-		at, err := claim(freePort.String(), 0, filepath.Join(top.Path(), "io"+strconv.Itoa(i+1)), folder.IO)
+		at, err := claim(ctx, freePort.String(), 0, filepath.Join(top.Path(), "io"+strconv.Itoa(i+1)), folder.IO)
 		if err != nil {
 			return sites, err
 		}

@@ -61,7 +61,7 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	at, err := claim(c.Listen, settings.IOPort, c.Dir, folder.IO)
+	at, err := claim(ctx, c.Listen, settings.IOPort, c.Dir, folder.IO)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 		return nil, errors.Join(err, at.abandon())
 	}
 	d, err := object.Start(ctx, object.Config{
-		Folder: at.folder, Key: key, Log: cmp.Or(c.Log, zap.NewNop()),
+		Folder: at.folder, Dial: at.dial, Key: key, Log: cmp.Or(c.Log, zap.NewNop()),
 		Meta: metaAddr, Advertise: advertise, Domain: domain, Replace: uint32(c.Replace),
 	}, at.listener)
 	if err == nil {

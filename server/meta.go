@@ -72,12 +72,12 @@ func StartMeta(ctx context.Context, c MetaConfig) (*Server, error) {
 	if c.Store != "" {
 		kind, start = folder.Standby, c.standBy
 	}
-	at, err := claim(c.Listen, settings.MetaPort, c.Dir, kind)
+	at, err := claim(ctx, c.Listen, settings.MetaPort, c.Dir, kind)
 	if err != nil {
 		return nil, err
 	}
 	d, err := start(ctx, meta.Config{
-		Folder: at.folder, Key: key, Log: cmp.Or(c.Log, zap.NewNop()), RootUID: c.RootUID, RootGID: c.RootGID,
+		Folder: at.folder, Dial: at.dial, Key: key, Log: cmp.Or(c.Log, zap.NewNop()), RootUID: c.RootUID, RootGID: c.RootGID,
 		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter, Encrypt: c.Encrypt,
 	}, at.listener)
 	if err != nil {

@@ -9,12 +9,15 @@
 package server
 
 import (
+	"context"
 	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
 
+	"github.com/pfs/pfs/internal/machine"
 	"github.com/pfs/pfs/internal/metrics"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server/internal/folder"
 )
@@ -53,10 +56,14 @@ func (s *Server) Close() error {
 type site struct {
 	listener net.Listener
 	folder   *folder.Folder
+	dial     rpc.Dialer // nil on a real machine
 }
 
 // claim binds the port first, so that a port in use leaves the folder untouched.
-func claim(addr string, defaultPort int, dir string, kind folder.Kind) (site, error) {
+func claim(ctx context.Context, addr string, defaultPort int, dir string, kind folder.Kind) (site, error) {
+	if m := machine.From(ctx); m != nil {
+		return claimOn(m, addr, dir, kind)
+	}
 	l, err := settings.Listen(addr, defaultPort)
 	if err != nil {
 		return site{}, err
@@ -66,7 +73,21 @@ func claim(addr string, defaultPort int, dir string, kind folder.Kind) (site, er
 		l.Close()
 		return site{}, err
 	}
-	return site{l, f}, nil
+	return site{listener: l, folder: f}, nil
+}
+
+// claimOn is claim on a simulated machine.
+func claimOn(m machine.Machine, addr, dir string, kind folder.Kind) (site, error) {
+	l, err := m.Listen(addr)
+	if err != nil {
+		return site{}, err
+	}
+	f, err := folder.OpenOn(m, dir, kind)
+	if err != nil {
+		l.Close()
+		return site{}, err
+	}
+	return site{listener: l, folder: f, dial: m.Dial}, nil
 }
 
 // abandon undoes claim.

@@ -37,6 +37,8 @@ const (
 // Config describes a client.
 type Config struct {
 	Meta string
+	// Dial is nil on a real network.
+	Dial rpc.Dialer
 	Key  auth.Key
 	// Timeout is how long a call waits for a server before it fails with EIO.
 	Timeout time.Duration
@@ -123,7 +125,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 
 		changing: changing{},
 	}
-	endpoint := rpc.Endpoint{Addr: c.Meta, Key: c.Key, TLS: true, Timeout: min(c.Timeout, pollTimeout)}.Together()
+	endpoint := rpc.Endpoint{Addr: c.Meta, Dial: c.Dial, Key: c.Key, TLS: true, Timeout: min(c.Timeout, pollTimeout)}.Together()
 	if strings.Contains(c.Meta, ",") {
 		// A standby may be about to take over.
 		endpoint.Timeout = min(c.Timeout, callTimeout)
@@ -136,7 +138,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	}
 	endpoint.Want.Cluster, endpoint.Meter = cluster, &e.vitals.meta
 	e.connect(endpoint)
-	e.objects = objects.New(objects.Config{Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap, FetchMapSince: e.fetchMapSince, Meter: &e.vitals.data, Log: c.Log})
+	e.objects = objects.New(objects.Config{Dial: c.Dial, Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap, FetchMapSince: e.fetchMapSince, Meter: &e.vitals.data, Log: c.Log})
 	e.life, e.stop = context.WithCancel(context.Background())
 	e.workers.Go(e.keepSession)
 	e.workers.Go(e.keepSweeping)

@@ -16,12 +16,15 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
 
 // Config says how to reach a cluster's I/O servers.
 type Config struct {
+	// Dial is nil on a real network.
+	Dial    rpc.Dialer
 	Key     auth.Key
 	Cluster string
 	// Timeout is how long a server may make no progress before a call fails.

@@ -70,6 +70,7 @@ func (r *routes) next(m *wire.ClusterMap, c Config) *routes {
 			l.addr, l.retired = s.Addr, make(chan struct{})
 			l.pool = rpc.NewPool(rpc.Endpoint{
 				Addr:    s.Addr,
+				Dial:    c.Dial,
 				Key:     c.Key,
 				Want:    rpc.Identity{Cluster: c.Cluster, Server: s.Id},
 				Conns:   serverSlots,

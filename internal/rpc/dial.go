@@ -26,10 +26,15 @@ func (id Identity) role() string {
 	return fmt.Sprintf("I/O server %d", id.Server)
 }
 
+// A Dialer stands in for the network. It returns once ctx has ended, if not before.
+type Dialer func(ctx context.Context, addr string) (net.Conn, error)
+
 // An Endpoint says how to reach a server.
 type Endpoint struct {
 	// Addr is host:port, or several with commas between, of which one is active at a time.
 	Addr string
+	// Dial is nil on a real network.
+	Dial Dialer
 	Key  auth.Key
 	// TLS insists on TLS. It is also used when the server insists.
 	TLS bool
@@ -61,18 +66,11 @@ func (e Endpoint) dial(ctx context.Context, deadline time.Time) (*link, error) {
 	if limit := time.Now().Add(handshakeTimeout); deadline.IsZero() || limit.Before(deadline) {
 		deadline = limit
 	}
-	tcp, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", e.Addr)
-	if err != nil {
-		if _, ok := errors.AsType[*net.AddrError](err); ok {
-			return nil, refusal("is not an address; write it as host:port")
-		}
-		return nil, err
-	}
-	adopted, err := socket.Adopt(tcp.(*net.TCPConn))
+	connected, err := e.connect(ctx, deadline)
 	if err != nil {
 		return nil, err
 	}
-	l := &link{socket: adopted, cut: func() { adopted.Close() }}
+	l := &link{socket: connected, cut: func() { connected.Close() }}
 	stop := context.AfterFunc(ctx, l.cut)
 	err = e.greet(l, deadline)
 	if !stop() {
@@ -83,6 +81,21 @@ func (e Endpoint) dial(ctx context.Context, deadline time.Time) (*link, error) {
 		return nil, err
 	}
 	return l, nil
+}
+
+func (e Endpoint) connect(ctx context.Context, deadline time.Time) (net.Conn, error) {
+	if e.Dial != nil {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		return e.Dial(ctx, e.Addr)
+	}
+	tcp, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", e.Addr)
+	if _, ok := errors.AsType[*net.AddrError](err); ok {
+		return nil, refusal("is not an address; write it as host:port")
+	} else if err != nil {
+		return nil, err
+	}
+	return socket.Adopt(tcp.(*net.TCPConn))
 }
 
 func (e Endpoint) greet(l *link, deadline time.Time) (err error) {

@@ -1,43 +1,34 @@
 package folder
 
 import (
-	"fmt"
 	"os"
 	"strings"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// BootID names this run of the machine. It also tells machines apart better than
+// bootID names this run of the machine. It also tells machines apart better than
 // /etc/machine-id, which cloned machines share and containers on one machine don't.
-var BootID = sync.OnceValues(func() (string, error) {
+var bootID = sync.OnceValues(func() (string, error) {
 	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id)), err
 })
 
-// Disk describes the filesystem under the folder. Its id is the same for all
+// Disk returns the folder's files. They stay those of the folder that was opened,
+// whatever becomes of its path.
+func (f *Folder) Disk() disk.Disk { return f.volume.Disk }
+
+// Boot names this run of the folder's machine.
+func (f *Folder) Boot() string { return f.volume.Boot }
+
+// Space describes the filesystem under the folder. Its id is the same for all
 // folders on that filesystem, until the machine restarts.
-func (f *Folder) Disk() (*wire.Disk, error) {
-	boot, err := BootID()
+func (f *Folder) Space() (*wire.Disk, error) {
+	space, err := f.Disk().Space()
 	if err != nil {
 		return nil, err
 	}
-	var stat unix.Stat_t
-	if err := unix.Stat(f.path, &stat); err != nil {
-		return nil, &os.PathError{Op: "stat", Path: f.path, Err: err}
-	}
-	var space unix.Statfs_t
-	if err := unix.Statfs(f.path, &space); err != nil {
-		return nil, &os.PathError{Op: "statfs", Path: f.path, Err: err}
-	}
-	block := uint64(space.Frsize)
-	return &wire.Disk{
-		Id:        fmt.Sprintf("%s/%d:%d", boot, unix.Major(stat.Dev), unix.Minor(stat.Dev)),
-		Total:     space.Blocks * block,
-		Free:      space.Bfree * block,
-		Available: space.Bavail * block,
-	}, nil
+	return &wire.Disk{Id: f.Boot() + "/" + space.Device, Total: space.Total, Free: space.Free, Available: space.Available}, nil
 }

@@ -13,17 +13,20 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gofrs/flock"
+	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine"
 	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 // A Folder is an open, locked data folder. It is safe for concurrent use.
 type Folder struct {
-	path string
-	// The lock is on the folder itself, so taking it changes nothing.
-	lock *flock.Flock
+	path   string
+	volume machine.Volume
+	// local is the volume's disk, or nil on a simulated machine.
+	local *disk.Local
 	// made lists the folders that Open made, outermost first.
 	made []string
 	// fresh means that Open wrote the first label.
@@ -43,14 +46,15 @@ func Open(path string, kind Kind) (*Folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Folder{path: path, lock: flock.New(path, flock.SetFlag(os.O_RDONLY))}
+	f := &Folder{path: path}
 	if err := f.make(path, 0o700); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot use %s as a data folder: %w; choose another", path, err), f.Discard())
 	}
-	if locked, err := f.lock.TryLock(); err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot lock data folder %s: %w", path, err), f.Discard())
-	} else if !locked {
+	if err := f.lock(); errors.Is(err, unix.EWOULDBLOCK) {
+		f.Close()
 		return nil, fmt.Errorf("data folder %s is in use by another pfs process; stop that one, or choose another folder", path)
+	} else if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot lock data folder %s: %w", path, err), f.Discard())
 	}
 	if err := f.load(kind); err != nil {
 		return nil, errors.Join(err, f.Discard())
@@ -58,11 +62,46 @@ func Open(path string, kind Kind) (*Folder, error) {
 	return f, nil
 }
 
-// Path returns the folder's absolute path.
+// OpenOn is Open on a simulated machine.
+func OpenOn(m machine.Machine, path string, kind Kind) (*Folder, error) {
+	volume, err := m.Volume(path)
+	if err != nil {
+		return nil, err
+	}
+	f := &Folder{path: path, volume: volume}
+	if err := f.load(kind); err != nil {
+		return nil, errors.Join(err, f.Discard())
+	}
+	return f, nil
+}
+
+// lock opens and locks the folder itself, so taking the lock changes nothing.
+func (f *Folder) lock() (err error) {
+	if f.volume.Boot, err = bootID(); err != nil {
+		return err
+	}
+	if f.local, err = disk.OpenLocal(f.path); err != nil {
+		return err
+	}
+	f.volume.Disk = f.local
+	return unix.Flock(int(f.local.Root().Fd()), unix.LOCK_EX|unix.LOCK_NB)
+}
+
+// Path returns the folder's absolute path, for messages. Files are reached through Disk.
 func (f *Folder) Path() string { return f.path }
 
 // Close releases the lock.
-func (f *Folder) Close() error { return f.lock.Close() }
+func (f *Folder) Close() error {
+	if f.local == nil {
+		return nil
+	}
+	// A child process that is about to exec shares the descriptor, and would keep the lock.
+	_ = unix.Flock(int(f.local.Root().Fd()), unix.LOCK_UN)
+	if err := f.local.Close(); !errors.Is(err, os.ErrClosed) {
+		return err
+	}
+	return nil
+}
 
 // Discard is Close after a refused start. If the folder was new, has joined no
 // cluster and holds no data, it also takes away what Open made.
@@ -72,7 +111,7 @@ func (f *Folder) Discard() error {
 		if f.Label().Cluster != "" || f.checkInPlace() != nil || f.checkEmpty() != nil {
 			return nil
 		}
-		if err := os.Remove(f.labelPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := f.Disk().Remove(labelName); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -107,7 +146,7 @@ func (f *Folder) make(dir string, mode fs.FileMode) error {
 }
 
 func (f *Folder) load(kind Kind) error {
-	text, err := os.ReadFile(f.labelPath())
+	text, err := disk.ReadFile(f.Disk(), labelName)
 	if errors.Is(err, fs.ErrNotExist) {
 		if err := f.checkEmpty(); err != nil {
 			return err
@@ -117,7 +156,7 @@ func (f *Folder) load(kind Kind) error {
 		return f.SetLabel(f.label)
 	}
 	if err != nil {
-		return err
+		return fmt.Errorf("data folder %s: %w", f.path, err)
 	}
 	if f.label, err = parseLabel(text, kind); err != nil {
 		return fmt.Errorf("data folder %s %w", f.path, err)
@@ -127,9 +166,10 @@ func (f *Folder) load(kind Kind) error {
 
 // checkEmpty allows the label, and what a crash while writing it leaves.
 func (f *Folder) checkEmpty() error {
-	entries, err := os.ReadDir(f.path)
-	for _, e := range entries {
-		if name := e.Name(); name != "lost+found" && name != labelName && !strings.HasPrefix(name, "."+labelName) {
+	names, err := f.Disk().List(".")
+	slices.Sort(names)
+	for _, name := range names {
+		if name != "lost+found" && name != labelName && !strings.HasPrefix(name, "."+labelName) {
 			return fmt.Errorf("%s is not a pfs data folder, and is not empty (it holds %q); choose a new or empty folder", f.path, name)
 		}
 	}
@@ -137,9 +177,12 @@ func (f *Folder) checkEmpty() error {
 }
 
 // checkInPlace fails if the path has come to mean another folder, as when a disk
-// is mounted there late. That disk's label must not be touched.
+// is mounted there late.
 func (f *Folder) checkInPlace() error {
-	locked, err := f.lock.Stat()
+	if f.local == nil {
+		return nil
+	}
+	locked, err := f.local.Root().Stat()
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,12 @@
 package folder
 
 import (
+	"errors"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -115,10 +117,34 @@ func TestFolderThatTookThePathIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestFoldersOnOneFilesystemShareADisk(t *testing.T) {
-	a, err := open(t, t.TempDir()).Disk()
+func TestFolderIsKeptToWhenItsPathMeansAnother(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "data")
+	f := open(t, path)
+	check(t, f.SetLabel(Label{Cluster: "c"}))
+	check(t, os.Rename(path, path+".hidden"))
+	_, err := f.Space()
 	check(t, err)
-	b, err := open(t, t.TempDir()).Disk()
+	check(t, os.Mkdir(path, 0o700))
+
+	d := f.Disk()
+	check(t, f.SetLabel(Label{Cluster: "c", Epoch: 2}))
+	check(t, errors.Join(d.Mkdir("a"), d.Replace("a/old", []byte("x")), d.Rename("a/old", "a/new"), d.SyncDir("a")))
+	if names, err := d.List("a"); err != nil || !slices.Equal(names, []string{"new"}) {
+		t.Errorf("listed %v, %v", names, err)
+	}
+	if other := tree(t, path); len(other) != 1 {
+		t.Errorf("the other folder holds %v", other)
+	}
+	check(t, f.Close())
+	if got := open(t, path+".hidden").Label().Epoch; got != 2 {
+		t.Errorf("the label has epoch %d", got)
+	}
+}
+
+func TestFoldersOnOneFilesystemShareADisk(t *testing.T) {
+	a, err := open(t, t.TempDir()).Space()
+	check(t, err)
+	b, err := open(t, t.TempDir()).Space()
 	check(t, err)
 	if a.Id != b.Id || a.Total == 0 || a.Free > a.Total || a.Available > a.Free {
 		t.Errorf("disks %v and %v", a, b)

@@ -6,11 +6,6 @@ import (
 	"fmt"
 
 	"github.com/pfs/pfs/internal/wire"
-	"path/filepath"
-
-	"github.com/google/renameio/v2"
-
-	"github.com/pfs/pfs/internal/paths"
 )
 
 const labelName = "pfs.json"
@@ -86,20 +81,19 @@ func (f *Folder) writeLabel(l Label) error {
 	if err != nil {
 		return err
 	}
-	if err := f.checkInPlace(); err != nil {
-		return err
+	// A new folder that a disk has since been mounted over must not join a cluster
+	// in that disk's stead.
+	if f.label.Cluster == "" {
+		if err := f.checkInPlace(); err != nil {
+			return err
+		}
 	}
-	if err := renameio.WriteFile(f.labelPath(), append(text, '\n'), 0o600, renameio.WithTempDir(f.path)); err != nil {
+	if err := f.Disk().Replace(labelName, append(text, '\n')); err != nil {
 		return fmt.Errorf("cannot write to data folder %s: %w", f.path, err)
-	}
-	if err := paths.Sync(f.path); err != nil {
-		return err
 	}
 	f.label = l
 	return nil
 }
-
-func (f *Folder) labelPath() string { return filepath.Join(f.path, labelName) }
 
 // parseLabel's errors read as what follows the folder's name.
 func parseLabel(text []byte, kind Kind) (Label, error) {

@@ -14,7 +14,7 @@ import (
 )
 
 func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, error) {
-	disk, err := s.config.Folder.Disk()
+	disk, err := s.config.Folder.Space()
 	if err != nil {
 		return nil, err
 	}

@@ -106,7 +106,7 @@ func (s *Server) backupCandidates(now time.Time) (servers []*wire.Server) {
 
 func (s *Server) sendBackup(ctx context.Context, to *wire.Server, began time.Time) error {
 	want := rpc.Identity{Cluster: s.config.Folder.Label().Cluster, Server: to.Id}
-	pool := rpc.NewPool(rpc.Endpoint{Addr: to.Addr, Key: s.config.Key, TLS: true, Want: want, Timeout: pieceTimeout})
+	pool := rpc.NewPool(rpc.Endpoint{Addr: to.Addr, Dial: s.config.Dial, Key: s.config.Key, TLS: true, Want: want, Timeout: pieceTimeout})
 	defer pool.Close()
 	upload := &backupUpload{ctx: ctx, pool: pool, time: began.UnixNano()}
 	if err := s.writeBackup(upload); err != nil {

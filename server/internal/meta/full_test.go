@@ -15,6 +15,7 @@ import (
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -84,9 +85,12 @@ func TestADiskWithNoRoomAtAllIsRefused(t *testing.T) {
 	s.stopMeta()
 	s.ok(os.Remove(filepath.Join(s.dir, "ballast")))
 	filler := s.fillDisk(disk)
-	if _, err := store.OpenLocal(s.dir, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "is full") {
+	f, err := folder.Open(s.dir, folder.Meta)
+	s.ok(err)
+	if _, err := store.OpenLocal(f, zap.NewNop()); err == nil || !strings.Contains(err.Error(), "is full") {
 		t.Fatalf("opening the store gave %v", err)
 	}
+	s.ok(f.Close())
 	s.ok(os.Remove(filler))
 	s.startMeta()
 }

@@ -21,7 +21,7 @@ const restoreBatch = 1 << 20
 // Restore fills a new folder from a backup. If the backup is not whole, or the
 // folder is not new, it changes nothing.
 func Restore(f *folder.Folder, from io.ReadSeeker, log *zap.Logger) error {
-	return restoreInto(f, from, func() (store.Store, error) { return store.OpenLocal(f.Path(), log) })
+	return restoreInto(f, from, func() (store.Store, error) { return store.OpenLocal(f, log) })
 }
 
 func restoreInto(f *folder.Folder, from io.ReadSeeker, open func() (store.Store, error)) error {

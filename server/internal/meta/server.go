@@ -50,6 +50,8 @@ type Config struct {
 	HealAfter time.Duration
 	// Encrypt makes the I/O servers require TLS.
 	Encrypt bool
+	// Dial is nil on a real network.
+	Dial rpc.Dialer
 }
 
 // A Server is a running metadata server.
@@ -91,7 +93,7 @@ type Server struct {
 // Start opens the namespace in the folder, making it if the folder is new, and
 // serves it on l.
 func Start(c Config, l net.Listener) (*Server, error) {
-	db, err := store.OpenLocal(c.Folder.Path(), c.Log)
+	db, err := store.OpenLocal(c.Folder, c.Log)
 	if err != nil {
 		return nil, err
 	}
@@ -126,6 +128,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 		return nil, err
 	}
 	s.objects = objects.New(objects.Config{
+		Dial:     c.Dial,
 		Key:      c.Key,
 		Cluster:  s.super.Cluster,
 		Timeout:  maxWait,

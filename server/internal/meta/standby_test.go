@@ -7,6 +7,7 @@ import (
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -25,7 +26,10 @@ func (d *deposable) Held() error {
 
 func TestDeposedServerAnswersNothingFromMemory(t *testing.T) {
 	s := newSite(t)
-	local, err := store.OpenLocal(t.TempDir(), s.logger())
+	f, err := folder.Open(t.TempDir(), folder.Meta)
+	s.ok(err)
+	t.Cleanup(func() { f.Close() })
+	local, err := store.OpenLocal(f, s.logger())
 	s.ok(err)
 	db := &deposable{Store: local}
 	s.openStore = func() store.Store { return db }

@@ -21,7 +21,7 @@ const metaTimeout = 4 * time.Second
 // dialMeta accepts any cluster if cluster is empty.
 func (s *Server) dialMeta(cluster string) *rpc.Pool {
 	return rpc.NewPool(rpc.Endpoint{
-		Addr: s.config.Meta, Key: s.config.Key, TLS: true, Want: rpc.Identity{Cluster: cluster}, Timeout: metaTimeout,
+		Addr: s.config.Meta, Dial: s.config.Dial, Key: s.config.Key, TLS: true, Want: rpc.Identity{Cluster: cluster}, Timeout: metaTimeout,
 	})
 }
 
@@ -43,7 +43,7 @@ func (s *Server) join(ctx context.Context) error {
 		return err
 	}
 	if err := s.persist(ctx, pool); err != nil {
-		return errors.Join(err, s.store.Close(), s.disk.Close())
+		return errors.Join(err, s.store.Close())
 	}
 	return nil
 }

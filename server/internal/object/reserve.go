@@ -26,7 +26,7 @@ type reserve struct {
 
 // disk describes the disk, with only what files may take as available.
 func (r *reserve) disk() (*wire.Disk, error) {
-	d, err := r.folder.Disk()
+	d, err := r.folder.Space()
 	if err == nil {
 		d.Available -= min(d.Available, d.Total/20, 1<<30)
 		r.noteRoom(d.Available)

@@ -6,7 +6,6 @@ package object
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -17,11 +16,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
-	"github.com/pfs/pfs/server/internal/object/disk"
 	"github.com/pfs/pfs/server/internal/object/store"
 	"github.com/pfs/pfs/server/internal/object/turns"
 )
@@ -42,6 +41,8 @@ type Config struct {
 	Domain string
 	// Replace is the id of the lost server whose place an empty folder takes.
 	Replace uint32
+	// Dial is nil on a real network.
+	Dial rpc.Dialer
 	// Disk and Boot, if set, stand in for the folder's own disk and the machine's boot id.
 	Disk disk.Disk
 	Boot string
@@ -54,7 +55,6 @@ type Server struct {
 	id         uint32
 	meta       *rpc.Pool
 	rpc        *rpc.Server
-	disk       *disk.Local
 	store      *store.Store
 	own        local
 	gate       *gate
@@ -124,29 +124,20 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) openStore() error {
-	boot, err := folder.BootID()
-	if err != nil {
-		return err
-	}
+func (s *Server) openStore() (err error) {
 	var files unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
 		return err
 	}
-	path := s.config.Folder.Path()
-	if s.disk, err = disk.OpenLocal(path); err != nil {
-		return err
-	}
 	s.store, err = store.Open(store.Config{
-		Disk: cmp.Or[disk.Disk](s.config.Disk, s.disk),
-		Boot: cmp.Or(s.config.Boot, boot),
+		Disk: cmp.Or(s.config.Disk, s.config.Folder.Disk()),
+		Boot: cmp.Or(s.config.Boot, s.config.Folder.Boot()),
 		// An eighth of the descriptors: an embedded cluster has four I/O servers.
 		MaxOpen: int(min(files.Cur/16, 4096)),
 		Log:     s.config.Log.With(zap.Uint32("server", s.config.Folder.Label().Server)),
 	})
 	if err != nil {
-		s.disk.Close()
-		return fmt.Errorf("data folder %s: %w", path, err)
+		return fmt.Errorf("data folder %s: %w", s.config.Folder.Path(), err)
 	}
 	s.own.store = s.store
 	return nil
@@ -173,5 +164,5 @@ func (s *Server) shutDown() error {
 	s.workers.Wait()
 	s.meta.Close()
 	s.gate.install(&view{replaced: make(chan struct{})}, nil)
-	return errors.Join(s.store.Close(), s.disk.Close())
+	return s.store.Close()
 }

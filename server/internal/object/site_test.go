@@ -17,13 +17,13 @@ import (
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/disk/disktest"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta"
 	"github.com/pfs/pfs/server/internal/object"
-	"github.com/pfs/pfs/server/internal/object/disk"
-	"github.com/pfs/pfs/server/internal/object/disk/disktest"
 )
 
 // A site is a whole cluster in this process, whose I/O servers have disks that

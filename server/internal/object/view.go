@@ -4,15 +4,13 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 
-	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -138,7 +136,7 @@ func (s *Server) poolFor(old, next *view, e endpoint) *rpc.Pool {
 	if next.pools[e] == nil {
 		if next.pools[e] = old.pools[e]; next.pools[e] == nil {
 			want := rpc.Identity{Cluster: s.config.Folder.Label().Cluster, Server: e.server}
-			next.pools[e] = rpc.NewPool(rpc.Endpoint{Addr: e.addr, Key: s.config.Key, Want: want})
+			next.pools[e] = rpc.NewPool(rpc.Endpoint{Addr: e.addr, Dial: s.config.Dial, Key: s.config.Key, Want: want})
 		}
 	}
 	return next.pools[e]
@@ -161,11 +159,9 @@ func (v *view) retire(next *view) {
 	close(v.replaced)
 }
 
-func (s *Server) mapPath() string { return filepath.Join(s.config.Folder.Path(), mapFile) }
-
 // loadMap reads the stored map. A damaged one is as good as none.
 func (s *Server) loadMap() error {
-	stored, err := os.ReadFile(s.mapPath())
+	stored, err := disk.ReadFile(s.config.Folder.Disk(), mapFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -181,7 +177,7 @@ func (s *Server) saveMap(m *wire.ClusterMap) error {
 	}
 	encoded, err := proto.Marshal(m)
 	if err == nil {
-		err = renameio.WriteFile(s.mapPath(), encoded, 0o600, renameio.WithTempDir(s.config.Folder.Path()))
+		err = s.config.Folder.Disk().Replace(mapFile, encoded)
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		// Only a server that follows the map gets the deletes that free its disk.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/server/internal/folder"
 )
 
 const (
@@ -26,6 +27,8 @@ const (
 	ballastShare, maxBallast = 8, 64 << 20
 	// A small disk gets small logs and tables, or they alone would use up its ballast.
 	memTableShare, minMemTable = 128, 256 << 10
+
+	ballastFile = "ballast"
 
 	watchInterval = 200 * time.Millisecond
 	// plenty is more than any disk takes in between two looks.
@@ -38,7 +41,7 @@ const (
 // that too, it keeps a ballast file to give up.
 type local struct {
 	pebbleStore
-	dir              string
+	folder           *folder.Folder
 	log              *zap.Logger
 	repeats          *zap.Logger // for failures that come at each attempt
 	reserve, ballast uint64
@@ -53,25 +56,39 @@ type local struct {
 	watcher sync.WaitGroup
 }
 
-// OpenLocal opens the embedded store below dir, making it if need be.
-func OpenLocal(dir string, log *zap.Logger) (Store, error) {
-	usage, err := vfs.Default.GetDiskUsage(dir)
+// A simulated disk brings its own way for Pebble to use it.
+type simulated interface{ PebbleFS() vfs.FS }
+
+// OpenLocal opens the embedded store in a data folder, making it if need be. The
+// folder must stay open for as long as the store.
+func OpenLocal(f *folder.Folder, log *zap.Logger) (Store, error) {
+	usage, err := f.Disk().Space()
 	if err != nil {
 		return nil, err
 	}
 	s := &local{
-		dir: dir, log: log, repeats: trouble.Filter(log), hasBallast: true, deleted: map[byte][2]string{},
-		reserve: min(usage.TotalBytes/reserveShare, maxReserve), ballast: min(usage.TotalBytes/ballastShare, maxBallast),
+		folder: f, log: log, repeats: trouble.Filter(log), hasBallast: true, deleted: map[byte][2]string{},
+		reserve: min(usage.Total/reserveShare, maxReserve), ballast: min(usage.Total/ballastShare, maxBallast),
 	}
 	// Opening writes too. The ballast is made again at once, if there is room.
 	s.dropBallast()
-	memTable := min(max(usage.TotalBytes/memTableShare, minMemTable), maxMemTable)
+	memTable := min(max(usage.Total/memTableShare, minMemTable), maxMemTable)
 	// Pebble would try for ever to flush its log.
-	if usage, err = vfs.Default.GetDiskUsage(dir); err == nil && usage.AvailBytes < memTable {
-		return nil, fmt.Errorf("the disk of %s is full: free at least %d MiB on it", dir, (s.ballast+1<<20-1)>>20)
+	if usage, err = f.Disk().Space(); err == nil && usage.Available < memTable {
+		return nil, fmt.Errorf("the disk of %s is full: free at least %d MiB on it", f.Path(), (s.ballast+1<<20-1)>>20)
 	}
-	if s.pebbleStore, err = openPebble(directLogs{vfs.OnDiskFull(vfs.Default, s.dropBallast)}, filepath.Join(dir, "namespace"), memTable, log); err != nil {
-		return nil, err
+	var files vfs.FS
+	dir := "namespace"
+	switch d := f.Disk().(type) {
+	case *disk.Local:
+		files, dir = directLogs{vfs.OnDiskFull(vfs.Default, s.dropBallast)}, filepath.Join(d.PinnedPath(), dir)
+	case simulated:
+		files = d.PebbleFS()
+	default:
+		return nil, fmt.Errorf("the metadata store can't use a disk of type %T", d)
+	}
+	if s.pebbleStore, err = openPebble(files, dir, memTable, log); err != nil {
+		return nil, fmt.Errorf("open the metadata store in %s: %w", f.Path(), err)
 	}
 	s.measure(false)
 	ctx, stop := context.WithCancel(context.Background())
@@ -116,40 +133,38 @@ func (s *local) watch(ctx context.Context) {
 // measure sets full, and gives up or makes the ballast. The space of a ballast
 // that was given up is not for growth, so the store is full until it has one again.
 func (s *local) measure(writing bool) {
-	usage, err := vfs.Default.GetDiskUsage(s.dir)
+	usage, err := s.folder.Disk().Space()
 	if err != nil {
 		return // a broken disk shows in the next write
 	}
-	s.roomy.Store(usage.AvailBytes > plenty)
+	s.roomy.Store(usage.Available > plenty)
 	// While the store is idle the ballast stays, or whoever is filling the disk would take that too.
-	if writing && usage.AvailBytes < s.reserve/2 {
+	if writing && usage.Available < s.reserve/2 {
 		s.dropBallast()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.hasBallast && usage.AvailBytes >= s.ballast+s.reserve {
+	if !s.hasBallast && usage.Available >= s.ballast+s.reserve {
 		s.hasBallast = s.makeBallast()
 	}
-	full := !s.hasBallast || usage.AvailBytes < s.reserve
+	full := !s.hasBallast || usage.Available < s.reserve
 	switch was := s.full.Swap(full); {
 	case full && !was:
-		s.log.Warn("the metadata server's disk is full: no file can be made until space is freed", zap.String("dir", s.dir))
+		s.log.Warn("the metadata server's disk is full: no file can be made until space is freed", zap.String("dir", s.folder.Path()))
 	case was && !full:
-		s.log.Info("the metadata server's disk has room again", zap.String("dir", s.dir))
+		s.log.Info("the metadata server's disk has room again", zap.String("dir", s.folder.Path()))
 	}
 }
-
-func (s *local) ballastPath() string { return filepath.Join(s.dir, "ballast") }
 
 // makeBallast reports false if there is no room. Where a filesystem can't set
 // space aside, the reserve has to do.
 func (s *local) makeBallast() bool {
-	f, err := os.OpenFile(s.ballastPath(), os.O_WRONLY|os.O_CREATE, 0o600)
+	f, err := s.folder.Disk().Create(ballastFile)
 	if err == nil {
-		err = errors.Join(unix.Fallocate(int(f.Fd()), 0, 0, int64(s.ballast)), f.Close())
+		err = errors.Join(f.Reserve(0, int64(s.ballast)), f.Truncate(int64(s.ballast)), f.Close())
 	}
 	if err != nil {
-		_ = os.Remove(s.ballastPath())
+		_ = s.folder.Disk().Remove(ballastFile)
 	}
 	return !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT)
 }
@@ -161,7 +176,7 @@ func (s *local) dropBallast() {
 		return
 	}
 	s.hasBallast = false
-	if err := os.Remove(s.ballastPath()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := s.folder.Disk().Remove(ballastFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.repeats.Error("could not give up the ballast", zap.Error(err))
 	}
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -35,10 +34,7 @@ func openPebble(fs vfs.FS, dir string, memTable uint64, log *zap.Logger) (pebble
 	// Most lookups of a name come before its creation, and find nothing.
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	db, err := pebble.Open(dir, options)
-	if err != nil {
-		return pebbleStore{}, fmt.Errorf("open the metadata store in %s: %w", dir, err)
-	}
-	return pebbleStore{db}, nil
+	return pebbleStore{db}, err
 }
 
 func (s pebbleStore) Get(key string) ([]byte, error) {

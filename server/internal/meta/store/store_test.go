@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"sync"
@@ -16,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/testenv/pgtest"
+	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	"github.com/pfs/pfs/server/internal/meta/store/postgres"
 )
@@ -23,10 +26,46 @@ import (
 // An opener opens one and the same store each time, unless someone has it open.
 type opener func() (store.Store, error)
 
+func openFolder(t *testing.T, path string) *folder.Folder {
+	f, err := folder.Open(path, folder.Meta)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { f.Close() })
+	return f
+}
+
+func TestPebbleKeepsToItsFolderWhenThePathMeansAnother(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "meta")
+	f := openFolder(t, path)
+	db, err := store.OpenLocal(f, zap.NewNop())
+	if err = errors.Join(err, os.Rename(path, path+".hidden"), os.MkdirAll(path+"/namespace", 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	// This is more than a memory table holds, so Pebble has to make new files.
+	value := make([]byte, 1<<20)
+	for i := range 20 {
+		err = errors.Join(err, db.Apply([]store.Write{{Key: fmt.Sprint(i), Value: value}}, func() {}))
+	}
+	if err = errors.Join(err, db.Close(), f.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if strays, err := os.ReadDir(path + "/namespace"); err != nil || len(strays) > 0 {
+		t.Errorf("the other folder holds %v, %v", strays, err)
+	}
+	if db, err = store.OpenLocal(openFolder(t, path+".hidden"), zap.NewNop()); err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close()
+	if got, err := db.Get("19"); len(got) != len(value) {
+		t.Errorf("the last value has %d bytes: %v", len(got), err)
+	}
+}
+
 func TestPebble(t *testing.T) {
 	conform(t, func(t *testing.T) opener {
-		dir := t.TempDir()
-		return func() (store.Store, error) { return store.OpenLocal(dir, zap.NewNop()) }
+		f := openFolder(t, t.TempDir())
+		return func() (store.Store, error) { return store.OpenLocal(f, zap.NewNop()) }
 	})
 }
 

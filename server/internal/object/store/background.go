@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/trouble"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 // objectFile is a file of an object. A read that the disk fails is damage to that

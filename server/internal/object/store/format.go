@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/blocksum"
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 const (

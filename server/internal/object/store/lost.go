@@ -4,8 +4,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 // maxLost bounds the lost ranges of an object.

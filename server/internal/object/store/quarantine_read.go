@@ -6,8 +6,8 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/blocksum"
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 // A Reader reads a quarantined object, and changes nothing.

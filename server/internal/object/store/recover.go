@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/server/internal/object/disk"
+	"github.com/pfs/pfs/internal/disk"
 )
 
 // load reads the object from the disk, unless it is loaded, and mends what a

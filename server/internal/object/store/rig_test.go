@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/disk/disktest"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
-	"github.com/pfs/pfs/server/internal/object/disk/disktest"
 )
 
 // rig is a store, and the machine that it runs on.

@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"slices"
 
-	"github.com/pfs/pfs/server/internal/object/disk"
+	"github.com/pfs/pfs/internal/disk"
 )
 
 const (

@@ -11,9 +11,9 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 // cachedPages bounds the cached sums: 64 MiB of them, for 64 GiB of data.

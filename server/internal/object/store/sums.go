@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pfs/pfs/internal/buffer"
-	"github.com/pfs/pfs/server/internal/object/disk"
+	"github.com/pfs/pfs/internal/disk"
 )
 
 // page holds the sums of the blocks of one page. The disk is never behind it.

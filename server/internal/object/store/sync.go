@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/disk"
 )
 
 const (

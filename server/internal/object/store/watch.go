@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pfs/pfs/server/internal/object/disk"
+	"github.com/pfs/pfs/internal/disk"
 )
 
 // Stalled returns for how long a call that changes or syncs the disk has been in

@@ -1,29 +1,30 @@
 package disk
 
 import (
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math"
 	"os"
-	"path/filepath"
+	"path"
 
-	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
-
-	"github.com/pfs/pfs/internal/paths"
 )
 
-// Local is a Disk in a folder of a local filesystem.
+// Local is a Disk in a folder of a local filesystem. It reaches every file through
+// the folder's descriptor, so it keeps to that folder when the path is unmounted,
+// renamed or mounted over.
 type Local struct {
-	// root stays open because syncfs reports only the write errors that came
-	// after its descriptor was opened.
+	// root is never opened anew, because syncfs reports only the write errors that
+	// came after its descriptor was opened.
 	root *os.File
 }
 
 // OpenLocal opens an existing folder.
-func OpenLocal(path string) (*Local, error) {
-	root, err := os.Open(path)
+func OpenLocal(dir string) (*Local, error) {
+	root, err := os.Open(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -33,32 +34,54 @@ func OpenLocal(path string) (*Local, error) {
 // Close leaves the files that are open usable.
 func (d *Local) Close() error { return d.root.Close() }
 
-func (d *Local) path(name string) string { return filepath.Join(d.root.Name(), name) }
+// Root returns the open folder, which stays d's to close.
+func (d *Local) Root() *os.File { return d.root }
+
+// PinnedPath returns a path that means the open folder until d is closed, for
+// libraries that take only paths.
+func (d *Local) PinnedPath() string { return fmt.Sprintf("/proc/self/fd/%d", d.root.Fd()) }
 
 func (d *Local) Open(name string) (File, error) { return d.open(name, 0) }
 
 func (d *Local) Create(name string) (File, error) { return d.open(name, unix.O_CREAT|unix.O_TRUNC) }
 
-// open avoids os.OpenFile, which spends several system calls on learning that a
-// regular file can't be polled.
 func (d *Local) open(name string, flags int) (File, error) {
+	f, err := d.openAt(name, flags|unix.O_RDWR)
+	if err != nil {
+		return nil, err
+	}
+	return localFile{f}, nil
+}
+
+// openAt avoids os.OpenFile, which spends several system calls on learning that a
+// regular file can't be polled.
+func (d *Local) openAt(name string, flags int) (*os.File, error) {
 	var fd int
 	err := control(d.root, "open", name, func(root int) (err error) {
-		fd, err = unix.Openat(root, name, flags|unix.O_RDWR|unix.O_CLOEXEC, 0o600)
+		fd, err = unix.Openat(root, path.Clean(name), flags|unix.O_CLOEXEC, 0o600)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return localFile{os.NewFile(uintptr(fd), name)}, nil
+	return os.NewFile(uintptr(fd), name), nil
 }
 
 func (d *Local) Replace(name string, content []byte) error {
-	path := d.path(name)
-	if err := renameio.WriteFile(path, content, 0o600, renameio.WithTempDir(filepath.Dir(path))); err != nil {
+	draft := path.Join(path.Dir(name), "."+path.Base(name)+rand.Text())
+	f, err := d.openAt(draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	if err != nil {
 		return err
 	}
-	return d.SyncDir(filepath.Dir(name))
+	_, err = f.Write(content)
+	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
+		err = d.Rename(draft, name)
+	}
+	if err != nil {
+		_ = d.Remove(draft) // it only takes up room
+		return err
+	}
+	return d.SyncDir(path.Dir(name))
 }
 
 func (d *Local) Remove(name string) error {
@@ -70,14 +93,15 @@ func (d *Local) Rename(old, new string) error {
 }
 
 func (d *Local) Mkdir(name string) error {
-	if err := os.Mkdir(d.path(name), 0o700); !errors.Is(err, fs.ErrExist) {
+	err := control(d.root, "mkdir", name, func(root int) error { return unix.Mkdirat(root, name, 0o700) })
+	if !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
 }
 
 func (d *Local) List(name string) ([]string, error) {
-	dir, err := os.Open(d.path(name))
+	dir, err := d.openAt(name, unix.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +109,13 @@ func (d *Local) List(name string) ([]string, error) {
 	return dir.Readdirnames(0)
 }
 
-func (d *Local) SyncDir(name string) error { return paths.Sync(d.path(name)) }
+func (d *Local) SyncDir(name string) error {
+	dir, err := d.openAt(name, unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
 
 func (d *Local) SyncAll() error {
 	if err := control(d.root, "syncfs", d.root.Name(), unix.Syncfs); err != nil {
@@ -94,6 +124,19 @@ func (d *Local) SyncAll() error {
 	// Without a journal, ext4 writes the last metadata of a syncfs after it has
 	// flushed the drive's cache.
 	return d.root.Sync()
+}
+
+func (d *Local) Space() (Space, error) {
+	var stat unix.Stat_t
+	var space unix.Statfs_t
+	err := control(d.root, "statfs", d.root.Name(), func(root int) error {
+		return errors.Join(unix.Fstat(root, &stat), unix.Fstatfs(root, &space))
+	})
+	block := uint64(space.Frsize)
+	return Space{
+		Device: fmt.Sprintf("%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev)),
+		Total:  space.Blocks * block, Free: space.Bfree * block, Available: space.Bavail * block,
+	}, err
 }
 
 type localFile struct{ *os.File }

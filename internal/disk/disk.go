@@ -1,9 +1,11 @@
-// Package disk is the seam between the object store and the filesystem under it.
+// Package disk is the seam between a server and the filesystem under its data folder.
 //
 // It promises no more than a power cut leaves. Until a change is synced, it may
 // be forgotten, kept out of order, or kept in part. Only a sector is written
 // whole or not at all.
 package disk
+
+import "errors"
 
 // Sector is the size and alignment of a write that a power cut can't tear.
 const Sector = 512
@@ -29,6 +31,29 @@ type Disk interface {
 	SyncDir(name string) error
 	// SyncAll makes every change durable, those of earlier processes too.
 	SyncAll() error
+	Space() (Space, error)
+}
+
+// Space describes the filesystem under a Disk, in bytes.
+type Space struct {
+	// Device is the same for all folders on the filesystem, until the machine restarts.
+	Device string
+	// Available leaves out the free bytes that only root may use.
+	Total, Free, Available uint64
+}
+
+// ReadFile returns the content of a small file.
+func ReadFile(d Disk, name string) ([]byte, error) {
+	f, err := d.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	size, _, err := f.Stat()
+	content := make([]byte, size)
+	if err == nil {
+		err = f.ReadAt(content, 0)
+	}
+	return content, errors.Join(err, f.Close())
 }
 
 // File is a sparse file. Its methods may be called concurrently.

@@ -4,6 +4,7 @@ package disktest
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -12,7 +13,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/pfs/pfs/server/internal/object/disk"
+	"github.com/pfs/pfs/internal/disk"
 )
 
 // ErrDead is what every call returns once the process that uses a disk has died.
@@ -241,4 +242,15 @@ func (d *Disk) SyncAll() error {
 		}
 		return nil
 	})
+}
+
+// Space says that a terabyte is free, or nothing if the disk is full.
+func (d *Disk) Space() (s disk.Space, err error) {
+	err = d.look(func() error {
+		if s = (disk.Space{Device: fmt.Sprintf("%p", d), Total: 1 << 40}); !d.full {
+			s.Free, s.Available = s.Total, s.Total
+		}
+		return nil
+	})
+	return s, err
 }
