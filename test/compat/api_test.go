@@ -15,7 +15,7 @@ import (
 const module = "github.com/pfs/pfs/"
 
 func load(t *testing.T, mode packages.LoadMode, patterns ...string) []*packages.Package {
-	loaded, err := packages.Load(&packages.Config{Mode: mode | packages.NeedName | packages.NeedFiles}, patterns...)
+	loaded, err := packages.Load(&packages.Config{Dir: *from, Mode: mode | packages.NeedName | packages.NeedFiles}, patterns...)
 	expect.NoError(t, err)
 	expect.Equal(t, "errors in the packages", packages.PrintErrors(loaded), 0)
 	for _, p := range loaded {

@@ -10,7 +10,10 @@ import (
 	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
-var add = flag.Bool("add", false, "add what is new to the lists in testdata")
+var (
+	add  = flag.Bool("add", false, "add what is new to the lists in testdata")
+	from = flag.String("from", "../..", "the checkout whose code is read and built")
+)
 
 // wantListed compares lines with a list. -add never takes a line away.
 func wantListed(t *testing.T, path string, lines []string) {
