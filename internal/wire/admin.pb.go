@@ -330,7 +330,11 @@ type StatusReply struct {
 	// The metadata server makes no new file, for want of space.
 	DiskFull bool `protobuf:"varint,42,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	// The metadata is in PostgreSQL, and not on the server's own disk.
-	InDatabase    bool `protobuf:"varint,43,opt,name=in_database,json=inDatabase,proto3" json:"in_database,omitempty"`
+	InDatabase bool `protobuf:"varint,43,opt,name=in_database,json=inDatabase,proto3" json:"in_database,omitempty"`
+	// The I/O server that has seen a later namespace than the metadata server's, which then serves nothing, or 0.
+	Behind uint32 `protobuf:"varint,50,opt,name=behind,proto3" json:"behind,omitempty"`
+	// The metadata server has started, and serves no client until an I/O server has confirmed its namespace.
+	Unconfirmed   bool `protobuf:"varint,51,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -473,6 +477,20 @@ func (x *StatusReply) GetDiskFull() bool {
 func (x *StatusReply) GetInDatabase() bool {
 	if x != nil {
 		return x.InDatabase
+	}
+	return false
+}
+
+func (x *StatusReply) GetBehind() uint32 {
+	if x != nil {
+		return x.Behind
+	}
+	return 0
+}
+
+func (x *StatusReply) GetUnconfirmed() bool {
+	if x != nil {
+		return x.Unconfirmed
 	}
 	return false
 }
@@ -784,7 +802,7 @@ const file_admin_proto_rawDesc = "" +
 	"\bsalvages\x18\f \x03(\v2\f.pfs.SalvageR\bsalvages\"9\n" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
-	"\x06groups\x18\x02 \x01(\rR\x06groups\"\xd7\x04\n" +
+	"\x06groups\x18\x02 \x01(\rR\x06groups\"\x91\x05\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -804,7 +822,9 @@ const file_admin_proto_rawDesc = "" +
 	"\finline_files\x18) \x01(\x04H\x01R\vinlineFiles\x88\x01\x01\x12\x1b\n" +
 	"\tdisk_full\x18* \x01(\bR\bdiskFull\x12\x1f\n" +
 	"\vin_database\x18+ \x01(\bR\n" +
-	"inDatabaseB\x10\n" +
+	"inDatabase\x12\x16\n" +
+	"\x06behind\x182 \x01(\rR\x06behind\x12 \n" +
+	"\vunconfirmed\x183 \x01(\bR\vunconfirmedB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +
 	"\r_inline_files\"X\n" +
 	"\vMetadataLog\x12\x18\n" +

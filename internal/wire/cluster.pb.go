@@ -686,6 +686,166 @@ func (x *History) GetStopped() bool {
 	return false
 }
 
+// FolderRecord is the metadata server's side of a History. It is not part of the map.
+type FolderRecord struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The identity and the path of the folder.
+	Folder string `protobuf:"bytes,2,opt,name=folder,proto3" json:"folder,omitempty"`
+	Path   []byte `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// The highest that the server has reported.
+	Progress uint64 `protobuf:"varint,4,opt,name=progress,proto3" json:"progress,omitempty"`
+	Durable  uint64 `protobuf:"varint,5,opt,name=durable,proto3" json:"durable,omitempty"`
+	// The server can't have been told a higher sequence than this. 0 means that it
+	// has registered since the metadata server started.
+	Told uint64 `protobuf:"varint,6,opt,name=told,proto3" json:"told,omitempty"`
+	// The latest starts that followed a clean stop.
+	Starts []*Start `protobuf:"bytes,7,rep,name=starts,proto3" json:"starts,omitempty"`
+	// The last process was of the first release, which keeps no history.
+	Unrecorded    bool `protobuf:"varint,8,opt,name=unrecorded,proto3" json:"unrecorded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FolderRecord) Reset() {
+	*x = FolderRecord{}
+	mi := &file_cluster_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FolderRecord) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FolderRecord) ProtoMessage() {}
+
+func (x *FolderRecord) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FolderRecord.ProtoReflect.Descriptor instead.
+func (*FolderRecord) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FolderRecord) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *FolderRecord) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *FolderRecord) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *FolderRecord) GetProgress() uint64 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *FolderRecord) GetDurable() uint64 {
+	if x != nil {
+		return x.Durable
+	}
+	return 0
+}
+
+func (x *FolderRecord) GetTold() uint64 {
+	if x != nil {
+		return x.Told
+	}
+	return 0
+}
+
+func (x *FolderRecord) GetStarts() []*Start {
+	if x != nil {
+		return x.Starts
+	}
+	return nil
+}
+
+func (x *FolderRecord) GetUnrecorded() bool {
+	if x != nil {
+		return x.Unrecorded
+	}
+	return false
+}
+
+// Start says that a folder which had stopped at this progress took no write before this sequence.
+type Start struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Progress      uint64                 `protobuf:"varint,1,opt,name=progress,proto3" json:"progress,omitempty"`
+	Sequence      uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Start) Reset() {
+	*x = Start{}
+	mi := &file_cluster_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Start) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Start) ProtoMessage() {}
+
+func (x *Start) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Start.ProtoReflect.Descriptor instead.
+func (*Start) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Start) GetProgress() uint64 {
+	if x != nil {
+		return x.Progress
+	}
+	return 0
+}
+
+func (x *Start) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
 // MemberRequest is a primary's word on another server of its group.
 type MemberRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -705,7 +865,7 @@ type MemberRequest struct {
 
 func (x *MemberRequest) Reset() {
 	*x = MemberRequest{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -717,7 +877,7 @@ func (x *MemberRequest) String() string {
 func (*MemberRequest) ProtoMessage() {}
 
 func (x *MemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -730,7 +890,7 @@ func (x *MemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberRequest.ProtoReflect.Descriptor instead.
 func (*MemberRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MemberRequest) GetGroup() uint32 {
@@ -786,7 +946,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -798,7 +958,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -811,7 +971,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Progress) GetObjects() uint64 {
@@ -843,7 +1003,7 @@ type ClusterMap struct {
 
 func (x *ClusterMap) Reset() {
 	*x = ClusterMap{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +1015,7 @@ func (x *ClusterMap) String() string {
 func (*ClusterMap) ProtoMessage() {}
 
 func (x *ClusterMap) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +1028,7 @@ func (x *ClusterMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterMap.ProtoReflect.Descriptor instead.
 func (*ClusterMap) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClusterMap) GetVersion() uint64 {
@@ -910,7 +1070,7 @@ type MapRequest struct {
 
 func (x *MapRequest) Reset() {
 	*x = MapRequest{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1082,7 @@ func (x *MapRequest) String() string {
 func (*MapRequest) ProtoMessage() {}
 
 func (x *MapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1095,7 @@ func (x *MapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapRequest.ProtoReflect.Descriptor instead.
 func (*MapRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *MapRequest) GetKnown() uint64 {
@@ -957,7 +1117,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -969,7 +1129,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -982,7 +1142,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Sessions) GetNext() uint64 {
@@ -1023,15 +1183,17 @@ type RegisterRequest struct {
 	Format uint32 `protobuf:"varint,10,opt,name=format,proto3" json:"format,omitempty"`
 	// Random, and different for each process.
 	Instance uint64 `protobuf:"fixed64,11,opt,name=instance,proto3" json:"instance,omitempty"`
-	// Until the process has been accepted as ready, this is what it found in the folder.
-	History       *History `protobuf:"bytes,12,opt,name=history,proto3" json:"history,omitempty"`
+	// As stored in the folder.
+	History *History `protobuf:"bytes,12,opt,name=history,proto3" json:"history,omitempty"`
+	// Where the folder is on its machine.
+	Path          []byte `protobuf:"bytes,13,opt,name=path,proto3" json:"path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1043,7 +1205,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1056,7 +1218,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RegisterRequest) GetCluster() string {
@@ -1143,6 +1305,13 @@ func (x *RegisterRequest) GetHistory() *History {
 	return nil
 }
 
+func (x *RegisterRequest) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
 type RegisterReply struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -1158,7 +1327,7 @@ type RegisterReply struct {
 	Encrypt bool `protobuf:"varint,7,opt,name=encrypt,proto3" json:"encrypt,omitempty"`
 	// The metadata server's clock, by which capabilities expire.
 	Now int64 `protobuf:"fixed64,8,opt,name=now,proto3" json:"now,omitempty"`
-	// What the folder must store before it serves. See History.
+	// The folder must store this progress, and say so, before it serves. See History.
 	Progress      uint64 `protobuf:"varint,9,opt,name=progress,proto3" json:"progress,omitempty"`
 	Sequence      uint64 `protobuf:"varint,10,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1167,7 +1336,7 @@ type RegisterReply struct {
 
 func (x *RegisterReply) Reset() {
 	*x = RegisterReply{}
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1348,7 @@ func (x *RegisterReply) String() string {
 func (*RegisterReply) ProtoMessage() {}
 
 func (x *RegisterReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1361,7 @@ func (x *RegisterReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterReply.ProtoReflect.Descriptor instead.
 func (*RegisterReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RegisterReply) GetCluster() string {
@@ -1287,7 +1456,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1468,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1481,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{15}
+	return file_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Object) GetIno() uint64 {
@@ -1379,7 +1548,7 @@ type Chore struct {
 
 func (x *Chore) Reset() {
 	*x = Chore{}
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1560,7 @@ func (x *Chore) String() string {
 func (*Chore) ProtoMessage() {}
 
 func (x *Chore) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1573,7 @@ func (x *Chore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chore.ProtoReflect.Descriptor instead.
 func (*Chore) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{16}
+	return file_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Chore) GetIno() uint64 {
@@ -1455,7 +1624,7 @@ type BeatRequest struct {
 
 func (x *BeatRequest) Reset() {
 	*x = BeatRequest{}
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1636,7 @@ func (x *BeatRequest) String() string {
 func (*BeatRequest) ProtoMessage() {}
 
 func (x *BeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1649,7 @@ func (x *BeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatRequest.ProtoReflect.Descriptor instead.
 func (*BeatRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{17}
+	return file_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *BeatRequest) GetId() uint32 {
@@ -1578,7 +1747,7 @@ type Quarantined struct {
 
 func (x *Quarantined) Reset() {
 	*x = Quarantined{}
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1759,7 @@ func (x *Quarantined) String() string {
 func (*Quarantined) ProtoMessage() {}
 
 func (x *Quarantined) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1772,7 @@ func (x *Quarantined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quarantined.ProtoReflect.Descriptor instead.
 func (*Quarantined) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Quarantined) GetObjects() uint64 {
@@ -1637,7 +1806,7 @@ type BeatReply struct {
 
 func (x *BeatReply) Reset() {
 	*x = BeatReply{}
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1818,7 @@ func (x *BeatReply) String() string {
 func (*BeatReply) ProtoMessage() {}
 
 func (x *BeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1831,7 @@ func (x *BeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatReply.ProtoReflect.Descriptor instead.
 func (*BeatReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{19}
+	return file_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *BeatReply) GetMap() *ClusterMap {
@@ -1758,7 +1927,22 @@ const file_cluster_proto_rawDesc = "" +
 	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
 	"\adurable\x18\x03 \x01(\x04R\adurable\x12\x18\n" +
-	"\astopped\x18\x04 \x01(\bR\astopped\"\xa2\x01\n" +
+	"\astopped\x18\x04 \x01(\bR\astopped\"\xe0\x01\n" +
+	"\fFolderRecord\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\fR\x04path\x12\x1a\n" +
+	"\bprogress\x18\x04 \x01(\x04R\bprogress\x12\x18\n" +
+	"\adurable\x18\x05 \x01(\x04R\adurable\x12\x12\n" +
+	"\x04told\x18\x06 \x01(\x04R\x04told\x12\"\n" +
+	"\x06starts\x18\a \x03(\v2\n" +
+	".pfs.StartR\x06starts\x12\x1e\n" +
+	"\n" +
+	"unrecorded\x18\b \x01(\bR\n" +
+	"unrecorded\"?\n" +
+	"\x05Start\x12\x1a\n" +
+	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\xa2\x01\n" +
 	"\rMemberRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x16\n" +
@@ -1781,7 +1965,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05known\x18\x01 \x01(\x04R\x05known\"2\n" +
 	"\bSessions\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x04R\x04next\x12\x12\n" +
-	"\x04live\x18\x02 \x03(\x04R\x04live\"\xec\x02\n" +
+	"\x04live\x18\x02 \x03(\x04R\x04live\"\x80\x03\n" +
 	"\x0fRegisterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\x06server\x18\x02 \x01(\v2\v.pfs.ServerR\x06server\x12\x18\n" +
@@ -1795,7 +1979,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06format\x18\n" +
 	" \x01(\rR\x06format\x12\x1a\n" +
 	"\binstance\x18\v \x01(\x06R\binstance\x12&\n" +
-	"\ahistory\x18\f \x01(\v2\f.pfs.HistoryR\ahistory\"\x97\x02\n" +
+	"\ahistory\x18\f \x01(\v2\f.pfs.HistoryR\ahistory\x12\x12\n" +
+	"\x04path\x18\r \x01(\fR\x04path\"\x97\x02\n" +
 	"\rRegisterReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\rR\x02id\x12\x14\n" +
@@ -1869,7 +2054,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_cluster_proto_goTypes = []any{
 	(ServerRole)(0),         // 0: pfs.ServerRole
 	(*Empty)(nil),           // 1: pfs.Empty
@@ -1880,50 +2065,53 @@ var file_cluster_proto_goTypes = []any{
 	(*Former)(nil),          // 6: pfs.Former
 	(*Audit)(nil),           // 7: pfs.Audit
 	(*History)(nil),         // 8: pfs.History
-	(*MemberRequest)(nil),   // 9: pfs.MemberRequest
-	(*Progress)(nil),        // 10: pfs.Progress
-	(*ClusterMap)(nil),      // 11: pfs.ClusterMap
-	(*MapRequest)(nil),      // 12: pfs.MapRequest
-	(*Sessions)(nil),        // 13: pfs.Sessions
-	(*RegisterRequest)(nil), // 14: pfs.RegisterRequest
-	(*RegisterReply)(nil),   // 15: pfs.RegisterReply
-	(*Object)(nil),          // 16: pfs.Object
-	(*Chore)(nil),           // 17: pfs.Chore
-	(*BeatRequest)(nil),     // 18: pfs.BeatRequest
-	(*Quarantined)(nil),     // 19: pfs.Quarantined
-	(*BeatReply)(nil),       // 20: pfs.BeatReply
-	(*Cut)(nil),             // 21: pfs.Cut
-	(*Tally)(nil),           // 22: pfs.Tally
+	(*FolderRecord)(nil),    // 9: pfs.FolderRecord
+	(*Start)(nil),           // 10: pfs.Start
+	(*MemberRequest)(nil),   // 11: pfs.MemberRequest
+	(*Progress)(nil),        // 12: pfs.Progress
+	(*ClusterMap)(nil),      // 13: pfs.ClusterMap
+	(*MapRequest)(nil),      // 14: pfs.MapRequest
+	(*Sessions)(nil),        // 15: pfs.Sessions
+	(*RegisterRequest)(nil), // 16: pfs.RegisterRequest
+	(*RegisterReply)(nil),   // 17: pfs.RegisterReply
+	(*Object)(nil),          // 18: pfs.Object
+	(*Chore)(nil),           // 19: pfs.Chore
+	(*BeatRequest)(nil),     // 20: pfs.BeatRequest
+	(*Quarantined)(nil),     // 21: pfs.Quarantined
+	(*BeatReply)(nil),       // 22: pfs.BeatReply
+	(*Cut)(nil),             // 23: pfs.Cut
+	(*Tally)(nil),           // 24: pfs.Tally
 }
 var file_cluster_proto_depIdxs = []int32{
 	0,  // 0: pfs.Server.role:type_name -> pfs.ServerRole
 	5,  // 1: pfs.Group.joiners:type_name -> pfs.Joiner
 	6,  // 2: pfs.Group.former:type_name -> pfs.Former
 	7,  // 3: pfs.Group.audit:type_name -> pfs.Audit
-	3,  // 4: pfs.ClusterMap.servers:type_name -> pfs.Server
-	4,  // 5: pfs.ClusterMap.groups:type_name -> pfs.Group
-	3,  // 6: pfs.RegisterRequest.server:type_name -> pfs.Server
-	2,  // 7: pfs.RegisterRequest.disk:type_name -> pfs.Disk
-	11, // 8: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
-	8,  // 9: pfs.RegisterRequest.history:type_name -> pfs.History
-	11, // 10: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
-	13, // 11: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
-	21, // 12: pfs.Object.cuts:type_name -> pfs.Cut
-	16, // 13: pfs.Chore.objects:type_name -> pfs.Object
-	2,  // 14: pfs.BeatRequest.disk:type_name -> pfs.Disk
-	17, // 15: pfs.BeatRequest.done:type_name -> pfs.Chore
-	10, // 16: pfs.BeatRequest.progress:type_name -> pfs.Progress
-	22, // 17: pfs.BeatRequest.tally:type_name -> pfs.Tally
-	8,  // 18: pfs.BeatRequest.history:type_name -> pfs.History
-	19, // 19: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
-	11, // 20: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	13, // 21: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	17, // 22: pfs.BeatReply.chores:type_name -> pfs.Chore
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	10, // 4: pfs.FolderRecord.starts:type_name -> pfs.Start
+	3,  // 5: pfs.ClusterMap.servers:type_name -> pfs.Server
+	4,  // 6: pfs.ClusterMap.groups:type_name -> pfs.Group
+	3,  // 7: pfs.RegisterRequest.server:type_name -> pfs.Server
+	2,  // 8: pfs.RegisterRequest.disk:type_name -> pfs.Disk
+	13, // 9: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
+	8,  // 10: pfs.RegisterRequest.history:type_name -> pfs.History
+	13, // 11: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
+	15, // 12: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
+	23, // 13: pfs.Object.cuts:type_name -> pfs.Cut
+	18, // 14: pfs.Chore.objects:type_name -> pfs.Object
+	2,  // 15: pfs.BeatRequest.disk:type_name -> pfs.Disk
+	19, // 16: pfs.BeatRequest.done:type_name -> pfs.Chore
+	12, // 17: pfs.BeatRequest.progress:type_name -> pfs.Progress
+	24, // 18: pfs.BeatRequest.tally:type_name -> pfs.Tally
+	8,  // 19: pfs.BeatRequest.history:type_name -> pfs.History
+	21, // 20: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
+	13, // 21: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	15, // 22: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	19, // 23: pfs.BeatReply.chores:type_name -> pfs.Chore
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1939,7 +2127,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   20,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

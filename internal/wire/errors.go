@@ -26,6 +26,8 @@ const (
 	CodeRegister
 	// CodeRefused means that asking again won't help until a person has acted.
 	CodeRefused
+	// CodeSuperseded means that another process serves a copy of the I/O server's folder.
+	CodeSuperseded
 )
 
 // Error is a failure that crosses the wire. It unwraps to its errno, so it

@@ -1,5 +1,7 @@
 package wire
 
+import "fmt"
+
 // Hosts counts the failure domains of the I/O servers that take new files.
 func (s *StatusReply) Hosts() int {
 	domains := map[string]bool{}
@@ -29,3 +31,10 @@ func (s *StatusReply) Space() *Disk {
 
 // NearlyFull reports whether new data should go elsewhere.
 func (d *Disk) NearlyFull() bool { return d.GetAvailable() < d.GetTotal()/50 }
+
+// BehindAdvice says what to do about a metadata server that an I/O server has found to be behind.
+func BehindAdvice(witness uint32) string {
+	return fmt.Sprintf("the metadata server has an older namespace than I/O server %d has seen, as after a rollback of its folder or database, and serves nothing: "+
+		"check its --dir and --store, and put the newer namespace back; if that is gone, start it on an empty one with --restore, "+
+		"from the backups folder of an I/O server or from a file that pfs backup makes now", witness)
+}

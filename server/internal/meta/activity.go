@@ -58,10 +58,10 @@ func (s *Server) activity(ctx context.Context, req *wire.ActivityRequest) (*wire
 	reply := &wire.ActivityReply{}
 	return reply, s.run(ctx, 0, func(tx *txn) error {
 		reply.Meta = s.tallies.current(tx.now)
-		for _, server := range s.cluster.sorted() {
-			activity := &wire.ServerActivity{Id: server.record.Id, Addr: server.record.Addr}
-			if s.cluster.up(activity.Id, tx.now) {
-				activity.Tallies = cmp.Or(server.tallies.current(tx.now), &wire.Tallies{})
+		for _, server := range s.cluster.Servers() {
+			activity := &wire.ServerActivity{Id: server.Id, Addr: server.Addr}
+			if server.Up(tx.now) {
+				activity.Tallies = cmp.Or(s.contacts.of(server.Id).tallies.current(tx.now), &wire.Tallies{})
 			}
 			reply.Servers = append(reply.Servers, activity)
 		}

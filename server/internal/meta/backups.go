@@ -63,7 +63,7 @@ func (s *Server) keepBackingUp(ctx context.Context) {
 func (s *Server) backupDue(now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.super.Inodes > 1 && !s.super.Restoring && now.Sub(time.Unix(0, s.super.BackupTime)).Abs() >= backupInterval
+	return s.super.Inodes > 1 && s.confirmed && s.super.Behind == 0 && now.Sub(time.Unix(0, s.super.BackupTime)).Abs() >= backupInterval
 }
 
 // sendBackups reports whether any I/O server took a backup.
@@ -96,9 +96,9 @@ func (s *Server) sendBackups(ctx context.Context) bool {
 func (s *Server) backupCandidates(now time.Time) (servers []*wire.Server) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, server := range s.cluster.sorted() {
-		if s.cluster.up(server.record.Id, now) && server.active() {
-			servers = append(servers, server.record)
+	for _, server := range s.cluster.Servers() {
+		if server.Up(now) && server.Active() {
+			servers = append(servers, server.Server)
 		}
 	}
 	return servers

@@ -8,19 +8,24 @@ import (
 )
 
 func (s *Server) beat(ctx context.Context, req *wire.BeatRequest) (*wire.BeatReply, error) {
-	var server *ioServer
+	farewell := &wire.BeatReply{}
 	err := s.run(ctx, 0, func(tx *txn) error {
-		server = s.cluster.servers[req.Id]
-		if server == nil || !server.registered || server.record.Folder != req.Folder {
+		if s.super.Behind != 0 {
 			return wire.Failf(wire.CodeRegister, "I/O server %d is not registered", req.Id)
 		}
-		server.heardAt, server.disk, server.progress = tx.now, req.Disk, req.Progress
-		server.mapVersion = max(server.mapVersion, req.MapVersion)
-		server.tallies.note(req.Tally, tx.now)
-		tx.noteLeft(req.Id, req.Left)
-		if req.Leaving {
-			server.left, server.registered = true, false
-			tx.steer()
+		informed := !s.cluster.ChangedSince(req.MapVersion)
+		err := s.cluster.Beat(req, tx.now)
+		if tx.saveCluster(); err != nil {
+			return err
+		}
+		c := s.contacts.of(req.Id)
+		c.progress, c.stored = req.Progress, req.History.GetSequence()
+		c.tallies.note(req.Tally, tx.now)
+		if req.Leaving && informed {
+			// By the map that it has, its folder is current up to this very moment.
+			s.cluster.Advance(0)
+			tx.saveCluster()
+			farewell.Sequence = s.super.Sequence
 		}
 		return nil
 	})
@@ -28,30 +33,21 @@ func (s *Server) beat(ctx context.Context, req *wire.BeatRequest) (*wire.BeatRep
 		err = s.finishChores(ctx, req.Done)
 	}
 	if err != nil || req.Leaving {
-		return &wire.BeatReply{}, err
+		return farewell, err
 	}
-	return s.awaitNews(ctx, server, req)
+	return s.awaitNews(ctx, req)
 }
 
-// noteLeft records that a server has deleted its copy of some groups.
-func (tx *txn) noteLeft(server uint32, groups []uint32) {
-	for _, id := range groups {
-		if g := tx.cluster.groups[id]; g != nil {
-			tx.redraft(g, func(d draft) { d.Leavers = without(d.Leavers, server) })
-		}
-	}
-	if tx.dirty() {
-		tx.publishMap()
-	}
-}
-
-// awaitNews returns a newer map or chores, or nothing after a while.
-func (s *Server) awaitNews(ctx context.Context, server *ioServer, req *wire.BeatRequest) (*wire.BeatReply, error) {
-	reply, until := &wire.BeatReply{}, time.Now().Add(s.cluster.beatHold())
-	var unfinished []*group
+// awaitNews returns a newer map or sequence, or chores, or nothing after a while.
+func (s *Server) awaitNews(ctx context.Context, req *wire.BeatRequest) (*wire.BeatReply, error) {
+	reply, until := &wire.BeatReply{}, time.Now().Add(s.cluster.BeatHold())
+	var unfinished []*groupChores
 	return reply, s.run(ctx, 0, func(tx *txn) error {
 		for _, g := range unfinished {
-			g.hasChores = true
+			g.unscanned = true
+		}
+		if err := tx.checkNotBehind(); err != nil {
+			return err
 		}
 		if len(reply.Chores) == 0 {
 			if groups := s.takeGroupsWithChores(req.Id); len(groups) > 0 {
@@ -66,12 +62,19 @@ func (s *Server) awaitNews(ctx context.Context, server *ioServer, req *wire.Beat
 		if err != nil {
 			return err
 		}
-		if reply.Chores = append(reply.Chores, recent...); len(reply.Chores) == 0 && req.MapVersion == s.super.MapVersion && tx.now.Before(until) {
-			news := server.news.wait()
+		c := s.contacts.of(req.Id)
+		informed := req.MapVersion == s.super.MapVersion && (req.History == nil || c.sequence == s.super.Sequence)
+		if reply.Chores = append(reply.Chores, recent...); len(reply.Chores) == 0 && informed && tx.now.Before(until) {
+			news := c.news.wait()
 			tx.unlocked = func(ctx context.Context) error { return sleep(ctx, news, time.Until(until)) }
 			return errAgain
 		}
-		if reply.Now = tx.now.UnixNano(); req.MapVersion != s.super.MapVersion {
+		reply.Now, reply.Sequence, c.sequence = tx.now.UnixNano(), s.super.Sequence, s.super.Sequence
+		switch {
+		case req.MapVersion == s.super.MapVersion:
+		case req.History != nil && !s.cluster.ChangedSince(req.MapVersion):
+			reply.Version, reply.Sessions = s.super.MapVersion, s.liveSessions()
+		default:
 			reply.Map, reply.Sessions = s.clusterMap(), s.liveSessions()
 		}
 		return nil

@@ -17,6 +17,24 @@ const choreBytes = 64 << 10
 // maxRecentChores bounds the keys that a group remembers.
 const maxRecentChores = 16
 
+// groupChores is what is known of a group's stored chores without a scan.
+type groupChores struct {
+	// recent has the keys of its latest chores. Looking those up spares a scan,
+	// which steps over every version of a key that is set and deleted again and again.
+	recent    map[string]struct{}
+	unscanned bool // false only if it has no others
+}
+
+// A choreIndex is by group. It is used under Server.mu.
+type choreIndex map[uint32]*groupChores
+
+func (x choreIndex) of(group uint32) *groupChores {
+	if x[group] == nil {
+		x[group] = &groupChores{recent: map[string]struct{}{}, unscanned: true}
+	}
+	return x[group]
+}
+
 // queueChores leaves a chore for each group that has an object of the file, in
 // place of any that it had for those objects. It stays until it has been done.
 func (tx *txn) queueChores(n *wire.Inode, remove bool, cuts func(index int) []*wire.Cut) {
@@ -36,29 +54,27 @@ func (tx *txn) queueChores(n *wire.Inode, remove bool, cuts func(index int) []*w
 // queueChore leaves a chore whose objects are of one inode and group.
 func (tx *txn) queueChore(chore *wire.Chore) {
 	tx.put(choreKey(chore.Objects[0]), chore)
-	g := tx.cluster.groups[chore.Objects[0].Group]
+	g := tx.chores.of(chore.Objects[0].Group)
 	if len(g.recent) < maxRecentChores {
 		g.recent[choreKey(chore.Objects[0])] = struct{}{}
 	} else {
-		g.hasChores = true
+		g.unscanned = true
 	}
-	if primary := tx.cluster.servers[g.Primary()]; primary != nil {
-		primary.news.fire()
-	}
+	tx.contacts.of(tx.cluster.Group(chore.Objects[0].Group).Primary()).news.fire()
 }
 
 func choreKey(o *wire.Object) string { return choreTable.key(uint64(o.Group), o.Ino) }
 
 // takeGroupsWithChores returns the groups that a server leads and that may have
 // chores, by id. The caller must look, and say so if they have.
-func (s *Server) takeGroupsWithChores(server uint32) map[uint32]*group {
-	var found map[uint32]*group
-	for id, g := range s.cluster.groups {
-		if g.hasChores && g.Primary() == server {
+func (s *Server) takeGroupsWithChores(server uint32) map[uint32]*groupChores {
+	var found map[uint32]*groupChores
+	for _, id := range s.cluster.LedBy(server) {
+		if g := s.chores.of(id); g.unscanned {
 			if found == nil {
-				found = map[uint32]*group{}
+				found = map[uint32]*groupChores{}
 			}
-			found[id], g.hasChores = g, false
+			found[id], g.unscanned = g, false
 		}
 	}
 	return found
@@ -68,8 +84,9 @@ func (s *Server) takeGroupsWithChores(server uint32) map[uint32]*group {
 // but not of those that are being scanned.
 func (tx *txn) recentChores(server uint32) (chores []*wire.Chore, err error) {
 	room := choreBytes
-	for _, g := range tx.cluster.groups {
-		if g.hasChores || g.Primary() != server {
+	for _, id := range tx.cluster.LedBy(server) {
+		g := tx.chores.of(id)
+		if g.unscanned {
 			continue
 		}
 		for key := range g.recent {
@@ -89,7 +106,7 @@ func (tx *txn) recentChores(server uint32) (chores []*wire.Chore, err error) {
 }
 
 // nextChores returns some chores of each group, all durable, and the groups that had any.
-func (s *Server) nextChores(groups map[uint32]*group) (chores []*wire.Chore, unfinished []*group, err error) {
+func (s *Server) nextChores(groups map[uint32]*groupChores) (chores []*wire.Chore, unfinished []*groupChores, err error) {
 	err = s.await(s.journal.Newest())
 	for id, g := range groups {
 		room, before := choreBytes/len(groups), len(chores)
@@ -146,7 +163,9 @@ func (tx *txn) forgetCuts(ino uint64, finished *wire.Object) error {
 			return err
 		}
 	}
+	// A copy that has been away until now can no longer make the cuts itself.
 	n.Cuts = nil
+	tx.noteWritten(n)
 	tx.save(n)
 	return nil
 }

@@ -29,6 +29,9 @@ func (tx *txn) commit(req *wire.CommitRequest) (*wire.ChangeReply, error) {
 	}
 	n.Size, n.Ctime = max(n.Size, change.GetSize()), max(n.Ctime, req.Ctime)
 	n.Ends = raise(n.Ends, req.Ends)
+	if len(req.Ends)+len(req.Used) > 0 || req.Spilled || req.Failed {
+		tx.noteWritten(n)
+	}
 	if lease.Shared() {
 		n.Used = raise(n.Used, req.Used)
 	} else if len(req.Used) > 0 {

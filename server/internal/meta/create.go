@@ -60,7 +60,7 @@ func (tx *txn) create(req *wire.CreateRequest) (*wire.ChangeReply, error) {
 	case syscall.S_IFDIR:
 		n.Nlink = 2
 	case syscall.S_IFREG:
-		n.Inline, lease = true, wire.Lease_LEASE_EXCLUSIVE
+		n.Inline, n.ObjectsOf, lease = true, tx.names.of(n.Ino), wire.Lease_LEASE_EXCLUSIVE
 	}
 	if unnamed {
 		n.Nlink, n.Unnamed = 0, true

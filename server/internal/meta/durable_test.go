@@ -113,7 +113,7 @@ func TestScansHandOutNothingThatIsNotDurable(t *testing.T) {
 		call      func(*site) error
 	}{
 		"chore": {choreTable.key(id), choreTable.key(id, id), &wire.Chore{Ino: id, Delete: true}, func(s *site) error {
-			_, _, err := s.nextChores(map[uint32]*group{id: {}})
+			_, _, err := s.nextChores(map[uint32]*groupChores{id: {}})
 			return err
 		}},
 		"quota": {quotaTable.key(), accountID{uid: id}.key(), &wire.Quota{Uid: id}, func(s *site) error {
@@ -165,9 +165,8 @@ func TestRecentChoreWaitsForItsBatch(t *testing.T) {
 	})
 	var chores []*wire.Chore
 	needs, err := s.start(t.Context(), 0, func(tx *txn) (err error) {
-		g := tx.cluster.groups[object.Group]
-		g.hasChores = false // or it would be left to a scan
-		chores, err = tx.recentChores(g.Primary())
+		tx.chores.of(object.Group).unscanned = false // or it would be left to a scan
+		chores, err = tx.recentChores(tx.cluster.Group(object.Group).Primary())
 		return err
 	})
 	if err != nil || len(chores) != 1 || needs < queued {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 	"syscall"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -118,9 +117,8 @@ func (c *checker) mend(p *wire.Problem, repair func(*txn) error) error {
 // amend runs an operation once the leases that it may have to recall are all known.
 func (c *checker) amend(op func(*txn) error) error {
 	return c.run(c.ctx, 0, func(tx *txn) error {
-		if tx.reclaiming > 0 {
-			tx.unlocked = func(ctx context.Context) error { return sleep(ctx, tx.reclaimed, time.Second) }
-			return errAgain
+		if err := tx.awaitGrace(); err != nil {
+			return err
 		}
 		return op(tx)
 	})

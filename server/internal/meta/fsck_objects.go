@@ -21,8 +21,8 @@ const parallelServers = 16
 func (c *checker) checkGroups() error {
 	byPrimary := map[uint32][]uint32{}
 	c.mu.Lock()
-	for id, group := range c.cluster.groups {
-		byPrimary[group.Primary()] = append(byPrimary[group.Primary()], id)
+	for _, group := range c.cluster.Groups() {
+		byPrimary[group.Primary()] = append(byPrimary[group.Primary()], group.Id)
 	}
 	c.mu.Unlock()
 	var walks errgroup.Group
@@ -58,10 +58,10 @@ func (c *checker) unlessUnavailable(group uint32, err error) error {
 // askGroup makes a request of a group's primary. It does not wait for one that is known to be down.
 func askGroup[Q, R any](c *checker, group uint32, call func(context.Context, uint64, Q) (R, error), req Q) (reply R, err error) {
 	c.mu.Lock()
-	version, g := c.Server.super.MapVersion, c.cluster.groups[group]
+	version, g := c.Server.super.MapVersion, c.cluster.Group(group)
 	if g == nil {
 		err = errors.New("the cluster has no such group")
-	} else if !slices.ContainsFunc(g.Members, func(id uint32) bool { return c.cluster.awake(id, time.Now()) }) {
+	} else if !slices.ContainsFunc(g.Members, func(id uint32) bool { return c.cluster.Server(id).Awake(time.Now()) }) {
 		err = fmt.Errorf("I/O server %d is down", g.Primary())
 	}
 	c.mu.Unlock()

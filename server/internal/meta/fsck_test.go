@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -89,11 +90,11 @@ func TestFsckMendsTheNamespace(t *testing.T) {
 				c.damage(tx, a, b, f)
 				return nil
 			})
-			before := s.journal.Newest()
+			before := s.namespaceRecords()
 			if got := slices.Compact(s.fsck(&wire.FsckRequest{})); !slices.Equal(got, slices.Sorted(slices.Values(c.found))) {
 				t.Errorf("found %q, want %q", got, c.found)
 			}
-			if s.journal.Newest() != before {
+			if !maps.Equal(s.namespaceRecords(), before) {
 				t.Error("fsck changed something without being asked to")
 			}
 			if got := s.fsck(repairing); len(got) == 0 || slices.ContainsFunc(got, func(line string) bool { return !strings.HasSuffix(line, " repaired") }) {
@@ -256,4 +257,16 @@ func TestJobsAreBoundedAndCanBeStopped(t *testing.T) {
 		t.Fatalf("a stopped job gave %v", err)
 	}
 	s.wantClean()
+}
+
+// namespaceRecords leaves out the records that heartbeats change.
+func (s *site) namespaceRecords() map[string]string {
+	records := map[string]string{}
+	s.ok(s.snapshot(func(key string, value []byte) bool {
+		if t := table(key[0]); t != superTable && t != folderTable {
+			records[key] = string(value)
+		}
+		return true
+	}))
+	return records
 }

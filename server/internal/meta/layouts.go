@@ -31,6 +31,13 @@ func (tx *txn) layoutOfNew(dir *wire.Inode, req *wire.CreateRequest) (*wire.Layo
 	return nil, nil, nil
 }
 
+// place resolves a layout and picks a group for each object. It may store groups,
+// so nothing of the txn may have been changed yet.
+func (tx *txn) place(wanted layout.Layout, ino uint64) (*wire.Layout, []uint32, error) {
+	defer tx.saveCluster()
+	return tx.cluster.Place(wanted, ino, tx.now)
+}
+
 // checkLayout refuses a layout that this cluster can't give. asked is the part
 // of merged that the caller named.
 func (tx *txn) checkLayout(asked, merged layout.Layout) error {
@@ -38,11 +45,11 @@ func (tx *txn) checkLayout(asked, merged layout.Layout) error {
 		return wire.Errorf(syscall.EINVAL, "%v", err)
 	}
 	for _, id := range asked.Servers {
-		if server := tx.cluster.servers[uint32(id)]; server == nil || !server.active() {
+		if server := tx.cluster.Server(uint32(id)); server == nil || !server.Active() {
 			return wire.Errorf(syscall.ENXIO, "there is no I/O server %d that takes new files: pfs status lists them", id)
 		}
 	}
-	if _, err := merged.Resolve(len(tx.cluster.placement().spread)); err != nil {
+	if _, err := merged.Resolve(tx.cluster.Active()); err != nil {
 		return wire.Errorf(syscall.ERANGE, "%v", err)
 	}
 	return nil
@@ -80,7 +87,7 @@ func (tx *txn) setLayout(req *wire.SetLayoutRequest) (*wire.ChangeReply, error) 
 func (tx *txn) placeAgain(n *wire.Inode, wanted layout.Layout) error {
 	current := make([]layout.ServerID, len(n.Groups))
 	for i, group := range n.Groups {
-		current[i] = layout.ServerID(tx.cluster.groups[group].Primary())
+		current[i] = layout.ServerID(tx.cluster.Group(group).Primary())
 	}
 	if len(wanted.Servers) == 0 && wanted.StripeCount == len(current) {
 		wanted.Servers = current

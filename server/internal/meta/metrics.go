@@ -35,7 +35,7 @@ func (t timed) Apply(writes []store.Write, placed func()) error {
 // Health returns why the server can't do all of its work at this moment, or nil.
 // It waits for the store as a client's change would.
 func (s *Server) Health() error {
-	if err := s.run(context.Background(), 0, (*txn).checkRestored); err != nil {
+	if err := s.run(context.Background(), 0, (*txn).checkConfirmed); err != nil {
 		return err
 	}
 	if s.store.Full() {

@@ -34,6 +34,9 @@ func (s *Server) poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRep
 		if err != nil {
 			return err
 		}
+		if err := tx.checkNotBehind(); err != nil {
+			return err
+		}
 		caller.heardAt = tx.now
 		if !waited {
 			caller.tallies.note(req.Tally, tx.now)

@@ -58,7 +58,9 @@ type Super struct {
 	// The I/O server that has seen a later namespace than this one, or 0.
 	Behind uint32 `protobuf:"varint,19,opt,name=behind,proto3" json:"behind,omitempty"`
 	// The server of this epoch has stopped cleanly.
-	StoppedEpoch  uint64 `protobuf:"varint,20,opt,name=stopped_epoch,json=stoppedEpoch,proto3" json:"stopped_epoch,omitempty"`
+	StoppedEpoch uint64 `protobuf:"varint,20,opt,name=stopped_epoch,json=stoppedEpoch,proto3" json:"stopped_epoch,omitempty"`
+	// The next inode number as the restored backup had it.
+	BackupIno     uint64 `protobuf:"varint,21,opt,name=backup_ino,json=backupIno,proto3" json:"backup_ino,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +242,76 @@ func (x *Super) GetStoppedEpoch() uint64 {
 	return 0
 }
 
+func (x *Super) GetBackupIno() uint64 {
+	if x != nil {
+		return x.BackupIno
+	}
+	return 0
+}
+
+// NameRange is inode numbers that this namespace gave out, whose objects were named in one way.
+type NameRange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	First uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	// 0 while numbers are still being given out.
+	End uint64 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	// 0 if objects are named after the inode alone. See wire.TaggedName.
+	Tag           uint32 `protobuf:"varint,3,opt,name=tag,proto3" json:"tag,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NameRange) Reset() {
+	*x = NameRange{}
+	mi := &file_records_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NameRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NameRange) ProtoMessage() {}
+
+func (x *NameRange) ProtoReflect() protoreflect.Message {
+	mi := &file_records_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NameRange.ProtoReflect.Descriptor instead.
+func (*NameRange) Descriptor() ([]byte, []int) {
+	return file_records_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *NameRange) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *NameRange) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
+func (x *NameRange) GetTag() uint32 {
+	if x != nil {
+		return x.Tag
+	}
+	return 0
+}
+
 // Answer is the last reply of a session's slot that changed the store.
 type Answer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -251,7 +323,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_records_proto_msgTypes[1]
+	mi := &file_records_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -263,7 +335,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_records_proto_msgTypes[1]
+	mi := &file_records_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -276,7 +348,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_records_proto_rawDescGZIP(), []int{1}
+	return file_records_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Answer) GetNumber() uint64 {
@@ -309,7 +381,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_records_proto_msgTypes[2]
+	mi := &file_records_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -321,7 +393,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_records_proto_msgTypes[2]
+	mi := &file_records_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -334,7 +406,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_records_proto_rawDescGZIP(), []int{2}
+	return file_records_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Counts) GetEpoch() uint64 {
@@ -369,7 +441,7 @@ var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
 	"\n" +
-	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xa1\x05\n" +
+	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xc0\x05\n" +
 	"\x05Super\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1f\n" +
@@ -396,7 +468,13 @@ const file_records_proto_rawDesc = "" +
 	"\x0fsequenced_epoch\x18\x11 \x01(\x04R\x0esequencedEpoch\x12'\n" +
 	"\x0fsequenced_since\x18\x12 \x01(\x04R\x0esequencedSince\x12\x16\n" +
 	"\x06behind\x18\x13 \x01(\rR\x06behind\x12#\n" +
-	"\rstopped_epoch\x18\x14 \x01(\x04R\fstoppedEpoch\"H\n" +
+	"\rstopped_epoch\x18\x14 \x01(\x04R\fstoppedEpoch\x12\x1d\n" +
+	"\n" +
+	"backup_ino\x18\x15 \x01(\x04R\tbackupIno\"E\n" +
+	"\tNameRange\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\x12\x10\n" +
+	"\x03tag\x18\x03 \x01(\rR\x03tag\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
 	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"\x80\x01\n" +
@@ -418,15 +496,16 @@ func file_records_proto_rawDescGZIP() []byte {
 	return file_records_proto_rawDescData
 }
 
-var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_records_proto_goTypes = []any{
 	(*Super)(nil),            // 0: pfs.meta.Super
-	(*Answer)(nil),           // 1: pfs.meta.Answer
-	(*Counts)(nil),           // 2: pfs.meta.Counts
-	(*wire.ChangeReply)(nil), // 3: pfs.ChangeReply
+	(*NameRange)(nil),        // 1: pfs.meta.NameRange
+	(*Answer)(nil),           // 2: pfs.meta.Answer
+	(*Counts)(nil),           // 3: pfs.meta.Counts
+	(*wire.ChangeReply)(nil), // 4: pfs.ChangeReply
 }
 var file_records_proto_depIdxs = []int32{
-	3, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
+	4, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -445,7 +524,7 @@ func file_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_records_proto_rawDesc), len(file_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/lease"
@@ -40,7 +42,8 @@ func (s *Server) recover() error {
 	s.super.Epoch++
 	s.newNames.reset(s.super.NextIno)
 	s.leases = lease.New(s.firstSeq(), s.sendRecall)
-	if err := errors.Join(s.recoverCluster(), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans(), s.recoverLedger()); err != nil {
+	s.names.super = s.super
+	if err := errors.Join(s.recoverCluster(), collect(s, rangeTable, &s.names.ranges), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans(), s.recoverLedger()); err != nil {
 		return err
 	}
 	err = s.run(context.Background(), 0, func(tx *txn) error {
@@ -48,8 +51,13 @@ func (s *Server) recover() error {
 			root := tx.newInode(syscall.S_IFDIR|0o755, s.config.RootUID, s.config.RootGID)
 			root.Nlink, root.Parent = 2, root.Ino
 		}
-		tx.appendState()
+		tx.resumeNaming()
+		tx.resumeSequence()
 		tx.endRestore()
+		tx.confirm()
+		if err := tx.checkNotBehind(); err != nil {
+			s.config.Log.Error("refusing to serve", zap.Error(err))
+		}
 		return nil
 	})
 	if err != nil {
@@ -64,20 +72,6 @@ func (s *Server) recover() error {
 
 // firstSeq is above every lease seq of earlier epochs.
 func (s *Server) firstSeq() uint64 { return s.super.Epoch << 40 }
-
-func (s *Server) recoverCluster() error {
-	// Until they have had time to say so, servers count as up.
-	now := time.Now()
-	return errors.Join(
-		scan(s, serverTable.key(), "", func(_ string, record *wire.Server) bool {
-			s.cluster.add(record).heardAt = now
-			return true
-		}),
-		scan(s, groupTable.key(), "", func(_ string, g *wire.Group) bool {
-			s.cluster.addGroup(g)
-			return true
-		}))
-}
 
 func (s *Server) recoverSessions() error {
 	err := scan(s, sessionTable.key(), "", func(key string, record *wire.OpenSessionRequest) bool {
@@ -97,7 +91,7 @@ func (s *Server) recoverSessions() error {
 
 func (s *Server) recoverOrphans() error {
 	return scan(s, orphanTable.key(), "", func(key string, _ *wire.Empty) bool {
-		s.orphans[keyNumber(key, 0)] = time.Now().Add(orphanGrace)
+		s.orphans.add(keyNumber(key, 0), time.Now())
 		return true
 	})
 }

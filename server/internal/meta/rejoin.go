@@ -36,7 +36,7 @@ func (tx *txn) hearReport(req *wire.RegisterRequest) {
 		return
 	}
 	if req.Cluster == "" {
-		if tx.cluster.servers[req.Replace] != nil && tx.cluster.gone(req.Replace, tx.now) {
+		if old := tx.cluster.Server(req.Replace); old != nil && old.Gone(tx.now) {
 			tx.settleReport(req.Replace, heard)
 		}
 		return
@@ -45,7 +45,7 @@ func (tx *txn) hearReport(req *wire.RegisterRequest) {
 		return
 	}
 	if req.Epoch >= tx.super.Epoch {
-		tx.super.Epoch = req.Epoch + epochLeap
+		tx.super.Epoch, tx.super.SequencedEpoch = req.Epoch+epochLeap, req.Epoch+epochLeap
 		// Clients may have seen the seqs of that epoch. None has a session yet.
 		tx.leases = lease.New(tx.firstSeq(), tx.sendRecall)
 		tx.appendState()
@@ -54,9 +54,10 @@ func (tx *txn) hearReport(req *wire.RegisterRequest) {
 		tx.adoptMap(req.Known)
 	}
 	// A folder that has been replaced doesn't speak for the one that took its place.
-	if server := tx.cluster.servers[req.Server.GetId()]; server != nil && server.record.Folder == req.Server.Folder {
-		server.heardAt = tx.now
-		tx.settleReport(server.record.Id, heard)
+	if server := tx.cluster.Server(req.Server.GetId()); server != nil && server.Folder == req.Server.Folder {
+		tx.cluster.Await(server.Id, req.History.GetSequence(), tx.now)
+		tx.saveCluster()
+		tx.settleReport(server.Id, heard)
 	}
 }
 
@@ -71,29 +72,19 @@ func (tx *txn) settleReport(id uint32, r report) {
 }
 
 func (tx *txn) adoptMap(m *wire.ClusterMap) {
-	tx.super.RestoredMap, tx.super.MapVersion = m.Version, max(tx.super.MapVersion, m.Version)
-	for _, record := range m.Servers {
-		if old := tx.cluster.servers[record.Id]; old == nil || old.record.Folder != record.Folder {
-			delete(tx.reports, record.Id)
-			tx.putServer(record).heardAt = tx.now
-		} else {
-			tx.putServer(record)
-		}
-		tx.super.NextServer = max(tx.super.NextServer, record.Id+1)
+	tx.super.RestoredMap = m.Version
+	for _, id := range tx.cluster.Adopt(m, tx.now) {
+		delete(tx.reports, id)
 	}
-	for _, group := range m.Groups {
-		tx.putGroup(group)
-		tx.super.NextGroup = max(tx.super.NextGroup, group.Id+1)
-	}
-	tx.publishMap()
+	tx.saveCluster()
 	tx.endRestore()
 }
 
 // awaited returns the servers that a restored server has yet to hear from.
 func (s *Server) awaited() (ids []uint32) {
-	for _, server := range s.cluster.sorted() {
-		if s.super.Restoring && s.reports[server.record.Id] == awaited {
-			ids = append(ids, server.record.Id)
+	for _, server := range s.cluster.Servers() {
+		if s.super.Restoring && s.reports[server.Id] == awaited {
+			ids = append(ids, server.Id)
 		}
 	}
 	return ids
@@ -110,12 +101,13 @@ func (tx *txn) endRestore() {
 	}
 	tx.config.Log.Info("every I/O server has reported, so the restore is complete: run pfs fsck")
 	tx.super.Restoring = false
-	for _, server := range tx.cluster.sorted() {
-		if tx.reports[server.record.Id] == givenUp {
-			tx.retire(server)
+	for _, server := range tx.cluster.Servers() {
+		if tx.reports[server.Id] == givenUp {
+			tx.retire(server.Id)
 		}
 	}
-	tx.publishMap()
+	tx.cluster.Fence()
+	tx.saveCluster()
 }
 
 // onceRestored makes a handler refuse until a restore is complete.
@@ -128,10 +120,10 @@ func onceRestored[Q, R proto.Message](s *Server, h func(context.Context, Q) (R, 
 	}
 }
 
-// checkRestored fails until a restore is complete.
+// checkRestored fails until a restore is complete, and while the server is behind and so needs one.
 func (tx *txn) checkRestored() error {
 	if !tx.super.Restoring {
-		return nil
+		return tx.checkNotBehind()
 	}
 	return wire.Failf(wire.CodeUnavailable, "the metadata was restored, and waits for I/O servers %s: start them, or retire each with pfs remove --lost",
 		strings.Trim(fmt.Sprint(tx.awaited()), "[]"))

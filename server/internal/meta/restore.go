@@ -75,13 +75,18 @@ func inspectBackup(from io.ReadSeeker) (*Super, error) {
 // backup. None of them rises by a million a second, so none has overtaken the clock.
 func leap(super *Super, now time.Time) error {
 	next := uint64(max(0, now.UnixMicro()))
-	if next <= max(super.NextIno, super.NextSession, super.MapVersion) || now.UnixNano() < super.BackupTime {
+	if next <= max(super.NextIno, super.NextSession, super.MapVersion, super.Sequence) || now.UnixNano() < super.BackupTime {
 		return fmt.Errorf("this machine's clock says %s, which is before the backup was made: set the clock", now.Format(time.DateTime))
 	}
 	if !super.Restoring {
 		super.Restoring, super.RestoredMap = true, super.MapVersion
 	}
+	if super.SequencedEpoch == super.Epoch {
+		super.SequencedEpoch, super.StoppedEpoch = super.Epoch+epochLeap, super.Epoch+epochLeap
+	}
+	super.BackupIno, super.Behind = super.NextIno, 0
 	super.NextIno, super.NextSession, super.MapVersion, super.RestoredIno = next, next, next, next
+	super.Sequence, super.SequencedSince = next, next
 	super.Epoch += epochLeap
 	return nil
 }

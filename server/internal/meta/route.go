@@ -13,6 +13,7 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.Register, s.register)
 	rpc.Handle(s.rpc, wire.Beat, s.beat)
 	rpc.Handle(s.rpc, wire.GetMap, onceRestored(s, s.getMap))
+	rpc.Handle(s.rpc, wire.GetMapSince, onceRestored(s, s.getMapSince))
 	rpc.Handle(s.rpc, wire.Member, onceRestored(s, s.member))
 	rpc.Handle(s.rpc, wire.Owners, onceRestored(s, s.owners.answer))
 	rpc.Handle(s.rpc, wire.Status, s.status)

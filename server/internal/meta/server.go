@@ -22,6 +22,7 @@ import (
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/journal"
 	"github.com/pfs/pfs/server/internal/meta/lease"
+	"github.com/pfs/pfs/server/internal/meta/placement"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -72,7 +73,13 @@ type Server struct {
 	mu           sync.Mutex
 	super        *Super
 	stateBatch   journal.Batch // holds the last change to the sessions or the cluster
-	cluster      cluster
+	cluster      *placement.Cluster
+	contacts     contacts
+	chores       choreIndex
+	names        objectNames
+	sequenced    journal.Batch // holds the last rise of the sequence that a change called for
+	confirmed    bool          // by the I/O servers, since the start
+	confirmation signal
 	supervisedAt time.Time
 	tallies      tallies
 	sessions     map[uint64]*session
@@ -86,8 +93,8 @@ type Server struct {
 	newNames     newNames
 	locks        locks.Table
 	lockWaits    map[uint64]map[*lease.Request]struct{} // by inode
-	orphans      map[uint64]time.Time                   // when each may be deleted
-	reports      map[uint32]report                      // by I/O server, after a restore
+	orphans      orphanQueue
+	reports      map[uint32]report // by I/O server, after a restore
 }
 
 // Start opens the namespace in the folder, making it if the folder is new, and
@@ -113,11 +120,12 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 		store:     db,
 		journal:   journal.New(timed{db, &v.commits}, cacheBytes),
 		failed:    make(chan error, 1),
-		cluster:   newCluster(c),
+		contacts:  contacts{},
+		chores:    choreIndex{},
 		sessions:  map[uint64]*session{},
 		reclaimed: make(chan struct{}),
 		lockWaits: map[uint64]map[*lease.Request]struct{}{},
-		orphans:   map[uint64]time.Time{},
+		orphans:   orphanQueue{due: map[uint64]time.Time{}},
 		reports:   map[uint32]report{},
 
 		leaseBudget:  defaultLeaseBudget,
@@ -181,10 +189,12 @@ func (s *Server) Failed() <-chan error { return s.failed }
 
 // Close stops the server. Its sessions live on, for the next one to take up.
 func (s *Server) Close() error {
+	s.shareSequence()
 	s.stop()
 	s.rpc.Close()
 	s.workers.Wait()
 	s.objects.Close()
+	_ = s.run(context.Background(), 0, (*txn).noteStop) // without it, the stop counts as a crash
 	// A health check that is still under way must find nothing to commit.
 	_ = s.journal.Wait(s.journal.Newest()) // no one was told of these writes
 	return s.store.Close()

@@ -1,7 +1,6 @@
 package meta
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -76,21 +75,36 @@ func (s *session) slot(index uint32) (*slot, error) {
 	return s.slots[index], nil
 }
 
-// admit returns the calling session, once all stored sessions have reclaimed
-// what they held or have expired.
+// admit returns the calling session, once the grace period is over.
 func (tx *txn) admit() (*session, error) {
 	caller, err := tx.session(tx.request.Session)
-	if err == nil && tx.reclaiming > 0 {
-		tx.unlocked = func(ctx context.Context) error { return sleep(ctx, tx.reclaimed, time.Second) }
-		return nil, errAgain
+	if err == nil {
+		err = tx.awaitGrace()
 	}
 	return caller, err
+}
+
+// awaitGrace waits for the end of the grace period that follows a start: until the I/O
+// servers have confirmed the namespace, and all stored sessions have reclaimed what they
+// held or have expired.
+func (tx *txn) awaitGrace() error {
+	if err := tx.awaitConfirmed(); err != nil || tx.reclaiming == 0 {
+		return err
+	}
+	tx.unlocked = func(ctx context.Context) error { return sleep(ctx, tx.reclaimed, time.Second) }
+	return errAgain
 }
 
 func (s *Server) openSession(ctx context.Context, req *wire.OpenSessionRequest) (*wire.OpenSessionReply, error) {
 	reply := &wire.OpenSessionReply{Timeout: int64(s.config.SessionTimeout)}
 	return reply, s.run(ctx, 0, func(tx *txn) error {
-		if err := cmp.Or(tx.checkRestored(), tx.claimSession(req)); err != nil {
+		if err := tx.checkRestored(); err != nil {
+			return err
+		}
+		if err := tx.awaitConfirmed(); err != nil {
+			return err
+		}
+		if err := tx.claimSession(req); err != nil {
 			return err
 		}
 		for _, old := range s.sessions {
@@ -142,7 +156,8 @@ func (tx *txn) endSession(ended *session) {
 	}
 	tx.endReclaim(ended)
 	ended.news.fire()
-	tx.publishMap()
+	tx.cluster.Fence()
+	tx.saveCluster()
 }
 
 // liveSessions tells an I/O server whom not to fence.

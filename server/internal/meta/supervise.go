@@ -5,8 +5,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/pfs/pfs/internal/wire"
 )
 
 // supervise ends silent sessions, and steers the groups.
@@ -16,7 +14,9 @@ func (s *Server) supervise(ctx context.Context) error {
 		tx.expireSessions()
 		tx.evictStubborn()
 		s.leaseShare = s.leases.Share(s.leaseBudget)
+		tx.confirm()
 		tx.steer()
+		tx.advanceSequence()
 		return nil
 	})
 }
@@ -25,7 +25,7 @@ func (s *Server) supervise(ctx context.Context) error {
 // and so could hear nobody.
 func (s *Server) excuseStall(now time.Time) {
 	gap := now.Sub(s.supervisedAt)
-	if gap <= s.cluster.beatHold()+tick {
+	if gap <= s.cluster.BeatHold()+tick {
 		return
 	}
 	excuse := func(since time.Time) time.Time {
@@ -42,9 +42,7 @@ func (s *Server) excuseStall(now time.Time) {
 			session.owes[ino] = owed{recall.Recall, excuse(recall.since)}
 		}
 	}
-	for _, server := range s.cluster.servers {
-		server.heardAt = excuse(server.heardAt)
-	}
+	s.cluster.Excuse(excuse)
 	s.supervisedAt = now
 }
 
@@ -55,20 +53,20 @@ func (s *Server) watch(context.Context) error {
 	defer s.mu.Unlock()
 	s.tallies.note(own, time.Now())
 	now := s.supervisedAt // which excuses the silence of a time when this server stood still
-	for id, server := range s.cluster.servers {
-		joining := server.heardAt.IsZero()
-		down := !s.cluster.awake(id, now) && !joining && server.record.Role != wire.ServerRole_SERVER_ROLE_REMOVED
+	for _, server := range s.cluster.Servers() {
+		c, down := s.contacts.of(server.Id), !server.Awake(now) && !server.Joining()
+		id, addr := zap.Uint32("id", server.Id), zap.String("addr", server.Addr)
 		switch {
-		case down && !server.down && server.left:
-			s.config.Log.Info("an I/O server has stopped", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
-		case down && !server.down:
-			s.config.Log.Warn("an I/O server is down", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
-		case server.down && s.cluster.up(id, now):
-			s.config.Log.Info("an I/O server is up again", zap.Uint32("id", id), zap.String("addr", server.record.Addr))
+		case down && !c.down && server.Left():
+			s.config.Log.Info("an I/O server has stopped", id, addr)
+		case down && !c.down:
+			s.config.Log.Warn("an I/O server is down", id, addr)
+		case c.down && server.Up(now):
+			s.config.Log.Info("an I/O server is up again", id, addr)
 		default:
 			continue
 		}
-		server.down = down
+		c.down = down
 	}
 	return nil
 }

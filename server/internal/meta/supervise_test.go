@@ -24,14 +24,12 @@ func TestOwnStallMakesNobodySilent(t *testing.T) {
 	for _, session := range s.sessions {
 		session.heardAt, session.reclaimBy, session.owes = before, before.Add(time.Minute), map[uint64]owed{1: {since: before}}
 	}
-	for _, server := range s.cluster.servers {
-		server.heardAt = before
-	}
+	s.cluster.Excuse(func(time.Time) time.Time { return before })
 	s.mu.Unlock()
 	s.ok(s.run(t.Context(), 0, func(tx *txn) error {
 		tx.expireSessions()
-		if tx.evictStubborn(); len(tx.sessions) != 1 || tx.cluster.gone(1, tx.now) {
-			t.Errorf("%d sessions are left, and the I/O server is gone: %v", len(tx.sessions), tx.cluster.gone(1, tx.now))
+		if tx.evictStubborn(); len(tx.sessions) != 1 || tx.cluster.Server(1).Gone(tx.now) {
+			t.Errorf("%d sessions are left, and the I/O server is gone: %v", len(tx.sessions), tx.cluster.Server(1).Gone(tx.now))
 		}
 		for _, session := range tx.sessions {
 			if session.owes = nil; session.reclaimBy.Before(tx.now) {

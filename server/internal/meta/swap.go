@@ -28,6 +28,7 @@ func (tx *txn) swap(req *wire.SwapRequest) (*wire.ChangeReply, error) {
 	exchange(&n.Cuts, &donor.Cuts)
 	exchange(&n.Ends, &donor.Ends)
 	exchange(&n.Used, &donor.Used)
+	exchange(&n.Written, &donor.Written)
 	exchange(&n.Inline, &donor.Inline)
 	// It can't be linked any more.
 	donor.Unnamed = false

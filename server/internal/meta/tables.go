@@ -22,6 +22,8 @@ const (
 	choreTable   table = 'c' // group, inode of the objects → wire.Chore
 	serverTable  table = 'v' // id → wire.Server
 	groupTable   table = 'g' // id → wire.Group
+	folderTable  table = 'f' // server id → wire.FolderRecord
+	rangeTable   table = 'u' // first inode, complement of the tag → NameRange
 	sessionTable table = 's' // id → wire.OpenSessionRequest
 	revokedTable table = 'r' // "key" and its id, or "user" and a uid, as text → wire.Revocation
 	quotaTable   table = 'q' // tree, uid → wire.Quota

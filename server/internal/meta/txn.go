@@ -26,6 +26,7 @@ type txn struct {
 	request lease.Request
 	user    *auth.User // nil for the cluster key
 	probe   *probe     // outlives attempts
+	began   time.Time
 	// refuseAt is until when a quota waits for removed files to make room.
 	refuseAt time.Time
 
@@ -77,8 +78,8 @@ func (s *Server) await(batch journal.Batch) error {
 // start carries out an operation, and returns the batch to await before anyone
 // is told of its result, good or bad.
 func (s *Server) start(ctx context.Context, session uint64, op func(*txn) error) (journal.Batch, error) {
-	tx := &txn{Server: s, request: lease.Request{Session: session}, user: rpc.User(ctx)}
-	giveUp := time.Now().Add(maxWait)
+	tx := &txn{Server: s, request: lease.Request{Session: session}, user: rpc.User(ctx), began: time.Now()}
+	giveUp := tx.began.Add(maxWait)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.leases.Done(&tx.request)

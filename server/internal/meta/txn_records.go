@@ -121,6 +121,17 @@ func scan[T any, R interface {
 	return damage
 }
 
+// collect appends all the stored records of a table to a list.
+func collect[T any, R interface {
+	*T
+	proto.Message
+}](s *Server, t table, list *[]R) error {
+	return scan(s, t.key(), "", func(_ string, record R) bool {
+		*list = append(*list, record)
+		return true
+	})
+}
+
 // inodeOrNil is inode for one that may not exist.
 func (tx *txn) inodeOrNil(ino uint64) (*wire.Inode, error) {
 	n, err := tx.inode(ino)

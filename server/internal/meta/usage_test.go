@@ -204,7 +204,7 @@ func (m *usageModel) compare() {
 			m.Fatalf("du of %s gives %v, want %v", name, du, want[name])
 		}
 	}
-	m.awaitNo("counts and deletions", func() int { return len(m.orphans) + len(m.ledger.uncounted) })
+	m.awaitNo("counts and deletions", func() int { return len(m.orphans.due) + len(m.ledger.uncounted) })
 	quotas, err := admin.Quotas(m.Context(), m.meta)
 	m.ok(err)
 	got := map[string]usage{}

@@ -14,7 +14,7 @@ import (
 
 func (tx *txn) beginWriting(n *wire.Inode, how wire.Writing) {
 	if n.Writing == wire.Writing_WRITING_NONE {
-		n.Writing = how
+		n.Writing, n.Written = how, tx.lastWritten(n)
 		tx.leases.Vouch(n.Ino, true)
 		tx.save(n)
 	}
@@ -74,6 +74,7 @@ func (tx *txn) settle(n *wire.Inode) error {
 		}
 		return errAgain
 	}
+	n.Written = min(tx.lastWritten(n), tx.super.Sequence)
 	if tx.probe.digests != nil {
 		followObjects(n, pattern, tx.probe.digests)
 		tx.endWriting(n)
@@ -110,6 +111,7 @@ func (tx *txn) cut(n *wire.Inode, pattern striping.Map, size int64) {
 		size = 0
 	}
 	n.Generation++
+	tx.noteWritten(n)
 	n.Cuts = slices.DeleteFunc(n.Cuts, func(c *wire.Cut) bool { return c.Size >= size })
 	n.Cuts = append(n.Cuts, &wire.Cut{Generation: n.Generation, Size: size})
 	const block = 4096

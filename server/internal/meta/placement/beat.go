@@ -1,0 +1,31 @@
+package placement
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// Beat takes a heartbeat.
+func (c *Cluster) Beat(req *wire.BeatRequest, now time.Time) error {
+	s, h := c.servers[req.Id], req.History
+	// Whatever is amiss with either side's history, a registration settles it.
+	if s == nil || !s.registered || s.Folder != req.Folder || s.process.instance != req.Instance ||
+		h != nil && (h.Progress < s.folder.Progress || h.Sequence > c.state.Sequence) {
+		return wire.Failf(wire.CodeRegister, "I/O server %d is not registered", req.Id)
+	}
+	s.heardAt, s.Disk, s.mapVersion = now, req.Disk, max(s.mapVersion, req.MapVersion)
+	s.process.heardAt, s.process.doubted = now, nil
+	c.noteHistory(s, h)
+	for _, id := range req.Left {
+		if slices.Contains(c.Group(id).GetLeavers(), s.Id) {
+			c.edit(id, now, func(e edit) { e.forget(s.Id) })
+		}
+	}
+	if req.Leaving {
+		s.left, s.registered = true, false
+		c.Steer(now)
+	}
+	return nil
+}

@@ -1,0 +1,22 @@
+// Package placement decides where objects are kept: which servers hold each group,
+// whose copies are current, who leads, and who may give a copy up.
+//
+// It does no I/O, reads no clock and takes no lock. The caller serializes the calls,
+// passes the time in, and stores what [Cluster.Commit] returns before it tells anyone
+// of the result. So a test can go through every order of events, as model_test.go does.
+//
+// # What must hold
+//
+//   - Every member of a group has every acknowledged write, or if it is shaken, every
+//     synced one. So a server becomes a member only on its primary's word.
+//   - A member that was the primary may serve reads until it hears otherwise or its
+//     lease ends. Until then no write may go past it.
+//   - A server that stops being a member keeps a [wire.Former] for as long as it keeps
+//     its copy, which says of each file whether that copy missed a write to it.
+//   - The last member is never dropped. If it is lost or has gone back in time, nobody
+//     serves the group until the best old copy has been salvaged.
+//   - A copy is told to leave only while the group has all the members that it can have.
+//   - Whenever acknowledged bytes may be gone, the group's losses rise and it awaits an audit.
+//
+// docs/replication.md has the whole protocol.
+package placement

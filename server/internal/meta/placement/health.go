@@ -1,0 +1,27 @@
+package placement
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// Health counts the groups that are not as they should be.
+func (c *Cluster) Health(now time.Time) *wire.Health {
+	h := &wire.Health{Groups: uint32(len(c.groups))}
+	count := func(n *uint32, holds bool) {
+		if holds {
+			*n++
+		}
+	}
+	for _, g := range c.groups {
+		running := slices.DeleteFunc(g.Sound(), func(id uint32) bool { return g.Salvager != 0 || !c.servers[id].Up(now) })
+		count(&h.Degraded, len(running) < int(g.Copies))
+		count(&h.Unavailable, len(running) == 0)
+		count(&h.Healing, len(g.Joiners) > 0)
+		count(&h.Moving, g.Moving != 0)
+		count(&h.Crowded, len(g.Members) <= int(g.Copies) && slices.ContainsFunc(g.Members, func(id uint32) bool { return c.neighbours(id, g.Members) > 0 }))
+	}
+	return h
+}

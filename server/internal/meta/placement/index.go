@@ -1,0 +1,74 @@
+package placement
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// An index is the cluster's records, arranged for placing files.
+type index struct {
+	// spread has the active servers, with neighbours in different failure domains:
+	// the first of each domain, then the second of each, and so on.
+	spread []*Server
+	groups []*wire.Group // by id
+	homes  map[home][]*wire.Group
+	load   map[uint32]int // groups by server
+	led    map[uint32][]uint32
+	// domains counts the failure domains of the active servers.
+	domains int
+}
+
+// A home is what the groups that can stand in for each other have in common.
+type home struct{ server, copies, minCopies uint32 }
+
+func (c *Cluster) arranged() *index {
+	if c.index != nil {
+		return c.index
+	}
+	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, led: map[uint32][]uint32{}}
+	x.spread = slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Active() })
+	seen, rank := map[string]int{}, map[*Server]int{}
+	for _, s := range x.spread {
+		rank[s] = seen[s.Domain]
+		seen[s.Domain]++
+	}
+	x.domains = len(seen)
+	slices.SortStableFunc(x.spread, func(a, b *Server) int {
+		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(a.Domain, b.Domain))
+	})
+	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
+		g := c.groups[id].Group
+		at := home{g.Home, g.Copies, g.MinCopies}
+		x.groups, x.homes[at] = append(x.groups, g), append(x.homes[at], g)
+		if g.Salvager == 0 {
+			x.led[g.Primary()] = append(x.led[g.Primary()], id)
+		}
+		for _, id := range g.Holders() {
+			x.load[id]++
+		}
+	}
+	c.index = x
+	return x
+}
+
+// Active returns how many servers take new data.
+func (c *Cluster) Active() int { return len(c.arranged().spread) }
+
+// Load returns of how many groups a server holds a copy that is still needed.
+func (c *Cluster) Load(server uint32) int { return c.arranged().load[server] }
+
+// LedBy returns the groups that a server is the primary of. The caller must not change the list.
+func (c *Cluster) LedBy(server uint32) []uint32 { return c.arranged().led[server] }
+
+// neighbours counts the others that are in a server's failure domain.
+func (c *Cluster) neighbours(id uint32, others []uint32) (n int) {
+	for _, other := range others {
+		if other != id && c.servers[other].Domain == c.servers[id].Domain {
+			n++
+		}
+	}
+	return n
+}

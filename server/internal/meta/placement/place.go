@@ -1,0 +1,133 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+// groupsPerHome lets a server's data be moved in parts, and spreads its copies.
+const groupsPerHome = 8
+
+// Place resolves the layout of a file, and picks a group for each of its objects. It may make groups.
+func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.Layout, []uint32, error) {
+	all := c.arranged().spread
+	if len(all) == 0 {
+		return nil, nil, wire.Failf(wire.CodeUnavailable, "no I/O server has joined the cluster: start pfsd io")
+	}
+	// A folder's layout may be older than the cluster's shrinking.
+	if slices.ContainsFunc(wanted.Servers, func(id layout.ServerID) bool { return !slices.Contains(all, c.servers[uint32(id)]) }) {
+		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
+	}
+	servers, resolved, err := chooseServers(all, wanted, now)
+	if err != nil {
+		return nil, nil, wire.Errorf(syscall.ERANGE, "%v", err)
+	}
+	placed := wire.FromLayout(resolved)
+	at := home{copies: placed.Copies}
+	if placed.MinCopies > 1 {
+		at.minCopies = placed.MinCopies
+	}
+	groups, count := make([]uint32, resolved.StripeCount), uint64(len(servers))
+	for i := range groups {
+		if at.server = servers[(ino+uint64(i))%count].Id; len(placed.Servers) > 0 {
+			at.server = placed.Servers[i]
+		}
+		c.fillHome(at, now)
+		groups[i] = c.bestGroup(c.arranged().homes[at], ino/count, now)
+	}
+	placed.Servers = nil
+	return placed, groups, nil
+}
+
+// chooseServers leaves out the servers that are nearly full, and those that are
+// down, as far as the layout can do without them.
+func chooseServers(all []*Server, wanted layout.Layout, now time.Time) (servers []*Server, resolved layout.Layout, err error) {
+	down := func(s *Server) bool { return !s.Awake(now) }
+	for _, unfit := range []func(*Server) bool{
+		func(s *Server) bool { return down(s) || s.nearlyFull() },
+		down,
+		func(*Server) bool { return false },
+	} {
+		if servers = slices.DeleteFunc(slices.Clone(all), unfit); len(servers) == 0 {
+			continue
+		}
+		// Copies that have no server now are made when there is one.
+		fitted := wanted
+		fitted.Copies = min(wanted.Copies, len(servers))
+		if len(wanted.Servers) == 0 {
+			fitted.StripeCount = min(wanted.StripeCount, len(servers))
+		}
+		if resolved, err = fitted.Resolve(len(servers)); err == nil {
+			resolved.Copies = max(resolved.Copies, wanted.Copies)
+			break
+		}
+	}
+	return servers, resolved, err
+}
+
+// fillHome makes the groups that a home lacks.
+func (c *Cluster) fillHome(at home, now time.Time) {
+	for len(c.arranged().homes[at]) < groupsPerHome {
+		g := &wire.Group{Id: c.state.NextGroup, Epoch: 1, Copies: at.copies, MinCopies: at.minCopies, Home: at.server, Members: []uint32{at.server}}
+		c.state.NextGroup++
+		for len(g.Members) < int(at.copies) {
+			id, ok := c.candidate(g, g.Members, now)
+			if !ok {
+				break
+			}
+			g.Members = append(g.Members, id)
+		}
+		c.putGroup(g)
+	}
+}
+
+// bestGroup returns the one with the fewest drawbacks, taking equals in turn.
+func (c *Cluster) bestGroup(groups []*wire.Group, turn uint64, now time.Time) uint32 {
+	drawbacks := func(g *wire.Group) (n int) {
+		if !c.servers[g.Primary()].Awake(now) || g.Salvager != 0 || !g.Writable() {
+			n += 4
+		}
+		if slices.ContainsFunc(g.Members, func(id uint32) bool { return c.servers[id].nearlyFull() }) {
+			n += 2
+		}
+		if len(g.Members) < int(g.Copies) {
+			n++
+		}
+		return n
+	}
+	var best *wire.Group
+	for i := range uint64(len(groups)) {
+		g := groups[(turn+i)%uint64(len(groups))]
+		if best == nil || drawbacks(g) < drawbacks(best) {
+			best = g
+		}
+		if drawbacks(best) == 0 {
+			break
+		}
+	}
+	return best.Id
+}
+
+// candidate picks a server for one more copy of a group: in another failure
+// domain than those beside it if there is one, and then the one with fewest groups.
+func (c *Cluster) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32, bool) {
+	x, taken := c.arranged(), slices.Concat(g.Holders(), g.Leavers)
+	free := slices.DeleteFunc(slices.Clone(x.spread), func(s *Server) bool { return slices.Contains(taken, s.Id) || !s.Up(now) })
+	if len(free) == 0 {
+		return 0, false
+	}
+	drawbacks := func(s *Server) (n int) {
+		if s.nearlyFull() {
+			n += len(beside) + 1
+		}
+		return n + c.neighbours(s.Id, beside)
+	}
+	return slices.MinFunc(free, func(a, b *Server) int {
+		return cmp.Or(drawbacks(a)-drawbacks(b), x.load[a.Id]-x.load[b.Id])
+	}).Id, true
+}

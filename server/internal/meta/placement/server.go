@@ -1,0 +1,50 @@
+package placement
+
+import (
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A Server is what is known of an I/O server. Only this package changes it.
+type Server struct {
+	*wire.Server
+	// Disk is nil until the server has reported to this metadata server.
+	Disk *wire.Disk
+
+	timing     Timing
+	folder     *wire.FolderRecord
+	process    process
+	heardAt    time.Time
+	registered bool // as ready, with this metadata server
+	left       bool // it said that it was stopping
+	mapVersion uint64
+}
+
+// Active reports whether the server takes new data.
+func (s *Server) Active() bool { return s.Role == wire.ServerRole_SERVER_ROLE_ACTIVE }
+
+// Removed reports whether the server is no longer part of the cluster.
+func (s *Server) Removed() bool { return s.Role == wire.ServerRole_SERVER_ROLE_REMOVED }
+
+// Joining reports whether a new server has yet to say that it is ready.
+func (s *Server) Joining() bool { return s.heardAt.IsZero() }
+
+// Left reports whether the server said that it was stopping, and has not come back.
+func (s *Server) Left() bool { return s.left }
+
+// Awake reports whether the server has been heard lately, or has not had the time
+// since the metadata server started. s may be nil.
+func (s *Server) Awake(now time.Time) bool {
+	return s != nil && !s.left && now.Sub(s.heardAt) < s.timing.DownAfter()
+}
+
+// Up reports whether the server is known to be serving. s may be nil.
+func (s *Server) Up(now time.Time) bool { return s.Awake(now) && s.registered }
+
+// Gone reports whether the server is sure to serve no group that has copies.
+func (s *Server) Gone(now time.Time) bool {
+	return s.left || now.Sub(s.heardAt) > s.timing.GoneAfter()
+}
+
+func (s *Server) nearlyFull() bool { return s.Disk.NearlyFull() }

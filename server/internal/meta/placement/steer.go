@@ -1,0 +1,134 @@
+package placement
+
+import (
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// Steer takes every group a step towards what it should be.
+func (c *Cluster) Steer(now time.Time) {
+	if !c.Confirmed(now) {
+		return
+	}
+	for _, g := range c.Groups() {
+		if !c.settled(g, now) {
+			c.edit(g.Id, now, func(e edit) { e.step(now.After(c.groups[g.Id].rejoinAt)) })
+		}
+	}
+}
+
+// settled spares the usual group an edit.
+func (c *Cluster) settled(g *wire.Group, now time.Time) bool {
+	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
+		!slices.ContainsFunc(g.Members, func(id uint32) bool {
+			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.arranged().domains > 1 && c.neighbours(id, g.Members) > 0
+		})
+}
+
+func (e edit) step(mayRejoin bool) {
+	switch {
+	case e.Salvager != 0:
+		e.chooseSalvager()
+		return
+	case len(e.Members) == 0:
+		// Its data was given up.
+		if id, ok := e.cluster.candidate(e.Group, nil, e.now); ok {
+			e.Members, e.Home = []uint32{id}, id
+		}
+		return
+	}
+	e.reviewShaken()
+	if primary := e.Primary(); e.dropGone() && e.Primary() == primary && e.up(primary) {
+		if mayRejoin {
+			e.spread()
+			e.recruit()
+		}
+		e.trim()
+	}
+}
+
+// dropGone lets the group go on without the servers that are gone, if a member
+// is left to do so.
+func (e edit) dropGone() (serving bool) {
+	if !slices.ContainsFunc(e.Sound(), e.up) {
+		return false
+	}
+	for _, id := range e.Holders() {
+		if !slices.Contains(e.Absent, id) && e.cluster.servers[id].Gone(e.now) {
+			e.setAbsent(id)
+		}
+	}
+	return true
+}
+
+// target returns how many members the group can have.
+func (e edit) target() int { return max(1, min(int(e.Copies), e.cluster.Active())) }
+
+// spread moves a copy out of a failure domain that has another, if it now can.
+func (e edit) spread() {
+	if e.Moving != 0 || len(e.onlyWanted(e.Members)) != e.target() || len(e.Holders()) != e.target() {
+		return
+	}
+	for _, from := range slices.Backward(e.Members) {
+		c, others := e.cluster, without(slices.Clone(e.Members), from)
+		to, ok := c.candidate(e.Group, others, e.now)
+		if ok && !c.servers[to].nearlyFull() && c.neighbours(to, others) < c.neighbours(from, others) {
+			e.move(from, to)
+			return
+		}
+	}
+}
+
+// move begins to replace a member.
+func (e edit) move(from, to uint32) {
+	e.join(to)
+	if e.Moving = from; e.Home == from {
+		e.Home = to
+	}
+}
+
+// recruit takes back the absent, and finds servers for the copies that are missing.
+func (e edit) recruit() {
+	for _, id := range e.onlyWanted(e.Absent) {
+		if e.up(id) && len(e.onlyWanted(e.Members)) < e.target() {
+			e.join(id)
+		}
+	}
+	if staying := e.onlyWanted(e.Holders()); len(staying) < e.target() {
+		if id, ok := e.cluster.candidate(e.Group, staying, e.now); ok {
+			e.join(id)
+		} else {
+			e.Moving = 0 // there is nowhere to move to
+		}
+	}
+}
+
+// trim gives up the copies that are not needed once there are enough that are,
+// and hands the lead to the group's home.
+func (e edit) trim() {
+	keep := e.onlyWanted(e.Members)
+	if len(keep) == 0 {
+		return
+	}
+	if !slices.Contains(e.onlyWanted(e.Holders()), e.Home) {
+		e.Home = keep[len(keep)-1]
+	}
+	if e.Home != e.Primary() && slices.Contains(keep, e.Home) && e.up(e.Home) {
+		e.promote(e.Home)
+		return
+	}
+	if len(keep) < e.target() {
+		return
+	}
+	keep = keep[:e.target()]
+	for _, id := range e.Holders() {
+		if !slices.Contains(keep, id) && (!slices.Contains(e.Members, id) || e.deposed(id)) {
+			e.dismiss(id)
+		}
+	}
+	if !slices.Contains(e.Holders(), e.Moving) {
+		e.Moving = 0
+	}
+}

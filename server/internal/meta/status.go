@@ -1,0 +1,35 @@
+package meta
+
+import (
+	"context"
+
+	"github.com/pfs/pfs/internal/version"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, error) {
+	disk, err := s.config.Folder.Space()
+	if err != nil {
+		return nil, err
+	}
+	reply := &wire.StatusReply{Disk: disk, Version: version.String()}
+	return reply, s.run(ctx, 0, func(tx *txn) error {
+		reply.Cluster, reply.Inodes, reply.Sessions = s.super.Cluster, s.super.Inodes, uint32(len(s.sessions))
+		reply.Maintenance, reply.SingleCopyFiles, reply.Health = s.super.Maintenance, s.super.SingleCopyFiles, s.cluster.Health(tx.now)
+		reply.BackupTime, reply.Awaited = s.super.BackupTime, s.awaited()
+		reply.Behind, reply.Unconfirmed = s.super.Behind, !s.confirmed
+		for _, server := range s.cluster.Servers() {
+			c, up := s.contacts.of(server.Id), server.Up(tx.now)
+			reply.Servers = append(reply.Servers, &wire.ServerStatus{
+				Server: server.Server, Version: c.version, Up: up, Disk: server.Disk, Groups: uint32(s.cluster.Load(server.Id)),
+			})
+			for _, p := range c.progress {
+				if up {
+					reply.Health.Objects += p.Objects
+					reply.Health.ObjectsDone += p.Done
+				}
+			}
+		}
+		return nil
+	})
+}
