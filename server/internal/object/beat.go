@@ -36,6 +36,9 @@ func (s *Server) beat(ctx context.Context) {
 			// taken until the registration has been accepted.
 			if err = s.reregister(ctx); err == nil {
 				continue
+			} else if wire.CodeOf(err) == wire.CodeSuperseded {
+				s.fail(err)
+				return
 			}
 		}
 		if err != nil {
@@ -53,7 +56,10 @@ func (s *Server) beat(ctx context.Context) {
 				s.fail(err)
 				return
 			}
+		} else if reply.Version != 0 {
+			s.gate.fence(reply.Version, reply.Sessions)
 		}
+		s.hear(reply.Sequence)
 		s.gate.setLease(sent.Add(s.lease))
 		s.setClock(reply.Now)
 		if working == nil && len(reply.Chores) > 0 {
@@ -78,7 +84,7 @@ func (s *Server) beat(ctx context.Context) {
 func (s *Server) reregister(ctx context.Context) error {
 	for {
 		err := s.register(ctx, s.meta)
-		if err == nil || ctx.Err() != nil {
+		if err == nil || ctx.Err() != nil || wire.CodeOf(err) == wire.CodeSuperseded {
 			return err
 		}
 		if s.contact.Begin(err) {
@@ -112,6 +118,7 @@ func (s *Server) sendBeat(ctx context.Context, done []*wire.Chore, leaving bool)
 	req := &wire.BeatRequest{
 		Id: s.id, Folder: s.config.Folder.Label().ID, MapVersion: s.gate.current().version, Disk: disk, Done: done, Leaving: leaving,
 	}
+	req.Instance, req.History = s.instance, s.history.Report()
 	req.Tally = s.rpc.Stats().All.Tally()
 	s.healer.news(req)
 	return rpc.Call(ctx, s.meta, wire.Beat, req)
@@ -122,5 +129,17 @@ func (s *Server) leave(done []*wire.Chore) {
 	s.gate.setLease(time.Time{}) // its groups will be given to others at once
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
-	_, _ = s.sendBeat(ctx, done, true)
+	// The last writes must show in the progress, unless the disk hangs.
+	stored := make(chan struct{})
+	s.workers.Go(func() {
+		defer close(stored)
+		s.noteUnstored(s.history.Store(s.store))
+	})
+	select {
+	case <-stored:
+	case <-time.After(leaveTimeout / 2):
+	}
+	if reply, _ := s.sendBeat(ctx, done, true); reply.GetSequence() != 0 {
+		s.hear(reply.Sequence)
+	}
 }

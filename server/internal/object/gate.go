@@ -47,6 +47,13 @@ func (g *gate) install(v *view, sessions *wire.Sessions) {
 	old.retire(v)
 }
 
+// fence takes a version of the map in which only the sessions have changed.
+func (g *gate) fence(version uint64, sessions *wire.Sessions) {
+	next := *g.current()
+	next.version, next.replaced = version, make(chan struct{})
+	g.install(&next, sessions)
+}
+
 func (g *gate) setLease(until time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()

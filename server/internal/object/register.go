@@ -13,6 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/history"
 )
 
 // metaTimeout bounds a call to the metadata server, which holds a beat for a second.
@@ -26,13 +27,21 @@ func (s *Server) dialMeta(cluster string) *rpc.Pool {
 }
 
 // join registers for the first time in this run.
-func (s *Server) join(ctx context.Context) error {
+func (s *Server) join(ctx context.Context) (err error) {
 	if id := s.config.Folder.Label().Server; id != 0 && s.config.Replace != 0 && s.config.Replace != id {
 		return fmt.Errorf("the data folder is I/O server %d's: only an empty one can replace server %d", id, s.config.Replace)
 	}
 	if err := s.loadMap(); err != nil {
 		return err
 	}
+	if s.history, err = history.Load(s.config.Folder.Disk(), s.epoch); err != nil {
+		return fmt.Errorf("data folder %s: %w", s.config.Folder.Path(), err)
+	}
+	defer func() {
+		if err != nil {
+			_ = s.history.Close()
+		}
+	}()
 	pool := s.dialMeta("")
 	defer pool.Close()
 	// A folder that is refused stays as it was, so the store comes second.
@@ -73,6 +82,7 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 	}
 	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: s.epoch, Version: version.String(), Server: &wire.Server{Id: label.Server, Folder: label.ID, Domain: s.config.Domain}}
 	req.Known, req.Ready, req.Started = s.known, s.store != nil, s.store != nil && !s.started
+	req.Instance, req.Path, req.History, req.Format = s.instance, []byte(s.config.Folder.Path()), s.history.Report(), wire.NewestFormat
 	if req.Ready {
 		req.Server.Restarts = s.store.Restarts()
 	}
@@ -90,11 +100,17 @@ func (s *Server) register(ctx context.Context, pool *rpc.Pool) error {
 	if err != nil {
 		return err
 	}
-	if err := s.accept(reply); err != nil || !req.Ready {
+	if err := s.accept(reply); err != nil {
+		return err
+	}
+	if err := s.beginHistory(req, reply.Progress); err != nil || !req.Ready {
 		return err
 	}
 	if err := s.install(reply.Id, reply.Map, reply.Sessions); err != nil {
 		return err
+	}
+	if s.hear(reply.Sequence); !s.started {
+		s.noteUnstored(s.history.Store(s.store))
 	}
 	s.started, s.lease = true, time.Duration(reply.Lease)
 	s.gate.setLease(sent.Add(s.lease))

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ import (
 	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/object/history"
 	"github.com/pfs/pfs/server/internal/object/store"
 	"github.com/pfs/pfs/server/internal/object/turns"
 )
@@ -59,14 +61,17 @@ type Server struct {
 	own        local
 	gate       *gate
 	turns      turns.Table
+	history    *history.History
+	instance   uint64 // tells this process from others with the same folder
 	healer     *healer
 	// skew is how far the metadata server's clock is ahead, in nanoseconds.
 	skew    atomic.Int64
 	checked atomic.Pointer[listing]
 	mended  atomic.Uint64
 
-	contact trouble.Spell // with the metadata server
-	unsaved trouble.Spell // of the cluster map
+	contact  trouble.Spell // with the metadata server
+	unsaved  trouble.Spell // of the cluster map
+	unstored trouble.Spell // of the history
 	// These failures are by inode, group and server.
 	choreFailures, unmendable trouble.Set[uint64]
 	healFailures, missing     trouble.Set[uint32]
@@ -90,7 +95,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	if c.Log == nil {
 		c.Log = zap.NewNop()
 	}
-	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
+	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), instance: rand.Uint64() | 1, epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
 	s.healer, s.own.reserve = newHealer(s), &reserve{folder: c.Folder, log: c.Log}
 	if err := s.join(ctx); err != nil {
 		l.Close()
@@ -112,6 +117,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		}
 	})
 	s.workers.Go(func() { s.beat(running) })
+	s.workers.Go(func() { s.history.Keep(running, s.store, s.noteUnstored) })
 	s.workers.Go(func() { s.healer.run(running) })
 	s.workers.Go(func() { s.scrub(running) })
 	s.workers.Go(func() {
@@ -164,5 +170,5 @@ func (s *Server) shutDown() error {
 	s.workers.Wait()
 	s.meta.Close()
 	s.gate.install(&view{replaced: make(chan struct{})}, nil)
-	return s.store.Close()
+	return s.endHistory(s.store.Close())
 }
