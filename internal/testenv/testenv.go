@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 )
 
 // T is the part of [testing.TB] that a program can stand in for.
@@ -54,5 +55,20 @@ func FUSE(t T) {
 	device.Close()
 	if os.Geteuid() != 0 {
 		Program(t, "fusermount3")
+	}
+}
+
+// Loop ends the test unless the kernel has loop devices and that kind of filesystem.
+func Loop(t T, filesystem string) {
+	t.Helper()
+	control, err := os.OpenFile("/dev/loop-control", os.O_RDWR, 0)
+	if err != nil {
+		Missing(t, "needs loop devices: "+err.Error())
+	}
+	control.Close()
+	// A module that is not loaded yet is loaded by the first mount.
+	known, _ := os.ReadFile("/proc/filesystems")
+	if !strings.Contains(string(known), "\t"+filesystem+"\n") && exec.Command("modinfo", filesystem).Run() != nil {
+		Missing(t, "needs a kernel with "+filesystem)
 	}
 }

@@ -23,13 +23,14 @@ type workshop struct {
 
 func (w workshop) bin() string { return filepath.Join(w.dir, "bin") }
 
-// janitor waits for the end of its input, and then unmounts and removes
+// janitor waits for the end of its input, and then thaws, unmounts and removes
 // everything in the folder $1.
 const janitor = `
 cat
 for attempt in 1 2 3 4 5; do
-	tac /proc/self/mounts | while read -r _ point _; do
+	tac /proc/self/mounts | while read -r device point _; do
 		point=$(printf %b "$point")
+		case $device:$point in /dev/loop*:"$1"/*) fsfreeze -u "$point" ;; esac
 		case $point in "$1"/*) umount -cl "$point" || fusermount3 -uz "$point" ;; esac
 	done
 	rm -rf --one-file-system "$1" && exit

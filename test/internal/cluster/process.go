@@ -32,6 +32,8 @@ type Process struct {
 	ready string
 	log   string // the file to which every run appends
 	last  atomic.Pointer[run]
+	// wrapper goes before the command line, after the sandbox's.
+	wrapper []string
 }
 
 // A run is one life of a process.
@@ -77,7 +79,7 @@ func (p *Process) launch(stdout io.Writer) error {
 	if stdout == nil {
 		stdout = log
 	}
-	args := slices.Concat(p.box.wrapper, []string{p.box.Program(p.Args[0])}, p.Args[1:])
+	args := slices.Concat(p.box.wrapper, p.wrapper, []string{p.box.Program(p.Args[0])}, p.Args[1:])
 	r := &run{cmd: exec.Command(args[0], args[1:]...), logFrom: len(p.Log()), exited: make(chan struct{})}
 	r.cmd.Dir, r.cmd.Env, r.cmd.Stdout, r.cmd.Stderr = p.box.Dir, append(p.box.environment(), p.Env...), stdout, log
 	r.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}

@@ -47,8 +47,9 @@ type Sandbox struct {
 
 	mu        sync.Mutex
 	processes []*Process
-	ports     []func() // each releases one
-	over      bool     // nothing more may start
+	ports     []func()                 // each releases one
+	frozen    map[*Filesystem]*os.File // with the root of each
+	over      bool                     // nothing more may start
 }
 
 // NewSandbox returns an empty sandbox. [Start] returns one with a cluster in it.
@@ -58,7 +59,7 @@ func NewSandbox(t T) *Sandbox {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	s := &Sandbox{t: t, bin: w.bin()}
+	s := &Sandbox{t: t, bin: w.bin(), frozen: map[*Filesystem]*os.File{}}
 	if s.Dir, err = os.MkdirTemp(w.dir, ""); err != nil {
 		t.Fatalf("%v", err)
 	}
@@ -95,6 +96,10 @@ func (s *Sandbox) Program(name string) string {
 	}
 	return name
 }
+
+// UsePrograms makes whatever starts from now on take pfs, pfsd and pfsmount from a
+// folder, such as one with another release's.
+func (s *Sandbox) UsePrograms(dir string) { s.bin = dir }
 
 // FreeAddr returns a loopback address on which nothing listens. The port stays
 // the test's own, even while its server is down.
@@ -155,6 +160,7 @@ func (s *Sandbox) free() {
 		return
 	}
 	s.over = true
+	defer s.thawAll()
 	s.t.Errorf("the test hangs, so its processes are being killed; their logs have their stacks")
 	for _, p := range s.processes {
 		p.signal(syscall.SIGQUIT)
@@ -170,6 +176,7 @@ func (s *Sandbox) clean() {
 	s.watchdog.Stop()
 	s.mu.Lock()
 	s.over = true
+	s.thawAll()
 	s.mu.Unlock()
 	for _, p := range s.processes {
 		p.signal(syscall.SIGKILL)
