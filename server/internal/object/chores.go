@@ -46,7 +46,7 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 		if g == nil || g.role != leads {
 			return notServed(id, 0)
 		}
-		err := g.eachPeer(func(p peer) error { return p.chores(ctx, objects, remove) })
+		_, err := g.eachPeer(func(p peer) error { return p.chores(ctx, objects, remove) })
 		if err == nil {
 			err = s.own.chores(ctx, objects, remove)
 		}

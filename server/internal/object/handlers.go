@@ -179,12 +179,16 @@ func (s *Server) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.Objec
 	}
 	var others sync.WaitGroup
 	var ofOthers error
+	members := len(g.Members)
 	if len(g.peers) > 0 {
-		others.Go(func() { ofOthers = g.eachPeer(func(p peer) error { return p.sync(ctx, req.Object) }) })
+		others.Go(func() { members, ofOthers = g.eachPeer(func(p peer) error { return p.sync(ctx, req.Object) }) })
 	}
 	err = s.store.Sync(req.Object)
 	others.Wait()
-	return g.answer(state, cmp.Or(err, ofOthers))
+	if err = cmp.Or(err, ofOthers); err == nil && g.role == leads {
+		err = s.requireSynced(ctx, g, req.Object, members)
+	}
+	return g.answer(state, err)
 }
 
 func (s *Server) seek(ctx context.Context, req *wire.SeekRequest) (*wire.SeekReply, error) {

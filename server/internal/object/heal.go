@@ -155,7 +155,7 @@ func (h *healer) heal(ctx context.Context, g *group) error {
 		// Its stay has lasted since before the listing, or now fails.
 		for now, access, err := joiner.now(); err == nil && now.joining; now, access, err = joiner.now() {
 			// Giving up would mean comparing all of it again.
-			if err := joiner.report(ctx, access, true); rpc.Temporary(err) && ctx.Err() == nil {
+			if err := joiner.report(ctx, access, &wire.MemberRequest{CaughtUp: true}); rpc.Temporary(err) && ctx.Err() == nil {
 				sleep(ctx, redialPause)
 			} else if err != nil {
 				return err

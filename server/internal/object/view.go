@@ -54,6 +54,7 @@ type stay struct {
 	since uint64 // of a joiner
 	ended context.Context
 	end   context.CancelFunc
+	doubt doubt
 }
 
 // install takes a map, once the folder has it. Only the heartbeat calls it.
