@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"os"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/backup"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta"
@@ -47,8 +46,9 @@ type MetaConfig struct {
 	HealAfter time.Duration
 	// Encrypt makes file data travel over TLS, as metadata always does.
 	Encrypt bool
-	// Restore names a backup of the metadata, to start from. Dir must then be new
-	// or empty, and so must Store's database.
+	// Restore names a backup of the metadata, to start from, or an I/O server's data
+	// folder, whose newest backup is taken. The log beside an I/O server's backup is
+	// replayed. Dir must then be new or empty, and so must Store's database.
 	Restore string
 	// Log may be nil.
 	Log *zap.Logger
@@ -87,7 +87,7 @@ func StartMeta(ctx context.Context, c MetaConfig) (*Server, error) {
 }
 
 func (c MetaConfig) startAlone(ctx context.Context, config meta.Config, l net.Listener) (daemon, error) {
-	if err := c.restore(ctx, func(backup io.ReadSeeker) error { return meta.Restore(config.Folder, backup, config.Log) }); err != nil {
+	if err := c.restore(ctx, config.Log, func(from *backup.Image) error { return meta.Restore(config.Folder, from, config.Log) }); err != nil {
 		return nil, err
 	}
 	return meta.Start(config, l)
@@ -98,38 +98,38 @@ func (c MetaConfig) standBy(ctx context.Context, config meta.Config, l net.Liste
 	if err != nil {
 		return nil, err
 	}
-	if err := c.restore(ctx, func(backup io.ReadSeeker) error { return meta.RestoreDatabase(ctx, db, config, backup) }); err != nil {
+	if err := c.restore(ctx, config.Log, func(from *backup.Image) error { return meta.RestoreDatabase(ctx, db, config, from) }); err != nil {
 		db.Close()
 		return nil, err
 	}
 	return meta.StandBy(db, config, l), nil
 }
 
-// restore gives load the backup, if one is named.
-func (c MetaConfig) restore(ctx context.Context, load func(backup io.ReadSeeker) error) error {
+// restore gives load the backup with its log, if one is named.
+func (c MetaConfig) restore(ctx context.Context, log *zap.Logger, load func(*backup.Image) error) error {
 	if c.Restore == "" {
 		return nil
 	}
-	backup, err := os.Open(c.Restore)
-	if err != nil {
-		return fmt.Errorf("cannot restore %s: %w", c.Restore, errors.Unwrap(err))
+	from, err := backup.Open(ctx, c.Restore, true)
+	if err == nil {
+		defer from.Close()
+		err = load(from.Image)
 	}
-	defer backup.Close()
-	if err := load(interruptible{ctx, backup}); err != nil {
+	if err != nil {
 		return fmt.Errorf("cannot restore %s: %w", c.Restore, err)
 	}
-	return nil
-}
-
-// An interruptible file can't be read once its context has ended.
-type interruptible struct {
-	ctx context.Context
-	io.ReadSeeker
-}
-
-func (f interruptible) Read(p []byte) (int, error) {
-	if err := context.Cause(f.ctx); err != nil {
-		return 0, err
+	log = log.With(zap.String("backup", from.Path))
+	last, dated := from.Time()
+	upTo := zap.String("up_to", last.Format(backup.TimeLayout))
+	switch {
+	case from.Torn() > 0:
+		log.Warn("restored a backup and its log, without the log's incomplete end", upTo, zap.Int64("bytes_left_out", from.Torn()))
+	case from.Replayed():
+		log.Info("restored a backup and its log", upTo)
+	case dated:
+		log.Warn("restored a backup whose log is not beside it, so later changes are lost", upTo)
+	default:
+		log.Info("restored a backup, which has no log")
 	}
-	return f.ReadSeeker.Read(p)
+	return nil
 }

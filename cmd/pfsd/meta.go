@@ -67,7 +67,7 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 	flags.StringVar(&config.Listen, "listen", ":3334", "`address` to listen on")
 	flags.DurationVar(&config.SessionTimeout, "session-timeout", 0,
 		"how long a silent client keeps its leases and locks, at least 2s (default 10s)")
-	flags.StringVar(&config.Restore, "restore", "", "backup `file` to start from, in a new or empty folder")
+	flags.StringVar(&config.Restore, "restore", "", "backup `file` to start from in a new or empty folder, or an I/O server's folder for its newest")
 	flags.DurationVar(&config.HealAfter, "heal-after", 0,
 		"how long an I/O server may be away before its copies are made anew (default 10m)")
 	flags.BoolVar(&config.Encrypt, "encrypt", false, "make file data travel over TLS, as metadata always does")

@@ -9,7 +9,7 @@ const layoutKeys = "distribution stripe-size stripe-count servers copies min-cop
 // The Go API checks none of them, since its program may be older than the file.
 var Sections = map[string]string{
 	"pfs":             "",
-	"pfs.backup":      "meta key",
+	"pfs.backup":      "meta key list extract no-log",
 	"pfs.cp":          "meta key recursive",
 	"pfs.df":          "meta key json",
 	"pfs.drain":       "meta key cancel fewer-copies no-wait",

@@ -9,8 +9,8 @@ import (
 	"github.com/pfs/pfs/internal/settings"
 )
 
-// oneRun flags give up or replace data. In a file they would do so at every run.
-var oneRun = []string{"replace", "restore", "repair", "delete-newer", "lost", "fewer-copies"}
+// oneRun flags give up or replace data, or change what a command is. In a file they would do so at every run.
+var oneRun = []string{"replace", "restore", "repair", "delete-newer", "lost", "fewer-copies", "list", "extract", "no-log"}
 
 // checkFile refuses a section that names no command, and a key that names no flag.
 func checkFile(file settings.File) error {

@@ -4,26 +4,19 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"slices"
+	"syscall"
 	"time"
 
-	"go.uber.org/zap"
-
+	"github.com/pfs/pfs/internal/backup"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/meta/backup"
+	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/shipping"
+	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
-const (
-	backupInterval = time.Hour
-	backupCopies   = 2
-	// backupDelay gives the I/O servers time to register after a start, and
-	// backupRetry is the pause after a backup that none of them took.
-	backupDelay = 15 * time.Second
-	backupRetry = 5 * time.Minute
-	// pieceTimeout covers the sync of a whole backup.
-	pieceTimeout = 2 * time.Minute
-)
+// pieceTimeout covers the sync of a whole backup.
+const pieceTimeout = 2 * time.Minute
 
 // snapshot visits the whole store as it is at one moment, which is no earlier than the call.
 func (s *Server) snapshot(visit func(key string, value []byte) bool) error {
@@ -37,102 +30,98 @@ func (s *Server) snapshot(visit func(key string, value []byte) bool) error {
 	return s.await(s.journal.Newest())
 }
 
-func (s *Server) writeBackup(w io.Writer) error {
-	pieces := bufio.NewWriterSize(w, pieceBytes)
-	if err := backup.Write(pieces, s.snapshot); err != nil {
+// withLog returns the store to commit to. If that is the embedded one, it is also a recorder.
+func withLog(db store.Store, f *folder.Folder) (store.Store, *shipping.Recorder, error) {
+	if f.Label().Kind == folder.Standby {
+		return db, nil, nil
+	}
+	recorder, err := shipping.NewRecorder(db, survivesRestore)
+	return recorder, recorder, err
+}
+
+// backups makes the backups that commands ask for, and is the shipper's source.
+type backups struct{ server *Server }
+
+func (b backups) route(r *rpc.Server) {
+	rpc.Handle(r, wire.StartBackup, func(ctx context.Context, _ *wire.Empty) (*wire.Job, error) {
+		return b.server.startJob(ctx, func(j *job) error { return b.Write(j, b.Scan) })
+	})
+	rpc.Handle(r, wire.NoteBackup, func(ctx context.Context, note *wire.BackupNote) (*wire.Empty, error) {
+		return &wire.Empty{}, b.note(ctx, time.Now().Add(-time.Duration(max(note.Age, 0))), false)
+	})
+}
+
+func (b backups) Settle() error { return b.server.await(b.server.journal.Newest()) }
+
+func (b backups) Scan(visit func(key string, value []byte) bool) error {
+	return b.server.snapshot(visit)
+}
+
+func (b backups) format() uint32 {
+	b.server.mu.Lock()
+	defer b.server.mu.Unlock()
+	return b.server.super.Format
+}
+
+func (b backups) Write(w io.Writer, scan backup.Scan) error {
+	pieces, format := bufio.NewWriterSize(w, pieceBytes), b.format()
+	if err := backup.Write(pieces, format, scan); err != nil {
 		return err
+	}
+	// The header came first, and must keep older programs from what they don't know.
+	if b.format() != format {
+		return wire.Errorf(syscall.EAGAIN, "the cluster's format rose during the backup: make another")
 	}
 	return pieces.Flush()
 }
 
-func (s *Server) startBackup(ctx context.Context, _ *wire.Empty) (*wire.Job, error) {
-	return s.startJob(ctx, func(j *job) error { return s.writeBackup(j) })
-}
-
-// keepBackingUp sends a backup to the I/O servers whenever the last is an hour old.
-func (s *Server) keepBackingUp(ctx context.Context) {
-	for pause := backupDelay; sleep(ctx, nil, pause) == nil; {
-		pause = backupDelay
-		if s.backupDue(time.Now()) && !s.sendBackups(ctx) {
-			pause = backupRetry
-		}
-	}
-}
-
-// backupDue is false for an empty namespace, whose backups would only push out useful ones.
-func (s *Server) backupDue(now time.Time) bool {
+func (b backups) State() shipping.State {
+	s := b.server
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.super.Inodes > 1 && s.confirmed && s.super.Behind == 0 && now.Sub(time.Unix(0, s.super.BackupTime)).Abs() >= backupInterval
+	now := time.Now()
+	state := shipping.State{
+		Current: s.confirmed && s.super.Behind == 0,
+		Unused:  s.super.NextIno <= wire.RootIno+1 && s.super.BackupTime == 0,
+		Epoch:   s.super.Epoch, Format: s.super.Format, SentTime: time.Unix(0, s.super.SentTime),
+	}
+	for _, server := range s.cluster.Servers() {
+		state.Servers = append(state.Servers, shipping.Server{Server: server.Server, Up: server.Up(now)})
+	}
+	s.mu.Unlock()
+	state.Unused = state.Unused && b.rootIsNew()
+	return state
 }
 
-// sendBackups reports whether any I/O server took a backup.
-func (s *Server) sendBackups(ctx context.Context) bool {
-	began := time.Now()
-	var keepers []*wire.Server
-	for candidates := s.backupCandidates(began); len(candidates) > 0 && len(keepers) < backupCopies && ctx.Err() == nil; {
-		next := max(0, slices.IndexFunc(candidates, func(c *wire.Server) bool {
-			return !slices.ContainsFunc(keepers, func(k *wire.Server) bool { return k.Domain == c.Domain })
-		}))
-		server := candidates[next]
-		candidates = slices.Delete(candidates, next, next+1)
-		log := s.config.Log.With(zap.Uint32("server", server.Id), zap.String("addr", server.Addr))
-		if err := s.sendBackup(ctx, server, began); err == nil {
-			log.Info("an I/O server took a backup of the metadata")
-			s.vitals.backupsRefused.End(server.Id)
-			keepers = append(keepers, server)
-		} else if ctx.Err() == nil && s.vitals.backupsRefused.Begin(server.Id) {
-			log.Warn("an I/O server did not take a backup of the metadata", zap.Error(err))
+func (b backups) rootIsNew() bool {
+	root, err := b.server.store.Get(inodeTable.key(wire.RootIno))
+	n := new(wire.Inode)
+	return err == nil && decode("", root, n) == nil && n.Version <= 1
+}
+
+func (b backups) Dial(to *wire.Server) *rpc.Pool {
+	c := b.server.config
+	want := rpc.Identity{Cluster: c.Folder.Label().Cluster, Server: to.Id}
+	return rpc.NewPool(rpc.Endpoint{Addr: to.Addr, Dial: c.Dial, Key: c.Key, TLS: true, Want: want, Timeout: pieceTimeout})
+}
+
+func (b backups) Sent(began time.Time, logged bool) {
+	_ = b.note(context.Background(), began, !logged) // a store that fails stops the server
+}
+
+// note records the time of a backup. One of a namespace that is behind protects nothing.
+func (b backups) note(ctx context.Context, began time.Time, hourly bool) error {
+	return b.server.run(ctx, 0, func(tx *txn) error {
+		if tx.super.Behind != 0 {
+			return nil
 		}
-	}
-	return len(keepers) > 0 && s.run(ctx, 0, func(tx *txn) error {
-		tx.super.BackupTime = began.UnixNano()
+		// A slow backup may end after a newer one. A time in the future is of a clock that was wrong.
+		if last := time.Unix(0, tx.super.BackupTime); last.Before(began) || last.After(tx.now) {
+			tx.super.BackupTime = began.UnixNano()
+		}
+		if hourly {
+			tx.super.SentTime = began.UnixNano()
+		}
 		tx.appendState()
 		return nil
-	}) == nil
-}
-
-// backupCandidates goes by id, so that backups stay where a person last saw them.
-func (s *Server) backupCandidates(now time.Time) (servers []*wire.Server) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, server := range s.cluster.Servers() {
-		if server.Up(now) && server.Active() {
-			servers = append(servers, server.Server)
-		}
-	}
-	return servers
-}
-
-func (s *Server) sendBackup(ctx context.Context, to *wire.Server, began time.Time) error {
-	want := rpc.Identity{Cluster: s.config.Folder.Label().Cluster, Server: to.Id}
-	pool := rpc.NewPool(rpc.Endpoint{Addr: to.Addr, Dial: s.config.Dial, Key: s.config.Key, TLS: true, Want: want, Timeout: pieceTimeout})
-	defer pool.Close()
-	upload := &backupUpload{ctx: ctx, pool: pool, time: began.UnixNano()}
-	if err := s.writeBackup(upload); err != nil {
-		return err
-	}
-	return upload.send(nil, true)
-}
-
-// A backupUpload writes to an I/O server.
-type backupUpload struct {
-	ctx          context.Context
-	pool         *rpc.Pool
-	time, offset int64
-}
-
-func (u *backupUpload) Write(p []byte) (int, error) {
-	for piece := range slices.Chunk(p, pieceBytes) {
-		if err := u.send(piece, false); err != nil {
-			return 0, err
-		}
-	}
-	return len(p), nil
-}
-
-func (u *backupUpload) send(data []byte, last bool) error {
-	_, err := rpc.Call(u.ctx, u.pool, wire.KeepBackup, &wire.BackupPiece{Time: u.time, Offset: u.offset, Data: data, Last: last})
-	u.offset += int64(len(data))
-	return err
+	})
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/metrics"
-	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
@@ -18,7 +17,6 @@ import (
 type vitals struct {
 	commits            meter.Meter
 	recalls, evictions atomic.Uint64
-	backupsRefused     trouble.Set[uint32] // by I/O server
 }
 
 // timed counts a store's commits.
@@ -99,6 +97,6 @@ func reportCluster(r metrics.Report, status *wire.StatusReply) {
 	r.Gauge("pfs_cluster_unavailable_groups", "Groups with no current copy on a running server.", float64(groups.Unavailable))
 	r.Gauge("pfs_cluster_healing_groups", "Groups with a copy that is being brought up to date.", float64(groups.Healing))
 	r.Flag("pfs_cluster_maintenance", "1 while servers that are away are not replaced.", status.Maintenance)
-	r.Gauge("pfs_cluster_last_backup_timestamp_seconds", "When I/O servers last took a backup of the metadata, or 0.",
+	r.Gauge("pfs_cluster_last_backup_timestamp_seconds", "When I/O servers or pfs backup last took a backup of the metadata, or 0.",
 		time.Duration(status.BackupTime).Seconds())
 }

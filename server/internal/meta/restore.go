@@ -3,33 +3,31 @@ package meta
 import (
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/backup"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
-	"github.com/pfs/pfs/server/internal/meta/backup"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
 // restoreBatch bounds the bytes of one commit of a restore.
 const restoreBatch = 1 << 20
 
-// Restore fills a new folder from a backup. If the backup is not whole, or the
-// folder is not new, it changes nothing.
-func Restore(f *folder.Folder, from io.ReadSeeker, log *zap.Logger) error {
+// Restore fills a new folder from a backup. If the folder is not new, it changes nothing.
+func Restore(f *folder.Folder, from *backup.Image, log *zap.Logger) error {
 	return restoreInto(f, from, func() (store.Store, error) { return store.OpenLocal(f, log) })
 }
 
-func restoreInto(f *folder.Folder, from io.ReadSeeker, open func() (store.Store, error)) error {
+func restoreInto(f *folder.Folder, from *backup.Image, open func() (store.Store, error)) error {
 	label := f.Label()
 	if label.Cluster != "" {
 		return fmt.Errorf("%s is the data folder of a cluster: restore into an empty folder, or leave out --restore to serve this one", f.Path())
 	}
-	super, err := inspectBackup(from)
+	super, err := superOf(from)
 	if err != nil {
 		return err
 	}
@@ -43,8 +41,8 @@ func restoreInto(f *folder.Folder, from io.ReadSeeker, open func() (store.Store,
 	}
 	db, err := open()
 	if err == nil {
-		r := &restoration{db: db, super: super}
-		err = errors.Join(r.load(from), db.Close())
+		r := &restoration{from: from, db: db, super: super}
+		err = errors.Join(r.load(), db.Close())
 	}
 	if err != nil {
 		return fmt.Errorf("%w: empty %s and restore again", err, f.Path())
@@ -52,22 +50,15 @@ func restoreInto(f *folder.Folder, from io.ReadSeeker, open func() (store.Store,
 	return nil
 }
 
-// inspectBackup reads a backup to its end, and goes back to its start.
-func inspectBackup(from io.ReadSeeker) (*Super, error) {
+func superOf(from *backup.Image) (*Super, error) {
 	super := new(Super)
-	err := backup.Read(from, func(key string, value []byte) error {
-		if key == superTable.key() {
-			return decode(key, value, super)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+	value, err := from.Get(superTable.key())
+	if err == nil {
+		err = decode(superTable.key(), value, super)
 	}
-	if super.Cluster == "" {
-		return nil, errors.New("the backup names no cluster")
+	if err == nil && super.Cluster == "" {
+		err = errors.New("the backup names no cluster")
 	}
-	_, err = from.Seek(0, io.SeekStart)
 	return super, err
 }
 
@@ -92,18 +83,23 @@ func leap(super *Super, now time.Time) error {
 }
 
 // A restoration copies a backup into a store, without what has stopped being true.
+//
+// With its log, a backup is the namespace as it was lost but for a moment, and the
+// removals that it records are carried through. Without, it may be of any age, and
+// may have been chosen to undo something, so nothing is deleted on its word.
 type restoration struct {
+	from   *backup.Image
 	db     store.Store
 	super  *Super
 	writes []store.Write
 	bytes  int
 }
 
-func (r *restoration) load(from io.Reader) error {
+func (r *restoration) load() error {
 	if stored, err := r.db.Get(superTable.key()); err != nil || stored != nil {
 		return errors.Join(err, errors.New("the folder has a namespace already"))
 	}
-	if err := backup.Read(from, r.take); err != nil {
+	if err := r.from.Scan(firstKey, endKey, r.take); err != nil {
 		return err
 	}
 	if err := r.put(superTable.key(), r.super); err != nil {
@@ -112,12 +108,20 @@ func (r *restoration) load(from io.Reader) error {
 	return r.db.Apply(r.writes, func() {})
 }
 
+// survivesRestore is false for the records of sessions, which a restore ends.
+func survivesRestore(key string) bool {
+	return table(key[0]) != sessionTable && table(key[0]) != answerTable
+}
+
 func (r *restoration) take(key string, value []byte) error {
+	if !survivesRestore(key) {
+		return nil
+	}
 	switch table(key[0]) {
-	case superTable, sessionTable, answerTable, orphanTable:
+	case superTable, orphanTable:
 		return nil
 	case choreTable:
-		if chore := new(wire.Chore); decode(key, value, chore) == nil && chore.Delete {
+		if chore := new(wire.Chore); decode(key, value, chore) == nil && chore.Delete && !r.from.Replayed() {
 			return nil
 		}
 	case inodeTable:
@@ -132,8 +136,11 @@ func (r *restoration) take(key string, value []byte) error {
 func (r *restoration) takeInode(key string, n *wire.Inode) error {
 	// A client of the first release ignores any version below the one that it has cached.
 	n.Version = max(n.Version, r.super.RestoredIno)
+	removed, err := r.removedForGood(n)
 	switch {
-	case !n.IsRegular():
+	case err != nil:
+		return err
+	case !n.IsRegular(), removed:
 	case n.Inline:
 		// It may have grown into objects since. Those must not show through when it grows again.
 		n.ObjectsOf, n.Generation, n.Cuts, n.Ends, n.Used = r.super.NextIno, 0, nil, nil, nil
@@ -144,12 +151,23 @@ func (r *restoration) takeInode(key string, n *wire.Inode) error {
 		n.Writing = wire.Writing_WRITING_SHARED
 	}
 	// A file without a name may have been given one since, so its objects stay.
-	if n.Nlink == 0 && !hasObjects(n) {
+	if removed || n.Nlink == 0 && !hasObjects(n) {
 		if err := r.put(orphanTable.key(n.Ino), &wire.Empty{}); err != nil {
 			return err
 		}
 	}
 	return r.put(key, n)
+}
+
+// removedForGood reports whether the log shows that an inode was only waiting to be
+// deleted. One that was made without a name may have been given one, or may have
+// given its objects to a file by a migration, in the moment that was lost.
+func (r *restoration) removedForGood(n *wire.Inode) (bool, error) {
+	if !r.from.Replayed() || n.Nlink > 0 || n.Unnamed {
+		return false, nil
+	}
+	orphan, err := r.from.Get(orphanTable.key(n.Ino))
+	return orphan != nil, err
 }
 
 func (r *restoration) put(key string, record proto.Message) error {

@@ -3,6 +3,7 @@ package meta
 import (
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/backup"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -27,10 +29,18 @@ func (s *site) backup() []byte {
 	return file.Bytes()
 }
 
-func (s *site) restoreInto(dir string, backup []byte) error {
+func (s *site) restoreInto(dir string, file []byte) error {
+	image, err := backup.Load(io.NewSectionReader(bytes.NewReader(file), 0, int64(len(file))))
+	if err != nil {
+		return err
+	}
+	return s.restoreImage(dir, image)
+}
+
+func (s *site) restoreImage(dir string, image *backup.Image) error {
 	f, err := folder.Open(dir, folder.Meta)
 	s.ok(err)
-	if err := Restore(f, bytes.NewReader(backup), s.logger()); err != nil {
+	if err := Restore(f, image, s.logger()); err != nil {
 		s.ok(f.Discard())
 		return err
 	}
@@ -194,38 +204,6 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 	if err := leap(&Super{NextIno: 2}, time.Unix(0, 0)); err == nil {
 		t.Error("a clock at 1970 was trusted")
 	}
-}
-
-func TestHourlyBackupsGoToTwoDomains(t *testing.T) {
-	t.Parallel()
-	s := startSite(t, 0)
-	for _, domain := range []string{"a", "a", "b"} {
-		s.addIO(domain)
-	}
-	if s.backupDue(time.Now()) {
-		t.Error("an empty namespace is due")
-	}
-	data := s.put(s.dial(), "/f", 100, narrow)
-	old := filepath.Join(s.io[0].dir, "backups")
-	s.ok(os.Mkdir(old, 0o700))
-	for _, year := range []string{"2001", "2002", "2003"} {
-		s.ok(os.WriteFile(filepath.Join(old, "metadata-"+year+"0101-000000.backup"), nil, 0o600))
-	}
-	if !s.backupDue(time.Now()) || !s.sendBackups(t.Context()) || s.backupDue(time.Now()) || !s.backupDue(time.Now().Add(time.Hour)) || s.state().BackupTime == 0 {
-		t.Fatal("the backups are not hourly")
-	}
-	var files [3][]string
-	for i, io := range s.io {
-		files[i], _ = filepath.Glob(filepath.Join(io.dir, "backups", "*"))
-	}
-	if len(files[0]) != 3 || !strings.Contains(files[0][0], "metadata-2002") || len(files[1]) != 0 || len(files[2]) != 1 {
-		t.Fatalf("the servers keep %q", files)
-	}
-	backup, err := os.ReadFile(files[2][0])
-	s.ok(err)
-	s.restore(backup)
-	s.awaitUp(3)
-	s.wantFile(s.dial(), "/f", data)
 }
 
 func TestObjectsThatStayNewerGiveAnError(t *testing.T) {

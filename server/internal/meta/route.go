@@ -45,7 +45,7 @@ func (s *Server) route() {
 	handle(s, wire.Commit, (*txn).commit)
 	handle(s, wire.Swap, (*txn).swap)
 
-	rpc.Handle(s.rpc, wire.StartBackup, s.startBackup)
+	backups{s}.route(s.rpc)
 	rpc.Handle(s.rpc, wire.StartFsck, onceRestored(s, s.startFsck))
 	rpc.Handle(s.rpc, wire.PullJob, s.pullJob)
 	rpc.Handle(s.rpc, wire.StopJob, s.stopJob)

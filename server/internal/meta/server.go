@@ -23,6 +23,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/journal"
 	"github.com/pfs/pfs/server/internal/meta/lease"
 	"github.com/pfs/pfs/server/internal/meta/placement"
+	"github.com/pfs/pfs/server/internal/meta/shipping"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -67,6 +68,7 @@ type Server struct {
 	failed  chan error
 	jobs    jobs
 	vitals  *vitals
+	shipper *shipping.Shipper
 	owners  *owners
 
 	// mu orders all operations. It is never held over I/O: see txn.
@@ -113,12 +115,16 @@ func Start(c Config, l net.Listener) (*Server, error) {
 
 func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	c.SessionTimeout, c.HealAfter = cmp.Or(c.SessionTimeout, defaultSessionTimeout), cmp.Or(c.HealAfter, defaultHealAfter)
+	logged, recorder, err := withLog(db, c.Folder)
+	if err != nil {
+		return nil, err
+	}
 	v := new(vitals)
 	s := &Server{
 		vitals:    v,
 		config:    c,
 		store:     db,
-		journal:   journal.New(timed{db, &v.commits}, cacheBytes),
+		journal:   journal.New(timed{logged, &v.commits}, cacheBytes),
 		failed:    make(chan error, 1),
 		contacts:  contacts{},
 		chores:    choreIndex{},
@@ -144,6 +150,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	})
 	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: s.super.Cluster}, RequireTLS: true, Log: c.Log})
 	s.route()
+	s.shipper = shipping.Start(backups{s}, recorder, c.Log)
 
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
@@ -152,7 +159,6 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	s.every(ctx, s.reapOrphans)
 	s.every(ctx, s.countTrees)
 	s.workers.Go(func() { s.owners.borrowed.Build(ctx, s.owners.eachInode) })
-	s.workers.Go(func() { s.keepBackingUp(ctx) })
 	s.workers.Go(func() {
 		if err := s.rpc.Serve(l); err != nil && ctx.Err() == nil {
 			_ = s.fail(err)
@@ -197,5 +203,6 @@ func (s *Server) Close() error {
 	_ = s.run(context.Background(), 0, (*txn).noteStop) // without it, the stop counts as a crash
 	// A health check that is still under way must find nothing to commit.
 	_ = s.journal.Wait(s.journal.Newest()) // no one was told of these writes
+	s.shipper.Close()
 	return s.store.Close()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -12,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/backup"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	"github.com/pfs/pfs/server/internal/meta/store/postgres"
 )
@@ -32,7 +32,7 @@ func OpenDatabase(ctx context.Context, url string, c Config) (*postgres.Database
 }
 
 // RestoreDatabase is [Restore] for a new folder and an empty database.
-func RestoreDatabase(ctx context.Context, db *postgres.Database, c Config, from io.ReadSeeker) error {
+func RestoreDatabase(ctx context.Context, db *postgres.Database, c Config, from *backup.Image) error {
 	errUsed := errors.New("the database has a namespace already: restore into an empty one, before any other server starts on it")
 	if empty, err := db.Empty(ctx); err != nil || !empty {
 		return cmp.Or(err, errUsed)

@@ -17,6 +17,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		reply.Cluster, reply.Inodes, reply.Sessions = s.super.Cluster, s.super.Inodes, uint32(len(s.sessions))
 		reply.Maintenance, reply.SingleCopyFiles, reply.Health = s.super.Maintenance, s.super.SingleCopyFiles, s.cluster.Health(tx.now)
 		reply.BackupTime, reply.Awaited = s.super.BackupTime, s.awaited()
+		reply.MetadataLog = s.shipper.Status(s.super.BackupTime)
 		reply.Behind, reply.Unconfirmed = s.super.Behind, !s.confirmed
 		for _, server := range s.cluster.Servers() {
 			c, up := s.contacts.of(server.Id), server.Up(tx.now)

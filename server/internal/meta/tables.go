@@ -4,19 +4,21 @@ package meta
 
 import (
 	"encoding/binary"
-	"strings"
+
+	"github.com/pfs/pfs/internal/tables"
 )
 
 // A table is the first byte of a key in the store. Numbers follow it as eight
 // big-endian bytes each. Values are Protocol Buffers unless noted.
-type table byte
+type table tables.Table
 
 const (
-	superTable   table = 'S' // → Super
-	inodeTable   table = 'i' // ino → wire.Inode
-	dataTable    table = 'd' // ino → the bytes of an inline file
+	superTable = table(tables.Super)  // → Super
+	inodeTable = table(tables.Inodes) // ino → wire.Inode
+	dataTable  = table(tables.Data)   // ino → the bytes of an inline file
+	nameTable  = table(tables.Names)  // folder, name → wire.Entry without its name
+
 	xattrTable   table = 'x' // ino → wire.Xattrs
-	nameTable    table = 'n' // folder, name → wire.Entry without its name
 	listTable    table = 'l' // folder, cookie → wire.Entry
 	orphanTable  table = 'o' // ino → empty: no name is left, delete it once unheld
 	choreTable   table = 'c' // group, inode of the objects → wire.Chore
@@ -34,15 +36,9 @@ const (
 )
 
 // All keys lie from firstKey up to endKey.
-const firstKey, endKey = "\x00", "\xff"
+const firstKey, endKey = tables.First, tables.End
 
-func (t table) key(numbers ...uint64) string {
-	key := append(make([]byte, 0, 17), byte(t))
-	for _, n := range numbers {
-		key = binary.BigEndian.AppendUint64(key, n)
-	}
-	return string(key)
-}
+func (t table) key(numbers ...uint64) string { return tables.Table(t).Key(numbers...) }
 
 func nameKey(dir uint64, name []byte) string { return nameTable.key(dir) + string(name) }
 
@@ -50,16 +46,7 @@ func nameKey(dir uint64, name []byte) string { return nameTable.key(dir) + strin
 func keyNumber(key string, i int) uint64 { return binary.BigEndian.Uint64([]byte(key[1+8*i:])) }
 
 // prefixEnd returns the first key after all those that start with prefix.
-func prefixEnd(prefix string) string {
-	end := []byte(prefix)
-	for end[len(end)-1] == 0xff {
-		end = end[:len(end)-1]
-	}
-	end[len(end)-1]++
-	return string(end)
-}
+func prefixEnd(prefix string) string { return tables.PrefixEnd(prefix) }
 
 // validName reports whether a folder can have an entry of that name.
-func validName(name string) bool {
-	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
-}
+func validName(name string) bool { return tables.ValidName(name) }

@@ -18,7 +18,7 @@ func (s *Server) route() {
 	handle(s, wire.Sync, 0, s.sync)
 	handle(s, wire.Space, wire.RightWrite, s.space)
 	handle(s, wire.Seek, wire.RightRead|wire.RightWrite, s.seek)
-	rpc.Handle(s.rpc, wire.KeepBackup, (&backups{folder: s.config.Folder, reserve: s.own.reserve}).keep)
+	newKeeper(s).Route(s.rpc)
 	s.routeCopies()
 }
 

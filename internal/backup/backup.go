@@ -1,21 +1,3 @@
-// Package backup writes and reads a copy of the metadata: the keys and values of
-// the store, whatever kind of store that is.
-//
-// # Format
-//
-// Numbers are little-endian. A backup starts with:
-//
-//	"pfs-backup"
-//	uint16 the format, which is 1
-//
-// Records follow in the order of their keys, and one with an empty key ends the file:
-//
-//	uint32 length of the key
-//	uint32 length of the value
-//	the key, then the value
-//	uint32 CRC32C of all the file so far, without these checksums
-//
-// So a record is checked before it is used, and none can be dropped or moved unseen.
 package backup
 
 import (
@@ -26,11 +8,15 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 const (
-	magic  = "pfs-backup"
-	format = 1
+	magic = "pfs-backup"
 	// maxRecord is well above the largest record of the store.
 	maxRecord = 16 << 20
 )
@@ -46,9 +32,10 @@ var (
 // A Scan visits records in order, until visit returns false.
 type Scan func(visit func(key string, value []byte) bool) error
 
-// Write writes a backup of the records. No key may be empty.
-func Write(w io.Writer, scan Scan) (failure error) {
-	record, sum := order.AppendUint16([]byte(magic), format), uint32(0)
+// Write writes a backup of the records of a cluster of that format, where 0 means 1.
+// No key may be empty.
+func Write(w io.Writer, format uint32, scan Scan) (failure error) {
+	record, sum := order.AppendUint16([]byte(magic), uint16(max(format, 1))), uint32(0)
 	write := func(key string, value []byte) bool {
 		record = order.AppendUint32(order.AppendUint32(record, uint32(len(key))), uint32(len(value)))
 		record = append(append(record, key...), value...)
@@ -66,36 +53,48 @@ func Write(w io.Writer, scan Scan) (failure error) {
 	return failure
 }
 
-// Read visits the records of a backup. A value is valid only during its visit.
-// That the backup was whole is known only when Read returns nil.
-func Read(from io.Reader, visit func(key string, value []byte) error) error {
-	r := &reader{from: bufio.NewReaderSize(from, 1<<20)}
+// ReadHead reads no more of a backup than it takes to tell whose it is, and how new.
+func ReadHead(from io.Reader) (*wire.BackupHead, error) {
+	r := &reader{from: bufio.NewReader(from)}
 	if err := r.header(); err != nil {
-		return err
+		return nil, err
 	}
 	for {
 		key, value, err := r.record()
-		if err != nil {
-			return err
-		}
-		if key == "" {
-			return r.end()
-		}
-		if err := visit(key, value); err != nil {
-			return err
+		switch {
+		case err != nil:
+			return nil, err
+		case string(key) == tables.Super.Key():
+			return decodeHead(value)
+		case len(key) == 0:
+			return decodeHead(nil)
 		}
 	}
+}
+
+func decodeHead(super []byte) (*wire.BackupHead, error) {
+	head := new(wire.BackupHead)
+	if proto.Unmarshal(super, head) != nil || head.Cluster == "" {
+		return nil, errors.New("the backup names no cluster")
+	}
+	return head, checkFormat(head.Format)
 }
 
 type reader struct {
 	from *bufio.Reader
-	sum  uint32
-	buf  []byte
+	place
+	buf []byte
+}
+
+// A place is the start of a record, with all that it takes to read on from there.
+type place struct {
+	offset int64
+	sum    uint32
 }
 
 // take returns the next n bytes, which are valid until the next call.
 func (r *reader) take(n int) ([]byte, error) {
-	r.buf = slices.Grow(r.buf[:0], n)[:n]
+	r.buf, r.offset = slices.Grow(r.buf[:0], n)[:n], r.offset+int64(n)
 	_, err := io.ReadFull(r.from, r.buf)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errTruncated
@@ -111,32 +110,37 @@ func (r *reader) header() error {
 	case err != nil:
 		return err
 	}
-	if found := order.Uint16(header[len(magic):]); found != format {
-		return fmt.Errorf("the backup has format %d, and this program knows only format %d", found, format)
-	}
 	r.sum = crc32.Checksum(header, castagnoli)
+	return checkFormat(uint32(order.Uint16(header[len(magic):])))
+}
+
+func checkFormat(format uint32) error {
+	if format > wire.NewestFormat {
+		return fmt.Errorf("the backup has format %d, and this program knows only formats up to %d", format, wire.NewestFormat)
+	}
 	return nil
 }
 
-func (r *reader) record() (key string, value []byte, err error) {
+// record returns the next record, which is valid until the next call.
+func (r *reader) record() (key, value []byte, err error) {
 	lengths, err := r.take(8)
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
 	r.sum = crc32.Update(r.sum, castagnoli, lengths)
 	keyEnd := int64(order.Uint32(lengths))
 	end := keyEnd + int64(order.Uint32(lengths[4:]))
 	if end > maxRecord {
-		return "", nil, errDamaged
+		return nil, nil, errDamaged
 	}
 	body, err := r.take(int(end) + 4)
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
 	if r.sum = crc32.Update(r.sum, castagnoli, body[:end]); r.sum != order.Uint32(body[end:]) {
-		return "", nil, errDamaged
+		return nil, nil, errDamaged
 	}
-	return string(body[:keyEnd]), body[keyEnd:end], nil
+	return body[:keyEnd], body[keyEnd:end], nil
 }
 
 func (r *reader) end() error {

@@ -1,0 +1,95 @@
+package shipping
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/backup"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A keeper is what the shipper knows of an I/O server, which may or may not be chosen.
+type keeper struct {
+	Server
+	// stop is nil unless a stream is running.
+	stop context.CancelFunc
+	// holds is true while that stream extends the log of a whole backup.
+	holds bool
+	// kept is how far its newest backup and log are known to be durable.
+	kept backup.Position
+	// needs is the number from which its log would go on after a power cut.
+	needs uint64
+
+	// troubledAt is since when it has been down or failing, or zero.
+	troubledAt, retryAt time.Time
+	failures            int
+	// takesNoLog is true of the first release.
+	takesNoLog bool
+}
+
+func (k *keeper) halt() {
+	if k.holds = false; k.stop != nil {
+		k.stop()
+	}
+}
+
+func (k *keeper) follow(server Server, now time.Time) {
+	if server.Addr != k.Addr {
+		k.halt()
+	}
+	if k.Server = server; !server.Up {
+		// It may come back mended, or upgraded.
+		k.noteTrouble(now)
+		k.retryAt, k.failures = time.Time{}, 0
+	}
+}
+
+func (k *keeper) noteTrouble(now time.Time) {
+	if k.troubledAt.IsZero() {
+		k.troubledAt = now
+	}
+}
+
+func (k *keeper) active() bool { return k.Role == wire.ServerRole_SERVER_ROLE_ACTIVE }
+
+func holders(all []*keeper) []*keeper { return only(all, func(k *keeper) bool { return k.holds }) }
+
+func only(all []*keeper, test func(*keeper) bool) []*keeper {
+	return slices.DeleteFunc(slices.Clone(all), func(k *keeper) bool { return !test(k) })
+}
+
+// assign returns the servers that should have a stream when they are up. They go by
+// id, so that backups stay where a person last saw them.
+func assign(all []*keeper, now time.Time) []*keeper {
+	holding, patience := holders(all), grace
+	if len(holding) == 0 {
+		patience = shortGrace
+	}
+	trusted := func(k *keeper) bool {
+		return k.active() && !k.takesNoLog && (k.troubledAt.IsZero() || now.Sub(k.troubledAt) < patience)
+	}
+	chosen := spread(only(all, trusted), (*keeper).GetDomain)
+	// A keeper is relieved only when those that take its place have the log.
+	if len(chosen) == 0 || len(holders(chosen)) < len(chosen) {
+		chosen = append(chosen, holding...)
+	}
+	// One that was given up on gets another try beside them, if it would be chosen.
+	for _, k := range spread(only(all, func(k *keeper) bool {
+		return trusted(k) || k.active() && k.Up && (k.stop != nil || !now.Before(k.retryAt))
+	}), (*keeper).GetDomain) {
+		if !trusted(k) {
+			chosen = append(chosen, k)
+		}
+	}
+	return chosen
+}
+
+// spread returns the first server, and the next in another failure domain, or failing that in the same.
+func spread[S any](servers []S, domain func(S) string) []S {
+	if len(servers) <= copies {
+		return servers
+	}
+	other := slices.IndexFunc(servers, func(s S) bool { return domain(s) != domain(servers[0]) })
+	return []S{servers[0], servers[max(other, 1)]}
+}
