@@ -16,7 +16,8 @@ func askPrimary[Q, R proto.Message](ctx context.Context, c *Client, group uint32
 	f := File{Inode: &wire.Inode{Groups: []uint32{group}}, MapVersion: mapVersion}
 	return exchange(ctx, c, f, 0, looks, func(ctx context.Context, p *rpc.Pool, a *wire.Access) (R, error) {
 		*access = a
-		return rpc.Call(ctx, p, m, req)
+		reply, err := rpc.Call(ctx, p, m, req)
+		return reply, markUnreadable(err)
 	})
 }
 

@@ -23,6 +23,14 @@ type unreadable struct{ error }
 
 func (u unreadable) Unwrap() []error { return []error{u.error, ErrUnreadable} }
 
+// markUnreadable takes the error of one attempt at a request that looks at an object.
+func markUnreadable(err error) error {
+	if answered(err) && wire.CodeOf(err) == wire.Code(syscall.EIO) {
+		return unreadable{err}
+	}
+	return err
+}
+
 // Read fills the segments' bytes that lie below size, holes with zeros. It
 // touches nothing at or past size.
 func (c *Client) Read(ctx context.Context, f File, segments iter.Seq[split.Segment], size int64) ([]State, error) {
@@ -145,10 +153,7 @@ func (t *transfer) read(m split.Message) (*wire.ObjectState, error) {
 				req.Unchecked = false
 				state, err = rpc.Receive(ctx, p, wire.Read, req, into)
 			}
-			if answered(err) && wire.CodeOf(err) == wire.Code(syscall.EIO) {
-				err = unreadable{err}
-			}
-			return state, err
+			return state, markUnreadable(err)
 		})
 	if err == nil {
 		m.Finish(m.Below(state.Length))

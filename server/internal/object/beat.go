@@ -120,6 +120,7 @@ func (s *Server) sendBeat(ctx context.Context, done []*wire.Chore, leaving bool)
 	}
 	req.Instance, req.History = s.instance, s.history.Report()
 	req.Tally = s.rpc.Stats().All.Tally()
+	req.Quarantined = quarantineTotals(s)
 	s.healer.news(req)
 	return rpc.Call(ctx, s.meta, wire.Beat, req)
 }

@@ -20,6 +20,7 @@ func (s *Server) route() {
 	handle(s, wire.Seek, wire.RightRead|wire.RightWrite, s.seek)
 	newKeeper(s).Route(s.rpc)
 	s.routeCopies()
+	routeQuarantine(s)
 }
 
 // Whether a request would do harm if it landed late.

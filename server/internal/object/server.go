@@ -120,6 +120,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	s.workers.Go(func() { s.history.Keep(running, s.store, s.noteUnstored) })
 	s.workers.Go(func() { s.healer.run(running) })
 	s.workers.Go(func() { s.scrub(running) })
+	s.workers.Go(func() { sweepQuarantine(running, s) })
 	s.workers.Go(func() {
 		select {
 		case err := <-s.store.Failed():

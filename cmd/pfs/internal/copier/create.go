@@ -1,0 +1,43 @@
+package copier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// A Draft is a new file that has no name yet.
+type Draft interface {
+	io.WriterAt
+	Truncate(size int64) error
+}
+
+// Create makes a file with the mode of another, and for root its owner. It gets its
+// name, durably, only if fill succeeds, and never in place of anything.
+func (p Path) Create(ctx context.Context, like fs.FileInfo, fill func(Draft) error) (err error) {
+	if _, err := p.lstat(ctx); !errors.Is(err, fs.ErrNotExist) {
+		return p.unwritable(cmp.Or[error](err, syscall.EEXIST))
+	}
+	out, err := p.FS.draft(ctx, p, 0o600, nil)
+	if err != nil {
+		return p.unwritable(err)
+	}
+	defer func() { err = cmp.Or(err, p.unwritable(out.Close())) }()
+	if err := fill(out); err != nil {
+		return err
+	}
+	attributes := p.failure(notKept, keepRights(out, like))
+	if err = out.Sync(); err == nil {
+		err = p.FS.settle(ctx, p.parent().Name, func() error {
+			if d, ok := out.(*localDraft); ok && d.spare != "" {
+				return os.Link(d.spare, p.Name) // since a rename would replace
+			}
+			return out.link(ctx, p.Name)
+		})
+	}
+	return cmp.Or(p.unwritable(err), attributes)
+}

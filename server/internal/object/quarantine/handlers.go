@@ -1,0 +1,93 @@
+// Package quarantine is the outside of an I/O server's quarantine: the requests that
+// list, read and purge it, and the sweeper that purges what is no longer needed.
+package quarantine
+
+import (
+	"context"
+	"syscall"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/store"
+)
+
+// listPage bounds the entries of one reply.
+const listPage = 4096
+
+type handlers struct {
+	entries *store.Quarantine
+	log     *zap.Logger
+}
+
+// Route serves the requests about a quarantine. They need the cluster key, and no
+// role in a group: an entry outlasts the server's stay in it.
+func Route(server *rpc.Server, entries *store.Quarantine, log *zap.Logger) {
+	h := handlers{entries, log}
+	rpc.Handle(server, wire.ListQuarantine, h.list)
+	rpc.HandlePayload(server, wire.ReadQuarantine, h.read)
+	rpc.Handle(server, wire.PurgeQuarantine, h.purge)
+}
+
+func versionOf(k *wire.QuarantineKey) store.Version {
+	return store.Version{Group: k.GetGroup(), Name: store.Name{Ino: k.GetIno(), Index: k.GetIndex()}, Number: k.GetNumber()}
+}
+
+func (h handlers) list(_ context.Context, req *wire.QuarantineListRequest) (*wire.QuarantineList, error) {
+	page, err := h.entries.List(versionOf(req.After), listPage)
+	reply := &wire.QuarantineList{Last: len(page) < listPage}
+	for _, q := range page {
+		entry := &wire.QuarantineEntry{
+			Key:   &wire.QuarantineKey{Group: q.Group, Ino: q.Ino, Index: q.Index, Number: q.Number},
+			Bytes: q.Bytes, Length: q.Length,
+		}
+		if !q.Headerless {
+			entry.Generation = &q.Generation
+		}
+		reply.Entries = append(reply.Entries, entry)
+	}
+	return reply, err
+}
+
+func (h handlers) read(_ context.Context, req *wire.QuarantineReadRequest, p *rpc.Payload) (*wire.QuarantineData, error) {
+	if req.Offset < 0 || req.Offset > wire.MaxFileSize || req.Length < 0 || req.Length > wire.MaxPayload {
+		return nil, wire.Errorf(syscall.EINVAL, "can't read %d bytes at offset %d of a quarantined object", req.Length, req.Offset)
+	}
+	r, err := h.entries.Open(versionOf(req.Key))
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	reply := &wire.QuarantineData{Start: max(req.Offset, r.NextData(req.Offset))}
+	out, err := p.Buffer(int(max(0, req.Offset+req.Length-reply.Start)))
+	if err != nil {
+		return nil, err
+	}
+	var n int
+	if n, reply.Unproven, err = r.Read(reply.Start, out); err != nil {
+		return nil, err
+	}
+	p.Append(out[:n])
+	return reply, nil
+}
+
+func (h handlers) purge(_ context.Context, req *wire.QuarantinePurgeRequest) (*wire.Empty, error) {
+	versions := make([]store.Version, len(req.Keys))
+	for i, key := range req.Keys {
+		versions[i] = versionOf(key)
+	}
+	return &wire.Empty{}, purge(h.entries, h.log, versions, "an admin asked for it")
+}
+
+// purge leaves a line in the log for each entry, since its bytes are gone for good.
+func purge(entries Entries, log *zap.Logger, versions []store.Version, why string) error {
+	if err := entries.Purge(versions...); err != nil {
+		return err
+	}
+	for _, v := range versions {
+		log.Info("purged an object from the quarantine", zap.String("because", why),
+			zap.Uint64("inode", wire.InodeOfName(v.Ino)), zap.Uint32("index", v.Index), zap.Uint64("entry", v.Number))
+	}
+	return nil
+}
