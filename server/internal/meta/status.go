@@ -22,7 +22,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		for _, server := range s.cluster.Servers() {
 			c, up := s.contacts.of(server.Id), server.Up(tx.now)
 			reply.Servers = append(reply.Servers, &wire.ServerStatus{
-				Server: server.Server, Version: c.version, Up: up, Disk: server.Disk, Groups: uint32(s.cluster.Load(server.Id)),
+				Server: server.Server, Version: c.version, Up: up, Disk: server.Disk, Groups: uint32(s.cluster.Load(server, tx.now)),
 			})
 			for _, p := range c.progress {
 				if up {

@@ -57,7 +57,7 @@ func (c *Cluster) CheckRemoval(req *wire.RemoveServerRequest, now time.Time) err
 		return err
 	case req.Lost && !s.Gone(now):
 		return wire.Errorf(syscall.EBUSY, "I/O server %d was up less than %v ago: use pfs drain to keep its data", s.Id, c.GoneAfter())
-	case !req.Lost && c.Load(s.Id) > 0:
+	case !req.Lost && c.Load(s, now) > 0:
 		return wire.Errorf(syscall.EBUSY, "I/O server %d still holds data: run pfs drain %[1]d first, or give --lost if it is gone for good", s.Id)
 	}
 	return nil

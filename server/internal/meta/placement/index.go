@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -15,8 +16,9 @@ type index struct {
 	spread []*Server
 	groups []*wire.Group // by id
 	homes  map[home][]*wire.Group
-	load   map[uint32]int // groups by server
-	led    map[uint32][]uint32
+	// These are by server.
+	load, leaving map[uint32]int
+	led           map[uint32][]uint32
 	// domains counts the failure domains of the active servers.
 	domains int
 }
@@ -28,7 +30,7 @@ func (c *Cluster) arranged() *index {
 	if c.index != nil {
 		return c.index
 	}
-	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, led: map[uint32][]uint32{}}
+	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, leaving: map[uint32]int{}, led: map[uint32][]uint32{}}
 	x.spread = slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Active() })
 	seen, rank := map[string]int{}, map[*Server]int{}
 	for _, s := range x.spread {
@@ -49,6 +51,9 @@ func (c *Cluster) arranged() *index {
 		for _, id := range g.Holders() {
 			x.load[id]++
 		}
+		for _, id := range g.Leavers {
+			x.leaving[id]++
+		}
 	}
 	c.index = x
 	return x
@@ -57,8 +62,15 @@ func (c *Cluster) arranged() *index {
 // Active returns how many servers take new data.
 func (c *Cluster) Active() int { return len(c.arranged().spread) }
 
-// Load returns of how many groups a server holds a copy that is still needed.
-func (c *Cluster) Load(server uint32) int { return c.arranged().load[server] }
+// Load returns of how many groups a server holds a copy that is still needed. One that
+// is leaving counts while its server runs, since that checks each object at its new place.
+func (c *Cluster) Load(s *Server, now time.Time) int {
+	x := c.arranged()
+	if s.Awake(now) {
+		return x.load[s.Id] + x.leaving[s.Id]
+	}
+	return x.load[s.Id]
+}
 
 // LedBy returns the groups that a server is the primary of. The caller must not change the list.
 func (c *Cluster) LedBy(server uint32) []uint32 { return c.arranged().led[server] }

@@ -1,0 +1,141 @@
+package placement
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// application is the first registration of a new process on a folder.
+func (w *world) application(d folder, id uint32, addr, path string) *wire.RegisterRequest {
+	w.instances++
+	return &wire.RegisterRequest{
+		Server: &wire.Server{Id: id, Addr: addr, Domain: "x", Folder: d.id}, Path: []byte(path),
+		Known: d.known, Instance: w.instances, History: d.history(),
+	}
+}
+
+func wantCode(t *testing.T, w *world, req *wire.RegisterRequest, want wire.Code) {
+	t.Helper()
+	_, err := w.Register(req, w.now)
+	if w.Commit(); wire.CodeOf(err) != want {
+		t.Fatalf("the registration gave %v, want code %d", err, want)
+	}
+}
+
+func TestSecondProcessOnACopiedFolder(t *testing.T) {
+	start := func() *world {
+		w := newWorld(1)
+		w.editFolder(w.Server(1)).Path = []byte("/srv/a")
+		return w
+	}
+	for _, addr := range []string{"host1:2", "other:1"} {
+		w := start()
+		second := w.application(w.nodes[1].disk, 1, addr, "/srv/b")
+		wantCode(t, w, second, wire.CodeUnavailable)
+		w.pass(2 * w.BeatHold())
+		wantCode(t, w, second, wire.CodeSuperseded)
+		if got := w.Server(1).Addr; got != "host1:1" || w.broken != "" {
+			t.Errorf("the first is now at %s: %s", got, w.broken)
+		}
+	}
+
+	// A disk that has moved is let in once its old machine has been silent for long enough.
+	w := start()
+	w.nodes[1].instance = 0
+	moved := w.application(w.nodes[1].disk, 1, "other:1", "/srv/a")
+	wantCode(t, w, moved, wire.CodeUnavailable)
+	w.pass(w.GoneAfter() + time.Second)
+	wantCode(t, w, moved, 0)
+
+	// The lock on a folder and a port each show that the last process has ended.
+	for addr, path := range map[string]string{"host1:2": "/srv/a", "host1:1": "/srv/b"} {
+		w := start()
+		wantCode(t, w, w.application(w.nodes[1].disk, 1, addr, path), 0)
+	}
+
+	// Of two that start together after a clean stop, one waits.
+	w = start()
+	w.stop(1)
+	w.now = w.now.Add(time.Second)
+	wantCode(t, w, w.application(w.nodes[1].disk, 1, "other:1", "/srv/a"), 0)
+	wantCode(t, w, w.application(w.nodes[1].disk, 1, "third:1", "/srv/a"), wire.CodeUnavailable)
+}
+
+func TestDelayedRegistrationOutdatesNothing(t *testing.T) {
+	w := newWorld(1)
+	delayed := w.application(w.nodes[1].disk, 1, "host1:1", "")
+	w.write(0, true)
+	w.settle()
+	wantCode(t, w, delayed, wire.CodeUnavailable)
+	if w.settle(); w.group().Salvager != 0 || w.broken != "" {
+		t.Errorf("the group is %v: %s", w.group(), w.broken)
+	}
+}
+
+func TestOriginalFolderIsOutdatedByItsCopy(t *testing.T) {
+	w := newWorld(1)
+	n := &w.nodes[1]
+	w.stop(1)
+	copied := n.disk
+	w.start(1, 0)
+	w.write(0, true)
+	w.settle()
+	w.stop(1)
+	original := n.disk
+
+	read := func() []int {
+		t.Helper()
+		w.start(1, 0)
+		if w.settle(); !w.salvage() {
+			t.Fatalf("nothing is salvaged: %v", w.group())
+		}
+		return []int{n.disk.objects[0].version, n.disk.objects[1].version}
+	}
+	n.disk = copied
+	if got := read(); !slices.Equal(got, []int{unreadable, 1}) {
+		t.Fatalf("the copy has versions %v", got)
+	}
+	w.write(1, true)
+	w.settle()
+	w.stop(1)
+	n.disk = original
+	if got := read(); !slices.Equal(got, []int{2, unreadable}) {
+		t.Fatalf("the original has versions %v", got)
+	}
+}
+
+func TestOlderMetadataIsNoticed(t *testing.T) {
+	w := newWorld(1)
+	older := w.clone()
+	w.Advance(0)
+	w.nodes[3].cutOff = true
+	w.settle()
+
+	for id := range older.nodes {
+		older.nodes[id].instance = 0
+	}
+	// Restarts that nobody confirms, and a server that has seen nothing later, don't hide it.
+	for range 3 {
+		older.restartMeta()
+		if older.Advance(0); older.Confirmed(older.now.Add(time.Hour)) {
+			t.Fatal("confirmed by nobody")
+		}
+	}
+	wantCode(t, older, w.application(w.nodes[3].disk, 3, "host3:1", ""), 0)
+	if older.Confirmed(older.now) || !older.Confirmed(older.now.Add(older.BeatHold())) {
+		t.Error("the other servers are to have a moment, and no more")
+	}
+	for _, req := range []*wire.RegisterRequest{
+		w.application(w.nodes[1].disk, 1, "host1:1", ""),
+		w.application(folder{id: "joined later"}, 4, "host4:1", ""),
+	} {
+		_, err := older.Register(req, older.now)
+		if behind, ok := errors.AsType[*BehindError](err); !ok || behind.Server != req.Server.Id {
+			t.Errorf("server %d got %v", req.Server.Id, err)
+		}
+	}
+}

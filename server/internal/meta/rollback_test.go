@@ -1,0 +1,113 @@
+package meta
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/store"
+)
+
+var oneObject = layout.Layout{StripeCount: 1, InlineSize: layout.NoInline}
+
+// copyMeta returns a copy of the stopped metadata server's folder.
+func (s *site) copyMeta() string {
+	older := s.TempDir()
+	s.ok(os.Remove(filepath.Join(s.dir, "ballast")))
+	s.ok(os.CopyFS(older, os.DirFS(s.dir)))
+	return older
+}
+
+func TestOlderFolderServesNothing(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	var older string
+	s.whileStopped(func() { older = s.copyMeta() })
+	c := s.dial()
+	s.put(c, "later", 5000, oneObject)
+	ino := s.at("later").child.ObjectIno()
+	s.ok(c.Close())
+	s.stopMeta()
+	s.io[0].stop()
+
+	s.dir = older
+	s.startMeta()
+	dial := func() error {
+		c, err := client.Dial(t.Context(), s.addr, client.WithKeyFile(s.keyFile), client.WithTimeout(time.Second))
+		if err == nil {
+			c.Close()
+		}
+		return err
+	}
+	if err := dial(); err == nil || !s.state().Unconfirmed {
+		t.Fatal("a client was served before any I/O server had reported")
+	}
+	s.launchIO(s.io[0])
+	s.eventually("the rollback to be noticed", func() bool { return s.state().Behind == 1 })
+	s.stopMeta()
+	s.startMeta()
+	if err := dial(); err == nil || !strings.Contains(err.Error(), "--restore") {
+		t.Errorf("after a restart, a client got %v", err)
+	}
+	if len(s.objectFiles(ino)) != 1 {
+		t.Error("the later file's object is gone")
+	}
+}
+
+// A crash can't be told from a rollback to the last heartbeat, so it must not give out an object's name again.
+func TestNamesOfObjectsAreNotGivenOutTwice(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	made := func(name string) *wire.Inode {
+		c := s.dial()
+		s.wantFile(c, name, s.put(c, name, 5000, oneObject))
+		s.ok(c.Close())
+		return s.at(name).child
+	}
+	first := made("first")
+	s.whileStopped(func() {})
+	clean := made("clean")
+
+	s.stopMeta()
+	f, err := folder.Open(s.dir, folder.Meta)
+	s.ok(err)
+	db, err := store.OpenLocal(f, s.logger())
+	s.ok(err)
+	s.super.StoppedEpoch = 0
+	super, err := proto.Marshal(s.super)
+	s.ok(errors.Join(err, db.Apply([]store.Write{{Key: superTable.key(), Value: super}}, func() {}), db.Close(), f.Close()))
+	s.startMeta()
+	crashed := made("crashed")
+	s.whileStopped(func() {})
+	last := made("last")
+
+	for _, n := range []*wire.Inode{first, clean, last} {
+		if n.ObjectIno() != n.Ino {
+			t.Errorf("inode %d has objects named %x", n.Ino, n.ObjectIno())
+		}
+	}
+	if name := crashed.ObjectIno(); name == crashed.Ino || wire.InodeOfName(name) != crashed.Ino {
+		t.Errorf("after a crash, inode %d has objects named %x", crashed.Ino, name)
+	}
+	s.edit(func(tx *txn) error {
+		for name, want := range map[uint64]bool{
+			first.Ino: true, clean.Ino: true, crashed.ObjectIno(): true, last.Ino: true,
+			crashed.Ino: false, crashed.ObjectIno() + 1: false, crashed.ObjectIno() ^ 1<<40: false, last.Ino + 1: false,
+		} {
+			if tx.names.Issued(name) != want {
+				t.Errorf("name %x counts as given out: %v", name, !want)
+			}
+		}
+		return nil
+	})
+	s.wantClean()
+}
