@@ -275,6 +275,7 @@ func TestEveryOrderOfEvents(t *testing.T) {
 		"one copy on the move":    {1, []string{"drain 1", "heal in part"}},
 		"a copy has missed":       {2, []string{"copy the folder of 1", "stop 2", "write and sync file 0"}},
 		"two have missed":         {3, []string{"stop 3", "write and sync file 0", "stop 2", "write and sync file 1"}},
+		"copied while joining":    {2, []string{"stop 2", "write and sync file 0", "start 2", "copy the folder of 2", "heal"}},
 		"unsynced":                {2, []string{"write file 0", "cut power to 2"}},
 		"salvaging":               {3, []string{"stop 3", "write and sync file 0", "stop 2", "lose the disk of 1", "silent servers time out", "remove --lost 1"}},
 	} {
