@@ -109,6 +109,26 @@ func (d *Local) List(name string) ([]string, error) {
 	return dir.Readdirnames(0)
 }
 
+// Scan is List for a folder whose names may not fit in memory.
+func (d *Local) Scan(name string, visit func(name string)) error {
+	dir, err := d.openAt(name, unix.O_DIRECTORY)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	for {
+		names, err := dir.Readdirnames(4096)
+		for _, name := range names {
+			visit(name)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
 func (d *Local) SyncDir(name string) error {
 	dir, err := d.openAt(name, unix.O_DIRECTORY)
 	if err != nil {

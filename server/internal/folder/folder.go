@@ -83,7 +83,7 @@ func (f *Folder) lock() (err error) {
 	if f.local, err = disk.OpenLocal(f.path); err != nil {
 		return err
 	}
-	f.volume.Disk = f.local
+	f.volume.Disk, f.volume.Mount = f.local, mountID(f.local.Root())
 	return unix.Flock(int(f.local.Root().Fd()), unix.LOCK_EX|unix.LOCK_NB)
 }
 

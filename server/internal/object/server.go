@@ -137,8 +137,9 @@ func (s *Server) openStore() (err error) {
 		return err
 	}
 	s.store, err = store.Open(store.Config{
-		Disk: cmp.Or(s.config.Disk, s.config.Folder.Disk()),
-		Boot: cmp.Or(s.config.Boot, s.config.Folder.Boot()),
+		Disk:  cmp.Or(s.config.Disk, s.config.Folder.Disk()),
+		Boot:  cmp.Or(s.config.Boot, s.config.Folder.Boot()),
+		Mount: s.config.Folder.Mount(),
 		// An eighth of the descriptors: an embedded cluster has four I/O servers.
 		MaxOpen: int(min(files.Cur/16, 4096)),
 		Log:     s.config.Log.With(zap.Uint32("server", s.config.Folder.Label().Server)),

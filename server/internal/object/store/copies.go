@@ -67,12 +67,14 @@ func (o *object) digest(off int64, verify bool) (*wire.Digest, error) {
 
 // nextPage returns the first page from off that may hold data or lost bytes.
 func (o *object) nextPage(off int64) (int64, error) {
-	if off >= o.length || o.doubtful.overlaps(span{off, everything.hi}) {
+	if off >= o.length {
 		return off, nil
 	}
 	next, err := o.nextEntry(off)
-	if lost := o.lost.within(span{off, everything.hi}); len(lost) > 0 {
-		next = min(next, lost[0].lo)
+	for _, set := range []spans{o.lost, o.doubtful} {
+		if i := set.after(off); i < len(set) {
+			next = min(next, set[i].lo)
+		}
 	}
 	return max(off, roundDown(next, pageSize)), err
 }
@@ -137,7 +139,7 @@ func (o *object) shape(generation uint64, length int64, lost spans) error {
 	if err := o.markLost(lost); err != nil {
 		return err
 	}
-	o.generation, o.length = generation, length
+	o.generation, o.length, o.sparseEnd = generation, length, min(o.sparseEnd, length)
 	if shrinks {
 		return o.commit()
 	}

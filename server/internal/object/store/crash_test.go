@@ -198,20 +198,15 @@ func TestNoSyncPerWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, o, data := onMemory(t, 1, 8), ref(1), noise(1, blockSize)
 		r.write(o, 0, data)
-		syncsOf := func(do func()) int {
-			before := r.memory.Syncs()
-			do()
-			return r.memory.Syncs() - before
-		}
 		writes := func() {
 			for i := range int64(100) {
 				r.write(o, i*blockSize, data)
 			}
 		}
-		appending := syncsOf(writes)
+		appending := r.syncsOf(writes)
 		r.syncObject(o)
-		clean := syncsOf(func() { r.syncObject(o) })
-		if overwriting := syncsOf(writes); appending != 0 || clean != 0 || overwriting != 1 {
+		clean := r.syncsOf(func() { r.syncObject(o) })
+		if overwriting := r.syncsOf(writes); appending != 0 || clean != 0 || overwriting != 1 {
 			t.Fatalf("%d syncs to append, %d for a clean object, %d to overwrite", appending, clean, overwriting)
 		}
 	})

@@ -31,8 +31,8 @@ func (o *object) advance(ref *wire.Object) error {
 	o.touch()
 	if size >= dataSize && !o.storedLost().overlaps(span{size, everything.hi}) {
 		// Should this header be forgotten, the cut is repeated. What it then
-		// takes is past the synced length, and so is given up anyway.
-		o.generation = ref.Generation
+		// takes is past the synced length, and so was never promised.
+		o.generation, o.sparseEnd = ref.Generation, min(o.sparseEnd, size)
 		return o.writeHeader()
 	}
 	if err := o.cut(size, dataSize); err != nil {

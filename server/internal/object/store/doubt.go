@@ -17,17 +17,15 @@ func (o *object) resolve(s span) error {
 	if !o.doubtful.overlaps(s) {
 		return nil
 	}
+	// The hole that follows takes no work, and would otherwise take syncs for each zone.
 	zones := s.widen(zoneSize)
-	next := func(off int64) (int64, error) {
-		entry, err := o.nextEntry(off)
-		if err != nil {
-			return 0, err
-		}
-		data, err := o.data.NextData(off)
-		return min(entry, data), err
+	next, err := o.nextEntryOrData(zones.hi)
+	if err != nil {
+		return err
 	}
+	zones.hi = max(zones.hi, roundDown(next, zoneSize))
 	for _, blocks := range o.doubtful.within(zones.intersect(span{0, roundUp(o.length, blockSize)})) {
-		if err := eachPage(blocks, next, o.acceptBlocks); err != nil {
+		if err := eachPage(blocks, o.nextEntryOrData, o.acceptBlocks); err != nil {
 			return err
 		}
 	}

@@ -23,7 +23,13 @@ const (
 	zoneSize   = 32 << 20
 	// maxHeaderSpans bounds the open ranges of a header, and the doubtful ones.
 	maxHeaderSpans = 14
-	spanSize       = 16
+	// maxOpenSpans leaves room in the header for the sparse end.
+	maxOpenSpans    = maxHeaderSpans - 1
+	sparseEndOffset = 496
+	tailSumOffset   = 504
+	// noTailSum is what the zeros of a header that has none decode as.
+	noTailSum = 0x5bd1e9955bd1e995
+	spanSize  = 16
 
 	runsName       = "runs"
 	objectsName    = "objects"
@@ -78,7 +84,14 @@ type header struct {
 	hasLost         bool
 	// interrupted is set for good once a power cut has come while the object was being changed.
 	interrupted bool
+	// sparseEnd, unless it is 0, says that the file was a hole from the synced length up to there.
+	sparseEnd int64
+	// tailSum adds up the fingerprints of the tail's blocks.
+	tailSum uint64
 }
+
+// inUse reports whether the header is prepared for changes, and so must be put to rest by a sync.
+func (h *header) inUse() bool { return len(h.open) > 0 || h.sparseEnd > 0 }
 
 func (h *header) encode(k key) []byte {
 	b := make([]byte, sealSize, disk.Sector)
@@ -90,6 +103,10 @@ func (h *header) encode(k key) []byte {
 	b = le.AppendUint64(b, uint64(h.length))
 	b = le.AppendUint64(b, uint64(h.synced))
 	b = appendSpans(appendSpans(b, h.open), h.doubtful)
+	if len(b) <= sparseEndOffset {
+		b = le.AppendUint64(b[:sparseEndOffset], uint64(h.sparseEnd))
+	}
+	b = le.AppendUint64(b[:tailSumOffset], h.tailSum^noTailSum)
 	return seal(b[:disk.Sector], headerMagic)
 }
 
@@ -99,7 +116,13 @@ func decodeHeader(b []byte, k key) (header, bool) {
 	if !sealed(b, headerMagic) || le.Uint64(b[8:]) != k.ino || le.Uint32(b[16:]) != k.index || max(open, doubtful) > maxHeaderSpans {
 		return header{}, false
 	}
+	var sparseEnd int64
+	if 56+(open+doubtful)*spanSize <= sparseEndOffset {
+		sparseEnd = int64(le.Uint64(b[sparseEndOffset:]))
+	}
 	return header{
+		sparseEnd:   sparseEnd,
+		tailSum:     le.Uint64(b[tailSumOffset:]) ^ noTailSum,
 		hasLost:     b[20] == 1,
 		interrupted: b[23] == 1,
 		run:         le.Uint64(b[24:]),

@@ -11,7 +11,7 @@ import (
 // FuzzHeader seals its input, as otherwise the checksum would hide the decoder.
 func FuzzHeader(f *testing.F) {
 	k := key{ino: 7, index: 1}
-	f.Add((&header{generation: 2, length: 9, open: spans{{0, zoneSize}}, doubtful: spans{{zoneSize, 2 * zoneSize}}, hasLost: true}).encode(k))
+	f.Add((&header{generation: 2, length: 9, open: spans{{0, zoneSize}}, doubtful: spans{{zoneSize, 2 * zoneSize}}, hasLost: true, interrupted: true, sparseEnd: 99, tailSum: 5}).encode(k))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		sector := make([]byte, disk.Sector)
 		copy(sector, input)

@@ -44,7 +44,7 @@ type model struct {
 	cells [arena]cell
 	// holes has the blocks that were holes at some time since the last sync.
 	holes [arena / blockSize]bool
-	// written has the blocks that were written since the last sync.
+	// written has the blocks that were written or punched since the last sync.
 	written [arena / blockSize]bool
 }
 
@@ -88,12 +88,14 @@ func (m *model) set(i int64, to outcomes, sure bool) {
 }
 
 // grow records that the object now reaches to n. Bytes past the synced length
-// may be lost, but are never replaced by zeros.
+// may be lost, unless they are a gap in a file that is known to be sparse.
 func (m *model) grow(n int64, sure bool) {
 	for i := range n {
 		if c := &m.cells[i]; c.now&absent != 0 {
 			c.now |= zero
-			c.afterCut |= failure
+			if !sure || m.base+i >= m.ref.Size || m.base+i < m.ref.End || m.written[i/blockSize] {
+				c.afterCut |= failure
+			}
 			if sure {
 				c.now &^= absent
 			}
@@ -102,6 +104,17 @@ func (m *model) grow(n int64, sure bool) {
 }
 
 func (m *model) wrote(runs []*wire.Run, payload []byte, sure bool) {
+	for first := range pieces(runs) {
+		// The gap before a write may be taken for a sparse file's, whatever follows into it.
+		for i := range first.lo - m.base {
+			if c := &m.cells[i]; c.now&absent != 0 && !first.empty() {
+				c.afterCut |= zero
+			}
+		}
+		if !first.empty() {
+			break
+		}
+	}
 	var reach int64
 	for s := range pieces(runs) {
 		for off := s.lo - m.base; off < s.hi-m.base; off++ {
@@ -122,7 +135,15 @@ func (m *model) wrote(runs []*wire.Run, payload []byte, sure bool) {
 // maySync records that a sync the model knows nothing of may have come now.
 func (m *model) maySync() {
 	for i := range m.cells {
-		m.cells[i].afterCut |= m.cells[i].now
+		c := &m.cells[i]
+		c.afterCut |= c.now
+		// The object may come out of a power cut with its share of the size.
+		if off := m.base + int64(i); c.now&absent != 0 && m.ref.End <= off && off < m.ref.Size {
+			c.afterCut |= zero
+			if m.written[i/blockSize] {
+				c.afterCut |= failure
+			}
+		}
 	}
 }
 
@@ -193,6 +214,9 @@ func (h *history) step() {
 		}
 	case op < 14:
 		h.syncDirty()
+		if size := m.base + h.span().hi; h.rand.IntN(2) == 0 {
+			m.ref.Size = max(m.ref.Size, size)
+		}
 	case op < 16:
 		s := h.span()
 		_, err := h.Space(r, m.base+s.lo, s.len(), true, op == 15)
@@ -204,11 +228,9 @@ func (h *history) step() {
 				m.set(i, zero|c&absent, sure)
 			}
 		}
-		// To zero part of a block is to write it.
-		for _, edge := range []int64{s.lo, s.hi} {
-			if edge%blockSize != 0 {
-				m.written[edge/blockSize] = true
-			}
+		// A sync that overlaps a punch can make it look like a write to a hole.
+		for b := s.lo / blockSize; b*blockSize < s.hi; b++ {
+			m.written[b] = true
 		}
 		m.noteHoles()
 	case op < 18:
@@ -228,7 +250,11 @@ func (h *history) step() {
 			h.checkRuns(m)
 		}
 	case h.rand.IntN(3) == 0:
-		h.sure(h.Delete([]*wire.Object{m.ref})[0])
+		if h.rand.IntN(2) == 0 {
+			h.sure(h.Delete([]*wire.Object{m.ref})[0])
+		} else {
+			h.sure(h.Quarantine().Add(m.ref))
+		}
 		m.reset(m.ref.Ino + uint64(len(h.models)))
 	}
 	m.maySync()

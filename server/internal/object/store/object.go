@@ -36,6 +36,8 @@ type object struct {
 	data, sums *objectFile
 	// stranded means that the object does not exist, yet its data file holds bytes.
 	stranded bool
+	// surveying keeps the run of a power cut in the header, so that a crash repeats the recovery.
+	surveying bool
 	header
 	lost        spans
 	mends       mends
@@ -193,16 +195,21 @@ func (o *object) closeFiles() {
 }
 
 func (o *object) writeHeader() error {
-	o.run = o.store.runs.current
-	return o.sums.WriteAt(o.encode(o.key), 0)
+	return o.sums.WriteAt(o.nextHeader(), 0)
+}
+
+func (o *object) nextHeader() []byte {
+	if !o.surveying {
+		o.run = o.store.runs.current
+	}
+	return o.encode(o.key)
 }
 
 // syncHeader writes the header durably.
 func (o *object) syncHeader() error {
-	o.run = o.store.runs.current
 	o.sumsSync.Lock()
 	defer o.sumsSync.Unlock()
-	return o.store.durable(o.sums.WriteSync(o.encode(o.key), 0))
+	return o.store.durable(o.sums.WriteSync(o.nextHeader(), 0))
 }
 
 // damaged logs and returns the error for stored bytes that can't be trusted.

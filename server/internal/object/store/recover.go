@@ -99,7 +99,7 @@ func (o *object) recover() (err error) {
 	runs := o.store.runs
 	// A write stores its entries first, but a power cut may keep only its data.
 	strayData := dataSize > o.length && runs.cutSince(o.run)
-	if o.length == o.synced && len(o.open) == 0 && dataSize >= o.length && entriesSize <= sumsSize(o.length) && !strayData {
+	if o.length == o.synced && !o.inUse() && dataSize >= o.length && entriesSize <= sumsSize(o.length) && !strayData {
 		return nil
 	}
 
@@ -121,24 +121,14 @@ func (o *object) recover() (err error) {
 	return o.commit()
 }
 
-func (o *object) recoverFromPowerCut(dataSize int64) error {
-	for _, s := range o.open {
-		o.doubtful = o.doubtful.add(s)
-	}
-	o.doubtful = o.doubtful.within(span{0, roundUp(o.synced, zoneSize)}).coarsen(maxHeaderSpans)
-	if err := o.dropFrom(o.synced); err != nil {
-		return err
-	}
-	return o.lose(spans{}.add(span{min(o.synced, dataSize), o.length}))
-}
-
 // recoverInOrder mends an object whose changes all arrived, in order, up to some point.
 func (o *object) recoverInOrder(dataSize int64) error {
 	end := roundUp(o.length, blockSize)
 	if err := o.dropFrom(end); err != nil {
 		return err
 	}
-	changed := slices.Clone(o.open).add(span{o.synced, o.length}.widen(blockSize))
+	// Nothing changes in a doubtful zone, whose entries are needed as they are.
+	changed := slices.Clone(o.open).add(o.tail()).minus(o.doubtful)
 	for _, blocks := range changed.within(span{0, end}) {
 		if err := eachPage(blocks, o.nextEntry, o.chooseSums); err != nil {
 			return err
@@ -160,7 +150,8 @@ func (o *object) dropTail(tail span) error {
 	if err := o.flush(); err != nil {
 		return err
 	}
-	o.synced, o.guarded, o.open = o.length, o.length, spans{tail.widen(zoneSize)}
+	o.setSynced(o.length)
+	o.guarded, o.open = o.length, spans{tail.widen(zoneSize)}
 	if err := o.syncHeader(); err != nil {
 		return err
 	}

@@ -25,6 +25,7 @@ type rig struct {
 	dir     string
 	maxOpen int
 	boots   int
+	mount   string
 	logs    *observer.ObservedLogs
 }
 
@@ -54,7 +55,7 @@ func (r *rig) start() *rig {
 func (r *rig) open() (err error) {
 	core, logs := observer.New(zap.InfoLevel)
 	r.logs = logs
-	r.Store, err = Open(Config{Disk: r.disk, Boot: fmt.Sprint("boot ", r.boots), MaxOpen: r.maxOpen, Log: zap.New(core)})
+	r.Store, err = Open(Config{Disk: r.disk, Boot: fmt.Sprint("boot ", r.boots), Mount: r.mount, MaxOpen: r.maxOpen, Log: zap.New(core)})
 	return err
 }
 
@@ -171,5 +172,5 @@ func (r *rig) flip(name string, off int64) {
 func truncate(o *wire.Object, size int64) {
 	o.Generation++
 	o.Cuts = append(o.Cuts, &wire.Cut{Generation: o.Generation, Size: size})
-	o.End = min(o.End, size)
+	o.End, o.Size = min(o.End, size), min(o.Size, size)
 }

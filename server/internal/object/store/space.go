@@ -48,7 +48,7 @@ func (o *object) punch(r Request, s span) error {
 		stored.hi = roundUp(stored.hi, blockSize) // the rest of that block is zeros
 	}
 	if !stored.empty() {
-		if err := o.clear(stored); err != nil {
+		if err := o.keepingHeader(func() error { return o.clear(stored) }); err != nil {
 			return err
 		}
 	}

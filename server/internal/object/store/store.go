@@ -24,6 +24,8 @@ type Config struct {
 	Disk disk.Disk
 	// Boot differs after each start of the machine.
 	Boot string
+	// Mount differs each time that the filesystem is mounted anew, and may be empty if that can't be told.
+	Mount string
 	// MaxOpen is how many objects stay open. Each takes two descriptors.
 	MaxOpen int
 	Log     *zap.Logger
@@ -93,7 +95,7 @@ func Open(c Config) (*Store, error) {
 	if err := c.Disk.SyncDir("."); err != nil {
 		return nil, err
 	}
-	runs, err := beginRun(c.Disk, c.Boot)
+	runs, err := beginRun(c.Disk, life{c.Boot, c.Mount})
 	if err != nil {
 		return nil, err
 	}

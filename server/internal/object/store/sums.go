@@ -79,6 +79,10 @@ func (o *object) announce(blocks span, sums []uint32, kept spans) error {
 		return err
 	}
 	o.allocated = o.allocated || slices.Contains(old, hole)
+	for off := max(blocks.lo, o.tail().lo); off < blocks.hi; off += blockSize {
+		i := (off - blocks.lo) / blockSize
+		o.tailSum += fingerprint(off, sums[i]) - fingerprint(off, old[i])
+	}
 	copy(old, sums)
 	if len(p.guessed) > 0 {
 		p.guessed = p.guessed.minus(spans{blocks}.minus(kept))
@@ -105,8 +109,15 @@ func (o *object) guard(blocks span) error {
 	if o.open.contains(zones) {
 		return nil
 	}
+	// The hole that follows has no data to put in doubt, and opening it spares a
+	// writer who fills it a sync for each zone.
+	next, err := o.data.NextData(zones.hi)
+	if err != nil {
+		return err
+	}
+	zones.hi = max(zones.hi, roundDown(min(next, roundUp(o.guarded, zoneSize)), zoneSize))
 	o.touch()
-	o.open = o.open.add(zones).coarsen(maxHeaderSpans)
+	o.open = o.open.add(zones).coarsen(maxOpenSpans)
 	return o.syncHeader()
 }
 
@@ -152,6 +163,15 @@ func eachPage(blocks span, next func(int64) (int64, error), visit func(span) err
 // nextEntry returns the first block from the one at off that may have an entry,
 // or an offset past every object.
 func (o *object) nextEntry(off int64) (int64, error) { return nextEntry(o.sums, off) }
+
+func (o *object) nextEntryOrData(off int64) (int64, error) {
+	entry, err := o.nextEntry(off)
+	if err != nil {
+		return 0, err
+	}
+	data, err := o.data.NextData(off)
+	return min(entry, data), err
+}
 
 func nextEntry(sums disk.File, off int64) (int64, error) {
 	at, err := sums.NextData(entryOffset(off))

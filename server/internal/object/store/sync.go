@@ -118,7 +118,7 @@ func (o *object) beginSync(closing bool) *syncJob {
 	if closing {
 		o.queued, o.active, o.closer = false, nil, j
 	}
-	if j.err == nil && o.clean == o.changes && (!closing || len(o.open) == 0) {
+	if j.err == nil && o.clean == o.changes && (!closing || !o.inUse()) {
 		return nil
 	}
 	j.data, j.sums = o.data, o.sums
@@ -142,20 +142,24 @@ func (j *syncJob) step(do func() error) {
 
 func (j *syncJob) updateHeader() error {
 	o := j.o
-	open := o.open
+	open, sparseEnd := o.open, o.sparseEnd
 	if o.closer == j {
 		var busy spans
 		for _, s := range o.active {
 			busy = append(busy, o.open.within(s)...)
 		}
-		if len(busy) <= maxHeaderSpans {
+		if len(busy) <= maxOpenSpans {
 			open = busy
 		}
+		if o.changes == j.changes {
+			sparseEnd = 0
+		}
 	}
-	if j.length <= o.flushed && slices.Equal(open, o.open) {
+	if j.length <= o.flushed && slices.Equal(open, o.open) && sparseEnd == o.sparseEnd {
 		return nil
 	}
-	o.synced, o.open, j.wroteHeader = max(o.synced, j.length), open, true
+	o.open, o.sparseEnd, j.wroteHeader = open, sparseEnd, true
+	o.setSynced(max(o.synced, j.length))
 	return o.writeHeader()
 }
 
@@ -230,7 +234,8 @@ func (o *object) commit() error {
 	if err := o.flush(); err != nil {
 		return err
 	}
-	o.synced, o.open, o.active = o.length, nil, nil
+	o.open, o.active, o.sparseEnd = nil, nil, 0
+	o.setSynced(o.length)
 	if err := o.syncHeader(); err != nil {
 		return err
 	}

@@ -16,17 +16,18 @@ func (s *Store) Write(r Request, runs []*wire.Run, payload []byte) (*wire.Object
 		if err := o.create(); err != nil {
 			return err
 		}
+		if err := o.keepSparse(r.Object, runs); err != nil {
+			return err
+		}
 		if err := o.keepGap(runs, r.Object.End); err != nil {
 			return err
 		}
-		length := o.length
-		if _, err := eachWindow(runs, everything.hi, payload, o.writeWindow); err != nil {
+		err := o.keepingHeader(func() error {
+			_, err := eachWindow(runs, everything.hi, payload, o.writeWindow)
 			return err
-		}
-		if o.length > length {
-			if err := o.writeHeader(); err != nil {
-				return err
-			}
+		})
+		if err != nil {
+			return err
 		}
 		return o.heal(runs, r.Mending)
 	})
