@@ -27,6 +27,37 @@ groups:
           summary: "{{ $value }} groups of {{ $labels.job }} have no copy on a running server"
           description: Their files can't be read, and are lost unless one of their servers comes back. See pfs status.
 
+      - alert: PfsFilesDamaged
+        expr: pfs_cluster_damaged_files > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} files of {{ $labels.job }} have lost data"
+          description: pfs damaged lists them. pfs recover gets back what is left. The alert ends when they are removed or replaced.
+
+      - alert: PfsGroupsUnwritable
+        expr: pfs_cluster_unwritable_groups > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} groups of {{ $labels.job }} take no writes, for want of copies"
+          description: Their files have a --min-copies. Start the servers that are down, or add one to take the copies.
+
+      - alert: PfsQuarantineNotEmpty
+        expr: pfs_cluster_quarantined_objects > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: I/O server {{ $labels.server }} of {{ $labels.job }} has {{ $value }} objects in its quarantine
+          description: They may be the last copies of some bytes. See pfs quarantine list, and then pfs recover or pfs quarantine purge.
+
+      - alert: PfsMetadataAtRisk
+        expr: pfs_cluster_metadata_at_risk_seconds > 60
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Only one disk has the last {{ $value | humanizeDuration }} of the metadata of {{ $labels.job }}
+          description: The metadata server's log says why no I/O server keeps its changes. pfs backup saves them by hand.
+
       - alert: PfsGroupsDegraded
         expr: pfs_cluster_degraded_groups > pfs_cluster_unavailable_groups
         for: 15m

@@ -21,10 +21,26 @@ type groupHealth struct {
 	// Objects are those of the groups that are being compared at this moment.
 	Objects     uint64 `json:"healing_objects"`
 	ObjectsDone uint64 `json:"healing_objects_done"`
+	// Auditing counts those whose files have yet to be examined after a loss.
+	Auditing uint32 `json:"auditing"`
+	// Unwritable counts those that can be read, but have fewer copies than a write needs.
+	Unwritable uint32    `json:"unwritable"`
+	Salvages   []salvage `json:"salvages,omitempty"`
+}
+
+// A salvage counts the groups that wait for one server to go through its old copies.
+type salvage struct {
+	Server uint32 `json:"server"`
+	Groups uint32 `json:"groups"`
 }
 
 func healthOf(h *wire.Health) groupHealth {
+	var salvages []salvage
+	for _, s := range h.GetSalvages() {
+		salvages = append(salvages, salvage{s.Server, s.Groups})
+	}
 	return groupHealth{
+		Auditing: h.GetAuditing(), Unwritable: h.GetUnwritable(), Salvages: salvages,
 		Total: h.GetGroups(), Degraded: h.GetDegraded(), Unavailable: h.GetUnavailable(), Healing: h.GetHealing(),
 		Moving: h.GetMoving(), SharingHost: h.GetCrowded(), Objects: h.GetObjects(), ObjectsDone: h.GetObjectsDone(),
 	}
@@ -53,11 +69,36 @@ func (s status) addHealth(t table) {
 	row(s.LastBackup.IsZero(), "Backup", "none yet")
 	row(!s.LastBackup.IsZero(), "Backup", strings.ToLower(units.HumanDuration(time.Since(s.LastBackup)))+" ago")
 	row(true, "One copy", count(s.SingleCopyFiles, "file"))
+	s.Metadata.addRows(t)
+	t.row("Damaged", s.describeDamage())
+	for _, f := range s.FirstDamaged {
+		t.row("", f.String())
+	}
 	row(g.Degraded == 0, "Degraded", "nothing")
 	row(g.Degraded > 0, "Degraded", g.some(g.Degraded))
 	row(g.Unavailable > 0, "Unavailable", g.some(g.Unavailable))
+	for _, salvage := range g.Salvages {
+		t.row("Salvaging", fmt.Sprintf("%s, from the old copies on I/O server %d", g.some(salvage.Groups), salvage.Server))
+	}
+	row(g.Auditing > 0, "Auditing", g.some(g.Auditing))
+	row(g.Unwritable > 0, "Unwritable", g.some(g.Unwritable))
+	for _, server := range s.Servers {
+		row(server.Quarantine.Objects > 0, "Quarantine", fmt.Sprintf("%v on I/O server %d", server.Quarantine, server.ID))
+	}
 	row(g.Healing > 0, "Healing", g.some(g.Healing)+g.progress())
 	row(g.Moving > 0, "Moving", g.some(g.Moving))
 	row(g.SharingHost > 0, "Same host", g.some(g.SharingHost)+", with copies that fail together: start an I/O server on another host")
 	row(s.Maintenance, "Maintenance", "on: servers that are away are not replaced until pfs maintenance off")
+}
+
+func (s status) describeDamage() string {
+	switch {
+	case s.DamagedFiles == nil:
+		return "not known to this metadata server: upgrade it, or run pfs fsck"
+	case s.Groups.Auditing > 0:
+		return count(*s.DamagedFiles, "file") + " so far"
+	case *s.DamagedFiles == 0:
+		return "nothing"
+	}
+	return count(*s.DamagedFiles, "file")
 }

@@ -32,6 +32,6 @@ path in it is written pfs:/from/the/root.`,
 	group("Files:", cpCommand(), layoutCommand(), migrateCommand(), quotaCommand())
 	group("Keys:", keygenCommand(), keyCommand())
 	group("Servers:", drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand(), upgradeCommand())
-	group("Upkeep:", fsckCommand(), scrubCommand(), backupCommand(), recoverCommand(), quarantineCommand())
+	group("Upkeep:", damagedCommand(), fsckCommand(), scrubCommand(), backupCommand(), recoverCommand(), quarantineCommand())
 	cli.Main(root)
 }

@@ -1,15 +1,27 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// remarks are lines of pfs status that each hold or not.
+type remarks []string
+
+func (r *remarks) add(holds bool, format string, args ...any) {
+	if holds {
+		*r = append(*r, fmt.Sprintf(format, args...))
+	}
+}
 
 // problems lists what somebody should see to, the causes before their effects.
+// Scripts rely on the exit status that follows from it, so a mere risk is a warning.
 func (s status) problems() []string {
-	problems := []string{}
-	add := func(holds bool, format string, args ...any) {
-		if holds {
-			problems = append(problems, fmt.Sprintf(format, args...))
-		}
-	}
+	problems := remarks{}
+	add := problems.add
+	add(s.Behind != 0, "%s", wire.BehindAdvice(s.Behind))
 	add(len(s.Servers) == 0, "no I/O server has joined: start pfsd io")
 	for _, m := range s.MetaServers {
 		add(!m.Reachable, "a metadata server is down or out of reach: %s", m.Error)
@@ -30,7 +42,31 @@ func (s status) problems() []string {
 	}
 	add(len(s.Awaited) > 0, "the restore waits for I/O servers %s: start them, or retire each with pfs remove --lost", listIDs(s.Awaited))
 	g := s.Groups
+	for _, salvage := range g.Salvages {
+		add(true, "no current copy is left of %s, and I/O server %d has the best old one: it must be up to salvage that", g.some(salvage.Groups), salvage.Server)
+	}
 	add(g.Unavailable > 0, "data is unavailable in %s", g.some(g.Unavailable))
 	add(g.Degraded > g.Unavailable, "data has fewer copies than were asked for in %s", g.some(g.Degraded))
+	add(g.Unwritable > 0, "writes are refused in %s, which have fewer current copies than their --min-copies", g.some(g.Unwritable))
+	if n := s.DamagedFiles; n != nil {
+		add(*n > 0, "data is lost in %s: pfs damaged lists them, to be removed or replaced", count(*n, "file"))
+	}
 	return problems
+}
+
+// warnings lists the risks, by which no data is lost or unavailable yet.
+func (s status) warnings() []string {
+	warnings := remarks{}
+	add, g := warnings.add, s.Groups
+	add(s.Unconfirmed && s.Behind == 0 && len(s.Awaited) == 0, "the metadata server has just started, and clients wait until the I/O servers have confirmed that its folder is current")
+	add(s.Metadata != nil && s.Metadata.DiskFull && !s.MetaSpace.nearlyFull(),
+		"the metadata server's disk is full, so no file can be made: remove files, or free space on it")
+	add(s.Metadata.lag() > maxLogLag,
+		"only the metadata server's disk has the changes of the last %v: see its log for why no I/O server keeps them, or run pfs backup", s.Metadata.lag().Round(time.Second))
+	add(g.Auditing > 0, "data may have been lost in %s, whose files are still to be examined", g.some(g.Auditing))
+	for _, server := range s.Servers {
+		add(server.Quarantine.Objects > 0, "I/O server %d has %v in its quarantine, which may be the last copies of some bytes: see pfs quarantine list", server.ID, server.Quarantine)
+	}
+	add(g.SharingHost > 0, "copies share a host in %s: start an I/O server on another host", g.some(g.SharingHost))
+	return warnings
 }

@@ -1,8 +1,8 @@
 package main
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -13,18 +13,39 @@ import (
 )
 
 func removeCommand() *cobra.Command {
-	var lost, asJSON bool
+	var lost, dryRun, yes, asJSON bool
 	cmd := serverCommand(&cobra.Command{
 		Use:   "remove SERVER",
 		Short: "Take an I/O server out of the cluster",
 		Long: `Take an I/O server, given by its id or address, out of the cluster. It must have
-been emptied by pfs drain. Its folder can never join again.
+been emptied by pfs drain, and have nothing in its quarantine. Its folder can never
+join again.
 
 --lost retires a server that is down for good, and gives up whatever only it had.
-It prints the paths of the files that have lost data, one to a line. Reading what
-they lost gives EIO. Files with another copy are copied anew.`,
-		Example: "  pfs remove 3\n  pfs remove --lost node3:3335 > damaged.txt",
+It first shows on standard error what that is, and --dry-run stops there. It asks
+before it goes on if standard input and output are both terminals.
+
+It then prints the paths of the files that have lost data, one to a line. Reading what
+they lost gives EIO. Files with another copy are copied anew. Where that copy missed
+a write, it is kept in a quarantine, and pfs recover gets its older bytes.`,
+		Example: "  pfs remove 3\n  pfs remove --lost --dry-run 3\n  pfs remove --lost node3:3335 > damaged.txt",
+		PreRunE: func(*cobra.Command, []string) error {
+			if dryRun && !lost {
+				return errors.New("--dry-run shows what --lost would give up, so it needs --lost too")
+			}
+			return nil
+		},
 	}, func(cmd *cobra.Command, meta *rpc.Pool, id uint32) error {
+		if lost {
+			if err := showForecast(cmd, meta, id, dryRun); err != nil || dryRun {
+				return err
+			}
+		}
+		if lost && !yes {
+			if err := confirmLoss(cmd, id); err != nil {
+				return err
+			}
+		}
 		if _, err := rpc.Call(cmd.Context(), meta, wire.RemoveServer, &wire.RemoveServerRequest{Server: id, Lost: lost}); err != nil {
 			return err
 		}
@@ -38,22 +59,41 @@ they lost gives EIO. Files with another copy are copied anew.`,
 		return err
 	})
 	cmd.Flags().BoolVar(&lost, "lost", false, "give up a server that is down for good, and list the damaged files")
+	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "with --lost, only show what would be given up")
+	cmd.Flags().BoolVar(&yes, "yes", false, "with --lost, go on without asking")
 	addJSONFlag(cmd, &asJSON)
 	return cmd
 }
 
 func isDown(s *wire.ServerStatus) bool { return !s.Up }
 
+// lossProgress is empty once the cluster has dealt with a loss as far as it can
+// with the servers that are up.
+func lossProgress(status *wire.StatusReply) string {
+	h := status.Health
+	if len(status.Awaited) > 0 {
+		return ""
+	}
+	for _, s := range status.Servers {
+		if s.Up && slices.ContainsFunc(h.GetSalvages(), func(salvage *wire.Salvage) bool { return salvage.Server == s.Server.GetId() }) {
+			return fmt.Sprintf("Waiting for I/O server %d to find out which of its old copies are whole.", s.Server.GetId())
+		}
+	}
+	switch {
+	case h.GetUnavailable() > 0 && status.Hosts() > 0 && !slices.ContainsFunc(status.Servers, isDown):
+		return "Waiting for other servers to take on the lost groups."
+	case h.GetAuditing() > h.GetAuditsBlocked():
+		return "Waiting for the files of " + count(h.Auditing, "group") + " to be examined."
+	}
+	return ""
+}
+
 // listDamage keeps standard output for the paths.
 func listDamage(cmd *cobra.Command, meta *rpc.Pool, id uint32, asJSON bool) error {
 	var status *wire.StatusReply
 	err := follow(cmd.Context(), meta, cmd.ErrOrStderr(), func(now *wire.StatusReply) (string, error) {
-		// A group that has lost its data can be checked once another server has taken it on.
 		status = now
-		if now.Health.GetUnavailable() > 0 && now.Hosts() > 0 && !slices.ContainsFunc(now.Servers, isDown) {
-			return "Waiting for outdated copies to be deleted.", nil
-		}
-		return "", nil
+		return lossProgress(now), nil
 	})
 	if len(status.GetAwaited()) > 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "I/O server %d is given up. Once the restore is complete, pfs fsck lists the damaged files.\n", id)
@@ -71,33 +111,11 @@ func listDamage(cmd *cobra.Command, meta *rpc.Pool, id uint32, asJSON bool) erro
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s lost data.\n", count(len(damaged), "file"))
+	for _, salvage := range healthOf(status.Health).Salvages {
+		fmt.Fprintf(cmd.ErrOrStderr(), "I/O server %d has the best copies that are left of %s: start it.\n", salvage.Server, count(salvage.Groups, "group"))
+	}
 	if status.Health.GetUnavailable() > 0 {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Some data could not be checked: run pfs fsck once pfs status shows none as unavailable.")
 	}
 	return nil
-}
-
-type damagedFile struct {
-	Inode uint64 `json:"inode"`
-	jsonPath
-}
-
-// printDamage is told whether all data could be checked.
-func printDamage(w io.Writer, damaged []*wire.Problem, asJSON, complete bool) error {
-	if !asJSON {
-		for _, p := range damaged {
-			if _, err := fmt.Fprintln(w, plain(admin.Subject(p))); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	files := []damagedFile{}
-	for _, p := range damaged {
-		files = append(files, damagedFile{p.Ino, pathOf(string(p.Path))})
-	}
-	return printJSON(w, struct {
-		Complete bool          `json:"complete"`
-		Damaged  []damagedFile `json:"damaged"`
-	}{complete, files})
 }

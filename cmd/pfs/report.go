@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -11,6 +12,7 @@ import (
 type status struct {
 	Cluster         string      `json:"cluster"`
 	Problems        []string    `json:"problems"`
+	Warnings        []string    `json:"warnings"`
 	Inodes          uint64      `json:"inodes"`
 	Sessions        uint32      `json:"sessions"`
 	Space           space       `json:"space"`
@@ -19,6 +21,15 @@ type status struct {
 	SingleCopyFiles uint64      `json:"single_copy_files"`
 	Groups          groupHealth `json:"groups"`
 	LastBackup      time.Time   `json:"last_backup,omitzero"`
+	// DamagedFiles and Metadata are absent if the metadata server is too old to say.
+	DamagedFiles *uint64     `json:"damaged_files,omitempty"`
+	Metadata     *protection `json:"metadata,omitempty"`
+	// FirstDamaged names a few damaged files, for holders of the cluster key.
+	FirstDamaged []damagedFile `json:"first_damaged,omitempty"`
+	// Behind is the I/O server that has seen later metadata than the metadata server has.
+	Behind uint32 `json:"behind,omitempty"`
+	// Unconfirmed is set after a start, until I/O servers have ruled that out.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Awaited has the servers that must report before a restored cluster serves.
 	Awaited     []uint32       `json:"awaited,omitempty"`
 	MetaServers []metaStatus   `json:"meta_servers"`
@@ -38,10 +49,21 @@ type serverStatus struct {
 	State   string `json:"state"`
 	Version string `json:"version,omitempty"`
 	reach
-	Role          string `json:"role"`
-	Groups        uint32 `json:"groups"`
-	FailureDomain string `json:"failure_domain"`
-	Space         space  `json:"space,omitzero"` // unknown until the server is heard from
+	Role          string      `json:"role"`
+	Groups        uint32      `json:"groups"`
+	FailureDomain string      `json:"failure_domain"`
+	Space         space       `json:"space,omitzero"` // unknown until the server is heard from
+	Quarantine    quarantined `json:"quarantine"`
+}
+
+// quarantined adds up a server's quarantine, as it last reported that.
+type quarantined struct {
+	Objects uint64 `json:"objects"`
+	Bytes   uint64 `json:"bytes"`
+}
+
+func (q quarantined) String() string {
+	return fmt.Sprintf("%s (%s)", count(q.Objects, "object"), humanSize(q.Bytes))
 }
 
 // The states and roles of servers.
@@ -60,6 +82,7 @@ func statusOf(reply *wire.StatusReply) status {
 		Cluster: reply.Cluster, Inodes: reply.Inodes, Sessions: reply.Sessions,
 		Space: spaceOf(reply.Space()), MetaSpace: spaceOf(reply.Disk), Servers: []serverStatus{},
 		Maintenance: reply.Maintenance, SingleCopyFiles: reply.SingleCopyFiles, Groups: healthOf(reply.Health), Awaited: reply.Awaited,
+		DamagedFiles: reply.DamagedFiles, Metadata: protectionOf(reply), Behind: reply.Behind, Unconfirmed: reply.Unconfirmed,
 	}
 	if reply.BackupTime != 0 {
 		s.LastBackup = time.Unix(0, reply.BackupTime).UTC().Truncate(time.Second)
@@ -68,6 +91,7 @@ func statusOf(reply *wire.StatusReply) status {
 		s.Servers = append(s.Servers, serverStatus{
 			ID: server.Server.GetId(), Addr: server.Server.GetAddr(), State: stateOf(server), Version: server.Version,
 			Role: roleOf(server), Groups: server.Groups, FailureDomain: server.Server.GetDomain(), Space: spaceOf(server.Disk),
+			Quarantine: quarantined{server.Quarantined.GetObjects(), server.Quarantined.GetBytes()},
 		})
 	}
 	return s

@@ -2,12 +2,17 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/rpc"
 )
 
 func statusCommand() *cobra.Command {
@@ -19,7 +24,8 @@ can reach each server. Given a PATH in a mount, or run in one when no other
 cluster is named, it shows that mount's cluster and needs no key.
 
 The exit status is 1 if a server is down, out of reach or full, if there is no I/O
-server, or if data has fewer copies than were asked for.
+server, if data has fewer copies than were asked for, or if files have lost data.
+A risk is shown as a warning, and leaves the exit status at 0.
 
 Copies are counted by group: the objects that the same servers hold. A group is
 degraded while it has fewer current copies on running servers than it should, and
@@ -34,12 +40,28 @@ func showStatus(cmd *cobra.Command, a answer, asJSON bool) (err error) {
 	if err := s.probe(cmd.Context(), a); err != nil {
 		return err
 	}
-	if s.Problems = s.problems(); asJSON {
+	s.nameDamaged(cmd.Context(), a)
+	if s.Problems, s.Warnings = s.problems(), s.warnings(); asJSON {
 		err = printJSON(cmd.OutOrStdout(), s)
 	} else {
 		err = s.print(cmd.OutOrStdout())
 	}
 	return cmp.Or(err, s.verdict())
+}
+
+// nameDamaged adds the first few paths, if the key may see them and they come at once.
+func (s *status) nameDamaged(ctx context.Context, a answer) {
+	const shown, patience = 5, 2 * time.Second
+	if s.DamagedFiles == nil || *s.DamagedFiles == 0 || a.key == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	meta := rpc.NewPool(rpc.Endpoint{Addr: a.addrs, Key: *a.key, TLS: true})
+	defer meta.Close()
+	if files, err := admin.ListDamage(ctx, meta, shown); err == nil {
+		s.FirstDamaged = damagedFiles(files)
+	}
 }
 
 func (s status) verdict() error {
@@ -76,7 +98,10 @@ func (s status) print(w io.Writer) error {
 	for _, problem := range s.Problems {
 		fmt.Fprintln(&text, "Problem:", plain(problem))
 	}
-	if len(s.Problems) == 0 {
+	for _, warning := range s.Warnings {
+		fmt.Fprintln(&text, "Warning:", plain(warning))
+	}
+	if len(s.Problems)+len(s.Warnings) == 0 {
 		fmt.Fprintln(&text, "Nothing is wrong.")
 	}
 	_, err := io.WriteString(w, text.String())

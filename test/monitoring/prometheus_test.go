@@ -195,7 +195,7 @@ func TestDashboardAndAlerts(t *testing.T) {
 		s.IO[0].FillDisk()
 		s.IO[1].Kill()
 		other.Kill()
-	}, "PfsChecksumErrors", "PfsMountErrors", "PfsDiskNearlyFull", "PfsDiskFilling", "PfsUnhealthy",
+	}, "PfsChecksumErrors", "PfsFilesDamaged", "PfsMountErrors", "PfsDiskNearlyFull", "PfsDiskFilling", "PfsUnhealthy",
 		"PfsServerDown", "PfsTargetDown", "PfsGroupsUnavailable", "PfsGroupsDegraded", "PfsClientsEvicted")
 	p.wantAlerts(func() { s.PFS("maintenance", "on") }, "PfsMaintenanceLeftOn")
 	p.wantAlerts(s.Meta.Kill, "PfsNoActiveMetadataServer")

@@ -2,6 +2,7 @@ package meta
 
 import (
 	"context"
+	"syscall"
 
 	"go.uber.org/zap"
 
@@ -25,6 +26,9 @@ func (s *Server) removeServer(ctx context.Context, req *wire.RemoveServerRequest
 		}
 		if err := s.cluster.CheckRemoval(req, tx.now); err != nil {
 			return err
+		}
+		if !req.Lost && s.contacts.of(req.Server).quarantined.GetObjects() > 0 {
+			return wire.Errorf(syscall.EBUSY, "the quarantine of I/O server %d is not empty, and may have the last copies of some bytes: see pfs quarantine list", req.Server)
 		}
 		if s.super.Restoring {
 			tx.giveUpOn(req.Server)

@@ -19,7 +19,7 @@ func (s *Server) beat(ctx context.Context, req *wire.BeatRequest) (*wire.BeatRep
 			return err
 		}
 		c := s.contacts.of(req.Id)
-		c.progress, c.stored = req.Progress, req.History.GetSequence()
+		c.progress, c.stored, c.quarantined = req.Progress, req.History.GetSequence(), req.Quarantined
 		c.tallies.note(req.Tally, tx.now)
 		if req.Leaving && informed {
 			// By the map that it has, its folder is current up to this very moment.

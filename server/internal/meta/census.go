@@ -101,7 +101,7 @@ func (c *census) count(key string, value []byte) bool {
 
 func (c *census) countInode(key string, value []byte) bool {
 	n, t := new(wire.Inode), tally{ino: keyNumber(key, 0)}
-	sound := decode(key, value, n) == nil && n.Ino == t.ino && n.Type() != 0 && (len(n.Ends) == 0 || len(n.Ends) == len(n.Groups))
+	sound := decode(key, value, n) == nil && soundInode(key, n)
 	if sound {
 		c.audit.countInode(n)
 		t.version, t.nlink, t.kind, t.size, t.parent = n.Version, n.Nlink, n.Type(), n.Size, n.Parent

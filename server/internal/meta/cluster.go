@@ -12,11 +12,12 @@ import (
 // A contact is what the server keeps of its talk with an I/O server, beside what
 // package placement decides by.
 type contact struct {
-	version  string
-	format   uint32
-	progress []*wire.Progress
-	tallies  tallies
-	news     signal
+	version     string
+	format      uint32
+	progress    []*wire.Progress
+	quarantined *wire.Quarantined
+	tallies     tallies
+	news        signal
 	// sequence is as last told, and stored as the server last reported it.
 	sequence, stored uint64
 	down             bool // as last logged
@@ -59,6 +60,7 @@ func (tx *txn) saveCluster() {
 	}
 	for _, record := range changed.Groups {
 		tx.put(groupTable.key(uint64(record.Id)), record)
+		tx.damage.groupChanged(record)
 	}
 	for _, record := range changed.Folders {
 		tx.put(folderTable.key(uint64(record.Server)), record)

@@ -59,6 +59,9 @@ func (c *checker) check() error {
 			}
 		}
 	}
+	if c.options.Repair {
+		c.damage.records.Doubt() // copies may have been mended
+	}
 	c.totals.Inodes = uint64(len(c.inodes))
 	_, err := protodelim.MarshalTo(c.out, &wire.FsckEvent{Event: &wire.FsckEvent_Totals{Totals: &c.totals}})
 	return err

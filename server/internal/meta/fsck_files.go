@@ -3,9 +3,11 @@ package meta
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/damage"
 )
 
 // fileNow returns the durable inode, or nil if it is gone or damaged.
@@ -19,7 +21,7 @@ func (c *checker) fileNow(ino uint64) (*wire.Inode, error) {
 
 // holds reports whether the object is one of the file's.
 func holds(n *wire.Inode, group uint32, f *wire.Finding) bool {
-	return n.ObjectIno() == f.Ino && int(f.Index) < len(n.Groups) && n.Groups[f.Index] == group
+	return damage.Holds(n, &wire.Object{Ino: f.Ino, Index: f.Index, Group: group})
 }
 
 // countObject notes an object as seen. It returns false only for one that no
@@ -32,7 +34,7 @@ func (c *checker) countObject(group uint32, f *wire.Finding) (owned bool, err er
 	c.findings.Unlock()
 	t := c.owner(f.Ino)
 	if t == nil {
-		return f.Ino >= c.census.super.NextIno, nil
+		return c.madeSince(f.Ino), nil
 	}
 	n, err := c.fileNow(t.ino)
 	switch {
@@ -48,23 +50,33 @@ func (c *checker) countObject(group uint32, f *wire.Finding) (owned bool, err er
 	return true, nil
 }
 
+// madeSince reports whether objects of that name are of a file that is newer than the census.
+func (c *checker) madeSince(name uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return wire.InodeOfName(name) >= c.census.super.NextIno && c.names.Issued(name)
+}
+
 // checkStrays reports objects, named after one inode, that belong to no file and
 // that nothing is going to delete.
 func (c *checker) checkStrays(group uint32, strays []*wire.Finding) error {
 	if len(strays) == 0 || c.options.Scrub {
 		return nil
 	}
-	chore := &wire.Chore{Ino: strays[0].Ino, Delete: true}
-	key := choreTable.key(uint64(group), chore.Ino)
-	queued := new(wire.Chore)
-	err := c.run(c.ctx, 0, func(tx *txn) error {
-		_, err := tx.get(key, queued)
+	name := strays[0].Ino
+	key, queued := choreTable.key(uint64(group), name), new(wire.Chore)
+	var deleted bool
+	err := c.run(c.ctx, 0, func(tx *txn) (err error) {
+		if deleted, err = c.owners.wasDeleted(tx, name); err == nil {
+			_, err = tx.get(key, queued)
+		}
 		return err
 	})
 	if err != nil || queued.Delete {
 		return err
 	}
 	// A chore goes only after its objects, so these are not the ones of a chore just done.
+	chore := &wire.Chore{Ino: wire.InodeOfName(name), Delete: true}
 	var used int64
 	for _, f := range strays {
 		object := &wire.Object{Ino: f.Ino, Index: f.Index, Group: group}
@@ -72,29 +84,52 @@ func (c *checker) checkStrays(group uint32, strays []*wire.Finding) error {
 		if err != nil {
 			return err
 		}
-		if digest.Exists {
+		if digest.Exists || digest.Unknown != "" {
 			chore.Objects, used = append(chore.Objects, object), used+digest.Used
 		}
 	}
 	if len(chore.Objects) == 0 {
 		return nil
 	}
-	p := problem(wire.ProblemKind_PROBLEM_KIND_ORPHANED, 0, "%d bytes in group %d are named after inode %d (%[3]x in hex), and belong to no file", used, group, chore.Ino)
-	newer := chore.Ino < c.census.super.RestoredIno
-	if newer {
+	p := problem(wire.ProblemKind_PROBLEM_KIND_ORPHANED, 0, "%d bytes in group %d are named after inode %d (%x in hex), and belong to no file", used, group, chore.Ino, name)
+	// Objects that their own file does not know were written in a history that has been lost.
+	newer := !deleted || c.owner(name) != nil
+	switch {
+	case newer && chore.Ino < c.census.super.RestoredIno:
 		p.Kind, p.Detail = wire.ProblemKind_PROBLEM_KIND_NEWER, p.Detail+" of the restored backup"
+	case newer:
+		p.Kind, p.Detail = wire.ProblemKind_PROBLEM_KIND_NEWER, p.Detail+" that this metadata has known"
 	}
 	if c.options.Repair && len(c.damaged) == 0 && (!newer || c.options.DeleteNewer) {
-		err = c.run(c.ctx, 0, func(tx *txn) error {
-			// A file that has other objects in this group may have a cut waiting for them.
-			waiting, err := tx.raw(key)
-			if p.Repaired = err == nil && (waiting == nil || c.owner(chore.Ino) == nil); p.Repaired {
-				tx.queueChore(chore)
-			}
+		err = c.run(c.ctx, 0, func(tx *txn) (err error) {
+			p.Repaired, err = c.deleteStrays(tx, chore)
 			return err
 		})
 	}
 	return errors.Join(err, c.report(p))
+}
+
+// deleteStrays queues a chore, unless a file has one of its objects now or could have.
+func (c *checker) deleteStrays(tx *txn, chore *wire.Chore) (bool, error) {
+	name := chore.Objects[0].Ino
+	n, sure, err := c.owners.fileOf(tx, name)
+	if !sure {
+		return false, err
+	}
+	waiting, err := tx.raw(choreKey(chore.Objects[0]))
+	switch {
+	case err != nil:
+		return false, err
+	case name == wire.InodeOfName(name) && name >= tx.super.NextIno:
+		return false, nil // a new file could get that name before the chore is done
+	case n == nil:
+		c.owners.noteDeleted(tx, name)
+	case waiting != nil || !hasObjects(n) || slices.ContainsFunc(chore.Objects, func(o *wire.Object) bool { return damage.Holds(n, o) }):
+		// A file that has other objects in this group may have a cut waiting for them.
+		return false, nil
+	}
+	tx.queueChore(chore)
+	return true, nil
 }
 
 // checkUnseen looks for each written object that the walks did not find whole.
@@ -117,6 +152,7 @@ func (c *checker) checkFile(t *tally) error {
 		return err
 	}
 	var worst *wire.Problem
+	var missing []*wire.Damage
 	for index, end := range n.Ends {
 		if end == 0 || t.unseen&(1<<min(index, lastBit)) == 0 {
 			continue
@@ -124,6 +160,9 @@ func (c *checker) checkFile(t *tally) error {
 		p, err := c.checkObject(n, index)
 		if err != nil {
 			return err
+		}
+		if p.GetKind() == wire.ProblemKind_PROBLEM_KIND_MISSING {
+			missing = append(missing, damageTo(n, index))
 		}
 		if p != nil && (worst == nil || worst.Kind == wire.ProblemKind_PROBLEM_KIND_UNAVAILABLE) {
 			worst = p
@@ -143,7 +182,12 @@ func (c *checker) checkFile(t *tally) error {
 	case err != nil || now.Nlink == 0 || now.ObjectIno() != n.ObjectIno() || now.Generation != n.Generation:
 		return err
 	}
-	return c.report(worst)
+	return errors.Join(c.damage.Record(c.ctx, missing), c.report(worst))
+}
+
+// damageTo describes damage at a place in an object that the record's first review will find.
+func damageTo(n *wire.Inode, index int) *wire.Damage {
+	return &wire.Damage{Object: &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: n.Groups[index]}}
 }
 
 func (c *checker) checkObject(n *wire.Inode, index int) (*wire.Problem, error) {
@@ -156,6 +200,8 @@ func (c *checker) checkObject(n *wire.Inode, index int) (*wire.Problem, error) {
 			if err := c.unlessUnavailable(group, err); err != nil {
 				return nil, err
 			}
+		case digest.Unknown != "":
+			return problem(wire.ProblemKind_PROBLEM_KIND_UNAVAILABLE, n.Ino, "%s can't be read: %s", where, digest.Unknown), nil
 		case !digest.Exists:
 			return problem(wire.ProblemKind_PROBLEM_KIND_MISSING, n.Ino, "%s is gone", where), nil
 		case digest.Length < n.Ends[index] && digest.Generation <= n.Generation:

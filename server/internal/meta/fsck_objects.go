@@ -61,6 +61,8 @@ func askGroup[Q, R any](c *checker, group uint32, call func(context.Context, uin
 	version, g := c.Server.super.MapVersion, c.cluster.Group(group)
 	if g == nil {
 		err = errors.New("the cluster has no such group")
+	} else if g.Salvager != 0 {
+		err = fmt.Errorf("it waits for I/O server %d to salvage its old copy", g.Salvager)
 	} else if !slices.ContainsFunc(g.Members, func(id uint32) bool { return c.cluster.Server(id).Awake(time.Now()) }) {
 		err = fmt.Errorf("I/O server %d is down", g.Primary())
 	}
@@ -177,7 +179,9 @@ func (c *checker) reportObject(group uint32, first, second *wire.Finding) error 
 	where := fmt.Sprintf("object %d in group %d", first.Index, group)
 	switch {
 	case first.Lost > 0 && second.Lost > 0:
-		return c.report(problem(wire.ProblemKind_PROBLEM_KIND_LOST, n.Ino, "no copy of %s has %d of its bytes", where, second.Lost))
+		return errors.Join(
+			c.damage.Record(c.ctx, []*wire.Damage{damageTo(n, int(first.Index))}),
+			c.report(problem(wire.ProblemKind_PROBLEM_KIND_LOST, n.Ino, "no copy of %s has %d of its bytes", where, second.Lost)))
 	case first.Differing > 0 && (second.Differing > 0 || c.options.Repair):
 		p := problem(wire.ProblemKind_PROBLEM_KIND_DIFFERING, n.Ino, "a copy of %s is wrong in %d bytes", where, first.Differing)
 		p.Repaired = second.Differing == 0

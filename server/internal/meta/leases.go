@@ -90,6 +90,7 @@ func (tx *txn) view(n *wire.Inode, named bool) *wire.View {
 func (tx *txn) grant(n *wire.Inode, lease wire.Lease, named bool) *wire.View {
 	view := &wire.View{Inode: n, Lease: lease, Seq: tx.leases.Seq(), MapVersion: tx.super.MapVersion}
 	tx.addAllowance(view, n)
+	view.Damaged = tx.damage.concerns(tx, n)
 	if lease != wire.Lease_LEASE_NONE {
 		view.Seq = tx.leases.Grant(n.Ino, tx.request.Session, lease, named)
 		view.Busy = tx.leases.Busy(n.Ino, tx.now)

@@ -74,8 +74,9 @@ func (s *Server) Report(r metrics.Report) {
 	}
 	own := r.With("server", "meta")
 	own.Requests(s.rpc.Stats())
-	if _, inDatabase := s.store.(lent); !inDatabase {
+	if !status.InDatabase {
 		own.Disk(status.Disk)
+		r.Flag("pfs_meta_disk_full", "1 while no file can be made, for want of space on the metadata server's disk.", status.DiskFull)
 	}
 	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.vitals.commits))
 	r.Gauge("pfs_meta_sessions", "Clients that have a session.", float64(status.Sessions))
@@ -86,7 +87,10 @@ func (s *Server) Report(r metrics.Report) {
 
 func reportCluster(r metrics.Report, status *wire.StatusReply) {
 	for _, s := range status.Servers {
-		r.With("server", fmt.Sprint(s.Server.Id)).Flag("pfs_cluster_server_up", "1 if the metadata server hears from that I/O server.", s.Up)
+		server := r.With("server", fmt.Sprint(s.Server.Id))
+		server.Flag("pfs_cluster_server_up", "1 if the metadata server hears from that I/O server.", s.Up)
+		server.Gauge("pfs_cluster_quarantined_objects", "Objects in that I/O server's quarantine.", float64(s.Quarantined.GetObjects()))
+		server.Gauge("pfs_cluster_quarantined_bytes", "Bytes in that I/O server's quarantine.", float64(s.Quarantined.GetBytes()))
 	}
 	space, groups := status.Space(), status.Health
 	r.Gauge("pfs_cluster_size_bytes", "Size of the disks that take new files.", float64(space.Total))
@@ -96,6 +100,21 @@ func reportCluster(r metrics.Report, status *wire.StatusReply) {
 	r.Gauge("pfs_cluster_degraded_groups", "Groups with fewer current copies on running servers than they should have.", float64(groups.Degraded))
 	r.Gauge("pfs_cluster_unavailable_groups", "Groups with no current copy on a running server.", float64(groups.Unavailable))
 	r.Gauge("pfs_cluster_healing_groups", "Groups with a copy that is being brought up to date.", float64(groups.Healing))
+	var salvaging uint32
+	for _, salvage := range groups.Salvages {
+		salvaging += salvage.Groups
+	}
+	r.Gauge("pfs_cluster_salvaging_groups", "Groups that have lost their last current copy, and wait for an old one to take its place.", float64(salvaging))
+	r.Gauge("pfs_cluster_auditing_groups", "Groups whose files have yet to be examined after a loss.", float64(groups.Auditing))
+	r.Gauge("pfs_cluster_unwritable_groups", "Groups that can be read, but have fewer current copies than a write needs.", float64(groups.Unwritable))
+	r.Gauge("pfs_cluster_damaged_files", "Files that are known to have lost data.", float64(status.GetDamagedFiles()))
+	if status.InlineFiles != nil {
+		r.Gauge("pfs_cluster_inline_files", "Files whose content is stored with the metadata.", float64(*status.InlineFiles))
+	}
+	if log := status.MetadataLog; log != nil {
+		r.Gauge("pfs_cluster_metadata_log_servers", "Running I/O servers that hold a backup of the metadata and the log that continues it.", float64(len(log.Keepers)))
+		r.Gauge("pfs_cluster_metadata_at_risk_seconds", "Age of the oldest change that only the metadata server's disk has, or 0.", time.Duration(log.AtRisk).Seconds())
+	}
 	r.Flag("pfs_cluster_maintenance", "1 while servers that are away are not replaced.", status.Maintenance)
 	r.Gauge("pfs_cluster_last_backup_timestamp_seconds", "When I/O servers or pfs backup last took a backup of the metadata, or 0.",
 		time.Duration(status.BackupTime).Seconds())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math"
 	"syscall"
 	"time"
 
@@ -80,8 +81,7 @@ func (o *owners) noteDeleted(tx *txn, name uint64) {
 // ours reports whether the namespace knows all that has become of the objects of
 // that name. Others may be of a file that a restore or a rollback has lost.
 func (o *owners) ours(tx *txn, name uint64) bool {
-	ino := wire.InodeOfName(name)
-	return ino >= tx.super.RestoredIno && ino < tx.super.NextIno && name == ino
+	return wire.InodeOfName(name) >= tx.super.RestoredIno && tx.names.Issued(name)
 }
 
 // fileOf returns the file whose objects have that name, or nil. sure is false if
@@ -121,12 +121,9 @@ func (o *owners) awaitIndex(ctx context.Context) error {
 	}
 }
 
-// gone reports whether there is evidence that no file has objects of that name.
-func (o *owners) gone(tx *txn, name uint64) (bool, error) {
-	n, sure, err := o.fileOf(tx, name)
-	if n != nil || !sure {
-		return false, err
-	}
+// wasDeleted reports whether objects of that name, if no file has them, are known to
+// be those of a file that was deleted.
+func (o *owners) wasDeleted(tx *txn, name uint64) (bool, error) {
 	if o.ours(tx, name) {
 		return true, nil
 	}
@@ -135,17 +132,27 @@ func (o *owners) gone(tx *txn, name uint64) (bool, error) {
 }
 
 func (o *owners) answer(ctx context.Context, req *wire.OwnersRequest) (*wire.OwnersReply, error) {
-	s, reply := o.server, &wire.OwnersReply{Owners: make([]*wire.Owner, len(req.Objects))}
+	objects := make([]*wire.Object, len(req.Objects))
+	for i, asked := range req.Objects {
+		objects[i] = &wire.Object{Ino: asked.Ino, Index: asked.Index, Group: req.Group}
+	}
+	list, err := o.ofObjects(ctx, objects)
+	return &wire.OwnersReply{Owners: list}, err
+}
+
+// ofObjects returns the owner of each object. It takes files from their writers, if
+// those give them up in time, since only then is it known when they were last written.
+func (o *owners) ofObjects(ctx context.Context, objects []*wire.Object) ([]*wire.Owner, error) {
+	s, list := o.server, make([]*wire.Owner, len(objects))
 	// The first round sends all recalls, and the second waits for them.
 	var waitUntil time.Time
 	for range 2 {
-		for i, asked := range req.Objects {
-			if known := reply.Owners[i]; known != nil && known.Written != unknownWritten {
+		for i, object := range objects {
+			if list[i] != nil && list[i].Written != math.MaxUint64 {
 				continue
 			}
-			object := &wire.Object{Ino: asked.Ino, Index: asked.Index, Group: req.Group}
 			if _, err := s.start(ctx, 0, func(tx *txn) (err error) {
-				reply.Owners[i], err = o.owner(tx, object, waitUntil)
+				list[i], err = o.owner(tx, object, waitUntil)
 				return err
 			}); err != nil {
 				return nil, err
@@ -154,19 +161,16 @@ func (o *owners) answer(ctx context.Context, req *wire.OwnersRequest) (*wire.Own
 		waitUntil = time.Now().Add(writerPatience)
 	}
 	// The index shows changes that are not durable yet, of inodes that were not read.
-	return reply, s.await(s.journal.Newest())
+	return list, s.await(s.journal.Newest())
 }
 
-// unknownWritten is the sequence of a file that a writer may still be changing.
-const unknownWritten = ^uint64(0)
-
 func (o *owners) owner(tx *txn, object *wire.Object, waitUntil time.Time) (*wire.Owner, error) {
-	n, _, err := o.fileOf(tx, object.Ino)
-	if err != nil {
-		return nil, err
+	n, sure, err := o.fileOf(tx, object.Ino)
+	if !sure {
+		return &wire.Owner{}, err
 	}
 	if n == nil {
-		if gone, err := o.gone(tx, object.Ino); !gone {
+		if deleted, err := o.wasDeleted(tx, object.Ino); !deleted {
 			return &wire.Owner{}, err
 		}
 		return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}, nil
@@ -183,5 +187,5 @@ func (o *owners) owner(tx *txn, object *wire.Object, waitUntil time.Time) (*wire
 		tx.wakeAt = waitUntil
 		return nil, errAgain
 	}
-	return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_LIVE, Ino: n.Ino, Object: object, Written: unknownWritten}, nil
+	return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_LIVE, Ino: n.Ino, Object: object, Written: tx.lastWritten(n)}, nil
 }

@@ -368,15 +368,11 @@ func (x *Answer) GetReply() *wire.ChangeReply {
 // Counts has the counts that the first release does not keep.
 type Counts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The last epoch whose server kept them.
-	Epoch uint64 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	// Otherwise only their changes are right.
-	Exact       bool  `protobuf:"varint,2,opt,name=exact,proto3" json:"exact,omitempty"`
-	InlineFiles int64 `protobuf:"zigzag64,3,opt,name=inline_files,json=inlineFiles,proto3" json:"inline_files,omitempty"`
-	// The Super.restored_ino of the last restore that was followed by audits.
-	AuditedRestore uint64 `protobuf:"varint,4,opt,name=audited_restore,json=auditedRestore,proto3" json:"audited_restore,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Unless this is Super.sequenced_since, only the changes of the counts are right.
+	CountedSince  uint64 `protobuf:"varint,1,opt,name=counted_since,json=countedSince,proto3" json:"counted_since,omitempty"`
+	InlineFiles   int64  `protobuf:"zigzag64,2,opt,name=inline_files,json=inlineFiles,proto3" json:"inline_files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Counts) Reset() {
@@ -409,18 +405,11 @@ func (*Counts) Descriptor() ([]byte, []int) {
 	return file_records_proto_rawDescGZIP(), []int{3}
 }
 
-func (x *Counts) GetEpoch() uint64 {
+func (x *Counts) GetCountedSince() uint64 {
 	if x != nil {
-		return x.Epoch
+		return x.CountedSince
 	}
 	return 0
-}
-
-func (x *Counts) GetExact() bool {
-	if x != nil {
-		return x.Exact
-	}
-	return false
 }
 
 func (x *Counts) GetInlineFiles() int64 {
@@ -430,9 +419,56 @@ func (x *Counts) GetInlineFiles() int64 {
 	return 0
 }
 
-func (x *Counts) GetAuditedRestore() uint64 {
+// Audited says which events have been followed by audits, by fields of Super.
+type Audited struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// restored_ino, which each restore changes.
+	Restore        uint64 `protobuf:"varint,1,opt,name=restore,proto3" json:"restore,omitempty"`
+	SequencedSince uint64 `protobuf:"varint,2,opt,name=sequenced_since,json=sequencedSince,proto3" json:"sequenced_since,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Audited) Reset() {
+	*x = Audited{}
+	mi := &file_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Audited) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Audited) ProtoMessage() {}
+
+func (x *Audited) ProtoReflect() protoreflect.Message {
+	mi := &file_records_proto_msgTypes[4]
 	if x != nil {
-		return x.AuditedRestore
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Audited.ProtoReflect.Descriptor instead.
+func (*Audited) Descriptor() ([]byte, []int) {
+	return file_records_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Audited) GetRestore() uint64 {
+	if x != nil {
+		return x.Restore
+	}
+	return 0
+}
+
+func (x *Audited) GetSequencedSince() uint64 {
+	if x != nil {
+		return x.SequencedSince
 	}
 	return 0
 }
@@ -477,12 +513,13 @@ const file_records_proto_rawDesc = "" +
 	"\x03tag\x18\x03 \x01(\rR\x03tag\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
-	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"\x80\x01\n" +
-	"\x06Counts\x12\x14\n" +
-	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x14\n" +
-	"\x05exact\x18\x02 \x01(\bR\x05exact\x12!\n" +
-	"\finline_files\x18\x03 \x01(\x12R\vinlineFiles\x12'\n" +
-	"\x0faudited_restore\x18\x04 \x01(\x04R\x0eauditedRestoreB3Z1github.com/pfs/pfs/server/internal/metab\x06proto3"
+	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"P\n" +
+	"\x06Counts\x12#\n" +
+	"\rcounted_since\x18\x01 \x01(\x04R\fcountedSince\x12!\n" +
+	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\"L\n" +
+	"\aAudited\x12\x18\n" +
+	"\arestore\x18\x01 \x01(\x04R\arestore\x12'\n" +
+	"\x0fsequenced_since\x18\x02 \x01(\x04R\x0esequencedSinceB3Z1github.com/pfs/pfs/server/internal/metab\x06proto3"
 
 var (
 	file_records_proto_rawDescOnce sync.Once
@@ -496,16 +533,17 @@ func file_records_proto_rawDescGZIP() []byte {
 	return file_records_proto_rawDescData
 }
 
-var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_records_proto_goTypes = []any{
 	(*Super)(nil),            // 0: pfs.meta.Super
 	(*NameRange)(nil),        // 1: pfs.meta.NameRange
 	(*Answer)(nil),           // 2: pfs.meta.Answer
 	(*Counts)(nil),           // 3: pfs.meta.Counts
-	(*wire.ChangeReply)(nil), // 4: pfs.ChangeReply
+	(*Audited)(nil),          // 4: pfs.meta.Audited
+	(*wire.ChangeReply)(nil), // 5: pfs.ChangeReply
 }
 var file_records_proto_depIdxs = []int32{
-	4, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
+	5, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -524,7 +562,7 @@ func file_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_records_proto_rawDesc), len(file_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -43,7 +43,7 @@ func (s *Server) recover() error {
 	s.newNames.reset(s.super.NextIno)
 	s.leases = lease.New(s.firstSeq(), s.sendRecall)
 	s.names.super = s.super
-	if err := errors.Join(s.recoverCluster(), collect(s, rangeTable, &s.names.ranges), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans(), s.recoverLedger()); err != nil {
+	if err := errors.Join(s.recoverCluster(), collect(s, rangeTable, &s.names.ranges), s.recoverSessions(), s.recoverRevocations(), s.recoverOrphans(), s.recoverLedger(), s.damage.recover(), s.inline.recover(s)); err != nil {
 		return err
 	}
 	err = s.run(context.Background(), 0, func(tx *txn) error {

@@ -70,6 +70,7 @@ type Server struct {
 	vitals  *vitals
 	shipper *shipping.Shipper
 	owners  *owners
+	damage  *damageStore
 
 	// mu orders all operations. It is never held over I/O: see txn.
 	mu           sync.Mutex
@@ -92,6 +93,7 @@ type Server struct {
 	leaseBudget  int
 	leaseShare   int // of each session, or 0 while all fit in the budget
 	ledger       ledger
+	inline       inlineCount
 	newNames     newNames
 	locks        locks.Table
 	lockWaits    map[uint64]map[*lease.Request]struct{} // by inode
@@ -137,7 +139,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 		leaseBudget:  defaultLeaseBudget,
 		supervisedAt: time.Now(),
 	}
-	s.owners = newOwners(s)
+	s.owners, s.damage = newOwners(s), newDamageStore(s)
 	if err := s.recover(); err != nil {
 		return nil, err
 	}
@@ -158,6 +160,8 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 	s.every(ctx, s.watch)
 	s.every(ctx, s.reapOrphans)
 	s.every(ctx, s.countTrees)
+	s.every(ctx, func(ctx context.Context) error { return s.inline.correct(ctx, s) })
+	s.damage.start(ctx)
 	s.workers.Go(func() { s.owners.borrowed.Build(ctx, s.owners.eachInode) })
 	s.workers.Go(func() {
 		if err := s.rpc.Serve(l); err != nil && ctx.Err() == nil {

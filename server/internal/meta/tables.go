@@ -32,6 +32,7 @@ const (
 	answerTable  table = 'a' // session, slot → Answer
 	damageTable  table = 'b' // name of a file's objects → wire.DamageRecord
 	deletedTable table = 't' // name of a deleted file's objects → empty, where its absence proves nothing
+	auditedTable table = 'A' // → Audited
 	countsTable  table = 'h' // → Counts. It is next to the inodes, so that one scan sees both
 )
 

@@ -152,6 +152,7 @@ func (tx *txn) append() {
 		if n.changed || n.tagged {
 			tx.put(inodeTable.key(n.Ino), n.Inode)
 			tx.owners.changed(n.Inode)
+			tx.damage.records.Changed(n.Inode, tx.saveDamage)
 			tx.inodes[i] = openInode{Inode: n.Inode, charged: chargeOf(n.Inode)}
 			tx.recharge(n.Ino, n.charged, tx.inodes[i].charged)
 		}

@@ -41,10 +41,11 @@ type charge struct {
 	tree         uint64
 	bytes, files int64
 	removed      bool
+	inline       bool
 }
 
 func chargeOf(n *wire.Inode) charge {
-	return charge{uid: n.Uid, tree: n.Tree, bytes: n.Taken(), files: 1, removed: n.Nlink == 0 && !n.Unnamed}
+	return charge{uid: n.Uid, tree: n.Tree, bytes: n.Taken(), files: 1, removed: n.Nlink == 0 && !n.Unnamed, inline: isInline(n)}
 }
 
 func newLedger() ledger {
@@ -100,6 +101,7 @@ func (tx *txn) recharge(ino uint64, from, to charge) {
 	if from == to {
 		return
 	}
+	tx.inline.change(tx, from.inline, to.inline)
 	var changed []*account
 	add := func(c charge, sign int64) {
 		if c.files == 0 {
@@ -140,5 +142,6 @@ func (tx *txn) saveAccount(a *account) {
 func (tx *txn) deleteInode(n *wire.Inode) {
 	tx.delete(inodeTable.key(n.Ino))
 	tx.owners.deleted(tx, n)
+	tx.damage.records.Follow(n.ObjectIno(), nil, tx.saveDamage)
 	tx.recharge(n.Ino, chargeOf(n), charge{})
 }

@@ -8,7 +8,7 @@ import (
 
 // Holds reports whether the object with that name, index and group is one of the file's.
 func Holds(n *wire.Inode, o *wire.Object) bool {
-	return n.ObjectIno() == o.Ino && uint64(o.Index) < uint64(len(n.Groups)) && n.Groups[o.Index] == o.Group
+	return o != nil && n.ObjectIno() == o.Ino && uint64(o.Index) < uint64(len(n.Groups)) && n.Groups[o.Index] == o.Group
 }
 
 // ObjectOf returns one of a file's objects as a request would name it, or nil if

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -15,13 +16,23 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 			*n++
 		}
 	}
+	salvages := map[uint32]uint32{}
 	for _, g := range c.groups {
 		running := slices.DeleteFunc(g.Sound(), func(id uint32) bool { return g.Salvager != 0 || !c.servers[id].Up(now) })
 		count(&h.Degraded, len(running) < int(g.Copies))
 		count(&h.Unavailable, len(running) == 0)
+		count(&h.Auditing, g.Audit != nil)
+		count(&h.AuditsBlocked, g.Audit != nil && !c.Served(g.Group, now))
+		count(&h.Unwritable, len(running) > 0 && !g.Writable())
+		if g.Salvager != 0 {
+			salvages[g.Salvager]++
+		}
 		count(&h.Healing, len(g.Joiners) > 0)
 		count(&h.Moving, g.Moving != 0)
 		count(&h.Crowded, len(g.Members) <= int(g.Copies) && slices.ContainsFunc(g.Members, func(id uint32) bool { return c.neighbours(id, g.Members) > 0 }))
+	}
+	for _, server := range slices.Sorted(maps.Keys(salvages)) {
+		h.Salvages = append(h.Salvages, &wire.Salvage{Server: server, Groups: salvages[server]})
 	}
 	return h
 }
