@@ -361,7 +361,9 @@ type Digest struct {
 	// Blocks whose sums no write made: they were worked out from the disk after a power cut.
 	Guessed []*Span `protobuf:"bytes,10,rep,name=guessed,proto3" json:"guessed,omitempty"`
 	// A power cut has come while the object was being changed.
-	Interrupted   bool `protobuf:"varint,11,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	Interrupted bool `protobuf:"varint,11,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// The end of the lost bytes that directly follow the page, or 0 if none do.
+	LostUntil     int64 `protobuf:"varint,12,opt,name=lost_until,json=lostUntil,proto3" json:"lost_until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -471,6 +473,13 @@ func (x *Digest) GetInterrupted() bool {
 		return x.Interrupted
 	}
 	return false
+}
+
+func (x *Digest) GetLostUntil() int64 {
+	if x != nil {
+		return x.LostUntil
+	}
+	return 0
 }
 
 // ShapeRequest gives a copy the object's generation and a length, and marks bytes as lost.
@@ -815,7 +824,7 @@ const file_copies_proto_rawDesc = "" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06verify\x18\x04 \x01(\bR\x06verify\"\xb1\x02\n" +
+	"\x06verify\x18\x04 \x01(\bR\x06verify\"\xd0\x02\n" +
 	"\x06Digest\x12\x16\n" +
 	"\x06exists\x18\x01 \x01(\bR\x06exists\x12\x1e\n" +
 	"\n" +
@@ -830,7 +839,9 @@ const file_copies_proto_rawDesc = "" +
 	"\aunknown\x18\t \x01(\tR\aunknown\x12#\n" +
 	"\aguessed\x18\n" +
 	" \x03(\v2\t.pfs.SpanR\aguessed\x12 \n" +
-	"\vinterrupted\x18\v \x01(\bR\vinterrupted\"\x8f\x01\n" +
+	"\vinterrupted\x18\v \x01(\bR\vinterrupted\x12\x1d\n" +
+	"\n" +
+	"lost_until\x18\f \x01(\x03R\tlostUntil\"\x8f\x01\n" +
 	"\fShapeRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +

@@ -341,7 +341,9 @@ type WriteRequest struct {
 	Object *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
 	Runs   []*Run                 `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
 	// The modification time that readers under a shared lease should see, or 0.
-	Stamp         int64 `protobuf:"fixed64,4,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	Stamp int64 `protobuf:"fixed64,4,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// The primary is mending this copy, and will sync it.
+	Mending       bool `protobuf:"varint,5,opt,name=mending,proto3" json:"mending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -404,6 +406,13 @@ func (x *WriteRequest) GetStamp() int64 {
 	return 0
 }
 
+func (x *WriteRequest) GetMending() bool {
+	if x != nil {
+		return x.Mending
+	}
+	return false
+}
+
 // ObjectRequest asks for an object's state, or for a sync.
 type ObjectRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -460,14 +469,16 @@ func (x *ObjectRequest) GetObject() *Object {
 // SpaceRequest punches a hole, then reserves disk, as asked.
 // The object keeps its length.
 type SpaceRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Access        *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
-	Object        *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
-	Offset        int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
-	Length        int64                  `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
-	Punch         bool                   `protobuf:"varint,5,opt,name=punch,proto3" json:"punch,omitempty"`
-	Reserve       bool                   `protobuf:"varint,6,opt,name=reserve,proto3" json:"reserve,omitempty"`
-	Stamp         int64                  `protobuf:"fixed64,7,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Access  *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
+	Object  *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
+	Offset  int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	Length  int64                  `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
+	Punch   bool                   `protobuf:"varint,5,opt,name=punch,proto3" json:"punch,omitempty"`
+	Reserve bool                   `protobuf:"varint,6,opt,name=reserve,proto3" json:"reserve,omitempty"`
+	Stamp   int64                  `protobuf:"fixed64,7,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	// As in a WriteRequest.
+	Mending       bool `protobuf:"varint,8,opt,name=mending,proto3" json:"mending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -549,6 +560,13 @@ func (x *SpaceRequest) GetStamp() int64 {
 		return x.Stamp
 	}
 	return 0
+}
+
+func (x *SpaceRequest) GetMending() bool {
+	if x != nil {
+		return x.Mending
+	}
+	return false
 }
 
 type SeekRequest struct {
@@ -696,15 +714,16 @@ const file_object_proto_rawDesc = "" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1c\n" +
 	"\x04runs\x18\x03 \x03(\v2\b.pfs.RunR\x04runs\x12\x1c\n" +
-	"\tunchecked\x18\x04 \x01(\bR\tunchecked\"\x8c\x01\n" +
+	"\tunchecked\x18\x04 \x01(\bR\tunchecked\"\xa6\x01\n" +
 	"\fWriteRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1c\n" +
 	"\x04runs\x18\x03 \x03(\v2\b.pfs.RunR\x04runs\x12\x14\n" +
-	"\x05stamp\x18\x04 \x01(\x10R\x05stamp\"Y\n" +
+	"\x05stamp\x18\x04 \x01(\x10R\x05stamp\x12\x18\n" +
+	"\amending\x18\x05 \x01(\bR\amending\"Y\n" +
 	"\rObjectRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
-	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\"\xce\x01\n" +
+	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\"\xe8\x01\n" +
 	"\fSpaceRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
@@ -712,7 +731,8 @@ const file_object_proto_rawDesc = "" +
 	"\x06length\x18\x04 \x01(\x03R\x06length\x12\x14\n" +
 	"\x05punch\x18\x05 \x01(\bR\x05punch\x12\x18\n" +
 	"\areserve\x18\x06 \x01(\bR\areserve\x12\x14\n" +
-	"\x05stamp\x18\a \x01(\x10R\x05stamp\"\x83\x01\n" +
+	"\x05stamp\x18\a \x01(\x10R\x05stamp\x12\x18\n" +
+	"\amending\x18\b \x01(\bR\amending\"\x83\x01\n" +
 	"\vSeekRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +

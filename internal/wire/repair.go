@@ -10,3 +10,7 @@ var (
 
 // Inspect is the method by which a primary says which of some objects are damaged.
 var Inspect = Method[*InspectRequest, *DamageReport]{190, "inspect"}
+
+// QuarantineCopy is a primary's order to move a copy to the quarantine. It leaves an
+// object of the request's generation and length whose bytes are all lost, or none for 0.
+var QuarantineCopy = Method[*ShapeRequest, *Empty]{199, "quarantine-copy"}

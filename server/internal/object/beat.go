@@ -29,6 +29,7 @@ func (s *Server) beat(ctx context.Context) {
 	)
 	defer func() { s.leave(done) }()
 	for ctx.Err() == nil {
+		s.diskWatch.hold(ctx, s.lease)
 		sent := time.Now()
 		reply, err := s.sendBeat(ctx, done, false)
 		if wire.CodeOf(err) == wire.CodeRegister {
@@ -121,7 +122,7 @@ func (s *Server) sendBeat(ctx context.Context, done []*wire.Chore, leaving bool)
 	req.Instance, req.History = s.instance, s.history.Report()
 	req.Tally = s.rpc.Stats().All.Tally()
 	req.Quarantined = quarantineTotals(s)
-	s.healer.news(req)
+	s.replication.News(req)
 	return rpc.Call(ctx, s.meta, wire.Beat, req)
 }
 

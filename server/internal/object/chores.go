@@ -46,9 +46,9 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 		if g == nil || g.role != leads {
 			return notServed(id, 0)
 		}
-		_, err := g.eachPeer(func(p peer) error { return p.chores(ctx, objects, remove) })
+		_, err := g.eachPeer(func(p peer) error { return p.Chores(ctx, objects, remove) })
 		if err == nil {
-			err = s.own.chores(ctx, objects, remove)
+			err = s.own.Chores(ctx, objects, remove)
 		}
 		return s.compareIfFailed(g, err)
 	})
@@ -77,8 +77,8 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 // Taking those in order keeps two callers from waiting for each other.
 func (s *Server) inTurns(ctx context.Context, group uint32, objects []*wire.Object, work func([]*wire.Object) error) error {
 	for _, o := range objects {
-		if err := checkObject(o); err != nil || o.Group != group {
-			return cmp.Or(err, invalid("an object of group %d is among those of group %d", o.Group, group))
+		if err := checkMember(group, o); err != nil {
+			return err
 		}
 	}
 	compare := func(a, b *wire.Object) int { return cmp.Or(cmp.Compare(a.Ino, b.Ino), cmp.Compare(a.Index, b.Index)) }

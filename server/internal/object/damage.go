@@ -1,69 +1,85 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"syscall"
+	"time"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store"
 	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
-// mending looks at an object. If it is damaged, it mends the runs from the
-// other members and looks again.
-func (s *Server) mending(ctx context.Context, a *wire.Access, o *wire.Object, claim turns.Claim, runs []*wire.Run, look func() (*wire.ObjectState, error)) (*wire.ObjectState, error) {
+// absentProbe is how long a request that has met damage tries to reach a server with an old copy.
+const absentProbe = 500 * time.Millisecond
+
+// An operation does a request's work, in its turn.
+type operation func(*group, store.Request) (*wire.ObjectState, error)
+
+// serve does an operation. If the object is damaged, it mends the runs from the other
+// copies and does it again. Damage that is left is reported to the metadata server.
+func (s *Server) serve(ctx context.Context, req objectRequest, claim turns.Claim, runs []*wire.Run, do operation) (*wire.ObjectState, error) {
 	var unmended error
-	for mended := false; ; mended = true {
-		g, turn, err := s.enter(ctx, a, o, claim)
+	for mended, o := false, req.GetObject(); ; mended = true {
+		g, turn, err := s.enter(ctx, req.GetAccess(), o, claim)
 		if err != nil {
 			return nil, err
 		}
-		state, err := look()
+		code := wire.CodeOf(unmended)
+		interrupted := code == wire.CodeUnavailable || code == wire.CodeStaleMap
+		// A guessed checksum is good enough only once the other copies have been asked.
+		state, err := do(g, store.Request{Object: o, Proven: len(g.peers) > 0 && (!mended || interrupted), Joining: g.Joiner(s.id) != nil})
 		turn.Release()
-		switch code := wire.CodeOf(unmended); {
-		case wire.CodeOf(err) != wire.Code(syscall.EIO) || g.role != leads || len(g.Members) == 1:
+		switch {
+		case wire.CodeOf(err) != wire.Code(syscall.EIO) || g.role != leads:
 			return g.answer(state, err)
-		case code == wire.CodeUnavailable || code == wire.CodeStaleMap:
+		case interrupted:
 			return nil, unmended // another attempt may do better
-		case mended:
+		case !mended && len(g.peers) > 0:
+			// Even if this fails, it may have mended the primary's own copy.
+			unmended = s.replication.Mend(ctx, o, runs)
+		case s.copyIsComing(ctx, g):
+			return nil, wire.Failf(wire.CodeUnavailable, "%v; a server that may mend it is about to join", err)
+		default:
+			s.replication.Report(ctx, o, runs)
 			return nil, errors.Join(err, unmended)
 		}
-		// Even if this fails, it may have mended the primary's own copy.
-		unmended = s.mendRuns(ctx, o, runs)
 	}
 }
 
-// mendRuns mends the pages that a read found damaged.
-func (s *Server) mendRuns(ctx context.Context, o *wire.Object, runs []*wire.Run) error {
-	pages := map[int64]bool{}
-	for _, r := range runs {
-		for i := range r.Count {
-			for off, end := r.Offset+i*r.Stride, r.Offset+i*r.Stride+r.Length; off < end; off += store.PageSize - off%store.PageSize {
-				pages[off-off%store.PageSize] = true
-			}
+// copyIsComing reports whether a server with an old copy is running again, and could not be asked yet.
+func (s *Server) copyIsComing(ctx context.Context, g *group) bool {
+	ctx, cancel := context.WithTimeout(ctx, absentProbe)
+	defer cancel()
+	for _, pool := range g.absent {
+		if _, _, err := pool.Connect(ctx); err == nil {
+			return true
 		}
 	}
-	if len(pages) == 0 {
-		pages[0] = true
-	}
-	m := s.newMender(o.Group, store.Name{Ino: o.Ino, Index: o.Index}, mendMode{verify: true, repair: true})
-	for _, off := range slices.Sorted(maps.Keys(pages)) {
-		if _, err := m.page(ctx, off, true); err != nil {
-			return err
-		}
-	}
-	return m.finish(ctx)
+	now := s.gate.current().groups[g.Id]
+	return now == nil || now.Epoch != g.Epoch
 }
 
-// ownState is Stat for a caller that can't stop to mend the object, since it has its turn.
-func (s *Server) ownState(g *group, o *wire.Object) (*wire.ObjectState, error) {
-	state, err := s.store.Stat(store.Request{Object: o})
-	if wire.CodeOf(err) == wire.Code(syscall.EIO) && g.role == leads && len(g.Members) > 1 {
-		s.healer.suspect(g.Id)
-		return nil, wire.Failf(wire.CodeUnavailable, "%v; it is being mended", err)
+func (s *Server) inspect(ctx context.Context, req *wire.InspectRequest) (*wire.DamageReport, error) {
+	for _, suspect := range req.Suspects {
+		if err := cmp.Or(checkMember(req.Group, suspect.Object), checkRange(max(suspect.Offset, 0), 0)); err != nil {
+			return nil, err
+		}
 	}
-	return state, err
+	if _, err := s.enterGroup(ctx, req.Access, req.Group); err != nil {
+		return nil, err
+	}
+	reply := &wire.DamageReport{}
+	for _, suspect := range req.Suspects {
+		at, err := s.replication.Inspect(ctx, suspect.Object, suspect.Offset)
+		if err != nil {
+			return nil, err
+		}
+		if at >= 0 {
+			reply.Damage = append(reply.Damage, &wire.Damage{Object: suspect.Object, Offset: at})
+		}
+	}
+	return reply, nil
 }

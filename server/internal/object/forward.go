@@ -9,6 +9,7 @@ import (
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/store"
 )
 
 // forward makes a change on the other copies. They come first, so the primary
@@ -21,14 +22,14 @@ func (s *Server) forward(g *group, o *wire.Object, change func(peer, *wire.Objec
 		return err
 	}
 	// A request that the primary would refuse must reach no other copy.
-	state, err := s.ownState(g, o)
+	state, err := s.store.Stat(store.Request{Object: o})
 	if err != nil {
 		return err
 	}
 	copies, err := g.eachPeer(func(p peer) error {
-		if p.joining && o.End <= state.Length {
-			// What a joiner lacks is not lost, only not copied yet.
-			return change(p, &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: o.Generation, Cuts: o.Cuts})
+		if p.joining && o.End < state.Length {
+			// What a joiner has not been sent yet must not turn into a hole.
+			return change(p, &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: o.Generation, Cuts: o.Cuts, End: state.Length, Size: o.Size})
 		}
 		return change(p, o)
 	})
@@ -92,7 +93,7 @@ func (s *Server) requireSynced(ctx context.Context, g *group, o *wire.Object, me
 // compareIfFailed has the copies compared after a change that some may have taken.
 func (s *Server) compareIfFailed(g *group, err error) error {
 	if err != nil && len(g.peers) > 0 {
-		s.healer.suspect(g.Id)
+		s.replication.Suspect(g.Id)
 	}
 	return err
 }

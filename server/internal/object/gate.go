@@ -3,7 +3,6 @@ package object
 import (
 	"context"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -128,15 +127,4 @@ func (g *gate) admit(a *wire.Access, id uint32, change bool) (*group, error) {
 		return nil, errOutOfTouch
 	}
 	return found, nil
-}
-
-// withRole returns the groups in which the server has that role, by id.
-func (g *gate) withRole(r role) (groups []*group) {
-	v := g.current()
-	for _, id := range slices.Sorted(maps.Keys(v.groups)) {
-		if v.groups[id].role == r {
-			groups = append(groups, v.groups[id])
-		}
-	}
-	return groups
 }

@@ -81,9 +81,9 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 	if err != nil {
 		return nil, err
 	}
-	return s.mending(ctx, req.Access, req.Object, turns.Read(req.Runs), req.Runs, func() (*wire.ObjectState, error) {
+	return s.serve(ctx, req, turns.Read(req.Runs), req.Runs, func(_ *group, r store.Request) (*wire.ObjectState, error) {
 		if req.Unchecked && p.SendsFiles() && worthLending(req.Runs) {
-			loan, state, err := s.store.Lend(store.Request{Object: req.Object}, req.Runs)
+			loan, state, err := s.store.Lend(r, req.Runs)
 			if loan != nil {
 				p.SendFile(loan.File, loan.Extents, loan.Return)
 			}
@@ -91,7 +91,7 @@ func (s *Server) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payload
 				return state, err
 			}
 		}
-		n, state, err := s.store.Read(store.Request{Object: req.Object}, req.Runs, out)
+		n, state, err := s.store.Read(r, req.Runs, out)
 		if err == nil {
 			p.Append(out[:n])
 		}
@@ -109,8 +109,8 @@ func worthLending(runs []*wire.Run) bool {
 }
 
 func (s *Server) stat(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
-	return s.mending(ctx, req.Access, req.Object, turns.Read(nil), nil, func() (*wire.ObjectState, error) {
-		return s.store.Stat(store.Request{Object: req.Object})
+	return s.serve(ctx, req, turns.Read(nil), nil, func(_ *group, r store.Request) (*wire.ObjectState, error) {
+		return s.store.Stat(r)
 	})
 }
 
@@ -122,67 +122,65 @@ func (s *Server) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Paylo
 	if size != len(p.Received) {
 		return nil, invalid("the runs have %d bytes, but the payload has %d", size, len(p.Received))
 	}
-	g, turn, err := s.enter(ctx, req.Access, req.Object, turns.Write(req.Runs))
-	if err != nil {
-		return nil, err
-	}
-	defer turn.Release()
-	if err := s.own.room(req.Object, reach(req.Runs), int64(size)); err != nil {
-		return nil, err
-	}
-	err = s.forward(g, req.Object, func(to peer, o *wire.Object) error {
-		return to.write(ctx, &wire.WriteRequest{Object: o, Runs: req.Runs, Stamp: req.Stamp}, p.Received)
+	return s.serve(ctx, req, turns.Write(req.Runs), req.Runs, func(g *group, r store.Request) (*wire.ObjectState, error) {
+		if err := s.own.room(req.Object, reach(req.Runs), int64(size)); err != nil {
+			return nil, err
+		}
+		err := s.forward(g, req.Object, func(to peer, o *wire.Object) error {
+			return to.write(ctx, &wire.WriteRequest{Object: o, Runs: req.Runs, Stamp: req.Stamp}, p.Received)
+		})
+		if err != nil {
+			return nil, err
+		}
+		r.Stamp, r.Mending = req.Stamp, req.Mending && g.role == follows
+		state, err := s.store.Write(r, req.Runs, p.Received)
+		return state, s.compareIfFailed(g, err)
 	})
-	if err != nil {
-		return nil, err
-	}
-	state, err := s.store.Write(store.Request{Object: req.Object, Stamp: req.Stamp}, req.Runs, p.Received)
-	return g.answer(state, s.compareIfFailed(g, err))
 }
 
 func (s *Server) space(ctx context.Context, req *wire.SpaceRequest) (*wire.ObjectState, error) {
 	if err := checkRange(req.Offset, req.Length); err != nil {
 		return nil, err
 	}
-	g, turn, err := s.enter(ctx, req.Access, req.Object, turns.Write([]*wire.Run{{Offset: req.Offset, Length: req.Length, Count: 1}}))
-	if err != nil {
-		return nil, err
-	}
-	defer turn.Release()
-	if req.Reserve {
-		if err := s.own.room(req.Object, req.Offset+req.Length, req.Length); err != nil {
+	claim := turns.Write([]*wire.Run{{Offset: req.Offset, Length: req.Length, Count: 1}})
+	// The range may be far too long to mend as a whole.
+	start := []*wire.Run{{Offset: req.Offset, Length: 1, Count: 1}}
+	return s.serve(ctx, req, claim, start, func(g *group, r store.Request) (*wire.ObjectState, error) {
+		if req.Reserve {
+			if err := s.own.room(req.Object, req.Offset+req.Length, req.Length); err != nil {
+				return nil, err
+			}
+		}
+		err := s.forward(g, req.Object, func(to peer, o *wire.Object) error {
+			return to.space(ctx, &wire.SpaceRequest{Object: o, Offset: req.Offset, Length: req.Length, Punch: req.Punch, Reserve: req.Reserve, Stamp: req.Stamp})
+		})
+		if err != nil {
 			return nil, err
 		}
-	}
-	err = s.forward(g, req.Object, func(to peer, o *wire.Object) error {
-		return to.space(ctx, &wire.SpaceRequest{Object: o, Offset: req.Offset, Length: req.Length, Punch: req.Punch, Reserve: req.Reserve, Stamp: req.Stamp})
+		r.Stamp, r.Mending = req.Stamp, req.Mending && g.role == follows
+		state, err := s.store.Space(r, req.Offset, req.Length, req.Punch, req.Reserve)
+		return state, s.compareIfFailed(g, err)
 	})
-	if err != nil {
-		return nil, err
-	}
-	state, err := s.store.Space(store.Request{Object: req.Object, Stamp: req.Stamp}, req.Offset, req.Length, req.Punch, req.Reserve)
-	return g.answer(state, s.compareIfFailed(g, err))
 }
 
 // sync takes no turn for the time that it lasts: it covers what was answered before it came.
 func (s *Server) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
-	g, turn, err := s.enter(ctx, req.Access, req.Object, turns.Read(nil))
+	var g *group
+	state, err := s.serve(ctx, req, turns.Read(nil), nil, func(admitted *group, r store.Request) (*wire.ObjectState, error) {
+		if g = admitted; g.role != leads {
+			// A mender names generations without their cuts, so a follower must not advance here.
+			return &wire.ObjectState{}, nil
+		}
+		return s.store.Stat(r)
+	})
 	if err != nil {
-		return nil, err
-	}
-	state := &wire.ObjectState{}
-	if g.role == leads {
-		// A mender names generations without their cuts, so a follower must not advance here.
-		state, err = s.ownState(g, req.Object)
-	}
-	if turn.Release(); err != nil {
 		return nil, err
 	}
 	var others sync.WaitGroup
 	var ofOthers error
 	members := len(g.Members)
 	if len(g.peers) > 0 {
-		others.Go(func() { members, ofOthers = g.eachPeer(func(p peer) error { return p.sync(ctx, req.Object) }) })
+		others.Go(func() { members, ofOthers = g.eachPeer(func(p peer) error { return p.Sync(ctx, req.Object) }) })
 	}
 	err = s.store.Sync(req.Object)
 	others.Wait()
@@ -197,8 +195,8 @@ func (s *Server) seek(ctx context.Context, req *wire.SeekRequest) (*wire.SeekRep
 		return nil, err
 	}
 	reply := &wire.SeekReply{}
-	_, err := s.mending(ctx, req.Access, req.Object, turns.ReadAll(), nil, func() (_ *wire.ObjectState, err error) {
-		reply.Offset, err = s.store.Seek(store.Request{Object: req.Object}, req.Offset, req.Hole)
+	_, err := s.serve(ctx, req, turns.ReadAll(), nil, func(_ *group, r store.Request) (_ *wire.ObjectState, err error) {
+		reply.Offset, err = s.store.Seek(r, req.Offset, req.Hole)
 		return &wire.ObjectState{}, err
 	})
 	return reply, err

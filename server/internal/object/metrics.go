@@ -9,6 +9,9 @@ import (
 
 // Health returns why the server can't do all of its work at this moment, or nil.
 func (s *Server) Health() error {
+	if err := s.diskWatch.err(); err != nil {
+		return fmt.Errorf("I/O server %d: %w", s.id, err)
+	}
 	if err := s.contact.Err(); err != nil {
 		return fmt.Errorf("I/O server %d is out of touch with the metadata server: %w", s.id, err)
 	}
@@ -30,5 +33,5 @@ func (s *Server) Report(r metrics.Report) {
 	r.Counter("pfs_io_read_bytes_total", "Bytes of objects that the server has sent.", stats.All.Read)
 	r.Counter("pfs_io_written_bytes_total", "Bytes of objects that the server has taken, for other servers' copies too.", stats.All.Written)
 	r.Counter("pfs_io_checksum_errors_total", "Times that stored bytes were found to be wrong, unreadable or lost.", s.store.Damages())
-	r.Counter("pfs_io_mended_objects_total", "Objects whose copies differed, and were made equal.", s.mended.Load())
+	r.Counter("pfs_io_mended_objects_total", "Objects whose copies differed, and were made equal.", s.replication.Mended())
 }

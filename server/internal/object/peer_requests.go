@@ -2,82 +2,162 @@ package object
 
 import (
 	"context"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/replication"
 	"github.com/pfs/pfs/server/internal/object/store"
 )
 
-func (p peer) read(ctx context.Context, o *wire.Object, runs []*wire.Run, out []byte) error {
-	return p.call(ctx, peerLook, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
-		_, err := rpc.Receive(ctx, pool, wire.Read, &wire.ReadRequest{Access: a, Object: o, Runs: runs}, func(_ *wire.ObjectState, size int) ([][]byte, error) {
-			if size != len(out) {
-				return nil, errShortCopy
-			}
-			return [][]byte{out}, nil
-		})
-		return err
-	})
-}
-
 func (p peer) write(ctx context.Context, req *wire.WriteRequest, payload []byte) error {
 	return p.call(ctx, peerWrite, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
-		_, err := rpc.Send(ctx, pool, wire.Write, &wire.WriteRequest{Access: a, Object: req.Object, Runs: req.Runs, Stamp: req.Stamp}, [][]byte{payload})
+		req.Access = a
+		_, err := rpc.Send(ctx, pool, wire.Write, req, [][]byte{payload})
 		return err
 	})
 }
 
 func (p peer) space(ctx context.Context, req *wire.SpaceRequest) error {
 	return p.call(ctx, peerChange, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
-		own := &wire.SpaceRequest{Access: a, Object: req.Object, Offset: req.Offset, Length: req.Length, Punch: req.Punch, Reserve: req.Reserve, Stamp: req.Stamp}
-		_, err := rpc.Call(ctx, pool, wire.Space, own)
+		req.Access = a
+		_, err := rpc.Call(ctx, pool, wire.Space, req)
 		return err
 	})
 }
 
-func (p peer) sync(ctx context.Context, o *wire.Object) error {
+func (p peer) Patch(ctx context.Context, o *wire.Object, runs []*wire.Run, data []byte) error {
+	return p.write(ctx, &wire.WriteRequest{Object: o, Runs: runs, Mending: true}, data)
+}
+
+func (p peer) Punch(ctx context.Context, o *wire.Object, hole *wire.Span) error {
+	return p.space(ctx, &wire.SpaceRequest{Object: o, Offset: hole.Start, Length: hole.End - hole.Start, Punch: true, Mending: true})
+}
+
+func (p peer) Read(ctx context.Context, o *wire.Object, runs []*wire.Run, out []byte) error {
+	short := false
+	err := p.call(ctx, peerLook, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
+		_, err := rpc.Receive(ctx, pool, wire.Read, &wire.ReadRequest{Access: a, Object: o, Runs: runs}, func(_ *wire.ObjectState, size int) ([][]byte, error) {
+			if short = size != len(out); short {
+				return nil, replication.ErrShortCopy
+			}
+			return [][]byte{out}, nil
+		})
+		if short {
+			return nil
+		}
+		return err
+	})
+	if short {
+		return replication.ErrShortCopy
+	}
+	return err
+}
+
+func (p peer) Sync(ctx context.Context, o *wire.Object) error {
 	return p.call(ctx, peerSync, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
 		_, err := rpc.Call(ctx, pool, wire.Sync, &wire.ObjectRequest{Access: a, Object: o})
 		return err
 	})
 }
 
-func (p peer) digest(ctx context.Context, o *wire.Object, off int64, verify bool) (d *wire.Digest, err error) {
+func (p peer) Digest(ctx context.Context, o *wire.Object, off int64, verify bool) (d *wire.Digest, err error) {
 	err = p.call(ctx, peerLook, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) (err error) {
-		d, err = rpc.Call(ctx, pool, wire.GetDigest, &wire.DigestRequest{Access: a, Object: o, Offset: off, Verify: verify})
+		d, err = digestFrom(ctx, pool, &wire.DigestRequest{Access: a, Object: o, Offset: off, Verify: verify})
 		return err
 	})
 	return d, err
 }
 
-func (p peer) shape(ctx context.Context, o *wire.Object, length int64, lost []*wire.Span) error {
+// digestFrom also tells unknown from missing for a server of the first release. That
+// fails a digest that it can't make, and counts an object with a bad header as missing.
+func digestFrom(ctx context.Context, pool *rpc.Pool, req *wire.DigestRequest) (*wire.Digest, error) {
+	d, err := rpc.Call(ctx, pool, wire.GetDigest, req)
+	if err == nil && req.Verify && !d.Exists && d.Unknown == "" {
+		first := &wire.Object{Ino: req.Object.Ino, Index: req.Object.Index, Group: req.Object.Group}
+		if _, err = rpc.Call(ctx, pool, wire.Stat, &wire.ObjectRequest{Access: req.Access, Object: first}); wire.CodeOf(err) == wire.CodeStaleGeneration {
+			err = nil
+		}
+	}
+	if answered(err) && wire.CodeOf(err) == wire.Code(syscall.EIO) {
+		return &wire.Digest{Unknown: err.Error()}, nil
+	}
+	return d, err
+}
+
+func (p peer) Shape(ctx context.Context, o *wire.Object, length int64, lost []*wire.Span) error {
 	return p.call(ctx, peerChange, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
 		_, err := rpc.Call(ctx, pool, wire.Shape, &wire.ShapeRequest{Access: a, Object: o, Length: length, Lost: lost})
 		return err
 	})
 }
 
-func (p peer) chores(ctx context.Context, objects []*wire.Object, remove bool) error {
+func (p peer) Quarantine(ctx context.Context, o *wire.Object, length int64) error {
+	unsupported := false
+	err := p.call(ctx, peerChange, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
+		_, err := rpc.Call(ctx, pool, wire.QuarantineCopy, &wire.ShapeRequest{Access: a, Object: o, Length: length})
+		if unsupported = wire.Unsupported(err); unsupported {
+			return nil
+		}
+		return err
+	})
+	if unsupported {
+		return replication.ErrNoQuarantine
+	}
+	return err
+}
+
+func (p peer) Chores(ctx context.Context, objects []*wire.Object, remove bool) error {
 	return p.call(ctx, peerChange, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
 		_, err := rpc.Call(ctx, pool, wire.DoChores, &wire.ChoreRequest{Access: a, Group: p.group, Delete: remove, Objects: objects})
 		return err
 	})
 }
 
-func (p peer) list(ctx context.Context, group uint32) (names []store.Name, err error) {
-	for last := false; !last && err == nil; {
-		err = p.call(ctx, peerListing, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
-			req := &wire.ListRequest{Access: a, Group: group}
-			if len(names) > 0 {
-				req.AfterIno, req.AfterIndex = names[len(names)-1].Ino, names[len(names)-1].Index
-			}
-			reply, err := rpc.Call(ctx, pool, wire.List, req)
-			for i := range min(len(reply.GetInos()), len(reply.GetIndexes())) {
-				names = append(names, store.Name{Ino: reply.Inos[i], Index: reply.Indexes[i]})
-			}
-			last = reply.GetLast()
-			return err
-		})
+func (p peer) List(ctx context.Context, group uint32, after store.Name) (names []store.Name, last bool, err error) {
+	var reply *wire.ListReply
+	err = p.call(ctx, peerListing, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) (err error) {
+		reply, err = rpc.Call(ctx, pool, wire.List, &wire.ListRequest{Access: a, Group: group, AfterIno: after.Ino, AfterIndex: after.Index})
+		return err
+	})
+	for i := range min(len(reply.GetInos()), len(reply.GetIndexes())) {
+		names = append(names, store.Name{Ino: reply.Inos[i], Index: reply.Indexes[i]})
 	}
-	return names, err
+	return names, reply.GetLast(), err
+}
+
+// promote has a joiner made a member, unless it has missed a write.
+func (p peer) promote(ctx context.Context) error {
+	for now, access, err := p.now(); err == nil && now.joining; now, access, err = p.now() {
+		// Giving up would mean comparing all of it again.
+		if err := p.report(ctx, access, &wire.MemberRequest{CaughtUp: true}); rpc.Temporary(err) && ctx.Err() == nil {
+			sleep(ctx, redialPause)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A successor is the primary of a group that this server leaves.
+type successor struct {
+	gate  *gate
+	group uint32
+	pool  *rpc.Pool
+}
+
+func (s successor) Digest(ctx context.Context, o *wire.Object, off int64, verify bool) (*wire.Digest, error) {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	v := s.gate.current()
+	g := v.groups[s.group]
+	if g == nil {
+		return nil, notServed(s.group, 0)
+	}
+	access := &wire.Access{MapVersion: v.version, GroupEpoch: g.Epoch}
+	d, err := digestFrom(ctx, s.pool, &wire.DigestRequest{Access: access, Object: o, Offset: off, Verify: verify})
+	if err != nil {
+		return nil, wire.Failf(wire.CodeUnavailable, "the primary of group %d: %v", s.group, err)
+	}
+	return d, nil
 }

@@ -23,6 +23,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/history"
+	"github.com/pfs/pfs/server/internal/object/replication"
 	"github.com/pfs/pfs/server/internal/object/store"
 	"github.com/pfs/pfs/server/internal/object/turns"
 )
@@ -52,29 +53,28 @@ type Config struct {
 
 // Server is a running I/O server.
 type Server struct {
-	config     Config
-	listenAddr net.Addr
-	id         uint32
-	meta       *rpc.Pool
-	rpc        *rpc.Server
-	store      *store.Store
-	own        local
-	gate       *gate
-	turns      turns.Table
-	history    *history.History
-	instance   uint64 // tells this process from others with the same folder
-	healer     *healer
+	config      Config
+	listenAddr  net.Addr
+	id          uint32
+	meta        *rpc.Pool
+	rpc         *rpc.Server
+	store       *store.Store
+	own         local
+	gate        *gate
+	turns       turns.Table
+	history     *history.History
+	instance    uint64 // tells this process from others with the same folder
+	replication *replication.Service
+	diskWatch   diskWatch
 	// skew is how far the metadata server's clock is ahead, in nanoseconds.
-	skew    atomic.Int64
-	checked atomic.Pointer[listing]
-	mended  atomic.Uint64
+	skew atomic.Int64
 
 	contact  trouble.Spell // with the metadata server
 	unsaved  trouble.Spell // of the cluster map
 	unstored trouble.Spell // of the history
-	// These failures are by inode, group and server.
-	choreFailures, unmendable trouble.Set[uint64]
-	healFailures, missing     trouble.Set[uint32]
+	// These failures are by inode and by server.
+	choreFailures trouble.Set[uint64]
+	missing       trouble.Set[uint32]
 
 	// Only registration and the heartbeat use these.
 	epoch   uint64 // the highest metadata epoch seen
@@ -96,7 +96,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		c.Log = zap.NewNop()
 	}
 	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), instance: rand.Uint64() | 1, epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
-	s.healer, s.own.reserve = newHealer(s), &reserve{folder: c.Folder, log: c.Log}
+	s.own.reserve = &reserve{folder: c.Folder, log: c.Log}
 	if err := s.join(ctx); err != nil {
 		l.Close()
 		return nil, err
@@ -106,6 +106,10 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	s.id = label.Server
 	s.meta = s.dialMeta(label.Cluster)
 	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: label.Cluster, Server: s.id}, RequireTLS: s.encrypt, Log: c.Log})
+	s.replication = replication.New(replication.Config{
+		Server: s.id, Store: s.store, Turns: &s.turns, Meta: s.meta, Log: c.Log,
+		View: func() *replication.View { return &s.gate.current().duties.View },
+	})
 	s.route()
 	s.close = sync.OnceValue(s.shutDown)
 
@@ -118,8 +122,8 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	})
 	s.workers.Go(func() { s.beat(running) })
 	s.workers.Go(func() { s.history.Keep(running, s.store, s.noteUnstored) })
-	s.workers.Go(func() { s.healer.run(running) })
-	s.workers.Go(func() { s.scrub(running) })
+	s.workers.Go(func() { s.replication.Run(running) })
+	s.workers.Go(func() { s.diskWatch.log(running, c.Log) })
 	s.workers.Go(func() { sweepQuarantine(running, s) })
 	s.workers.Go(func() {
 		select {
@@ -147,7 +151,7 @@ func (s *Server) openStore() (err error) {
 	if err != nil {
 		return fmt.Errorf("data folder %s: %w", s.config.Folder.Path(), err)
 	}
-	s.own.store = s.store
+	s.own.Store, s.own.Busy, s.diskWatch.stalled = s.store, s.turns.Busy, s.store.Stalled
 	return nil
 }
 

@@ -23,6 +23,14 @@ func checkObject(o *wire.Object) error {
 	return nil
 }
 
+// checkMember is checkObject for one of a list of a group's objects.
+func checkMember(group uint32, o *wire.Object) error {
+	if o != nil && o.Group != group {
+		return invalid("an object of group %d is among those of group %d", o.Group, group)
+	}
+	return checkObject(o)
+}
+
 func checkRange(off, n int64) error {
 	if off < 0 || n < 0 {
 		return invalid("offset %d or length %d is negative", off, n)

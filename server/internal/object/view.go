@@ -13,6 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/replication"
 )
 
 // mapFile holds the last wire.ClusterMap in which a server or group changed. A
@@ -23,9 +24,10 @@ const mapFile = "map"
 type role int
 
 const (
-	leads   role = iota + 1 // it is the primary
-	follows                 // it takes the primary's writes
-	leaves                  // it is to delete its copy
+	leads    role = iota + 1 // it is the primary
+	follows                  // it takes the primary's writes
+	leaves                   // it is to give up its copy
+	salvages                 // its old copy is to become the only member
 )
 
 // A view is one version of the cluster map, as it concerns this server. It never changes.
@@ -33,6 +35,7 @@ type view struct {
 	version uint64
 	groups  map[uint32]*group
 	pools   map[endpoint]*rpc.Pool
+	duties  *duties
 	// replaced is closed when the next view comes.
 	replaced chan struct{}
 }
@@ -46,6 +49,10 @@ type group struct {
 	*wire.Group
 	role  role
 	peers []peer // if this server leads: the other members, then the joiners
+	// absent reaches the servers that may come back with an old copy, if this server leads.
+	absent []*rpc.Pool
+	// successor is nil unless this server leaves, and the group has a primary.
+	successor replication.Digester
 }
 
 // A stay is an unbroken time for which a server takes all the writes of this
@@ -77,8 +84,16 @@ func (s *Server) install(id uint32, m *wire.ClusterMap, sessions *wire.Sessions)
 			continue
 		}
 		v.groups[g.Id] = g
+		if g.role == leaves && g.Primary() != 0 {
+			g.successor = successor{s.gate, g.Id, s.poolFor(old, v, endpoint{g.Primary(), addrs[g.Primary()]})}
+		}
 		if g.role != leads {
 			continue
+		}
+		for _, absent := range g.Absent {
+			if g.FormerOf(absent) != nil {
+				g.absent = append(g.absent, s.poolFor(old, v, endpoint{absent, addrs[absent]}))
+			}
 		}
 		for _, member := range g.Members[1:] {
 			g.peers = append(g.peers, peer{id: member})
@@ -92,12 +107,17 @@ func (s *Server) install(id uint32, m *wire.ClusterMap, sessions *wire.Sessions)
 			p.pool = s.poolFor(old, v, endpoint{p.id, addrs[p.id]})
 		}
 	}
+	v.duties = dutiesOf(v.groups)
 	s.gate.install(v, sessions)
 	return nil
 }
 
 func roleIn(g *wire.Group, id uint32) role {
 	switch {
+	case g.Salvager == id:
+		return salvages
+	case g.Salvager != 0:
+		return 0
 	case g.Primary() == id:
 		return leads
 	case slices.Contains(g.Members, id), g.Joiner(id) != nil:
@@ -156,6 +176,9 @@ func (v *view) retire(next *view) {
 		if next.pools[e] == nil {
 			pool.Close()
 		}
+	}
+	if v.duties != nil && v.duties != next.duties {
+		close(v.duties.replaced)
 	}
 	close(v.replaced)
 }

@@ -51,6 +51,9 @@ func (o *object) digest(off int64, verify bool) (*wire.Digest, error) {
 		Exists: true, Generation: o.generation, Length: o.length, Used: o.used,
 		Lost: o.lost.within(stored).wire(), Interrupted: o.interrupted,
 	}
+	if after := o.lost.within(span{whole.hi, everything.hi}); len(after) > 0 && after[0].lo == whole.hi {
+		d.LostUntil = after[0].hi
+	}
 	if d.Next, err = o.nextPage(whole.hi); err != nil || stored.empty() {
 		return d, err
 	}
@@ -71,6 +74,12 @@ func (o *object) nextPage(off int64) (int64, error) {
 		return off, nil
 	}
 	next, err := o.nextEntry(off)
+	if err != nil {
+		return 0, err
+	}
+	// Entries that were wiped must not make data pass for a hole.
+	data, err := o.data.NextData(off)
+	next = min(next, data)
 	for _, set := range []spans{o.lost, o.doubtful} {
 		if i := set.after(off); i < len(set) {
 			next = min(next, set[i].lo)

@@ -11,6 +11,9 @@ import (
 // maxLost bounds the lost ranges of an object.
 const maxLost = 64 << 10
 
+// maxJoiningLost bounds the pieces into which scattered writes split what a joiner still lacks.
+const maxJoiningLost = 1024
+
 // missing returns the lost bytes of an object that was written up to end.
 // The caller must not change the set.
 func (o *object) missing(end int64) spans {
@@ -36,13 +39,13 @@ func (o *object) checkLost(runs []*wire.Run, end int64) error {
 
 // keepGap records as lost the bytes below end that would become a hole if the
 // object grew to hold the runs.
-func (o *object) keepGap(runs []*wire.Run, end int64) error {
+func (o *object) keepGap(r Request, runs []*wire.Run, end int64) error {
 	if end <= o.length {
 		return nil
 	}
 	var reach int64
-	for _, r := range runs {
-		reach = max(reach, extent(r).hi)
+	for _, run := range runs {
+		reach = max(reach, extent(run).hi)
 	}
 	gap := spans{}.add(span{o.length, min(end, reach)})
 	// The first piece is stored before the object grows past it. Any other may
@@ -50,6 +53,14 @@ func (o *object) keepGap(runs []*wire.Run, end int64) error {
 	for first := range pieces(runs) {
 		gap = gap.remove(first)
 		break
+	}
+	return o.loseGap(r, gap)
+}
+
+// loseGap is lose for bytes that the object should have had. On a joiner they are no damage.
+func (o *object) loseGap(r Request, gap spans) error {
+	if r.Joining {
+		return o.markLost(gap)
 	}
 	return o.lose(gap)
 }
@@ -86,10 +97,11 @@ func (o *object) markLost(set spans) error {
 
 // heal forgets that the bytes of runs, which were just replaced, were lost. Unless
 // that may wait for the next sync, it makes the object durable.
-func (o *object) heal(runs []*wire.Run, mayWait bool) error {
-	if len(o.lost) == 0 && len(o.mends) == 0 {
+func (o *object) heal(r Request, runs []*wire.Run) error {
+	if len(o.lost) == 0 && len(o.mends) == 0 || r.Joining && !r.Mending && len(o.lost) >= maxJoiningLost {
 		return nil
 	}
+	mayWait := r.Mending || r.Joining
 	var healed, waiting spans
 	if !mayWait {
 		waiting = o.mends.bytes()

@@ -29,7 +29,7 @@ func runsOf(s span) []*wire.Run { return []*wire.Run{{Offset: s.lo, Length: s.le
 
 func (o *object) punch(r Request, s span) error {
 	if gap := s.intersect(span{o.length, r.Object.End}); !gap.empty() {
-		if err := o.fillGap(gap); err != nil {
+		if err := o.fillGap(r, gap); err != nil {
 			return err
 		}
 	}
@@ -52,15 +52,15 @@ func (o *object) punch(r Request, s span) error {
 			return err
 		}
 	}
-	return o.heal(runsOf(s), r.Mending)
+	return o.heal(r, runsOf(s))
 }
 
 // fillGap grows the object to hold gap, bytes that it should have had, as a hole.
-func (o *object) fillGap(gap span) error {
+func (o *object) fillGap(r Request, gap span) error {
 	if err := o.create(); err != nil {
 		return err
 	}
-	if err := o.keepGap(runsOf(gap), gap.hi); err != nil {
+	if err := o.keepGap(r, runsOf(gap), gap.hi); err != nil {
 		return err
 	}
 	if _, err := o.extendData(gap.hi); err != nil {

@@ -76,6 +76,9 @@ type Request struct {
 	// Mending spares a write or a punch over lost bytes its own sync. Until the
 	// object's next sync, a crash leaves those bytes lost.
 	Mending bool
+	// Joining says that the copy's lost bytes are only waiting to be copied. It is like
+	// Mending, but the bytes stay lost if the list of such ranges is getting long.
+	Joining bool
 }
 
 // Open opens the store on a disk, making it if the disk has none. It takes no

@@ -51,12 +51,12 @@ func (o *object) keepingHeader(change func() error) error {
 
 // keepSparse sees to it that a power cut will leave a hole, and not lost bytes, in
 // a gap that the runs leave and that is known to be one.
-func (o *object) keepSparse(ref *wire.Object, runs []*wire.Run) error {
-	end, err := o.sparseEndFor(ref, runs)
+func (o *object) keepSparse(r Request, runs []*wire.Run) error {
+	end, err := o.sparseEndFor(r.Object, runs)
 	if err != nil || max(end, o.sparseEnd) <= o.length {
 		return err
 	}
-	if err := o.lose(spans{}.add(span{o.length, ref.End})); err != nil || end <= o.sparseEnd {
+	if err := o.loseGap(r, spans{}.add(span{o.length, r.Object.End})); err != nil || end <= o.sparseEnd {
 		return err
 	}
 	o.touch()

@@ -16,10 +16,10 @@ func (s *Store) Write(r Request, runs []*wire.Run, payload []byte) (*wire.Object
 		if err := o.create(); err != nil {
 			return err
 		}
-		if err := o.keepSparse(r.Object, runs); err != nil {
+		if err := o.keepSparse(r, runs); err != nil {
 			return err
 		}
-		if err := o.keepGap(runs, r.Object.End); err != nil {
+		if err := o.keepGap(r, runs, r.Object.End); err != nil {
 			return err
 		}
 		err := o.keepingHeader(func() error {
@@ -29,7 +29,7 @@ func (s *Store) Write(r Request, runs []*wire.Run, payload []byte) (*wire.Object
 		if err != nil {
 			return err
 		}
-		return o.heal(runs, r.Mending)
+		return o.heal(r, runs)
 	})
 }
 

@@ -1,0 +1,124 @@
+package replication
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/store"
+)
+
+// perform takes a step, and digests the copy that it was about again. After a patch
+// that reads the data back, so a copy counts as equal only once it has been verified.
+func (m *mender) perform(ctx context.Context, p *Page, step *Step) (err error) {
+	if step.Action == AskOwner {
+		return errAskOwner
+	}
+	c, verify := step.To, step.To.Verified
+	replica := m.replicas[c.Server]
+	switch step.Action {
+	case Verify:
+		return m.digest(ctx, p, c, true)
+	case Cut:
+		err = replica.Chores(ctx, []*wire.Object{p.Owner.Object}, false)
+	case Delete:
+		err = replica.Chores(ctx, []*wire.Object{m.object(0)}, true)
+	case Quarantine:
+		err = m.quarantine(ctx, p, step)
+	case Reshape:
+		err = replica.Shape(ctx, m.object(step.Shape.Generation), step.Shape.Length, step.Patch.Lost)
+	case Accept:
+		err = m.Store.AcceptGuesses(m.object(c.Generation), p.Offset)
+	case Pull, Push, Skip:
+		if err = m.apply(ctx, step); errors.Is(err, errBadSource) {
+			return m.digest(ctx, p, step.From, true)
+		}
+		step.From.Pulled, c.Pushed, verify = step.From.Pulled || step.Action == Pull, c.Pushed || step.Action == Push, true
+	}
+	if err != nil {
+		return err
+	}
+	m.unsynced[c.Server] = true
+	m.reshaped = m.reshaped || !c.Joining && step.Shape.Length > store.PageSize
+	return m.digest(ctx, p, c, verify)
+}
+
+// errBadSource means that the source has a bad block, which only reading shows.
+var errBadSource = errors.New("the source is damaged")
+
+func (m *mender) apply(ctx context.Context, step *Step) error {
+	// A joiner that is made by this patch has no generation yet.
+	target, o := m.replicas[step.To.Server], m.object(step.To.Generation)
+	if step.Action == Push {
+		o.Generation = step.From.Generation
+	}
+	for spans := range slices.Chunk(step.Patch.Data, wire.MaxRuns) {
+		if err := m.copy(ctx, spans, step.From, target, o); err != nil {
+			return err
+		}
+	}
+	for _, hole := range step.Patch.Holes {
+		if err := target.Punch(ctx, o, hole); err != nil {
+			return err
+		}
+	}
+	if !step.To.Joining && step.Action != Skip {
+		m.found.Differing += step.Patch.Bytes()
+	}
+	if len(step.Patch.Lost) == 0 {
+		return nil
+	}
+	return target.Shape(ctx, o, step.To.Length, step.Patch.Lost)
+}
+
+func (m *mender) copy(ctx context.Context, spans []*wire.Span, source *Copy, target Replica, o *wire.Object) error {
+	var runs []*wire.Run
+	for _, s := range spans {
+		runs = append(runs, &wire.Run{Offset: s.Start, Length: s.End - s.Start, Count: 1})
+	}
+	data := buffer.Get(int(store.Patch{Data: spans}.Bytes()))
+	defer data.Free()
+	if err := m.replicas[source.Server].Read(ctx, m.object(source.Generation), runs, data.Bytes); err != nil {
+		if wire.CodeOf(err) == wire.Code(syscall.EIO) && ctx.Err() == nil {
+			return errBadSource
+		}
+		return err
+	}
+	return target.Patch(ctx, o, runs, data.Bytes)
+}
+
+func (m *mender) quarantine(ctx context.Context, p *Page, step *Step) error {
+	c := step.To
+	if c.Exists && step.Shape.Length > 0 && m.rescued == nil {
+		return errRescue
+	}
+	err := m.replicas[c.Server].Quarantine(ctx, m.object(step.Shape.Generation), step.Shape.Length)
+	if errors.Is(err, ErrNoQuarantine) {
+		switch {
+		case m.rescued == nil:
+			return errRescue
+		case p.Owner == nil:
+			return errAskOwner
+		case !m.needless(p):
+			return fmt.Errorf("I/O server %d may have the only bytes of object %d of inode %d: %w", c.Server, m.found.Index, wire.InodeOfName(m.found.Ino), err)
+		}
+		err = m.replicas[c.Server].Chores(ctx, []*wire.Object{m.object(0)}, true)
+	}
+	if err == nil {
+		m.incomplete = m.incomplete || p.Offset > 0 && !m.rebuilt[c.Server]
+		c.Rebuilt, m.rebuilt[c.Server] = true, true
+	}
+	return err
+}
+
+// needless reports whether a server that has no quarantine may delete its copy: the
+// members have been read, and nothing shows that they have lost a byte.
+func (m *mender) needless(p *Page) bool {
+	whole := m.rescued.found.Lost == 0 && m.rescued.found.Length >= p.Owner.GetObject().GetEnd()
+	// If both it and the metadata server are that old, there is no other way to learn of a deletion.
+	return whole && (m.rescued.exists || live(p.Owner) || m.noOwners)
+}

@@ -1,0 +1,132 @@
+package replication
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/turns"
+)
+
+// maxRebuilds bounds the objects that wait for the rest of their pages. Any others
+// get them when they are read, healed or scrubbed.
+const maxRebuilds = 4096
+
+// Repairs mends and examines the objects of the groups that this server leads.
+type Repairs struct {
+	*base
+	rebuilds chan *wire.Object
+}
+
+func newRepairs(b *base) *Repairs { return &Repairs{b, make(chan *wire.Object, maxRebuilds)} }
+
+// Mend mends the pages in which a request has met damage. The caller must not have the object's turn.
+func (r *Repairs) Mend(ctx context.Context, o *wire.Object, runs []*wire.Run) error {
+	m := r.newMender(o.Group, nameOf(o), mode{verify: true, repair: true})
+	defer r.finishLater(m)
+	for _, off := range pagesOf(runs) {
+		if _, err := m.page(ctx, off); err != nil {
+			return err
+		}
+	}
+	return m.finish(ctx)
+}
+
+// finishLater has the other pages of a member filled, if a mender has had to empty or extend it.
+func (r *Repairs) finishLater(m *mender) {
+	if m.reshaped {
+		select {
+		case r.rebuilds <- m.object(0):
+		default:
+		}
+	}
+}
+
+func (r *Repairs) finishRebuilds(ctx context.Context) {
+	for {
+		select {
+		case o := <-r.rebuilds:
+			if err := r.newMender(o.Group, nameOf(o), mode{repair: true}).all(ctx); err != nil {
+				r.note(ctx, o.Group, err)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// pagesOf returns the pages that runs touch, or the first if they touch none.
+func pagesOf(runs []*wire.Run) []int64 {
+	pages := map[int64]bool{}
+	for _, r := range runs {
+		for i := range r.Count {
+			for off, end := r.Offset+i*r.Stride, r.Offset+i*r.Stride+r.Length; off < end; off += store.PageSize - off%store.PageSize {
+				pages[off-off%store.PageSize] = true
+			}
+		}
+	}
+	if len(pages) == 0 {
+		return []int64{0}
+	}
+	return slices.Sorted(maps.Keys(pages))
+}
+
+// Report tells the metadata server of the damage that has made a request fail, if it is still there.
+func (r *Repairs) Report(ctx context.Context, o *wire.Object, runs []*wire.Run) {
+	if r.reports.knows(o) {
+		return
+	}
+	for _, off := range pagesOf(runs) {
+		if at, err := r.firstDamage(ctx, o, off); err == nil && at >= 0 {
+			r.reports.add(o, at)
+			return
+		}
+	}
+}
+
+// Inspect returns the first offset at which an object is damaged beyond mending, or -1.
+// It reads the data of the page at verify, unless that is negative.
+func (r *Repairs) Inspect(ctx context.Context, o *wire.Object, verify int64) (int64, error) {
+	m := r.newMender(o.Group, nameOf(o), mode{verify: true, repair: true})
+	defer r.finishLater(m)
+	for tried := map[int64]bool{}; ; {
+		at, err := r.firstDamage(ctx, o, verify)
+		if err != nil {
+			return 0, err
+		}
+		page := at - at%store.PageSize
+		if g := r.View().Leading[o.Group]; at < 0 || tried[page] || g != nil && len(g.Peers) == 0 {
+			// The caller is told of what is left.
+			m.damage = -1
+			return at, m.finish(ctx)
+		}
+		tried[page] = true
+		if _, err := m.page(ctx, page); passing(err) {
+			return 0, err
+		}
+	}
+}
+
+// firstDamage looks at this server's copy.
+func (r *Repairs) firstDamage(ctx context.Context, o *wire.Object, verify int64) (int64, error) {
+	turn, err := r.Turns.Take(ctx, o, turns.Read(nil))
+	if err != nil {
+		return 0, err
+	}
+	defer turn.Release()
+	if r.View().Leading[o.Group] == nil {
+		return 0, groupChanged(o.Group)
+	}
+	at, err := r.Store.Inspect(o, verify)
+	if wire.CodeOf(err) != wire.CodeStaleGeneration {
+		return at, err
+	}
+	// The file has been truncated since the question was asked.
+	d, err := r.Store.Digest(o, lastPage, false)
+	if err != nil || !d.Exists {
+		return -1, err
+	}
+	return r.Store.Inspect(&wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: d.Generation}, verify)
+}
