@@ -29,8 +29,8 @@ type Patch struct {
 	Data []byte
 }
 
-// Mend applies the patches that plan returns, which must lie within the file. No
-// client can write between the two, so a patch never undoes a write that plan missed.
+// Mend applies and syncs the patches that plan returns, which must lie within the file.
+// No client can write between the two, so a patch never undoes a write that plan missed.
 func (f *File) Mend(ctx context.Context, plan func(*objects.Client, objects.File) ([]Patch, error)) error {
 	e, n := f.e, f.n
 	e.mu.Lock()
@@ -56,6 +56,10 @@ func (f *File) Mend(ctx context.Context, plan func(*objects.Client, objects.File
 				}
 			}
 		}
-		return err
+		if err != nil {
+			return err
+		}
+		// The servers of the file's other objects may be down.
+		return e.syncObjects(ctx, n, s, ownWrites)
 	})
 }

@@ -18,6 +18,9 @@ import (
 // reclaimBatch bounds the leases or locks of one message.
 const reclaimBatch = 8192
 
+// pollPause spaces the polls that fail, or that get the session nowhere.
+const pollPause = 100 * time.Millisecond
+
 type session struct {
 	id      uint64
 	timeout time.Duration
@@ -80,12 +83,11 @@ func (e *Engine) openSession(ctx context.Context, pool *rpc.Pool) (string, error
 // keepSession polls the server for recalls, which is also the heartbeat, and
 // opens a new session when one is lost.
 func (e *Engine) keepSession() {
-	const pause = 100 * time.Millisecond
 	var openedAt time.Time
 	for e.life.Err() == nil {
 		if e.betweenSessions() {
 			// A server that ends each session at once must not be flooded.
-			time.Sleep(time.Until(openedAt.Add(pause)))
+			time.Sleep(time.Until(openedAt.Add(pollPause)))
 			openedAt = time.Now()
 		}
 		err := e.poll()
@@ -94,7 +96,7 @@ func (e *Engine) keepSession() {
 		case err != nil && e.vitals.contact.Begin(err):
 			e.config.Log.Warn("lost contact with the metadata server", zap.Error(err))
 		case err != nil:
-			time.Sleep(pause)
+			time.Sleep(pollPause)
 		case e.vitals.contact.End():
 			e.config.Log.Info("in contact with the metadata server again")
 		}
@@ -125,6 +127,10 @@ func (e *Engine) poll() (err error) {
 	case err != nil || e.session != s:
 		return err
 	case reply.Reclaim != 0:
+		if reply.Reclaim == e.base && s.restarts > 0 {
+			// The last reclaim has not satisfied the server.
+			defer e.unlocked(func() { time.Sleep(pollPause) })
+		}
 		return e.reclaim(s, reply.Reclaim)
 	}
 	s.renew(sent)

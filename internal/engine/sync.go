@@ -66,7 +66,7 @@ func (e *Engine) sync(ctx context.Context, n *node, s *session) error {
 	if err := e.drain(ctx, n, everything); err != nil {
 		return err
 	}
-	if err := e.syncObjects(ctx, n, s); err != nil {
+	if err := e.syncObjects(ctx, n, s, allWrites); err != nil {
 		return err
 	}
 	return e.save(ctx, n, s)

@@ -55,8 +55,16 @@ func (u *unsynced) settle(checked map[receipt]uint64, losses func(receipt) uint6
 
 func (n *node) hasUnsynced() bool { return n.content != nil && len(n.content.unsynced.receipts) > 0 }
 
+// A reach says whose writes a sync covers.
+type reach bool
+
+const (
+	ownWrites reach = false
+	allWrites reach = true
+)
+
 // syncObjects makes the objects durable, and fails the file if they have lost writes.
-func (e *Engine) syncObjects(ctx context.Context, n *node, s *session) error {
+func (e *Engine) syncObjects(ctx context.Context, n *node, s *session, covers reach) error {
 	if n.inline() {
 		return nil
 	}
@@ -78,7 +86,7 @@ func (e *Engine) syncObjects(ctx context.Context, n *node, s *session) error {
 	}
 	var indexes []int
 	for i := range n.inode.Groups {
-		if written[i] || n.lease.Shared() || i < len(file.Ends) && file.Ends[i] > 0 {
+		if written[i] || covers == allWrites && (n.lease.Shared() || i < len(file.Ends) && file.Ends[i] > 0) {
 			indexes = append(indexes, i)
 		}
 	}

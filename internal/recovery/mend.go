@@ -29,7 +29,7 @@ func (r *Recoverer) Mend(ctx context.Context, ino uint64, ignoreDown bool) (*Rep
 		err = pages(Range{0, o.size()}, func(p page) (int64, error) { return m.mendPage(ctx, o, p) })
 	}
 	if m.writer != nil {
-		err = cmp.Or(err, m.writer.Sync(ctx), m.writer.Close(ctx))
+		err = cmp.Or(err, m.writer.Close(ctx))
 	}
 	return report.finish(), err
 }

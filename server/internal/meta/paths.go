@@ -87,3 +87,20 @@ func (f *pathFinder) path(ino uint64) (path []byte) {
 	}
 	return path
 }
+
+// findPaths answers a request for the paths of files, with as many as fit in a reply.
+func findPaths(ctx context.Context, s *Server, req *wire.PathsRequest) (*wire.PathsReply, error) {
+	f := newPathFinder(s)
+	if err := f.find(ctx, req.Inos); err != nil {
+		return nil, err
+	}
+	reply, room := &wire.PathsReply{}, wire.MaxHeader/2
+	for _, ino := range req.Inos {
+		path := f.path(ino)
+		if room -= len(path) + 4; room < 0 && len(reply.Paths) > 0 {
+			break
+		}
+		reply.Paths = append(reply.Paths, path)
+	}
+	return reply, nil
+}

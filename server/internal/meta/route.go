@@ -16,6 +16,9 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.GetMapSince, onceRestored(s, s.getMapSince))
 	rpc.Handle(s.rpc, wire.Member, onceRestored(s, s.member))
 	rpc.Handle(s.rpc, wire.Owners, onceRestored(s, s.owners.answer))
+	rpc.Handle(s.rpc, wire.FindPaths, func(ctx context.Context, req *wire.PathsRequest) (*wire.PathsReply, error) {
+		return findPaths(ctx, s, req)
+	})
 	rpc.Handle(s.rpc, wire.ReportDamage, s.damage.report)
 	rpc.Handle(s.rpc, wire.ListDamage, onceRestored(s, s.damage.startList))
 	rpc.Handle(s.rpc, wire.StartForecast, s.damage.startForecast)
