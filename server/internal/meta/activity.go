@@ -73,7 +73,7 @@ func (s *Server) activity(ctx context.Context, req *wire.ActivityRequest) (*wire
 			if reply.More = len(reply.Clients) == activityPage; reply.More {
 				break
 			}
-			reply.Clients = append(reply.Clients, &wire.ClientActivity{Session: id, Info: c.info, Uid: c.uid, Tallies: c.tallies.current(tx.now)})
+			reply.Clients = append(reply.Clients, &wire.ClientActivity{Session: id, Info: c.info, Version: c.version, Uid: c.uid, Tallies: c.tallies.current(tx.now)})
 		}
 		return nil
 	})

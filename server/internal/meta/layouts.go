@@ -15,8 +15,10 @@ import (
 func (tx *txn) layoutOfNew(dir *wire.Inode, req *wire.CreateRequest) (*wire.Layout, []uint32, error) {
 	wanted := dir.Layout.Value()
 	if req.Layout != nil {
-		wanted = req.Layout.Value().Over(wanted)
-		if err := tx.checkLayout(req.Layout.Value(), wanted); err != nil {
+		asked := req.Layout.Value()
+		asked.MinCopies = cmp.Or(asked.MinCopies, int(tx.sessions[tx.request.Session].sightings.minimumOf(req)))
+		wanted = asked.Over(wanted)
+		if err := tx.checkLayout(asked, wanted); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -25,10 +27,18 @@ func (tx *txn) layoutOfNew(dir *wire.Inode, req *wire.CreateRequest) (*wire.Layo
 		return tx.place(wanted, tx.super.NextIno)
 	case syscall.S_IFDIR:
 		if req.Layout != nil || dir.Layout != nil {
-			return wire.FromLayout(wanted), nil, nil
+			return folderLayout(wanted), nil, nil
 		}
 	}
 	return nil, nil, nil
+}
+
+// folderLayout returns what a folder stores. A minimum of one copy is none.
+func folderLayout(l layout.Layout) *wire.Layout {
+	if l.MinCopies == 1 {
+		l.MinCopies = 0
+	}
+	return wire.FromLayout(l)
 }
 
 // place resolves a layout and picks a group for each object. It may store groups,
@@ -43,6 +53,9 @@ func (tx *txn) place(wanted layout.Layout, ino uint64) (*wire.Layout, []uint32, 
 func (tx *txn) checkLayout(asked, merged layout.Layout) error {
 	if err := cmp.Or(asked.Validate(), merged.Validate()); err != nil {
 		return wire.Errorf(syscall.EINVAL, "%v", err)
+	}
+	if merged.MinCopies > 1 && tx.super.Format < wire.MinCopiesFormat {
+		return wire.ErrMinCopiesFormat
 	}
 	for _, id := range asked.Servers {
 		if server := tx.cluster.Server(uint32(id)); server == nil || !server.Active() {
@@ -63,11 +76,14 @@ func (tx *txn) setLayout(req *wire.SetLayoutRequest) (*wire.ChangeReply, error) 
 	if !n.IsDir() && !n.IsRegular() {
 		return nil, wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
 	}
-	asked := req.Layout.Value()
-	merged := asked
-	if !req.Replace {
-		merged = asked.Over(n.Layout.Value())
+	asked, kept := req.Layout.Value(), n.Layout.Value()
+	if req.Replace {
+		// A client that knows of the minimum states it. One that doesn't can't mean to unset it.
+		if kept = (layout.Layout{}); asked.MinCopies == 0 {
+			kept.MinCopies = int(n.Layout.GetMinCopies())
+		}
 	}
+	merged := asked.Over(kept)
 	if err := tx.checkLayout(asked, merged); err != nil {
 		return nil, err
 	}
@@ -75,7 +91,7 @@ func (tx *txn) setLayout(req *wire.SetLayoutRequest) (*wire.ChangeReply, error) 
 		return nil, err
 	}
 	if n.IsDir() {
-		n.Layout = wire.FromLayout(merged)
+		n.Layout = folderLayout(merged)
 	} else if err := tx.placeAgain(n, merged); err != nil {
 		return nil, err
 	}

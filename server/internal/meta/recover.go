@@ -30,7 +30,7 @@ func (s *Server) recover() error {
 	if fresh && label.Cluster != "" {
 		return fmt.Errorf("%s has lost its namespace: restore the folder from a backup", s.config.Folder.Path())
 	}
-	s.super = &Super{Cluster: rand.Text(), MapVersion: 1, NextIno: wire.RootIno, NextSession: 1, NextServer: 1, NextGroup: 1}
+	s.super = &Super{Cluster: rand.Text(), MapVersion: 1, NextIno: wire.RootIno, NextSession: 1, NextServer: 1, NextGroup: 1, Format: wire.NewestFormat}
 	if !fresh {
 		if err := decode(superTable.key(), stored, s.super); err != nil {
 			return err
@@ -38,6 +38,9 @@ func (s *Server) recover() error {
 	}
 	if cmp.Or(label.Cluster, s.super.Cluster) != s.super.Cluster {
 		return fmt.Errorf("the namespace is that of another cluster than the label in %s names", s.config.Folder.Path())
+	}
+	if err := s.upgrader.labels.raise(s.super.Format); err != nil {
+		return err
 	}
 	s.super.Epoch++
 	s.newNames.reset(s.super.NextIno)

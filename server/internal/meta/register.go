@@ -20,6 +20,9 @@ func (s *Server) register(ctx context.Context, req *wire.RegisterRequest) (reply
 		if req.Cluster != "" && req.Cluster != s.super.Cluster {
 			return refuse("the data folder belongs to another cluster: check --dir and --meta")
 		}
+		if err := s.upgrader.admit(req); err != nil {
+			return err
+		}
 		if req.Epoch > s.super.Epoch {
 			return tx.fallBehind(req.Server.GetId())
 		}

@@ -42,7 +42,10 @@ func restoreInto(f *folder.Folder, from *backup.Image, open func() (store.Store,
 	db, err := open()
 	if err == nil {
 		r := &restoration{from: from, db: db, super: super}
-		err = errors.Join(r.load(), db.Close())
+		if err = labelsOf(f, db).raise(super.Format); err == nil {
+			err = r.load()
+		}
+		err = errors.Join(err, db.Close())
 	}
 	if err != nil {
 		return fmt.Errorf("%w: empty %s and restore again", err, f.Path())

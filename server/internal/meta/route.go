@@ -48,6 +48,8 @@ func (s *Server) route() {
 	handle(s, wire.SetAttr, (*txn).setAttr)
 	handle(s, wire.SetXattr, (*txn).setXattr)
 	handle(s, wire.SetLayout, (*txn).setLayout)
+	handle(s, wire.CreateWithMinimum, (*txn).create)
+	handle(s, wire.SetLayoutWithMinimum, (*txn).setLayout)
 	handle(s, wire.Commit, (*txn).commit)
 	handle(s, wire.Swap, (*txn).swap)
 
@@ -56,6 +58,7 @@ func (s *Server) route() {
 	rpc.Handle(s.rpc, wire.PullJob, s.pullJob)
 	rpc.Handle(s.rpc, wire.StopJob, s.stopJob)
 	s.routeQuotas()
+	s.upgrader.route(s.rpc)
 }
 
 // A sessionRequest is a request that names its caller.

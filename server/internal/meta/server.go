@@ -71,6 +71,8 @@ type Server struct {
 	shipper *shipping.Shipper
 	owners  *owners
 	damage  *damageStore
+	// upgrader keeps the format of what is stored.
+	upgrader *upgrader
 
 	// mu orders all operations. It is never held over I/O: see txn.
 	mu           sync.Mutex
@@ -140,6 +142,7 @@ func startOn(db store.Store, c Config, l net.Listener) (*Server, error) {
 		supervisedAt: time.Now(),
 	}
 	s.owners, s.damage = newOwners(s), newDamageStore(s)
+	s.upgrader = newUpgrader(s)
 	if err := s.recover(); err != nil {
 		return nil, err
 	}

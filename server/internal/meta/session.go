@@ -21,6 +21,8 @@ type session struct {
 	recalls    []*wire.Recall // not known to be received, by seq
 	news       signal
 	info       *wire.ClientInfo
+	version    string
+	sightings  *sightings
 	tallies    tallies
 
 	// For a session of a user key.
@@ -52,6 +54,7 @@ func (s *signal) fire() {
 
 func (s *Server) addSession(id uint64, req *wire.OpenSessionRequest) *session {
 	s.sessions[id] = &session{id: id, tag: req.Tag, info: req.Info, uid: req.Uid, secret: req.Secret, heardAt: time.Now(), slots: map[uint32]*slot{}}
+	s.sessions[id].version, s.sessions[id].sightings = req.Version, sightingsFor(req)
 	if req.Uid != nil {
 		s.sessions[id].rights, s.sessions[id].owes = map[uint64]uint32{}, map[uint64]owed{}
 	}

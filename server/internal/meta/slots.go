@@ -30,6 +30,7 @@ func serve[Q sessionRequest, R proto.Message](ctx context.Context, s *Server, re
 		if err != nil {
 			return err
 		}
+		defer func() { session.sightings.noteReply(req, reply) }()
 		if caller.Number == 0 {
 			reply, err = asUser(tx, req, op)
 			return err

@@ -126,7 +126,7 @@ func (s *Standby) serve(ctx context.Context, term *postgres.Term, addr zap.Field
 }
 
 // lent is a store that its user can't close.
-type lent struct{ store.Store }
+type lent struct{ *postgres.Term }
 
 func (lent) Close() error { return nil }
 

@@ -21,6 +21,9 @@ func (tx *txn) swap(req *wire.SwapRequest) (*wire.ChangeReply, error) {
 	if n == donor || !donor.Unnamed || donor.Size != n.Size {
 		return nil, wire.Errorf(syscall.EINVAL, "inode %d is not an unnamed copy of inode %d", donor.Ino, n.Ino)
 	}
+	if err := tx.sessions[tx.request.Session].sightings.checkDonor(n, donor); err != nil {
+		return nil, err
+	}
 	n.ObjectsOf, donor.ObjectsOf = donor.ObjectIno(), n.ObjectIno()
 	exchange(&n.Layout, &donor.Layout)
 	exchange(&n.Groups, &donor.Groups)

@@ -90,7 +90,7 @@ func (tx *txn) checkUser() error {
 // tag can end no one else's.
 func (tx *txn) claimSession(req *wire.OpenSessionRequest) error {
 	const maxTag = 256
-	if len(req.Tag) > maxTag {
+	if len(req.Tag) > maxTag || len(req.Version) > maxInfo {
 		return syscall.ENAMETOOLONG
 	}
 	req.Info = bounded(req.Info)

@@ -196,7 +196,7 @@ func (s *Server) loadMap() error {
 }
 
 func (s *Server) saveMap(m *wire.ClusterMap) error {
-	if s.known != nil && proto.Equal(&wire.ClusterMap{Version: m.Version, Servers: s.known.Servers, Groups: s.known.Groups}, m) {
+	if s.known != nil && proto.Equal(&wire.ClusterMap{Version: m.Version, Format: s.known.Format, Servers: s.known.Servers, Groups: s.known.Groups}, m) {
 		return nil
 	}
 	encoded, err := proto.Marshal(m)

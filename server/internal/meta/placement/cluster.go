@@ -107,10 +107,15 @@ func (c *Cluster) putGroup(record *wire.Group) {
 func (c *Cluster) Commit() Records {
 	changed := c.unsaved
 	if c.unsaved = (Records{}); len(changed.Servers)+len(changed.Groups) > 0 {
-		c.Fence()
-		c.changedIn = c.state.MapVersion
+		c.Republish()
 	}
 	return changed
+}
+
+// Republish gives the map a new version, which everyone must fetch whole.
+func (c *Cluster) Republish() {
+	c.Fence()
+	c.changedIn = c.state.MapVersion
 }
 
 // Fence gives the map a new version, which I/O servers must hear of before they serve it.

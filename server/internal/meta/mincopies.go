@@ -1,0 +1,85 @@
+package meta
+
+import (
+	"cmp"
+	"syscall"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// maxSightings bounds the folders that one session's sightings tell apart.
+const maxSightings = 4096
+
+// sightings keep a file's minimum of copies through a client of the first release,
+// which drops that field. Such a client migrates or replaces a file by making an
+// unnamed one in the same folder, with the old layout but for the minimum. The
+// minimum decides the new file's groups, and by the time that the client names the
+// old file, the data is in them. So the new file gets the highest minimum among the
+// files that the client has been shown in that folder.
+//
+// A nil *sightings is that of a client which states the minimum itself.
+type sightings struct {
+	byFolder map[uint64]uint32
+	// anywhere is the highest minimum of a file whose folder is not known.
+	anywhere uint32
+}
+
+func sightingsFor(req *wire.OpenSessionRequest) *sightings {
+	if req.Version != "" {
+		return nil
+	}
+	return &sightings{byFolder: map[uint64]uint32{}}
+}
+
+// noteReply notes the files that a reply gives names to.
+func (s *sightings) noteReply(request, reply proto.Message) {
+	if s == nil {
+		return
+	}
+	switch reply := reply.(type) {
+	case *wire.LookupReply:
+		s.note(reply.GetDir(), reply.GetChild())
+	case *wire.ReadDirReply:
+		for _, entry := range reply.GetEntries() {
+			s.note(reply.Dir, entry.View)
+		}
+	case *wire.ChangeReply:
+		if create, ok := request.(*wire.CreateRequest); !ok || len(create.Name.GetName()) > 0 {
+			s.note(cmp.Or(reply.GetToDir(), reply.GetDir()), reply.GetSubject())
+		}
+	}
+}
+
+func (s *sightings) note(dir, file *wire.View) {
+	minimum := file.GetInode().GetLayout().GetMinCopies()
+	if minimum == 0 || dir == nil || !file.Inode.IsRegular() {
+		return
+	}
+	if ino := dir.Inode.Ino; s.byFolder[ino] != 0 || len(s.byFolder) < maxSightings {
+		s.byFolder[ino] = max(s.byFolder[ino], minimum)
+	} else {
+		s.anywhere = max(s.anywhere, minimum)
+	}
+}
+
+// minimumOf returns the minimum that a new file needs if it is to take another's place, or 0.
+func (s *sightings) minimumOf(req *wire.CreateRequest) uint32 {
+	// Only a layout that was read from a file is sure to have all of these.
+	l := req.Layout
+	if s == nil || len(req.Name.GetName()) > 0 || l.GetDistribution() == 0 || l.GetInlineSize() == 0 || l.GetCopies() == 0 {
+		return 0
+	}
+	return min(max(s.byFolder[req.Name.GetDir()], s.anywhere), l.Copies)
+}
+
+// checkDonor refuses a swap that would take a file's minimum away unasked. That is
+// left only if the client saw the file before it had one, or before this server started.
+func (s *sightings) checkDonor(n, donor *wire.Inode) error {
+	if s == nil || max(donor.Layout.MinCopies, 1) >= min(n.Layout.MinCopies, donor.Layout.Copies) {
+		return nil
+	}
+	s.anywhere = max(s.anywhere, n.Layout.MinCopies)
+	return wire.Errorf(syscall.EBUSY, "the copy lacks the file's minimum of %d copies, which this older pfs does not know of: migrate it again", n.Layout.MinCopies)
+}

@@ -1,0 +1,2 @@
+// Package upgrade runs the programs of the first release beside today's, as real processes.
+package upgrade
