@@ -85,10 +85,11 @@
 //     written. If the entries still give it and every block matches, the tail is just
 //     what a sync at that moment would have left, and all of it is kept.
 //   - Before a write leaves a gap below the size that the request names, that size is
-//     durably recorded as the sparse end. The object comes out of a power cut at least
-//     that long, and its holes up to there stay holes. Without a size, the end of the
-//     gap is recorded instead, if the object is synced and the gap is reserved or at
-//     least 16 MiB long. A background sync that finds the object idle clears the field.
+//     durably recorded as the sparse end, or less if the filesystem allows no such file.
+//     The object comes out of a power cut at least that long, and its holes up to there
+//     stay holes. Without a size, the end of the gap is recorded instead, if the object is
+//     synced and the gap is reserved or at least 16 MiB long. A background sync that finds
+//     the object idle clears the field.
 //
 // After a run that ended in a failure of the disk, no data in the tail is kept, since
 // the kernel may show writes that it has dropped.

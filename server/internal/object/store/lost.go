@@ -43,11 +43,7 @@ func (o *object) keepGap(r Request, runs []*wire.Run, end int64) error {
 	if end <= o.length {
 		return nil
 	}
-	var reach int64
-	for _, run := range runs {
-		reach = max(reach, extent(run).hi)
-	}
-	gap := spans{}.add(span{o.length, min(end, reach)})
+	gap := spans{}.add(span{o.length, min(end, reachOf(runs))})
 	// The first piece is stored before the object grows past it. Any other may
 	// fail to be.
 	for first := range pieces(runs) {

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
+	"math"
 	"slices"
 	"syscall"
 	"testing"
@@ -141,6 +142,19 @@ func TestPowerCutSparesTheHolesOfASparseFile(t *testing.T) {
 				t.Fatalf("%s, seed %d: the write reads as %d other bytes, error %v", name, seed, len(got), err)
 			}
 		}
+	}
+}
+
+func TestASparseFileMayBeLargerThanTheFilesystemAllows(t *testing.T) {
+	for _, size := range []int64{wire.MaxFileSize, math.MaxInt64} {
+		r, o, data := onMemory(t, 1, 8), ref(1), noise(1, 100)
+		r.write(o, 0, data)
+		r.hook().maxSize = 16 * safeFileSize
+		o.Size = size
+		r.write(o, 1<<20, data)
+		r.powerCut(0)
+		r.want(o, 0, data)
+		r.want(o, blockSize, make([]byte, blockSize))
 	}
 }
 

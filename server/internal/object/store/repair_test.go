@@ -21,6 +21,8 @@ type hooked struct {
 	read  func(name string, off int64) error
 	write func()
 	lists atomic.Int32
+	// maxSize is the largest file, unless it is 0.
+	maxSize int64
 }
 
 type hookedFile struct {
@@ -51,6 +53,13 @@ func (f hookedFile) ReadAt(p []byte, off int64) error {
 		return err
 	}
 	return f.File.ReadAt(p, off)
+}
+
+func (f hookedFile) Truncate(size int64) error {
+	if f.disk.maxSize > 0 && size > f.disk.maxSize {
+		return syscall.EFBIG
+	}
+	return f.File.Truncate(size)
 }
 
 func (f hookedFile) WriteAt(p []byte, off int64) error {

@@ -1,13 +1,18 @@
 package store
 
 import (
-	"slices"
+	"errors"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// largeGap is more than one writer's messages to an object can overtake each other by.
-const largeGap = 16 << 20
+const (
+	// largeGap is more than one writer's messages to an object can overtake each other by.
+	largeGap = 16 << 20
+	// safeFileSize is a size that every filesystem allows.
+	safeFileSize = 1 << 40
+)
 
 // tail returns the blocks that hold bytes past the synced length.
 func (h *header) tail() span { return span{h.synced, h.length}.widen(blockSize) }
@@ -74,13 +79,15 @@ func (o *object) sparseEndFor(ref *wire.Object, runs []*wire.Run) (int64, error)
 	switch {
 	case gap.empty():
 		return 0, nil
+	case gap.lo < ref.Size && min(ref.Size, reachOf(runs)) <= o.sparseEnd:
+		return 0, nil
 	case gap.lo < ref.Size:
-		return ref.Size, nil
+		return o.firstPossible(ref.Size, min(ref.Size, gap.hi+safeFileSize), min(ref.Size, gap.hi))
 	case o.length > o.synced || o.sparseEnd > 0 || gap.lo > end:
 		// The gap of a busy object is more likely that of a write which is on its way.
 		return 0, nil
 	case gap.len() >= largeGap:
-		return gap.hi, nil
+		return o.firstPossible(gap.hi)
 	}
 	reserved, _, err := o.data.Stat()
 	if gap.hi > reserved {
@@ -89,9 +96,29 @@ func (o *object) sparseEndFor(ref *wire.Object, runs []*wire.Run) (int64, error)
 	return gap.hi, err
 }
 
+// firstPossible returns the first of the sizes that the filesystem allows a file, or 0.
+// Recovery could not extend the data file to any other.
+func (o *object) firstPossible(sizes ...int64) (int64, error) {
+	for _, size := range sizes {
+		if size <= safeFileSize {
+			return size, nil
+		}
+		if size > wire.MaxFileSize {
+			continue
+		}
+		switch old, err := o.extendData(size); {
+		case err == nil:
+			return size, o.data.Truncate(old)
+		case !errors.Is(err, syscall.EFBIG):
+			return 0, err
+		}
+	}
+	return 0, nil
+}
+
 // firstGap returns the first bytes from end that the runs pass over.
 func firstGap(runs []*wire.Run, end int64) span {
-	if !slices.ContainsFunc(runs, func(r *wire.Run) bool { return extent(r).hi > end }) {
+	if reachOf(runs) <= end {
 		return span{}
 	}
 	for s := range pieces(runs) {

@@ -22,6 +22,14 @@ func extent(r *wire.Run) span {
 	return span{min(r.Offset, last), max(r.Offset, last) + r.Length}
 }
 
+// reachOf returns the offset after the last byte of any run.
+func reachOf(runs []*wire.Run) (reach int64) {
+	for _, r := range runs {
+		reach = max(reach, extent(r).hi)
+	}
+	return reach
+}
+
 // pieces yields the pieces of runs, in order.
 func pieces(runs []*wire.Run) iter.Seq[span] {
 	return func(yield func(span) bool) {
