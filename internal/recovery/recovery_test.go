@@ -1,6 +1,7 @@
 package recovery_test
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -127,4 +128,22 @@ func TestEntryLeavesWithItsFileOrOnAnAdminsWord(t *testing.T) {
 	if left := r.survey().Entries; len(left) != 0 {
 		t.Errorf("%v is left", left)
 	}
+}
+
+func TestMendWaitsForAServerThatMayHaveNewerBytes(t *testing.T) {
+	r := newRig(t)
+	f := r.create("f")
+	check(t, r.SetLayout(t.Context(), f.Ino(), layout.Layout{StripeCount: 1, Copies: 2, InlineSize: -1}, true))
+	r.write(f, 0, units("a"))
+	r.stop(1)
+	r.setAside(0)
+	r.write(f, 0, units("b"))
+	r.lose(0)
+	report := must(r.recoverer().Mend(t.Context(), f.Ino(), false))
+	r.wantReport(report, nil, inUnits(0, 1))
+	if down, ok := errors.AsType[*recovery.DownError](errors.Join(report.Trouble...)); !ok || down.Server != 2 {
+		t.Errorf("the trouble is %v", report.Trouble)
+	}
+	r.wantReport(must(r.recoverer().Mend(t.Context(), f.Ino(), true)), inUnits(0, 1), nil)
+	r.wantContent(f, units("a"), false)
 }
