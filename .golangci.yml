@@ -28,7 +28,7 @@ linters:
           list-mode: strict
           allow: [$gostd, github.com/pfs/pfs/layout]
         shared:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/engine/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/engine/**", "!${base-path}/internal/recovery/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         below-the-front-ends:
