@@ -102,6 +102,18 @@ func (d *damageStore) Written(n *wire.Inode) uint64 {
 	return (&txn{Server: d.server}).lastWritten(n)
 }
 
+func (d *damageStore) Flush(ctx context.Context, objects []*wire.Object) error {
+	if len(objects) == 0 {
+		return nil
+	}
+	// Until the sessions have reclaimed their leases, no writer can be recalled.
+	if err := d.server.run(ctx, 0, (*txn).awaitGrace); err != nil {
+		return err
+	}
+	_, err := d.server.owners.ofObjects(ctx, objects)
+	return err
+}
+
 func (d *damageStore) End(ctx context.Context, g *wire.Group) error {
 	return d.server.run(ctx, 0, func(tx *txn) error {
 		// An audit that has been widened meanwhile is not done.

@@ -125,8 +125,11 @@ func (d *damageStore) foresee(ctx context.Context, forecast *damage.Forecast) er
 	}
 	owners, err := d.server.owners.ofObjects(ctx, objects)
 	for i, owner := range owners {
-		if owner.Ownership == wire.Ownership_OWNERSHIP_LIVE {
+		switch owner.Ownership {
+		case wire.Ownership_OWNERSHIP_LIVE:
 			forecast.Add(open[i], owner.Written)
+		case wire.Ownership_OWNERSHIP_UNKNOWN:
+			forecast.Add(open[i], math.MaxUint64)
 		}
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -262,4 +263,38 @@ func TestFsckKeepsObjectsOfAnotherHistory(t *testing.T) {
 	s.eventually("the foreign object to go", func() bool { return len(s.objectFiles(foreign)) == 0 })
 	s.wantOwnership("an object that the admin has deleted", &wire.Object{Ino: foreign, Group: n.Groups[0]}, ownerGone)
 	s.wantFile(s.dial(), "/f", data)
+}
+
+func TestASalvageDamagesOnlyWhatMissedAWrite(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 2)
+	ctx, c := t.Context(), s.dial()
+	kept := s.put(c, "/kept", 100<<10, onServer(1, 2))
+	s.put(c, "/missed", 100<<10, onServer(1, 2))
+	s.io[1].stop()
+	f, err := c.OpenFile(ctx, "/missed", os.O_WRONLY, 0)
+	s.ok(err)
+	_, err = f.Write([]byte("newer"))
+	s.ok(errors.Join(err, f.Sync(), f.Close()))
+	s.io[0].stop()
+	s.removeLost(1)
+	if salvages := s.state().Health.Salvages; len(salvages) != 1 || salvages[0].Server != 2 {
+		t.Errorf("the salvages are %v, want those that wait for server 2", salvages)
+	}
+	s.launchIO(s.io[1])()
+	s.wantDamaged("/missed")
+	s.wantFile(c, "/kept", kept)
+
+	// The older bytes keep the server in the cluster, though all groups have left it.
+	s.eventually("the quarantine to show", func() bool { return s.state().Servers[0].Quarantined.GetObjects() == 1 })
+	s.io = s.io[1:]
+	s.addIO("late")
+	_, err = rpc.Call(ctx, s.pool(), wire.Drain, &wire.DrainRequest{Server: 2, FewerCopies: true})
+	s.ok(err)
+	s.eventually("the drain", func() bool { return s.state().Servers[0].Groups == 0 })
+	s.wantDamaged("/missed")
+	_, err = rpc.Call(ctx, s.pool(), wire.RemoveServer, &wire.RemoveServerRequest{Server: 2})
+	if !errors.Is(err, syscall.EBUSY) || !strings.Contains(err.Error(), "quarantine") {
+		t.Errorf("the removal of a server with a quarantine gave %v", err)
+	}
 }

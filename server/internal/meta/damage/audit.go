@@ -11,7 +11,7 @@ import (
 const (
 	// auditBatch bounds the objects of one request.
 	auditBatch = 256
-	// maxLooks bounds how often an audit goes back to a file that keeps being truncated.
+	// maxLooks bounds how often an audit goes back to a file that keeps changing.
 	maxLooks = 4
 )
 
@@ -31,6 +31,8 @@ type Audits interface {
 	Scan(ctx context.Context, visit func(*wire.Inode) error) (all bool, err error)
 	// Written returns the sequence since which the file's objects have not changed.
 	Written(n *wire.Inode) uint64
+	// Flush has the writers of the objects' files say what they wrote. It does not wait long for them.
+	Flush(ctx context.Context, objects []*wire.Object) error
 	// Record stores damage durably.
 	Record(ctx context.Context, found []*wire.Damage) error
 	// End ends a group's audit, unless the group has had another loss since.
@@ -48,6 +50,7 @@ type Auditor struct {
 type audit struct {
 	group   *wire.Group
 	batch   []*wire.Object
+	writing []*wire.Object // those of the batch that may be ahead of their inodes
 	failure error
 }
 
@@ -63,9 +66,10 @@ func (a Auditor) Run(ctx context.Context) error {
 		audits[g.Id] = &audit{group: g}
 	}
 	_, err = a.Audits.Scan(ctx, func(n *wire.Inode) error {
+		writing := n.Writing != wire.Writing_WRITING_NONE
 		for index, id := range n.Groups {
-			if au := audits[id]; au != nil && au.failure == nil && Matters(n) && a.Audits.Written(n) >= au.group.Audit.Since {
-				a.add(ctx, au, ObjectOf(n, index))
+			if au := audits[id]; au != nil && au.failure == nil && (writing || Matters(n)) && a.Audits.Written(n) >= au.group.Audit.Since {
+				a.add(ctx, au, ObjectOf(n, index), writing)
 			}
 		}
 		return nil
@@ -77,7 +81,7 @@ func (a Auditor) Run(ctx context.Context) error {
 	for _, g := range groups {
 		au := audits[g.Id]
 		if au.failure == nil {
-			au.failure = a.examine(ctx, g.Id, au.batch)
+			au.failure = a.finishBatch(ctx, au)
 		}
 		if au.failure == nil {
 			au.failure = a.Audits.End(ctx, g)
@@ -89,17 +93,31 @@ func (a Auditor) Run(ctx context.Context) error {
 	return errors.Join(failures...)
 }
 
-func (a Auditor) add(ctx context.Context, au *audit, o *wire.Object) {
+func (a Auditor) add(ctx context.Context, au *audit, o *wire.Object, writing bool) {
 	if o == nil {
 		return // fsck reports the inode
 	}
+	if writing {
+		au.writing = append(au.writing, o)
+	}
 	if au.batch = append(au.batch, o); len(au.batch) == auditBatch {
-		au.batch, au.failure = nil, a.examine(ctx, au.group.Id, au.batch)
+		au.failure = a.finishBatch(ctx, au)
 	}
 }
 
+// finishBatch first hears the writers, since an object that has lost writes looks
+// whole until its inode has been told of them.
+func (a Auditor) finishBatch(ctx context.Context, au *audit) error {
+	batch, writing := au.batch, au.writing
+	au.batch, au.writing = nil, nil
+	if err := a.Audits.Flush(ctx, writing); err != nil {
+		return err
+	}
+	return a.examine(ctx, au.group.Id, batch)
+}
+
 // examine records the damage to some objects of a group. What the primary says of an
-// object that has been truncated meanwhile proves nothing, so it is asked again.
+// object that has been truncated or has grown meanwhile proves nothing, so it is asked again.
 func (a Auditor) examine(ctx context.Context, group uint32, objects []*wire.Object) error {
 	for look := 1; len(objects) > 0; look++ {
 		suspects := make([]*wire.Damage, len(objects))
@@ -119,7 +137,7 @@ func (a Auditor) examine(ctx context.Context, group uint32, objects []*wire.Obje
 		for i, now := range current {
 			switch at, damaged := found[idOf(now)]; {
 			case now == nil:
-			case now.Generation != objects[i].Generation && look < maxLooks:
+			case (now.Generation != objects[i].Generation || now.End != objects[i].End) && look < maxLooks:
 				again = append(again, now)
 			case damaged:
 				damage = append(damage, &wire.Damage{Object: now, Offset: at})

@@ -24,6 +24,8 @@ type world struct {
 	// asked runs after each answer of a primary.
 	asked func()
 	scans int
+	// unreported has how far writers have written, by inode.
+	unreported map[uint64]int64
 }
 
 type objectCopy struct {
@@ -78,6 +80,14 @@ func (w *world) Current(_ context.Context, objects []*wire.Object) ([]*wire.Obje
 		}
 	}
 	return current, nil
+}
+
+func (w *world) Flush(_ context.Context, objects []*wire.Object) error {
+	for _, o := range objects {
+		n := w.files[o.Ino]
+		n.Size, n.Ends, n.Writing = w.unreported[o.Ino], []int64{w.unreported[o.Ino]}, wire.Writing_WRITING_NONE
+	}
+	return nil
 }
 
 func (w *world) Record(_ context.Context, found []*wire.Damage) error {
@@ -209,6 +219,20 @@ func TestAuditLooksAgainAtATruncatedFile(t *testing.T) {
 		}
 		w.wantDamaged(t, 1)
 	})
+}
+
+func TestAuditHearsWritersFirst(t *testing.T) {
+	w := newWorld()
+	w.groups, w.unreported = []*wire.Group{{Id: 1, Audit: &wire.Audit{}}}, map[uint64]int64{1: 100, 2: 100}
+	w.add(1, 1, 0)
+	w.add(2, 1, 0).length = 100
+	for _, n := range w.files {
+		n.Writing = wire.Writing_WRITING_EXCLUSIVE
+	}
+	if err := (Auditor{w, w}).Run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	w.wantDamaged(t, 1)
 }
 
 func TestReviewClearsOnlyWhatItFoundWhole(t *testing.T) {
