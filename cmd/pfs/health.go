@@ -32,12 +32,23 @@ type groupHealth struct {
 type salvage struct {
 	Server uint32 `json:"server"`
 	Groups uint32 `json:"groups"`
+	// TooOld is set if the server runs a release that can't.
+	TooOld bool `json:"too_old,omitempty"`
+}
+
+// describe says what the salvage waits for.
+func (s salvage) describe(h groupHealth) string {
+	need := "up"
+	if s.TooOld {
+		need = "upgraded"
+	}
+	return fmt.Sprintf("no current copy is left of %s, and I/O server %d has the best old one: it must be %s to salvage that", h.some(s.Groups), s.Server, need)
 }
 
 func healthOf(h *wire.Health) groupHealth {
 	var salvages []salvage
 	for _, s := range h.GetSalvages() {
-		salvages = append(salvages, salvage{s.Server, s.Groups})
+		salvages = append(salvages, salvage{s.Server, s.Groups, s.TooOld})
 	}
 	return groupHealth{
 		Auditing: h.GetAuditing(), Unwritable: h.GetUnwritable(), Salvages: salvages,

@@ -43,7 +43,7 @@ func (s status) problems() []string {
 	add(len(s.Awaited) > 0, "the restore waits for I/O servers %s: start them, or retire each with pfs remove --lost", listIDs(s.Awaited))
 	g := s.Groups
 	for _, salvage := range g.Salvages {
-		add(true, "no current copy is left of %s, and I/O server %d has the best old one: it must be up to salvage that", g.some(salvage.Groups), salvage.Server)
+		add(true, "%s", salvage.describe(g))
 	}
 	add(g.Unavailable > 0, "data is unavailable in %s", g.some(g.Unavailable))
 	add(g.Degraded > g.Unavailable, "data has fewer copies than were asked for in %s", g.some(g.Degraded))

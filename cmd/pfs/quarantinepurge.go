@@ -134,4 +134,3 @@ func purgeEntries(cmd *cobra.Command, s *quarantine.Survey, chosen []quarantine.
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s %s of %s.\n", outcome, count(len(entries), "object"), humanSize(bytes))
 	return nil
 }
-

@@ -74,13 +74,16 @@ func lossProgress(status *wire.StatusReply) string {
 	if len(status.Awaited) > 0 {
 		return ""
 	}
-	for _, s := range status.Servers {
-		if s.Up && slices.ContainsFunc(h.GetSalvages(), func(salvage *wire.Salvage) bool { return salvage.Server == s.Server.GetId() }) {
-			return fmt.Sprintf("Waiting for I/O server %d to find out which of its old copies are whole.", s.Server.GetId())
+	unserved := h.GetUnavailable()
+	for _, salvage := range h.GetSalvages() {
+		working := func(s *wire.ServerStatus) bool { return s.Server.GetId() == salvage.Server && s.Up && !salvage.TooOld }
+		if slices.ContainsFunc(status.Servers, working) {
+			return fmt.Sprintf("Waiting for I/O server %d to find out which of its old copies are whole.", salvage.Server)
 		}
+		unserved -= salvage.Groups
 	}
 	switch {
-	case h.GetUnavailable() > 0 && status.Hosts() > 0 && !slices.ContainsFunc(status.Servers, isDown):
+	case unserved > 0 && status.Hosts() > 0 && !slices.ContainsFunc(status.Servers, isDown):
 		return "Waiting for other servers to take on the lost groups."
 	case h.GetAuditing() > h.GetAuditsBlocked():
 		return "Waiting for the files of " + count(h.Auditing, "group") + " to be examined."
@@ -111,8 +114,9 @@ func listDamage(cmd *cobra.Command, meta *rpc.Pool, id uint32, asJSON bool) erro
 		return err
 	}
 	fmt.Fprintf(cmd.ErrOrStderr(), "%s lost data.\n", count(len(damaged), "file"))
-	for _, salvage := range healthOf(status.Health).Salvages {
-		fmt.Fprintf(cmd.ErrOrStderr(), "I/O server %d has the best copies that are left of %s: start it.\n", salvage.Server, count(salvage.Groups, "group"))
+	groups := healthOf(status.Health)
+	for _, salvage := range groups.Salvages {
+		fmt.Fprintln(cmd.ErrOrStderr(), "Problem:", salvage.describe(groups))
 	}
 	if status.Health.GetUnavailable() > 0 {
 		fmt.Fprintln(cmd.ErrOrStderr(), "Some data could not be checked: run pfs fsck once pfs status shows none as unavailable.")

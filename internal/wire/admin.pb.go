@@ -252,9 +252,11 @@ func (x *Health) GetSalvages() []*Salvage {
 
 // Salvage counts the groups that wait for one server to go through its old copies.
 type Salvage struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Server        uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
-	Groups        uint32                 `protobuf:"varint,2,opt,name=groups,proto3" json:"groups,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	Groups uint32                 `protobuf:"varint,2,opt,name=groups,proto3" json:"groups,omitempty"`
+	// The server runs the first release, which can't do that.
+	TooOld        bool `protobuf:"varint,3,opt,name=too_old,json=tooOld,proto3" json:"too_old,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +303,13 @@ func (x *Salvage) GetGroups() uint32 {
 		return x.Groups
 	}
 	return 0
+}
+
+func (x *Salvage) GetTooOld() bool {
+	if x != nil {
+		return x.TooOld
+	}
+	return false
 }
 
 type StatusReply struct {
@@ -799,10 +808,11 @@ const file_admin_proto_rawDesc = "" +
 	"\n" +
 	"unwritable\x18\v \x01(\rR\n" +
 	"unwritable\x12(\n" +
-	"\bsalvages\x18\f \x03(\v2\f.pfs.SalvageR\bsalvages\"9\n" +
+	"\bsalvages\x18\f \x03(\v2\f.pfs.SalvageR\bsalvages\"R\n" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
-	"\x06groups\x18\x02 \x01(\rR\x06groups\"\x91\x05\n" +
+	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\x91\x05\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +

@@ -22,6 +22,9 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		reply.BackupTime, reply.Awaited = s.super.BackupTime, s.awaited()
 		reply.MetadataLog = s.shipper.Status(s.super.BackupTime)
 		reply.Behind, reply.Unconfirmed = s.super.Behind, !s.confirmed
+		for _, salvage := range reply.Health.Salvages {
+			salvage.TooOld = s.cluster.Server(salvage.Server).Up(tx.now) && s.contacts.of(salvage.Server).format <= wire.FirstFormat
+		}
 		for _, server := range s.cluster.Servers() {
 			c, up := s.contacts.of(server.Id), server.Up(tx.now)
 			reply.Servers = append(reply.Servers, &wire.ServerStatus{
