@@ -1,0 +1,140 @@
+package object
+
+import (
+	"errors"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+func busy() error { return wire.Failf(wire.CodeUnavailable, "busy") }
+
+func broken() error { return wire.Errorf(syscall.EIO, "broken") }
+
+func TestBusyCopyIsAskedAgain(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		p.script(busy, busy)
+		must(p.t, p.write(1, 0))
+		p.want(2, 1, 1, 1)
+	})
+}
+
+func TestUnansweredWriteIsFencedAndSentAgain(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		p.script(p.ports["follower:1"].hangUp)
+		must(p.t, p.write(1, 0))
+		p.want(2, 1, 2)
+	})
+}
+
+func TestCopyThatStaysOutOfReachIsDropped(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		began, follower := time.Now(), p.ports["follower:1"]
+		must(p.t, errors.Join(follower.Close(), follower.hangUp(), p.write(1, 0)))
+		if p.want(1); time.Since(began) > 2*reconnectTime {
+			p.t.Errorf("the write took %v", time.Since(began))
+		}
+	})
+}
+
+func TestWriteThatCannotDropACopyFailsAndIsFencedLater(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		p.locked(func() { p.deaf = true })
+		p.script(p.ports["follower:1"].hangUp)
+		wantCode(p.t, p.write(1, 0), wire.CodeUnavailable)
+		if p.length() != 0 {
+			p.t.Error("the primary shows a write that its follower may lack")
+		}
+		p.locked(func() { p.deaf = false })
+		must(p.t, p.write(1, 0))
+		p.want(2, 1, 2)
+	})
+}
+
+func TestFullDiskIsNamed(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		p.script(func() error { return errFull })
+		if err := p.write(1, 0); !errors.Is(err, syscall.ENOSPC) || err.Error() != "I/O server 8: the disk is full" {
+			p.t.Errorf("the write failed with %v", err)
+		}
+		p.want(2, 1)
+	})
+}
+
+func TestSlowCopyHoldsUpOnlyWhatOverlaps(t *testing.T) {
+	const slowness = 5 * time.Second
+	withPair(t, 0, func(p *pair) {
+		must(p.t, p.write(1, 9))
+		for _, c := range []struct {
+			off, length int64
+			wait        time.Duration
+		}{{off: 0, length: 10}, {off: 19, length: 20, wait: slowness}} {
+			p.script(func() error { time.Sleep(slowness); return nil })
+			began, slow := time.Now(), make(chan error)
+			go func() { slow <- p.write(1, c.off) }()
+			synctest.Wait()
+			if must(p.t, p.write(1, 1)); time.Since(began) > 0 {
+				p.t.Errorf("a write to another byte waited for %v", time.Since(began))
+			}
+			if length := p.length(); length != c.length || time.Since(began) != c.wait {
+				p.t.Errorf("beside a write at %d, the length was %d after %v", c.off, length, time.Since(began))
+			}
+			must(p.t, <-slow)
+		}
+	})
+}
+
+func TestMinimumOfCopies(t *testing.T) {
+	withPair(t, 2, func(p *pair) {
+		must(p.t, p.write(1, 0))
+		p.script(broken)
+		for range 2 { // as the follower is dropped, and afterwards
+			if err := p.write(1, 1); wire.CodeOf(err) != wire.CodeUnavailable || !strings.Contains(err.Error(), "min-copies") {
+				p.t.Fatalf("the write failed with %v", err)
+			}
+		}
+		if p.want(1, 1, 1); p.length() != 1 {
+			p.t.Error("the primary has taken a write that it refused")
+		}
+		_, err := rpc.Call(p.t.Context(), p.pool, wire.Space, &wire.SpaceRequest{Access: p.access(), Object: object(1), Length: 1, Punch: true})
+		wantCode(p.t, err, wire.CodeUnavailable)
+		sync := &wire.ObjectRequest{Access: p.access(), Object: object(1)}
+		_, err = rpc.Call(p.t.Context(), p.pool, wire.Sync, sync)
+		wantCode(p.t, err, wire.CodeUnavailable)
+		p.locked(func() { p.written = 9 }) // the follower had synced all of it
+		_, err = rpc.Call(p.t.Context(), p.pool, wire.Sync, sync)
+		must(p.t, err)
+	})
+}
+
+func TestOnlyAHungDiskStopsTheHeartbeat(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		silence := func() (d time.Duration) {
+			p.locked(func() { d = time.Since(p.lastBeat) })
+			return d
+		}
+		p.disk.delay.Store(int64(pairLease / 3))
+		for ino := range uint64(3) {
+			if must(p.t, p.write(1+ino, 0)); silence() > time.Second || p.logs.FilterMessageSnippet("no heartbeats").Len() > 0 {
+				p.t.Fatal("a slow disk has stopped the heartbeat")
+			}
+		}
+		p.disk.delay.Store(int64(3 * pairLease))
+		hung := make(chan error)
+		go func() { hung <- p.write(9, 0) }()
+		time.Sleep(2 * pairLease)
+		if silence() < pairLease+time.Second || p.server.Health() == nil || p.logs.FilterMessageSnippet("no heartbeats").Len() != 1 {
+			p.t.Errorf("the last heartbeat was %v ago, and the health is %v", silence(), p.server.Health())
+		}
+		p.disk.delay.Store(0)
+		must(p.t, <-hung)
+		if time.Sleep(time.Second); silence() > time.Second || p.server.Health() != nil {
+			p.t.Errorf("it has not carried on: the health is %v", p.server.Health())
+		}
+	})
+}
