@@ -42,7 +42,7 @@ type block struct {
 // Load checks a whole backup, which must stay open while the image is used.
 func Load(file *io.SectionReader) (*Image, error) {
 	im := &Image{file: file, cursors: map[byte]*cursor{}}
-	r := im.readerAt(place{}, 1<<20)
+	r := im.readerAt(place{}, int(min(file.Size(), 1<<20)))
 	if err := r.header(); err != nil {
 		return nil, err
 	}

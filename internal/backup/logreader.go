@@ -37,7 +37,7 @@ type logReader struct {
 }
 
 func openLog(file *io.SectionReader) (*logReader, error) {
-	r := &logReader{file: file, from: bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), 256<<10)}
+	r := &logReader{file: file, from: bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), int(min(file.Size(), 256<<10)))}
 	header, err := r.take(int64(logHeaderSize))
 	if err != nil {
 		return nil, err
@@ -75,10 +75,7 @@ func (r *logReader) next() ([]byte, error) {
 		return nil, io.EOF
 	}
 	span, length, ok := parseSpan(header)
-	if !ok {
-		return nil, r.judgeTail()
-	}
-	if span.From != r.end.Position || span.To.Number <= span.From.Number {
+	if !ok || span.From != r.end.Position || span.To.Number <= span.From.Number {
 		return nil, r.judgeTail()
 	}
 	body, err := r.take(length + sumSize)
@@ -106,7 +103,7 @@ func (r *logReader) judgeTail() error {
 				break
 			}
 			if span, _, ok := parseSpan(rest[:recordHeaderSize]); ok && span.Synced > r.end.Number {
-				return r.damaged()
+				return &LogDamage{r.end}
 			}
 		}
 	}
@@ -119,5 +116,3 @@ type LogDamage struct{ Whole LogEnd }
 func (e *LogDamage) Error() string {
 	return fmt.Sprintf("the log is damaged after its first %d bytes", e.Whole.Size)
 }
-
-func (r *logReader) damaged() error { return &LogDamage{r.end} }

@@ -122,8 +122,9 @@ func budget(space *wire.Disk, used int64) int64 {
 	return max(allowance(space), min(int64(space.Total/10), (int64(space.Available)+used)/2))
 }
 
+// remove takes the log last, so that no power cut leaves the backup without it.
 func (k *Keeper) remove(e entry) error {
-	if err := k.config.Disk.Remove(backupPath(e.Time)); err != nil {
+	if err := errors.Join(k.config.Disk.Remove(backupPath(e.Time)), k.config.Disk.SyncDir(backup.Folder)); err != nil {
 		return err
 	}
 	if err := k.config.Disk.Remove(logPath(e.Time)); !errors.Is(err, fs.ErrNotExist) {
