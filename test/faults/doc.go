@@ -4,4 +4,6 @@
 //	go test ./test/faults -run RandomFaults -v -timeout 1h -faults 1000 -clusters 4 -seed 7
 //
 // The seed fixes the faults and each writer's work, but not how they interleave.
+// Each cluster takes the next seed. One with an odd seed has no file with one copy, so
+// it can also have a server's folder put back from an older copy.
 package faults

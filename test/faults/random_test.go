@@ -19,7 +19,7 @@ import (
 
 var (
 	faultsFlag   = flag.Int("faults", 0, "number of random faults (default 30, or 8 with -short)")
-	clustersFlag = flag.Int("clusters", 1, "number of clusters that share the random faults, up to 6 at once")
+	clustersFlag = flag.Int("clusters", 2, "number of clusters that share the random faults, up to 6 at once")
 )
 
 func TestRandomFaults(t *testing.T) {
@@ -31,7 +31,7 @@ func TestRandomFaults(t *testing.T) {
 	faults = cmp.Or(*faultsFlag, faults)
 	for i := range *clustersFlag {
 		t.Run(fmt.Sprint("seed=", seed+uint64(i)), func(t *testing.T) {
-			s := &storm{rig: start(t, 4), random: rand.New(rand.NewPCG(seed+uint64(i), 0)), counts: map[string]int{}}
+			s := newStorm(t, seed+uint64(i))
 			s.startWorkload(seed + uint64(i))
 			s.rage((faults + i) / *clustersFlag)
 			s.finish()
@@ -50,7 +50,22 @@ type storm struct {
 	// longestWait is for the writers, after a round.
 	longestWait time.Duration
 	// hit has the processes that this round's faults are on.
-	hit map[*cluster.Process]bool
+	hit         map[*cluster.Process]bool
+	filesystems map[*cluster.Server]*cluster.Filesystem
+	// fewestCopies is the fewest that any file has.
+	fewestCopies int
+}
+
+// newStorm leaves out the files with one copy for every other seed.
+func newStorm(t *testing.T, seed uint64) *storm {
+	s := &storm{rig: start(t, 0), random: rand.New(rand.NewPCG(seed, 0)), counts: map[string]int{}, fewestCopies: 1 + int(seed%2)}
+	s.filesystems = map[*cluster.Server]*cluster.Filesystem{}
+	for _, kind := range slices.Repeat(cluster.Filesystems, 2) {
+		server := s.newServer()
+		s.filesystems[server] = server.GiveFilesystem(kind)
+		server.Start()
+	}
+	return s
 }
 
 // A fault begins, and returns what ends it.
@@ -59,6 +74,8 @@ type fault struct {
 	begin func(*storm) (end func())
 	// alone keeps other faults away while it lasts.
 	alone bool
+	// copies is the fewest with which a file outlives it.
+	copies int
 }
 
 var faults = []fault{
@@ -77,9 +94,12 @@ var faults = []fault{
 	{name: "cut an I/O server from the metadata server", begin: func(s *storm) func() { return s.cut(s.server().Process, s.Meta) }},
 	{name: "cut an I/O server from another", begin: func(s *storm) func() { return s.cut(s.server().Process, s.server()) }},
 	{name: "fill a disk", begin: func(s *storm) func() { return s.server().FillDisk() }},
+	{name: "freeze a disk", begin: (*storm).freezeDisk},
 	{name: "drain an I/O server", begin: (*storm).drain, alone: true},
 	// With another copy out of use, a bad block is a loss by right.
 	{name: "flip bits", begin: (*storm).rot, alone: true},
+	{name: "garble checksums", begin: (*storm).garble, alone: true},
+	{name: "put back an older folder", begin: (*storm).rollBack, alone: true, copies: 2},
 }
 
 func kill(p *cluster.Process) func() {
@@ -130,23 +150,6 @@ func (s *storm) drain() func() {
 	return func() { s.PFS("drain", "--cancel", addr) }
 }
 
-// rot flips a bit in most objects that a server has a further copy of.
-func (s *storm) rot() func() {
-	s.awaitWhole()
-	server, groups := s.server(), s.clusterMap().Groups
-	// Files come and go, so the choices in them must not use up the seed's.
-	random := rand.New(rand.NewPCG(s.random.Uint64(), 0))
-	defer freeze(server.Process)()
-	for _, g := range groups {
-		for _, path := range s.objects(uint32(slices.Index(s.IO, server)+1), g.Id) {
-			if info, err := os.Stat(path); err == nil && info.Size() > 0 && g.Copies > 1 && random.IntN(4) > 0 {
-				flip(s.t, path, random.Int64N(info.Size()))
-			}
-		}
-	}
-	return func() { s.PFS("scrub") }
-}
-
 func (s *storm) note(parts ...any) {
 	s.history = append(s.history, time.Now().Format("15:04:05.000 ")+fmt.Sprint(parts...))
 }
@@ -159,7 +162,7 @@ func (s *storm) startWorkload(seed uint64) {
 	}
 	self, err := os.Executable()
 	check(s.t, err)
-	s.workload = s.Daemon("workload", "working", self, fmt.Sprint(seed), s.Path("model"), s.mounts[0].Dir, s.mounts[1].Dir)
+	s.workload = s.Daemon("workload", "working", self, fmt.Sprint(seed), fmt.Sprint(s.fewestCopies), s.Path("model"), s.mounts[0].Dir, s.mounts[1].Dir)
 	s.workload.Env = []string{workloadVar + "=1"}
 	s.workload.Start()
 	s.t.Cleanup(func() {
@@ -193,17 +196,21 @@ func (s *storm) rage(count int) {
 			s.note("end: ", round[i].name)
 			ends[i]()
 		}
-		s.Meta.AwaitReady()
-		for _, server := range s.IO {
-			server.AwaitReady()
-		}
-		for _, m := range s.mounts {
-			m.AwaitReady()
-		}
+		s.awaitReady()
 		if rounds%2 == 0 {
 			s.awaitLap()
 		}
 		s.pause(500 * time.Millisecond)
+	}
+}
+
+func (s *storm) awaitReady() {
+	s.Meta.AwaitReady()
+	for _, server := range s.IO {
+		server.AwaitReady()
+	}
+	for _, m := range s.mounts {
+		m.AwaitReady()
 	}
 }
 
@@ -219,7 +226,8 @@ func (s *storm) awaitLap() {
 }
 
 func (s *storm) choose(most int) []fault {
-	first, second := faults[s.random.IntN(len(faults))], faults[s.random.IntN(len(faults))]
+	survivable := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.copies > s.fewestCopies })
+	first, second := survivable[s.random.IntN(len(survivable))], survivable[s.random.IntN(len(survivable))]
 	onMeta := func(f fault) bool {
 		return strings.HasSuffix(f.name, " the metadata server") && !strings.HasPrefix(f.name, "cut")
 	}
@@ -231,11 +239,30 @@ func (s *storm) choose(most int) []fault {
 
 func (s *storm) pause(most time.Duration) { time.Sleep(time.Duration(s.random.Int64N(int64(most)))) }
 
+// awaitCleanStatus waits until status shows no problem, no damage and empty quarantines.
+func (s *storm) awaitCleanStatus() {
+	var last status
+	defer func() {
+		if s.t.Failed() {
+			s.t.Logf("the last status: %+v", last)
+		}
+	}()
+	cluster.Await(s.t, "a clean status", func() bool {
+		last = s.status()
+		left := len(last.Problems) + last.DamagedFiles + last.Groups.Auditing
+		for _, server := range last.Servers {
+			left += server.Quarantine.Objects
+		}
+		return left == 0
+	})
+}
+
 // finish checks the files once more, through a client that has cached nothing.
 func (s *storm) finish() {
 	s.SetLimit(3 * time.Minute)
 	s.workload.Stop()
 	s.wantSound()
+	s.awaitCleanStatus()
 	c := s.dial()
 	models, err := filepath.Glob(s.Path("model", "*", "*"))
 	if check(s.t, err); len(models) == 0 {

@@ -63,12 +63,17 @@ func start(t *testing.T, servers int, metaFlags ...string) *rig {
 	return r
 }
 
-func (r *rig) addServer(flags ...string) *cluster.Server {
+func (r *rig) addServer(flags ...string) {
+	s := r.newServer(flags...)
+	s.GiveDisk(diskSize)
+	s.Start()
+}
+
+// newServer returns one that has no disk yet.
+func (r *rig) newServer(flags ...string) *cluster.Server {
 	s := r.AddIO()
 	r.proxies[s] = newProxy(r.t, s.Addr)
 	s.Args = slices.Concat(s.Args, []string{"--advertise", r.proxies[s].addr, "--meta", r.proxies[r.Meta].addr}, flags)
-	s.GiveDisk(diskSize)
-	s.Start()
 	return s
 }
 
@@ -84,13 +89,16 @@ func (r *rig) try(args ...string) cluster.Result {
 type status struct {
 	Maintenance     bool
 	SingleCopyFiles int `json:"single_copy_files"`
+	DamagedFiles    int `json:"damaged_files"`
+	Problems        []string
 	Groups          struct {
-		Degraded, Unavailable int
-		SharingHost           int `json:"sharing_host"`
+		Degraded, Unavailable, Auditing int
+		SharingHost                     int `json:"sharing_host"`
 	}
 	Servers []struct {
 		ID          int
 		State, Role string
+		Quarantine  struct{ Objects int }
 	}
 }
 

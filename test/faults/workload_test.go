@@ -70,13 +70,14 @@ func (t *tally) stepped(l *lane) {
 	}
 }
 
-// runWorkload takes a seed, a folder for the models, and the mounts. It works
-// until SIGTERM, and then leaves in that folder what each file must hold.
+// runWorkload takes a seed, the fewest copies of any file, a folder for the models,
+// and the mounts. It works until SIGTERM, and then leaves in that folder what each
+// file must hold.
 func runWorkload(args []string) int {
 	stop, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	seed, _ := strconv.ParseUint(args[0], 10, 64)
 	var lanes []*lane
-	for _, name := range []string{"1/a", "2/a", "2/b", "2/c", "3/a"} {
+	for _, name := range []string{args[1] + "/fewest", "2/a", "2/b", "2/c", "3/a"} {
 		lanes = append(lanes, &lane{name: name})
 	}
 	for i := range int64(4) {
@@ -85,7 +86,7 @@ func runWorkload(args []string) int {
 	total := tally{lanes: len(lanes), lap: map[*lane]bool{}}
 	writers, ctx := errgroup.WithContext(stop)
 	for i, l := range lanes {
-		l.mounts, l.random, l.tally = args[2:], rand.New(rand.NewPCG(seed, uint64(i))), &total
+		l.mounts, l.random, l.tally = args[3:], rand.New(rand.NewPCG(seed, uint64(i))), &total
 		if err := l.persist("create", func(mount string, _ bool) error { return l.save(filepath.Join(mount, l.name), 0, l.model) }); err != nil {
 			fmt.Println(err)
 			return 1
@@ -97,7 +98,7 @@ func runWorkload(args []string) int {
 	}
 	err := writers.Wait()
 	for _, l := range lanes {
-		err = errors.Join(err, l.save(filepath.Join(args[1], l.name), 0, l.model))
+		err = errors.Join(err, l.save(filepath.Join(args[2], l.name), 0, l.model))
 	}
 	if err != nil {
 		fmt.Println("FAILED:", err)
