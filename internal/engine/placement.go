@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -40,4 +42,15 @@ func (e *Engine) members(ctx context.Context, groups []uint32) ([][]layout.Serve
 		}
 	}
 	return servers, err
+}
+
+// KnownInode returns a copy of an inode as this client last saw it, or nil. It asks
+// no server, so that a simulator can look on without disturbing any lease.
+func (e *Engine) KnownInode(ino uint64) *wire.Inode {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if n := e.nodes[ino]; n != nil {
+		return proto.CloneOf(n.inode)
+	}
+	return nil
 }

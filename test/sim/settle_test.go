@@ -1,0 +1,296 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// settle waits for the cluster to mend itself, and then checks every file and the status.
+// No call may fail now, but for a read of bytes that the faults have put beyond reach.
+func (w *world) settle(r *rand.Rand) {
+	if !w.converge() {
+		return
+	}
+	if setBack := w.setBack; setBack != nil {
+		w.setBack = nil
+		if setBack(); !w.converge() {
+			return
+		}
+	}
+	for _, f := range w.liveFiles() {
+		if len(f.handles) > 0 && r.IntN(2) == 0 {
+			_ = w.sync(f, f.handles[0]) // the model has the result
+		}
+		w.closeAll(f)
+	}
+	m := pick(r, w.clients...).mount
+	w.removeStrays(m)
+	if !w.converge() {
+		return
+	}
+	reported := w.status().GetDamagedFiles()
+	var damaged, known []string
+	for _, f := range w.liveFiles() {
+		if f.unsure, f.migrating = false, false; w.verify(f, m, pick(r, 0, engine.Direct)) {
+			continue
+		}
+		w.counts["damaged files"]++
+		w.checkOlderCopies(f)
+		if damaged = append(damaged, f.label); !f.latent {
+			known = append(known, f.label)
+		}
+	}
+	if int(reported) < len(known) {
+		w.violation(w.named(known[0]), "status counted %d damaged files before they were read, but %v give EIO", reported, known)
+	}
+	w.scrubAll()
+	w.checkDamageCount(r, m)
+}
+
+func (w *world) named(label string) *file {
+	files := w.liveFiles()
+	return files[slices.IndexFunc(files, func(f *file) bool { return f.label == label })]
+}
+
+// converge waits until status has said for a while that every server is up and every group has its copies.
+func (w *world) converge() bool {
+	var status *wire.StatusReply
+	since := time.Now()
+	if w.within(patience, func() bool {
+		status = w.status()
+		h := status.GetHealth()
+		sound := status != nil && !status.Unconfirmed && h.Degraded+h.Unavailable+h.Healing+h.Moving+h.Auditing == 0
+		for _, n := range w.servers {
+			sound = sound && n.serving() && statusOf(status, n.id()).GetUp()
+		}
+		for _, c := range w.clients {
+			sound = sound && c.connected() && c.mount.Health() == nil
+		}
+		if !sound || int(status.Sessions) > len(w.clients) {
+			since = time.Now()
+		}
+		return time.Since(since) >= time.Second
+	}) {
+		w.logf("the cluster has settled")
+		w.copies.survey()
+		return w.ctx.Err() == nil
+	}
+	var unsettled []*wire.Group
+	for _, g := range w.copies.groups {
+		if len(g.Sound()) != int(g.Copies) || len(g.Joiners) > 0 || g.Moving+g.Salvager != 0 || g.Audit != nil {
+			unsettled = append(unsettled, g)
+		}
+	}
+	w.violation(nil, "the cluster does not settle: {%v}, with groups %v", status, unsettled)
+	return false
+}
+
+func (w *world) undoCommands() {
+	_ = command(w, wire.Maintenance, &wire.MaintenanceRequest{}) // converge finds out
+	for _, s := range w.status().GetServers() {
+		if s.Draining() {
+			_ = command(w, wire.Drain, &wire.DrainRequest{Server: s.Server.Id, Cancel: true})
+		}
+	}
+}
+
+// persist repeats a call a few times, since the first may yet meet a connection or a session that a fault has ended.
+func persist(call func() error) (err error) {
+	for range 3 {
+		if err = call(); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// removeStrays removes the files that failed calls and restores have left outside the model.
+func (w *world) removeStrays(m *mount) {
+	var keep []string
+	for _, f := range w.liveFiles() {
+		keep = append(keep, f.names...)
+	}
+	root := w.newFile()
+	if err := persist(func() error {
+		return w.call(root, m, "remove strays", func(ctx context.Context) error { return removeAllBut(ctx, m, wire.RootIno, keep) })
+	}); err != nil {
+		w.violation(root, "stray files can't be removed: %v", err)
+	}
+}
+
+func removeAllBut(ctx context.Context, m *mount, dir uint64, keep []string) error {
+	for after, last := uint64(0), false; !last; {
+		page, err := m.ReadDir(ctx, dir, after)
+		if err != nil {
+			return err
+		}
+		last = page.Last
+		for _, e := range page.Entries {
+			if after = e.Cookie; e.Type == syscall.S_IFDIR { // lost+found
+				err = errors.Join(err, removeAllBut(ctx, m, e.Ino, nil))
+			} else if !slices.Contains(keep, e.Name) {
+				err = errors.Join(err, m.Remove(ctx, engine.Name{Dir: dir, Name: e.Name}, false))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// verify reads all of a file that must be readable, and reports whether the rest is too.
+func (w *world) verify(f *file, m *mount, flags engine.Flags) (whole bool) {
+	if err := persist(func() error { _, err := w.find(f, m); return err }); err != nil {
+		w.violation(f, "%s can't be looked up: %v", f.label, err)
+	}
+	_, most := f.content.sizes()
+	if persist(func() error { return w.read(f, m, 0, most+1, flags) }) == nil {
+		return true
+	}
+	w.copies.survey()
+	var ranges [][2]int64
+	for _, p := range f.content.pieces(0, most) {
+		switch last := len(ranges) - 1; {
+		case p.exposed || f.isGone(p.lo):
+		case last >= 0 && ranges[last][1] == p.lo:
+			ranges[last][1] = p.hi
+		default:
+			ranges = append(ranges, [2]int64{p.lo, p.hi})
+		}
+	}
+	for _, at := range ranges {
+		if err := w.read(f, m, at[0], at[1], flags); err != nil {
+			w.violation(f, "%s: the bytes %d-%d have a good copy, but can't be read: %v", f.label, at[0], at[1], err)
+		}
+	}
+	return false
+}
+
+// scrubAll has every copy mended, so that earlier harm excuses nothing in the next round.
+func (w *world) scrubAll() {
+	if !slices.ContainsFunc(w.liveFiles(), func(f *file) bool { return len(f.harms) > 0 }) {
+		return
+	}
+	problems, err := w.fsck(&wire.FsckRequest{Scrub: true, Repair: true})
+	if err != nil {
+		w.violation(nil, "a scrub of a settled cluster fails: %v", err)
+	}
+	for _, f := range w.liveFiles() {
+		if !slices.ContainsFunc(problems, func(p *wire.Problem) bool { return p.Ino == f.ino || p.Ino == 0 }) {
+			f.harms = nil
+		}
+	}
+}
+
+// checkDamageCount compares status with the truth, before and after most damaged files are removed.
+func (w *world) checkDamageCount(r *rand.Rand, m *mount) {
+	var damaged []int
+	for slot, f := range w.files {
+		if f != nil && !w.verify(f, m, engine.Direct) {
+			damaged = append(damaged, slot)
+		}
+	}
+	w.awaitDamageCount(damaged)
+	w.awaitDamageCount(slices.DeleteFunc(damaged, func(slot int) bool {
+		if r.IntN(4) > 0 {
+			w.remove(slot, m)
+		}
+		return w.files[slot] == nil
+	}))
+	for slot, f := range w.files {
+		if f == nil {
+			w.create(fork(r), slot)
+			if f = w.files[slot]; f == nil || f.unsure {
+				w.violation(f, "a settled cluster can't store a new file")
+			}
+		}
+	}
+}
+
+func (w *world) awaitDamageCount(slots []int) {
+	var status *wire.StatusReply
+	if w.within(patience, func() bool { status = w.status(); return status != nil && int(status.GetDamagedFiles()) == len(slots) }) {
+		return
+	}
+	var first *file
+	var inos []uint64
+	for _, slot := range slices.Backward(slots) {
+		first, inos = w.files[slot], append(inos, w.files[slot].ino)
+	}
+	w.violation(first, "status counts %d damaged files, but the inodes that give EIO are %v", status.GetDamagedFiles(), inos)
+}
+
+// checkReportedDown is for a server that has been down for longer than any timeout.
+func (w *world) checkReportedDown(n *node) {
+	id := n.id()
+	if !w.meta.serving() || time.Since(w.meta.process.startedAt) < 2*sessionTimeout {
+		return
+	}
+	status := w.status()
+	if s := statusOf(status, id); s.GetUp() {
+		w.violation(nil, "status says that server %d is up", id)
+	}
+	w.copies.survey()
+	for _, g := range w.copies.groups {
+		others := slices.DeleteFunc(g.Sound(), func(member uint32) bool { return member == id })
+		// A group that is healed between the two calls only gains copies.
+		if status != nil && slices.Contains(g.Holders(), id) && len(others) < int(g.Copies) && status.Health.Degraded == 0 && w.status().GetHealth().GetDegraded() == 0 {
+			w.violation(nil, "status says that nothing is degraded, but server %d is down and holds {%v}", id, g)
+		}
+	}
+}
+
+// An olderCopy is what a stopped server had of an object when the current copies were lost.
+type olderCopy struct {
+	node   *node
+	server uint32
+	stored
+	data []byte
+}
+
+func (w *world) noteOlderCopies(n *node) {
+	for _, s := range w.storedOn(n) {
+		g := w.copies.groups[s.file.inode.Groups[s.object]]
+		data, _ := disk.ReadFile(n.disk, s.name)
+		if n.clean && !s.file.latent && s.file.gone[place{s.object, -1}] && g.FormerOf(n.id()) != nil && len(bytes.Trim(data, "\x00")) > 0 {
+			s.file.older = append(s.file.older, olderCopy{node: n, server: n.id(), stored: s, data: data})
+		}
+	}
+}
+
+// checkOlderCopies is for a file that gives EIO. Its older bytes must still be where they were, or in the quarantine there.
+func (w *world) checkOlderCopies(f *file) {
+	for _, old := range f.older {
+		if old.node.id() != old.server || f.latent {
+			continue
+		}
+		dir, name := path.Split("quarantine/" + f.objectName(old.object))
+		names, _ := old.node.disk.List(path.Clean(dir))
+		places := []string{old.name}
+		for _, version := range names {
+			if strings.HasPrefix(version, name+".") {
+				places = append(places, dir+version)
+			}
+		}
+		if !slices.ContainsFunc(places, func(name string) bool {
+			data, _ := disk.ReadFile(old.node.disk, name)
+			return bytes.Equal(data, old.data)
+		}) {
+			w.violation(f, "%s gives EIO, and the older copy %s on %s is in no quarantine", f.label, old.name, old.node.name)
+		}
+		w.counts["older copies found"]++
+	}
+	f.older = nil
+}
