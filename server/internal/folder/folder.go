@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +18,7 @@ import (
 	"github.com/pfs/pfs/internal/machine"
 	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/iolock"
 )
 
 // A Folder is an open, locked data folder. It is safe for concurrent use.
@@ -32,7 +32,7 @@ type Folder struct {
 	// fresh means that Open wrote the first label.
 	fresh bool
 
-	mu    sync.Mutex
+	mu    iolock.Mutex
 	label Label
 }
 

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/server/internal/iolock"
 )
 
 const (
@@ -94,7 +94,7 @@ type lister struct {
 	disk  disk.Disk
 	ahead int
 
-	mu       sync.Mutex
+	mu       iolock.Mutex
 	listings *lru.Cache[uint32, *listing]
 }
 

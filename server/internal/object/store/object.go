@@ -3,12 +3,12 @@ package store
 import (
 	"container/list"
 	"errors"
-	"sync"
 	"syscall"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/iolock"
 )
 
 // object is an object in memory, whether or not it exists on the disk.
@@ -26,9 +26,9 @@ type object struct {
 
 	// These serialize the syncs of each file, since the kernel reports a write
 	// error to only one of them. They are taken after mu.
-	dataSync, sumsSync sync.Mutex
+	dataSync, sumsSync iolock.Mutex
 
-	mu      sync.RWMutex
+	mu      iolock.RWMutex
 	loaded  bool
 	deleted bool
 	// The files are nil while the object does not exist. Once set they stay

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/iolock"
 )
 
 // Quarantine keeps the objects that had to make way, on the same disk, until they are purged.
@@ -23,7 +23,7 @@ type Quarantine struct {
 	count, bytes atomic.Int64
 
 	// mu admits one move, purge or count at a time. It is taken after an object's lock.
-	mu sync.Mutex
+	mu iolock.Mutex
 	// latest is the highest version that is known to be taken.
 	latest uint64
 }

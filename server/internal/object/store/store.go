@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/iolock"
 )
 
 // cachedPages bounds the cached sums: 64 MiB of them, for 64 GiB of data.
@@ -47,12 +48,12 @@ type Store struct {
 	changes    atomic.Uint64
 	syncedAt   atomic.Pointer[time.Time]
 
-	groupsMu sync.Mutex
+	groupsMu iolock.Mutex
 	groups   map[uint32]bool // whose folders are known to be durable
 
 	writebacks chan writeback
 	// syncAllMu does for the whole disk what dataSync does for one file.
-	syncAllMu sync.Mutex
+	syncAllMu iolock.Mutex
 	// behind is set from when a sync has had to skip an object until the whole disk is synced.
 	behind     atomic.Bool
 	failure    atomic.Pointer[error]

@@ -4,12 +4,12 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/iolock"
 )
 
 const (
@@ -196,7 +196,7 @@ func (o *object) flushData(data disk.File, unnamed bool) error {
 	return o.store.syncDir(groupDir(o.key.group))
 }
 
-func (s *Store) syncFile(f disk.File, turn *sync.Mutex) error {
+func (s *Store) syncFile(f disk.File, turn *iolock.Mutex) error {
 	turn.Lock()
 	defer turn.Unlock()
 	return s.durable(f.Sync())
