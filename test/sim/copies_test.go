@@ -238,7 +238,10 @@ func (c *copies) apply(l *loss, f *file) {
 	}
 }
 
-func (f *file) hasObjects() bool { return len(f.inode.GetGroups()) > 0 && !f.inode.Inline }
+// hasObjects allows for a writer that has moved an inline file's content, and not said so yet.
+func (f *file) hasObjects() bool {
+	return len(f.inode.GetGroups()) > 0 && (!f.inode.Inline || f.inode.Writing != wire.Writing_WRITING_NONE)
+}
 
 func (f *file) stripes() striping.Map {
 	m, err := striping.New(f.inode.Layout.Value())

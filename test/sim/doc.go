@@ -1,1 +1,45 @@
+// Package sim runs the real servers and the real client engine in one process, on a
+// fake clock, network and disks, and checks them against a model while faults overlap.
+//
+//	go test ./test/sim                                   # 15 seconds of new seeds
+//	go test ./test/sim -v -faults 100000 -timeout 0      # or -for 1m
+//	go test ./test/sim -v -seed 7 -trace                 # one seed, with every call and log line
+//	go test ./test/sim -only power,lose                  # or -without; a wrong name lists the kinds
+//
+// # Seeds
+//
+// A seed fixes the size of the cluster, which faults come in which round, when each is
+// due and how long it lasts, and the random numbers behind every call of the clients. It
+// does not fix the order in which goroutines run, the order of Go's maps, or the names
+// and tags that the servers draw. What a fault finds to harm, and which call a number
+// stands for, depend on those in turn. So a failure may need several runs of its seed
+// (-count 20) to come again, and it prints its trace the first time.
+//
+// # Rounds
+//
+// In a round the clients change some of the files while up to twenty faults, commands
+// and mistakes overlap. Any call may fail then, but none may hang or give a wrong byte.
+// Then the faults end, and the cluster must settle. Every file is read, status is
+// compared with what the reads gave, and a scrub mends the copies for the next round.
+//
+// # The model
+//
+// A file is a list of changes (content_test.go). A byte may have the value of the newest
+// change to it that is firm, or of any newer one. A change stops being firm if its call
+// or its flush fails, or if every current copy loses power before it is synced. A sync
+// that succeeds makes the changes through its own descriptor firm again.
+//
+// A read of a settled cluster may fail only where an unsynced change has stopped being
+// firm in that way, or where the faults have left no good copy that provably missed no
+// write (copies_test.go). The model learns from the cluster's map where copies are, and
+// from the faults themselves which are harmed. It is lenient in these ways:
+//
+//   - A copy that is harmed counts as bad until the round's scrub, and so does one that
+//     is made from the others meanwhile.
+//   - A server that loses power, or whose folder is copied, vouches as an old copy only
+//     for files that were last written ten seconds before.
+//   - A file that has changed since a backup is not checked after the restore.
+//
+// One file takes one call at a time: test/coherence has calls that race. Files are small,
+// the store is Pebble, and there is no kernel above the engine.
 package sim

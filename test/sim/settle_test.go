@@ -153,6 +153,11 @@ func removeAllBut(ctx context.Context, m *mount, dir uint64, keep []string) erro
 // verify reads all of a file that must be readable, and reports whether the rest is too.
 func (w *world) verify(f *file, m *mount, flags engine.Flags) (whole bool) {
 	if err := persist(func() error { _, err := w.find(f, m); return err }); err != nil {
+		// The size of a file whose writer was lost is in its objects, and goes with them.
+		if (len(f.gone) > 0 || f.untraced) && strings.Contains(err.Error(), "the size of inode") {
+			w.counts["files whose size is lost"]++
+			return false
+		}
 		w.violation(f, "%s can't be looked up: %v", f.label, err)
 	}
 	_, most := f.content.sizes()
@@ -203,12 +208,14 @@ func (w *world) checkDamageCount(r *rand.Rand, m *mount) {
 		}
 	}
 	w.awaitDamageCount(damaged)
-	w.awaitDamageCount(slices.DeleteFunc(damaged, func(slot int) bool {
+	damaged = slices.DeleteFunc(damaged, func(slot int) bool {
 		if r.IntN(4) > 0 {
-			w.remove(slot, m)
+			w.files[slot] = nil
 		}
 		return w.files[slot] == nil
-	}))
+	})
+	w.removeStrays(m)
+	w.awaitDamageCount(damaged)
 	for slot, f := range w.files {
 		if f == nil {
 			w.create(fork(r), slot)

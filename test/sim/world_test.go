@@ -122,7 +122,7 @@ func (w *world) round(r *rand.Rand, kinds []kind) {
 		})
 	}
 	start, spread := time.Second, pick(r, time.Second, 3*time.Second)
-	for range 2 + r.IntN(7) {
+	for range 2 + r.IntN(pick(r, 5, 20)) {
 		start += between(r, 0, spread)
 		k, r, start := drawKind(r, kinds), fork(r), start
 		w.spawn(&faults, func() {
