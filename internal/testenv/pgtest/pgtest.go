@@ -78,8 +78,16 @@ func (p *Pair) NewDatabase() string {
 	p.databases++
 	name := fmt.Sprint("pfs", p.databases)
 	p.Primary.Exec("postgres", "CREATE DATABASE "+name+" OWNER pfs")
+	// A client tries the standby first, and gives up if that has yet to replay this.
+	for deadline := time.Now().Add(time.Minute); p.Standby.with(name, ping) != nil; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			p.t.Fatalf("the database %s did not reach the standby", name)
+		}
+	}
 	return name
 }
+
+func ping(ctx context.Context, c *pgx.Conn) error { return c.Ping(ctx) }
 
 // URL names a database on both servers, the standby first.
 func (p *Pair) URL(database string) string {
