@@ -143,7 +143,7 @@ func drawLayout(r *rand.Rand) layout.Layout {
 		InlineSize: pick[int64](r, layout.NoInline, layout.NoInline, 16<<10), MinCopies: 1,
 	}
 	if l.Copies > 1 && r.IntN(5) == 0 {
-		l.MinCopies = 1
+		l.MinCopies = 2
 	}
 	return l
 }
