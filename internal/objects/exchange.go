@@ -34,11 +34,12 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 	}
 	defer r.server.leave()
 
-	attempt := func(ctx context.Context) (err error) {
-		if r, err = c.cluster.current.Load().to(group); err != nil {
+	attempt := func(ctx context.Context) error {
+		latest, err := c.cluster.current.Load().to(group)
+		if err != nil {
 			return err
 		}
-		if r.salvaging {
+		if r = latest; r.salvaging {
 			return c.classify(wire.Failf(wire.CodeUnavailable, "it is still checking its old copy of group %d", group))
 		}
 		number := r.server.attempt.Load()

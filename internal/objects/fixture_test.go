@@ -39,6 +39,7 @@ type fixture struct {
 	fetches  atomic.Int64
 	metaDown atomic.Bool
 	salvager atomic.Uint32 // of the first group
+	emptied  atomic.Bool   // the first group has no member
 }
 
 func newFixture(t testing.TB, servers int, timeout time.Duration) *fixture {
@@ -69,6 +70,9 @@ func (x *fixture) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
 	}
 	m.Groups = append(m.Groups, &wire.Group{Id: movingGroup, Epoch: m.Version, Members: []uint32{min(uint32(m.Version), uint32(len(x.servers)))}})
 	m.Groups[0].Salvager = x.salvager.Load()
+	if x.emptied.Load() {
+		m.Groups[0].Members = nil
+	}
 	return m, nil
 }
 

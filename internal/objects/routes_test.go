@@ -2,6 +2,7 @@ package objects_test
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -45,6 +46,18 @@ func TestWaitsForASalvager(t *testing.T) {
 	x.salvager.Store(0)
 	x.version.Add(1)
 	x.wrote(wait, "data")
+}
+
+func TestRequestFailsIfItsGroupLosesItsLastServer(t *testing.T) {
+	x := newFixture(t, 1, patience)
+	x.servers[0].before(func(context.Context, request) error {
+		x.emptied.Store(true)
+		x.version.Add(1)
+		return wire.Failf(wire.CodeStaleMap, "the group has changed")
+	})
+	if _, err := x.write(t.Context(), x.file(basic), 0, []byte("x")); !errors.Is(err, syscall.EIO) {
+		t.Errorf("got %v, want EIO", err)
+	}
 }
 
 func TestErrorsNameTheirServerAndInodeOnce(t *testing.T) {
