@@ -12,6 +12,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/backup"
+	"github.com/pfs/pfs/internal/machine"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta"
@@ -78,7 +79,7 @@ func StartMeta(ctx context.Context, c MetaConfig) (*Server, error) {
 	}
 	d, err := start(ctx, meta.Config{
 		Folder: at.folder, Dial: at.dial, Key: key, Log: cmp.Or(c.Log, zap.NewNop()), RootUID: c.RootUID, RootGID: c.RootGID,
-		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter, Encrypt: c.Encrypt,
+		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter, Encrypt: c.Encrypt, GroupsPerHome: machine.GroupsPerHome(ctx),
 	}, at.listener)
 	if err != nil {
 		return nil, errors.Join(err, at.abandon())

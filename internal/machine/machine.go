@@ -35,3 +35,18 @@ func From(ctx context.Context) Machine {
 	m, _ := ctx.Value(key{}).(Machine)
 	return m
 }
+
+type groupsKey struct{}
+
+// WithGroupsPerHome returns a context whose metadata server gives each I/O server n
+// groups of a kind. With few groups, a simulator's few files share them as real ones
+// do, and the cluster map is cheap.
+func WithGroupsPerHome(ctx context.Context, n int) context.Context {
+	return context.WithValue(ctx, groupsKey{}, n)
+}
+
+// GroupsPerHome returns the number that a context carries, or 0.
+func GroupsPerHome(ctx context.Context) int {
+	n, _ := ctx.Value(groupsKey{}).(int)
+	return n
+}

@@ -1,3 +1,6 @@
+// The post-quantum key exchange would double the cost of each of many connections.
+//go:debug tlsmlkem=0
+
 package sim
 
 import (

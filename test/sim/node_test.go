@@ -33,6 +33,8 @@ type node struct {
 	healAfter time.Duration
 	replace   uint32
 	restore   string
+	// groupsPerHome is lower than on a real cluster, where the map would take most of the time.
+	groupsPerHome int
 
 	holds   int
 	process *process // nil while none runs
@@ -110,7 +112,7 @@ func (p *process) run(ctx context.Context) (err error) {
 	log, restore := w.trace.log(n.name), n.restore
 	if n.name == "meta" {
 		c := server.MetaConfig{Dir: "/srv", Listen: n.addr, KeyFile: w.keyFile(), SessionTimeout: sessionTimeout, HealAfter: n.healAfter, Restore: restore, Log: log}
-		w.unlocked(func() { s, err = server.StartMeta(ctx, c) })
+		w.unlocked(func() { s, err = server.StartMeta(machine.WithGroupsPerHome(ctx, n.groupsPerHome), c) })
 	} else {
 		c := server.IOConfig{
 			Dir: "/srv", Listen: n.addr, Advertise: n.addr, Meta: w.meta.addr, KeyFile: w.keyFile(), FailureDomain: n.name, Replace: layout.ServerID(n.replace), Log: log,

@@ -48,6 +48,7 @@ func (s *Server) recoverCluster() error {
 		NextServer: s.super.NextServer, NextGroup: s.super.NextGroup, Maintenance: s.super.Maintenance,
 	}
 	s.cluster = placement.New(placement.Timing(s.config.SessionTimeout), s.config.HealAfter, state, stored, time.Now())
+	s.cluster.GroupsPerHome = s.config.GroupsPerHome
 	return err
 }
 

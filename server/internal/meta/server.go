@@ -54,6 +54,8 @@ type Config struct {
 	Encrypt bool
 	// Dial is nil on a real network.
 	Dial rpc.Dialer
+	// GroupsPerHome is zero outside the simulator.
+	GroupsPerHome int
 }
 
 // A Server is a running metadata server.

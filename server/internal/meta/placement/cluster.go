@@ -30,6 +30,8 @@ type Records struct {
 // A Cluster is the I/O servers and their groups.
 type Cluster struct {
 	Timing
+	// GroupsPerHome is how many groups of one kind a server is given. Zero means the usual number.
+	GroupsPerHome int
 	// healAfter is how long a server may be away before its copies are made anew.
 	healAfter time.Duration
 	state     State

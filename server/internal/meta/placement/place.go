@@ -72,7 +72,7 @@ func chooseServers(all []*Server, wanted layout.Layout, now time.Time) (servers 
 
 // fillHome makes the groups that a home lacks.
 func (c *Cluster) fillHome(at home, now time.Time) {
-	for len(c.arranged().homes[at]) < groupsPerHome {
+	for len(c.arranged().homes[at]) < cmp.Or(c.GroupsPerHome, groupsPerHome) {
 		g := &wire.Group{Id: c.state.NextGroup, Epoch: 1, Copies: at.copies, MinCopies: at.minCopies, Home: at.server, Members: []uint32{at.server}}
 		c.state.NextGroup++
 		for len(g.Members) < int(at.copies) {
