@@ -241,6 +241,22 @@ func checkScene(t *testing.T, members []string, joiner string, until uint64, own
 	}
 }
 
+func TestGuessInAPartlyLostBlockIsPushedOnce(t *testing.T) {
+	digest := func() *wire.Digest {
+		return &wire.Digest{Exists: true, Length: 4096, Sums: []uint32{5}, Lost: from(0, 100)}
+	}
+	joiner := &Copy{Digest: digest(), Joining: true}
+	joiner.Guessed = from(0, 4096)
+	p := &Page{Members: []*Copy{{Digest: digest()}}, Joiners: []*Copy{joiner}, CatchUp: true}
+	if step := p.Next(); step == nil || step.Action != Push {
+		t.Fatalf("the first step is %+v, want a push", step)
+	}
+	joiner.Pushed = true
+	if step := p.Next(); step != nil {
+		t.Errorf("the push is followed by %+v", step)
+	}
+}
+
 func TestWhatMakesWay(t *testing.T) {
 	gone := &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}
 	for _, c := range []struct {

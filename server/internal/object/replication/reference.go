@@ -110,7 +110,12 @@ func (r *reference) pushTo(c *Copy) *Step {
 	if c == r.own {
 		return nil
 	}
-	if !c.Joining || c.Pushed {
+	if c.Pushed {
+		// A block stays a guess if the reference has lost part of it, however often the rest is sent.
+		rest := &wire.Digest{Length: c.Length, Sums: c.Sums, Lost: c.Lost, Bad: c.Bad}
+		return patch(Push, r.own, c, store.Push(r.Offset, r.own.Digest, rest, false))
+	}
+	if !c.Joining {
 		return patch(Push, r.own, c, store.Push(r.Offset, r.own.Digest, c.Digest, false))
 	}
 	// What is still bad could be mended from no copy, so the joiner must lose it too.
