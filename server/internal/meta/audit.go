@@ -110,7 +110,10 @@ func (d *damageStore) Flush(ctx context.Context, objects []*wire.Object) error {
 	if err := d.server.run(ctx, 0, (*txn).awaitGrace); err != nil {
 		return err
 	}
-	_, err := d.server.owners.ofObjects(ctx, objects)
+	_, late, err := d.server.owners.ofObjects(ctx, objects)
+	if late {
+		return damage.ErrLateWriter
+	}
 	return err
 }
 

@@ -123,7 +123,7 @@ func (d *damageStore) foresee(ctx context.Context, forecast *damage.Forecast) er
 	if err != nil {
 		return err
 	}
-	owners, err := d.server.owners.ofObjects(ctx, objects)
+	owners, _, err := d.server.owners.ofObjects(ctx, objects)
 	for i, owner := range owners {
 		switch owner.Ownership {
 		case wire.Ownership_OWNERSHIP_LIVE:

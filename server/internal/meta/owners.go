@@ -136,35 +136,37 @@ func (o *owners) answer(ctx context.Context, req *wire.OwnersRequest) (*wire.Own
 	for i, asked := range req.Objects {
 		objects[i] = &wire.Object{Ino: asked.Ino, Index: asked.Index, Group: req.Group}
 	}
-	list, err := o.ofObjects(ctx, objects)
+	list, _, err := o.ofObjects(ctx, objects)
 	return &wire.OwnersReply{Owners: list}, err
 }
 
 // ofObjects returns the owner of each object. It takes files from their writers, if
 // those give them up in time, since only then is it known when they were last written.
-func (o *owners) ofObjects(ctx context.Context, objects []*wire.Object) ([]*wire.Owner, error) {
+// late reports whether some writer has not.
+func (o *owners) ofObjects(ctx context.Context, objects []*wire.Object) (_ []*wire.Owner, late bool, _ error) {
 	s, list := o.server, make([]*wire.Owner, len(objects))
 	// The first round sends all recalls, and the second waits for them.
 	var waitUntil time.Time
 	for range 2 {
+		late = false
 		for i, object := range objects {
 			if list[i] != nil && list[i].Written != math.MaxUint64 {
 				continue
 			}
 			if _, err := s.start(ctx, 0, func(tx *txn) (err error) {
-				list[i], err = o.owner(tx, object, waitUntil)
+				list[i], err = o.owner(tx, object, waitUntil, &late)
 				return err
 			}); err != nil {
-				return nil, err
+				return nil, false, err
 			}
 		}
 		waitUntil = time.Now().Add(writerPatience)
 	}
 	// The index shows changes that are not durable yet, of inodes that were not read.
-	return list, s.await(s.journal.Newest())
+	return list, late, s.await(s.journal.Newest())
 }
 
-func (o *owners) owner(tx *txn, object *wire.Object, waitUntil time.Time) (*wire.Owner, error) {
+func (o *owners) owner(tx *txn, object *wire.Object, waitUntil time.Time, late *bool) (*wire.Owner, error) {
 	n, sure, err := o.fileOf(tx, object.Ino)
 	if !sure {
 		return &wire.Owner{}, err
@@ -183,9 +185,12 @@ func (o *owners) owner(tx *txn, object *wire.Object, waitUntil time.Time) (*wire
 	if object = damage.ObjectOf(n, int(object.Index)); object == nil {
 		return &wire.Owner{}, nil
 	}
-	if n.Writing != wire.Writing_WRITING_NONE && tx.leases.Written(n.Ino) && tx.prepare(change{inode: n}) != nil && tx.now.Before(waitUntil) {
-		tx.wakeAt = waitUntil
-		return nil, errAgain
+	if n.Writing != wire.Writing_WRITING_NONE && tx.leases.Written(n.Ino) && tx.prepare(change{inode: n}) != nil {
+		if tx.now.Before(waitUntil) {
+			tx.wakeAt = waitUntil
+			return nil, errAgain
+		}
+		*late = true
 	}
 	return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_LIVE, Ino: n.Ino, Object: object, Written: tx.lastWritten(n)}, nil
 }

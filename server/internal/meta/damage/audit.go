@@ -1,6 +1,7 @@
 package damage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,9 @@ const (
 	// maxLooks bounds how often an audit goes back to a file that keeps changing.
 	maxLooks = 4
 )
+
+// ErrLateWriter means that a client has yet to say what it wrote to a file.
+var ErrLateWriter = errors.New("a client has not said yet what it wrote")
 
 // Files is the namespace as it is now.
 type Files interface {
@@ -31,7 +35,8 @@ type Audits interface {
 	Scan(ctx context.Context, visit func(*wire.Inode) error) (all bool, err error)
 	// Written returns the sequence since which the file's objects have not changed.
 	Written(n *wire.Inode) uint64
-	// Flush has the writers of the objects' files say what they wrote. It does not wait long for them.
+	// Flush has the writers of the objects' files say what they wrote. It does not wait long
+	// for them, and then returns [ErrLateWriter].
 	Flush(ctx context.Context, objects []*wire.Object) error
 	// Record stores damage durably.
 	Record(ctx context.Context, found []*wire.Damage) error
@@ -52,6 +57,8 @@ type audit struct {
 	batch   []*wire.Object
 	writing []*wire.Object // those of the batch that may be ahead of their inodes
 	failure error
+	// late is ErrLateWriter if the audit has to be repeated, though it goes on for the other files.
+	late error
 }
 
 // Run carries out the pending audits with one scan. A group that fails holds up
@@ -81,7 +88,7 @@ func (a Auditor) Run(ctx context.Context) error {
 	for _, g := range groups {
 		au := audits[g.Id]
 		if au.failure == nil {
-			au.failure = a.finishBatch(ctx, au)
+			au.failure = cmp.Or(a.finishBatch(ctx, au), au.late)
 		}
 		if au.failure == nil {
 			au.failure = a.Audits.End(ctx, g)
@@ -110,7 +117,9 @@ func (a Auditor) add(ctx context.Context, au *audit, o *wire.Object, writing boo
 func (a Auditor) finishBatch(ctx context.Context, au *audit) error {
 	batch, writing := au.batch, au.writing
 	au.batch, au.writing = nil, nil
-	if err := a.Audits.Flush(ctx, writing); err != nil {
+	if err := a.Audits.Flush(ctx, writing); errors.Is(err, ErrLateWriter) {
+		au.late = err
+	} else if err != nil {
 		return err
 	}
 	return a.examine(ctx, au.group.Id, batch)

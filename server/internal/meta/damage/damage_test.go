@@ -26,6 +26,8 @@ type world struct {
 	scans int
 	// unreported has how far writers have written, by inode.
 	unreported map[uint64]int64
+	// late keeps the writers from saying so.
+	late bool
 }
 
 type objectCopy struct {
@@ -83,6 +85,9 @@ func (w *world) Current(_ context.Context, objects []*wire.Object) ([]*wire.Obje
 }
 
 func (w *world) Flush(_ context.Context, objects []*wire.Object) error {
+	if w.late {
+		return ErrLateWriter
+	}
 	for _, o := range objects {
 		n := w.files[o.Ino]
 		n.Size, n.Ends, n.Writing = w.unreported[o.Ino], []int64{w.unreported[o.Ino]}, wire.Writing_WRITING_NONE
@@ -233,6 +238,23 @@ func TestAuditHearsWritersFirst(t *testing.T) {
 		t.Fatal(err)
 	}
 	w.wantDamaged(t, 1)
+}
+
+func TestAuditOutlastsALateWriter(t *testing.T) {
+	w := newWorld()
+	w.groups, w.unreported, w.late = []*wire.Group{{Id: 1, Audit: &wire.Audit{}}}, map[uint64]int64{1: 100}, true
+	w.add(1, 1, 0)
+	w.files[1].Writing = wire.Writing_WRITING_EXCLUSIVE
+	w.add(2, 1, 100).length = 0
+	if err := (Auditor{w, w}).Run(t.Context()); !errors.Is(err, ErrLateWriter) {
+		t.Fatalf("got %v, want %v", err, ErrLateWriter)
+	}
+	w.wantDamaged(t, 2)
+	w.late = false
+	if err := (Auditor{w, w}).Run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	w.wantDamaged(t, 1, 2)
 }
 
 func TestReviewClearsOnlyWhatItFoundWhole(t *testing.T) {
