@@ -49,6 +49,11 @@ func (tx *txn) commit(req *wire.CommitRequest) (*wire.ChangeReply, error) {
 	}
 	if req.Failed {
 		tx.leases.Vouch(n.Ino, false)
+		if lease.Shared() {
+			// The write may still be on its way. An exclusive writer's is stopped by a new generation.
+			tx.cluster.FenceGroups(n.Groups, tx.now)
+			tx.saveCluster()
+		}
 	}
 	tx.save(n)
 	if req.Release != nil {

@@ -38,6 +38,16 @@ func (c *Cluster) Report(req *wire.MemberRequest, now time.Time) error {
 	return nil
 }
 
+// FenceGroups raises the epochs of groups, so that their servers refuse the requests
+// that are on their way. A salvage has done that already, and would have to start over.
+func (c *Cluster) FenceGroups(ids []uint32, now time.Time) {
+	for _, id := range ids {
+		if g := c.groups[id]; g != nil && g.Salvager == 0 {
+			c.edit(id, now, func(e edit) { e.Epoch++ })
+		}
+	}
+}
+
 func (g *group) backOff(now time.Time, first time.Duration) {
 	const longest = 6 // doublings
 	if now.Sub(g.rejoinAt) > first<<longest {

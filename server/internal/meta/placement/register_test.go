@@ -76,6 +76,15 @@ func TestDelayedRegistrationOutdatesNothing(t *testing.T) {
 	}
 }
 
+func TestFenceRaisesOnlyTheEpoch(t *testing.T) {
+	w := newWorld(2)
+	before := w.group()
+	w.FenceGroups([]uint32{before.Id}, w.now)
+	if after := w.group(); after.Epoch <= before.Epoch || after.PrimarySince != before.PrimarySince || len(w.Commit().Groups) != 1 {
+		t.Errorf("the group was %v, and is %v", before, after)
+	}
+}
+
 func TestOriginalFolderIsOutdatedByItsCopy(t *testing.T) {
 	w := newWorld(1)
 	n := &w.nodes[1]
