@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/striping"
 )
@@ -28,6 +30,8 @@ func setOf(ids ...uint32) (s serverSet) {
 type copies struct {
 	w      *world
 	groups map[uint32]*wire.Group
+	// version is that of the map which the groups are from.
+	version uint64
 	// current says when each server was last seen to have every write of each group.
 	current map[uint32]map[uint32]time.Time
 	// losses has the folders that are lost or set back, until the cluster has been told.
@@ -63,7 +67,7 @@ func (c *copies) init(w *world) {
 
 // survey takes in the cluster's map, if it can be had.
 func (c *copies) survey() {
-	if c.w == nil || !c.w.meta.serving() {
+	if !c.w.meta.serving() {
 		return
 	}
 	began := time.Now()
@@ -71,10 +75,44 @@ func (c *copies) survey() {
 	if err != nil {
 		return
 	}
+	c.take(m)
+	for _, n := range c.w.servers {
+		if n.serving() && n.process.startedAt.Before(began) {
+			c.noteCurrent(n.id(), began)
+		}
+	}
+	c.assess()
+}
+
+// overhear takes in a map that an I/O server has got, since a state of a group may last
+// for only a moment. The caller does not hold the world's mutex.
+func (c *copies) overhear(encoded []byte) {
+	m := new(wire.ClusterMap)
+	if err := proto.Unmarshal(encoded, m); err != nil {
+		panic(err)
+	}
+	c.w.mu.Lock()
+	defer c.w.mu.Unlock()
+	if c.take(m) {
+		c.assess()
+	}
+}
+
+// take reports whether the map is newer than the last.
+func (c *copies) take(m *wire.ClusterMap) bool {
+	if m.Version <= c.version {
+		return false
+	}
 	old := c.groups
-	c.groups = map[uint32]*wire.Group{}
+	c.groups, c.version = map[uint32]*wire.Group{}, m.Version
 	for _, g := range m.Groups {
 		c.groups[g.Id] = g
+		// A copy that is no longer wanted mends no other. At best it goes to the quarantine.
+		for _, id := range g.Leavers {
+			if !slices.Contains(old[g.Id].GetMembers(), id) && !slices.Contains(old[g.Id].GetLeavers(), id) {
+				delete(c.current[id], g.Id)
+			}
+		}
 	}
 	for _, f := range c.w.liveFiles() {
 		c.w.observe(f)
@@ -84,12 +122,7 @@ func (c *copies) survey() {
 			}
 		}
 	}
-	for _, n := range c.w.servers {
-		if n.serving() && n.process.startedAt.Before(began) {
-			c.noteCurrent(n.id(), began)
-		}
-	}
-	c.assess()
+	return true
 }
 
 func (c *copies) noteCurrent(server uint32, now time.Time) {
@@ -207,7 +240,9 @@ func (c *copies) harm(f *file, server uint32, p place) {
 		}
 	}
 	f.forget(server)
-	f.harms = append(f.harms, harm{p, c.provable(f, group) & holders &^ setOf(server)})
+	if h := (harm{p, c.provable(f, group) & holders &^ setOf(server)}); !slices.Contains(f.harms, h) {
+		f.harms = append(f.harms, h)
+	}
 }
 
 // lose notes that a server's folder is left with only what it had at the given times.

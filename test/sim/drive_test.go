@@ -19,6 +19,8 @@ type drive struct {
 	// trap is called before the change that trapIn counts down to.
 	trap   func()
 	trapIn int
+	// onMap is shown each cluster map that an I/O server is about to follow.
+	onMap func(encoded []byte)
 }
 
 type diskFaults struct {
@@ -28,8 +30,8 @@ type diskFaults struct {
 	unreadable string
 }
 
-func newDrive(d disk.Disk, faults diskFaults) *drive {
-	v := &drive{Disk: d, faults: faults}
+func newDrive(d disk.Disk, onMap func([]byte)) *drive {
+	v := &drive{Disk: d, onMap: onMap}
 	v.thawed.L = &v.mu
 	return v
 }
@@ -89,6 +91,9 @@ func (d *drive) List(name string) (names []string, err error) {
 }
 
 func (d *drive) Replace(name string, content []byte) error {
+	if name == "map" {
+		d.onMap(content)
+	}
 	return d.change(func() error { return d.Disk.Replace(name, content) })
 }
 

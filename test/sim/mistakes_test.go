@@ -106,7 +106,7 @@ func setBackMeta(w *world, r *rand.Rand) bool {
 		w.sleep(sessionTimeout) // in which the I/O servers hear how far it has got
 		start := w.halt(r, w.meta, r.IntN(2) == 0)
 		w.logf("the metadata folder is put back from the copy")
-		w.meta.disk = copied
+		w.meta.disk, w.copies.version = copied, 0
 		start()
 		// If it goes unnoticed, nothing may have changed since the copy, and the checks will tell.
 		if !w.within(4*sessionTimeout, func() bool { return w.status().GetBehind() != 0 }) {
@@ -134,7 +134,7 @@ func (w *world) restore(path string, began time.Time) {
 	w.logf("the metadata is restored")
 	start := w.meta.hold()
 	w.meta.wipe()
-	w.meta.restore = path
+	w.meta.restore, w.copies.version = path, 0
 	for slot, f := range w.files {
 		switch {
 		case f == nil:

@@ -86,7 +86,7 @@ func (n *node) supervise() {
 
 func (n *node) launch() {
 	w := n.w
-	p := &process{plug: w.net.plug(n.name, between(n.rand, 100*time.Microsecond, 2*time.Millisecond)), node: n, drive: newDrive(n.disk, diskFaults{}), done: make(chan struct{})}
+	p := &process{plug: w.net.plug(n.name, between(n.rand, 100*time.Microsecond, 2*time.Millisecond)), node: n, drive: newDrive(n.disk, w.copies.overhear), done: make(chan struct{})}
 	ctx, stop := context.WithCancel(context.Background())
 	p.stop, n.process, n.clean, n.unmounted = stop, p, false, false
 	n.applyFaults()

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/wire"
@@ -226,17 +227,43 @@ func (w *world) checkDamageCount(r *rand.Rand, m *mount) {
 	}
 }
 
+// awaitDamageCount waits until status counts the files in those slots, and lists no other
+// that is whole. A file that can be read is not whole if a write to one of its holes would
+// meet an object of which no copy is left.
 func (w *world) awaitDamageCount(slots []int) {
-	var status *wire.StatusReply
-	if w.within(patience, func() bool { status = w.status(); return status != nil && int(status.GetDamagedFiles()) == len(slots) }) {
-		return
+	var counted uint64
+	var listed []*wire.Problem
+	var wrong *file
+	if !w.within(patience, func() bool {
+		var err error
+		counted, wrong = w.status().GetDamagedFiles(), nil
+		w.unlocked(func() { listed, err = admin.ListDamage(w.ctx, w.admin, 0) })
+		found := 0
+		for slot, f := range w.files {
+			switch {
+			case f == nil:
+			case slices.ContainsFunc(listed, func(p *wire.Problem) bool { return p.Ino == f.ino }):
+				if found++; !slices.Contains(slots, slot) && !f.hasRuinedHole() {
+					wrong = f
+				}
+			case slices.Contains(slots, slot):
+				wrong = f
+			}
+		}
+		return err == nil && wrong == nil && found == len(listed) && found == int(counted)
+	}) {
+		w.violation(wrong, "status counts %d damaged files, and %d give EIO; it lists %v", counted, len(slots), listed)
 	}
-	var first *file
-	var inos []uint64
-	for _, slot := range slices.Backward(slots) {
-		first, inos = w.files[slot], append(inos, w.files[slot].ino)
+}
+
+// hasRuinedHole reports whether no copy may be left of an object that holds no bytes.
+func (f *file) hasRuinedHole() bool {
+	for object := range f.inode.Groups {
+		if (f.untraced || f.gone[place{object, -1}]) && f.latent && (len(f.inode.Ends) == 0 || f.inode.Ends[object] == 0) {
+			return true
+		}
 	}
-	w.violation(first, "status counts %d damaged files, but the inodes that give EIO are %v", status.GetDamagedFiles(), inos)
+	return false
 }
 
 // checkReportedDown is for a server that has been down for longer than any timeout.

@@ -89,6 +89,7 @@ func (w *world) run(kinds []kind) {
 
 func (w *world) build(r *rand.Rand) {
 	w.meta = w.newNode("meta", fork(r))
+	w.copies.init(w)
 	w.meta.healAfter, w.meta.groupsPerHome = pick(r, 8*time.Second, 10*time.Minute), pick(r, 1, 1, 1, 2)
 	w.admin = rpc.NewPool(rpc.Endpoint{Addr: w.meta.addr, Dial: w.net.plug("admin", 0).Dial, Key: w.key, TLS: true, Timeout: 20 * time.Second})
 	for i := range 3 + r.IntN(2) {
@@ -101,7 +102,6 @@ func (w *world) build(r *rand.Rand) {
 		w.clients = append(w.clients, c)
 		w.require(c.name+" to connect", c.connected)
 	}
-	w.copies.init(w)
 	w.files = make([]*file, 10)
 	for slot := range w.files {
 		w.create(fork(r), slot)
