@@ -2,6 +2,7 @@ package object
 
 import (
 	"context"
+	"io"
 	"net"
 	"slices"
 	"sync"
@@ -49,6 +50,7 @@ type pair struct {
 	// answers has what the follower does with its next writes, and epochs those that they came in.
 	answers []func() error
 	epochs  []uint64
+	damage  []*wire.Damage
 }
 
 // A port is a listener for pipes.
@@ -96,12 +98,26 @@ func (p *port) hangUp() error {
 	return nil
 }
 
+// bufferedPipe is net.Pipe, but lets both ends write before they read, as a handshake does.
+func bufferedPipe() (near, far net.Conn) {
+	near, a := net.Pipe()
+	far, b := net.Pipe()
+	relay := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from) // it ends when either end is closed
+		to.Close()
+	}
+	go relay(a, b)
+	go relay(b, a)
+	return near, far
+}
+
 func (p *pair) dial(_ context.Context, addr string) (net.Conn, error) {
-	near, far := net.Pipe()
+	near, far := bufferedPipe()
 	select {
 	case p.ports[addr].incoming <- far:
 		return near, nil
 	case <-p.ports[addr].closed:
+		near.Close()
 		return nil, syscall.ECONNREFUSED
 	}
 }
@@ -188,6 +204,10 @@ func (p *pair) routeMeta(s *rpc.Server) {
 			}
 		})
 		return &wire.Empty{}, err
+	})
+	rpc.Handle(s, wire.ReportDamage, func(_ context.Context, req *wire.DamageReport) (*wire.Empty, error) {
+		p.locked(func() { p.damage = append(p.damage, req.Damage...) })
+		return &wire.Empty{}, nil
 	})
 	rpc.Handle(s, wire.Owners, func(context.Context, *wire.OwnersRequest) (reply *wire.OwnersReply, _ error) {
 		p.locked(func() {
