@@ -1952,14 +1952,14 @@ const file_cluster_proto_rawDesc = "" +
 	"\bsalvaged\x18\x06 \x01(\bR\bsalvaged\">\n" +
 	"\bProgress\x12\x18\n" +
 	"\aobjects\x18\x02 \x01(\x04R\aobjects\x12\x12\n" +
-	"\x04done\x18\x03 \x01(\x04R\x04doneJ\x04\b\x01\x10\x02\"\x89\x01\n" +
+	"\x04done\x18\x03 \x01(\x04R\x04doneJ\x04\b\x01\x10\x02\"\x91\x01\n" +
 	"\n" +
 	"ClusterMap\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x04R\aversion\x12%\n" +
 	"\aservers\x18\x02 \x03(\v2\v.pfs.ServerR\aservers\x12\"\n" +
 	"\x06groups\x18\x03 \x03(\v2\n" +
 	".pfs.GroupR\x06groups\x12\x16\n" +
-	"\x06format\x18\x04 \x01(\rR\x06format\"\"\n" +
+	"\x06format\x18\x04 \x01(\rR\x06formatJ\x06\b\xff\x0f\x10\x80\x10\"\"\n" +
 	"\n" +
 	"MapRequest\x12\x14\n" +
 	"\x05known\x18\x01 \x01(\x04R\x05known\"2\n" +

@@ -356,14 +356,17 @@ type Digest struct {
 	// The next page that may hold anything, at or past the length if none does.
 	Next int64 `protobuf:"varint,8,opt,name=next,proto3" json:"next,omitempty"`
 	// Why the copy can't be read or digested. It may well exist, so this is never
-	// evidence of anything. The other fields are then empty.
+	// evidence of anything. All other fields but bad_header are then empty.
 	Unknown string `protobuf:"bytes,9,opt,name=unknown,proto3" json:"unknown,omitempty"`
 	// Blocks whose sums no write made: they were worked out from the disk after a power cut.
 	Guessed []*Span `protobuf:"bytes,10,rep,name=guessed,proto3" json:"guessed,omitempty"`
 	// A power cut has come while the object was being changed.
 	Interrupted bool `protobuf:"varint,11,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	// The end of the lost bytes that directly follow the page, or 0 if none do.
-	LostUntil     int64 `protobuf:"varint,12,opt,name=lost_until,json=lostUntil,proto3" json:"lost_until,omitempty"`
+	LostUntil int64 `protobuf:"varint,12,opt,name=lost_until,json=lostUntil,proto3" json:"lost_until,omitempty"`
+	// Present if the copy is unknown because its header is wrong or gone, and not
+	// because a read failed. Waiting will not help.
+	BadHeader     *BadHeader `protobuf:"bytes,13,opt,name=bad_header,json=badHeader,proto3" json:"bad_header,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -482,20 +485,74 @@ func (x *Digest) GetLostUntil() int64 {
 	return 0
 }
 
+func (x *Digest) GetBadHeader() *BadHeader {
+	if x != nil {
+		return x.BadHeader
+	}
+	return nil
+}
+
+type BadHeader struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The object may have been this long, but no longer.
+	MaxLength     int64 `protobuf:"varint,1,opt,name=max_length,json=maxLength,proto3" json:"max_length,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BadHeader) Reset() {
+	*x = BadHeader{}
+	mi := &file_copies_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BadHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BadHeader) ProtoMessage() {}
+
+func (x *BadHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_copies_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BadHeader.ProtoReflect.Descriptor instead.
+func (*BadHeader) Descriptor() ([]byte, []int) {
+	return file_copies_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *BadHeader) GetMaxLength() int64 {
+	if x != nil {
+		return x.MaxLength
+	}
+	return 0
+}
+
 // ShapeRequest gives a copy the object's generation and a length, and marks bytes as lost.
 type ShapeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Access        *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
-	Object        *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
-	Length        int64                  `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
-	Lost          []*Span                `protobuf:"bytes,4,rep,name=lost,proto3" json:"lost,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Access *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
+	Object *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
+	Length int64                  `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
+	Lost   []*Span                `protobuf:"bytes,4,rep,name=lost,proto3" json:"lost,omitempty"`
+	// A copy that moves to the quarantine stays there even once the live object is whole.
+	Hold          bool `protobuf:"varint,5,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ShapeRequest) Reset() {
 	*x = ShapeRequest{}
-	mi := &file_copies_proto_msgTypes[6]
+	mi := &file_copies_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +564,7 @@ func (x *ShapeRequest) String() string {
 func (*ShapeRequest) ProtoMessage() {}
 
 func (x *ShapeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[6]
+	mi := &file_copies_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +577,7 @@ func (x *ShapeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShapeRequest.ProtoReflect.Descriptor instead.
 func (*ShapeRequest) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{6}
+	return file_copies_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ShapeRequest) GetAccess() *Access {
@@ -551,6 +608,13 @@ func (x *ShapeRequest) GetLost() []*Span {
 	return nil
 }
 
+func (x *ShapeRequest) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
+}
+
 // CheckRequest asks a primary to compare the copies of some objects of a group:
 // those after the one named, for about a second.
 type CheckRequest struct {
@@ -571,7 +635,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_copies_proto_msgTypes[7]
+	mi := &file_copies_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +647,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[7]
+	mi := &file_copies_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +660,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{7}
+	return file_copies_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CheckRequest) GetAccess() *Access {
@@ -659,7 +723,7 @@ type CheckReply struct {
 
 func (x *CheckReply) Reset() {
 	*x = CheckReply{}
-	mi := &file_copies_proto_msgTypes[8]
+	mi := &file_copies_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -671,7 +735,7 @@ func (x *CheckReply) String() string {
 func (*CheckReply) ProtoMessage() {}
 
 func (x *CheckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[8]
+	mi := &file_copies_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -684,7 +748,7 @@ func (x *CheckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckReply.ProtoReflect.Descriptor instead.
 func (*CheckReply) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{8}
+	return file_copies_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckReply) GetObjects() []*Finding {
@@ -720,7 +784,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_copies_proto_msgTypes[9]
+	mi := &file_copies_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +796,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[9]
+	mi := &file_copies_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +809,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{9}
+	return file_copies_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Finding) GetIno() uint64 {
@@ -824,7 +888,7 @@ const file_copies_proto_rawDesc = "" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06verify\x18\x04 \x01(\bR\x06verify\"\xd0\x02\n" +
+	"\x06verify\x18\x04 \x01(\bR\x06verify\"\xff\x02\n" +
 	"\x06Digest\x12\x16\n" +
 	"\x06exists\x18\x01 \x01(\bR\x06exists\x12\x1e\n" +
 	"\n" +
@@ -841,12 +905,18 @@ const file_copies_proto_rawDesc = "" +
 	" \x03(\v2\t.pfs.SpanR\aguessed\x12 \n" +
 	"\vinterrupted\x18\v \x01(\bR\vinterrupted\x12\x1d\n" +
 	"\n" +
-	"lost_until\x18\f \x01(\x03R\tlostUntil\"\x8f\x01\n" +
+	"lost_until\x18\f \x01(\x03R\tlostUntil\x12-\n" +
+	"\n" +
+	"bad_header\x18\r \x01(\v2\x0e.pfs.BadHeaderR\tbadHeader\"*\n" +
+	"\tBadHeader\x12\x1d\n" +
+	"\n" +
+	"max_length\x18\x01 \x01(\x03R\tmaxLength\"\xa3\x01\n" +
 	"\fShapeRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
 	"\x06length\x18\x03 \x01(\x03R\x06length\x12\x1d\n" +
-	"\x04lost\x18\x04 \x03(\v2\t.pfs.SpanR\x04lost\"\xcf\x01\n" +
+	"\x04lost\x18\x04 \x03(\v2\t.pfs.SpanR\x04lost\x12\x12\n" +
+	"\x04hold\x18\x05 \x01(\bR\x04hold\"\xcf\x01\n" +
 	"\fCheckRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\rR\x05group\x12\x1b\n" +
@@ -883,7 +953,7 @@ func file_copies_proto_rawDescGZIP() []byte {
 	return file_copies_proto_rawDescData
 }
 
-var file_copies_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_copies_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_copies_proto_goTypes = []any{
 	(*ChoreRequest)(nil),  // 0: pfs.ChoreRequest
 	(*ListRequest)(nil),   // 1: pfs.ListRequest
@@ -891,33 +961,35 @@ var file_copies_proto_goTypes = []any{
 	(*Span)(nil),          // 3: pfs.Span
 	(*DigestRequest)(nil), // 4: pfs.DigestRequest
 	(*Digest)(nil),        // 5: pfs.Digest
-	(*ShapeRequest)(nil),  // 6: pfs.ShapeRequest
-	(*CheckRequest)(nil),  // 7: pfs.CheckRequest
-	(*CheckReply)(nil),    // 8: pfs.CheckReply
-	(*Finding)(nil),       // 9: pfs.Finding
-	(*Access)(nil),        // 10: pfs.Access
-	(*Object)(nil),        // 11: pfs.Object
+	(*BadHeader)(nil),     // 6: pfs.BadHeader
+	(*ShapeRequest)(nil),  // 7: pfs.ShapeRequest
+	(*CheckRequest)(nil),  // 8: pfs.CheckRequest
+	(*CheckReply)(nil),    // 9: pfs.CheckReply
+	(*Finding)(nil),       // 10: pfs.Finding
+	(*Access)(nil),        // 11: pfs.Access
+	(*Object)(nil),        // 12: pfs.Object
 }
 var file_copies_proto_depIdxs = []int32{
-	10, // 0: pfs.ChoreRequest.access:type_name -> pfs.Access
-	11, // 1: pfs.ChoreRequest.objects:type_name -> pfs.Object
-	10, // 2: pfs.ListRequest.access:type_name -> pfs.Access
-	10, // 3: pfs.DigestRequest.access:type_name -> pfs.Access
-	11, // 4: pfs.DigestRequest.object:type_name -> pfs.Object
+	11, // 0: pfs.ChoreRequest.access:type_name -> pfs.Access
+	12, // 1: pfs.ChoreRequest.objects:type_name -> pfs.Object
+	11, // 2: pfs.ListRequest.access:type_name -> pfs.Access
+	11, // 3: pfs.DigestRequest.access:type_name -> pfs.Access
+	12, // 4: pfs.DigestRequest.object:type_name -> pfs.Object
 	3,  // 5: pfs.Digest.lost:type_name -> pfs.Span
 	3,  // 6: pfs.Digest.bad:type_name -> pfs.Span
 	3,  // 7: pfs.Digest.guessed:type_name -> pfs.Span
-	10, // 8: pfs.ShapeRequest.access:type_name -> pfs.Access
-	11, // 9: pfs.ShapeRequest.object:type_name -> pfs.Object
-	3,  // 10: pfs.ShapeRequest.lost:type_name -> pfs.Span
-	10, // 11: pfs.CheckRequest.access:type_name -> pfs.Access
-	9,  // 12: pfs.CheckReply.objects:type_name -> pfs.Finding
-	7,  // 13: pfs.CheckReply.next:type_name -> pfs.CheckRequest
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	6,  // 8: pfs.Digest.bad_header:type_name -> pfs.BadHeader
+	11, // 9: pfs.ShapeRequest.access:type_name -> pfs.Access
+	12, // 10: pfs.ShapeRequest.object:type_name -> pfs.Object
+	3,  // 11: pfs.ShapeRequest.lost:type_name -> pfs.Span
+	11, // 12: pfs.CheckRequest.access:type_name -> pfs.Access
+	10, // 13: pfs.CheckReply.objects:type_name -> pfs.Finding
+	8,  // 14: pfs.CheckReply.next:type_name -> pfs.CheckRequest
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_copies_proto_init() }
@@ -933,7 +1005,7 @@ func file_copies_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_copies_proto_rawDesc), len(file_copies_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

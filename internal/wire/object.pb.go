@@ -192,7 +192,11 @@ type ObjectState struct {
 	// Those of the object's group: it rises when unsynced writes may be gone.
 	Losses uint64 `protobuf:"varint,4,opt,name=losses,proto3" json:"losses,omitempty"`
 	// If a read's payload is unchecked, the sum of each of its blocks.
-	Sums          []uint32 `protobuf:"fixed32,5,rep,packed,name=sums,proto3" json:"sums,omitempty"`
+	Sums []uint32 `protobuf:"fixed32,5,rep,packed,name=sums,proto3" json:"sums,omitempty"`
+	// These are for the primary, in a reply to a change. The change found that this
+	// copy lacks bytes of the object, or that the folder of its whole group is gone.
+	Damaged       bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	GroupLost     bool `protobuf:"varint,7,opt,name=group_lost,json=groupLost,proto3" json:"group_lost,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -260,6 +264,20 @@ func (x *ObjectState) GetSums() []uint32 {
 		return x.Sums
 	}
 	return nil
+}
+
+func (x *ObjectState) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
+func (x *ObjectState) GetGroupLost() bool {
+	if x != nil {
+		return x.GroupLost
+	}
+	return false
 }
 
 // The reply's payload is the bytes of the runs, in order, leaving out those at
@@ -343,7 +361,9 @@ type WriteRequest struct {
 	// The modification time that readers under a shared lease should see, or 0.
 	Stamp int64 `protobuf:"fixed64,4,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// The primary is mending this copy, and will sync it.
-	Mending       bool `protobuf:"varint,5,opt,name=mending,proto3" json:"mending,omitempty"`
+	Mending bool `protobuf:"varint,5,opt,name=mending,proto3" json:"mending,omitempty"`
+	// The source has only guessed sums for these bytes, so the copy's are guesses too.
+	Guessed       bool `protobuf:"varint,6,opt,name=guessed,proto3" json:"guessed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -409,6 +429,13 @@ func (x *WriteRequest) GetStamp() int64 {
 func (x *WriteRequest) GetMending() bool {
 	if x != nil {
 		return x.Mending
+	}
+	return false
+}
+
+func (x *WriteRequest) GetGuessed() bool {
+	if x != nil {
+		return x.Guessed
 	}
 	return false
 }
@@ -703,24 +730,28 @@ const file_object_proto_rawDesc = "" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x16\n" +
 	"\x06stride\x18\x03 \x01(\x03R\x06stride\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x03R\x05count\"{\n" +
+	"\x05count\x18\x04 \x01(\x03R\x05count\"\xb4\x01\n" +
 	"\vObjectState\x12\x16\n" +
 	"\x06length\x18\x01 \x01(\x03R\x06length\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\x12\x14\n" +
 	"\x05stamp\x18\x03 \x01(\x10R\x05stamp\x12\x16\n" +
 	"\x06losses\x18\x04 \x01(\x04R\x06losses\x12\x12\n" +
-	"\x04sums\x18\x05 \x03(\aR\x04sums\"\x93\x01\n" +
+	"\x04sums\x18\x05 \x03(\aR\x04sums\x12\x18\n" +
+	"\adamaged\x18\x06 \x01(\bR\adamaged\x12\x1d\n" +
+	"\n" +
+	"group_lost\x18\a \x01(\bR\tgroupLost\"\x93\x01\n" +
 	"\vReadRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1c\n" +
 	"\x04runs\x18\x03 \x03(\v2\b.pfs.RunR\x04runs\x12\x1c\n" +
-	"\tunchecked\x18\x04 \x01(\bR\tunchecked\"\xa6\x01\n" +
+	"\tunchecked\x18\x04 \x01(\bR\tunchecked\"\xc0\x01\n" +
 	"\fWriteRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1c\n" +
 	"\x04runs\x18\x03 \x03(\v2\b.pfs.RunR\x04runs\x12\x14\n" +
 	"\x05stamp\x18\x04 \x01(\x10R\x05stamp\x12\x18\n" +
-	"\amending\x18\x05 \x01(\bR\amending\"Y\n" +
+	"\amending\x18\x05 \x01(\bR\amending\x12\x18\n" +
+	"\aguessed\x18\x06 \x01(\bR\aguessed\"Y\n" +
 	"\rObjectRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\"\xe8\x01\n" +

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"syscall"
 
 	"go.uber.org/zap"
 
@@ -62,6 +63,11 @@ func (s *Server) doBatch(ctx context.Context, id uint32, batch []*wire.Chore) (d
 		return batch
 	case code == wire.CodeStaleMap || code == wire.CodeUnavailable:
 	case len(batch) == 1:
+		if code == wire.Code(syscall.EIO) {
+			for _, o := range objects {
+				s.replication.Rebuild(o)
+			}
+		}
 		if s.choreFailures.Begin(batch[0].Ino) {
 			s.config.Log.Error("a chore failed", zap.Uint64("inode", batch[0].Ino), zap.Bool("delete", remove), zap.Error(err))
 		}

@@ -92,7 +92,7 @@ func (s *Server) shape(ctx context.Context, req *wire.ShapeRequest) (*wire.Empty
 }
 
 func (s *Server) quarantineCopy(ctx context.Context, req *wire.ShapeRequest) (*wire.Empty, error) {
-	return s.reshape(ctx, req, func() error { return s.own.Quarantine(ctx, req.Object, req.Length) })
+	return s.reshape(ctx, req, func() error { return s.own.Quarantine(ctx, req.Object, req.Length, req.Hold) })
 }
 
 // reshape checks a primary's request, and makes its change in the object's turn.

@@ -27,8 +27,8 @@ func (s *Server) forward(g *group, o *wire.Object, change func(peer, *wire.Objec
 		return err
 	}
 	copies, err := g.eachPeer(func(p peer) error {
-		if p.joining && o.End < state.Length {
-			// What a joiner has not been sent yet must not turn into a hole.
+		if o.End < state.Length {
+			// What a joiner has not been sent yet, or a member has lost, must not turn into a hole.
 			return change(p, &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: o.Generation, Cuts: o.Cuts, End: state.Length, Size: o.Size})
 		}
 		return change(p, o)

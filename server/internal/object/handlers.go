@@ -133,6 +133,7 @@ func (s *Server) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Paylo
 			return nil, err
 		}
 		r.Stamp, r.Mending = req.Stamp, req.Mending && g.role == follows
+		r.Guessed = req.Guessed && r.Mending
 		state, err := s.store.Write(r, req.Runs, p.Received)
 		return state, s.compareIfFailed(g, err)
 	})

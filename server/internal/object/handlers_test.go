@@ -101,6 +101,17 @@ func TestEvictedSessionIsFenced(t *testing.T) {
 	}
 }
 
+func TestSessionIsFencedWithoutANewMap(t *testing.T) {
+	r, o := running(t), object(1)
+	must(t, r.write(access(1, 0), o, "first"))
+	r.script(func(m *metaState) {
+		m.version, m.sessions, m.sameGroups = 2, &wire.Sessions{Next: 3, Live: []uint64{2}}, true
+	})
+	must(t, r.write(&wire.Access{Session: 2, MapVersion: 2, GroupEpoch: 3}, o, "second"))
+	wantCode(t, r.write(access(1, 0), o, "late"), wire.CodeSessionLost)
+	r.want(o, "second")
+}
+
 func TestWaitForAMapEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		wantCode(t, newGate().await(t.Context(), 1), wire.CodeUnavailable)

@@ -15,7 +15,7 @@ const hangPoll = 250 * time.Millisecond
 // diskWatch keeps a server whose disk hangs from vouching for itself. Without its
 // heartbeats it is failed over like a dead one, and it carries on when the disk does.
 type diskWatch struct {
-	// stalled returns for how long writes have waited without any of them ending.
+	// stalled returns for how long reads or writes have waited without any of them ending.
 	stalled func() time.Duration
 	limit   atomic.Int64 // 0 until the lease is known
 }
@@ -23,7 +23,7 @@ type diskWatch struct {
 // err returns nil unless the disk hangs.
 func (w *diskWatch) err() error {
 	if limit, stalled := time.Duration(w.limit.Load()), w.stalled(); limit > 0 && stalled > limit {
-		return fmt.Errorf("the disk hangs: it has finished no write for %v", stalled.Round(100*time.Millisecond))
+		return fmt.Errorf("the disk hangs: it has left reads or writes unfinished for %v", stalled.Round(100*time.Millisecond))
 	}
 	return nil
 }

@@ -13,7 +13,8 @@ import (
 func (p peer) write(ctx context.Context, req *wire.WriteRequest, payload []byte) error {
 	return p.call(ctx, peerWrite, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
 		req.Access = a
-		_, err := rpc.Send(ctx, pool, wire.Write, req, [][]byte{payload})
+		state, err := rpc.Send(ctx, pool, wire.Write, req, [][]byte{payload})
+		p.server.repairIfDamaged(req.Object, state)
 		return err
 	})
 }
@@ -21,13 +22,14 @@ func (p peer) write(ctx context.Context, req *wire.WriteRequest, payload []byte)
 func (p peer) space(ctx context.Context, req *wire.SpaceRequest) error {
 	return p.call(ctx, peerChange, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
 		req.Access = a
-		_, err := rpc.Call(ctx, pool, wire.Space, req)
+		state, err := rpc.Call(ctx, pool, wire.Space, req)
+		p.server.repairIfDamaged(req.Object, state)
 		return err
 	})
 }
 
-func (p peer) Patch(ctx context.Context, o *wire.Object, runs []*wire.Run, data []byte) error {
-	return p.write(ctx, &wire.WriteRequest{Object: o, Runs: runs, Mending: true}, data)
+func (p peer) Patch(ctx context.Context, o *wire.Object, runs []*wire.Run, data []byte, guessed bool) error {
+	return p.write(ctx, &wire.WriteRequest{Object: o, Runs: runs, Mending: true, Guessed: guessed}, data)
 }
 
 func (p peer) Punch(ctx context.Context, o *wire.Object, hole *wire.Span) error {
@@ -92,10 +94,10 @@ func (p peer) Shape(ctx context.Context, o *wire.Object, length int64, lost []*w
 	})
 }
 
-func (p peer) Quarantine(ctx context.Context, o *wire.Object, length int64) error {
+func (p peer) Quarantine(ctx context.Context, o *wire.Object, length int64, hold bool) error {
 	unsupported := false
 	err := p.call(ctx, peerChange, func(ctx context.Context, pool *rpc.Pool, a *wire.Access) error {
-		_, err := rpc.Call(ctx, pool, wire.QuarantineCopy, &wire.ShapeRequest{Access: a, Object: o, Length: length})
+		_, err := rpc.Call(ctx, pool, wire.QuarantineCopy, &wire.ShapeRequest{Access: a, Object: o, Length: length, Hold: hold})
 		if unsupported = wire.Unsupported(err); unsupported {
 			return nil
 		}

@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/history"
+	"github.com/pfs/pfs/server/internal/object/store"
 )
 
 // metaTimeout bounds a call to the metadata server, which holds a beat for a second.
@@ -36,6 +38,10 @@ func (s *Server) join(ctx context.Context) (err error) {
 	}
 	if s.history, err = history.Load(s.config.Folder.Disk(), s.epoch); err != nil {
 		return fmt.Errorf("data folder %s: %w", s.config.Folder.Path(), err)
+	}
+	if store.Emptied(cmp.Or(s.config.Disk, s.config.Folder.Disk())) {
+		s.config.Log.Error("the data folder has lost all of its objects: they are copied from other servers, or else give EIO", zap.String("dir", s.config.Folder.Path()))
+		s.history.Forget()
 	}
 	defer func() {
 		if err != nil {

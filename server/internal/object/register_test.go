@@ -1,12 +1,15 @@
 package object
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net"
 	"os"
 	"strings"
 	"testing"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/wire"
@@ -92,6 +95,29 @@ func TestServesThroughAMetadataRestart(t *testing.T) {
 	r.startMeta("ours")
 	r.await("the new epoch", func(*metaState) bool { return r.config.Folder.Label().Epoch == 6 })
 	r.want(object(1), "meanwhile")
+}
+
+func TestDamagedMapIsNotReported(t *testing.T) {
+	r := running(t)
+	must(t, r.server.Close())
+	name := r.config.Folder.Path() + "/map"
+	stored, err := os.ReadFile(name)
+	must(t, err)
+	for _, damaged := range []bool{false, true} {
+		if damaged {
+			version := bytes.Index(stored, []byte{1 << 3, 1})
+			stored[version+1] ^= 64
+			must(t, os.WriteFile(name, stored, 0o600))
+		}
+		r.script(func(m *metaState) { m.requests = nil })
+		must(t, r.start())
+		must(t, r.server.Close())
+		r.script(func(m *metaState) {
+			if known := m.requests[0].Known; damaged && known != nil || !damaged && !proto.Equal(known, m.clusterMap()) {
+				t.Errorf("damaged is %v, and the server knows the map %v", damaged, known)
+			}
+		})
+	}
 }
 
 func deletion(ino uint64) *wire.Chore {

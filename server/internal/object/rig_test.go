@@ -29,6 +29,8 @@ type metaState struct {
 	refusal    error
 	registered bool
 	left       bool
+	// sameGroups makes heartbeat replies leave out the map, as they do when only sessions have changed.
+	sameGroups bool
 	requests   []*wire.RegisterRequest
 }
 
@@ -162,7 +164,9 @@ func (r *rig) beat(ctx context.Context, req *wire.BeatRequest) (reply *wire.Beat
 			}
 		}
 		reply = &wire.BeatReply{Chores: slices.Clone(m.chores)}
-		if req.MapVersion != m.version {
+		if req.MapVersion != m.version && m.sameGroups {
+			reply.Version, reply.Sessions = m.version, m.sessions
+		} else if req.MapVersion != m.version {
 			reply.Map, reply.Sessions = m.clusterMap(), m.sessions
 		}
 	})

@@ -77,11 +77,12 @@ type Server struct {
 	missing       trouble.Set[uint32]
 
 	// Only registration and the heartbeat use these.
-	epoch   uint64 // the highest metadata epoch seen
-	known   *wire.ClusterMap
-	lease   time.Duration
-	encrypt bool
-	started bool // it has registered as ready
+	epoch        uint64 // the highest metadata epoch seen
+	known        *wire.ClusterMap
+	knownChecked bool // it is stored with a checksum
+	lease        time.Duration
+	encrypt      bool
+	started      bool // it has registered as ready
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup

@@ -1,19 +1,25 @@
 package object
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"hash/crc32"
 	"io/fs"
 	"slices"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/replication"
+	"github.com/pfs/pfs/server/internal/object/store"
 )
 
 // mapFile holds the last wire.ClusterMap in which a server or group changed. A
@@ -51,6 +57,8 @@ type group struct {
 	peers []peer // if this server leads: the other members, then the joiners
 	// absent reaches the servers that may come back with an old copy, if this server leads.
 	absent []*rpc.Pool
+	// reachableSince is since when one of them has answered in this epoch, or nil.
+	reachableSince *atomic.Pointer[time.Time]
 	// successor is nil unless this server leaves, and the group has a primary.
 	successor replication.Digester
 }
@@ -89,6 +97,11 @@ func (s *Server) install(id uint32, m *wire.ClusterMap, sessions *wire.Sessions)
 		}
 		if g.role != leads {
 			continue
+		}
+		if was := old.groups[g.Id]; was != nil && was.role == leads && was.Epoch == g.Epoch {
+			g.reachableSince = was.reachableSince
+		} else {
+			g.reachableSince = new(atomic.Pointer[time.Time])
 		}
 		for _, absent := range g.Absent {
 			if g.FormerOf(absent) != nil {
@@ -183,25 +196,54 @@ func (v *view) retire(next *view) {
 	close(v.replaced)
 }
 
-// loadMap reads the stored map. A damaged one is as good as none.
+// The stored map starts with a field that holds the CRC32C of the rest. The first release
+// skips that field, and stores its own maps without it.
+var (
+	checksumTag = protowire.AppendTag(nil, 2047, protowire.Fixed32Type)
+	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
+)
+
+func withChecksum(encoded []byte) []byte {
+	return slices.Concat(checksumTag, protowire.AppendFixed32(nil, crc32.Checksum(encoded, castagnoli)), encoded)
+}
+
+// decodeMap returns nil for a damaged map.
+func decodeMap(stored []byte) (m *wire.ClusterMap, checked bool) {
+	encoded := stored
+	if start := len(checksumTag) + 4; len(stored) >= start && bytes.Equal(stored, withChecksum(stored[start:])) {
+		encoded, checked = stored[start:], true
+	}
+	// A checksum that does not match is an unknown field.
+	if m = new(wire.ClusterMap); proto.Unmarshal(encoded, m) != nil || !checked && len(m.ProtoReflect().GetUnknown()) > 0 {
+		return nil, false
+	}
+	return m, checked
+}
+
+// loadMap reads the stored map. One that is damaged or can't be read is as good as none.
 func (s *Server) loadMap() error {
 	stored, err := disk.ReadFile(s.config.Folder.Disk(), mapFile)
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
+	case err == nil:
+		s.known, s.knownChecked = decodeMap(stored)
+	case !store.DiskFault(err):
+		return err
 	}
-	if m := new(wire.ClusterMap); err == nil && proto.Unmarshal(stored, m) == nil {
-		s.known = m
+	if s.known == nil {
+		s.config.Log.Warn("the stored cluster map is damaged, and is not used", zap.Error(err))
 	}
-	return err
+	return nil
 }
 
 func (s *Server) saveMap(m *wire.ClusterMap) error {
-	if s.known != nil && proto.Equal(&wire.ClusterMap{Version: m.Version, Format: s.known.Format, Servers: s.known.Servers, Groups: s.known.Groups}, m) {
+	if s.knownChecked && proto.Equal(&wire.ClusterMap{Version: m.Version, Format: s.known.Format, Servers: s.known.Servers, Groups: s.known.Groups}, m) {
 		return nil
 	}
 	encoded, err := proto.Marshal(m)
 	if err == nil {
-		err = s.config.Folder.Disk().Replace(mapFile, encoded)
+		err = s.config.Folder.Disk().Replace(mapFile, withChecksum(encoded))
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		// Only a server that follows the map gets the deletes that free its disk.
@@ -213,7 +255,7 @@ func (s *Server) saveMap(m *wire.ClusterMap) error {
 		s.config.Log.Info("the cluster map is stored again")
 	}
 	if err == nil {
-		s.known = m
+		s.known, s.knownChecked = m, true
 	}
 	return err
 }

@@ -86,6 +86,14 @@ func Load(d disk.Disk, epoch uint64) (*History, error) {
 	return h, nil
 }
 
+// Forget makes the folder count as old as can be. It is for one that has lost its objects,
+// and must come before Begin.
+func (h *History) Forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.latest = record{}
+}
+
 // Report returns what the metadata server is to hear.
 func (h *History) Report() *wire.History {
 	r := h.current()

@@ -42,7 +42,8 @@ type Evidence interface {
 
 // A Sweeper purges the entries whose files are gone, and those that a verified live
 // object has replaced. Every other entry stays: an error or an unknown owner is no
-// evidence, and a file that has lost bytes may yet be recovered from it.
+// evidence, and a file that has lost bytes may yet be recovered from it. An entry that is
+// held stays until its file is gone, since the live object may be whole only by a guess.
 type Sweeper struct {
 	Entries Entries
 	// Connect is called for each sweep, so that an empty quarantine holds no connection.
@@ -147,7 +148,7 @@ func (s *Sweeper) sweepPage(ctx context.Context, evidence Evidence, group uint32
 // own end can be behind, as after a restore.
 func successor(q store.Quarantined, owner *wire.Owner) *wire.Object {
 	o := owner.Object
-	if owner.Ownership != wire.Ownership_OWNERSHIP_LIVE || o == nil || q.Generation > o.Generation {
+	if q.Held || owner.Ownership != wire.Ownership_OWNERSHIP_LIVE || o == nil || q.Generation > o.Generation {
 		return nil
 	}
 	length := q.Length

@@ -98,12 +98,15 @@ func TestPurgesOnlyOnEvidence(t *testing.T) {
 		owner      *wire.Owner
 		live       int64 // the live object's length
 		headerless bool
+		held       bool
 		purged     bool
 	}{
 		"a file that is gone":                {owner: &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}, live: damaged, purged: true},
 		"an unknown owner":                   {owner: &wire.Owner{}, live: 1000},
 		"a server that knows no owners":      {live: 1000},
 		"a whole object":                     {owner: liveOwner(1, 9, 3, 2000), live: 2000, purged: true},
+		"a held entry and a whole object":    {owner: liveOwner(1, 9, 3, 2000), live: 2000, held: true},
+		"a held entry whose file is gone":    {owner: &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}, held: true, purged: true},
 		"a damaged object":                   {owner: liveOwner(1, 9, 3, 1000), live: damaged},
 		"an object short of its end":         {owner: liveOwner(1, 9, 3, 2000), live: 1000},
 		"an inode that is behind the entry":  {owner: liveOwner(1, 9, 3, 0), live: 0},
@@ -114,7 +117,7 @@ func TestPurgesOnlyOnEvidence(t *testing.T) {
 		"no header, and a whole live object": {owner: liveOwner(1, 9, 3, 900), live: 900, headerless: true, purged: true},
 	} {
 		w := &world{entries: []store.Quarantined{entry(1, 9)}, owners: map[uint64]*wire.Owner{}, sound: map[uint64]int64{}}
-		if c.headerless {
+		if w.entries[0].Held = c.held; c.headerless {
 			w.entries[0].Headerless, w.entries[0].Generation = true, 0
 		}
 		if c.owner != nil {

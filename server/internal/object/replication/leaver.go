@@ -59,7 +59,11 @@ func (l *leaver) giveUp(ctx context.Context, g *Group, objects []*wire.Object) e
 		if needless[i], err = l.replaced(ctx, g, objects[i], owners[i]); err != nil || needless[i] {
 			return err
 		}
-		return l.whileLeaving(ctx, g, objects[i:i+1], func() error { return l.own.Quarantine(ctx, objects[i], 0) })
+		hold, err := contradicts(ctx, l.own, g.Successor, objects[i])
+		if err != nil {
+			return err
+		}
+		return l.whileLeaving(ctx, g, objects[i:i+1], func() error { return l.own.Quarantine(ctx, objects[i], 0, hold) })
 	})
 	var deletes []*wire.Object
 	for i, o := range objects {

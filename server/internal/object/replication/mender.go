@@ -196,7 +196,7 @@ func (m *mender) survey(ctx context.Context, off int64, justAsked bool) (*Page, 
 	if g == nil {
 		return nil, groupChanged(m.group)
 	}
-	p := &Page{Offset: off, CatchUp: m.mode.catchUp, Spare: m.mode.spare, Away: len(g.Absent) > 0}
+	p := &Page{Offset: off, CatchUp: m.mode.catchUp, Spare: m.mode.spare, Away: len(g.Absent)+len(g.Leavers) > 0}
 	clear(m.replicas)
 	for _, peer := range slices.Concat([]Peer{{Replica: m.own, Server: m.Server}}, g.Peers) {
 		c := &Copy{Server: peer.Server, Joining: peer.Joining, Former: g.FormerOf(peer.Server), Rebuilt: m.rebuilt[peer.Server]}

@@ -124,8 +124,12 @@ func (p *Page) evict(c *Copy, shape Shape) *Step {
 }
 
 // withoutSource is for an object that no member and no current joiner can supply.
-// A member that is unknown stays where it is, since nothing better could replace it.
+// A member that can't be read stays where it is, since it may be readable again. One with
+// a bad header never will be, so it moves to where its bytes can be recovered.
 func (p *Page) withoutSource() *Step {
+	if shape, ok := p.shapeWithoutHeaders(); ok {
+		return p.evict(p.Members[slices.IndexFunc(p.Members, (*Copy).unknown)], shape)
+	}
 	lost := !gone(p.Owner) && slices.ContainsFunc(p.Members, (*Copy).unknown)
 	var shape Shape
 	if lost {
@@ -146,6 +150,24 @@ func (p *Page) withoutSource() *Step {
 	})
 }
 
+// shapeWithoutHeaders returns the shape of what stands in for a live file's object, if some
+// members are unknown and all of those have bad headers.
+func (p *Page) shapeWithoutHeaders() (shape Shape, ok bool) {
+	var maxLength int64
+	for _, c := range p.Members {
+		if c.unknown() && c.BadHeader == nil {
+			return Shape{}, false
+		}
+		ok, maxLength = ok || c.unknown(), max(maxLength, c.BadHeader.GetMaxLength())
+	}
+	o := p.Owner.GetObject()
+	if len(o.GetCuts()) > 0 {
+		// The copies could not take the truncation, and so no write that followed it.
+		maxLength = 0
+	}
+	return Shape{o.GetGeneration(), max(o.GetEnd(), min(maxLength, lostShape(p.Owner).Length))}, ok && live(p.Owner)
+}
+
 // lostShape returns the shape of an object that stands in for one that can't be read.
 func lostShape(owner *wire.Owner) Shape {
 	const block = 4 << 10
@@ -159,7 +181,7 @@ func lostShape(owner *wire.Owner) Shape {
 
 func (p *Page) shapeMember(c *Copy, shape Shape) *Step {
 	switch {
-	case c.unknown() && !p.canReplace(c, shape):
+	case c.unknown() && c.BadHeader == nil && !p.canReplace(c, shape):
 		return nil
 	case c.unknown(), c.Exists && c.Generation != shape.Generation:
 		return p.evict(c, shape)

@@ -13,25 +13,29 @@ import (
 // The model's file is in generation 1 and has two blocks. A copy is written as its
 // generation and a letter for each block, or as one of the words below.
 const (
-	right   = 'R'
-	stale   = 's' // from before a write
-	bad     = 'b' // the right sum, and rotten data
-	wiped   = 'w' // the right data, and the sum of a hole
-	guessed = 'g' // torn, with a sum that was worked out from the disk
-	lost    = 'l'
-	zeros   = '0'
+	right    = 'R'
+	stale    = 's' // from before a write
+	bad      = 'b' // the right sum, and rotten data
+	wiped    = 'w' // the right data, and the sum of a hole
+	guessed  = 'g' // torn, with a sum that was worked out from the disk
+	accepted = 'a' // guessed, and then taken as proven
+	lost     = 'l'
+	zeros    = '0'
 
 	absent   = "missing"
-	headless = "headless"
+	headless = "headless" // its header can't be read
+	garbled  = "garbled"  // its header is wrong
 
 	block = 4096
 )
 
 type modelCopy struct {
-	exists, headless, noSums bool
-	generation               uint64
-	blocks                   []byte
-	quarantined              [][]byte
+	exists, headless, garbled, noSums bool
+	generation                        uint64
+	blocks                            []byte
+	quarantined                       [][]byte
+	// held has those of the quarantined copies that no whole live object releases.
+	held [][]byte
 }
 
 // parseCopy takes a "?" at the end for sums that can't be read.
@@ -39,8 +43,8 @@ func parseCopy(text string) *modelCopy {
 	switch text {
 	case absent:
 		return &modelCopy{}
-	case headless:
-		return &modelCopy{headless: true, blocks: []byte{right, right}}
+	case headless, garbled:
+		return &modelCopy{headless: true, garbled: text == garbled, blocks: []byte{right, right}}
 	}
 	text, noSums := strings.CutSuffix(text, "?")
 	return &modelCopy{exists: true, noSums: noSums, generation: uint64(text[0] - '0'), blocks: []byte(text[1:])}
@@ -51,6 +55,9 @@ func (m *modelCopy) digest(verify bool) *wire.Digest {
 	if m.headless {
 		d.Unknown = "bad header"
 	}
+	if m.garbled {
+		d.BadHeader = &wire.BadHeader{MaxLength: 2 * block}
+	}
 	if !m.exists {
 		return d
 	}
@@ -60,7 +67,7 @@ func (m *modelCopy) digest(verify bool) *wire.Digest {
 	}
 	for i, kind := range m.blocks {
 		span := &wire.Span{Start: int64(i) * block, End: int64(i+1) * block}
-		d.Sums = append(d.Sums, map[byte]uint32{right: 1, bad: 1, stale: 2, guessed: 3}[kind])
+		d.Sums = append(d.Sums, map[byte]uint32{right: 1, bad: 1, stale: 2, guessed: 3, accepted: 3}[kind])
 		switch {
 		case kind == lost:
 			d.Lost = append(d.Lost, span)
@@ -149,8 +156,13 @@ func (s *scene) take(step *Step) *Copy {
 	case Delete:
 		*m = modelCopy{quarantined: m.quarantined}
 	case Quarantine:
-		*m, c.Rebuilt = modelCopy{quarantined: append(m.quarantined, m.blocks), generation: step.Shape.Generation}, true
+		if slices.ContainsFunc(s.copies(), func(other *Copy) bool { return other != c && contradictsPage(0, c.Digest, other.Digest) }) {
+			m.held = append(m.held, m.blocks)
+		}
+		*m, c.Rebuilt = modelCopy{quarantined: append(m.quarantined, m.blocks), held: m.held, generation: step.Shape.Generation}, true
 		m.set(from(0, step.Shape.Length), allLost)
+	case Accept:
+		m.set(c.Guessed, func(int) byte { return accepted })
 	case Reshape:
 		m.generation = step.Shape.Generation
 		m.resize(int(step.Shape.Length / block))
@@ -176,6 +188,17 @@ func (s *scene) take(step *Step) *Copy {
 	return c
 }
 
+// sweep purges the quarantines as the sweeper does once the primary's copy is whole.
+func (s *scene) sweep() {
+	d := s.disks[s.Members[0]].digest(true)
+	if !live(s.owner) || d.Unknown != "" || d.Length < s.owner.Object.End || len(d.Lost)+len(d.Bad)+len(d.Guessed) > 0 {
+		return
+	}
+	for _, m := range s.disks {
+		m.quarantined = m.held
+	}
+}
+
 // variants returns every copy of that generation with up to two such blocks.
 func variants(generation, kinds string) (copies []string) {
 	for _, a := range kinds {
@@ -189,7 +212,7 @@ func variants(generation, kinds string) (copies []string) {
 
 // TestEveryStateOfThreeCopies has one or two members, and a joiner that has missed a write or not.
 func TestEveryStateOfThreeCopies(t *testing.T) {
-	unreadable := []string{absent, headless, "1RR?"}
+	unreadable := []string{absent, headless, garbled, "1RR?"}
 	members := slices.Concat(unreadable, variants("1", "Rbwgl"))
 	upToDate := slices.Concat(unreadable, variants("1", "Rbl"), []string{"0RRs", "1RRs"})
 	behind := slices.Concat(upToDate, []string{"1ss", "1Rs", "1sR", "1s", "0ss", "0s", "2ss"})
@@ -208,7 +231,16 @@ func TestEveryStateOfThreeCopies(t *testing.T) {
 }
 
 func checkScene(t *testing.T, members []string, joiner string, until uint64, owner *wire.Owner) {
+	checkSceneWith(t, members, joiner, until, owner, true)
+	// Only a guess is treated differently while no server is away.
+	if slices.ContainsFunc(members, func(text string) bool { return text[0] == '1' && strings.ContainsRune(text, guessed) }) {
+		checkSceneWith(t, members, joiner, until, owner, false)
+	}
+}
+
+func checkSceneWith(t *testing.T, members []string, joiner string, until uint64, owner *wire.Owner, away bool) {
 	before, s := newScene(members, joiner, until, owner), newScene(members, joiner, until, owner)
+	s.Away = away
 	s.Members[0].Verified, s.Members[0].Digest = true, s.disks[s.Members[0]].digest(true)
 	fail := func(problem string, i int) {
 		var after []string
@@ -220,6 +252,7 @@ func checkScene(t *testing.T, members []string, joiner string, until uint64, own
 	if !s.play() {
 		fail("is never done", 0)
 	}
+	s.sweep()
 	trusted := before.Members
 	if live(owner) && until > owner.Written {
 		trusted = before.copies()
@@ -272,6 +305,8 @@ func TestWhatMakesWay(t *testing.T) {
 		{"one of nobody's is kept", absent, "1RR", 6, &wire.Owner{}, " []  [RR]"},
 		{"a current one mends a bad header", headless, "1RR", 6, liveOwner(), "RR [RR] RR []"},
 		{"an outdated one does not", headless, "1Rs", 5, liveOwner(), "RR [] ll [Rs]"},
+		{"a wrong header makes way all the same", garbled, "1Rs", 5, liveOwner(), "ll [RR] ll [Rs]"},
+		{"unless its file is unknown", garbled, absent, 0, &wire.Owner{}, "RR [] l []"},
 		{"a new copy of what can't be read is lost", headless, absent, 0, liveOwner(), "RR [] ll []"},
 		{"a cut needs no quarantine", "1RR", "0sss", 5, liveOwner(), "RR [] RR []"},
 		{"unless the primary is short", "1R", "0sss", 5, liveOwner(), "R [] R [sss]"},

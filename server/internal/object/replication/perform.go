@@ -56,9 +56,12 @@ func (m *mender) apply(ctx context.Context, step *Step) error {
 	if step.Action == Push {
 		o.Generation = step.From.Generation
 	}
-	for spans := range slices.Chunk(step.Patch.Data, wire.MaxRuns) {
-		if err := m.copy(ctx, spans, step.From, target, o); err != nil {
-			return err
+	proven, guessed := store.SplitGuessed(step.Patch.Data, step.From.Digest)
+	for i, data := range [][]*wire.Span{proven, guessed} {
+		for spans := range slices.Chunk(data, wire.MaxRuns) {
+			if err := m.copy(ctx, spans, step.From, target, o, i == 1); err != nil {
+				return err
+			}
 		}
 	}
 	for _, hole := range step.Patch.Holes {
@@ -75,7 +78,7 @@ func (m *mender) apply(ctx context.Context, step *Step) error {
 	return target.Shape(ctx, o, step.To.Length, step.Patch.Lost)
 }
 
-func (m *mender) copy(ctx context.Context, spans []*wire.Span, source *Copy, target Replica, o *wire.Object) error {
+func (m *mender) copy(ctx context.Context, spans []*wire.Span, source *Copy, target Replica, o *wire.Object, guessed bool) error {
 	var runs []*wire.Run
 	for _, s := range spans {
 		runs = append(runs, &wire.Run{Offset: s.Start, Length: s.End - s.Start, Count: 1})
@@ -88,7 +91,7 @@ func (m *mender) copy(ctx context.Context, spans []*wire.Span, source *Copy, tar
 		}
 		return err
 	}
-	return target.Patch(ctx, o, runs, data.Bytes)
+	return target.Patch(ctx, o, runs, data.Bytes, guessed)
 }
 
 func (m *mender) quarantine(ctx context.Context, p *Page, step *Step) error {
@@ -96,14 +99,17 @@ func (m *mender) quarantine(ctx context.Context, p *Page, step *Step) error {
 	if c.Exists && step.Shape.Length > 0 && m.rescued == nil {
 		return errRescue
 	}
-	err := m.replicas[c.Server].Quarantine(ctx, m.object(step.Shape.Generation), step.Shape.Length)
+	hold, err := m.mustHold(ctx, p, c)
+	if err == nil {
+		err = m.replicas[c.Server].Quarantine(ctx, m.object(step.Shape.Generation), step.Shape.Length, hold)
+	}
 	if errors.Is(err, ErrNoQuarantine) {
 		switch {
 		case m.rescued == nil:
 			return errRescue
 		case p.Owner == nil:
 			return errAskOwner
-		case !m.needless(p):
+		case hold || !m.needless(p):
 			return fmt.Errorf("I/O server %d may have the only bytes of object %d of inode %d: %w", c.Server, m.found.Index, wire.InodeOfName(m.found.Ino), err)
 		}
 		err = m.replicas[c.Server].Chores(ctx, []*wire.Object{m.object(0)}, true)
@@ -113,6 +119,16 @@ func (m *mender) quarantine(ctx context.Context, p *Page, step *Step) error {
 		c.Rebuilt, m.rebuilt[c.Server] = true, true
 	}
 	return err
+}
+
+// mustHold reports whether a copy that is about to go contradicts a guess of one that stays.
+func (m *mender) mustHold(ctx context.Context, p *Page, evicted *Copy) (hold bool, err error) {
+	for _, c := range p.copies() {
+		if c != evicted && c.Interrupted && !hold && err == nil {
+			hold, err = contradicts(ctx, m.replicas[evicted.Server], m.replicas[c.Server], m.object(0))
+		}
+	}
+	return hold, err
 }
 
 // needless reports whether a server that has no quarantine may delete its copy: the

@@ -97,7 +97,7 @@ func (r *reference) shapeJoiner(c *Copy) *Step {
 	if c.unknown() || ahead && !c.Rebuilt || len(r.surplus(c).Data) > 0 {
 		return r.evict(c, r.shape)
 	}
-	if c.missing() && r.shape.Length <= store.PageSize {
+	if c.missing() && r.shape.Length <= store.PageSize && len(r.own.Guessed) == 0 {
 		// One write makes the whole object, which spares the syncs of marking it as lost.
 		if p := store.Push(r.Offset, r.own.Digest, c.Digest, false); r.shape.Length > 0 && p.Bytes() == r.shape.Length && len(p.Holes) == 0 {
 			return patch(Push, r.own, c, p)

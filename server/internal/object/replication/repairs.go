@@ -4,26 +4,47 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store"
 	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
-// maxRebuilds bounds the objects that wait for the rest of their pages. Any others
-// get them when they are read, healed or scrubbed.
+// maxRebuilds bounds the objects that wait to be rebuilt. Past that, their whole group is healed.
 const maxRebuilds = 4096
 
 // Repairs mends and examines the objects of the groups that this server leads.
 type Repairs struct {
 	*base
-	rebuilds chan *wire.Object
+	rebuilds chan objectKey
+	// suspect has a group healed.
+	suspect func(group uint32)
+
+	mu sync.Mutex
+	// queued has what is in rebuilds.
+	queued map[objectKey]bool
 }
 
-func newRepairs(b *base) *Repairs { return &Repairs{b, make(chan *wire.Object, maxRebuilds)} }
+func newRepairs(b *base, suspect func(group uint32)) *Repairs {
+	return &Repairs{base: b, rebuilds: make(chan objectKey, maxRebuilds), suspect: suspect, queued: map[objectKey]bool{}}
+}
+
+// hopeless reports whether an object has no other copy to be repaired from, and no bad
+// header that would send it to the quarantine.
+func (r *Repairs) hopeless(o *wire.Object) bool {
+	if g := r.View().Leading[o.Group]; g == nil || len(g.Peers) > 0 {
+		return false
+	}
+	d, _ := r.Store.Digest(o, lastPage, false)
+	return d.GetBadHeader() == nil
+}
 
 // Mend mends the pages in which a request has met damage. The caller must not have the object's turn.
 func (r *Repairs) Mend(ctx context.Context, o *wire.Object, runs []*wire.Run) error {
+	if r.hopeless(o) {
+		return nil
+	}
 	m := r.newMender(o.Group, nameOf(o), mode{verify: true, repair: true})
 	defer r.finishLater(m)
 	for _, off := range pagesOf(runs) {
@@ -37,19 +58,41 @@ func (r *Repairs) Mend(ctx context.Context, o *wire.Object, runs []*wire.Run) er
 // finishLater has the other pages of a member filled, if a mender has had to empty or extend it.
 func (r *Repairs) finishLater(m *mender) {
 	if m.reshaped {
-		select {
-		case r.rebuilds <- m.object(0):
-		default:
-		}
+		r.queue(objectKey{m.group, m.name()})
+	}
+}
+
+// Rebuild has all copies of an object made equal soon, unless that has just failed.
+func (r *Repairs) Rebuild(o *wire.Object) {
+	if !r.reports.knows(o) {
+		r.queue(objectKey{o.Group, nameOf(o)})
+	}
+}
+
+func (r *Repairs) queue(key objectKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.queued[key] {
+		return
+	}
+	select {
+	case r.rebuilds <- key:
+		r.queued[key] = true
+	default:
+		r.suspect(key.group)
 	}
 }
 
 func (r *Repairs) finishRebuilds(ctx context.Context) {
 	for {
 		select {
-		case o := <-r.rebuilds:
-			if err := r.newMender(o.Group, nameOf(o), mode{repair: true}).all(ctx); err != nil {
-				r.note(ctx, o.Group, err)
+		case key := <-r.rebuilds:
+			r.mu.Lock()
+			delete(r.queued, key)
+			r.mu.Unlock()
+			if err := r.newMender(key.group, key.name, mode{repair: true}).all(ctx); err != nil {
+				r.note(ctx, key.group, err)
+				r.suspect(key.group)
 			}
 		case <-ctx.Done():
 			return
@@ -97,7 +140,7 @@ func (r *Repairs) Inspect(ctx context.Context, o *wire.Object, verify int64) (in
 			return 0, err
 		}
 		page := at - at%store.PageSize
-		if g := r.View().Leading[o.Group]; at < 0 || tried[page] || g != nil && len(g.Peers) == 0 {
+		if at < 0 || tried[page] || r.hopeless(o) {
 			// The caller is told of what is left.
 			m.damage = -1
 			return at, m.finish(ctx)

@@ -21,12 +21,14 @@ type Replica interface {
 	List(ctx context.Context, group uint32, after store.Name) (names []store.Name, last bool, err error)
 	// Read fills out, or fails.
 	Read(ctx context.Context, o *wire.Object, runs []*wire.Run, out []byte) error
-	// Patch and Punch clear lost bytes, though not durably until the next Sync.
-	Patch(ctx context.Context, o *wire.Object, runs []*wire.Run, data []byte) error
+	// Patch and Punch clear lost bytes, though not durably until the next Sync. guessed
+	// says that the source has only guessed sums for the data.
+	Patch(ctx context.Context, o *wire.Object, runs []*wire.Run, data []byte, guessed bool) error
 	Punch(ctx context.Context, o *wire.Object, hole *wire.Span) error
 	Shape(ctx context.Context, o *wire.Object, length int64, lost []*wire.Span) error
 	// Quarantine leaves that many lost bytes in the object's place, or nothing for 0.
-	Quarantine(ctx context.Context, o *wire.Object, length int64) error
+	// With hold, the entry stays even once the live object is whole.
+	Quarantine(ctx context.Context, o *wire.Object, length int64, hold bool) error
 	// Chores deletes objects, or else applies their cuts.
 	Chores(ctx context.Context, objects []*wire.Object, remove bool) error
 	Sync(ctx context.Context, o *wire.Object) error
@@ -55,8 +57,8 @@ func (l Local) Read(_ context.Context, o *wire.Object, runs []*wire.Run, out []b
 }
 
 // Patch implements [Replica].
-func (l Local) Patch(_ context.Context, o *wire.Object, runs []*wire.Run, data []byte) error {
-	_, err := l.Store.Write(store.Request{Object: o, Mending: true}, runs, data)
+func (l Local) Patch(_ context.Context, o *wire.Object, runs []*wire.Run, data []byte, guessed bool) error {
+	_, err := l.Store.Write(store.Request{Object: o, Mending: true, Guessed: guessed}, runs, data)
 	return err
 }
 
@@ -80,8 +82,11 @@ func (l Local) Shape(_ context.Context, o *wire.Object, length int64, lost []*wi
 }
 
 // Quarantine implements [Replica].
-func (l Local) Quarantine(_ context.Context, o *wire.Object, length int64) error {
-	if length == 0 {
+func (l Local) Quarantine(_ context.Context, o *wire.Object, length int64, hold bool) error {
+	switch {
+	case hold:
+		return l.Store.Quarantine().Hold(o, length)
+	case length == 0:
 		return l.Store.Quarantine().Add(o)
 	}
 	return l.Store.Quarantine().Replace(o, length)
@@ -110,4 +115,30 @@ func look(ctx context.Context, r Digester, o *wire.Object, off int64, verify boo
 	}
 	header.Unknown, header.Next, header.Lost = d.Unknown, off+store.PageSize, from(off, off+inPage(off, header.Length))
 	return header, nil
+}
+
+// contradicts reports whether an old copy of an object may have the right bytes of a block
+// for which the live copy has only a guess. Once that guess is accepted the live copy counts
+// as whole, so the old one must be held in the quarantine.
+func contradicts(ctx context.Context, old, live Digester, o *wire.Object) (bool, error) {
+	for off := int64(0); ; {
+		theirs, err := look(ctx, live, o, off, false)
+		if err != nil || !theirs.Interrupted {
+			return false, err
+		}
+		if len(theirs.Guessed) > 0 {
+			own, err := old.Digest(ctx, o, off, false)
+			if err != nil || contradictsPage(off, own, theirs) {
+				return err == nil, err
+			}
+		}
+		if off = max(theirs.Next, off+store.PageSize); off >= theirs.Length {
+			return false, nil
+		}
+	}
+}
+
+// contradictsPage is contradicts for one page. A copy that is unknown may hold anything.
+func contradictsPage(off int64, old, live *wire.Digest) bool {
+	return len(live.Guessed) > 0 && (old.Unknown != "" || store.Contradicts(off, old, live))
 }

@@ -30,24 +30,24 @@ type reports struct {
 	overflow trouble.Spell
 
 	mu      sync.Mutex
-	waiting map[reportKey]int64 // the offset of each
-	sent    map[reportKey]time.Time
+	waiting map[objectKey]int64 // the offset of each
+	sent    map[objectKey]time.Time
 }
 
-type reportKey struct {
+type objectKey struct {
 	group uint32
 	name  store.Name
 }
 
 func newReports(meta *rpc.Pool, log *zap.Logger) *reports {
-	return &reports{meta: meta, log: log, wake: make(chan struct{}, 1), waiting: map[reportKey]int64{}, sent: map[reportKey]time.Time{}}
+	return &reports{meta: meta, log: log, wake: make(chan struct{}, 1), waiting: map[objectKey]int64{}, sent: map[objectKey]time.Time{}}
 }
 
 // knows reports whether an object is about to be reported, or has just been.
 func (r *reports) knows(o *wire.Object) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	key := reportKey{o.Group, nameOf(o)}
+	key := objectKey{o.Group, nameOf(o)}
 	_, waiting := r.waiting[key]
 	return waiting || time.Since(r.sent[key]) < reportAgain
 }
@@ -64,7 +64,7 @@ func (r *reports) add(o *wire.Object, off int64) {
 		}
 		return
 	}
-	r.waiting[reportKey{o.Group, nameOf(o)}] = off
+	r.waiting[objectKey{o.Group, nameOf(o)}] = off
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -103,9 +103,9 @@ func (r *reports) next() (batch []*wire.Damage) {
 func (r *reports) done(batch []*wire.Damage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.sent, func(_ reportKey, at time.Time) bool { return time.Since(at) >= reportAgain })
+	maps.DeleteFunc(r.sent, func(_ objectKey, at time.Time) bool { return time.Since(at) >= reportAgain })
 	for _, d := range batch {
-		key := reportKey{d.Object.Group, nameOf(d.Object)}
+		key := objectKey{d.Object.Group, nameOf(d.Object)}
 		if delete(r.waiting, key); len(r.sent) < maxReports {
 			r.sent[key] = time.Now()
 		}

@@ -52,24 +52,56 @@ type machine struct {
 // secondSums is where the sums of an object's second page begin.
 const secondSums = 512 + page/block*8
 
-// faultyDisk fails the reads of those sums in one file.
+// faultyDisk fails the reads of some files.
 type faultyDisk struct {
 	*disktest.Disk
-	badFile atomic.Value
+	// badFile fails at those sums, and deadFile everywhere. badData fails in the
+	// first block of its second page, until that is written whole.
+	badFile, deadFile, badData atomic.Value
+}
+
+type deadFile struct{ disk.File }
+
+func (deadFile) ReadAt([]byte, int64) error { return syscall.EIO }
+
+type badData struct {
+	disk.File
+	disk *faultyDisk
+}
+
+func (f badData) ReadAt(p []byte, off int64) error {
+	if f.disk.badData.Load() != "" && off < page+block && page < off+int64(len(p)) {
+		return syscall.EIO
+	}
+	return f.File.ReadAt(p, off)
+}
+
+func (f badData) WriteAt(p []byte, off int64) error {
+	if off <= page && page+block <= off+int64(len(p)) {
+		f.disk.badData.Store("")
+	}
+	return f.File.WriteAt(p, off)
 }
 
 type faultyFile struct{ disk.File }
 
 func (d *faultyDisk) Open(name string) (disk.File, error) {
 	f, err := d.Disk.Open(name)
-	if err == nil && name == d.badFile.Load() {
+	switch {
+	case err != nil:
+	case name == d.badFile.Load():
 		return faultyFile{f}, nil
+	case name == d.deadFile.Load():
+		return deadFile{f}, nil
+	case name == d.badData.Load():
+		return badData{f, d}, nil
 	}
 	return f, err
 }
 
 func (d *faultyDisk) Rename(old, new string) error {
 	d.badFile.CompareAndSwap(old, new)
+	d.deadFile.CompareAndSwap(old, new)
 	return d.Disk.Rename(old, new)
 }
 
@@ -124,20 +156,20 @@ func (m *machine) Digest(ctx context.Context, o *wire.Object, off int64, verify 
 	return m.Local.Digest(ctx, o, off, verify)
 }
 
-func (m *machine) Patch(ctx context.Context, o *wire.Object, runs []*wire.Run, data []byte) error {
+func (m *machine) Patch(ctx context.Context, o *wire.Object, runs []*wire.Run, data []byte, guessed bool) error {
 	if m.patches == 0 {
 		return wire.Failf(wire.CodeUnavailable, "it has stopped")
 	} else if m.patches > 0 {
 		m.patches--
 	}
-	return m.Local.Patch(ctx, o, runs, data)
+	return m.Local.Patch(ctx, o, runs, data, guessed)
 }
 
-func (m *machine) Quarantine(ctx context.Context, o *wire.Object, length int64) error {
+func (m *machine) Quarantine(ctx context.Context, o *wire.Object, length int64, hold bool) error {
 	if m.old {
 		return ErrNoQuarantine
 	}
-	return m.Local.Quarantine(ctx, o, length)
+	return m.Local.Quarantine(ctx, o, length, hold)
 }
 
 func object(ino uint64) *wire.Object { return &wire.Object{Ino: ino, Group: 1} }

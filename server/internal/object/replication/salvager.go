@@ -2,8 +2,10 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"syscall"
 
 	"go.uber.org/zap"
 
@@ -60,13 +62,27 @@ func (s salvager) sift(ctx context.Context, g *Group, o *wire.Object, owner *wir
 	case Delete:
 		return s.own.Chores(ctx, []*wire.Object{o}, true)
 	case Quarantine:
-		return s.own.Quarantine(ctx, next, shape.Length)
-	case Reshape:
-		if err := s.own.Shape(ctx, next, shape.Length, nil); err != nil {
-			return err
+		err = s.own.Quarantine(ctx, next, shape.Length, false)
+		if diskFull(err) && shape.Length <= owner.Object.GetEnd() {
+			// A missing object gives an error up to the end that the metadata has.
+			err = s.own.Quarantine(ctx, next, 0, false)
 		}
+	case Reshape:
+		if err = s.own.Shape(ctx, next, shape.Length, nil); err == nil {
+			err = s.own.Sync(ctx, o)
+		}
+	default:
+		return s.own.Sync(ctx, o)
 	}
-	return s.own.Sync(ctx, o)
+	if diskFull(err) {
+		// Only a group that is served gets the deletes that free its disk.
+		return s.Store.Quarantine().Withdraw(o)
+	}
+	return err
+}
+
+func diskFull(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // salvageOf says what becomes of an old copy, or returns no action if it stays as it is.

@@ -75,7 +75,8 @@ type Service struct {
 // New returns a service that does no work of its own accord until it is run.
 func New(c Config) *Service {
 	b := &base{Config: c, own: Local{c.Store, c.Turns.Busy}, reports: newReports(c.Meta, c.Log)}
-	return &Service{Repairs: newRepairs(b), healer: newHealer(b), leaver: &leaver{base: b}}
+	h := newHealer(b)
+	return &Service{Repairs: newRepairs(b, h.suspect), healer: h, leaver: &leaver{base: b}}
 }
 
 // Run works until ctx ends. Each duty has its own goroutine, so that a long one delays no other.

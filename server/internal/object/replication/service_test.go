@@ -92,7 +92,7 @@ func TestHugeHolesAndLossesTakeFewRounds(t *testing.T) {
 	r := newRig(t)
 	r.own.fill(1, 'a', 0, 1)
 	r.own.fill(1, 'z', far, 1)
-	must(t, r.own.Quarantine(t.Context(), object(2), far))
+	must(t, r.own.Quarantine(t.Context(), object(2), far, false))
 	r.start(true)
 	must(t, r.heal())
 	r.peer.want(1, "a\x00\x00")

@@ -143,6 +143,17 @@ func (c *cache) takeDirty() []*object {
 	return objects
 }
 
+func (c *cache) keysOf(group uint32) (keys []key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for k := range c.byKey {
+		if k.group == group {
+			keys = append(keys, k)
+		}
+	}
+	return keys
+}
+
 func (c *cache) close() {
 	for _, o := range c.byKey {
 		o.closeFiles()

@@ -127,3 +127,24 @@ func patchOf(off int64, source *wire.Digest, needed spans) Patch {
 	data := needed.minus(holes)
 	return Patch{Data: data.wire(), Holes: needed.minus(data).wire()}
 }
+
+// Contradicts reports whether an old copy has a proven block that differs from one for
+// which the live copy has only a guess.
+func Contradicts(off int64, old, live *wire.Digest) bool {
+	disputed := spansOf(live.Guessed).shared(proven(off, old))
+	for i, sum := range live.Sums {
+		if disputed.overlaps(blockOf(off, i, live)) && canonical(sum) != canonical(sumAt(old, i)) {
+			return true
+		}
+	}
+	return false
+}
+
+// SplitGuessed divides bytes of a source into those of proven blocks and those of guessed ones.
+func SplitGuessed(data []*wire.Span, source *wire.Digest) (proven, guessed []*wire.Span) {
+	if len(source.Guessed) == 0 {
+		return data, nil
+	}
+	all, guesses := spansOf(data), spansOf(source.Guessed)
+	return all.minus(guesses).wire(), all.shared(guesses).wire()
+}

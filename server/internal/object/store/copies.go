@@ -21,7 +21,10 @@ func (s *Store) Digest(ref *wire.Object, off int64, verify bool) (*wire.Digest, 
 	}
 	d, err := o.digest(off, verify)
 	if err != nil {
-		d = &wire.Digest{Unknown: err.Error()}
+		if d = (&wire.Digest{Unknown: err.Error(), BadHeader: o.badHeader}); o.stranded {
+			// Reads have taken it for no object, so it is only as long as the metadata says.
+			d.BadHeader = &wire.BadHeader{}
+		}
 	}
 	if err := s.Err(); err != nil {
 		return nil, err

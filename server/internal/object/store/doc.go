@@ -10,10 +10,11 @@
 //	objects/GROUP/INO.INDEX.sums    its header and the checksums of its blocks
 //	objects/GROUP/INO.INDEX.lost    its lost ranges, if it has any
 //	quarantine/GROUP/INO.INDEX.VERSION, and .sums and .lost: an object that made way
+//	quarantine/GROUP/INO.INDEX.VERSION.held: empty, and marks that object as held
 //	moving                          the move to the quarantine that is under way
 //	moving.sums                     the header that is to take that object's place
 //
-// The first release knows nothing of the last three, nor of the fields marked * below.
+// The first release knows nothing of the last four, nor of the fields marked * below.
 // It overlooks them without harm, and writes zeros in those fields.
 //
 // A run is one life of the server, numbered from 1. The runs file is changed in
@@ -29,7 +30,9 @@
 //	296  * length of the latest run's mount id, which follows
 //
 // From offset 512, each run that ended in a power cut has a uint64, and the
-// checksum of those 8 bytes as another.
+// checksum of those 8 bytes as another. A file that is damaged, or missing while there
+// are objects, is rebuilt with two such records: 0, and a random number from which the
+// runs are then counted. Every run that is not among those counts as cut.
 //
 // An object exists if its sums file has a header, which is the first sector:
 //
@@ -111,7 +114,8 @@
 // A guess is no evidence against another copy. Digests list guessed blocks, a read may
 // ask to fail at one, and a patch never prefers one to a proven block. A sum stays a
 // guess until a write or a punch replaces the whole block, or it is accepted. Such a
-// change is announced as a guess too, and the next sync settles it as proven.
+// change is announced as a guess too, and the next sync settles it as proven. A block
+// that is copied from a guess is a guess on its new server too.
 //
 // # Lost bytes
 //
@@ -127,7 +131,8 @@
 // a read that is needed, or if its data file holds bytes but has no header. A crash
 // can leave the last too, but then it can't be told from damage. Such a stranded file
 // reads as no object, and a write moves it to the quarantine. A failed read concerns
-// only its object, until 32 objects have had one: then the store stops.
+// only its object. After every 32 such objects the disk is tested with a durable
+// write, and the store stops if that fails.
 //
 // # Quarantine
 //
@@ -135,6 +140,9 @@
 // is durably recorded, then the sums file is renamed, then the others, and last any
 // successor's header takes the object's place. A start finishes the recorded move if
 // the object has no sums file. A successor has no data file, so all its bytes are lost.
+//
+// An object that must not be served, on a disk too full to move it, is withdrawn: its
+// header starts with "pfsW" instead, which is a bad header anywhere but in the quarantine.
 //
 // # Cuts
 //

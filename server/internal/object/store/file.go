@@ -34,7 +34,7 @@ func (o *object) createFile(suffix string) (*objectFile, error) {
 
 // readFailed takes the result of a read at an offset of one of the object's files.
 func (o *object) readFailed(err error, off int64) error {
-	if err == nil || !diskFault(err) {
+	if err == nil || !DiskFault(err) {
 		return err
 	}
 	o.logDamage(err.Error(), off)

@@ -37,11 +37,14 @@ const (
 	movingName     = "moving"
 	sumsSuffix     = ".sums"
 	lostSuffix     = ".lost"
+	heldSuffix     = ".held"
 
 	runsMagic   = "pfsR"
 	headerMagic = "pfsO"
-	lostMagic   = "pfsL"
-	moveMagic   = "pfsQ"
+	// withdrawnMagic marks a header that only the quarantine accepts.
+	withdrawnMagic = "pfsW"
+	lostMagic      = "pfsL"
+	moveMagic      = "pfsQ"
 	// sealSize is the size of a magic and a checksum.
 	sealSize = 8
 )

@@ -39,21 +39,6 @@ func (o *object) checkProven(runs []*wire.Run) error {
 	return nil
 }
 
-// keptGuesses returns the guessed blocks of which a write leaves some old bytes.
-func (o *object) keptGuesses(guessed spans, w *window) (kept spans) {
-	if len(guessed) == 0 {
-		return nil
-	}
-	left := guessed.within(span{0, o.length})
-	for _, s := range w.pieces {
-		left = left.remove(s)
-	}
-	for _, s := range left {
-		kept = kept.add(s.widen(blockSize))
-	}
-	return kept
-}
-
 // AcceptGuesses makes the guessed sums of the page that holds off count as proven. It
 // is for a primary that has found no better copy of those blocks. The next sync makes it durable.
 func (s *Store) AcceptGuesses(ref *wire.Object, off int64) error {

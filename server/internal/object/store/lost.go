@@ -61,8 +61,8 @@ func (o *object) loseGap(r Request, gap spans) error {
 	return o.lose(gap)
 }
 
-// discard gives up on the block at off, which failed its sum and is about to be
-// changed in part. It zeroes the stored block and the caller's copy of it.
+// discard gives up on the block at off, which is damaged and about to be changed in part.
+// It zeroes the caller's copy and all of the stored block, which also clears a bad sector.
 func (o *object) discard(off int64, block []byte) error {
 	if err := o.lose(spans{{off, min(off+blockSize, o.length)}}); err != nil {
 		return err
@@ -75,6 +75,7 @@ func (o *object) discard(off int64, block []byte) error {
 func (o *object) lose(set spans) error {
 	if len(set.minus(o.lost)) > 0 {
 		o.logDamage("lost bytes", set[0].lo)
+		o.newlyLost = true
 	}
 	return o.markLost(set)
 }

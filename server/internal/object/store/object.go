@@ -3,6 +3,7 @@ package store
 import (
 	"container/list"
 	"errors"
+	"io/fs"
 	"syscall"
 
 	"go.uber.org/zap"
@@ -36,6 +37,10 @@ type object struct {
 	data, sums *objectFile
 	// stranded means that the object does not exist, yet its data file holds bytes.
 	stranded bool
+	// badHeader is set if the object could not be loaded because its header is wrong.
+	badHeader *wire.BadHeader
+	// newlyLost is set from when bytes are found to be lost until a change reports that.
+	newlyLost bool
 	// surveying keeps the run of a power cut in the header, so that a crash repeats the recovery.
 	surveying bool
 	header
@@ -106,7 +111,10 @@ func (s *Store) update(r Request, runs []*wire.Run, change func(*object) error) 
 		return nil, err
 	}
 	o.stamp = max(o.stamp, r.Stamp)
-	return o.state(), nil
+	state := o.state()
+	state.Damaged = !r.Joining && (o.newlyLost && len(o.lost) > 0 || o.length < r.Object.End)
+	o.newlyLost = false
+	return state, nil
 }
 
 // prepare makes the object ready for a request.
@@ -153,7 +161,7 @@ func (o *object) create() error {
 		return nil
 	}
 	if o.stranded {
-		if err := o.store.quarantine.move(o.key, nil); err != nil {
+		if err := o.store.quarantine.move(o.key, nil, false); err != nil {
 			return err
 		}
 		o.stranded = false
@@ -161,6 +169,11 @@ func (o *object) create() error {
 	err := o.store.makeGroup(o.key.group)
 	if err == nil {
 		o.data, err = o.createFile("")
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = o.store.remakeGroup(o.key.group); err == nil {
+			o.data, err = o.createFile("")
+		}
 	}
 	if err == nil {
 		o.sums, err = o.createFile(sumsSuffix)

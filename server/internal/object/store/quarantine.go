@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/iolock"
 )
@@ -67,6 +68,8 @@ type Quarantined struct {
 	Headerless bool
 	Generation uint64
 	Length     int64
+	// Held means that a whole live object is no reason to purge it: see [Quarantine.Hold].
+	Held bool
 }
 
 // Totals returns the number of quarantined objects and the disk that they take. It
@@ -75,16 +78,55 @@ func (q *Quarantine) Totals() (count, bytes int64) { return q.count.Load(), q.by
 
 // Add durably moves an object's files to the quarantine, whether or not they can be
 // read. The object then does not exist. One that has no bytes and no header is just removed.
-func (q *Quarantine) Add(ref *wire.Object) error {
+func (q *Quarantine) Add(ref *wire.Object) error { return q.add(ref, false) }
+
+func (q *Quarantine) add(ref *wire.Object, hold bool) error {
 	o := q.store.lock(keyOf(ref))
 	defer o.unlock()
-	return q.take(o, nil)
+	return q.take(o, nil, hold)
+}
+
+// Hold is Replace, or Add for a length of 0, and marks the entry as held. It is for a copy
+// that may have the right bytes of a block for which the live object has only a guess.
+func (q *Quarantine) Hold(ref *wire.Object, length int64) error {
+	if length == 0 {
+		return q.add(ref, true)
+	}
+	return q.replaceAndLoad(ref, length, true)
+}
+
+// Withdraw durably makes every request to an object fail, and needs no free disk for that.
+// The object then has a bad header, which is good again once it is in the quarantine.
+func (q *Quarantine) Withdraw(ref *wire.Object) error {
+	o := q.store.lock(keyOf(ref))
+	defer o.unlock()
+	if err := q.store.syncAll(); err != nil {
+		return err
+	}
+	sums, err := o.openFile(sumsSuffix)
+	if err != nil {
+		return ignoreMissing(err)
+	}
+	defer sums.Close()
+	b := make([]byte, disk.Sector)
+	if err := sums.ReadAt(b, 0); err != nil && !isDamage(err) {
+		return err
+	} else if err == nil && string(b[:4]) != headerMagic {
+		return nil
+	}
+	copy(b, withdrawnMagic)
+	o.forget()
+	return q.store.durable(sums.WriteSync(b, 0))
 }
 
 // Replace is Add, but leaves an object of ref's generation and that length whose bytes
 // are all lost. A crash leaves the old object or the new one. Repeating it adds nothing.
 func (q *Quarantine) Replace(ref *wire.Object, length int64) error {
-	if err := q.replace(ref, length); err != nil {
+	return q.replaceAndLoad(ref, length, false)
+}
+
+func (q *Quarantine) replaceAndLoad(ref *wire.Object, length int64, hold bool) error {
+	if err := q.replace(ref, length, hold); err != nil {
 		return err
 	}
 	// Recovery finds that the new header has no data, and records the loss.
@@ -93,14 +135,14 @@ func (q *Quarantine) Replace(ref *wire.Object, length int64) error {
 	return o.load()
 }
 
-func (q *Quarantine) replace(ref *wire.Object, length int64) error {
+func (q *Quarantine) replace(ref *wire.Object, length int64, hold bool) error {
 	o := q.store.lock(keyOf(ref))
 	defer o.unlock()
 	if err := q.store.Err(); err != nil {
 		return err
 	}
 	if o.load() != nil || !o.holdsNothing() {
-		return q.take(o, &header{run: q.store.runs.current, generation: ref.Generation, length: length, synced: length})
+		return q.take(o, &header{run: q.store.runs.current, generation: ref.Generation, length: length, synced: length}, hold)
 	}
 	return o.mutate(func() error {
 		if err := o.shape(ref.Generation, length, spans{}.add(span{0, length})); err != nil {
@@ -120,7 +162,7 @@ func (o *object) holdsNothing() bool {
 }
 
 // take moves a locked object, and takes it out of the cache.
-func (q *Quarantine) take(o *object, successor *header) error {
+func (q *Quarantine) take(o *object, successor *header, hold bool) error {
 	s := q.store
 	unreadable := cmp.Or(s.Err(), o.load())
 	if unreadable == nil && o.exists() && o.clean != o.changes {
@@ -136,7 +178,7 @@ func (q *Quarantine) take(o *object, successor *header) error {
 	case unreadable == nil && !o.exists() && !o.stranded:
 		err = cmp.Or(o.removeFiles(), ignoreMissing(s.syncDir(groupDir(o.key.group))))
 	default:
-		err = q.move(o.key, successor)
+		err = q.move(o.key, successor, hold)
 	}
 	if err != nil {
 		o.loaded = false
@@ -169,7 +211,7 @@ func (q *Quarantine) List(after Version, limit int) ([]Quarantined, error) {
 				c.Close()
 			} else {
 				// Its files can't be opened, or it has just been purged.
-				list = append(list, Quarantined{Version: v, Headerless: true})
+				list = append(list, Quarantined{Version: v, Headerless: true, Held: true})
 			}
 		}
 	}
@@ -190,9 +232,9 @@ func (q *Quarantine) versions(group uint32, after Version, limit int) ([]Version
 	first := smallest[Version]{limit: limit, compare: Version.Compare}
 	err := scan(q.store.disk.Disk, quarantineDir(group), func(file string) {
 		name, rest, ok := parseName(file)
-		rest, _, _ = strings.Cut(rest, ".")
+		rest, suffix, _ := strings.Cut(rest, ".")
 		number, err := strconv.ParseUint(rest, 10, 64)
-		if v := (Version{group, name, number}); ok && err == nil && v.Compare(after) > 0 {
+		if v := (Version{group, name, number}); ok && err == nil && "."+suffix != heldSuffix && v.Compare(after) > 0 {
 			first.add(v)
 		}
 	})
@@ -218,6 +260,7 @@ func (q *Quarantine) Purge(versions ...Version) error {
 		}
 		if found && failure == nil {
 			q.count.Add(-1)
+			failure = ignoreMissing(s.disk.Remove(v.file() + heldSuffix))
 		}
 		q.bytes.Add(q.used(v) - bytes)
 		groups[v.Group], failures = true, errors.Join(failures, failure)

@@ -54,7 +54,7 @@ func (q *Quarantine) makeDir(group uint32) error {
 }
 
 // move needs the object's lock. If it fails, the files are where they were or the store has stopped.
-func (q *Quarantine) move(k key, successor *header) error {
+func (q *Quarantine) move(k key, successor *header, hold bool) error {
 	s := q.store
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -64,6 +64,10 @@ func (q *Quarantine) move(k key, successor *header) error {
 	}
 	defer record.Close()
 	m, err := q.prepare(k, successor)
+	if err == nil && hold {
+		// A mark without an entry means nothing, so it comes first.
+		err = s.disk.Replace(m.file()+heldSuffix, nil)
+	}
 	if err != nil {
 		return err
 	}
@@ -100,7 +104,7 @@ func (q *Quarantine) prepare(k key, successor *header) (m move, err error) {
 	m = move{Version{k.group, Name{k.ino, k.index}, max(q.latest, uint64(max(0, time.Now().UnixNano())))}, successor != nil}
 	for taken := true; taken && err == nil; {
 		m.Number++
-		taken, err = q.anyExists(m.file(), suffixes...)
+		taken, err = q.anyExists(m.file(), sumsSuffix, "", lostSuffix, heldSuffix)
 	}
 	return m, err
 }

@@ -28,8 +28,9 @@ func (q *Quarantine) Open(v Version) (*Reader, error) {
 		return nil, wire.Errorf(syscall.ENOENT, "version %d of %v is not in the quarantine", v.Number, v.key())
 	}
 	r := &Reader{Quarantined: Quarantined{Version: v, Bytes: q.used(v), Headerless: true}}
+	held, err := q.anyExists(v.file(), heldSuffix)
+	r.Held = held || err != nil
 	var h header
-	var err error
 	if r.data, err = d.Open(v.file()); err == nil {
 		r.dataSize, _, err = r.data.Stat()
 	}
@@ -37,6 +38,9 @@ func (q *Quarantine) Open(v Version) (*Reader, error) {
 		r.sums, err = d.Open(v.file() + sumsSuffix)
 	}
 	if b := make([]byte, disk.Sector); r.sums != nil && r.sums.ReadAt(b, 0) == nil {
+		if string(b[:4]) == withdrawnMagic {
+			copy(b, headerMagic)
+		}
 		var ok bool
 		h, ok = decodeHeader(b, v.key())
 		r.Headerless = !ok
@@ -57,7 +61,7 @@ func (q *Quarantine) Open(v Version) (*Reader, error) {
 
 // ignoreDamage passes only the errors that say nothing about the file, such as a lack of descriptors.
 func ignoreDamage(err error) error {
-	if diskFault(err) {
+	if DiskFault(err) {
 		return nil
 	}
 	return ignoreMissing(err)

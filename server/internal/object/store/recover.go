@@ -8,6 +8,7 @@ import (
 
 	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // load reads the object from the disk, unless it is loaded, and mends what a
@@ -18,6 +19,7 @@ func (o *object) load() error {
 	}
 	o.forgetPages()
 	o.header, o.lost, o.unsettled, o.allocated, o.stranded = header{}, nil, nil, false, false
+	o.badHeader = nil
 	if err := o.readHeader(); err != nil {
 		return err
 	}
@@ -53,6 +55,7 @@ func (o *object) readHeader() (err error) {
 	}
 	var ok bool
 	if o.header, ok = decodeHeader(b, o.key); !ok {
+		o.badHeader = &wire.BadHeader{MaxLength: o.maxLength(b)}
 		return o.damaged("unreadable header", 0)
 	}
 	if o.exists() {
@@ -66,6 +69,21 @@ func (o *object) readHeader() (err error) {
 	return err
 }
 
+// maxLength returns how long an object with that wrong header may have been. The data
+// file is never shorter, unless it is an outdated copy's.
+func (o *object) maxLength(header []byte) int64 {
+	data, err := o.store.disk.Open(o.key.name())
+	if err != nil {
+		return everything.hi
+	}
+	defer data.Close()
+	size, _, err := data.Stat()
+	if err != nil || string(header[:4]) == withdrawnMagic {
+		return everything.hi
+	}
+	return size
+}
+
 // findStranded looks at the data file of an object that has no header. A power cut
 // before the first sync leaves bytes there, as does a crash in a deletion. But so does
 // damage to the sums file, and then they may be the only copy.
@@ -76,7 +94,7 @@ func (o *object) findStranded() error {
 	}
 	defer data.Close()
 	at, err := data.NextData(0)
-	o.stranded = at != math.MaxInt64
+	o.stranded = err == nil && at != math.MaxInt64
 	return err
 }
 

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -50,6 +52,9 @@ type Store struct {
 
 	groupsMu iolock.Mutex
 	groups   map[uint32]bool // whose folders are known to be durable
+	// lostGroups has those whose folders had to be made again, until that is reported.
+	lostGroups    map[uint32]bool
+	anyLostGroups atomic.Bool
 
 	writebacks chan writeback
 	// syncAllMu does for the whole disk what dataSync does for one file.
@@ -80,6 +85,9 @@ type Request struct {
 	// Joining says that the copy's lost bytes are only waiting to be copied. It is like
 	// Mending, but the bytes stay lost if the list of such ranges is getting long.
 	Joining bool
+	// Guessed says that the bytes of a write come from blocks whose sums are guesses,
+	// so that the blocks which it touches get guesses too.
+	Guessed bool
 }
 
 // Open opens the store on a disk, making it if the disk has none. It takes no
@@ -99,9 +107,12 @@ func Open(c Config) (*Store, error) {
 	if err := c.Disk.SyncDir("."); err != nil {
 		return nil, err
 	}
-	runs, err := beginRun(c.Disk, life{c.Boot, c.Mount})
+	runs, lost, err := beginRun(c.Disk, life{c.Boot, c.Mount})
 	if err != nil {
 		return nil, err
+	}
+	if lost != nil {
+		c.Log.Warn("rebuilt the record of runs: every earlier run counts as ended by a power cut", zap.Error(lost))
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
@@ -111,6 +122,7 @@ func Open(c Config) (*Store, error) {
 		runs:       runs,
 		pages:      pages,
 		groups:     map[uint32]bool{},
+		lostGroups: map[uint32]bool{},
 		writebacks: make(chan writeback, maxWritebacks),
 		failed:     make(chan error, 1),
 		stop:       stop,
@@ -137,7 +149,7 @@ func (s *Store) Close() error {
 	return errors.Join(err, s.runs.file.Close())
 }
 
-// Restarts returns how many runs ended with unsynced writes in doubt.
+// Restarts returns a number that changes whenever unsynced writes may have been lost.
 func (s *Store) Restarts() uint64 { return s.runs.restarts() }
 
 // Changes returns a number that rises with every change to any object in this run, deletions included.
@@ -184,7 +196,11 @@ func (s *Store) makeGroup(group uint32) error {
 	if s.groups[group] {
 		return nil
 	}
-	if err := s.disk.Mkdir(groupDir(group)); err != nil {
+	err := s.disk.Mkdir(groupDir(group))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = cmp.Or(s.disk.Mkdir(objectsName), s.syncDir("."), s.disk.Mkdir(groupDir(group)))
+	}
+	if err != nil {
 		return err
 	}
 	// A full disk may have no room for this folder. A move makes it if it is missing.
@@ -194,4 +210,57 @@ func (s *Store) makeGroup(group uint32) error {
 	}
 	s.groups[group] = true
 	return nil
+}
+
+// remakeGroup is makeGroup for a folder that has been removed behind the store's back.
+func (s *Store) remakeGroup(group uint32) error {
+	s.log.Error("the folder of a group has been removed: its objects are copied from other servers, or else give EIO", zap.String("dir", groupDir(group)))
+	s.groupsMu.Lock()
+	delete(s.groups, group)
+	s.lostGroups[group] = true
+	s.anyLostGroups.Store(true)
+	s.groupsMu.Unlock()
+	return s.makeGroup(group)
+}
+
+// TakeLostGroup reports, once, that a group's folder was found to have been removed. The
+// objects that were still open then count as missing, since no restart would find them.
+func (s *Store) TakeLostGroup(group uint32) bool {
+	if !s.anyLostGroups.Load() {
+		return false
+	}
+	s.groupsMu.Lock()
+	lost := s.lostGroups[group]
+	delete(s.lostGroups, group)
+	s.anyLostGroups.Store(len(s.lostGroups) > 0)
+	s.groupsMu.Unlock()
+	if !lost {
+		return false
+	}
+	for _, k := range s.objects.keysOf(group) {
+		o := s.lock(k)
+		if there, err := s.quarantine.anyExists(k.name(), sumsSuffix); !there && err == nil {
+			o.forget()
+		}
+		o.unlock()
+	}
+	return true
+}
+
+// Emptied reports whether a disk has had a store whose objects have all been removed
+// behind its back. It changes nothing.
+func Emptied(d disk.Disk) bool {
+	groups, err := d.List(objectsName)
+	if len(groups) > 0 || ignoreMissing(err) != nil {
+		return false
+	}
+	// Each group's folder is made together with one in the quarantine, and neither is ever removed.
+	if had, _ := d.List(quarantineName); len(had) > 0 || err == nil {
+		return len(had) > 0
+	}
+	runs, err := d.Open(runsName)
+	if err == nil {
+		_ = runs.Close() // nothing was written
+	}
+	return err == nil
 }

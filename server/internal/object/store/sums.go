@@ -54,8 +54,8 @@ func (o *object) page(off int64) (*page, error) {
 func (o *object) forgetPages() { o.pageOwner = o.store.pageOwners.Add(1) }
 
 // announce stores the sums that some blocks of one page are about to have. It
-// must come before the change to their data. Guessed blocks stay so if they are in kept.
-func (o *object) announce(blocks span, sums []uint32, kept spans) error {
+// must come before the change to their data. guessed has those whose new sums are guesses.
+func (o *object) announce(blocks span, sums []uint32, guessed spans) error {
 	if err := o.guard(blocks); err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (o *object) announce(blocks span, sums []uint32, kept spans) error {
 	b := entries.Bytes[:0]
 	for i, sum := range sums {
 		previous := old[i]
-		if p.guesses(blocks.lo + int64(i)*blockSize) {
+		if off := blocks.lo + int64(i)*blockSize; p.guesses(off) || len(guessed) > 0 && guessed.overlaps(span{off, off + 1}) {
 			previous = ^sum // as the previous sum, a guess could come to pass for a write's
 		}
 		b = appendEntry(b, sum, previous)
@@ -84,8 +84,8 @@ func (o *object) announce(blocks span, sums []uint32, kept spans) error {
 		o.tailSum += fingerprint(off, sums[i]) - fingerprint(off, old[i])
 	}
 	copy(old, sums)
-	if len(p.guessed) > 0 {
-		p.guessed = p.guessed.minus(spans{blocks}.minus(kept))
+	if len(p.guessed)+len(guessed) > 0 {
+		p.guessed = p.guessed.minus(spans{blocks}).plus(guessed.within(blocks))
 	}
 
 	start := roundDown(blocks.lo, pageSize)

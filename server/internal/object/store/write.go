@@ -22,8 +22,15 @@ func (s *Store) Write(r Request, runs []*wire.Run, payload []byte) (*wire.Object
 		if err := o.keepGap(r, runs, r.Object.End); err != nil {
 			return err
 		}
+		if r.Guessed && !o.interrupted {
+			// Guesses are looked for only in objects that have this mark.
+			o.interrupted = true
+			if err := o.syncHeader(); err != nil {
+				return err
+			}
+		}
 		err := o.keepingHeader(func() error {
-			_, err := eachWindow(runs, everything.hi, payload, o.writeWindow)
+			_, err := eachWindow(runs, everything.hi, payload, func(w *window) error { return o.writeWindow(r, w) })
 			return err
 		})
 		if err != nil {
@@ -33,7 +40,7 @@ func (s *Store) Write(r Request, runs []*wire.Run, payload []byte) (*wire.Object
 	})
 }
 
-func (o *object) writeWindow(w *window) error {
+func (o *object) writeWindow(r Request, w *window) error {
 	blocks := w.bounds.widen(blockSize)
 	// The image starts with what must be kept of partly written blocks.
 	m := image{w.bounds, w.payload}
@@ -43,8 +50,7 @@ func (o *object) writeWindow(w *window) error {
 		defer scratch.Free()
 		m = image{blocks, scratch.Bytes}
 		edges = w.edges()
-		err := o.fetch(m, &edges, func(off int64) error { return o.discard(off, m.block(off)) })
-		if err != nil {
+		if err := o.fetchEdges(r, w, m, &edges); err != nil {
 			return err
 		}
 		in := w.payload
@@ -63,7 +69,13 @@ func (o *object) writeWindow(w *window) error {
 			sums[slot(off)] = blocksum.Of(m.block(off))
 		}
 	}
-	if err := o.announce(blocks, sums[slot(blocks.lo):slot(blocks.hi-1)+1], o.keptGuesses(old.guessed, w)); err != nil {
+	guessed := o.keptBy(w, old.guessed)
+	if r.Guessed {
+		for s := range touched.stretches(blocks, 0) {
+			guessed = guessed.add(s)
+		}
+	}
+	if err := o.announce(blocks, sums[slot(blocks.lo):slot(blocks.hi-1)+1], guessed); err != nil {
 		return err
 	}
 	// A block between two that were fetched came with them. Writing it back as it
@@ -82,10 +94,55 @@ func (o *object) writeWindow(w *window) error {
 	return nil
 }
 
+// fetchEdges reads the blocks that a write covers only in part. It gives up one that the
+// disk can't read if the write needs nothing of it, or if another copy has the rest.
+// It empties edges if it has not read the blocks between them.
+func (o *object) fetchEdges(r Request, w *window, m image, edges *blockSet) error {
+	discard := func(off int64) error { return o.discard(off, m.block(off)) }
+	if err := o.fetch(m, edges, discard); !isDamage(err) {
+		return err
+	}
+	// Unreadable sums are no reason to give up data.
+	if _, err := o.page(m.lo); err != nil {
+		return err
+	}
+	for off := m.lo; off < m.hi; off += blockSize {
+		block := span{off, off + blockSize}
+		err := o.fetch(image{block, m.at(block)}, edges, discard)
+		if isDamage(err) && (r.Mending || r.Joining || len(o.keptBy(w, spans{block})) == 0) {
+			err = discard(off)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	*edges = blockSet{}
+	return nil
+}
+
+// keptBy returns those of some blocks in which a write leaves old bytes that are not lost.
+func (o *object) keptBy(w *window, blocks spans) (kept spans) {
+	if len(blocks) == 0 {
+		return nil
+	}
+	left := blocks.within(span{0, o.length}).minus(o.lost)
+	for _, s := range w.pieces {
+		left = left.remove(s)
+	}
+	for _, s := range left {
+		kept = kept.add(s.widen(blockSize))
+	}
+	return kept
+}
+
 // writeBlock stores a changed copy of the block at off, and leaves the length alone.
 func (o *object) writeBlock(off int64, block []byte) error {
 	whole := span{off, off + blockSize}
-	if err := o.announce(whole, []uint32{blocksum.Of(block)}, spans{whole}); err != nil {
+	p, err := o.page(off)
+	if err != nil {
+		return err
+	}
+	if err := o.announce(whole, []uint32{blocksum.Of(block)}, p.guessed.within(whole)); err != nil {
 		return err
 	}
 	return o.data.WriteAt(block, off)
@@ -97,14 +154,15 @@ func (o *object) zero(s span) error {
 		return nil
 	}
 	m := image{s.widen(blockSize), make([]byte, blockSize)}
-	if err := o.data.ReadAt(m.bytes, m.lo); err != nil {
-		return err
-	}
 	p, err := o.page(m.lo)
 	if err != nil {
 		return err
 	}
-	if !blocksum.Matches(m.bytes, p.sums[slot(m.lo)]) {
+	if err = o.data.ReadAt(m.bytes, m.lo); err != nil && !isDamage(err) {
+		return err
+	}
+	// Every later request carries a cut, so a bad sector must not hold one up.
+	if err != nil || !blocksum.Matches(m.bytes, p.sums[slot(m.lo)]) {
 		return o.discard(m.lo, m.bytes)
 	}
 	if blocksum.IsZero(m.at(s)) {
