@@ -109,7 +109,7 @@ func (tx *txn) pause(ctx context.Context, giveUp time.Time) error {
 		defer tx.mu.Lock()
 		return tx.unlocked(ctx)
 	}
-	if tx.now.After(giveUp) {
+	if !tx.now.Before(giveUp) {
 		return wire.Failf(wire.CodeUnavailable, "another client is slow to give up its lease")
 	}
 	if tx.wakeAt.IsZero() {
