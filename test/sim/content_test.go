@@ -32,6 +32,9 @@ type change struct {
 	// once those were all the current copies of some object that it touches.
 	forgotten serverSet
 	exposed   bool
+	// torn stays set once it has been exposed. A write that the client repeats after a
+	// power cut is firm again, but the hole around its first attempt may still be lost.
+	torn bool
 }
 
 // firm reports whether the change has certainly taken effect.
@@ -103,8 +106,8 @@ func (h content) piece(lo, hi int64) piece {
 	// A write that is lost may take the rest of its block with it, but only if that is a hole.
 	beside := false
 	for _, c := range slices.Backward(h) {
-		if c.exposed {
-			p.exposed = p.exposed || c.from <= lo && hi <= c.hi
+		if c.torn {
+			p.exposed = p.exposed || c.exposed && c.from <= lo && hi <= c.hi
 			beside = beside || c.from/blockSize <= lo/blockSize && lo/blockSize <= (c.hi-1)/blockSize
 		}
 		if lo < c.lo || c.hi < hi {

@@ -179,7 +179,7 @@ func (c *copies) assess() {
 		}
 		for _, ch := range f.content {
 			if ch.forgotten != 0 && !ch.synced && !ch.exposed && c.exposes(f, ch) {
-				ch.exposed = true
+				ch.exposed, ch.torn = true, true
 				f.logf("may have lost its unsynced %v", ch)
 			}
 		}

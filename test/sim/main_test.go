@@ -30,10 +30,8 @@ var (
 	withoutFlag = flag.String("without", "", "the kinds of fault to leave out")
 	failsFlag   = flag.Int("failures", 1, "stop after this many seeds have failed")
 	traceFlag   = flag.Bool("trace", false, "print the whole trace of each seed")
+	stuckFlag   = flag.Duration("stuck", 3*time.Minute, "the real time after which a seed must have stopped the fake clock")
 )
-
-// stuckAfter is the real time after which a seed must have stopped the fake clock.
-const stuckAfter = 3 * time.Minute
 
 func TestMain(m *testing.M) {
 	// A server that went round its dialer must fail here, and reach no real network.
@@ -113,7 +111,7 @@ func TestSimulation(t *testing.T) {
 
 // simulate runs one seed, and returns how often each thing happened in it.
 func simulate(t *testing.T, seed uint64, kinds []kind) (counts map[string]int) {
-	watchdog := time.AfterFunc(stuckAfter, func() {
+	watchdog := time.AfterFunc(*stuckFlag, func() {
 		debug.SetTraceback("all")
 		panic(fmt.Sprintf("seed %d is stuck: look for a goroutine that spins, or waits for a sync.Mutex whose holder waits for time to pass", seed))
 	})
