@@ -31,6 +31,36 @@ linters:
           files: ["${base-path}/internal/**", "!${base-path}/internal/engine/**", "!${base-path}/internal/recovery/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
+        # The parts of the engine, and their tests, import only what internal/engine/doc.go says.
+        engine-base:
+          files: ["${base-path}/internal/engine/{monitor,extent,icache,names,openfiles,verifier}/**"]
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
+        engine-below-session:
+          files: ["${base-path}/internal/engine/{session,readahead,quota}/**"]
+          list-mode: lax
+          allow: [github.com/pfs/pfs/internal/engine/monitor, github.com/pfs/pfs/internal/engine/extent]
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
+        engine-above-session:
+          files: ["${base-path}/internal/engine/{leases,filelocks,writebehind}/**"]
+          list-mode: lax
+          allow: [github.com/pfs/pfs/internal/engine/monitor, github.com/pfs/pfs/internal/engine/extent, github.com/pfs/pfs/internal/engine/session]
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
+        engine-data:
+          files: ["${base-path}/internal/engine/data/**"]
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine$
+            - pkg: github.com/pfs/pfs/internal/engine/icache
+            - pkg: github.com/pfs/pfs/internal/engine/leases
+            - pkg: github.com/pfs/pfs/internal/engine/names
+            - pkg: github.com/pfs/pfs/internal/engine/openfiles
+            - pkg: github.com/pfs/pfs/internal/engine/filelocks
+        engine-users:
+          files: ["!${base-path}/internal/engine/**"]
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine/
         below-the-front-ends:
           files: ["${base-path}/internal/**", "${base-path}/fuse/**", "${base-path}/server/**", "!$test"]
           deny:

@@ -21,27 +21,27 @@ func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (go
 	case in.Flags&syscall.O_DIRECT != 0:
 		flags = engine.Direct
 	}
-	loan, err := fs.files.get(in.Fh).Borrow(uninterrupted, buf[:in.Size], int64(in.Offset), flags)
+	got, err := fs.files.get(in.Fh).ReadZeroCopy(uninterrupted, buf[:in.Size], int64(in.Offset), flags)
 	// As on a local disk, a read stops short of lost bytes, and the next one fails.
-	if err != nil && len(loan.Pieces) == 0 {
+	if err != nil && len(got.Pieces) == 0 {
 		return nil, fs.status(err)
 	}
-	return lentResult(loan), gofuse.OK
+	return zeroCopyResult(got), gofuse.OK
 }
 
-// A lentResult goes to the kernel from where it lies. Only for a result with Slices
+// A zeroCopyResult goes to the kernel from where it lies. Only for a result with Slices
 // does go-fuse call Done after the reply and not before.
-type lentResult engine.Loan
+type zeroCopyResult engine.Buffers
 
-func (r lentResult) Slices() ([][]byte, gofuse.Status) { return r.Pieces, gofuse.OK }
+func (r zeroCopyResult) Slices() ([][]byte, gofuse.Status) { return r.Pieces, gofuse.OK }
 
-func (r lentResult) Bytes([]byte) ([]byte, gofuse.Status) {
+func (r zeroCopyResult) Bytes([]byte) ([]byte, gofuse.Status) {
 	return slices.Concat(r.Pieces...), gofuse.OK
 }
 
-func (r lentResult) Done() { engine.Loan(r).Return() }
+func (r zeroCopyResult) Done() { engine.Buffers(r).Release() }
 
-func (r lentResult) Size() (n int) {
+func (r zeroCopyResult) Size() (n int) {
 	for _, piece := range r.Pieces {
 		n += len(piece)
 	}

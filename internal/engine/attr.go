@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -31,29 +33,29 @@ func (a Attr) Type() uint32 { return a.Mode & syscall.S_IFMT }
 func (e *Engine) GetAttr(ctx context.Context, ino uint64) (Attr, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	return e.attr(ctx, n)
+	return n.attr(ctx)
 }
 
-func (e *Engine) attr(ctx context.Context, n *node) (Attr, error) {
-	for {
-		if _, err := e.awaitSession(ctx); err != nil {
+func (n *node) attr(ctx context.Context) (Attr, error) {
+	for l := &n.lease; ; {
+		if _, err := n.e.meta.Await(ctx); err != nil {
 			return Attr{}, err
 		}
 		var err error
 		switch {
-		case n.lease.Caches() && n.stale == 0:
-			return e.describe(n), nil
-		case n.stale > 0, n.yield != nil && n.inode != nil && n.inode.IsRegular():
-			err = e.wait(ctx, &n.changed)
-		case n.lease.Shared():
-			return e.sharedAttr(ctx, n)
+		case l.Held().Caches() && !l.Invalidating():
+			return n.describe(), nil
+		case l.Invalidating(), l.Releasing() && l.Meta() != nil && l.Meta().IsRegular():
+			err = n.e.mon.Wait(ctx, l.Changed())
+		case l.Held().Shared():
+			return n.sharedAttr(ctx)
 		default:
 			var reply *wire.AcquireReply
-			if reply, err = e.fetch(ctx, n, &wire.AcquireRequest{}); err == nil {
+			if reply, err = n.fetch(ctx, &wire.AcquireRequest{}); err == nil {
 				if reply.View.Lease.Shared() {
-					return e.sharedAttr(ctx, n)
+					return n.sharedAttr(ctx)
 				}
-				return e.describe(n), nil
+				return n.describe(), nil
 			}
 		}
 		if err != nil {
@@ -62,43 +64,25 @@ func (e *Engine) attr(ctx context.Context, n *node) (Attr, error) {
 	}
 }
 
-func (e *Engine) sharedAttr(ctx context.Context, n *node) (attr Attr, err error) {
-	err = e.reading(ctx, n, nil, need{want: wire.Want_WANT_READ}, func(s *session) error {
-		err := e.probe(ctx, n, s)
-		attr = e.describe(n)
+// sharedAttr asks the objects of a file that other clients may be writing.
+func (n *node) sharedAttr(ctx context.Context) (attr Attr, err error) {
+	err = n.reading(ctx, leases.Need{Want: wire.Want_WANT_READ}, func(s *session.Session) error {
+		err := n.data.Probe(ctx, s)
+		attr = n.describe()
 		return err
 	})
 	return attr, err
 }
 
-// trust returns how long the session is sure to last.
-func (e *Engine) trust() time.Duration {
-	if e.session == nil {
-		return 0
-	}
-	return max(0, time.Until(e.session.validUntil))
-}
-
-// describe returns the inode with this client's edits and what its objects said.
-func (e *Engine) describe(n *node) Attr {
-	in := n.inode
+// describe returns the inode as this client knows it, with the changes that it has not committed.
+func (n *node) describe() Attr {
+	in, now := n.lease.Meta(), n.data.Attrs()
 	a := Attr{
-		Ino: in.Ino, Mode: in.Mode, UID: in.Uid, GID: in.Gid, Nlink: in.Nlink, Rdev: in.Rdev, Size: in.Size,
-		Atime: in.Atime, Mtime: in.Mtime, Ctime: in.Ctime, Btime: in.Btime, Parent: in.Parent,
+		Ino: in.Ino, Nlink: in.Nlink, Rdev: in.Rdev, Btime: in.Btime, Parent: in.Parent,
+		Mode: now.Mode, UID: now.UID, GID: now.GID, Size: now.Size, Used: now.Used, Atime: now.Atime, Mtime: now.Mtime, Ctime: now.Ctime,
 	}
-	if n.lease.Caches() && n.yield == nil {
-		a.Cache = e.trust()
-	}
-	if !in.IsRegular() {
-		return a
-	}
-	a.Size, a.Used = n.size(), n.used()
-	n.edits.applyTo(&a)
-	if n.lease.Shared() && a.Ctime == in.Ctime {
-		a.Mtime = in.Mtime // another writer has committed a later write
-	}
-	if stamp := n.content.probedStamp(); stamp > a.Ctime {
-		a.Mtime, a.Ctime = stamp, stamp
+	if n.lease.Held().Caches() && !n.lease.Releasing() {
+		a.Cache = n.e.meta.ValidFor()
 	}
 	return a
 }
@@ -110,46 +94,39 @@ func (e *Engine) SetAttr(ctx context.Context, ino uint64, f *File, c *wire.AttrC
 	defer e.leave(n)
 	var err error
 	if c.Size != nil {
-		err = e.truncate(ctx, n, f, c)
+		err = n.truncate(ctx, f, c)
 	} else {
-		err = e.setAttr(ctx, n, c)
+		err = n.setAttr(ctx, c)
 	}
 	if err != nil {
 		return Attr{}, err
 	}
-	return e.attr(ctx, n)
+	return n.attr(ctx)
 }
 
-func (e *Engine) setAttr(ctx context.Context, n *node, c *wire.AttrChange) error {
-	if _, err := e.awaitSession(ctx); err != nil {
+func (n *node) setAttr(ctx context.Context, c *wire.AttrChange) error {
+	if _, err := n.e.meta.Await(ctx); err != nil {
 		return err
 	}
-	// A truncation under way needs the edits gone, as they have the old size.
-	// A quota may refuse a new owner.
-	if n.defers() && !n.solo && (!n.ownersLimited || c.Uid == nil || *c.Uid == e.describe(n).UID) {
-		e.edit(n).setAttrs(e.describe(n), c)
+	// The change can't wait if a truncation is under way, which needs the file clean so
+	// that no commit brings the old size back. Nor can a new owner that a quota may refuse.
+	if n.defersAttrs() && !n.lease.UsedAlone() && (!n.data.Writer.OwnersLimited() || c.Uid == nil || *c.Uid == n.data.Attrs().UID) {
+		n.data.SetAttrs(c)
 		return nil
 	}
-	return e.afterEdits(ctx, n, func() error { return e.sendAttrs(ctx, n, c) })
-}
-
-// defers reports whether a change of attributes can wait for the file's close.
-// With xattrs it may have effects that only the server works out, and with a
-// user key the server may refuse it.
-func (n *node) defers() bool {
-	return n.lease == wire.Lease_LEASE_EXCLUSIVE && n.yield == nil && n.writers > 0 && !n.inode.HasXattrs && n.proofs == nil
-}
-
-// afterEdits makes a change at the server, once it has the edits that came before.
-func (e *Engine) afterEdits(ctx context.Context, n *node, change func() error) error {
-	if err := e.saveNow(ctx, n); err != nil {
+	// The server must have the changes that came before this one.
+	if err := n.save(ctx); err != nil {
 		return err
 	}
-	return change()
+	req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.lease.Ino(), Change: c}
+	_, err := changeOf(n.e, wire.SetAttr, req, nil).Send(ctx, n.e.meta)
+	return err
 }
 
-func (e *Engine) sendAttrs(ctx context.Context, n *node, c *wire.AttrChange) error {
-	req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.ino, Change: c}
-	_, err := changeOf(e, wire.SetAttr, req, nil).change(ctx, e)
-	return err
+// defersAttrs reports whether a change of attributes can wait for the file's close.
+// With xattrs it may have effects that only the server works out, and with a
+// user key the server may refuse it.
+func (n *node) defersAttrs() bool {
+	l := &n.lease
+	return l.Held() == wire.Lease_LEASE_EXCLUSIVE && !l.Releasing() && n.files.Writers() > 0 && !l.Meta().HasXattrs && l.Credentials() == nil
 }

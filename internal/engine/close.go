@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -11,30 +10,19 @@ import (
 
 // Close saves buffered writes and ends the session. Later calls fail.
 func (e *Engine) Close() error {
-	e.mu.Lock()
-	if e.closing {
-		e.mu.Unlock()
+	e.mon.Lock()
+	if !e.leases.BeginClose() {
+		e.mon.Unlock()
 		return rpc.ErrClosed
 	}
-	e.closing = true
 	err := e.saveAll()
-	e.closed = true
-	last := e.session
-	e.stop()
-	e.renewed.fire()
-	e.mu.Unlock()
+	e.mon.Stop()
+	last := e.meta.Shutdown()
+	e.mon.Unlock()
 
-	if last != nil {
-		// If this fails the session expires by itself.
-		ctx, cancel := context.WithTimeout(context.Background(), pollTimeout)
-		defer cancel()
-		_, _ = rpc.Call(ctx, e.answers.pool, wire.CloseSession, &wire.Caller{Session: last.id})
-	}
-	for _, pool := range []*rpc.Pool{e.calls.pool, e.answers.pool, e.lockWaits.pool, e.polls} {
-		pool.Close()
-	}
+	e.meta.Close(last)
 	e.objects.Close()
-	e.workers.Wait()
+	e.mon.Join()
 	return err
 }
 
@@ -42,21 +30,19 @@ func (e *Engine) Close() error {
 // still have to report.
 func (e *Engine) saveAll() error {
 	var written []*node
-	for n := range e.active {
-		if n.lease.Writes() || n.yield != nil || n.writers > 0 {
+	for n := range e.nodes.Active() {
+		if n.lease.Held().Writes() || n.lease.Releasing() || n.files.Writers() > 0 {
 			written = append(written, n)
-			e.giveUp(n, wire.Lease_LEASE_HOLD)
+			n.lease.GiveUp(wire.Lease_LEASE_HOLD)
 		}
 	}
 	var failures []error
 	for _, n := range written {
-		if err := e.awaitYield(e.life, n); err != nil {
+		if err := n.lease.AwaitRelease(e.mon.Life()); err != nil {
 			return fmt.Errorf("buffered writes may be lost: %w", err)
 		}
-		for f := range n.files {
-			if f.write && f.failure != nil {
-				failures = append(failures, fmt.Errorf("inode %d: %w", n.ino, f.failure))
-			}
+		for _, failure := range n.files.Unreported() {
+			failures = append(failures, fmt.Errorf("inode %d: %w", n.lease.Ino(), failure))
 		}
 	}
 	return errors.Join(failures...)

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -17,7 +18,7 @@ func logWithLostTail(t *testing.T, e *Engine) (*fakeIO, *File) {
 	check(t, f.Sync(t.Context()))
 	fill(t, f, large, 10)
 	check(t, f.Close(t.Context()))
-	io.cutPower(span{large, large + 10})
+	io.cutPower(extent.Between(large, large+10))
 	return io, must(e.Open(t.Context(), f.Ino(), os.O_RDONLY))
 }
 
@@ -60,7 +61,7 @@ func TestFileThatMayHaveLostBytesAvoidsThePageCache(t *testing.T) {
 		}
 	}
 	suits(false, "a lost tail that nobody has reported")
-	io.cutPower(span{})
+	io.cutPower(extent.Span{})
 	suits(true, "a whole file")
 	_, before := e.Messages()
 	suits(true, "a whole file again")
@@ -69,15 +70,15 @@ func TestFileThatMayHaveLostBytesAvoidsThePageCache(t *testing.T) {
 	}
 
 	grant := func(damaged bool) {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		e.install(&wire.View{Inode: f.n.inode, Lease: f.n.lease, Seq: f.n.seq + 1, Damaged: damaged})
+		e.mon.Lock()
+		defer e.mon.Unlock()
+		e.install(&wire.View{Inode: f.n.lease.Meta(), Lease: f.n.lease.Held(), Seq: f.n.lease.Seq() + 1, Damaged: damaged})
 	}
 	grant(true)
 	suits(false, "the metadata server's word")
 	grant(false)
 	suits(true, "that word taken back")
-	io.cutPower(span{10, 20})
+	io.cutPower(extent.Between(10, 20))
 	if _, err := f.Read(ctx, make([]byte, 4096), 0, Pages); err == nil {
 		t.Error("a page with lost bytes was read")
 	}

@@ -1,29 +1,28 @@
-// Package engine is the client at inode level, written once for the mount and
-// the Go API: a session, its leases, the caches that they allow, read-ahead and
-// write-behind.
-//
-// One mutex guards all state. Exported methods take it. Unexported ones expect
-// it, and those that can wait let go of it meanwhile, so what was true before
-// such a call must be checked again after it.
 package engine
 
 import (
 	"cmp"
-	"container/list"
 	"context"
 	"crypto/rand"
-	"math"
-	"strings"
-	"sync"
 	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/filelocks"
+	"github.com/pfs/pfs/internal/engine/icache"
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/engine/names"
+	"github.com/pfs/pfs/internal/engine/readahead"
+	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/writebehind"
+	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -53,52 +52,27 @@ type Config struct {
 	Log *zap.Logger
 }
 
-// An Engine is one client of a cluster. It is safe for concurrent use.
+// A Kernel is a cache above the engine, which must be cleared before a lease is given up.
+type Kernel = leases.Kernel
+
+// An Engine is one client of a cluster. It is safe for concurrent use. Its fields don't
+// change after Dial: the state is in the parts, and mon's mutex guards it.
 type Engine struct {
 	config  Config
 	hasUser bool // the key is a user key
+
+	mon     *monitor.Monitor
+	meta    *session.Client
 	objects *objects.Client
-	// Calls that can wait for other clients must not use up the connections that
-	// those clients need to be answered on.
-	calls, answers, lockWaits *lane
-	polls                     *rpc.Pool
-	vitals                    vitals
+	nodes   *icache.Cache[*node]
+	leases  *leases.Manager
+	changes names.Changes
+	locks   *filelocks.Manager
+	data    *data.Client
+	sweeper *sweeper
 
-	life    context.Context // of background work
-	stop    context.CancelFunc
-	workers sync.WaitGroup
-	// handed gives work to one of the resting goroutines.
-	handed  chan func()
-	resting int
-
-	mu      sync.Mutex
-	kernel  Kernel
-	closing bool // only the kernel's pages may still be read and written
-	closed  bool
-	session *session // nil between sessions
-	renewed signal   // fires when the session has become valid
-	// lastSession is the id of the latest session, even if that has ended.
-	lastSession uint64
-	// Grants are void up to base, which rises with each session and restart, and
-	// for inodes that are not in nodes up to floor.
-	base, floor uint64
-	locks       locks.Table
-	changing    changing
-	evictions   uint64
-
-	nodes  map[uint64]*node
-	recent list.List          // of *node, the last used first
-	active map[*node]struct{} // those that the sweeper has to look at
-	sweep  chan struct{}      // asks for a sweep now
-
-	cached, dirty, ahead budget
-	room                 signal // fires when dirty bytes are freed
+	metaMeter, dataMeter meter.Meter
 }
-
-// A budget counts bytes against a limit.
-type budget struct{ used, limit int64 }
-
-func (b *budget) fits(n int64) bool { return b.used == 0 || b.used+n <= b.limit }
 
 // Dial opens a session. A server that can't be reached is an error at once.
 func Dial(ctx context.Context, c Config) (*Engine, error) {
@@ -113,57 +87,44 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	e := &Engine{
 		config:  c,
 		hasUser: c.Key.User() != nil,
-		kernel:  noKernel{},
-		base:    math.MaxUint64,
-		nodes:   map[uint64]*node{},
-		active:  map[*node]struct{}{},
-		handed:  make(chan func()),
-		sweep:   make(chan struct{}, 1),
-		cached:  budget{limit: c.Memory / 4},
-		dirty:   budget{limit: c.Memory / 8 * 3},
-		ahead:   budget{limit: c.Memory / 8 * 3},
-
-		changing: changing{},
+		mon:     monitor.New(c.Timeout),
+		nodes:   icache.New[*node](c.Memory / 4),
+		changes: names.Changes{},
 	}
-	endpoint := rpc.Endpoint{Addr: c.Meta, Dial: c.Dial, Key: c.Key, TLS: true, Timeout: min(c.Timeout, pollTimeout)}.Together()
-	if strings.Contains(c.Meta, ",") {
-		// A standby may be about to take over.
-		endpoint.Timeout = min(c.Timeout, callTimeout)
-	}
-	first := rpc.NewPool(endpoint)
-	defer first.Close()
-	cluster, err := e.openSession(ctx, first)
+	var err error
+	e.meta, err = session.Dial(ctx, e.mon, session.Config{
+		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
+		Meter: &e.metaMeter, Counters: func() *wire.Tally { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
+		Holder: (*sessionHolder)(e), Changes: e.changes,
+	})
 	if err != nil {
+		e.mon.Stop()
 		return nil, err
 	}
-	endpoint.Want.Cluster, endpoint.Meter = cluster, &e.vitals.meta
-	e.connect(endpoint)
-	e.objects = objects.New(objects.Config{Dial: c.Dial, Key: c.Key, Cluster: cluster, Timeout: c.Timeout, FetchMap: e.fetchMap, FetchMapSince: e.fetchMapSince, Meter: &e.vitals.data, Log: c.Log})
-	e.life, e.stop = context.WithCancel(context.Background())
-	e.workers.Go(e.keepSession)
-	e.workers.Go(e.keepSweeping)
+	e.objects = objects.New(objects.Config{
+		Dial: c.Dial, Key: c.Key, Cluster: e.meta.Cluster(), Timeout: c.Timeout,
+		FetchMap: e.meta.FetchMap, FetchMapSince: e.meta.FetchMapSince, Meter: &e.dataMeter, Log: c.Log,
+	})
+	failures := new(trouble.Set[string])
+	e.leases = leases.NewManager(e.mon, leases.Config{Server: e.meta, UserKey: e.hasUser, Log: c.Log, Failures: failures})
+	e.locks = filelocks.NewManager(e.mon, e.meta)
+	e.data = &data.Client{
+		Monitor: e.mon, Server: (*dataServer)(e), Objects: e.objects, SendAll: e.sendAllBatches, Log: c.Log, Failures: failures,
+		ReadAhead:   readahead.NewPool(e.mon, c.Memory/8*3),
+		WriteBehind: writebehind.NewPool(e.mon, c.Memory/8*3),
+	}
+	e.sweeper = &sweeper{e: e, wake: make(chan struct{}, 1)}
+	e.meta.Start()
+	e.mon.Go(e.sweeper.run)
 	return e, nil
 }
 
-func (e *Engine) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
-	return rpc.Call(ctx, e.answers.pool, wire.GetMap, &wire.Empty{})
-}
-
-func (e *Engine) fetchMapSince(ctx context.Context, known uint64) (*wire.ClusterMap, error) {
-	return rpc.Call(ctx, e.answers.pool, wire.GetMapSince, &wire.MapRequest{Known: known})
-}
-
-// Status describes the cluster.
-func (e *Engine) Status(ctx context.Context) (*wire.StatusReply, error) {
-	status, _, err := send(ctx, e.calls, wire.Status, &wire.Empty{}, time.Now().Add(e.config.Timeout))
-	return status, err
+// SetKernel puts a cache above the engine.
+func (e *Engine) SetKernel(k Kernel) {
+	e.mon.Lock()
+	defer e.mon.Unlock()
+	e.leases.SetKernel(k)
 }
 
 // KeyFile returns the path of the client's key, if it came from a file.
 func (e *Engine) KeyFile() string { return e.config.Key.File() }
-
-// Messages returns the number of requests sent so far to the metadata server,
-// heartbeats and releases aside, and to the I/O servers.
-func (e *Engine) Messages() (meta, data uint64) {
-	return e.calls.sent.Load() + e.answers.sent.Load() + e.lockWaits.sent.Load(), e.objects.Messages()
-}

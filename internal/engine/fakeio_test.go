@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
@@ -20,7 +21,7 @@ type fakeIO struct {
 	mu      sync.Mutex
 	lengths map[[2]uint64]int64 // by inode and index
 	losses  uint64
-	lost    span // of each object
+	lost    extent.Span // of each object
 	// onSync runs before a sync is answered, which fails if it does.
 	onSync func() error
 }
@@ -31,7 +32,9 @@ func (io *fakeIO) with(change func()) {
 	change()
 }
 
-func (io *fakeIO) cutPower(lost span) { io.with(func() { io.losses, io.lost = io.losses+1, lost }) }
+func (io *fakeIO) cutPower(lost extent.Span) {
+	io.with(func() { io.losses, io.lost = io.losses+1, lost })
+}
 
 // holdNextSync returns a channel that closes when a sync has come, and a function that lets it end.
 func (io *fakeIO) holdNextSync() (arrived <-chan struct{}, finish func(error)) {
@@ -61,15 +64,15 @@ func (io *fakeIO) write(_ context.Context, req *wire.WriteRequest, _ *rpc.Payloa
 
 func (io *fakeIO) read(_ context.Context, req *wire.ReadRequest, p *rpc.Payload) (*wire.ObjectState, error) {
 	state := io.state(req.Object, 0)
-	var lost span
+	var lost extent.Span
 	io.with(func() { lost = io.lost })
 	for _, r := range req.Runs {
 		for i := range r.Count {
-			piece := span{r.Offset + i*r.Stride, r.Offset + i*r.Stride + r.Length}
-			if piece.overlaps(lost) {
+			piece := extent.Between(r.Offset+i*r.Stride, r.Offset+i*r.Stride+r.Length)
+			if piece.Overlaps(lost) {
 				return nil, wire.Errorf(syscall.EIO, "lost bytes")
 			}
-			p.Append(bytes.Repeat([]byte("x"), int(max(0, min(piece.end, state.Length)-piece.start))))
+			p.Append(bytes.Repeat([]byte("x"), int(max(0, min(piece.End, state.Length)-piece.Start))))
 		}
 	}
 	return state, nil
@@ -105,7 +108,7 @@ func fakeIOFor(t *testing.T, e *Engine) *fakeIO {
 	t.Cleanup(func() { server.Close(); serving.Wait() })
 
 	fetchMap := func(ctx context.Context) (*wire.ClusterMap, error) {
-		m, err := rpc.Call(ctx, e.answers.pool, wire.GetMap, &wire.Empty{})
+		m, err := e.meta.FetchMap(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -115,10 +118,11 @@ func fakeIOFor(t *testing.T, e *Engine) *fakeIO {
 		}
 		return m, nil
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	e.mon.Lock()
+	defer e.mon.Unlock()
 	e.objects.Close()
 	e.objects = objects.New(objects.Config{Key: e.config.Key, Cluster: "fake", Timeout: e.config.Timeout, FetchMap: fetchMap})
+	e.data.Objects = e.objects
 	return io
 }
 

@@ -6,9 +6,12 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server"
 )
+
+const chunkSize, pageSize = readahead.ChunkSize, 4 << 10
 
 // startCluster returns the configuration of a client of a new cluster.
 func startCluster(t *testing.T) Config { return startClusterIn(t, t.TempDir()) }

@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -14,15 +15,15 @@ import (
 func (e *Engine) Layout(ctx context.Context, ino uint64) (l layout.Layout, err error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	if _, err := e.attr(ctx, n); err != nil {
+	if _, err := n.attr(ctx); err != nil {
 		return l, err
 	}
-	in, mapVersion := n.inode, n.mapVersion
+	in, mapVersion := n.lease.Meta(), n.lease.MapVersion()
 	if !in.IsRegular() && !in.IsDir() {
 		return l, wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
 	}
 	if l = in.Layout.Value(); in.IsRegular() {
-		e.unlocked(func() { l.Servers, err = e.objects.Servers(ctx, in.Groups, mapVersion) })
+		e.mon.Unlocked(func() { l.Servers, err = e.objects.Servers(ctx, in.Groups, mapVersion) })
 	}
 	return l, err
 }
@@ -35,7 +36,7 @@ func (e *Engine) SetLayout(ctx context.Context, ino uint64, l layout.Layout, rep
 	}
 	n := e.enter(ino)
 	defer e.leave(n)
-	attr, err := e.attr(ctx, n)
+	attr, err := n.attr(ctx)
 	if err != nil {
 		return err
 	}
@@ -47,18 +48,19 @@ func (e *Engine) SetLayout(ctx context.Context, ino uint64, l layout.Layout, rep
 	req := &wire.SetLayoutRequest{Caller: &wire.Caller{}, Ino: ino, Layout: wire.FromLayout(l), Replace: replace}
 	change := changeOf(e, method, req, nil)
 	if attr.Type() != syscall.S_IFREG {
-		_, err = change.change(ctx, e)
+		_, err = change.Send(ctx, e.meta)
 		return explainOlderServer(err)
 	}
-	return e.alone(ctx, n, nil, func(s *session) error {
-		if err := e.save(ctx, n, s); err != nil {
+	return n.alone(ctx, needAlone(nil), func(s *session.Session) error {
+		if err := n.data.Writer.Save(ctx, s); err != nil {
 			return err
 		}
-		return explainOlderServer(changeAlone(ctx, e, n, s, change))
+		return explainOlderServer(changeAlone(ctx, n, s, change))
 	})
 }
 
-// methodFor returns a method that no server carries out without all of l, which may be nil.
+// methodFor chooses the method for a request with the layout l, which may be nil. An
+// older server would ignore a minimum of copies, so that takes a method which it lacks.
 func methodFor[Q, R proto.Message](l *layout.Layout, plain, withMinimum wire.Method[Q, R]) wire.Method[Q, R] {
 	if l != nil && l.MinCopies > 1 {
 		return withMinimum

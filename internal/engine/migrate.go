@@ -7,6 +7,9 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -34,17 +37,7 @@ func (e *Engine) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) 
 	return moved, err
 }
 
-// An edition tells whether a file has changed. No other client can write while
-// this one may cache, and this one's writes raise the ctime.
-type edition struct {
-	lapses, objectIno uint64
-	size, ctime       int64
-}
-
-func (e *Engine) edition(n *node) edition {
-	return edition{n.lapses, n.inode.ObjectIno(), n.size(), e.describe(n).Ctime}
-}
-
+// migrate makes one attempt. Like the functions below, it takes the mutex itself.
 func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, error) {
 	e := f.e
 	wanted, differs, err := e.wantedLayout(ctx, f.Ino(), l)
@@ -60,7 +53,7 @@ func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, 
 		return false, err
 	}
 	defer donor.Close(ctx)
-	copied, err := f.currentEdition(ctx)
+	copied, err := f.settledChangeID(ctx)
 	if err == nil {
 		err = f.copyTo(ctx, donor, copied)
 	}
@@ -90,30 +83,30 @@ func (e *Engine) wantedLayout(ctx context.Context, ino uint64, l layout.Layout) 
 	return wanted, differs, nil
 }
 
-// currentEdition waits for this client's writes that are under way.
-func (f *File) currentEdition(ctx context.Context) (edition, error) {
+// settledChangeID waits for this client's writes that are under way.
+func (f *File) settledChangeID(ctx context.Context) (data.ChangeID, error) {
 	e := f.e
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if _, err := e.use(ctx, f.n, f, need{want: wire.Want_WANT_CACHE, solo: true}); err != nil {
-		return edition{}, err
+	e.mon.Lock()
+	defer e.mon.Unlock()
+	if _, err := f.n.lease.Use(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_CACHE, Alone: true}); err != nil {
+		return data.ChangeID{}, err
 	}
-	defer e.done(f.n)
-	return e.edition(f.n), nil
+	defer f.n.lease.Done()
+	return f.n.changeID(), nil
 }
 
-func (f *File) isStill(then edition) bool {
-	f.e.mu.Lock()
-	defer f.e.mu.Unlock()
-	return f.e.edition(f.n) == then
+func (f *File) isStill(then data.ChangeID) bool {
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	return f.n.changeID() == then
 }
 
 // copyTo copies all but the holes, and gives up as soon as the file changes.
-func (f *File) copyTo(ctx context.Context, donor *File, of edition) error {
+func (f *File) copyTo(ctx context.Context, donor *File, of data.ChangeID) error {
 	buf := buffer.Get(migrateStep)
 	defer buf.Free()
 	var written int64
-	for off, end := int64(0), int64(0); off < of.size; {
+	for off, end := int64(0), int64(0); off < of.Size; {
 		var err error
 		if off == end {
 			if off, err = f.Seek(ctx, off, false); err == nil {
@@ -128,7 +121,7 @@ func (f *File) copyTo(ctx context.Context, donor *File, of edition) error {
 		case !f.isStill(of):
 			return errKeepsChanging
 		case errors.Is(err, syscall.ENXIO):
-			off = of.size
+			off = of.Size
 			continue
 		case err != nil:
 			return err
@@ -139,32 +132,31 @@ func (f *File) copyTo(ctx context.Context, donor *File, of edition) error {
 		off += int64(len(p))
 		written = off
 	}
-	if written == of.size {
+	if written == of.Size {
 		return nil
 	}
-	_, err := f.e.SetAttr(ctx, donor.Ino(), donor, &wire.AttrChange{Size: &of.size})
+	_, err := f.e.SetAttr(ctx, donor.Ino(), donor, &wire.AttrChange{Size: &of.Size})
 	return err
 }
 
-func (f *File) swap(ctx context.Context, donor *File, copied edition) error {
+func (f *File) swap(ctx context.Context, donor *File, copied data.ChangeID) error {
 	e := f.e
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	e.mon.Lock()
+	defer e.mon.Unlock()
 	// Nobody else knows of the donor, so holding it keeps nobody waiting.
-	return e.alone(ctx, donor.n, donor, func(first *session) error {
-		return e.alone(ctx, f.n, f, func(s *session) error {
-			if s != first || e.edition(f.n) != copied {
+	return donor.n.alone(ctx, needAlone(donor), func(first *session.Session) error {
+		return f.n.alone(ctx, needAlone(f), func(s *session.Session) error {
+			if s != first || f.n.changeID() != copied {
 				return errKeepsChanging
 			}
-			if err := errors.Join(e.save(ctx, f.n, s), e.save(ctx, donor.n, s)); err != nil {
+			if err := errors.Join(f.n.data.Writer.Save(ctx, s), donor.n.data.Writer.Save(ctx, s)); err != nil {
 				return err
 			}
 			req := &wire.SwapRequest{Caller: &wire.Caller{}, Ino: f.Ino(), Donor: donor.Ino()}
-			return changeAlone(ctx, e, f.n, s, changeOf(e, wire.Swap, req, func(*wire.ChangeReply) {
+			return changeAlone(ctx, f.n, s, changeOf(e, wire.Swap, req, func(*wire.ChangeReply) {
 				for _, n := range []*node{f.n, donor.n} {
-					n.data = nil
-					e.dropAhead(n, everything)
-					e.reweigh(n)
+					n.data.DropContent()
+					n.reweigh()
 				}
 			}))
 		})

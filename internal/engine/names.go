@@ -4,6 +4,8 @@ import (
 	"context"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/engine/names"
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -18,36 +20,36 @@ func (n Name) wire() *wire.Name { return &wire.Name{Dir: n.Dir, Name: []byte(n.N
 
 // Lookup returns the inode that a name leads to.
 func (e *Engine) Lookup(ctx context.Context, name Name) (Attr, error) {
-	if len(name.Name) > wire.MaxName {
-		return Attr{}, syscall.ENAMETOOLONG
+	if err := checkName(name.Name); err != nil {
+		return Attr{}, err
 	}
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
-	if _, err := e.awaitSession(ctx); err != nil {
+	if _, err := e.meta.Await(ctx); err != nil {
 		return Attr{}, err
 	}
-	if child, known := dir.find(name.Name); known && !e.changing.has(name) && e.surelyPermits(dir, wire.RightExecute) {
+	if child, known := dir.find(name.Name); known && !e.changes.Has(name.Dir, name.Name) && dir.surelyPermits(wire.RightExecute) {
 		if child == nil {
 			return Attr{}, syscall.ENOENT
 		}
-		return e.entryAttr(ctx, dir, name.Name, child, false)
+		return dir.entryAttr(ctx, name.Name, child, false)
 	}
 	req := &wire.LookupRequest{Caller: &wire.Caller{}, Name: name.wire()}
-	reply, err := ask(ctx, e, wire.Lookup, req, req.Caller)
+	reply, err := session.Ask(ctx, e.meta, wire.Lookup, req, req.Caller)
 	if err != nil {
 		return Attr{}, err
 	}
 	e.install(reply.Dir)
 	if reply.Child == nil {
-		e.noteName(reply.Dir, name.Name, nil)
+		e.recordName(reply.Dir, name.Name, nil)
 		return Attr{}, syscall.ENOENT
 	}
-	child, _ := e.install(reply.Child)
-	e.noteName(reply.Dir, name.Name, reply.Child)
-	child.cookie = reply.Cookie
-	attr, err := e.entryAttr(ctx, dir, name.Name, child, !reply.Child.Lease.Shared())
+	child := e.install(reply.Child)
+	e.recordName(reply.Dir, name.Name, reply.Child)
+	child.names.SetCookie(reply.Cookie)
+	attr, err := dir.entryAttr(ctx, name.Name, child, !reply.Child.Lease.Shared())
 	if err == nil {
-		e.fetchWalk(ctx, dir, reply.Cookie)
+		dir.prefetch(ctx, reply.Cookie)
 	}
 	return attr, err
 }
@@ -57,29 +59,54 @@ func (e *Engine) Peek(name Name) (Attr, bool) {
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
 	child, _ := dir.find(name.Name)
-	if child == nil || !child.lease.Caches() || e.changing.has(name) {
+	if child == nil || !child.lease.Held().Caches() || e.changes.Has(name.Dir, name.Name) {
 		return Attr{}, false
 	}
-	attr := e.describe(e.node(child.ino))
+	attr := e.node(child.lease.Ino()).describe()
 	attr.NameCache = attr.Cache
 	return attr, attr.Cache > 0
 }
 
-// entryAttr returns the attributes of the inode that a name led to. fresh says
+// find returns what a folder's cache knows of a name: the inode, or that there is none.
+func (n *node) find(entry string) (child *node, known bool) {
+	found, known := n.names.Find(entry)
+	return (*node)(found), known
+}
+
+// entryAttr returns the attributes of the inode that a folder's entry led to. fresh says
 // that the server has just shown them.
-func (e *Engine) entryAttr(ctx context.Context, dir *node, entry string, child *node, fresh bool) (attr Attr, err error) {
-	child = e.node(child.ino)
-	child.refs++
-	defer func() { child.refs-- }()
-	if fresh && child.stale == 0 && child.inode != nil && child.doubt == trusted {
-		attr = e.describe(child)
-	} else if attr, err = e.attr(ctx, child); err != nil {
+func (n *node) entryAttr(ctx context.Context, entry string, child *node, fresh bool) (attr Attr, err error) {
+	child = n.e.node(child.lease.Ino())
+	child.entry.Pin()
+	defer child.entry.Unpin()
+	if fresh && !child.lease.Invalidating() && child.lease.Meta() != nil && child.lease.Trusted() {
+		attr = child.describe()
+	} else if attr, err = child.attr(ctx); err != nil {
 		return attr, err
 	}
-	if cached, _ := dir.find(entry); cached == child && child.yield == nil {
-		attr.NameCache = e.trust()
+	if cached, _ := n.find(entry); cached == child && !child.lease.Releasing() {
+		attr.NameCache = n.e.meta.ValidFor()
 	}
 	return attr, nil
+}
+
+// namesOf returns the cached names of a view's inode, or nil if there is no view.
+func (e *Engine) namesOf(view *wire.View) *names.Node[*nameOwner] {
+	if view == nil {
+		return nil
+	}
+	return &e.node(view.Inode.Ino).names
+}
+
+// recordName notes that in this view of a folder a name led to child, or to nothing.
+// It reports whether the cache now knows that.
+func (e *Engine) recordName(dir *wire.View, entry string, child *wire.View) bool {
+	return e.namesOf(dir).Record(dir, entry, e.namesOf(child), child)
+}
+
+// recordChange is recordName for a change that this client has made.
+func (e *Engine) recordChange(dir *wire.View, entry string, child *wire.View) {
+	e.namesOf(dir).RecordChange(dir, entry, e.namesOf(child), child)
 }
 
 // A Spec describes an inode to make.
@@ -110,18 +137,18 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	defer e.leave(dir)
 	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
 		if name.Name != "" {
-			e.noteChange(reply.Dir, name.Name, reply.Subject)
+			e.recordChange(reply.Dir, name.Name, reply.Subject)
 		}
-		if n := e.node(reply.Subject.Inode.Ino); n.inode.IsDir() && e.current(n, reply.Subject) {
-			n.dirCache().complete = true
-		} else if n.proofs != nil {
-			n.proofs.created = true
+		if n := e.node(reply.Subject.Inode.Ino); n.lease.Meta().IsDir() && n.lease.IsCurrent(reply.Subject) {
+			n.names.RecordEmpty()
+		} else {
+			n.lease.Credentials().NoteCreated()
 		}
-	}).change(ctx, e)
+	}).Send(ctx, e.meta)
 	if err != nil {
 		return Attr{}, explainOlderServer(err)
 	}
-	return e.entryAttr(ctx, dir, name.Name, e.node(reply.Subject.Inode.Ino), true)
+	return dir.entryAttr(ctx, name.Name, e.node(reply.Subject.Inode.Ino), true)
 }
 
 // Link gives an inode one more name.
@@ -130,12 +157,12 @@ func (e *Engine) Link(ctx context.Context, ino uint64, name Name) (Attr, error) 
 	defer e.leave(dir)
 	req := &wire.LinkRequest{Caller: &wire.Caller{}, Ino: ino, Name: name.wire()}
 	_, err := changeOf(e, wire.Link, req, func(reply *wire.ChangeReply) {
-		e.noteChange(reply.Dir, name.Name, reply.Subject)
-	}).change(ctx, e)
+		e.recordChange(reply.Dir, name.Name, reply.Subject)
+	}).Send(ctx, e.meta)
 	if err != nil {
 		return Attr{}, err
 	}
-	return e.entryAttr(ctx, dir, name.Name, e.node(ino), false)
+	return dir.entryAttr(ctx, name.Name, e.node(ino), false)
 }
 
 // Remove removes a name: of an empty folder if folder is set, else of anything else.
@@ -144,8 +171,8 @@ func (e *Engine) Remove(ctx context.Context, name Name, folder bool) error {
 	defer e.leave(dir)
 	req := &wire.RemoveRequest{Caller: &wire.Caller{}, Name: name.wire(), Dir: folder}
 	_, err := changeOf(e, wire.Remove, req, func(reply *wire.ChangeReply) {
-		e.noteChange(reply.Dir, name.Name, nil)
-	}).change(ctx, e)
+		e.recordChange(reply.Dir, name.Name, nil)
+	}).Send(ctx, e.meta)
 	return err
 }
 
@@ -165,8 +192,8 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (mo
 	fromDir := e.enter(from.Dir)
 	defer e.leave(fromDir)
 	toDir := e.node(to.Dir)
-	toDir.refs++
-	defer func() { toDir.refs-- }()
+	toDir.entry.Pin()
+	defer toDir.entry.Unpin()
 	req := &wire.RenameRequest{Caller: &wire.Caller{}, From: from.wire(), To: to.wire(), NoReplace: mode == NoReplace, Exchange: mode == Exchange}
 	reply, err := changeOf(e, wire.Rename, req, func(reply *wire.ChangeReply) {
 		left := reply.Other
@@ -176,13 +203,13 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (mo
 		case mode != Exchange:
 			left = nil
 		}
-		e.noteChange(reply.Dir, from.Name, left)
+		e.recordChange(reply.Dir, from.Name, left)
 		if reply.ToDir == nil {
-			e.noteChange(reply.Dir, to.Name, reply.Subject)
+			e.recordChange(reply.Dir, to.Name, reply.Subject)
 		} else {
-			e.noteChange(reply.ToDir, to.Name, reply.Subject)
+			e.recordChange(reply.ToDir, to.Name, reply.Subject)
 		}
-	}).change(ctx, e)
+	}).Send(ctx, e.meta)
 	return reply.GetSubject().GetInode().GetIno(), reply.GetOther().GetInode().GetIno(), err
 }
 
@@ -190,13 +217,13 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (mo
 func (e *Engine) Readlink(ctx context.Context, ino uint64) (string, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	if n.inode == nil || n.doubt != trusted {
-		if _, err := e.attr(ctx, n); err != nil {
+	if n.lease.Meta() == nil || !n.lease.Trusted() {
+		if _, err := n.attr(ctx); err != nil {
 			return "", err
 		}
 	}
-	if n.inode.Type() != syscall.S_IFLNK {
+	if n.lease.Meta().Type() != syscall.S_IFLNK {
 		return "", syscall.EINVAL
 	}
-	return string(n.inode.Target), nil
+	return string(n.lease.Meta().Target), nil
 }

@@ -3,10 +3,10 @@ package engine
 import (
 	"context"
 	"syscall"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -15,21 +15,21 @@ import (
 func (e *Engine) Placement(ctx context.Context, ino uint64) (p layout.Placement, err error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	if _, err := e.attr(ctx, n); err != nil {
+	if _, err := n.attr(ctx); err != nil {
 		return p, err
 	}
-	if !n.inode.IsRegular() {
+	if !n.lease.Meta().IsRegular() {
 		return p, wire.Errorf(syscall.EINVAL, "only regular files have data")
 	}
-	p.Inline = n.inline()
-	groups := n.inode.Groups
-	e.unlocked(func() { p.Servers, err = e.members(ctx, groups) })
+	p.Inline = n.data.Inline()
+	groups := n.lease.Meta().Groups
+	e.mon.Unlocked(func() { p.Servers, err = members(ctx, e.meta, groups) })
 	return p, err
 }
 
 // members asks for a new map, since a client's own follows only the primaries.
-func (e *Engine) members(ctx context.Context, groups []uint32) ([][]layout.ServerID, error) {
-	m, _, err := send(ctx, e.answers, wire.GetMap, &wire.Empty{}, time.Now().Add(e.config.Timeout))
+func members(ctx context.Context, meta *session.Client, groups []uint32) ([][]layout.ServerID, error) {
+	m, err := session.Send(ctx, meta, session.Priority, wire.GetMap, &wire.Empty{})
 	byID := map[uint32]*wire.Group{}
 	for _, g := range m.GetGroups() {
 		byID[g.Id] = g
@@ -47,10 +47,10 @@ func (e *Engine) members(ctx context.Context, groups []uint32) ([][]layout.Serve
 // KnownInode returns a copy of an inode as this client last saw it, or nil. It asks
 // no server, so that a simulator can look on without disturbing any lease.
 func (e *Engine) KnownInode(ino uint64) *wire.Inode {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if n := e.nodes[ino]; n != nil {
-		return proto.CloneOf(n.inode)
+	e.mon.Lock()
+	defer e.mon.Unlock()
+	if n := e.nodes.Get(ino); n != nil {
+		return proto.CloneOf(n.lease.Meta())
 	}
 	return nil
 }

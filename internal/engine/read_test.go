@@ -10,8 +10,9 @@ import (
 	"syscall"
 	"testing"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/pfs/pfs/internal/engine/extent"
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -82,18 +83,17 @@ func TestStaleReadIsRepeatedOnlyOnOtherObjects(t *testing.T) {
 	} {
 		f, _ := storeNoise(t, startCluster(t), chunkSize)
 		e, n, tries := f.e, f.n, 0
-		must(e.SetAttr(t.Context(), n.ino, f, &wire.AttrChange{Size: new(int64(chunkSize / 2))}))
-		e.mu.Lock()
-		n.inode = proto.CloneOf(n.inode)
-		n.inode.Version--
-		c.outdate(n.inode)
-		err := e.reading(t.Context(), n, f, need{want: wire.Want_WANT_READ}, func(*session) error {
+		must(e.SetAttr(t.Context(), f.Ino(), f, &wire.AttrChange{Size: new(int64(chunkSize / 2))}))
+		e.mon.Lock()
+		n.lease.Meta().Version--
+		c.outdate(n.lease.Meta())
+		err := n.reading(t.Context(), leases.Need{File: &f.handle, Want: wire.Want_WANT_READ}, func(*session.Session) error {
 			if tries++; tries == 1 {
 				return wire.Failf(wire.CodeStaleGeneration, "the object was truncated")
 			}
 			return nil
 		})
-		e.mu.Unlock()
+		e.mon.Unlock()
 		if tries != c.tries || !errors.Is(err, c.want) {
 			t.Errorf("%s: %d tries gave %v, want %d and %v", name, tries, err, c.tries, c.want)
 		}
@@ -115,7 +115,7 @@ func TestShortReadEndsWhereTheFileDidForItsBytes(t *testing.T) {
 
 		// The segments are gone through once the size has been taken.
 		got := make([]byte, 6)
-		list, overtake := contiguous(got, size-3), sync.OnceFunc(func() {
+		list, overtake := extent.Contiguous(got, size-3), sync.OnceFunc(func() {
 			must(writer.Write(ctx, []byte("on another server"), chunkSize, Direct))
 			must(writer.Write(ctx, []byte("new"), size-3, Direct))
 		})

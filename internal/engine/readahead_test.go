@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -34,7 +35,7 @@ func TestReaderDoesNotQueueBehindAStoppedServer(t *testing.T) {
 	must(must(e.Open(ctx, written.Ino(), os.O_RDONLY)).Read(ctx, got, 0, 0))
 	ctx, cancel := context.WithTimeout(ctx, time.Minute/2)
 	defer cancel()
-	if n, err := must(e.Open(ctx, written.Ino(), os.O_RDONLY)).Read(ctx, got[:pageSize], unit+minInFlight, 0); err != nil || n != pageSize {
+	if n, err := must(e.Open(ctx, written.Ino(), os.O_RDONLY)).Read(ctx, got[:pageSize], unit+readahead.MinInFlight, 0); err != nil || n != pageSize {
 		t.Errorf("read %d bytes from a server that is up: %v", n, err)
 	}
 }

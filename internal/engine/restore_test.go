@@ -10,7 +10,6 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/auth"
@@ -88,9 +87,9 @@ func TestCarriesOnAfterARestore(t *testing.T) {
 	check(t, e.Remove(ctx, Name{wire.RootIno, "untouched"}, false))
 	must(e.ReadDir(ctx, wire.RootIno, 0))
 	counters := func() (version, seq uint64) {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		return reader.n.inode.Version, reader.n.seq
+		e.mon.Lock()
+		defer e.mon.Unlock()
+		return reader.n.lease.Meta().Version, reader.n.lease.Seq()
 	}
 	// The second restore is of the same backup, so it starts from the same counters.
 	for range 2 {
@@ -130,13 +129,14 @@ func TestTakesAnInodeThatWentBack(t *testing.T) {
 		check(t, f.Close(ctx))
 		f = must(e.Open(ctx, f.Ino(), os.O_RDONLY))
 
-		e.mu.Lock()
-		f.n.inode = proto.CloneOf(f.n.inode)
-		f.n.inode.Version, f.n.inode.Size, f.n.data = f.n.inode.Version+5, 7, nil
+		e.mon.Lock()
+		known := f.n.lease.Meta()
+		known.Version, known.Size = known.Version+5, 7
+		f.n.data.DropContent()
 		if !keepsSession {
-			e.lose(e.session)
+			e.meta.Lose(e.meta.Current())
 		}
-		e.mu.Unlock()
+		e.mon.Unlock()
 		if got := contentOf(t, f); got != "one\n" {
 			t.Errorf("%s: read %q", name, got)
 		}
@@ -149,10 +149,11 @@ func TestCallThatGetsNowhereEndsAndSparesTheServer(t *testing.T) {
 	e := dial(t, config)
 	f := create(t, e, "f")
 	check(t, f.Close(ctx))
-	e.mu.Lock()
-	e.lower(f.n, wire.Lease_LEASE_HOLD)
-	f.n.void = 1 << 62 // so that no grant counts
-	e.mu.Unlock()
+	e.mon.Lock()
+	check(t, f.n.lease.AwaitRelease(ctx))
+	// No grant counts after a recall with so high a seq.
+	f.n.lease.BeginRelease().Finish(&wire.Recall{Keep: wire.Lease_LEASE_HOLD, Seq: 1 << 62})
+	e.mon.Unlock()
 	before, _ := e.Messages()
 	_, err := e.Open(ctx, f.Ino(), os.O_RDONLY)
 	if after, _ := e.Messages(); !errors.Is(err, syscall.EIO) || after-before > 40 {

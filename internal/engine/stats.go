@@ -1,23 +1,12 @@
 package engine
 
 import (
-	"cmp"
-	"fmt"
-	"os"
-	"path/filepath"
-	"time"
+	"context"
 
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/meter"
-	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
 )
-
-// vitals is what an engine knows of its own work and troubles. It needs no mutex.
-type vitals struct {
-	meta, data meter.Meter
-	contact    trouble.Spell
-	failures   trouble.Set[string] // of background writes
-}
 
 // Stats is a client's work so far, and its state now.
 type Stats struct {
@@ -31,30 +20,28 @@ type Stats struct {
 
 // Stats returns a snapshot.
 func (e *Engine) Stats() Stats {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	e.mon.Lock()
+	defer e.mon.Unlock()
 	return Stats{
-		Meta: meter.Sum(&e.vitals.meta), Data: meter.Sum(&e.vitals.data),
-		Cached: e.cached.used, Dirty: e.dirty.used, Ahead: e.ahead.used, Limit: e.config.Memory, Evictions: e.evictions,
+		Meta: meter.Sum(&e.metaMeter), Data: meter.Sum(&e.dataMeter),
+		Cached: e.nodes.Used(), Dirty: e.data.WriteBehind.Used(), Ahead: e.data.ReadAhead.Used(), Limit: e.config.Memory,
+		Evictions: e.meta.Evictions(),
 	}
 }
+
+// Messages returns the number of requests sent so far to the metadata server,
+// heartbeats and releases aside, and to the I/O servers.
+func (e *Engine) Messages() (meta, data uint64) { return e.meta.Messages(), e.objects.Messages() }
 
 // Health returns why calls would have to wait for the metadata server, if they would.
-func (e *Engine) Health() error {
-	if err := e.vitals.contact.Err(); err != nil {
-		return fmt.Errorf("lost contact with the metadata server: %w", err)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.session == nil || time.Now().After(e.session.validUntil) {
-		return fmt.Errorf("no session with the metadata server at %s", e.config.Meta)
-	}
-	return nil
+func (e *Engine) Health() error { return e.meta.Health() }
+
+// Status describes the cluster.
+func (e *Engine) Status(ctx context.Context) (*wire.StatusReply, error) {
+	return session.Send(ctx, e.meta, session.Ordinary, wire.Status, &wire.Empty{})
 }
 
-func (e *Engine) tally() *wire.Tally { return meter.Sum(&e.vitals.meta, &e.vitals.data).Tally() }
-
-func (e *Engine) info() *wire.ClientInfo {
-	host, _ := os.Hostname() // only for people to read
-	return &wire.ClientInfo{Host: []byte(host), Pid: uint32(os.Getpid()), Name: []byte(cmp.Or(e.config.Name, filepath.Base(os.Args[0])))}
+// Capacity describes the cluster, and the quotas of the folders that hold an inode.
+func (e *Engine) Capacity(ctx context.Context, ino uint64) (*wire.CapacityReply, error) {
+	return session.Send(ctx, e.meta, session.Ordinary, wire.Capacity, &wire.InodeRequest{Ino: ino})
 }

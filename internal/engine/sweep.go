@@ -5,134 +5,168 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 const (
 	sweepInterval = 50 * time.Millisecond
-	// commitInterval bounds how long a change stays in the client alone.
-	commitInterval = time.Second
 	// sharingInterval is how soon a client that shares a file asks again, so that it
 	// can go back to caching once the others have left. That stops its writes for two
 	// syncs, so each commit that finds another writer puts it off.
-	sharingInterval = commitInterval * 3 / 2
+	sharingInterval = data.CommitInterval * 3 / 2
 	// sweepBatch bounds the leases given up in one message.
 	sweepBatch = 1024
 )
 
-func (e *Engine) sweepSoon() {
+// A sweeper does what depends on time: it commits old changes, gives up leases that are
+// no longer needed, and holds the cache to its size.
+type sweeper struct {
+	e    *Engine
+	wake chan struct{}
+}
+
+func (w *sweeper) evictSoon() {
 	select {
-	case e.sweep <- struct{}{}:
+	case w.wake <- struct{}{}:
 	default:
 	}
 }
 
-// keepSweeping does what depends on time, and holds the cache to its size.
-func (e *Engine) keepSweeping() {
-	ticker := time.NewTicker(sweepInterval)
+// run takes the mutex itself, and returns when the engine closes.
+func (w *sweeper) run() {
+	mon, ticker := w.e.mon, time.NewTicker(sweepInterval)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-e.life.Done():
+		case <-mon.Life().Done():
 			return
 		case <-ticker.C:
-			e.mu.Lock()
-			e.sweepActive(time.Now())
-		case <-e.sweep:
-			e.mu.Lock()
+			mon.Lock()
+			w.sweepActive(time.Now())
+		case <-w.wake:
+			mon.Lock()
 		}
-		e.evict()
-		e.mu.Unlock()
+		w.evict()
+		mon.Unlock()
 	}
 }
 
-func (e *Engine) sweepActive(now time.Time) {
-	if e.session == nil {
+func (w *sweeper) sweepActive(now time.Time) {
+	e := w.e
+	if e.meta.Current() == nil {
 		return
 	}
-	var unused, deleted []*yield
-	for n := range e.active {
-		e.dropUnusedAhead(n, now)
-		e.renewProofs(n)
-		resting := n.idle() && n.edits == nil && now.Sub(n.usedAt) > sweepInterval
+	var unused, deleted []release
+	for n := range e.nodes.Active() {
+		n.data.Reader.ExpireAhead(now)
+		w.renewCredentials(n)
+		in, lease := n.lease.Meta(), n.lease.Held()
+		resting := n.idle() && !n.data.Dirty() && now.Sub(n.entry.UsedAt()) > sweepInterval
 		switch {
-		case n.yield != nil:
-		case resting && n.inode != nil && n.inode.Nlink == 0:
+		case n.lease.Releasing():
+		case resting && in != nil && in.Nlink == 0:
 			// Only regular files are opened here. The kernel keeps the others open itself.
-			if n.inode.IsRegular() || !e.kernel.Knows(n.ino) {
-				deleted = append(deleted, e.beginYield(n))
+			if in.IsRegular() || !e.leases.Kernel().Knows(n.lease.Ino()) {
+				deleted = append(deleted, n.beginRelease())
 			}
-		case n.unnamed():
-			// Another client may have removed it, and then nobody will ask for it back.
-			if resting && n.hasUnsynced() {
-				e.giveUp(n, wire.Lease_LEASE_NONE) // the node stays, for a later sync to check
+		case lease == wire.Lease_LEASE_HOLD && in.IsRegular() && !n.names.Named() && n.files.Len() == 0:
+			// A closed file with no cached name may have been removed by another client,
+			// and then nobody will ask for it back.
+			if resting && n.data.Writer.Unsynced() {
+				n.lease.GiveUp(wire.Lease_LEASE_NONE) // the node stays, for a later sync to check
 			} else if resting {
-				deleted = append(deleted, e.beginYield(n))
+				deleted = append(deleted, n.beginRelease())
 			}
-		case resting && n.lease == wire.Lease_LEASE_EXCLUSIVE:
+		case resting && lease == wire.Lease_LEASE_EXCLUSIVE:
 			// The next reader then needs no recall.
-			unused = append(unused, e.beginYield(n))
-		case resting && n.lease == wire.Lease_LEASE_SHARED_WRITE, n.lease.Shared() && now.Sub(n.sharedAt) > sharingInterval:
-			e.giveUp(n, wire.Lease_LEASE_HOLD)
-		case n.edits.due(now):
-			e.saveSoon(n)
-		case n.lease <= wire.Lease_LEASE_READ && len(n.files) == 0 && (n.inode == nil || n.inode.Nlink > 0):
-			e.dropAhead(n, everything)
-			delete(e.active, n)
+			unused = append(unused, n.beginRelease())
+		case resting && lease == wire.Lease_LEASE_SHARED_WRITE, lease.Shared() && now.Sub(n.lease.SharedAt()) > sharingInterval:
+			n.lease.GiveUp(wire.Lease_LEASE_HOLD)
+		case n.data.Writer.Due(now):
+			w.saveSoon(n)
+		case lease <= wire.Lease_LEASE_READ && n.files.Len() == 0 && (in == nil || in.Nlink > 0):
+			n.data.Reader.DropAhead()
+			e.nodes.Deactivate(n)
 		}
 	}
-	for yields := range slices.Chunk(unused, sweepBatch) {
-		e.background(func() { e.yieldAll(yields, wire.Lease_LEASE_READ) })
+	for batch := range slices.Chunk(unused, sweepBatch) {
+		e.mon.Background(func() { e.releaseAll(batch, wire.Lease_LEASE_READ) })
 	}
-	for yields := range slices.Chunk(deleted, sweepBatch) {
-		e.background(func() { e.yieldAll(yields, wire.Lease_LEASE_NONE) })
+	for batch := range slices.Chunk(deleted, sweepBatch) {
+		e.mon.Background(func() { e.releaseAll(batch, wire.Lease_LEASE_NONE) })
 	}
 }
 
-// unnamed reports whether the node is a closed file that is held for no name.
-func (n *node) unnamed() bool {
-	return n.lease == wire.Lease_LEASE_HOLD && n.inode.IsRegular() && len(n.names) == 0 && len(n.files) == 0
+func (w *sweeper) renewCredentials(n *node) {
+	if w.e.leases.BeginRenewal(&n.lease) {
+		n.entry.Pin()
+		w.e.mon.Background(func() {
+			w.e.leases.Renew(&n.lease)
+			n.entry.Unpin()
+		})
+	}
+}
+
+// saveSoon saves in the background. If that fails the changes stay, for the next
+// fsync or close to try again and report.
+func (w *sweeper) saveSoon(n *node) {
+	n.data.Writer.Schedule()
+	n.entry.Pin()
+	w.e.mon.Background(func() {
+		_ = n.save(w.e.mon.Life())
+		n.entry.Unpin()
+	})
 }
 
 // evict drops some of the nodes that have been unused for longest, if the cache
 // does not fit in this client's memory or in its share of the server's.
-func (e *Engine) evict() {
-	if e.session == nil {
+func (w *sweeper) evict() {
+	e, s := w.e, w.e.meta.Current()
+	if s == nil {
 		return
 	}
-	var excess int64
-	if e.cached.used > e.cached.limit {
-		excess = e.cached.used - e.cached.limit*15/16
-	}
-	var victims []*yield
-	surplus := len(e.nodes) - cmp.Or(e.session.leaseShare, len(e.nodes))
-	for place := e.recent.Back(); place != nil && (excess > 0 || len(victims) < surplus) && len(victims) < sweepBatch; place = place.Prev() {
-		if n := place.Value.(*node); n.idle() && n.edits == nil {
-			victims, excess = append(victims, e.beginYield(n)), excess-n.weight
+	var victims []release
+	excess, surplus := e.nodes.Excess(), e.nodes.Len()-cmp.Or(s.LeaseShare(), e.nodes.Len())
+	for n := range e.nodes.Oldest() {
+		if excess <= 0 && len(victims) >= surplus || len(victims) == sweepBatch {
+			break
+		}
+		if n.idle() && !n.data.Dirty() {
+			victims, excess = append(victims, n.beginRelease()), excess-n.entry.Weight()
 		}
 	}
 	if len(victims) > 0 {
-		e.yieldAll(victims, wire.Lease_LEASE_NONE)
-		e.sweepSoon()
+		e.releaseAll(victims, wire.Lease_LEASE_NONE)
+		w.evictSoon()
 	}
 }
 
-// yieldAll finishes yields of one session that have nothing to save, and forgets
+// A release is one of several leases that are given up in one message.
+type release struct {
+	node  *node
+	lease *leases.Release
+}
+
+func (n *node) beginRelease() release { return release{n, n.lease.BeginRelease()} }
+
+// releaseAll finishes releases of one session that have nothing to save, and forgets
 // the nodes that are left with no lease.
-func (e *Engine) yieldAll(yields []*yield, keep wire.Lease) {
-	var releases []*wire.Held
+func (e *Engine) releaseAll(batch []release, keep wire.Lease) {
+	var held []*wire.Held
 	var forgotten []uint64
-	for _, y := range yields {
-		kept := e.finishYield(y, &wire.Recall{Keep: keep})
-		releases = append(releases, kept)
-		if n := y.node; kept != nil && keep == wire.Lease_LEASE_NONE && n.idle() {
-			e.forget(n)
-			forgotten = append(forgotten, n.ino)
+	for _, r := range batch {
+		kept := r.lease.Finish(&wire.Recall{Keep: keep})
+		held = append(held, kept)
+		if kept != nil && keep == wire.Lease_LEASE_NONE && r.node.idle() {
+			r.node.forget()
+			forgotten = append(forgotten, r.node.lease.Ino())
 		}
 	}
-	kernel := e.kernel
-	e.release(yields[0].session, releases...)
+	kernel := e.leases.Kernel()
+	e.leases.Report(batch[0].lease.Session(), held...)
 	if len(forgotten) > 0 {
-		e.unlocked(func() { kernel.Evict(forgotten) })
+		e.mon.Unlocked(func() { kernel.Evict(forgotten) })
 	}
 }

@@ -18,9 +18,9 @@ func TestSharedLeaseIsKeptWhileAnotherWrites(t *testing.T) {
 		for _, f := range files {
 			must(f.Write(ctx, []byte("x"), chunkSize, 0))
 		}
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		return n.lease, n.seq
+		e.mon.Lock()
+		defer e.mon.Unlock()
+		return n.lease.Held(), n.lease.Seq()
 	}
 
 	// A client that is held up may give up its lease all the same, hence the tries.

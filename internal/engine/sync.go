@@ -1,73 +1,74 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
+	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 // Flush returns once the file's writes can outlive this process.
 func (f *File) Flush(ctx context.Context) error {
-	f.e.mu.Lock()
-	defer f.e.mu.Unlock()
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
 	return f.flush(ctx)
 }
 
 func (f *File) flush(ctx context.Context) error {
-	e, n := f.e, f.n
-	if !f.write {
+	n := f.n
+	if !f.handle.Writes() {
 		return nil
 	}
 	// A flush is most often the last close. The commit can then give up the
 	// lease, and spare the next client a recall.
-	if n.edits != nil && n.writers == 1 && !n.paged && !f.flushed {
+	if n.data.Dirty() && n.files.Writers() == 1 && !n.lease.Paged() && !f.flushed {
 		f.flushed = true
-		e.giveUp(n, wire.Lease_LEASE_READ)
+		n.lease.GiveUp(wire.Lease_LEASE_READ)
 	}
-	if err := e.saveNow(ctx, n); err != nil {
+	if err := n.save(ctx); err != nil {
 		return err
 	}
-	if f.failure != nil {
-		// This may be a child process's close, whose result nobody looks at.
-		return f.failure
+	// This may be a child process's close, whose result nobody looks at.
+	return f.handle.Peek()
+}
+
+// save commits the file's changes, for a caller that is not using the lease.
+func (n *node) save(ctx context.Context) error {
+	for r := new(monitor.Retries); n.data.Dirty(); {
+		if n.lease.Releasing() {
+			if err := n.lease.AwaitRelease(ctx); err != nil {
+				return err
+			}
+			continue
+		}
+		n.lease.UseHeld()
+		err := n.data.Writer.Save(ctx, n.e.meta.Current())
+		n.lease.Done()
+		if !errors.Is(err, data.ErrFailedWrites) {
+			return err
+		}
+		n.lease.GiveUp(wire.Lease_LEASE_HOLD)
+		if err := n.e.mon.Backoff(ctx, r); err != nil {
+			return err
+		}
 	}
-	return f.report()
+	return nil
 }
 
 // Sync returns once the file's writes, by any client, can outlive a power cut.
 func (f *File) Sync(ctx context.Context) error {
-	e, n := f.e, f.n
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	// Another sync may report a loss and forget it while this one waits.
-	pending, failures := f.lost, n.failures
-	err := errFailedWrites
-	for r := new(rounds); errors.Is(err, errFailedWrites); {
-		if err = e.nextRound(ctx, r); err == nil {
-			err = e.reading(ctx, n, f, need{want: wire.Want_WANT_READ}, func(s *session) error { return e.sync(ctx, n, s) })
+	n, nd := f.n, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ}
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	began, err := n.files.BeginSync(&f.handle), data.ErrFailedWrites
+	for r := new(monitor.Retries); errors.Is(err, data.ErrFailedWrites); {
+		if err = f.e.mon.Backoff(ctx, r); err == nil {
+			err = n.reading(ctx, nd, func(s *session.Session) error { return n.data.Writer.Sync(ctx, s) })
 		}
 	}
-	if err == nil {
-		err = cmp.Or(f.lost, f.report(), pending)
-	}
-	if err == nil && n.failures != failures {
-		err = n.lastFailure
-	}
-	// Any other error, such as a timeout, leaves the loss for the next Sync to report.
-	if f.lost != nil && errors.Is(err, f.lost) {
-		f.failure, f.lost = nil, nil
-	}
-	return err
-}
-
-func (e *Engine) sync(ctx context.Context, n *node, s *session) error {
-	if err := e.drain(ctx, n, everything); err != nil {
-		return err
-	}
-	if err := e.syncObjects(ctx, n, s, allWrites); err != nil {
-		return err
-	}
-	return e.save(ctx, n, s)
+	return n.files.EndSync(&f.handle, began, err)
 }

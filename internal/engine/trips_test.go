@@ -71,7 +71,7 @@ func TestRoundTripsOfALoneClient(t *testing.T) {
 	for i := range int64(pieces) {
 		segments = append(segments, split.Segment{Offset: i * stride, Buf: make([]byte, 100)})
 	}
-	f, list := create(t, e, "strided"), List{slices.Values(segments), 0, pieces * stride}
+	f, list := create(t, e, "strided"), List{Segments: slices.Values(segments), End: pieces * stride}
 	check(t, f.WriteList(ctx, list, 0))
 	wantTrips(t, "a list write", e, 0, servers, func(string) { check(t, f.WriteList(ctx, list, 0)) })
 	wantTrips(t, "a list read", e, 0, servers, func(string) { must(f.ReadList(ctx, list)) })

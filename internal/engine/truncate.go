@@ -4,69 +4,67 @@ import (
 	"context"
 	"errors"
 	"syscall"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// truncate changes the size, and the other attributes with it.
-func (e *Engine) truncate(ctx context.Context, n *node, f *File, c *wire.AttrChange) error {
+// truncate changes the size, and the other attributes with it. f may be nil.
+func (n *node) truncate(ctx context.Context, f *File, c *wire.AttrChange) error {
 	size := *c.Size
 	switch {
 	case size < 0:
 		return syscall.EINVAL
 	case size > wire.MaxFileSize:
 		return syscall.EFBIG
-	case f == nil || !f.write:
-		if err := e.permit(ctx, n, wire.RightWrite); err != nil {
+	case f == nil || !f.handle.Writes():
+		if err := n.permit(ctx, wire.RightWrite); err != nil {
 			return err
 		}
 	}
-	nd := solitude
-	nd.truncates = true
-	return e.retryFailed(ctx, n, f, nd, func(s *session) error {
-		if size >= n.size() && n.defers() && !n.edits.failed() {
-			e.noteWrite(n, size)
-			n.edits.setAttrs(e.describe(n), c)
+	nd := needAlone(f)
+	nd.Truncates = true
+	return n.alone(ctx, nd, func(s *session.Session) error {
+		if size >= n.data.Size() && n.defersAttrs() && !n.data.WriteFailed() {
+			n.data.Extend(c)
 			return nil
 		}
-		if err := e.save(ctx, n, s); err != nil {
+		if err := n.data.Writer.Save(ctx, s); err != nil {
 			return err
 		}
-		req, empty := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.ino, Change: c}, n.size() == 0
-		return changeAlone(ctx, e, n, s, changeOf(e, wire.SetAttr, req, func(*wire.ChangeReply) {
-			n.data = n.data[:min(size, int64(len(n.data)))]
-			if empty && n.data == nil && n.inline() && n.lease.Caches() {
-				n.data = []byte{}
-			}
-			e.dropAhead(n, everything)
-		}))
+		req, empty := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.lease.Ino(), Change: c}, n.data.Size() == 0
+		return changeAlone(ctx, n, s, changeOf(n.e, wire.SetAttr, req, func(*wire.ChangeReply) { n.data.Truncated(size, empty) }))
 	})
 }
 
-// alone runs work with an exclusive lease, and no read or write beside it.
-func (e *Engine) alone(ctx context.Context, n *node, f *File, work func(*session) error) error {
-	return e.retryFailed(ctx, n, f, solitude, work)
+// needAlone asks for an exclusive lease, and no read or write beside the call. f may be nil.
+func needAlone(f *File) leases.Need {
+	nd := leases.Need{Want: wire.Want_WANT_EXCLUSIVE, Inline: true, Alone: true}
+	if f != nil {
+		nd.File = &f.handle
+	}
+	return nd
 }
 
-var solitude = need{want: wire.Want_WANT_EXCLUSIVE, content: true, solo: true}
-
-// retryFailed runs work under a lease, and again under the next one if it finds
+// alone runs work with a need from needAlone, and again under the next lease if it finds
 // that earlier writes have failed.
-func (e *Engine) retryFailed(ctx context.Context, n *node, f *File, nd need, work func(*session) error) error {
-	for r := new(rounds); ; {
-		if err := e.nextRound(ctx, r); err != nil {
+func (n *node) alone(ctx context.Context, nd leases.Need, work func(*session.Session) error) error {
+	for r := new(monitor.Retries); ; {
+		if err := n.e.mon.Backoff(ctx, r); err != nil {
 			return err
 		}
-		s, err := e.use(ctx, n, f, nd)
+		s, err := n.lease.Use(ctx, nd)
 		if err != nil {
 			return err
 		}
 		err = work(s)
-		e.done(n)
-		if !errors.Is(err, errFailedWrites) {
+		n.lease.Done()
+		if !errors.Is(err, data.ErrFailedWrites) {
 			return err
 		}
 	}
@@ -74,15 +72,15 @@ func (e *Engine) retryFailed(ctx context.Context, n *node, f *File, nd need, wor
 
 // changeAlone sends a change from within alone. The lease leaves the server no
 // other client to wait for, so a recall can safely wait for the reply.
-func changeAlone[Q proto.Message](ctx context.Context, e *Engine, n *node, s *session, change once[Q, *wire.ChangeReply]) error {
-	change.lane = e.answers
+func changeAlone[Q proto.Message](ctx context.Context, n *node, s *session.Session, change session.Change[Q, *wire.ChangeReply]) error {
+	change.Channel = session.Priority
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	// Reads and writes can't go on until the outcome is known.
-	_, inDoubt, err := change.sendIn(e.life, e, s, time.Now().Add(e.config.Timeout))
-	if inDoubt {
-		e.giveUp(n, wire.Lease_LEASE_HOLD)
+	_, unknown, err := change.SendIn(n.e.mon.Life(), n.e.meta, s, n.e.mon.Deadline())
+	if unknown {
+		n.lease.GiveUp(wire.Lease_LEASE_HOLD)
 	}
 	return err
 }

@@ -5,6 +5,13 @@ import (
 	"errors"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/engine/extent"
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/engine/quota"
+	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/writebehind"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -16,53 +23,53 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 	if err := checkWrite(off, int64(len(p))); err != nil || len(p) == 0 {
 		return off, err
 	}
-	e, n := f.e, f.n
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	nd := need{want: wire.Want_WANT_WRITE, content: true}
+	n, w, pool := f.n, &f.n.data.Writer, f.e.data.WriteBehind
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	nd := leases.Need{File: &f.handle, Want: wire.Want_WANT_WRITE, Inline: true}
 	switch {
 	case flags&Pages != 0:
-		nd.want, nd.pages = wire.Want_WANT_EXCLUSIVE, &span{off, off + int64(len(p))}
+		nd.Want, nd.Paging, nd.Pages = wire.Want_WANT_EXCLUSIVE, true, extent.Of(p, off)
 	case flags&Append != 0:
-		nd.want = wire.Want_WANT_EXCLUSIVE
-	case n.needsWholeLease(len(p)):
-		nd.want, nd.solo = wire.Want_WANT_EXCLUSIVE, true
+		nd.Want = wire.Want_WANT_EXCLUSIVE
+	case f.needsWholeLease(len(p)):
+		nd.Want, nd.Alone = wire.Want_WANT_EXCLUSIVE, true
 	}
 	// A write of several batches' size would wait for room behind all smaller ones.
-	buffered := flags&Direct == 0 && !n.keepsServersBusy(len(p)) && (len(p) <= maxBatch || e.dirty.fits(int64(len(p))))
-	var staged *batch
-	if buffered && !n.lease.Shared() {
-		if err := e.awaitRoom(ctx, n, len(p)); err != nil {
+	buffered := flags&Direct == 0 && !f.keepsServersBusy(len(p)) && (len(p) <= writebehind.MaxBatch || pool.Fits(int64(len(p))))
+	var staged *writebehind.Batch
+	if buffered && !n.lease.Held().Shared() {
+		if err := w.AwaitRoom(ctx, len(p)); err != nil {
 			return off, err
 		}
-		if len(p) >= largeWrite {
-			staged = e.stage(p)
-			defer e.unstage(staged)
+		if len(p) >= writebehind.LargeWrite {
+			staged = pool.Stage(p)
+			defer pool.Unstage(staged)
 		}
 	}
-	place := func() (span, error) {
+	place := func() (extent.Span, error) {
 		if flags&Append != 0 {
-			off = n.end()
+			off = w.End()
 		}
 		if flags&Pages != 0 {
-			// The last page is written whole.
-			p = p[:max(0, min(int64(len(p)), n.size()-off))]
+			// The kernel writes the last page whole, which must not make the file longer.
+			p = p[:max(0, min(int64(len(p)), n.data.Size()-off))]
 		}
-		return span{off, off + int64(len(p))}, checkWrite(off, int64(len(p)))
+		return extent.Of(p, off), checkWrite(off, int64(len(p)))
 	}
-	err := f.writing(ctx, nd, flags, claim{}, place, func(s *session) error {
-		switch list := contiguous(p, off); {
+	err := f.writing(ctx, nd, flags, quota.Claim{}, place, func(s *session.Session) error {
+		switch list := extent.Contiguous(p, off); {
 		case len(p) == 0:
 			return nil
-		case n.inline():
-			e.writeInline(n, list)
+		case n.data.Inline():
+			w.WriteInline(list)
 			return nil
-		case n.lease.Shared():
-			return e.writeInOrder(ctx, n, s, p, off)
+		case n.lease.Held().Shared():
+			return w.WriteInOrder(ctx, s, p, off)
 		case buffered:
-			return e.writeBehind(n, s, p, off, staged)
+			return w.WriteBehind(s, p, off, staged)
 		default:
-			return e.writeThrough(ctx, n, s, list)
+			return w.WriteThrough(ctx, s, list)
 		}
 	})
 	return off, err
@@ -73,57 +80,108 @@ func (f *File) WriteList(ctx context.Context, list List, flags Flags) error {
 	if err := checkWrite(list.Start, list.End-list.Start); err != nil || list.Start == list.End {
 		return err
 	}
-	e, n := f.e, f.n
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	place := func() (span, error) { return list.span(), nil }
-	return f.writing(ctx, need{want: wire.Want_WANT_WRITE, content: true}, flags, claim{list: list}, place, func(s *session) error {
-		if n.inline() {
-			e.writeInline(n, list)
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	nd := leases.Need{File: &f.handle, Want: wire.Want_WANT_WRITE, Inline: true}
+	place := func() (extent.Span, error) { return list.Span(), nil }
+	return f.writing(ctx, nd, flags, quota.Claim{List: list}, place, func(s *session.Session) error {
+		if f.n.data.Inline() {
+			f.n.data.Writer.WriteInline(list)
 			return nil
 		}
-		return e.writeThrough(ctx, n, s, list)
+		return f.n.data.Writer.WriteThrough(ctx, s, list)
 	})
 }
 
-// writing runs work under a write lease, with the file ready for a change of
-// the span that place returns: inline and staying so, or with objects that the
-// server knows are being written. The mutex is not let go between the two.
-func (f *File) writing(ctx context.Context, nd need, flags Flags, c claim, place func() (span, error), work func(*session) error) error {
-	e, n := f.e, f.n
-	if !f.write {
+// A Space is a call of fallocate.
+type Space struct {
+	Offset, Length int64
+	// Punch makes the range a hole, and Reserve then sets disk aside for it.
+	Punch, Reserve bool
+	// Extend makes the file at least as long as the range.
+	Extend bool
+}
+
+// Allocate frees or reserves the disk under a range.
+func (f *File) Allocate(ctx context.Context, space Space, flags Flags) error {
+	if err := checkWrite(space.Offset, space.Length); err != nil {
+		return err
+	}
+	n, target := f.n, extent.Between(space.Offset, space.Offset+space.Length)
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	place := func() (extent.Span, error) {
+		if !space.Reserve {
+			return extent.Span{}, nil
+		}
+		return target, nil
+	}
+	return f.writing(ctx, needAlone(f), flags, quota.Claim{}, place, func(s *session.Session) error {
+		err := n.data.Writer.Allocate(ctx, s, objects.Space{Offset: space.Offset, Length: space.Length, Punch: space.Punch, Reserve: space.Reserve})
+		if err != nil {
+			return err
+		}
+		if !space.Extend {
+			target.End = 0
+		}
+		n.data.NoteWrite(target.End)
+		return nil
+	})
+}
+
+func checkWrite(start, length int64) error {
+	switch {
+	case start < 0 || length < 0:
+		return syscall.EINVAL
+	case start > wire.MaxFileSize-length:
+		return syscall.EFBIG
+	}
+	return nil
+}
+
+var errNotReady = errors.New("the write must be tried again")
+
+// writing runs work under a write lease, with the file ready for a change of the span
+// that place returns. That means that quota is charged, privileges are dropped, and the
+// file either is inline and stays so, or has objects that the server knows are being
+// written. No other write comes between place and work.
+func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim quota.Claim, place func() (extent.Span, error), work func(*session.Session) error) error {
+	n, w := f.n, &f.n.data.Writer
+	if !f.handle.Writes() {
 		return syscall.EBADF
 	}
-	for r := new(rounds); ; {
-		if err := e.nextRound(ctx, r); err != nil {
+	for r := new(monitor.Retries); ; {
+		if err := f.e.mon.Backoff(ctx, r); err != nil {
 			return err
 		}
-		if err := f.report(); err != nil && nd.pages == nil {
+		if err := f.handle.Report(); err != nil && !nd.Paging {
 			return err
 		} else if err != nil {
-			f.failure = err // nobody hears of a failed writeback
+			f.handle.PutBack(err) // nobody hears of a failed writeback
 		}
-		s, err := e.use(ctx, n, f, nd)
+		s, err := n.lease.Use(ctx, nd)
 		if err != nil {
 			return err
 		}
 		target, err := place()
-		spills := n.inline() && (n.spill || target.end > n.inode.Layout.InlineSize)
+		spills := w.Spills(target.End)
 		switch {
 		case err != nil:
-		case n.allowance != nil && !c.met && !n.spend(&c, target):
-			err = e.askForRoom(ctx, n, s, &c, target)
-		case nd.pages == nil && n.privileged(flags):
-			e.done(n)
-			if err := e.dropPrivileges(ctx, n, flags); err != nil {
+		case !w.SpendQuota(&claim, target):
+			if err = w.AskForQuota(ctx, s, &claim, target); err == nil {
+				err = errNotReady
+			}
+		case !nd.Paging && n.privileged(flags):
+			n.lease.Done()
+			if err := n.dropPrivileges(ctx, flags); err != nil {
 				return err
 			}
 			continue
-		case spills && !nd.solo:
-			nd.solo, err = true, errNotReady
-		case spills || !n.inline() && n.inode.Writing == wire.Writing_WRITING_NONE:
-			if err = e.prepareObjects(ctx, n, s); err == nil && nd.solo {
-				// Nothing else has moved, and the lease may not come back soon.
+		case spills && !nd.Alone:
+			nd.Alone, err = true, errNotReady
+		case spills || !n.data.Inline() && n.lease.Meta().Writing == wire.Writing_WRITING_NONE:
+			if err = w.PrepareObjects(ctx, s); err == nil && nd.Alone {
+				// No other call has run meanwhile, and the lease may not come back soon.
 				err = work(s)
 			} else if err == nil {
 				err = errNotReady
@@ -131,9 +189,9 @@ func (f *File) writing(ctx context.Context, nd need, flags Flags, c claim, place
 		default:
 			err = work(s)
 		}
-		e.done(n)
+		n.lease.Done()
 		if wire.CodeOf(err) == wire.CodeSessionLost {
-			e.lose(s)
+			f.e.meta.Lose(s)
 		}
 		if !errors.Is(err, errNotReady) {
 			return err
@@ -141,37 +199,16 @@ func (f *File) writing(ctx context.Context, nd need, flags Flags, c claim, place
 	}
 }
 
-var errNotReady = errors.New("the write must be tried again")
-
-// end returns where an append goes: past all writes, finished or not.
-func (n *node) end() int64 {
-	end := n.size()
-	if n.edits != nil {
-		for _, b := range n.edits.flying {
-			end = max(end, b.end)
-		}
-	}
-	return end
-}
-
-// privileged reports whether a write must first take privileges from the file.
-func (n *node) privileged(flags Flags) bool {
-	mode := n.inode.Mode
-	if n.edits != nil {
-		override(&mode, n.edits.mode)
-	}
-	return n.inode.HasCapability || flags&DropPrivileges != 0 && wire.Unprivileged(mode) != mode
-}
-
-func (e *Engine) dropPrivileges(ctx context.Context, n *node, flags Flags) (err error) {
-	if n.inode.HasCapability {
-		err = e.setXattr(ctx, n, &wire.SetXattrRequest{Ino: n.ino, Xattr: &wire.Xattr{Name: []byte(wire.XattrCapability)}, Remove: true})
+func (n *node) dropPrivileges(ctx context.Context, flags Flags) (err error) {
+	ino := n.lease.Ino()
+	if n.lease.Meta().HasCapability {
+		err = n.setXattr(ctx, &wire.SetXattrRequest{Ino: ino, Xattr: &wire.Xattr{Name: []byte(wire.XattrCapability)}, Remove: true})
 	}
 	if (err == nil || errors.Is(err, syscall.ENODATA)) && flags&DropPrivileges != 0 {
-		err = e.setAttr(ctx, n, &wire.AttrChange{DropPrivileges: true})
+		err = n.setAttr(ctx, &wire.AttrChange{DropPrivileges: true})
 	}
-	kernel := e.kernel
-	e.unlocked(func() { kernel.DropAttrs(n.ino) })
+	kernel := n.e.leases.Kernel()
+	n.e.mon.Unlocked(func() { kernel.DropAttrs(ino) })
 	if errors.Is(err, syscall.ENODATA) {
 		return nil
 	}

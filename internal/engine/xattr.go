@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -11,20 +10,21 @@ import (
 func (e *Engine) Xattrs(ctx context.Context, ino uint64) (*wire.Xattrs, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	if _, err := e.awaitSession(ctx); err != nil {
+	if _, err := e.meta.Await(ctx); err != nil {
 		return nil, err
 	}
 	// Shared leases, too, are recalled before xattrs change.
-	if n.lease > wire.Lease_LEASE_HOLD && (n.xattrs != nil || !n.inode.HasXattrs) {
+	l := &n.lease
+	if l.Held() > wire.Lease_LEASE_HOLD && (n.xattrs != nil || !l.Meta().HasXattrs) {
 		return n.xattrs, nil
 	}
-	reply, err := e.fetch(ctx, n, &wire.AcquireRequest{Xattrs: true})
+	reply, err := n.fetch(ctx, &wire.AcquireRequest{Xattrs: true})
 	if err != nil {
 		return nil, err
 	}
-	if e.counts(n, reply.View) && n.lease > wire.Lease_LEASE_HOLD && reply.View.Inode.Version == n.inode.Version {
+	if l.Counts(reply.View) && l.Held() > wire.Lease_LEASE_HOLD && reply.View.Inode.Version == l.Meta().Version {
 		n.xattrs = reply.Xattrs
-		e.reweigh(n)
+		n.reweigh()
 	}
 	return reply.Xattrs, nil
 }
@@ -33,19 +33,18 @@ func (e *Engine) Xattrs(ctx context.Context, ino uint64) (*wire.Xattrs, error) {
 func (e *Engine) SetXattr(ctx context.Context, req *wire.SetXattrRequest) error {
 	n := e.enter(req.Ino)
 	defer e.leave(n)
-	return e.setXattr(ctx, n, req)
+	return n.setXattr(ctx, req)
 }
 
-func (e *Engine) setXattr(ctx context.Context, n *node, req *wire.SetXattrRequest) error {
-	if len(req.Xattr.Value) > wire.MaxXattrValue {
-		return syscall.E2BIG
-	}
-	if len(req.Xattr.Name) > wire.MaxXattrName {
-		return syscall.ERANGE
+func (n *node) setXattr(ctx context.Context, req *wire.SetXattrRequest) error {
+	if err := checkXattr(req.Xattr); err != nil {
+		return err
 	}
 	req.Caller = &wire.Caller{}
-	return e.afterEdits(ctx, n, func() error {
-		_, err := changeOf(e, wire.SetXattr, req, nil).change(ctx, e)
+	// The server must have the changes that came before this one.
+	if err := n.save(ctx); err != nil {
 		return err
-	})
+	}
+	_, err := changeOf(n.e, wire.SetXattr, req, nil).Send(ctx, n.e.meta)
+	return err
 }

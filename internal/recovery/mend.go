@@ -81,7 +81,7 @@ func (m *mending) patch(ctx context.Context, o *object, p page, lost Ranges) (er
 		}
 	}
 	var older Ranges
-	err = m.writer.Mend(ctx, func(servers *objects.Client, now objects.File) ([]engine.Patch, error) {
+	err = m.writer.Repair(ctx, func(servers *objects.Client, now objects.File) ([]engine.Patch, error) {
 		if err := sameObjects(o.file, now); err != nil {
 			return nil, err
 		}

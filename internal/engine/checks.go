@@ -1,0 +1,62 @@
+package engine
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/acl"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// The client's own checks of names, modes and permissions are all in this file. They
+// spare a request, or stand in for the server where the cache answers.
+
+func checkName(name string) error {
+	if len(name) > wire.MaxName {
+		return syscall.ENAMETOOLONG
+	}
+	return nil
+}
+
+func checkXattr(x *wire.Xattr) error {
+	switch {
+	case len(x.Value) > wire.MaxXattrValue:
+		return syscall.E2BIG
+	case len(x.Name) > wire.MaxXattrName:
+		return syscall.ERANGE
+	}
+	return nil
+}
+
+// accessModes has the rights that each access mode of open(2) needs.
+var accessModes = [syscall.O_ACCMODE + 1]uint32{
+	syscall.O_RDONLY:  wire.RightRead,
+	syscall.O_WRONLY:  wire.RightWrite,
+	syscall.O_RDWR:    wire.RightRead | wire.RightWrite,
+	syscall.O_ACCMODE: wire.RightRead | wire.RightWrite,
+}
+
+// permit has the server check the user's rights to a file that is being opened.
+func (n *node) permit(ctx context.Context, rights uint32) error {
+	if !n.e.hasUser || n.lease.Credentials().TakeCreated() {
+		return nil
+	}
+	_, err := n.fetch(ctx, &wire.AcquireRequest{Rights: rights, Opening: true})
+	return err
+}
+
+// surelyPermits reports whether the cache can tell that the user has the rights
+// to a folder. If not, the server must be asked.
+func (n *node) surelyPermits(rights uint32) bool {
+	dir := n.lease.Meta()
+	return !n.e.hasUser || n.lease.Held().Caches() && (n.xattrs != nil || !dir.HasXattrs) && acl.Permits(n.e.config.Key.User(), dir, n.xattrs, rights)
+}
+
+// privileged reports whether a write must first take privileges from the file.
+func (n *node) privileged(flags Flags) bool {
+	if has := n.lease.Meta().HasCapability; has || flags&DropPrivileges == 0 {
+		return has
+	}
+	mode := n.data.Mode()
+	return wire.Unprivileged(mode) != mode
+}

@@ -1,0 +1,39 @@
+// Package engine is the client at inode level, written once for the mount and the Go API.
+//
+// This package has the operations, such as Lookup, Create and Write. Each takes the mutex,
+// makes sure of a lease, and calls on the parts below, which own the state:
+//
+//	session      the connection to the metadata server: heartbeat, recalls, reclaim, at-most-once requests
+//	icache       the table of cached inodes, with their memory and order of use
+//	leases       an inode's metadata and lease: grants, use, release, recall; a user key's capabilities
+//	names        cached entries, missing names and listings; scans of a folder
+//	openfiles    an inode's open files, and the errors that they have yet to report
+//	filelocks    fcntl and flock locks
+//	data         a file's content and uncommitted changes: read, write, commit, sync
+//
+// data in turn is built on these:
+//
+//	readahead    finds streams, and fetches ahead of them
+//	writebehind  gathers small writes into batches, and orders the writes in flight
+//	verifier     write verifiers, which tell whether a power cut took unsynced writes
+//	quota        quota grants
+//
+// Any part may import monitor, which has the mutex and the waits, and extent, which has
+// byte ranges. Some import session, for the Session that a call runs in. Apart from that
+// the parts don't know of each other. Each declares the interfaces that it needs, and
+// wiring.go connects them.
+//
+// # Where a change goes
+//
+// A new operation goes here, beside those like it. A new attribute or inode flag goes in
+// Attr and describe, in attr.go, and also in data/dirty.go if a client may change it without
+// asking the server. The client's own checks of names, modes and permissions are in
+// checks.go. Something new that is cached under a lease gets a part of its own and a field
+// in node. It is filled in Engine.install, and dropped in leaseOwner.Invalidate.
+//
+// # Locking
+//
+// One mutex guards all state, that of the parts included. Exported methods of this package
+// take it. Unexported ones expect it, and those that can wait let go of it meanwhile, so
+// what was true before such a call must be checked again after it.
+package engine

@@ -1,0 +1,165 @@
+package leases
+
+import (
+	"context"
+
+	"github.com/pfs/pfs/internal/engine/extent"
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// An OpenFile is the open file that a call is made on.
+type OpenFile interface {
+	// Usable returns why calls on the file must fail, if they must.
+	Usable() error
+	// Rights returns those that the file was opened with.
+	Rights() uint32
+}
+
+// A Need says what a call wants to do under a file's lease.
+type Need struct {
+	// File is nil if the call is not made on an open file.
+	File OpenFile
+	Want wire.Want
+	// Inline is set if the call needs an inline file's bytes.
+	Inline bool
+	// Alone keeps out the client's other reads and writes of the file.
+	Alone bool
+	// Paging marks a call that the kernel makes with the range Pages locked. Dropping
+	// those pages waits for the call, so a recall must let it through.
+	Paging bool
+	Pages  extent.Span
+	// Truncates marks a call during which the kernel holds back dirty pages, so
+	// that dropping them waits for it too.
+	Truncates bool
+}
+
+// want returns the lease to ask for. Pages that can be dirtied through a mapping are
+// only ever held under an exclusive lease, so that a recall can write them back.
+func (nd Need) want(owner Owner) wire.Want {
+	if nd.Paging {
+		if _, writers := owner.Opens(); writers > 0 {
+			return wire.Want_WANT_EXCLUSIVE
+		}
+	}
+	return nd.Want
+}
+
+// rights returns what a user must have been allowed.
+func (nd Need) rights() uint32 {
+	if nd.File != nil {
+		return nd.File.Rights()
+	}
+	if nd.Want >= wire.Want_WANT_WRITE {
+		return wire.RightWrite
+	}
+	return 0
+}
+
+// users counts the calls under a lease, as a readers-writer lock does.
+type users struct {
+	count   int
+	waiting int  // calls that want to be alone, which keep new ones from starting
+	alone   bool // the one user allows no other
+}
+
+// Use waits for a lease that covers the need, and keeps it from being given up until Done.
+func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
+	if nd.Alone {
+		in.users.waiting++
+		defer func() {
+			in.users.waiting--
+			in.changed.Fire()
+		}()
+	}
+	m := in.m
+	for r := new(monitor.Retries); ; {
+		s, err := m.config.Server.Await(ctx)
+		if err == nil && nd.File != nil {
+			err = nd.File.Usable()
+		}
+		if m.closing && !nd.Paging {
+			err = rpc.ErrClosed
+		}
+		if err != nil {
+			return nil, err
+		}
+		want, rights := nd.want(in.owner), nd.rights()
+		switch allowed := in.allows(want, nd.Inline) && (!m.config.UserKey || in.credentials.prove(in.meta, rights, in.release != nil)); {
+		case allowed && in.admits(nd):
+			in.users.count++
+			in.users.alone = nd.Alone
+			if nd.Paging {
+				in.paged = true
+				in.release.notePages(nd.Pages)
+			}
+			return s, nil
+		case allowed || in.acquiring || in.release != nil:
+			err = m.mon.Wait(ctx, &in.changed)
+		default:
+			err = in.acquire(ctx, r, want, rights)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// UseHeld is Use for a commit, which needs only the lease that is held, and may run
+// beside any call. The lease must not be Releasing.
+func (in *Inode) UseHeld() { in.users.count++ }
+
+// Done ends a use of the lease.
+func (in *Inode) Done() {
+	if in.users.count--; in.users.count == 0 {
+		in.users.alone = false
+		in.changed.Fire()
+	}
+}
+
+// UsedAlone reports whether a call has the file to itself.
+func (in *Inode) UsedAlone() bool { return in.users.alone }
+
+// allows reports whether the lease is enough.
+func (in *Inode) allows(want wire.Want, inline bool) bool {
+	if inline && in.lease.Caches() && in.owner.LacksInline() {
+		return false
+	}
+	switch want {
+	case wire.Want_WANT_CACHE:
+		return in.lease.Caches()
+	case wire.Want_WANT_WRITE:
+		return in.lease.Writes()
+	case wire.Want_WANT_EXCLUSIVE:
+		return in.lease == wire.Lease_LEASE_EXCLUSIVE
+	}
+	return in.lease > wire.Lease_LEASE_HOLD
+}
+
+// admits reports whether a call that the lease allows may start now.
+func (in *Inode) admits(nd Need) bool {
+	switch {
+	case in.users.alone, nd.Alone && in.users.count > 0:
+		return false
+	case nd.Paging:
+		return in.release == nil || in.release.dropping.Overlaps(nd.Pages)
+	case nd.Truncates && in.release != nil:
+		return in.release.dropping != extent.Span{} && !in.owner.WriteFailed()
+	}
+	return in.release == nil && in.invalidating == 0 && (nd.Alone || in.users.waiting == 0)
+}
+
+// acquire asks for a lease. A recall waits for it to return, so the lease is
+// used at least once, however many clients want it.
+func (in *Inode) acquire(ctx context.Context, r *monitor.Retries, want wire.Want, rights uint32) error {
+	in.acquiring = true
+	err := in.m.mon.Backoff(ctx, r)
+	if err == nil {
+		err = in.owner.Fetch(ctx, &wire.AcquireRequest{Want: want, Rights: rights})
+	}
+	in.acquiring = false
+	in.changed.Fire()
+	return err
+}

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// restTime is longer than a Kernel keeps a name. A lease that was not used for so
+// long can be given up without a wait.
+const restTime = 250 * time.Millisecond
+
+// sessionHolder is an Engine as a [session.Holder]. It passes what happens to the
+// session on to the parts: a recall, the server's restart, and the session's loss.
+type sessionHolder Engine
+
+// Recall gives up a lease that the server wants back.
+func (h *sessionHolder) Recall(s *session.Session, recall *wire.Recall) {
+	n := (*Engine)(h).node(recall.Ino)
+	n.entry.Pin()
+	defer n.entry.Unpin()
+	release := n.lease.BeginRecall(s, recall)
+	if release == nil {
+		return
+	}
+	if recall.Unname != nil {
+		h.releaseAhead(n, recall.Unname)
+	}
+	h.leases.Report(s, release.Finish(recall))
+}
+
+// releaseAhead is called as another client takes a name of the node away. If that client
+// is going through the folder, as rm -r does, it gives up the leases of the files that
+// follow in one message, which spares a recall for each.
+func (h *sessionHolder) releaseAhead(n *node, gone *wire.Name) {
+	dir := h.nodes.Get(gone.Dir)
+	if dir == nil {
+		return
+	}
+	var batch []release
+	now := time.Now()
+	dir.names.FollowRemoval(&n.names, func(o *nameOwner) bool {
+		next := (*node)(o)
+		unused := !next.lease.Meta().IsDir() && next.idle() && !next.data.Dirty() && now.Sub(next.entry.UsedAt()) > restTime
+		if unused {
+			batch = append(batch, next.beginRelease())
+		}
+		return unused
+	})
+	if len(batch) > 0 {
+		h.mon.Background(func() { (*Engine)(h).releaseAll(batch, wire.Lease_LEASE_NONE) })
+	}
+}
+
+// Reclaim lists the leases and locks for a server in its grace period.
+func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock) {
+	for in := range h.allLeases {
+		if lease := h.leases.Reclaim(in); lease != nil {
+			held = append(held, lease)
+		}
+	}
+	return held, h.locks.Reclaim()
+}
+
+// Lost forgets all that a session had. Open files that lose data or locks by it fail
+// from then on. The others carry on in the next session.
+func (h *sessionHolder) Lost() {
+	h.locks.LoseAll(func(ino uint64) {
+		if n := h.nodes.Get(ino); n != nil {
+			n.files.Break(session.ErrEvicted)
+		}
+	})
+	for n := range h.nodes.All() {
+		if n.data.Dirty() || n.lease.Paged() && n.files.Writers() > 0 {
+			n.files.Break(session.ErrEvicted)
+		}
+		n.data.Discard()
+		n.names.LoseSession()
+	}
+	h.leases.LoseAll(h.allLeases)
+}
+
+// Restored notes that the metadata was restored from a backup.
+func (h *sessionHolder) Restored() { h.leases.NoteRestore(h.allLeases) }
+
+func (h *sessionHolder) allLeases(yield func(*leases.Inode) bool) {
+	for n := range h.nodes.All() {
+		if !yield(&n.lease) {
+			return
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// The types in this file give each part the interface that it has declared. Each is a
+// node, an Engine or a File under another name, so that converting a pointer costs nothing
+// and a part can reach only these methods.
+
+// leaseOwner is a node as a [leases.Owner].
+type leaseOwner node
+
+func (o *leaseOwner) Fetch(ctx context.Context, req *wire.AcquireRequest) error {
+	_, err := (*node)(o).fetch(ctx, req)
+	return err
+}
+
+func (o *leaseOwner) Invalidate() {
+	o.xattrs = nil
+	o.names.Invalidate()
+	o.data.Invalidate()
+	(*node)(o).reweigh()
+}
+
+func (o *leaseOwner) Opens() (files, writers int)        { return o.files.Len(), o.files.Writers() }
+func (o *leaseOwner) Activate()                          { o.e.nodes.Activate((*node)(o)) }
+func (o *leaseOwner) DropNames()                         { o.names.DropNames() }
+func (o *leaseOwner) LacksInline() bool                  { return o.data.LacksInline() }
+func (o *leaseOwner) Size() int64                        { return o.data.Size() }
+func (o *leaseOwner) WriteFailed() bool                  { return o.data.WriteFailed() }
+func (o *leaseOwner) Quiesce() bool                      { return o.data.Writer.Quiesce() }
+func (o *leaseOwner) PrepareCommit() *wire.CommitRequest { return o.data.Writer.PrepareCommit() }
+
+func (o *leaseOwner) Commit(s *session.Session, req *wire.CommitRequest) error {
+	return o.data.Writer.Commit(s, req)
+}
+
+// nameOwner is a node as a [names.Inode].
+type nameOwner node
+
+func (o *nameOwner) Counts(view *wire.View) bool    { return o.lease.Counts(view) }
+func (o *nameOwner) IsCurrent(view *wire.View) bool { return o.lease.IsCurrent(view) }
+func (o *nameOwner) Reweigh()                       { (*node)(o).reweigh() }
+
+// dataOwner is a node as a [data.Inode].
+type dataOwner node
+
+func (o *dataOwner) Meta() *wire.Inode        { return o.lease.Meta() }
+func (o *dataOwner) Held() wire.Lease         { return o.lease.Held() }
+func (o *dataOwner) Changed() *monitor.Signal { return o.lease.Changed() }
+func (o *dataOwner) Activate()                { o.e.nodes.Activate((*node)(o)) }
+func (o *dataOwner) Reweigh()                 { (*node)(o).reweigh() }
+func (o *dataOwner) GiveUp()                  { o.lease.GiveUp(wire.Lease_LEASE_HOLD) }
+func (o *dataOwner) Fail(err error)           { o.files.Fail(err) }
+
+func (o *dataOwner) Access() (uint64, *wire.Inode, []*wire.Capability) {
+	issuedFor, capabilities := o.lease.Credentials().Capabilities()
+	return o.lease.MapVersion(), issuedFor, capabilities
+}
+
+// dataServer is an Engine as a [data.Server].
+type dataServer Engine
+
+func (d *dataServer) Commit(ctx context.Context, s *session.Session, req *wire.CommitRequest, deadline time.Time) error {
+	e := (*Engine)(d)
+	change := changeOf(e, wire.Commit, req, func(reply *wire.ChangeReply) {
+		if reply.Subject.Busy {
+			e.node(req.Ino).lease.NoteShared()
+		}
+	})
+	change.Channel = session.Priority
+	_, _, err := change.SendIn(ctx, e.meta, s, deadline)
+	return err
+}
+
+func (d *dataServer) Allow(ctx context.Context, req *wire.AllowRequest) (*wire.View, error) {
+	return session.Send(ctx, d.meta, session.Priority, wire.Allow, req)
+}
+
+func (d *dataServer) Lose(s *session.Session) { d.meta.Lose(s) }
+
+// sendAllBatches is the SendAll of [data.Client].
+func (e *Engine) sendAllBatches() {
+	for n := range e.nodes.Active() {
+		n.data.Writer.SendOpen()
+	}
+}
+
+// lockFile is a File as a [filelocks.File].
+type lockFile File
+
+func (f *lockFile) Ino() uint64                        { return f.n.lease.Ino() }
+func (f *lockFile) State() (closed bool, broken error) { return f.handle.Closed(), f.handle.Broken() }
+func (f *lockFile) Changed() *monitor.Signal           { return f.n.lease.Changed() }
+
+func (f *lockFile) Pin() (unpin func()) {
+	f.n.entry.Pin()
+	return f.n.entry.Unpin
+}
