@@ -250,6 +250,9 @@ func (c *copies) harm(f *file, server uint32, p place) {
 func (c *copies) lose(server uint32, current map[uint32]time.Time) (told func()) {
 	l := &loss{server: server, applied: map[*file]uint64{}}
 	c.current[server], c.losses = current, append(c.losses, l)
+	for _, f := range c.w.liveFiles() {
+		f.older = slices.DeleteFunc(f.older, func(old olderCopy) bool { return old.server == server })
+	}
 	c.assess()
 	return func() {
 		c.assess()
