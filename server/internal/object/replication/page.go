@@ -102,7 +102,9 @@ func (p *Page) trusted(c *Copy, shape Shape) (int64, bool) {
 func (p *Page) withCurrentJoiners(shape Shape, exists bool) (Shape, bool) {
 	for _, c := range p.Joiners {
 		switch length, ok := p.trusted(c, shape); {
-		case !ok || c.blank(p.Offset):
+		case !ok:
+		case c.blank(p.Offset) && (c.Length > 0 || p.Owner.Object.GetEnd() > 0):
+			// It has nothing to give, unless the object is rightly empty.
 		case !exists || c.Generation > shape.Generation:
 			shape, exists = Shape{p.Owner.Object.GetGeneration(), length}, true
 		case shape.Length < p.Owner.Object.GetEnd():

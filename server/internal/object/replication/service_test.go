@@ -32,6 +32,20 @@ func TestJoinerThatMissedNoWriteMendsThePrimary(t *testing.T) {
 	r.peer.wantQuarantined()
 }
 
+func TestEmptyJoinerReplacesAnUnreadableEmptyObject(t *testing.T) {
+	r := newRig(t)
+	for _, m := range []*machine{r.own, r.peer} {
+		must(t, m.Store.Shape(object(1), 0, nil))
+	}
+	r.live(1, 0, 5)
+	r.own.garble(1, ".sums", 0)
+	r.start(true)
+	must(t, r.heal())
+	r.own.want(1, ".")
+	r.own.wantQuarantined(1)
+	r.peer.wantQuarantined()
+}
+
 func TestOutdatedJoinerKeepsWhatThePrimaryLacks(t *testing.T) {
 	r := newRig(t)
 	r.file(1, 3*page, 10)
