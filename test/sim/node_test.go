@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
+	"strconv"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -98,12 +100,24 @@ func (n *node) launch() {
 		}
 		if err != nil && ctx.Err() == nil {
 			w.logf("%s exits: %v", n.name, err)
+			n.followAdvice(err)
 			w.sleep(time.Second)
 		}
 		if p.pull(false); n.process == p {
 			n.process, n.clean = nil, err == nil
 		}
 	})
+}
+
+var replaceAdvice = regexp.MustCompile(`or give --replace (\d+) if`)
+
+// followAdvice does as an admin would when a new server has been given an id, and was
+// too full to store it.
+func (n *node) followAdvice(refusal error) {
+	if found := replaceAdvice.FindStringSubmatch(refusal.Error()); found != nil && !n.swapping {
+		id, _ := strconv.ParseUint(found[1], 10, 32)
+		n.replace = uint32(id)
+	}
 }
 
 func (p *process) run(ctx context.Context) (err error) {
