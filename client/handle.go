@@ -112,17 +112,17 @@ func (h *handle) close() error {
 
 // A pointer is a position that one call at a time reads and moves.
 type pointer struct {
-	turn chan struct{}
+	busy chan struct{}
 	at   int64
 }
 
-func newPointer() pointer { return pointer{turn: make(chan struct{}, 1)} }
+func newPointer() pointer { return pointer{busy: make(chan struct{}, 1)} }
 
-// hold runs work once it is the caller's turn.
+// hold runs work once no other call is using the pointer.
 func (p *pointer) hold(ctx context.Context, work func() error) error {
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.busy <- struct{}{}:
+		defer func() { <-p.busy }()
 		return work()
 	case <-ctx.Done():
 		return ctx.Err()

@@ -103,7 +103,8 @@ func (f *File) Seek(offset int64, whence int) (to int64, err error) {
 	return to, err
 }
 
-// seek returns where a seek leads from at. It calls end only if it must.
+// seek returns the position that a seek leads to from the position at. It calls end only
+// if it needs the end of the file.
 func seek(at, offset int64, whence int, end func() (int64, error)) (_ int64, err error) {
 	switch whence {
 	case io.SeekStart:

@@ -120,7 +120,7 @@ func (c *Client) Mknod(ctx context.Context, name string, mode fs.FileMode, dev u
 	}))
 }
 
-// takesFile refuses a place whose path can only name a folder.
+// takesFile fails if the path can only name a folder, so that no file can be made there.
 func (p *place) takesFile(ctx context.Context) error {
 	if p.name == "" {
 		return syscall.EEXIST

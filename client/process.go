@@ -15,7 +15,7 @@ type user struct{ uid, gid, umask uint32 }
 
 // currentUser returns the process's user, or the one whom a user key speaks for.
 func currentUser(ofKey *auth.User) (user, error) {
-	// umask(2) can only be read by changing it, under the feet of other threads.
+	// umask(2) reads the mask only by changing it, which would affect other threads.
 	umask, err := procNumber("/proc/self/status", "Umask", 8)
 	u := user{uint32(os.Geteuid()), uint32(os.Getegid()), uint32(umask)}
 	if ofKey != nil {

@@ -100,7 +100,7 @@ func (r Request) fileSpan(n int64) (start, end int64, err error) {
 
 // walk yields the segments of a request that plan has checked.
 func (r Request) walk(size int64, yield func(split.Segment) bool) {
-	// Walk refuses only what Span does.
+	// Walk can't fail here, since it refuses only the patterns that Span has refused.
 	file, _ := r.File.Walk(r.Offset, size)
 	mem, _ := r.Mem.Walk(0, size)
 	for at, length := range mem.Blocks() {

@@ -21,7 +21,7 @@ type plan struct {
 
 var errTooLong = invalid("the number of bytes to move overflows an int")
 
-// A direction is reading or writing a plan.
+// A direction says whether a plan is read or written.
 type direction struct {
 	op     string
 	access access

@@ -15,7 +15,7 @@ func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (go
 	var flags engine.Flags
 	switch {
 	case in.ReadFlags&gofuse.READ_LOCKOWNER == 0:
-		// A read that goes straight to a program names it. The page cache's don't.
+		// A direct read has a lock owner. One that fills the page cache has none.
 		flags = engine.Pages
 		fs.kernel.paging(in.NodeId, in.Pid)
 	case in.Flags&syscall.O_DIRECT != 0:
@@ -29,8 +29,8 @@ func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (go
 	return zeroCopyResult(got), gofuse.OK
 }
 
-// A zeroCopyResult goes to the kernel from where it lies. Only for a result with Slices
-// does go-fuse call Done after the reply and not before.
+// A zeroCopyResult goes to the kernel straight from the engine's buffers. It needs Slices,
+// because only then does go-fuse call Done after the reply and not before.
 type zeroCopyResult engine.Buffers
 
 func (r zeroCopyResult) Slices() ([][]byte, gofuse.Status) { return r.Pieces, gofuse.OK }

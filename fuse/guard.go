@@ -27,7 +27,7 @@ func (p mountPoint) guard() (release func(), err error) {
 	}
 	defer abort.Close()
 	cmd := exec.Command("/bin/sh", "-c", guardScript, "pfsmount-guard")
-	// A thread that stays keeps the input open too, hence the signal.
+	// A thread that is stuck keeps the input open too, so the guard also needs a signal.
 	cmd.Dir, cmd.Stdout, cmd.SysProcAttr = "/", abort, &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGUSR1}
 	input, err := cmd.StdinPipe()
 	if err != nil {

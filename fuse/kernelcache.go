@@ -10,29 +10,31 @@ import (
 )
 
 const (
+	// attrLife is how long the kernel may cache attributes.
 	attrLife = time.Second
-	// newbornLife is the least that the kernel can count. It covers the permission
-	// check that follows a create.
+	// newbornLife is the shortest timeout that the kernel can be given. It covers
+	// the permission check that follows a create.
 	newbornLife = time.Nanosecond
 	// nameLife is short because dropping a name needs its folder's lock, which a
-	// call that waits for this very recall may hold. Then the name must run out.
+	// call that waits for this very recall may hold. Then the recall has to wait
+	// until the name expires.
 	nameLife = 200 * time.Millisecond
 	// lifeMargin covers the kernel's coarse clock.
 	lifeMargin = 30 * time.Millisecond
-	// lateStart covers a busy machine: the kernel starts to count a life only when
+	// lateStart covers a busy machine: the kernel starts to count a timeout only when
 	// the caller runs again.
 	lateStart = 2 * time.Second
-	// busyFolder is how long after a name was dropped its folder gets none cached.
+	// busyFolder is how long no name of a folder is cached after one had to be dropped.
 	busyFolder = 2 * time.Second
 )
 
 // kernelCache records what the kernel has been allowed to cache, and drops it
 // when the engine is recalled.
 //
-// Any notice about an inode makes the kernel discard the attribute replies that
-// are on their way, and go on with the size and mode that it had. So a notice is
-// sent only if something is cached, and attributes are cached only once the
-// kernel is known to have them: see belief.
+// Any invalidation of an inode makes the kernel discard the attribute replies that
+// are on their way, and go on with the size and mode that it had. So one is sent
+// only if something is cached, and attributes are cached only once the kernel is
+// known to have them: see kernelCopy.
 type kernelCache struct {
 	server *gofuse.Server
 	top    top
@@ -46,16 +48,16 @@ type kernelCache struct {
 type kernelInode struct {
 	lookups uint64
 	folder  bool
-	belief  belief[facts]
+	attrs   kernelCopy[keyAttrs]
 	// ctime stands for the other attributes. The kernel marks a reply as cached just
-	// before it stores it, so if it brought news, another core could get the old ones.
-	ctime belief[int64]
+	// before it stores it, so if they have changed, another core could get the old ones.
+	ctime kernelCopy[int64]
 	// What the engine said before droppedAt may have been recalled since.
 	droppedAt  time.Time
 	attrsUntil time.Time
 	// changedAt is droppedAt for the attributes alone, which this mount changed.
-	changedAt time.Time
-	underWay  underWay
+	changedAt      time.Time
+	pendingReplies pendingReplies
 	// newborn is set while the kernel may not have taken the reply that made the inode.
 	newborn bool
 	// acl is set if the kernel may have an ACL, which it keeps until it next asks
@@ -72,16 +74,18 @@ type kernelInode struct {
 type request struct {
 	thread  uint32
 	arrived time.Time
-	// forced is set if the kernel takes the reply even when a notice has overtaken
+	// forced is set if the kernel takes the reply even when an invalidation has overtaken
 	// it, so that its attributes can't be cached.
 	forced bool
-	// newborn is set if the request made the inode. Then no notice can find the
+	// newborn is set if the request made the inode. Then no invalidation can find the
 	// inode until the kernel is taking the reply.
 	newborn bool
 }
 
+// asking describes a request that only looks, and whose reply the kernel may discard.
 func asking(in *gofuse.InHeader) request { return request{thread: in.Pid, arrived: time.Now()} }
 
+// changing describes a request that changes something, whose reply the kernel always takes.
 func changing(in *gofuse.InHeader) request {
 	return request{thread: in.Pid, arrived: time.Now(), forced: true}
 }
@@ -113,7 +117,7 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 	n, now := k.inodes[attr.Ino], time.Now()
 	if n == nil {
 		n = &kernelInode{folder: attr.Type() == gofuse.S_IFDIR, droppedAt: k.droppedAt, name: name}
-		n.belief, n.ctime = certainOf(factsOf(attr)), certainOf(attr.Ctime)
+		n.attrs, n.ctime = firstCopy(keyAttrsOf(attr)), firstCopy(attr.Ctime)
 		k.inodes[attr.Ino] = n
 	}
 	n.lookups++
@@ -138,9 +142,9 @@ func (k *kernelCache) attrs(r request, attr engine.Attr) (life time.Duration) {
 }
 
 func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Duration {
-	n.belief.tell(r, factsOf(attr), now)
+	n.attrs.tell(r, keyAttrsOf(attr), now)
 	n.ctime.tell(r, attr.Ctime, now)
-	stored := n.belief.sure(now) && n.ctime.sure(now)
+	stored := n.attrs.sure(now) && n.ctime.sure(now)
 	if r.forced && !r.newborn || !stored || !r.arrived.After(n.droppedAt) || !r.arrived.After(n.changedAt) || attr.Cache <= attrLife {
 		return 0
 	}
@@ -149,7 +153,7 @@ func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Dura
 		life, n.newborn = newbornLife, true
 	}
 	n.attrsUntil = now.Add(life + lateStart)
-	n.underWay.add(r.thread, now)
+	n.pendingReplies.add(r.thread, now)
 	return life
 }
 
@@ -157,14 +161,14 @@ func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Dura
 func (k *kernelCache) paging(ino uint64, thread uint32) {
 	k.with(ino, func(n *kernelInode) {
 		n.paged = true
-		n.belief.heardFrom(thread)
+		n.attrs.heardFrom(thread)
 		n.ctime.heardFrom(thread)
 	})
 }
 
 // grew follows the kernel as it raises a size by itself.
 func (k *kernelCache) grew(ino uint64, size int64) {
-	k.with(ino, func(n *kernelInode) { n.belief.facts.size, n.newborn = max(n.belief.facts.size, size), false })
+	k.with(ino, func(n *kernelInode) { n.attrs.value.size, n.newborn = max(n.attrs.value.size, size), false })
 }
 
 // opened notes that a call which may have made the inode has returned.

@@ -14,8 +14,8 @@ import (
 // wholeLayout is the key of all fields at once.
 const wholeLayout = "layout"
 
-// layoutKey returns the layout's key that an xattr stands for, if it does. As in
-// PVFS2, its names mean something only on folders.
+// layoutKey returns the layout's key that an xattr stands for, if it does. The xattrs
+// of PVFS2 mean something only on folders, as they do there.
 func (fs *filesystem) layoutKey(ino uint64, name string) (key string, ok bool, err error) {
 	if key, ok = strings.CutPrefix(name, wire.XattrLayoutPrefix); ok {
 		return key, true, nil

@@ -25,7 +25,8 @@ func (m *metered) byName() map[string]*meter.Meter {
 	}
 }
 
-// count relies on the order of its arguments: the clock is read before the call.
+// count records a request. Go evaluates arguments in order, so a caller that passes begin()
+// and then the call itself reads the clock before the call starts.
 func count(m *meter.Meter, began meter.Time, status gofuse.Status) gofuse.Status {
 	m.Count(began, wire.Code(status))
 	return status

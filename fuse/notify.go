@@ -9,8 +9,9 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// A thread that is known to be taking a reply is given benefitOfDoubt to finish.
-const pollStep, benefitOfDoubt = 200 * time.Microsecond, 10 * time.Millisecond
+// A thread that is known to be taking a reply is given replyPatience to finish, and is
+// checked on at every pollStep.
+const pollStep, replyPatience = 200 * time.Microsecond, 10 * time.Millisecond
 
 // beginDrop keeps the replies that are being made from being cached, and returns
 // the inode's record as it was then.
@@ -32,8 +33,8 @@ func (k *kernelCache) notify(ino uint64, off, length int64) gofuse.Status {
 	status := k.server.InodeNotify(k.top.nodeID(ino), off, length)
 	k.with(ino, func(n *kernelInode) {
 		now := time.Now()
-		n.belief.noticed(before, now)
-		n.ctime.noticed(before, now)
+		n.attrs.invalidated(before, now)
+		n.ctime.invalidated(before, now)
 	})
 	return status
 }
@@ -44,32 +45,32 @@ func (k *kernelCache) DropAttrs(ino uint64) {
 	if time.Now().After(n.attrsUntil) {
 		return
 	}
-	// An inode that is counted here and unknown there is still on its way.
+	// If the kernel doesn't know an inode that it has been told of, that reply is still on its way.
 	for k.notify(ino, -1, 0) == gofuse.ENOENT && k.Knows(ino) && time.Now().Before(n.attrsUntil) {
 		time.Sleep(time.Millisecond)
 	}
 	if n.newborn {
-		// The kernel lets a notice find a new inode just before it fills in the attributes.
-		for began := time.Now(); k.record(ino).newborn && time.Since(began) < benefitOfDoubt; {
+		// The kernel lets an invalidation find a new inode just before it fills in the attributes.
+		for began := time.Now(); k.record(ino).newborn && time.Since(began) < replyPatience; {
 			time.Sleep(pollStep)
 		}
 		k.notify(ino, -1, 0)
 	}
 	k.with(ino, func(now *kernelInode) {
 		if now.attrsUntil.Equal(n.attrsUntil) {
-			now.attrsUntil, now.underWay, now.newborn = time.Time{}, underWay{}, false
+			now.attrsUntil, now.pendingReplies, now.newborn = time.Time{}, pendingReplies{}, false
 		}
 	})
 }
 
 // entriesChanged ends a thread's change of a folder's entries. The kernel marks the
 // folder's size and times as stale by itself, but would still cache a reply that is
-// on its way. A notice prevents that, at the price of a GETATTR for the next path.
+// on its way. An invalidation prevents that, at the price of a GETATTR for the next path.
 func (k *kernelCache) entriesChanged(dir uint64, thread uint32) {
 	var overtaken bool
 	k.with(dir, func(n *kernelInode) {
 		n.changedAt = time.Now()
-		overtaken = n.underWay.besides(thread, n.changedAt)
+		overtaken = n.pendingReplies.besides(thread, n.changedAt)
 	})
 	if overtaken {
 		k.DropAttrs(dir)
@@ -77,14 +78,14 @@ func (k *kernelCache) entriesChanged(dir uint64, thread uint32) {
 }
 
 // AwaitSize implements engine.Kernel. A read asks for the size and then for
-// pages, and may get them under different leases. Were a notice to overtake the
+// pages, and may get them under different leases. Were an invalidation to overtake the
 // reader's next question, it would see the end of the file at the old size. A
 // reader that is busy enough for that to be likely soon asks again.
 func (k *kernelCache) AwaitSize(ino uint64, size int64) {
 	for began := time.Now(); time.Since(began) < replyLag; time.Sleep(pollStep) {
 		n, now := k.record(ino), time.Now()
-		told := n.belief.sure(now) || n.belief.likely(now) && now.Sub(began) > benefitOfDoubt
-		if !n.paged || told && n.belief.facts.size == size {
+		told := n.attrs.sure(now) || n.attrs.likely(now) && now.Sub(began) > replyPatience
+		if !n.paged || told && n.attrs.value.size == size {
 			return
 		}
 	}

@@ -36,7 +36,7 @@ func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.Open
 		if _, err := fs.engine.SetAttr(uninterrupted, ino, file, change); err != nil {
 			return errors.Join(err, file.Close(uninterrupted))
 		}
-		fs.kernel.with(ino, func(n *kernelInode) { n.belief.facts.size = 0 })
+		fs.kernel.with(ino, func(n *kernelInode) { n.attrs.value.size = 0 })
 		if change.DropPrivileges {
 			fs.kernel.DropAttrs(ino)
 		}

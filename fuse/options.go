@@ -31,7 +31,7 @@ func mountOptions(typed []string) (*gofuse.MountOptions, error) {
 			gofuse.CAP_DIRECT_IO_ALLOW_MMAP | gofuse.CAP_READDIRPLUS_AUTO | gofuse.CAP_ASYNC_DIO,
 		DisabledCapabilities: gofuse.CAP_PASSTHROUGH,
 	}
-	if !root { // whose mount(2) takes these as flags
+	if !root { // root calls mount(2) itself, which takes these as flags
 		o.Options = append(append(o.Options, "noatime"), standard.Words...)
 	}
 	if standard.AllowOther != nil {

@@ -23,7 +23,7 @@ func showQuotas(out *gofuse.StatfsOut, quotas []*wire.Quota) {
 	}
 }
 
-// A limit with a total of 0 is none.
+// A total of 0 means that there is no limit.
 type limit struct{ total, free uint64 }
 
 func (l *limit) tighten(total, used int64) {

@@ -93,7 +93,7 @@ func (fs *filesystem) RemoveXAttr(_ <-chan struct{}, in *gofuse.InHeader, name s
 	return fs.status(fs.setXattr(&wire.SetXattrRequest{Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name)}, Remove: true}))
 }
 
-// setXattr refuses the namespaces that Linux gives no rules of access.
+// setXattr refuses the namespaces for which Linux has no rules of access.
 func (fs *filesystem) setXattr(req *wire.SetXattrRequest) error {
 	name := string(req.Xattr.Name)
 	space, _, _ := strings.Cut(name, ".")
@@ -105,7 +105,7 @@ func (fs *filesystem) setXattr(req *wire.SetXattrRequest) error {
 }
 
 // inGroup reports whether the caller is known to be in a group. A request names
-// only its first.
+// only the caller's primary group.
 func inGroup(caller gofuse.Caller, gid uint32) bool {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", caller.Pid))
 	_, groups, _ := strings.Cut(string(status), "\nGroups:")

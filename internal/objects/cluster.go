@@ -11,12 +11,12 @@ import (
 )
 
 const (
-	// doubtInterval spaces the fetches that failing requests ask for, or the
+	// suspectInterval spaces the fetches that failing requests ask for, or the
 	// clients of a server that is down would swamp the metadata server.
-	doubtInterval = 250 * time.Millisecond
+	suspectInterval = 250 * time.Millisecond
 	// staleInterval does the same where a server has said that the map is old.
 	staleInterval = 20 * time.Millisecond
-	// silence is how long requests may wait on a server before the map is doubted.
+	// silence is how long requests may wait on a server before the map is fetched again.
 	// A machine that has died resets no connection.
 	silence = time.Second
 )
@@ -91,8 +91,9 @@ func (c *cluster) routes(ctx context.Context, version uint64) (*routes, error) {
 
 var errNoMap = wire.Failf(wire.CodeUnavailable, "the metadata server has not sent the cluster map")
 
-// doubt has the map fetched again in the background, unless it just was.
-func (c *cluster) doubt() { c.refresh(doubtInterval) }
+// suspectMap is called when the map may be stale. It has it fetched again in the
+// background, unless it just was.
+func (c *cluster) suspectMap() { c.refresh(suspectInterval) }
 
 // refresh returns the running fetch. If there is none it starts one, unless the
 // latest is younger than age or the client is closed.
@@ -149,7 +150,7 @@ func (c *cluster) fetchMap(ctx context.Context, known *routes) (*wire.ClusterMap
 	return c.config.FetchMap(ctx)
 }
 
-// watch doubts the map while a server is silent.
+// watch keeps fetching the map while a server is silent.
 func (c *cluster) watch() {
 	tick := time.NewTicker(silence)
 	defer tick.Stop()
@@ -161,7 +162,7 @@ func (c *cluster) watch() {
 		}
 		for _, l := range c.current.Load().links {
 			if l.server.silent(silence) {
-				c.doubt()
+				c.suspectMap()
 			}
 		}
 	}

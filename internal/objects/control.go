@@ -29,7 +29,7 @@ func (c *Client) ask(ctx context.Context, f File, objects []int, m wire.Method[*
 		return nil, err
 	}
 	return gather(objects, func(index int) (*wire.ObjectState, error) {
-		return exchange(ctx, c, f, index, looks,
+		return exchange(ctx, c, f, index, readOnly,
 			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 				return rpc.Call(ctx, p, m, &wire.ObjectRequest{Access: access, Object: f.Object(index)})
 			})
@@ -59,7 +59,7 @@ func (c *Client) Space(ctx context.Context, f File, s Space) ([]State, error) {
 	return gather(f.objectsIn(s.Offset, s.Offset+s.Length), func(index int) (*wire.ObjectState, error) {
 		start, end := f.Map.ObjectSize(index, s.Offset), f.Map.ObjectSize(index, s.Offset+s.Length)
 		req := &wire.SpaceRequest{Object: f.toChange(index), Offset: start, Length: end - start, Punch: s.Punch, Reserve: s.Reserve, Stamp: s.Stamp}
-		return exchange(ctx, c, f, index, changes,
+		return exchange(ctx, c, f, index, mutating,
 			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 				req.Access = access
 				return rpc.Call(ctx, p, wire.Space, req)
@@ -78,7 +78,7 @@ func (c *Client) Seek(ctx context.Context, f File, off, size int64, hole bool) (
 	}
 	found, err := each(f.objectsIn(off, size), func(index int) (int64, error) {
 		req := &wire.SeekRequest{Object: f.Object(index), Offset: f.Map.ObjectSize(index, off), Hole: hole}
-		reply, err := exchange(ctx, c, f, index, looks,
+		reply, err := exchange(ctx, c, f, index, readOnly,
 			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.SeekReply, error) {
 				req.Access = access
 				return rpc.Call(ctx, p, wire.Seek, req)

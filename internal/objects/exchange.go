@@ -15,11 +15,11 @@ import (
 type effect bool
 
 const (
-	looks   effect = false
-	changes effect = true
+	readOnly effect = false
+	mutating effect = true
 )
 
-// exchange sees one request to one object through. send makes an attempt at it,
+// exchange carries out one request to one object. send makes an attempt at it,
 // and is called again while the server is down, moving or behind.
 func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect,
 	send func(context.Context, *rpc.Pool, *wire.Access) (R, error),
@@ -56,8 +56,9 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 			r.server.progress.Store(int64(clock()))
 			return nil
 		}
-		// Session 0 outlives its clients, so its attempts may have to catch up.
-		if e == changes && !answered(err) || wire.CodeOf(err) == wire.CodeStaleAttempt {
+		// A new attempt number makes the server refuse a change that is still on its way.
+		// Session 0 is shared by one client after another, so its number may also be behind.
+		if e == mutating && !answered(err) || wire.CodeOf(err) == wire.CodeStaleAttempt {
 			r.server.attempt.CompareAndSwap(number, number+1)
 		}
 		return c.classify(err)
@@ -130,10 +131,10 @@ func (c *Client) classify(err error) error {
 		return wire.Failf(wire.CodeUnavailable, "%v", err)
 	case code == wire.CodeRefused:
 		// A refusal comes from whoever has taken over the server's old address.
-		c.cluster.doubt()
+		c.cluster.suspectMap()
 		return wire.Failf(wire.CodeUnavailable, "%v", err)
 	case rpc.Temporary(err):
-		c.cluster.doubt()
+		c.cluster.suspectMap()
 	}
 	return err
 }

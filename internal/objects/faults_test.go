@@ -40,7 +40,7 @@ func TestWaitsThroughARestartWithoutTheMetadataServer(t *testing.T) {
 	<-arrived
 	x.metaDown.Store(true)
 	s.stop()
-	eventually(t, "the map is doubted", func() bool { return x.fetches.Load() > 1 })
+	eventually(t, "the map is fetched again", func() bool { return x.fetches.Load() > 1 })
 	s.before(nil)
 	x.start(s, s.socket)
 	x.wrote(wait, "data")
@@ -216,7 +216,7 @@ func TestQueuedRequestFollowsItsGroup(t *testing.T) {
 	f := x.file(basic)
 	f.Inode.Groups[0] = movingGroup
 	wait := background(func() ([]objects.State, error) { return x.write(t.Context(), f, 0, []byte("moved")) })
-	eventually(t, "the map is doubted", func() bool { return x.fetches.Load() > 1 })
+	eventually(t, "the map is fetched again", func() bool { return x.fetches.Load() > 1 })
 	x.version.Add(1)
 	x.must(nil, wait())
 }

@@ -10,11 +10,11 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// askPrimary sees a request through to a group's primary, by a map of at least
-// that version. It speaks for no session. access is the request's own field.
+// askPrimary sends a request to a group's primary, by a map of at least
+// that version. It uses no session. access is the request's own field.
 func askPrimary[Q, R proto.Message](ctx context.Context, c *Client, group uint32, mapVersion uint64, m wire.Method[Q, R], req Q, access **wire.Access) (R, error) {
 	f := File{Inode: &wire.Inode{Groups: []uint32{group}}, MapVersion: mapVersion}
-	return exchange(ctx, c, f, 0, looks, func(ctx context.Context, p *rpc.Pool, a *wire.Access) (R, error) {
+	return exchange(ctx, c, f, 0, readOnly, func(ctx context.Context, p *rpc.Pool, a *wire.Access) (R, error) {
 		*access = a
 		reply, err := rpc.Call(ctx, p, m, req)
 		return reply, markUnreadable(err)

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// laneDepth is the number of one call's messages in flight to one object: enough
+	// queueDepth is the number of one call's messages in flight to one object: enough
 	// that the link is busy while the server's disk is.
-	laneDepth = 3
+	queueDepth = 3
 	// maxBacklog bounds the summed weights of a call's messages, and so their memory,
 	// to about 16 MiB. Messages hold no data, so with large stripe units this still
 	// looks far enough ahead to find work for every server.
@@ -21,7 +21,7 @@ const (
 // weight counts a message's runs and buffers, and its fixed cost in such units.
 func weight(m split.Message) int { return m.Size() + 16 }
 
-// A pipeline sends the messages of one call. Each object has a lane of its own,
+// A pipeline sends the messages of one call. Each object has a queue of its own,
 // so a slow server holds up no other. After a failure no message starts, and
 // those in flight run to their end, so that their fate is known.
 type pipeline struct {
@@ -37,15 +37,15 @@ type pipeline struct {
 	mu      sync.Mutex
 	room    sync.Cond // signalled when a message ends
 	senders sync.WaitGroup
-	lanes   []lane // by object; nil until there is a second message
+	queues  []objectQueue // by object; nil until there is a second message
 	backlog int
 	states  []State
 	err     error
 }
 
-type lane struct {
-	waiting []split.Message
-	flying  []span
+type objectQueue struct {
+	waiting  []split.Message
+	inFlight []span
 }
 
 type span struct{ start, end int64 }
@@ -54,14 +54,14 @@ func (s span) overlaps(t span) bool { return s.start < t.end && t.start < s.end 
 
 // add takes the call's next message. It waits while the backlog is full.
 func (p *pipeline) add(m split.Message) error {
-	if p.lanes == nil && p.held.Runs == nil {
+	if p.queues == nil && p.held.Runs == nil {
 		p.held = m
 		return nil
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.lanes == nil {
-		p.lanes, p.room.L = make([]lane, p.objects), &p.mu
+	if p.queues == nil {
+		p.queues, p.room.L = make([]objectQueue, p.objects), &p.mu
 		p.enqueue(p.held)
 	}
 	for p.backlog >= maxBacklog && p.err == nil {
@@ -72,35 +72,35 @@ func (p *pipeline) add(m split.Message) error {
 }
 
 func (p *pipeline) enqueue(m split.Message) {
-	l := &p.lanes[m.Object]
-	l.waiting = append(l.waiting, m)
+	q := &p.queues[m.Object]
+	q.waiting = append(q.waiting, m)
 	p.backlog += weight(m)
-	p.advance(l)
+	p.advance(q)
 }
 
-// advance starts the lane's messages that may go now.
-func (p *pipeline) advance(l *lane) {
-	for p.err == nil && len(l.waiting) > 0 && len(l.flying) < laneDepth {
-		m := l.waiting[0]
+// advance starts the queue's messages that may go now.
+func (p *pipeline) advance(q *objectQueue) {
+	for p.err == nil && len(q.waiting) > 0 && len(q.inFlight) < queueDepth {
+		m := q.waiting[0]
 		var s span
-		if s.start, s.end = m.Span(); p.ordered && slices.ContainsFunc(l.flying, s.overlaps) {
+		if s.start, s.end = m.Span(); p.ordered && slices.ContainsFunc(q.inFlight, s.overlaps) {
 			return
 		}
-		l.waiting[0] = split.Message{}
-		l.waiting, l.flying = l.waiting[1:], append(l.flying, s)
-		p.senders.Go(func() { p.fly(l, m, s) })
+		q.waiting[0] = split.Message{}
+		q.waiting, q.inFlight = q.waiting[1:], append(q.inFlight, s)
+		p.senders.Go(func() { p.sendQueued(q, m, s) })
 	}
 }
 
-func (p *pipeline) fly(l *lane, m split.Message, s span) {
+func (p *pipeline) sendQueued(q *objectQueue, m split.Message, s span) {
 	reply, err := p.send(m)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.record(m.Object, reply, err)
-	at := slices.Index(l.flying, s)
-	l.flying = slices.Delete(l.flying, at, at+1)
+	at := slices.Index(q.inFlight, s)
+	q.inFlight = slices.Delete(q.inFlight, at, at+1)
 	p.backlog -= weight(m)
-	p.advance(l)
+	p.advance(q)
 	p.room.Signal()
 }
 
@@ -118,7 +118,7 @@ func (p *pipeline) finish(err error) ([]State, error) {
 		p.mu.Lock()
 		p.record(0, nil, err)
 		p.mu.Unlock()
-	} else if p.lanes == nil && p.held.Runs != nil {
+	} else if p.queues == nil && p.held.Runs != nil {
 		reply, err := p.send(p.held)
 		p.record(p.held.Object, reply, err)
 	}

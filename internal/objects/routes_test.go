@@ -42,7 +42,7 @@ func TestWaitsForASalvager(t *testing.T) {
 		})
 	}
 	wait := x.writing(t.Context(), "data")
-	eventually(t, "the map is doubted", func() bool { return x.fetches.Load() > 1 })
+	eventually(t, "the map is fetched again", func() bool { return x.fetches.Load() > 1 })
 	x.salvager.Store(0)
 	x.version.Add(1)
 	x.wrote(wait, "data")

@@ -48,7 +48,7 @@ func clock() time.Duration { return time.Since(clockStart) }
 
 // enter takes a slot at a group's primary, and returns the clock from which the
 // request's timeout runs. Waiting behind requests that succeed does not count against
-// it. The wait needs no timer, as slots go in turn and the requests ahead time out first.
+// it. The wait needs no timer, as slots go in order and the requests ahead time out first.
 func (c *cluster) enter(ctx context.Context, group uint32) (r route, since time.Duration, waited bool, err error) {
 	for since = clock(); ; waited = true {
 		if r, err = c.current.Load().to(group); err != nil {

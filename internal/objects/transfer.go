@@ -23,7 +23,7 @@ type unreadable struct{ error }
 
 func (u unreadable) Unwrap() []error { return []error{u.error, ErrUnreadable} }
 
-// markUnreadable takes the error of one attempt at a request that looks at an object.
+// markUnreadable takes the error of one attempt at a request that reads an object.
 func markUnreadable(err error) error {
 	if answered(err) && wire.CodeOf(err) == wire.Code(syscall.EIO) {
 		return unreadable{err}
@@ -44,7 +44,7 @@ func (c *Client) Read(ctx context.Context, f File, segments iter.Seq[split.Segme
 // A write that failed may yet reach a server, until this client's next request
 // does: a [Client.Stat] that succeeds rules that out.
 func (c *Client) Write(ctx context.Context, f File, segments iter.Seq[split.Segment], stamp int64) ([]State, error) {
-	t := &transfer{client: c, ctx: ctx, file: f, segments: segments, effect: changes, stamp: stamp}
+	t := &transfer{client: c, ctx: ctx, file: f, segments: segments, effect: mutating, stamp: stamp}
 	return t.run()
 }
 
@@ -91,7 +91,7 @@ func (t *transfer) run() ([]State, error) {
 	}
 	t.pipeline.objects = t.file.Map.Objects()
 	var err error
-	if t.effect == changes {
+	if t.effect == mutating {
 		t.pipeline.send, t.pipeline.ordered = t.write, true
 		err = split.Write(t.file.Map, t.admitted, limits, t.emit)
 	} else {
@@ -123,7 +123,7 @@ func (t *transfer) admit(s split.Segment) (split.Segment, error) {
 	switch length := int64(len(s.Buf)); {
 	case s.Offset < 0:
 		return s, wire.Errorf(syscall.EINVAL, "offset %d is negative", s.Offset)
-	case t.effect == looks:
+	case t.effect == readOnly:
 		s.Buf = s.Buf[:min(length, max(t.size-s.Offset, 0))]
 	case length > 0 && s.Offset > wire.MaxFileSize-length:
 		return s, wire.Errorf(syscall.EFBIG, "a write of %d bytes at offset %d would pass the largest file size", length, s.Offset)
@@ -144,12 +144,12 @@ func (t *transfer) read(m split.Message) (*wire.ObjectState, error) {
 		// Receive refuses a payload of another size, so lost bytes never pass for a hole.
 		return prefix(m.Bufs, m.Below(state.Length)), nil
 	}
-	state, err := exchange(t.ctx, t.client, t.file, m.Object, looks,
+	state, err := exchange(t.ctx, t.client, t.file, m.Object, readOnly,
 		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 			req.Access = access
 			state, err := rpc.Receive(ctx, p, wire.Read, req, into)
 			if err == nil && len(state.Sums) > 0 && !blocksum.MatchAll(prefix(m.Bufs, m.Below(state.Length)), state.Sums) {
-				// Only the server can tell damage, and mend it.
+				// Only the server can tell damage, and repair it.
 				req.Unchecked = false
 				state, err = rpc.Receive(ctx, p, wire.Read, req, into)
 			}
@@ -163,7 +163,7 @@ func (t *transfer) read(m split.Message) (*wire.ObjectState, error) {
 
 func (t *transfer) write(m split.Message) (*wire.ObjectState, error) {
 	req := &wire.WriteRequest{Object: t.file.toChange(m.Object), Runs: wireRuns(m.Runs), Stamp: t.stamp}
-	return exchange(t.ctx, t.client, t.file, m.Object, changes,
+	return exchange(t.ctx, t.client, t.file, m.Object, mutating,
 		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.ObjectState, error) {
 			req.Access = access
 			return rpc.Send(ctx, p, wire.Write, req, m.Bufs)

@@ -9,40 +9,40 @@ import (
 
 var seed = flag.Uint64("seed", rand.Uint64(), "seed of the random test")
 
-// One thread asks for attributes again and again, while notices and changes of
+// One thread asks for attributes again and again, while invalidations and changes of
 // size fall between the steps of its calls. The model is the kernel's rule: a
-// reply is discarded if there has been a notice since the call began.
-func TestSureBeliefIsTrue(t *testing.T) {
+// reply is discarded if there has been an invalidation since the call began.
+func TestSureKernelCopyIsTrue(t *testing.T) {
 	t.Logf("seed %d", *seed)
 	random, now := rand.New(rand.NewPCG(*seed, 0)), time.Unix(1e9, 0)
-	actual := facts{mode: 1}
-	b, inKernel, notices, sure := certainOf(actual), actual, 0, 0
+	actual := keyAttrs{mode: 1}
+	b, inKernel, invalidations, sure := firstCopy(actual), actual, 0, 0
 	meanwhile := func() {
 		now = now.Add(1 + time.Duration(random.Int64N(int64(replyLag/2))))
 		if b.sure(now) {
-			if sure++; b.facts != inKernel {
-				t.Fatalf("sure of %+v, but the kernel has %+v", b.facts, inKernel)
+			if sure++; b.value != inKernel {
+				t.Fatalf("sure of %+v, but the kernel has %+v", b.value, inKernel)
 			}
 		}
 		switch random.IntN(12) {
 		case 0:
 			actual.size = random.Int64N(3)
 		case 1:
-			notices++
-			b.noticed(now, now)
+			invalidations++
+			b.invalidated(now, now)
 		}
 		now = now.Add(1)
 	}
 	const calls = 100_000
 	for range calls {
-		began := notices
+		began := invalidations
 		meanwhile()
 		r := request{thread: 1, arrived: now}
 		meanwhile()
 		told := actual
 		b.tell(r, told, now)
 		meanwhile()
-		if notices == began {
+		if invalidations == began {
 			inKernel = told
 		}
 		for range random.IntN(4) {
