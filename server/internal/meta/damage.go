@@ -9,6 +9,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/damage"
+	"github.com/pfs/pfs/striping"
 )
 
 // A damageStore keeps the damage records in step with the namespace and in the store.
@@ -95,11 +96,29 @@ func (d *damageStore) report(ctx context.Context, req *wire.DamageReport) (*wire
 func (d *damageStore) Record(ctx context.Context, found []*wire.Damage) error {
 	name := func(i int) uint64 { return found[i].GetObject().GetIno() }
 	return d.withFiles(ctx, len(found), name, func(tx *txn, i int, n *wire.Inode) error {
-		if n != nil && damage.Matters(n) && damage.Holds(n, found[i].Object) && d.records.Add(n, found[i], tx.saveDamage) {
-			announce(tx, n)
+		switch {
+		case n == nil || !damage.Holds(n, found[i].Object):
+		case damage.Matters(n):
+			if d.records.Add(n, found[i], tx.saveDamage) {
+				announce(tx, n)
+			}
+		case n.Size == 0 && !n.Inline:
+			return tx.emptyObjects(n)
 		}
 		return nil
 	})
+}
+
+// emptyObjects cuts off the lost bytes of an empty file, which would show once it grew.
+func (tx *txn) emptyObjects(n *wire.Inode) error {
+	pattern, err := striping.New(n.Layout.Value())
+	if err == nil {
+		err = tx.prepare(change{inode: n})
+	}
+	if err == nil {
+		tx.cut(n, pattern, 0)
+	}
+	return err
 }
 
 func (d *damageStore) Current(ctx context.Context, objects []*wire.Object) ([]*wire.Object, error) {

@@ -112,6 +112,20 @@ func TestDamagedFilesCountUntilTheyAreRemovedOrWhole(t *testing.T) {
 	s.wantDamaged("/a/b/linked", "/shortened")
 }
 
+func TestLostBytesOfAnEmptyFileAreCutOff(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	c := s.dial()
+	s.put(c, "/f", 100<<10, onServer(1, 1))
+	s.ok(errors.Join(c.Truncate(t.Context(), "/f", 0), c.Close()))
+	n := s.at("f").child
+	s.ok(s.damage.Record(t.Context(), []*wire.Damage{{Object: &wire.Object{Ino: n.ObjectIno(), Group: n.Groups[0]}}}))
+	if now := s.at("f").child; now.Generation != n.Generation+1 {
+		t.Errorf("the generation was %d, and is %d", n.Generation, now.Generation)
+	}
+	s.wantDamaged()
+}
+
 func TestARecordStaysWhileAnyBlockIsBad(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 1)

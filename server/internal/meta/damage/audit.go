@@ -38,7 +38,7 @@ type Audits interface {
 	// Flush has the writers of the objects' files say what they wrote. It does not wait long
 	// for them, and then returns [ErrLateWriter].
 	Flush(ctx context.Context, objects []*wire.Object) error
-	// Record stores damage durably.
+	// Record stores damage durably. From an empty file it cuts it off instead.
 	Record(ctx context.Context, found []*wire.Damage) error
 	// End ends a group's audit, unless the group has had another loss since.
 	End(ctx context.Context, g *wire.Group) error
@@ -75,7 +75,7 @@ func (a Auditor) Run(ctx context.Context) error {
 	_, err = a.Audits.Scan(ctx, func(n *wire.Inode) error {
 		writing := n.Writing != wire.Writing_WRITING_NONE
 		for index, id := range n.Groups {
-			if au := audits[id]; au != nil && au.failure == nil && (writing || Matters(n)) && a.Audits.Written(n) >= au.group.Audit.Since {
+			if au := audits[id]; au != nil && au.failure == nil && (writing || Matters(n) || n.Size == 0) && a.Audits.Written(n) >= au.group.Audit.Since {
 				a.add(ctx, au, ObjectOf(n, index), writing)
 			}
 		}
@@ -144,7 +144,9 @@ func (a Auditor) examine(ctx context.Context, group uint32, objects []*wire.Obje
 		var damage []*wire.Damage
 		var again []*wire.Object
 		for i, now := range current {
-			switch at, damaged := found[idOf(now)]; {
+			switch at, damaged := found[idOf(objects[i])]; {
+			case now == nil && damaged:
+				damage = append(damage, &wire.Damage{Object: objects[i], Offset: at})
 			case now == nil:
 			case (now.Generation != objects[i].Generation || now.End != objects[i].End) && look < maxLooks:
 				again = append(again, now)
