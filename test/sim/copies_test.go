@@ -109,9 +109,7 @@ func (c *copies) take(m *wire.ClusterMap) bool {
 		c.groups[g.Id] = g
 		// A copy that is no longer wanted mends no other. At best it goes to the quarantine.
 		for _, id := range g.Leavers {
-			if !slices.Contains(old[g.Id].GetMembers(), id) && !slices.Contains(old[g.Id].GetLeavers(), id) {
-				delete(c.current[id], g.Id)
-			}
+			delete(c.current[id], g.Id)
 		}
 	}
 	for _, f := range c.w.liveFiles() {
