@@ -43,6 +43,8 @@ type file struct {
 	// rotten has the blocks that were garbled on a disk, and shaken says that a disk has lost power.
 	rotten map[int64]bool
 	shaken bool
+	// miscopied has the garbled blocks that a migration may have taken for good.
+	miscopied map[int64]bool
 	// older has old copies of its objects that must not be destroyed while it is damaged.
 	older []olderCopy
 }
@@ -74,6 +76,9 @@ func (w *world) observe(f *file) {
 		}
 		if f.inode != nil && (n.ObjectIno() != f.inode.ObjectIno() || !slices.Equal(n.Groups, f.inode.Groups)) {
 			f.logf("has objects named %x in groups %v", n.ObjectIno(), n.Groups)
+			for block := range f.rotten {
+				f.miscopied[block] = f.miscopied[block] || f.mayPassForGood(block)
+			}
 			f.harms, f.gone, f.rotten, f.older = nil, map[place]bool{}, map[int64]bool{}, nil
 		}
 		f.inode = n
@@ -201,6 +206,12 @@ func (w *world) read(f *file, m *mount, lo, hi int64, flags engine.Flags) error 
 	return err
 }
 
+// mayPassForGood reports whether a garbled block may be served. After a power cut, only
+// another copy can show that it was garbled.
+func (f *file) mayPassForGood(block int64) bool {
+	return f.shaken && f.rotten[block] && f.isGone(block*blockSize)
+}
+
 // check returns an error unless a read from lo to hi may give these bytes.
 func (f *file) check(lo, hi int64, got []byte) error {
 	least, most := f.content.sizes()
@@ -209,8 +220,7 @@ func (f *file) check(lo, hi int64, got []byte) error {
 		return fmt.Errorf("a read of %d-%d ends at %d, but the size is between %d and %d", lo, hi, end, least, most)
 	}
 	for _, p := range f.content.pieces(lo, end) {
-		// After a power cut, only another copy can show that a block was garbled.
-		if f.shaken && f.rotten[p.lo/blockSize] && f.isGone(p.lo) {
+		if block := p.lo / blockSize; f.mayPassForGood(block) || f.miscopied[block] {
 			continue
 		}
 		if err := p.check(got[p.lo-lo : p.hi-lo]); err != nil {

@@ -155,7 +155,7 @@ func (w *world) newName() string {
 
 func (w *world) newFile() *file {
 	name := w.newName()
-	return &file{label: name, log: w.trace.log(name).Sugar(), names: []string{name}, gone: map[place]bool{}, rotten: map[int64]bool{}}
+	return &file{label: name, log: w.trace.log(name).Sugar(), names: []string{name}, gone: map[place]bool{}, rotten: map[int64]bool{}, miscopied: map[int64]bool{}}
 }
 
 // create fills a slot with a file that is dense, sparse, preallocated or small. If that
