@@ -147,6 +147,7 @@ func (s *Server) accept(reply *wire.RegisterReply) error {
 			s.config.Meta, s.config.Folder.Path())
 	}
 	s.epoch = reply.Epoch
+	s.noteUnstored(s.history.EnterEpoch(reply.Epoch, reply.Sequence))
 	label := old
 	label.Cluster, label.Server, label.Epoch = reply.Cluster, reply.Id, reply.Epoch
 	if label == old {

@@ -113,6 +113,24 @@ func (h *History) Begin(progress uint64) error {
 	return h.raise(progress, false)
 }
 
+// EnterEpoch durably notes a new epoch of the metadata server, which has that sequence.
+// It must come before the folder's label has the epoch, or after a crash in between
+// the first release would seem to have run, and the folder to be as old as can be.
+func (h *History) EnterEpoch(epoch, sequence uint64) error {
+	h.writer <- struct{}{}
+	defer func() { <-h.writer }()
+	if h.file == nil || epoch <= h.written.epoch {
+		return nil
+	}
+	h.mu.Lock()
+	if h.latest.epoch = epoch; sequence < h.latest.sequence {
+		// The metadata server is of the first release.
+		h.heard, h.latest.sequence, h.latest.durable = nil, 0, 0
+	}
+	h.mu.Unlock()
+	return h.write(h.current(), true)
+}
+
 // Hear takes the metadata server's sequence, once the folder has the map of that moment.
 func (h *History) Hear(sequence, epoch uint64) {
 	h.mu.Lock()

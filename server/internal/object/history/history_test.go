@@ -60,3 +60,18 @@ func TestHistoryOutlivesTheProcess(t *testing.T) {
 		load(t, d, 1, &wire.History{})
 	})
 }
+
+func TestSequenceOutlivesACrashAtTheStartOfAnEpoch(t *testing.T) {
+	d, err := disk.OpenLocal(t.TempDir())
+	expect.NoError(t, err)
+	defer d.Close()
+	h := load(t, d, 0, &wire.History{})
+	h.Hear(10, 1)
+	expect.NoError(t, h.Begin(1))
+	expect.NoError(t, h.EnterEpoch(2, 12))
+	load(t, d, 2, &wire.History{Progress: 1, Sequence: 10})
+
+	// A metadata server of the first release has no sequence.
+	expect.NoError(t, h.EnterEpoch(3, 0))
+	load(t, d, 3, &wire.History{Progress: 1})
+}
