@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/icache"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/names"
@@ -28,6 +29,7 @@ type node struct {
 	lease  leases.Inode
 	names  names.Node[*nameOwner]
 	files  openfiles.Set
+	locks  filelocks.Inode
 	data   data.File
 	xattrs *wire.Xattrs // of the lease's version of the inode; nil if not known
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
@@ -98,6 +99,7 @@ type lockFile File
 func (f *lockFile) Ino() uint64                        { return f.n.lease.Ino() }
 func (f *lockFile) State() (closed bool, broken error) { return f.handle.Closed(), f.handle.Broken() }
 func (f *lockFile) Changed() *monitor.Signal           { return f.n.lease.Changed() }
+func (f *lockFile) Locks() *filelocks.Inode            { return &f.n.locks }
 
 func (f *lockFile) Pin() (unpin func()) {
 	f.n.entry.Pin()

@@ -31,6 +31,15 @@ type File interface {
 	Pin() (unpin func())
 	// Changed returns the signal that calls on the inode wait for.
 	Changed() *monitor.Signal
+	// Locks returns the state that all files of the inode share.
+	Locks() *Inode
+}
+
+// An Inode is the state of one cached inode. The monitor's mutex guards it.
+type Inode struct {
+	// unlocking counts the unlocks that have failed and are being tried again. The
+	// inode's Changed fires when one has ended.
+	unlocking int
 }
 
 // A Manager has the locks of one client. The monitor's mutex guards it.
@@ -42,13 +51,11 @@ type Manager struct {
 	server Server
 
 	held locks.Table
-	// unlocking counts, by inode, the unlocks that have failed and are being tried again.
-	unlocking map[uint64]int
 }
 
 // NewManager returns a manager that holds no locks.
 func NewManager(mon *monitor.Monitor, server Server) *Manager {
-	return &Manager{mon: mon, server: server, unlocking: map[uint64]int{}}
+	return &Manager{mon: mon, server: server}
 }
 
 // Set sets or removes a lock, or fails with EAGAIN. With wait it waits for the lock
@@ -68,7 +75,7 @@ func (m *Manager) Set(ctx context.Context, f File, l locks.Lock, wait bool) erro
 		_, broken := f.State()
 		return broken
 	}
-	for m.unlocking[f.Ino()] > 0 {
+	for f.Locks().unlocking > 0 {
 		if err := m.mon.Wait(ctx, f.Changed()); err != nil {
 			return err
 		}
@@ -83,22 +90,20 @@ func (m *Manager) Set(ctx context.Context, f File, l locks.Lock, wait bool) erro
 // unlock frees the range of l. No program asks twice for that, so a request that
 // fails is repeated in the background, and new locks on the file wait for it.
 func (m *Manager) unlock(f File, l locks.Lock) error {
-	ino, life := f.Ino(), m.mon.Life()
+	life := m.mon.Life()
 	l.Type = wire.LockType_LOCK_TYPE_UNLOCK
-	m.held.Set(ino, l)
+	m.held.Set(f.Ino(), l)
 	_, err := m.send(life, f, l, wire.LockAction_LOCK_ACTION_TRY)
 	if err != nil {
 		unpin := f.Pin()
-		m.unlocking[ino]++
+		f.Locks().unlocking++
 		m.mon.Background(func() {
 			for failure := err; failure != nil && life.Err() == nil; {
 				m.server.AwaitRenewal(time.Second)
 				_, failure = m.send(life, f, l, wire.LockAction_LOCK_ACTION_TRY)
 			}
 			unpin()
-			if m.unlocking[ino]--; m.unlocking[ino] == 0 {
-				delete(m.unlocking, ino)
-			}
+			f.Locks().unlocking--
 			f.Changed().Fire()
 		})
 	}

@@ -27,6 +27,7 @@ type fake struct {
 	closed  bool
 	pins    int
 	changed monitor.Signal
+	inode   Inode
 }
 
 func (f *fake) Await(context.Context) (*session.Session, error) { return &session.Session{}, nil }
@@ -34,6 +35,7 @@ func (f *fake) AwaitRenewal(d time.Duration)                    { f.mon.Unlocked
 func (f *fake) Ino() uint64                                     { return 7 }
 func (f *fake) State() (bool, error)                            { return f.closed, nil }
 func (f *fake) Changed() *monitor.Signal                        { return &f.changed }
+func (f *fake) Locks() *Inode                                   { return &f.inode }
 func (f *fake) Pin() func()                                     { f.pins++; return func() { f.pins-- } }
 
 func (f *fake) SendLock(_ context.Context, _ *session.Session, req *wire.LockRequest, apply func(*wire.LockReply)) (reply *wire.LockReply, repeat bool, err error) {
