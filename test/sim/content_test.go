@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 )
 
 const (
@@ -22,6 +23,8 @@ type change struct {
 	truncates bool
 	// from is lo, or the earlier end of the file if the change leaves a hole behind that.
 	from int64
+	// began is when its call did.
+	began time.Time
 
 	// by is the open file whose next sync must vouch for the change or fail.
 	by *handle

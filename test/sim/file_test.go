@@ -139,7 +139,7 @@ func (w *world) open(f *file, m *mount) *handle {
 // apply makes a change through a handle, and closes that if it fails.
 func (w *world) apply(f *file, h *handle, c *change, do func(context.Context) error) error {
 	least, _ := f.content.sizes()
-	c.by, c.failed, c.from = h, true, min(c.lo, least)
+	c.by, c.failed, c.from, c.began = h, true, min(c.lo, least), time.Now()
 	f.content = append(f.content, c)
 	err := w.modify(f, h.mount, c.String(), do)
 	if c.failed = err != nil; c.failed {

@@ -108,8 +108,13 @@ func setBackMeta(w *world, r *rand.Rand) bool {
 		w.logf("the metadata folder is put back from the copy")
 		w.meta.disk, w.copies.version = copied, 0
 		start()
-		// If it goes unnoticed, nothing may have changed since the copy, and the checks will tell.
 		if !w.within(4*sessionTimeout, func() bool { return w.status().GetBehind() != 0 }) {
+			// That is in order only if nothing has changed since the copy.
+			for _, f := range w.liveFiles() {
+				if slices.ContainsFunc(f.content, func(c *change) bool { return c.synced && c.data != nil && c.began.After(at) }) {
+					w.violation(f, "the older metadata folder is accepted, though %s was written and synced after it was copied", f.label)
+				}
+			}
 			return
 		}
 		probe, m := w.newFile(), pick(r, w.clients...).mount

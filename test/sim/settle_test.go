@@ -47,7 +47,7 @@ func (w *world) settle(r *rand.Rand) {
 			continue
 		}
 		w.counts["damaged files"]++
-		w.checkOlderCopies(f)
+		w.checkOlderCopies(f, m)
 		if damaged = append(damaged, f.label); !f.latent {
 			known = append(known, f.label)
 		}
@@ -306,7 +306,7 @@ func (w *world) noteOlderCopies(n *node) {
 }
 
 // checkOlderCopies is for a file that gives EIO. Its older bytes must still be where they were, or in the quarantine there.
-func (w *world) checkOlderCopies(f *file) {
+func (w *world) checkOlderCopies(f *file, m *mount) {
 	for _, old := range f.older {
 		if old.node.id() != old.server || f.latent {
 			continue
@@ -322,10 +322,21 @@ func (w *world) checkOlderCopies(f *file) {
 		if !slices.ContainsFunc(places, func(name string) bool {
 			data, _ := disk.ReadFile(old.node.disk, name)
 			return bytes.Equal(data, old.data)
-		}) {
+		}) && w.isDamaged(f, old.object, m) {
 			w.violation(f, "%s gives EIO, and the older copy %s on %s is in no quarantine", f.label, old.name, old.node.name)
 		}
 		w.counts["older copies found"]++
 	}
 	f.older = nil
+}
+
+// isDamaged reports whether some block of an object gives an error.
+func (w *world) isDamaged(f *file, object int, m *mount) bool {
+	_, size := f.content.sizes()
+	for at := int64(0); at < size; at += blockSize {
+		if f.placeOf(at).object == object && w.read(f, m, at, at+blockSize, engine.Direct) != nil {
+			return true
+		}
+	}
+	return false
 }
