@@ -16,6 +16,7 @@ import (
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta"
+	"github.com/pfs/pfs/server/internal/meta/backups"
 )
 
 // A shorter session would end at a pause that is usual on a busy machine.
@@ -88,7 +89,7 @@ func StartMeta(ctx context.Context, c MetaConfig) (*Server, error) {
 }
 
 func (c MetaConfig) startAlone(ctx context.Context, config meta.Config, l net.Listener) (daemon, error) {
-	if err := c.restore(ctx, config.Log, func(from *backup.Image) error { return meta.Restore(config.Folder, from, config.Log) }); err != nil {
+	if err := c.restore(ctx, config.Log, func(from *backup.Image) error { return backups.Restore(config.Folder, from, config.Log) }); err != nil {
 		return nil, err
 	}
 	return meta.Start(config, l)
@@ -99,7 +100,7 @@ func (c MetaConfig) standBy(ctx context.Context, config meta.Config, l net.Liste
 	if err != nil {
 		return nil, err
 	}
-	if err := c.restore(ctx, config.Log, func(from *backup.Image) error { return meta.RestoreDatabase(ctx, db, config, from) }); err != nil {
+	if err := c.restore(ctx, config.Log, func(from *backup.Image) error { return backups.RestoreDatabase(ctx, db, config.Folder, from) }); err != nil {
 		db.Close()
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -75,7 +76,7 @@ func (t *Tree) List(dir Node, visit func(Node) error) error {
 
 func (t *Tree) child(dir Node, name string, record []byte) (Node, error) {
 	where, entry := strings.TrimSuffix(dir.Path, "/")+"/"+name, new(wire.Entry)
-	if !tables.ValidName(name) || proto.Unmarshal(record, entry) != nil {
+	if namespace.CheckName(name) != nil || proto.Unmarshal(record, entry) != nil {
 		return Node{Path: where, Damage: errors.New("its entry is damaged")}, nil
 	}
 	if _, again := t.entered[entry.Ino]; again {

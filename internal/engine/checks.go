@@ -4,29 +4,12 @@ import (
 	"context"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/acl"
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// The client's own checks of names, modes and permissions are all in this file. They
-// spare a request, or stand in for the server where the cache answers.
-
-func checkName(name string) error {
-	if len(name) > wire.MaxName {
-		return syscall.ENAMETOOLONG
-	}
-	return nil
-}
-
-func checkXattr(x *wire.Xattr) error {
-	switch {
-	case len(x.Value) > wire.MaxXattrValue:
-		return syscall.E2BIG
-	case len(x.Name) > wire.MaxXattrName:
-		return syscall.ERANGE
-	}
-	return nil
-}
+// The client's own checks of modes and permissions follow the rules of package namespace.
+// They spare a request, or stand in for the server where the cache answers.
 
 // accessModes has the rights that each access mode of open(2) needs.
 var accessModes = [syscall.O_ACCMODE + 1]uint32{
@@ -49,7 +32,7 @@ func (n *node) permit(ctx context.Context, rights uint32) error {
 // to a folder. If not, the server must be asked.
 func (n *node) surelyPermits(rights uint32) bool {
 	dir := n.lease.Meta()
-	return !n.e.hasUser || n.lease.Held().Caches() && (n.xattrs != nil || !dir.HasXattrs) && acl.Permits(n.e.config.Key.User(), dir, n.xattrs, rights)
+	return !n.e.hasUser || n.lease.Held().Caches() && (n.xattrs != nil || !dir.HasXattrs) && namespace.Permits(n.e.config.Key.User(), dir, n.xattrs, rights)
 }
 
 // privileged reports whether a write must first take privileges from the file.
@@ -58,5 +41,5 @@ func (n *node) privileged(flags Flags) bool {
 		return has
 	}
 	mode := n.data.Mode()
-	return wire.Unprivileged(mode) != mode
+	return namespace.Unprivileged(mode) != mode
 }

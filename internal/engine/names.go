@@ -6,6 +6,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/names"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -20,7 +21,7 @@ func (n Name) wire() *wire.Name { return &wire.Name{Dir: n.Dir, Name: []byte(n.N
 
 // Lookup returns the inode that a name leads to.
 func (e *Engine) Lookup(ctx context.Context, name Name) (Attr, error) {
-	if err := checkName(name.Name); err != nil {
+	if err := namespace.CheckName(name.Name); err != nil {
 		return Attr{}, err
 	}
 	dir := e.enter(name.Dir)

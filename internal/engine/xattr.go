@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -37,7 +38,7 @@ func (e *Engine) SetXattr(ctx context.Context, req *wire.SetXattrRequest) error 
 }
 
 func (n *node) setXattr(ctx context.Context, req *wire.SetXattrRequest) error {
-	if err := checkXattr(req.Xattr); err != nil {
+	if err := namespace.CheckXattr(req.Xattr); err != nil {
 		return err
 	}
 	req.Caller = &wire.Caller{}

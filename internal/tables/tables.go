@@ -1,24 +1,44 @@
-// Package tables has the layout of the namespace's keys, as far as both the
-// metadata server and the readers of its backups need it.
+// Package tables lists the records that the metadata server stores, and makes their
+// keys. The readers of backups need it too.
 package tables
 
-import (
-	"encoding/binary"
-	"strings"
-)
+import "encoding/binary"
 
 // A Table is the first byte of a key. Numbers follow it as eight big-endian bytes each.
+// Values are Protocol Buffers, of package wire or of the server's package records.
 type Table byte
 
-// The metadata server lists all tables, with what they hold.
+// These tables belong to the cluster.
 const (
-	Super  Table = 'S'
-	Inodes Table = 'i'
-	Data   Table = 'd'
-	Names  Table = 'n'
+	Super       Table = 'S' // → records.Super
+	Servers     Table = 'v' // id → wire.Server
+	Groups      Table = 'g' // id → wire.Group
+	Folders     Table = 'f' // server id → wire.FolderRecord
+	NameRanges  Table = 'u' // first inode, complement of the tag → records.NameRange
+	Pending     Table = 'c' // group, name of the objects → wire.Chore, a pending delete or truncate
+	Revocations Table = 'r' // "key" and its id, or "user" and a uid, as text → wire.Revocation
+	Damage      Table = 'b' // name of a file's objects → wire.DamageRecord
+	Deleted     Table = 't' // name of a deleted file's objects → empty, where its absence proves nothing
+	Audited     Table = 'A' // → records.Audited
+	// Namespaces is the prefix of all keys of each namespace but the first, which has none.
+	Namespaces Table = 'N' // number of the namespace, and then one of its keys
 )
 
-// All keys of the namespace lie from First up to End. Those past End belong to the
+// Each namespace has these tables.
+const (
+	Inodes   Table = 'i' // ino → wire.Inode
+	Data     Table = 'd' // ino → the plain bytes of an inline file
+	Xattrs   Table = 'x' // ino → wire.Xattrs
+	Names    Table = 'n' // folder, name → wire.Entry without its name
+	Listings Table = 'l' // folder, cookie → wire.Entry
+	Orphans  Table = 'o' // ino → empty: it has no name left, and is deleted once no session holds it
+	Quotas   Table = 'q' // tree, uid → wire.Quota
+	Sessions Table = 's' // id → wire.OpenSessionRequest
+	Answers  Table = 'a' // session, slot → records.Answer
+	Counts   Table = 'h' // → records.Counts. It is next to the inodes, so that one scan sees both
+)
+
+// All keys of the metadata lie from First up to End. Those past End belong to the
 // metadata log, and are never copied from one store to another.
 const First, End = "\x00", "\xff"
 
@@ -31,6 +51,18 @@ func (t Table) Key(numbers ...uint64) string {
 	return string(key)
 }
 
+// Of returns the table that a key is in.
+func Of(key string) Table { return Table(key[0]) }
+
+// Number returns the i'th number of a key.
+func Number(key string, i int) uint64 { return binary.BigEndian.Uint64([]byte(key[1+8*i:])) }
+
+// NameKey returns the key of a name in a folder.
+func NameKey(dir uint64, name []byte) string { return Names.Key(dir) + string(name) }
+
+// NameOf returns the name in a key that NameKey made.
+func NameOf(key string) []byte { return []byte(key[1+8:]) }
+
 // PrefixEnd returns the first key after all those that start with prefix.
 func PrefixEnd(prefix string) string {
 	end := []byte(prefix)
@@ -39,9 +71,4 @@ func PrefixEnd(prefix string) string {
 	}
 	end[len(end)-1]++
 	return string(end)
-}
-
-// ValidName reports whether a folder can have an entry of that name.
-func ValidName(name string) bool {
-	return name != "" && name != "." && name != ".." && !strings.ContainsAny(name, "/\x00")
 }

@@ -14,15 +14,6 @@ func (n *Inode) IsDir() bool { return n.Type() == syscall.S_IFDIR }
 // IsRegular reports whether the inode is a regular file.
 func (n *Inode) IsRegular() bool { return n.Type() == syscall.S_IFREG }
 
-// Unprivileged returns mode without the bits that a write or a change of owner
-// clears. Set-group-ID without group execute confers nothing, and stays.
-func Unprivileged(mode uint32) uint32 {
-	if mode&syscall.S_IXGRP != 0 {
-		mode &^= syscall.S_ISGID
-	}
-	return mode &^ syscall.S_ISUID
-}
-
 // Names of the xattrs that the filesystem acts on.
 const (
 	XattrAccessACL  = "system.posix_acl_access"

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/writebehind"
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -94,7 +95,7 @@ func (f *File) Extend(c *wire.AttrChange) {
 
 func (d *dirty) setAttrs(now Attrs, c *wire.AttrChange) {
 	if c.DropPrivileges {
-		d.mode = new(wire.Unprivileged(now.Mode))
+		d.mode = new(namespace.Unprivileged(now.Mode))
 	}
 	keepNewer(&d.mode, c.Mode)
 	keepNewer(&d.uid, c.Uid)

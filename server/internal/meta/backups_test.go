@@ -13,6 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 // awaitKept waits until just these servers hold the log, and nothing is at risk.
@@ -25,8 +26,8 @@ func (s *site) awaitKept(keepers ...uint32) {
 }
 
 func (io *siteIO) backups() []string {
-	files, _ := filepath.Glob(filepath.Join(io.dir, backup.Folder, "metadata-*"))
-	return files
+	kept, _ := filepath.Glob(filepath.Join(io.dir, backup.Folder, "metadata-*"))
+	return kept
 }
 
 // restoreFrom is restore for a path, as --restore takes it.
@@ -72,8 +73,8 @@ func TestLogGoesToTwoDomainsAndOutlivesRestarts(t *testing.T) {
 	}
 	s.wantClean()
 	s.awaitKept(2, 3)
-	if files := s.io[2].backups(); len(files) != 2 {
-		t.Errorf("after a restore, want a new backup beside the old one, and got %q", files)
+	if kept := s.io[2].backups(); len(kept) != 2 {
+		t.Errorf("after a restore, want a new backup beside the old one, and got %q", kept)
 	}
 }
 
@@ -85,7 +86,7 @@ func TestRestoreDeletesOnlyWhatTheLogShowsAsRemoved(t *testing.T) {
 	inos := map[string]uint64{}
 	for _, name := range []string{"held", "queued", "unnamed"} {
 		s.put(c, "/"+name, 100<<10, onSecond)
-		inos[name] = s.at(name).child.Ino
+		inos[name] = s.at(name).Child.Ino
 	}
 	for _, name := range []string{"/held", "/unnamed"} {
 		_, err := c.Open(ctx, name)
@@ -93,11 +94,11 @@ func TestRestoreDeletesOnlyWhatTheLogShowsAsRemoved(t *testing.T) {
 	}
 	s.io[1].stop()
 	s.ok(errors.Join(c.Remove(ctx, "/held"), c.Remove(ctx, "/queued"), c.Remove(ctx, "/unnamed")))
-	s.edit(func(tx *txn) error { // as by O_TMPFILE, so it may yet be linked
-		n, err := tx.inode(inos["unnamed"])
+	s.edit(func(tx *files.Tx) error { // as by O_TMPFILE, so it may yet be linked
+		n, err := tx.Inodes.Get(inos["unnamed"])
 		if err == nil {
 			n.Unnamed = true
-			tx.save(n)
+			tx.Inodes.Save(n)
 		}
 		return err
 	})
@@ -146,14 +147,5 @@ func TestBackupByHandCountsInStatus(t *testing.T) {
 	s.ok(err)
 	if status := s.state(); status.BackupTime < began.UnixNano() || status.MetadataLog.AtRisk > int64(time.Since(began)) {
 		t.Errorf("after a backup at %d, status has %d and %v", began.UnixNano(), status.BackupTime, status.MetadataLog)
-	}
-}
-
-func TestBackupHeadMirrorsSuper(t *testing.T) {
-	super, head := new(Super).ProtoReflect().Descriptor().Fields(), new(wire.BackupHead).ProtoReflect().Descriptor().Fields()
-	for i := range head.Len() {
-		if f := head.Get(i); super.ByName(f.Name()).Number() != f.Number() || super.ByName(f.Name()).Kind() != f.Kind() {
-			t.Errorf("the field %s differs", f.Name())
-		}
 	}
 }

@@ -14,8 +14,11 @@ import (
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/striping"
 )
 
@@ -56,20 +59,20 @@ func (s *site) awaitDamaged(count uint64) {
 }
 
 func (s *site) viewIsDamaged(name string) (damaged bool) {
-	n := s.at(name).child
-	s.edit(func(tx *txn) error {
-		damaged = tx.grant(n, wire.Lease_LEASE_NONE, false).Damaged
+	n := s.at(name).Child
+	s.edit(func(tx *files.Tx) error {
+		damaged = s.ns().ops.Damaged(tx, n)
 		return nil
 	})
 	return damaged
 }
 
 // pretendRelease leaves the store as if a server of the first release had run last.
-func (s *site) pretendRelease(change func(tx *txn)) {
-	s.edit(func(tx *txn) error {
+func (s *site) pretendRelease(change func(tx *files.Tx)) {
+	s.edit(func(tx *files.Tx) error {
 		change(tx)
-		tx.super.SequencedEpoch = 0
-		tx.appendState()
+		s.super.Edit(tx.Tx).SequencedEpoch = 0
+		tx.CommitState()
 		return nil
 	})
 	s.restartMeta()
@@ -118,9 +121,9 @@ func TestLostBytesOfAnEmptyFileAreCutOff(t *testing.T) {
 	c := s.dial()
 	s.put(c, "/f", 100<<10, onServer(1, 1))
 	s.ok(errors.Join(c.Truncate(t.Context(), "/f", 0), c.Close()))
-	n := s.at("f").child
+	n := s.at("f").Child
 	s.ok(s.damage.Record(t.Context(), []*wire.Damage{{Object: &wire.Object{Ino: n.ObjectIno(), Group: n.Groups[0]}}}))
-	if now := s.at("f").child; now.Generation != n.Generation+1 {
+	if now := s.at("f").Child; now.Generation != n.Generation+1 {
 		t.Errorf("the generation was %d, and is %d", n.Generation, now.Generation)
 	}
 	s.wantDamaged()
@@ -132,7 +135,7 @@ func TestARecordStaysWhileAnyBlockIsBad(t *testing.T) {
 	c := s.dial()
 	s.put(c, "/f", 5<<20, onServer(1, 1))
 	s.ok(c.Close())
-	n := s.at("f").child
+	n := s.at("f").Child
 	s.whileStopped(func() {
 		s.flip(s.objectFiles(n.ObjectIno())[0], 1)
 		s.flip(s.objectFiles(n.ObjectIno())[0], 3<<20)
@@ -150,7 +153,7 @@ func TestARecordStaysWhileAnyBlockIsBad(t *testing.T) {
 	}
 	overwrite(0)
 	s.eventually("the review to find the other block", func() bool {
-		review, ok := s.damage.records.Review(n.ObjectIno())
+		review, ok := s.damage.Records.Review(n.ObjectIno())
 		return ok && review.Damage[0].Offset >= 2<<20
 	})
 	overwrite(3 << 20)
@@ -164,9 +167,9 @@ func TestARestoreShowsFilesWhoseObjectsAreGone(t *testing.T) {
 	for _, name := range []string{"/cut", "/kept", "/removed"} {
 		s.put(c, name, 200<<10, narrow)
 	}
-	backup, removed := s.backup(), s.at("removed").child.ObjectIno()
+	backup, removed := s.backup(), s.at("removed").Child.ObjectIno()
 	s.ok(errors.Join(c.Remove(ctx, "/removed"), c.Truncate(ctx, "/cut", 70<<10), c.Close()))
-	s.eventually("the chores", func() bool { return len(s.objectFiles(removed))+len(s.at("cut").child.Cuts) == 0 })
+	s.eventually("the pending deletes and truncates", func() bool { return len(s.objectFiles(removed))+len(s.at("cut").Child.Cuts) == 0 })
 	s.restore(backup)
 	s.awaitUp(1)
 	s.eventually("the server to be confirmed", func() bool { return !s.state().Unconfirmed })
@@ -191,16 +194,16 @@ func TestCountsAreRightAfterTheFirstReleaseHasRun(t *testing.T) {
 	s.wantDamaged("/removed", "/unnoticed")
 
 	// That server removes two files behind the counts' back, and never recorded the third.
-	gone, unnoticed := []place{s.at("removed"), s.at("a")}, s.at("unnoticed").child
-	s.pretendRelease(func(tx *txn) {
+	gone, unnoticed := []inodes.Place{s.at("removed"), s.at("a")}, s.at("unnoticed").Child
+	s.pretendRelease(func(tx *files.Tx) {
 		for _, p := range gone {
-			tx.detach(p)
-			tx.delete(inodeTable.key(p.child.Ino))
+			tx.Inodes.Detach(p)
+			s.db.Delete(tx.Tx, tables.Inodes.Key(p.Child.Ino))
 		}
-		tx.delete(damageTable.key(unnoticed.ObjectIno()))
+		s.db.Delete(tx.Tx, tables.Damage.Key(unnoticed.ObjectIno()))
 	})
 	s.eventually("the counts to be put right", func() bool {
-		_, stale := s.damage.records.Review(gone[0].child.ObjectIno())
+		_, stale := s.damage.Records.Review(gone[0].Child.ObjectIno())
 		return !stale && s.state().GetInlineFiles() == 1
 	})
 	s.wantDamaged("/unnoticed")
@@ -237,7 +240,7 @@ func TestForecastTellsTheFatesApart(t *testing.T) {
 	}
 }
 
-func TestOwnersDoNotVouchForALostWriter(t *testing.T) {
+func TestOwnersKnowNoLastWriteOfALostWriter(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 1)
 	c := s.dial()
@@ -246,10 +249,10 @@ func TestOwnersDoNotVouchForALostWriter(t *testing.T) {
 	if written := s.ownerOf(object).Written; written == math.MaxUint64 {
 		t.Error("a file that its writer had closed counts as being written")
 	}
-	s.edit(func(tx *txn) error {
-		n, err := tx.inode(wire.InodeOfName(object.Ino))
+	s.edit(func(tx *files.Tx) error {
+		n, err := tx.Inodes.Get(wire.InodeOfName(object.Ino))
 		if err == nil {
-			tx.beginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
+			tx.BeginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
 		}
 		return err
 	})
@@ -264,7 +267,7 @@ func TestFsckKeepsObjectsOfAnotherHistory(t *testing.T) {
 	c := s.dial()
 	data := s.put(c, "/f", 100<<10, narrow)
 	s.ok(c.Close())
-	n := s.at("f").child
+	n := s.at("f").Child
 	foreign, future := wire.TaggedName(77, n.Ino), uint64(1000)
 	pattern, err := striping.New(n.Layout.Value())
 	s.ok(err)

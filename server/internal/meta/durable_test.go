@@ -1,6 +1,7 @@
 package meta
 
 import (
+	"errors"
 	"math/rand/v2"
 	"sync"
 	"syscall"
@@ -10,9 +11,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/journal"
+	"github.com/pfs/pfs/server/internal/meta/pending"
 	"github.com/pfs/pfs/server/internal/meta/store"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // stallUntilCut keeps writes from the disk, and returns the power cut that loses them.
@@ -29,10 +35,10 @@ func (m *mortalStore) stallUntilCut(t *testing.T) (cut func()) {
 }
 
 // beginChange returns once the store shows the key that an operation writes.
-func (s *site) beginChange(session uint64, key string, op func(*txn) error) journal.Batch {
-	batch, err := s.start(s.Context(), session, op)
+func (s *site) beginChange(session uint64, key string, op func(*files.Tx) error) journal.Batch {
+	batch, err := s.ns().files.Start(s.Context(), session, op)
 	s.ok(err)
-	s.workers.Go(func() { _ = s.await(batch) })
+	s.workers.Go(func() { _ = s.db.Await(batch) })
 	s.eventually("the store to show the change", func() bool {
 		value, err := s.store.Get(key)
 		return err == nil && value != nil
@@ -45,25 +51,25 @@ func TestLookAtBusyFolderShowsOnlyWhatIsDurable(t *testing.T) {
 	s, disk := startMortal(t, rand.Uint64())
 	const maker, looker = 1 << 40, 1<<40 + 1
 	name := func(entry string) *wire.Name { return &wire.Name{Dir: wire.RootIno, Name: []byte(entry)} }
-	mkdir := func(entry string) func(*txn) error {
-		return func(tx *txn) error {
-			_, err := tx.create(&wire.CreateRequest{Name: name(entry), Mode: syscall.S_IFDIR})
+	mkdir := func(entry string) func(*files.Tx) error {
+		return func(tx *files.Tx) error {
+			_, err := s.ns().ops.Create(tx, &wire.CreateRequest{Name: name(entry), Mode: syscall.S_IFDIR})
 			return err
 		}
 	}
-	s.ok(s.run(t.Context(), maker, mkdir("old")))
+	s.ok(s.ns().files.Run(t.Context(), maker, mkdir("old")))
 	cut, began := disk().stallUntilCut(t), time.Now()
-	change := s.beginChange(maker, nameKey(wire.RootIno, []byte("new")), mkdir("new"))
+	change := s.beginChange(maker, tables.NameKey(wire.RootIno, []byte("new")), mkdir("new"))
 
 	// look returns a view of the folder, and the batch that its reply waits for.
 	look := func(at time.Time, entry string) (dir *wire.View, needs journal.Batch) {
-		needs, err := s.start(t.Context(), looker, func(tx *txn) error {
-			if tx.now = at; entry == "" {
-				reply, err := tx.acquire(&wire.AcquireRequest{Ino: wire.RootIno})
+		needs, err := s.ns().files.Start(t.Context(), looker, func(tx *files.Tx) error {
+			if tx.Now = at; entry == "" {
+				reply, err := s.ns().ops.Acquire(tx, &wire.AcquireRequest{Ino: wire.RootIno})
 				dir = reply.GetView()
 				return err
 			}
-			reply, err := tx.lookup(&wire.LookupRequest{Name: name(entry)})
+			reply, err := s.ns().ops.Lookup(tx, &wire.LookupRequest{Name: name(entry)})
 			if dir = reply.GetDir(); err == nil && (reply.Child == nil) != (entry == "missing") {
 				t.Errorf("the lookup of %q found %v", entry, reply.Child)
 			}
@@ -78,7 +84,7 @@ func TestLookAtBusyFolderShowsOnlyWhatIsDurable(t *testing.T) {
 		if needs >= change || dir.Lease.Caches() {
 			t.Fatalf("a look for %q waits for batch %d, with the change in %d, and gets %v", entry, needs, change, dir.Lease)
 		}
-		s.ok(s.await(needs))
+		s.ok(s.db.Await(needs))
 		shown = append(shown, dir.Inode)
 	}
 	_, ofName := look(began, "new")
@@ -88,14 +94,15 @@ func TestLookAtBusyFolderShowsOnlyWhatIsDurable(t *testing.T) {
 	}
 
 	cut()
-	if s.await(change) == nil {
+	if s.db.Await(change) == nil {
 		t.Error("the change was acknowledged after the power cut")
 	}
 	left, err := store.OpenPebble(disk().left, "namespace", s.logger())
 	s.ok(err)
 	defer left.Close()
-	kept, err := (&Server{store: left}).storedInode(wire.RootIno)
-	s.ok(err)
+	root, err := left.Get(tables.Inodes.Key(wire.RootIno))
+	kept := new(wire.Inode)
+	s.ok(errors.Join(err, proto.Unmarshal(root, kept)))
 	for _, dir := range shown {
 		if !proto.Equal(dir, kept) {
 			t.Errorf("a look showed %v, and the disk has %v", dir, kept)
@@ -112,20 +119,22 @@ func TestScansHandOutNothingThatIsNotDurable(t *testing.T) {
 		record    proto.Message
 		call      func(*site) error
 	}{
-		"chore": {choreTable.key(id), choreTable.key(id, id), &wire.Chore{Ino: id, Delete: true}, func(s *site) error {
-			_, _, err := s.nextChores(map[uint32]*groupChores{id: {}})
+		"pending": {tables.Pending.Key(id), tables.Pending.Key(id, id), &wire.Chore{Ino: id, Delete: true}, func(s *site) error {
+			delivery := pending.New(s.db, oneGroup(id), nil).Deliver(1)
+			return s.db.Run(s.Context(), func(tx *txn.Tx) error {
+				_, err := delivery.Next(tx)
+				return err
+			})
+		}},
+		"quota": {tables.Quotas.Key(), tables.Quotas.Key(0, id), &wire.Quota{Uid: id}, func(s *site) error {
+			_, err := rpc.Call(s.Context(), s.pool(), wire.ListQuotas, &wire.ListQuotasRequest{})
 			return err
 		}},
-		"quota": {quotaTable.key(), accountID{uid: id}.key(), &wire.Quota{Uid: id}, func(s *site) error {
-			_, err := s.listQuotas(s.Context(), &wire.ListQuotasRequest{})
-			return err
-		}},
-		"du": {listTable.key(wire.RootIno), listTable.key(wire.RootIno, id), &wire.Entry{Ino: id}, func(s *site) error {
-			job, err := s.startDu(s.Context(), &wire.InodeRequest{Ino: wire.RootIno})
+		"du": {tables.Listings.Key(wire.RootIno), tables.Listings.Key(wire.RootIno, id), &wire.Entry{Ino: id}, func(s *site) error {
+			job, err := rpc.Call(s.Context(), s.pool(), wire.StartDu, &wire.InodeRequest{Ino: wire.RootIno})
 			s.ok(err)
-			defer s.jobs.drop(job)
 			for {
-				if output, err := s.pullJob(s.Context(), job); err != nil || output.Last {
+				if output, err := s.jobs.Pull(s.Context(), job); err != nil || output.Last {
 					return err
 				}
 			}
@@ -137,8 +146,8 @@ func TestScansHandOutNothingThatIsNotDurable(t *testing.T) {
 			disk().scanning.Store(new(func(from string, scan func()) {
 				if from == c.from {
 					defer disk().stallUntilCut(t)()
-					s.beginChange(0, c.key, func(tx *txn) error {
-						tx.put(c.key, c.record)
+					s.beginChange(0, c.key, func(tx *files.Tx) error {
+						s.db.Put(tx.Tx, c.key, c.record)
 						return nil
 					})
 				}
@@ -151,25 +160,33 @@ func TestScansHandOutNothingThatIsNotDurable(t *testing.T) {
 	}
 }
 
-func TestRecentChoreWaitsForItsBatch(t *testing.T) {
+// A oneGroup is a cluster in which every server leads that group, which the real one lacks.
+type oneGroup uint32
+
+func (g oneGroup) LedBy(uint32) []uint32 { return []uint32{uint32(g)} }
+func (oneGroup) WakePrimary(uint32)      {}
+
+func TestRecentPendingDeleteWaitsForItsBatch(t *testing.T) {
 	t.Parallel()
+	const id = 1000
 	s, disk := startMortal(t, rand.Uint64())
-	c := s.dial()
-	s.put(c, "/f", 100<<10, narrow)
-	s.ok(c.Close())
-	object := &wire.Object{Ino: 1000, Group: s.at("f").child.Groups[0]}
+	queue := pending.New(s.db, oneGroup(id), nil)
+	deliver := func() (ops []*wire.Chore, needs journal.Batch) {
+		delivery := queue.Deliver(1)
+		needs, err := s.db.Start(t.Context(), func(tx *txn.Tx) (err error) {
+			ops, err = delivery.Next(tx)
+			return err
+		})
+		s.ok(err)
+		return ops, needs
+	}
+	deliver() // the first one scans
 	disk().stallUntilCut(t)
-	queued := s.beginChange(0, choreKey(object), func(tx *txn) error {
-		tx.queueChore(&wire.Chore{Ino: object.Ino, Delete: true, Objects: []*wire.Object{object}})
+	queued := s.beginChange(0, tables.Pending.Key(id, id), func(tx *files.Tx) error {
+		queue.Add(tx.Tx, &wire.Chore{Ino: id, Delete: true, Objects: []*wire.Object{{Ino: id, Group: id}}})
 		return nil
 	})
-	var chores []*wire.Chore
-	needs, err := s.start(t.Context(), 0, func(tx *txn) (err error) {
-		tx.chores.of(object.Group).unscanned = false // or it would be left to a scan
-		chores, err = tx.recentChores(tx.cluster.Group(object.Group).Primary())
-		return err
-	})
-	if err != nil || len(chores) != 1 || needs < queued {
-		t.Errorf("%v, queued in batch %d, waits for %d: %v", chores, queued, needs, err)
+	if ops, needs := deliver(); len(ops) != 1 || needs < queued {
+		t.Errorf("%v, queued in batch %d, waits for %d", ops, queued, needs)
 	}
 }

@@ -17,9 +17,14 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/jobs"
 )
 
 var (
@@ -28,47 +33,47 @@ var (
 	narrow    = layout.Layout{StripeSize: 64 << 10}
 )
 
-func TestFsckMendsTheNamespace(t *testing.T) {
+func TestFsckRepairsTheNamespace(t *testing.T) {
 	// The tree is /a/b/f, /a/g and /h, and the inodes from 2 are in that order.
 	cases := map[string]struct {
-		damage func(tx *txn, a, b, f place)
+		damage func(s *site, tx *files.Tx, a, b, f inodes.Place)
 		found  []string
 		file   string // where f is afterwards
 	}{
-		"link count": {func(tx *txn, _, _, f place) {
-			f.child.Nlink = 3
-			tx.put(inodeTable.key(f.child.Ino), f.child)
+		"link count": {func(s *site, tx *files.Tx, _, _, f inodes.Place) {
+			f.Child.Nlink = 3
+			s.db.Put(tx.Tx, tables.Inodes.Key(f.Child.Ino), f.Child)
 		}, []string{"COUNT /a/b/f"}, "/a/b/f"},
-		"folder size and parent": {func(tx *txn, a, b, _ place) {
-			a.child.Size, b.child.Parent = 0, wire.RootIno
-			tx.put(inodeTable.key(a.child.Ino), a.child)
-			tx.put(inodeTable.key(b.child.Ino), b.child)
+		"folder size and parent": {func(s *site, tx *files.Tx, a, b, _ inodes.Place) {
+			a.Child.Size, b.Child.Parent = 0, wire.RootIno
+			s.db.Put(tx.Tx, tables.Inodes.Key(a.Child.Ino), a.Child)
+			s.db.Put(tx.Tx, tables.Inodes.Key(b.Child.Ino), b.Child)
 		}, []string{"COUNT /a", "COUNT /a/b"}, "/a/b/f"},
-		"named orphan": {func(tx *txn, _, _, f place) {
-			tx.put(orphanTable.key(f.child.Ino), &wire.Empty{})
+		"named orphan": {func(s *site, tx *files.Tx, _, _, f inodes.Place) {
+			s.db.Put(tx.Tx, tables.Orphans.Key(f.Child.Ino), &wire.Empty{})
 		}, []string{"COUNT /a/b/f"}, "/a/b/f"},
-		"not listed": {func(tx *txn, _, _, f place) {
-			tx.delete(listTable.key(f.dir.Ino, f.entry.Cookie))
+		"not listed": {func(s *site, tx *files.Tx, _, _, f inodes.Place) {
+			s.db.Delete(tx.Tx, tables.Listings.Key(f.Dir.Ino, f.Cookie))
 		}, []string{"ENTRY /a/b"}, "/a/b/f"},
-		"only listed": {func(tx *txn, _, _, f place) {
-			tx.delete(nameKey(f.dir.Ino, f.name.Name))
+		"only listed": {func(s *site, tx *files.Tx, _, _, f inodes.Place) {
+			s.db.Delete(tx.Tx, tables.NameKey(f.Dir.Ino, f.Name.Name))
 		}, []string{"ENTRY /a/b", "COUNT /a/b", "UNREACHABLE inode 4"}, "/lost+found/inode-4"},
-		"folder's inode gone": {func(tx *txn, _, b, _ place) {
-			tx.delete(inodeTable.key(b.child.Ino))
+		"folder's inode gone": {func(s *site, tx *files.Tx, _, b, _ inodes.Place) {
+			s.db.Delete(tx.Tx, tables.Inodes.Key(b.Child.Ino))
 		}, []string{"ENTRY /a", "ENTRY inode 3", "COUNT cluster", "UNREACHABLE inode 4"}, "/lost+found/inode-4"},
-		"folder without a name": {func(tx *txn, _, b, _ place) {
-			tx.detach(b)
-			tx.put(inodeTable.key(b.dir.Ino), b.dir)
+		"folder without a name": {func(s *site, tx *files.Tx, _, b, _ inodes.Place) {
+			tx.Inodes.Detach(b)
+			s.db.Put(tx.Tx, tables.Inodes.Key(b.Dir.Ino), b.Dir)
 		}, []string{"UNREACHABLE inode 3"}, "/lost+found/inode-3/f"},
-		"folder with two names": {func(tx *txn, a, b, _ place) {
-			tx.attach(place{name: &wire.Name{Name: []byte("again")}, dir: a.dir}, b.child)
-			tx.put(inodeTable.key(a.dir.Ino), a.dir)
+		"folder with two names": {func(s *site, tx *files.Tx, a, b, _ inodes.Place) {
+			tx.Inodes.Attach(inodes.Place{Name: &wire.Name{Name: []byte("again")}, Entry: namespace.Entry{Dir: a.Dir}}, b.Child)
+			s.db.Put(tx.Tx, tables.Inodes.Key(a.Dir.Ino), a.Dir)
 		}, []string{"ENTRY /"}, "/a/b/f"},
-		"cycle": {func(tx *txn, a, b, _ place) {
-			tx.detach(a)
-			tx.attach(place{name: &wire.Name{Name: []byte("a")}, dir: b.child}, a.child)
-			for _, n := range []*wire.Inode{a.dir, a.child, b.child} {
-				tx.put(inodeTable.key(n.Ino), n)
+		"cycle": {func(s *site, tx *files.Tx, a, b, _ inodes.Place) {
+			tx.Inodes.Detach(a)
+			tx.Inodes.Attach(inodes.Place{Name: &wire.Name{Name: []byte("a")}, Entry: namespace.Entry{Dir: b.Child}}, a.Child)
+			for _, n := range []*wire.Inode{a.Dir, a.Child, b.Child} {
+				s.db.Put(tx.Tx, tables.Inodes.Key(n.Ino), n)
 			}
 		}, []string{"UNREACHABLE inode 2"}, "/lost+found/inode-2/b/f"},
 	}
@@ -84,10 +89,10 @@ func TestFsckMendsTheNamespace(t *testing.T) {
 			s.ok(maker.Close())
 			s.wantClean()
 			a, b, f := s.at("a"), s.at("a", "b"), s.at("a", "b", "f")
-			s.edit(func(tx *txn) error {
+			s.edit(func(tx *files.Tx) error {
 				// The places' inodes are not the txn's own, so nothing else raises their versions.
-				a.dir.Version, b.child.Version = a.dir.Version+1, b.child.Version+1
-				c.damage(tx, a, b, f)
+				a.Dir.Version, b.Child.Version = a.Dir.Version+1, b.Child.Version+1
+				c.damage(s, tx, a, b, f)
 				return nil
 			})
 			before := s.namespaceRecords()
@@ -113,10 +118,10 @@ func TestFsckDeletesNothingWhileARecordIsDamaged(t *testing.T) {
 	s.put(c, "/f", 100<<10, narrow)
 	s.migrate(c, "/f", layout.Layout{StripeSize: 4096})
 	s.ok(c.Close())
-	n := s.at("f").child
+	n := s.at("f").Child
 	s.eventually("the donor to go", func() bool { return s.state().Inodes == 2 })
-	s.edit(func(tx *txn) error {
-		tx.putRaw(inodeTable.key(n.Ino), []byte{0xff})
+	s.edit(func(tx *files.Tx) error {
+		s.db.PutRaw(tx.Tx, tables.Inodes.Key(n.Ino), []byte{0xff})
 		return nil
 	})
 	s.wantFsck(repairing, "RECORD /f", "ORPHANED cluster")
@@ -131,13 +136,12 @@ func TestFsckNamesDamagedFilesAndDeletesStrays(t *testing.T) {
 	}
 	sound := s.put(c, "/sound", 200<<10, narrow)
 	s.ok(c.Close())
-	stray, gone, flipped := s.at("stray"), s.at("gone").child, s.at("flipped").child
-	s.edit(func(tx *txn) error {
-		tx.detach(stray)
-		tx.put(inodeTable.key(stray.dir.Ino), stray.dir)
-		tx.deleteInode(stray.child)
-		tx.super.Inodes--
-		tx.appendState()
+	stray, gone, flipped := s.at("stray"), s.at("gone").Child, s.at("flipped").Child
+	s.edit(func(tx *files.Tx) error {
+		tx.Inodes.Detach(stray)
+		s.db.Put(tx.Tx, tables.Inodes.Key(stray.Dir.Ino), stray.Dir)
+		tx.Inodes.Delete(stray.Child)
+		tx.CommitState()
 		return nil
 	})
 	s.whileStopped(func() {
@@ -158,7 +162,7 @@ func TestFsckNamesDamagedFilesAndDeletesStrays(t *testing.T) {
 	c = s.dial()
 	s.ok(errors.Join(c.Remove(t.Context(), "/gone"), c.Remove(t.Context(), "/flipped")))
 	s.wantFsck(repairing, "ORPHANED cluster repaired", "ORPHANED cluster repaired")
-	s.eventually("the strays to go", func() bool { return len(s.objectFiles(stray.child.Ino)) == 0 })
+	s.eventually("the strays to go", func() bool { return len(s.objectFiles(stray.Child.Ino)) == 0 })
 	s.wantClean()
 	s.wantFile(c, "/sound", sound)
 
@@ -168,13 +172,13 @@ func TestFsckNamesDamagedFilesAndDeletesStrays(t *testing.T) {
 	}
 }
 
-func TestScrubMendsACopy(t *testing.T) {
+func TestScrubRepairsACopy(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 2)
 	c := s.dial()
 	data := s.put(c, "/f", 5<<20, layout.Layout{StripeCount: 1, Copies: 2})
 	s.ok(c.Close())
-	ino := s.at("f").child.Ino
+	ino := s.at("f").Child.Ino
 	s.whileStopped(func() {
 		copies := s.objectFiles(ino)
 		s.flip(copies[0], 1)
@@ -243,7 +247,7 @@ func TestJobsAreBoundedAndCanBeStopped(t *testing.T) {
 	s := startSite(t, 0)
 	ctx, pool := t.Context(), s.pool()
 	var last *wire.Job
-	for range maxJobs {
+	for range jobs.MaxJobs {
 		var err error
 		last, err = rpc.Call(ctx, pool, wire.StartBackup, &wire.Empty{})
 		s.ok(err)
@@ -262,8 +266,8 @@ func TestJobsAreBoundedAndCanBeStopped(t *testing.T) {
 // namespaceRecords leaves out the records that heartbeats change.
 func (s *site) namespaceRecords() map[string]string {
 	records := map[string]string{}
-	s.ok(s.snapshot(func(key string, value []byte) bool {
-		if t := table(key[0]); t != superTable && t != folderTable {
+	s.ok(s.db.Snapshot(func(key string, value []byte) bool {
+		if t := tables.Of(key); t != tables.Super && t != tables.Folders {
 			records[key] = string(value)
 		}
 		return true

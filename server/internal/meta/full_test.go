@@ -114,7 +114,7 @@ func TestADiskThatOthersFilledStillServes(t *testing.T) {
 	s.wantNoGrowth(c, "/moved")
 	s.wantFile(c, "/moved", kept)
 	s.wantFile(c, "/rewritten", s.put(c, "/rewritten", 1000, narrow))
-	if s.at("rewritten").child.Inline {
+	if s.at("rewritten").Child.Inline {
 		t.Error("a write went to the full disk")
 	}
 	s.ok(os.Remove(filler))

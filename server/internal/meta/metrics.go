@@ -2,22 +2,15 @@ package meta
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/metrics"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/failover"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
-
-// vitals is what a server knows of its own work and troubles. It needs no mutex.
-type vitals struct {
-	commits            meter.Meter
-	recalls, evictions atomic.Uint64
-}
 
 // timed counts a store's commits.
 type timed struct {
@@ -30,58 +23,26 @@ func (t timed) Apply(writes []store.Write, placed func()) error {
 	return t.Store.Apply(writes, placed)
 }
 
-// Health returns why the server can't do all of its work at this moment, or nil.
-// It waits for the store as a client's change would.
-func (s *Server) Health() error {
-	if err := s.run(context.Background(), 0, (*txn).checkConfirmed); err != nil {
-		return err
-	}
-	if s.store.Full() {
-		return errors.New("the metadata server's disk is full")
-	}
-	return s.await(s.journal.Newest())
-}
-
-// Health is the active server's, and for one that stands by, whether it could take over.
-func (s *Standby) Health() error {
-	if active := s.active.Load(); active != nil {
-		return active.Health()
-	}
-	if err := s.db.Trouble(); err != nil {
-		return fmt.Errorf("waiting for the database: %w", err)
-	}
-	return nil
-}
-
-// Report gives the server's metrics.
-func (s *Standby) Report(r metrics.Report) {
-	if active := s.active.Load(); active != nil {
-		active.Report(r)
-	} else {
-		reportActive(r, false)
-	}
-}
-
-func reportActive(r metrics.Report, active bool) {
-	r.Flag("pfs_meta_active", "1 if this metadata server serves, and 0 if it stands by.", active)
-}
-
 // Report gives the metrics of the server and of the cluster.
 func (s *Server) Report(r metrics.Report) {
 	status, err := s.status(context.Background(), nil)
-	if reportActive(r, err == nil); err != nil {
+	if failover.ReportActive(r, err == nil); err != nil {
 		return
 	}
 	own := r.With("server", "meta")
-	own.Requests(s.rpc.Stats())
+	own.Requests(s.namespaces[0].rpc.Stats())
 	if !status.InDatabase {
 		own.Disk(status.Disk)
 		r.Flag("pfs_meta_disk_full", "1 while no file can be made, for want of space on the metadata server's disk.", status.DiskFull)
 	}
-	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.vitals.commits))
+	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.commits))
 	r.Gauge("pfs_meta_sessions", "Clients that have a session.", float64(status.Sessions))
-	r.Counter("pfs_meta_recalls_total", "Leases that clients were asked to give up.", s.vitals.recalls.Load())
-	r.Counter("pfs_meta_evictions_total", "Sessions that were ended for silence or disobedience.", s.vitals.evictions.Load())
+	var recalls, evictions uint64
+	for _, ns := range s.namespaces {
+		recalls, evictions = recalls+ns.files.Sessions.Recalls.Load(), evictions+ns.files.Sessions.Evictions.Load()
+	}
+	r.Counter("pfs_meta_recalls_total", "Leases that clients were asked to give up.", recalls)
+	r.Counter("pfs_meta_evictions_total", "Sessions that were ended for silence or disobedience.", evictions)
 	reportCluster(r, status)
 }
 

@@ -5,8 +5,10 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 
 // firstObject names the first object that a file of the root folder has now.
 func (s *site) firstObject(name string) *wire.Object {
-	n := s.at(name).child
+	n := s.at(name).Child
 	return &wire.Object{Ino: n.ObjectIno(), Group: n.Groups[0]}
 }
 
@@ -67,7 +69,7 @@ func TestOwnersFollowMigrations(t *testing.T) {
 	s.awaitInodes(3)
 	for _, name := range []string{"before", "after"} {
 		owner := s.ownerOf(s.firstObject(name))
-		if owner.Ownership != ownerLive || owner.Ino != s.at(name).child.Ino || owner.Object.End != 100<<10 || owner.Object.Size != 100<<10 {
+		if owner.Ownership != ownerLive || owner.Ino != s.at(name).Child.Ino || owner.Object.End != 100<<10 || owner.Object.Size != 100<<10 {
 			t.Errorf("the owner of the object of %q is %v", name, owner)
 		}
 	}
@@ -86,9 +88,9 @@ func TestNothingIsGoneWhileAnInodeIsDamaged(t *testing.T) {
 	s.migrate(c, "/f", layout.Layout{StripeSize: 4096})
 	s.ok(c.Close())
 	s.awaitInodes(2)
-	object, ino := s.firstObject("f"), s.at("f").child.Ino
-	s.edit(func(tx *txn) error {
-		tx.putRaw(inodeTable.key(ino), []byte{0xff})
+	object, ino := s.firstObject("f"), s.at("f").Child.Ino
+	s.edit(func(tx *files.Tx) error {
+		s.db.PutRaw(tx.Tx, tables.Inodes.Key(ino), []byte{0xff})
 		return nil
 	})
 	s.wantOwnership("a damaged file's object", object, ownerUnknown)

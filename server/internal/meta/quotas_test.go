@@ -13,23 +13,28 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
 )
 
+// leastGrant is what a writer may always add unasked, as docs/quotas.md says.
+const leastGrant = 1 << 20
+
 // quotaSite has a client, and a folder /q with these limits.
-func quotaSite(t *testing.T, bytes, files int64) (*site, *client.Client) {
+func quotaSite(t *testing.T, bytes, maxFiles int64) (*site, *client.Client) {
 	t.Parallel()
 	s := startSite(t, 2)
-	s.edit(func(tx *txn) error {
-		root, err := tx.inode(wire.RootIno)
+	s.edit(func(tx *files.Tx) error {
+		root, err := tx.Inodes.Get(wire.RootIno)
 		if err == nil {
 			root.Mode |= 0o777
-			tx.touch(root)
+			tx.Inodes.Touch(root)
 		}
 		return err
 	})
 	c := s.dial()
 	s.ok(c.Mkdir(t.Context(), "/q", 0o777))
-	s.limit(s.folderSubject(c, "/q"), bytes, files)
+	s.limit(s.folderSubject(c, "/q"), bytes, maxFiles)
 	return s, c
 }
 
@@ -40,7 +45,7 @@ func (s *site) limit(subject *wire.QuotaSubject, bytes, files int64) {
 }
 
 func (s *site) quota(subject *wire.QuotaSubject) *wire.Quota {
-	reply, err := s.getQuota(s.Context(), subject)
+	reply, err := rpc.Call(s.Context(), s.pool(), wire.GetQuota, subject)
 	s.ok(err)
 	return reply.List[0]
 }
@@ -137,7 +142,7 @@ func TestOvershootIsAnAllowanceForEachWriter(t *testing.T) {
 				s.wantRefused("filling", err)
 			}
 			used := s.quota(s.folderSubject(c, "/q")).Bytes
-			if t.Logf("the overshoot is %d bytes", used-limit); used < limit-piece || used > limit+writers*(minAllowance+piece) {
+			if t.Logf("the overshoot is %d bytes", used-limit); used < limit-piece || used > limit+writers*(leastGrant+piece) {
 				t.Errorf("%d bytes are used", used)
 			}
 		})
@@ -211,8 +216,8 @@ func TestFsckRepairsUsage(t *testing.T) {
 	s.ok(c.WriteFile(t.Context(), "/q/file", make([]byte, 1000), 0o666))
 	subject := s.folderSubject(c, "/q")
 	tree := s.quota(subject).Tree
-	s.edit(func(tx *txn) error {
-		tx.recharge(0, charge{}, charge{uid: 7, tree: tree, bytes: 5000, files: 1})
+	s.edit(func(tx *files.Tx) error {
+		s.ns().quotas.Stored(tx.Tx, &wire.Inode{Uid: 7, Tree: tree, Nlink: 1, Used: []int64{5000}}, inodes.Usage{})
 		return nil
 	})
 	s.wantFsck(&wire.FsckRequest{Repair: true}, "COUNT /q repaired", "COUNT cluster repaired")

@@ -11,15 +11,17 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/backup"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/backups"
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 func (s *site) backup() []byte {
@@ -40,7 +42,7 @@ func (s *site) restoreInto(dir string, file []byte) error {
 func (s *site) restoreImage(dir string, image *backup.Image) error {
 	f, err := folder.Open(dir, folder.Meta)
 	s.ok(err)
-	if err := Restore(f, image, s.logger()); err != nil {
+	if err := backups.Restore(f, image, s.logger()); err != nil {
 		s.ok(f.Discard())
 		return err
 	}
@@ -68,7 +70,7 @@ func TestRestoreMeetsNewerObjects(t *testing.T) {
 	}
 	backup := s.backup()
 
-	removed, cut := s.at("removed").child.Ino, s.at("cut").child
+	removed, cut := s.at("removed").Child.Ino, s.at("cut").Child
 	s.ok(errors.Join(c.Remove(ctx, "/removed"), c.Truncate(ctx, "/cut", 70<<10)))
 	want["/cut"] = want["/cut"][:70<<10]
 	f, err := c.OpenFile(ctx, "/grown", os.O_WRONLY|os.O_APPEND, 0)
@@ -79,8 +81,8 @@ func TestRestoreMeetsNewerObjects(t *testing.T) {
 	s.put(c, "/spilled", 300<<10, narrow)
 	s.addIO("late")
 	s.put(c, "/newer", 300<<10, narrow)
-	newer := s.at("newer").child.Ino
-	s.eventually("the chores", func() bool { return len(s.objectFiles(removed))+len(s.at("cut").child.Cuts) == 0 })
+	newer := s.at("newer").Child.Ino
+	s.eventually("the pending deletes and truncates", func() bool { return len(s.objectFiles(removed))+len(s.at("cut").Child.Cuts) == 0 })
 	s.stopMeta()
 	s.startMeta() // a higher epoch than the backup has
 	s.awaitUp(3)
@@ -99,7 +101,7 @@ func TestRestoreMeetsNewerObjects(t *testing.T) {
 		_, err := c.Stat(ctx, "/newer")
 		return errors.Is(err, fs.ErrNotExist)
 	})
-	if now := s.at("cut").child; now.Generation <= cut.Generation {
+	if now := s.at("cut").Child; now.Generation <= cut.Generation {
 		t.Errorf("the truncated file is still at generation %d", now.Generation)
 	}
 	// The objects that it grew into after the backup must not fill this hole.
@@ -109,7 +111,7 @@ func TestRestoreMeetsNewerObjects(t *testing.T) {
 	s.ok(errors.Join(err, f.Close()))
 	s.wantFile(fresh, "/spilled", slices.Concat(want["/spilled"], make([]byte, 200<<10-10), []byte{1}))
 	s.put(fresh, "/after", 1, narrow)
-	if ino := s.at("after").child.Ino; ino <= newer {
+	if ino := s.at("after").Child.Ino; ino <= newer {
 		t.Errorf("inode %d was handed out after %d", ino, newer)
 	}
 
@@ -201,9 +203,6 @@ func TestRefusedRestoreChangesNothing(t *testing.T) {
 	}
 	s.startMeta()
 	s.wantFile(c, "/second", data)
-	if err := leap(&Super{NextIno: 2}, time.Unix(0, 0)); err == nil {
-		t.Error("a clock at 1970 was trusted")
-	}
 }
 
 func TestObjectsThatStayNewerGiveAnError(t *testing.T) {
@@ -212,11 +211,11 @@ func TestObjectsThatStayNewerGiveAnError(t *testing.T) {
 	c := s.dial()
 	s.put(c, "/f", 100<<10, narrow)
 	s.ok(errors.Join(c.Truncate(t.Context(), "/f", 50<<10), c.Close()))
-	s.eventually("the cut", func() bool { return len(s.at("f").child.Cuts) == 0 })
-	n := s.at("f").child
+	s.eventually("the cut", func() bool { return len(s.at("f").Child.Cuts) == 0 })
+	n := s.at("f").Child
 	n.Generation--
-	s.edit(func(tx *txn) error {
-		tx.put(inodeTable.key(n.Ino), n)
+	s.edit(func(tx *files.Tx) error {
+		s.db.Put(tx.Tx, tables.Inodes.Key(n.Ino), n)
 		return nil
 	})
 	if _, err := s.dial().ReadFile(t.Context(), "/f"); !errors.Is(err, syscall.EIO) {

@@ -11,9 +11,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -34,7 +36,7 @@ func TestOlderFolderServesNothing(t *testing.T) {
 	s.whileStopped(func() { older = s.copyMeta() })
 	c := s.dial()
 	s.put(c, "later", 5000, oneObject)
-	ino := s.at("later").child.ObjectIno()
+	ino := s.at("later").Child.ObjectIno()
 	s.ok(c.Close())
 	s.stopMeta()
 	s.io[0].stop()
@@ -71,7 +73,7 @@ func TestNamesOfObjectsAreNotGivenOutTwice(t *testing.T) {
 		c := s.dial()
 		s.wantFile(c, name, s.put(c, name, 5000, oneObject))
 		s.ok(c.Close())
-		return s.at(name).child
+		return s.at(name).Child
 	}
 	first := made("first")
 	s.whileStopped(func() {})
@@ -82,9 +84,9 @@ func TestNamesOfObjectsAreNotGivenOutTwice(t *testing.T) {
 	s.ok(err)
 	db, err := store.OpenLocal(f, s.logger())
 	s.ok(err)
-	s.super.StoppedEpoch = 0
-	super, err := proto.Marshal(s.super)
-	s.ok(errors.Join(err, db.Apply([]store.Write{{Key: superTable.key(), Value: super}}, func() {}), db.Close(), f.Close()))
+	s.super.Get().StoppedEpoch = 0
+	super, err := proto.Marshal(s.super.Get())
+	s.ok(errors.Join(err, db.Apply([]store.Write{{Key: tables.Super.Key(), Value: super}}, func() {}), db.Close(), f.Close()))
 	s.startMeta()
 	crashed := made("crashed")
 	s.whileStopped(func() {})
@@ -98,12 +100,12 @@ func TestNamesOfObjectsAreNotGivenOutTwice(t *testing.T) {
 	if name := crashed.ObjectIno(); name == crashed.Ino || wire.InodeOfName(name) != crashed.Ino {
 		t.Errorf("after a crash, inode %d has objects named %x", crashed.Ino, name)
 	}
-	s.edit(func(tx *txn) error {
+	s.edit(func(tx *files.Tx) error {
 		for name, want := range map[uint64]bool{
 			first.Ino: true, clean.Ino: true, crashed.ObjectIno(): true, last.Ino: true,
 			crashed.Ino: false, crashed.ObjectIno() + 1: false, crashed.ObjectIno() ^ 1<<40: false, last.Ino + 1: false,
 		} {
-			if tx.names.Issued(name) != want {
+			if s.cluster.Numbers.Issued(name) != want {
 				t.Errorf("name %x counts as given out: %v", name, !want)
 			}
 		}

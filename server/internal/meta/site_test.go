@@ -24,6 +24,8 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	"github.com/pfs/pfs/server/internal/object"
 )
@@ -34,7 +36,9 @@ type site struct {
 	*Server
 	key           auth.Key
 	keyFile, addr string
-	dir           string
+	// more has the addresses of further namespaces.
+	more []string
+	dir  string
 	// openStore replaces the store in dir, if it is set.
 	openStore func() store.Store
 	stopMeta  func()
@@ -73,6 +77,9 @@ func (s *site) startAll(servers int) {
 	}
 }
 
+// ns returns the first namespace.
+func (s *site) ns() *servedNamespace { return s.namespaces[0] }
+
 func (s *site) logger() *zap.Logger { return zaptest.NewLogger(s.T, zaptest.Level(zap.WarnLevel)) }
 
 // listen keeps the address that a server has had.
@@ -89,18 +96,25 @@ func (s *site) listen(addr *string) (l net.Listener) {
 func (s *site) startMeta() {
 	f, err := folder.Open(s.dir, folder.Meta)
 	s.ok(err)
-	config, l := Config{Folder: f, Key: s.key, Log: s.logger(), SessionTimeout: 2 * time.Second}, s.listen(&s.addr)
-	var server *Server
-	if s.openStore != nil {
-		server, err = startOn(s.openStore(), config, l)
-	} else {
-		server, err = Start(config, l)
+	config, listeners := Config{Folder: f, Key: s.key, Log: s.logger(), SessionTimeout: 2 * time.Second}, []net.Listener{s.listen(&s.addr)}
+	for i := range s.more {
+		listeners = append(listeners, s.listen(&s.more[i]))
 	}
+	var db store.Store
+	if s.openStore != nil {
+		db = s.openStore()
+	} else {
+		db, err = store.OpenLocal(f, config.Log)
+		s.ok(err)
+	}
+	server, err := startOn(db, config, listeners...)
 	s.ok(err)
 	first := s.stopMeta == nil
 	s.Server, s.stopMeta = server, sync.OnceFunc(func() {
 		err := server.Close()
-		l.Close()
+		for _, l := range listeners {
+			l.Close()
+		}
 		s.ok(errors.Join(err, f.Close()))
 	})
 	if first {
@@ -225,21 +239,21 @@ func (s *site) wantFile(c *client.Client, name string, want []byte) {
 }
 
 // edit changes the namespace as no client could.
-func (s *site) edit(op func(*txn) error) {
+func (s *site) edit(op func(*files.Tx) error) {
 	s.Helper()
-	s.ok(s.run(s.Context(), 0, op))
+	s.ok(s.ns().files.Run(s.Context(), 0, op))
 }
 
 // at returns the place of a path that is given as its names.
-func (s *site) at(names ...string) (p place) {
+func (s *site) at(names ...string) (p inodes.Place) {
 	s.Helper()
-	s.edit(func(tx *txn) (err error) {
+	s.edit(func(tx *files.Tx) (err error) {
 		dir := uint64(wire.RootIno)
 		for _, name := range names {
-			if p, err = tx.find(&wire.Name{Dir: dir, Name: []byte(name)}); err != nil {
+			if p, err = tx.Inodes.Find(&wire.Name{Dir: dir, Name: []byte(name)}); err != nil {
 				return err
 			}
-			dir = p.child.GetIno()
+			dir = p.Child.GetIno()
 		}
 		return nil
 	})

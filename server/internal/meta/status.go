@@ -2,42 +2,60 @@ package meta
 
 import (
 	"context"
+	"errors"
 
 	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
+// status describes the cluster, with the totals of all namespaces.
 func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, error) {
 	disk, err := s.config.Folder.Space()
 	if err != nil {
 		return nil, err
 	}
-	_, inDatabase := s.store.(lent)
-	reply := &wire.StatusReply{Disk: disk, Version: version.String(), DiskFull: s.store.Full(), InDatabase: inDatabase}
-	return reply, s.run(ctx, 0, func(tx *txn) error {
-		s.damage.beginOwed(tx)
-		reply.DamagedFiles, reply.InlineFiles = new(s.damage.records.Count()), s.inline.value(tx)
-		reply.Cluster, reply.Inodes, reply.Sessions = s.super.Cluster, s.super.Inodes, uint32(len(s.sessions))
-		reply.Maintenance, reply.SingleCopyFiles, reply.Health = s.super.Maintenance, s.super.SingleCopyFiles, s.cluster.Health(tx.now)
-		reply.BackupTime, reply.Awaited = s.super.BackupTime, s.awaited()
-		reply.MetadataLog = s.shipper.Status(s.super.BackupTime)
-		reply.Behind, reply.Unconfirmed = s.super.Behind, !s.confirmed
-		for _, salvage := range reply.Health.Salvages {
-			salvage.TooOld = s.cluster.Server(salvage.Server).Up(tx.now) && s.contacts.of(salvage.Server).format <= wire.FirstFormat
+	reply := &wire.StatusReply{Disk: disk, Version: version.String(), DiskFull: s.db.Full(), InDatabase: s.config.Folder.Label().Kind == folder.Standby}
+	return reply, s.db.Run(ctx, func(tx *txn.Tx) error {
+		s.damage.BeginOwedAudits(tx)
+		s.cluster.AddStatus(reply, tx.Now)
+		reply.DamagedFiles, reply.MetadataLog = new(s.damage.Records.Count()), s.shipper.Status(reply.BackupTime)
+		inline, allCounted := uint64(0), true
+		for _, ns := range s.namespaces {
+			counts := ns.files.Inodes.Counts
+			reply.Inodes += counts.Inodes()
+			reply.SingleCopyFiles += counts.SingleCopyFiles()
+			reply.Sessions += uint32(ns.files.Sessions.Count())
+			count, counted := counts.InlineFiles(s.cluster.Super().SequencedSince)
+			inline, allCounted = inline+count, allCounted && counted
 		}
-		for _, server := range s.cluster.Servers() {
-			c, up := s.contacts.of(server.Id), server.Up(tx.now)
-			reply.Servers = append(reply.Servers, &wire.ServerStatus{
-				Server: server.Server, Version: c.version, Up: up, Disk: server.Disk, Groups: uint32(s.cluster.Load(server, tx.now)),
-				Quarantined: c.quarantined,
-			})
-			for _, p := range c.progress {
-				if up {
-					reply.Health.Objects += p.Objects
-					reply.Health.ObjectsDone += p.Done
-				}
-			}
+		if allCounted {
+			reply.InlineFiles = &inline
 		}
 		return nil
 	})
+}
+
+// activity returns what pfs top shows.
+func (s *Server) activity(ctx context.Context, ns *servedNamespace, req *wire.ActivityRequest) (*wire.ActivityReply, error) {
+	reply := &wire.ActivityReply{}
+	return reply, s.db.Run(ctx, func(tx *txn.Tx) error {
+		reply.Meta, reply.Servers = s.supervisor.activity.Current(tx.Now), s.cluster.Activity(tx.Now)
+		reply.Clients, reply.More = ns.files.Sessions.Activity(tx, req.After)
+		return nil
+	})
+}
+
+// Health returns why the server can't do all of its work at this moment, or nil. It waits for
+// the store as a client's change would. A server that only waits for its first I/O server is
+// healthy, since those are often started once it is.
+func (s *Server) Health() error {
+	if err := s.db.Run(context.Background(), func(*txn.Tx) error { return s.cluster.Gate.CheckRestored() }); err != nil {
+		return err
+	}
+	if s.db.Full() {
+		return errors.New("the metadata server's disk is full")
+	}
+	return s.db.Flush()
 }

@@ -3,6 +3,8 @@ package meta
 import (
 	"testing"
 	"time"
+
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 // A stall is noticed by whichever operation comes first, from the moment of the start.
@@ -10,32 +12,25 @@ func TestOwnStallMakesNobodySilent(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.startMeta()
-	s.mu.Lock()
-	if s.supervisedAt.IsZero() {
-		t.Error("a stall before the first tick would go unnoticed")
-	}
-	s.mu.Unlock()
-
+	s.db.Locked(func() {
+		if s.supervisor.lastRun.IsZero() {
+			t.Error("a stall before the first tick would go unnoticed")
+		}
+	})
 	s.addIO("host")
 	s.dial()
-	s.mu.Lock()
-	before := time.Now().Add(-time.Hour)
-	s.supervisedAt = before
-	for _, session := range s.sessions {
-		session.heardAt, session.reclaimBy, session.owes = before, before.Add(time.Minute), map[uint64]owed{1: {since: before}}
-	}
-	s.cluster.Excuse(func(time.Time) time.Time { return before })
-	s.mu.Unlock()
-	s.ok(s.run(t.Context(), 0, func(tx *txn) error {
-		tx.expireSessions()
-		if tx.evictStubborn(); len(tx.sessions) != 1 || tx.cluster.Server(1).Gone(tx.now) {
-			t.Errorf("%d sessions are left, and the I/O server is gone: %v", len(tx.sessions), tx.cluster.Server(1).Gone(tx.now))
-		}
-		for _, session := range tx.sessions {
-			if session.owes = nil; session.reclaimBy.Before(tx.now) {
-				t.Error("the stall used up the time to reclaim")
-			}
+	table := s.ns().files.Sessions
+	s.db.Locked(func() {
+		before := time.Now().Add(-time.Hour)
+		s.supervisor.lastRun = before
+		table.Excuse(0, func(time.Time) time.Time { return before })
+		s.cluster.Excuse(func(time.Time) time.Time { return before })
+	})
+	s.edit(func(tx *files.Tx) error {
+		table.Supervise(tx.Tx)
+		if gone := s.cluster.View().Server(1).Gone(tx.Now); table.Count() != 1 || gone {
+			t.Errorf("%d sessions are left, and the I/O server is gone: %v", table.Count(), gone)
 		}
 		return nil
-	}))
+	})
 }

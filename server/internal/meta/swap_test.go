@@ -65,7 +65,7 @@ func TestMigrateKeepsAllButTheLayout(t *testing.T) {
 	if got := s.state().SingleCopyFiles; got != 4 {
 		t.Errorf("%d files are counted as having one copy", got)
 	}
-	large := s.at("large").child
+	large := s.at("large").Child
 	s.eventually("the old objects to go", func() bool { return len(s.objectFiles(large.Ino)) == 0 })
 	s.wantClean()
 }
@@ -82,7 +82,7 @@ func TestMigrateKeepsHoles(t *testing.T) {
 	got := make([]byte, 8)
 	_, err = f.ReadAt(got, 1<<40-1)
 	s.ok(err)
-	n := s.at("sparse").child
+	n := s.at("sparse").Child
 	if string(got) != "\x00island\x00" || n.Size != 1<<41 || slices.Max(n.Used) > 1<<20 {
 		t.Errorf("read %q from %v", got, n)
 	}
@@ -130,7 +130,7 @@ func TestMigrateRefusesADamagedFile(t *testing.T) {
 	c := s.dial()
 	s.put(c, "/f", 200<<10, narrow)
 	s.ok(c.Close())
-	before := s.at("f").child
+	before := s.at("f").Child
 	var kept []byte
 	s.whileStopped(func() {
 		paths := s.objectFiles(before.Ino)
@@ -141,7 +141,7 @@ func TestMigrateRefusesADamagedFile(t *testing.T) {
 	if _, err := s.dial().Migrate(t.Context(), "/f", layout.Layout{StripeCount: 1}); !errors.Is(err, syscall.EIO) {
 		t.Fatalf("got %v", err)
 	}
-	if left, err := os.ReadFile(s.objectFiles(s.at("f").child.ObjectIno())[0]); err != nil || !bytes.Equal(left, kept) {
+	if left, err := os.ReadFile(s.objectFiles(s.at("f").Child.ObjectIno())[0]); err != nil || !bytes.Equal(left, kept) {
 		t.Errorf("what was left of the file has changed: %v", err)
 	}
 }

@@ -8,10 +8,13 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -56,7 +59,7 @@ func (d *doomedStore) RaiseFormat(format uint32) error {
 
 func (d *doomedStore) Apply(writes []store.Write, placed func()) error {
 	for _, w := range writes {
-		if super := new(Super); w.Key == superTable.key() && decode(w.Key, w.Value, super) == nil && super.Format == 2 {
+		if super := new(records.Super); w.Key == tables.Super.Key() && records.Decode(w.Key, w.Value, super) == nil && super.Format == 2 {
 			if err := d.step("before the record"); err != nil {
 				return err
 			}
@@ -73,9 +76,9 @@ func (d *doomedStore) Apply(writes []store.Write, placed func()) error {
 func startAtFirstFormat(t *testing.T, wrap func(store.Store) store.Store) *site {
 	s := startSite(t, 0)
 	expect.Equal(t, "the label of a new cluster", s.config.Folder.Format(), wire.NewestFormat)
-	s.edit(func(tx *txn) error {
-		tx.super.Format = 0
-		tx.appendState()
+	s.edit(func(tx *files.Tx) error {
+		s.super.Edit(tx.Tx).Format = 0
+		tx.CommitState()
 		return nil
 	})
 	s.stopMeta()
@@ -102,7 +105,7 @@ func (s *site) finishUpgrade() error {
 
 // registerOlder registers a new I/O server as the first release does.
 func (s *site) registerOlder() error {
-	_, err := s.register(s.Context(), &wire.RegisterRequest{Server: &wire.Server{Folder: "older", Addr: "127.0.0.1:1"}})
+	_, err := rpc.Call(s.Context(), s.pool(), wire.Register, &wire.RegisterRequest{Server: &wire.Server{Folder: "older", Addr: "127.0.0.1:1"}})
 	return err
 }
 
@@ -168,7 +171,7 @@ func TestOlderClientIsRefusedASwapThatDropsTheMinimum(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 2)
 	s.put(s.dial(), "/f", 0, layout.Layout{MinCopies: 2})
-	ctx, pool, n := t.Context(), s.pool(), s.at("f").child
+	ctx, pool, n := t.Context(), s.pool(), s.at("f").Child
 	opened, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{})
 	s.ok(err)
 	// The client has the file's number from before this server, so it looks no name up.
@@ -186,10 +189,10 @@ func TestOlderClientIsRefusedASwapThatDropsTheMinimum(t *testing.T) {
 	}
 	expect.Error(t, "the first migration", migrate(), syscall.EBUSY)
 	s.ok(migrate())
-	n = s.at("f").child
+	n = s.at("f").Child
 	expect.Equal(t, "the file's minimum", n.Layout.MinCopies, 2)
-	s.edit(func(tx *txn) error {
-		expect.Equal(t, "its group's minimum", tx.cluster.Group(n.Groups[0]).MinCopies, 2)
+	s.edit(func(tx *files.Tx) error {
+		expect.Equal(t, "its group's minimum", s.cluster.View().Group(n.Groups[0]).MinCopies, 2)
 		return nil
 	})
 }

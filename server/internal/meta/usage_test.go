@@ -126,7 +126,7 @@ func (m *usageModel) step() {
 	case op == 10:
 		// During a count, the tree of a file that has lost a name is not known.
 		if m.inodes[file].linked {
-			m.awaitNo("counts", func() int { return len(m.ledger.uncounted) })
+			m.awaitNo("counts", m.ns().quotas.Uncounted)
 		}
 		if !m.crosses(file, fresh, c.Link(ctx, file, fresh)) {
 			m.inodes[fresh], m.inodes[file].linked = m.inodes[file], true
@@ -168,11 +168,13 @@ func (s *site) folderSubject(c *client.Client, name string) *wire.QuotaSubject {
 }
 
 // sum adds up the inodes that some name of is chosen.
+type usage struct{ bytes, files int64 }
+
 func (m *usageModel) sum(chosen func(string, *modelInode) bool) (total usage) {
 	seen := map[*modelInode]bool{}
 	for name, n := range m.inodes {
 		if chosen(name, n) && !seen[n] {
-			seen[n], total = true, total.plus(usage{files: 1})
+			seen[n], total.files = true, total.files+1
 			if n.kind == syscall.S_IFREG {
 				total.bytes += 512 * m.stat(m.c, name).Blocks
 			}
@@ -182,10 +184,9 @@ func (m *usageModel) sum(chosen func(string, *modelInode) bool) (total usage) {
 }
 
 func (s *site) awaitNo(what string, count func() int) {
-	s.eventually("the end of "+what, func() bool {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return count() == 0
+	s.eventually("the end of "+what, func() (none bool) {
+		s.db.Locked(func() { none = count() == 0 })
+		return none
 	})
 }
 
@@ -204,7 +205,7 @@ func (m *usageModel) compare() {
 			m.Fatalf("du of %s gives %v, want %v", name, du, want[name])
 		}
 	}
-	m.awaitNo("counts and deletions", func() int { return len(m.orphans.due) + len(m.ledger.uncounted) })
+	m.awaitNo("counts and deletions", func() int { return m.ns().files.Inodes.Orphans.Count() + m.ns().quotas.Uncounted() })
 	quotas, err := admin.Quotas(m.Context(), m.meta)
 	m.ok(err)
 	got := map[string]usage{}

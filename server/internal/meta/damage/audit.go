@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 const (
@@ -31,7 +32,7 @@ type Audits interface {
 	Files
 	// Pending returns the groups that have an audit, and a primary to ask.
 	Pending(ctx context.Context) ([]*wire.Group, error)
-	// Scan is a [Scan].
+	// Scan visits the files that may have objects, and reports whether it could read every inode.
 	Scan(ctx context.Context, visit func(*wire.Inode) error) (all bool, err error)
 	// Written returns the sequence since which the file's objects have not changed.
 	Written(n *wire.Inode) uint64
@@ -76,7 +77,7 @@ func (a Auditor) Run(ctx context.Context) error {
 		writing := n.Writing != wire.Writing_WRITING_NONE
 		for index, id := range n.Groups {
 			if au := audits[id]; au != nil && au.failure == nil && (writing || Matters(n) || n.Size == 0) && a.Audits.Written(n) >= au.group.Audit.Since {
-				a.add(ctx, au, ObjectOf(n, index), writing)
+				a.add(ctx, au, files.ObjectOf(n, index), writing)
 			}
 		}
 		return nil

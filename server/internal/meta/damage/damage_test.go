@@ -10,6 +10,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 // A world is a namespace of files with one object each, and the primaries of their groups.
@@ -78,7 +79,7 @@ func (w *world) Current(_ context.Context, objects []*wire.Object) ([]*wire.Obje
 	current := make([]*wire.Object, len(objects))
 	for i, o := range objects {
 		if n := w.files[o.Ino]; n != nil {
-			current[i] = ObjectOf(n, 0)
+			current[i] = files.ObjectOf(n, 0)
 		}
 	}
 	return current, nil
@@ -259,7 +260,7 @@ func TestAuditOutlastsALateWriter(t *testing.T) {
 
 func TestReviewClearsOnlyWhatItFoundWhole(t *testing.T) {
 	withEachPrimary(t, func(t *testing.T, w *world) {
-		report := func(ino uint64) { w.Add(w.files[ino], &wire.Damage{Object: ObjectOf(w.files[ino], 0)}, forget) }
+		report := func(ino uint64) { w.Add(w.files[ino], &wire.Damage{Object: files.ObjectOf(w.files[ino], 0)}, forget) }
 		reviewer := &Reviewer{Records: &w.Records, Reviews: w, Primaries: w}
 		review := func() {
 			if err := reviewer.Run(t.Context()); err != nil {
@@ -296,7 +297,7 @@ func TestRecordsFollowTheirObjects(t *testing.T) {
 	stored := map[uint64]*wire.DamageRecord{}
 	save := func(name uint64, r *wire.DamageRecord) { stored[name] = r }
 	for _, n := range w.files {
-		w.Add(n, &wire.Damage{Object: ObjectOf(n, 0)}, save)
+		w.Add(n, &wire.Damage{Object: files.ObjectOf(n, 0)}, save)
 	}
 	if w.Count() != 1 {
 		t.Errorf("%d files count, though one of two has no name", w.Count())
@@ -307,21 +308,6 @@ func TestRecordsFollowTheirObjects(t *testing.T) {
 	w.wantDamaged(t, 2)
 	if !w.Has(file) || stored[1] != nil || stored[2].Unnamed {
 		t.Errorf("after a migration to damaged objects, the store has %v", stored)
-	}
-}
-
-func TestAScanReplacesNoNewerBorrower(t *testing.T) {
-	b := NewBorrowed()
-	if _, coverage := b.Candidates(7); coverage != Unscanned {
-		t.Errorf("before the scan the coverage is %v", coverage)
-	}
-	b.Scanned()
-	b.Build(t.Context(), func(_ context.Context, visit func(*wire.Inode) error) (bool, error) {
-		b.Changed(&wire.Inode{Ino: 9, ObjectsOf: 7})
-		return true, visit(&wire.Inode{Ino: 3, ObjectsOf: 7})
-	})
-	if inos, coverage := b.Candidates(7); !slices.Contains(inos, 9) || coverage != Complete {
-		t.Errorf("the candidates are %v, with coverage %v", inos, coverage)
 	}
 }
 

@@ -202,8 +202,8 @@ func (rs *Records) Names() []uint64 {
 	return names
 }
 
-// Doubt makes every record due for a review.
-func (rs *Records) Doubt() {
+// ReviewAll makes every record due for a review.
+func (rs *Records) ReviewAll() {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	for name := range rs.byName {

@@ -23,7 +23,7 @@ type Reviews interface {
 }
 
 // A Reviewer finds out which damaged files are whole again. It looks at a file when
-// that has changed, and at all now and then, since a copy can be mended unnoticed.
+// that has changed, and at all now and then, since a copy can be repaired unnoticed.
 type Reviewer struct {
 	Records   *Records
 	Reviews   Reviews
@@ -35,7 +35,7 @@ type Reviewer struct {
 // Run reviews the records that are due. One whose primary gives no answer stays as it is.
 func (r *Reviewer) Run(ctx context.Context) error {
 	if began := time.Now(); began.After(r.allAt) {
-		r.Records.Doubt()
+		r.Records.ReviewAll()
 		defer func() { r.allAt = time.Now().Add(max(reviewInterval, reviewShare*time.Since(began))) }()
 	}
 	for _, name := range r.Records.takeDue() {

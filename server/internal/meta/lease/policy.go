@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// fightMemory is how long after a fight over a file its writers share it,
+	// contentionPeriod is how long after sessions have contended for a file its writers share it,
 	// rather than pass an exclusive lease back and forth.
-	fightMemory = time.Second
+	contentionPeriod = time.Second
 	// quietPeriod is how long another session's change keeps a folder from
 	// being cached, since more changes are likely.
 	quietPeriod = 100 * time.Millisecond
@@ -18,13 +18,13 @@ const (
 
 // Busy reports whether the file was lately taken from a writer that had it open.
 func (t *Table) Busy(ino uint64, now time.Time) bool {
-	return now.Sub(t.peek(ino).takenAt) < fightMemory
+	return now.Sub(t.peek(ino).takenAt) < contentionPeriod
 }
 
 // Contended reports whether sessions are using the file at the same time.
 func (t *Table) Contended(ino uint64, now time.Time) bool {
 	n := t.peek(ino)
-	return now.Sub(n.foughtAt) < fightMemory ||
+	return now.Sub(n.contendedAt) < contentionPeriod ||
 		slices.ContainsFunc(n.holders, func(h holder) bool { return h.lease == sharedWrite })
 }
 
@@ -38,7 +38,7 @@ func (t *Table) SharedWith(ino, session uint64) bool {
 // shared leases.
 func (t *Table) Acquire(r *Request, ino uint64, want wire.Want, shareable bool, now time.Time) (_ wire.Lease, ok bool) {
 	n := t.peek(ino)
-	if !n.inTurn(r) {
+	if !n.isNext(r) {
 		t.enqueue(r, ino)
 		return none, false
 	}
@@ -104,7 +104,7 @@ func (h *holder) blocks(session uint64, lease wire.Lease) bool {
 // recalling: at best one that caches, at worst none.
 func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 	n := t.peek(ino)
-	if !n.inTurn(r) {
+	if !n.isNext(r) {
 		return none
 	}
 	if h := n.holder(r.Session); h != nil && h.lease != hold {

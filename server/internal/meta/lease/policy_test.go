@@ -52,7 +52,7 @@ func TestWritersShareUntilOneIsLeft(t *testing.T) {
 	for session := range uint64(100) {
 		o.DropSession(2 + session)
 	}
-	o.now = o.now.Add(fightMemory)
+	o.now = o.now.Add(contentionPeriod)
 	o.want(t, 1, wire.Want_WANT_WRITE, exclusive)
 }
 
@@ -81,7 +81,7 @@ func TestLostWriterEndsTheVouching(t *testing.T) {
 		o := newObliging()
 		o.Grant(1, 1, sharedWrite, false)
 		o.Grant(1, 2, sharedWrite, false)
-		o.Vouch(1, true)
+		o.SetClean(1, true)
 		if lost {
 			o.DropSession(1)
 		} else if o.Release(1, &wire.Held{Ino: 1, Seq: o.Seq()}, o.now) {

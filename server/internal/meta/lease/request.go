@@ -12,7 +12,7 @@ type Request struct {
 	woken   chan struct{}
 	ticket  uint64   // 0 until it first queues
 	queued  []uint64 // inodes
-	changes bool     // it waits for recalls only, not for its turn
+	changes bool     // it waits for recalls only, not for its place in the queue
 }
 
 // Woken returns the channel that tells a waiting request to try again. Call it
@@ -56,8 +56,8 @@ func (t *Table) Done(r *Request) {
 	r.queued = nil
 }
 
-// inTurn reports whether the request may be granted a lease on the inode now.
-func (n *inode) inTurn(r *Request) bool {
+// isNext reports whether the request may be granted a lease on the inode now.
+func (n *inode) isNext(r *Request) bool {
 	if h := n.holder(r.Session); h != nil && h.recall != nil {
 		return false
 	}

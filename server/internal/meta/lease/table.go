@@ -38,11 +38,11 @@ type Table struct {
 type inode struct {
 	holders []holder
 	queue   []*Request // by ticket
-	// vouched is set while every writer since Vouch has reported all it wrote.
-	vouched bool
+	// clean is set while every writer since SetClean has reported all it wrote.
+	clean bool
 	// When an open file was last taken from its writer: for any reason, and for
 	// another reader or writer.
-	takenAt, foughtAt time.Time
+	takenAt, contendedAt time.Time
 	// The last change, and the last one by any other session.
 	changedBy                 uint64
 	changedAt, otherChangedAt time.Time
@@ -110,16 +110,16 @@ func (t *Table) Written(ino uint64) bool {
 	return slices.ContainsFunc(t.peek(ino).holders, func(h holder) bool { return h.lease.Writes() })
 }
 
-// Vouch sets whether the file's inode will be right when its writers are gone.
+// SetClean sets whether the file's inode will be right when its writers are gone.
 // Losing a writer unsets it, and so does a restart.
-func (t *Table) Vouch(ino uint64, vouched bool) {
+func (t *Table) SetClean(ino uint64, clean bool) {
 	if n := t.inodes[ino]; n != nil {
-		n.vouched = vouched
+		n.clean = clean
 	}
 }
 
-// Vouched returns what Vouch set.
-func (t *Table) Vouched(ino uint64) bool { return t.peek(ino).vouched }
+// Clean returns what SetClean set.
+func (t *Table) Clean(ino uint64) bool { return t.peek(ino).clean }
 
 // Grant records a lease that Acquire or Free offered, and returns its seq.
 // named says that the session learns one of the inode's names with it.
@@ -145,7 +145,7 @@ func (t *Table) Restore(ino, session uint64, lease wire.Lease, named bool, seq u
 }
 
 // Release cuts a session's lease back to what it kept. It reports whether that
-// ended the last write lease of a file that was vouched for.
+// ended the last write lease of a file that was clean.
 func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled bool) {
 	n := t.peek(kept.Ino)
 	h := n.holder(session)
@@ -158,12 +158,12 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 		if wrote && kept.Open {
 			n.takenAt = now
 			if h.forData {
-				n.foughtAt = now
+				n.contendedAt = now
 			}
 		}
 		h.named, h.recall = h.named && r.Unname == nil, nil
 	}
-	settled = wrote && n.vouched && !t.Written(kept.Ino)
+	settled = wrote && n.clean && !t.Written(kept.Ino)
 	if h.lease == none {
 		t.remove(kept.Ino, session)
 	}
@@ -175,7 +175,7 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 func (t *Table) DropSession(session uint64) {
 	for ino := range t.sessions[session] {
 		n := t.inodes[ino]
-		n.vouched = n.vouched && !n.holder(session).lease.Writes()
+		n.clean = n.clean && !n.holder(session).lease.Writes()
 		t.remove(ino, session)
 		t.changed(ino, n)
 	}

@@ -40,9 +40,9 @@ type Cluster struct {
 	index     *index // nil when out of date
 	// changedIn is the map version in which a server or group last changed.
 	changedIn uint64
-	// vouchedAt is when an I/O server first found nothing wrong with this metadata server.
-	vouchedAt time.Time
-	unsaved   Records
+	// firstHeardAt is when an I/O server first found nothing wrong with this metadata server.
+	firstHeardAt time.Time
+	unsaved      Records
 }
 
 type group struct {

@@ -40,7 +40,7 @@ func (c *Cluster) checkNotBehind(req *wire.RegisterRequest) error {
 // Confirmed reports whether the I/O servers have had their chance to say that this
 // metadata server is behind. It takes one of them, and a moment for the others.
 func (c *Cluster) Confirmed(now time.Time) bool {
-	return !c.vouchedAt.IsZero() && now.Sub(c.vouchedAt) >= c.BeatHold() || len(c.Unheard()) == 0
+	return !c.firstHeardAt.IsZero() && now.Sub(c.firstHeardAt) >= c.BeatHold() || len(c.Unheard()) == 0
 }
 
 // Unheard returns the servers that have not registered since the metadata server started.
@@ -93,8 +93,8 @@ func (s *Server) held(req *wire.RegisterRequest, g *wire.Group) *wire.Former {
 
 // noteRegistration brings a folder's record up to date, and returns the progress that the folder is to store.
 func (c *Cluster) noteRegistration(s *Server, req *wire.RegisterRequest, outdated bool, now time.Time) (progress uint64) {
-	if s.folder.Told != 0 && c.vouchedAt.IsZero() {
-		c.vouchedAt = now
+	if s.folder.Told != 0 && c.firstHeardAt.IsZero() {
+		c.firstHeardAt = now
 	}
 	h, was := req.History, s.folder
 	if was.Told != 0 || !bytes.Equal(was.Path, req.Path) || was.Unrecorded != (h == nil) {

@@ -43,7 +43,7 @@ func (d *Database) Take(ctx context.Context) (*Term, error) {
 		if err != nil && !errors.Is(err, errFenced) && d.away.Begin(err) {
 			d.log.Warn("waiting for the database", zap.Error(err))
 		}
-		pause(ctx, d.Glance())
+		pause(ctx, d.PollInterval())
 	}
 }
 
@@ -53,8 +53,8 @@ func (d *Database) noteCommit() {
 	}
 }
 
-// Glance is how often a server that stands by looks at the database.
-func (d *Database) Glance() time.Duration { return d.lease / 20 }
+// PollInterval is how often a server that stands by looks at the database.
+func (d *Database) PollInterval() time.Duration { return d.lease / 20 }
 
 func (d *Database) replace(ctx context.Context, old claim) (*Term, error) {
 	ctx, cancel := context.WithTimeout(ctx, d.lease)

@@ -1,0 +1,125 @@
+package cluster
+
+import (
+	"context"
+	"syscall"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/txn"
+)
+
+// parallelMeasures bounds the groups that a rebalance measures at once.
+const parallelMeasures = 16
+
+// An Admin carries out the commands that change the roles of I/O servers. It has no state of its own.
+type Admin struct {
+	Cluster *Cluster
+	// Measure returns the bytes that a group holds.
+	Measure func(ctx context.Context, mapVersion uint64, group uint32) (int64, error)
+}
+
+// Route serves pfs drain, remove, maintenance and rebalance.
+func (a Admin) Route(s *rpc.Server) {
+	rpc.Handle(s, wire.Drain, OnceRestored(a.Cluster.Gate, a.drain))
+	rpc.Handle(s, wire.RemoveServer, a.remove)
+	rpc.Handle(s, wire.Maintenance, a.maintenance)
+	rpc.Handle(s, wire.Rebalance, OnceRestored(a.Cluster.Gate, a.rebalance))
+}
+
+func (a Admin) drain(ctx context.Context, req *wire.DrainRequest) (*wire.Empty, error) {
+	c := a.Cluster
+	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
+		if err := c.placement.Drain(req); err != nil {
+			return err
+		}
+		c.noteRole(tx, req.Server)
+		return nil
+	})
+}
+
+func (a Admin) remove(ctx context.Context, req *wire.RemoveServerRequest) (*wire.Empty, error) {
+	c := a.Cluster
+	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
+		if err := c.Gate.CheckRestored(); err != nil && (!req.Lost || c.Super().Behind != 0) {
+			return err
+		}
+		if err := c.placement.CheckRemoval(req, tx.Now); err != nil {
+			return err
+		}
+		if !req.Lost && c.contacts.of(req.Server).quarantined.GetObjects() > 0 {
+			return wire.Errorf(syscall.EBUSY, "the quarantine of I/O server %d is not empty, and may have the last copies of some bytes: see pfs quarantine list", req.Server)
+		}
+		if c.Super().Restoring {
+			c.Gate.noteReport(tx, req.Server, givenUp) // it is retired once the groups are known
+		} else {
+			c.retire(tx, req.Server)
+		}
+		return nil
+	})
+}
+
+// retire takes a server out of the cluster, with whatever only it has.
+func (c *Cluster) retire(tx *txn.Tx, server uint32) {
+	c.placement.Remove(server, tx.Now)
+	c.noteRole(tx, server)
+}
+
+// noteRole stores a server's new role, and acts on it.
+func (c *Cluster) noteRole(tx *txn.Tx, server uint32) {
+	c.log.Info("an I/O server has a new role", zap.Uint32("id", server), zap.Stringer("role", c.placement.Server(server).Role))
+	c.steer(tx)
+}
+
+func (a Admin) maintenance(ctx context.Context, req *wire.MaintenanceRequest) (*wire.Empty, error) {
+	c := a.Cluster
+	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
+		c.placement.SetMaintenance(req.On)
+		c.save(tx)
+		return nil
+	})
+}
+
+// rebalance starts to move groups from the fullest servers to the emptiest.
+func (a Admin) rebalance(ctx context.Context, _ *wire.Empty) (reply *wire.RebalanceReply, err error) {
+	c := a.Cluster
+	m, err := c.Map(ctx, nil)
+	if err == nil {
+		err = c.db.Run(ctx, func(tx *txn.Tx) error { return c.placement.CheckCalm(tx.Now) })
+	}
+	if err != nil {
+		return nil, err
+	}
+	sizes, err := a.measure(ctx, m)
+	if err != nil {
+		return nil, err
+	}
+	err = c.db.Run(ctx, func(tx *txn.Tx) (err error) {
+		defer c.save(tx)
+		reply, err = c.placement.Rebalance(sizes, tx.Now)
+		return err
+	})
+	return reply, err
+}
+
+// measure returns the bytes of each group.
+func (a Admin) measure(ctx context.Context, m *wire.ClusterMap) (map[uint32]int64, error) {
+	sizes := make([]int64, len(m.Groups))
+	calls, ctx := errgroup.WithContext(ctx)
+	calls.SetLimit(parallelMeasures)
+	for i, g := range m.Groups {
+		calls.Go(func() (err error) {
+			sizes[i], err = a.Measure(ctx, m.Version, g.Id)
+			return err
+		})
+	}
+	err := calls.Wait()
+	byGroup := map[uint32]int64{}
+	for i, g := range m.Groups {
+		byGroup[g.Id] = sizes[i]
+	}
+	return byGroup, err
+}

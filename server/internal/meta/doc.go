@@ -1,0 +1,36 @@
+// Package meta is the metadata server. This package only puts its parts together, starts their
+// background work, and reports status and metrics. Each part is a package below it, and imports
+// only those that come before it here.
+//
+// Storage:
+//
+//   - store is the ordered store, on Pebble or PostgreSQL, and journal its cache and group commit.
+//   - records encodes what is stored. The keys are in internal/tables.
+//   - txn runs transactions under the one lock that guards the memory of all parts.
+//   - jobs runs the long work that commands poll for.
+//
+// The cluster, of which there is one:
+//
+//   - placement decides, with no I/O, which I/O servers hold each group and which of them are current.
+//   - pending has the deletes and truncates that I/O servers have yet to carry out.
+//   - cluster talks to the I/O servers, and stores and publishes the map.
+//   - keys has the revoked user keys.
+//
+// A namespace, of which there can be several. It sees the cluster only through small interfaces:
+//
+//   - lease decides, with no I/O, who may cache and write what.
+//   - sessions has the clients, with their recalls, locks and retries, and the grace period.
+//   - inodes stores inodes, names, xattrs and inline content.
+//   - quota counts usage and enforces limits.
+//   - files keeps the inodes of regular files in agreement with their objects.
+//   - access checks the permissions of user keys.
+//   - ops carries out the requests of clients, by the rules in internal/namespace.
+//
+// Upkeep, which needs both:
+//
+//   - owners says which file an object belongs to.
+//   - damage keeps track of the files that have lost bytes.
+//   - fsck checks and repairs a namespace and its objects.
+//   - shipping sends backups and the metadata log to I/O servers, and backups makes and restores them.
+//   - failover hands the service from one metadata server to another.
+package meta

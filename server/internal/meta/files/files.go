@@ -1,0 +1,121 @@
+// Package files keeps the inode of a regular file in agreement with its objects.
+//
+// Clients write objects first and tell the inode later. Inode.Writing marks the time between,
+// so that a file whose writer was lost can be put right. That takes the file's inode and its
+// leases together, so the [Tx] of this package is what all operations on a namespace work in.
+package files
+
+import (
+	"context"
+	"math"
+
+	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/journal"
+	"github.com/pfs/pfs/server/internal/meta/pending"
+	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/sessions"
+	"github.com/pfs/pfs/server/internal/meta/txn"
+	"github.com/pfs/pfs/striping"
+)
+
+// Cluster is what files need of the cluster. Its methods need the DB's lock.
+type Cluster interface {
+	Super() *records.Super
+}
+
+// Objects reaches the I/O servers. It is called without the lock.
+type Objects interface {
+	Stat(ctx context.Context, file objects.File) ([]objects.State, error)
+	Digest(ctx context.Context, mapVersion uint64, object *wire.Object) (*wire.Digest, error)
+	WriteDurably(ctx context.Context, file objects.File, data []byte) ([]objects.State, error)
+}
+
+// A Namespace ties the inodes of one namespace to its leases and to the cluster's objects.
+// It has no state of its own.
+type Namespace struct {
+	Inodes   *inodes.Table
+	Sessions *sessions.Table
+	Cluster  Cluster
+	Pending  *pending.Queue
+	Objects  Objects
+
+	probes txn.Local[probe]
+}
+
+// A Tx is one attempt at an operation on a namespace.
+type Tx struct {
+	*txn.Tx
+	Inodes *inodes.Tx
+	// Call has the leases, as the calling session sees them.
+	Call *sessions.Call
+
+	ns *Namespace
+}
+
+// Begin must be called at most once in an attempt. session is 0 for the server's own work.
+func (ns *Namespace) Begin(tx *txn.Tx, session uint64) *Tx {
+	return &Tx{Tx: tx, Inodes: ns.Inodes.Begin(tx), Call: ns.Sessions.Call(tx, session), ns: ns}
+}
+
+// Run is [txn.DB.Run] for an operation on the namespace.
+func (ns *Namespace) Run(ctx context.Context, session uint64, op func(*Tx) error) error {
+	return ns.Inodes.Keyspace().Run(ctx, func(tx *txn.Tx) error { return op(ns.Begin(tx, session)) })
+}
+
+// Start is [txn.DB.Start] for an operation on the namespace.
+func (ns *Namespace) Start(ctx context.Context, session uint64, op func(*Tx) error) (journal.Batch, error) {
+	return ns.Inodes.Keyspace().Start(ctx, func(tx *txn.Tx) error { return op(ns.Begin(tx, session)) })
+}
+
+// LastWritten returns a sequence after which the file's objects have not changed, or the
+// highest number if that is not known. It needs the lock.
+func (ns *Namespace) LastWritten(n *wire.Inode) uint64 {
+	// A restore ends all sessions, and marks each file as if its writer had been lost.
+	super := ns.Cluster.Super()
+	restored := super.BackupIno != 0 && super.SequencedSince <= super.RestoredIno && n.Written < super.RestoredIno
+	if n.Writing != wire.Writing_WRITING_NONE && (!restored || ns.Sessions.Written(n.Ino)) {
+		return math.MaxUint64
+	}
+	return max(n.Written, super.SequencedSince)
+}
+
+// In reports whether the attempt is on that namespace.
+func (tx *Tx) In(ns *Namespace) bool { return tx.ns == ns }
+
+// LastWritten is [Namespace.LastWritten].
+func (tx *Tx) LastWritten(n *wire.Inode) uint64 { return tx.ns.LastWritten(n) }
+
+// NoteWritten records that a file's objects may have changed until now.
+func (tx *Tx) NoteWritten(n *wire.Inode) { n.Written = tx.ns.Cluster.Super().Sequence }
+
+// Holds reports whether the object with that name, index and group is one of the file's.
+func Holds(n *wire.Inode, o *wire.Object) bool {
+	return o != nil && n.ObjectIno() == o.Ino && uint64(o.Index) < uint64(len(n.Groups)) && n.Groups[o.Index] == o.Group
+}
+
+// ObjectOf returns one of a file's objects as a request would name it, or nil if the inode
+// makes no sense.
+func ObjectOf(n *wire.Inode, index int) *wire.Object {
+	pattern, err := striping.New(n.Layout.Value())
+	if err != nil || pattern.Objects() != len(n.Groups) || len(n.Ends) != 0 && len(n.Ends) != len(n.Groups) {
+		return nil
+	}
+	o := objects.File{Inode: n, Map: pattern, Ends: n.Ends}.Object(index)
+	if !n.Inline {
+		o.Size = pattern.ObjectSize(index, n.Size)
+	}
+	return o
+}
+
+// Raise returns the larger of each pair. Either list may be empty.
+func Raise(old, reported []int64) []int64 {
+	if len(old) == 0 {
+		return reported
+	}
+	for i, value := range reported {
+		old[i] = max(old[i], value)
+	}
+	return old
+}

@@ -1,0 +1,55 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/journal"
+)
+
+// ReapOrphans deletes the inodes that have no name and that no session holds, and queues the
+// deletion of their objects. It deletes nothing unless current, which it calls under the lock,
+// says that the metadata can be trusted.
+func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (failures error) {
+	db, began := ns.Inodes.Keyspace(), time.Now()
+	// In the grace period it is not known which inodes are held.
+	mayReap := func() bool { return current() && !ns.Sessions.InGrace() }
+	for more := true; more; {
+		var due []uint64
+		db.Locked(func() {
+			if more = mayReap(); more {
+				due, more = ns.Inodes.Orphans.Take(began)
+			}
+			due = slices.DeleteFunc(due, ns.Sessions.Held)
+		})
+		var last journal.Batch
+		for _, ino := range due {
+			batch, err := ns.Start(ctx, 0, func(tx *Tx) error {
+				if !mayReap() || !ns.Inodes.Orphans.Due(ino, tx.Now) || ns.Sessions.Held(ino) {
+					return nil
+				}
+				return tx.reap(ino)
+			})
+			last, failures = max(last, batch), errors.Join(failures, err)
+		}
+		if err := errors.Join(db.Await(last), ctx.Err()); err != nil {
+			return err
+		}
+	}
+	return failures
+}
+
+func (tx *Tx) reap(ino uint64) error {
+	n, err := tx.Inodes.Read(ino)
+	if err != nil {
+		return err
+	}
+	if inodes.HasObjects(n) {
+		tx.ns.Pending.Delete(tx.Tx, n)
+	}
+	tx.Inodes.Delete(n)
+	return nil
+}

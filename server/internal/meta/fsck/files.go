@@ -1,0 +1,133 @@
+package fsck
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/records"
+)
+
+// fileNow returns the durable inode, or nil if it is gone or damaged.
+func (c *checker) fileNow(ino uint64) (*wire.Inode, error) {
+	n, err := c.Files.Inodes.Stored(ino)
+	if records.IsDamaged(err) {
+		return nil, nil
+	}
+	return n, err
+}
+
+// holds reports whether the object is one of the file's.
+func holds(n *wire.Inode, group uint32, f *wire.Finding) bool {
+	return files.Holds(n, &wire.Object{Ino: f.Ino, Index: f.Index, Group: group})
+}
+
+// countObject notes an object as seen. It returns false only for one that no
+// file has, or ever will: an inode's objects pass only between inodes that exist,
+// and the groups of a file that has objects are fixed.
+func (c *checker) countObject(group uint32, f *wire.Finding) (owned bool, err error) {
+	c.findings.Lock()
+	c.totals.Objects++
+	c.totals.Verified += uint64(f.Verified)
+	c.findings.Unlock()
+	t := c.owner(f.Ino)
+	if t == nil {
+		return c.madeSince(f.Ino), nil
+	}
+	n, err := c.fileNow(t.ino)
+	switch {
+	case err != nil || t.kind == 0 || n == nil || n.ObjectIno() != f.Ino:
+		return true, err
+	case !holds(n, group, f):
+		return n.IsRegular() && !inodes.HasObjects(n), nil
+	case f.Index < lastBit && (len(n.Ends) == 0 || f.Length >= n.Ends[f.Index]):
+		c.findings.Lock()
+		t.unseen &^= 1 << f.Index
+		c.findings.Unlock()
+	}
+	return true, nil
+}
+
+// checkUnseen looks for each written object that the walks did not find whole.
+func (c *checker) checkUnseen() error {
+	for i := range c.infos {
+		if t := &c.infos[i]; t.unseen != 0 {
+			if err := errors.Join(c.checkFile(t), c.ctx.Err()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// checkFile reports the file's worst object. An end is stored only after the
+// write, so an object can be short of it only by damage or a later truncation.
+func (c *checker) checkFile(t *inodeInfo) error {
+	n, err := c.fileNow(t.ino)
+	if err != nil || n == nil {
+		return err
+	}
+	var worst *wire.Problem
+	var missing []*wire.Damage
+	for index, end := range n.Ends {
+		if end == 0 || t.unseen&(1<<min(index, lastBit)) == 0 {
+			continue
+		}
+		p, err := c.checkObject(n, index)
+		if err != nil {
+			return err
+		}
+		if p.GetKind() == wire.ProblemKind_PROBLEM_KIND_MISSING {
+			missing = append(missing, damageTo(n, index))
+		}
+		if p != nil && (worst == nil || worst.Kind == wire.ProblemKind_PROBLEM_KIND_UNAVAILABLE) {
+			worst = p
+		}
+	}
+	if worst == nil {
+		return nil
+	}
+	var now *wire.Inode
+	err = c.Files.Run(c.ctx, 0, func(tx *files.Tx) (err error) {
+		now, err = tx.Inodes.Read(n.Ino)
+		return err
+	})
+	switch {
+	case errors.Is(err, syscall.ESTALE):
+		return nil
+	case err != nil || now.Nlink == 0 || now.ObjectIno() != n.ObjectIno() || now.Generation != n.Generation:
+		return err
+	}
+	return errors.Join(c.Damage.Record(c.ctx, missing), c.report(worst))
+}
+
+// damageTo describes damage at a place in an object that the record's first review will find.
+func damageTo(n *wire.Inode, index int) *wire.Damage {
+	return &wire.Damage{Object: &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: n.Groups[index]}}
+}
+
+func (c *checker) checkObject(n *wire.Inode, index int) (*wire.Problem, error) {
+	group := n.Groups[index]
+	where := fmt.Sprintf("object %d in group %d", index, group)
+	if !c.unavailable[group] {
+		digest, err := askGroup(c, group, c.Objects.Digest, &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: group})
+		switch {
+		case err != nil:
+			if err := c.unlessUnavailable(group, err); err != nil {
+				return nil, err
+			}
+		case digest.Unknown != "":
+			return problem(wire.ProblemKind_PROBLEM_KIND_UNAVAILABLE, n.Ino, "%s can't be read: %s", where, digest.Unknown), nil
+		case !digest.Exists:
+			return problem(wire.ProblemKind_PROBLEM_KIND_MISSING, n.Ino, "%s is gone", where), nil
+		case digest.Length < n.Ends[index] && digest.Generation <= n.Generation:
+			return problem(wire.ProblemKind_PROBLEM_KIND_MISSING, n.Ino, "%s has %d of its %d bytes", where, digest.Length, n.Ends[index]), nil
+		default:
+			return nil, nil
+		}
+	}
+	return problem(wire.ProblemKind_PROBLEM_KIND_UNAVAILABLE, n.Ino, "%s can't be reached", where), nil
+}

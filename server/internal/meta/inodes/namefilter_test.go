@@ -1,0 +1,38 @@
+package inodes
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/pfs/pfs/internal/tables"
+)
+
+func TestFilterNeverMissesAName(t *testing.T) {
+	const older, folder, names = 9, 10, 100_000
+	key := func(dir uint64, i int) string { return tables.NameKey(dir, []byte(strconv.Itoa(i))) }
+	var f nameFilter
+	f.reset(folder)
+	for i := range names {
+		f.add(key(folder, i), folder+1)
+	}
+	free := 0
+	for i := range names {
+		if f.lacks(key(folder, i)) || f.lacks(key(older, i)) {
+			t.Fatalf("key %d is said to be missing, which the filter can't know", i)
+		}
+		if f.lacks(key(folder, names+i)) {
+			free++
+		}
+	}
+	if free < names*99/100 {
+		t.Errorf("only %d of %d free names are known to be", free, names)
+	}
+
+	f.count = maxFilterNames - 1
+	for i := 0; f.count > 0; i++ {
+		f.add(key(folder, -i), folder+1)
+	}
+	if f.lacks(key(folder, 0)) || !f.lacks(key(folder+1, 0)) {
+		t.Error("a full filter did not start again with the next folder")
+	}
+}

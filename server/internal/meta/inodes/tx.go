@@ -1,0 +1,227 @@
+package inodes
+
+import (
+	"errors"
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/txn"
+)
+
+// A Tx is one attempt's view of a namespace. It has its own copies of the inodes that it
+// gets, and stores those that are marked as changed when the attempt commits.
+type Tx struct {
+	tx    *txn.Tx
+	table *Table
+	open  []openInode
+}
+
+type openInode struct {
+	*wire.Inode
+	stored Usage // as the observers last saw it
+	// changed has raised the version, and retagged has not.
+	changed, retagged bool
+}
+
+// Begin returns an attempt's view of the namespace. It must be called at most once in each.
+func (t *Table) Begin(tx *txn.Tx) *Tx {
+	view := &Tx{tx: tx, table: t}
+	tx.Join((*buffer)(view))
+	return view
+}
+
+// A buffer is a Tx as package txn sees it.
+type buffer Tx
+
+func (b *buffer) Dirty() bool {
+	return slices.ContainsFunc(b.open, func(n openInode) bool { return n.changed })
+}
+
+func (b *buffer) Flush() {
+	for i, n := range b.open {
+		if !n.changed && !n.retagged {
+			continue
+		}
+		b.table.db.Put(b.tx, tables.Inodes.Key(n.Ino), n.Inode)
+		b.open[i] = openInode{Inode: n.Inode, stored: UsageOf(n.Inode)}
+		b.table.Counts.change(b.tx, n.stored, b.open[i].stored)
+		for _, o := range b.table.observers {
+			o.Stored(b.tx, n.Inode, n.stored)
+		}
+	}
+}
+
+// Txn returns the transaction that the view is part of.
+func (t *Tx) Txn() *txn.Tx { return t.tx }
+
+func (t *Tx) find(n *wire.Inode) *openInode {
+	for i := range t.open {
+		if t.open[i].Inode == n {
+			return &t.open[i]
+		}
+	}
+	return nil
+}
+
+// Get returns the attempt's own copy of an inode. It fails with ESTALE if there is none.
+func (t *Tx) Get(ino uint64) (*wire.Inode, error) {
+	for _, n := range t.open {
+		if n.Ino == ino {
+			return n.Inode, nil
+		}
+	}
+	n, err := t.Read(ino)
+	if err == nil {
+		t.open = append(t.open, openInode{Inode: n, stored: UsageOf(n)})
+	}
+	return n, err
+}
+
+// GetOrNil is Get for an inode that may not exist.
+func (t *Tx) GetOrNil(ino uint64) (*wire.Inode, error) {
+	n, err := t.Get(ino)
+	if errors.Is(err, syscall.ESTALE) {
+		return nil, nil
+	}
+	return n, err
+}
+
+// GetFolder is Get for an inode that must be a folder.
+func (t *Tx) GetFolder(ino uint64) (*wire.Inode, error) {
+	dir, err := t.Get(ino)
+	if err == nil && !dir.IsDir() {
+		err = syscall.ENOTDIR
+	}
+	return dir, err
+}
+
+// Read returns an inode that the attempt will not change.
+func (t *Tx) Read(ino uint64) (*wire.Inode, error) {
+	n := new(wire.Inode)
+	found, err := t.table.db.Get(t.tx, tables.Inodes.Key(ino), n)
+	if err == nil && !found {
+		err = syscall.ESTALE
+	}
+	return n, err
+}
+
+// PreferDurable makes Get return a folder as it is on the disk, if newer changes to it are
+// still being synced. The reply then need not wait for those, of which nobody has been told
+// yet. It has no effect once the attempt has got any inode.
+func (t *Tx) PreferDurable(ino uint64) {
+	if len(t.open) > 0 {
+		return
+	}
+	key, dir := tables.Inodes.Key(ino), new(wire.Inode)
+	if value, changing := t.table.db.Durable(key); changing && value != nil && records.Decode(key, value, dir) == nil && dir.IsDir() {
+		t.open = append(t.open, openInode{Inode: dir, stored: UsageOf(dir)})
+	}
+}
+
+// New makes an inode with one link and no name. A folder has two links.
+func (t *Tx) New(mode, uid, gid uint32) *wire.Inode {
+	return t.add(t.table.numbers.NewIno(t.tx), mode, uid, gid)
+}
+
+// NewRoot makes the root folder of a new namespace.
+func (t *Tx) NewRoot(uid, gid uint32) {
+	t.add(wire.RootIno, syscall.S_IFDIR|0o755, uid, gid).Parent = wire.RootIno
+}
+
+func (t *Tx) add(ino uint64, mode, uid, gid uint32) *wire.Inode {
+	now := t.tx.Now.UnixNano()
+	n := &wire.Inode{Ino: ino, Version: 1, Mode: mode, Uid: uid, Gid: gid, Nlink: 1, Atime: now, Mtime: now, Ctime: now, Btime: now}
+	if n.IsDir() {
+		n.Nlink = 2
+	}
+	t.open = append(t.open, openInode{Inode: n, changed: true})
+	return n
+}
+
+// Save marks an inode as changed, in a way that programs need not see.
+func (t *Tx) Save(n *wire.Inode) {
+	if open := t.find(n); open != nil && !open.changed {
+		open.changed = true
+		n.Version++
+	}
+}
+
+// Touch marks an inode as changed now. Its ctime never stands still or goes back.
+func (t *Tx) Touch(n *wire.Inode) {
+	n.Ctime = max(t.tx.Now.UnixNano(), n.Ctime+1)
+	t.Save(n)
+}
+
+// Retag puts an inode in a quota tree. It leaves the version alone, since no client looks at the tag.
+func (t *Tx) Retag(n *wire.Inode, tree uint64) {
+	n.Tree = tree
+	if open := t.find(n); open != nil {
+		open.retagged = true
+	}
+}
+
+// StoredUsage returns what an inode counted for before the attempt changed it.
+func (t *Tx) StoredUsage(n *wire.Inode) Usage {
+	if open := t.find(n); open != nil {
+		return open.stored
+	}
+	return UsageOf(n)
+}
+
+// Delete deletes an orphan that the attempt has not changed, with its content and xattrs.
+func (t *Tx) Delete(n *wire.Inode) {
+	db := t.table.db
+	if n.Inline {
+		db.Delete(t.tx, tables.Data.Key(n.Ino))
+	}
+	t.PutXattrs(n, &wire.Xattrs{})
+	db.Delete(t.tx, tables.Inodes.Key(n.Ino))
+	t.Adopt(n)
+	t.tx.OnCommit(func() {
+		t.table.Counts.change(t.tx, UsageOf(n), Usage{})
+		for _, o := range t.table.observers {
+			o.Deleted(t.tx, n)
+		}
+	})
+}
+
+// Xattrs returns the attempt's own copy of an inode's xattrs, as they were before it.
+func (t *Tx) Xattrs(n *wire.Inode) (*wire.Xattrs, error) {
+	xattrs := &wire.Xattrs{}
+	if !n.HasXattrs {
+		return xattrs, nil
+	}
+	_, err := t.table.db.Get(t.tx, tables.Xattrs.Key(n.Ino), xattrs)
+	return xattrs, err
+}
+
+// PutXattrs replaces an inode's xattrs. The caller marks the inode as changed.
+func (t *Tx) PutXattrs(n *wire.Inode, xattrs *wire.Xattrs) {
+	if len(xattrs.List) > 0 {
+		t.table.db.Put(t.tx, tables.Xattrs.Key(n.Ino), xattrs)
+	} else if n.HasXattrs {
+		t.table.db.Delete(t.tx, tables.Xattrs.Key(n.Ino))
+	}
+	n.HasXattrs = len(xattrs.List) > 0
+	_, n.HasCapability = xattrs.Get(wire.XattrCapability)
+}
+
+// InlineData returns the stored content of an inline file. It is never nil, and must not be changed.
+func (t *Tx) InlineData(n *wire.Inode) ([]byte, error) {
+	if !n.Inline || n.Size == 0 {
+		return []byte{}, nil
+	}
+	data, err := t.table.db.GetRaw(t.tx, tables.Data.Key(n.Ino))
+	if data == nil {
+		data = []byte{}
+	}
+	return data, err
+}
+
+// PutInlineData replaces a file's inline content, or deletes it if data is nil.
+func (t *Tx) PutInlineData(n *wire.Inode, data []byte) {
+	t.table.db.PutRaw(t.tx, tables.Data.Key(n.Ino), data)
+}

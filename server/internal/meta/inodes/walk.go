@@ -1,0 +1,113 @@
+package inodes
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/txn"
+)
+
+// PageEntries bounds the entries that are read from a folder at once.
+const PageEntries = 512
+
+// A FolderQueue has the folders that a walk has yet to list. It takes each once, so a walk
+// ends however folders are moved meanwhile. The zero value is empty.
+type FolderQueue struct {
+	seen map[uint64]struct{}
+	left []uint64
+}
+
+// Add queues a folder, unless it has been queued before.
+func (q *FolderQueue) Add(dir uint64) {
+	if q.seen == nil {
+		q.seen = map[uint64]struct{}{}
+	}
+	if _, seen := q.seen[dir]; !seen {
+		q.seen[dir], q.left = struct{}{}, append(q.left, dir)
+	}
+}
+
+// Retry queues a folder again.
+func (q *FolderQueue) Retry(dir uint64) { q.left = append(q.left, dir) }
+
+// Next returns 0 if no folder is left.
+func (q *FolderQueue) Next() (dir uint64) {
+	if last := len(q.left) - 1; last >= 0 {
+		dir, q.left = q.left[last], q.left[:last]
+	}
+	return dir
+}
+
+// Seen returns how many folders have been queued.
+func (q *FolderQueue) Seen() int { return len(q.seen) }
+
+// The methods below read the store, and must be called without the lock.
+
+// List visits a folder's entries after a cookie, until visit returns false.
+func (t *Table) List(dir, after uint64, visit func(*wire.Entry) bool) error {
+	from := tables.Listings.Key(dir, min(after, math.MaxInt64)+1)
+	return txn.Scan(t.db, tables.Listings.Key(dir), from, func(_ string, entry *wire.Entry) bool { return visit(entry) })
+}
+
+// EachPage visits all entries that a folder has from the call until it returns, and maybe others.
+func (t *Table) EachPage(ctx context.Context, dir uint64, visit func([]*wire.Entry) error) error {
+	if err := t.db.Flush(); err != nil {
+		return err
+	}
+	for from := ""; ctx.Err() == nil; {
+		var page []*wire.Entry
+		err := txn.Scan(t.db, tables.Listings.Key(dir), from, func(key string, entry *wire.Entry) bool {
+			page, from = append(page, entry), key+"\x00"
+			return len(page) < PageEntries
+		})
+		if err == nil && len(page) > 0 {
+			err = visit(page)
+		}
+		if err != nil || len(page) < PageEntries {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Preload brings an inode into the cache, and its inline content if withData is set. It
+// returns the size of that.
+func (t *Table) Preload(ino uint64, withData bool) (size int, err error) {
+	if err := t.db.Load(tables.Inodes.Key(ino)); err != nil || !withData {
+		return 0, err
+	}
+	err = t.db.Load(tables.Data.Key(ino))
+	return t.db.CachedSize(tables.Data.Key(ino)), err
+}
+
+// Stored reads an inode past the cache, which a walk would flush. It returns nil if there is none.
+func (t *Table) Stored(ino uint64) (*wire.Inode, error) {
+	key, n := tables.Inodes.Key(ino), new(wire.Inode)
+	value, err := t.db.Stored(key)
+	if value == nil {
+		return nil, err
+	}
+	return n, records.Decode(key, value, n)
+}
+
+// EachWithObjects visits the files that may have objects, as they are at one moment after the
+// call. It reports whether it could read every inode.
+func (t *Table) EachWithObjects(ctx context.Context, visit func(*wire.Inode) error) (all bool, failure error) {
+	if err := t.db.Flush(); err != nil {
+		return false, err
+	}
+	all = true
+	err := t.db.ScanRaw(tables.Inodes.Key(), tables.PrefixEnd(tables.Inodes.Key()), func(key string, value []byte) bool {
+		if n := new(wire.Inode); records.Decode(key, value, n) != nil || !Sound(key, n) {
+			all = false
+		} else if HasObjects(n) {
+			failure = visit(n)
+		}
+		return failure == nil && ctx.Err() == nil
+	})
+	return all && err == nil, cmp.Or(err, failure, ctx.Err())
+}

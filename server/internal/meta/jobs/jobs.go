@@ -1,0 +1,129 @@
+// Package jobs runs the long work that commands ask for, such as fsck, backups and du.
+// A command starts a job, and then pulls its output piece by piece.
+package jobs
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// MaxJobs bounds the jobs of the cluster key, and those of each user.
+	MaxJobs = 4
+	// PieceBytes bounds the output in one message, and in a job's queue.
+	PieceBytes = wire.MaxHeader / 2
+	// idleTimeout is how long a job outlives its last pull.
+	idleTimeout = 5 * time.Minute
+)
+
+// A Runner has the jobs of one server. It has a lock of its own.
+type Runner struct {
+	flush   func() error
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	running map[uint64]*job
+}
+
+type job struct {
+	ctx  context.Context
+	stop context.CancelFunc
+	idle *time.Timer
+	out  output
+}
+
+// NewRunner returns a runner that calls flush before it hands out any output, since a
+// job's scans may show what is still being synced.
+func NewRunner(flush func() error) *Runner { return &Runner{flush: flush, running: map[uint64]*job{}} }
+
+// Route serves the requests that follow the start of a job.
+func (r *Runner) Route(s *rpc.Server) {
+	rpc.Handle(s, wire.PullJob, r.Pull)
+	rpc.Handle(s, wire.StopJob, r.Stop)
+}
+
+// Wait returns when all jobs have ended, which they do when the contexts given to Start end.
+func (r *Runner) Wait() { r.workers.Wait() }
+
+// Start runs work until it returns, is stopped or is forgotten. ctx names the caller,
+// and lasts as long as the server. A write to out waits while the queue is full.
+func (r *Runner) Start(ctx context.Context, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	count := 0
+	for _, j := range r.running {
+		if j.startedBy(ctx) {
+			count++
+		}
+	}
+	if count >= MaxJobs {
+		return nil, wire.Errorf(syscall.EBUSY, "%d checks, backups and counts are running: wait for one to end", MaxJobs)
+	}
+	id, j := &wire.Job{Id: rand.Uint64()}, &job{}
+	j.ctx, j.stop = context.WithCancel(ctx)
+	j.idle, j.out.ctx = time.AfterFunc(idleTimeout, func() { r.drop(id) }), j.ctx
+	r.running[id.Id] = j
+	r.workers.Go(func() {
+		j.out.end(work(j.ctx, &j.out))
+		<-j.ctx.Done()
+		j.idle.Stop()
+	})
+	return id, nil
+}
+
+// startedBy reports whether the job belongs to the key that ctx came with.
+func (j *job) startedBy(ctx context.Context) bool {
+	owner, caller := rpc.User(j.ctx), rpc.User(ctx)
+	return (owner == nil) == (caller == nil) && (owner == nil || owner.UID == caller.UID)
+}
+
+// find returns the caller's job, or nil.
+func (r *Runner) find(ctx context.Context, id *wire.Job) *job {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if j := r.running[id.Id]; j != nil && j.startedBy(ctx) {
+		return j
+	}
+	return nil
+}
+
+func (r *Runner) drop(id *wire.Job) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if j := r.running[id.Id]; j != nil {
+		j.stop()
+		delete(r.running, id.Id)
+	}
+}
+
+// Stop ends one of the caller's jobs.
+func (r *Runner) Stop(ctx context.Context, id *wire.Job) (*wire.Empty, error) {
+	if r.find(ctx, id) != nil {
+		r.drop(id)
+	}
+	return &wire.Empty{}, nil
+}
+
+// Pull returns the next output of one of the caller's jobs, or nothing after a second.
+func (r *Runner) Pull(ctx context.Context, id *wire.Job) (*wire.JobOutput, error) {
+	j := r.find(ctx, id)
+	if j == nil {
+		return nil, wire.Errorf(syscall.ESRCH, "the metadata server has restarted, or gave up waiting for this command: run it again")
+	}
+	j.idle.Reset(idleTimeout)
+	piece, err := j.out.pull(ctx)
+	if err == nil {
+		err = r.flush()
+	}
+	if err != nil || piece.Last {
+		r.drop(id)
+	}
+	return piece, err
+}

@@ -1,0 +1,109 @@
+package meta
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/cluster"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/ops"
+	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/sessions"
+	"github.com/pfs/pfs/server/internal/meta/txn"
+)
+
+// A servedNamespace has the parts of which each namespace has its own. They share the cluster,
+// and through it the numbers of inodes and sessions.
+type servedNamespace struct {
+	files  *files.Namespace
+	quotas *quota.Ledger
+	ops    *ops.Service
+	rpc    *rpc.Server
+	isNew  bool
+}
+
+// sessionsCluster gathers what package sessions needs of the cluster.
+type sessionsCluster struct {
+	*cluster.Cluster
+	*cluster.Gate
+	*cluster.Numbers
+}
+
+// loadNamespaces opens the first count namespaces. The store must have no others, since the
+// objects of their files would be taken for strays and deleted.
+func (s *Server) loadNamespaces(count int) error {
+	var unserved error
+	err := s.db.ScanRaw(tables.Namespaces.Key(uint64(count)), tables.PrefixEnd(tables.Namespaces.Key()), func(string, []byte) bool {
+		unserved = fmt.Errorf("the metadata has more namespaces than the %d that this server was to serve", count)
+		return false
+	})
+	if err := cmp.Or(err, unserved); err != nil {
+		return err
+	}
+	for number := range uint64(count) {
+		ns, err := s.loadNamespace(number)
+		if err != nil {
+			return err
+		}
+		s.namespaces = append(s.namespaces, ns)
+	}
+	return nil
+}
+
+func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
+	// The first namespace has no prefix, and keeps its counts in the cluster's superblock.
+	db, super, found := s.db, s.super, s.super.Get().Epoch > 0
+	if number > 0 {
+		db = s.db.Keyspace(tables.Namespaces.Key(number))
+		if super, found, err = txn.LoadCell(db, tables.Super.Key(), new(records.Super)); err != nil {
+			return nil, err
+		}
+	}
+	c, config := s.cluster, s.config
+	ns := &servedNamespace{files: &files.Namespace{Cluster: c, Pending: s.pending, Objects: s.objects}, isNew: !found}
+	if ns.files.Inodes, err = inodes.Load(db, c.Numbers, super); err != nil {
+		return nil, err
+	}
+	if ns.files.Sessions, err = sessions.Load(db, sessionsCluster{c, c.Gate, c.Numbers}, config.SessionTimeout, config.Log); err != nil {
+		return nil, err
+	}
+	ns.quotas, err = quota.Load(ns.files.Inodes)
+	return ns, err
+}
+
+// liveSessions returns the sessions of all namespaces, in order.
+func (s *Server) liveSessions() (ids []uint64) {
+	for _, ns := range s.namespaces {
+		ids = append(ids, ns.files.Sessions.IDs()...)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// truncated tells whichever namespace has the file that a group has made its cuts.
+func (s *Server) truncated(tx *txn.Tx, ino uint64, object *wire.Object) error {
+	for _, ns := range s.namespaces {
+		if err := ns.files.Begin(tx, 0).Truncated(ino, object); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// revoke also ends the sessions of the keys, which fences them at the I/O servers.
+func (s *Server) revoke(ctx context.Context, v *wire.Revocation) (*wire.Empty, error) {
+	return &wire.Empty{}, s.db.Run(ctx, func(tx *txn.Tx) error {
+		s.revoked.Revoke(tx, v)
+		for _, ns := range s.namespaces {
+			ns.files.Sessions.EndRevoked(tx, s.revoked.Check)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,99 @@
+package ops
+
+import (
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
+)
+
+// commit takes a writer's report of what it has written, and maybe the release of its lease.
+func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeReply, error) {
+	n, err := tx.Inodes.Get(req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	held := tx.Call.Lease(n.Ino)
+	if err := checkCommit(n, held, req); err != nil {
+		return nil, err
+	}
+	if req.Failed && held.Shared() {
+		// The write may still be on its way. An exclusive writer's is stopped by a new generation.
+		s.Cluster.FenceGroups(tx.Tx, n.Groups)
+	}
+	change := req.Change
+	if change == nil {
+		change = &wire.AttrChange{}
+	}
+	// Of the writers that share a file, the latest sets its time.
+	if held.Shared() && req.Ctime <= n.Ctime {
+		change.Mtime = nil
+	}
+	if err := changeAttrs(tx, n, change); err != nil {
+		return nil, err
+	}
+	n.Size, n.Ctime = max(n.Size, change.GetSize()), max(n.Ctime, req.Ctime)
+	noteContent(tx, n, held, req)
+	if req.BeginWriting {
+		tx.BeginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
+	}
+	if req.Failed {
+		tx.Call.SetClean(n.Ino, false)
+	}
+	tx.Inodes.Save(n)
+	if req.Release != nil {
+		err = tx.Release(req.Release)
+	}
+	view := s.bareView(tx, n)
+	view.Busy = tx.Call.SharedWithOthers(n.Ino)
+	return &wire.ChangeReply{Subject: view}, err
+}
+
+// noteContent takes in what a commit says of the file's objects and inline content.
+func noteContent(tx *files.Tx, n *wire.Inode, held wire.Lease, req *wire.CommitRequest) {
+	n.Ends = files.Raise(n.Ends, req.Ends)
+	if len(req.Ends)+len(req.Used) > 0 || req.Spilled || req.Failed {
+		tx.NoteWritten(n)
+	}
+	if held.Shared() {
+		n.Used = files.Raise(n.Used, req.Used)
+	} else if len(req.Used) > 0 {
+		n.Used = req.Used
+	}
+	switch {
+	case req.Spilled && n.Inline:
+		n.Inline = false
+		tx.Inodes.PutInlineData(n, nil)
+	case req.Data != nil:
+		tx.Inodes.PutInlineData(n, req.Data)
+	}
+}
+
+func checkCommit(n *wire.Inode, held wire.Lease, req *wire.CommitRequest) error {
+	perObject := func(list []int64) bool {
+		return len(list) == 0 || len(list) == len(n.Groups) && slices.Min(list) >= 0 && slices.Max(list) <= wire.MaxFileSize
+	}
+	size := max(n.Size, req.Change.GetSize())
+	switch {
+	case !held.Writes():
+		return wire.Errorf(syscall.EIO, "inode %d was changed without a lease", n.Ino)
+	case size > wire.MaxFileSize:
+		return syscall.EFBIG
+	case !perObject(req.Ends), !perObject(req.Used), req.Release != nil && req.Release.Ino != n.Ino,
+		req.Data != nil && (!n.Inline || int64(len(req.Data)) > min(size, max(n.Layout.InlineSize, 0))):
+		return wire.Errorf(syscall.EINVAL, "the commit does not fit inode %d", n.Ino)
+	}
+	return nil
+}
+
+// allowGrowth renews a writer's quota grant.
+func (s *Service) allowGrowth(tx *files.Tx, req *wire.AllowRequest) (*wire.View, error) {
+	n, err := tx.Inodes.Get(req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	view := &wire.View{}
+	s.Quotas.AddGrant(tx.Inodes, view, n)
+	return view, s.Quotas.CheckGrowth(tx.Tx, n, req.Bytes)
+}

@@ -1,0 +1,97 @@
+package ops
+
+import (
+	"cmp"
+	"slices"
+	"syscall"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+)
+
+// layoutOfNew returns the layout and groups of an inode that is about to be made in dir.
+func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateRequest) (*wire.Layout, []uint32, error) {
+	wanted := dir.Layout.Value()
+	if req.Layout != nil {
+		asked := req.Layout.Value()
+		asked.MinCopies = cmp.Or(asked.MinCopies, int(tx.Call.MinCopiesHints().MinimumOf(req)))
+		wanted = asked.Over(wanted)
+		if err := s.Cluster.CheckLayout(asked, wanted); err != nil {
+			return nil, nil, err
+		}
+	}
+	switch req.Mode & syscall.S_IFMT {
+	case syscall.S_IFREG:
+		return s.Cluster.Place(tx.Tx, wanted, s.Numbers.NextIno())
+	case syscall.S_IFDIR:
+		if req.Layout != nil || dir.Layout != nil {
+			return folderLayout(wanted), nil, nil
+		}
+	}
+	return nil, nil, nil
+}
+
+// folderLayout returns what a folder stores. A minimum of one copy is none.
+func folderLayout(l layout.Layout) *wire.Layout {
+	if l.MinCopies == 1 {
+		l.MinCopies = 0
+	}
+	return wire.FromLayout(l)
+}
+
+func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.ChangeReply, error) {
+	n, err := tx.Inodes.Get(req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	if !n.IsDir() && !n.IsRegular() {
+		return nil, wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
+	}
+	asked, kept := req.Layout.Value(), n.Layout.Value()
+	if req.Replace {
+		// A client that knows of the minimum states it. One that doesn't can't mean to unset it.
+		if kept = (layout.Layout{}); asked.MinCopies == 0 {
+			kept.MinCopies = int(n.Layout.GetMinCopies())
+		}
+	}
+	merged := asked.Over(kept)
+	if err := s.Cluster.CheckLayout(asked, merged); err != nil {
+		return nil, err
+	}
+	if err := tx.Call.RecallInode(n); err != nil {
+		return nil, err
+	}
+	if n.IsDir() {
+		n.Layout = folderLayout(merged)
+	} else if err := s.placeAgain(tx, n, merged); err != nil {
+		return nil, err
+	}
+	tx.Inodes.Touch(n)
+	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
+}
+
+// placeAgain gives a file another layout. It keeps its servers if it can.
+func (s *Service) placeAgain(tx *files.Tx, n *wire.Inode, wanted layout.Layout) error {
+	current := make([]layout.ServerID, len(n.Groups))
+	for i, group := range n.Groups {
+		current[i] = layout.ServerID(s.Cluster.PrimaryOf(group))
+	}
+	if len(wanted.Servers) == 0 && wanted.StripeCount == len(current) {
+		wanted.Servers = current
+	}
+	placed, groups, err := s.Cluster.Place(tx.Tx, wanted, n.Ino)
+	switch {
+	case err != nil:
+		return err
+	case proto.Equal(placed, n.Layout) && slices.Equal(wanted.Servers, current):
+		return nil
+	case n.Size > 0 || inodes.HasObjects(n):
+		return wire.Errorf(syscall.ENOTEMPTY, "the file has been written, so its layout is fixed: set the layout on a new file or on its folder")
+	}
+	n.Layout, n.Groups = placed, groups
+	return nil
+}

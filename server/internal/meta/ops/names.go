@@ -1,0 +1,132 @@
+package ops
+
+import (
+	"cmp"
+
+	"github.com/pfs/pfs/internal/namespace"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/sessions"
+)
+
+// Lookup returns views of a folder and of the inode that a name in it leads to, if there is one.
+func (s *Service) Lookup(tx *files.Tx, req *wire.LookupRequest) (*wire.LookupReply, error) {
+	if !tx.Inodes.Changing(req.Name) {
+		preferDurable(tx, req.Name.GetDir())
+	}
+	p, err := tx.Inodes.Find(req.Name)
+	if err != nil {
+		return nil, err
+	}
+	reply := &wire.LookupReply{Cookie: p.Cookie}
+	if p.Child != nil {
+		if reply.Child, err = s.currentView(tx, p.Child, wire.Want_WANT_ATTRS, true); err != nil {
+			return nil, err
+		}
+	}
+	reply.Dir = s.view(tx, p.Dir, false)
+	return reply, nil
+}
+
+func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, error) {
+	n, err := tx.Inodes.Get(req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	p, err := tx.Inodes.FindFree(req.Name)
+	if err := cmp.Or(err, namespace.CheckLink(n)); err != nil {
+		return nil, err
+	}
+	if s.full() {
+		return nil, errFull
+	}
+	tree, err := s.Quotas.TreeOfLink(tx.Inodes, n, p.Dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, sessions.Change{Inode: n}); err != nil {
+		return nil, err
+	}
+	if n.Unnamed {
+		n.Unnamed = false
+		tx.Inodes.Adopt(n)
+	}
+	n.Nlink++
+	tx.Inodes.Touch(n)
+	tx.Inodes.Attach(p, n)
+	s.Quotas.AddToTree(tx.Inodes, n, tree)
+	return &wire.ChangeReply{Subject: s.view(tx, n, true), Dir: s.view(tx, p.Dir, false)}, nil
+}
+
+// unname is the change to an inode that loses the name of that place.
+func unname(p inodes.Place) sessions.Change { return sessions.Change{Inode: p.Child, Unname: p.Name} }
+
+func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeReply, error) {
+	p, err := tx.Inodes.Find(req.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := namespace.CheckRemove(p.Child, req.Dir); err != nil {
+		return nil, err
+	}
+	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, unname(p)); err != nil {
+		return nil, err
+	}
+	tx.Inodes.Detach(p)
+	tx.Inodes.Unlink(p.Child)
+	return &wire.ChangeReply{Subject: s.bareView(tx, p.Child), Dir: s.view(tx, p.Dir, false)}, nil
+}
+
+func (s *Service) rename(tx *files.Tx, req *wire.RenameRequest) (*wire.ChangeReply, error) {
+	from, err := tx.Inodes.Find(req.From)
+	if err != nil {
+		return nil, err
+	}
+	to, err := tx.Inodes.Find(req.To)
+	if err != nil {
+		return nil, err
+	}
+	if err := namespace.CheckRename(req, from.Entry, to.Entry, tx.Inodes.Read); err != nil {
+		return nil, err
+	}
+	// Between two names of one inode, a rename does nothing.
+	if from.Child != to.Child {
+		if err := s.move(tx, from, to, req.Exchange); err != nil {
+			return nil, err
+		}
+	}
+	reply := &wire.ChangeReply{Subject: s.view(tx, from.Child, true), Dir: s.view(tx, from.Dir, false)}
+	if to.Dir != from.Dir {
+		reply.ToDir = s.view(tx, to.Dir, false)
+	}
+	if req.Exchange {
+		reply.Other = s.view(tx, to.Child, true)
+	} else if to.Child != nil {
+		reply.Other = s.bareView(tx, to.Child)
+	}
+	return reply, nil
+}
+
+func (s *Service) move(tx *files.Tx, from, to inodes.Place, exchange bool) error {
+	tree, err := s.Quotas.TreeOfMove(tx.Inodes, from.Dir, to.Dir)
+	if err != nil {
+		return err
+	}
+	if err := tx.Call.Recall(sessions.Change{Inode: from.Dir}, sessions.Change{Inode: to.Dir}, unname(from), unname(to)); err != nil {
+		return err
+	}
+	tx.Inodes.Touch(from.Child)
+	tx.Inodes.Attach(to, from.Child)
+	s.Quotas.AddToTree(tx.Inodes, from.Child, tree)
+	if exchange {
+		tx.Inodes.Touch(to.Child)
+		tx.Inodes.Attach(from, to.Child)
+		s.Quotas.AddToTree(tx.Inodes, to.Child, tree)
+		return nil
+	}
+	if tx.Inodes.Detach(from); to.Child != nil {
+		tx.Inodes.Unlink(to.Child)
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"syscall"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/access"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+)
+
+// pageViewBytes bounds the inodes of one page of a listing.
+const pageViewBytes = wire.MaxHeader / 2
+
+// readDir scans the store without the lock. The page comes with leases only if the folder did
+// not change meanwhile.
+func (s *Service) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.ReadDirReply, error) {
+	before, err := serve(ctx, s, req, func(tx *files.Tx, req *wire.ReadDirRequest) (*wire.Inode, error) { return tx.Inodes.GetFolder(req.Dir) })
+	if err != nil {
+		return nil, err
+	}
+	reply, limit := &wire.ReadDirReply{Last: true}, int(min(cmp.Or(req.Limit, inodes.PageEntries), inodes.PageEntries))
+	err = s.Files.Inodes.List(req.Dir, req.After, func(entry *wire.Entry) bool {
+		if reply.Last = len(reply.Entries) < limit; reply.Last {
+			reply.Entries = append(reply.Entries, entry)
+		}
+		return reply.Last
+	})
+	if err == nil {
+		err = s.loadPage(reply, req.Data)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return serve(ctx, s, req, func(tx *files.Tx, req *wire.ReadDirRequest) (*wire.ReadDirReply, error) {
+		dir, err := tx.Inodes.GetFolder(req.Dir)
+		if err != nil {
+			return nil, err
+		}
+		reply.Newest = inodes.FirstCookie + dir.Version
+		if dir.Version == before.Version {
+			reply.Dir = s.view(tx, dir, false)
+			if access.Check(tx, dir, wire.RightExecute) == nil {
+				s.addViews(tx, reply.Entries, req.Data)
+			}
+		}
+		return reply, nil
+	})
+}
+
+// loadPage brings a page's inodes into the cache. With inline content, it ends the page where
+// a reply would have no more room.
+func (s *Service) loadPage(page *wire.ReadDirReply, withData bool) error {
+	room := pageViewBytes * 3 / 4
+	for i, entry := range page.Entries {
+		if room < 0 {
+			page.Entries, page.Last = page.Entries[:i], false
+			break
+		}
+		size, err := s.Files.Inodes.Preload(entry.Ino, withData && entry.Type == syscall.S_IFREG)
+		if room -= size; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Service) addViews(tx *files.Tx, entries []*wire.Entry, withData bool) {
+	room := pageViewBytes
+	for _, entry := range entries {
+		// A client that gets no view looks the name up, and meets any error then.
+		n, err := tx.Inodes.Read(entry.Ino)
+		if err != nil || room <= 0 {
+			continue
+		}
+		entry.View = s.view(tx, n, true)
+		if withData && n.Inline && entry.View.Lease.Caches() && access.MayRead(tx, n) {
+			if data, err := tx.Inodes.InlineData(n); err == nil {
+				entry.View.Data = data
+			}
+		}
+		room -= proto.Size(entry.View)
+	}
+}

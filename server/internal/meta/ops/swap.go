@@ -1,0 +1,64 @@
+package ops
+
+import (
+	"syscall"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
+)
+
+// swap ends a migration. The file takes the donor's content, which is a copy of its own, and
+// the donor takes the old objects with it when it is deleted. No program sees a change, so the
+// times stay.
+func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, error) {
+	n, data, err := swappable(tx, req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	donor, donorData, err := swappable(tx, req.Donor)
+	if err != nil {
+		return nil, err
+	}
+	if n == donor || !donor.Unnamed || donor.Size != n.Size {
+		return nil, wire.Errorf(syscall.EINVAL, "inode %d is not an unnamed copy of inode %d", donor.Ino, n.Ino)
+	}
+	if err := tx.Call.MinCopiesHints().CheckDonor(n, donor); err != nil {
+		return nil, err
+	}
+	n.ObjectsOf, donor.ObjectsOf = donor.ObjectIno(), n.ObjectIno()
+	exchange(&n.Layout, &donor.Layout)
+	exchange(&n.Groups, &donor.Groups)
+	exchange(&n.Generation, &donor.Generation)
+	exchange(&n.Cuts, &donor.Cuts)
+	exchange(&n.Ends, &donor.Ends)
+	exchange(&n.Used, &donor.Used)
+	exchange(&n.Written, &donor.Written)
+	exchange(&n.Inline, &donor.Inline)
+	donor.Unnamed = false // so that it can't be linked any more
+	saveWithData(tx, n, donorData)
+	saveWithData(tx, donor, data)
+	return &wire.ChangeReply{Subject: s.bareView(tx, n), Other: s.bareView(tx, donor)}, nil
+}
+
+// swappable returns a file that only the caller can be using, and its inline content.
+func swappable(tx *files.Tx, ino uint64) (*wire.Inode, []byte, error) {
+	n, err := tx.Inodes.Get(ino)
+	if err != nil {
+		return nil, nil, err
+	}
+	if !n.IsRegular() || tx.Call.Lease(ino) != wire.Lease_LEASE_EXCLUSIVE {
+		return nil, nil, wire.Errorf(syscall.EIO, "inode %d was changed without a lease", ino)
+	}
+	data, err := tx.Inodes.InlineData(n)
+	return n, data, err
+}
+
+func saveWithData(tx *files.Tx, n *wire.Inode, data []byte) {
+	if len(data) == 0 {
+		data = nil
+	}
+	tx.Inodes.PutInlineData(n, data)
+	tx.Inodes.Save(n)
+}
+
+func exchange[T any](a, b *T) { *a, *b = *b, *a }

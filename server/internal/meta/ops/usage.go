@@ -1,0 +1,105 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/access"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/jobs"
+	"github.com/pfs/pfs/server/internal/meta/quota"
+)
+
+// Usage serves the commands that set quotas and report what a namespace uses: pfs quota, df and du.
+type Usage struct {
+	Files   *files.Namespace
+	Quotas  *quota.Ledger
+	Numbers inodes.Numbers
+	Jobs    *jobs.Runner
+	// Status describes the cluster.
+	Status func(context.Context, *wire.Empty) (*wire.StatusReply, error)
+}
+
+// Route serves those commands.
+func (u *Usage) Route(r *rpc.Server) {
+	rpc.Handle(r, wire.SetQuota, u.setQuota)
+	rpc.Handle(r, wire.GetQuota, u.getQuota)
+	rpc.Handle(r, wire.ListQuotas, u.listQuotas)
+	rpc.Handle(r, wire.Capacity, u.capacity)
+	rpc.Handle(r, wire.StartDu, u.startDu)
+}
+
+func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.Empty, error) {
+	return &wire.Empty{}, u.Files.Run(ctx, 0, func(tx *files.Tx) error { return u.Quotas.SetLimits(tx.Inodes, u.Numbers, req) })
+}
+
+func (u *Usage) treeQuotas(tx *files.Tx, ino uint64) ([]*wire.Quota, error) {
+	n, err := access.Visible(tx, ino)
+	if err != nil {
+		return nil, err
+	}
+	return u.Quotas.OfTrees(n), nil
+}
+
+func (u *Usage) getQuota(ctx context.Context, subject *wire.QuotaSubject) (*wire.Quotas, error) {
+	var list []*wire.Quota
+	err := u.Files.Run(ctx, 0, func(tx *files.Tx) (err error) {
+		switch {
+		case subject.Ino != 0:
+			list, err = u.treeQuotas(tx, subject.Ino)
+		case tx.User != nil && tx.User.UID != 0 && tx.User.UID != subject.Uid:
+			err = wire.Errorf(syscall.EACCES, "a user key shows only its own user's quota: use the cluster key")
+		default:
+			list = []*wire.Quota{u.Quotas.OfUser(subject.Uid)}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return u.withPaths(list)
+}
+
+func (u *Usage) listQuotas(_ context.Context, req *wire.ListQuotasRequest) (*wire.Quotas, error) {
+	list, err := u.Quotas.List(req.After)
+	if err != nil {
+		return nil, err
+	}
+	return u.withPaths(list)
+}
+
+// withPaths adds the paths of folders, and drops the last quotas if those would make the reply
+// too large. It returns once all that the quotas show is durable.
+func (u *Usage) withPaths(list []*wire.Quota) (_ *wire.Quotas, err error) {
+	room := jobs.PieceBytes
+	for i, q := range list {
+		if room < 0 {
+			list = list[:i]
+			break
+		}
+		if q.Tree != 0 {
+			if q.Path, err = u.Files.Inodes.FolderPath(q.Folder); err != nil {
+				return nil, err
+			}
+			room -= len(q.Path)
+		}
+	}
+	return &wire.Quotas{List: list}, u.Files.Inodes.Keyspace().Flush()
+}
+
+func (u *Usage) capacity(ctx context.Context, req *wire.InodeRequest) (*wire.CapacityReply, error) {
+	reply := &wire.CapacityReply{}
+	err := u.Files.Run(ctx, 0, func(tx *files.Tx) (err error) {
+		reply.Quotas, err = u.treeQuotas(tx, req.Ino)
+		return err
+	})
+	// A program may still be in a folder that has been deleted.
+	if err == nil || errors.Is(err, syscall.ESTALE) {
+		reply.Status, err = u.Status(ctx, &wire.Empty{})
+	}
+	return reply, err
+}
