@@ -36,10 +36,18 @@
 //
 //   - A copy that is harmed counts as bad until the round's scrub, and so does one that
 //     is made from the others meanwhile.
+//   - A copy that has been told to leave does not count. If the members turn out to be
+//     bad, it goes to the quarantine, and only pfs recover gets its bytes back.
+//   - A power cut during a write may take the holes in the blocks that it touches, even if
+//     the client then repeats the write.
+//   - After a power cut, a garbled block that has no good copy may be served, and migrated.
+//   - Status may count a file that reads, if a write to one of its holes would meet an
+//     object of which no copy is left.
 //   - A server that loses power, or whose folder is copied, vouches as an old copy only
 //     for files that were last written ten seconds before.
 //   - A file that has changed since a backup is not checked after the restore.
 //
 // One file takes one call at a time: test/coherence has calls that race. Files are small,
-// the store is Pebble, and there is no kernel above the engine.
+// the store is Pebble, and there is no kernel above the engine, but for a read that goes
+// by whole pages as the kernel's would. A server has one or two groups of each kind.
 package sim

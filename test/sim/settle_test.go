@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -162,6 +163,7 @@ func (w *world) verify(f *file, m *mount, flags engine.Flags) (whole bool) {
 		w.violation(f, "%s can't be looked up: %v", f.label, err)
 	}
 	_, most := f.content.sizes()
+	w.cat(f, m)
 	if persist(func() error { return w.read(f, m, 0, most+1, flags) }) == nil {
 		return true
 	}
@@ -182,6 +184,39 @@ func (w *world) verify(f *file, m *mount, flags engine.Flags) (whole bool) {
 		}
 	}
 	return false
+}
+
+// cat reads a file from its start as the kernel would for an ordinary tool, which must get
+// every byte before the first that may be lost. A page is read whole or not at all.
+func (w *world) cat(f *file, m *mount) {
+	if f.latent || !slices.ContainsFunc(f.content, func(c *change) bool { return c.torn }) {
+		return
+	}
+	least, most := f.content.sizes()
+	var got int
+	err := w.call(f, m, "cat", func(ctx context.Context) error {
+		r, err := m.Open(ctx, f.ino, syscall.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		defer r.Close(ctx)
+		paged := r.SuitsPageCache(ctx)
+		if got, err = r.Read(ctx, make([]byte, most+1), 0, 0); paged {
+			got -= got % blockSize
+		}
+		return err
+	})
+	if !errors.Is(err, objects.ErrUnreadable) {
+		return
+	}
+	for _, p := range f.content.pieces(0, least) {
+		if p.exposed || f.isGone(p.lo) {
+			return
+		}
+		if int64(got) < p.hi {
+			w.violation(f, "%s: cat fails at %d, though the bytes up to %d have a good copy", f.label, got, p.hi)
+		}
+	}
 }
 
 // scrubAll has every copy mended, so that earlier harm excuses nothing in the next round.
