@@ -80,6 +80,31 @@ linters:
           files: ["${base-path}/server/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
+        # The layers of the I/O server, from the bottom: see the doc of package object.
+        io-leaves:
+          files: ["${base-path}/server/internal/object/{span,format,diff,validate,pause,rangelock,reserve,history,clusterview,keeper}/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/server/internal/object/span
+            - github.com/pfs/pfs/server/internal/object/format
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/object
+        io-disk:
+          files: ["${base-path}/server/internal/object/{store,quarantine,mapfile,sweeper}/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/server/internal/object/span
+            - github.com/pfs/pfs/server/internal/object/format
+            - github.com/pfs/pfs/server/internal/object/store/
+            - github.com/pfs/pfs/server/internal/object/quarantine
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/object
+        io-repair:
+          files: ["${base-path}/server/internal/object/{replication,heartbeat}/**", "!$test"]
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/object/peers
+            - pkg: github.com/pfs/pfs/server/internal/object/pending
+            - pkg: github.com/pfs/pfs/server/internal/object/handler
         go-fuse:
           files: ["!${base-path}/fuse/**", "!${base-path}/cmd/**", "!${base-path}/test/**"]
           deny:

@@ -18,9 +18,9 @@ func TestHoldersExcludeEachOtherAndTakeTurns(t *testing.T) {
 		for i := range 8 {
 			all.Go(func() {
 				for time.Now().Before(end) {
-					lock, unlock, inside, turns := m.RLock, m.RUnlock, &readers, &reads
+					lock, unlock, inside, done := m.RLock, m.RUnlock, &readers, &reads
 					if i < 2 {
-						lock, unlock, inside, turns = m.Lock, m.Unlock, &writers, &writes
+						lock, unlock, inside, done = m.Lock, m.Unlock, &writers, &writes
 					}
 					lock()
 					inside.Add(1)
@@ -29,7 +29,7 @@ func TestHoldersExcludeEachOtherAndTakeTurns(t *testing.T) {
 						t.Errorf("%d writers hold the lock with %d readers", w, readers.Load())
 					}
 					inside.Add(-1)
-					turns.Add(1)
+					done.Add(1)
 					unlock()
 				}
 			})

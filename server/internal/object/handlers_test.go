@@ -5,7 +5,6 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"testing/synctest"
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
@@ -95,10 +94,6 @@ func TestEvictedSessionIsFenced(t *testing.T) {
 	must(t, r.write(&wire.Access{Session: 3, MapVersion: 2, GroupEpoch: 3}, o, "second"))
 	wantCode(t, r.write(access(1, 4), o, "late"), wire.CodeSessionLost)
 	r.want(o, "second")
-	must(t, r.server.Close())
-	if len(r.server.gate.attempts) > 0 {
-		t.Fatalf("still remembers %v", r.server.gate.attempts)
-	}
 }
 
 func TestSessionIsFencedWithoutANewMap(t *testing.T) {
@@ -110,10 +105,4 @@ func TestSessionIsFencedWithoutANewMap(t *testing.T) {
 	must(t, r.write(&wire.Access{Session: 2, MapVersion: 2, GroupEpoch: 3}, o, "second"))
 	wantCode(t, r.write(access(1, 0), o, "late"), wire.CodeSessionLost)
 	r.want(o, "second")
-}
-
-func TestWaitForAMapEnds(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		wantCode(t, newGate().await(t.Context(), 1), wire.CodeUnavailable)
-	})
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/object/pause"
 )
 
 const (
@@ -45,8 +46,8 @@ type pair struct {
 	// written is the last sequence at which any file was written.
 	written uint64
 	// deaf makes the metadata server refuse to change the group.
-	deaf     bool
-	lastBeat time.Time
+	deaf          bool
+	lastHeartbeat time.Time
 	// answers has what the follower does with its next writes, and epochs those that they came in.
 	answers []func() error
 	epochs  []uint64
@@ -183,8 +184,8 @@ func (p *pair) routeMeta(s *rpc.Server) {
 		return &wire.RegisterReply{Cluster: "ours", Id: serverID, Map: p.clusterMap(), Lease: int64(pairLease)}, nil
 	})
 	rpc.Handle(s, wire.Beat, func(ctx context.Context, req *wire.BeatRequest) (*wire.BeatReply, error) {
-		p.locked(func() { p.lastBeat = time.Now() })
-		sleep(ctx, 200*time.Millisecond)
+		p.locked(func() { p.lastHeartbeat = time.Now() })
+		pause.For(ctx, 200*time.Millisecond)
 		if m := p.clusterMap(); m.Version != req.MapVersion {
 			return &wire.BeatReply{Map: m}, nil
 		}

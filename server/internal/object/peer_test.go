@@ -10,6 +10,8 @@ import (
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/peers"
+	"github.com/pfs/pfs/server/internal/object/reserve"
 )
 
 func busy() error { return wire.Failf(wire.CodeUnavailable, "busy") }
@@ -36,7 +38,7 @@ func TestCopyThatStaysOutOfReachIsDropped(t *testing.T) {
 	withPair(t, 0, func(p *pair) {
 		began, follower := time.Now(), p.ports["follower:1"]
 		must(p.t, errors.Join(follower.Close(), follower.hangUp(), p.write(1, 0)))
-		if p.want(1); time.Since(began) > 2*reconnectTime {
+		if p.want(1); time.Since(began) > 2*peers.ReconnectTime {
 			p.t.Errorf("the write took %v", time.Since(began))
 		}
 	})
@@ -58,7 +60,7 @@ func TestWriteThatCannotDropACopyFailsAndIsFencedLater(t *testing.T) {
 
 func TestFullDiskIsNamed(t *testing.T) {
 	withPair(t, 0, func(p *pair) {
-		p.script(func() error { return errFull })
+		p.script(func() error { return reserve.ErrFull })
 		if err := p.write(1, 0); !errors.Is(err, syscall.ENOSPC) || err.Error() != "I/O server 8: the disk is full" {
 			p.t.Errorf("the write failed with %v", err)
 		}
@@ -115,7 +117,7 @@ func TestMinimumOfCopies(t *testing.T) {
 func TestOnlyAHungDiskStopsTheHeartbeat(t *testing.T) {
 	withPair(t, 0, func(p *pair) {
 		silence := func() (d time.Duration) {
-			p.locked(func() { d = time.Since(p.lastBeat) })
+			p.locked(func() { d = time.Since(p.lastHeartbeat) })
 			return d
 		}
 		p.disk.delay.Store(int64(pairLease / 3))
@@ -124,6 +126,7 @@ func TestOnlyAHungDiskStopsTheHeartbeat(t *testing.T) {
 				p.t.Fatal("a slow disk has stopped the heartbeat")
 			}
 		}
+		time.Sleep(5 * time.Second) // a background sync of those objects would count as progress
 		p.disk.delay.Store(int64(3 * pairLease))
 		hung := make(chan error)
 		go func() { hung <- p.write(9, 0) }()

@@ -85,7 +85,7 @@ func TestCutAfterCloseGivesDataOrEIO(t *testing.T) {
 	}
 }
 
-func TestSyncDoesNotVouchForWhatACutLost(t *testing.T) {
+func TestSyncDoesNotConfirmWhatACutLost(t *testing.T) {
 	s := newSite(t, 1, 1)
 	c, data := s.dial(), noise(1, 100_000)
 	f := s.create(c, "/f", 1)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"net"
 	"os"
 	"strings"
 	"testing"
@@ -73,20 +72,6 @@ func TestRefusedStart(t *testing.T) {
 	}
 }
 
-func TestAdvertised(t *testing.T) {
-	local := &net.TCPAddr{IP: net.ParseIP("192.0.2.1"), Port: 50000}
-	for _, c := range []struct{ given, listening, want string }{
-		{"node1:99", "192.0.2.2", "node1:99"},
-		{"", "192.0.2.2", "192.0.2.2:3335"},
-		{"", "::", "192.0.2.1:3335"},
-		{"", "0.0.0.0", "192.0.2.1:3335"},
-	} {
-		if got, err := advertised(c.given, &net.TCPAddr{IP: net.ParseIP(c.listening), Port: 3335}, local); err != nil || got != c.want {
-			t.Errorf("%+v: got %q, error %v", c, got, err)
-		}
-	}
-}
-
 func TestServesThroughAMetadataRestart(t *testing.T) {
 	r := running(t)
 	r.stopMeta()
@@ -124,30 +109,30 @@ func deletion(ino uint64) *wire.Chore {
 	return &wire.Chore{Ino: ino, Delete: true, Objects: []*wire.Object{object(ino)}}
 }
 
-func TestChores(t *testing.T) {
+func TestPendingOperations(t *testing.T) {
 	r := running(t)
 	cut := &wire.Object{Ino: 1, Group: 1, Generation: 1, Cuts: []*wire.Cut{{Generation: 1, Size: 3}}}
-	chores := []*wire.Chore{{Ino: 1, Objects: []*wire.Object{cut}}}
+	ops := []*wire.Chore{{Ino: 1, Objects: []*wire.Object{cut}}}
 	must(t, r.write(access(1, 0), object(1), "shortened"))
 	for ino := uint64(2); ino < 1000; ino++ {
 		must(t, r.write(access(1, 0), object(ino), "deleted"))
-		chores = append(chores, deletion(ino))
+		ops = append(ops, deletion(ino))
 	}
-	r.script(func(m *metaState) { m.chores = chores })
-	r.await("the chores", func(m *metaState) bool { return len(m.chores) == 0 })
+	r.script(func(m *metaState) { m.pending = ops })
+	r.await("the pending operations", func(m *metaState) bool { return len(m.pending) == 0 })
 	r.want(&wire.Object{Ino: 1, Group: 1, Generation: 1}, "sho")
 	if names, err := os.ReadDir(r.config.Folder.Path() + "/objects/1"); err != nil || len(names) != 2 {
 		t.Fatalf("%d files are left, error %v", len(names), err)
 	}
 }
 
-func TestNoChoresFromStrangers(t *testing.T) {
+func TestNoPendingOperationsFromStrangers(t *testing.T) {
 	for cluster, epoch := range map[string]uint64{"ours": 4, "theirs": 9} {
 		t.Run(cluster, func(t *testing.T) {
 			r := running(t)
 			must(t, r.write(access(1, 0), object(1), "precious"))
 			r.stopMeta()
-			r.script(func(m *metaState) { m.epoch, m.chores = epoch, []*wire.Chore{deletion(1)} })
+			r.script(func(m *metaState) { m.epoch, m.pending = epoch, []*wire.Chore{deletion(1)} })
 			r.startMeta(cluster)
 			r.await("the refusal", func(*metaState) bool {
 				for _, entry := range r.logs.All() {

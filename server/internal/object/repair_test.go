@@ -35,7 +35,7 @@ func (m *machine) garble(name string) {
 	check(m.site.t, errors.Join(f.WriteAt(bytes.Repeat([]byte{'#'}, 64), 0), f.Close()))
 }
 
-func TestReturningServerMendsTheLastMember(t *testing.T) {
+func TestReturningServerRepairsTheLastMember(t *testing.T) {
 	for name, harm := range map[string]func(m *machine, file string){
 		"headers": func(m *machine, file string) {
 			if strings.HasSuffix(file, ".sums") {

@@ -16,6 +16,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/object/pause"
 )
 
 const serverID = 7
@@ -25,7 +26,7 @@ type metaState struct {
 	epoch      uint64
 	version    uint64
 	sessions   *wire.Sessions
-	chores     []*wire.Chore
+	pending    []*wire.Chore
 	refusal    error
 	registered bool
 	left       bool
@@ -132,7 +133,7 @@ func (r *rig) startMeta(cluster string) {
 		})
 		return reply, err
 	})
-	rpc.Handle(s, wire.Beat, r.beat)
+	rpc.Handle(s, wire.Beat, r.heartbeat)
 	file, err := r.metaPort.File()
 	must(r.t, err)
 	defer file.Close()
@@ -150,8 +151,8 @@ func (r *rig) stopMeta() {
 	}
 }
 
-func (r *rig) beat(ctx context.Context, req *wire.BeatRequest) (reply *wire.BeatReply, err error) {
-	sleep(ctx, 2*time.Millisecond)
+func (r *rig) heartbeat(ctx context.Context, req *wire.BeatRequest) (reply *wire.BeatReply, err error) {
+	pause.For(ctx, 2*time.Millisecond)
 	r.script(func(m *metaState) {
 		if !m.registered {
 			err = wire.Failf(wire.CodeRegister, "not registered")
@@ -159,11 +160,11 @@ func (r *rig) beat(ctx context.Context, req *wire.BeatRequest) (reply *wire.Beat
 		}
 		m.left = m.left || req.Leaving
 		for _, done := range req.Done {
-			if i := slices.IndexFunc(m.chores, func(c *wire.Chore) bool { return c.Ino == done.Ino && proto.Equal(c, done) }); i >= 0 {
-				m.chores = slices.Delete(m.chores, i, i+1)
+			if i := slices.IndexFunc(m.pending, func(c *wire.Chore) bool { return c.Ino == done.Ino && proto.Equal(c, done) }); i >= 0 {
+				m.pending = slices.Delete(m.pending, i, i+1)
 			}
 		}
-		reply = &wire.BeatReply{Chores: slices.Clone(m.chores)}
+		reply = &wire.BeatReply{Chores: slices.Clone(m.pending)}
 		if req.MapVersion != m.version && m.sameGroups {
 			reply.Version, reply.Sessions = m.version, m.sessions
 		} else if req.MapVersion != m.version {

@@ -1,31 +1,50 @@
-// Package object is the I/O server. It serves reads and writes of the objects in
-// its data folder, to the sessions and for the groups that the metadata server
-// names. Package store keeps the objects, and describes their stored format.
+// Package object is the I/O server. It serves reads and writes of the objects in its data
+// folder, to the sessions and for the groups that the metadata server names.
+//
+// This package only starts, connects and stops the parts. Each part imports only from the
+// lines below its own:
+//
+//	handler                serves the requests about objects
+//	pending                carries out the deletes and truncations that the metadata server leaves
+//	peers                  sends a primary's requests to the other copies
+//	heartbeat, replication keep in touch with the metadata server, and keep copies equal
+//	sweeper, keeper        purge the quarantine, and keep the metadata's backups and log
+//	clusterview            has the latest map, and fences outdated requests
+//	rangelock, reserve     order the requests to an object, and keep the last of the disk free
+//	history, mapfile       store how far the folder has got, and its last map
+//	store, quarantine      keep the objects on the disk
+//	diff, validate         compare digests, and check requests
+//	format, span, pause    have the stored format, ranges of bytes, and a wait
 package object
 
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
-	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
-	"github.com/pfs/pfs/server/internal/object/history"
+	"github.com/pfs/pfs/server/internal/object/clusterview"
+	"github.com/pfs/pfs/server/internal/object/handler"
+	"github.com/pfs/pfs/server/internal/object/heartbeat"
+	"github.com/pfs/pfs/server/internal/object/keeper"
+	"github.com/pfs/pfs/server/internal/object/peers"
+	"github.com/pfs/pfs/server/internal/object/pending"
+	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/replication"
+	"github.com/pfs/pfs/server/internal/object/reserve"
 	"github.com/pfs/pfs/server/internal/object/store"
-	"github.com/pfs/pfs/server/internal/object/turns"
+	"github.com/pfs/pfs/server/internal/object/store/volume"
+	"github.com/pfs/pfs/server/internal/object/sweeper"
 )
 
 // Config describes an I/O server.
@@ -51,38 +70,15 @@ type Config struct {
 	Boot string
 }
 
-// Server is a running I/O server.
+// Server is a running I/O server. Its fields don't change once it has started.
 type Server struct {
-	config      Config
-	listenAddr  net.Addr
 	id          uint32
-	meta        *rpc.Pool
 	rpc         *rpc.Server
+	link        *heartbeat.Link
+	views       *clusterview.Tracker
 	store       *store.Store
-	own         local
-	gate        *gate
-	turns       turns.Table
-	history     *history.History
-	instance    uint64 // tells this process from others with the same folder
+	reserve     *reserve.Reserve
 	replication *replication.Service
-	diskWatch   diskWatch
-	// skew is how far the metadata server's clock is ahead, in nanoseconds.
-	skew atomic.Int64
-
-	contact  trouble.Spell // with the metadata server
-	unsaved  trouble.Spell // of the cluster map
-	unstored trouble.Spell // of the history
-	// These failures are by inode and by server.
-	choreFailures trouble.Set[uint64]
-	missing       trouble.Set[uint32]
-
-	// Only registration and the heartbeat use these.
-	epoch        uint64 // the highest metadata epoch seen
-	known        *wire.ClusterMap
-	knownChecked bool // it is stored with a checksum
-	lease        time.Duration
-	encrypt      bool
-	started      bool // it has registered as ready
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -96,36 +92,93 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	if c.Log == nil {
 		c.Log = zap.NewNop()
 	}
-	s := &Server{config: c, listenAddr: l.Addr(), gate: newGate(), instance: rand.Uint64() | 1, epoch: c.Folder.Label().Epoch, failed: make(chan error, 1)}
-	s.own.reserve = &reserve{folder: c.Folder, log: c.Log}
-	if err := s.join(ctx); err != nil {
+	c.Disk, c.Boot = cmp.Or(c.Disk, c.Folder.Disk()), cmp.Or(c.Boot, c.Folder.Boot())
+	s := &Server{reserve: reserve.New(c.Folder, c.Log), failed: make(chan error, 1)}
+	s.views = clusterview.NewTracker(func(server uint32, addr string) *rpc.Pool {
+		return rpc.NewPool(rpc.Endpoint{Addr: addr, Dial: c.Dial, Key: c.Key, Want: rpc.Identity{Cluster: c.Folder.Label().Cluster, Server: server}})
+	})
+	if err := s.register(ctx, c, l.Addr()); err != nil {
 		l.Close()
 		return nil, err
 	}
-
-	label := c.Folder.Label()
-	s.id = label.Server
-	s.meta = s.dialMeta(label.Cluster)
-	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: label.Cluster, Server: s.id}, RequireTLS: s.encrypt, Log: c.Log})
-	s.replication = replication.New(replication.Config{
-		Server: s.id, Store: s.store, Turns: &s.turns, Meta: s.meta, Log: c.Log,
-		View: func() *replication.View { return &s.gate.current().duties.View },
-	})
-	s.route()
 	s.close = sync.OnceValue(s.shutDown)
+	s.run(c, l, s.connect(c))
+	return s, nil
+}
 
+// register opens the store, between the two registrations of a start.
+func (s *Server) register(ctx context.Context, c Config, addr net.Addr) (err error) {
+	s.link, err = heartbeat.Introduce(ctx, heartbeat.Config{
+		Folder: c.Folder, Emptied: volume.Emptied(c.Disk), Space: s.reserve.Disk, Views: s.views, Log: c.Log,
+		Meta: c.Meta, Key: c.Key, Dial: c.Dial, Advertise: c.Advertise, ListenAddr: addr, Domain: c.Domain, Replace: c.Replace,
+	})
+	if err != nil {
+		return err
+	}
+	s.id = c.Folder.Label().Server
+	if s.store, err = openStore(c, s.id); err != nil {
+		return errors.Join(err, s.link.Close(false))
+	}
+	if err := s.link.Ready(ctx, s.store); err != nil {
+		return errors.Join(err, s.store.Close(), s.link.Close(false))
+	}
+	return nil
+}
+
+func openStore(c Config, id uint32) (*store.Store, error) {
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return nil, err
+	}
+	s, err := store.Open(store.Config{
+		Disk: c.Disk, Boot: c.Boot, Mount: c.Folder.Mount(),
+		// An eighth of the descriptors: an embedded cluster has four I/O servers.
+		MaxOpen: int(min(files.Cur/16, 4096)),
+		Log:     c.Log.With(zap.Uint32("server", id)),
+	})
+	if err != nil {
+		return nil, fmt.Errorf("data folder %s: %w", c.Folder.Path(), err)
+	}
+	return s, nil
+}
+
+// connect makes the parts that serve requests, and returns what the heartbeats need of them.
+func (s *Server) connect(c Config) heartbeat.Hooks {
+	cluster, locks := c.Folder.Label().Cluster, &rangelock.Table{}
+	others := &peers.Client{Views: s.views, Meta: s.link.Meta(), Log: c.Log}
+	s.replication = replication.New(replication.Config{Server: s.id, Store: s.store, Locks: locks, Meta: s.link.Meta(), View: others.View, Log: c.Log})
+	others.Changed = s.replication.NoteChange
+
+	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: cluster, Server: s.id}, RequireTLS: s.link.Encrypted(), Log: c.Log})
+	requests := &handler.Handler{
+		Server: s.id, Key: c.Key, Now: s.link.Now, Log: c.Log,
+		Views: s.views, Locks: locks, Store: s.store, Reserve: s.reserve, Peers: others, Repairs: s.replication,
+	}
+	requests.Route(s.rpc)
+	keeper.New(keeper.Config{
+		Disk: c.Disk, Cluster: cluster, Log: c.Log, Epoch: func() uint64 { return c.Folder.Label().Epoch },
+		Space: s.reserve.Disk, Take: s.reserve.Take,
+	}).Route(s.rpc)
+
+	runner := &pending.Runner{Views: s.views, Locks: locks, Peers: others, Own: s.replication.Own(), Repairs: s.replication, Log: c.Log}
+	return heartbeat.Hooks{Describe: s.describe, Apply: runner.Apply, RequireTLS: s.rpc.RequireTLS, Fail: s.fail}
+}
+
+// run starts the goroutines, which shutDown waits for.
+func (s *Server) run(c Config, l net.Listener, hooks heartbeat.Hooks) {
 	running, stop := context.WithCancel(context.Background())
 	s.stop = stop
+	sweep := &sweeper.Sweeper{Entries: s.store.Quarantine(), Log: c.Log, Connect: func() sweeper.Evidence {
+		return sweeper.Connect(s.link.Meta(), objects.Config{Dial: c.Dial, Key: c.Key, Cluster: c.Folder.Label().Cluster})
+	}}
 	s.workers.Go(func() {
 		if err := s.rpc.Serve(l); err != nil {
 			s.fail(err)
 		}
 	})
-	s.workers.Go(func() { s.beat(running) })
-	s.workers.Go(func() { s.history.Keep(running, s.store, s.noteUnstored) })
+	s.workers.Go(func() { s.link.Run(running, hooks) })
 	s.workers.Go(func() { s.replication.Run(running) })
-	s.workers.Go(func() { s.diskWatch.log(running, c.Log) })
-	s.workers.Go(func() { sweepQuarantine(running, s) })
+	s.workers.Go(func() { sweep.Run(running) })
 	s.workers.Go(func() {
 		select {
 		case err := <-s.store.Failed():
@@ -133,27 +186,6 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		case <-running.Done():
 		}
 	})
-	return s, nil
-}
-
-func (s *Server) openStore() (err error) {
-	var files unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
-		return err
-	}
-	s.store, err = store.Open(store.Config{
-		Disk:  cmp.Or(s.config.Disk, s.config.Folder.Disk()),
-		Boot:  cmp.Or(s.config.Boot, s.config.Folder.Boot()),
-		Mount: s.config.Folder.Mount(),
-		// An eighth of the descriptors: an embedded cluster has four I/O servers.
-		MaxOpen: int(min(files.Cur/16, 4096)),
-		Log:     s.config.Log.With(zap.Uint32("server", s.config.Folder.Label().Server)),
-	})
-	if err != nil {
-		return fmt.Errorf("data folder %s: %w", s.config.Folder.Path(), err)
-	}
-	s.own.Store, s.own.Busy, s.diskWatch.stalled = s.store, s.turns.Busy, s.store.Stalled
-	return nil
 }
 
 // Failed delivers the error that stopped the server. The caller must still Close it.
@@ -175,7 +207,7 @@ func (s *Server) shutDown() error {
 	s.stop()
 	s.rpc.Close()
 	s.workers.Wait()
-	s.meta.Close()
-	s.gate.install(&view{replaced: make(chan struct{})}, nil)
-	return s.endHistory(s.store.Close())
+	s.views.Close()
+	err := s.store.Close()
+	return errors.Join(err, s.link.Close(err == nil))
 }

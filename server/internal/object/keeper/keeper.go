@@ -75,7 +75,7 @@ func (k *Keeper) checkEpoch(epoch uint64) error {
 	return nil
 }
 
-var errOutOfTurn = wire.Errorf(syscall.EINVAL, "a piece of a backup or of its log came out of turn")
+var errOutOfOrder = wire.Errorf(syscall.EINVAL, "a piece of a backup or of its log came out of order")
 
 // A lock can be given up on, since a disk that hangs may hold it for ever.
 type lock chan struct{}

@@ -72,7 +72,7 @@ func (k *Keeper) sync(l *logFile, f disk.File) error {
 func (k *Keeper) beginLog(ctx context.Context, req *wire.BeginLogRequest) (*wire.Empty, error) {
 	return &wire.Empty{}, k.state.do(ctx, func() error {
 		if req.Stream == 0 || req.Stream != k.stream {
-			return errOutOfTurn
+			return errOutOfOrder
 		}
 		k.next = nil
 		start := backup.PositionOf(req.Start)
@@ -93,14 +93,14 @@ func (k *Keeper) beginLog(ctx context.Context, req *wire.BeginLogRequest) (*wire
 func (k *Keeper) appendLog(ctx context.Context, req *wire.AppendLogRequest, piece []byte) error {
 	return k.state.do(ctx, func() error {
 		if req.Stream == 0 || req.Stream != k.stream {
-			return errOutOfTurn
+			return errOutOfOrder
 		}
 		from := backup.PositionOf(req.From)
 		if k.current != nil && k.current.end.Position != from {
 			k.current = nil // it is of another history, or has missed something
 		}
 		if k.next == nil && k.current == nil || k.next != nil && k.next.end.Position != from {
-			return errOutOfTurn
+			return errOutOfOrder
 		}
 		for _, l := range []*logFile{k.current, k.next} {
 			if l == nil {

@@ -31,7 +31,7 @@ func (k *Keeper) keep(ctx context.Context, piece *wire.BackupPiece) (*wire.Empty
 			k.upload = upload{time: piece.Time, log: piece.Log}
 		}
 		if k.upload != (upload{piece.Time, piece.Log, piece.Offset}) {
-			return errOutOfTurn
+			return errOutOfOrder
 		}
 		err := k.receive(ctx, piece)
 		if k.upload.length += int64(len(piece.Data)); err != nil || piece.Last {
@@ -70,7 +70,7 @@ func (k *Keeper) receive(ctx context.Context, piece *wire.BackupPiece) error {
 	arrived := backup.Kept{Time: time.Unix(0, piece.Time).Truncate(time.Second)}
 	err := k.withFile(incomingBackup, func(f disk.File, size int64) (err error) {
 		if size != piece.Offset {
-			return errOutOfTurn
+			return errOutOfOrder
 		}
 		if err := f.WriteAt(piece.Data, size); err != nil {
 			return err
@@ -93,7 +93,7 @@ func (k *Keeper) receive(ctx context.Context, piece *wire.BackupPiece) error {
 // publish makes the backup that has arrived the newest, and then prunes the others.
 func (k *Keeper) publish(arrived backup.Kept, log uint64) error {
 	if log != 0 && (k.next == nil || k.next.id != log) {
-		return errOutOfTurn
+		return errOutOfOrder
 	}
 	held, err := k.list()
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // checkPage and checkTime bound one reply.
@@ -20,21 +20,21 @@ func (r *Repairs) Check(ctx context.Context, req *wire.CheckRequest) (*wire.Chec
 	if g == nil {
 		return nil, groupChanged(req.Group)
 	}
-	done := store.Name{Ino: req.AfterIno, Index: req.AfterIndex}
+	done := format.Name{Ino: req.AfterIno, Index: req.AfterIndex}
 	reply, until, off := &wire.CheckReply{}, time.Now().Add(checkTime), req.Offset
-	pause := func() bool { return time.Now().After(until) || len(reply.Objects) >= checkPage }
+	stop := func() bool { return time.Now().After(until) || len(reply.Objects) >= checkPage }
 	for names, err := range list(ctx, g.Id, done, r.replicasOf(g, false)...) {
 		if err != nil {
 			return nil, err
 		}
 		for _, name := range names {
-			m := r.newMender(g.Id, name, mode{verify: req.Verify, repair: req.Repair})
-			next, err := m.pages(ctx, off, pause)
-			if r.finishLater(m); err != nil && !passing(err) && req.Repair {
-				// An object that can't be mended is reported as it is.
+			m := r.newRepairer(g.Id, name, mode{verify: req.Verify, repair: req.Repair})
+			next, err := m.pages(ctx, off, stop)
+			if r.finishLater(m); err != nil && !transient(err) && req.Repair {
+				// An object that can't be repaired is reported as it is.
 				r.note(ctx, g.Id, err)
-				m = r.newMender(g.Id, name, mode{verify: req.Verify})
-				next, err = m.pages(ctx, off, pause)
+				m = r.newRepairer(g.Id, name, mode{verify: req.Verify})
+				next, err = m.pages(ctx, off, stop)
 			}
 			if err != nil {
 				return nil, err
@@ -45,7 +45,7 @@ func (r *Repairs) Check(ctx context.Context, req *wire.CheckRequest) (*wire.Chec
 			if off = next; off == 0 {
 				done = name
 			}
-			if off != 0 || pause() {
+			if off != 0 || stop() {
 				reply.Next = &wire.CheckRequest{Group: g.Id, AfterIno: done.Ino, AfterIndex: done.Index, Offset: off, Verify: req.Verify, Repair: req.Repair}
 				return reply, nil
 			}

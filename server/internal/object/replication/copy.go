@@ -2,7 +2,8 @@ package replication
 
 import (
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/diff"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // A Copy is what is known of one server's copy of a page.
@@ -32,15 +33,15 @@ func (c *Copy) blank(off int64) bool {
 	if c.Length <= off {
 		return c.Length == 0
 	}
-	return !readable(off, c.Digest) && (c.Length <= off+store.PageSize || c.LostUntil >= c.Length)
+	return !readable(off, c.Digest) && (c.Length <= off+format.PageSize || c.LostUntil >= c.Length)
 }
 
 // inPage returns how many bytes an object of that length has in the page at off.
-func inPage(off, length int64) int64 { return min(max(length-off, 0), store.PageSize) }
+func inPage(off, length int64) int64 { return min(max(length-off, 0), format.PageSize) }
 
 // readable reports whether any byte of the page can be read.
 func readable(off int64, d *wire.Digest) bool {
-	return store.Hopeless(off, []*wire.Digest{d}) < inPage(off, d.Length)
+	return diff.Hopeless(off, []*wire.Digest{d}) < inPage(off, d.Length)
 }
 
 // upTo returns the blocks of a digest as if the object ended at length.

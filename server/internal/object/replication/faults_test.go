@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/quarantine"
 )
 
 // guess has the block at off rot, and a power cut give it a guessed sum.
@@ -55,7 +55,7 @@ func TestBadSectorInTheLastBlockIsRepaired(t *testing.T) {
 	r.own.offline(func() { r.own.disk.badData.Store(fileOf(1, "")) })
 	r.own.want(1, "a!")
 	r.start(true)
-	must(t, r.Mend(t.Context(), object(1), runAt(page, 1)))
+	must(t, r.Repair(t.Context(), object(1), runAt(page, 1)))
 	must(t, r.heal())
 	if r.own.want(1, "aa"); !r.promoted {
 		t.Error("the joiner is held back")
@@ -74,10 +74,10 @@ func unreadableSums(t *testing.T) *rig {
 
 func TestDrainGoesOnPastUnreadableSums(t *testing.T) {
 	r := unreadableSums(t)
-	must(t, r.peer.Chores(t.Context(), []*wire.Object{object(1), object(2), object(3)}, true))
+	must(t, r.peer.ApplyPending(t.Context(), []*wire.Object{object(1), object(2), object(3)}, true))
 	r.start(true)
 	must(t, r.heal())
-	r.leaver.round(t.Context(), r.View())
+	r.leaver.pass(t.Context(), r.View())
 	r.peer.want(1, "aa")
 	r.peer.want(2, "!!")
 	r.peer.want(3, "aa")
@@ -116,10 +116,10 @@ func TestSalvageOnAFullDisk(t *testing.T) {
 	r.own.wantQuarantined(2)
 
 	r.own.disk.FillIn(-1)
-	must(t, r.Mend(t.Context(), object(3), nil))
+	must(t, r.Repair(t.Context(), object(3), nil))
 	r.own.want(3, "!")
 	r.own.wantQuarantined(2, 3)
-	if list, err := r.own.Store.Quarantine().List(store.Version{}, 2); err != nil || list[1].Headerless || list[1].Length != 100 {
+	if list, err := r.own.Store.Quarantine().List(quarantine.Version{}, 2); err != nil || list[1].Headerless || list[1].Length != 100 {
 		t.Errorf("the quarantine has %+v, with the error %v", list, err)
 	}
 }
@@ -140,7 +140,7 @@ func TestCopyThatContradictsAGuessIsHeld(t *testing.T) {
 			r.peer.guess(1, page)
 			r.peer.garble(2, "", 0)
 			r.start(false)
-			r.leaver.round(r.t.Context(), r.View())
+			r.leaver.pass(r.t.Context(), r.View())
 			return r.own
 		},
 		"member with a bad header": func(r *rig) *machine {
@@ -156,7 +156,7 @@ func TestCopyThatContradictsAGuessIsHeld(t *testing.T) {
 			r := newRig(t)
 			r.file(1, page+block, 10)
 			r.file(2, block, 10)
-			list, err := evict(r).Store.Quarantine().List(store.Version{}, 9)
+			list, err := evict(r).Store.Quarantine().List(quarantine.Version{}, 9)
 			if err != nil || len(list) != 2 || !list[0].Held || list[1].Held {
 				t.Errorf("the quarantine has %+v, with the error %v", list, err)
 			}

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // healWidth is how many objects are worked on at once.
@@ -26,6 +26,7 @@ type healer struct {
 	compared map[uint32]uint64
 	progress atomic.Pointer[progress]
 
+	// mu guards suspects, which has the groups whose copies may differ.
 	mu       sync.Mutex
 	suspects map[uint32]bool
 }
@@ -59,7 +60,7 @@ func (h *healer) report() []*wire.Progress {
 	return []*wire.Progress{{Objects: max(p.own, p.listed.Load()), Done: done}}
 }
 
-func (h *healer) round(ctx context.Context, view *View) (done bool) {
+func (h *healer) pass(ctx context.Context, view *View) (done bool) {
 	done = true
 	for _, id := range slices.Sorted(maps.Keys(view.Leading)) {
 		// Healing the others may have taken long.
@@ -90,22 +91,25 @@ func (h *healer) due(g *Group) bool {
 // heal makes all copies of a group equal, and has its joiners made members.
 func (h *healer) heal(ctx context.Context, g *Group) error {
 	p := &progress{}
-	for names := range list(ctx, g.Id, store.Name{}, h.own) {
+	for names, err := range list(ctx, g.Id, format.Name{}, h.own) {
+		if err != nil {
+			return err
+		}
 		p.own += uint64(len(names))
 	}
 	h.progress.Store(p)
 	defer h.progress.Store(nil)
 	var failure error
-	for names, err := range list(ctx, g.Id, store.Name{}, h.replicasOf(g, true)...) {
+	for names, err := range list(ctx, g.Id, format.Name{}, h.replicasOf(g, true)...) {
 		if err != nil {
 			return err
 		}
 		p.listed.Add(uint64(len(names)))
 		err = each(ctx, len(names), func(i int) error {
 			defer p.done.Add(1)
-			return h.newMender(g.Id, names[i], mode{repair: true, catchUp: true}).all(ctx)
+			return h.newRepairer(g.Id, names[i], mode{repair: true, catchUp: true}).all(ctx)
 		})
-		if failure = cmp.Or(failure, err); passing(err) || ctx.Err() != nil {
+		if failure = cmp.Or(failure, err); transient(err) || ctx.Err() != nil {
 			return err
 		}
 	}
@@ -138,7 +142,7 @@ func each(ctx context.Context, n int, work func(i int) error) error {
 	for i := 0; i < n && stopped.Err() == nil; i++ {
 		workers.Go(func() error {
 			err := work(i)
-			if err != nil && !passing(err) {
+			if err != nil && !transient(err) {
 				failure.CompareAndSwap(nil, &err)
 				return nil
 			}

@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/diff"
 )
 
 // leaver gives up the copies that this server no longer holds. It deletes an object
@@ -28,8 +28,8 @@ func (l *leaver) takeLeft() (groups []uint32) {
 	return groups
 }
 
-// round is done only once the metadata server has heard.
-func (l *leaver) round(ctx context.Context, view *View) (done bool) {
+// pass is done only once the metadata server has heard.
+func (l *leaver) pass(ctx context.Context, view *View) (done bool) {
 	for _, id := range slices.Sorted(maps.Keys(view.Leaving)) {
 		g := l.View().Leaving[id]
 		if g == nil {
@@ -71,13 +71,13 @@ func (l *leaver) giveUp(ctx context.Context, g *Group, objects []*wire.Object) e
 			deletes = append(deletes, o)
 		}
 	}
-	return cmp.Or(err, l.whileLeaving(ctx, g, deletes, func() error { return l.own.Chores(ctx, deletes, true) }))
+	return cmp.Or(err, l.whileLeaving(ctx, g, deletes, func() error { return l.own.ApplyPending(ctx, deletes, true) }))
 }
 
-// whileLeaving changes objects in their turns, unless the group has been given back,
-// or the primary that vouched for them may have lost them since.
+// whileLeaving changes objects under their locks, unless the group has been given back,
+// or the primary that has verified them may have lost them since.
 func (l *leaver) whileLeaving(ctx context.Context, g *Group, objects []*wire.Object, change func() error) error {
-	return l.Turns.With(ctx, objects, func() error {
+	return l.Locks.With(ctx, objects, func() error {
 		if now := l.View().Leaving[g.Id]; now == nil || now.PrimarySince != g.PrimarySince || now.Losses != g.Losses {
 			return groupChanged(g.Id)
 		}
@@ -122,10 +122,10 @@ func replaces(off int64, primary, old *wire.Digest, owner *wire.Owner) bool {
 	switch {
 	case !primary.Exists || primary.Generation < old.Generation:
 		return false
-	case old.Unknown != "" && (!live(owner) || short || store.Hopeless(off, []*wire.Digest{primary}) > 0):
+	case old.Unknown != "" && (!live(owner) || short || diff.Hopeless(off, []*wire.Digest{primary}) > 0):
 		return false
 	case old.Length > primary.Length && (primary.Generation == old.Generation || short):
 		return false
 	}
-	return store.Pull(off, primary, old).Bytes()+store.PullGuessed(off, primary, old).Bytes() == 0
+	return diff.Pull(off, primary, old).Bytes()+diff.PullGuessed(off, primary, old).Bytes() == 0
 }

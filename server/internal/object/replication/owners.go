@@ -8,7 +8,7 @@ import (
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // ownersBatch bounds the objects that one question is about.
@@ -17,7 +17,7 @@ const ownersBatch = 256
 // errNoOwners comes with owners that are all unknown.
 var errNoOwners = errors.New("the metadata server can't say whose objects are: upgrade it")
 
-// owners asks about the files of some objects. The caller must not have their turns,
+// owners asks about the files of some objects. The caller must not have them locked,
 // since the metadata server may first have their writers save.
 func (b *base) owners(ctx context.Context, group uint32, objects ...*wire.Object) ([]*wire.Owner, error) {
 	reply, err := rpc.Call(ctx, b.Meta, wire.Owners, &wire.OwnersRequest{Group: group, Objects: objects})
@@ -35,7 +35,7 @@ func (b *base) owners(ctx context.Context, group uint32, objects ...*wire.Object
 // ownBatches calls visit for this server's objects of a group, some at a time. It goes
 // on after a failure that is about those objects alone, and returns the first.
 func (b *base) ownBatches(ctx context.Context, group uint32, visit func([]*wire.Object) error) (failure error) {
-	for names, err := range list(ctx, group, store.Name{}, b.own) {
+	for names, err := range list(ctx, group, format.Name{}, b.own) {
 		if err != nil {
 			return err
 		}
@@ -44,7 +44,7 @@ func (b *base) ownBatches(ctx context.Context, group uint32, visit func([]*wire.
 			for i, name := range batch {
 				objects[i] = objectOf(group, name)
 			}
-			if err := errors.Join(visit(objects), ctx.Err()); passing(err) || ctx.Err() != nil {
+			if err := errors.Join(visit(objects), ctx.Err()); transient(err) || ctx.Err() != nil {
 				return err
 			} else if failure == nil {
 				failure = err

@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/diff"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // A Page is one page of an object on all the servers that take the group's writes.
@@ -17,8 +18,8 @@ type Page struct {
 	Owner *wire.Owner
 	// CatchUp brings the joiners up to date. Without it they serve only as sources.
 	CatchUp bool
-	// Spare leaves out the members that would have to be quarantined.
-	Spare bool
+	// NoEviction leaves out the members that would have to be quarantined.
+	NoEviction bool
 	// Away means that a server with an old copy is not among the joiners.
 	Away bool
 }
@@ -80,7 +81,7 @@ func (p *Page) disputed(shape Shape) bool {
 		slices.ContainsFunc(p.Joiners, func(c *Copy) bool { return c.Generation > shape.Generation || c.Length > shape.Length })
 }
 
-// cut does for a member what the file's chore is about to.
+// cut does for a member what the file's pending truncation is about to.
 func (p *Page) cut(c *Copy) *Step {
 	if o := p.Owner.GetObject(); len(o.GetCuts()) > 0 && c.Exists && !c.unknown() && c.Generation < o.Generation {
 		return &Step{Action: Cut, To: c}
@@ -117,7 +118,7 @@ func (p *Page) withCurrentJoiners(shape Shape, exists bool) (Shape, bool) {
 // evict returns the step that gets a copy out of the way.
 func (p *Page) evict(c *Copy, shape Shape) *Step {
 	switch {
-	case p.Spare:
+	case p.NoEviction:
 		return nil
 	case gone(p.Owner):
 		return &Step{Action: Delete, To: c}
@@ -213,8 +214,8 @@ func (p *Page) Following() (next, lost int64) {
 	for _, c := range p.Members {
 		members = append(members, c.Digest)
 	}
-	lost = store.Hopeless(p.Offset, members)
-	next, end := int64(wire.MaxFileSize), p.Offset+store.PageSize
+	lost = diff.Hopeless(p.Offset, members)
+	next, end := int64(wire.MaxFileSize), p.Offset+format.PageSize
 	lostUntil := next
 	for _, c := range p.copies() {
 		if c.Exists {
@@ -224,7 +225,7 @@ func (p *Page) Following() (next, lost int64) {
 			next = min(next, c.Next)
 		}
 	}
-	if lostUntil -= lostUntil % store.PageSize; next == end && lostUntil > end {
+	if lostUntil -= lostUntil % format.PageSize; next == end && lostUntil > end {
 		return lostUntil, lost + lostUntil - end
 	}
 	return next, lost
@@ -239,7 +240,7 @@ func (p *Page) Differing() (bytes int64) {
 			bytes += max(inPage(off, primary.Length), inPage(off, c.Length), 1)
 		} else if !c.Exists || !primary.Exists || c.Generation == primary.Generation {
 			longer := inPage(off, c.Length) - inPage(off, primary.Length)
-			bytes += max(longer, -longer, store.Pull(off, primary.Digest, c.Digest).Bytes()+store.Push(off, primary.Digest, c.Digest, false).Bytes())
+			bytes += max(longer, -longer, diff.Pull(off, primary.Digest, c.Digest).Bytes()+diff.Push(off, primary.Digest, c.Digest, false).Bytes())
 		}
 	}
 	return bytes

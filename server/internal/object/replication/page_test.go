@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // The model's file is in generation 1 and has two blocks. A copy is written as its
@@ -51,7 +51,7 @@ func parseCopy(text string) *modelCopy {
 }
 
 func (m *modelCopy) digest(verify bool) *wire.Digest {
-	d := &wire.Digest{Exists: m.exists, Generation: m.generation, Next: store.PageSize}
+	d := &wire.Digest{Exists: m.exists, Generation: m.generation, Next: format.PageSize}
 	if m.headless {
 		d.Unknown = "bad header"
 	}
@@ -129,7 +129,7 @@ func (s *scene) add(c *Copy, text string) *Copy {
 	return c
 }
 
-// play takes the steps as a mender does, and reports whether they end.
+// play takes the steps as a repairer does, and reports whether they end.
 func (s *scene) play() bool {
 	for range maxSteps {
 		step := s.Next()
@@ -262,13 +262,13 @@ func checkSceneWith(t *testing.T, members []string, joiner string, until uint64,
 		if slices.ContainsFunc(before.copies(), had) && !slices.ContainsFunc(s.copies(), func(c *Copy) bool { return s.disks[c].keeps(i) }) {
 			fail("is destroyed", i)
 		}
-		mendable := slices.ContainsFunc(trusted, func(c *Copy) bool { return before.disks[c].gives(i, right) })
+		repairable := slices.ContainsFunc(trusted, func(c *Copy) bool { return before.disks[c].gives(i, right) })
 		for _, c := range s.copies() {
 			switch m := s.disks[c]; {
 			case m.gives(i, stale) || m.gives(i, zeros):
 				fail("is served wrong", i)
-			case mendable && !m.gives(i, right) && (c.Verified || !m.gives(i, bad)):
-				fail("is not mended", i)
+			case repairable && !m.gives(i, right) && (c.Verified || !m.gives(i, bad)):
+				fail("is not repaired", i)
 			}
 		}
 	}
@@ -303,7 +303,7 @@ func TestWhatMakesWay(t *testing.T) {
 		{"a deleted file's copy goes", absent, "1RR", 6, gone, " []  []"},
 		{"even if it can't be read", headless, headless, 6, gone, " []  []"},
 		{"one of nobody's is kept", absent, "1RR", 6, &wire.Owner{}, " []  [RR]"},
-		{"a current one mends a bad header", headless, "1RR", 6, liveOwner(), "RR [RR] RR []"},
+		{"a current one repairs a bad header", headless, "1RR", 6, liveOwner(), "RR [RR] RR []"},
 		{"an outdated one does not", headless, "1Rs", 5, liveOwner(), "RR [] ll [Rs]"},
 		{"a wrong header makes way all the same", garbled, "1Rs", 5, liveOwner(), "ll [RR] ll [Rs]"},
 		{"unless its file is unknown", garbled, absent, 0, &wire.Owner{}, "RR [] l []"},

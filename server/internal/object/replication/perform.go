@@ -9,12 +9,13 @@ import (
 
 	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/diff"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
-// perform takes a step, and digests the copy that it was about again. After a patch
-// that reads the data back, so a copy counts as equal only once it has been verified.
-func (m *mender) perform(ctx context.Context, p *Page, step *Step) (err error) {
+// perform takes a step, and then digests the changed copy again. After a patch the
+// digest reads the data back, so a copy counts as equal only once it has been verified.
+func (m *repairer) perform(ctx context.Context, p *Page, step *Step) (err error) {
 	if step.Action == AskOwner {
 		return errAskOwner
 	}
@@ -24,9 +25,9 @@ func (m *mender) perform(ctx context.Context, p *Page, step *Step) (err error) {
 	case Verify:
 		return m.digest(ctx, p, c, true)
 	case Cut:
-		err = replica.Chores(ctx, []*wire.Object{p.Owner.Object}, false)
+		err = replica.ApplyPending(ctx, []*wire.Object{p.Owner.Object}, false)
 	case Delete:
-		err = replica.Chores(ctx, []*wire.Object{m.object(0)}, true)
+		err = replica.ApplyPending(ctx, []*wire.Object{m.object(0)}, true)
 	case Quarantine:
 		err = m.quarantine(ctx, p, step)
 	case Reshape:
@@ -43,20 +44,20 @@ func (m *mender) perform(ctx context.Context, p *Page, step *Step) (err error) {
 		return err
 	}
 	m.unsynced[c.Server] = true
-	m.reshaped = m.reshaped || !c.Joining && step.Shape.Length > store.PageSize
+	m.reshaped = m.reshaped || !c.Joining && step.Shape.Length > format.PageSize
 	return m.digest(ctx, p, c, verify)
 }
 
 // errBadSource means that the source has a bad block, which only reading shows.
 var errBadSource = errors.New("the source is damaged")
 
-func (m *mender) apply(ctx context.Context, step *Step) error {
+func (m *repairer) apply(ctx context.Context, step *Step) error {
 	// A joiner that is made by this patch has no generation yet.
 	target, o := m.replicas[step.To.Server], m.object(step.To.Generation)
 	if step.Action == Push {
 		o.Generation = step.From.Generation
 	}
-	proven, guessed := store.SplitGuessed(step.Patch.Data, step.From.Digest)
+	proven, guessed := diff.SplitGuessed(step.Patch.Data, step.From.Digest)
 	for i, data := range [][]*wire.Span{proven, guessed} {
 		for spans := range slices.Chunk(data, wire.MaxRuns) {
 			if err := m.copy(ctx, spans, step.From, target, o, i == 1); err != nil {
@@ -78,12 +79,12 @@ func (m *mender) apply(ctx context.Context, step *Step) error {
 	return target.Shape(ctx, o, step.To.Length, step.Patch.Lost)
 }
 
-func (m *mender) copy(ctx context.Context, spans []*wire.Span, source *Copy, target Replica, o *wire.Object, guessed bool) error {
+func (m *repairer) copy(ctx context.Context, spans []*wire.Span, source *Copy, target Replica, o *wire.Object, guessed bool) error {
 	var runs []*wire.Run
 	for _, s := range spans {
 		runs = append(runs, &wire.Run{Offset: s.Start, Length: s.End - s.Start, Count: 1})
 	}
-	data := buffer.Get(int(store.Patch{Data: spans}.Bytes()))
+	data := buffer.Get(int(diff.Patch{Data: spans}.Bytes()))
 	defer data.Free()
 	if err := m.replicas[source.Server].Read(ctx, m.object(source.Generation), runs, data.Bytes); err != nil {
 		if wire.CodeOf(err) == wire.Code(syscall.EIO) && ctx.Err() == nil {
@@ -94,7 +95,7 @@ func (m *mender) copy(ctx context.Context, spans []*wire.Span, source *Copy, tar
 	return target.Patch(ctx, o, runs, data.Bytes, guessed)
 }
 
-func (m *mender) quarantine(ctx context.Context, p *Page, step *Step) error {
+func (m *repairer) quarantine(ctx context.Context, p *Page, step *Step) error {
 	c := step.To
 	if c.Exists && step.Shape.Length > 0 && m.rescued == nil {
 		return errRescue
@@ -112,7 +113,7 @@ func (m *mender) quarantine(ctx context.Context, p *Page, step *Step) error {
 		case hold || !m.needless(p):
 			return fmt.Errorf("I/O server %d may have the only bytes of object %d of inode %d: %w", c.Server, m.found.Index, wire.InodeOfName(m.found.Ino), err)
 		}
-		err = m.replicas[c.Server].Chores(ctx, []*wire.Object{m.object(0)}, true)
+		err = m.replicas[c.Server].ApplyPending(ctx, []*wire.Object{m.object(0)}, true)
 	}
 	if err == nil {
 		m.incomplete = m.incomplete || p.Offset > 0 && !m.rebuilt[c.Server]
@@ -122,7 +123,7 @@ func (m *mender) quarantine(ctx context.Context, p *Page, step *Step) error {
 }
 
 // mustHold reports whether a copy that is about to go contradicts a guess of one that stays.
-func (m *mender) mustHold(ctx context.Context, p *Page, evicted *Copy) (hold bool, err error) {
+func (m *repairer) mustHold(ctx context.Context, p *Page, evicted *Copy) (hold bool, err error) {
 	for _, c := range p.copies() {
 		if c != evicted && c.Interrupted && !hold && err == nil {
 			hold, err = contradicts(ctx, m.replicas[evicted.Server], m.replicas[c.Server], m.object(0))
@@ -133,7 +134,7 @@ func (m *mender) mustHold(ctx context.Context, p *Page, evicted *Copy) (hold boo
 
 // needless reports whether a server that has no quarantine may delete its copy: the
 // members have been read, and nothing shows that they have lost a byte.
-func (m *mender) needless(p *Page) bool {
+func (m *repairer) needless(p *Page) bool {
 	whole := m.rescued.found.Lost == 0 && m.rescued.found.Length >= p.Owner.GetObject().GetEnd()
 	// If both it and the metadata server are that old, there is no other way to learn of a deletion.
 	return whole && (m.rescued.exists || live(p.Owner) || m.noOwners)

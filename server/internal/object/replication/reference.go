@@ -4,7 +4,8 @@ import (
 	"slices"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/diff"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // A reference is the member to which the other copies of a page are made equal.
@@ -29,7 +30,7 @@ func (p *Page) reference(shape Shape) *reference {
 	return &reference{p, best, shape}
 }
 
-// pull mends the reference from the others.
+// pull repairs the reference from the others.
 func (r *reference) pull() *Step {
 	if r.Owner == nil && slices.ContainsFunc(r.Joiners, r.hasMore) {
 		return &Step{Action: AskOwner}
@@ -43,17 +44,17 @@ func (r *reference) pull() *Step {
 			return nil
 		}
 		if length, ok := r.trusted(c, r.shape); ok {
-			return patch(Pull, c, r.own, store.Pull(r.Offset, r.own.Digest, upTo(c.Digest, length)))
+			return patch(Pull, c, r.own, diff.Pull(r.Offset, r.own.Digest, upTo(c.Digest, length)))
 		}
 		// A sum that has been wiped looks like a hole, so holes that match prove nothing.
-		return patch(Pull, c, r.own, store.Patch{Data: store.PullMatching(r.Offset, r.own.Digest, c.Digest).Data})
+		return patch(Pull, c, r.own, diff.Patch{Data: diff.PullMatching(r.Offset, r.own.Digest, c.Digest).Data})
 	})
 	if proven != nil {
 		return proven
 	}
 	return first(others, func(c *Copy) *Step {
 		if length, ok := r.trusted(c, r.shape); ok {
-			return patch(Pull, c, r.own, store.PullGuessed(r.Offset, r.own.Digest, upTo(c.Digest, length)))
+			return patch(Pull, c, r.own, diff.PullGuessed(r.Offset, r.own.Digest, upTo(c.Digest, length)))
 		}
 		return nil
 	})
@@ -62,12 +63,12 @@ func (r *reference) pull() *Step {
 // hasMore reports whether a joiner can read bytes that the reference has lost or guessed.
 func (r *reference) hasMore(c *Copy) bool { return r.surplus(c).Bytes() > 0 }
 
-func (r *reference) surplus(c *Copy) store.Patch {
+func (r *reference) surplus(c *Copy) diff.Patch {
 	if c.Rebuilt || c.Pushed {
-		return store.Patch{}
+		return diff.Patch{}
 	}
-	p := store.Pull(r.Offset, r.own.Digest, c.Digest)
-	p.Data = append(p.Data, store.PullGuessed(r.Offset, r.own.Digest, c.Digest).Data...)
+	p := diff.Pull(r.Offset, r.own.Digest, c.Digest)
+	p.Data = append(p.Data, diff.PullGuessed(r.Offset, r.own.Digest, c.Digest).Data...)
 	return p
 }
 
@@ -97,9 +98,9 @@ func (r *reference) shapeJoiner(c *Copy) *Step {
 	if c.unknown() || ahead && !c.Rebuilt || len(r.surplus(c).Data) > 0 {
 		return r.evict(c, r.shape)
 	}
-	if c.missing() && r.shape.Length <= store.PageSize && len(r.own.Guessed) == 0 {
+	if c.missing() && r.shape.Length <= format.PageSize && len(r.own.Guessed) == 0 {
 		// One write makes the whole object, which spares the syncs of marking it as lost.
-		if p := store.Push(r.Offset, r.own.Digest, c.Digest, false); r.shape.Length > 0 && p.Bytes() == r.shape.Length && len(p.Holes) == 0 {
+		if p := diff.Push(r.Offset, r.own.Digest, c.Digest, false); r.shape.Length > 0 && p.Bytes() == r.shape.Length && len(p.Holes) == 0 {
 			return patch(Push, r.own, c, p)
 		}
 	}
@@ -113,14 +114,14 @@ func (r *reference) pushTo(c *Copy) *Step {
 	if c.Pushed {
 		// A block stays a guess if the reference has lost part of it, however often the rest is sent.
 		rest := &wire.Digest{Length: c.Length, Sums: c.Sums, Lost: c.Lost, Bad: c.Bad}
-		return patch(Push, r.own, c, store.Push(r.Offset, r.own.Digest, rest, false))
+		return patch(Push, r.own, c, diff.Push(r.Offset, r.own.Digest, rest, false))
 	}
 	if !c.Joining {
-		return patch(Push, r.own, c, store.Push(r.Offset, r.own.Digest, c.Digest, false))
+		return patch(Push, r.own, c, diff.Push(r.Offset, r.own.Digest, c.Digest, false))
 	}
-	// What is still bad could be mended from no copy, so the joiner must lose it too.
-	hopeless := &wire.Digest{Length: r.own.Length, Sums: r.own.Sums, Guessed: r.own.Guessed, Lost: slices.Concat(r.own.Lost, r.own.Bad)}
-	return patch(Push, r.own, c, store.Push(r.Offset, hopeless, c.Digest, true))
+	// What is still bad could be repaired from no copy, so the joiner must lose it too.
+	asLost := &wire.Digest{Length: r.own.Length, Sums: r.own.Sums, Guessed: r.own.Guessed, Lost: slices.Concat(r.own.Lost, r.own.Bad)}
+	return patch(Push, r.own, c, diff.Push(r.Offset, asLost, c.Digest, true))
 }
 
 // skip clears, at once, the lost bytes that follow the page and are a hole in their source.
@@ -131,8 +132,8 @@ func (r *reference) skip(c *Copy) *Step {
 	}
 	return first(sources, func(source *Copy) *Step {
 		length, ok := r.trusted(source, r.shape)
-		if hole := from(r.Offset+store.PageSize, min(c.LostUntil, source.Next, length)); ok && hole != nil {
-			return &Step{Action: Skip, From: source, To: c, Patch: store.Patch{Holes: hole}}
+		if hole := from(r.Offset+format.PageSize, min(c.LostUntil, source.Next, length)); ok && hole != nil {
+			return &Step{Action: Skip, From: source, To: c, Patch: diff.Patch{Holes: hole}}
 		}
 		return nil
 	})

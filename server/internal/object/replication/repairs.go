@@ -7,14 +7,14 @@ import (
 	"sync"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
-	"github.com/pfs/pfs/server/internal/object/turns"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/rangelock"
 )
 
 // maxRebuilds bounds the objects that wait to be rebuilt. Past that, their whole group is healed.
 const maxRebuilds = 4096
 
-// Repairs mends and examines the objects of the groups that this server leads.
+// Repairs examines and puts right the objects of the groups that this server leads.
 type Repairs struct {
 	*base
 	rebuilds chan objectKey
@@ -30,9 +30,9 @@ func newRepairs(b *base, suspect func(group uint32)) *Repairs {
 	return &Repairs{base: b, rebuilds: make(chan objectKey, maxRebuilds), suspect: suspect, queued: map[objectKey]bool{}}
 }
 
-// hopeless reports whether an object has no other copy to be repaired from, and no bad
+// beyondRepair reports whether an object has no other copy to be repaired from, and no bad
 // header that would send it to the quarantine.
-func (r *Repairs) hopeless(o *wire.Object) bool {
+func (r *Repairs) beyondRepair(o *wire.Object) bool {
 	if g := r.View().Leading[o.Group]; g == nil || len(g.Peers) > 0 {
 		return false
 	}
@@ -40,12 +40,12 @@ func (r *Repairs) hopeless(o *wire.Object) bool {
 	return d.GetBadHeader() == nil
 }
 
-// Mend mends the pages in which a request has met damage. The caller must not have the object's turn.
-func (r *Repairs) Mend(ctx context.Context, o *wire.Object, runs []*wire.Run) error {
-	if r.hopeless(o) {
+// Repair puts right the pages in which a request has met damage. The caller must not have the object locked.
+func (r *Repairs) Repair(ctx context.Context, o *wire.Object, runs []*wire.Run) error {
+	if r.beyondRepair(o) {
 		return nil
 	}
-	m := r.newMender(o.Group, nameOf(o), mode{verify: true, repair: true})
+	m := r.newRepairer(o.Group, nameOf(o), mode{verify: true, repair: true})
 	defer r.finishLater(m)
 	for _, off := range pagesOf(runs) {
 		if _, err := m.page(ctx, off); err != nil {
@@ -55,8 +55,8 @@ func (r *Repairs) Mend(ctx context.Context, o *wire.Object, runs []*wire.Run) er
 	return m.finish(ctx)
 }
 
-// finishLater has the other pages of a member filled, if a mender has had to empty or extend it.
-func (r *Repairs) finishLater(m *mender) {
+// finishLater has the other pages of a member filled, if a repairer has had to empty or extend it.
+func (r *Repairs) finishLater(m *repairer) {
 	if m.reshaped {
 		r.queue(objectKey{m.group, m.name()})
 	}
@@ -90,7 +90,7 @@ func (r *Repairs) finishRebuilds(ctx context.Context) {
 			r.mu.Lock()
 			delete(r.queued, key)
 			r.mu.Unlock()
-			if err := r.newMender(key.group, key.name, mode{repair: true}).all(ctx); err != nil {
+			if err := r.newRepairer(key.group, key.name, mode{repair: true}).all(ctx); err != nil {
 				r.note(ctx, key.group, err)
 				r.suspect(key.group)
 			}
@@ -105,8 +105,8 @@ func pagesOf(runs []*wire.Run) []int64 {
 	pages := map[int64]bool{}
 	for _, r := range runs {
 		for i := range r.Count {
-			for off, end := r.Offset+i*r.Stride, r.Offset+i*r.Stride+r.Length; off < end; off += store.PageSize - off%store.PageSize {
-				pages[off-off%store.PageSize] = true
+			for off, end := r.Offset+i*r.Stride, r.Offset+i*r.Stride+r.Length; off < end; off += format.PageSize - off%format.PageSize {
+				pages[off-off%format.PageSize] = true
 			}
 		}
 	}
@@ -129,24 +129,24 @@ func (r *Repairs) Report(ctx context.Context, o *wire.Object, runs []*wire.Run) 
 	}
 }
 
-// Inspect returns the first offset at which an object is damaged beyond mending, or -1.
+// Inspect returns the first offset at which an object is damaged beyond repair, or -1.
 // It reads the data of the page at verify, unless that is negative.
 func (r *Repairs) Inspect(ctx context.Context, o *wire.Object, verify int64) (int64, error) {
-	m := r.newMender(o.Group, nameOf(o), mode{verify: true, repair: true})
+	m := r.newRepairer(o.Group, nameOf(o), mode{verify: true, repair: true})
 	defer r.finishLater(m)
 	for tried := map[int64]bool{}; ; {
 		at, err := r.firstDamage(ctx, o, verify)
 		if err != nil {
 			return 0, err
 		}
-		page := at - at%store.PageSize
-		if at < 0 || tried[page] || r.hopeless(o) {
+		page := at - at%format.PageSize
+		if at < 0 || tried[page] || r.beyondRepair(o) {
 			// The caller is told of what is left.
 			m.damage = -1
 			return at, m.finish(ctx)
 		}
 		tried[page] = true
-		if _, err := m.page(ctx, page); passing(err) {
+		if _, err := m.page(ctx, page); transient(err) {
 			return 0, err
 		}
 	}
@@ -154,11 +154,11 @@ func (r *Repairs) Inspect(ctx context.Context, o *wire.Object, verify int64) (in
 
 // firstDamage looks at this server's copy.
 func (r *Repairs) firstDamage(ctx context.Context, o *wire.Object, verify int64) (int64, error) {
-	turn, err := r.Turns.Take(ctx, o, turns.Read(nil))
+	lock, err := r.Locks.Take(ctx, o, rangelock.Read(nil))
 	if err != nil {
 		return 0, err
 	}
-	defer turn.Release()
+	defer lock.Release()
 	if r.View().Leading[o.Group] == nil {
 		return 0, groupChanged(o.Group)
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/diff"
+	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/store"
 )
 
@@ -14,11 +16,11 @@ type Digester interface {
 }
 
 // A Replica is one copy of a group: this server's own, or a peer's. Except to list,
-// the caller has the object's turn.
+// the caller has the object locked.
 type Replica interface {
 	Digester
 	// List returns some of the objects that follow a name, in order, and whether they are the last.
-	List(ctx context.Context, group uint32, after store.Name) (names []store.Name, last bool, err error)
+	List(ctx context.Context, group uint32, after format.Name) (names []format.Name, last bool, err error)
 	// Read fills out, or fails.
 	Read(ctx context.Context, o *wire.Object, runs []*wire.Run, out []byte) error
 	// Patch and Punch clear lost bytes, though not durably until the next Sync. guessed
@@ -29,8 +31,8 @@ type Replica interface {
 	// Quarantine leaves that many lost bytes in the object's place, or nothing for 0.
 	// With hold, the entry stays even once the live object is whole.
 	Quarantine(ctx context.Context, o *wire.Object, length int64, hold bool) error
-	// Chores deletes objects, or else applies their cuts.
-	Chores(ctx context.Context, objects []*wire.Object, remove bool) error
+	// ApplyPending deletes objects, or else applies their cuts.
+	ApplyPending(ctx context.Context, objects []*wire.Object, remove bool) error
 	Sync(ctx context.Context, o *wire.Object) error
 }
 
@@ -43,8 +45,8 @@ var (
 // Local is this server's own copy.
 type Local struct {
 	Store *store.Store
-	// Busy returns the objects of a group that requests are at, and may be making.
-	Busy func(group uint32) []store.Name
+	// Busy returns the objects of a group that requests have locked, and may be making.
+	Busy func(group uint32) []format.Name
 }
 
 // Read implements [Replica].
@@ -58,13 +60,13 @@ func (l Local) Read(_ context.Context, o *wire.Object, runs []*wire.Run, out []b
 
 // Patch implements [Replica].
 func (l Local) Patch(_ context.Context, o *wire.Object, runs []*wire.Run, data []byte, guessed bool) error {
-	_, err := l.Store.Write(store.Request{Object: o, Mending: true, Guessed: guessed}, runs, data)
+	_, err := l.Store.Write(store.Request{Object: o, Repairing: true, Guessed: guessed}, runs, data)
 	return err
 }
 
 // Punch implements [Replica].
 func (l Local) Punch(_ context.Context, o *wire.Object, hole *wire.Span) error {
-	_, err := l.Store.Space(store.Request{Object: o, Mending: true}, hole.Start, hole.End-hole.Start, true, false)
+	_, err := l.Store.Space(store.Request{Object: o, Repairing: true}, hole.Start, hole.End-hole.Start, true, false)
 	return err
 }
 
@@ -92,8 +94,8 @@ func (l Local) Quarantine(_ context.Context, o *wire.Object, length int64, hold 
 	return l.Store.Quarantine().Replace(o, length)
 }
 
-// Chores implements [Replica].
-func (l Local) Chores(_ context.Context, objects []*wire.Object, remove bool) error {
+// ApplyPending implements [Replica].
+func (l Local) ApplyPending(_ context.Context, objects []*wire.Object, remove bool) error {
 	if remove {
 		return errors.Join(l.Store.Delete(objects)...)
 	}
@@ -101,7 +103,7 @@ func (l Local) Chores(_ context.Context, objects []*wire.Object, remove bool) er
 }
 
 // lastPage lies past the end of any real object, so its digest needs only the header.
-const lastPage = wire.MaxFileSize - store.PageSize
+const lastPage = wire.MaxFileSize - format.PageSize
 
 // look digests a page, and tells one that can't be digested from an object that can't.
 func look(ctx context.Context, r Digester, o *wire.Object, off int64, verify bool) (*wire.Digest, error) {
@@ -113,7 +115,7 @@ func look(ctx context.Context, r Digester, o *wire.Object, off int64, verify boo
 	if err != nil || !header.Exists {
 		return d, err
 	}
-	header.Unknown, header.Next, header.Lost = d.Unknown, off+store.PageSize, from(off, off+inPage(off, header.Length))
+	header.Unknown, header.Next, header.Lost = d.Unknown, off+format.PageSize, from(off, off+inPage(off, header.Length))
 	return header, nil
 }
 
@@ -132,7 +134,7 @@ func contradicts(ctx context.Context, old, live Digester, o *wire.Object) (bool,
 				return err == nil, err
 			}
 		}
-		if off = max(theirs.Next, off+store.PageSize); off >= theirs.Length {
+		if off = max(theirs.Next, off+format.PageSize); off >= theirs.Length {
 			return false, nil
 		}
 	}
@@ -140,5 +142,5 @@ func contradicts(ctx context.Context, old, live Digester, o *wire.Object) (bool,
 
 // contradictsPage is contradicts for one page. A copy that is unknown may hold anything.
 func contradictsPage(off int64, old, live *wire.Digest) bool {
-	return len(live.Guessed) > 0 && (old.Unknown != "" || store.Contradicts(off, old, live))
+	return len(live.Guessed) > 0 && (old.Unknown != "" || diff.Contradicts(off, old, live))
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/pause"
 )
 
 const (
@@ -22,13 +23,14 @@ const (
 	reportAgain = 10 * time.Second
 )
 
-// reports tells the metadata server of damage that could not be mended.
+// reports tells the metadata server of damage that could not be repaired.
 type reports struct {
 	meta     *rpc.Pool
 	log      *zap.Logger
 	wake     chan struct{}
 	overflow trouble.Spell
 
+	// mu guards the maps, and is not held across a call.
 	mu      sync.Mutex
 	waiting map[objectKey]int64 // the offset of each
 	sent    map[objectKey]time.Time
@@ -36,7 +38,7 @@ type reports struct {
 
 type objectKey struct {
 	group uint32
-	name  store.Name
+	name  format.Name
 }
 
 func newReports(meta *rpc.Pool, log *zap.Logger) *reports {
@@ -82,7 +84,7 @@ func (r *reports) run(ctx context.Context) {
 			if _, err := rpc.Call(ctx, r.meta, wire.ReportDamage, &wire.DamageReport{Damage: batch}); err == nil || wire.Unsupported(err) {
 				r.done(batch)
 			} else {
-				sleep(ctx, roundPause)
+				pause.For(ctx, passPause)
 			}
 		}
 		r.overflow.End()

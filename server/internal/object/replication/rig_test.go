@@ -18,11 +18,13 @@ import (
 	"github.com/pfs/pfs/internal/disk/disktest"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/quarantine"
+	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/store"
-	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
-const page = store.PageSize
+const page = format.PageSize
 
 // rig is server 1 and a peer, server 2, with real stores and a scripted metadata
 // server. They hold group 1, and the peer's old copy is current until sequence 10.
@@ -121,7 +123,7 @@ func must(t *testing.T, err error) {
 
 func newMachine(t *testing.T) *machine {
 	m := &machine{t: t, disk: &faultyDisk{Disk: disktest.New(1)}, patches: -1}
-	m.Busy = func(uint32) []store.Name { return nil }
+	m.Busy = func(uint32) []format.Name { return nil }
 	m.open("boot")
 	t.Cleanup(func() { _ = m.Store.Close() })
 	return m
@@ -202,7 +204,7 @@ func (m *machine) want(ino uint64, letters string) {
 
 func (m *machine) wantQuarantined(inos ...uint64) {
 	m.t.Helper()
-	list, err := m.Store.Quarantine().List(store.Version{}, 100)
+	list, err := m.Store.Quarantine().List(quarantine.Version{}, 100)
 	must(m.t, err)
 	var got []uint64
 	for _, q := range list {
@@ -276,7 +278,7 @@ func (r *rig) start(joining bool) {
 	}
 	groups := map[uint32]*Group{1: r.group}
 	view := &View{Leading: groups, Leaving: groups, Salvaging: groups}
-	r.Service = New(Config{Server: 1, Store: r.own.Store, Turns: &turns.Table{}, Meta: pool, Log: zap.NewNop(), View: func() *View { return view }})
+	r.Service = New(Config{Server: 1, Store: r.own.Store, Locks: &rangelock.Table{}, Meta: pool, Log: zap.NewNop(), View: func() *View { return view }})
 }
 
 func (r *rig) heal() error { return r.healer.heal(r.t.Context(), r.group) }

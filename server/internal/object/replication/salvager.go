@@ -2,23 +2,22 @@ package replication
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"syscall"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/store/watchdog"
 )
 
 // salvager makes this server's old copy fit to be the only member of a group that has
 // lost its last. Each change is durable and can be repeated, so it may stop at any point.
 type salvager struct{ *base }
 
-// round is done only once the next view has come.
-func (s salvager) round(ctx context.Context, view *View) (done bool) {
+// pass is done only once the next view has come.
+func (s salvager) pass(ctx context.Context, view *View) (done bool) {
 	for _, id := range slices.Sorted(maps.Keys(view.Salvaging)) {
 		if g := s.View().Salvaging[id]; g != nil {
 			s.note(ctx, id, s.salvage(ctx, g))
@@ -34,7 +33,7 @@ func (s salvager) salvage(ctx context.Context, g *Group) error {
 			return err
 		}
 		return each(ctx, len(objects), func(i int) error {
-			return s.Turns.With(ctx, objects[i:i+1], func() error { return s.sift(ctx, g, objects[i], owners[i]) })
+			return s.Locks.With(ctx, objects[i:i+1], func() error { return s.salvageObject(ctx, g, objects[i], owners[i]) })
 		})
 	})
 	if err != nil {
@@ -47,8 +46,8 @@ func (s salvager) salvage(ctx context.Context, g *Group) error {
 	return err
 }
 
-// sift leaves nothing in an object that could be served as the file's bytes and is not.
-func (s salvager) sift(ctx context.Context, g *Group, o *wire.Object, owner *wire.Owner) error {
+// salvageObject leaves nothing in an object that could be served as the file's bytes and is not.
+func (s salvager) salvageObject(ctx context.Context, g *Group, o *wire.Object, owner *wire.Owner) error {
 	if now := s.View().Salvaging[g.Id]; now == nil || now.Epoch != g.Epoch {
 		return groupChanged(g.Id)
 	}
@@ -60,10 +59,10 @@ func (s salvager) sift(ctx context.Context, g *Group, o *wire.Object, owner *wir
 	next := &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: shape.Generation}
 	switch action {
 	case Delete:
-		return s.own.Chores(ctx, []*wire.Object{o}, true)
+		return s.own.ApplyPending(ctx, []*wire.Object{o}, true)
 	case Quarantine:
 		err = s.own.Quarantine(ctx, next, shape.Length, false)
-		if diskFull(err) && shape.Length <= owner.Object.GetEnd() {
+		if watchdog.IsFull(err) && shape.Length <= owner.Object.GetEnd() {
 			// A missing object gives an error up to the end that the metadata has.
 			err = s.own.Quarantine(ctx, next, 0, false)
 		}
@@ -74,15 +73,11 @@ func (s salvager) sift(ctx context.Context, g *Group, o *wire.Object, owner *wir
 	default:
 		return s.own.Sync(ctx, o)
 	}
-	if diskFull(err) {
+	if watchdog.IsFull(err) {
 		// Only a group that is served gets the deletes that free its disk.
 		return s.Store.Quarantine().Withdraw(o)
 	}
 	return err
-}
-
-func diskFull(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // salvageOf says what becomes of an old copy, or returns no action if it stays as it is.

@@ -8,7 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/pause"
 )
 
 // Scrubbing starts some time after the server, reads scrubRate bytes a
@@ -19,9 +20,9 @@ const (
 	scrubPeriod = 7 * 24 * time.Hour
 )
 
-// scrub reads and mends all that this server leads, slowly, again and again.
+// scrub reads and repairs all that this server leads, slowly, again and again.
 func (r *Repairs) scrub(ctx context.Context) {
-	for sleep(ctx, scrubDelay); ctx.Err() == nil; {
+	for pause.For(ctx, scrubDelay); ctx.Err() == nil; {
 		began := time.Now()
 		// A server that is often restarted still gets to every group.
 		groups := slices.Sorted(maps.Keys(r.View().Leading))
@@ -31,24 +32,24 @@ func (r *Repairs) scrub(ctx context.Context) {
 				r.note(ctx, id, r.scrubGroup(ctx, g))
 			}
 		}
-		sleep(ctx, scrubPeriod-time.Since(began))
+		pause.For(ctx, scrubPeriod-time.Since(began))
 	}
 }
 
 func (r *Repairs) scrubGroup(ctx context.Context, g *Group) (failure error) {
-	for names, err := range list(ctx, g.Id, store.Name{}, r.replicasOf(g, false)...) {
+	for names, err := range list(ctx, g.Id, format.Name{}, r.replicasOf(g, false)...) {
 		if err != nil {
 			return err
 		}
 		for _, name := range names {
-			m := r.newMender(g.Id, name, mode{verify: true, repair: true})
+			m := r.newRepairer(g.Id, name, mode{verify: true, repair: true})
 			rest := func() bool {
-				sleep(ctx, time.Duration(m.found.Verified)*time.Second/scrubRate)
+				pause.For(ctx, time.Duration(m.found.Verified)*time.Second/scrubRate)
 				m.found.Verified = 0
 				return ctx.Err() != nil
 			}
 			_, err := m.pages(ctx, 0, rest)
-			if r.finishLater(m); passing(err) || rest() {
+			if r.finishLater(m); transient(err) || rest() {
 				return err
 			}
 			failure = cmp.Or(failure, err)

@@ -11,18 +11,20 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/trouble"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/pause"
+	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/store"
-	"github.com/pfs/pfs/server/internal/object/turns"
 )
 
-// roundPause spaces the attempts at a group, so that a fault which lasts does not keep the disks busy.
-const roundPause = time.Second
+// passPause spaces the attempts at a group, so that a fault which lasts does not keep the disks busy.
+const passPause = time.Second
 
 // Config is what replication needs of its I/O server.
 type Config struct {
 	Server uint32
 	Store  *store.Store
-	Turns  *turns.Table
+	Locks  *rangelock.Table
 	Meta   *rpc.Pool
 	// View returns the latest.
 	View func() *View
@@ -54,15 +56,16 @@ type Peer struct {
 	Promote func(context.Context) error
 }
 
-// base is what all parts of the service share.
+// base is what all parts of the service share. It has no lock of its own: a part changes an
+// object only while it has that locked, and goes by the view that is current then.
 type base struct {
 	Config
-	own     Local
-	reports *reports
-	mended  atomic.Uint64
+	own      Local
+	reports  *reports
+	repaired atomic.Uint64
 	// These failures are by group and by object.
-	failing    trouble.Set[uint32]
-	unmendable trouble.Set[store.Name]
+	failing      trouble.Set[uint32]
+	unrepairable trouble.Set[format.Name]
 }
 
 // A Service is the replication of one I/O server.
@@ -74,47 +77,60 @@ type Service struct {
 
 // New returns a service that does no work of its own accord until it is run.
 func New(c Config) *Service {
-	b := &base{Config: c, own: Local{c.Store, c.Turns.Busy}, reports: newReports(c.Meta, c.Log)}
+	b := &base{Config: c, own: Local{c.Store, c.Locks.Busy}, reports: newReports(c.Meta, c.Log)}
 	h := newHealer(b)
 	return &Service{Repairs: newRepairs(b, h.suspect), healer: h, leaver: &leaver{base: b}}
 }
 
-// Run works until ctx ends. Each duty has its own goroutine, so that a long one delays no other.
+// Run works until ctx ends. Each task has its own goroutine, so that a long one delays no other.
 func (s *Service) Run(ctx context.Context) {
-	var duties sync.WaitGroup
-	duties.Go(func() { s.follow(ctx, s.healer.wake, s.healer.round) })
-	duties.Go(func() { s.follow(ctx, nil, s.leaver.round) })
-	duties.Go(func() { s.follow(ctx, nil, salvager{s.base}.round) })
-	duties.Go(func() { s.finishRebuilds(ctx) })
-	duties.Go(func() { s.scrub(ctx) })
-	duties.Go(func() { s.reports.run(ctx) })
-	duties.Wait()
+	var tasks sync.WaitGroup
+	tasks.Go(func() { s.follow(ctx, s.healer.wake, s.healer.pass) })
+	tasks.Go(func() { s.follow(ctx, nil, s.leaver.pass) })
+	tasks.Go(func() { s.follow(ctx, nil, salvager{s.base}.pass) })
+	tasks.Go(func() { s.finishRebuilds(ctx) })
+	tasks.Go(func() { s.scrub(ctx) })
+	tasks.Go(func() { s.reports.run(ctx) })
+	tasks.Wait()
 }
 
 // Suspect has a group's copies compared soon.
 func (s *Service) Suspect(group uint32) { s.healer.suspect(group) }
+
+// NoteChange takes what a change has found out about one copy. state may be nil.
+func (s *Service) NoteChange(o *wire.Object, state *wire.ObjectState) {
+	if state.GetDamaged() {
+		s.Rebuild(o)
+	}
+	if state.GetGroupLost() {
+		s.Suspect(o.Group)
+	}
+}
+
+// Own returns this server's copy.
+func (s *Service) Own() Local { return s.own }
 
 // News adds what the metadata server should hear to a heartbeat.
 func (s *Service) News(req *wire.BeatRequest) {
 	req.Left, req.Progress = s.leaver.takeLeft(), s.healer.report()
 }
 
-// Mended returns how many objects had copies that differed, and were made equal.
-func (s *Service) Mended() uint64 { return s.mended.Load() }
+// Repaired returns how many objects had copies that differed, and were made equal.
+func (s *Service) Repaired() uint64 { return s.repaired.Load() }
 
-// follow calls round for each view, and again until it reports that it is done.
-func (b *base) follow(ctx context.Context, wake <-chan struct{}, round func(context.Context, *View) (done bool)) {
+// follow calls pass for each view, and again until it reports that it is done.
+func (b *base) follow(ctx context.Context, wake <-chan struct{}, pass func(context.Context, *View) (done bool)) {
 	for ctx.Err() == nil {
 		view := b.View()
 		var again <-chan time.Time
-		if !round(ctx, view) {
-			again = time.After(roundPause)
+		if !pass(ctx, view) {
+			again = time.After(passPause)
 		}
 		select {
 		case <-view.Replaced:
 		case <-again:
 		case <-wake:
-			sleep(ctx, roundPause)
+			pause.For(ctx, passPause)
 		case <-ctx.Done():
 		}
 	}
@@ -125,21 +141,14 @@ func (b *base) note(ctx context.Context, group uint32, err error) {
 	if err == nil && b.failing.End(group) {
 		b.Log.Info("a group's copies are up to date again", zap.Uint32("group", group))
 	}
-	if err != nil && !passing(err) && ctx.Err() == nil && b.failing.Begin(group) {
+	if err != nil && !transient(err) && ctx.Err() == nil && b.failing.Begin(group) {
 		b.Log.Warn("could not bring a group's copies up to date", zap.Uint32("group", group), zap.Error(err))
 	}
 }
 
-// passing reports whether a failure is about a server or the map, and not about one object.
-func passing(err error) bool { return rpc.Temporary(err) || wire.CodeOf(err) == wire.CodeStaleMap }
+// transient reports whether a failure is about a server or the map, and not about one object.
+func transient(err error) bool { return rpc.Temporary(err) || wire.CodeOf(err) == wire.CodeStaleMap }
 
 func groupChanged(group uint32) error {
 	return wire.Failf(wire.CodeStaleMap, "the I/O server's part in group %d has changed", group)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
 }

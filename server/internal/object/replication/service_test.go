@@ -10,16 +10,17 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/pause"
 )
 
-func TestJoinerThatMissedNoWriteMendsThePrimary(t *testing.T) {
+func TestJoinerThatMissedNoWriteRepairsThePrimary(t *testing.T) {
 	r := newRig(t)
 	for ino := range uint64(4) {
 		r.file(1+ino, 2*page+1, 9)
 	}
 	r.own.garble(1, ".sums", 0)
-	must(t, r.own.Chores(t.Context(), []*wire.Object{object(2)}, true))
+	must(t, r.own.ApplyPending(t.Context(), []*wire.Object{object(2)}, true))
 	must(t, r.own.Shape(t.Context(), object(3), page, nil))
 	r.own.offline(func() { r.own.disk.badFile.Store(fileOf(4, ".sums")) })
 	r.start(true)
@@ -119,7 +120,7 @@ func TestHugeHolesAndLossesTakeFewRounds(t *testing.T) {
 func TestJoinerWithoutAQuarantineIsHeldBack(t *testing.T) {
 	r := newRig(t)
 	r.file(1, 1, 10)
-	must(t, r.own.Chores(t.Context(), []*wire.Object{object(1)}, true))
+	must(t, r.own.ApplyPending(t.Context(), []*wire.Object{object(1)}, true))
 	r.file(2, 1, 10)
 	r.peer.garble(2, ".sums", 0)
 	r.peer.old = true
@@ -168,7 +169,7 @@ func TestCheckFindsAnUnknownObjectAlone(t *testing.T) {
 	}
 }
 
-func TestInspectReportsOnlyWhatCannotBeMended(t *testing.T) {
+func TestInspectReportsOnlyWhatCannotBeRepaired(t *testing.T) {
 	r := newRig(t)
 	r.file(1, 2*page, 10)
 	r.file(2, 2*page, 10)
@@ -192,7 +193,7 @@ func TestDamageIsReportedOnceAndUntilHeard(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	var running sync.WaitGroup
 	running.Go(func() { r.reports.run(ctx) })
-	for heard := false; !heard && ctx.Err() == nil; sleep(ctx, 10*time.Millisecond) {
+	for heard := false; !heard && ctx.Err() == nil; pause.For(ctx, 10*time.Millisecond) {
 		r.Report(ctx, object(1), runAt(0, 2*page))
 		r.mu.Lock()
 		heard = len(r.reported) > 0
@@ -212,12 +213,12 @@ func TestLeaverDeletesOnlyWhatIsVerifiedOrGone(t *testing.T) {
 	}
 	r.peer.garble(2, "", page)
 	r.peer.garble(3, ".sums", 0)
-	must(t, r.peer.Chores(t.Context(), []*wire.Object{object(4), object(5)}, true))
+	must(t, r.peer.ApplyPending(t.Context(), []*wire.Object{object(4), object(5)}, true))
 	r.deleted(5)
 	r.start(false)
-	r.leaver.round(t.Context(), r.View())
+	r.leaver.pass(t.Context(), r.View())
 	r.own.wantQuarantined(2, 3, 4)
-	if names, _, err := r.own.List(t.Context(), 1, store.Name{}); len(names) > 0 || err != nil || !slices.Equal(r.leaver.takeLeft(), []uint32{1}) {
+	if names, _, err := r.own.List(t.Context(), 1, format.Name{}); len(names) > 0 || err != nil || !slices.Equal(r.leaver.takeLeft(), []uint32{1}) {
 		t.Errorf("it has not left: it has %v, with the error %v", names, err)
 	}
 }
@@ -257,10 +258,10 @@ func TestSalvageCanStopAnywhere(t *testing.T) {
 // pagedNames lists two inodes at a time.
 type pagedNames []uint64
 
-func (p pagedNames) List(_ context.Context, _ uint32, after store.Name) (names []store.Name, last bool, _ error) {
+func (p pagedNames) List(_ context.Context, _ uint32, after format.Name) (names []format.Name, last bool, _ error) {
 	for _, ino := range p {
 		if ino > after.Ino {
-			names = append(names, store.Name{Ino: ino})
+			names = append(names, format.Name{Ino: ino})
 		}
 	}
 	return names[:min(2, len(names))], len(names) <= 2, nil
@@ -268,7 +269,7 @@ func (p pagedNames) List(_ context.Context, _ uint32, after store.Name) (names [
 
 func TestListingsAreMergedAPageAtATime(t *testing.T) {
 	var got []uint64
-	for names, err := range list(t.Context(), 1, store.Name{Ino: 1}, pagedNames{1, 2, 3, 4, 5, 9}, pagedNames{3, 7, 8, 10}, pagedNames{}, pagedNames{6}) {
+	for names, err := range list(t.Context(), 1, format.Name{Ino: 1}, pagedNames{1, 2, 3, 4, 5, 9}, pagedNames{3, 7, 8, 10}, pagedNames{}, pagedNames{6}) {
 		if err != nil || len(names) > 5 {
 			t.Fatalf("a page has %v, with the error %v", names, err)
 		}

@@ -1,6 +1,6 @@
 package replication
 
-import "github.com/pfs/pfs/server/internal/object/store"
+import "github.com/pfs/pfs/server/internal/object/diff"
 
 // An Action is a kind of step.
 type Action int
@@ -19,7 +19,7 @@ const (
 	Quarantine
 	// Reshape gives To the Shape, and marks Patch.Lost.
 	Reshape
-	// Pull mends the reference, To, with a Patch from From.
+	// Pull repairs the reference, To, with a Patch from From.
 	Pull
 	// Push makes To equal to the reference, From, with a Patch.
 	Push
@@ -40,12 +40,12 @@ type Step struct {
 	Action   Action
 	To, From *Copy
 	Shape    Shape
-	Patch    store.Patch
+	Patch    diff.Patch
 }
 
 // patch returns the step that applies a patch, or nil if that is empty. Copied data is
 // checked as it is read. A hole or a loss is believed only once the source has been read.
-func patch(action Action, source, target *Copy, p store.Patch) *Step {
+func patch(action Action, source, target *Copy, p diff.Patch) *Step {
 	switch {
 	case p.Bytes() == 0:
 		return nil
@@ -61,7 +61,7 @@ func reshape(c *Copy, shape Shape) *Step {
 	if c.Exists && c.Generation == shape.Generation && c.Length == shape.Length {
 		return nil
 	}
-	return &Step{Action: Reshape, To: c, Shape: shape, Patch: store.Patch{Lost: from(c.Length, shape.Length)}}
+	return &Step{Action: Reshape, To: c, Shape: shape, Patch: diff.Patch{Lost: from(c.Length, shape.Length)}}
 }
 
 // first returns the first step that any of the copies needs.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 const (
@@ -40,7 +41,7 @@ func (s *Store) syncDirty() {
 		s.objects.release(o)
 	}
 	if s.behind.Swap(false) {
-		_ = s.syncAll() // s.Err has the failure
+		_ = s.volume.SyncAll() // s.Err has the failure
 	}
 	if s.Err() == nil {
 		s.syncedAt.Store(&began)
@@ -58,36 +59,40 @@ func (s *Store) retire(objects []*object) {
 	}
 }
 
-// streak is an object's latest writes, which the disk has not been started on.
-type streak struct {
-	bounds span
+// recentWrites is an object's latest writes, which the disk has not been started on.
+type recentWrites struct {
+	bounds span.Span
 	bytes  int64
+}
+
+// note takes a write, and returns the bytes on which to start the disk, if enough have been
+// written densely. That leaves a sync little to do. Scattered writes gather in the kernel.
+func (w *recentWrites) note(s span.Span) span.Span {
+	if w.bytes == 0 {
+		w.bounds = s
+	}
+	w.bounds = span.Of(min(w.bounds.Lo, s.Lo), max(w.bounds.Hi, s.Hi))
+	if w.bytes += s.Len(); w.bytes < writebackSize {
+		return span.Span{}
+	}
+	// The last block is likely to be written again.
+	whole, written := span.Of(w.bounds.Lo, span.RoundDown(w.bounds.Hi, blockSize)), w.bytes
+	if w.bytes = 0; whole.Len() > 4*written {
+		return span.Span{}
+	}
+	return whole
 }
 
 type writeback struct {
 	file disk.File
-	span
+	span.Span
 }
 
-// wrote starts the disk early on data that is written densely, so that a sync
-// has little left to do. Scattered writes are left to gather in the kernel.
-func (o *object) wrote(s span) {
-	k := &o.streak
-	if k.bytes == 0 {
-		k.bounds = s
+func (s *Store) startWriteback(f disk.File, bytes span.Span) {
+	select {
+	case s.writebacks <- writeback{f, bytes}:
+	default: // the disk has enough to do
 	}
-	k.bounds = span{min(k.bounds.lo, s.lo), max(k.bounds.hi, s.hi)}
-	if k.bytes += s.len(); k.bytes < writebackSize {
-		return
-	}
-	// The last block is likely to be written again.
-	if whole := (span{k.bounds.lo, roundDown(k.bounds.hi, blockSize)}); !whole.empty() && whole.len() <= 4*k.bytes {
-		select {
-		case o.store.writebacks <- writeback{o.data, whole}:
-		default: // the disk has enough to do
-		}
-	}
-	k.bytes = 0
 }
 
 // writeBack runs apart from requests because the call waits for a busy disk.
@@ -97,7 +102,7 @@ func (s *Store) writeBack(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case w := <-s.writebacks:
-			w.file.Writeback(w.lo, w.len())
+			w.file.Writeback(w.Lo, w.Len())
 		}
 	}
 }

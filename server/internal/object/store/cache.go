@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"maps"
 	"sync"
+
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // cache holds the one object value of each key in use, and a bounded number of
@@ -15,7 +17,7 @@ type cache struct {
 	crowded chan struct{}
 
 	mu     sync.Mutex
-	byKey  map[key]*object
+	byKey  map[format.Key]*object
 	recent list.List // of *object, the least recently used first
 	dirty  map[*object]struct{}
 	// evicting has the objects that were taken off the dirty list to be synced and evicted.
@@ -25,12 +27,12 @@ type cache struct {
 func (c *cache) init(s *Store, limit int) {
 	c.store, c.limit = s, limit
 	c.crowded = make(chan struct{}, 1)
-	c.byKey = map[key]*object{}
+	c.byKey = map[format.Key]*object{}
 	c.dirty, c.evicting = map[*object]struct{}{}, map[*object]struct{}{}
 }
 
 // acquire returns the object of that key, which the caller must release.
-func (c *cache) acquire(k key) *object {
+func (c *cache) acquire(k format.Key) *object {
 	c.mu.Lock()
 	o := c.byKey[k]
 	if o != nil {
@@ -60,7 +62,7 @@ func (c *cache) release(o *object) {
 	last := o.users == 0 && o.place == nil
 	c.mu.Unlock()
 	if last {
-		o.closeFiles()
+		o.files.Close()
 	}
 }
 
@@ -143,11 +145,11 @@ func (c *cache) takeDirty() []*object {
 	return objects
 }
 
-func (c *cache) keysOf(group uint32) (keys []key) {
+func (c *cache) keysOf(group uint32) (keys []format.Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for k := range c.byKey {
-		if k.group == group {
+		if k.Group == group {
 			keys = append(keys, k)
 		}
 	}
@@ -156,6 +158,6 @@ func (c *cache) keysOf(group uint32) (keys []key) {
 
 func (c *cache) close() {
 	for _, o := range c.byKey {
-		o.closeFiles()
+		o.files.Close()
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 func TestPowerCutInAnAppendToASyncedBlock(t *testing.T) {
@@ -60,7 +61,7 @@ func TestALaterPowerCutSparesAKilledRun(t *testing.T) {
 	r.want(ref(1), 0, data)
 }
 
-// The first crash leaves an unfinished append, and the second comes while that is mended.
+// The first crash leaves an unfinished append, and the second comes while that is repaired.
 func TestCrashDuringRecovery(t *testing.T) {
 	data := noise(1, 3*blockSize)
 	for seed := range uint64(300) {
@@ -101,7 +102,7 @@ func TestFailedWriteKeepsBytesLost(t *testing.T) {
 
 func TestRecoveryDoesNotExcuseDamage(t *testing.T) {
 	r, o, data := onMemory(t, 1, 8), ref(1), noise(1, 9000)
-	name := keyOf(o).name()
+	name := format.KeyOf(o).File()
 	for zone := range int64(3) {
 		r.write(o, zone*zoneSize, data)
 	}
@@ -126,7 +127,7 @@ func TestRecoveryDoesNotExcuseDamage(t *testing.T) {
 }
 
 func TestPowerCutWithMoreZonesThanAHeaderHolds(t *testing.T) {
-	const zones = 5 * maxHeaderSpans
+	const zones = 5 * format.MaxHeaderSpans
 	r, o, old := onMemory(t, 1, 8), ref(1), noise(1, blockSize)
 	place := func(i int64) int64 { return i * 37 % zones * 3 * zoneSize }
 	for i := range int64(zones) {

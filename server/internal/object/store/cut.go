@@ -6,69 +6,72 @@ import (
 	"slices"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
 // advance brings the object to the generation of ref, by way of the smallest
 // cut that it missed.
 func (o *object) advance(ref *wire.Object) error {
-	if o.generation >= ref.Generation {
+	if o.Generation >= ref.Generation {
 		return nil
 	}
 	if !o.exists() {
-		o.generation = ref.Generation
+		o.Generation = ref.Generation
 		return nil
 	}
 	size := int64(math.MaxInt64)
 	for _, c := range ref.Cuts {
-		if c.Generation > o.generation && c.Generation <= ref.Generation {
+		if c.Generation > o.Generation && c.Generation <= ref.Generation {
 			size = min(size, c.Size)
 		}
 	}
-	dataSize, _, err := o.data.Stat()
+	dataSize, _, err := o.files.Data.Stat()
 	if err != nil {
 		return err
 	}
 	o.touch()
-	if size >= dataSize && !o.storedLost().overlaps(span{size, everything.hi}) {
+	if size >= dataSize && !o.lost.Stored().Overlaps(span.Of(size, wire.MaxFileSize)) {
 		// Should this header be forgotten, the cut is repeated. What it then
 		// takes is past the synced length, and so was never promised.
-		o.generation, o.sparseEnd = ref.Generation, min(o.sparseEnd, size)
+		o.Generation, o.SparseEnd = ref.Generation, min(o.SparseEnd, size)
 		return o.writeHeader()
 	}
 	if err := o.cut(size, dataSize); err != nil {
 		return err
 	}
-	o.generation = ref.Generation
+	o.Generation = ref.Generation
 	return o.commit()
 }
 
 func (o *object) cut(size, dataSize int64) error {
-	if tail := (span{size, roundUp(size, blockSize)}); size < o.length {
-		if err := o.resolve(tail); err != nil {
+	if tail := span.Of(size, span.RoundUp(size, blockSize)); size < o.Length {
+		if err := o.verifyZones(tail); err != nil {
 			return err
 		}
 		if err := o.zero(tail); err != nil {
 			return err
 		}
 		// No entry may be settled once the sums file is shorter.
-		if err := o.settle(); err != nil {
+		if err := o.files.Settle(o.Length); err != nil {
 			return err
 		}
-		if err := o.shortenSums(size); err != nil {
+		if err := o.files.ShortenSums(size); err != nil {
 			return err
 		}
 	}
 	o.allocated = true
-	if err := o.data.Truncate(min(size, dataSize)); err != nil {
+	if err := o.files.Data.Truncate(min(size, dataSize)); err != nil {
 		return err
 	}
-	if lost, mended := o.lost.within(span{0, size}), o.mends.forget(span{size, everything.hi}); mended || !slices.Equal(lost, o.lost) {
+	if lost, changed := o.lost.Below(size); changed {
 		if err := o.saveLost(lost); err != nil {
 			return err
 		}
 	}
-	o.length = min(o.length, size)
-	o.doubtful = o.doubtful.within(span{0, roundUp(o.length, zoneSize)})
+	o.Length = min(o.Length, size)
+	o.Unverified = o.Unverified.Within(span.Of(0, span.RoundUp(o.Length, zoneSize)))
 	return nil
 }
 
@@ -80,7 +83,7 @@ func (s *Store) Advance(refs []*wire.Object) []error {
 		objects := make([]*object, len(batch))
 		first := len(errs)
 		for i, ref := range batch {
-			objects[i] = s.objects.acquire(keyOf(ref))
+			objects[i] = s.objects.acquire(format.KeyOf(ref))
 			_, err := s.Stat(Request{Object: ref})
 			if wire.CodeOf(err) == wire.CodeStaleGeneration {
 				err = nil
@@ -100,32 +103,21 @@ func (s *Store) Advance(refs []*wire.Object) []error {
 func (s *Store) Delete(refs []*wire.Object) []error {
 	errs := make([]error, len(refs))
 	for i, ref := range refs {
-		o := s.lock(keyOf(ref))
+		o := s.lock(format.KeyOf(ref))
 		if errs[i] = s.Err(); errs[i] == nil {
-			errs[i] = o.removeFiles()
+			errs[i] = o.store.volume.RemoveFiles(o.key)
 			o.forget()
-			s.changes.Add(1)
-			s.lister.note(o.key, errs[i] != nil)
+			s.volume.NoteChange()
+			s.lister.Note(o.key, errs[i] != nil)
 		}
 		o.unlock()
 	}
 	synced := map[uint32]error{}
 	for i, ref := range refs {
 		if _, ok := synced[ref.Group]; !ok {
-			synced[ref.Group] = ignoreMissing(s.syncDir(groupDir(ref.Group)))
+			synced[ref.Group] = volume.IgnoreMissing(s.volume.SyncDir(format.GroupDir(ref.Group)))
 		}
 		errs[i] = errors.Join(errs[i], synced[ref.Group])
 	}
 	return errs
-}
-
-// removeFiles starts with the sums file, without which the object does not exist.
-func (o *object) removeFiles() error {
-	name := o.key.name()
-	for _, suffix := range suffixes {
-		if err := ignoreMissing(o.store.disk.Remove(name + suffix)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,68 +1,15 @@
 // Package store keeps an I/O server's objects on a local disk.
 //
-// # Stored format
+// It decides in which order an object's files are changed, and recovers an object after a
+// crash. Package format gives each stored byte. The parts below it each own one thing:
 //
-// Numbers are little-endian. Checksums are CRC32C. In names, GROUP and INDEX
-// are decimal and INO is hexadecimal.
-//
-//	runs                            which runs of the server ended in a power cut
-//	objects/GROUP/INO.INDEX         the object's bytes, each at its own offset
-//	objects/GROUP/INO.INDEX.sums    its header and the checksums of its blocks
-//	objects/GROUP/INO.INDEX.lost    its lost ranges, if it has any
-//	quarantine/GROUP/INO.INDEX.VERSION, and .sums and .lost: an object that made way
-//	quarantine/GROUP/INO.INDEX.VERSION.held: empty, and marks that object as held
-//	moving                          the move to the quarantine that is under way
-//	moving.sums                     the header that is to take that object's place
-//
-// The first release knows nothing of the last four, nor of the fields marked * below.
-// It overlooks them without harm, and writes zeros in those fields.
-//
-// A run is one life of the server, numbered from 1. The runs file is changed in
-// place, so that a server starts on a full disk. Its first sector holds:
-//
-//	0    "pfsR"
-//	4    checksum of the rest of the sector
-//	8    uint64 the latest run
-//	16   uint64 restarts: how many runs ended in a power cut
-//	24   1 if the latest run stopped cleanly
-//	25   length of its boot id, which follows
-//	288  * uint64 the latest run that ended in a failure of the disk
-//	296  * length of the latest run's mount id, which follows
-//
-// From offset 512, each run that ended in a power cut has a uint64, and the
-// checksum of those 8 bytes as another. A file that is damaged, or missing while there
-// are objects, is rebuilt with two such records: 0, and a random number from which the
-// runs are then counted. Every run that is not among those counts as cut.
-//
-// An object exists if its sums file has a header, which is the first sector:
-//
-//	0    "pfsO"
-//	4    checksum of the rest of the sector
-//	8    uint64 inode
-//	16   uint32 index
-//	20   1 if the lost file counts
-//	21   number of open ranges
-//	22   number of doubtful ranges
-//	23   * 1 if a power cut has ever come while the object was being changed
-//	24   uint64 the run that wrote this header
-//	32   uint64 generation
-//	40   int64 length; the data file is longer if disk is reserved past it
-//	48   int64 synced length
-//	56   the open ranges, then the doubtful ones: int64 start, int64 end
-//	496  * int64 sparse end, unless the ranges reach this far
-//	504  * uint64 tail sum, XOR 0x5bd1e9955bd1e995
-//
-// From offset 512, each 4 KiB block has an entry of two uint32: its sum, and its
-// sum before the latest write. A sync settles the entry, making the two equal.
-// A sum covers the block padded with zeros. 0 means a hole, which must read as
-// zeros, so a block whose checksum is 0 has the sum 1. Both files are sparse.
-// If the second number is the complement of the first, the sum is a guess.
-//
-// The lost file is "pfsL", a checksum of the rest, and ranges as in the header.
-// It is only ever replaced whole.
-//
-// The moving file is a sector of zeros, or else "pfsQ", a checksum of the rest, uint64
-// inode, uint32 index, uint32 group, uint64 version, and 1 if moving.sums counts.
+//	blockfile   the data of one object and the checksums of its blocks
+//	lostlist    which bytes of one object are lost
+//	quarantine  the files of objects that had to make way
+//	listing     the names of a group's objects, a page at a time
+//	volume      the disk as a whole: its folders, its syncs, and when it counts as failed
+//	runlog      which runs of the server ended in a power cut
+//	watchdog    whether the disk hangs
 //
 // # When the process dies
 //
@@ -70,7 +17,7 @@
 // and syncs nothing. The kernel keeps that order, so every block matches one of
 // its two sums. The next run syncs the disk before it starts. When it first uses
 // the object, it settles each entry on the sum that matches, and drops what lies
-// past the length. A write that fails, as on a full disk, is mended the same way.
+// past the length. A write that fails, as on a full disk, is repaired the same way.
 //
 // # When the power fails
 //
@@ -100,7 +47,7 @@
 // Before a block below the synced length is changed, the 32 MiB zone around it is
 // durably recorded as open, with the zones of the hole that follows it. It stays so
 // until a background sync finds it idle, so steady overwriting pays for no sync. After a
-// power cut, open ranges become doubtful. The first request to touch a doubtful zone
+// power cut, open ranges become unverified. The first request to touch such a zone
 // settles each entry on the sum that matches. A block that matches neither is lost if
 // it was a hole. Any other holds, for each sector, the synced bytes or newer ones, and
 // gets a guess: the sum of what it holds.
@@ -122,8 +69,8 @@
 // Reading a lost byte is an error. So is reading a block that fails its sum, or
 // a byte between the object's length and the end that the request names. A change
 // that would hide one of those records it as lost first. Writing, punching or
-// cutting lost bytes heals them, once the change is durable. A request waits for
-// that, unless it is mending: then the lost file lists them until the next sync.
+// cutting lost bytes clears them, once the change is durable. A request waits for
+// that, unless it is a repair: then the lost file lists them until the next sync.
 //
 // # Unknown objects
 //

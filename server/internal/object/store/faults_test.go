@@ -10,6 +10,10 @@ import (
 
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/runlog"
+	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
 // badSector is a disk on which one block of one file can't be read until it is written
@@ -17,7 +21,7 @@ import (
 type badSector struct {
 	disk.Disk
 	file  string
-	block span
+	block span.Span
 }
 
 type badSectorFile struct {
@@ -26,7 +30,7 @@ type badSectorFile struct {
 }
 
 func (r *rig) spoil(o *wire.Object, off int64) {
-	r.disk = &badSector{r.disk, keyOf(o).name(), span{off, off + blockSize}}
+	r.disk = &badSector{r.disk, format.KeyOf(o).File(), span.Of(off, off+blockSize)}
 	r.reopen()
 }
 
@@ -39,16 +43,16 @@ func (d *badSector) Open(name string) (disk.File, error) {
 }
 
 func (f badSectorFile) ReadAt(p []byte, off int64) error {
-	if !f.disk.block.intersect(span{off, off + int64(len(p))}).empty() {
+	if !f.disk.block.Intersect(span.Of(off, off+int64(len(p)))).Empty() {
 		return syscall.EIO
 	}
 	return f.File.ReadAt(p, off)
 }
 
 func (f badSectorFile) WriteAt(p []byte, off int64) error {
-	if hit := f.disk.block.intersect(span{off, off + int64(len(p))}); hit == f.disk.block {
-		f.disk.block = span{}
-	} else if !hit.empty() {
+	if hit := f.disk.block.Intersect(span.Of(off, off+int64(len(p)))); hit == f.disk.block {
+		f.disk.block = span.Span{}
+	} else if !hit.Empty() {
 		return syscall.EIO
 	}
 	return f.File.WriteAt(p, off)
@@ -76,7 +80,7 @@ func TestABadSectorCanBeWrittenOver(t *testing.T) {
 		if _, err := r.Write(Request{Object: o}, at(blockSize, 10), data[blockSize:][:10]); !errors.Is(err, syscall.EIO) {
 			t.Fatalf("a client's write to a part of the block: %v", err)
 		}
-		_, err := r.Write(Request{Object: o, Mending: true}, at(blockSize, 10), data[blockSize:][:10])
+		_, err := r.Write(Request{Object: o, Repairing: true}, at(blockSize, 10), data[blockSize:][:10])
 		must(t, err)
 		r.want(o, 0, data[:blockSize+10])
 		r.wantEIO(o, blockSize+10, 1)
@@ -99,16 +103,16 @@ func TestABadSectorCanBeWrittenOver(t *testing.T) {
 
 func TestBadSectorsDoNotStopAWorkingDisk(t *testing.T) {
 	r := onMemory(t, 1, 8)
-	for ino := range uint64(3 * maxUnreadable) {
+	for ino := range uint64(3 * volume.MaxUnreadable) {
 		r.write(ref(ino), 0, []byte{1})
 	}
 	r.hook().read = func(name string, _ int64) error {
-		if strings.HasSuffix(name, sumsSuffix) {
+		if strings.HasSuffix(name, format.SumsSuffix) {
 			return syscall.EIO
 		}
 		return nil
 	}
-	for ino := range uint64(3 * maxUnreadable) {
+	for ino := range uint64(3 * volume.MaxUnreadable) {
 		if d := r.digest(ref(ino)); d.Unknown == "" {
 			t.Fatalf("the digest is %v", d)
 		}
@@ -132,7 +136,7 @@ func TestAHungReadShowsBesideReadsFromTheCache(t *testing.T) {
 		r.write(hung, 0, []byte{1})
 		r.write(cached, 0, []byte{2})
 		r.hook().read = func(name string, _ int64) error {
-			if name == keyOf(hung).name() {
+			if name == format.KeyOf(hung).File() {
 				<-thaw
 			}
 			return nil
@@ -158,9 +162,9 @@ func TestAHungReadShowsBesideReadsFromTheCache(t *testing.T) {
 func TestALostRecordOfRunsCountsEveryRunAsCut(t *testing.T) {
 	data := noise(1, 3*blockSize)
 	for name, harm := range map[string]func(*rig){
-		"missing":    func(r *rig) { must(t, r.disk.Remove(runsName)) },
-		"bad header": func(r *rig) { r.flip(runsName, 9) },
-		"bad record": func(r *rig) { r.flip(runsName, disk.Sector) },
+		"missing":    func(r *rig) { must(t, r.disk.Remove(runlog.FileName)) },
+		"bad header": func(r *rig) { r.flip(runlog.FileName, 9) },
+		"bad record": func(r *rig) { r.flip(runlog.FileName, disk.Sector) },
 		"bad sector": func(r *rig) {
 			failures := 1
 			r.disk = &hooked{Disk: r.disk, write: func() {}, read: func(name string, _ int64) error {
@@ -179,7 +183,7 @@ func TestALostRecordOfRunsCountsEveryRunAsCut(t *testing.T) {
 				r.syncDirty()
 				// Only the record of the power cut explains why this block fails its sum.
 				r.write(ref(ino), 0, data[:blockSize])
-				r.flip(keyOf(ref(ino)).name(), blockSize)
+				r.flip(format.KeyOf(ref(ino)).File(), blockSize)
 				r.powerCut(0)
 				before := r.Restarts()
 				must(t, r.Close())

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 func (r *rig) digest(o *wire.Object) *wire.Digest {
@@ -16,21 +18,21 @@ func (r *rig) digest(o *wire.Object) *wire.Digest {
 	return d
 }
 
-func (r *rig) wantGuessed(o *wire.Object, want ...span) {
+func (r *rig) wantGuessed(o *wire.Object, want ...span.Span) {
 	r.t.Helper()
-	if got := spansOf(r.digest(o).Guessed); !slices.Equal(got, want) {
+	if got := span.FromWire(r.digest(o).Guessed); !slices.Equal(got, want) {
 		r.t.Fatalf("the guessed blocks are %v, want %v", got, want)
 	}
 }
 
-var second = span{blockSize, 2 * blockSize}
+var second = span.Of(blockSize, 2*blockSize)
 
 // withGuess returns an object of three blocks whose second had rotted when a power cut found its zone open.
 func withGuess(t *testing.T, seed uint64) (*rig, *wire.Object) {
 	r, o, data := onMemory(t, seed, 8), ref(1), noise(1, 3*blockSize)
 	r.write(o, 0, data)
 	r.syncObject(o)
-	r.flip(keyOf(o).name(), blockSize+7)
+	r.flip(format.KeyOf(o).File(), blockSize+7)
 	r.write(o, 0, noise(2, blockSize))
 	r.powerCut(0)
 	r.wantGuessed(o, second)
@@ -84,39 +86,6 @@ func TestAWriteThatDidNotArriveProvesNoGuess(t *testing.T) {
 		got, err := r.read(o, blockSize, blockSize)
 		if must(t, err); !slices.Equal(got, data) {
 			r.wantGuessed(o, second)
-		}
-	}
-}
-
-func TestPatchesPreferProvenBlocks(t *testing.T) {
-	block := spans{second}.wire()
-	copyWith := func(sum uint32, guessed, bad []*wire.Span) *wire.Digest {
-		return &wire.Digest{Exists: true, Length: 2 * blockSize, Sums: []uint32{5, sum}, Guessed: guessed, Bad: bad}
-	}
-	good, other, guess, sameGuess, bad := copyWith(7, nil, nil), copyWith(9, nil, nil), copyWith(8, block, nil), copyWith(7, block, nil), copyWith(7, nil, block)
-	for name, c := range map[string]struct {
-		patch  Patch
-		copies bool
-	}{
-		"pull over a guess":           {Pull(0, guess, good), true},
-		"pull a guess over damage":    {Pull(0, bad, guess), false},
-		"pull a guess over a guess":   {Pull(0, sameGuess, guess), false},
-		"pull from an unknown copy":   {Pull(0, guess, &wire.Digest{Unknown: "why"}), false},
-		"last resort for damage":      {PullGuessed(0, bad, guess), true},
-		"last resort for no damage":   {PullGuessed(0, good, guess), false},
-		"push a guess over proof":     {Push(0, guess, good, false), false},
-		"push a guess over damage":    {Push(0, guess, bad, false), true},
-		"push a guess to a joiner":    {Push(0, guess, good, true), true},
-		"push over a guess":           {Push(0, good, guess, false), true},
-		"push over an equal guess":    {Push(0, good, sameGuess, false), true},
-		"old copy with the same sum":  {PullMatching(0, bad, good), true},
-		"old copy with another sum":   {PullMatching(0, bad, other), false},
-		"old copy with a guess":       {PullMatching(0, bad, sameGuess), false},
-		"old copy for a bad guess":    {PullMatching(0, copyWith(7, block, block), good), false},
-		"old copy that is bad itself": {PullMatching(0, bad, bad), false},
-	} {
-		if got := spansOf(c.patch.Data); slices.Equal(got, spans{second}) != c.copies || !c.copies && c.patch.Bytes() > 0 {
-			t.Errorf("%s: %v", name, c.patch)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 // Inspect returns the first offset of an object that is lost, or missing below the
@@ -11,14 +12,14 @@ import (
 // that is 0. Like a read, it applies ref's cuts and finishes the recovery from a power
 // cut. Beyond that it reads only the page that holds verify, unless that is negative.
 func (s *Store) Inspect(ref *wire.Object, verify int64) (int64, error) {
-	var damage spans
-	err := s.view(Request{Object: ref}, runsOf(everything), func(o *object) error {
-		damage = o.missing(ref.End).within(everything)
-		if verify < 0 || verify >= o.length {
+	var damage span.Set
+	err := s.view(Request{Object: ref}, span.Runs(span.All()), func(o *object) error {
+		damage = o.lost.Missing(o.Length, ref.End).Within(span.All())
+		if verify < 0 || verify >= o.Length {
 			return nil
 		}
-		for _, bad := range o.badBlocks(span{verify, verify + 1}.widen(pageSize).intersect(span{0, o.length})) {
-			damage = damage.add(bad)
+		for _, bad := range o.contents().badBlocks(span.Of(verify, verify+1).Widen(pageSize).Intersect(span.Of(0, o.Length))) {
+			damage = damage.Add(bad)
 		}
 		return nil
 	})
@@ -28,5 +29,5 @@ func (s *Store) Inspect(ref *wire.Object, verify int64) (int64, error) {
 	case err != nil || len(damage) == 0:
 		return -1, err
 	}
-	return damage[0].lo, nil
+	return damage[0].Lo, nil
 }

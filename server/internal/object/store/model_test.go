@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 var (
@@ -104,20 +106,20 @@ func (m *model) grow(n int64, sure bool) {
 }
 
 func (m *model) wrote(runs []*wire.Run, payload []byte, sure bool) {
-	for first := range pieces(runs) {
+	for first := range span.Pieces(runs) {
 		// The gap before a write may be taken for a sparse file's, whatever follows into it.
-		for i := range first.lo - m.base {
-			if c := &m.cells[i]; c.now&absent != 0 && !first.empty() {
+		for i := range first.Lo - m.base {
+			if c := &m.cells[i]; c.now&absent != 0 && !first.Empty() {
 				c.afterCut |= zero
 			}
 		}
-		if !first.empty() {
+		if !first.Empty() {
 			break
 		}
 	}
 	var reach int64
-	for s := range pieces(runs) {
-		for off := s.lo - m.base; off < s.hi-m.base; off++ {
+	for s := range span.Pieces(runs) {
+		for off := s.Lo - m.base; off < s.Hi-m.base; off++ {
 			if m.cells[off].now&absent != 0 {
 				m.cells[off].afterCut |= failure
 			}
@@ -156,7 +158,7 @@ func (m *model) didSync() {
 	m.noteHoles()
 }
 
-func (h *history) span() span {
+func (h *history) randomSpan() span.Span {
 	point := func() int64 {
 		if h.rand.IntN(3) == 0 {
 			return h.rand.Int64N(arena/blockSize+1) * blockSize
@@ -164,17 +166,17 @@ func (h *history) span() span {
 		return h.rand.Int64N(arena + 1)
 	}
 	a, b := point(), point()
-	return span{min(a, b), max(a, b)}
+	return span.Of(min(a, b), max(a, b))
 }
 
 func (h *history) runs(m *model) (runs []*wire.Run, size int) {
 	for range 1 + h.rand.IntN(3)/2*h.rand.IntN(4) {
-		s := h.span()
-		r := &wire.Run{Offset: m.base + s.lo, Length: s.len(), Count: 1}
+		s := h.randomSpan()
+		r := &wire.Run{Offset: m.base + s.Lo, Length: s.Len(), Count: 1}
 		switch h.rand.IntN(4) {
 		case 0:
 			r.Count = 1 + h.rand.Int64N(30)
-			r.Stride = s.len() / r.Count
+			r.Stride = s.Len() / r.Count
 			r.Length = h.rand.Int64N(r.Stride + 1)
 		case 1:
 			r.Length = min(r.Length, h.rand.Int64N(600))
@@ -214,14 +216,14 @@ func (h *history) step() {
 		}
 	case op < 14:
 		h.syncDirty()
-		if size := m.base + h.span().hi; h.rand.IntN(2) == 0 {
+		if size := m.base + h.randomSpan().Hi; h.rand.IntN(2) == 0 {
 			m.ref.Size = max(m.ref.Size, size)
 		}
 	case op < 16:
-		s := h.span()
-		_, err := h.Space(r, m.base+s.lo, s.len(), true, op == 15)
+		s := h.randomSpan()
+		_, err := h.Space(r, m.base+s.Lo, s.Len(), true, op == 15)
 		sure := h.sure(err)
-		for i := s.lo; i < s.hi; i++ {
+		for i := s.Lo; i < s.Hi; i++ {
 			if m.base+i < m.ref.End {
 				m.set(i, zero, sure)
 			} else if c := m.cells[i].now; c != absent {
@@ -229,12 +231,12 @@ func (h *history) step() {
 			}
 		}
 		// A sync that overlaps a punch can make it look like a write to a hole.
-		for b := s.lo / blockSize; b*blockSize < s.hi; b++ {
+		for b := s.Lo / blockSize; b*blockSize < s.Hi; b++ {
 			m.written[b] = true
 		}
 		m.noteHoles()
 	case op < 18:
-		size := h.span().hi
+		size := h.randomSpan().Hi
 		truncate(m.ref, m.base+size)
 		// The cut is certain: every later request carries it.
 		for i := size; i < arena; i++ {
@@ -266,8 +268,8 @@ func (h *history) checkRuns(m *model) {
 	n, state, err := h.Read(Request{Object: m.ref}, runs, out)
 	out = out[:n]
 	var possible outcomes
-	for s := range pieces(runs) {
-		for off := s.lo; off < s.hi; off++ {
+	for s := range span.Pieces(runs) {
+		for off := s.Lo; off < s.Hi; off++ {
 			c, got := m.cells[off-m.base], absent
 			if possible |= c.now; err != nil {
 				continue
@@ -286,21 +288,21 @@ func (h *history) checkRuns(m *model) {
 }
 
 // observe reads s, holds each byte to the model, and then narrows the model to it.
-func (h *history) observe(m *model, s span) {
-	got, err := h.read(m.ref, m.base+s.lo, int(s.len()))
+func (h *history) observe(m *model, s span.Span) {
+	got, err := h.read(m.ref, m.base+s.Lo, int(s.Len()))
 	if err != nil && !errors.Is(err, syscall.EIO) {
 		h.t.Fatal(err)
 	}
-	if err != nil && s.len() > 1 && !h.allLost(m, s) {
-		h.observe(m, span{s.lo, s.lo + s.len()/2})
-		h.observe(m, span{s.lo + s.len()/2, s.hi})
+	if err != nil && s.Len() > 1 && !h.allLost(m, s) {
+		h.observe(m, span.Of(s.Lo, s.Lo+s.Len()/2))
+		h.observe(m, span.Of(s.Lo+s.Len()/2, s.Hi))
 		return
 	}
-	for i := s.lo; i < s.hi; i++ {
+	for i := s.Lo; i < s.Hi; i++ {
 		seen := failure
 		if err == nil {
-			if seen = absent; i-s.lo < int64(len(got)) {
-				seen = 1 << got[i-s.lo]
+			if seen = absent; i-s.Lo < int64(len(got)) {
+				seen = 1 << got[i-s.Lo]
 			}
 		}
 		want := m.cells[i].now
@@ -315,15 +317,15 @@ func (h *history) observe(m *model, s span) {
 }
 
 // allLost spares observe a read of each byte of a range that the store lists as lost.
-func (h *history) allLost(m *model, s span) bool {
-	o := h.lock(keyOf(m.ref))
+func (h *history) allLost(m *model, s span.Span) bool {
+	o := h.lock(format.KeyOf(m.ref))
 	defer o.unlock()
-	return o.missing(m.ref.End).contains(span{m.base + s.lo, m.base + s.hi})
+	return o.lost.Missing(o.Length, m.ref.End).Contains(span.Of(m.base+s.Lo, m.base+s.Hi))
 }
 
 func (h *history) observeAll() {
 	for _, m := range h.models {
-		h.observe(m, span{0, arena})
+		h.observe(m, span.Of(0, arena))
 		m.maySync()
 		m.noteHoles()
 	}

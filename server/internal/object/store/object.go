@@ -3,23 +3,24 @@ package store
 import (
 	"container/list"
 	"errors"
-	"io/fs"
-	"syscall"
-
-	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/iolock"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/blockfile"
+	"github.com/pfs/pfs/server/internal/object/store/lostlist"
 )
 
-// object is an object in memory, whether or not it exists on the disk.
+// object is an object in memory, whether or not it exists on the disk. It owns the header,
+// and so the order in which the data, the sums and the list of lost bytes become durable.
 //
 // Unless they say otherwise, its methods need mu held, and held exclusively if
 // they change anything. A change that fails halfway clears loaded, so that the
 // next user recovers the object as after a crash.
 type object struct {
 	store *Store
-	key   key
+	key   format.Key
 
 	// Guarded by the cache's mutex.
 	users int
@@ -32,36 +33,33 @@ type object struct {
 	mu      iolock.RWMutex
 	loaded  bool
 	deleted bool
-	// The files are nil while the object does not exist. Once set they stay
-	// open for as long as the object has a user.
-	data, sums *objectFile
+	format.Header
+	// Once the files are open, they stay so for as long as the object has a user.
+	files blockfile.File
+	lost  lostlist.List
 	// stranded means that the object does not exist, yet its data file holds bytes.
 	stranded bool
 	// badHeader is set if the object could not be loaded because its header is wrong.
 	badHeader *wire.BadHeader
+	// recovering keeps the run of a power cut in the header, so that a crash repeats the recovery.
+	recovering bool
 	// newlyLost is set from when bytes are found to be lost until a change reports that.
-	newlyLost bool
-	// surveying keeps the run of a power cut in the header, so that a crash repeats the recovery.
-	surveying bool
-	header
-	lost        spans
-	mends       mends
+	newlyLost   bool
 	used, stamp int64
-	pageOwner   uint64
 	// allocated is set by a change that may have altered used.
 	allocated bool
 	syncState
-	streak streak
+	recent recentWrites
 }
 
-func (o *object) exists() bool { return o.data != nil }
+func (o *object) exists() bool { return o.files.Data != nil }
 
 func (o *object) state() *wire.ObjectState {
-	return &wire.ObjectState{Length: o.length, Used: o.used, Stamp: o.stamp}
+	return &wire.ObjectState{Length: o.Length, Used: o.used, Stamp: o.stamp}
 }
 
 // lock returns the acquired and locked object of that key.
-func (s *Store) lock(k key) *object {
+func (s *Store) lock(k format.Key) *object {
 	for {
 		o := s.objects.acquire(k)
 		o.mu.Lock()
@@ -77,46 +75,6 @@ func (o *object) unlock() {
 	o.store.objects.release(o)
 }
 
-// view calls read on the object, whose runs are not in doubt meanwhile. It
-// shares the object with other readers, unless something has to be done first.
-func (s *Store) view(r Request, runs []*wire.Run, read func(*object) error) error {
-	o := s.objects.acquire(keyOf(r.Object))
-	defer s.objects.release(o)
-	o.mu.RLock()
-	if o.loaded && !o.deleted && o.generation == r.Object.Generation && !o.doubts(runs) {
-		defer o.mu.RUnlock()
-		if err := s.Err(); err != nil {
-			return err
-		}
-		return read(o)
-	}
-	o.mu.RUnlock()
-
-	alone := s.lock(o.key)
-	defer alone.unlock()
-	if err := alone.prepare(r, runs); err != nil {
-		return err
-	}
-	return read(alone)
-}
-
-// update calls change on the object, alone, and returns the state that it leaves.
-func (s *Store) update(r Request, runs []*wire.Run, change func(*object) error) (*wire.ObjectState, error) {
-	o := s.lock(keyOf(r.Object))
-	defer o.unlock()
-	if err := o.prepare(r, runs); err != nil {
-		return nil, err
-	}
-	if err := o.mutate(func() error { return change(o) }); err != nil {
-		return nil, err
-	}
-	o.stamp = max(o.stamp, r.Stamp)
-	state := o.state()
-	state.Damaged = !r.Joining && (o.newlyLost && len(o.lost) > 0 || o.length < r.Object.End)
-	o.newlyLost = false
-	return state, nil
-}
-
 // prepare makes the object ready for a request.
 func (o *object) prepare(r Request, runs []*wire.Run) error {
 	if err := o.store.Err(); err != nil {
@@ -125,7 +83,7 @@ func (o *object) prepare(r Request, runs []*wire.Run) error {
 	if err := o.load(); err != nil {
 		return err
 	}
-	if o.generation > r.Object.Generation {
+	if o.Generation > r.Object.Generation {
 		return wire.Failf(wire.CodeStaleGeneration, "%v was truncated after the request was made", o.key)
 	}
 	return o.mutate(func() error {
@@ -133,7 +91,7 @@ func (o *object) prepare(r Request, runs []*wire.Run) error {
 			return err
 		}
 		for _, run := range runs {
-			if err := o.resolve(extent(run)); err != nil {
+			if err := o.verifyZones(span.Extent(run)); err != nil {
 				return err
 			}
 		}
@@ -142,15 +100,15 @@ func (o *object) prepare(r Request, runs []*wire.Run) error {
 }
 
 // mutate makes a change, and brings used up to date.
-func (o *object) mutate(change func() error) error {
-	err := change()
+func (o *object) mutate(do func() error) error {
+	err := do()
 	if err == nil && o.allocated {
 		o.allocated = false
-		_, o.used, err = o.data.Stat()
+		_, o.used, err = o.files.Data.Stat()
 	}
 	if err != nil {
 		o.loaded = false
-		err = o.store.changeFailed(err)
+		err = o.store.volume.ChangeFailed(err)
 	}
 	return err
 }
@@ -161,33 +119,26 @@ func (o *object) create() error {
 		return nil
 	}
 	if o.stranded {
-		if err := o.store.quarantine.move(o.key, nil, false); err != nil {
+		if err := o.store.quarantine.Move(o.key, nil, false); err != nil {
 			return err
 		}
 		o.stranded = false
 	}
-	err := o.store.makeGroup(o.key.group)
+	var err error
+	o.files.Data, err = o.store.volume.CreateData(o.key)
 	if err == nil {
-		o.data, err = o.createFile("")
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = o.store.remakeGroup(o.key.group); err == nil {
-			o.data, err = o.createFile("")
-		}
-	}
-	if err == nil {
-		o.sums, err = o.createFile(sumsSuffix)
+		o.files.Sums, err = o.store.volume.CreateFile(o.key, format.SumsSuffix)
 	}
 	if err == nil {
 		err = o.writeHeader()
 	}
 	if err != nil {
-		o.closeFiles()
-		return errors.Join(err, o.removeFiles())
+		o.files.Close()
+		return errors.Join(err, o.store.volume.RemoveFiles(o.key))
 	}
 	o.unnamed = true
 	o.touch()
-	o.store.lister.note(o.key, true)
+	o.store.lister.Note(o.key, true)
 	return nil
 }
 
@@ -197,44 +148,20 @@ func (o *object) forget() {
 	o.store.objects.remove(o)
 }
 
-func (o *object) closeFiles() {
-	for _, f := range []*objectFile{o.data, o.sums} {
-		if f != nil {
-			// What matters has been synced, or is no longer wanted.
-			_ = f.Close()
-		}
-	}
-	o.data, o.sums = nil, nil
-}
-
 func (o *object) writeHeader() error {
-	return o.sums.WriteAt(o.nextHeader(), 0)
+	return o.files.Sums.WriteAt(o.nextHeader(), 0)
 }
 
 func (o *object) nextHeader() []byte {
-	if !o.surveying {
-		o.run = o.store.runs.current
+	if !o.recovering {
+		o.Run = o.store.volume.Runs().Current()
 	}
-	return o.encode(o.key)
+	return o.Encode(o.key)
 }
 
 // syncHeader writes the header durably.
 func (o *object) syncHeader() error {
 	o.sumsSync.Lock()
 	defer o.sumsSync.Unlock()
-	return o.store.durable(o.sums.WriteSync(o.nextHeader(), 0))
-}
-
-// damaged logs and returns the error for stored bytes that can't be trusted.
-func (o *object) damaged(what string, off int64) error {
-	o.logDamage(what, off)
-	return wire.Errorf(syscall.EIO, "%v: %s at offset %d", o.key, what, off)
-}
-
-func (o *object) logDamage(what string, off int64) {
-	if o.store.damages.Add(1); !o.store.damaged.Begin(o.key) {
-		return
-	}
-	o.store.log.Error("damaged object: pfs scrub mends it from a copy, or else names its file",
-		o.key.fields(zap.String("cause", what), zap.String("file", o.key.name()), zap.Int64("offset", off))...)
+	return o.store.volume.Durable(o.files.Sums.WriteSync(o.nextHeader(), 0))
 }

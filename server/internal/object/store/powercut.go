@@ -5,13 +5,16 @@ import (
 
 	"github.com/pfs/pfs/internal/blocksum"
 	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 )
 
 // maxTailLosses bounds the lost ranges that one power cut adds. The rest are joined.
 const maxTailLosses = 4 << 10
 
-// A survey is what the sums prove about an object's tail after a power cut.
-type survey struct {
+// A tailScan is what the sums prove about an object's tail after a power cut.
+type tailScan struct {
 	o *object
 	// believe is false if the kernel may still show writes that it has dropped.
 	believe bool
@@ -20,78 +23,80 @@ type survey struct {
 	sum, earlier uint64
 	// broken has the blocks that don't match their sums, and behind those of them
 	// that match their previous ones.
-	broken, behind spans
+	broken, behind span.Set
 	// written has bytes that a write must have stored, since neither they nor any
 	// before them in their block are zeros.
-	written spans
+	written span.Set
 }
 
-func (o *object) recoverFromPowerCut(dataSize int64) error {
-	for _, s := range o.open {
-		o.doubtful = o.doubtful.add(s)
+// afterPowerCut repairs an object of whose unsynced changes any may have arrived.
+func (r recovery) afterPowerCut() error {
+	o := r.o
+	for _, s := range o.Open {
+		o.Unverified = o.Unverified.Add(s)
 	}
-	o.doubtful = o.doubtful.within(span{0, roundUp(o.synced, zoneSize)}).coarsen(maxHeaderSpans)
-	length := max(o.length, o.sparseEnd)
-	if err := o.dropFrom(roundUp(length, blockSize)); err != nil {
+	o.Unverified = o.Unverified.Within(span.Of(0, span.RoundUp(o.Synced, zoneSize))).Coarsen(format.MaxHeaderSpans)
+	length := max(o.Length, o.SparseEnd)
+	if err := o.files.DropFrom(span.RoundUp(length, blockSize)); err != nil {
 		return err
 	}
-	tail := span{o.synced, length}.widen(blockSize)
-	v := &survey{o: o, believe: o.run > o.store.runs.failed}
-	if err := eachPage(tail, o.nextEntryOrData, v.look); err != nil {
+	tail := span.Of(o.Synced, length).Widen(blockSize)
+	v := &tailScan{o: o, believe: !o.store.volume.Runs().FailedSince(o.Run)}
+	if err := blockfile.EachPage(tail, o.files.NextEntryOrData, v.look); err != nil {
 		return err
 	}
-	lost := v.losses(length).add(span{dataSize, o.synced})
-	if o.synced <= dataSize && dataSize < length {
-		if err := o.data.Truncate(length); err != nil {
+	lost := v.losses(length).Add(span.Of(r.dataSize, o.Synced))
+	if o.Synced <= r.dataSize && r.dataSize < length {
+		if err := o.files.Data.Truncate(length); err != nil {
 			return err
 		}
 	}
 	// The losses must be durable before what shows them is cleared.
-	o.length, o.surveying = length, true
+	o.Length, o.recovering = length, true
 	err := o.lose(lost)
-	if o.surveying = false; err != nil {
+	if o.recovering = false; err != nil {
 		return err
 	}
 	if err := v.clear(tail); err != nil {
 		return err
 	}
-	return o.dropTail(span{length, tail.hi})
+	return r.dropTail(span.Of(length, tail.Hi))
 }
 
-// look surveys some blocks of one page.
-func (v *survey) look(blocks span) error {
-	scratch := buffer.Get(int(blocks.len()))
+// look examines some blocks of one page.
+func (v *tailScan) look(blocks span.Span) error {
+	scratch := buffer.Get(int(blocks.Len()))
 	defer scratch.Free()
-	m := image{blocks, scratch.Bytes}
-	entries, err := v.o.readEntries(blocks)
+	m := blockfile.ImageOf(blocks, scratch.Bytes)
+	entries, err := v.o.files.ReadEntries(blocks)
 	if err != nil {
 		return err
 	}
 	// Bytes that can't be read were not synced, or else fail again when they are asked for.
-	believe := v.o.data.ReadAt(m.bytes, m.lo) == nil && v.believe
-	for off := blocks.lo; off < blocks.hi; off, entries = off+blockSize, entries[entrySize:] {
-		block, whole := m.block(off), span{off, off + blockSize}
-		sum, previous := decodeEntry(entries)
+	believe := v.o.files.Data.ReadAt(m.Bytes, m.Lo) == nil && v.believe
+	for off := blocks.Lo; off < blocks.Hi; off, entries = off+blockSize, entries[format.EntrySize:] {
+		block, whole := m.Block(off), span.Of(off, off+blockSize)
+		sum, previous := format.DecodeEntry(entries)
 		switch {
-		case whole.hi < v.o.length:
-			v.sum += fingerprint(off, sum)
-			v.earlier += fingerprint(off, sum)
-		case off < v.o.length:
-			v.sum += fingerprint(off, sum)
-			v.earlier += fingerprint(off, previous)
+		case whole.Hi < v.o.Length:
+			v.sum += format.Fingerprint(off, sum)
+			v.earlier += format.Fingerprint(off, sum)
+		case off < v.o.Length:
+			v.sum += format.Fingerprint(off, sum)
+			v.earlier += format.Fingerprint(off, previous)
 		}
 		switch {
 		case (believe || sum == hole) && blocksum.Matches(block, sum):
-			whole.lo = max(off, v.o.synced)
-			if zero := bytes.IndexByte(m.at(whole), 0); zero >= 0 {
-				whole.hi = whole.lo + int64(zero)
+			whole.Lo = max(off, v.o.Synced)
+			if zero := bytes.IndexByte(m.At(whole), 0); zero >= 0 {
+				whole.Hi = whole.Lo + int64(zero)
 			}
-			v.written = v.written.add(whole)
+			v.written = v.written.Add(whole)
 		case believe && previous != hole && blocksum.Matches(block, previous):
-			v.behind = v.behind.add(whole)
+			v.behind = v.behind.Add(whole)
 			fallthrough
 		default:
-			v.broken = v.broken.add(whole)
+			v.broken = v.broken.Add(whole)
 		}
 	}
 	return nil
@@ -100,44 +105,44 @@ func (v *survey) look(blocks span) error {
 // losses returns the bytes past the synced length that can't be trusted. A zero may
 // stand for a forgotten write, unless the file was known to be a hole there, or the
 // whole tail is just as it was when the header was written.
-func (v *survey) losses(length int64) spans {
+func (v *tailScan) losses(length int64) span.Set {
 	o := v.o
-	if last := (span{o.length - 1, o.length}).widen(blockSize); v.earlier == o.tailSum && v.behind.contains(last) {
-		v.broken = v.broken.remove(last)
+	if last := span.Of(o.Length-1, o.Length).Widen(blockSize); v.earlier == o.TailSum && v.behind.Contains(last) {
+		v.broken = v.broken.Remove(last)
 	}
-	trusted := max(o.synced, o.sparseEnd)
-	if v.believe && (v.sum == o.tailSum || v.earlier == o.tailSum) && !v.broken.overlaps(o.tail()) {
+	trusted := max(o.Synced, o.SparseEnd)
+	if v.believe && (v.sum == o.TailSum || v.earlier == o.TailSum) && !v.broken.Overlaps(o.Tail()) {
 		trusted = length
 	}
-	lost := spans{}.add(span{trusted, length}).minus(v.written).plus(v.broken).within(span{o.synced, length})
+	lost := span.Set{}.Add(span.Of(trusted, length)).Minus(v.written).Plus(v.broken).Within(span.Of(o.Synced, length))
 	if len(lost) > maxTailLosses {
-		lost = lost.add(span{lost[maxTailLosses].lo, lost[len(lost)-1].hi})
+		lost = lost.Add(span.Of(lost[maxTailLosses].Lo, lost[len(lost)-1].Hi))
 	}
 	return lost
 }
 
 // clear makes holes of the broken blocks, and settles the entries of the others. A
-// broken block that has synced bytes keeps those, and its zone is in doubt.
-func (v *survey) clear(tail span) error {
+// broken block that has synced bytes keeps those, and its zone is unverified.
+func (v *tailScan) clear(tail span.Span) error {
 	o := v.o
-	shared := span{tail.lo, roundUp(o.synced, blockSize)}
-	for _, s := range v.broken.minus(v.behind.within(shared)).within(span{o.synced, tail.hi}) {
-		if err := o.data.Punch(s.lo, s.len()); err != nil {
+	shared := span.Of(tail.Lo, span.RoundUp(o.Synced, blockSize))
+	for _, s := range v.broken.Minus(v.behind.Within(shared)).Within(span.Of(o.Synced, tail.Hi)) {
+		if err := o.files.Data.Punch(s.Lo, s.Len()); err != nil {
 			return err
 		}
 	}
-	if v.broken.overlaps(shared) {
-		tail.lo = shared.hi
+	if v.broken.Overlaps(shared) {
+		tail.Lo = shared.Hi
 	}
-	return eachPage(tail, o.nextEntry, func(blocks span) error {
-		return o.rewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, bool, error) {
-			switch at := (span{off, off + 1}); {
-			case v.broken.overlaps(at):
+	return blockfile.EachPage(tail, o.files.NextEntry, func(blocks span.Span) error {
+		return o.files.RewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, bool, error) {
+			switch at := span.Of(off, off+1); {
+			case v.broken.Overlaps(at):
 				return hole, false, nil
-			case v.behind.overlaps(at):
+			case v.behind.Overlaps(at):
 				return previous, false, nil
 			}
-			return sum, isGuess(sum, previous), nil
+			return sum, format.IsGuess(sum, previous), nil
 		})
 	})
 }

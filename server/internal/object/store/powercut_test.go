@@ -234,7 +234,7 @@ func TestPowerCutSparesTheSyncedPartOfALog(t *testing.T) {
 	}
 }
 
-func TestALongDoubtfulHoleIsResolvedAtOnce(t *testing.T) {
+func TestALongUnverifiedHoleIsVerifiedAtOnce(t *testing.T) {
 	const far = 1 << 40
 	r, o, data := onMemory(t, 1, 8), ref(1), noise(1, blockSize)
 	r.write(o, 0, data)

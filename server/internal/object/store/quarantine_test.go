@@ -11,13 +11,16 @@ import (
 
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/quarantine"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 // quarantined lists the quarantine page by page, and holds the totals to that.
-func (r *rig) quarantined(want int) (all []Quarantined) {
+func (r *rig) quarantined(want int) (all []quarantine.Entry) {
 	r.t.Helper()
 	var bytes int64
-	for after := (Version{}); ; {
+	for after := (quarantine.Version{}); ; {
 		page, err := r.Quarantine().List(after, 2)
 		must(r.t, err)
 		for _, q := range page {
@@ -33,14 +36,14 @@ func (r *rig) quarantined(want int) (all []Quarantined) {
 	return all
 }
 
-func (r *rig) wantQuarantined(v Version, want []byte, unproven ...span) {
+func (r *rig) wantQuarantined(v quarantine.Version, want []byte, unproven ...span.Span) {
 	r.t.Helper()
 	reader, err := r.Quarantine().Open(v)
 	must(r.t, err)
 	defer reader.Close()
 	got := make([]byte, len(want)+10)
 	n, bad, err := reader.Read(0, got)
-	if must(r.t, err); !bytes.Equal(got[:n], want) || !slices.Equal(spansOf(bad), unproven) {
+	if must(r.t, err); !bytes.Equal(got[:n], want) || !slices.Equal(span.FromWire(bad), unproven) {
 		r.t.Fatalf("read %d bytes, of which %v are unproven; want %d others, and %v", n, bad, len(want), unproven)
 	}
 }
@@ -77,25 +80,25 @@ func TestQuarantineKeepsEveryVersion(t *testing.T) {
 func TestQuarantinedObjectsSayWhatIsProven(t *testing.T) {
 	r, o := onDisk(t, 8), ref(1)
 	data := slices.Concat(noise(1, 3*blockSize), make([]byte, 2*pageSize), noise(2, 100))
-	gap := span{3 * blockSize, int64(len(data)) - 100}
+	gap := span.Of(3*blockSize, int64(len(data))-100)
 	for _, headerless := range []bool{false, true} {
-		r.write(o, 0, data[:gap.lo])
-		r.write(o, gap.hi, data[gap.hi:])
-		must(t, r.Shape(o, int64(len(data)), spans{{10, 20}}.wire()))
+		r.write(o, 0, data[:gap.Lo])
+		r.write(o, gap.Hi, data[gap.Hi:])
+		must(t, r.Shape(o, int64(len(data)), span.Set{span.Of(10, 20)}.Wire()))
 		r.reopen()
-		r.flip(keyOf(o).name(), 2*blockSize)
-		stored, unproven := slices.Clone(data), spans{{10, 20}, {2 * blockSize, 3 * blockSize}}
+		r.flip(format.KeyOf(o).File(), 2*blockSize)
+		stored, unproven := slices.Clone(data), span.Set{span.Of(10, 20), span.Of(2*blockSize, 3*blockSize)}
 		stored[2*blockSize] ^= 4
 		if headerless {
-			r.flip(keyOf(o).name()+sumsSuffix, 9)
-			unproven = unproven.add(gap)
+			r.flip(format.KeyOf(o).File()+format.SumsSuffix, 9)
+			unproven = unproven.Add(gap)
 		}
 		must(t, r.Quarantine().Add(o))
 		q := r.quarantined(1)[0]
 		r.wantQuarantined(q.Version, stored, unproven...)
 		reader, err := r.Quarantine().Open(q.Version)
 		must(t, err)
-		if next := reader.NextData(pageSize); q.Headerless != headerless || (next > pageSize) == headerless || next > gap.hi {
+		if next := reader.NextData(pageSize); q.Headerless != headerless || (next > pageSize) == headerless || next > gap.Hi {
 			t.Errorf("%+v has data at %d", q, next)
 		}
 		reader.Close()
@@ -108,7 +111,7 @@ func TestCrashWhileReplacingAnObject(t *testing.T) {
 	for seed := range uint64(240) {
 		r, o := onMemory(t, seed, 8), ref(1)
 		r.write(o, 0, data)
-		must(t, r.Shape(o, 9000, spans{{0, 10}}.wire()))
+		must(t, r.Shape(o, 9000, span.Set{span.Of(0, 10)}.Wire()))
 		r.syncObject(o)
 		successor := ref(1)
 		successor.Generation = 3
@@ -126,12 +129,12 @@ func TestCrashWhileReplacingAnObject(t *testing.T) {
 		if d := r.digest(o); d.Generation == 0 && failure != nil {
 			r.want(o, 10, data[10:])
 			r.quarantined(0)
-		} else if d.Length != 20_000 || !slices.Equal(spansOf(d.Lost), spans{{0, 20_000}}) {
+		} else if d.Length != 20_000 || !slices.Equal(span.FromWire(d.Lost), span.Set{span.Of(0, 20_000)}) {
 			t.Fatalf("seed %d: the object is %v", seed, d)
 		}
 		must(t, r.Quarantine().Replace(successor, 20_000))
 		r.wantEIO(successor, 19_999, 1)
-		r.wantQuarantined(r.quarantined(1)[0].Version, data, span{0, 10})
+		r.wantQuarantined(r.quarantined(1)[0].Version, data, span.Of(0, 10))
 	}
 }
 
@@ -154,7 +157,7 @@ func TestQuarantineOnAFullDisk(t *testing.T) {
 type stuckData struct{ disk.Disk }
 
 func (d stuckData) Rename(from, to string) error {
-	if !strings.HasSuffix(from, sumsSuffix) {
+	if !strings.HasSuffix(from, format.SumsSuffix) {
 		return syscall.ENOSPC
 	}
 	return d.Disk.Rename(from, to)
@@ -186,7 +189,7 @@ func TestUnknownIsNotMissing(t *testing.T) {
 			r, o := onDisk(t, 8), ref(1)
 			o.End = r.write(o, 0, data).Length
 			r.reopen()
-			damage(r, keyOf(o).name()+sumsSuffix)
+			damage(r, format.KeyOf(o).File()+format.SumsSuffix)
 			if d := r.digest(o); d.Unknown == "" || d.Exists {
 				t.Fatalf("the digest is %v", d)
 			}
@@ -198,9 +201,9 @@ func TestUnknownIsNotMissing(t *testing.T) {
 			if _, err := r.Write(Request{Object: o}, at(0, 1), []byte{0}); err != nil {
 				must(t, r.Quarantine().Add(o))
 			}
-			var unproven spans
+			var unproven span.Set
 			if name != "garbled header" {
-				unproven = spans{{0, 9000}}
+				unproven = span.Set{span.Of(0, 9000)}
 			}
 			r.wantQuarantined(r.quarantined(1)[0].Version, data, unproven...)
 			must(t, r.Shape(o, 9000, nil))
@@ -215,7 +218,7 @@ func TestEmptyLeftoversAreMissing(t *testing.T) {
 		t.Fatal("the write succeeded")
 	}
 	r.kill()
-	names, err := r.ListAfter(o.Group, Name{}, 9)
+	names, err := r.ListAfter(o.Group, format.Name{}, 9)
 	if d := r.digest(o); err != nil || len(names) != 1 || d.Exists || d.Unknown != "" {
 		t.Fatalf("listed %v, %v, with the digest %v", names, err, d)
 	}

@@ -1,9 +1,11 @@
 package store
 
 import (
-	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/internal/buffer"
+	"slices"
+
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 // Stat returns an object's state. One that does not exist is empty.
@@ -19,67 +21,39 @@ func (s *Store) Stat(r Request) (state *wire.ObjectState, err error) {
 // returns their number. It leaves out those at or past the object's length.
 func (s *Store) Read(r Request, runs []*wire.Run, out []byte) (n int, state *wire.ObjectState, err error) {
 	err = s.view(r, runs, func(o *object) (err error) {
-		if err := o.checkReadable(r, runs); err != nil {
+		if err := o.contents().checkReadable(r, runs); err != nil {
 			return err
 		}
-		n, err = eachWindow(runs, o.length, out, o.readWindow)
+		n, err = o.files.Read(runs, o.Length, out, func(off int64) error { return s.volume.Damaged(o.key, "wrong checksum", off) })
 		state = o.state()
 		return err
 	})
 	return n, state, err
 }
 
-// checkReadable fails if the runs have bytes that the request must not be given, whatever the disk holds.
-func (o *object) checkReadable(r Request, runs []*wire.Run) error {
-	if err := o.checkLost(runs, r.Object.End); err != nil || !r.Proven {
-		return err
-	}
-	return o.checkProven(runs)
-}
-
-func (o *object) readWindow(w *window) error {
-	touched, blocks := w.touched(), w.bounds.widen(blockSize)
-	refuse := func(off int64) error { return o.damaged("wrong checksum", off) }
-	if len(w.pieces) == 1 && w.bounds == blocks.intersect(span{0, o.length}) {
-		return o.fetch(image{w.bounds, w.payload}, &touched, refuse)
-	}
-	scratch := buffer.Get(int(blocks.len()))
-	defer scratch.Free()
-	m := image{blocks, scratch.Bytes}
-	if err := o.fetch(m, &touched, refuse); err != nil {
-		return err
-	}
-	out := w.payload
-	for _, s := range w.pieces {
-		out = out[copy(out, m.at(s)):]
-	}
-	return nil
-}
-
-// fetch reads the wanted blocks of m, and calls bad for each that fails its sum.
-// It may overwrite the other blocks.
-func (o *object) fetch(m image, wanted *blockSet, bad func(off int64) error) error {
-	for s := range wanted.stretches(m.span, maxGap) {
-		b := m.at(s)
-		stored := min(int64(len(b)), max(0, o.length-s.lo))
-		clear(b[stored:])
-		if stored == 0 {
-			continue
-		}
-		if err := o.data.ReadAt(b[:stored], s.lo); err != nil {
+// view calls read on the object, whose runs are verified meanwhile. It
+// shares the object with other readers, unless something has to be done first.
+func (s *Store) view(r Request, runs []*wire.Run, read func(*object) error) error {
+	o := s.objects.acquire(format.KeyOf(r.Object))
+	defer s.objects.release(o)
+	o.mu.RLock()
+	if o.loaded && !o.deleted && o.Generation == r.Object.Generation && !anyOverlap(o.Unverified, runs) {
+		defer o.mu.RUnlock()
+		if err := s.Err(); err != nil {
 			return err
 		}
-		p, err := o.page(s.lo)
-		if err != nil {
-			return err
-		}
-		for off := s.lo; off < s.lo+stored; off += blockSize {
-			if wanted[slot(off)] && !blocksum.Matches(m.block(off), p.sums[slot(off)]) {
-				if err := bad(off); err != nil {
-					return err
-				}
-			}
-		}
+		return read(o)
 	}
-	return nil
+	o.mu.RUnlock()
+
+	alone := s.lock(o.key)
+	defer alone.unlock()
+	if err := alone.prepare(r, runs); err != nil {
+		return err
+	}
+	return read(alone)
+}
+
+func anyOverlap(set span.Set, runs []*wire.Run) bool {
+	return len(set) > 0 && slices.ContainsFunc(runs, func(r *wire.Run) bool { return set.Overlaps(span.Extent(r)) })
 }

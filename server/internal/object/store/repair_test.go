@@ -13,6 +13,9 @@ import (
 
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
 // hooked is a disk whose reads, writes and listings a test can fail, hold up or count.
@@ -74,12 +77,12 @@ func TestAnUnreadableSumsFileAffectsOnlyItsObject(t *testing.T) {
 		r.write(bad, 0, data)
 		r.write(good, 0, data)
 		r.hook().read = func(name string, off int64) error {
-			if name == keyOf(bad).name()+sumsSuffix && off >= from {
+			if name == format.KeyOf(bad).File()+format.SumsSuffix && off >= from {
 				return syscall.EIO
 			}
 			return nil
 		}
-		for range 2 * maxUnreadable {
+		for range 2 * volume.MaxUnreadable {
 			r.wantEIO(bad, 0, 10)
 			if _, err := r.Write(Request{Object: bad}, at(5, 10), data[:10]); !errors.Is(err, syscall.EIO) {
 				t.Fatalf("writing: %v", err)
@@ -98,11 +101,11 @@ func TestAnUnreadableSumsFileAffectsOnlyItsObject(t *testing.T) {
 
 func TestManyUnreadableObjectsStopTheStore(t *testing.T) {
 	r := onMemory(t, 1, 8)
-	for ino := range uint64(maxUnreadable) {
+	for ino := range uint64(volume.MaxUnreadable) {
 		r.write(ref(ino), 0, []byte{1})
 	}
 	r.hook().read = func(string, int64) error { return syscall.EIO }
-	for ino := range uint64(maxUnreadable) {
+	for ino := range uint64(volume.MaxUnreadable) {
 		must(t, r.Err())
 		r.wantEIO(ref(ino), 0, 1)
 	}
@@ -117,30 +120,30 @@ func TestInspect(t *testing.T) {
 	r.write(o, pageSize, noise(1, 9000))
 	o.End = pageSize + 9001
 	r.wantInspect(o, -1, pageSize+9000)
-	r.flip(keyOf(o).name(), pageSize+5000)
+	r.flip(format.KeyOf(o).File(), pageSize+5000)
 	r.wantInspect(o, 0, pageSize+9000)
 	r.wantInspect(o, pageSize+1, pageSize+blockSize)
-	must(t, r.Shape(o, o.End, spans{{70, 80}}.wire()))
+	must(t, r.Shape(o, o.End, span.Set{span.Of(70, 80)}.Wire()))
 	r.wantInspect(o, pageSize, 70)
 	truncate(o, 70)
 	r.wantInspect(o, 0, -1)
 }
 
-func TestMendingTakesNoSyncPerWrite(t *testing.T) {
+func TestRepairingTakesNoSyncPerWrite(t *testing.T) {
 	const blocks = 20
 	data := slices.Concat(noise(1, (blocks-1)*blockSize), make([]byte, blockSize))
 	for seed := range uint64(60) {
 		synctest.Test(t, func(t *testing.T) {
 			r, o := onMemory(t, seed, 8), ref(1)
-			must(t, r.Shape(o, blocks*blockSize, spans{{0, blocks * blockSize}}.wire()))
+			must(t, r.Shape(o, blocks*blockSize, span.Set{span.Of(0, blocks*blockSize)}.Wire()))
 			o.End = blocks * blockSize
-			mend := Request{Object: o, Mending: true}
+			repair := Request{Object: o, Repairing: true}
 			syncs := r.syncsOf(func() {
 				for off := int64(0); off < (blocks-1)*blockSize; off += blockSize {
-					_, err := r.Write(mend, at(off, blockSize), data[off:][:blockSize])
+					_, err := r.Write(repair, at(off, blockSize), data[off:][:blockSize])
 					must(t, err)
 				}
-				_, err := r.Space(mend, (blocks-1)*blockSize, blockSize, true, false)
+				_, err := r.Space(repair, (blocks-1)*blockSize, blockSize, true, false)
 				must(t, err)
 			})
 			if r.want(o, 0, data); syncs > 0 || r.Damages() > 0 {
@@ -158,25 +161,25 @@ func TestMendingTakesNoSyncPerWrite(t *testing.T) {
 	}
 }
 
-func TestOtherChangesOvertakeAMend(t *testing.T) {
+func TestOtherChangesOvertakeARepair(t *testing.T) {
 	r, o, data := onMemory(t, 1, 8), ref(1), noise(1, 300)
-	mend := func() {
-		must(t, r.Shape(o, 300, spans{{0, 300}}.wire()))
-		_, err := r.Write(Request{Object: o, Mending: true}, at(0, 300), data)
+	repair := func() {
+		must(t, r.Shape(o, 300, span.Set{span.Of(0, 300)}.Wire()))
+		_, err := r.Write(Request{Object: o, Repairing: true}, at(0, 300), data)
 		must(t, err)
 	}
-	mend()
+	repair()
 	r.write(o, 0, data[:10])
 	r.kill()
 	r.want(o, 0, data[:10])
 
-	mend()
-	must(t, r.Shape(o, 300, spans{{100, 200}}.wire()))
+	repair()
+	must(t, r.Shape(o, 300, span.Set{span.Of(100, 200)}.Wire()))
 	r.reopen()
 	r.want(o, 0, data[:100])
 	r.wantEIO(o, 150, 1)
 
-	mend()
+	repair()
 	truncate(o, 50)
 	r.write(o, 290, data[:10])
 	r.kill()
@@ -186,26 +189,26 @@ func TestOtherChangesOvertakeAMend(t *testing.T) {
 func TestListingPageByPage(t *testing.T) {
 	r, random := onMemory(t, 1, 1000), rand.New(rand.NewPCG(1, 1))
 	d := r.hook()
-	r.lister.ahead = 100
-	var model []Name
+	r.lister.Ahead = 100
+	var model []format.Name
 	change := func() {
 		o := ref(2 + 2*random.Uint64N(900))
-		i, found := slices.BinarySearchFunc(model, Name{o.Ino, o.Index}, Name.Compare)
+		i, found := slices.BinarySearchFunc(model, format.KeyOf(o).Name(), format.Name.Compare)
 		if found {
 			must(t, r.Delete([]*wire.Object{o})[0])
 			model = slices.Delete(model, i, i+1)
 		} else {
 			r.write(o, 0, []byte{1})
-			model = slices.Insert(model, i, Name{o.Ino, o.Index})
+			model = slices.Insert(model, i, format.KeyOf(o).Name())
 		}
 	}
 	for range 500 {
 		change()
 	}
 	d.lists.Store(0)
-	for after := (Name{}); ; {
+	for after := (format.Name{}); ; {
 		page, err := r.ListAfter(1, after, 7)
-		rest := slices.DeleteFunc(slices.Clone(model), func(n Name) bool { return n.Compare(after) <= 0 })
+		rest := slices.DeleteFunc(slices.Clone(model), func(n format.Name) bool { return n.Compare(after) <= 0 })
 		if want := rest[:min(7, len(rest))]; err != nil || !slices.Equal(page, want) {
 			t.Fatalf("after %v came %v, error %v, want %v", after, page, err, want)
 		}
@@ -275,12 +278,12 @@ func TestStalled(t *testing.T) {
 	})
 }
 
-func TestLendingReachesTheDescriptor(t *testing.T) {
+func TestAnUncheckedReadReachesTheDescriptor(t *testing.T) {
 	r, o := onDisk(t, 8), ref(1)
 	r.write(o, 0, noise(1, blockSize))
-	loan, _, err := r.Lend(Request{Object: o}, at(0, blockSize))
-	if err != nil || loan == nil {
-		t.Fatalf("loan %v, error %v", loan, err)
+	read, _, err := r.ReadUnchecked(Request{Object: o}, at(0, blockSize))
+	if err != nil || read == nil {
+		t.Fatalf("read %v, error %v", read, err)
 	}
-	loan.Return()
+	read.Release()
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -14,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/disk/disktest"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 // rig is a store, and the machine that it runs on.
@@ -94,12 +96,12 @@ func must(t testing.TB, err error) {
 
 func ref(ino uint64) *wire.Object { return &wire.Object{Ino: ino, Index: 2, Group: uint32(ino%2) + 1} }
 
-func at(off int64, n int) []*wire.Run { return runsOf(span{off, off + int64(n)}) }
+func at(off int64, n int) []*wire.Run { return span.Runs(span.Of(off, off+int64(n))) }
 
 // noise returns bytes that are never zero.
 func noise(seed uint64, n int) []byte {
 	b := make([]byte, n)
-	_, _ = rand.NewChaCha8([32]byte(le.AppendUint64(make([]byte, 24), seed))).Read(b)
+	_, _ = rand.NewChaCha8([32]byte(binary.LittleEndian.AppendUint64(make([]byte, 24), seed))).Read(b)
 	for i := range b {
 		b[i] = max(b[i], 1)
 	}

@@ -4,124 +4,119 @@ import (
 	"errors"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 )
 
 // Space punches a hole in n bytes from off, then reserves disk for them, as
-// asked. The object keeps its length, unless the hole heals lost bytes past it.
+// asked. The object keeps its length, unless the hole replaces lost bytes past it.
 func (s *Store) Space(r Request, off, n int64, punch, reserve bool) (*wire.ObjectState, error) {
-	return s.update(r, nil, func(o *object) error {
+	return s.update(r, nil, func(c change) error {
 		if n == 0 {
 			return nil
 		}
 		if punch {
-			if err := o.punch(r, span{off, off + n}); err != nil {
+			if err := c.punch(span.Of(off, off+n)); err != nil {
 				return err
 			}
 		}
 		if reserve {
-			return o.reserve(span{off, off + n})
+			return c.reserve(span.Of(off, off+n))
 		}
 		return nil
 	})
 }
 
-func runsOf(s span) []*wire.Run { return []*wire.Run{{Offset: s.lo, Length: s.len(), Count: 1}} }
-
-func (o *object) punch(r Request, s span) error {
-	if gap := s.intersect(span{o.length, r.Object.End}); !gap.empty() {
-		if err := o.fillGap(r, gap); err != nil {
+func (c change) punch(s span.Span) error {
+	o := c.o
+	if gap := s.Intersect(span.Of(o.Length, c.Object.End)); !gap.Empty() {
+		if err := c.fillGap(gap); err != nil {
 			return err
 		}
 	}
 	if !o.exists() {
 		return nil
 	}
-	size, _, err := o.data.Stat()
+	size, _, err := o.files.Data.Stat()
 	if err != nil {
 		return err
 	}
-	if err := o.resolve(s); err != nil {
+	if err := o.verifyZones(s); err != nil {
 		return err
 	}
-	stored := s.intersect(span{0, roundUp(size, blockSize)})
-	if s.hi >= o.length {
-		stored.hi = roundUp(stored.hi, blockSize) // the rest of that block is zeros
+	stored := s.Intersect(span.Of(0, span.RoundUp(size, blockSize)))
+	if s.Hi >= o.Length {
+		stored.Hi = span.RoundUp(stored.Hi, blockSize) // the rest of that block is zeros
 	}
-	if !stored.empty() {
-		if err := o.keepingHeader(func() error { return o.clear(stored) }); err != nil {
+	if !stored.Empty() {
+		if err := c.keepingHeader(func() error { return c.clear(stored) }); err != nil {
 			return err
 		}
 	}
-	return o.heal(r, runsOf(s))
+	return c.clearLost(span.Runs(s))
 }
 
 // fillGap grows the object to hold gap, bytes that it should have had, as a hole.
-func (o *object) fillGap(r Request, gap span) error {
+func (c change) fillGap(gap span.Span) error {
+	o := c.o
 	if err := o.create(); err != nil {
 		return err
 	}
-	if err := o.keepGap(r, runsOf(gap), gap.hi); err != nil {
+	if err := c.keepGap(span.Runs(gap), gap.Hi); err != nil {
 		return err
 	}
-	if _, err := o.extendData(gap.hi); err != nil {
+	if _, err := o.extendData(gap.Hi); err != nil {
 		return err
 	}
-	o.length = gap.hi
+	o.Length = gap.Hi
 	return o.writeHeader()
 }
 
-// extendData makes the data file at least that long, and returns its old size.
-func (o *object) extendData(size int64) (int64, error) {
-	o.touch()
-	old, _, err := o.data.Stat()
-	if err != nil || old >= size {
-		return old, err
-	}
-	return old, o.data.Truncate(size)
-}
-
 // clear zeroes s, and frees its whole blocks.
-func (o *object) clear(s span) error {
-	whole := span{roundUp(s.lo, blockSize), roundDown(s.hi, blockSize)}
-	edges := []span{{s.lo, whole.lo}, {whole.hi, s.hi}}
-	if whole.lo > whole.hi {
-		edges = []span{s}
+func (c change) clear(s span.Span) error {
+	o := c.o
+	whole := span.Of(span.RoundUp(s.Lo, blockSize), span.RoundDown(s.Hi, blockSize))
+	edges := []span.Span{span.Of(s.Lo, whole.Lo), span.Of(whole.Hi, s.Hi)}
+	if whole.Lo > whole.Hi {
+		edges = []span.Span{s}
 	}
 	for _, edge := range edges {
-		if edge.lo < o.length {
+		if edge.Lo < o.Length {
 			if err := o.zero(edge); err != nil {
 				return err
 			}
 		}
 	}
-	if whole.empty() {
+	if whole.Empty() {
 		return nil
 	}
 	o.touch()
 	o.allocated = true
-	if err := eachPage(whole.intersect(span{0, roundUp(o.length, blockSize)}), o.nextEntry, o.punchBlocks); err != nil {
+	if err := blockfile.EachPage(whole.Intersect(span.Of(0, span.RoundUp(o.Length, blockSize))), o.files.NextEntry, c.punchBlocks); err != nil {
 		return err
 	}
-	return o.data.Punch(whole.lo, whole.len())
+	return o.files.Data.Punch(whole.Lo, whole.Len())
 }
 
 // punchBlocks turns some blocks of one page into holes.
-func (o *object) punchBlocks(blocks span) error {
-	p, err := o.page(blocks.lo)
+func (c change) punchBlocks(blocks span.Span) error {
+	o := c.o
+	p, err := o.files.Page(blocks.Lo, o.Length)
 	if err != nil {
 		return err
 	}
 	// Entries that are holes already may have no disk, and a full one has none to give.
-	var written blockSet
-	for i, sum := range p.sums {
-		written[i] = sum != hole || p.guesses(roundDown(blocks.lo, pageSize)+int64(i)*blockSize)
+	var written blockfile.BlockSet
+	for i, sum := range p.Sums {
+		written[i] = sum != hole || p.Guesses(span.RoundDown(blocks.Lo, pageSize)+int64(i)*blockSize)
 	}
-	var holes [pageBlocks]uint32
-	for s := range written.stretches(blocks, 0) {
-		if err := o.announce(s, holes[:s.len()/blockSize], nil); err != nil {
+	var holes [format.PageBlocks]uint32
+	for s := range written.Stretches(blocks, 0) {
+		if err := o.announce(s, holes[:s.Len()/blockSize], nil); err != nil {
 			return err
 		}
-		if err := o.data.Punch(s.lo, s.len()); err != nil {
+		if err := o.files.Data.Punch(s.Lo, s.Len()); err != nil {
 			return err
 		}
 	}
@@ -130,20 +125,21 @@ func (o *object) punchBlocks(blocks span) error {
 
 // reserve makes the data file cover s, because some filesystems can't punch
 // disk that is reserved past a file's size.
-func (o *object) reserve(s span) error {
+func (c change) reserve(s span.Span) error {
+	o := c.o
 	if err := o.create(); err != nil {
 		return err
 	}
-	old, err := o.extendData(s.hi)
+	old, err := o.extendData(s.Hi)
 	if err != nil {
 		return err
 	}
 	o.allocated = true
-	if err = o.data.Reserve(s.lo, s.len()); err == nil {
-		err = o.sums.Reserve(entryOffset(s.lo), sumsSize(s.hi)-entryOffset(s.lo))
+	if err = o.files.Data.Reserve(s.Lo, s.Len()); err == nil {
+		err = o.files.Sums.Reserve(format.EntryOffset(s.Lo), format.SumsSize(s.Hi)-format.EntryOffset(s.Lo))
 	}
 	if err != nil {
-		return errors.Join(err, o.data.Truncate(old))
+		return errors.Join(err, o.files.Data.Truncate(old))
 	}
 	return nil
 }

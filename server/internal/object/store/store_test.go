@@ -14,6 +14,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 func TestLargeUnalignedWrite(t *testing.T) {
@@ -35,16 +37,16 @@ func TestStridedPiecesInAnyOrder(t *testing.T) {
 	}
 	payload, model := noise(1, 7*50_000+300*150+12), make([]byte, 6_000_300)
 	rest := payload
-	for s := range pieces(runs) {
-		rest = rest[copy(model[s.lo:s.hi], rest):]
+	for s := range span.Pieces(runs) {
+		rest = rest[copy(model[s.Lo:s.Hi], rest):]
 	}
 	_, err := r.Write(Request{Object: o}, runs, payload)
 	must(t, err)
 	r.want(o, 0, model)
 
 	var want []byte
-	for s := range pieces(runs) {
-		want = append(want, model[s.lo:s.hi]...)
+	for s := range span.Pieces(runs) {
+		want = append(want, model[s.Lo:s.Hi]...)
 	}
 	if _, _, err := r.Read(Request{Object: o}, runs, payload); err != nil || !bytes.Equal(payload, want) {
 		t.Fatalf("the strided read differs, error %v", err)
@@ -59,7 +61,7 @@ func TestReadingMakesNoFile(t *testing.T) {
 	r.space(o, 0, 1<<20, true, false)
 	must(t, r.Advance([]*wire.Object{o})[0])
 	must(t, r.Delete([]*wire.Object{o})[0])
-	if names, err := os.ReadDir(filepath.Join(r.dir, objectsName)); err != nil || len(names) > 0 {
+	if names, err := os.ReadDir(filepath.Join(r.dir, format.ObjectsDir)); err != nil || len(names) > 0 {
 		t.Fatalf("found %v, error %v", names, err)
 	}
 }
@@ -154,7 +156,7 @@ func TestBytesBelowTheEndAreLost(t *testing.T) {
 	truncate(o, 1000)
 	r.write(o, 5000, data)
 	r.want(o, 1000, make([]byte, 4000))
-	if _, err := os.Stat(filepath.Join(r.dir, keyOf(o).name()+lostSuffix)); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(r.dir, format.KeyOf(o).File()+format.LostSuffix)); !errors.Is(err, fs.ErrNotExist) {
 		t.Fatalf("the list of lost ranges is still there: %v", err)
 	}
 }
@@ -162,7 +164,7 @@ func TestBytesBelowTheEndAreLost(t *testing.T) {
 func TestBadBlock(t *testing.T) {
 	r, o, data := onDisk(t, 8), ref(77), noise(1, 3*blockSize)
 	r.write(o, 0, data)
-	r.flip(keyOf(o).name(), blockSize+9)
+	r.flip(format.KeyOf(o).File(), blockSize+9)
 	r.wantEIO(o, 2*blockSize-1, 1)
 	if r.logs.FilterField(zap.Uint64("inode", 77)).Len() != 1 {
 		t.Fatalf("logged %v", r.logs.All())
@@ -171,7 +173,7 @@ func TestBadBlock(t *testing.T) {
 	_, _, err := r.Read(Request{Object: o}, around, make([]byte, 20))
 	must(t, err)
 
-	// A write to part of the block must not vouch for the rest.
+	// A write to part of the block must not confirm the rest.
 	r.write(o, blockSize+100, data[blockSize+100:2*blockSize])
 	r.want(o, blockSize+100, data[blockSize+100:])
 	r.wantEIO(o, blockSize+9, 1)
@@ -182,20 +184,20 @@ func TestBadBlock(t *testing.T) {
 func TestDamagedFilesNeverReadAsZeros(t *testing.T) {
 	for name, damage := range map[string]func(r *rig, name string) error{
 		"no data file":    func(r *rig, name string) error { return r.disk.Remove(name) },
-		"no sums file":    func(r *rig, name string) error { return r.disk.Remove(name + sumsSuffix) },
+		"no sums file":    func(r *rig, name string) error { return r.disk.Remove(name + format.SumsSuffix) },
 		"short data file": func(r *rig, name string) error { return os.Truncate(filepath.Join(r.dir, name), 5000) },
-		"short sums file": func(r *rig, name string) error { return os.Truncate(filepath.Join(r.dir, name+sumsSuffix), 512) },
-		"bad header":      func(r *rig, name string) error { r.flip(name+sumsSuffix, 41); return nil },
-		"bad entry":       func(r *rig, name string) error { r.flip(name+sumsSuffix, entryOffset(9000)); return nil },
+		"short sums file": func(r *rig, name string) error { return os.Truncate(filepath.Join(r.dir, name+format.SumsSuffix), 512) },
+		"bad header":      func(r *rig, name string) error { r.flip(name+format.SumsSuffix, 41); return nil },
+		"bad entry":       func(r *rig, name string) error { r.flip(name+format.SumsSuffix, format.EntryOffset(9000)); return nil },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, o := onDisk(t, 8), ref(1)
 			o.End = r.write(o, 0, noise(1, 10_000)).Length
 			r.reopen()
-			must(t, damage(r, keyOf(o).name()))
+			must(t, damage(r, format.KeyOf(o).File()))
 			r.wantEIO(o, 9000, 10)
 			must(t, r.Delete([]*wire.Object{o})[0])
-			if names, err := os.ReadDir(filepath.Join(r.dir, groupDir(o.Group))); err != nil || len(names) > 0 {
+			if names, err := os.ReadDir(filepath.Join(r.dir, format.GroupDir(o.Group))); err != nil || len(names) > 0 {
 				t.Fatalf("a delete left %v, error %v", names, err)
 			}
 		})

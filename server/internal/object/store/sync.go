@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"io/fs"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -10,6 +9,8 @@ import (
 	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/iolock"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 const (
@@ -31,11 +32,9 @@ type syncState struct {
 	// flushed is a synced length that is durable in the header. guarded is the
 	// highest that a sync under way may store.
 	flushed, guarded int64
-	// unsettled has the blocks with unsettled entries, by the start of their page.
-	unsettled map[int64]span
 	// active has the zones that were changed since closer began. That sync
 	// closes the other open ones.
-	active spans
+	active span.Set
 	closer *syncJob
 }
 
@@ -54,7 +53,7 @@ type syncJob struct {
 // touch notes that the object is being changed.
 func (o *object) touch() {
 	o.changes++
-	o.store.changes.Add(1)
+	o.store.volume.NoteChange()
 	if !o.queued {
 		o.queued = true
 		o.store.objects.markDirty(o)
@@ -64,13 +63,13 @@ func (o *object) touch() {
 // Sync makes durable every change to the object that has been answered. It
 // applies no cut, and leaves the generation as it is.
 func (s *Store) Sync(ref *wire.Object) error {
-	o := s.objects.acquire(keyOf(ref))
+	o := s.objects.acquire(format.KeyOf(ref))
 	defer s.objects.release(o)
 	return s.sync([]*object{o}, false)
 }
 
-// sync makes acquired objects durable. With closing, it also takes them off the
-// background sync's hands, and closes their idle zones.
+// sync makes acquired objects durable. With closing, it also counts as their
+// background sync, and closes their idle zones.
 func (s *Store) sync(objects []*object, closing bool) error {
 	var jobs []*syncJob
 	for _, o := range objects {
@@ -85,7 +84,7 @@ func (s *Store) sync(objects []*object, closing bool) error {
 		return err
 	}
 	for _, j := range jobs {
-		j.step(j.o.settle)
+		j.step(j.settle)
 	}
 	if err := s.flushJobs(jobs, (*syncJob).flushSums); err != nil {
 		return err
@@ -118,12 +117,12 @@ func (o *object) beginSync(closing bool) *syncJob {
 	if closing {
 		o.queued, o.active, o.closer = false, nil, j
 	}
-	if j.err == nil && o.clean == o.changes && (!closing || !o.inUse()) {
+	if j.err == nil && o.clean == o.changes && (!closing || !o.InUse()) {
 		return nil
 	}
-	j.data, j.sums = o.data, o.sums
-	j.changes, j.commits, j.length, j.unnamed = o.changes, o.commits, o.length, o.unnamed
-	o.guarded = max(o.guarded, o.length)
+	j.data, j.sums = o.files.Data, o.files.Sums
+	j.changes, j.commits, j.length, j.unnamed = o.changes, o.commits, o.Length, o.unnamed
+	o.guarded = max(o.guarded, o.Length)
 	return j
 }
 
@@ -140,33 +139,35 @@ func (j *syncJob) step(do func() error) {
 	}
 }
 
+func (j *syncJob) settle() error { return j.o.files.Settle(j.o.Length) }
+
 func (j *syncJob) updateHeader() error {
 	o := j.o
-	open, sparseEnd := o.open, o.sparseEnd
+	open, sparseEnd := o.Open, o.SparseEnd
 	if o.closer == j {
-		var busy spans
+		var busy span.Set
 		for _, s := range o.active {
-			busy = append(busy, o.open.within(s)...)
+			busy = append(busy, o.Open.Within(s)...)
 		}
-		if len(busy) <= maxOpenSpans {
+		if len(busy) <= format.MaxOpenSpans {
 			open = busy
 		}
 		if o.changes == j.changes {
 			sparseEnd = 0
 		}
 	}
-	if j.length <= o.flushed && slices.Equal(open, o.open) && sparseEnd == o.sparseEnd {
+	if j.length <= o.flushed && slices.Equal(open, o.Open) && sparseEnd == o.SparseEnd {
 		return nil
 	}
-	o.open, o.sparseEnd, j.wroteHeader = open, sparseEnd, true
-	o.setSynced(max(o.synced, j.length))
+	o.Open, o.SparseEnd, j.wroteHeader = open, sparseEnd, true
+	o.setSynced(max(o.Synced, j.length))
 	return o.writeHeader()
 }
 
 func (j *syncJob) finish() error {
 	o := j.o
 	o.clean, o.flushed, o.unnamed = max(o.clean, j.changes), max(o.flushed, j.length), false
-	return o.finishMends()
+	return o.finishRepairs()
 }
 
 func (j *syncJob) flushData() error { return j.o.flushData(j.data, j.unnamed) }
@@ -178,7 +179,7 @@ func (s *Store) flushJobs(jobs []*syncJob, flush func(*syncJob) error) error {
 		return flush(jobs[0])
 	}
 	if len(jobs) >= bulkSync {
-		return s.syncAll()
+		return s.volume.SyncAll()
 	}
 	var g errgroup.Group
 	g.SetLimit(parallelSyncs)
@@ -193,40 +194,36 @@ func (o *object) flushData(data disk.File, unnamed bool) error {
 	if err := o.store.syncFile(data, &o.dataSync); err != nil || !unnamed {
 		return err
 	}
-	return o.store.syncDir(groupDir(o.key.group))
+	return o.store.volume.SyncDir(format.GroupDir(o.key.Group))
 }
 
-func (s *Store) syncFile(f disk.File, turn *iolock.Mutex) error {
-	turn.Lock()
-	defer turn.Unlock()
-	return s.durable(f.Sync())
+func (s *Store) syncFile(f disk.File, one *iolock.Mutex) error {
+	one.Lock()
+	defer one.Unlock()
+	return s.volume.Durable(f.Sync())
 }
 
-func (s *Store) syncAll() error {
-	s.syncAllMu.Lock()
-	defer s.syncAllMu.Unlock()
-	return s.durable(s.disk.SyncAll())
-}
-
-// syncDir does not count a folder that can't be opened as a failed sync.
-func (s *Store) syncDir(name string) error {
-	err := s.disk.SyncDir(name)
-	if e, ok := errors.AsType[*fs.PathError](err); ok && e.Op == "open" {
-		return err
+// setSynced moves the start of the tail, in memory.
+func (o *object) setSynced(length int64) {
+	if o.Synced = length; o.SparseEnd <= length {
+		o.SparseEnd = 0
 	}
-	return s.durable(err)
+	var err error
+	if o.TailSum, err = o.files.TailSum(o.Tail(), o.Length); err != nil {
+		o.TailSum = format.NoTailSum
+	}
 }
 
 // flush makes the data, the entries and the names durable, under the object's lock.
 func (o *object) flush() error {
-	if err := o.flushData(o.data, o.unnamed); err != nil {
+	if err := o.flushData(o.files.Data, o.unnamed); err != nil {
 		return err
 	}
 	o.unnamed = false
-	if err := o.settle(); err != nil {
+	if err := o.files.Settle(o.Length); err != nil {
 		return err
 	}
-	return o.store.syncFile(o.sums, &o.sumsSync)
+	return o.store.syncFile(o.files.Sums, &o.sumsSync)
 }
 
 // commit makes the whole object durable, under its lock.
@@ -234,12 +231,12 @@ func (o *object) commit() error {
 	if err := o.flush(); err != nil {
 		return err
 	}
-	o.open, o.active, o.sparseEnd = nil, nil, 0
-	o.setSynced(o.length)
+	o.Open, o.active, o.SparseEnd = nil, nil, 0
+	o.setSynced(o.Length)
 	if err := o.syncHeader(); err != nil {
 		return err
 	}
-	o.flushed, o.guarded, o.clean = o.length, o.length, o.changes
+	o.flushed, o.guarded, o.clean = o.Length, o.Length, o.changes
 	o.commits++
-	return o.finishMends()
+	return o.finishRepairs()
 }
