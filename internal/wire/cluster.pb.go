@@ -702,7 +702,12 @@ type FolderRecord struct {
 	// The latest starts that followed a clean stop.
 	Starts []*Start `protobuf:"bytes,7,rep,name=starts,proto3" json:"starts,omitempty"`
 	// The last process was of the first release, which keeps no history.
-	Unrecorded    bool `protobuf:"varint,8,opt,name=unrecorded,proto3" json:"unrecorded,omitempty"`
+	Unrecorded bool `protobuf:"varint,8,opt,name=unrecorded,proto3" json:"unrecorded,omitempty"`
+	// What the server last reported of its quarantine.
+	Quarantined *Quarantined `protobuf:"bytes,9,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
+	// The server took part in a history that branched off from a later one. It is
+	// cleared when a restore ends.
+	Diverged      bool `protobuf:"varint,10,opt,name=diverged,proto3" json:"diverged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -789,6 +794,20 @@ func (x *FolderRecord) GetStarts() []*Start {
 func (x *FolderRecord) GetUnrecorded() bool {
 	if x != nil {
 		return x.Unrecorded
+	}
+	return false
+}
+
+func (x *FolderRecord) GetQuarantined() *Quarantined {
+	if x != nil {
+		return x.Quarantined
+	}
+	return nil
+}
+
+func (x *FolderRecord) GetDiverged() bool {
+	if x != nil {
+		return x.Diverged
 	}
 	return false
 }
@@ -1927,7 +1946,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
 	"\adurable\x18\x03 \x01(\x04R\adurable\x12\x18\n" +
-	"\astopped\x18\x04 \x01(\bR\astopped\"\xe0\x01\n" +
+	"\astopped\x18\x04 \x01(\bR\astopped\"\xb0\x02\n" +
 	"\fFolderRecord\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x12\n" +
@@ -1939,7 +1958,10 @@ const file_cluster_proto_rawDesc = "" +
 	".pfs.StartR\x06starts\x12\x1e\n" +
 	"\n" +
 	"unrecorded\x18\b \x01(\bR\n" +
-	"unrecorded\"?\n" +
+	"unrecorded\x122\n" +
+	"\vquarantined\x18\t \x01(\v2\x10.pfs.QuarantinedR\vquarantined\x12\x1a\n" +
+	"\bdiverged\x18\n" +
+	" \x01(\bR\bdiverged\"?\n" +
 	"\x05Start\x12\x1a\n" +
 	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\xa2\x01\n" +
@@ -2088,30 +2110,31 @@ var file_cluster_proto_depIdxs = []int32{
 	6,  // 2: pfs.Group.former:type_name -> pfs.Former
 	7,  // 3: pfs.Group.audit:type_name -> pfs.Audit
 	10, // 4: pfs.FolderRecord.starts:type_name -> pfs.Start
-	3,  // 5: pfs.ClusterMap.servers:type_name -> pfs.Server
-	4,  // 6: pfs.ClusterMap.groups:type_name -> pfs.Group
-	3,  // 7: pfs.RegisterRequest.server:type_name -> pfs.Server
-	2,  // 8: pfs.RegisterRequest.disk:type_name -> pfs.Disk
-	13, // 9: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
-	8,  // 10: pfs.RegisterRequest.history:type_name -> pfs.History
-	13, // 11: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
-	15, // 12: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
-	23, // 13: pfs.Object.cuts:type_name -> pfs.Cut
-	18, // 14: pfs.Chore.objects:type_name -> pfs.Object
-	2,  // 15: pfs.BeatRequest.disk:type_name -> pfs.Disk
-	19, // 16: pfs.BeatRequest.done:type_name -> pfs.Chore
-	12, // 17: pfs.BeatRequest.progress:type_name -> pfs.Progress
-	24, // 18: pfs.BeatRequest.tally:type_name -> pfs.Tally
-	8,  // 19: pfs.BeatRequest.history:type_name -> pfs.History
-	21, // 20: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
-	13, // 21: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	15, // 22: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	19, // 23: pfs.BeatReply.chores:type_name -> pfs.Chore
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	21, // 5: pfs.FolderRecord.quarantined:type_name -> pfs.Quarantined
+	3,  // 6: pfs.ClusterMap.servers:type_name -> pfs.Server
+	4,  // 7: pfs.ClusterMap.groups:type_name -> pfs.Group
+	3,  // 8: pfs.RegisterRequest.server:type_name -> pfs.Server
+	2,  // 9: pfs.RegisterRequest.disk:type_name -> pfs.Disk
+	13, // 10: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
+	8,  // 11: pfs.RegisterRequest.history:type_name -> pfs.History
+	13, // 12: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
+	15, // 13: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
+	23, // 14: pfs.Object.cuts:type_name -> pfs.Cut
+	18, // 15: pfs.Chore.objects:type_name -> pfs.Object
+	2,  // 16: pfs.BeatRequest.disk:type_name -> pfs.Disk
+	19, // 17: pfs.BeatRequest.done:type_name -> pfs.Chore
+	12, // 18: pfs.BeatRequest.progress:type_name -> pfs.Progress
+	24, // 19: pfs.BeatRequest.tally:type_name -> pfs.Tally
+	8,  // 20: pfs.BeatRequest.history:type_name -> pfs.History
+	21, // 21: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
+	13, // 22: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	15, // 23: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	19, // 24: pfs.BeatReply.chores:type_name -> pfs.Chore
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -112,4 +113,50 @@ func TestNamesOfObjectsAreNotGivenOutTwice(t *testing.T) {
 		return nil
 	})
 	s.wantClean()
+}
+
+// The metadata server and I/O server 1 are rolled back together, and serve for a while before
+// server 2 shows that there is a later history.
+func TestTheLaterHistoryWinsOverOneThatHasBranchedOff(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 2)
+	c := s.dial()
+	s.put(c, "/f", 100<<10, onServer(1, 2))
+	s.ok(c.Close())
+	olderMeta, olderIO := "", t.TempDir()
+	s.whileStopped(func() {
+		olderMeta = s.copyMeta()
+		s.ok(os.CopyFS(olderIO, os.DirFS(s.io[0].dir)))
+	})
+	c, newer := s.dial(), randomBytes(100<<10)
+	f, err := c.OpenFile(t.Context(), "/f", os.O_WRONLY, 0)
+	s.ok(err)
+	_, err = f.Write(newer)
+	s.ok(errors.Join(err, f.Sync(), f.Close(), c.Close()))
+	s.stopMeta()
+	s.io[0].stop()
+	s.io[1].stop()
+
+	s.dir, s.io[0].dir = olderMeta, olderIO
+	s.startMeta()
+	s.launchIO(s.io[0])()
+	s.eventually("server 2 to be dropped", func() bool {
+		m, err := s.cluster.Map(t.Context(), nil)
+		return err == nil && !slices.ContainsFunc(m.Groups, func(g *wire.Group) bool { return slices.Contains(g.Members, 2) })
+	})
+	for range 20 { // each raises the version of the map
+		s.ok(s.dial().Close())
+	}
+	s.launchIO(s.io[1])
+	s.eventually("the rollback to be noticed", func() bool { return s.state().Behind == 2 })
+	s.restore(s.backup())
+	for _, io := range s.io {
+		io.stop()
+		s.launchIO(io)
+	}
+	s.awaitUp(2)
+	s.wantFile(s.dial(), "/f", newer)
+	s.eventually("the healing", func() bool { return s.state().Health.Degraded == 0 })
+	s.io[1].stop()
+	s.wantFile(s.dial(), "/f", newer)
 }

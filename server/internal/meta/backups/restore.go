@@ -96,9 +96,10 @@ func leap(super *records.Super, now time.Time) error {
 	if next <= max(super.NextIno, super.NextSession, super.MapVersion, super.Sequence) || now.UnixNano() < super.BackupTime {
 		return fmt.Errorf("this machine's clock says %s, which is before the backup was made: set the clock", now.Format(time.DateTime))
 	}
-	if !super.Restoring {
-		super.Restoring, super.RestoredMap = true, super.MapVersion
+	if !super.Restoring && super.Behind == 0 {
+		super.RestoredMap = super.MapVersion
 	}
+	super.Restoring = true
 	if super.SequencedEpoch == super.Epoch {
 		super.SequencedEpoch, super.StoppedEpoch = super.Epoch+cluster.EpochLeap, super.Epoch+cluster.EpochLeap
 	}

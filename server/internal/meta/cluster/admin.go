@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"syscall"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -49,9 +48,6 @@ func (a Admin) remove(ctx context.Context, req *wire.RemoveServerRequest) (*wire
 		}
 		if err := c.placement.CheckRemoval(req, tx.Now); err != nil {
 			return err
-		}
-		if !req.Lost && c.contacts.of(req.Server).quarantined.GetObjects() > 0 {
-			return wire.Errorf(syscall.EBUSY, "the quarantine of I/O server %d is not empty, and may have the last copies of some bytes: see pfs quarantine list", req.Server)
 		}
 		if c.Super().Restoring {
 			c.Gate.noteReport(tx, req.Server, givenUp) // it is retired once the groups are known

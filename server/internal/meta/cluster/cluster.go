@@ -11,6 +11,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -192,6 +193,16 @@ func (c *Cluster) LedBy(server uint32) []uint32 { return c.placement.LedBy(serve
 
 // PrimaryOf returns the server that leads a group.
 func (c *Cluster) PrimaryOf(group uint32) uint32 { return c.placement.Group(group).Primary() }
+
+// UnheardMember returns a member of one of the groups that has not registered since the start, or 0.
+func (c *Cluster) UnheardMember(groups []uint32) uint32 {
+	for _, server := range c.placement.Unheard() {
+		if slices.ContainsFunc(groups, func(id uint32) bool { return slices.Contains(c.placement.Group(id).GetMembers(), server) }) {
+			return server
+		}
+	}
+	return 0
+}
 
 // WakePrimary has the heartbeat of a group's primary answered at once.
 func (c *Cluster) WakePrimary(group uint32) { c.contacts.of(c.PrimaryOf(group)).news.Fire() }

@@ -23,8 +23,6 @@ type contact struct {
 	// told is the sequence that it was last sent, and stored the one that it last reported.
 	told, stored uint64
 	down         bool // as last logged
-
-	quarantined *wire.Quarantined
 }
 
 // contacts are by server.

@@ -84,7 +84,15 @@ func (g *Gate) CheckNotBehind() error {
 // fallBehind stops all service for good, because the applicant has seen later metadata.
 func (g *Gate) fallBehind(tx *txn.Tx, witness *wire.RegisterRequest) error {
 	c := g.cluster
-	c.super.Edit(tx).Behind = max(witness.Server.GetId(), 1)
+	super := c.super.Edit(tx)
+	super.Behind, super.RestoredMap = max(witness.Server.GetId(), 1), super.MapVersion
+	if g.confirmed && witness.Known != nil {
+		// This history may have served clients, and raised the version of its map past the
+		// later one's. A restore of it must take the witness's map all the same.
+		super.RestoredMap = min(super.MapVersion, witness.Known.Version-1)
+		c.placement.MarkDiverged(witness.Server.GetId())
+		c.save(tx)
+	}
 	tx.CommitState()
 	c.contacts.wakeAll()
 	err := g.CheckNotBehind()

@@ -21,7 +21,7 @@ func (r *Registry) Heartbeat(ctx context.Context, req *wire.BeatRequest) (*wire.
 			return err
 		}
 		contact := c.contacts.of(req.Id)
-		contact.progress, contact.stored, contact.quarantined = req.Progress, req.History.GetSequence(), req.Quarantined
+		contact.progress, contact.stored = req.Progress, req.History.GetSequence()
 		contact.activity.Add(req.Tally, tx.Now)
 		if req.Leaving && informed {
 			// By the map that it has, its folder is current up to this very moment.

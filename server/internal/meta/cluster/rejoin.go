@@ -45,7 +45,7 @@ func (g *Gate) hearReport(tx *txn.Tx, req *wire.RegisterRequest) {
 		super.Epoch, super.SequencedEpoch = req.Epoch+EpochLeap, req.Epoch+EpochLeap
 		tx.CommitState()
 	}
-	if req.Known.GetVersion() > c.Super().RestoredMap {
+	if req.Known.GetVersion() > c.Super().RestoredMap && c.placement.Credible(req) {
 		g.adoptMap(tx, req.Known)
 	}
 	// A folder that has been replaced doesn't speak for the one that took its place.
@@ -100,5 +100,6 @@ func (g *Gate) endRestore(tx *txn.Tx) {
 			c.retire(tx, server.Id)
 		}
 	}
+	c.placement.DemoteDiverged(tx.Now)
 	c.Fence(tx)
 }

@@ -23,6 +23,8 @@ import (
 // Cluster is what files need of the cluster. Its methods need the DB's lock.
 type Cluster interface {
 	Super() *records.Super
+	// UnheardMember returns a member of one of the groups that has not registered since the start, or 0.
+	UnheardMember(groups []uint32) uint32
 }
 
 // Objects reaches the I/O servers. It is called without the lock.

@@ -93,3 +93,16 @@ func TestAnOrphanGoesOnlyWhenNobodyHoldsItAndTheMetadataIsCurrent(t *testing.T) 
 		expect.Equal(t, "a free orphan", reap(true), "true 1")
 	})
 }
+
+// The metadata may be an older copy, in which the file is shorter than what was synced later.
+func TestNothingIsCutOnAServerThatHasNotReported(t *testing.T) {
+	ns := filestest.New(t)
+	ino := ns.Make(wire.RootIno, "f", syscall.S_IFREG, filestest.OneObject(100), func(n *wire.Inode) { n.Writing = wire.Writing_WRITING_EXCLUSIVE }).Ino
+	ns.Cluster.Unheard = 2
+	if err := settle(t, ns, ino); wire.CodeOf(err) != wire.CodeUnavailable || len(ns.Pending()) > 0 {
+		t.Errorf("got %v, and %v is pending", err, ns.Pending())
+	}
+	ns.Cluster.Unheard = 0
+	expect.NoError(t, settle(t, ns, ino))
+	expect.Equal(t, "the pending truncates after the report", len(ns.Pending()), 1)
+}

@@ -65,6 +65,10 @@ func (tx *Tx) Settle(n *wire.Inode) error {
 		return err
 	}
 	if n.Writing == wire.Writing_WRITING_EXCLUSIVE {
+		// That server may know of a later history, in which the writer went on and synced.
+		if server := tx.ns.Cluster.UnheardMember(n.Groups); server != 0 {
+			return wire.Failf(wire.CodeUnavailable, "the size of inode %d is not known: I/O server %d has not reported since the metadata server started", n.Ino, server)
+		}
 		// A writer whose commit crossed a restart may have kept a read lease. With an old
 		// generation it could serve no page, and so never answer a recall.
 		if err := tx.Call.RecallInode(n); err != nil {

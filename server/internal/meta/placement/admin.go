@@ -59,6 +59,8 @@ func (c *Cluster) CheckRemoval(req *wire.RemoveServerRequest, now time.Time) err
 		return wire.Errorf(syscall.EBUSY, "I/O server %d was up less than %v ago: use pfs drain to keep its data", s.Id, c.GoneAfter())
 	case !req.Lost && c.Load(s, now) > 0:
 		return wire.Errorf(syscall.EBUSY, "I/O server %d still holds data: run pfs drain %[1]d first, or give --lost if it is gone for good", s.Id)
+	case !req.Lost && s.Quarantined().GetObjects() > 0:
+		return wire.Errorf(syscall.EBUSY, "the quarantine of I/O server %d is not empty, and may have the last copies of some bytes: see pfs quarantine list", s.Id)
 	}
 	return nil
 }

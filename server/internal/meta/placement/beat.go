@@ -1,11 +1,17 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/wire"
 )
+
+// Quarantined returns what the server last reported of its quarantine, or nil.
+func (s *Server) Quarantined() *wire.Quarantined { return s.folder.Quarantined }
 
 // Beat takes a heartbeat.
 func (c *Cluster) Beat(req *wire.BeatRequest, now time.Time) error {
@@ -17,7 +23,9 @@ func (c *Cluster) Beat(req *wire.BeatRequest, now time.Time) error {
 	}
 	s.heardAt, s.Disk, s.mapVersion = now, req.Disk, max(s.mapVersion, req.MapVersion)
 	s.process.heardAt, s.process.doubted = now, nil
-	c.noteHistory(s, h)
+	if c.noteHistory(s, h); req.Quarantined != nil && !proto.Equal(req.Quarantined, cmp.Or(s.folder.Quarantined, &wire.Quarantined{})) {
+		c.editFolder(s).Quarantined = req.Quarantined
+	}
 	for _, id := range req.Left {
 		if slices.Contains(c.Group(id).GetLeavers(), s.Id) {
 			c.edit(id, now, func(e edit) { e.forget(s.Id) })

@@ -51,7 +51,8 @@ func without(ids []uint32, id uint32) []uint32 {
 
 // unlist takes a server out of every list. If it was a member, it has had every write so far.
 func (e edit) unlist(id uint32) {
-	if e.current(id) && e.FormerOf(id) == nil {
+	// An unclean member's record says more. Any other is left from before the first release took it back.
+	if e.current(id) && (e.FormerOf(id) == nil || !slices.Contains(e.Shaken, id)) {
 		e.setFormer(e.cluster.currentNow(id))
 	}
 	e.Members, e.Absent, e.Leavers = without(e.Members, id), without(e.Absent, id), without(e.Leavers, id)

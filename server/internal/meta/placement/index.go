@@ -18,6 +18,7 @@ type index struct {
 	homes  map[home][]*wire.Group
 	// These are by server.
 	load, leaving map[uint32]int
+	leavingAlone  map[uint32]int // counts the groups with one copy among those in leaving
 	led           map[uint32][]uint32
 	// domains counts the failure domains of the active servers.
 	domains int
@@ -30,7 +31,7 @@ func (c *Cluster) arranged() *index {
 	if c.index != nil {
 		return c.index
 	}
-	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, leaving: map[uint32]int{}, led: map[uint32][]uint32{}}
+	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, leaving: map[uint32]int{}, leavingAlone: map[uint32]int{}, led: map[uint32][]uint32{}}
 	x.spread = slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Active() })
 	seen, rank := map[string]int{}, map[*Server]int{}
 	for _, s := range x.spread {
@@ -52,7 +53,9 @@ func (c *Cluster) arranged() *index {
 			x.load[id]++
 		}
 		for _, id := range g.Leavers {
-			x.leaving[id]++
+			if x.leaving[id]++; g.Copies == 1 {
+				x.leavingAlone[id]++
+			}
 		}
 	}
 	c.index = x
@@ -64,12 +67,13 @@ func (c *Cluster) Active() int { return len(c.arranged().spread) }
 
 // Load returns of how many groups a server holds a copy that is still needed. One that
 // is leaving counts while its server runs, since that checks each object at its new place.
+// It also counts while its server is down if the new copy was made from it alone.
 func (c *Cluster) Load(s *Server, now time.Time) int {
 	x := c.arranged()
 	if s.Awake(now) {
 		return x.load[s.Id] + x.leaving[s.Id]
 	}
-	return x.load[s.Id]
+	return x.load[s.Id] + x.leavingAlone[s.Id]
 }
 
 // LedBy returns the groups that a server is the primary of. The caller must not change the list.

@@ -148,3 +148,31 @@ func TestOlderMetadataIsNoticed(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordThatTheFirstReleaseLeftIsReplaced(t *testing.T) {
+	w := newWorld(2)
+	// That release admits a server without dropping its record, which it does not know.
+	w.edit(1, w.now, func(e edit) { e.setFormer(&wire.Former{Server: 2, Until: 1}) })
+	w.edit(1, w.now, func(e edit) { e.setAbsent(2) })
+	if until := w.group().FormerOf(2).Until; until <= w.state.Sequence {
+		t.Errorf("a member that leaves at %d counts as current until %d", w.state.Sequence, until)
+	}
+}
+
+func TestAServerIsNeededUntilItsOnlyCopiesAreVerifiedAndItsQuarantineIsEmpty(t *testing.T) {
+	for copies, needed := range map[uint32]bool{1: true, 2: false} {
+		w := newWorld(copies)
+		w.edit(1, w.now, func(e edit) { e.admit(3); e.dismiss(1) })
+		later := w.now.Add(time.Hour)
+		if err := w.CheckRemoval(&wire.RemoveServerRequest{Server: 1}, later); (err != nil) != needed {
+			t.Errorf("with %d copies, the removal of a leaver that is down gives %v", copies, err)
+		}
+	}
+	w := newWorld(1)
+	n := &w.nodes[3]
+	err := w.Beat(&wire.BeatRequest{Id: 3, Folder: n.disk.id, Instance: n.instance, Quarantined: &wire.Quarantined{Objects: 1}}, w.now)
+	restarted := New(w.Timing, time.Minute, w.state, Records{Servers: w.Map().Servers, Folders: w.Commit().Folders}, w.now)
+	if removal := restarted.CheckRemoval(&wire.RemoveServerRequest{Server: 3}, w.now); err != nil || removal == nil {
+		t.Errorf("after a restart, a server with a quarantine can be removed: %v", err)
+	}
+}

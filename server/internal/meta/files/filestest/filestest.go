@@ -25,20 +25,23 @@ import (
 // A Cluster has one group, which server 1 leads, and is always ready to serve.
 type Cluster struct {
 	State records.Super
+	// Unheard is a server that has not registered since the start, or 0.
+	Unheard uint32
 	// States is what the objects of any file say of themselves.
 	States []objects.State
 }
 
 // These are the methods that the parts of a namespace ask of a cluster.
 
-func (c *Cluster) Super() *records.Super      { return &c.State }
-func (c *Cluster) NewSession(*txn.Tx) uint64  { c.State.NextSession++; return c.State.NextSession }
-func (*Cluster) Fence(tx *txn.Tx)             { tx.CommitState() }
-func (*Cluster) CheckRestored() error         { return nil }
-func (*Cluster) CheckNotBehind() error        { return nil }
-func (*Cluster) AwaitConfirmed(*txn.Tx) error { return nil }
-func (*Cluster) LedBy(uint32) []uint32        { return []uint32{1} }
-func (*Cluster) WakePrimary(uint32)           {}
+func (c *Cluster) Super() *records.Super         { return &c.State }
+func (c *Cluster) NewSession(*txn.Tx) uint64     { c.State.NextSession++; return c.State.NextSession }
+func (c *Cluster) UnheardMember([]uint32) uint32 { return c.Unheard }
+func (*Cluster) Fence(tx *txn.Tx)                { tx.CommitState() }
+func (*Cluster) CheckRestored() error            { return nil }
+func (*Cluster) CheckNotBehind() error           { return nil }
+func (*Cluster) AwaitConfirmed(*txn.Tx) error    { return nil }
+func (*Cluster) LedBy(uint32) []uint32           { return []uint32{1} }
+func (*Cluster) WakePrimary(uint32)              {}
 
 func (c *Cluster) Stat(context.Context, objects.File) ([]objects.State, error) { return c.States, nil }
 
