@@ -80,6 +80,51 @@ linters:
           files: ["${base-path}/server/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
+        # The layers of the metadata server, from the bottom: see the doc of package meta.
+        meta-storage:
+          files: ["${base-path}/server/internal/meta/{store,journal,records,txn,jobs,lease,placement}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/server/internal/meta/store
+            - github.com/pfs/pfs/server/internal/meta/journal
+            - github.com/pfs/pfs/server/internal/meta/records
+            - github.com/pfs/pfs/server/internal/meta/txn
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/meta
+        meta-cluster:
+          files: ["${base-path}/server/internal/meta/{cluster,pending,keys}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/server/internal/meta/store
+            - github.com/pfs/pfs/server/internal/meta/journal
+            - github.com/pfs/pfs/server/internal/meta/records
+            - github.com/pfs/pfs/server/internal/meta/txn
+            - github.com/pfs/pfs/server/internal/meta/placement
+            - github.com/pfs/pfs/server/internal/meta/pending
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/meta
+        meta-namespace:
+          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,ops}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/server/internal/meta/journal
+            - github.com/pfs/pfs/server/internal/meta/records
+            - github.com/pfs/pfs/server/internal/meta/txn
+            - github.com/pfs/pfs/server/internal/meta/jobs
+            - github.com/pfs/pfs/server/internal/meta/pending
+            - github.com/pfs/pfs/server/internal/meta/lease
+            - github.com/pfs/pfs/server/internal/meta/sessions
+            - github.com/pfs/pfs/server/internal/meta/inodes
+            - github.com/pfs/pfs/server/internal/meta/quota
+            - github.com/pfs/pfs/server/internal/meta/files
+            - github.com/pfs/pfs/server/internal/meta/access
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/meta
+        meta-upkeep:
+          files: ["${base-path}/server/internal/meta/{owners,damage,fsck,shipping,backups,failover}/**"]
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/meta/ops
+            - pkg: github.com/pfs/pfs/server/internal/meta/access
         # The layers of the I/O server, from the bottom: see the doc of package object.
         io-leaves:
           files: ["${base-path}/server/internal/object/{span,format,diff,validate,pause,rangelock,reserve,history,clusterview,keeper}/**", "!$test"]

@@ -129,7 +129,7 @@ func (k *kernelCache) DropNames(ino uint64, gone *wire.Name) {
 
 // notifyNames drops names, and reports whether that was done in time. It needs
 // the lock of their folder, whose holder may be waiting for the caller.
-func (k *kernelCache) notifyNames(patience time.Duration, names ...engine.Name) bool {
+func (k *kernelCache) notifyNames(wait time.Duration, names ...engine.Name) bool {
 	dropped := make(chan struct{})
 	go func() {
 		for _, name := range names {
@@ -140,7 +140,7 @@ func (k *kernelCache) notifyNames(patience time.Duration, names ...engine.Name) 
 	select {
 	case <-dropped:
 		return true
-	case <-time.After(patience):
+	case <-time.After(wait):
 		return false
 	}
 }

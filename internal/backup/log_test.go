@@ -141,7 +141,7 @@ func TestNoGapOrOtherHistoryIsReplayed(t *testing.T) {
 func FuzzReaders(f *testing.F) {
 	log, _ := threeRecords(func(int) int { return 0 })
 	f.Add(sample.linked(Link{logID, at(0)}).backup(1), log, []byte("\x01\x02kv\x01\x00k"))
-	f.Add(namespace().linked(Link{logID, at(0)}).backup(2), log[:logHeaderSize], []byte("\xff\xff\xff\xff\x0f\x00"))
+	f.Add(sampleRecords().linked(Link{logID, at(0)}).backup(2), log[:logHeaderSize], []byte("\xff\xff\xff\xff\x0f\x00"))
 	f.Fuzz(func(t *testing.T, file, log, changes []byte) {
 		im, err := Load(sectionOf(file))
 		if err != nil {

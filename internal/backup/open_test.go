@@ -23,8 +23,8 @@ func encoded(m proto.Message) []byte {
 	return value
 }
 
-// namespace has /dir/file, and a name that is damaged in each way.
-func namespace() records {
+// sampleRecords has /dir/file, and a name that is damaged in each way.
+func sampleRecords() records {
 	r := records{tables.Super.Key(): encoded(&wire.BackupHead{Cluster: "c"})}
 	for ino, mode := range map[uint64]uint32{1: syscall.S_IFDIR, 2: syscall.S_IFDIR, 3: syscall.S_IFREG} {
 		r[tables.Inodes.Key(ino)] = encoded(&wire.Inode{Ino: ino, Mode: mode})
@@ -55,7 +55,7 @@ func pathsOf(im *Image, top string) (found []string, err error) {
 }
 
 func TestTreeStepsOverDamage(t *testing.T) {
-	im, err := Load(sectionOf(namespace().backup(1)))
+	im, err := Load(sectionOf(sampleRecords().backup(1)))
 	expect.NoError(t, err)
 	want := []string{"/", "/dir", "damaged /dir/..", "damaged /dir/a/b", "/dir/file", "damaged /dir/loop", "damaged /dir/missing"}
 	if got, err := pathsOf(im, "/"); err != nil || !slices.Equal(got, want) {

@@ -68,17 +68,17 @@ func (d *Local) openAt(name string, flags int) (*os.File, error) {
 }
 
 func (d *Local) Replace(name string, content []byte) error {
-	draft := path.Join(path.Dir(name), "."+path.Base(name)+rand.Text())
-	f, err := d.openAt(draft, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	temporary := path.Join(path.Dir(name), "."+path.Base(name)+rand.Text())
+	f, err := d.openAt(temporary, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
 	if err != nil {
 		return err
 	}
 	_, err = f.Write(content)
 	if err = errors.Join(err, f.Sync(), f.Close()); err == nil {
-		err = d.Rename(draft, name)
+		err = d.Rename(temporary, name)
 	}
 	if err != nil {
-		_ = d.Remove(draft) // it only takes up room
+		_ = d.Remove(temporary) // it only takes up room
 		return err
 	}
 	return d.SyncDir(path.Dir(name))

@@ -94,7 +94,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	var err error
 	e.meta, err = session.Dial(ctx, e.mon, session.Config{
 		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
-		Meter: &e.metaMeter, Counters: func() *wire.Tally { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
+		Meter: &e.metaMeter, Counters: func() *wire.Counters { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
 		Holder: (*sessionHolder)(e), Changes: e.changes,
 	})
 	if err != nil {

@@ -80,6 +80,6 @@ func Sum(meters ...*Meter) (r Reading) {
 }
 
 // Tally returns a reading that was just taken, as a heartbeat carries it.
-func (r Reading) Tally() *wire.Tally {
-	return &wire.Tally{Clock: int64(Now()), Requests: r.Calls, Spent: r.Spent, Read: r.Read, Written: r.Written}
+func (r Reading) Tally() *wire.Counters {
+	return &wire.Counters{Clock: int64(Now()), Requests: r.Calls, Spent: r.Spent, Read: r.Read, Written: r.Written}
 }

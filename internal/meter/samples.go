@@ -16,12 +16,12 @@ const (
 // Samples keeps the last two sets of counters that a sender reported, from which one
 // request can work out its rates. It is not safe for concurrent use.
 type Samples struct {
-	earlier, latest *wire.Tally
+	earlier, latest *wire.Counters
 	heardAt         time.Time
 }
 
 // Add takes a sender's counters, which may be nil.
-func (s *Samples) Add(next *wire.Tally, now time.Time) {
+func (s *Samples) Add(next *wire.Counters, now time.Time) {
 	switch gap := time.Duration(next.GetClock() - s.latest.GetClock()); {
 	case next == nil:
 	case s.latest == nil || gap < 0 || next.Requests < s.latest.Requests: // the sender has restarted
@@ -32,8 +32,8 @@ func (s *Samples) Add(next *wire.Tally, now time.Time) {
 }
 
 // knownFields leaves out unknown fields, which may be large.
-func knownFields(t *wire.Tally) *wire.Tally {
-	return &wire.Tally{Clock: t.Clock, Requests: t.Requests, Spent: t.Spent, Read: t.Read, Written: t.Written}
+func knownFields(t *wire.Counters) *wire.Counters {
+	return &wire.Counters{Clock: t.Clock, Requests: t.Requests, Spent: t.Spent, Read: t.Read, Written: t.Written}
 }
 
 // Current returns nil if the sender has not reported lately.

@@ -57,8 +57,8 @@ type link struct {
 	socket net.Conn
 	server Identity
 	// cut closes the socket, from any goroutine.
-	cut  func()
-	stay *stay // nil for a single address
+	cut    func()
+	target *target // nil for a single address
 }
 
 // dial connects and shakes hands, by the deadline unless it is zero.

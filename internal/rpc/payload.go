@@ -34,7 +34,7 @@ func (p *Payload) Append(piece []byte) { p.pieces = append(p.pieces, piece) }
 // SendsFiles reports whether SendFile may be used, which TLS rules out.
 func (p *Payload) SendsFiles() bool { return p.sendsFiles }
 
-// SendFile makes extents of a file the whole payload of the reply, with the doubts of
+// SendFile makes extents of a file the whole payload of the reply, with the caveats of
 // [socket.Conn.SendFile]. It calls sent once the reply has gone or failed.
 func (p *Payload) SendFile(file syscall.Conn, extents []socket.Extent, sent func()) {
 	p.file, p.extents, p.sent = file, extents, sent

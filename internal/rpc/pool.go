@@ -20,8 +20,8 @@ const (
 // A Pool holds the connections to one server. It is safe for concurrent use.
 type Pool struct {
 	endpoint Endpoint
-	// turns holds a token for each call in flight.
-	turns chan struct{}
+	// slots holds a token for each call in flight.
+	slots chan struct{}
 	// open ends at Close.
 	open  context.Context
 	close context.CancelFunc
@@ -37,7 +37,7 @@ type Pool struct {
 
 // NewPool returns a pool that dials when a call needs a connection.
 func NewPool(e Endpoint) *Pool {
-	p := &Pool{endpoint: e.Together(), turns: make(chan struct{}, cmp.Or(e.Conns, defaultConns)), links: map[*link]struct{}{}}
+	p := &Pool{endpoint: e.Together(), slots: make(chan struct{}, cmp.Or(e.Conns, defaultConns)), links: map[*link]struct{}{}}
 	p.open, p.close = context.WithCancel(context.Background())
 	return p
 }
@@ -78,7 +78,7 @@ func (p *Pool) take(ctx context.Context) (*link, error) {
 		deadline = time.Now().Add(p.endpoint.Timeout)
 	}
 	select {
-	case p.turns <- struct{}{}:
+	case p.slots <- struct{}{}:
 	default:
 		if err := p.awaitTurn(ctx); err != nil {
 			return nil, p.explain(ctx, err)
@@ -88,7 +88,7 @@ func (p *Pool) take(ctx context.Context) (*link, error) {
 	if l == nil {
 		var err error
 		if l, err = p.dial(ctx, deadline); err != nil {
-			<-p.turns
+			<-p.slots
 			return nil, p.explain(ctx, err)
 		}
 	}
@@ -107,7 +107,7 @@ func (p *Pool) awaitTurn(ctx context.Context) error {
 		late = time.After(p.endpoint.Timeout)
 	}
 	select {
-	case p.turns <- struct{}{}:
+	case p.slots <- struct{}{}:
 		return nil
 	case <-late:
 		return os.ErrDeadlineExceeded
@@ -163,7 +163,7 @@ func (p *Pool) give(l *link) {
 		p.setSweeper()
 	}
 	p.mu.Unlock()
-	<-p.turns
+	<-p.slots
 }
 
 // drop takes back a link that can carry no more calls.
@@ -172,7 +172,7 @@ func (p *Pool) drop(l *link) {
 	p.mu.Lock()
 	delete(p.links, l)
 	p.mu.Unlock()
-	<-p.turns
+	<-p.slots
 }
 
 // dropIdle follows a failure, which has most likely hit the idle links too.

@@ -67,7 +67,7 @@ func TestEveryWaitEnds(t *testing.T) {
 		"turn": func(e Endpoint) *Pool {
 			e.Conns = 1
 			p := pool(t, e)
-			p.turns <- struct{}{}
+			p.slots <- struct{}{}
 			return p
 		},
 	}

@@ -29,12 +29,12 @@ type route struct {
 	// looking is held by the one call that looks for a successor.
 	looking sync.Mutex
 
-	mu   sync.Mutex
-	stay *stay
+	mu     sync.Mutex
+	target *target
 }
 
-// A stay is the time for which a route leads to one address.
-type stay struct {
+// A target is the address that a route leads to, for as long as it does.
+type target struct {
 	addr string
 	open context.Context
 	end  context.CancelFunc
@@ -49,24 +49,24 @@ func (e Endpoint) Together() Endpoint {
 	return e
 }
 
-func (r *route) current() *stay {
+func (r *route) current() *target {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.stay
+	return r.target
 }
 
-func (r *route) moveTo(addr string) *stay {
+func (r *route) moveTo(addr string) *target {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stay != nil {
-		if r.stay.addr == addr {
-			return r.stay
+	if r.target != nil {
+		if r.target.addr == addr {
+			return r.target
 		}
-		r.stay.end()
+		r.target.end()
 	}
-	r.stay = &stay{addr: addr}
-	r.stay.open, r.stay.end = context.WithCancel(context.Background())
-	return r.stay
+	r.target = &target{addr: addr}
+	r.target.open, r.target.end = context.WithCancel(context.Background())
+	return r.target
 }
 
 // reach is dial for any endpoint. The link is cut when the route moves on.
@@ -78,9 +78,9 @@ func (e Endpoint) reach(ctx context.Context, deadline time.Time) (*link, error) 
 	if err != nil {
 		return nil, err
 	}
-	l.stay = e.route.moveTo(addr)
+	l.target = e.route.moveTo(addr)
 	cut := l.cut
-	forget := context.AfterFunc(l.stay.open, cut)
+	forget := context.AfterFunc(l.target.open, cut)
 	l.cut = func() {
 		forget()
 		cut()
@@ -89,7 +89,7 @@ func (e Endpoint) reach(ctx context.Context, deadline time.Time) (*link, error) 
 }
 
 // left reports whether the link leads to a server that has been succeeded.
-func (l *link) left() bool { return l.stay != nil && l.stay.open.Err() != nil }
+func (l *link) left() bool { return l.target != nil && l.target.open.Err() != nil }
 
 // watch looks for a successor while a call waits and the server is silent, as a
 // frozen one is. The call ends by calling done.
@@ -98,9 +98,9 @@ func (e Endpoint) watch(l *link) (done func(answered bool)) {
 	if r == nil {
 		return func(bool) {}
 	}
-	ctx, cancel := context.WithCancel(l.stay.open)
+	ctx, cancel := context.WithCancel(l.target.open)
 	timer := time.AfterFunc(silence, func() {
-		others := slices.DeleteFunc(slices.Clone(r.addrs), func(addr string) bool { return addr == l.stay.addr })
+		others := slices.DeleteFunc(slices.Clone(r.addrs), func(addr string) bool { return addr == l.target.addr })
 		for ctx.Err() == nil {
 			left := silence - (time.Since(r.born) - time.Duration(r.heard.Load()))
 			if left <= 0 && r.looking.TryLock() {

@@ -9,7 +9,7 @@ import (
 	"sync"
 )
 
-// The certificate vouches for nothing. A peer is known by its proof of the key,
+// The certificate proves nothing. A peer is known by its proof of the key,
 // which is tied to the TLS session by bindingOf.
 var clientConfig = &tls.Config{MinVersion: tls.VersionTLS13, InsecureSkipVerify: true, DynamicRecordSizingDisabled: true}
 

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// patience is the longest that a reader blocks its thread.
-	patience = 5 * time.Millisecond
+	// maxBlock is the longest that a reader blocks its thread.
+	maxBlock = 5 * time.Millisecond
 	// maxVector is Linux's IOV_MAX.
 	maxVector = 1024
 )
@@ -47,12 +47,12 @@ func takeThread() bool {
 type Conn struct {
 	file          *os.File // in blocking mode
 	raw           syscall.RawConn
-	bell          *bell
+	notifier      *notifier
 	local, remote net.Addr
 	closed        atomic.Bool
 
 	deadline time.Time
-	slow     bool // the last read waited for longer than patience
+	slow     bool // the last read waited for longer than maxBlock
 }
 
 // Adopt takes over a connection, and closes it if that fails.
@@ -63,7 +63,7 @@ func Adopt(tcp *net.TCPConn) (*Conn, error) {
 	}
 	c := &Conn{file: os.NewFile(uintptr(fd), "socket"), local: tcp.LocalAddr(), remote: tcp.RemoteAddr()}
 	if c.raw, err = c.file.SyscallConn(); err == nil {
-		c.bell, err = newBell(fd)
+		c.notifier, err = newNotifier(fd)
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.file.Close())
@@ -81,7 +81,7 @@ func detach(tcp *net.TCPConn) (fd int, err error) {
 	if closed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil || err != nil {
 		return 0, errors.Join(closed, os.NewSyscallError("fcntl", err))
 	}
-	limit := unix.NsecToTimeval(int64(patience))
+	limit := unix.NsecToTimeval(int64(maxBlock))
 	if err := errors.Join(unix.SetNonblock(fd, false), unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &limit)); err != nil {
 		return 0, errors.Join(err, unix.Close(fd))
 	}
@@ -105,7 +105,7 @@ func (c *Conn) ReadVector(buffers [][]byte) (int, error) {
 		n, err := c.receive(buffers[:min(len(buffers), maxVector)], mayBlock)
 		switch {
 		case n > 0:
-			c.slow = now.Sub(began) > patience
+			c.slow = now.Sub(began) > maxBlock
 			return n, nil
 		case c.closed.Load():
 			return 0, net.ErrClosed
@@ -187,7 +187,7 @@ func (c *Conn) late(now time.Time) bool { return !c.deadline.IsZero() && now.Aft
 
 // await waits in Go's poller until the socket has one of the events, or has failed.
 func (c *Conn) await(events uint32) (err error) {
-	closed := c.raw.Control(func(fd uintptr) { err = c.bell.await(int(fd), events, c.deadline) })
+	closed := c.raw.Control(func(fd uintptr) { err = c.notifier.await(int(fd), events, c.deadline) })
 	if closed != nil || c.closed.Load() {
 		return net.ErrClosed
 	}
@@ -201,7 +201,7 @@ func (c *Conn) Close() error {
 	}
 	// This wakes a blocked thread. It fails if the connection is broken, and then none is blocked.
 	_ = c.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) })
-	return errors.Join(c.bell.close(), c.file.Close())
+	return errors.Join(c.notifier.close(), c.file.Close())
 }
 
 func (c *Conn) LocalAddr() net.Addr  { return c.local }

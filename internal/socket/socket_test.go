@@ -57,7 +57,7 @@ func TestEchoOfEverySize(t *testing.T) {
 				b := make([]byte, size)
 				must(io.ReadFull(far, b))
 				if size == 5000 {
-					time.Sleep(3 * patience) // so that the reader gives up its thread
+					time.Sleep(3 * maxBlock) // so that the reader gives up its thread
 				}
 				must(far.Write(b))
 			})
@@ -78,7 +78,7 @@ func TestWaitsEnd(t *testing.T) {
 		"write": func(c *Conn) (int, error) { return c.Write(make([]byte, 64<<20)) },
 	}
 	for name, wait := range waits {
-		for _, after := range []time.Duration{patience / 5, 4 * patience} {
+		for _, after := range []time.Duration{maxBlock / 5, 4 * maxBlock} {
 			bothWays(t, func(t *testing.T, near, far *Conn) {
 				_ = near.SetDeadline(time.Now().Add(after))
 				if _, err := wait(near); !errors.Is(err, os.ErrDeadlineExceeded) {
@@ -130,7 +130,7 @@ func TestResetBeforeTheFirstWait(t *testing.T) {
 	if err := errors.Join(far.SetLinger(0), far.Close()); err != nil {
 		t.Fatal(err)
 	}
-	time.Sleep(patience) // in which Go's poller hears of it
+	time.Sleep(maxBlock) // in which Go's poller hears of it
 	_ = near.SetDeadline(time.Now().Add(5 * time.Second))
 	if err := near.await(unix.EPOLLIN); err != nil {
 		t.Errorf("the wait missed the reset: %v", err)

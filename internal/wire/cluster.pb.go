@@ -290,7 +290,7 @@ type Group struct {
 	Losses uint64 `protobuf:"varint,10,opt,name=losses,proto3" json:"losses,omitempty"`
 	// The map version in which the primary last changed.
 	PrimarySince uint64 `protobuf:"varint,11,opt,name=primary_since,json=primarySince,proto3" json:"primary_since,omitempty"`
-	// The members that have only the synced writes, after a power cut. They stay
+	// The unclean members, which have only the synced writes after a power cut. They stay
 	// members, and never lead, while those that have all are down.
 	Shaken []uint32 `protobuf:"varint,12,rep,packed,name=shaken,proto3" json:"shaken,omitempty"`
 	// The servers that were members, and still have what they had then.
@@ -1617,7 +1617,7 @@ func (x *Chore) GetObjects() []*Object {
 }
 
 // BeatRequest is an I/O server's heartbeat. The reply comes when there is a
-// newer map or a chore, or after a second. CodeRegister asks the server to
+// newer map or a pending operation, or after a second. CodeRegister asks the server to
 // register again.
 type BeatRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1625,7 +1625,7 @@ type BeatRequest struct {
 	Folder     string                 `protobuf:"bytes,2,opt,name=folder,proto3" json:"folder,omitempty"`
 	MapVersion uint64                 `protobuf:"varint,3,opt,name=map_version,json=mapVersion,proto3" json:"map_version,omitempty"`
 	Disk       *Disk                  `protobuf:"bytes,4,opt,name=disk,proto3" json:"disk,omitempty"`
-	// Chores whose effect is now durable, as they were given.
+	// Pending operations whose effect is now durable, as they were given.
 	Done []*Chore `protobuf:"bytes,5,rep,name=done,proto3" json:"done,omitempty"`
 	// The server is stopping: count it as down, and answer at once.
 	Leaving bool `protobuf:"varint,6,opt,name=leaving,proto3" json:"leaving,omitempty"`

@@ -21,7 +21,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// ChoreRequest passes a primary's chores on to another copy.
+// ChoreRequest passes a primary's pending deletes and truncates on to another copy.
 type ChoreRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Access        *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
@@ -627,7 +627,7 @@ type CheckRequest struct {
 	Offset int64 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
 	// Read all data, and check it against its sums.
 	Verify bool `protobuf:"varint,6,opt,name=verify,proto3" json:"verify,omitempty"`
-	// Mend what can be mended from other copies.
+	// Repair what can be repaired from other copies.
 	Repair        bool `protobuf:"varint,7,opt,name=repair,proto3" json:"repair,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

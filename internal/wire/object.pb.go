@@ -360,7 +360,7 @@ type WriteRequest struct {
 	Runs   []*Run                 `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
 	// The modification time that readers under a shared lease should see, or 0.
 	Stamp int64 `protobuf:"fixed64,4,opt,name=stamp,proto3" json:"stamp,omitempty"`
-	// The primary is mending this copy, and will sync it.
+	// The primary is repairing this copy, and will sync it.
 	Mending bool `protobuf:"varint,5,opt,name=mending,proto3" json:"mending,omitempty"`
 	// The source has only guessed sums for these bytes, so the copy's are guesses too.
 	Guessed       bool `protobuf:"varint,6,opt,name=guessed,proto3" json:"guessed,omitempty"`

@@ -326,7 +326,7 @@ type QuarantineData struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From the request's offset up to here the entry is a hole. It may be past the range.
 	Start int64 `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
-	// The bytes of the payload that no checksum vouches for, by their offsets in the entry.
+	// The bytes of the payload that no checksum confirms, by their offsets in the entry.
 	Unproven      []*Span `protobuf:"bytes,2,rep,name=unproven,proto3" json:"unproven,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

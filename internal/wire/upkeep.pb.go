@@ -205,7 +205,7 @@ func (x *JobOutput) GetLast() bool {
 // a varint.
 type FsckRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Mend what can be mended.
+	// Repair what can be repaired.
 	Repair bool `protobuf:"varint,1,opt,name=repair,proto3" json:"repair,omitempty"`
 	// Read all data, and look at nothing but files' objects.
 	Scrub bool `protobuf:"varint,2,opt,name=scrub,proto3" json:"scrub,omitempty"`

@@ -58,7 +58,7 @@ type Config struct {
 	// Meter counts the requests to this server. Counters returns those of all servers,
 	// which each heartbeat reports in the message that the protocol calls a tally.
 	Meter    *meter.Meter
-	Counters func() *wire.Tally
+	Counters func() *wire.Counters
 
 	Holder  Holder
 	Changes Tracker

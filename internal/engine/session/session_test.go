@@ -81,7 +81,7 @@ func start(t *testing.T, remove func(*wire.RemoveRequest) error) *fake {
 	mon := monitor.New(time.Minute)
 	f.Client, err = Dial(t.Context(), mon, Config{
 		Addr: l.Addr().String(), Key: key, Timeout: time.Minute, Log: zap.NewNop(),
-		Counters: func() *wire.Tally { return nil }, Holder: f, Changes: f,
+		Counters: func() *wire.Counters { return nil }, Holder: f, Changes: f,
 	})
 	if err != nil {
 		t.Fatal(err)

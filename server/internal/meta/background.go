@@ -64,7 +64,7 @@ func (s *Server) supervise(ctx context.Context) error {
 // hear nobody. Whichever operation comes first after the stall must notice it.
 func (s *Server) excuseStall(now time.Time) {
 	gap := now.Sub(s.supervisor.lastRun)
-	if gap <= s.cluster.View().BeatHold()+tick {
+	if gap <= s.cluster.View().HeartbeatHold()+tick {
 		return
 	}
 	later := func(since time.Time) time.Time {

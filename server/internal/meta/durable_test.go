@@ -119,7 +119,7 @@ func TestScansHandOutNothingThatIsNotDurable(t *testing.T) {
 		record    proto.Message
 		call      func(*site) error
 	}{
-		"pending": {tables.Pending.Key(id), tables.Pending.Key(id, id), &wire.Chore{Ino: id, Delete: true}, func(s *site) error {
+		"pending": {tables.Pending.Key(id), tables.Pending.Key(id, id), &wire.PendingOp{Ino: id, Delete: true}, func(s *site) error {
 			delivery := pending.New(s.db, oneGroup(id), nil).Deliver(1)
 			return s.db.Run(s.Context(), func(tx *txn.Tx) error {
 				_, err := delivery.Next(tx)
@@ -171,7 +171,7 @@ func TestRecentPendingDeleteWaitsForItsBatch(t *testing.T) {
 	const id = 1000
 	s, disk := startMortal(t, rand.Uint64())
 	queue := pending.New(s.db, oneGroup(id), nil)
-	deliver := func() (ops []*wire.Chore, needs journal.Batch) {
+	deliver := func() (ops []*wire.PendingOp, needs journal.Batch) {
 		delivery := queue.Deliver(1)
 		needs, err := s.db.Start(t.Context(), func(tx *txn.Tx) (err error) {
 			ops, err = delivery.Next(tx)
@@ -183,7 +183,7 @@ func TestRecentPendingDeleteWaitsForItsBatch(t *testing.T) {
 	deliver() // the first one scans
 	disk().stallUntilCut(t)
 	queued := s.beginChange(0, tables.Pending.Key(id, id), func(tx *files.Tx) error {
-		queue.Add(tx.Tx, &wire.Chore{Ino: id, Delete: true, Objects: []*wire.Object{{Ino: id, Group: id}}})
+		queue.Add(tx.Tx, &wire.PendingOp{Ino: id, Delete: true, Objects: []*wire.Object{{Ino: id, Group: id}}})
 		return nil
 	})
 	if ops, needs := deliver(); len(ops) != 1 || needs < queued {

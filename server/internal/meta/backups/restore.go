@@ -36,9 +36,9 @@ func RestoreDatabase(ctx context.Context, db *postgres.Database, f *folder.Folde
 		return cmp.Or(err, errUsed)
 	}
 	return restoreInto(f, from, func() (store.Store, error) {
-		patience, cancel := context.WithTimeout(ctx, time.Minute)
+		bounded, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		term, err := db.Take(patience)
+		term, err := db.Take(bounded)
 		if err != nil {
 			return nil, cmp.Or(context.Cause(ctx), errors.New("the database does not commit, or another server is using it"))
 		}
@@ -149,7 +149,7 @@ func (r *restoration) take(key string, value []byte) error {
 	case tables.Super, tables.Orphans:
 		return nil
 	case tables.Pending:
-		if op := new(wire.Chore); records.Decode(key, value, op) == nil && op.Delete && !r.from.Replayed() {
+		if op := new(wire.PendingOp); records.Decode(key, value, op) == nil && op.Delete && !r.from.Replayed() {
 			return nil
 		}
 	case tables.Inodes:

@@ -68,7 +68,7 @@ type View interface {
 	Served(g *wire.Group, now time.Time) bool
 	CheckRemoval(req *wire.RemoveServerRequest, now time.Time) error
 	IfLost(server uint32, now time.Time) []placement.Loss
-	BeatHold() time.Duration
+	HeartbeatHold() time.Duration
 }
 
 // NewSuper returns the superblock of a new cluster.

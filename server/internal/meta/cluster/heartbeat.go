@@ -16,7 +16,7 @@ func (r *Registry) Heartbeat(ctx context.Context, req *wire.BeatRequest) (*wire.
 			return wire.Failf(wire.CodeRegister, "I/O server %d is not registered", req.Id)
 		}
 		informed := !c.placement.ChangedSince(req.MapVersion)
-		err := c.placement.Beat(req, tx.Now)
+		err := c.placement.Heartbeat(req, tx.Now)
 		if c.save(tx); err != nil {
 			return err
 		}
@@ -43,7 +43,7 @@ func (r *Registry) Heartbeat(ctx context.Context, req *wire.BeatRequest) (*wire.
 // awaitNews returns a newer map or sequence, or pending operations, or nothing after a while.
 func (r *Registry) awaitNews(ctx context.Context, req *wire.BeatRequest) (*wire.BeatReply, error) {
 	c, delivery := r.Cluster, r.Pending.Deliver(req.Id)
-	reply, until := &wire.BeatReply{}, time.Now().Add(c.placement.BeatHold())
+	reply, until := &wire.BeatReply{}, time.Now().Add(c.placement.HeartbeatHold())
 	return reply, c.db.Run(ctx, func(tx *txn.Tx) (err error) {
 		if err := c.Gate.CheckNotBehind(); err != nil {
 			return err

@@ -145,7 +145,7 @@ func (u *Upgrader) finish(ctx context.Context, req *wire.FinishUpgradeRequest) (
 		return state, err
 	}
 	if err := u.labels.Raise(req.Format); err != nil {
-		return nil, fmt.Errorf("%w; mend that, and run pfs upgrade --finish again", err)
+		return nil, fmt.Errorf("%w; fix that, and run pfs upgrade --finish again", err)
 	}
 	err = c.db.Run(ctx, func(tx *txn.Tx) error {
 		c.super.Edit(tx).Format = req.Format

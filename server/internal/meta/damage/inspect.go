@@ -55,7 +55,7 @@ func inspect(ctx context.Context, p Primaries, group uint32, suspects []*wire.Da
 	return found, nil
 }
 
-// verify reads all of an object, and returns where it first has damage that no copy can mend.
+// verify reads all of an object, and returns where it first has damage that no copy can repair.
 func verify(ctx context.Context, p Primaries, o *wire.Object) (at int64, damaged bool, err error) {
 	return search(ctx, p, o, func(int64) bool { return true }, func(at int64) (bool, error) {
 		found, err := inspect(ctx, p, o.Group, []*wire.Damage{{Object: o, Offset: at}})

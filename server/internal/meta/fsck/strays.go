@@ -69,8 +69,8 @@ func (c *checker) accountedFor(tx *txn.Tx, group uint32, name uint64) (bool, err
 }
 
 // deletionOf returns the deletion of those of the strays that still exist, and the bytes that they take.
-func (c *checker) deletionOf(group uint32, strays []*wire.Finding) (deletion *wire.Chore, used int64, _ error) {
-	deletion = &wire.Chore{Ino: wire.InodeOfName(strays[0].Ino), Delete: true}
+func (c *checker) deletionOf(group uint32, strays []*wire.Finding) (deletion *wire.PendingOp, used int64, _ error) {
+	deletion = &wire.PendingOp{Ino: wire.InodeOfName(strays[0].Ino), Delete: true}
 	for _, f := range strays {
 		object := &wire.Object{Ino: f.Ino, Index: f.Index, Group: group}
 		digest, err := askGroup(c, group, c.Objects.Digest, object)
@@ -85,7 +85,7 @@ func (c *checker) deletionOf(group uint32, strays []*wire.Finding) (deletion *wi
 }
 
 // deleteStrays queues a deletion, unless a file has one of its objects now or could have.
-func (c *checker) deleteStrays(tx *txn.Tx, deletion *wire.Chore) (bool, error) {
+func (c *checker) deleteStrays(tx *txn.Tx, deletion *wire.PendingOp) (bool, error) {
 	name := deletion.Objects[0].Ino
 	file, sure, err := c.Owners.Find(tx, name)
 	if !sure {

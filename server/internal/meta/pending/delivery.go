@@ -17,7 +17,7 @@ import (
 type Delivery struct {
 	queue   *Queue
 	server  uint32
-	scanned []*wire.Chore
+	scanned []*wire.PendingOp
 	// unfinished has the groups in which a scan found operations, and so may find more.
 	unfinished []*groupIndex
 }
@@ -27,7 +27,7 @@ func (q *Queue) Deliver(server uint32) *Delivery { return &Delivery{queue: q, se
 
 // Next returns some operations of the groups that the server leads. They are durable
 // once the transaction is.
-func (d *Delivery) Next(tx *txn.Tx) ([]*wire.Chore, error) {
+func (d *Delivery) Next(tx *txn.Tx) ([]*wire.PendingOp, error) {
 	for _, g := range d.unfinished {
 		g.unscanned = true
 	}
@@ -59,7 +59,7 @@ func (d *Delivery) scan(groups map[uint32]*groupIndex) error {
 	err := db.Flush()
 	for id, g := range groups {
 		room, before := replyBytes/len(groups), len(d.scanned)
-		err = errors.Join(err, txn.Scan(db, tables.Pending.Key(uint64(id)), "", func(_ string, op *wire.Chore) bool {
+		err = errors.Join(err, txn.Scan(db, tables.Pending.Key(uint64(id)), "", func(_ string, op *wire.PendingOp) bool {
 			d.scanned = append(d.scanned, op)
 			room -= proto.Size(op)
 			return room > 0
@@ -72,7 +72,7 @@ func (d *Delivery) scan(groups map[uint32]*groupIndex) error {
 }
 
 // recent returns the operations that the index knows, except in groups that are left to a scan.
-func (d *Delivery) recent(tx *txn.Tx) (ops []*wire.Chore, err error) {
+func (d *Delivery) recent(tx *txn.Tx) (ops []*wire.PendingOp, err error) {
 	room := replyBytes
 	for _, id := range d.queue.groups.LedBy(d.server) {
 		g := d.queue.indexOf(id)
@@ -80,7 +80,7 @@ func (d *Delivery) recent(tx *txn.Tx) (ops []*wire.Chore, err error) {
 			continue
 		}
 		for key := range g.recent {
-			op := new(wire.Chore)
+			op := new(wire.PendingOp)
 			found, err := d.queue.db.Get(tx, key, op)
 			switch {
 			case err != nil:

@@ -1,8 +1,6 @@
 // Package pending stores the deletes and truncates that the I/O servers have yet to carry
 // out. One is stored in the transaction that changes the file, and stays until the primary
 // of its group reports it as done, so a server that was down catches up.
-//
-// On the wire and in the store, a pending operation is a wire.Chore.
 package pending
 
 import (
@@ -74,10 +72,10 @@ func (q *Queue) Truncate(tx *txn.Tx, n *wire.Inode, cuts func(index int) []*wire
 }
 
 func (q *Queue) addForFile(tx *txn.Tx, n *wire.Inode, remove bool, cuts func(index int) []*wire.Cut) {
-	byGroup := map[uint32]*wire.Chore{}
+	byGroup := map[uint32]*wire.PendingOp{}
 	for index, id := range n.Groups {
 		if byGroup[id] == nil {
-			byGroup[id] = &wire.Chore{Ino: n.Ino, Delete: remove}
+			byGroup[id] = &wire.PendingOp{Ino: n.Ino, Delete: remove}
 		}
 		object := &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: id, Generation: n.Generation, Cuts: cuts(index)}
 		byGroup[id].Objects = append(byGroup[id].Objects, object)
@@ -88,7 +86,7 @@ func (q *Queue) addForFile(tx *txn.Tx, n *wire.Inode, remove bool, cuts func(ind
 }
 
 // Add queues an operation whose objects have one name and group, in place of any that they had.
-func (q *Queue) Add(tx *txn.Tx, op *wire.Chore) {
+func (q *Queue) Add(tx *txn.Tx, op *wire.PendingOp) {
 	group := op.Objects[0].Group
 	key := keyOf(group, op.Objects[0].Ino)
 	q.db.Put(tx, key, op)
@@ -103,8 +101,8 @@ func (q *Queue) Add(tx *txn.Tx, op *wire.Chore) {
 }
 
 // Get returns what is pending for the objects of that name in a group, or nil.
-func (q *Queue) Get(tx *txn.Tx, group uint32, name uint64) (*wire.Chore, error) {
-	op := new(wire.Chore)
+func (q *Queue) Get(tx *txn.Tx, group uint32, name uint64) (*wire.PendingOp, error) {
+	op := new(wire.PendingOp)
 	if found, err := q.db.Get(tx, keyOf(group, name), op); !found || err != nil {
 		return nil, err
 	}
@@ -112,7 +110,7 @@ func (q *Queue) Get(tx *txn.Tx, group uint32, name uint64) (*wire.Chore, error) 
 }
 
 // Finish deletes the operations that a primary has carried out, and returns once that is durable.
-func (q *Queue) Finish(ctx context.Context, done []*wire.Chore) error {
+func (q *Queue) Finish(ctx context.Context, done []*wire.PendingOp) error {
 	var last journal.Batch
 	for _, op := range done {
 		batch, err := q.db.Start(ctx, func(tx *txn.Tx) error { return q.finish(tx, op) })
@@ -124,7 +122,7 @@ func (q *Queue) Finish(ctx context.Context, done []*wire.Chore) error {
 }
 
 // finish leaves an operation that has taken the place of the one that is done.
-func (q *Queue) finish(tx *txn.Tx, done *wire.Chore) error {
+func (q *Queue) finish(tx *txn.Tx, done *wire.PendingOp) error {
 	if len(done.Objects) == 0 {
 		return nil
 	}

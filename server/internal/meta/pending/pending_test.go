@@ -15,7 +15,7 @@ type ownGroups struct{ woken []uint32 }
 func (*ownGroups) LedBy(server uint32) []uint32 { return []uint32{server} }
 func (g *ownGroups) WakePrimary(group uint32)   { g.woken = append(g.woken, group) }
 
-func deliver(t *testing.T, q *Queue, server uint32) (ops []*wire.Chore) {
+func deliver(t *testing.T, q *Queue, server uint32) (ops []*wire.PendingOp) {
 	delivery := q.Deliver(server)
 	txntest.Do(t, q.db, func(tx *txn.Tx) (err error) {
 		ops, err = delivery.Next(tx)

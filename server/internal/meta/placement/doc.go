@@ -7,7 +7,7 @@
 //
 // # What must hold
 //
-//   - Every member of a group has every acknowledged write, or if it is shaken, every
+//   - Every member of a group has every acknowledged write, or if it is unclean, every
 //     synced one. So a server becomes a member only on its primary's word.
 //   - A member that was the primary may serve reads until it hears otherwise or its
 //     lease ends. Until then no write may go past it.

@@ -40,7 +40,7 @@ func (c *Cluster) checkNotBehind(req *wire.RegisterRequest) error {
 // Confirmed reports whether the I/O servers have had their chance to say that this
 // metadata server is behind. It takes one of them, and a moment for the others.
 func (c *Cluster) Confirmed(now time.Time) bool {
-	return !c.firstHeardAt.IsZero() && now.Sub(c.firstHeardAt) >= c.BeatHold() || len(c.Unheard()) == 0
+	return !c.firstHeardAt.IsZero() && now.Sub(c.firstHeardAt) >= c.HeartbeatHold() || len(c.Unheard()) == 0
 }
 
 // Unheard returns the servers that have not registered since the metadata server started.
@@ -59,8 +59,8 @@ func (s *Server) checkHistory(req *wire.RegisterRequest) (outdated bool, _ error
 		return false, nil
 	}
 	// A request that was held up on its way says the same, but is not repeated.
-	if now := (applicant{req.Instance, req.History.Progress}); s.process.doubted == nil || *s.process.doubted != now {
-		s.process.doubted = &now
+	if now := (applicant{req.Instance, req.History.Progress}); s.process.suspect == nil || *s.process.suspect != now {
+		s.process.suspect = &now
 		return false, wire.Failf(wire.CodeUnavailable, "the data folder is older than I/O server %d's has been", s.Id)
 	}
 	return true, nil

@@ -36,13 +36,13 @@ func (e edit) losePower(id uint32) {
 	if e.current(id) {
 		e.unlist(id)
 		e.Members, e.Shaken = append(e.Members, id), append(e.Shaken, id)
-		e.reviewShaken()
+		e.reviewUnclean()
 	}
 }
 
-// reviewShaken drops the shaken members once one that has every write is up.
+// reviewUnclean drops the unclean members once one that has every write is up.
 // If there is none left, the group goes on with what was synced.
-func (e edit) reviewShaken() {
+func (e edit) reviewUnclean() {
 	switch sound := e.Sound(); {
 	case len(e.Shaken) == 0:
 	case len(sound) == 0:
@@ -78,7 +78,7 @@ func (e edit) outdate(id uint32, has *wire.Former) {
 	if last || e.Salvager != 0 {
 		e.beginSalvage(id)
 	} else {
-		e.reviewShaken()
+		e.reviewUnclean()
 	}
 }
 
@@ -93,10 +93,10 @@ func (e edit) lose(id uint32, replaced bool) {
 	case replaced && !slices.Contains(e.Leavers, id):
 		e.setAbsent(id)
 		e.dropFormer(id)
-		e.reviewShaken()
+		e.reviewUnclean()
 	default:
 		e.forget(id)
-		e.reviewShaken()
+		e.reviewUnclean()
 	}
 	if e.Salvager != 0 {
 		e.beginSalvage(id)

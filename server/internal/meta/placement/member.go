@@ -29,7 +29,7 @@ func (c *Cluster) Report(req *wire.MemberRequest, now time.Time) error {
 			} else {
 				e.setAbsent(req.Server)
 			}
-			g.backOff(now, c.BeatHold())
+			g.backOff(now, c.HeartbeatHold())
 		}
 	})
 	if !changed {

@@ -86,8 +86,8 @@ func (c *Cluster) fillHome(at home, now time.Time) {
 	}
 }
 
-// bestGroup returns the one with the fewest drawbacks, taking equals in turn.
-func (c *Cluster) bestGroup(groups []*wire.Group, turn uint64, now time.Time) uint32 {
+// bestGroup returns the one with the fewest drawbacks, taking equals in rotation.
+func (c *Cluster) bestGroup(groups []*wire.Group, rotation uint64, now time.Time) uint32 {
 	drawbacks := func(g *wire.Group) (n int) {
 		if !c.servers[g.Primary()].Awake(now) || g.Salvager != 0 || !g.Writable() {
 			n += 4
@@ -102,7 +102,7 @@ func (c *Cluster) bestGroup(groups []*wire.Group, turn uint64, now time.Time) ui
 	}
 	var best *wire.Group
 	for i := range uint64(len(groups)) {
-		g := groups[(turn+i)%uint64(len(groups))]
+		g := groups[(rotation+i)%uint64(len(groups))]
 		if best == nil || drawbacks(g) < drawbacks(best) {
 			best = g
 		}

@@ -14,8 +14,8 @@ type process struct {
 	heardAt  time.Time
 	// rival is another that has asked to be let in meanwhile.
 	rival rival
-	// doubted is the last registration, if it was from a folder that seemed outdated.
-	doubted *applicant
+	// suspect is the last registration, if it was from a folder that seemed outdated.
+	suspect *applicant
 }
 
 type rival struct {
@@ -37,7 +37,7 @@ func (s *Server) checkAlone(req *wire.RegisterRequest, now time.Time) error {
 		p.rival = rival{req.Instance, now}
 	}
 	// A heartbeat that was sent just before a process died can arrive after it.
-	if p.heardAt.Sub(p.rival.since) <= s.timing.BeatHold() {
+	if p.heardAt.Sub(p.rival.since) <= s.timing.HeartbeatHold() {
 		return wire.Failf(wire.CodeUnavailable, "I/O server %d was at %s a moment ago: waiting to see whether it still runs there", s.Id, s.Addr)
 	}
 	p.rival = rival{}

@@ -36,7 +36,7 @@ func TestSecondProcessOnACopiedFolder(t *testing.T) {
 		w := start()
 		second := w.application(w.nodes[1].disk, 1, addr, "/srv/b")
 		wantCode(t, w, second, wire.CodeUnavailable)
-		w.pass(2 * w.BeatHold())
+		w.pass(2 * w.HeartbeatHold())
 		wantCode(t, w, second, wire.CodeSuperseded)
 		if got := w.Server(1).Addr; got != "host1:1" || w.broken != "" {
 			t.Errorf("the first is now at %s: %s", got, w.broken)
@@ -135,7 +135,7 @@ func TestOlderMetadataIsNoticed(t *testing.T) {
 		}
 	}
 	wantCode(t, older, w.application(w.nodes[3].disk, 3, "host3:1", ""), 0)
-	if older.Confirmed(older.now) || !older.Confirmed(older.now.Add(older.BeatHold())) {
+	if older.Confirmed(older.now) || !older.Confirmed(older.now.Add(older.HeartbeatHold())) {
 		t.Error("the other servers are to have a moment, and no more")
 	}
 	for _, req := range []*wire.RegisterRequest{
@@ -170,7 +170,7 @@ func TestAServerIsNeededUntilItsOnlyCopiesAreVerifiedAndItsQuarantineIsEmpty(t *
 	}
 	w := newWorld(1)
 	n := &w.nodes[3]
-	err := w.Beat(&wire.BeatRequest{Id: 3, Folder: n.disk.id, Instance: n.instance, Quarantined: &wire.Quarantined{Objects: 1}}, w.now)
+	err := w.Heartbeat(&wire.BeatRequest{Id: 3, Folder: n.disk.id, Instance: n.instance, Quarantined: &wire.Quarantined{Objects: 1}}, w.now)
 	restarted := New(w.Timing, time.Minute, w.state, Records{Servers: w.Map().Servers, Folders: w.Commit().Folders}, w.now)
 	if removal := restarted.CheckRemoval(&wire.RemoveServerRequest{Server: 3}, w.now); err != nil || removal == nil {
 		t.Errorf("after a restart, a server with a quarantine can be removed: %v", err)

@@ -39,7 +39,7 @@ func (e edit) step(mayRejoin bool) {
 		}
 		return
 	}
-	e.reviewShaken()
+	e.reviewUnclean()
 	if primary := e.Primary(); e.dropGone() && e.Primary() == primary && e.up(primary) {
 		if mayRejoin {
 			e.spread()

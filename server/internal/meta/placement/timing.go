@@ -5,9 +5,9 @@ import "time"
 // Timing derives the I/O servers' times from the session timeout.
 type Timing time.Duration
 
-// BeatHold is how long the reply to a heartbeat waits for news. The I/O server
+// HeartbeatHold is how long the reply to a heartbeat waits for news. The I/O server
 // gives up on it after a few seconds, whatever the session timeout.
-func (t Timing) BeatHold() time.Duration { return min(time.Duration(t/10), time.Second) }
+func (t Timing) HeartbeatHold() time.Duration { return min(time.Duration(t/10), time.Second) }
 
 // DownAfter is how long a silent server counts as up.
 func (t Timing) DownAfter() time.Duration { return time.Duration(t / 2) }

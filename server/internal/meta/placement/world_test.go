@@ -144,7 +144,7 @@ func (d *folder) sync() {
 func (w *world) beat(id uint32, req *wire.BeatRequest) {
 	n := &w.nodes[id]
 	req.Id, req.Folder, req.Instance, req.MapVersion, req.History = id, n.disk.id, n.instance, n.version, n.disk.history()
-	if err := w.Beat(req, w.now); err != nil {
+	if err := w.Heartbeat(req, w.now); err != nil {
 		w.failf("the heartbeat of server %d was refused: %v", id, err)
 	}
 	w.Commit()
@@ -347,7 +347,7 @@ func (w *world) restartMeta() {
 			w.reconnect(id)
 		}
 	}
-	w.now = w.now.Add(w.BeatHold())
+	w.now = w.now.Add(w.HeartbeatHold())
 }
 
 func (w *world) reconnect(id uint32) {

@@ -33,7 +33,7 @@ func FuzzRecords(f *testing.F) {
 	f.Fuzz(func(t *testing.T, value []byte) {
 		inode, xattrs := new(wire.Inode), new(wire.Xattrs)
 		for _, record := range []proto.Message{
-			inode, xattrs, new(Super), new(Answer), new(wire.Entry), new(wire.Chore), new(wire.Server), new(wire.Group),
+			inode, xattrs, new(Super), new(Answer), new(wire.Entry), new(wire.PendingOp), new(wire.Server), new(wire.Group),
 			new(wire.OpenSessionRequest), new(wire.Revocation),
 		} {
 			if Decode("key", value, record) != nil {

@@ -39,7 +39,7 @@ func (k *keeper) follow(server Server, now time.Time) {
 		k.halt()
 	}
 	if k.Server = server; !server.Up {
-		// It may come back mended, or upgraded.
+		// It may come back repaired, or upgraded.
 		k.noteTrouble(now)
 		k.retryAt, k.failures = time.Time{}, 0
 	}
@@ -62,12 +62,12 @@ func only(all []*keeper, test func(*keeper) bool) []*keeper {
 // assign returns the servers that should have a stream when they are up. They go by
 // id, so that backups stay where a person last saw them.
 func assign(all []*keeper, now time.Time) []*keeper {
-	holding, patience := holders(all), grace
+	holding, limit := holders(all), grace
 	if len(holding) == 0 {
-		patience = shortGrace
+		limit = shortGrace
 	}
 	trusted := func(k *keeper) bool {
-		return k.active() && !k.takesNoLog && (k.troubledAt.IsZero() || now.Sub(k.troubledAt) < patience)
+		return k.active() && !k.takesNoLog && (k.troubledAt.IsZero() || now.Sub(k.troubledAt) < limit)
 	}
 	chosen := spread(only(all, trusted), (*keeper).GetDomain)
 	// A keeper is relieved only when those that take its place have the log.

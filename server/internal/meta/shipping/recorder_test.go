@@ -123,9 +123,10 @@ func TestContinuedLogAlwaysMatchesTheStore(t *testing.T) {
 		case n < 72:
 			saved = db.copy()
 		case n < 80:
-			if n == 72 {
+			switch n {
+			case 72:
 				db = saved.copy()
-			} else if n == 73 {
+			case 73:
 				start(db)
 				commit(db)
 			}

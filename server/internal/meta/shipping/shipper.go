@@ -117,10 +117,10 @@ func (s *Shipper) Close() {
 	s.endLoops()
 	s.loops.Wait()
 	close(s.closing)
-	patience, cancel := context.WithTimeout(s.ctx, flushTimeout)
+	bounded, cancel := context.WithTimeout(s.ctx, flushTimeout)
 	defer cancel()
 	if s.recorder != nil {
-		for s.review(); s.lagging() && sleep(patience, flushInterval); {
+		for s.review(); s.lagging() && sleep(bounded, flushInterval); {
 		}
 	}
 	s.stop()

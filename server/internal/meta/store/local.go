@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	// The reserve is half of an I/O server's, so that on a disk which they share,
+	// The headroom is half of what an I/O server keeps free, so that on a disk which they share,
 	// and file data has filled, names can still be made.
-	reserveShare, maxReserve = 40, 512 << 20
-	// The ballast covers a new log and a flush.
-	ballastShare, maxBallast = 8, 64 << 20
-	// A small disk gets small logs and tables, or they alone would use up its ballast.
+	headroomShare, maxHeadroom = 40, 512 << 20
+	// The reserve covers a new log and a flush.
+	reserveShare, maxReserve = 8, 64 << 20
+	// A small disk gets small logs and tables, or they alone would use up its reserve.
 	memTableShare, minMemTable = 128, 256 << 10
 
-	ballastFile = "ballast"
+	reserveFile = "ballast" // as the first release named it
 
 	watchInterval = 200 * time.Millisecond
 	// plenty is more than any disk takes in between two looks.
@@ -38,17 +38,17 @@ const (
 // local is the embedded store on a real disk, which may fill up. Pebble can't go
 // on after a failed write of its log, so it must never meet one. The store says
 // that it is full while some of the disk is still free, and in case others take
-// that too, it keeps a ballast file to give up.
+// that too, it keeps a reserve file to give up.
 type local struct {
 	pebbleStore
-	folder           *folder.Folder
-	log              *zap.Logger
-	repeats          *zap.Logger // for failures that come at each attempt
-	reserve, ballast uint64
-	full, roomy      atomic.Bool
+	folder            *folder.Folder
+	log               *zap.Logger
+	repeats           *zap.Logger // for failures that come at each attempt
+	headroom, reserve uint64
+	full, roomy       atomic.Bool
 
 	mu         sync.Mutex
-	hasBallast bool
+	hasReserve bool
 	// deleted has the first and last key that were deleted from each table while the disk was full.
 	deleted map[byte][2]string
 
@@ -67,21 +67,21 @@ func OpenLocal(f *folder.Folder, log *zap.Logger) (Store, error) {
 		return nil, err
 	}
 	s := &local{
-		folder: f, log: log, repeats: trouble.Filter(log), hasBallast: true, deleted: map[byte][2]string{},
-		reserve: min(usage.Total/reserveShare, maxReserve), ballast: min(usage.Total/ballastShare, maxBallast),
+		folder: f, log: log, repeats: trouble.Filter(log), hasReserve: true, deleted: map[byte][2]string{},
+		headroom: min(usage.Total/headroomShare, maxHeadroom), reserve: min(usage.Total/reserveShare, maxReserve),
 	}
-	// Opening writes too. The ballast is made again at once, if there is room.
-	s.dropBallast()
+	// Opening writes too. The reserve is made again at once, if there is room.
+	s.dropReserve()
 	memTable := min(max(usage.Total/memTableShare, minMemTable), maxMemTable)
 	// Pebble would try for ever to flush its log.
 	if usage, err = f.Disk().Space(); err == nil && usage.Available < memTable {
-		return nil, fmt.Errorf("the disk of %s is full: free at least %d MiB on it", f.Path(), (s.ballast+1<<20-1)>>20)
+		return nil, fmt.Errorf("the disk of %s is full: free at least %d MiB on it", f.Path(), (s.reserve+1<<20-1)>>20)
 	}
 	var files vfs.FS
 	dir := "namespace"
 	switch d := f.Disk().(type) {
 	case *disk.Local:
-		files, dir = directLogs{vfs.OnDiskFull(vfs.Default, s.dropBallast)}, filepath.Join(d.PinnedPath(), dir)
+		files, dir = directLogs{vfs.OnDiskFull(vfs.Default, s.dropReserve)}, filepath.Join(d.PinnedPath(), dir)
 	case simulated:
 		files = d.PebbleFS()
 	default:
@@ -130,7 +130,7 @@ func (s *local) watch(ctx context.Context) {
 	}
 }
 
-// measure sets full, and gives up or makes the ballast. The space of a ballast
+// measure sets full, and gives up or makes the reserve. The space of a reserve
 // that was given up is not for growth, so the store is full until it has one again.
 func (s *local) measure(writing bool) {
 	usage, err := s.folder.Disk().Space()
@@ -138,16 +138,16 @@ func (s *local) measure(writing bool) {
 		return // a broken disk shows in the next write
 	}
 	s.roomy.Store(usage.Available > plenty)
-	// While the store is idle the ballast stays, or whoever is filling the disk would take that too.
-	if writing && usage.Available < s.reserve/2 {
-		s.dropBallast()
+	// While the store is idle the reserve stays, or whoever is filling the disk would take that too.
+	if writing && usage.Available < s.headroom/2 {
+		s.dropReserve()
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.hasBallast && usage.Available >= s.ballast+s.reserve {
-		s.hasBallast = s.makeBallast()
+	if !s.hasReserve && usage.Available >= s.reserve+s.headroom {
+		s.hasReserve = s.makeReserve()
 	}
-	full := !s.hasBallast || usage.Available < s.reserve
+	full := !s.hasReserve || usage.Available < s.headroom
 	switch was := s.full.Swap(full); {
 	case full && !was:
 		s.log.Warn("the metadata server's disk is full: no file can be made until space is freed", zap.String("dir", s.folder.Path()))
@@ -156,28 +156,28 @@ func (s *local) measure(writing bool) {
 	}
 }
 
-// makeBallast reports false if there is no room. Where a filesystem can't set
-// space aside, the reserve has to do.
-func (s *local) makeBallast() bool {
-	f, err := s.folder.Disk().Create(ballastFile)
+// makeReserve reports false if there is no room. Where a filesystem can't set
+// space aside, the headroom has to do.
+func (s *local) makeReserve() bool {
+	f, err := s.folder.Disk().Create(reserveFile)
 	if err == nil {
-		err = errors.Join(f.Reserve(0, int64(s.ballast)), f.Truncate(int64(s.ballast)), f.Close())
+		err = errors.Join(f.Reserve(0, int64(s.reserve)), f.Truncate(int64(s.reserve)), f.Close())
 	}
 	if err != nil {
-		_ = s.folder.Disk().Remove(ballastFile)
+		_ = s.folder.Disk().Remove(reserveFile)
 	}
 	return !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT)
 }
 
-func (s *local) dropBallast() {
+func (s *local) dropReserve() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.hasBallast {
+	if !s.hasReserve {
 		return
 	}
-	s.hasBallast = false
-	if err := s.folder.Disk().Remove(ballastFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.repeats.Error("could not give up the ballast", zap.Error(err))
+	s.hasReserve = false
+	if err := s.folder.Disk().Remove(reserveFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.repeats.Error("could not give up the reserve", zap.Error(err))
 	}
 }
 

@@ -81,7 +81,7 @@ func (ns *Namespace) Open(ctx context.Context) uint64 {
 }
 
 // Pending returns the deletes and truncates that are queued.
-func (ns *Namespace) Pending() (ops []*wire.Chore) {
+func (ns *Namespace) Pending() (ops []*wire.PendingOp) {
 	expect.NoError(ns.t, txn.Collect(ns.Keyspace(), tables.Pending, &ops))
 	return ops
 }

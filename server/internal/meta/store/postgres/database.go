@@ -36,8 +36,8 @@ const createTables = `
 		holder text NOT NULL, beat bigint NOT NULL, lease interval NOT NULL);
 	INSERT INTO pfs_term VALUES (true, 1, '', 0, '0') ON CONFLICT DO NOTHING`
 
-// patience bounds one request, where no lease does.
-const patience = 5 * time.Second
+// requestTimeout bounds one request, where no lease does.
+const requestTimeout = 5 * time.Second
 
 // A Database is where the store is. Its methods, and its terms, come one at a time.
 type Database struct {
@@ -85,7 +85,7 @@ func (d *Database) Empty(ctx context.Context) (empty bool, err error) {
 	if _, err := d.observe(ctx); err != nil {
 		return false, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	err = d.hosts[0].writer.QueryRow(ctx, `SELECT NOT EXISTS (SELECT FROM pfs_records)`).Scan(&empty)
 	return empty, err
@@ -122,7 +122,7 @@ func (d *Database) passOver() { d.hosts = append(d.hosts[1:], d.hosts[0]) }
 var errFormat = errors.New("the tables are of a newer pfs; upgrade this one")
 
 func (h *host) readClaim(ctx context.Context, signature string) (c claim, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	read := func() error {
 		return h.writer.QueryRow(ctx, selectClaim+signature).Scan(&c.format, &c.holder, &c.beat, &c.lease)
@@ -139,7 +139,7 @@ func (h *host) readClaim(ctx context.Context, signature string) (c claim, err er
 	return c, err
 }
 
-// Refused reports whether an error is one that waiting won't mend.
+// Refused reports whether an error is one that waiting will not cure.
 func Refused(err error) bool {
 	if state := sqlState(err); state != "" {
 		// The role or its password, the database, the schema, and rights.

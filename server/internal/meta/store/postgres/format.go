@@ -51,7 +51,7 @@ func newSignature() string {
 // Standbys returns the other servers that are waiting for the term. PostgreSQL
 // hides those that connect under another role.
 func (t *Term) Standbys(ctx context.Context) ([]*wire.Daemon, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	rows, err := t.host.readers.Query(ctx, listStandbys, selectClaim, selectClaim+t.signature)
 	if err != nil {

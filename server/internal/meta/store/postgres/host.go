@@ -45,9 +45,9 @@ func newHost(c *pgxpool.Config) (h *host, err error) {
 	conn := c.ConnConfig
 	_, h.addr = pgconn.NetworkAddress(conn.Host, conn.Port)
 	maps.Copy(conn.RuntimeParams, settings)
-	conn.ConnectTimeout, conn.ValidateConnect = patience, pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	conn.ConnectTimeout, conn.ValidateConnect = requestTimeout, pgconn.ValidateConnectTargetSessionAttrsReadWrite
 	conn.OnNotice = func(c *pgconn.PgConn, n *pgconn.Notice) { c.CustomData()[warning] = n.Message }
-	c.MinConns, c.MaxConns, c.PingTimeout = 0, readers, patience
+	c.MinConns, c.MaxConns, c.PingTimeout = 0, readers, requestTimeout
 	one := c.Copy()
 	// The second stands in while a broken connection is being closed.
 	one.MaxConns, one.ShouldPing = 2, func(context.Context, pgxpool.ShouldPingParams) bool { return false }

@@ -22,7 +22,7 @@ const firstPage, largestPage = 520, 16 << 10
 // Get returns a key's value, or nil.
 func (t *Term) Get(key string) (value []byte, err error) {
 	err = t.persist(func() error {
-		ctx, cancel := context.WithTimeout(t.life, patience)
+		ctx, cancel := context.WithTimeout(t.life, requestTimeout)
 		defer cancel()
 		return orFenced(t.host.readers.QueryRow(ctx, readValue, t.holder, t.acknowledged.Load(), []byte(key)).Scan(&value))
 	})
@@ -72,7 +72,7 @@ func (t *Term) scan(s *scan) error {
 			return err
 		}
 	}
-	ctx, cancel := context.WithTimeout(t.life, patience)
+	ctx, cancel := context.WithTimeout(t.life, requestTimeout)
 	defer cancel()
 	_, _ = conn.Exec(ctx, `ROLLBACK`) // the scan is whole either way
 	return nil

@@ -10,23 +10,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A bell stands in for a socket in Go's poller. It is an epoll instance that
+// A notifier stands in for a socket in Go's poller. It is an epoll instance that
 // watches that one socket, and only while somebody waits.
-type bell struct {
+type notifier struct {
 	file *os.File
 	raw  syscall.RawConn
-	// silent is set while the bell is sure to hold no event. One that it holds from
-	// before a wait, as a new bell may of a reset, does not ring again.
+	// silent is set while the notifier is sure to hold no event. One that it holds from
+	// before a wait, as a new notifier may of a reset, does not fire again.
 	silent bool
 }
 
-func newBell(socket int) (*bell, error) {
+func newNotifier(socket int) (*notifier, error) {
 	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create", err)
 	}
 	err = errors.Join(unix.SetNonblock(fd, true), unix.EpollCtl(fd, unix.EPOLL_CTL_ADD, socket, &unix.EpollEvent{Events: unix.EPOLLONESHOT}))
-	b := &bell{file: os.NewFile(uintptr(fd), "socket")}
+	b := &notifier{file: os.NewFile(uintptr(fd), "socket")}
 	if err == nil {
 		b.raw, err = b.file.SyscallConn()
 	}
@@ -36,7 +36,7 @@ func newBell(socket int) (*bell, error) {
 	return b, nil
 }
 
-func (b *bell) await(socket int, events uint32, deadline time.Time) error {
+func (b *notifier) await(socket int, events uint32, deadline time.Time) error {
 	if err := b.file.SetReadDeadline(deadline); err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (b *bell) await(socket int, events uint32, deadline time.Time) error {
 	var failure error
 	err := b.raw.Read(func(fd uintptr) (done bool) {
 		if !armed {
-			// The bell rings at once if the socket is ready already.
+			// The notifier fires at once if the socket is ready already.
 			armed = true
 			failure = unix.EpollCtl(int(fd), unix.EPOLL_CTL_MOD, socket, &unix.EpollEvent{Events: events | unix.EPOLLONESHOT})
 			if failure != nil || b.silent {
@@ -52,7 +52,7 @@ func (b *bell) await(socket int, events uint32, deadline time.Time) error {
 				return failure != nil
 			}
 		}
-		// Taking the event disarms the bell. After a failure the caller looks again.
+		// Taking the event disarms the notifier. After a failure the caller looks again.
 		var event [1]unix.EpollEvent
 		n, err := unix.EpollWait(int(fd), event[:], 0)
 		b.silent = n > 0
@@ -61,4 +61,4 @@ func (b *bell) await(socket int, events uint32, deadline time.Time) error {
 	return cmp.Or(err, os.NewSyscallError("epoll_ctl", failure))
 }
 
-func (b *bell) close() error { return b.file.Close() }
+func (b *notifier) close() error { return b.file.Close() }

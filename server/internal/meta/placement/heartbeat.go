@@ -13,8 +13,8 @@ import (
 // Quarantined returns what the server last reported of its quarantine, or nil.
 func (s *Server) Quarantined() *wire.Quarantined { return s.folder.Quarantined }
 
-// Beat takes a heartbeat.
-func (c *Cluster) Beat(req *wire.BeatRequest, now time.Time) error {
+// Heartbeat takes a heartbeat.
+func (c *Cluster) Heartbeat(req *wire.BeatRequest, now time.Time) error {
 	s, h := c.servers[req.Id], req.History
 	// Whatever is amiss with either side's history, a registration settles it.
 	if s == nil || !s.registered || s.Folder != req.Folder || s.process.instance != req.Instance ||
@@ -22,7 +22,7 @@ func (c *Cluster) Beat(req *wire.BeatRequest, now time.Time) error {
 		return wire.Failf(wire.CodeRegister, "I/O server %d is not registered", req.Id)
 	}
 	s.heardAt, s.Disk, s.mapVersion = now, req.Disk, max(s.mapVersion, req.MapVersion)
-	s.process.heardAt, s.process.doubted = now, nil
+	s.process.heardAt, s.process.suspect = now, nil
 	if c.noteHistory(s, h); req.Quarantined != nil && !proto.Equal(req.Quarantined, cmp.Or(s.folder.Quarantined, &wire.Quarantined{})) {
 		c.editFolder(s).Quarantined = req.Quarantined
 	}
