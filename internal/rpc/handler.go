@@ -20,6 +20,7 @@ type handler struct {
 	name         string
 	meter        *meter.Meter
 	takesPayload bool
+	countsBytes  bool
 	newRequest   func() proto.Message
 	run          func(context.Context, proto.Message, *Payload) (proto.Message, error)
 }
@@ -44,6 +45,7 @@ func HandlePayload[Q, R proto.Message](s *Server, m wire.Method[Q, R], h func(ct
 		name:         m.Name,
 		meter:        new(meter.Meter),
 		takesPayload: true,
+		countsBytes:  m.Op.MovesFileData(),
 		newRequest:   func() proto.Message { return newMessage[Q]() },
 		run: func(ctx context.Context, req proto.Message, p *Payload) (proto.Message, error) {
 			return h(ctx, req.(Q), p)

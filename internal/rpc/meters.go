@@ -37,7 +37,7 @@ func (s *Server) Stats() Stats {
 // count notes a request that a server has carried out.
 func (h *handler) count(began meter.Time, p *Payload, err error) {
 	h.meter.Count(began, wire.CodeOf(err))
-	if h.takesPayload && err == nil {
+	if h.countsBytes && err == nil {
 		read, _ := measure(p.pieces)
 		h.meter.Move(read+p.fromFile(), len(p.Received))
 	}

@@ -8,3 +8,7 @@ var Activity = Method[*ActivityRequest, *ActivityReply]{170, "activity"}
 func (op Op) Metered() bool {
 	return op != Poll.Op && op != Beat.Op && op != SetLock.Op && op != PullJob.Op && op != Activity.Op
 }
+
+// MovesFileData reports whether a method's payload, if it has one, counts as bytes
+// that were read or written. The log of the metadata does not.
+func (op Op) MovesFileData() bool { return op != AppendLog.Op }
