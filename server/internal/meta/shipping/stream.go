@@ -3,6 +3,7 @@ package shipping
 import (
 	"context"
 	"math/rand/v2"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -241,6 +242,9 @@ func (s *stream) failed(err error) {
 		case k.failures == 2 && rpc.Temporary(err):
 			// That a server is down is logged elsewhere.
 			s.logger().Debug("an I/O server did not take the log of the metadata", zap.Error(err))
+		case k.failures == 2 && wire.CodeOf(err) == wire.Code(syscall.ENOSPC):
+			// The I/O server itself warns that its disk is full.
+			s.logger().Info("an I/O server has no room for a backup of the metadata", zap.Error(err))
 		case k.failures == 2:
 			s.logger().Warn("an I/O server did not take a backup of the metadata", zap.Error(err))
 		}
