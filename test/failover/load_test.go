@@ -16,13 +16,13 @@ import (
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
-// A chore is a step that a mount repeats. It fails, or leaves other results than
+// A task is a step that a mount repeats. It fails, or leaves other results than
 // verify expects, if a change is lost or made twice.
-type chore func(m *cluster.Mount, id string, round int) error
+type task func(m *cluster.Mount, id string, round int) error
 
-var chores = map[string]chore{"names": changeNames, "append": appendLine, "count": countUnderLock, "data": writeData}
+var tasks = map[string]task{"names": changeNames, "append": appendLine, "count": countUnderLock, "data": writeData}
 
-// A load runs every chore on every mount.
+// A load runs every task on every mount.
 type load struct {
 	t       *testing.T
 	rounds  map[string]*atomic.Int64 // that are done, by worker
@@ -37,7 +37,7 @@ func startLoad(t *testing.T, mounts ...*cluster.Mount) *load {
 	}
 	check(t, os.WriteFile(mounts[0].Path("count"), fmt.Appendf(nil, "%09d", 0), 0o644))
 	for i, m := range mounts {
-		for name, step := range chores {
+		for name, step := range tasks {
 			id, done := fmt.Sprint(name, i), new(atomic.Int64)
 			l.rounds[id] = done
 			l.workers.Go(func() {

@@ -2,6 +2,7 @@ package failover
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/testenv/pgtest"
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -110,6 +112,6 @@ func testMistakes(t *testing.T, pair *pgtest.Pair) {
 
 	pair.Primary.Exec(name, `DELETE FROM pfs_records WHERE key = 'S'`)
 	s.refused("part of a namespace", "--dir", s.Path("new"), "--store", url)
-	pair.Primary.Exec(name, `UPDATE pfs_term SET format = 2`)
+	pair.Primary.Exec(name, fmt.Sprint(`UPDATE pfs_term SET format = `, wire.NewestFormat+1))
 	s.refused("newer pfs", "--dir", s.Path("new"), "--store", url)
 }

@@ -99,6 +99,8 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.ReadDir.Op, &wire.ReadDirRequest{Caller: as, Dir: home}, syscall.EACCES},
 		{wire.Create.Op, &wire.CreateRequest{Caller: as, Name: name(home, "new"), Mode: syscall.S_IFREG, Uid: aliceUID}, syscall.EACCES},
 		{wire.Create.Op, &wire.CreateRequest{Caller: as, Name: name(shared, "disk"), Mode: syscall.S_IFBLK}, syscall.EPERM},
+		{wire.CreateWithMinimum.Op, &wire.CreateRequest{Caller: as, Name: name(home, "new"), Mode: syscall.S_IFREG, Uid: aliceUID}, syscall.EACCES},
+		{wire.CreateWithMinimum.Op, &wire.CreateRequest{Caller: hers, Name: name(home, "new"), Mode: syscall.S_IFREG}, syscall.EACCES},
 		{wire.Link.Op, &wire.LinkRequest{Caller: as, Ino: hidden, Name: name(shared, "link")}, syscall.EACCES},
 		{wire.Link.Op, &wire.LinkRequest{Caller: as, Ino: private, Name: name(shared, "link")}, syscall.EPERM},
 		{wire.Remove.Op, &wire.RemoveRequest{Caller: as, Name: name(shared, "private")}, syscall.EPERM},
@@ -107,6 +109,8 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.SetAttr.Op, &wire.SetAttrRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Size: new(int64(0))}}, syscall.EACCES},
 		{wire.SetXattr.Op, &wire.SetXattrRequest{Caller: as, Ino: private, Xattr: &wire.Xattr{Name: []byte(wire.XattrAccessACL)}}, syscall.EPERM},
 		{wire.SetLayout.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},
+		{wire.SetLayoutWithMinimum.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},
+		{wire.SetLayoutWithMinimum.Op, &wire.SetLayoutRequest{Caller: hers, Ino: home}, syscall.EACCES},
 		{wire.Commit.Op, &wire.CommitRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Uid: new(uint32(bobUID))}}, syscall.EPERM},
 		{wire.Commit.Op, &wire.CommitRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Size: new(int64(1 << 30))}}, syscall.EIO},
 		{wire.GetQuota.Op, &wire.QuotaSubject{Uid: aliceUID}, syscall.EACCES},
@@ -127,6 +131,13 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 	tried[wire.Activity.Op] = true
 	if seen := get(rpc.Call(ctx, bob.pool, wire.Activity, &wire.ActivityRequest{}))(t).Clients; len(seen) != 1 || seen[0].Session != bob.id {
 		t.Errorf("Bob is shown the clients %v", seen)
+	}
+
+	// The changes to the map show Bob no more than the whole map does.
+	tried[wire.GetMapSince.Op] = true
+	since, whole := get(rpc.Call(ctx, bob.pool, wire.GetMapSince, &wire.MapRequest{}))(t), get(rpc.Call(ctx, bob.pool, wire.GetMap, &wire.Empty{}))(t)
+	if since.Version == whole.Version && !proto.Equal(since, whole) {
+		t.Errorf("Bob is shown the changes %v, and the map %v", since, whole)
 	}
 
 	tried[wire.StopJob.Op] = true

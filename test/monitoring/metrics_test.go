@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/pgtest"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
@@ -86,6 +87,22 @@ func TestStandbyIsHealthyWhileItCouldTakeOver(t *testing.T) {
 	pair.Primary.Start()
 	standby.awaitHealthy()
 	wantOnce(t, second, "waiting for the database", "the database commits again")
+}
+
+// Scripts wait for the metadata server's check to pass before they start the I/O servers.
+func TestMetadataServerIsHealthyBeforeAnyIOServer(t *testing.T) {
+	s := newSite(t, 1)
+	meta := s.ports[s.Meta.Process]
+	serve(s.Meta.Process)
+	meta.awaitHealthy()
+
+	serve(s.IO[0].Process)
+	s.PFS("layout", "set", "pfs:/f", "--stripe-size", "64K")
+	s.IO[0].Kill()
+	s.Meta.Kill()
+	serve(s.Meta.Process)
+	meta.awaitHealthy()
+	expect.Text(t, s.Status("--json"), `"unconfirmed": true`)
 }
 
 func TestNoPortOpensUnasked(t *testing.T) {

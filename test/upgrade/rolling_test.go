@@ -139,7 +139,8 @@ func (r *rollout) upgradeMetadataLast() {
 	if first := r.active(); len(r.metas) > 1 {
 		second := r.metas[1-slices.Index(r.metas, first)]
 		r.replace(second, stop, r.today)
-		r.replace(first, stop, r.old)
+		// The first could take the term back if it started before the second had taken over.
+		r.replace(first, func(p *cluster.Process) { p.Stop(); r.active() }, r.old)
 		r.awaitObstacles("a standby metadata server on 127.0.0.1 runs an older pfs")
 		r.refused("standby", "upgrade", "--finish")
 		r.replace(first, stop, r.today)
