@@ -9,8 +9,13 @@ import (
 	"github.com/pfs/pfs/internal/settings"
 )
 
-// oneRun flags give up or replace data, or change what a command is. In a file they would do so at every run.
-var oneRun = []string{"replace", "restore", "repair", "delete-newer", "lost", "fewer-copies", "list", "extract", "no-log"}
+// oneRun lists the flags that a config file may not set, because there they would act at every run.
+var oneRun = []string{
+	// These give up or replace data, or can't be undone.
+	"replace", "restore", "repair", "delete-newer", "lost", "fewer-copies", "finish", "yes", "in-place", "ignore-down",
+	// These make a command do something else than its name says.
+	"list", "extract", "no-log", "dry-run",
+}
 
 // checkFile refuses a section that names no command, and a key that names no flag.
 func checkFile(file settings.File) error {

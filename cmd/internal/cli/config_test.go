@@ -49,6 +49,11 @@ func TestWhereFlagsComeFrom(t *testing.T) {
 		{"pfs.fsck.repair = true", "", "io", "--repair or PFS_FSCK_REPAIR"},
 		{"pfsd.dir = 'x'", "", "io", `unknown key "dir" in [pfsd]`},
 		{"pfsd.io.replace = 2", "", "io", "would act at every run"},
+		{"pfs.upgrade.finish = true", "", "io", "would act at every run"},
+		{"pfs.remove.yes = true", "", "io", "would act at every run"},
+		{"pfs.recover.in-place = true", "", "io", "would act at every run"},
+		{"pfs.recover.ignore-down = true", "", "io", "would act at every run"},
+		{"pfs.quarantine.purge.dry-run = true", "", "io", "would act at every run"},
 		{"broken", "", "io --help", "as PFS_IO_DIR is for --dir"},
 		{"broken", "", "--version", "pfsd version "},
 	} {
