@@ -56,7 +56,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Only one disk has the last {{ $value | humanizeDuration }} of the metadata of {{ $labels.job }}
-          description: The metadata server's log says why no I/O server keeps its changes. pfs backup saves them by hand.
+          description: No I/O server on another disk keeps its changes. See pfs status and the metadata server's log. pfs backup saves them by hand.
+
+      - alert: PfsTooFewLogServers
+        expr: >-
+          pfs_cluster_metadata_log_servers < 2 and pfs_cluster_inodes > 1
+          and on (job) count by (job) (pfs_cluster_server_up) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Only {{ $value }} I/O servers of {{ $labels.job }} keep the log of its metadata
+          description: Two should. Start the servers that are down, or see the metadata server's log for why they don't take it.
+
+      - alert: PfsAuditPending
+        expr: pfs_cluster_auditing_groups > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The files of {{ $value }} groups of {{ $labels.job }} have not been examined since a loss
+          description: Until they are, the count of damaged files may be too low. pfs status shows the servers that are down.
 
       - alert: PfsGroupsDegraded
         expr: pfs_cluster_degraded_groups > pfs_cluster_unavailable_groups
@@ -71,7 +89,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: I/O server {{ $labels.server }} of {{ $labels.job }} has found damaged data
-          description: Check its disk. pfs scrub mends the data from other copies, or else names the files.
+          description: Check its disk. pfs scrub repairs the data from other copies, or else names the files.
 
       - alert: PfsDiskNearlyFull
         expr: pfs_server_disk_available_bytes / pfs_server_disk_size_bytes < 0.05

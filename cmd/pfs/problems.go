@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -49,7 +48,7 @@ func (s status) problems() []string {
 	add(g.Degraded > g.Unavailable, "data has fewer copies than were asked for in %s", g.some(g.Degraded))
 	add(g.Unwritable > 0, "writes are refused in %s, which have fewer current copies than their --min-copies", g.some(g.Unwritable))
 	if n := s.DamagedFiles; n != nil {
-		add(*n > 0, "data is lost in %s: pfs damaged lists them, to be removed or replaced", count(*n, "file"))
+		add(*n > 0, "data is lost in %s: pfs damaged lists them, and pfs recover gets back what is left; then remove or replace them", count(*n, "file"))
 	}
 	return problems
 }
@@ -61,8 +60,8 @@ func (s status) warnings() []string {
 	add(s.Unconfirmed && s.Behind == 0 && len(s.Awaited) == 0, "the metadata server has just started, and clients wait until the I/O servers have confirmed that its folder is current")
 	add(s.Metadata != nil && s.Metadata.DiskFull && !s.MetaSpace.nearlyFull(),
 		"the metadata server's disk is full, so no file can be made: remove files, or free space on it")
-	add(s.Metadata.lag() > maxLogLag,
-		"only the metadata server's disk has the changes of the last %v: see its log for why no I/O server keeps them, or run pfs backup", s.Metadata.lag().Round(time.Second))
+	risk := s.Metadata.warning()
+	add(risk != "", "%s", risk)
 	add(g.Auditing > 0, "data may have been lost in %s, whose files are still to be examined", g.some(g.Auditing))
 	for _, server := range s.Servers {
 		add(server.Quarantine.Objects > 0, "I/O server %d has %v in its quarantine, which may be the last copies of some bytes: see pfs quarantine list", server.ID, server.Quarantine)

@@ -11,6 +11,9 @@ import (
 // maxLogLag is how far the metadata's log may be behind before that is worth a warning.
 const maxLogLag = 15 * time.Second
 
+// wantedLogServers is how many I/O servers the metadata server sends its log to.
+const wantedLogServers = 2
+
 // The stores of the metadata.
 const (
 	embedded   = "embedded"
@@ -31,7 +34,11 @@ type protection struct {
 	// LogOnSameDisk is set if all log servers would be lost with that disk.
 	LogOnSameDisk bool `json:"log_on_same_disk,omitempty"`
 
+	// unused is set until the first change, before which there is nothing to lose.
 	unused bool
+	// oneDisk is set if all I/O servers are on the metadata's disk, as in an embedded cluster.
+	oneDisk bool
+	hosts   int
 }
 
 // protectionOf returns nil for a metadata server that is too old to say.
@@ -45,9 +52,10 @@ func protectionOf(reply *wire.StatusReply) *protection {
 	}
 	if log := reply.MetadataLog; log != nil {
 		p.LogServers, p.AtRisk, p.unused = log.Keepers, new(time.Duration(log.AtRisk).Seconds()), log.Unused
-		p.LogOnSameDisk = len(log.Keepers) > 0 && !slices.ContainsFunc(reply.Servers, func(s *wire.ServerStatus) bool {
-			return slices.Contains(log.Keepers, s.Server.GetId()) && s.Disk.GetId() != reply.Disk.GetId()
-		})
+		elsewhere := func(id uint32) bool { return !reply.OnMetaDisk(id) }
+		p.LogOnSameDisk = len(log.Keepers) > 0 && !slices.ContainsFunc(log.Keepers, elsewhere)
+		p.oneDisk = len(reply.Servers) > 0 && !slices.ContainsFunc(reply.Servers, func(s *wire.ServerStatus) bool { return elsewhere(s.Server.GetId()) })
+		p.hosts = reply.Hosts()
 	}
 	return p
 }
@@ -58,6 +66,26 @@ func (p *protection) lag() time.Duration {
 		return 0
 	}
 	return time.Duration(*p.AtRisk * float64(time.Second))
+}
+
+// warning names the greatest risk to the metadata, or is empty if there is none.
+func (p *protection) warning() string {
+	switch {
+	case p == nil || p.AtRisk == nil || p.unused:
+		return ""
+	case p.oneDisk:
+		return "the whole cluster is on one disk: keep a copy of what matters on another"
+	case p.LogOnSameDisk:
+		return fmt.Sprintf("the metadata's log is only on the metadata's own disk, on %s: give the metadata server a disk of its own, or run pfs backup often",
+			nameServers(p.LogServers))
+	case p.lag() > maxLogLag:
+		return fmt.Sprintf("only the metadata server's disk has the changes of the last %v: see its log for why no I/O server keeps them, or run pfs backup",
+			p.lag().Round(time.Second))
+	case len(p.LogServers) < wantedLogServers && p.hosts >= wantedLogServers:
+		return fmt.Sprintf("the metadata's log is on %s, and should be on %d: if that lasts, see the metadata server's log",
+			count(len(p.LogServers), "I/O server"), wantedLogServers)
+	}
+	return ""
 }
 
 func (p *protection) addRows(t table) {
@@ -88,6 +116,8 @@ func (p *protection) cost() string {
 		return "nothing"
 	case p.AtRisk == nil:
 		return "the changes since the last backup"
+	case p.oneDisk:
+		return "everything"
 	case p.LogOnSameDisk:
 		return "all that has no backup elsewhere, since the log is on the same disk"
 	case lag == 0:

@@ -23,8 +23,13 @@ func statusCommand() *cobra.Command {
 can reach each server. Given a PATH in a mount, or run in one when no other
 cluster is named, it shows that mount's cluster and needs no key.
 
-The exit status is 1 if a server is down, out of reach or full, if there is no I/O
-server, if data has fewer copies than were asked for, or if files have lost data.
+The exit status is 1 if the cluster does not answer, or has any of these problems:
+  - There is no I/O server, or a server is down, out of reach or nearly full.
+  - Data is unavailable, waits for a salvage, or has fewer copies than were asked for.
+  - Writes are refused because of --min-copies.
+  - Files have lost data.
+  - A restore waits for I/O servers.
+  - The metadata server has an older namespace than an I/O server has seen.
 A risk is shown as a warning, and leaves the exit status at 0.
 
 Copies are counted by group: the objects that the same servers hold. A group is

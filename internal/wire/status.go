@@ -13,6 +13,22 @@ func (s *StatusReply) Hosts() int {
 	return len(domains)
 }
 
+// Server returns the I/O server with that id, or nil.
+func (s *StatusReply) Server(id uint32) *ServerStatus {
+	for _, server := range s.Servers {
+		if server.Server.GetId() == id {
+			return server
+		}
+	}
+	return nil
+}
+
+// OnMetaDisk reports whether an I/O server is known to share the metadata server's disk.
+func (s *StatusReply) OnMetaDisk(id uint32) bool {
+	disk := s.Disk.GetId()
+	return disk != "" && disk == s.Server(id).GetDisk().GetId()
+}
+
 // Draining reports whether the server is being emptied, or has been.
 func (s *ServerStatus) Draining() bool { return s.Server.GetRole() == ServerRole_SERVER_ROLE_DRAINING }
 

@@ -196,7 +196,7 @@ func TestDashboardAndAlerts(t *testing.T) {
 		s.IO[1].Kill()
 		other.Kill()
 	}, "PfsChecksumErrors", "PfsFilesDamaged", "PfsMountErrors", "PfsDiskNearlyFull", "PfsDiskFilling", "PfsUnhealthy",
-		"PfsServerDown", "PfsTargetDown", "PfsGroupsUnavailable", "PfsGroupsDegraded", "PfsClientsEvicted")
+		"PfsServerDown", "PfsTargetDown", "PfsGroupsUnavailable", "PfsGroupsDegraded", "PfsClientsEvicted", "PfsTooFewLogServers")
 	p.wantAlerts(func() { s.PFS("maintenance", "on") }, "PfsMaintenanceLeftOn")
 	p.wantAlerts(s.Meta.Kill, "PfsNoActiveMetadataServer")
 }

@@ -103,7 +103,7 @@ func TestStatusSaysHowSafeInlineFilesAre(t *testing.T) {
 }
 
 func TestLostMetadataDiskCostsWhatStatusSaid(t *testing.T) {
-	r := start(t, setup{copies: 2})
+	r := start(t, setup{copies: 2, ioDisks: "ext4"})
 	r.unpack()
 	r.awaitStatus("nothing to be at risk", func(s status) bool { return len(s.Metadata.LogServers) == 2 && s.metadataIsSafe() })
 	r.Meta.Kill()

@@ -16,11 +16,12 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
-// awaitKept waits until just these servers hold the log, and nothing is at risk.
+// awaitKept waits until just these servers hold the log, and have all of it. The whole site
+// is on one disk, so it asks as if each server had its own.
 func (s *site) awaitKept(keepers ...uint32) {
 	s.Helper()
 	s.eventually(fmt.Sprint("the log to be on servers ", keepers), func() bool {
-		log := s.state().MetadataLog
+		log := s.shipper.Status(0, func(uint32) bool { return false })
 		return slices.Equal(log.Keepers, keepers) && log.AtRisk == 0
 	})
 }

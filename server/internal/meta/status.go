@@ -20,7 +20,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 	return reply, s.db.Run(ctx, func(tx *txn.Tx) error {
 		s.damage.BeginOwedAudits(tx)
 		s.cluster.AddStatus(reply, tx.Now)
-		reply.DamagedFiles, reply.MetadataLog = new(s.damage.Records.Count()), s.shipper.Status(reply.BackupTime)
+		reply.DamagedFiles, reply.MetadataLog = new(s.damage.Records.Count()), s.shipper.Status(reply.BackupTime, reply.OnMetaDisk)
 		inline, allCounted := uint64(0), true
 		for _, ns := range s.namespaces {
 			counts := ns.files.Inodes.Counts

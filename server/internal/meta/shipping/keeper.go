@@ -18,6 +18,8 @@ type keeper struct {
 	holds bool
 	// kept is how far its newest backup and log are known to be durable.
 	kept backup.Position
+	// backupTime is when its newest backup was begun, in Unix nanoseconds.
+	backupTime int64
 	// needs is the number from which its log would go on after a power cut.
 	needs uint64
 

@@ -210,8 +210,9 @@ func (s *Shipper) locked(do func()) {
 }
 
 // Status says what the loss of the store would cost, given the time of the last backup
-// of any kind. It returns nil if there is no log. It does not call the source.
-func (s *Shipper) Status(backupTime int64) *wire.MetadataLog {
+// of any kind. A keeper on the store's own disk would be lost with it, so what it holds
+// is still at risk. Status returns nil if there is no log. It does not call the source.
+func (s *Shipper) Status(backupTime int64, onSameDisk func(server uint32) bool) *wire.MetadataLog {
 	if s.recorder == nil {
 		return nil
 	}
@@ -224,7 +225,10 @@ func (s *Shipper) Status(backupTime int64) *wire.MetadataLog {
 		if k.holds {
 			status.Keepers = append(status.Keepers, id)
 		}
-		if k.kept.Number > kept.Number {
+		switch same := onSameDisk(id); {
+		case same && k.backupTime >= backupTime:
+			backupTime = 0 // the last backup is this keeper's
+		case !same && k.kept.Number > kept.Number:
 			kept = k.kept
 		}
 	}

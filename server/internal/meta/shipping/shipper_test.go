@@ -234,7 +234,7 @@ func (s *site) wantKept(ids ...uint32) {
 	s.Helper()
 	time.Sleep(syncInterval + sendInterval)
 	synctest.Wait()
-	if status := s.shipper.Status(0); !slices.Equal(status.Keepers, ids) || status.AtRisk != 0 {
+	if status := s.shipper.Status(0, noneOnSameDisk); !slices.Equal(status.Keepers, ids) || status.AtRisk != 0 {
 		s.Fatalf("the status is %v, and want the keepers %d", status, ids)
 	}
 	for _, id := range ids {
@@ -254,13 +254,28 @@ func (s *site) wantRestorable(h *host) {
 	}
 }
 
+func TestKeeperOnTheStoresDiskLeavesChangesAtRisk(t *testing.T) {
+	inSite(t, "ab", func(s *site) {
+		s.work(time.Second)
+		s.wantKept(1, 2)
+		expect.Equal(t, "at risk with one keeper elsewhere", s.shipper.Status(0, func(id uint32) bool { return id == 1 }).AtRisk, 0)
+		both := func(uint32) bool { return true }
+		risk := s.shipper.Status(0, both).AtRisk
+		if risk < int64(time.Second) {
+			t.Errorf("with both keepers on the store's disk, only %v is at risk", time.Duration(risk))
+		}
+		expect.Equal(t, "at risk, given their own backup", s.shipper.Status(s.hosts[0].backups()[0].UnixNano(), both).AtRisk, risk)
+		expect.Equal(t, "at risk after a backup by hand", s.shipper.Status(time.Now().UnixNano(), both).AtRisk, 1)
+	})
+}
+
 func TestBusyStoreIsSyncedEachSecondAndAnIdleOneNever(t *testing.T) {
 	inSite(t, "aab", func(s *site) {
 		s.wantKept(1, 3)
 		before := s.hosts[0].disk.Syncs()
 		for range 100 {
 			s.work(100 * time.Millisecond)
-			if risk := time.Duration(s.shipper.Status(0).AtRisk); risk > syncInterval {
+			if risk := time.Duration(s.shipper.Status(0, noneOnSameDisk).AtRisk); risk > syncInterval {
 				t.Fatalf("a change has been at risk for %v", risk)
 			}
 		}
@@ -331,12 +346,12 @@ func TestKeeperThatFellBehindGetsANewBackup(t *testing.T) {
 		s.setUp(1, false)
 		time.Sleep(time.Second)
 		s.work(time.Second)
-		expect.Equal(t, "at risk", time.Duration(s.shipper.Status(0).AtRisk), time.Second)
+		expect.Equal(t, "at risk", time.Duration(s.shipper.Status(0, noneOnSameDisk).AtRisk), time.Second)
 		big := []store.Write{{Key: "big", Value: make([]byte, 1<<20)}}
 		for range queueBytes>>20 + 1 {
 			expect.NoError(t, s.writer.Apply(big, func() {}))
 		}
-		if risk := time.Duration(s.shipper.Status(0).AtRisk); risk < time.Second {
+		if risk := time.Duration(s.shipper.Status(0, noneOnSameDisk).AtRisk); risk < time.Second {
 			t.Errorf("after an overflow only %v is said to be at risk", risk)
 		}
 		s.setUp(1, true)
@@ -420,8 +435,10 @@ func TestWithoutALogBackupsAreHourly(t *testing.T) {
 		time.Sleep(backupInterval + time.Minute)
 		s.wantBackups(2, 0, 0, 2)
 		s.wantRestorable(s.hosts[3])
-		if status := s.shipper.Status(0); status != nil {
+		if status := s.shipper.Status(0, noneOnSameDisk); status != nil {
 			t.Errorf("the status is %v", status)
 		}
 	})
 }
+
+func noneOnSameDisk(uint32) bool { return false }

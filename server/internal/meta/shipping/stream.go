@@ -211,6 +211,7 @@ func (s *stream) report(ctx context.Context) {
 		if k.needs = s.synced.Number; s.base == nil || ctx.Err() != nil {
 			return
 		}
+		k.backupTime = s.base.began.UnixNano()
 		if k.holds, k.kept = true, s.synced; s.base.at.Number > s.synced.Number {
 			k.kept = s.base.at
 		}
