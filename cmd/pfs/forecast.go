@@ -30,11 +30,15 @@ func showForecast(cmd *cobra.Command, meta *rpc.Pool, id uint32, dryRun bool) er
 	case err != nil:
 		return err
 	}
-	_, err = io.WriteString(cmd.ErrOrStderr(), describeForecast(id, forecast))
+	reply, err := rpc.Call(cmd.Context(), meta, wire.Status, &wire.Empty{})
+	if err != nil {
+		return err
+	}
+	_, err = io.WriteString(cmd.ErrOrStderr(), describeForecast(id, forecast, reply.Server(id).GetQuarantined()))
 	return err
 }
 
-func describeForecast(id uint32, f *wire.Forecast) string {
+func describeForecast(id uint32, f *wire.Forecast, kept *wire.Quarantined) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "Without I/O server %d:\n", id)
 	describe := func(files *wire.FileCount, fate string) {
@@ -47,8 +51,12 @@ func describeForecast(id uint32, f *wire.Forecast) string {
 		}
 	}
 	describe(f.Lost, "would lose data that no other server has.")
-	describe(f.Outdated, "would give EIO, as the only other copy may have missed a write. Its older bytes are kept for pfs recover.")
+	describe(f.Outdated, "would give EIO, as the only other copy may have missed a write. pfs recover gets older bytes, if that copy has any.")
 	describe(f.Saved, "would stay whole, from another copy.")
+	if kept.GetObjects() > 0 {
+		fmt.Fprintf(&text, "  %s (%s) in its quarantine would be given up, so pfs recover could no longer get those older bytes.\n",
+			count(kept.Objects, "object"), humanSize(kept.Bytes))
+	}
 	if f.Provisional {
 		text.WriteString("The restore is not complete, so this goes by the backup and by the servers that have reported.\n")
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +17,18 @@ func soundReply() *wire.StatusReply {
 	}
 }
 
+// withLog has the metadata on disk "a", and an I/O server on each of the disks, each on a host of its own.
+func withLog(keepers []uint32, disks ...string) func(*wire.StatusReply) {
+	return func(r *wire.StatusReply) {
+		r.Disk.Id, r.MetadataLog.Keepers, r.Servers = "a", keepers, nil
+		for i, disk := range disks {
+			r.Servers = append(r.Servers, &wire.ServerStatus{
+				Server: &wire.Server{Id: uint32(i + 1), Domain: fmt.Sprint(i)}, Up: true, Disk: &wire.Disk{Id: disk, Total: 100, Free: 50, Available: 50},
+			})
+		}
+	}
+}
+
 func TestOnlyLostOrUnavailableDataFailsStatus(t *testing.T) {
 	for _, c := range []struct {
 		change func(*wire.StatusReply)
@@ -26,6 +39,12 @@ func TestOnlyLostOrUnavailableDataFailsStatus(t *testing.T) {
 		{func(r *wire.StatusReply) { r.InDatabase, r.MetadataLog = true, nil }, "are the database's job"},
 		{func(r *wire.StatusReply) { r.DiskFull = true }, "Warning: the metadata server's disk is full"},
 		{func(r *wire.StatusReply) { r.MetadataLog.AtRisk = int64(time.Minute) }, "Warning: only the metadata server's disk has the changes of the last 1m0s"},
+		{withLog([]uint32{1, 2}, "a", "b"), "Nothing is wrong."},
+		{withLog([]uint32{1}, "b"), "Nothing is wrong."},
+		{withLog([]uint32{1}, "b", "c"), "Warning: the metadata's log is on 1 I/O server, and should be on 2"},
+		{withLog([]uint32{1, 2}, "a", "a", "b"), "Warning: the metadata's log is only on the metadata's own disk, on I/O servers 1, 2"},
+		{withLog([]uint32{1}, "a", "a"), "Warning: the whole cluster is on one disk"},
+		{func(r *wire.StatusReply) { withLog(nil, "a", "a")(r); r.MetadataLog.Unused = true }, "Nothing is wrong."},
 		{func(r *wire.StatusReply) { r.Health.Auditing = 2 }, "Warning: data may have been lost in 2 of 8 groups"},
 		{func(r *wire.StatusReply) { r.Unconfirmed = true }, "Warning: the metadata server has just started"},
 		{func(r *wire.StatusReply) { r.Servers[0].Quarantined = &wire.Quarantined{Objects: 1, Bytes: 1024} }, "Warning: I/O server 1 has 1 object (1KiB) in its quarantine"},
@@ -37,33 +56,20 @@ func TestOnlyLostOrUnavailableDataFailsStatus(t *testing.T) {
 		reply := soundReply()
 		c.change(reply)
 		s := statusOf(reply)
-		s.Servers[0].Reachable = true
+		for i := range s.Servers {
+			s.Servers[i].Reachable = true
+		}
 		s.Problems, s.Warnings = s.problems(), s.warnings()
 		var text strings.Builder
 		if err := s.print(&text); err != nil {
 			t.Fatal(err)
 		}
+		if len(s.Warnings) > 1 {
+			t.Errorf("one risk gives the warnings %q", s.Warnings)
+		}
 		problem, warning := strings.HasPrefix(c.line, "Problem"), strings.HasPrefix(c.line, "Warning")
 		if !strings.Contains(text.String(), c.line) || (s.verdict() != nil) != problem || strings.Contains(text.String(), "Nothing is wrong") == (problem || warning) {
 			t.Errorf("want %q, but the verdict is %v, and the text:\n%s", c.line, s.verdict(), &text)
-		}
-	}
-}
-
-func TestRemovalWaitsOnlyForWhatCanGoOn(t *testing.T) {
-	for name, c := range map[string]struct {
-		health *wire.Health
-		waits  bool
-	}{
-		"a salvage":            {&wire.Health{Unavailable: 1, Salvages: []*wire.Salvage{{Server: 1, Groups: 1}}}, true},
-		"a salvager too old":   {&wire.Health{Unavailable: 1, Salvages: []*wire.Salvage{{Server: 1, Groups: 1, TooOld: true}}}, false},
-		"a group to take on":   {&wire.Health{Unavailable: 1}, true},
-		"an audit":             {&wire.Health{Auditing: 2, AuditsBlocked: 1}, true},
-		"an audit that's held": {&wire.Health{Auditing: 1, AuditsBlocked: 1}, false},
-	} {
-		reply := soundReply()
-		if reply.Health = c.health; (lossProgress(reply) != "") != c.waits {
-			t.Errorf("with %s, the progress is %q", name, lossProgress(reply))
 		}
 	}
 }

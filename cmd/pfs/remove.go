@@ -27,7 +27,8 @@ before it goes on if standard input and output are both terminals.
 
 It then prints the paths of the files that have lost data, one to a line. Reading what
 they lost gives EIO. Files with another copy are copied anew. Where that copy missed
-a write, it is kept in a quarantine, and pfs recover gets its older bytes.`,
+a write, it is kept in a quarantine, and pfs recover gets its older bytes. A file that
+was created while that copy was away has none.`,
 		Example: "  pfs remove 3\n  pfs remove --lost --dry-run 3\n  pfs remove --lost node3:3335 > damaged.txt",
 		PreRunE: func(*cobra.Command, []string) error {
 			if dryRun && !lost {

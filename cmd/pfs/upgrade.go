@@ -27,7 +27,11 @@ the cluster key.
 Once all servers run the new version, --finish raises the format while programs
 keep running. Until then the older servers can be put back, and features that need
 the new format are refused. After it only servers that know the format can join.
-Older mounts and Go programs keep working. It is safe to repeat --finish.`,
+Older mounts and Go programs keep working. It is safe to repeat --finish.
+
+Don't put older servers back while pfs status shows a salvage, or says that the
+metadata server has an older namespace. They know of neither, and could delete the
+last copy of some data, or serve from the older namespace.`,
 		Example: "  pfs upgrade\n  pfs upgrade --finish",
 		Args:    cli.Takes("[PATH]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -180,7 +184,8 @@ func (r upgradeReport) verdict() string {
 	if r.Interrupted {
 		text += ", but an earlier --finish broke off after it had shut out older metadata servers.\n"
 	} else {
-		text += ", so older servers can still be put back.\n"
+		text += ", so older servers can still be put back.\n" +
+			"Don't do that while pfs status shows a salvage, or says that the metadata server has an older namespace.\n"
 	}
 	if len(r.Obstacles) == 0 {
 		return text + fmt.Sprintf("To raise it to format %d, run: pfs upgrade --finish\n", r.Newest)
