@@ -21,7 +21,7 @@ import (
 
 func backupCommand() *cobra.Command {
 	var cluster cli.ClusterFlags
-	var list, extract, noLog bool
+	var list, extract, noLog, asJSON bool
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Copy the metadata of a running cluster to a file",
@@ -48,6 +48,8 @@ it, or that server's data folder, for its newest.`,
   pfs backup --extract /backups/pfs-monday.backup /home/ann/notes.txt recovered`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			switch {
+			case !list && cli.Typed(cmd.Flags(), "json"):
+				return errors.New("--json is for the names in a backup: give --list with it")
 			case list && (len(args) < 1 || len(args) > 2):
 				return errors.New("the usage is pfs backup --list FILE [PATH]")
 			case extract && (len(args) < 2 || len(args) > 3):
@@ -62,7 +64,9 @@ it, or that server's data folder, for its newest.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch last := len(args) - 1; {
 			case list:
-				return readBackup(cmd, args, !noLog, listBackup)
+				return readBackup(cmd, args, !noLog, func(cmd *cobra.Command, tree *backup.Tree, top backup.Node) error {
+					return listBackup(cmd, tree, top, asJSON)
+				})
 			case extract:
 				return readBackup(cmd, args[:last], !noLog, func(cmd *cobra.Command, tree *backup.Tree, top backup.Node) error {
 					return extractBackup(cmd, tree, top, args[last])
@@ -75,6 +79,7 @@ it, or that server's data folder, for its newest.`,
 	cmd.Flags().BoolVar(&list, "list", false, "show the names in a backup")
 	cmd.Flags().BoolVar(&extract, "extract", false, "copy a backup's folders, links and small files into a folder")
 	cmd.Flags().BoolVar(&noLog, "no-log", false, "read a backup as it was made, without the log beside it")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "with --list, print a JSON object for each name")
 	cmd.MarkFlagsMutuallyExclusive("list", "extract")
 	return cmd
 }

@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -43,70 +41,6 @@ func readBackup(cmd *cobra.Command, args []string, withLog bool, use func(*cobra
 		return fmt.Errorf("%s: %w", plain(path), err)
 	}
 	return use(cmd, tree, top)
-}
-
-// A lister prints each name as it comes, since a table would hold them all in memory.
-type lister struct {
-	cmd                    *cobra.Command
-	tree                   *backup.Tree
-	out                    *bufio.Writer
-	names, absent, damaged int64
-}
-
-const listColumns = "%-10s %6v %6v %13v  %-19s  %-7s %s\n"
-
-func listBackup(cmd *cobra.Command, tree *backup.Tree, top backup.Node) error {
-	l := &lister{cmd: cmd, tree: tree, out: bufio.NewWriter(cmd.OutOrStdout())}
-	fmt.Fprintf(l.out, listColumns, "MODE", "UID", "GID", "SIZE", "MODIFIED", "DATA", "PATH")
-	if err := errors.Join(l.visit(top), l.out.Flush()); err != nil {
-		return err
-	}
-	cmd.PrintErrf("%s; the data of %s is on the I/O servers, and not in the backup\n", count(l.names, "name"), count(l.absent, "file"))
-	if l.damaged > 0 {
-		return fmt.Errorf("the backup has damaged records of %s", count(l.damaged, "name"))
-	}
-	return nil
-}
-
-func (l *lister) visit(n backup.Node) error {
-	if n.Damage != nil {
-		l.damaged++
-		l.cmd.PrintErrf("%s: %v\n", plain(n.Path), n.Damage)
-		return nil
-	}
-	inode, data, name := n.Inode, "-", plain(n.Path)
-	switch l.names++; {
-	case !n.HasData():
-		data, l.absent = "servers", l.absent+1
-	case inode.IsRegular():
-		data = "backup"
-	case inode.Type() == syscall.S_IFLNK:
-		name += " -> " + plain(string(inode.Target))
-	}
-	_, err := fmt.Fprintf(l.out, listColumns, modeText(inode.Mode), inode.Uid, inode.Gid, inode.Size, time.Unix(0, inode.Mtime).Format(time.DateTime), data, name)
-	if err != nil || !inode.IsDir() {
-		return err
-	}
-	return l.tree.List(n, l.visit)
-}
-
-// modeText writes a mode as ls does.
-func modeText(mode uint32) string {
-	text := []byte("?rwxrwxrwx")
-	text[0] = "?pc?d?b?-?l?s???"[mode&syscall.S_IFMT>>12]
-	for i := range 9 {
-		if mode&(0o400>>i) == 0 {
-			text[1+i] = '-'
-		}
-	}
-	for i, letters := range []string{"sS", "sS", "tT"} {
-		if execute := &text[3+3*i]; mode&(syscall.S_ISUID>>i) != 0 && *execute == 'x' {
-			*execute = letters[0]
-		} else if mode&(syscall.S_ISUID>>i) != 0 {
-			*execute = letters[1]
-		}
-	}
-	return string(text)
 }
 
 func extractBackup(cmd *cobra.Command, tree *backup.Tree, top backup.Node, folder string) error {

@@ -15,11 +15,17 @@ func addJSONFlag(cmd *cobra.Command, asJSON *bool) {
 	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")
 }
 
-// printJSON also escapes the controls that JSON allows but a terminal acts on.
-func printJSON[T any](w io.Writer, value T) error {
+// printJSON prints a value with indentation.
+func printJSON[T any](w io.Writer, value T) error { return encode(w, value, "  ") }
+
+// printJSONLine prints one value of many, on a line of its own.
+func printJSONLine[T any](w io.Writer, value T) error { return encode(w, value, "") }
+
+// encode also escapes the control characters that JSON allows but a terminal acts on.
+func encode[T any](w io.Writer, value T, indent string) error {
 	var text strings.Builder
 	e := json.NewEncoder(&text)
-	e.SetIndent("", "  ")
+	e.SetIndent("", indent)
 	e.SetEscapeHTML(false)
 	if err := e.Encode(value); err != nil {
 		return err

@@ -109,10 +109,10 @@ type quarantineEntry struct {
 	Used   int64     `json:"used_bytes"`
 	Length int64     `json:"length_bytes"`
 	Since  time.Time `json:"since"`
-	// File is live, gone or unknown.
-	File   string `json:"file"`
-	Inode  uint64 `json:"inode"`
-	Object uint32 `json:"object"`
+	// FileState is live, gone or unknown.
+	FileState string `json:"file_state"`
+	Inode     uint64 `json:"inode"`
+	Object    uint32 `json:"object"`
 	jsonPath
 }
 

@@ -27,7 +27,7 @@ type status struct {
 	// FirstDamaged names a few damaged files, for holders of the cluster key.
 	FirstDamaged []damagedFile `json:"first_damaged,omitempty"`
 	// Behind is the I/O server that has seen later metadata than the metadata server has.
-	Behind uint32 `json:"behind,omitempty"`
+	Behind uint32 `json:"behind_server,omitempty"`
 	// Unconfirmed is set after a start, until I/O servers have ruled that out.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 	// Awaited has the servers that must report before a restored cluster serves.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -28,22 +26,15 @@ type pages struct {
 }
 
 func (p *pages) show(s sample) error {
-	var page, indented bytes.Buffer
 	if p.asJSON {
-		if err := printJSON(&indented, s); err != nil {
-			return err
-		}
-		if err := json.Compact(&page, indented.Bytes()); err != nil {
-			return err
-		}
-	} else {
-		if p.begun {
-			page.WriteByte('\n')
-		}
-		page.WriteString(strings.Join(s.lines(), "\n"))
+		return printJSONLine(p.out, s)
+	}
+	page := strings.Join(s.lines(), "\n")
+	if p.begun {
+		page = "\n" + page
 	}
 	p.begun = true
-	_, err := fmt.Fprintln(p.out, &page)
+	_, err := fmt.Fprintln(p.out, page)
 	return err
 }
 

@@ -7,37 +7,73 @@ import (
 	"go/types"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
 	"golang.org/x/tools/go/packages"
 	"golang.org/x/tools/go/types/typeutil"
+
+	"github.com/pfs/pfs/internal/settings"
 )
 
-// commandOf names the command whose JSON a file prints, where the file's name doesn't.
-var commandOf = map[string]string{"keyshow": "key show", "layoutget": "layout get", "quotaoutput": "quota", "topdisplay": "top"}
+// commandsOf names the commands whose JSON a source file prints, where the file's name doesn't.
+var commandsOf = map[string][]string{
+	"backuplist":    {"backup"},
+	"damaged":       {"damaged", "remove"},
+	"fsck":          {"fsck", "scrub"},
+	"keyshow":       {"key show"},
+	"layoutget":     {"layout get"},
+	"quarantine":    {"quarantine list", "quarantine purge"},
+	"quotaoutput":   {"quota"},
+	"recoveroutput": {"recover"},
+	"topdisplay":    {"top"},
+}
 
 // The fields come from the types, since no one cluster shows them all.
 func TestJSONFieldsStay(t *testing.T) {
 	var lines []string
-	eachCall(t, module+"cmd/pfs", func(p *packages.Package, call *ast.CallExpr, callee *types.Func) {
-		if callee.Name() != "printJSON" {
+	printing := map[string]bool{} // by section of the config file
+	eachCall(t, module+"cmd/pfs/...", func(p *packages.Package, call *ast.CallExpr, callee *types.Func) {
+		if !strings.HasPrefix(strings.ToLower(callee.Name()), "printjson") {
 			return
 		}
 		file := strings.TrimSuffix(filepath.Base(p.Fset.Position(call.Pos()).Filename), ".go")
-		root, value := "pfs "+cmp.Or(commandOf[file], file)+": ", call.Args[1]
-		literal, _ := value.(*ast.CompositeLit)
-		if _, isMap := p.TypesInfo.TypeOf(value).(*types.Map); !isMap || literal == nil {
-			lines = append(lines, describeJSON(root, p.TypesInfo.TypeOf(value))...)
-			return
+		commands := commandsOf[file]
+		if commands == nil {
+			commands = []string{file}
 		}
-		for _, element := range literal.Elts {
-			pair := element.(*ast.KeyValueExpr)
-			path := root + "." + constant.StringVal(p.TypesInfo.Types[pair.Key].Value)
-			lines = append(append(lines, path+always), describeJSON(path, p.TypesInfo.TypeOf(pair.Value))...)
+		for _, command := range commands {
+			printing["pfs."+strings.ReplaceAll(command, " ", ".")] = true
+			lines = append(lines, describeValue("pfs "+command+": ", p.TypesInfo, call.Args[1])...)
 		}
 	})
+	for section := range printing {
+		if _, exists := settings.Sections[section]; !exists {
+			t.Errorf("there is no command %s: say in commandsOf whose JSON that file prints", section)
+		}
+	}
+	for section, flags := range settings.Sections {
+		parent := strings.TrimSuffix(section, filepath.Ext(section))
+		if slices.Contains(strings.Fields(flags), "json") && !printing[section] && !printing[parent] {
+			t.Errorf("%s takes --json, and no fields were found for it: add it to commandsOf", section)
+		}
+	}
 	wantListed(t, "testdata/json.txt", lines)
+}
+
+// describeValue takes the keys of a map literal as fields, and otherwise goes by the type.
+func describeValue(root string, info *types.Info, value ast.Expr) (lines []string) {
+	literal, _ := value.(*ast.CompositeLit)
+	if _, isMap := info.TypeOf(value).(*types.Map); !isMap || literal == nil {
+		return describeJSON(root, info.TypeOf(value))
+	}
+	for _, element := range literal.Elts {
+		pair := element.(*ast.KeyValueExpr)
+		path := root + "." + constant.StringVal(info.Types[pair.Key].Value)
+		lines = append(append(lines, path+always), describeJSON(path, info.TypeOf(pair.Value))...)
+	}
+	return lines
 }
 
 // always has a line of its own, so a field may stop being optional, but not start.
