@@ -5,6 +5,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/pfs/internal/backups"
+	"github.com/pfs/pfs/cmd/pfs/internal/files"
+	"github.com/pfs/pfs/cmd/pfs/internal/keys"
+	"github.com/pfs/pfs/cmd/pfs/internal/layouts"
+	"github.com/pfs/pfs/cmd/pfs/internal/quota"
+	"github.com/pfs/pfs/cmd/pfs/internal/repair"
+	"github.com/pfs/pfs/cmd/pfs/internal/servers"
+	"github.com/pfs/pfs/cmd/pfs/internal/status"
+	"github.com/pfs/pfs/cmd/pfs/internal/top"
 )
 
 func main() {
@@ -28,10 +37,10 @@ path in it is written pfs:/from/the/root.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look:", statusCommand(), topCommand(), dfCommand(), duCommand())
-	group("Files:", cpCommand(), layoutCommand(), migrateCommand(), quotaCommand())
-	group("Keys:", keygenCommand(), keyCommand())
-	group("Servers:", drainCommand(), removeCommand(), rebalanceCommand(), maintenanceCommand(), upgradeCommand())
-	group("Upkeep:", damagedCommand(), fsckCommand(), scrubCommand(), backupCommand(), recoverCommand(), quarantineCommand())
+	group("Look:", status.Command(), top.Command(), status.DfCommand(), files.DuCommand())
+	group("Files:", files.CpCommand(), layouts.Command(), layouts.MigrateCommand(), quota.Command())
+	group("Keys:", keys.KeygenCommand(), keys.Command())
+	group("Servers:", servers.DrainCommand(), servers.RemoveCommand(), servers.RebalanceCommand(), servers.MaintenanceCommand(), servers.UpgradeCommand())
+	group("Upkeep:", repair.DamagedCommand(), repair.FsckCommand(), repair.ScrubCommand(), backups.Command(), repair.RecoverCommand(), repair.QuarantineCommand())
 	cli.Main(root)
 }

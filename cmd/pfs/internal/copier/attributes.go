@@ -40,7 +40,7 @@ func keepRights(to inode, source fs.FileInfo) error {
 	}
 	mode := source.Mode()
 	if !sameOwner && !mode.IsDir() {
-		// They would lend another's rights.
+		// The bits would now run the program with the rights of another owner.
 		mode &^= fs.ModeSetuid | fs.ModeSetgid
 	}
 	if mode.Type() == fs.ModeSymlink {

@@ -32,7 +32,7 @@ func (c cluster) mayWrite(ctx context.Context, name string) error {
 	return f.Close()
 }
 
-func (c cluster) draft(ctx context.Context, p Path, perm fs.FileMode, old fs.FileInfo) (draft, error) {
+func (c cluster) createTemp(ctx context.Context, p Path, perm fs.FileMode, old fs.FileInfo) (tempFile, error) {
 	var f *client.File
 	create := func(l layout.Layout) (err error) {
 		f, err = c.OpenFile(ctx, p.parent().Name, os.O_WRONLY|unix.O_TMPFILE, perm, client.WithLayout(l))
@@ -48,14 +48,14 @@ func (c cluster) draft(ctx context.Context, p Path, perm fs.FileMode, old fs.Fil
 	if err != nil {
 		return nil, err
 	}
-	return clusterDraft{f.WithContext(ctx)}, nil
+	return clusterTemp{f.WithContext(ctx)}, nil
 }
 
 // settle has nothing to sync: a cluster answers a change once it is durable.
 func (cluster) settle(_ context.Context, _ string, change func() error) error { return change() }
 
-type clusterDraft struct{ *client.File }
+type clusterTemp struct{ *client.File }
 
-func (d clusterDraft) link(ctx context.Context, name string) error {
+func (d clusterTemp) link(ctx context.Context, name string) error {
 	return d.WithContext(ctx).Link(name)
 }

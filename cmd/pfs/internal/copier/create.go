@@ -10,19 +10,19 @@ import (
 	"syscall"
 )
 
-// A Draft is a new file that has no name yet.
-type Draft interface {
+// A Writer fills a temporary file, which has no name yet.
+type Writer interface {
 	io.WriterAt
 	Truncate(size int64) error
 }
 
 // Create makes a file with the mode of another, and for root its owner. It gets its
 // name, durably, only if fill succeeds, and never in place of anything.
-func (p Path) Create(ctx context.Context, like fs.FileInfo, fill func(Draft) error) (err error) {
+func (p Path) Create(ctx context.Context, like fs.FileInfo, fill func(Writer) error) (err error) {
 	if _, err := p.lstat(ctx); !errors.Is(err, fs.ErrNotExist) {
 		return p.unwritable(cmp.Or[error](err, syscall.EEXIST))
 	}
-	out, err := p.FS.draft(ctx, p, 0o600, nil)
+	out, err := p.FS.createTemp(ctx, p, 0o600, nil)
 	if err != nil {
 		return p.unwritable(err)
 	}
@@ -33,7 +33,7 @@ func (p Path) Create(ctx context.Context, like fs.FileInfo, fill func(Draft) err
 	attributes := p.failure(notKept, keepRights(out, like))
 	if err = out.Sync(); err == nil {
 		err = p.FS.settle(ctx, p.parent().Name, func() error {
-			if d, ok := out.(*localDraft); ok && d.spare != "" {
+			if d, ok := out.(*localTemp); ok && d.spare != "" {
 				return os.Link(d.spare, p.Name) // since a rename would replace
 			}
 			return out.link(ctx, p.Name)

@@ -57,7 +57,7 @@ func (r *run) copyFile(ctx context.Context, it item, old fs.FileInfo) (err error
 	if it.stream { // a pipe's mode says nothing of what came through it
 		perm = 0o666
 	}
-	out, err := it.to.FS.draft(ctx, it.to, perm, old)
+	out, err := it.to.FS.createTemp(ctx, it.to, perm, old)
 	if err != nil {
 		return it.to.unwritable(err)
 	}

@@ -29,8 +29,8 @@ type FS interface {
 	// open returns a file whose reads end with ctx.
 	open(ctx context.Context, name string) (reader, error)
 	mayWrite(ctx context.Context, name string) error
-	// draft makes a file that is to be named p, in place of old unless that is nil.
-	draft(ctx context.Context, p Path, perm fs.FileMode, old fs.FileInfo) (draft, error)
+	// createTemp makes a temporary file that is to be named p, in place of old unless that is nil.
+	createTemp(ctx context.Context, p Path, perm fs.FileMode, old fs.FileInfo) (tempFile, error)
 	// settle makes a folder durable after a last change, which may lock the user out of it.
 	settle(ctx context.Context, folder string, change func() error) error
 }
@@ -41,8 +41,8 @@ type reader interface {
 	io.Seeker
 }
 
-// A draft is a file that is gone at Close unless it has been linked.
-type draft interface {
+// A tempFile is a file that is gone at Close unless it has been linked.
+type tempFile interface {
 	inode
 	io.WriterAt
 	io.Closer
@@ -51,12 +51,12 @@ type draft interface {
 	link(ctx context.Context, name string) error
 }
 
-// keepLayout has apply give a draft the layout of the file that it replaces, as
+// keepLayout has apply give a temporary file the layout of the file that it replaces, as
 // writing over that file would. Its servers count only if it is still empty, as pfs
 // layout set leaves it: since an older one was made, they may have gone.
 func keepLayout(l layout.Layout, old fs.FileInfo, apply func(layout.Layout) error) error {
 	if l.MinCopies == 0 {
-		// The draft must not take its folder's minimum. An older mount refuses the key.
+		// The temporary file must not take its folder's minimum. An older mount refuses the key.
 		stated := l
 		stated.MinCopies = 1
 		if err := keepLayout(stated, old, apply); !errors.Is(err, syscall.EINVAL) {

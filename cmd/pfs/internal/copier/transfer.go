@@ -30,7 +30,7 @@ func (r *run) newTransfer(ctx context.Context, it item, in reader) transfer {
 }
 
 // fill copies the source, which must stay as it was before.
-func (t transfer) fill(out draft, before fs.FileInfo) error {
+func (t transfer) fill(out tempFile, before fs.FileInfo) error {
 	size := before.Size()
 	if t.stream || size == 0 { // a file in /proc has content all the same
 		return t.copyAll(io.NewOffsetWriter(out, 0))

@@ -1,0 +1,2 @@
+// Package keys has the commands pfs keygen and pfs key.
+package keys

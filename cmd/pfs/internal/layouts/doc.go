@@ -1,0 +1,2 @@
+// Package layouts has the commands pfs layout and pfs migrate.
+package layouts

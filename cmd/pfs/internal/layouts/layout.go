@@ -1,0 +1,129 @@
+package layouts
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/pfs/internal/locate"
+	"github.com/pfs/pfs/cmd/pfs/internal/output"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+// layoutFlags has a flag for each key of [layout.Layout.Set].
+var layoutFlags = []struct{ name, usage string }{
+	{"distribution", "`pattern`: simple, basic, twod or variable (default simple)"},
+	{"stripe-size", "`size` of a stripe unit, a multiple of 4K up to 1G (default 1M)"},
+	{"stripe-count", "`number` of servers that a file is striped over (default all, up to 16)"},
+	{"servers", "`ids` of those servers, in order, such as 1,3,4"},
+	{"copies", "`number` of copies, up to 3 (default 1)"},
+	{"min-copies", "`number` of current copies below which writes wait, up to --copies (default 1)"},
+	{"inline-size", "`size` up to which a file lives with its metadata, at most 64K, or off (default 16K)"},
+	{"bands", "twod: `number` of bands of servers (default 2)"},
+	{"band-stripes", "twod: `number` of stripes that a band takes in its turn (default 256)"},
+	{"strips", "variable: repeating `list` of object:size, such as 0:32K,1:64K"},
+}
+
+// Command returns the command pfs layout.
+func Command() *cobra.Command {
+	var cluster cli.ClusterFlags
+	cmd := &cobra.Command{
+		Use:   "layout",
+		Short: "Show or set how files are striped",
+		Long: `Show or set how a file is striped, or how new files in a folder will be.
+Inside a mount this needs no key.
+
+` + locate.PathHelp,
+		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
+  pfs layout get /mnt/pfs/run/out.h5`,
+	}
+	cluster.Add(cmd.PersistentFlags())
+	cmd.AddCommand(layoutGetCommand(&cluster), layoutSetCommand(&cluster))
+	return cmd
+}
+
+func layoutSetCommand(cluster *cli.ClusterFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set [flags] PATH",
+		Short: "Set the layout of a new file, or a folder's default",
+		Long: `Set the layout of a new file, or the one that a folder gives to what is made in
+it later. Fields that no flag names stay as they are.
+
+If PATH is missing, it becomes an empty file. A file's layout is fixed once the
+file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
+
+` + locate.PathHelp,
+		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
+  pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
+  pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide`,
+		Args: cli.Takes("PATH"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			l, err := layoutFromFlags(cmd)
+			if err != nil {
+				return err
+			}
+			at, err := locate.Path(*cluster, args[0])
+			if err != nil {
+				return err
+			}
+			made, err := setLayout(cmd.Context(), at, l)
+			if err != nil {
+				return err
+			}
+			if made { // a mistyped folder would otherwise go without its copies unnoticed
+				fmt.Fprintf(cmd.ErrOrStderr(), "pfs: %s did not exist, and is now an empty file with this layout\n", output.Plain(at.Typed))
+			}
+			warnOfFewHosts(cmd, at, max(l.Copies, l.MinCopies))
+			return nil
+		},
+	}
+	addLayoutFlags(cmd)
+	return cmd
+}
+
+func addLayoutFlags(cmd *cobra.Command) {
+	cmd.Flags().SortFlags = false
+	for _, f := range layoutFlags {
+		cmd.Flags().String(f.name, "", f.usage)
+	}
+}
+
+// layoutFromFlags returns a layout that some cluster could give.
+func layoutFromFlags(cmd *cobra.Command) (l layout.Layout, err error) {
+	for _, f := range layoutFlags {
+		if flag := cmd.Flag(f.name); flag.Changed {
+			if err := l.Set(f.name, flag.Value.String()); err != nil {
+				return l, err
+			}
+		}
+	}
+	if l.String() == "" {
+		return l, errors.New("no field of the layout is named: give a flag such as --stripe-size 4M; see " + cmd.CommandPath() + " --help")
+	}
+	_, err = l.Resolve(math.MaxInt)
+	return l, err
+}
+
+// warnOfFewHosts warns if a cluster can't keep that many copies apart.
+func warnOfFewHosts(cmd *cobra.Command, at locate.Place, copies int) {
+	if copies < 2 {
+		return
+	}
+	var status *wire.StatusReply
+	var err error
+	if at.Mounted { // whatever key there may be
+		status, err = at.StatusOfMount()
+	} else {
+		status, err = locate.CallMeta(cmd.Context(), at.Cluster, wire.Status, &wire.Empty{})
+	}
+	if err != nil {
+		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: can't tell whether there are hosts enough for %d copies: %s\n", copies, output.Plain(err.Error()))
+	} else if status.Hosts() < copies {
+		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: the cluster has %s for %d copies, so some share a host and fail with it: start an I/O server on another\n",
+			output.Count(status.Hosts(), "host"), copies)
+	}
+}

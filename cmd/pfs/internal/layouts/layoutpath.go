@@ -1,0 +1,139 @@
+package layouts
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/cmd/pfs/internal/locate"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+// layoutRefusals says what a mount means by an errno, which is all that it can answer.
+var layoutRefusals = map[syscall.Errno]string{
+	syscall.ERANGE:    "the layout needs more I/O servers than the cluster has: ask for fewer, or add servers (pfs status lists them)",
+	syscall.ENXIO:     "the layout names an I/O server that the cluster does not have: pfs status lists their ids",
+	syscall.ENOTEMPTY: "the file has been written, so its layout is fixed: set the layout on a new file or on its folder",
+	syscall.EINVAL:    "the cluster finds the layout impossible: compare it with what pfs layout get shows",
+	syscall.EACCES:    "permission denied: it takes read permission to see a layout, and write permission to set one",
+	syscall.EPERM:     "only its owner may set the layout of a sticky folder",
+	syscall.ENOENT:    "no such file or folder: check the path, and make missing folders with mkdir",
+	syscall.ENOTSUP:   wire.ErrMinCopiesFormat.Error(),
+	syscall.EROFS:     "the mount is read-only: use one that is not",
+}
+
+var errOlderMount = errors.New("the mount runs an older pfs, which has no --min-copies: mount it again, or name the path as pfs:/PATH")
+
+// A storedLayout is a folder's layout, or a file's with its placement.
+type storedLayout struct {
+	info      fs.FileInfo
+	layout    layout.Layout
+	placement layout.Placement
+}
+
+// getLayout and setLayout use a mount's xattrs if they can. Those take no key, and
+// the kernel checks the user's rights.
+func getLayout(ctx context.Context, p locate.Place) (s storedLayout, err error) {
+	if p.Mounted {
+		s, err = getLayoutXattrs(p.Typed)
+		return s, explainRefusal(p, err)
+	}
+	err = p.InSession(ctx, func(c *client.Client) (err error) {
+		if s.info, err = c.Stat(ctx, p.Name); err == nil {
+			s.layout, err = c.Layout(ctx, p.Name)
+		}
+		if err == nil && !s.info.IsDir() {
+			s.placement, err = c.Placement(ctx, p.Name)
+		}
+		return p.Explain(err)
+	})
+	return s, err
+}
+
+// setLayout reports whether the path was missing, and is now an empty file.
+func setLayout(ctx context.Context, p locate.Place, l layout.Layout) (made bool, err error) {
+	if p.Mounted {
+		made, err = setLayoutXattr(p.Typed, []byte(l.String()))
+		if l.MinCopies != 0 && errors.Is(err, syscall.EINVAL) { // the layout is valid, so it is the key that is unknown
+			return made, p.Explain(errOlderMount)
+		}
+		return made, explainRefusal(p, err)
+	}
+	err = p.InSession(ctx, func(c *client.Client) error {
+		_, err := c.Stat(ctx, p.Name)
+		if made = errors.Is(err, fs.ErrNotExist); made && p.HasWildcard() {
+			return p.Explain(err)
+		}
+		return p.Explain(c.SetLayout(ctx, p.Name, l))
+	})
+	return made, err
+}
+
+func getLayoutXattrs(path string) (s storedLayout, err error) {
+	if s.info, err = statForLayout(path); err != nil {
+		return s, err
+	}
+	text, err := locate.GetXattr(path, wire.XattrLayout)
+	if err == nil {
+		err = s.layout.UnmarshalText(text)
+	}
+	if err != nil || s.info.IsDir() {
+		return s, err
+	}
+	if text, err = locate.GetXattr(path, wire.XattrPlacement); err == nil {
+		err = json.Unmarshal(text, &s.placement)
+	}
+	return s, err
+}
+
+func setLayoutXattr(path string, text []byte) (made bool, err error) {
+	_, err = statForLayout(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = createWithLayout(path, text); !errors.Is(err, syscall.EEXIST) {
+			return true, err
+		}
+	} else if err != nil {
+		return false, err
+	}
+	return false, unix.Setxattr(path, wire.XattrLayout, text, 0)
+}
+
+// createWithLayout gives the file its name last, so nobody sees it without the
+// layout, and a refusal leaves nothing behind.
+func createWithLayout(path string, text []byte) error {
+	dir, _ := filepath.Split(path)
+	fd, err := unix.Open(cmp.Or(dir, "."), unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o666)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if err := unix.Fsetxattr(fd, wire.XattrLayout, text, 0); err != nil {
+		return err
+	}
+	return unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
+}
+
+func statForLayout(path string) (fs.FileInfo, error) {
+	info, err := os.Stat(path)
+	if err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+		err = errors.New("only regular files and folders have layouts")
+	}
+	return info, err
+}
+
+func explainRefusal(p locate.Place, err error) error {
+	if errno, _ := errors.AsType[syscall.Errno](err); layoutRefusals[errno] != "" {
+		err = errors.New(layoutRefusals[errno])
+	}
+	return p.Explain(err)
+}

@@ -1,0 +1,2 @@
+// Package quota has the command pfs quota.
+package quota

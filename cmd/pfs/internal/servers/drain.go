@@ -1,0 +1,80 @@
+package servers
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pfs/pfs/cmd/pfs/internal/health"
+	"github.com/pfs/pfs/cmd/pfs/internal/output"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// DrainCommand returns the command pfs drain.
+func DrainCommand() *cobra.Command {
+	req := &wire.DrainRequest{}
+	var noWait bool
+	cmd := serverCommand(&cobra.Command{
+		Use:   "drain SERVER",
+		Short: "Move all data off an I/O server",
+		Long: `Move all data off an I/O server, given by its id or address, while the cluster
+is in use. It takes no new files from now on. Once it is empty, pfs remove takes it out.
+
+The cluster does the work, and carries on through an interruption of this command
+or a restart of any server. Run the command again to follow it.`,
+		Example: "  pfs drain 3 && pfs remove 3\n  pfs drain --cancel node3:3335",
+	}, func(cmd *cobra.Command, meta *rpc.Pool, id uint32) error {
+		req.Server = id
+		if _, err := rpc.Call(cmd.Context(), meta, wire.Drain, req); err != nil {
+			return err
+		}
+		outcome := "I/O server %d is empty: pfs remove %[1]d takes it out of the cluster.\n"
+		switch {
+		case req.Cancel:
+			outcome = "I/O server %d takes new files again. pfs rebalance moves data back to it.\n"
+		case noWait:
+			outcome = "I/O server %d is being drained: pfs status shows when it is empty.\n"
+		default:
+			if err := follow(cmd.Context(), meta, cmd.OutOrStdout(), func(s *wire.StatusReply) (string, error) { return drainProgress(s, id) }); err != nil {
+				return err
+			}
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), outcome, id)
+		return err
+	})
+	cmd.Flags().BoolVar(&req.Cancel, "cancel", false, "stop draining, and use the server again")
+	cmd.Flags().BoolVar(&req.FewerCopies, "fewer-copies", false, "go on even if too few servers are left for all copies")
+	cmd.Flags().BoolVar(&noWait, "no-wait", false, "start the drain, and return")
+	cmd.MarkFlagsMutuallyExclusive("cancel", "fewer-copies")
+	return cmd
+}
+
+func drainProgress(status *wire.StatusReply, id uint32) (string, error) {
+	i := slices.IndexFunc(status.Servers, func(s *wire.ServerStatus) bool { return s.Server.GetId() == id })
+	if i < 0 || !status.Servers[i].Draining() {
+		return "", fmt.Errorf("I/O server %d is no longer being drained: someone has cancelled that, or removed it", id)
+	}
+	left := status.Servers[i].Groups
+	if left == 0 {
+		return "", nil
+	}
+	return output.Count(left, "group") + " to move" + health.GroupsOf(status.Health).Progress() + holdUp(status), nil
+}
+
+// holdUp names a server that may keep data from being moved.
+func holdUp(status *wire.StatusReply) string {
+	if status.Health.GetHealing() > 0 {
+		return ""
+	}
+	for _, s := range status.Servers {
+		switch {
+		case !s.Up:
+			return fmt.Sprintf("; I/O server %d is down", s.Server.GetId())
+		case !s.Draining() && s.Disk.NearlyFull():
+			return fmt.Sprintf("; I/O server %d is full", s.Server.GetId())
+		}
+	}
+	return ""
+}

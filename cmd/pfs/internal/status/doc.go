@@ -1,0 +1,2 @@
+// Package status has the commands pfs status and pfs df.
+package status

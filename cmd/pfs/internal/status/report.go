@@ -1,0 +1,89 @@
+package status
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/pfs/pfs/cmd/pfs/internal/health"
+	"github.com/pfs/pfs/cmd/pfs/internal/output"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A status is what pfs status --json prints. Only I/O servers have the state "up",
+// because scripts count them by that word.
+type status struct {
+	Cluster         string        `json:"cluster"`
+	Problems        []string      `json:"problems"`
+	Warnings        []string      `json:"warnings"`
+	Inodes          uint64        `json:"inodes"`
+	Sessions        uint32        `json:"sessions"`
+	Space           space         `json:"space"`
+	MetaSpace       space         `json:"meta_space"`
+	Maintenance     bool          `json:"maintenance"`
+	SingleCopyFiles uint64        `json:"single_copy_files"`
+	Groups          health.Groups `json:"groups"`
+	LastBackup      time.Time     `json:"last_backup,omitzero"`
+	// DamagedFiles and Metadata are absent if the metadata server is too old to say.
+	DamagedFiles *uint64     `json:"damaged_files,omitempty"`
+	Metadata     *protection `json:"metadata,omitempty"`
+	// FirstDamaged names a few damaged files, for holders of the cluster key.
+	FirstDamaged []health.DamagedFile `json:"first_damaged,omitempty"`
+	// Behind is the I/O server that has seen later metadata than the metadata server has.
+	Behind uint32 `json:"behind_server,omitempty"`
+	// Unconfirmed is set after a start, until I/O servers have ruled that out.
+	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Awaited has the servers that must report before a restored cluster serves.
+	Awaited     []uint32       `json:"awaited,omitempty"`
+	MetaServers []metaStatus   `json:"meta_servers"`
+	Servers     []serverStatus `json:"servers"`
+}
+
+type metaStatus struct {
+	Addr    string `json:"addr"`
+	State   string `json:"state"`
+	Version string `json:"version,omitempty"`
+	reach
+}
+
+type serverStatus struct {
+	ID      uint32 `json:"id"`
+	Addr    string `json:"addr"`
+	State   string `json:"state"`
+	Version string `json:"version,omitempty"`
+	reach
+	Role          string      `json:"role"`
+	Groups        uint32      `json:"groups"`
+	FailureDomain string      `json:"failure_domain"`
+	Space         space       `json:"space,omitzero"` // unknown until the server is heard from
+	Quarantine    quarantined `json:"quarantine"`
+}
+
+// quarantined adds up a server's quarantine, as it last reported that.
+type quarantined struct {
+	Objects uint64 `json:"objects"`
+	Bytes   uint64 `json:"bytes"`
+}
+
+func (q quarantined) String() string {
+	return fmt.Sprintf("%s (%s)", output.Count(q.Objects, "object"), output.Size(q.Bytes))
+}
+
+func statusOf(reply *wire.StatusReply) status {
+	s := status{
+		Cluster: reply.Cluster, Inodes: reply.Inodes, Sessions: reply.Sessions,
+		Space: spaceOf(reply.Space()), MetaSpace: spaceOf(reply.Disk), Servers: []serverStatus{},
+		Maintenance: reply.Maintenance, SingleCopyFiles: reply.SingleCopyFiles, Groups: health.GroupsOf(reply.Health), Awaited: reply.Awaited,
+		DamagedFiles: reply.DamagedFiles, Metadata: protectionOf(reply), Behind: reply.Behind, Unconfirmed: reply.Unconfirmed,
+	}
+	if reply.BackupTime != 0 {
+		s.LastBackup = time.Unix(0, reply.BackupTime).UTC().Truncate(time.Second)
+	}
+	for _, server := range reply.Servers {
+		s.Servers = append(s.Servers, serverStatus{
+			ID: server.Server.GetId(), Addr: server.Server.GetAddr(), State: health.StateOf(server), Version: server.Version,
+			Role: health.RoleOf(server), Groups: server.Groups, FailureDomain: server.Server.GetDomain(), Space: spaceOf(server.Disk),
+			Quarantine: quarantined{server.Quarantined.GetObjects(), server.Quarantined.GetBytes()},
+		})
+	}
+	return s
+}

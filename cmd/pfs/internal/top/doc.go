@@ -1,0 +1,2 @@
+// Package top has the command pfs top.
+package top

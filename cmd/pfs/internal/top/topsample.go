@@ -1,0 +1,117 @@
+package top
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/cmd/pfs/internal/health"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A sample lacks the rates of whoever is down, silent or less than a second old.
+type sample struct {
+	Time    time.Time    `json:"time"`
+	Meta    rates        `json:"meta"`
+	Servers []serverLoad `json:"servers"`
+	Clients []clientLoad `json:"clients"`
+}
+
+type serverLoad struct {
+	ID    uint32 `json:"id"`
+	Addr  string `json:"addr"`
+	State string `json:"state"`
+	*rates
+}
+
+type clientLoad struct {
+	Session uint64 `json:"session"`
+	Host    string `json:"host"`
+	PID     uint32 `json:"pid"`
+	Name    string `json:"name"`
+	// UID is that of a user key.
+	UID *uint32 `json:"uid,omitempty"`
+	*rates
+}
+
+type rates struct {
+	Read       float64 `json:"read_bytes_per_second"`
+	Written    float64 `json:"written_bytes_per_second"`
+	Operations float64 `json:"operations_per_second"`
+	Latency    float64 `json:"latency_seconds"`
+}
+
+// A source is a server or a session. The zero value is the metadata server.
+type source struct {
+	server  uint32
+	session uint64
+}
+
+// history has the counters that the last sample ended with, so that the next one
+// covers all the time since.
+type history map[source]*wire.Tally
+
+func (h *history) next(reply *wire.ActivityReply) sample {
+	last, now := *h, history{}
+	*h = now
+	measure := func(s source, t *wire.Tallies) *rates {
+		now[s] = t.GetLatest()
+		return ratesOf(last[s], t)
+	}
+	s := sample{Time: time.Now().Truncate(time.Millisecond), Servers: []serverLoad{}, Clients: []clientLoad{}}
+	s.Meta = measure(source{}, reply.Meta).orZero()
+	for _, server := range reply.Servers {
+		state := health.Up
+		if server.Tallies == nil {
+			state = health.Down
+		}
+		s.Servers = append(s.Servers, serverLoad{server.Id, server.Addr, state, measure(source{server: server.Id}, server.Tallies)})
+	}
+	for _, c := range reply.Clients {
+		s.Clients = append(s.Clients, clientLoad{
+			c.Session, string(c.Info.GetHost()), c.Info.GetPid(), string(c.Info.GetName()), c.Uid, measure(source{session: c.Session}, c.Tallies),
+		})
+	}
+	slices.SortStableFunc(s.Clients, func(a, b clientLoad) int {
+		x, y := a.orZero(), b.orZero()
+		return cmp.Or(cmp.Compare(y.Read+y.Written, x.Read+x.Written), cmp.Compare(y.Operations, x.Operations))
+	})
+	return s
+}
+
+// ratesOf measures from last, unless that is no older than t or from before a restart.
+func ratesOf(last *wire.Tally, t *wire.Tallies) *rates {
+	from, to := t.GetEarlier(), t.GetLatest()
+	if !precedes(from, to) {
+		return nil
+	}
+	if precedes(last, from) {
+		from = last
+	}
+	seconds := time.Duration(to.Clock - from.Clock).Seconds()
+	r := &rates{Read: float64(to.Read-from.Read) / seconds, Written: float64(to.Written-from.Written) / seconds}
+	if requests := float64(to.Requests - from.Requests); requests > 0 {
+		r.Operations, r.Latency = requests/seconds, time.Duration(to.Spent-from.Spent).Seconds()/requests
+	}
+	return r
+}
+
+func precedes(a, b *wire.Tally) bool {
+	return a != nil && b != nil && a.Clock < b.Clock && a.Requests <= b.Requests && a.Read <= b.Read && a.Written <= b.Written
+}
+
+func (r *rates) orZero() rates { return *cmp.Or(r, &rates{}) }
+
+// total adds up the I/O servers.
+func (s sample) total() (sum rates) {
+	var busy float64
+	for _, server := range s.Servers {
+		r := server.orZero()
+		sum.Read, sum.Written, sum.Operations = sum.Read+r.Read, sum.Written+r.Written, sum.Operations+r.Operations
+		busy += r.Operations * r.Latency
+	}
+	if sum.Operations > 0 {
+		sum.Latency = busy / sum.Operations
+	}
+	return sum
+}
