@@ -249,8 +249,11 @@ func TestSalvageCanStopAnywhere(t *testing.T) {
 		r.own.want(3, ".")
 		r.own.want(4, "a")
 		r.own.wantQuarantined(2)
-		if !r.salvaged || t.Failed() {
-			t.Fatalf("after %d steps, salvaged is %v", steps, r.salvaged)
+		r.mu.Lock()
+		salvaged := r.salvaged
+		r.mu.Unlock()
+		if !salvaged || t.Failed() {
+			t.Fatalf("after %d steps, salvaged is %v", steps, salvaged)
 		}
 	}
 }
