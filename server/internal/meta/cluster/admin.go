@@ -32,7 +32,7 @@ func (a Admin) Route(s *rpc.Server) {
 func (a Admin) drain(ctx context.Context, req *wire.DrainRequest) (*wire.Empty, error) {
 	c := a.Cluster
 	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
-		if err := c.placement.Drain(req); err != nil {
+		if err := c.placement.Admin().Drain(req); err != nil {
 			return err
 		}
 		c.noteRole(tx, req.Server)
@@ -60,7 +60,7 @@ func (a Admin) remove(ctx context.Context, req *wire.RemoveServerRequest) (*wire
 
 // retire takes a server out of the cluster, with whatever only it has.
 func (c *Cluster) retire(tx *txn.Tx, server uint32) {
-	c.placement.Remove(server, tx.Now)
+	c.placement.Admin().Remove(server, tx.Now)
 	c.noteRole(tx, server)
 }
 
@@ -73,7 +73,7 @@ func (c *Cluster) noteRole(tx *txn.Tx, server uint32) {
 func (a Admin) maintenance(ctx context.Context, req *wire.MaintenanceRequest) (*wire.Empty, error) {
 	c := a.Cluster
 	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
-		c.placement.SetMaintenance(req.On)
+		c.placement.Admin().SetMaintenance(req.On)
 		c.save(tx)
 		return nil
 	})
@@ -84,7 +84,7 @@ func (a Admin) rebalance(ctx context.Context, _ *wire.Empty) (reply *wire.Rebala
 	c := a.Cluster
 	m, err := c.Map(ctx, nil)
 	if err == nil {
-		err = c.db.Run(ctx, func(tx *txn.Tx) error { return c.placement.CheckCalm(tx.Now) })
+		err = c.db.Run(ctx, func(tx *txn.Tx) error { return c.placement.Admin().CheckCalm(tx.Now) })
 	}
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func (a Admin) rebalance(ctx context.Context, _ *wire.Empty) (reply *wire.Rebala
 	}
 	err = c.db.Run(ctx, func(tx *txn.Tx) (err error) {
 		defer c.save(tx)
-		reply, err = c.placement.Rebalance(sizes, tx.Now)
+		reply, err = c.placement.Admin().Rebalance(sizes, tx.Now)
 		return err
 	})
 	return reply, err

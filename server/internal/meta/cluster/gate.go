@@ -90,7 +90,7 @@ func (g *Gate) fallBehind(tx *txn.Tx, witness *wire.RegisterRequest) error {
 		// This history may have served clients, and raised the version of its map past the
 		// later one's. A restore of it must take the witness's map all the same.
 		super.RestoredMap = min(super.MapVersion, witness.Known.Version-1)
-		c.placement.MarkDiverged(witness.Server.GetId())
+		c.placement.Restore().MarkDiverged(witness.Server.GetId())
 		c.save(tx)
 	}
 	tx.CommitState()

@@ -45,12 +45,12 @@ func (g *Gate) hearReport(tx *txn.Tx, req *wire.RegisterRequest) {
 		super.Epoch, super.SequencedEpoch = req.Epoch+EpochLeap, req.Epoch+EpochLeap
 		tx.CommitState()
 	}
-	if req.Known.GetVersion() > c.Super().RestoredMap && c.placement.Credible(req) {
+	if req.Known.GetVersion() > c.Super().RestoredMap && c.placement.Restore().Credible(req) {
 		g.adoptMap(tx, req.Known)
 	}
 	// A folder that has been replaced doesn't speak for the one that took its place.
 	if server := c.placement.Server(req.Server.GetId()); server != nil && server.Folder == req.Server.Folder {
-		c.placement.Await(server.Id, req.History.GetSequence(), tx.Now)
+		c.placement.Restore().Await(server.Id, req.History.GetSequence(), tx.Now)
 		c.save(tx)
 		g.noteReport(tx, server.Id, heard)
 	}
@@ -66,7 +66,7 @@ func (g *Gate) noteReport(tx *txn.Tx, id uint32, r report) {
 func (g *Gate) adoptMap(tx *txn.Tx, m *wire.ClusterMap) {
 	c := g.cluster
 	c.super.Edit(tx).RestoredMap = m.Version
-	for _, id := range c.placement.Adopt(m, tx.Now) {
+	for _, id := range c.placement.Restore().Adopt(m, tx.Now) {
 		delete(g.reports, id)
 	}
 	c.save(tx)
@@ -100,6 +100,6 @@ func (g *Gate) endRestore(tx *txn.Tx) {
 			c.retire(tx, server.Id)
 		}
 	}
-	c.placement.DemoteDiverged(tx.Now)
+	c.placement.Restore().DemoteDiverged(tx.Now)
 	c.Fence(tx)
 }

@@ -10,16 +10,17 @@ import (
 )
 
 // CheckCalm fails while data is unavailable or being moved.
-func (c *Cluster) CheckCalm(now time.Time) error {
-	if h := c.Health(now); h.Unavailable+h.Healing+h.Moving > 0 {
+func (a Admin) CheckCalm(now time.Time) error {
+	if h := a.cluster.Health(now); h.Unavailable+h.Healing+h.Moving > 0 {
 		return wire.Errorf(syscall.EBUSY, "data is unavailable or being moved already: wait until pfs status shows neither")
 	}
 	return nil
 }
 
 // Rebalance starts to move groups from the fullest servers to the emptiest. bytes has the size of each group.
-func (c *Cluster) Rebalance(bytes map[uint32]int64, now time.Time) (*wire.RebalanceReply, error) {
-	if err := c.CheckCalm(now); err != nil {
+func (a Admin) Rebalance(bytes map[uint32]int64, now time.Time) (*wire.RebalanceReply, error) {
+	c := a.cluster
+	if err := a.CheckCalm(now); err != nil {
 		return nil, err
 	}
 	b := &balance{cluster: c, now: now, bytes: bytes, held: map[uint32]int64{}}
@@ -79,7 +80,7 @@ func (b *balance) best(from, to *Server) (best *wire.Group) {
 	for _, g := range c.Groups() {
 		size, others := b.bytes[g.Id], without(slices.Clone(g.Members), from.Id)
 		movable := len(others) < len(g.Members) && len(g.Holders()) == len(g.Members) && len(g.Leavers)+len(g.Shaken) == 0 &&
-			!slices.Contains(others, to.Id) && c.neighbours(to.Id, others) <= c.neighbours(from.Id, others)
+			!slices.Contains(others, to.Id) && neighbours(c, to.Id, others) <= neighbours(c, from.Id, others)
 		if after := max(b.fill(from, -size), b.fill(to, size)); movable && after < worst && uint64(size) < to.Disk.Available {
 			best, worst = g, after
 		}

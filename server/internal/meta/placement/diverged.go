@@ -13,18 +13,18 @@ import (
 
 // MarkDiverged marks the servers that have registered since the start, now that the witness has
 // shown that there is a later history.
-func (c *Cluster) MarkDiverged(witness uint32) {
-	for _, s := range c.Servers() {
+func (r Restore) MarkDiverged(witness uint32) {
+	for _, s := range r.cluster.Servers() {
 		if s.folder.Told == 0 && s.Id != witness {
-			c.editFolder(s).Diverged = true
+			r.cluster.editFolder(s).Diverged = true
 		}
 	}
 }
 
 // Credible reports whether a restored metadata server may take the map that an applicant has
 // kept. One that has gone back in time may have it from a history that has branched off.
-func (c *Cluster) Credible(req *wire.RegisterRequest) bool {
-	s := c.servers[req.Server.GetId()]
+func (r Restore) Credible(req *wire.RegisterRequest) bool {
+	s := r.cluster.servers[req.Server.GetId()]
 	if s == nil || s.Folder != req.Server.Folder {
 		return true
 	}
@@ -33,7 +33,8 @@ func (c *Cluster) Credible(req *wire.RegisterRequest) bool {
 
 // DemoteDiverged ends a restore. A marked server stays a member only of the groups that have no
 // other, and is healed in the rest.
-func (c *Cluster) DemoteDiverged(now time.Time) {
+func (r Restore) DemoteDiverged(now time.Time) {
+	c := r.cluster
 	for _, s := range c.Servers() {
 		if !s.folder.Diverged {
 			continue

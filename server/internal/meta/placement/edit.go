@@ -53,7 +53,7 @@ func without(ids []uint32, id uint32) []uint32 {
 func (e edit) unlist(id uint32) {
 	// An unclean member's record says more. Any other is left from before the first release took it back.
 	if e.current(id) && (e.FormerOf(id) == nil || !slices.Contains(e.Shaken, id)) {
-		e.setFormer(e.cluster.currentNow(id))
+		e.setFormer(currentNow(e.cluster, id))
 	}
 	e.Members, e.Absent, e.Leavers = without(e.Members, id), without(e.Absent, id), without(e.Leavers, id)
 	e.Shaken = without(e.Shaken, id)
@@ -61,7 +61,7 @@ func (e edit) unlist(id uint32) {
 }
 
 // currentNow describes a copy that stops taking writes at the next commit.
-func (c *Cluster) currentNow(id uint32) *wire.Former {
+func currentNow(c *Cluster, id uint32) *wire.Former {
 	return &wire.Former{Server: id, Until: c.state.Sequence + 1, Durable: c.servers[id].folder.Durable}
 }
 

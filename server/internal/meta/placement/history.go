@@ -26,7 +26,8 @@ func (e *BehindError) Error() string {
 	return fmt.Sprintf("the metadata server has an older namespace than I/O server %d has seen", e.Server)
 }
 
-func (c *Cluster) checkNotBehind(req *wire.RegisterRequest) error {
+func (r registrar) checkNotBehind(req *wire.RegisterRequest) error {
+	c := r.cluster
 	id, told := req.Server.Id, c.state.Sequence
 	if s := c.servers[id]; s != nil && s.Folder == req.Server.Folder && s.folder.Told != 0 {
 		told = s.folder.Told
@@ -92,7 +93,8 @@ func (s *Server) held(req *wire.RegisterRequest, g *wire.Group) *wire.Former {
 }
 
 // noteRegistration brings a folder's record up to date, and returns the progress that the folder is to store.
-func (c *Cluster) noteRegistration(s *Server, req *wire.RegisterRequest, outdated bool, now time.Time) (progress uint64) {
+func (r registrar) noteRegistration(s *Server, req *wire.RegisterRequest, outdated bool, now time.Time) (progress uint64) {
+	c := r.cluster
 	if s.folder.Told != 0 && c.firstHeardAt.IsZero() {
 		c.firstHeardAt = now
 	}

@@ -78,13 +78,3 @@ func (c *Cluster) Load(s *Server, now time.Time) int {
 
 // LedBy returns the groups that a server is the primary of. The caller must not change the list.
 func (c *Cluster) LedBy(server uint32) []uint32 { return c.arranged().led[server] }
-
-// neighbours counts the others that are in a server's failure domain.
-func (c *Cluster) neighbours(id uint32, others []uint32) (n int) {
-	for _, other := range others {
-		if other != id && c.servers[other].Domain == c.servers[id].Domain {
-			n++
-		}
-	}
-	return n
-}

@@ -56,7 +56,9 @@ func allEvents() []event {
 		add("replace", false, func(w *world, n *node) bool { return n.diskLost && w.start(id, id) }, func(_ *world, n *node) { n.diskLost = false })
 		add("remove --lost", true, func(w *world, _ *node) bool { return w.remove(id, true) }, nothing)
 		add("remove", false, func(w *world, n *node) bool { return n.connected() && n.keepsNothing() && w.remove(id, false) }, nothing)
-		add("drain", false, func(w *world, _ *node) bool { return w.Drain(&wire.DrainRequest{Server: id, FewerCopies: true}) == nil }, nothing)
+		add("drain", false, func(w *world, _ *node) bool {
+			return w.Admin().Drain(&wire.DrainRequest{Server: id, FewerCopies: true}) == nil
+		}, nothing)
 		add("copy the folder of", false, func(w *world, n *node) bool { return !n.diskLost && !w.hasSnapshot() }, func(_ *world, n *node) { n.snapshot = new(n.disk) })
 		// A copy that has all that the server ever reported can't be told from the original.
 		add("roll back", true, func(w *world, n *node) bool {

@@ -32,13 +32,13 @@ func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.
 	if placed.MinCopies > 1 {
 		at.minCopies = placed.MinCopies
 	}
-	groups, count := make([]uint32, resolved.StripeCount), uint64(len(servers))
+	p, groups, count := picker{c}, make([]uint32, resolved.StripeCount), uint64(len(servers))
 	for i := range groups {
 		if at.server = servers[(ino+uint64(i))%count].Id; len(placed.Servers) > 0 {
 			at.server = placed.Servers[i]
 		}
-		c.fillHome(at, now)
-		groups[i] = c.bestGroup(c.arranged().homes[at], ino/count, now)
+		p.fillHome(at, now)
+		groups[i] = p.bestGroup(c.arranged().homes[at], ino/count, now)
 	}
 	placed.Servers = nil
 	return placed, groups, nil
@@ -70,13 +70,17 @@ func chooseServers(all []*Server, wanted layout.Layout, now time.Time) (servers 
 	return servers, resolved, err
 }
 
+// A picker chooses servers and groups. The rules for where a copy may go are all here.
+type picker struct{ cluster *Cluster }
+
 // fillHome makes the groups that a home lacks.
-func (c *Cluster) fillHome(at home, now time.Time) {
+func (p picker) fillHome(at home, now time.Time) {
+	c := p.cluster
 	for len(c.arranged().homes[at]) < cmp.Or(c.GroupsPerHome, groupsPerHome) {
 		g := &wire.Group{Id: c.state.NextGroup, Epoch: 1, Copies: at.copies, MinCopies: at.minCopies, Home: at.server, Members: []uint32{at.server}}
 		c.state.NextGroup++
 		for len(g.Members) < int(at.copies) {
-			id, ok := c.candidate(g, g.Members, now)
+			id, ok := p.candidate(g, g.Members, now)
 			if !ok {
 				break
 			}
@@ -87,12 +91,12 @@ func (c *Cluster) fillHome(at home, now time.Time) {
 }
 
 // bestGroup returns the one with the fewest drawbacks, taking equals in rotation.
-func (c *Cluster) bestGroup(groups []*wire.Group, rotation uint64, now time.Time) uint32 {
+func (p picker) bestGroup(groups []*wire.Group, rotation uint64, now time.Time) uint32 {
 	drawbacks := func(g *wire.Group) (n int) {
-		if !c.servers[g.Primary()].Awake(now) || g.Salvager != 0 || !g.Writable() {
+		if !p.cluster.servers[g.Primary()].Awake(now) || g.Salvager != 0 || !g.Writable() {
 			n += 4
 		}
-		if slices.ContainsFunc(g.Members, func(id uint32) bool { return c.servers[id].nearlyFull() }) {
+		if slices.ContainsFunc(g.Members, func(id uint32) bool { return p.cluster.servers[id].nearlyFull() }) {
 			n += 2
 		}
 		if len(g.Members) < int(g.Copies) {
@@ -115,8 +119,8 @@ func (c *Cluster) bestGroup(groups []*wire.Group, rotation uint64, now time.Time
 
 // candidate picks a server for one more copy of a group: in another failure
 // domain than those beside it if there is one, and then the one with fewest groups.
-func (c *Cluster) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32, bool) {
-	x, taken := c.arranged(), slices.Concat(g.Holders(), g.Leavers)
+func (p picker) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32, bool) {
+	x, taken := p.cluster.arranged(), slices.Concat(g.Holders(), g.Leavers)
 	free := slices.DeleteFunc(slices.Clone(x.spread), func(s *Server) bool { return slices.Contains(taken, s.Id) || !s.Up(now) })
 	if len(free) == 0 {
 		return 0, false
@@ -125,9 +129,19 @@ func (c *Cluster) candidate(g *wire.Group, beside []uint32, now time.Time) (uint
 		if s.nearlyFull() {
 			n += len(beside) + 1
 		}
-		return n + c.neighbours(s.Id, beside)
+		return n + neighbours(p.cluster, s.Id, beside)
 	}
 	return slices.MinFunc(free, func(a, b *Server) int {
 		return cmp.Or(drawbacks(a)-drawbacks(b), x.load[a.Id]-x.load[b.Id])
 	}).Id, true
+}
+
+// neighbours counts the others that are in a server's failure domain.
+func neighbours(c *Cluster, id uint32, others []uint32) (n int) {
+	for _, other := range others {
+		if other != id && c.servers[other].Domain == c.servers[id].Domain {
+			n++
+		}
+	}
+	return n
 }

@@ -20,16 +20,20 @@ type Admission struct {
 	Outdated bool
 }
 
+// A registrar takes the steps of a registration.
+type registrar struct{ cluster *Cluster }
+
 // Register lets an I/O server in. The error is a [*BehindError] if this metadata
 // server is the one at fault.
 func (c *Cluster) Register(req *wire.RegisterRequest, now time.Time) (Admission, error) {
 	if req.Server.GetFolder() == "" || req.Server.Addr == "" {
 		return Admission{}, refuse("an I/O server must name its address and its folder")
 	}
-	if err := c.checkNotBehind(req); err != nil {
+	r := registrar{c}
+	if err := r.checkNotBehind(req); err != nil {
 		return Admission{}, err
 	}
-	id, err := c.identify(req, now)
+	id, err := r.identify(req, now)
 	if err != nil {
 		return Admission{}, err
 	}
@@ -42,20 +46,20 @@ func (c *Cluster) Register(req *wire.RegisterRequest, now time.Time) (Admission,
 			return Admission{}, err
 		}
 	}
-	s := c.enrol(id, req, outdated, now)
+	s := r.enrol(id, req, outdated, now)
 	s.Disk, s.process = req.Disk, process{instance: req.Instance, heardAt: now, rival: s.process.rival}
 	// A server that is outdated is not ready before its folder has the new progress.
 	if s.registered = req.Ready && !outdated; s.registered {
 		s.heardAt, s.left = now, false
 	}
-	return Admission{s.Id, c.noteRegistration(s, req, outdated, now), outdated}, nil
+	return Admission{s.Id, r.noteRegistration(s, req, outdated, now), outdated}, nil
 }
 
 // identify returns the id that a data folder may serve as, or 0 for a new one.
-func (c *Cluster) identify(req *wire.RegisterRequest, now time.Time) (uint32, error) {
+func (r registrar) identify(req *wire.RegisterRequest, now time.Time) (uint32, error) {
 	applicant := req.Server
 	var atAddr *Server
-	for _, known := range c.servers {
+	for _, known := range r.cluster.servers {
 		switch {
 		case known.Folder == applicant.Folder && known.Removed():
 			return 0, refuse("the data folder was I/O server %d, which has been removed: start with an empty folder", known.Id)
@@ -69,14 +73,15 @@ func (c *Cluster) identify(req *wire.RegisterRequest, now time.Time) (uint32, er
 	case applicant.Id != 0:
 		return 0, refuse("the data folder was I/O server %d, which has been replaced: start with an empty folder", applicant.Id)
 	case req.Replace != 0:
-		return req.Replace, c.checkReplace(req.Replace, now)
+		return req.Replace, r.checkReplace(req.Replace, now)
 	case atAddr != nil:
 		return 0, refuse("the data folder is empty, but %s is the address of I/O server %d: mount its disk, or give --replace %[2]d if its data is lost", atAddr.Addr, atAddr.Id)
 	}
 	return 0, nil
 }
 
-func (c *Cluster) checkReplace(id uint32, now time.Time) error {
+func (r registrar) checkReplace(id uint32, now time.Time) error {
+	c := r.cluster
 	old := c.servers[id]
 	if old == nil || old.Removed() {
 		return refuse("there is no I/O server %d to replace: pfs status lists them", id)
@@ -93,7 +98,8 @@ func (c *Cluster) checkReplace(id uint32, now time.Time) error {
 }
 
 // enrol stores what a registration says of a server, and what follows for its groups.
-func (c *Cluster) enrol(id uint32, req *wire.RegisterRequest, outdated bool, now time.Time) *Server {
+func (r registrar) enrol(id uint32, req *wire.RegisterRequest, outdated bool, now time.Time) *Server {
+	c := r.cluster
 	record := &wire.Server{Id: id, Addr: req.Server.Addr, Domain: req.Server.Domain, Folder: req.Server.Folder, Restarts: req.Server.Restarts}
 	known := c.servers[id]
 	if known == nil {
@@ -107,13 +113,13 @@ func (c *Cluster) enrol(id uint32, req *wire.RegisterRequest, outdated bool, now
 	}
 	switch {
 	case replaced:
-		c.restart(id, now, func(e edit) { e.lose(id, true) })
+		r.restart(id, now, func(e edit) { e.lose(id, true) })
 	case outdated:
-		c.restart(id, now, func(e edit) { e.outdate(id, known.held(req, c.Group(e.Id))) })
+		r.restart(id, now, func(e edit) { e.outdate(id, known.held(req, c.Group(e.Id))) })
 	case record.Restarts != known.Restarts:
-		c.restart(id, now, func(e edit) { e.losePower(id) })
+		r.restart(id, now, func(e edit) { e.losePower(id) })
 	case req.Started:
-		c.restart(id, now, func(edit) {})
+		r.restart(id, now, func(edit) {})
 	}
 	if proto.Equal(known.Server, record) {
 		return known
@@ -122,7 +128,8 @@ func (c *Cluster) enrol(id uint32, req *wire.RegisterRequest, outdated bool, now
 }
 
 // restart takes account of a new process of a server. fate is what that does to its copy of a group.
-func (c *Cluster) restart(id uint32, now time.Time, fate func(edit)) {
+func (r registrar) restart(id uint32, now time.Time, fate func(edit)) {
+	c := r.cluster
 	c.editAll(id, now, func(e edit) {
 		if id == e.Primary() && len(e.Holders()) > 1 || id == e.Salvager {
 			// A new epoch fences what the last process had sent to others.

@@ -13,17 +13,17 @@ func (c *Cluster) Steer(now time.Time) {
 		return
 	}
 	for _, g := range c.Groups() {
-		if !c.settled(g, now) {
+		if !settled(c, g, now) {
 			c.edit(g.Id, now, func(e edit) { e.step(now.After(c.groups[g.Id].rejoinAt)) })
 		}
 	}
 }
 
 // settled spares the usual group an edit.
-func (c *Cluster) settled(g *wire.Group, now time.Time) bool {
+func settled(c *Cluster, g *wire.Group, now time.Time) bool {
 	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
 		!slices.ContainsFunc(g.Members, func(id uint32) bool {
-			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.arranged().domains > 1 && c.neighbours(id, g.Members) > 0
+			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.arranged().domains > 1 && neighbours(c, id, g.Members) > 0
 		})
 }
 
@@ -34,7 +34,7 @@ func (e edit) step(mayRejoin bool) {
 		return
 	case len(e.Members) == 0:
 		// Its data was given up.
-		if id, ok := e.cluster.candidate(e.Group, nil, e.now); ok {
+		if id, ok := e.candidate(nil); ok {
 			e.Members, e.Home = []uint32{id}, id
 		}
 		return
@@ -73,8 +73,8 @@ func (e edit) spread() {
 	}
 	for _, from := range slices.Backward(e.Members) {
 		c, others := e.cluster, without(slices.Clone(e.Members), from)
-		to, ok := c.candidate(e.Group, others, e.now)
-		if ok && !c.servers[to].nearlyFull() && c.neighbours(to, others) < c.neighbours(from, others) {
+		to, ok := e.candidate(others)
+		if ok && !c.servers[to].nearlyFull() && neighbours(c, to, others) < neighbours(c, from, others) {
 			e.move(from, to)
 			return
 		}
@@ -97,7 +97,7 @@ func (e edit) recruit() {
 		}
 	}
 	if staying := e.onlyWanted(e.Holders()); len(staying) < e.target() {
-		if id, ok := e.cluster.candidate(e.Group, staying, e.now); ok {
+		if id, ok := e.candidate(staying); ok {
 			e.join(id)
 		} else {
 			e.Moving = 0 // there is nowhere to move to
@@ -131,4 +131,9 @@ func (e edit) trim() {
 	if !slices.Contains(e.Holders(), e.Moving) {
 		e.Moving = 0
 	}
+}
+
+// candidate picks a server for one more copy of the group, which is to lie beside those.
+func (e edit) candidate(beside []uint32) (uint32, bool) {
+	return picker{e.cluster}.candidate(e.Group, beside, e.now)
 }

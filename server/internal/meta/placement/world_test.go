@@ -330,7 +330,7 @@ func (w *world) remove(id uint32, lost bool) bool {
 	if w.CheckRemoval(&wire.RemoveServerRequest{Server: id, Lost: lost}, w.now) != nil {
 		return false
 	}
-	w.Remove(id, w.now)
+	w.Admin().Remove(id, w.now)
 	w.loseDisk(id)
 	return true
 }

@@ -131,3 +131,14 @@ func TestTornWriteOfTheLogLosesOnlyItself(t *testing.T) {
 		}
 	}
 }
+
+// A Pebble that called its log something else would bypass directLogs, and nothing else would show it.
+func TestPebbleWritesItsLogThroughDirectLogs(t *testing.T) {
+	c := openCrashed(t, t.TempDir(), 0)
+	c.add(1)
+	log, err := os.ReadFile(c.lastLog(c.dir))
+	c.ok(err)
+	if used := len(bytes.TrimRight(log, "\x00")); used == 0 || len(log) < used+logStep {
+		t.Errorf("the log has %d bytes, of which %d are used, so it was not filled with zeros in advance", len(log), used)
+	}
+}
