@@ -14,7 +14,7 @@ import (
 // some of 1 GiB for what the Go runtime does not count.
 const metaMemory = 800 << 20
 
-// holdMemory has garbage collected sooner than let the process grow past target,
+// holdMemory collects garbage more often as the process nears target bytes,
 // until stop is called. GOMEMLIMIT overrides it.
 func holdMemory(target int64) (stop func()) {
 	if os.Getenv("GOMEMLIMIT") != "" {
@@ -24,7 +24,7 @@ func holdMemory(target int64) (stop func()) {
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
 		for {
-			// A fixed limit would have a server with very many clients do nothing but collect.
+			// The limit rises with the memory in use, or a server with very many clients would only collect garbage.
 			tune.LimitMemory(max(target, memoryInUse()*5/4))
 			select {
 			case <-ctx.Done():

@@ -85,7 +85,7 @@ func findParent(cmd *cobra.Command) *parent {
 	return p
 }
 
-// settle prepares a life apart from the parent. It must come before the mount, so
+// settle detaches this process from its parent. It must come before the mount, so
 // that the programs which this one starts are in its unit.
 func (p *parent) settle(ctx context.Context, dir string, netdev bool, log *zap.Logger) error {
 	dir, err := paths.Resolve(dir)
@@ -99,7 +99,7 @@ func (p *parent) settle(ctx context.Context, dir string, netdev bool, log *zap.L
 }
 
 // openSyslog starts logger(1), which unlike a library also gets what a crash prints.
-// It stays for the last words, until its input ends.
+// It runs until its input ends, so it also logs this process's last lines.
 func (p *parent) openSyslog() error {
 	lines, syslog, err := os.Pipe()
 	if err != nil {
@@ -114,7 +114,7 @@ func (p *parent) openSyslog() error {
 	return logger.Start()
 }
 
-// release lets go of the parent's folder and output, and tells it that the mount works.
+// release leaves the parent's current folder, closes its output, and tells it that the mount works.
 func (p *parent) release() error {
 	log := int(p.syslog.Fd())
 	if err := errors.Join(os.Chdir("/"), unix.Dup3(log, unix.Stdout, 0), unix.Dup3(log, unix.Stderr, 0)); err != nil {

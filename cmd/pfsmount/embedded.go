@@ -39,7 +39,7 @@ func (f *flags) runEmbedded(ctx context.Context, dir string, out io.Writer) erro
 		return err
 	}
 	f.embedded.RootUID, f.embedded.RootGID = invoker("SUDO_UID", os.Getuid()), invoker("SUDO_GID", os.Getgid())
-	// The servers' comings and goings are no news, but a recovery is.
+	// Only warnings are logged, so that a recovery shows and routine starts and stops don't.
 	level := zap.NewAtomicLevelAt(zap.WarnLevel)
 	f.embedded.Log = f.mount.Log.WithOptions(zap.IncreaseLevel(level))
 	cluster, err := server.StartEmbedded(ctx, f.embedded)

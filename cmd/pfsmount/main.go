@@ -126,7 +126,7 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 	if embedded {
 		return f.runEmbedded(ctx, dir, out)
 	}
-	// Collect garbage sooner than let it double the bound.
+	// Without a limit, garbage could double the memory that was asked for.
 	tune.LimitMemory(f.mount.Memory*3/2 + 32<<20)
 	what := "the cluster"
 	if f.mount.Subfolder != "" {

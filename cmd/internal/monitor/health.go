@@ -15,7 +15,8 @@ const patience = 3 * time.Second
 
 var errStuck = fmt.Errorf("no answer within %v: a disk or the database may hang", patience)
 
-// health fails if a subject is stuck, and then leaves only one check waiting for it.
+// health fails if a subject does not answer in time. Only one check runs at once, so
+// goroutines don't pile up behind a stuck subject.
 func (p *Port) health() error {
 	subjects := p.subjects.Load()
 	if subjects == nil {

@@ -37,7 +37,7 @@ const (
 	longestCall = 5 * time.Minute // a profile
 )
 
-// A Subject is the server or mount that a port tells about.
+// A Subject is a server or a mount whose health and metrics the port serves.
 type Subject interface {
 	Collector() prometheus.Collector
 	Health() error

@@ -21,7 +21,7 @@ const (
 // being collected, and its pools emptied, many times a second.
 var heapFloor []byte
 
-// Daemon makes the settings. The collector lets at least floor bytes of garbage gather.
+// Daemon tunes the runtime. At least floor bytes are allocated between two garbage collections.
 func Daemon(floor int64) {
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + socketThreads + spareThreads)
 	socket.AllowThreads(socketThreads)

@@ -43,7 +43,7 @@ type run struct {
 	workers errgroup.Group
 	stop    context.CancelCauseFunc
 	single  bool // the job is one file, whose failure is the job's
-	// again is what copies the rest after an interruption.
+	// again is the advice for copying the rest after an interruption.
 	again string
 
 	mu       sync.Mutex
@@ -135,7 +135,7 @@ func (r *run) fail(ctx context.Context, err error) {
 
 func (r *run) hopeless(ctx context.Context, err error) bool {
 	if errors.Is(err, syscall.EIO) {
-		// One damaged file, or a cluster that is gone?
+		// The error may be that of one damaged file, or mean that the cluster is gone.
 		_, atSource := r.Sources[0].lstat(ctx)
 		_, atTarget := r.Target.lstat(ctx)
 		return errors.Is(errors.Join(atSource, atTarget), syscall.EIO)

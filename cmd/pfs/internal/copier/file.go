@@ -67,7 +67,7 @@ func (r *run) copyFile(ctx context.Context, it item, old fs.FileInfo) (err error
 	}
 	var attributes error
 	if !it.stream {
-		// The data is worth having on a filesystem that keeps no modes.
+		// The file is named even if this fails, since some filesystems keep no modes.
 		attributes = it.to.failure(notKept, keepAttributes(out, before))
 	} else if old != nil && old.Mode().IsRegular() {
 		attributes = it.to.failure(notKept, keepRights(out, old))

@@ -13,7 +13,7 @@ import (
 
 type keyReport struct {
 	Kind string `json:"kind"`
-	// Secrets is a cluster key's, and the rest a user key's.
+	// Secrets is set for a cluster key, and the other fields for a user key.
 	Secrets int       `json:"secrets,omitempty"`
 	ID      string    `json:"id,omitempty"`
 	User    string    `json:"user,omitempty"`

@@ -92,7 +92,7 @@ func addLayoutFlags(cmd *cobra.Command) {
 	}
 }
 
-// layoutFromFlags returns a layout that some cluster could give.
+// layoutFromFlags returns the layout that the flags ask for, unless no cluster could provide it.
 func layoutFromFlags(cmd *cobra.Command) (l layout.Layout, err error) {
 	for _, f := range layoutFlags {
 		if flag := cmd.Flag(f.name); flag.Changed {

@@ -56,7 +56,7 @@ start of the file. # is a unit of the file, and + one that is past its end.
 	return cmd
 }
 
-// layoutFields is a layout without the methods that would keep others from joining its fields.
+// layoutFields is a layout without its JSON methods, so that a struct can embed it and add fields.
 type layoutFields layout.Layout
 
 type layoutReport struct {

@@ -55,7 +55,7 @@ func (s screen) waiting(cause error) {
 
 func (s screen) draw(lines []string) error {
 	const home, noWrap, wrap, clearLine, clearBelow = "\x1b[H", "\x1b[?7l", "\x1b[?7h", "\x1b[2K", "\x1b[J"
-	// The cursor needs a line too. A terminal that knows no size gets them all.
+	// One line is left for the cursor. If the terminal's size is unknown, all lines are drawn.
 	if _, height, _ := term.GetSize(int(s.out.Fd())); height > 2 && len(lines) >= height {
 		lines = append(lines[:height-2], "and "+output.Count(len(lines)-height+2, "more line"))
 	}
@@ -92,7 +92,7 @@ func (s sample) lines() []string {
 	return strings.Split(strings.TrimSuffix(text, "\n"), "\n")
 }
 
-// cells are wide enough to keep their columns still.
+// cells are padded, so that the columns don't move between samples.
 func (r *rates) cells() []string {
 	if r == nil {
 		return []string{"-", "-", "-", "-"}

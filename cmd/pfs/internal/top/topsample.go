@@ -9,7 +9,8 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// A sample lacks the rates of whoever is down, silent or less than a second old.
+// A sample is the load at one moment. It has no rates for a server or client that is down,
+// has not reported, or started less than a second ago.
 type sample struct {
 	Time    time.Time    `json:"time"`
 	Meta    rates        `json:"meta"`
@@ -79,7 +80,8 @@ func (h *history) next(reply *wire.ActivityReply) sample {
 	return s
 }
 
-// ratesOf measures from last, unless that is no older than t or from before a restart.
+// ratesOf measures since the last sample. If there has been a restart or no new report
+// since then, it uses the two latest reports instead.
 func ratesOf(last *wire.Tally, t *wire.Tallies) *rates {
 	from, to := t.GetEarlier(), t.GetLatest()
 	if !precedes(from, to) {
