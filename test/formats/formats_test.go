@@ -67,7 +67,7 @@ func TestWriteFixtures(t *testing.T) {
 
 	c := cluster.Start(t, config)
 	makeHistory(t, c)
-	save(c.Sandbox, "pebble", folders...)
+	save(c.Sandbox, "pebble", append(folders, "older")...)
 
 	c, url := cluster.New(t, config), newDatabase(t)
 	c.Meta.Args = append(c.Meta.Args, "--store", url)
@@ -79,7 +79,10 @@ func TestWriteFixtures(t *testing.T) {
 	save(c.Sandbox, "postgres", append(folders, "dump.sql")...)
 
 	s := cluster.NewSandbox(t)
-	useEmbedded(t, s, writeContent)
+	useEmbedded(t, s, func(t *testing.T, c *client.Client) {
+		writeContent(t, c)
+		writeMinimum(t, c)
+	})
 	save(s, "embedded", "embedded")
 }
 
@@ -127,5 +130,11 @@ func TestDatabasesOpen(t *testing.T) {
 }
 
 func TestEmbeddedClustersOpen(t *testing.T) {
-	forEach(t, "embedded", func(t *testing.T, c *cluster.Cluster) { useEmbedded(t, c.Sandbox, wantContent) })
+	forEach(t, "embedded", func(t *testing.T, c *cluster.Cluster) {
+		useEmbedded(t, c.Sandbox, func(t *testing.T, c *client.Client) {
+			if wantContent(t, c); hasFormat2(t) {
+				wantMinimum(t, c)
+			}
+		})
+	})
 }

@@ -23,8 +23,10 @@ func on(server layout.ServerID) client.OpenOption {
 // makeHistory leaves the records that only an admin, damage or a crash does. The
 // cluster is stopped when it returns.
 func makeHistory(t *testing.T, c *cluster.Cluster) {
+	loseLastWrite(t, c)
 	ctx, admin := t.Context(), c.Dial()
 	writeContent(t, admin)
+	writeMinimum(t, admin)
 	for _, key := range []string{"user.key", "revoked.key"} {
 		c.PFS("key", "issue", "--user", fmt.Sprint(userID), "--groups", fmt.Sprint(userID), "--expires", "36500d", key)
 	}
@@ -34,16 +36,18 @@ func makeHistory(t *testing.T, c *cluster.Cluster) {
 	c.PFS("quota", "set", "--files", "2", "pfs:/limited")
 	loseFirstBlock(t, c, admin)
 	check(t, errors.Join(admin.WriteFile(ctx, "/cut", noise, 0o644, on(2)), admin.WriteFile(ctx, "/gone", noise, 0o644, on(2)), admin.Close()))
+	writeAfterCrash(t, c)
 	c.Meta.Restart() // which turns Pebble's log into a table
 
 	// The session stays, with its replies and a file without a name. So do the
-	// chores of the server that is down.
+	// pending operations of the server that is down.
 	last := c.Dial(client.WithTimeout(5 * time.Second))
 	_, err := last.Create(ctx, "/nameless")
 	check(t, errors.Join(err, last.Remove(ctx, "/nameless")))
 	c.IO[1].Stop()
 	check(t, errors.Join(last.Truncate(ctx, "/cut", 100), last.Truncate(ctx, "/cut", int64(len(noise))), last.Remove(ctx, "/gone")))
 	c.PFS("backup", "backup")
+	awaitLog(t, c)
 	// A kill leaves a log to replay. To an I/O server on another machine it would
 	// look like a power cut.
 	c.Meta.Kill()
@@ -68,6 +72,9 @@ func loseFirstBlock(t *testing.T, c *cluster.Cluster, admin *client.Client) {
 
 func wantHistory(t *testing.T, c *cluster.Cluster, fsckFlags ...string) {
 	ctx, admin, user := t.Context(), c.Dial(), c.Dial(client.WithKeyFile(c.Path("user.key")))
+	if hasFormat2(t) {
+		wantRepairs(t, c, admin)
+	}
 	wantContent(t, user)
 	wantFile(t, user, "/cut", slices.Concat(noise[:100], make([]byte, len(noise)-100)))
 	_, err := client.Dial(ctx, c.Addr, client.WithKeyFile(c.Path("revoked.key")))
@@ -81,6 +88,10 @@ func wantHistory(t *testing.T, c *cluster.Cluster, fsckFlags ...string) {
 
 	awaitSound(t, c, append([]string{"fsck"}, fsckFlags...)...)
 	awaitSound(t, c, "scrub")
+	if hasFormat2(t) {
+		check(t, errors.Join(admin.Close(), user.Close()))
+		wantGuardedGroups(t, c)
+	}
 }
 
 // awaitSound waits for the server that was down to catch up, and for no damage to be found.
