@@ -301,6 +301,17 @@ func (f *file) isGone(off int64) bool {
 	return f.gone[p] || f.gone[place{p.object, -1}]
 }
 
+// grownSize returns how long the file may have become by losing objects. One that was
+// being written is replaced by at least a block of lost bytes, since its end is not known.
+func (f *file) grownSize() (size int64) {
+	for object := range f.inode.GetGroups() {
+		if f.untraced || f.gone[place{object, -1}] {
+			size = max(size, f.stripes().FileSize(object, blockSize))
+		}
+	}
+	return size
+}
+
 // objectName returns the name of an object's data file below objects or quarantine.
 func (f *file) objectName(object int) string {
 	return fmt.Sprintf("%d/%x.%d", f.inode.Groups[object], f.inode.ObjectIno(), object)

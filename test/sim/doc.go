@@ -41,6 +41,7 @@
 //   - A power cut during a write may take the holes in the blocks that it touches, even if
 //     the client then repeats the write.
 //   - After a power cut, a garbled block that has no good copy may be served, and migrated.
+//   - A file may grow by a block of lost bytes if it loses every copy of an object.
 //   - Status may count a file that reads, if a write to one of its holes would meet an
 //     object of which no copy is left.
 //   - A server that loses power, or whose folder is copied, vouches as an old copy only

@@ -216,7 +216,7 @@ func (f *file) mayPassForGood(block int64) bool {
 func (f *file) check(lo, hi int64, got []byte) error {
 	least, most := f.content.sizes()
 	end := lo + int64(len(got))
-	if end < min(hi, least) || len(got) > 0 && end > most {
+	if end < min(hi, least) || len(got) > 0 && end > max(most, f.grownSize()) {
 		return fmt.Errorf("a read of %d-%d ends at %d, but the size is between %d and %d", lo, hi, end, least, most)
 	}
 	for _, p := range f.content.pieces(lo, end) {

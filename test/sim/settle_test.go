@@ -291,11 +291,11 @@ func (w *world) awaitDamageCount(slots []int) {
 	}
 }
 
-// hasRuinedHole reports whether no copy may be left of an object that has nothing written
-// in some of its first block. What stands in for such an object is a whole block of lost bytes.
+// hasRuinedHole reports whether no copy may be left of an object that had at most a block.
+// What stands in for such an object is a whole block of lost bytes, even past the file's end.
 func (f *file) hasRuinedHole() bool {
 	for object := range f.inode.Groups {
-		if (f.untraced || f.gone[place{object, -1}]) && (len(f.inode.Ends) == 0 || f.inode.Ends[object] < blockSize) {
+		if (f.untraced || f.gone[place{object, -1}]) && (len(f.inode.Ends) == 0 || f.inode.Ends[object] <= blockSize) {
 			return true
 		}
 	}

@@ -104,7 +104,7 @@ func (w *world) write(r *rand.Rand, f *file, h *handle, off, length int64) error
 // failure would not say where the bytes may have gone.
 func (w *world) append(r *rand.Rand, f *file, h *handle, length int64) error {
 	least, most := f.content.sizes()
-	if least != most || slices.ContainsFunc(f.content, func(c *change) bool { return !c.synced && !c.failed }) {
+	if least != most || f.grownSize() > most || slices.ContainsFunc(f.content, func(c *change) bool { return !c.synced && !c.failed }) {
 		return w.write(r, f, h, most, length)
 	}
 	c, flags := newWrite(r, most, length), engine.Append|pick(r, 0, engine.Direct)
@@ -113,7 +113,11 @@ func (w *world) append(r *rand.Rand, f *file, h *handle, length int64) error {
 		off, err = h.Write(ctx, c.data, 0, flags)
 		return err
 	})
-	if err == nil && off != most {
+	switch {
+	case err != nil || off == most:
+	case most < off && off <= f.grownSize():
+		c.lo, c.hi, c.size = off, off+length, off+length
+	default:
 		w.violation(f, "an append went to %d, but the size was %d", off, most)
 	}
 	return err
