@@ -81,8 +81,13 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         # The layers of the metadata server, from the bottom: see the doc of package meta.
+        meta-no-io:
+          files: ["${base-path}/server/internal/meta/{lease,placement}/**"]
+          deny:
+            - pkg: github.com/pfs/pfs/server
+            - pkg: github.com/pfs/pfs/internal/rpc
         meta-storage:
-          files: ["${base-path}/server/internal/meta/{store,journal,records,txn,jobs,lease,placement}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{store,journal,records,txn,jobs}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/store
@@ -92,7 +97,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-cluster:
-          files: ["${base-path}/server/internal/meta/{cluster,pending,keys}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{cluster,pending,revocation}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/store

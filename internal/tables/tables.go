@@ -54,6 +54,14 @@ func (t Table) Key(numbers ...uint64) string {
 // Of returns the table that a key is in.
 func Of(key string) Table { return Table(key[0]) }
 
+// Split takes a key apart into the prefix of its namespace, which may be empty, and the rest.
+func Split(key string) (prefix, rest string) {
+	if length := len(Namespaces.Key(0)); Of(key) == Namespaces && len(key) > length {
+		return key[:length], key[length:]
+	}
+	return "", key
+}
+
 // Number returns the i'th number of a key.
 func Number(key string, i int) uint64 { return binary.BigEndian.Uint64([]byte(key[1+8*i:])) }
 

@@ -705,9 +705,9 @@ type FolderRecord struct {
 	Unrecorded bool `protobuf:"varint,8,opt,name=unrecorded,proto3" json:"unrecorded,omitempty"`
 	// What the server last reported of its quarantine.
 	Quarantined *Quarantined `protobuf:"bytes,9,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
-	// The server took part in a history that branched off from a later one. It is
-	// cleared when a restore ends.
-	Diverged      bool `protobuf:"varint,10,opt,name=diverged,proto3" json:"diverged,omitempty"`
+	// The server may have taken part in a history that branched off from a later one, and
+	// which has told it no higher sequence than this. It is cleared when a restore ends.
+	Diverged      uint64 `protobuf:"varint,10,opt,name=diverged,proto3" json:"diverged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -805,11 +805,11 @@ func (x *FolderRecord) GetQuarantined() *Quarantined {
 	return nil
 }
 
-func (x *FolderRecord) GetDiverged() bool {
+func (x *FolderRecord) GetDiverged() uint64 {
 	if x != nil {
 		return x.Diverged
 	}
-	return false
+	return 0
 }
 
 // Start says that a folder which had stopped at this progress took no write before this sequence.
@@ -1961,7 +1961,7 @@ const file_cluster_proto_rawDesc = "" +
 	"unrecorded\x122\n" +
 	"\vquarantined\x18\t \x01(\v2\x10.pfs.QuarantinedR\vquarantined\x12\x1a\n" +
 	"\bdiverged\x18\n" +
-	" \x01(\bR\bdiverged\"?\n" +
+	" \x01(\x04R\bdiverged\"?\n" +
 	"\x05Start\x12\x1a\n" +
 	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\xa2\x01\n" +

@@ -52,5 +52,5 @@ func (d *Disk) NearlyFull() bool { return d.GetAvailable() < d.GetTotal()/50 }
 func BehindAdvice(witness uint32) string {
 	return fmt.Sprintf("the metadata server has an older namespace than I/O server %d has seen, as after a rollback of its folder or database, and serves nothing: "+
 		"check its --dir and --store, and put the newer namespace back; if that is gone, start it on an empty one with --restore, "+
-		"from the backups folder of an I/O server or from a file that pfs backup makes now", witness)
+		"from the backups folder of an I/O server or, if it has served clients since the rollback, from a file that pfs backup makes now", witness)
 }

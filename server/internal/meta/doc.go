@@ -14,7 +14,7 @@
 //   - placement decides, with no I/O, which I/O servers hold each group and which of them are current.
 //   - pending has the deletes and truncates that I/O servers have yet to carry out.
 //   - cluster talks to the I/O servers, and stores and publishes the map.
-//   - keys has the revoked user keys.
+//   - revocation has the revoked user keys.
 //
 // A namespace, of which there can be several. It sees the cluster only through small interfaces:
 //

@@ -14,9 +14,9 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/cluster"
 	"github.com/pfs/pfs/server/internal/meta/damage"
 	"github.com/pfs/pfs/server/internal/meta/files"
-	"github.com/pfs/pfs/server/internal/meta/keys"
 	"github.com/pfs/pfs/server/internal/meta/owners"
 	"github.com/pfs/pfs/server/internal/meta/pending"
+	"github.com/pfs/pfs/server/internal/meta/revocation"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -90,7 +90,7 @@ func (s *Server) loadCluster() (err error) {
 		Dial: c.Dial, Key: c.Key, Cluster: s.cluster.Super().Cluster, Timeout: txn.MaxWait,
 		FetchMap: func(ctx context.Context) (*wire.ClusterMap, error) { return s.cluster.Map(ctx, nil) },
 	})
-	s.revoked, err = keys.Load(s.db)
+	s.revoked, err = revocation.Load(s.db)
 	return err
 }
 

@@ -66,12 +66,20 @@ func TestTwoNamespacesShareTheIOServersAndNothingElse(t *testing.T) {
 	a.ok(inA.Remove(ctx, "/only-a"))
 	a.eventually("the removed file's objects to go", func() bool { return len(a.objectFiles(removed)) == 0 })
 
-	// Both come through a restart, with their sessions, and through the loss of a server.
+	// Both come through a restart with their sessions, a restore, and the loss of a server.
 	a.restartMeta()
-	a.io[1].stop()
-	a.removeLost(2)
 	a.wantFile(inA, "/same", ofA)
 	b.wantFile(inB, "/same", ofB)
+	a.restore(a.backup())
+	a.awaitUp(2)
+	var restored uint64
+	a.db.Locked(func() { restored = a.cluster.Super().RestoredIno })
+	if n, err := a.namespaces[1].files.Inodes.Stored(nameOfB); err != nil || n.Version < restored {
+		t.Errorf("the restore has left a file of the second namespace as %v: %v", n, err)
+	}
+	a.io[1].stop()
+	a.removeLost(2)
+	a.wantFile(a.dial(), "/same", ofA)
 	b.wantFile(b.dial(), "/same", ofB)
 }
 

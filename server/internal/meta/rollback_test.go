@@ -2,6 +2,7 @@ package meta
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/store"
+	"github.com/pfs/pfs/server/internal/object"
 )
 
 var oneObject = layout.Layout{StripeCount: 1, InlineSize: layout.NoInline}
@@ -115,11 +117,11 @@ func TestNamesOfObjectsAreNotGivenOutTwice(t *testing.T) {
 	s.wantClean()
 }
 
-// The metadata server and I/O server 1 are rolled back together, and serve for a while before
-// server 2 shows that there is a later history.
-func TestTheLaterHistoryWinsOverOneThatHasBranchedOff(t *testing.T) {
+// branchOff rolls the metadata server and I/O server 1 back together, and lets them serve for a
+// while. Server 2, which is stopped, has the newer bytes of /f.
+func branchOff(t *testing.T) (s *site, newerMeta string, newer []byte) {
 	t.Parallel()
-	s := startSite(t, 2)
+	s = startSite(t, 2)
 	c := s.dial()
 	s.put(c, "/f", 100<<10, onServer(1, 2))
 	s.ok(c.Close())
@@ -128,7 +130,10 @@ func TestTheLaterHistoryWinsOverOneThatHasBranchedOff(t *testing.T) {
 		olderMeta = s.copyMeta()
 		s.ok(os.CopyFS(olderIO, os.DirFS(s.io[0].dir)))
 	})
-	c, newer := s.dial(), randomBytes(100<<10)
+	for range 5 { // server 1 gets further than it will after the rollback
+		s.whileStopped(func() {})
+	}
+	c, newer, newerMeta = s.dial(), randomBytes(100<<10), s.dir
 	f, err := c.OpenFile(t.Context(), "/f", os.O_WRONLY, 0)
 	s.ok(err)
 	_, err = f.Write(newer)
@@ -144,19 +149,52 @@ func TestTheLaterHistoryWinsOverOneThatHasBranchedOff(t *testing.T) {
 		m, err := s.cluster.Map(t.Context(), nil)
 		return err == nil && !slices.ContainsFunc(m.Groups, func(g *wire.Group) bool { return slices.Contains(g.Members, 2) })
 	})
-	for range 20 { // each raises the version of the map
+	for range 100 { // each raises the version of the map
 		s.ok(s.dial().Close())
 	}
-	s.launchIO(s.io[1])
-	s.eventually("the rollback to be noticed", func() bool { return s.state().Behind == 2 })
-	s.restore(s.backup())
-	for _, io := range s.io {
-		io.stop()
-		s.launchIO(io)
+	return s, newerMeta, newer
+}
+
+func TestTheLaterHistoryWinsOverOneThatHasBranchedOff(t *testing.T) {
+	for _, restarted := range []bool{false, true} {
+		t.Run(fmt.Sprint("restarted=", restarted), func(t *testing.T) {
+			s, _, newer := branchOff(t)
+			if restarted {
+				s.io[0].stop()
+				s.stopMeta()
+				s.startMeta()
+			}
+			s.launchIO(s.io[1])
+			s.eventually("the rollback to be noticed", func() bool { return s.state().Behind == 2 })
+			s.restore(s.backup())
+			for _, io := range s.io {
+				io.stop()
+				s.launchIO(io)
+			}
+			s.awaitUp(2)
+			s.wantFile(s.dial(), "/f", newer)
+			s.eventually("the healing", func() bool { return s.state().Health.Degraded == 0 })
+			s.io[1].stop()
+			s.wantFile(s.dial(), "/f", newer)
+		})
 	}
-	s.awaitUp(2)
-	s.wantFile(s.dial(), "/f", newer)
-	s.eventually("the healing", func() bool { return s.state().Health.Degraded == 0 })
-	s.io[1].stop()
+}
+
+func TestAServerOfABranchIsNoWitnessAgainstTheLaterHistory(t *testing.T) {
+	s, newerMeta, newer := branchOff(t)
+	s.stopMeta()
+	s.io[0].stop()
+	s.dir = newerMeta
+	s.startMeta()
+	s.launchIO(s.io[1])()
+	f, err := folder.Open(s.io[0].dir, folder.IO)
+	s.ok(err)
+	defer f.Close()
+	l := s.listen(&s.io[0].addr)
+	defer l.Close()
+	_, err = object.Start(t.Context(), object.Config{Folder: f, Key: s.key, Log: s.logger(), Meta: s.addr, Domain: s.io[0].domain}, l)
+	if err == nil || !strings.Contains(err.Error(), "gone back in time") || s.state().Behind != 0 {
+		t.Fatalf("the server of the branch got %v, and the metadata is behind server %d", err, s.state().Behind)
+	}
 	s.wantFile(s.dial(), "/f", newer)
 }

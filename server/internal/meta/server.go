@@ -19,10 +19,10 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/cluster"
 	"github.com/pfs/pfs/server/internal/meta/damage"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
-	"github.com/pfs/pfs/server/internal/meta/keys"
 	"github.com/pfs/pfs/server/internal/meta/owners"
 	"github.com/pfs/pfs/server/internal/meta/pending"
 	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/revocation"
 	"github.com/pfs/pfs/server/internal/meta/shipping"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -65,7 +65,7 @@ type Server struct {
 	cluster  *cluster.Cluster
 	pending  *pending.Queue
 	upgrader *cluster.Upgrader
-	revoked  *keys.Revocations
+	revoked  *revocation.List
 	objects  *objects.Client
 
 	namespaces []*servedNamespace

@@ -2,7 +2,8 @@
 // takes from the replies what the user may not see. It has no state: the rights that a session
 // has opened files with are kept in package sessions.
 //
-// The cluster key is not checked here. A mount that has it leaves that to the kernel.
+// The cluster key is not checked here. A mount that has it leaves that to the kernel. So a
+// rule that holds for everyone, root included, belongs in package ops.
 package access
 
 import (

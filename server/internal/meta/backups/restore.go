@@ -138,15 +138,16 @@ func (r *restoration) load() error {
 
 // SurvivesRestore is false for the records of sessions, which a restore ends.
 func SurvivesRestore(key string) bool {
+	_, key = tables.Split(key)
 	return tables.Of(key) != tables.Sessions && tables.Of(key) != tables.Answers
 }
 
 func (r *restoration) take(key string, value []byte) error {
-	if !SurvivesRestore(key) {
+	if !SurvivesRestore(key) || key == tables.Super.Key() {
 		return nil
 	}
-	switch tables.Of(key) {
-	case tables.Super, tables.Orphans:
+	switch prefix, rest := tables.Split(key); tables.Of(rest) {
+	case tables.Orphans:
 		return nil
 	case tables.Pending:
 		if op := new(wire.PendingOp); records.Decode(key, value, op) == nil && op.Delete && !r.from.Replayed() {
@@ -155,16 +156,16 @@ func (r *restoration) take(key string, value []byte) error {
 	case tables.Inodes:
 		// A damaged record is left for fsck to find.
 		if n := new(wire.Inode); records.Decode(key, value, n) == nil {
-			return r.takeInode(key, n)
+			return r.takeInode(prefix, key, n)
 		}
 	}
 	return r.putRaw(key, append([]byte{}, value...))
 }
 
-func (r *restoration) takeInode(key string, n *wire.Inode) error {
+func (r *restoration) takeInode(prefix, key string, n *wire.Inode) error {
 	// A client of the first release ignores any version below the one that it has cached.
 	n.Version = max(n.Version, r.super.RestoredIno)
-	removed, err := r.removedForGood(n)
+	removed, err := r.removedForGood(prefix, n)
 	switch {
 	case err != nil:
 		return err
@@ -180,7 +181,7 @@ func (r *restoration) takeInode(key string, n *wire.Inode) error {
 	}
 	// A file without a name may have been given one since, so its objects stay.
 	if removed || n.Nlink == 0 && !inodes.HasObjects(n) {
-		if err := r.put(tables.Orphans.Key(n.Ino), &wire.Empty{}); err != nil {
+		if err := r.put(prefix+tables.Orphans.Key(n.Ino), &wire.Empty{}); err != nil {
 			return err
 		}
 	}
@@ -190,11 +191,11 @@ func (r *restoration) takeInode(key string, n *wire.Inode) error {
 // removedForGood reports whether the log shows that an inode was only waiting to be
 // deleted. One that was made without a name may have been given one, or may have
 // given its objects to a file by a migration, in the moment that was lost.
-func (r *restoration) removedForGood(n *wire.Inode) (bool, error) {
+func (r *restoration) removedForGood(prefix string, n *wire.Inode) (bool, error) {
 	if !r.from.Replayed() || n.Nlink > 0 || n.Unnamed {
 		return false, nil
 	}
-	orphan, err := r.from.Get(tables.Orphans.Key(n.Ino))
+	orphan, err := r.from.Get(prefix + tables.Orphans.Key(n.Ino))
 	return orphan != nil, err
 }
 

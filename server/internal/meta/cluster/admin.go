@@ -52,16 +52,11 @@ func (a Admin) remove(ctx context.Context, req *wire.RemoveServerRequest) (*wire
 		if c.Super().Restoring {
 			c.Gate.noteReport(tx, req.Server, givenUp) // it is retired once the groups are known
 		} else {
-			c.retire(tx, req.Server)
+			c.placement.Admin().Remove(req.Server, tx.Now)
+			c.noteRole(tx, req.Server)
 		}
 		return nil
 	})
-}
-
-// retire takes a server out of the cluster, with whatever only it has.
-func (c *Cluster) retire(tx *txn.Tx, server uint32) {
-	c.placement.Admin().Remove(server, tx.Now)
-	c.noteRole(tx, server)
 }
 
 // noteRole stores a server's new role, and acts on it.

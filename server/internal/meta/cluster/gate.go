@@ -20,7 +20,7 @@ import (
 // The store may be an older copy, as after the rollback of a virtual machine. Only the I/O
 // servers can tell, so a server that has started serves no client and deletes nothing until
 // they have confirmed it. One that is found to be behind stays so until it is restored. A
-// restored one in turn waits for all I/O servers to report, as rejoin.go explains.
+// restored one in turn waits for all I/O servers to report, as restore.go explains.
 type Gate struct {
 	cluster *Cluster
 	// confirmed is set once the I/O servers have had their say since the start.
@@ -82,15 +82,18 @@ func (g *Gate) CheckNotBehind() error {
 }
 
 // fallBehind stops all service for good, because the applicant has seen later metadata.
+// It refuses the applicant instead if that is the one which has gone back.
 func (g *Gate) fallBehind(tx *txn.Tx, witness *wire.RegisterRequest) error {
 	c := g.cluster
+	if !c.placement.Restore().Credible(witness) {
+		return refuse("the data folder of I/O server %d has gone back in time, and has served with older metadata since: replace the server like a lost one", witness.Server.Id)
+	}
 	super := c.super.Edit(tx)
 	super.Behind, super.RestoredMap = max(witness.Server.GetId(), 1), super.MapVersion
-	if g.confirmed && witness.Known != nil {
+	if witness.Known.GetVersion() > 0 && c.placement.Restore().MarkDiverged(witness.Server.GetId()) {
 		// This history may have served clients, and raised the version of its map past the
 		// later one's. A restore of it must take the witness's map all the same.
 		super.RestoredMap = min(super.MapVersion, witness.Known.Version-1)
-		c.placement.Restore().MarkDiverged(witness.Server.GetId())
 		c.save(tx)
 	}
 	tx.CommitState()

@@ -13,7 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
-	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/owners"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -30,7 +30,7 @@ const (
 // their paths in it.
 type Reports struct {
 	Tracker *Tracker
-	Inodes  *inodes.Table
+	Files   *files.Namespace
 	Jobs    *jobs.Runner
 }
 
@@ -46,7 +46,7 @@ func (r Reports) Route(s *rpc.Server) {
 
 // findPaths answers with as many paths as fit in a reply.
 func (r Reports) findPaths(ctx context.Context, req *wire.PathsRequest) (*wire.PathsReply, error) {
-	paths, err := r.Inodes.FindPaths(ctx, req.Inos)
+	paths, err := r.Files.Inodes.FindPaths(ctx, req.Inos)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +79,7 @@ func (r Reports) startList(ctx context.Context, req *wire.DamageListRequest) (*w
 func (r Reports) list(ctx context.Context, out io.Writer, names []uint64) error {
 	var inos []uint64
 	err := r.Tracker.withFiles(ctx, len(names), func(i int) uint64 { return names[i] }, func(_ *txn.Tx, _ int, f owners.File) error {
-		if f.Inode.GetNlink() > 0 && r.Tracker.Records.Has(f.Inode) {
+		if f.Inode.GetNlink() > 0 && f.Tx.In(r.Files) && r.Tracker.Records.Has(f.Inode) {
 			inos = append(inos, f.Inode.Ino)
 		}
 		return nil
@@ -87,7 +87,7 @@ func (r Reports) list(ctx context.Context, out io.Writer, names []uint64) error 
 	if err != nil {
 		return err
 	}
-	paths, err := r.Inodes.FindPaths(ctx, inos)
+	paths, err := r.Files.Inodes.FindPaths(ctx, inos)
 	for i := 0; i < len(inos) && err == nil; i++ {
 		_, err = protodelim.MarshalTo(out, &wire.Problem{Kind: wire.ProblemKind_PROBLEM_KIND_LOST, Ino: inos[i], Path: paths.Of(inos[i])})
 	}
@@ -115,7 +115,7 @@ func (r Reports) startForecast(ctx context.Context, req *wire.ForecastRequest) (
 		if err := addFiles(ctx, r.Tracker.owners, forecast); err != nil {
 			return err
 		}
-		paths, err := r.Inodes.FindPaths(ctx, slices.Concat(forecast.Examples[Saved:]...))
+		paths, err := r.Files.Inodes.FindPaths(ctx, slices.Concat(forecast.Examples[Saved:]...))
 		if err != nil {
 			return err
 		}

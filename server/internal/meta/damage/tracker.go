@@ -128,6 +128,9 @@ func (t *Tracker) Record(ctx context.Context, found []*wire.Damage) error {
 			if err := f.Tx.Call.RecallInode(n); err != nil {
 				return err
 			}
+			if err := f.Tx.Settle(n); err != nil || n.Size > 0 {
+				return err
+			}
 			return f.Tx.Truncate(n, 0)
 		}
 		return nil

@@ -64,8 +64,7 @@ func (c *checker) accountedFor(tx *txn.Tx, group uint32, name uint64) (bool, err
 	if queued, err := c.Files.Pending.Get(tx, group, name); err != nil || queued.GetDelete() {
 		return err == nil, err
 	}
-	file, _, err := c.Owners.Find(tx, name)
-	return file.Inode != nil && !file.Tx.In(c.Files), err
+	return c.Owners.Elsewhere(tx, c.Files, name)
 }
 
 // deletionOf returns the deletion of those of the strays that still exist, and the bytes that they take.

@@ -4,6 +4,9 @@
 // Each operation checks the rules of internal/namespace and the quotas, recalls the leases that
 // its change would make untrue, changes the records through package inodes, and replies with
 // views of the inodes and new leases on them.
+//
+// The server never sees an open or a write. A client may write a file once it has a write lease,
+// so a rule that forbids writing must be checked where that is granted, in Service.currentView.
 package ops
 
 import (

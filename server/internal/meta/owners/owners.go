@@ -128,6 +128,15 @@ func (x *Index) Find(tx *txn.Tx, name uint64) (_ File, sure bool, err error) {
 	return File{}, sure, nil
 }
 
+// Elsewhere reports whether a file in another namespace than ns has objects of that name.
+func (x *Index) Elsewhere(tx *txn.Tx, ns *files.Namespace, name uint64) (bool, error) {
+	if len(x.namespaces) == 1 {
+		return false, nil // which spares the scan
+	}
+	file, _, err := x.Find(tx, name)
+	return file.Inode != nil && !file.Tx.In(ns), err
+}
+
 func (x *Index) awaitScan(ctx context.Context) error {
 	scanned := x.borrowed.Scanned()
 	if err := txn.Sleep(ctx, scanned, indexWait); err != nil {

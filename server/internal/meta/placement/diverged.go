@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,24 +12,34 @@ import (
 // virtual machine. Those servers then confirm the older metadata, and a second history branches
 // off until a server of the first one reports. The restore that follows goes on with the first.
 
-// MarkDiverged marks the servers that have registered since the start, now that the witness has
-// shown that there is a later history.
-func (r Restore) MarkDiverged(witness uint32) {
-	for _, s := range r.cluster.Servers() {
-		if s.folder.Told == 0 && s.Id != witness {
-			r.cluster.editFolder(s).Diverged = true
+// MarkDiverged marks the servers that this history has heard from since it last heard from the
+// witness, who has shown that there is a later one. It reports whether there are any.
+func (r Restore) MarkDiverged(witness uint32) (marked bool) {
+	c, since := r.cluster, uint64(0)
+	if w := c.servers[witness]; w != nil {
+		since = w.folder.Told
+	}
+	for _, s := range c.Servers() {
+		if told := s.folder.Told; s.Id != witness && (told == 0 || told > since) {
+			c.editFolder(s).Diverged, marked = cmp.Or(told, c.state.Sequence), true
 		}
 	}
+	return marked
 }
 
-// Credible reports whether a restored metadata server may take the map that an applicant has
-// kept. One that has gone back in time may have it from a history that has branched off.
+// diverged reports whether a server that has stored that sequence is of the history that branched off.
+func (s *Server) diverged(sequence uint64) bool {
+	return s.folder.Diverged != 0 && sequence <= s.folder.Diverged
+}
+
+// Credible reports whether an applicant's map and sequence are evidence. A folder that has gone
+// back in time may have them from a history that has branched off.
 func (r Restore) Credible(req *wire.RegisterRequest) bool {
 	s := r.cluster.servers[req.Server.GetId()]
-	if s == nil || s.Folder != req.Server.Folder {
+	if s == nil || s.Folder != req.Server.Folder || req.History == nil {
 		return true
 	}
-	return !s.folder.Diverged && (req.History == nil || req.History.Progress >= s.folder.Progress)
+	return !s.diverged(req.History.Sequence) && req.History.Progress >= s.folder.Progress
 }
 
 // DemoteDiverged ends a restore. A marked server stays a member only of the groups that have no
@@ -36,18 +47,18 @@ func (r Restore) Credible(req *wire.RegisterRequest) bool {
 func (r Restore) DemoteDiverged(now time.Time) {
 	c := r.cluster
 	for _, s := range c.Servers() {
-		if !s.folder.Diverged {
+		if s.folder.Diverged == 0 {
 			continue
 		}
 		c.editAll(s.Id, now, func(e edit) {
-			if slices.ContainsFunc(e.Sound(), func(id uint32) bool { return !c.servers[id].folder.Diverged }) {
+			if slices.ContainsFunc(e.Sound(), func(id uint32) bool { return c.servers[id].folder.Diverged == 0 }) {
 				e.outdate(s.Id, nil)
 			}
 		})
 	}
 	for _, s := range c.Servers() {
-		if s.folder.Diverged {
-			c.editFolder(s).Diverged = false
+		if s.folder.Diverged != 0 {
+			c.editFolder(s).Diverged = 0
 		}
 	}
 }

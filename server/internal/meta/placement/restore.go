@@ -43,4 +43,7 @@ func (r Restore) Await(id uint32, told uint64, now time.Time) {
 	if s.folder.Told != 0 {
 		c.editFolder(s).Told = 0
 	}
+	if s.folder.Diverged != 0 && !s.diverged(told) {
+		c.editFolder(s).Diverged = 0
+	}
 }

@@ -1,8 +1,12 @@
 // Package quota counts the bytes and files of each user and of each limited folder, and
 // enforces their limits.
 //
-// A [Ledger] observes the inodes, so usage changes in the batch that changes them. A new kind
-// of quota is a new kind of accountID, which Ledger.payers then yields for an inode.
+// A [Ledger] observes the inodes, so usage changes in the batch that changes them. The requests
+// of pfs quota are served by [ops.Usage].
+//
+// There are two kinds of account, and wire.Quota tells them apart by its tree, which is 0 for a
+// user. A third kind needs its field in wire.Quota and in inodes.Usage, and a key (accountID). It
+// must then be yielded by accounts.payers, enforced in enforce.go, and added up in recount.go.
 package quota
 
 import (

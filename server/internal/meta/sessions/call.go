@@ -103,6 +103,11 @@ func (c *Call) Release(kept *wire.Held) (clean bool) {
 	clean = c.table.leases.Release(c.request.Session, kept, c.tx.Now)
 	if s := c.session(); s != nil && s.uid != nil {
 		left := c.Lease(kept.Ino)
+		if had, ok := s.rights[kept.Ino]; ok && left == wire.Lease_LEASE_NONE {
+			// The reply must not carry these rights any more.
+			delete(s.rights, kept.Ino)
+			c.tx.OnAbort(func() { s.rights[kept.Ino] = had })
+		}
 		c.tx.OnCommit(func() { s.noteRelease(kept, left) })
 	}
 	return clean

@@ -63,9 +63,6 @@ func (t *Table) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRepl
 // noteRelease keeps account of a user's session, which now has that much left of a lease.
 func (s *session) noteRelease(kept *wire.Held, left wire.Lease) {
 	recall, gone := s.owes[kept.Ino], left == wire.Lease_LEASE_NONE
-	if gone {
-		delete(s.rights, kept.Ino)
-	}
 	if gone || kept.Seq >= recall.GetSeq() && left.Within(recall.GetKeep()) == left {
 		delete(s.owes, kept.Ino)
 	}

@@ -8,7 +8,9 @@
 //
 // An attempt that fails or retries leaves nothing behind. Its writes are buffered until it
 // commits, and each package that keeps records in memory changes them either in
-// [Tx.OnCommit], or together with a [Tx.OnAbort] that undoes the change.
+// [Tx.OnCommit], or together with a [Tx.OnAbort] that undoes the change. What can't be undone,
+// such as a decision about groups or the end of a session, is made by a method that calls
+// [Tx.Commit] before it returns. That commits all of the attempt so far, so such a method says so.
 package txn
 
 import (

@@ -1,5 +1,5 @@
-// Package keys keeps the cluster's list of revoked user keys.
-package keys
+// Package revocation keeps the cluster's list of revoked user keys.
+package revocation
 
 import (
 	"fmt"
@@ -10,23 +10,23 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
-// Revocations has the user keys that no longer count. It is guarded by the DB's lock.
-type Revocations struct {
+// A List has the user keys that no longer count. It is guarded by the DB's lock.
+type List struct {
 	db    txn.Keyspace
 	keys  map[string]bool
 	users map[uint32]int64 // revokes the user's keys that were issued before then
 }
 
 // Load reads the stored revocations.
-func Load(db txn.Keyspace) (*Revocations, error) {
-	r := &Revocations{db: db, keys: map[string]bool{}, users: map[uint32]int64{}}
+func Load(db txn.Keyspace) (*List, error) {
+	r := &List{db: db, keys: map[string]bool{}, users: map[uint32]int64{}}
 	return r, txn.Scan(db, tables.Revocations.Key(), "", func(_ string, v *wire.Revocation) bool {
 		r.add(v)
 		return true
 	})
 }
 
-func (r *Revocations) add(v *wire.Revocation) {
+func (r *List) add(v *wire.Revocation) {
 	if v.KeyId != "" {
 		r.keys[v.KeyId] = true
 	} else {
@@ -35,7 +35,7 @@ func (r *Revocations) add(v *wire.Revocation) {
 }
 
 // Revoke adds one key, or all keys of a user, and commits.
-func (r *Revocations) Revoke(tx *txn.Tx, v *wire.Revocation) {
+func (r *List) Revoke(tx *txn.Tx, v *wire.Revocation) {
 	key := tables.Revocations.Key() + "key " + v.KeyId
 	if v.KeyId == "" {
 		v.IssuedBefore = max(v.IssuedBefore, r.users[v.Uid])
@@ -47,7 +47,7 @@ func (r *Revocations) Revoke(tx *txn.Tx, v *wire.Revocation) {
 }
 
 // Check refuses a user whose key has been revoked. u is nil for the cluster key.
-func (r *Revocations) Check(u *auth.User) error {
+func (r *List) Check(u *auth.User) error {
 	if u == nil {
 		return nil
 	}

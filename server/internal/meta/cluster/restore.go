@@ -97,9 +97,12 @@ func (g *Gate) endRestore(tx *txn.Tx) {
 	c.super.Edit(tx).Restoring = false
 	for _, server := range c.placement.Servers() {
 		if g.reports[server.Id] == givenUp {
-			c.retire(tx, server.Id)
+			c.log.Info("an I/O server has a new role", zap.Uint32("id", server.Id), zap.Stringer("role", wire.ServerRole_SERVER_ROLE_REMOVED))
+			c.placement.Admin().Remove(server.Id, tx.Now)
 		}
 	}
+	// All of this is one commit, so that no crash leaves a diverged server a member.
 	c.placement.Restore().DemoteDiverged(tx.Now)
-	c.Fence(tx)
+	c.placement.Fence()
+	c.steer(tx)
 }
