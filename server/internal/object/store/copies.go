@@ -6,10 +6,12 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/watchdog"
 )
 
 // Digest describes the page of an object that starts at off, and applies no cut. It
-// fails only if the store has stopped: an object that can't be read is reported as unknown.
+// fails only if the store has stopped, or is too full to recover the object from a crash.
+// An object that can't be read is reported as unknown.
 func (s *Store) Digest(ref *wire.Object, off int64, verify bool) (*wire.Digest, error) {
 	o := s.lock(format.KeyOf(ref))
 	defer o.unlock()
@@ -17,6 +19,10 @@ func (s *Store) Digest(ref *wire.Object, off int64, verify bool) (*wire.Digest, 
 		return nil, err
 	}
 	d, err := o.digest(off, verify)
+	if watchdog.IsFull(err) {
+		// Its bytes are good, so healing must wait for them and not go on without.
+		return nil, err
+	}
 	if err != nil {
 		if d = (&wire.Digest{Unknown: err.Error(), BadHeader: o.badHeader}); o.stranded {
 			// Reads have taken it for no object, so it is only as long as the metadata says.

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
 )
 
 // remount ends the process, and has all that it wrote reach the disk before the next mount.
@@ -24,6 +25,26 @@ func (r *rig) syncsOf(do func()) int {
 	before := r.memory.Syncs()
 	do()
 	return r.memory.Syncs() - before
+}
+
+func TestAnObjectThatAFullDiskCannotRecoverIsNotUnknown(t *testing.T) {
+	r, o := onMemory(t, 1, 8), ref(1)
+	r.write(o, 0, noise(1, 4096))
+	r.syncObject(o)
+	r.write(o, 4096, noise(2, 4096))
+	r.die()
+	must(t, r.memory.SyncAll())
+	data, err := r.memory.Open(format.KeyOf(o).File())
+	must(t, err)
+	must(t, errors.Join(data.Punch(4096, 4096), data.Close()))
+	r.boots++
+	r.memory.FillIn(0)
+	must(t, r.open())
+	if d, err := r.Digest(o, 0, false); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("got %v and %v, want ENOSPC", d, err)
+	}
+	r.memory.FillIn(-1)
+	r.want(o, 0, noise(1, 4096))
 }
 
 func TestANewMountCountsAsAPowerCut(t *testing.T) {
