@@ -96,8 +96,16 @@ func (o *object) discard(off int64, block []byte) error {
 	if err := o.lose(span.Set{span.Of(off, min(off+blockSize, o.Length))}); err != nil {
 		return err
 	}
+	size, _, err := o.files.Data.Stat()
+	if err != nil {
+		return err
+	}
 	clear(block)
-	return o.writeBlock(off, block)
+	if err := o.writeBlock(off, block); err != nil || size >= off+blockSize {
+		return err
+	}
+	// After a power cut, a data file that is longer than its object looks like an unfinished write.
+	return o.files.Data.Truncate(size)
 }
 
 // extendData makes the data file at least that long, and returns its old size.

@@ -73,6 +73,9 @@ func TestABadSectorCanBeWrittenOver(t *testing.T) {
 		r.write(o, 2*blockSize, data[2*blockSize:])
 		r.reopen()
 		r.want(o, 0, data)
+		if stored, err := disk.ReadFile(r.disk, format.KeyOf(o).File()); len(stored) != length || err != nil {
+			t.Errorf("the data file has %d bytes, with the error %v", len(stored), err)
+		}
 		r.wantLength(o, length)
 	})
 	t.Run("in part only by a repair", func(t *testing.T) {
