@@ -46,7 +46,7 @@ func (a Admin) remove(ctx context.Context, req *wire.RemoveServerRequest) (*wire
 		if err := c.Gate.CheckRestored(); err != nil && (!req.Lost || c.Super().Behind != 0) {
 			return err
 		}
-		if err := c.placement.CheckRemoval(req, tx.Now); err != nil {
+		if err := c.CheckRemoval(tx, req); err != nil {
 			return err
 		}
 		if c.Super().Restoring {
@@ -57,6 +57,15 @@ func (a Admin) remove(ctx context.Context, req *wire.RemoveServerRequest) (*wire
 		}
 		return nil
 	})
+}
+
+// CheckRemoval returns why a server can't be removed as asked, or nil. An admin who has seen
+// a server as down may give it up, so for such a one it waits until it is gone or back.
+func (c *Cluster) CheckRemoval(tx *txn.Tx, req *wire.RemoveServerRequest) error {
+	if req.Lost && c.placement.Server(req.Server).Fading(tx.Now) && tx.Now.Sub(tx.Began) <= c.placement.GoneAfter() {
+		return txn.RetryAfter(nil, c.placement.HeartbeatHold()/4)
+	}
+	return c.placement.CheckRemoval(req, tx.Now)
 }
 
 // noteRole stores a server's new role, and acts on it.

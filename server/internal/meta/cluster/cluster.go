@@ -66,7 +66,6 @@ type View interface {
 	Group(id uint32) *wire.Group
 	Groups() []*wire.Group
 	Served(g *wire.Group, now time.Time) bool
-	CheckRemoval(req *wire.RemoveServerRequest, now time.Time) error
 	IfLost(server uint32, now time.Time) []placement.Loss
 	HeartbeatHold() time.Duration
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -70,7 +71,7 @@ func (r *Registry) admit(tx *txn.Tx, req *wire.RegisterRequest) (none placement.
 	if req.Cluster != "" && req.Cluster != c.Super().Cluster {
 		return none, refuse("the data folder belongs to another cluster: check --dir and --meta")
 	}
-	if err := r.Upgrader.admit(req); err != nil {
+	if err := cmp.Or(r.Upgrader.admit(req), r.Upgrader.checkReplace(tx, req.Replace)); err != nil {
 		return none, err
 	}
 	if req.Epoch > c.Super().Epoch {

@@ -13,6 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/version"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/placement"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -94,6 +95,16 @@ func (u *Upgrader) admit(req *wire.RegisterRequest) error {
 		return wire.Failf(wire.CodeUnavailable, "the cluster is rising to format %d, which this I/O server does not know", u.target)
 	}
 	return nil
+}
+
+// checkReplace keeps an empty folder from taking the place of a group's last member, while
+// the first release may still come back. That would heal the older copies from the empty one.
+func (u *Upgrader) checkReplace(tx *txn.Tx, server uint32) error {
+	c, hasOldCopy := u.cluster, func(loss placement.Loss) bool { return loss.Salvager != 0 }
+	if server == 0 || c.Super().Format > wire.FirstFormat || !slices.ContainsFunc(c.placement.IfLost(server, tx.Now), hasOldCopy) {
+		return nil
+	}
+	return refuse("I/O server %d has the only current copy of data that others have older copies of: bring it back, or go on with those by pfs remove --lost %[1]d, or run pfs upgrade --finish first", server)
 }
 
 // inspect returns the state. If then is not nil, it runs under the lock while that state still holds.

@@ -100,7 +100,7 @@ func (r Reports) startForecast(ctx context.Context, req *wire.ForecastRequest) (
 	err := r.Tracker.db.Run(ctx, func(tx *txn.Tx) error {
 		_, err := c.View().Named(req.Server)
 		if req.MustBeGone {
-			err = c.View().CheckRemoval(&wire.RemoveServerRequest{Server: req.Server, Lost: true}, tx.Now)
+			err = c.CheckRemoval(tx, &wire.RemoveServerRequest{Server: req.Server, Lost: true})
 		}
 		if err := cmp.Or(c.Gate.CheckNotBehind(), err); err != nil {
 			return err

@@ -278,6 +278,7 @@ func TestEveryOrderOfEvents(t *testing.T) {
 		"a copy has missed":       {2, []string{"copy the folder of 1", "stop 2", "write and sync file 0"}},
 		"two have missed":         {3, []string{"stop 3", "write and sync file 0", "stop 2", "write and sync file 1"}},
 		"copied while joining":    {2, []string{"stop 2", "write and sync file 0", "start 2", "copy the folder of 2", "heal"}},
+		"replaced":                {2, []string{"stop 2", "write and sync file 0", "lose the disk of 1", "silent servers time out", "replace 1"}},
 		"unsynced":                {2, []string{"write file 0", "cut power to 2"}},
 		"salvaging":               {3, []string{"stop 3", "write and sync file 0", "stop 2", "lose the disk of 1", "silent servers time out", "remove --lost 1"}},
 	} {

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -86,13 +85,11 @@ func (r registrar) checkReplace(id uint32, now time.Time) error {
 	if old == nil || old.Removed() {
 		return refuse("there is no I/O server %d to replace: pfs status lists them", id)
 	}
+	if old.Fading(now) {
+		return wire.Failf(wire.CodeUnavailable, "I/O server %d was up less than %v ago: waiting to see whether it still runs", id, c.GoneAfter())
+	}
 	if !old.Gone(now) {
 		return refuse("I/O server %d was up less than %v ago: stop it before replacing it", id, c.GoneAfter())
-	}
-	for _, g := range c.Groups() {
-		if slices.Equal(g.Members, []uint32{id}) && len(g.Holders()) > 1 {
-			return refuse("I/O server %d has the only current copy of data that others have older copies of: bring it back, or go on with those by pfs remove --lost %[1]d", id)
-		}
 	}
 	return nil
 }

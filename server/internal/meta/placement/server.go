@@ -47,4 +47,8 @@ func (s *Server) Gone(now time.Time) bool {
 	return s.left || now.Sub(s.heardAt) > s.timing.GoneAfter()
 }
 
+// Fading reports whether the server shows as down, but is not gone yet. That ends by itself
+// within [Timing.GoneAfter], one way or the other. s may be nil.
+func (s *Server) Fading(now time.Time) bool { return s != nil && !s.Up(now) && !s.Gone(now) }
+
 func (s *Server) nearlyFull() bool { return s.Disk.NearlyFull() }
