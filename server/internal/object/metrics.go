@@ -22,10 +22,11 @@ func (s *Server) Health() error {
 
 // describe adds the server's counters and news to a heartbeat.
 func (s *Server) describe(req *wire.BeatRequest) {
+	// A group that is reported as left may have added to the quarantine, so that is counted second.
+	s.replication.News(req)
 	count, bytes := s.store.Quarantine().Totals()
 	req.Tally = s.rpc.Stats().All.Tally()
 	req.Quarantined = &wire.Quarantined{Objects: uint64(max(count, 0)), Bytes: uint64(max(bytes, 0))}
-	s.replication.News(req)
 }
 
 // Report gives the server's metrics.

@@ -3,6 +3,7 @@ package servers
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +38,7 @@ or a restart of any server. Run the command again to follow it.`,
 		case noWait:
 			outcome = "I/O server %d is being drained: pfs status shows when it is empty.\n"
 		default:
-			if err := follow(cmd.Context(), meta, cmd.OutOrStdout(), func(s *wire.StatusReply) (string, error) { return drainProgress(s, id) }); err != nil {
+			if err := follow(cmd.Context(), meta, cmd.OutOrStdout(), (&drainWatch{server: id}).progress); err != nil {
 				return err
 			}
 		}
@@ -51,16 +52,36 @@ or a restart of any server. Run the command again to follow it.`,
 	return cmd
 }
 
-func drainProgress(status *wire.StatusReply, id uint32) (string, error) {
-	i := slices.IndexFunc(status.Servers, func(s *wire.ServerStatus) bool { return s.Server.GetId() == id })
+// quarantinePatience is long enough for an I/O server to purge what it no longer needs.
+const quarantinePatience = 40 * time.Second
+
+// A drainWatch follows a drain until every object is verified at its new place.
+type drainWatch struct {
+	server uint32
+	// movedAt is when nothing but the quarantine was first left.
+	movedAt time.Time
+}
+
+func (w *drainWatch) progress(status *wire.StatusReply) (string, error) {
+	i := slices.IndexFunc(status.Servers, func(s *wire.ServerStatus) bool { return s.Server.GetId() == w.server })
 	if i < 0 || !status.Servers[i].Draining() {
-		return "", fmt.Errorf("I/O server %d is no longer being drained: someone has cancelled that, or removed it", id)
+		return "", fmt.Errorf("I/O server %d is no longer being drained: someone has cancelled that, or removed it", w.server)
 	}
-	left := status.Servers[i].Groups
-	if left == 0 {
+	server, h := status.Servers[i], status.Health
+	kept := server.Quarantined.GetObjects()
+	switch {
+	case server.Groups > 0:
+		return output.Count(server.Groups, "group") + " to move" + health.GroupsOf(h).Progress() + holdUp(status), nil
+	case h.GetAuditing() > h.GetAuditsBlocked():
+		return "Checking that every file has its objects.", nil
+	case kept == 0:
 		return "", nil
+	case w.movedAt.IsZero():
+		w.movedAt = time.Now()
+	case time.Since(w.movedAt) > quarantinePatience:
+		return "", fmt.Errorf("I/O server %d still has %s that could not be verified elsewhere: see pfs damaged and pfs quarantine list", w.server, output.Count(kept, "object"))
 	}
-	return output.Count(left, "group") + " to move" + health.GroupsOf(status.Health).Progress() + holdUp(status), nil
+	return output.Count(kept, "object") + " in the quarantine to verify elsewhere", nil
 }
 
 // holdUp names a server that may keep data from being moved.

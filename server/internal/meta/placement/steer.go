@@ -125,6 +125,10 @@ func (e edit) trim() {
 	keep = keep[:e.target()]
 	for _, id := range e.Holders() {
 		if !slices.Contains(keep, id) && (!slices.Contains(e.Members, id) || e.deposed(id)) {
+			if e.current(id) && !e.cluster.servers[id].Active() {
+				// A drain copies the objects that it finds. Only the files can say which there should be.
+				e.Audit = &wire.Audit{}
+			}
 			e.dismiss(id)
 		}
 	}
