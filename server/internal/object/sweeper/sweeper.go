@@ -154,14 +154,13 @@ func successor(q quarantine.Entry, owner *wire.Owner) *wire.Object {
 		return nil
 	}
 	length := q.Length
-	for _, cut := range o.Cuts {
-		if !q.Headerless && cut.Generation > q.Generation {
-			length = min(length, cut.Size)
-		}
-	}
-	if q.Headerless {
+	switch {
+	case q.Headerless:
 		// Its length includes reserved disk, and nothing says which cuts it has had.
 		length = min(length, max(o.Size, 1))
+	case q.Generation < o.Generation:
+		// It has missed a cut, which may be forgotten by now, and which left the end as far as the object was written.
+		length = 0
 	}
 	return &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: o.Generation, Cuts: o.Cuts, End: max(o.End, length)}
 }

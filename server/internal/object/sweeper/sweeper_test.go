@@ -113,6 +113,7 @@ func TestPurgesOnlyOnEvidence(t *testing.T) {
 		"an inode that is behind the entry":  {owner: liveOwner(1, 9, 3, 0), live: 0},
 		"an inode of an older generation":    {owner: liveOwner(1, 9, 2, 1000), live: 1000},
 		"a file that was truncated":          {owner: liveOwner(1, 9, 4, 10, &wire.Cut{Generation: 4, Size: 10}), live: 10, purged: true},
+		"a cut that has been forgotten":      {owner: liveOwner(1, 9, 4, 10), live: 10, purged: true},
 		"a cut that the entry has had":       {owner: liveOwner(1, 9, 3, 10, &wire.Cut{Generation: 3, Size: 10}), live: 10},
 		"no header, and no live object":      {owner: liveOwner(1, 9, 3, 0, &wire.Cut{Generation: 3}), live: 0, headerless: true},
 		"no header, and a whole live object": {owner: liveOwner(1, 9, 3, 900), live: 900, headerless: true, purged: true},
