@@ -151,6 +151,8 @@ func TestKilledMountLeavesNobodyWaiting(t *testing.T) {
 			})
 		}
 	}
+	// A file is read through the page cache only once an open has found its end readable.
+	r.Run("head", "-c", "0", m.Path("f0"))
 	r.IO[0].Freeze()
 	reader := r.Daemon("cat", "", "cat", m.Path("f0"))
 	reader.Launch()

@@ -75,7 +75,14 @@ func TestOriginalComesBackAfterItsCopyHasServed(t *testing.T) {
 		cluster.Await(t, "the original to serve or end", func() bool { return !original.Running() || strings.Contains(original.Output(), cluster.Serving) })
 		if original.Running() {
 			r.wantEIO("f00")
-			r.awaitDamaged(1)
+			// A server that is killed may not have recorded yet that it had the last file.
+			if r.reader().failsRight("f01") {
+				r.awaitDamaged(2)
+				r.wantRecovered("f01", r.files["f01"])
+				r.remove("f01.old")
+			} else {
+				r.awaitDamaged(1)
+			}
 			original.Stop()
 		}
 		twin.Start()
