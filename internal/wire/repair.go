@@ -8,6 +8,10 @@ var (
 	StartForecast = Method[*ForecastRequest, *Job]{186, "start-forecast"}
 )
 
+// ReportProgress has the metadata server store an I/O server's progress between two heartbeats.
+// Of the request, only the id, folder, instance and history count.
+var ReportProgress = Method[*BeatRequest, *Empty]{11, "report-progress"}
+
 // Inspect is the method by which a primary says which of some objects are damaged.
 var Inspect = Method[*InspectRequest, *DamageReport]{190, "inspect"}
 

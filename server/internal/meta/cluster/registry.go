@@ -30,6 +30,7 @@ func (r *Registry) Route(s *rpc.Server) {
 	c := r.Cluster
 	rpc.Handle(s, wire.Register, r.Register)
 	rpc.Handle(s, wire.Beat, r.Heartbeat)
+	rpc.Handle(s, wire.ReportProgress, OnceRestored(c.Gate, r.reportProgress))
 	rpc.Handle(s, wire.Member, OnceRestored(c.Gate, r.member))
 	rpc.Handle(s, wire.GetMapSince, OnceRestored(c.Gate, c.Map))
 	rpc.Handle(s, wire.GetMap, OnceRestored(c.Gate, func(ctx context.Context, _ *wire.Empty) (*wire.ClusterMap, error) { return c.Map(ctx, nil) }))
@@ -99,5 +100,14 @@ func (r *Registry) member(ctx context.Context, req *wire.MemberRequest) (*wire.E
 	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
 		defer c.save(tx)
 		return c.placement.Report(req, tx.Now)
+	})
+}
+
+// reportProgress answers once an I/O server's progress is durable.
+func (r *Registry) reportProgress(ctx context.Context, req *wire.BeatRequest) (*wire.Empty, error) {
+	c := r.Cluster
+	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
+		defer c.save(tx)
+		return c.placement.NoteProgress(req)
 	})
 }

@@ -12,6 +12,9 @@ import (
 type process struct {
 	instance uint64
 	heardAt  time.Time
+	// progress is the least that its next heartbeat can have. The folder's record may have
+	// more, from a report that has overtaken that heartbeat.
+	progress uint64
 	// rival is another that has asked to be let in meanwhile.
 	rival rival
 	// suspect is the last registration, if it was from a folder that seemed outdated.

@@ -51,7 +51,9 @@ func (c *Cluster) Register(req *wire.RegisterRequest, now time.Time) (Admission,
 	if s.registered = req.Ready && !outdated; s.registered {
 		s.heardAt, s.left = now, false
 	}
-	return Admission{s.Id, r.noteRegistration(s, req, outdated, now), outdated}, nil
+	progress := r.noteRegistration(s, req, outdated, now)
+	s.process.progress = s.folder.Progress
+	return Admission{s.Id, progress, outdated}, nil
 }
 
 // identify returns the id that a data folder may serve as, or 0 for a new one.

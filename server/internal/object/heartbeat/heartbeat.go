@@ -44,12 +44,14 @@ func (l *Link) sendHeartbeats(ctx context.Context) {
 			}
 		}
 		if err != nil {
+			l.pacer.suspend()
 			if ctx.Err() == nil && l.contact.Begin(err) {
 				l.config.Log.Warn("out of touch with the metadata server; still serving", zap.Error(err))
 			}
 			backOff(ctx, err)
 			continue
 		}
+		l.pacer.resume(0)
 		if done = nil; l.contact.End() {
 			l.config.Log.Info("in touch with the metadata server again")
 		}

@@ -72,7 +72,7 @@ type Hooks struct {
 // before it acts on it, and takes no pending operation from a metadata server that has not
 // accepted its registration.
 //
-// It has no lock. Only Meta, Now and Health may be called beside Run.
+// It has no lock. Only Meta, Now, Health and ReportProgress may be called beside Run.
 type Link struct {
 	config Config
 	// instance tells this process from others with the same folder.
@@ -95,6 +95,7 @@ type Link struct {
 
 	// These are safe for concurrent use.
 	diskWatch diskWatch
+	pacer     pacer
 	skew      atomic.Int64  // how far the metadata server's clock is ahead, in nanoseconds
 	contact   trouble.Spell // with the metadata server
 	unstored  trouble.Spell // of the history
