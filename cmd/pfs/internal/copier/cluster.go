@@ -2,6 +2,7 @@ package copier
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"os"
 
@@ -49,6 +50,23 @@ func (c cluster) createTemp(ctx context.Context, p Path, perm fs.FileMode, old f
 		return nil, err
 	}
 	return clusterTemp{f.WithContext(ctx)}, nil
+}
+
+// createNarrowTemp makes a temporary file of one object, with as many of its folder's copies as there are servers for.
+func (c cluster) createNarrowTemp(ctx context.Context, p Path, perm fs.FileMode) (tempFile, error) {
+	folder, err := c.Layout(ctx, p.parent().Name)
+	if err != nil {
+		return nil, err
+	}
+	for l := (layout.Layout{Distribution: layout.Basic, Copies: max(folder.Copies, folder.MinCopies, 1)}); ; l.Copies-- {
+		f, err := c.OpenFile(ctx, p.parent().Name, os.O_WRONLY|unix.O_TMPFILE, perm, client.WithLayout(l))
+		if err == nil {
+			return clusterTemp{f.WithContext(ctx)}, nil
+		}
+		if l.Copies == 1 || !errors.Is(err, unix.ERANGE) {
+			return nil, err
+		}
+	}
 }
 
 // settle has nothing to sync: a cluster answers a change once it is durable.

@@ -17,12 +17,16 @@ type Writer interface {
 }
 
 // Create makes a file with the mode of another, and for root its owner. It gets its
-// name, durably, only if fill succeeds, and never in place of anything.
+// name, durably, only if fill succeeds, and never in place of anything. It makes do with
+// fewer servers than its folder asks for, since one may just have been lost.
 func (p Path) Create(ctx context.Context, like fs.FileInfo, fill func(Writer) error) (err error) {
 	if _, err := p.lstat(ctx); !errors.Is(err, fs.ErrNotExist) {
 		return p.unwritable(cmp.Or[error](err, syscall.EEXIST))
 	}
 	out, err := p.FS.createTemp(ctx, p, 0o600, nil)
+	if c, ok := p.FS.(cluster); ok && errors.Is(err, syscall.ERANGE) {
+		out, err = c.createNarrowTemp(ctx, p, 0o600)
+	}
 	if err != nil {
 		return p.unwritable(err)
 	}
