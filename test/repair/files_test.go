@@ -165,18 +165,15 @@ func (r *rig) wantEachCopy() {
 	}
 }
 
-// holders returns the files under a folder that have just those bytes. A repair may have
-// filled the last block with zeros.
+// holders returns the files under a folder that have just those bytes.
 func holders(dir string, data []byte) (paths []string) {
-	const block = 4 * kib
-	padded := patched(make([]byte, (len(data)+block-1)/block*block), 0, data)
 	// Files come and go during the walk.
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return nil
 		}
-		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && (info.Size() == int64(len(data)) || info.Size() == int64(len(padded))) {
-			if has, _ := os.ReadFile(path); bytes.Equal(has, data) || bytes.Equal(has, padded) {
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && info.Size() == int64(len(data)) {
+			if has, _ := os.ReadFile(path); bytes.Equal(has, data) {
 				paths = append(paths, path)
 			}
 		}
