@@ -3,10 +3,14 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
+
+// reportPatience is how long Close waits for a metadata server that may be away.
+const reportPatience = 2 * time.Second
 
 // Close saves buffered writes and ends the session. Later calls fail.
 func (e *Engine) Close() error {
@@ -16,6 +20,8 @@ func (e *Engine) Close() error {
 		return rpc.ErrClosed
 	}
 	err := e.saveAll()
+	// A session that ends with a write lease counts as a lost writer, which outdates every old copy of the file.
+	e.leases.AwaitReports(reportPatience)
 	e.mon.Stop()
 	last := e.meta.Shutdown()
 	e.mon.Unlock()

@@ -12,6 +12,7 @@ package leases
 
 import (
 	"context"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -51,6 +52,9 @@ type Manager struct {
 	// keeps a late reply from bringing back the lease of an inode that was forgotten.
 	floor   uint64
 	closing bool
+	// reporting counts the calls of Report that are under way, and reported fires as each ends.
+	reporting int
+	reported  monitor.Signal
 }
 
 // NewManager returns a manager with no kernel above it.
@@ -93,8 +97,20 @@ func (m *Manager) Report(s *session.Session, held ...*wire.Held) {
 		return
 	}
 	var err error
+	m.reporting++
 	m.mon.Unlocked(func() { err = m.config.Server.Release(req) })
+	m.reporting--
+	m.reported.Fire()
 	if err != nil && !m.mon.Stopped() {
 		m.config.Server.Lose(s)
+	}
+}
+
+// AwaitReports waits, for at most that long, until the server has heard of all releases.
+func (m *Manager) AwaitReports(patience time.Duration) {
+	for until := time.Now().Add(patience); m.reporting > 0; {
+		if m.mon.WaitFor(m.mon.Life(), &m.reported, time.Until(until)) != nil {
+			return
+		}
 	}
 }
