@@ -28,7 +28,7 @@ linters:
           list-mode: strict
           allow: [$gostd, github.com/pfs/pfs/layout]
         shared:
-          files: ["${base-path}/internal/**", "!${base-path}/internal/engine/**", "!${base-path}/internal/recovery/**", "!$test"]
+          files: ["${base-path}/internal/**", "!${base-path}/internal/engine/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         # The parts of the engine, and their tests, import only what internal/engine/doc.go says.
@@ -72,10 +72,10 @@ linters:
             - pkg: github.com/cockroachdb/pebble
             - pkg: github.com/jackc/pgx
         prometheus:
-          files: ["${base-path}/internal/**", "${base-path}/client/**", "!${base-path}/internal/metrics/**"]
+          files: ["${base-path}/internal/**", "${base-path}/client/**", "!${base-path}/internal/telemetry/metrics/**"]
           deny:
             - pkg: github.com/prometheus
-            - pkg: github.com/pfs/pfs/internal/metrics
+            - pkg: github.com/pfs/pfs/internal/telemetry/metrics
         servers:
           files: ["${base-path}/server/**", "!$test"]
           deny:

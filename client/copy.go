@@ -8,7 +8,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 )
 
 // copySize is the step of ReadFrom and WriteTo. Their steps go through

@@ -4,7 +4,7 @@ import (
 	"context"
 	"math"
 
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 )
 
 // A Segment pairs the bytes of a file from Offset on with the memory that they

@@ -9,7 +9,7 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
 )
 

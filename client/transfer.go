@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 )
 
 // A pattern is a list or a request.

@@ -7,8 +7,8 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 )
 
 func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (gofuse.ReadResult, gofuse.Status) {

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -31,7 +31,7 @@ type filesystem struct {
 	owners  lockOwners
 
 	log      *zap.Logger
-	failures trouble.Set[string]
+	failures logonce.Set[string]
 }
 
 func newFilesystem(e *engine.Engine, top top, log *zap.Logger) gofuse.RawFileSystem {
@@ -54,7 +54,7 @@ func (fs *filesystem) status(err error) gofuse.Status {
 	if code < wire.CodeSessionLost && code != wire.Code(syscall.EIO) && code != wire.Code(syscall.ENOSYS) {
 		return gofuse.Status(code)
 	}
-	if fs.failures.Begin(trouble.Kind(err.Error())) {
+	if fs.failures.Begin(logonce.Kind(err.Error())) {
 		fs.log.Error("a call failed with EIO", zap.Error(err))
 	}
 	return gofuse.EIO

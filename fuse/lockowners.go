@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/namespace/locks"
 )
 
 // releaseLag is how long after a close its Release may still be to come.

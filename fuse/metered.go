@@ -3,9 +3,9 @@ package fuse
 import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/rpc/yield"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/internal/yield"
 )
 
 // metered counts the kernel's main requests. go-fuse's own hook would look each

@@ -7,8 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/pfs/pfs/internal/meter"
-	"github.com/pfs/pfs/internal/metrics"
+	"github.com/pfs/pfs/internal/telemetry/meter"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
 )
 
 // Health returns why programs can't use the mount at this moment, or nil.

@@ -20,7 +20,7 @@ import (
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 )
 
 // requestSize is the most that the kernel reads or writes in one request.
@@ -102,7 +102,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
-	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(trouble.Filter(log))
+	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
 	fs := &metered{RawFileSystem: newFilesystem(e, top, log)}
 	server, err := gofuse.NewServer(fs, point.path, options)
 	if err != nil {

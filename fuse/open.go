@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
 )
 

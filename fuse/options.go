@@ -5,7 +5,7 @@ import (
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
-	"github.com/pfs/pfs/internal/mountopt"
+	"github.com/pfs/pfs/internal/settings/mountopt"
 )
 
 func mountOptions(typed []string) (*gofuse.MountOptions, error) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/pfs/pfs/internal/metrics"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
 )
 
 // A stuck daemon answers no one until it is closed.

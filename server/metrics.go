@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/pfs/pfs/internal/metrics"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
 )
 
 // Health returns why the server can't do all of its work at this moment, or nil.

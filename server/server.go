@@ -16,9 +16,9 @@ import (
 	"sync/atomic"
 
 	"github.com/pfs/pfs/internal/machine"
-	"github.com/pfs/pfs/internal/metrics"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
 	"github.com/pfs/pfs/server/internal/folder"
 )
 

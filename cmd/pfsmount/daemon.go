@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/cmd/internal/systemd"
-	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings/paths"
 )
 
 // A mount in the background is a second pfsmount, with a socket to the first. It

@@ -13,8 +13,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
-	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/server"
 )
 

@@ -16,9 +16,9 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/cmd/internal/cli"
-	"github.com/pfs/pfs/internal/mountopt"
-	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/settings/mountopt"
+	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 

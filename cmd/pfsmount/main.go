@@ -21,8 +21,8 @@ import (
 	"github.com/pfs/pfs/cmd/internal/tune"
 	"github.com/pfs/pfs/fuse"
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/mountopt"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/settings/mountopt"
 	"github.com/pfs/pfs/server"
 )
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 // records is a store's content. In a change, a nil value deletes.

@@ -11,7 +11,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 // blockSize is about the bytes of a backup for which an Image remembers one key.

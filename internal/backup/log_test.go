@@ -9,9 +9,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 const logID = 7

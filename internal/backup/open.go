@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pfs/pfs/internal/paths"
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/settings/paths"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 // TimeLayout is how people are told the time of a change.

@@ -1,8 +1,8 @@
 package backup
 
 import (
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 // A Position names the state of the store after one batch of changes.

@@ -19,10 +19,10 @@ import (
 	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/writebehind"
-	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -105,7 +105,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		Dial: c.Dial, Key: c.Key, Cluster: e.meta.Cluster(), Timeout: c.Timeout,
 		FetchMap: e.meta.FetchMap, FetchMapSince: e.meta.FetchMapSince, Meter: &e.dataMeter, Log: c.Log,
 	})
-	failures := new(trouble.Set[string])
+	failures := new(logonce.Set[string])
 	e.leases = leases.NewManager(e.mon, leases.Config{Server: e.meta, UserKey: e.hasUser, Log: c.Log, Failures: failures})
 	e.locks = filelocks.NewManager(e.mon, e.meta)
 	e.data = &data.Client{

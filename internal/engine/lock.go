@@ -3,7 +3,7 @@ package engine
 import (
 	"context"
 
-	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/namespace/locks"
 )
 
 // Lock sets or removes a lock, or fails with EAGAIN. With wait it waits for the

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )

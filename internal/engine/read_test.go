@@ -13,7 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/wire"
 )
 

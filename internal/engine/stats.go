@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 

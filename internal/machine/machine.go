@@ -7,7 +7,7 @@ import (
 	"context"
 	"net"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 )
 
 // A Machine has a network and disks.

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )

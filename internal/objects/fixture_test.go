@@ -14,8 +14,8 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"

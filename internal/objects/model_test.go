@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/layout"
 )
 

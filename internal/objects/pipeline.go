@@ -4,7 +4,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -27,7 +27,7 @@ type server struct {
 	// asked counts the attempts under way. A request whose group has moved here
 	// still has its slot at the server before.
 	asked   atomic.Int32
-	contact trouble.Spell
+	contact logonce.Spell
 }
 
 // noteContact logs when attempts stop reaching the server, and when they succeed again.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/blocksum"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 )
 
 var limits = split.Limits{Bytes: wire.MaxPayload, Runs: wire.MaxRuns, Pieces: wire.MaxPieces}

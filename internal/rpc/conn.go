@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"io"
 
-	"github.com/pfs/pfs/internal/buffer"
-	"github.com/pfs/pfs/internal/socket"
+	"github.com/pfs/pfs/internal/rpc/buffer"
+	"github.com/pfs/pfs/internal/rpc/socket"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/meter"
-	"github.com/pfs/pfs/internal/socket"
+	"github.com/pfs/pfs/internal/rpc/socket"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -1,7 +1,7 @@
 package rpc
 
 import (
-	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -3,8 +3,8 @@ package rpc
 import (
 	"syscall"
 
-	"github.com/pfs/pfs/internal/buffer"
-	"github.com/pfs/pfs/internal/socket"
+	"github.com/pfs/pfs/internal/rpc/buffer"
+	"github.com/pfs/pfs/internal/rpc/socket"
 )
 
 // keptPieces bounds the scratch that an idle connection keeps.

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/socket"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/rpc/socket"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -43,8 +43,8 @@ type Server struct {
 	shares     shares
 	requireTLS atomic.Bool
 	refused    atomic.Uint64
-	refusals   trouble.Set[[2]string] // host and cause
-	accepting  trouble.Set[string]
+	refusals   logonce.Set[[2]string] // host and cause
+	accepting  logonce.Set[string]
 	// open ends at Close, which closes every listener and connection.
 	open  context.Context
 	close context.CancelFunc
@@ -94,7 +94,7 @@ func (s *Server) Serve(l net.Listener) error {
 			return err
 		default:
 			// Most likely out of descriptors, which passes.
-			if s.accepting.Begin(trouble.Kind(err.Error())) {
+			if s.accepting.Begin(logonce.Kind(err.Error())) {
 				s.log.Warn("cannot accept connections", zap.Error(err))
 			}
 			time.Sleep(acceptPause)
@@ -139,7 +139,7 @@ func (s *Server) noteEnd(from net.Addr, err error) {
 		return
 	}
 	s.refused.Add(1)
-	if host, _, _ := net.SplitHostPort(from.String()); s.refusals.Begin([2]string{host, trouble.Kind(err.Error())}) {
+	if host, _, _ := net.SplitHostPort(from.String()); s.refusals.Begin([2]string{host, logonce.Kind(err.Error())}) {
 		s.log.Warn(message, zap.Stringer("from", from), cause)
 	}
 }

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings/paths"
 )
 
 // SystemFile is the config file of a user who has none of their own.

@@ -15,7 +15,7 @@ var reported = map[string]string{"Gauge": "gauge", "Flag": "gauge", "Counter": "
 
 // The names come from the code, since a metric may be absent until something goes wrong.
 func TestMetricsStay(t *testing.T) {
-	const home = module + "internal/metrics"
+	const home = module + "internal/telemetry/metrics"
 	var lines []string
 	eachCall(t, module+"...", func(p *packages.Package, call *ast.CallExpr, callee *types.Func) {
 		method, ok := strings.CutPrefix(callee.FullName(), "("+home+".Report).")

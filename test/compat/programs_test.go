@@ -67,7 +67,7 @@ func (p programs) shortFlags(t *testing.T, command ...string) (lines []string) {
 
 // mountOptions lists the options that mount.pfs takes, out of every word that might be one.
 func (p programs) mountOptions(t *testing.T) (lines []string) {
-	source, err := os.ReadFile(filepath.Join(*from, "internal/mountopt/mountopt.go"))
+	source, err := os.ReadFile(filepath.Join(*from, "internal/settings/mountopt/mountopt.go"))
 	expect.NoError(t, err)
 	candidates := []string{"remount"}
 	for _, word := range quotedWord.FindAllStringSubmatch(string(source), -1) {

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/admin"
-	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
-	"github.com/pfs/pfs/internal/version"
+	"github.com/pfs/pfs/internal/telemetry/version"
 )
 
 // Run is [Main] without the signals. It returns the exit status.

@@ -6,8 +6,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/pfs/pfs/internal/metrics"
-	"github.com/pfs/pfs/internal/version"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
+	"github.com/pfs/pfs/internal/telemetry/version"
 )
 
 // patience is within the time that Prometheus gives a scrape.

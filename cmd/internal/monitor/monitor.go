@@ -16,9 +16,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/net/netutil"
 
-	"github.com/pfs/pfs/internal/metrics"
 	"github.com/pfs/pfs/internal/settings"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
 )
 
 // The ports of an address that names none. They differ, so that one setting
@@ -72,7 +72,7 @@ func (p *Port) Open(log *zap.Logger) error {
 	p.registry, p.checking = prometheus.NewRegistry(), make(chan struct{}, 1)
 	p.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), metrics.Collector(p.report))
 	p.server = http.Server{
-		Handler: p.routes(), ErrorLog: zap.NewStdLog(trouble.Filter(log)),
+		Handler: p.routes(), ErrorLog: zap.NewStdLog(logonce.Filter(log)),
 		ReadHeaderTimeout: idleTimeout, IdleTimeout: idleTimeout, ReadTimeout: longestCall, WriteTimeout: longestCall,
 	}
 	go p.server.Serve(netutil.LimitListener(l, maxConns)) //nolint:errcheck // It returns when it is closed.

@@ -6,7 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 
-	"github.com/pfs/pfs/internal/socket"
+	"github.com/pfs/pfs/internal/rpc/socket"
 )
 
 const (

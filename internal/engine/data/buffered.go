@@ -10,7 +10,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -84,7 +84,7 @@ func (w *Writer) send(d *dirty, b *writebehind.Batch, earlier []*writebehind.Bat
 		w.endBatch(d, b)
 		return
 	}
-	if !d.lost(extent.Everything) && c.Failures.Begin(trouble.Kind(err.Error())) {
+	if !d.lost(extent.Everything) && c.Failures.Begin(logonce.Kind(err.Error())) {
 		c.Log.Warn("a buffered write failed", zap.Uint64("inode", f.inode.Meta().Ino), zap.Error(err))
 	}
 	f.inode.Fail(err)

@@ -8,7 +8,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 )
 
 // recentlyWritten is how long after a write the file may have lost it in a power

@@ -19,8 +19,8 @@ import (
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/split"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/objects/split"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -79,5 +79,5 @@ type Client struct {
 	SendAll func()
 	Log     *zap.Logger
 	// Failures keeps a failure that repeats from filling the log.
-	Failures *trouble.Set[string]
+	Failures *logonce.Set[string]
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/split"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/objects/split"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -47,7 +47,7 @@ func withFile(t *testing.T, inline bool, test func(*testing.T, *fake)) {
 		mon, f := monitor.New(time.Minute), &fake{session: &session.Session{ID: 1}, lease: wire.Lease_LEASE_EXCLUSIVE}
 		f.meta = &wire.Inode{Ino: 7, Mode: syscall.S_IFREG | 0o644, Layout: l, Groups: []uint32{1}, Inline: inline}
 		f.Init(&Client{
-			Monitor: mon, Server: f, Objects: &f.object, SendAll: f.Writer.SendOpen, Log: zap.NewNop(), Failures: new(trouble.Set[string]),
+			Monitor: mon, Server: f, Objects: &f.object, SendAll: f.Writer.SendOpen, Log: zap.NewNop(), Failures: new(logonce.Set[string]),
 			ReadAhead: readahead.NewPool(mon, 8<<20), WriteBehind: writebehind.NewPool(mon, 8<<20),
 		}, f)
 		defer mon.Join()

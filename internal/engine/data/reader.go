@@ -11,7 +11,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/wire"
 )
 

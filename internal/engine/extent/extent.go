@@ -5,7 +5,7 @@ package extent
 import (
 	"iter"
 
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
 )
 

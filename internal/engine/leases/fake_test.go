@@ -14,7 +14,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -41,7 +41,7 @@ type fake struct {
 func withInode(t *testing.T, test func(*testing.T, *fake)) {
 	synctest.Test(t, func(t *testing.T) {
 		mon, f := monitor.New(time.Minute), &fake{session: &session.Session{ID: 1}}
-		m := NewManager(mon, Config{Server: f, Log: zap.NewNop(), Failures: new(trouble.Set[string])})
+		m := NewManager(mon, Config{Server: f, Log: zap.NewNop(), Failures: new(logonce.Set[string])})
 		m.SetKernel(fakeKernel{f: f})
 		m.Init(&f.Inode, 7, f)
 		defer mon.Join()

@@ -18,7 +18,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -39,7 +39,7 @@ type Config struct {
 	UserKey bool
 	Log     *zap.Logger
 	// Failures keeps a failure that repeats from filling the log.
-	Failures *trouble.Set[string]
+	Failures *logonce.Set[string]
 }
 
 // A Manager has what the leases of all inodes share. The monitor's mutex guards it.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -105,7 +105,7 @@ func (r *Release) Finish(recall *wire.Recall) *wire.Held {
 		commit.Release, kept = kept, nil
 		if err := in.owner.Commit(r.session, commit); err != nil && !m.mon.Stopped() {
 			// Without the commit the server's idea of this client is wrong for good.
-			if m.config.Failures.Begin(trouble.Kind(err.Error())) {
+			if m.config.Failures.Begin(logonce.Kind(err.Error())) {
 				m.config.Log.Error("could not record writes", zap.Uint64("inode", in.ino), zap.Error(err))
 			}
 			m.config.Server.Lose(r.session)

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/engine/extent"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -11,11 +11,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/striping"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
 )

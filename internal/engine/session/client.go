@@ -13,9 +13,9 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine/monitor"
-	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -75,7 +75,7 @@ type Client struct {
 	cluster  string
 	channels [channelCount]channel
 	polls    *rpc.Pool
-	contact  trouble.Spell
+	contact  logonce.Spell
 
 	// The monitor's mutex guards the rest.
 	current   *Session       // nil between sessions

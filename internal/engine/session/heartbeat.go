@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/version"
+	"github.com/pfs/pfs/internal/telemetry/version"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 )
 
 // A Batch is writes that go to the servers in one call. It holds their exact bytes, in

@@ -8,8 +8,8 @@ package writebehind
 import (
 	"time"
 
-	"github.com/pfs/pfs/internal/buffer"
 	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/striping"
 )
 

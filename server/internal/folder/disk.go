@@ -5,7 +5,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
 )
 

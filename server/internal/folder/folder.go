@@ -14,9 +14,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/internal/disk"
 	"github.com/pfs/pfs/internal/machine"
-	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/iolock"
 )

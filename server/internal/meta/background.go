@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/meter"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -37,9 +37,9 @@ func (s *Server) startBackground(ctx context.Context) {
 // every runs work once a tick until the server stops.
 func (s *Server) every(ctx context.Context, work func(context.Context) error) {
 	s.workers.Go(func() {
-		var failures trouble.Set[string]
+		var failures logonce.Set[string]
 		for txn.Sleep(ctx, nil, tick) == nil {
-			if err := work(ctx); err != nil && ctx.Err() == nil && failures.Begin(trouble.Kind(err.Error())) {
+			if err := work(ctx); err != nil && ctx.Err() == nil && failures.Begin(logonce.Kind(err.Error())) {
 				s.config.Log.Error("background work failed", zap.Error(err))
 			}
 		}

@@ -5,7 +5,7 @@
 // Storage:
 //
 //   - store is the ordered store, on Pebble or PostgreSQL, and journal its cache and group commit.
-//   - records encodes what is stored. The keys are in internal/tables.
+//   - records encodes what is stored. The keys are in internal/wire/tables.
 //   - txn runs transactions under the one lock that guards the memory of all parts.
 //   - jobs runs the long work that commands poll for.
 //

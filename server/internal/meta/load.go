@@ -7,8 +7,8 @@ import (
 
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/backups"
 	"github.com/pfs/pfs/server/internal/meta/cluster"

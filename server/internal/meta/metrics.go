@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pfs/pfs/internal/meter"
-	"github.com/pfs/pfs/internal/metrics"
+	"github.com/pfs/pfs/internal/telemetry/meter"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/failover"
 	"github.com/pfs/pfs/server/internal/meta/store"

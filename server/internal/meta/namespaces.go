@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"

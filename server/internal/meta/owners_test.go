@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/files"
 )

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/client"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/files"

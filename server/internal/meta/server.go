@@ -11,9 +11,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/meter"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/backups"
 	"github.com/pfs/pfs/server/internal/meta/cluster"

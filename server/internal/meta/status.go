@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/pfs/pfs/internal/version"
+	"github.com/pfs/pfs/internal/telemetry/version"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/txn"

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/files"

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )

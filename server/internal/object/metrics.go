@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/pfs/pfs/internal/metrics"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -105,14 +105,14 @@ func TestDamagedMapIsNotReported(t *testing.T) {
 	}
 }
 
-func deletion(ino uint64) *wire.Chore {
-	return &wire.Chore{Ino: ino, Delete: true, Objects: []*wire.Object{object(ino)}}
+func deletion(ino uint64) *wire.PendingOp {
+	return &wire.PendingOp{Ino: ino, Delete: true, Objects: []*wire.Object{object(ino)}}
 }
 
 func TestPendingOperations(t *testing.T) {
 	r := running(t)
 	cut := &wire.Object{Ino: 1, Group: 1, Generation: 1, Cuts: []*wire.Cut{{Generation: 1, Size: 3}}}
-	ops := []*wire.Chore{{Ino: 1, Objects: []*wire.Object{cut}}}
+	ops := []*wire.PendingOp{{Ino: 1, Objects: []*wire.Object{cut}}}
 	must(t, r.write(access(1, 0), object(1), "shortened"))
 	for ino := uint64(2); ino < 1000; ino++ {
 		must(t, r.write(access(1, 0), object(ino), "deleted"))
@@ -132,7 +132,7 @@ func TestNoPendingOperationsFromStrangers(t *testing.T) {
 			r := running(t)
 			must(t, r.write(access(1, 0), object(1), "precious"))
 			r.stopMeta()
-			r.script(func(m *metaState) { m.epoch, m.pending = epoch, []*wire.Chore{deletion(1)} })
+			r.script(func(m *metaState) { m.epoch, m.pending = epoch, []*wire.PendingOp{deletion(1)} })
 			r.startMeta(cluster)
 			r.await("the refusal", func(*metaState) bool {
 				for _, entry := range r.logs.All() {

@@ -26,7 +26,7 @@ type metaState struct {
 	epoch      uint64
 	version    uint64
 	sessions   *wire.Sessions
-	pending    []*wire.Chore
+	pending    []*wire.PendingOp
 	refusal    error
 	registered bool
 	left       bool
@@ -160,7 +160,7 @@ func (r *rig) heartbeat(ctx context.Context, req *wire.BeatRequest) (reply *wire
 		}
 		m.left = m.left || req.Leaving
 		for _, done := range req.Done {
-			if i := slices.IndexFunc(m.pending, func(c *wire.Chore) bool { return c.Ino == done.Ino && proto.Equal(c, done) }); i >= 0 {
+			if i := slices.IndexFunc(m.pending, func(c *wire.PendingOp) bool { return c.Ino == done.Ino && proto.Equal(c, done) }); i >= 0 {
 				m.pending = slices.Delete(m.pending, i, i+1)
 			}
 		}

@@ -29,7 +29,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/server/internal/folder"

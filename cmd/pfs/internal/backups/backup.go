@@ -16,8 +16,8 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings/paths"
 )
 
 // readBackup opens the backup and finds the path that args name, as FILE [PATH].

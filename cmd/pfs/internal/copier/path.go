@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings/paths"
 )
 
 // A Path is a name in a filesystem. It is never cleaned, since ".." after a

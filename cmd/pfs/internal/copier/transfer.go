@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 )
 
 // step is small enough for the client's read-ahead and write-behind, which keep

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 

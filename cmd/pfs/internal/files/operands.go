@@ -17,8 +17,8 @@ import (
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/copier"
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
-	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 

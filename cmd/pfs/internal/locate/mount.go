@@ -11,8 +11,8 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/paths"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 

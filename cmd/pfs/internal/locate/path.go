@@ -12,7 +12,7 @@ import (
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
-	"github.com/pfs/pfs/internal/paths"
+	"github.com/pfs/pfs/internal/settings/paths"
 )
 
 // ClusterPrefix marks a path that starts at the cluster's root. Any other path is

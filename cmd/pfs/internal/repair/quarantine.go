@@ -16,7 +16,7 @@ import (
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
-	"github.com/pfs/pfs/internal/quarantine"
+	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )

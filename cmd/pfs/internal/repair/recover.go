@@ -15,9 +15,9 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/files"
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
+	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
+	"github.com/pfs/pfs/cmd/pfs/internal/recovery"
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/quarantine"
-	"github.com/pfs/pfs/internal/recovery"
 )
 
 // failoverPatience is long enough for another copy to take over from a silent server.
@@ -165,7 +165,7 @@ func (r *recovering) repairAll(ctx context.Context, paths []string) (err error) 
 
 // repairFile recovers a file in place. It reports an undamaged file only if that was named on the command line.
 func (r *recovering) repairFile(ctx context.Context, recoverer *recovery.Recoverer, at locate.Place, info fs.FileInfo, named bool) error {
-	report, err := recoverer.Mend(ctx, locate.InodeOf(info), r.ignoreDown)
+	report, err := recoverer.RepairInPlace(ctx, locate.InodeOf(info), r.ignoreDown)
 	if report != nil && (named && err == nil || len(report.Older)+len(report.Missing) > 0) {
 		return errors.Join(r.results.add(at, "", report), at.Explain(err))
 	}

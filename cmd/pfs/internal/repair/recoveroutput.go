@@ -10,7 +10,7 @@ import (
 
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
-	"github.com/pfs/pfs/internal/recovery"
+	"github.com/pfs/pfs/cmd/pfs/internal/recovery"
 )
 
 // recoveryOutput tells what pfs recover has done, file by file.

@@ -50,7 +50,7 @@ type source struct {
 
 // history has the counters that the last sample ended with, so that the next one
 // covers all the time since.
-type history map[source]*wire.Tally
+type history map[source]*wire.Counters
 
 func (h *history) next(reply *wire.ActivityReply) sample {
 	last, now := *h, history{}
@@ -82,7 +82,7 @@ func (h *history) next(reply *wire.ActivityReply) sample {
 
 // ratesOf measures since the last sample. If there has been a restart or no new report
 // since then, it uses the two latest reports instead.
-func ratesOf(last *wire.Tally, t *wire.Tallies) *rates {
+func ratesOf(last *wire.Counters, t *wire.Tallies) *rates {
 	from, to := t.GetEarlier(), t.GetLatest()
 	if !precedes(from, to) {
 		return nil
@@ -98,7 +98,7 @@ func ratesOf(last *wire.Tally, t *wire.Tallies) *rates {
 	return r
 }
 
-func precedes(a, b *wire.Tally) bool {
+func precedes(a, b *wire.Counters) bool {
 	return a != nil && b != nil && a.Clock < b.Clock && a.Requests <= b.Requests && a.Read <= b.Read && a.Written <= b.Written
 }
 

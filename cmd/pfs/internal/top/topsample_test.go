@@ -8,15 +8,15 @@ import (
 )
 
 // counters returns those of requests that each read 10 bytes, wrote 20 and took half a second.
-func counters(second int64, requests uint64) *wire.Tally {
-	return &wire.Tally{Clock: second * int64(time.Second), Requests: requests, Read: 10 * requests, Written: 20 * requests, Spent: requests * uint64(time.Second/2)}
+func counters(second int64, requests uint64) *wire.Counters {
+	return &wire.Counters{Clock: second * int64(time.Second), Requests: requests, Read: 10 * requests, Written: 20 * requests, Spent: requests * uint64(time.Second/2)}
 }
 
 func TestRatesCoverTheTimeSinceTheLastSample(t *testing.T) {
 	var h history
 	for _, step := range []struct {
 		name            string
-		earlier, latest *wire.Tally
+		earlier, latest *wire.Counters
 		operations      float64 // or -1 for no rates
 	}{
 		{"the first sample", counters(8, 100), counters(10, 140), 20},

@@ -12,8 +12,8 @@ import (
 
 	"github.com/pfs/pfs/internal/backup"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/records"

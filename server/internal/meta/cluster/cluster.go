@@ -16,8 +16,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/journal"
 	"github.com/pfs/pfs/server/internal/meta/placement"
 	"github.com/pfs/pfs/server/internal/meta/records"

@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/placement"
 	"github.com/pfs/pfs/server/internal/meta/txn"

@@ -5,21 +5,21 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // KeepAuditing carries out audits as they come up, until ctx ends.
 func (t *Tracker) KeepAuditing(ctx context.Context) {
-	var failures trouble.Set[string]
+	var failures logonce.Set[string]
 	for pause := auditInterval; txn.Sleep(ctx, t.cluster.AuditDue(), pause) == nil; {
 		err := t.auditor.Run(ctx)
 		if err == nil {
 			pause = auditInterval
 			continue
 		}
-		if pause = min(2*pause, maxAuditPause); ctx.Err() == nil && failures.Begin(trouble.Kind(err.Error())) {
+		if pause = min(2*pause, maxAuditPause); ctx.Err() == nil && failures.Begin(logonce.Kind(err.Error())) {
 			t.log.Warn("an audit failed, and will be tried again", zap.Error(err))
 		}
 	}

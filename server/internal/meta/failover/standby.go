@@ -13,8 +13,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/metrics"
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/telemetry/metrics"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	"github.com/pfs/pfs/server/internal/meta/store/postgres"
 	"github.com/pfs/pfs/server/internal/meta/txn"

@@ -10,9 +10,9 @@ import (
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/server/internal/meta/txn/txntest"

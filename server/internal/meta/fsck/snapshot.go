@@ -9,8 +9,8 @@ import (
 	"sort"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"

@@ -2,8 +2,8 @@ package inodes
 
 import (
 	"github.com/pfs/pfs/internal/namespace"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 // FirstCookie leaves the cookies below it to "." and "..".

@@ -3,7 +3,7 @@ package inodes
 import (
 	"hash/maphash"
 
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 const (

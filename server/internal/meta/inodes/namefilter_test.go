@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 func TestFilterNeverMissesAName(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/txn"

@@ -5,9 +5,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/inodes"

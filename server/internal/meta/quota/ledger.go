@@ -14,8 +14,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )

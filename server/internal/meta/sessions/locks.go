@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pfs/pfs/internal/locks"
+	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/lease"
 )

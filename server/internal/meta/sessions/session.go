@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/auth"
-	"github.com/pfs/pfs/internal/meter"
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 

@@ -17,8 +17,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/lease"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"

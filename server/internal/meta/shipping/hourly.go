@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -17,7 +17,7 @@ const hourlyDelay = 15 * time.Second
 // sendHourly sends backups without a log, as long as there are not two keepers of one:
 // when the store is PostgreSQL, or I/O servers are of the first release.
 func (s *Shipper) sendHourly(ctx context.Context) {
-	var refusals trouble.Set[uint32]
+	var refusals logonce.Set[uint32]
 	for pause := hourlyDelay; sleep(ctx, pause); {
 		pause = hourlyDelay
 		if state := s.source.State(); state.ships() && time.Since(state.SentTime).Abs() >= backupInterval && !s.sendWhole(ctx, state, &refusals) {
@@ -27,7 +27,7 @@ func (s *Shipper) sendHourly(ctx context.Context) {
 }
 
 // sendWhole reports false if it had servers to try, and none took a backup.
-func (s *Shipper) sendWhole(ctx context.Context, state State, refusals *trouble.Set[uint32]) bool {
+func (s *Shipper) sendWhole(ctx context.Context, state State, refusals *logonce.Set[uint32]) bool {
 	began, tried, taken := time.Now(), false, false
 	supplied, candidates := s.hourlyCandidates(state)
 	for ctx.Err() == nil {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 

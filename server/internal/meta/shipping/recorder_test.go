@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 

@@ -22,12 +22,12 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/disk/disktest"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/machine/disk/disktest"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	keeping "github.com/pfs/pfs/server/internal/object/keeper"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 

@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/server/internal/folder"
 )
 
@@ -67,7 +67,7 @@ func OpenLocal(f *folder.Folder, log *zap.Logger) (Store, error) {
 		return nil, err
 	}
 	s := &local{
-		folder: f, log: log, repeats: trouble.Filter(log), hasReserve: true, deleted: map[byte][2]string{},
+		folder: f, log: log, repeats: logonce.Filter(log), hasReserve: true, deleted: map[byte][2]string{},
 		headroom: min(usage.Total/headroomShare, maxHeadroom), reserve: min(usage.Total/reserveShare, maxReserve),
 	}
 	// Opening writes too. The reserve is made again at once, if there is room.

@@ -8,7 +8,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 )
 
 const maxMemTable = 16 << 20
@@ -24,7 +24,7 @@ func OpenPebble(fs vfs.FS, dir string, log *zap.Logger) (Store, error) {
 func openPebble(fs vfs.FS, dir string, memTable uint64, log *zap.Logger) (pebbleStore, error) {
 	options := &pebble.Options{
 		FS:                 fs,
-		Logger:             pebbleLog{trouble.Filter(log).Sugar()},
+		Logger:             pebbleLog{logonce.Filter(log).Sugar()},
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		CacheSize:          192 << 20,
 		MemTableSize:       memTable,

@@ -1,9 +1,9 @@
 package format
 
 import (
-	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/span"
 )
 

@@ -3,7 +3,7 @@ package format
 import (
 	"slices"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/server/internal/object/span"
 )
 

@@ -1,7 +1,7 @@
 package format
 
 import (
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/server/internal/object/span"
 )
 

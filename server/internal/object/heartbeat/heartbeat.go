@@ -25,8 +25,8 @@ const (
 // server repeats an operation until it is reported as done, so any that come meanwhile are ignored.
 func (l *Link) sendHeartbeats(ctx context.Context) {
 	var (
-		done    []*wire.Chore
-		working chan []*wire.Chore // nil while no operations run
+		done    []*wire.PendingOp
+		working chan []*wire.PendingOp // nil while no operations run
 	)
 	defer func() { l.leave(done) }()
 	for ctx.Err() == nil {
@@ -67,7 +67,7 @@ func (l *Link) sendHeartbeats(ctx context.Context) {
 		l.config.Views.SetLease(sent.Add(l.lease))
 		l.setClock(reply.Now)
 		if working == nil && len(reply.Chores) > 0 {
-			result := make(chan []*wire.Chore, 1)
+			result := make(chan []*wire.PendingOp, 1)
 			working = result
 			l.workers.Go(func() { result <- l.hooks.Apply(ctx, reply.Chores) })
 		}
@@ -107,7 +107,7 @@ func backOff(ctx context.Context, err error) {
 	}
 }
 
-func (l *Link) send(ctx context.Context, done []*wire.Chore, leaving bool) (*wire.BeatReply, error) {
+func (l *Link) send(ctx context.Context, done []*wire.PendingOp, leaving bool) (*wire.BeatReply, error) {
 	disk, err := l.config.Space()
 	if err != nil {
 		return nil, err
@@ -121,7 +121,7 @@ func (l *Link) send(ctx context.Context, done []*wire.Chore, leaving bool) (*wir
 }
 
 // leave says that the server is stopping. That may fail: the metadata server then notices the silence.
-func (l *Link) leave(done []*wire.Chore) {
+func (l *Link) leave(done []*wire.PendingOp) {
 	l.config.Views.SetLease(time.Time{}) // its groups will be given to others at once
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()

@@ -16,7 +16,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
@@ -61,7 +61,7 @@ type Hooks struct {
 	// Describe adds the server's counters and news to a heartbeat.
 	Describe func(*wire.BeatRequest)
 	// Apply carries out pending operations, and returns those that are done.
-	Apply func(context.Context, []*wire.Chore) []*wire.Chore
+	Apply func(context.Context, []*wire.PendingOp) []*wire.PendingOp
 	// RequireTLS is told after each registration whether the cluster encrypts.
 	RequireTLS func(bool)
 	// Fail stops the server, and must end the context of Run.
@@ -97,8 +97,8 @@ type Link struct {
 	diskWatch diskWatch
 	pacer     pacer
 	skew      atomic.Int64  // how far the metadata server's clock is ahead, in nanoseconds
-	contact   trouble.Spell // with the metadata server
-	unstored  trouble.Spell // of the history
+	contact   logonce.Spell // with the metadata server
+	unstored  logonce.Spell // of the history
 }
 
 // Introduce waits until the metadata server has accepted the folder, or ctx ends. It comes before

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/version"
+	"github.com/pfs/pfs/internal/telemetry/version"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store/watchdog"
 )

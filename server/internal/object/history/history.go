@@ -24,7 +24,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -15,12 +15,12 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/disk/disktest"
-	"github.com/pfs/pfs/internal/tables"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/machine/disk/disktest"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 )
 
 // A rig plays the metadata server. Its store has one key, whose value is the number of the last batch.

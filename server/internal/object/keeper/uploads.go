@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/backup"
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -14,8 +14,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store/watchdog"
 )
@@ -29,7 +29,7 @@ type File struct {
 	known *wire.ClusterMap
 	// checked is false if the file has no checksum yet.
 	checked bool
-	unsaved trouble.Spell
+	unsaved logonce.Spell
 }
 
 // Load reads the stored map, and changes nothing. One that is damaged or can't be read is as good as none.

@@ -9,8 +9,8 @@ import (
 	"go.uber.org/zap"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/disk/disktest"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/machine/disk/disktest"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/replication"
@@ -31,7 +31,7 @@ type Client struct {
 	Changed func(*wire.Object, *wire.ObjectState)
 
 	// missing has the servers that have been logged as having missed a change.
-	missing trouble.Set[uint32]
+	missing logonce.Set[uint32]
 	latest  atomic.Pointer[translation]
 }
 

@@ -1,5 +1,5 @@
 // Package pending carries out the deletes and truncations that the metadata server has left to
-// a group's primary. The protocol calls such a pending operation a [wire.Chore].
+// a group's primary. The protocol calls such a pending operation a [wire.PendingOp].
 package pending
 
 import (
@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/pause"
@@ -50,14 +50,14 @@ type Runner struct {
 	Log     *zap.Logger
 
 	// failures has the inodes whose operations have been logged as failing.
-	failures trouble.Set[uint64]
+	failures logonce.Set[uint64]
 }
 
 // Apply returns the operations whose effect is now durable on every copy.
-func (r *Runner) Apply(ctx context.Context, ops []*wire.Chore) (done []*wire.Chore) {
+func (r *Runner) Apply(ctx context.Context, ops []*wire.PendingOp) (done []*wire.PendingOp) {
 	// Deletes come first: they free the disk that a truncation may need.
 	for _, remove := range []bool{true, false} {
-		byGroup := map[uint32][]*wire.Chore{}
+		byGroup := map[uint32][]*wire.PendingOp{}
 		for _, op := range ops {
 			if op.Delete == remove && len(op.Objects) > 0 {
 				byGroup[op.Objects[0].Group] = append(byGroup[op.Objects[0].Group], op)
@@ -75,7 +75,7 @@ func (r *Runner) Apply(ctx context.Context, ops []*wire.Chore) (done []*wire.Cho
 
 // applyBatch applies operations of one kind and group. If that fails it applies them one by
 // one, so that a damaged object holds up no other.
-func (r *Runner) applyBatch(ctx context.Context, id uint32, batch []*wire.Chore) (done []*wire.Chore) {
+func (r *Runner) applyBatch(ctx context.Context, id uint32, batch []*wire.PendingOp) (done []*wire.PendingOp) {
 	var objects []*wire.Object
 	for _, op := range batch {
 		objects = append(objects, op.Objects...)
@@ -115,7 +115,7 @@ func (r *Runner) applyBatch(ctx context.Context, id uint32, batch []*wire.Chore)
 		}
 	default:
 		for _, op := range batch {
-			done = append(done, r.applyBatch(ctx, id, []*wire.Chore{op})...)
+			done = append(done, r.applyBatch(ctx, id, []*wire.PendingOp{op})...)
 		}
 	}
 	return done

@@ -43,10 +43,10 @@ func (c *ownCopy) Suspect(uint32) {}
 func TestDeletesComeFirstAndDamageHoldsUpNoOtherObject(t *testing.T) {
 	own, views := &ownCopy{}, leading(t)
 	r := &Runner{Views: views, Locks: &rangelock.Table{}, Peers: &peers.Client{Views: views}, Own: own, Repairs: own, Log: zap.NewNop()}
-	op := func(ino uint64, group uint32, remove bool) *wire.Chore {
-		return &wire.Chore{Ino: ino, Delete: remove, Objects: []*wire.Object{{Ino: ino, Group: group}}}
+	op := func(ino uint64, group uint32, remove bool) *wire.PendingOp {
+		return &wire.PendingOp{Ino: ino, Delete: remove, Objects: []*wire.Object{{Ino: ino, Group: group}}}
 	}
-	done := r.Apply(t.Context(), []*wire.Chore{op(1, 1, false), op(2, 1, false), op(3, 1, false), op(4, 1, true), op(5, 9, true)})
+	done := r.Apply(t.Context(), []*wire.PendingOp{op(1, 1, false), op(2, 1, false), op(3, 1, false), op(4, 1, true), op(5, 9, true)})
 	if len(done) != 3 || !slices.Equal(own.applied, []uint64{4, 1, 3}) || !slices.Equal(own.rebuilt, []uint64{2}) {
 		t.Errorf("%v are done, and the copy has seen %+v", done, own)
 	}

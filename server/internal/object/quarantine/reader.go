@@ -5,9 +5,9 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/diff"
 	"github.com/pfs/pfs/server/internal/object/format"

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/pause"
@@ -28,7 +28,7 @@ type reports struct {
 	meta     *rpc.Pool
 	log      *zap.Logger
 	wake     chan struct{}
-	overflow trouble.Spell
+	overflow logonce.Spell
 
 	// mu guards the maps, and is not held across a call.
 	mu      sync.Mutex

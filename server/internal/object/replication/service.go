@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/pause"
@@ -64,8 +64,8 @@ type base struct {
 	reports  *reports
 	repaired atomic.Uint64
 	// These failures are by group and by object.
-	failing      trouble.Set[uint32]
-	unrepairable trouble.Set[format.Name]
+	failing      logonce.Set[uint32]
+	unrepairable logonce.Set[format.Name]
 }
 
 // A Service is the replication of one I/O server.

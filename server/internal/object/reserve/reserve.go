@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -23,7 +23,7 @@ type Folder interface {
 type Reserve struct {
 	folder Folder
 	log    *zap.Logger
-	full   trouble.Spell
+	full   logonce.Spell
 
 	// mu guards what follows.
 	mu        sync.Mutex

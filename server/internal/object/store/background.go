@@ -6,8 +6,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/server/internal/object/span"
 )
 
@@ -53,7 +53,7 @@ func (s *Store) syncDirty() {
 func (s *Store) retire(objects []*object) {
 	if err := s.sync(objects, true); err != nil && s.Err() == nil {
 		s.behind.Store(true)
-		if s.unsynced.Begin(trouble.Kind(err.Error())) {
+		if s.unsynced.Begin(logonce.Kind(err.Error())) {
 			s.log.Error("can't sync an object", zap.Error(err))
 		}
 	}

@@ -6,9 +6,9 @@ import (
 	"math"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/store/volume"
 )

@@ -3,7 +3,7 @@ package store
 import (
 	"slices"
 
-	"github.com/pfs/pfs/internal/blocksum"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"

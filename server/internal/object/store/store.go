@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/quarantine"
@@ -56,7 +56,7 @@ type Store struct {
 	syncedAt atomic.Pointer[time.Time]
 	// behind is set from when a sync has had to skip an object until the whole disk is synced.
 	behind     atomic.Bool
-	unsynced   trouble.Set[string]
+	unsynced   logonce.Set[string]
 	writebacks chan writeback
 	stop       context.CancelFunc
 	workers    sync.WaitGroup

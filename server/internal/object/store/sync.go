@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/iolock"
 	"github.com/pfs/pfs/server/internal/object/format"

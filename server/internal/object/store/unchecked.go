@@ -3,7 +3,7 @@ package store
 import (
 	"syscall"
 
-	"github.com/pfs/pfs/internal/socket"
+	"github.com/pfs/pfs/internal/rpc/socket"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 	"github.com/pfs/pfs/server/internal/object/store/volume"

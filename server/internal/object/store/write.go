@@ -1,9 +1,9 @@
 package store
 
 import (
-	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 	"github.com/pfs/pfs/server/internal/object/store/volume"

@@ -11,7 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/quarantine"
@@ -52,7 +52,7 @@ type Sweeper struct {
 	Connect func() Evidence
 	Log     *zap.Logger
 
-	failing trouble.Spell
+	failing logonce.Spell
 }
 
 // Run sweeps until ctx ends.

@@ -10,9 +10,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes/inodestest"

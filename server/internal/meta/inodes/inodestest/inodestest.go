@@ -4,9 +4,9 @@ package inodestest
 import (
 	"testing"
 
-	"github.com/pfs/pfs/internal/tables"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"

@@ -22,7 +22,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -44,7 +44,7 @@ type Database struct {
 	hosts []*host // the one that last worked comes first
 	lease time.Duration
 	log   *zap.Logger
-	away  trouble.Spell
+	away  logonce.Spell
 	// last names this process's latest term, which need not be waited out.
 	last string
 	// signature shows this server to the active one. See [Term.Standbys].

@@ -7,7 +7,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/pfs/pfs/internal/version"
+	"github.com/pfs/pfs/internal/telemetry/version"
 	"github.com/pfs/pfs/internal/wire"
 )
 

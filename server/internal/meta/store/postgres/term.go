@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -47,7 +47,7 @@ type Term struct {
 	holder  string
 	lease   time.Duration
 	log     *zap.Logger
-	failing trouble.Spell
+	failing logonce.Spell
 	// signature is that of the Database.
 	signature string
 

@@ -1,7 +1,7 @@
 package blockfile
 
 import (
-	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 )

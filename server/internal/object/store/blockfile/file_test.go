@@ -6,8 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/internal/disk/disktest"
+	"github.com/pfs/pfs/internal/machine/disk/disktest"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 )

@@ -1,8 +1,8 @@
 package blockfile
 
 import (
-	"github.com/pfs/pfs/internal/blocksum"
-	"github.com/pfs/pfs/internal/buffer"
+	"github.com/pfs/pfs/internal/rpc/buffer"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 )

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"

@@ -3,8 +3,8 @@ package runlog
 import (
 	"testing"
 
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/disk/disktest"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/machine/disk/disktest"
 	"github.com/pfs/pfs/server/internal/object/format"
 )
 

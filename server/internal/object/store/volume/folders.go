@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/server/internal/iolock"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/store/runlog"

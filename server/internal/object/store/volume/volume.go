@@ -13,8 +13,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/disk"
-	"github.com/pfs/pfs/internal/trouble"
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/iolock"
 	"github.com/pfs/pfs/server/internal/object/format"
@@ -36,7 +36,7 @@ type Volume struct {
 	syncAllMu iolock.Mutex
 
 	changes, damages atomic.Uint64
-	damaged          trouble.Set[format.Key]
+	damaged          logonce.Set[format.Key]
 	unreadable       unreadable
 	groups           groups
 }

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 )
 
 // A Disk notes when the calls to another make progress. It is safe for concurrent use, and

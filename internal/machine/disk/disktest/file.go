@@ -6,7 +6,7 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 )
 
 // pageSize is the unit of allocation, and of a write that a kill can't tear.

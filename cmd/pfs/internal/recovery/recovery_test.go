@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
+	"github.com/pfs/pfs/cmd/pfs/internal/recovery"
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/quarantine"
-	"github.com/pfs/pfs/internal/recovery"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -25,7 +25,7 @@ func TestLiveBytesComeFirstAndOlderOnesFillIn(t *testing.T) {
 
 	// What has been written since the loss stays.
 	r.write(f, 3*unit, units("c"))
-	r.wantReport(must(r.recoverer().Mend(t.Context(), f.Ino(), false)), inUnits(1, 2), inUnits(5, 6, 7, 8))
+	r.wantReport(must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), false)), inUnits(1, 2), inUnits(5, 6, 7, 8))
 	r.wantContent(f, units("babcb"), true)
 	r.awaitEntries(1)
 
@@ -85,7 +85,7 @@ func TestSparseFileThatWasMigrated(t *testing.T) {
 	if !slices.ContainsFunc(owned, func(o quarantine.Owned) bool { return o.Ino == f.Ino() && o.Path == "/f" }) {
 		t.Errorf("the entries are %v", owned)
 	}
-	r.wantReport(must(r.recoverer().Mend(t.Context(), f.Ino(), false)), inUnits(0, gap+1), nil)
+	r.wantReport(must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), false)), inUnits(0, gap+1), nil)
 	r.wantContent(f, content, false)
 	if used := must(r.GetAttr(t.Context(), f.Ino())).Used; used > 4*unit {
 		t.Errorf("the file takes %d bytes", used)
@@ -103,7 +103,7 @@ func TestServerThatIsDown(t *testing.T) {
 	r.lose(0)
 	r.stop(1)
 	r.wantCopy(f, units("a.a"), inUnits(0, 1, 2, 3), inUnits(1, 2))
-	report := must(r.recoverer().Mend(t.Context(), f.Ino(), false))
+	report := must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), false))
 	if r.wantReport(report, inUnits(0, 1, 2, 3), inUnits(1, 2)); len(report.Trouble) != 1 {
 		t.Errorf("the trouble is %v", report.Trouble)
 	}
@@ -130,7 +130,7 @@ func TestEntryLeavesWithItsFileOrOnAnAdminsWord(t *testing.T) {
 	}
 }
 
-func TestMendWaitsForAServerThatMayHaveNewerBytes(t *testing.T) {
+func TestRepairInPlaceWaitsForAServerThatMayHaveNewerBytes(t *testing.T) {
 	r := newRig(t)
 	f := r.create("f")
 	check(t, r.SetLayout(t.Context(), f.Ino(), layout.Layout{StripeCount: 1, Copies: 2, InlineSize: -1}, true))
@@ -139,11 +139,11 @@ func TestMendWaitsForAServerThatMayHaveNewerBytes(t *testing.T) {
 	r.setAside(0)
 	r.write(f, 0, units("b"))
 	r.lose(0)
-	report := must(r.recoverer().Mend(t.Context(), f.Ino(), false))
+	report := must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), false))
 	r.wantReport(report, nil, inUnits(0, 1))
 	if down, ok := errors.AsType[*recovery.DownError](errors.Join(report.Trouble...)); !ok || down.Server != 2 {
 		t.Errorf("the trouble is %v", report.Trouble)
 	}
-	r.wantReport(must(r.recoverer().Mend(t.Context(), f.Ino(), true)), inUnits(0, 1), nil)
+	r.wantReport(must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), true)), inUnits(0, 1), nil)
 	r.wantContent(f, units("a"), false)
 }

@@ -1,6 +1,6 @@
-// Package trouble remembers failures, so that each is logged when it begins and
+// Package logonce remembers failures, so that each is logged when it begins and
 // when it ends, and not at every attempt in between.
-package trouble
+package logonce
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package trouble
+package logonce
 
 import (
 	"maps"

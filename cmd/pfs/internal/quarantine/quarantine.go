@@ -106,7 +106,7 @@ func (s *Survey) Close() {
 }
 
 // Read fills p with an entry's bytes at an offset, which must lie below its length.
-// unproven lists those that no checksum vouches for.
+// unproven lists those that no checksum confirms.
 func (s *Survey) Read(ctx context.Context, e Entry, p []byte, off int64) (unproven []*wire.Span, err error) {
 	req := &wire.QuarantineReadRequest{Key: e.Key, Offset: off, Length: int64(len(p))}
 	reply, err := rpc.Receive(ctx, s.pools[e.Server], wire.ReadQuarantine, req, func(reply *wire.QuarantineData, _ int) ([][]byte, error) {

@@ -10,9 +10,9 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/quarantine"
 	"github.com/pfs/pfs/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/pfs/pfs/internal/split"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"

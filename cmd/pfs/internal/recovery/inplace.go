@@ -12,21 +12,21 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// Mend writes older bytes over those of a file that are lost, and syncs them. It
+// RepairInPlace writes older bytes over those of a file that are lost, and syncs them. It
 // never touches bytes that can be read, or that merely can't be reached. Unless
 // ignoreDown is set, it also leaves an object alone while a server that may have a
 // newer copy of it does not answer.
-func (r *Recoverer) Mend(ctx context.Context, ino uint64, ignoreDown bool) (*Report, error) {
+func (r *Recoverer) RepairInPlace(ctx context.Context, ino uint64, ignoreDown bool) (*Report, error) {
 	f, file, err := r.open(ctx, ino)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close(ctx)
-	m := &mending{reader: f, ignoreDown: ignoreDown}
+	m := &inPlace{reader: f, ignoreDown: ignoreDown}
 	report := &Report{Size: file.Inode.Size}
 	for index := 0; index < file.Map.Objects() && !file.Inode.Inline && err == nil; index++ {
 		o := r.object(file, index, report)
-		err = pages(Range{0, o.size()}, func(p page) (int64, error) { return m.mendPage(ctx, o, p) })
+		err = pages(Range{0, o.size()}, func(p page) (int64, error) { return m.repairPage(ctx, o, p) })
 	}
 	if m.writer != nil {
 		err = cmp.Or(err, m.writer.Close(ctx))
@@ -34,13 +34,13 @@ func (r *Recoverer) Mend(ctx context.Context, ino uint64, ignoreDown bool) (*Rep
 	return report.finish(), err
 }
 
-type mending struct {
+type inPlace struct {
 	// The file is opened for writing only once it needs that, since it stops others from caching it.
 	reader, writer *engine.File
 	ignoreDown     bool
 }
 
-func (m *mending) mendPage(ctx context.Context, o *object, p page) (next int64, err error) {
+func (m *inPlace) repairPage(ctx context.Context, o *object, p page) (next int64, err error) {
 	var found finding
 	if o.failure == nil {
 		err = m.reader.WithObjects(ctx, func(servers *objects.Client, now objects.File) (err error) {
@@ -65,8 +65,8 @@ func (m *mending) mendPage(ctx context.Context, o *object, p page) (next int64, 
 	return found.next, err
 }
 
-// patch mends a page in which a first look has found these bytes to be lost.
-func (m *mending) patch(ctx context.Context, o *object, p page, lost Ranges) (err error) {
+// patch repairs a page in which a first look has found these bytes to be lost.
+func (m *inPlace) patch(ctx context.Context, o *object, p page, lost Ranges) (err error) {
 	down := o.downHolder()
 	if p.Start >= o.olderLength() || down != nil && !m.ignoreDown {
 		if down != nil {

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/internal/yield"
+	"github.com/pfs/pfs/internal/rpc/yield"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/disk"
+	"github.com/pfs/pfs/internal/machine/disk"
 )
 
 // ErrDead is what every call returns once the process that uses a disk has died.

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
+	"github.com/pfs/pfs/cmd/pfs/internal/recovery"
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/quarantine"
-	"github.com/pfs/pfs/internal/recovery"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"

@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/pfs/pfs/internal/meter"
+	"github.com/pfs/pfs/internal/telemetry/meter"
 )
 
 // A Collector reports metrics at each scrape.

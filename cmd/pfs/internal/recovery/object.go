@@ -7,10 +7,10 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
 	"github.com/pfs/pfs/internal/objects"
-	"github.com/pfs/pfs/internal/quarantine"
+	"github.com/pfs/pfs/internal/objects/split"
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/split"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -144,7 +144,7 @@ func (l live) read(ctx context.Context, p page, set ...Range) error {
 }
 
 // fetch fills a page with the live bytes, but for those that it finds to be lost.
-// It reads first, since that has the primary mend what its other copies have.
+// It reads first, since that has the primary repair what its other copies have.
 func (l live) fetch(ctx context.Context, p page) (finding, error) {
 	err := l.read(ctx, p, p.Range)
 	damaged := errors.Is(err, objects.ErrUnreadable)
