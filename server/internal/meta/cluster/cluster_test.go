@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/pending"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/server/internal/meta/txn/txntest"
@@ -100,5 +102,50 @@ func TestOnlyAnIOServerOpensTheGate(t *testing.T) {
 	f.restart()
 	if err := f.Cluster.Gate.CheckRestored(); err == nil || !strings.Contains(err.Error(), "--restore") {
 		t.Errorf("after a restart, a server that is behind says %v", err)
+	}
+}
+
+func TestReportedProgressOutlivesARestart(t *testing.T) {
+	f := newFixture(t)
+	f.register(applicant("a", 0))
+	at := func(progress uint64) *wire.BeatRequest {
+		return &wire.BeatRequest{Id: 1, Folder: "a", History: &wire.History{Progress: progress}}
+	}
+	_, err := f.reportProgress(t.Context(), at(5))
+	expect.NoError(t, err)
+	// The report may overtake one heartbeat, but not the next.
+	_, err = f.Heartbeat(t.Context(), at(4))
+	expect.NoError(t, err)
+	_, err = f.Heartbeat(t.Context(), at(4))
+	expect.Equal(t, "the answer to a second heartbeat that is behind", wire.CodeOf(err), wire.CodeRegister)
+
+	f.restart()
+	older := applicant("a", 1)
+	older.History.Progress = 4
+	_, err = f.Register(t.Context(), older)
+	expect.Text(t, fmt.Sprint(err), "the data folder is older")
+}
+
+func TestReplacingTheLastCurrentCopyNeedsFormat2(t *testing.T) {
+	f := newFixture(t)
+	f.register(applicant("a", 0))
+	f.register(applicant("b", 0))
+	f.do(func(tx *txn.Tx) {
+		_, _, err := f.Cluster.Place(tx, layout.Layout{Copies: 2}, 2)
+		expect.NoError(t, err)
+	})
+	for _, leaving := range []*wire.BeatRequest{{Id: 2, Folder: "b", Leaving: true}, {Id: 1, Folder: "a", Leaving: true}} {
+		_, err := f.Heartbeat(t.Context(), leaving)
+		expect.NoError(t, err)
+	}
+	empty := applicant("c", 0)
+	empty.Replace = 1
+	f.do(func(tx *txn.Tx) { f.Cluster.super.Edit(tx).Format = wire.FirstFormat })
+	_, err := f.Register(t.Context(), empty)
+	expect.Text(t, fmt.Sprint(err), "pfs upgrade --finish")
+
+	f.do(func(tx *txn.Tx) { f.Cluster.super.Edit(tx).Format = wire.NewestFormat })
+	for _, g := range f.register(empty).Map.Groups {
+		expect.Equal(t, "the salvager", g.Salvager, 2)
 	}
 }
