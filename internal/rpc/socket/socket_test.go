@@ -136,3 +136,21 @@ func TestResetBeforeTheFirstWait(t *testing.T) {
 		t.Errorf("the wait missed the reset: %v", err)
 	}
 }
+
+// If a new Go put a blocking descriptor in its poller, or made it nonblocking, each message would
+// wake the poller again and this package would gain nothing.
+func TestAnAdoptedSocketStaysOutOfThePoller(t *testing.T) {
+	bothWays(t, func(t *testing.T, near, _ *Conn) {
+		if err := near.file.SetDeadline(time.Now()); !errors.Is(err, os.ErrNoDeadline) {
+			t.Errorf("setting a deadline gave %v, as it does for a file in the poller", err)
+		}
+		err := near.raw.Control(func(fd uintptr) {
+			if must(unix.FcntlInt(fd, unix.F_GETFL, 0))&unix.O_NONBLOCK != 0 {
+				t.Error("the socket is nonblocking")
+			}
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+}
