@@ -40,7 +40,7 @@ func (r recovery) run() (err error) {
 	// A write stores its entries first, but a power cut may keep only its data.
 	strayData := r.dataSize > o.Length && runs.CutSince(o.Run)
 	if o.Length == o.Synced && !o.InUse() && r.dataSize >= o.Length && entriesSize <= format.SumsSize(o.Length) && !strayData {
-		return nil
+		return r.dropLostPastEnd()
 	}
 
 	o.unnamed, o.allocated = true, true
@@ -58,7 +58,22 @@ func (r recovery) run() (err error) {
 			return err
 		}
 	}
-	return o.commit()
+	if err := o.commit(); err != nil {
+		return err
+	}
+	return r.dropLostPastEnd()
+}
+
+// dropLostPastEnd forgets the bytes that were marked as lost for a growth that did not last. No
+// digest shows them, so they would never be repaired, and would give EIO in a hole of the file.
+// Bytes that the object really lacks are known by the end that each request names.
+func (r recovery) dropLostPastEnd() error {
+	o := r.o
+	lost, end := o.lost.Lost(), max(o.Length, o.SparseEnd)
+	if len(lost) == 0 || lost[len(lost)-1].Hi <= end {
+		return nil
+	}
+	return o.saveLost(lost.Within(span.Of(0, end)))
 }
 
 // inOrder repairs an object whose changes all arrived, in order, up to some point.

@@ -287,3 +287,25 @@ func TestAnUncheckedReadReachesTheDescriptor(t *testing.T) {
 	}
 	read.Release()
 }
+
+func TestBytesMarkedForAGrowthThatDidNotLastAreAHole(t *testing.T) {
+	shrunk := 0
+	for seed := range uint64(10) {
+		r, o, data := onMemory(t, seed, 8), ref(1), noise(1, blockSize)
+		r.write(o, 0, data)
+		must(t, r.Shape(o, blockSize, span.Set{span.Of(0, 1)}.Wire())) // so that the header need not be synced again
+		r.reopen()
+		must(t, r.Shape(o, 3*blockSize, span.Set{span.Of(blockSize, 3*blockSize)}.Wire()))
+		if r.powerCut(0); r.digest(o).Length > blockSize {
+			continue
+		}
+		shrunk++
+		o.End = blockSize
+		r.write(o, 3*blockSize, data)
+		r.reopen()
+		r.want(o, blockSize, make([]byte, 2*blockSize))
+	}
+	if shrunk == 0 {
+		t.Error("no power cut undid the growth")
+	}
+}
