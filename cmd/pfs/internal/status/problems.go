@@ -64,7 +64,7 @@ func (s status) warnings() []string {
 		"the metadata server's disk is full, so no file can be made: remove files, or free space on it")
 	risk := s.Metadata.warning()
 	add(risk != "", "%s", risk)
-	add(g.Auditing > 0, "data may have been lost in %s, whose files are still to be examined", g.Some(g.Auditing))
+	add(g.Auditing > 0, "the files in %s have yet to be checked for lost data, as after a loss or a drain", g.Some(g.Auditing))
 	for _, server := range s.Servers {
 		add(server.Quarantine.Objects > 0, "I/O server %d has %v in its quarantine, which may be the last copies of some bytes: see pfs quarantine list", server.ID, server.Quarantine)
 	}
