@@ -42,14 +42,14 @@ func (w *world) settle(r *rand.Rand) {
 		return
 	}
 	reported := w.status().GetDamagedFiles()
-	var damaged, known []string
+	var known []string
 	for _, f := range w.liveFiles() {
 		if f.unsure, f.migrating = false, false; w.verify(f, m, pick(r, 0, engine.Direct)) {
 			continue
 		}
 		w.counts["damaged files"]++
 		w.checkOlderCopies(f, m)
-		if damaged = append(damaged, f.label); !f.latent {
+		if !f.latent {
 			known = append(known, f.label)
 		}
 	}
