@@ -37,10 +37,12 @@ func joinTime(t time.Time) *int64 {
 	return new(min(max(t.Unix(), -limit), limit)*int64(time.Second) + int64(t.Nanosecond()))
 }
 
-func (fs *filesystem) GetAttr(_ <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
+func (fs *filesystem) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	fs.kernel.with(in.NodeId, func(n *kernelInode) { n.acl = false })
 	r := asking(&in.InHeader)
-	attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
+	attr, err := fs.engine.GetAttr(ctx, in.NodeId)
 	if err == nil {
 		fillAttr(&out.Attr, attr)
 		out.SetTimeout(fs.kernel.attrs(r, attr))
@@ -48,9 +50,11 @@ func (fs *filesystem) GetAttr(_ <-chan struct{}, in *gofuse.GetAttrIn, out *gofu
 	return fs.status(err)
 }
 
-func (fs *filesystem) Statx(_ <-chan struct{}, in *gofuse.StatxIn, out *gofuse.StatxOut) gofuse.Status {
+func (fs *filesystem) Statx(cancel <-chan struct{}, in *gofuse.StatxIn, out *gofuse.StatxOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	r := asking(&in.InHeader)
-	attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
+	attr, err := fs.engine.GetAttr(ctx, in.NodeId)
 	if err != nil {
 		return fs.status(err)
 	}
@@ -68,7 +72,9 @@ func (fs *filesystem) Statx(_ <-chan struct{}, in *gofuse.StatxIn, out *gofuse.S
 	return gofuse.OK
 }
 
-func (fs *filesystem) SetAttr(_ <-chan struct{}, in *gofuse.SetAttrIn, out *gofuse.AttrOut) gofuse.Status {
+func (fs *filesystem) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out *gofuse.AttrOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	change := &wire.AttrChange{DropPrivileges: in.Valid&gofuse.FATTR_KILL_SUIDGID != 0}
 	if mode, ok := in.GetMode(); ok {
 		change.Mode = &mode
@@ -92,7 +98,7 @@ func (fs *filesystem) SetAttr(_ <-chan struct{}, in *gofuse.SetAttrIn, out *gofu
 			file = fs.files.get(id).File
 		}
 	}
-	attr, err := fs.engine.SetAttr(uninterrupted, in.NodeId, file, change)
+	attr, err := fs.engine.SetAttr(ctx, in.NodeId, file, change)
 	if err == nil {
 		fillAttr(&out.Attr, attr)
 		fs.kernel.attrs(changing(&in.InHeader), attr)

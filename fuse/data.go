@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"slices"
 	"syscall"
 
@@ -11,17 +12,19 @@ import (
 	"github.com/pfs/pfs/internal/rpc/buffer"
 )
 
-func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (gofuse.ReadResult, gofuse.Status) {
+func (fs *filesystem) Read(cancel <-chan struct{}, in *gofuse.ReadIn, buf []byte) (gofuse.ReadResult, gofuse.Status) {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	var flags engine.Flags
 	switch {
 	case in.ReadFlags&gofuse.READ_LOCKOWNER == 0:
 		// A direct read has a lock owner. One that fills the page cache has none.
-		flags = engine.Pages
+		flags, ctx.shared = engine.Pages, true
 		fs.kernel.paging(in.NodeId, in.Pid)
 	case in.Flags&syscall.O_DIRECT != 0:
 		flags = engine.Direct
 	}
-	got, err := fs.files.get(in.Fh).ReadZeroCopy(uninterrupted, buf[:in.Size], int64(in.Offset), flags)
+	got, err := fs.files.get(in.Fh).ReadZeroCopy(ctx, buf[:in.Size], int64(in.Offset), flags)
 	// As on a local disk, a read stops short of lost bytes, and the next one fails.
 	if err != nil && len(got.Pieces) == 0 {
 		return nil, fs.status(err)
@@ -48,10 +51,13 @@ func (r zeroCopyResult) Size() (n int) {
 	return n
 }
 
-func (fs *filesystem) Write(_ <-chan struct{}, in *gofuse.WriteIn, data []byte) (uint32, gofuse.Status) {
+func (fs *filesystem) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []byte) (uint32, gofuse.Status) {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	file := fs.files.get(in.Fh)
 	if in.WriteFlags&gofuse.WRITE_CACHE != 0 {
-		_, err := file.Write(uninterrupted, data, int64(in.Offset), engine.Pages)
+		ctx.shared = true
+		_, err := file.Write(ctx, data, int64(in.Offset), engine.Pages)
 		return uint32(len(data)), fs.status(err)
 	}
 	var flags engine.Flags
@@ -64,15 +70,15 @@ func (fs *filesystem) Write(_ <-chan struct{}, in *gofuse.WriteIn, data []byte) 
 	if in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0 {
 		flags |= engine.DropPrivileges
 	}
-	err := fs.write(file, data, int64(in.Offset), flags)
+	err := fs.write(ctx, file, data, int64(in.Offset), flags)
 	if err == nil && in.Flags&syscall.O_DSYNC != 0 {
-		err = file.Sync(uninterrupted)
+		err = file.Sync(ctx)
 	}
 	return uint32(len(data)), fs.status(err)
 }
 
-func (fs *filesystem) write(file *openFile, data []byte, off int64, flags engine.Flags) error {
-	at, err := file.Write(uninterrupted, data, off, flags)
+func (fs *filesystem) write(ctx context.Context, file *openFile, data []byte, off int64, flags engine.Flags) error {
+	at, err := file.Write(ctx, data, off, flags)
 	fs.kernel.dropWritten(file.Ino(), at, int64(len(data)))
 	if err == nil {
 		fs.kernel.grew(file.Ino(), off+int64(len(data)))
@@ -84,15 +90,17 @@ func (fs *filesystem) write(file *openFile, data []byte, off int64, flags engine
 const maxCopy = 64 << 20
 
 // CopyFileRange keeps the copy out of the page cache, whose size may be behind.
-func (fs *filesystem) CopyFileRange(_ <-chan struct{}, in *gofuse.CopyFileRangeIn) (uint32, gofuse.Status) {
+func (fs *filesystem) CopyFileRange(cancel <-chan struct{}, in *gofuse.CopyFileRangeIn) (uint32, gofuse.Status) {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	from, to, length := fs.files.get(in.FhIn), fs.files.get(in.FhOut), int64(min(in.Len, maxCopy))
 	buf := buffer.Get(int(min(length, requestSize)))
 	defer buf.Free()
 	var copied int64
 	for copied < length {
-		n, unread := from.Read(uninterrupted, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, 0)
+		n, unread := from.Read(ctx, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, 0)
 		if n > 0 {
-			if err := fs.write(to, buf.Bytes[:n], int64(in.OffOut)+copied, privilegesOf(in.Caller)); err != nil {
+			if err := fs.write(ctx, to, buf.Bytes[:n], int64(in.OffOut)+copied, privilegesOf(in.Caller)); err != nil {
 				// A count would hide the failure of an earlier, delayed write.
 				return 0, fs.status(err)
 			}
@@ -116,7 +124,9 @@ func privilegesOf(caller gofuse.Caller) engine.Flags {
 	return engine.DropPrivileges
 }
 
-func (fs *filesystem) Fallocate(_ <-chan struct{}, in *gofuse.FallocateIn) gofuse.Status {
+func (fs *filesystem) Fallocate(cancel <-chan struct{}, in *gofuse.FallocateIn) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	space := engine.Space{Offset: int64(in.Offset), Length: int64(in.Length), Extend: in.Mode&unix.FALLOC_FL_KEEP_SIZE == 0}
 	switch in.Mode &^ unix.FALLOC_FL_KEEP_SIZE {
 	case 0:
@@ -128,7 +138,7 @@ func (fs *filesystem) Fallocate(_ <-chan struct{}, in *gofuse.FallocateIn) gofus
 	default:
 		return gofuse.ENOTSUP
 	}
-	err := fs.files.get(in.Fh).Allocate(uninterrupted, space, privilegesOf(in.Caller))
+	err := fs.files.get(in.Fh).Allocate(ctx, space, privilegesOf(in.Caller))
 	if err == nil && space.Extend {
 		fs.kernel.grew(in.NodeId, space.Offset+space.Length)
 	}
@@ -136,8 +146,10 @@ func (fs *filesystem) Fallocate(_ <-chan struct{}, in *gofuse.FallocateIn) gofus
 }
 
 // Lseek gets only SEEK_DATA and SEEK_HOLE.
-func (fs *filesystem) Lseek(_ <-chan struct{}, in *gofuse.LseekIn, out *gofuse.LseekOut) gofuse.Status {
-	off, err := fs.files.get(in.Fh).Seek(uninterrupted, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
+func (fs *filesystem) Lseek(cancel <-chan struct{}, in *gofuse.LseekIn, out *gofuse.LseekOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	off, err := fs.files.get(in.Fh).Seek(ctx, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
 	out.Offset = uint64(off)
 	return fs.status(err)
 }

@@ -2,6 +2,7 @@ package fuse
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"syscall"
 
@@ -12,11 +13,6 @@ import (
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
-
-// uninterrupted is the context of every call but a wait for a lock. An
-// interrupted call would reach the program as EINTR, which few expect of a
-// file. The engine's timeout still bounds the wait.
-var uninterrupted = context.Background()
 
 // filesystem translates the kernel's requests to the engine's calls. A node id
 // is an inode number, which is never reused, but see [subfolder].
@@ -29,6 +25,7 @@ type filesystem struct {
 	files   handles[*openFile]
 	folders handles[*openFolder]
 	owners  lockOwners
+	calls   callWatcher
 
 	log      *zap.Logger
 	failures logonce.Set[string]
@@ -49,6 +46,9 @@ func (fs *filesystem) Init(server *gofuse.Server) {
 
 // status is where an error becomes an errno. EIO says little, so its cause is logged.
 func (fs *filesystem) status(err error) gofuse.Status {
+	if errors.Is(err, context.Canceled) {
+		return gofuse.EINTR // to a caller that is being killed
+	}
 	code := wire.CodeOf(err)
 	// The kernel would take ENOSYS to mean that it need never ask again.
 	if code < wire.CodeSessionLost && code != wire.Code(syscall.EIO) && code != wire.Code(syscall.ENOSYS) {
@@ -64,8 +64,10 @@ func (fs *filesystem) Ioctl(<-chan struct{}, *gofuse.IoctlIn, []byte, *gofuse.Io
 	return gofuse.Status(syscall.ENOTTY)
 }
 
-func (fs *filesystem) StatFs(_ <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
-	capacity, err := fs.engine.Capacity(uninterrupted, in.NodeId)
+func (fs *filesystem) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	capacity, err := fs.engine.Capacity(ctx, in.NodeId)
 	if err != nil {
 		return fs.status(err)
 	}

@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"math"
 	"sort"
 	"syscall"
@@ -32,12 +33,16 @@ func (fs *filesystem) ReleaseDir(in *gofuse.ReleaseIn) { fs.folders.remove(in.Fh
 // FsyncDir has nothing to do: a change to a folder is durable before it returns.
 func (fs *filesystem) FsyncDir(<-chan struct{}, *gofuse.FsyncIn) gofuse.Status { return gofuse.OK }
 
-func (fs *filesystem) ReadDir(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
-	return fs.status(fs.list(in, out.AddDirEntry))
+func (fs *filesystem) ReadDir(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	return fs.status(fs.list(ctx, in, out.AddDirEntry))
 }
 
-func (fs *filesystem) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
-	return fs.status(fs.list(in, func(entry gofuse.DirEntry) bool {
+func (fs *filesystem) ReadDirPlus(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	return fs.status(fs.list(ctx, in, func(entry gofuse.DirEntry) bool {
 		slot := out.AddDirLookupEntry(entry)
 		if slot == nil || entry.Off <= dotsEnd {
 			return slot != nil
@@ -54,11 +59,11 @@ func (fs *filesystem) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gof
 
 // list passes entries to add until it is full. Once one has been added there is
 // no error, since the kernel would drop the reply and never forget its inodes.
-func (fs *filesystem) list(in *gofuse.ReadIn, add func(gofuse.DirEntry) bool) error {
+func (fs *filesystem) list(ctx context.Context, in *gofuse.ReadIn, add func(gofuse.DirEntry) bool) error {
 	folder, after := fs.folders.get(in.Fh), in.Offset
 	var dots []gofuse.DirEntry
 	if after < dotsEnd {
-		attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
+		attr, err := fs.engine.GetAttr(ctx, in.NodeId)
 		if err != nil {
 			return err
 		}
@@ -73,7 +78,7 @@ func (fs *filesystem) list(in *gofuse.ReadIn, add func(gofuse.DirEntry) bool) er
 	}
 	entries := folder.rest(after)
 	if folder.page == nil || after < folder.after || len(entries) == 0 && !folder.page.Last {
-		page, err := fs.engine.ReadDir(uninterrupted, in.NodeId, after)
+		page, err := fs.engine.ReadDir(ctx, in.NodeId, after)
 		if err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"strings"
 	"syscall"
 
@@ -16,19 +17,19 @@ const wholeLayout = "layout"
 
 // layoutKey returns the layout's key that an xattr stands for, if it does. The xattrs
 // of PVFS2 mean something only on folders, as they do there.
-func (fs *filesystem) layoutKey(ino uint64, name string) (key string, ok bool, err error) {
+func (fs *filesystem) layoutKey(ctx context.Context, ino uint64, name string) (key string, ok bool, err error) {
 	if key, ok = strings.CutPrefix(name, wire.XattrLayoutPrefix); ok {
 		return key, true, nil
 	}
 	if key, ok = wire.PVFS2Key(name); !ok {
 		return "", false, nil
 	}
-	attr, err := fs.engine.GetAttr(uninterrupted, ino)
+	attr, err := fs.engine.GetAttr(ctx, ino)
 	return key, attr.Type() == syscall.S_IFDIR, err
 }
 
-func (fs *filesystem) getLayout(ino uint64, key string) ([]byte, error) {
-	l, err := fs.engine.Layout(uninterrupted, ino)
+func (fs *filesystem) getLayout(ctx context.Context, ino uint64, key string) ([]byte, error) {
+	l, err := fs.engine.Layout(ctx, ino)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +43,7 @@ func (fs *filesystem) getLayout(ino uint64, key string) ([]byte, error) {
 	return []byte(value), nil
 }
 
-func (fs *filesystem) setLayout(ino uint64, key string, value []byte) (err error) {
+func (fs *filesystem) setLayout(ctx context.Context, ino uint64, key string, value []byte) (err error) {
 	// C programs often count the NUL that ends their string.
 	text := strings.TrimRight(string(value), "\x00")
 	var l layout.Layout
@@ -55,14 +56,14 @@ func (fs *filesystem) setLayout(ino uint64, key string, value []byte) (err error
 		return wire.Errorf(syscall.EINVAL, "%v", err)
 	}
 	if l.String() == "" && key != wholeLayout {
-		return fs.clearLayout(ino, key) // num_dfiles=0
+		return fs.clearLayout(ctx, ino, key) // num_dfiles=0
 	}
-	return fs.engine.SetLayout(uninterrupted, ino, l, false)
+	return fs.engine.SetLayout(ctx, ino, l, false)
 }
 
 // clearLayout unsets one field, or all of them.
-func (fs *filesystem) clearLayout(ino uint64, key string) error {
-	l, err := fs.engine.Layout(uninterrupted, ino)
+func (fs *filesystem) clearLayout(ctx context.Context, ino uint64, key string) error {
+	l, err := fs.engine.Layout(ctx, ino)
 	if err != nil {
 		return err
 	}
@@ -92,5 +93,5 @@ func (fs *filesystem) clearLayout(ino uint64, key string) error {
 	default:
 		return syscall.ENODATA
 	}
-	return fs.engine.SetLayout(uninterrupted, ino, l, true)
+	return fs.engine.SetLayout(ctx, ino, l, true)
 }

@@ -22,8 +22,10 @@ func lockOf(in *gofuse.LkIn) locks.Lock {
 	return locks.Lock{Owner: owner, Type: lockTypes[in.Lk.Typ], Start: in.Lk.Start, End: in.Lk.End, PID: in.Lk.Pid}
 }
 
-func (fs *filesystem) GetLk(_ <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOut) gofuse.Status {
-	held, found, err := fs.files.get(in.Fh).TestLock(uninterrupted, lockOf(in))
+func (fs *filesystem) GetLk(cancel <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	held, found, err := fs.files.get(in.Fh).TestLock(ctx, lockOf(in))
 	out.Lk = gofuse.FileLock{Typ: syscall.F_RDLCK, Start: held.Start, End: held.End, Pid: held.PID}
 	if !found {
 		out.Lk.Typ = syscall.F_UNLCK
@@ -33,15 +35,19 @@ func (fs *filesystem) GetLk(_ <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOu
 	return fs.status(err)
 }
 
-func (fs *filesystem) SetLk(_ <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
-	return fs.status(fs.lock(uninterrupted, in, false))
+func (fs *filesystem) SetLk(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	return fs.status(fs.lock(ctx, in, false))
 }
 
 func (fs *filesystem) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	err := fs.lock(&gofuse.Context{Cancel: cancel}, in, true)
 	if errors.Is(err, context.Canceled) {
 		// A signal ends only a wait. A lock that is free is taken.
-		if err = fs.lock(uninterrupted, in, false); errors.Is(err, syscall.EAGAIN) {
+		if err = fs.lock(ctx, in, false); errors.Is(err, syscall.EAGAIN) {
 			return gofuse.EINTR
 		}
 	}
@@ -56,18 +62,18 @@ func (fs *filesystem) lock(ctx context.Context, in *gofuse.LkIn, wait bool) erro
 	return f.Lock(ctx, l, wait)
 }
 
-func (f *openFile) unlock(owner locks.Owner) error {
-	return f.Lock(uninterrupted, locks.Lock{Owner: owner, Type: wire.LockType_LOCK_TYPE_UNLOCK, End: locks.EndOfFile}, false)
+func (f *openFile) unlock(ctx context.Context, owner locks.Owner) error {
+	return f.Lock(ctx, locks.Lock{Owner: owner, Type: wire.LockType_LOCK_TYPE_UNLOCK, End: locks.EndOfFile}, false)
 }
 
 // unlockAtClose ends the closing process's fcntl locks on the file. Its flock and
 // OFD locks end only if this was the last close, which Release will tell.
-func (fs *filesystem) unlockAtClose(f *openFile, process uint64) error {
+func (fs *filesystem) unlockAtClose(ctx context.Context, f *openFile, process uint64) error {
 	closer := locks.Owner{ID: process}
 	others := fs.owners.flush(f, closer)
-	err := f.unlock(closer)
+	err := f.unlock(ctx, closer)
 	for _, owner := range others {
-		err = errors.Join(err, f.Closing(uninterrupted, owner))
+		err = errors.Join(err, f.Closing(ctx, owner))
 	}
 	return err
 }

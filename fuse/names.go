@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -29,9 +30,11 @@ func (fs *filesystem) changed(in *gofuse.InHeader, err error) gofuse.Status {
 }
 
 // Lookup never lets the kernel cache a missing name: the engine's cache answers that.
-func (fs *filesystem) Lookup(_ <-chan struct{}, in *gofuse.InHeader, entry string, out *gofuse.EntryOut) gofuse.Status {
+func (fs *filesystem) Lookup(cancel <-chan struct{}, in *gofuse.InHeader, entry string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
 	r, name := asking(in), engine.Name{Dir: in.NodeId, Name: entry}
-	attr, err := fs.engine.Lookup(uninterrupted, name)
+	attr, err := fs.engine.Lookup(ctx, name)
 	if err != nil {
 		return fs.status(err)
 	}
@@ -46,59 +49,75 @@ func (fs *filesystem) Lookup(_ <-chan struct{}, in *gofuse.InHeader, entry strin
 
 func (fs *filesystem) Forget(ino, lookups uint64) { fs.kernel.forget(ino, lookups) }
 
-func (fs *filesystem) makeEntry(in *gofuse.InHeader, entry string, spec engine.Spec, out *gofuse.EntryOut) gofuse.Status {
+func (fs *filesystem) makeEntry(ctx context.Context, in *gofuse.InHeader, entry string, spec engine.Spec, out *gofuse.EntryOut) gofuse.Status {
 	r, name := changing(in), engine.Name{Dir: in.NodeId, Name: entry}
 	spec.UID, spec.GID = in.Uid, in.Gid
-	attr, err := fs.engine.Create(uninterrupted, name, spec)
+	attr, err := fs.engine.Create(ctx, name, spec)
 	if err == nil {
 		fs.fillEntry(out, r, name, attr)
 	}
 	return fs.changed(in, err)
 }
 
-func (fs *filesystem) Mknod(_ <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
-	return fs.makeEntry(&in.InHeader, name, engine.Spec{Mode: in.Mode, Umask: in.Umask, Rdev: in.Rdev}, out)
+func (fs *filesystem) Mknod(cancel <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	return fs.makeEntry(ctx, &in.InHeader, name, engine.Spec{Mode: in.Mode, Umask: in.Umask, Rdev: in.Rdev}, out)
 }
 
-func (fs *filesystem) Mkdir(_ <-chan struct{}, in *gofuse.MkdirIn, name string, out *gofuse.EntryOut) gofuse.Status {
-	return fs.makeEntry(&in.InHeader, name, engine.Spec{Mode: syscall.S_IFDIR | in.Mode, Umask: in.Umask}, out)
+func (fs *filesystem) Mkdir(cancel <-chan struct{}, in *gofuse.MkdirIn, name string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	return fs.makeEntry(ctx, &in.InHeader, name, engine.Spec{Mode: syscall.S_IFDIR | in.Mode, Umask: in.Umask}, out)
 }
 
-func (fs *filesystem) Symlink(_ <-chan struct{}, in *gofuse.InHeader, target, name string, out *gofuse.EntryOut) gofuse.Status {
-	return fs.makeEntry(in, name, engine.Spec{Mode: syscall.S_IFLNK, Target: target}, out)
+func (fs *filesystem) Symlink(cancel <-chan struct{}, in *gofuse.InHeader, target, name string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	return fs.makeEntry(ctx, in, name, engine.Spec{Mode: syscall.S_IFLNK, Target: target}, out)
 }
 
-func (fs *filesystem) Readlink(_ <-chan struct{}, in *gofuse.InHeader) ([]byte, gofuse.Status) {
-	target, err := fs.engine.Readlink(uninterrupted, in.NodeId)
+func (fs *filesystem) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) ([]byte, gofuse.Status) {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	target, err := fs.engine.Readlink(ctx, in.NodeId)
 	return []byte(target), fs.status(err)
 }
 
-func (fs *filesystem) Link(_ <-chan struct{}, in *gofuse.LinkIn, entry string, out *gofuse.EntryOut) gofuse.Status {
+func (fs *filesystem) Link(cancel <-chan struct{}, in *gofuse.LinkIn, entry string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
-	attr, err := fs.engine.Link(uninterrupted, in.Oldnodeid, name)
+	attr, err := fs.engine.Link(ctx, in.Oldnodeid, name)
 	if err == nil {
 		fs.fillEntry(out, r, name, attr)
 	}
 	return fs.changed(&in.InHeader, err)
 }
 
-func (fs *filesystem) Unlink(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	return fs.changed(in, fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, false))
+func (fs *filesystem) Unlink(cancel <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	return fs.changed(in, fs.engine.Remove(ctx, engine.Name{Dir: in.NodeId, Name: name}, false))
 }
 
-func (fs *filesystem) Rmdir(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	return fs.changed(in, fs.engine.Remove(uninterrupted, engine.Name{Dir: in.NodeId, Name: name}, true))
+func (fs *filesystem) Rmdir(cancel <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	return fs.changed(in, fs.engine.Remove(ctx, engine.Name{Dir: in.NodeId, Name: name}, true))
 }
 
 var renameModes = map[uint32]engine.RenameMode{0: engine.Replace, unix.RENAME_NOREPLACE: engine.NoReplace, unix.RENAME_EXCHANGE: engine.Exchange}
 
-func (fs *filesystem) Rename(_ <-chan struct{}, in *gofuse.RenameIn, oldName, newName string) gofuse.Status {
+func (fs *filesystem) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, oldName, newName string) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	mode, known := renameModes[in.Flags]
 	if !known {
 		return gofuse.EINVAL
 	}
 	from, to := engine.Name{Dir: in.NodeId, Name: oldName}, engine.Name{Dir: in.Newdir, Name: newName}
-	moved, other, err := fs.engine.Rename(uninterrupted, from, to, mode)
+	moved, other, err := fs.engine.Rename(ctx, from, to, mode)
 	if err == nil {
 		fs.kernel.renamed(moved, from, to)
 		if mode == engine.Exchange {

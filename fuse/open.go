@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"errors"
 	"syscall"
 
@@ -20,21 +21,23 @@ type openFile struct {
 	unlocked           chan struct{} // nil until it has locked; closed after its Release
 }
 
-func (fs *filesystem) Open(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+func (fs *filesystem) Open(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	// What go-fuse calls the mode is the request's own flags.
-	return fs.status(fs.open(in.NodeId, in.Flags, in.Mode, out))
+	return fs.status(fs.open(ctx, in.NodeId, in.Flags, in.Mode, out))
 }
 
-func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.OpenOut) error {
+func (fs *filesystem) open(ctx context.Context, ino uint64, flags, fuseFlags uint32, out *gofuse.OpenOut) error {
 	write := flags&syscall.O_ACCMODE != syscall.O_RDONLY
-	file, err := fs.engine.Open(uninterrupted, ino, int(flags))
+	file, err := fs.engine.Open(ctx, ino, int(flags))
 	if err != nil {
 		return err
 	}
 	if flags&syscall.O_TRUNC != 0 {
 		change := &wire.AttrChange{Size: new(int64(0)), DropPrivileges: fuseFlags&gofuse.OPEN_KILL_SUIDGID != 0}
-		if _, err := fs.engine.SetAttr(uninterrupted, ino, file, change); err != nil {
-			return errors.Join(err, file.Close(uninterrupted))
+		if _, err := fs.engine.SetAttr(ctx, ino, file, change); err != nil {
+			return errors.Join(err, file.Close(ctx))
 		}
 		fs.kernel.with(ino, func(n *kernelInode) { n.attrs.value.size = 0 })
 		if change.DropPrivileges {
@@ -45,7 +48,7 @@ func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.Open
 	// it serves only readers, and only of files that nobody else is writing.
 	// It also reads whole pages, so it would lose good bytes beside lost ones.
 	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
-	if !write && flags&syscall.O_DIRECT == 0 && file.SuitsPageCache(uninterrupted) {
+	if !write && flags&syscall.O_DIRECT == 0 && file.SuitsPageCache(ctx) {
 		out.OpenFlags = gofuse.FOPEN_KEEP_CACHE
 	}
 	return nil
@@ -54,16 +57,18 @@ func (fs *filesystem) open(ino uint64, flags, fuseFlags uint32, out *gofuse.Open
 // maxCreates bounds the tries at a name that others keep making and removing.
 const maxCreates = 1000
 
-func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry string, out *gofuse.CreateOut) gofuse.Status {
+func (fs *filesystem) Create(cancel <-chan struct{}, in *gofuse.CreateIn, entry string, out *gofuse.CreateOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
 	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid}
 	for try := 1; ; try++ {
-		attr, err := fs.engine.Create(uninterrupted, name, spec)
+		attr, err := fs.engine.Create(ctx, name, spec)
 		flags := in.Flags &^ syscall.O_TRUNC
 		r.newborn = err == nil
 		if errors.Is(err, syscall.EEXIST) && in.Flags&syscall.O_EXCL == 0 {
 			// Another client made the name after the kernel had looked.
-			if attr, err = fs.engine.Lookup(uninterrupted, name); errors.Is(err, syscall.ENOENT) && try < maxCreates {
+			if attr, err = fs.engine.Lookup(ctx, name); errors.Is(err, syscall.ENOENT) && try < maxCreates {
 				continue
 			}
 			if flags = in.Flags; err == nil && !surelyOpens(in, attr) {
@@ -74,7 +79,7 @@ func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry strin
 			}
 		}
 		if err == nil {
-			err = fs.open(attr.Ino, flags, in.OpenFlags, &out.OpenOut)
+			err = fs.open(ctx, attr.Ino, flags, in.OpenFlags, &out.OpenOut)
 		}
 		if err == nil {
 			fs.fillEntry(&out.EntryOut, r, name, attr)
@@ -94,22 +99,27 @@ func (fs *filesystem) Tmpfile(cancel <-chan struct{}, in *gofuse.CreateIn, out *
 }
 
 // Flush comes with every close of a descriptor.
-func (fs *filesystem) Flush(_ <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
+func (fs *filesystem) Flush(cancel <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
 	fs.kernel.opened(in.NodeId)
 	file := fs.files.get(in.Fh)
-	return fs.status(errors.Join(file.Flush(uninterrupted), fs.unlockAtClose(file, in.LockOwner)))
+	return fs.status(errors.Join(file.Flush(ctx), fs.unlockAtClose(ctx, file, in.LockOwner)))
 }
 
 // Release comes some time after the last close has returned.
 func (fs *filesystem) Release(_ <-chan struct{}, in *gofuse.ReleaseIn) {
+	ctx := context.Background() // no process waits for this request
 	file := fs.files.remove(in.Fh)
 	var err error
-	fs.owners.release(file, func(owner locks.Owner) { err = errors.Join(err, file.unlock(owner)) })
-	if err := errors.Join(err, file.Close(uninterrupted)); err != nil {
+	fs.owners.release(file, func(owner locks.Owner) { err = errors.Join(err, file.unlock(ctx, owner)) })
+	if err := errors.Join(err, file.Close(ctx)); err != nil {
 		fs.log.Debug("the last close of a file failed", zap.Uint64("inode", in.NodeId), zap.Error(err))
 	}
 }
 
-func (fs *filesystem) Fsync(_ <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
-	return fs.status(fs.files.get(in.Fh).Sync(uninterrupted))
+func (fs *filesystem) Fsync(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	return fs.status(fs.files.get(in.Fh).Sync(ctx))
 }

@@ -1,6 +1,7 @@
 package fuse
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -14,8 +15,10 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-func (fs *filesystem) GetXAttr(_ <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
-	value, err := fs.getXattr(in.NodeId, name)
+func (fs *filesystem) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	value, err := fs.getXattr(ctx, in.NodeId, name)
 	if name == wire.XattrAccessACL || name == wire.XattrDefaultACL {
 		fs.kernel.with(in.NodeId, func(n *kernelInode) { n.acl = true })
 	}
@@ -25,16 +28,16 @@ func (fs *filesystem) GetXAttr(_ <-chan struct{}, in *gofuse.InHeader, name stri
 	return reply(value, dest)
 }
 
-func (fs *filesystem) getXattr(ino uint64, name string) ([]byte, error) {
+func (fs *filesystem) getXattr(ctx context.Context, ino uint64, name string) ([]byte, error) {
 	if report, ok := reports[name]; ok {
-		return report(fs, ino)
+		return report(ctx, fs, ino)
 	}
-	if key, ok, err := fs.layoutKey(ino, name); err != nil {
+	if key, ok, err := fs.layoutKey(ctx, ino, name); err != nil {
 		return nil, err
 	} else if ok {
-		return fs.getLayout(ino, key)
+		return fs.getLayout(ctx, ino, key)
 	}
-	xattrs, err := fs.engine.Xattrs(uninterrupted, ino)
+	xattrs, err := fs.engine.Xattrs(ctx, ino)
 	value, found := xattrs.Get(name)
 	if err == nil && !found {
 		err = syscall.ENODATA
@@ -50,8 +53,10 @@ func reply(value, dest []byte) (uint32, gofuse.Status) {
 	return uint32(copy(dest, value)), gofuse.OK
 }
 
-func (fs *filesystem) ListXAttr(_ <-chan struct{}, in *gofuse.InHeader, dest []byte) (uint32, gofuse.Status) {
-	xattrs, err := fs.engine.Xattrs(uninterrupted, in.NodeId)
+func (fs *filesystem) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, dest []byte) (uint32, gofuse.Status) {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	xattrs, err := fs.engine.Xattrs(ctx, in.NodeId)
 	if err != nil {
 		return 0, fs.status(err)
 	}
@@ -64,44 +69,48 @@ func (fs *filesystem) ListXAttr(_ <-chan struct{}, in *gofuse.InHeader, dest []b
 	return reply(names, dest)
 }
 
-func (fs *filesystem) SetXAttr(_ <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
-	if key, ok, err := fs.layoutKey(in.NodeId, name); err != nil {
+func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {
 		return fs.status(err)
 	} else if ok {
-		return fs.status(fs.setLayout(in.NodeId, key, value))
+		return fs.status(fs.setLayout(ctx, in.NodeId, key, value))
 	}
 	req := &wire.SetXattrRequest{
 		Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name), Value: slices.Clone(value)},
 		MustBeNew: in.Flags&unix.XATTR_CREATE != 0, MustExist: in.Flags&unix.XATTR_REPLACE != 0,
 	}
 	if name == wire.XattrAccessACL && in.Uid != 0 {
-		attr, err := fs.engine.GetAttr(uninterrupted, in.NodeId)
+		attr, err := fs.engine.GetAttr(ctx, in.NodeId)
 		if err != nil {
 			return fs.status(err)
 		}
 		req.DropSetgid = attr.Mode&syscall.S_ISGID != 0 && !inGroup(in.Caller, attr.GID)
 	}
-	return fs.status(fs.setXattr(req))
+	return fs.status(fs.setXattr(ctx, req))
 }
 
-func (fs *filesystem) RemoveXAttr(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	if key, ok, err := fs.layoutKey(in.NodeId, name); err != nil {
+func (fs *filesystem) RemoveXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	ctx := fs.begin(cancel, in)
+	defer ctx.end()
+	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {
 		return fs.status(err)
 	} else if ok {
-		return fs.status(fs.clearLayout(in.NodeId, key))
+		return fs.status(fs.clearLayout(ctx, in.NodeId, key))
 	}
-	return fs.status(fs.setXattr(&wire.SetXattrRequest{Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name)}, Remove: true}))
+	return fs.status(fs.setXattr(ctx, &wire.SetXattrRequest{Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name)}, Remove: true}))
 }
 
 // setXattr refuses the namespaces for which Linux has no rules of access.
-func (fs *filesystem) setXattr(req *wire.SetXattrRequest) error {
+func (fs *filesystem) setXattr(ctx context.Context, req *wire.SetXattrRequest) error {
 	name := string(req.Xattr.Name)
 	space, _, _ := strings.Cut(name, ".")
 	if name != wire.XattrAccessACL && name != wire.XattrDefaultACL && !slices.Contains([]string{"user", "trusted", "security"}, space) {
 		return syscall.ENOTSUP
 	}
 	defer fs.kernel.DropAttrs(req.Ino)
-	return fs.engine.SetXattr(uninterrupted, req)
+	return fs.engine.SetXattr(ctx, req)
 }
 
 // inGroup reports whether the caller is known to be in a group. A request names

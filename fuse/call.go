@@ -1,0 +1,69 @@
+package fuse
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+)
+
+// A call is the context of one request of the kernel's. A signal does not end it, because
+// the program would get EINTR, which few expect of a file. It ends only when a [callWatcher]
+// finds that nobody is left to take the reply.
+//
+// Most requests never wait, so a call is watched only once something asks for Done.
+type call struct {
+	// header is a copy, since go-fuse reuses the request. Its Pid is the caller's thread.
+	header gofuse.InHeader
+	// interrupted is closed at the first signal that the caller gets, whichever that is.
+	interrupted <-chan struct{}
+	// shared is set if the request may serve others than the thread that it names.
+	shared  bool
+	watcher *callWatcher
+
+	once  sync.Once
+	watch atomic.Pointer[watch] // nil until Done is called
+}
+
+// begin returns the context of a request. Its handler must call end before it returns.
+func (fs *filesystem) begin(interrupted <-chan struct{}, in *gofuse.InHeader) *call {
+	return &call{header: *in, interrupted: interrupted, watcher: &fs.calls}
+}
+
+func (c *call) end() {
+	c.once.Do(func() {})
+	if w := c.watch.Load(); w != nil {
+		c.watcher.remove(w)
+	}
+}
+
+func (c *call) Deadline() (time.Time, bool) { return time.Time{}, false }
+
+func (c *call) Done() <-chan struct{} {
+	c.once.Do(func() { c.watch.Store(c.watcher.add(c)) })
+	return c.current().Done()
+}
+
+func (c *call) Err() error { return c.current().Err() }
+
+// Value lets package context find the watch's own context, so that one which is derived
+// from the call needs no goroutine.
+func (c *call) Value(key any) any { return c.current().Value(key) }
+
+func (c *call) current() context.Context {
+	if w := c.watch.Load(); w != nil {
+		return w.ctx
+	}
+	return context.Background()
+}
+
+func (c *call) wasInterrupted() bool {
+	select {
+	case <-c.interrupted:
+		return true
+	default:
+		return false
+	}
+}
