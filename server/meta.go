@@ -28,9 +28,10 @@ type MetaConfig struct {
 	// With Store it holds only the name of the cluster that it has served.
 	Dir string
 	// Store, if not empty, is the URL of a PostgreSQL database that holds the
-	// namespace, such as postgres://pfs@db1,db2/pfs. Of the servers that share it one
-	// is active, and the others stand by. The password comes from the file that
-	// PGPASSFILE names, from ~/.pgpass or from PGPASSWORD, and never from the URL.
+	// namespace, such as postgres://pfs@db1,db2/pfs, or the same in libpq's keywords.
+	// Of the servers that share it one is active, and the others stand by. The password
+	// comes from the file that PGPASSFILE names, from ~/.pgpass or from PGPASSWORD,
+	// and never from Store.
 	Store string
 	// Listen is host:port. No host means every interface, no port means 3334,
 	// and port 0 means a free one.

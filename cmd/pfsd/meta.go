@@ -63,7 +63,7 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&config.Dir, "dir", "", "data `folder`, made if it is missing")
-	flags.StringVar(&config.Store, "store", "", "`URL` of a PostgreSQL database to keep the namespace in, for failover")
+	flags.StringVar(&config.Store, "store", "", "`URL` or keywords of a PostgreSQL database to keep the namespace in, for failover")
 	flags.StringVar(&config.Listen, "listen", ":3334", "`address` to listen on")
 	flags.DurationVar(&config.SessionTimeout, "session-timeout", 0,
 		"how long a silent client keeps its leases and locks, at least 2s (default 10s)")

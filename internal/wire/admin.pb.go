@@ -340,6 +340,8 @@ type StatusReply struct {
 	DiskFull bool `protobuf:"varint,42,opt,name=disk_full,json=diskFull,proto3" json:"disk_full,omitempty"`
 	// The metadata is in PostgreSQL, and not on the server's own disk.
 	InDatabase bool `protobuf:"varint,43,opt,name=in_database,json=inDatabase,proto3" json:"in_database,omitempty"`
+	// What is unsafe in how that database replicates, as a sentence for the admin, or empty.
+	DatabaseRisk string `protobuf:"bytes,143,opt,name=database_risk,json=databaseRisk,proto3" json:"database_risk,omitempty"`
 	// The I/O server that has seen a later namespace than the metadata server's, which then serves nothing, or 0.
 	Behind uint32 `protobuf:"varint,50,opt,name=behind,proto3" json:"behind,omitempty"`
 	// The metadata server has started, and serves no client until an I/O server has confirmed its namespace.
@@ -488,6 +490,13 @@ func (x *StatusReply) GetInDatabase() bool {
 		return x.InDatabase
 	}
 	return false
+}
+
+func (x *StatusReply) GetDatabaseRisk() string {
+	if x != nil {
+		return x.DatabaseRisk
+	}
+	return ""
 }
 
 func (x *StatusReply) GetBehind() uint32 {
@@ -812,7 +821,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\x91\x05\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xb7\x05\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -832,7 +841,8 @@ const file_admin_proto_rawDesc = "" +
 	"\finline_files\x18) \x01(\x04H\x01R\vinlineFiles\x88\x01\x01\x12\x1b\n" +
 	"\tdisk_full\x18* \x01(\bR\bdiskFull\x12\x1f\n" +
 	"\vin_database\x18+ \x01(\bR\n" +
-	"inDatabase\x12\x16\n" +
+	"inDatabase\x12$\n" +
+	"\rdatabase_risk\x18\x8f\x01 \x01(\tR\fdatabaseRisk\x12\x16\n" +
 	"\x06behind\x182 \x01(\rR\x06behind\x12 \n" +
 	"\vunconfirmed\x183 \x01(\bR\vunconfirmedB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +

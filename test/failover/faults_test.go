@@ -15,7 +15,11 @@ import (
 
 // underLoad runs faults while two mounts work. No call of theirs may fail.
 func underLoad(t *testing.T, pair *pgtest.Pair, sessionTimeout time.Duration, faults func(*site, *load)) {
-	s := startSite(t, pair, sessionTimeout)
+	startSite(t, pair, sessionTimeout).underLoad(pair, faults)
+}
+
+func (s *site) underLoad(pair *pgtest.Pair, faults func(*site, *load)) {
+	t := s.t
 	a, b := s.Mount(), s.Mount()
 	if addr, name, err := client.Resolve(a.Path("x")); addr != s.Addr || name != "/x" {
 		t.Errorf("Resolve gives %q, %q, %v; want the address %q", addr, name, err, s.Addr)

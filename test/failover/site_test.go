@@ -40,16 +40,20 @@ func (s *site) newMeta(name, addr string, flags ...string) *cluster.Server {
 	return &cluster.Server{Process: s.Daemon(name, cluster.Serving, args...), Dir: s.Path(name), Addr: addr}
 }
 
-// startSite starts all at once, so the metadata servers race to make the tables.
 func startSite(t *testing.T, pair *pgtest.Pair, sessionTimeout time.Duration) *site {
 	s := newSite(t, pair.URL(pair.NewDatabase()), sessionTimeout)
+	s.start()
+	return s
+}
+
+// start starts all at once, so the metadata servers race to make the tables.
+func (s *site) start() {
 	for _, server := range slices.Concat(s.metas, s.IO) {
 		server.Launch()
 	}
 	for _, server := range s.IO {
 		server.AwaitReady()
 	}
-	return s
 }
 
 // serves reports whether the server last said that it does.

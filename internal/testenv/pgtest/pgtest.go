@@ -50,7 +50,8 @@ func Start(t testing.TB) *Pair {
 	p.run(filepath.Join(p.bin, "initdb"), "--pgdata=primary", "--username=postgres", "--pwfile=password", "--auth=scram-sha-256", "--no-sync", "--no-locale")
 	p.run("cp", "-a", "primary", "standby")
 	p.run("touch", "standby/standby.signal")
-	p.Primary.settings = []string{"synchronous_standby_names=*"}
+	// Unlike a setting on the command line, this one gives way to ALTER SYSTEM.
+	p.run("sh", "-c", `echo "synchronous_standby_names = 'ANY 1 (*)'" >>primary/postgresql.conf`)
 	p.Standby.settings = []string{
 		fmt.Sprintf("primary_conninfo=host=127.0.0.1 port=%d user=postgres password=%s", p.Primary.port, p.Password),
 		"wal_retrieve_retry_interval=100ms",
@@ -64,8 +65,28 @@ func Start(t testing.TB) *Pair {
 	return p
 }
 
-// findPrograms looks where Debian keeps the server, which is not on the PATH.
+// AddStandby returns one more standby of the primary, once that is streaming.
+func (p *Pair) AddStandby() *Server {
+	p.t.Helper()
+	s := p.newServer("second")
+	source := fmt.Sprintf("postgres://postgres:%s@%s", p.Password, p.Primary.Addr())
+	p.run(filepath.Join(p.bin, "pg_basebackup"), "--dbname", source, "--pgdata", s.name, "--checkpoint=fast", "--no-sync", "--no-manifest", "--write-recovery-conf")
+	s.next = s.prepare()
+	s.Start()
+	for deadline := time.Now().Add(time.Minute); p.Primary.Query("postgres", `SELECT count(*)::text FROM pg_stat_replication WHERE state = 'streaming'`) != "2"; time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			p.t.Fatal("the second standby did not begin to stream")
+		}
+	}
+	return s
+}
+
+// findPrograms takes the folder that PFS_TEST_POSTGRES names. Otherwise it looks where Debian
+// keeps the server, which is not on the PATH.
 func findPrograms(t testing.TB) string {
+	if dir := os.Getenv("PFS_TEST_POSTGRES"); dir != "" {
+		return dir
+	}
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1])
 	}
@@ -92,6 +113,11 @@ func ping(ctx context.Context, c *pgx.Conn) error { return c.Ping(ctx) }
 // URL names a database on both servers, the standby first.
 func (p *Pair) URL(database string) string {
 	return fmt.Sprintf("postgres://pfs@%s,%s/%s?sslmode=disable&passfile=%s", p.Standby.Addr(), p.Primary.Addr(), database, p.PassFile)
+}
+
+// URLThrough names a database on the one server that a link leads to.
+func (p *Pair) URLThrough(link *Link, database string) string {
+	return fmt.Sprintf("postgres://pfs@%s/%s?sslmode=disable&passfile=%s", link.Addr, database, p.PassFile)
 }
 
 // Promote makes the standby a primary, which has no standby.

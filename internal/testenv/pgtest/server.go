@@ -8,6 +8,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -135,4 +137,17 @@ func (s *Server) Crash() {
 	// mount that waits for this server.
 	s.next = s.prepare()
 	s.current.end()
+}
+
+// FreezeReceiver stops the process with which a standby takes the primary's changes. Its
+// connection stays open, so the primary takes the standby for a slow one.
+func (s *Server) FreezeReceiver() (thaw func()) {
+	p := s.pair
+	p.t.Helper()
+	pid, err := strconv.Atoi(s.Query("postgres", "SELECT pid::text FROM pg_stat_wal_receiver"))
+	p.check(err)
+	p.check(syscall.Kill(pid, syscall.SIGSTOP))
+	thaw = sync.OnceFunc(func() { _ = syscall.Kill(pid, syscall.SIGCONT) }) // it may have ended
+	p.t.Cleanup(thaw)
+	return thaw
 }

@@ -17,6 +17,9 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		return nil, err
 	}
 	reply := &wire.StatusReply{Disk: disk, Version: version.String(), DiskFull: s.db.Full(), InDatabase: s.config.Folder.Label().Kind == folder.Standby}
+	if database, ok := s.store.(interface{ Risk() string }); ok {
+		reply.DatabaseRisk = database.Risk()
+	}
 	return reply, s.db.Run(ctx, func(tx *txn.Tx) error {
 		s.damage.BeginOwedAudits(tx)
 		s.cluster.AddStatus(reply, tx.Now)

@@ -40,6 +40,8 @@ type protection struct {
 	// oneDisk is set if all I/O servers are on the metadata's disk, as in an embedded cluster.
 	oneDisk bool
 	hosts   int
+	// databaseRisk is what the metadata server finds unsafe in PostgreSQL's settings.
+	databaseRisk string
 }
 
 // protectionOf returns nil for a metadata server that is too old to say.
@@ -49,7 +51,7 @@ func protectionOf(reply *wire.StatusReply) *protection {
 	}
 	p := &protection{Store: embedded, Copies: 1, InlineFiles: reply.InlineFiles, DiskFull: reply.DiskFull}
 	if reply.InDatabase {
-		p.Store, p.Copies = postgreSQL, 0
+		p.Store, p.Copies, p.databaseRisk = postgreSQL, 0, output.Plain(reply.DatabaseRisk)
 	}
 	if log := reply.MetadataLog; log != nil {
 		p.LogServers, p.AtRisk, p.unused = log.Keepers, new(time.Duration(log.AtRisk).Seconds()), log.Unused
@@ -72,6 +74,8 @@ func (p *protection) lag() time.Duration {
 // warning names the greatest risk to the metadata, or is empty if there is none.
 func (p *protection) warning() string {
 	switch {
+	case p != nil && p.databaseRisk != "":
+		return p.databaseRisk
 	case p == nil || p.AtRisk == nil || p.unused:
 		return ""
 	case p.oneDisk:

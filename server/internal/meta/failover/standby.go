@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/metrics"
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/store"
@@ -76,7 +77,8 @@ func (s *Standby) runTerm(ctx context.Context) error {
 	if err := term.Close(); err != nil || ctx.Err() != nil {
 		return err
 	}
-	if _, running := errors.AsType[failure](cause); lost == nil && !running {
+	_, running := errors.AsType[failure](cause)
+	if passing := errors.Is(cause, store.ErrScanFailed) || rpc.Temporary(cause); lost == nil && !running && !passing {
 		return cause
 	}
 	s.log.Warn("no longer the active metadata server", zap.Error(cause))

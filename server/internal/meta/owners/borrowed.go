@@ -3,7 +3,9 @@ package owners
 import (
 	"context"
 	"sync"
+	"time"
 
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -46,14 +48,14 @@ func NewBorrowed() *Borrowed {
 // after the call. It reports whether it could read every inode.
 type Scan func(ctx context.Context, visit func(*wire.Inode) error) (all bool, err error)
 
-// Build runs the scan once somebody waits for it.
+// Build runs the scan once somebody waits for it, and again if the store could not finish it.
 func (b *Borrowed) Build(ctx context.Context, scan Scan) {
 	select {
 	case <-b.wanted:
 	case <-ctx.Done():
 		return
 	}
-	all, err := scan(ctx, func(n *wire.Inode) error {
+	note := func(n *wire.Inode) error {
 		if borrows(n) {
 			b.mu.Lock()
 			defer b.mu.Unlock()
@@ -62,6 +64,11 @@ func (b *Borrowed) Build(ctx context.Context, scan Scan) {
 			}
 		}
 		return nil
+	}
+	var all bool
+	err := rpc.Retry(ctx, time.Time{}, func() (err error) {
+		all, err = scan(ctx, note)
+		return err
 	})
 	b.mu.Lock()
 	defer b.mu.Unlock()

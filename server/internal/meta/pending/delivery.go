@@ -68,6 +68,13 @@ func (d *Delivery) scan(groups map[uint32]*groupIndex) error {
 			d.unfinished = append(d.unfinished, g)
 		}
 	}
+	if err != nil { // the server may go on, and then the next delivery must look again
+		db.Locked(func() {
+			for _, g := range groups {
+				g.unscanned = true
+			}
+		})
+	}
 	return errors.Join(err, db.Flush())
 }
 

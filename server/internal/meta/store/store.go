@@ -1,6 +1,12 @@
 // Package store is the small ordered store that the namespace is written over.
 package store
 
+import "errors"
+
+// ErrScanFailed is matched by the error of a scan that could not be finished, and that
+// leaves the store as usable as it was. After any other error the store's user should stop.
+var ErrScanFailed = errors.New("a scan of the metadata failed")
+
 // A Store maps keys to values, in key order. It is safe for concurrent use. Get and
 // Scan may show the writes of an Apply that has not returned.
 type Store interface {

@@ -3,9 +3,11 @@ package txn
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/store"
@@ -90,7 +92,10 @@ func (k Keyspace) Stored(key string) ([]byte, error) {
 // returns false. It may show what is still being synced, so call [DB.Flush] before acting on it.
 func (k Keyspace) ScanRaw(from, to string, visit func(key string, value []byte) bool) error {
 	err := k.store.Scan(k.prefix+from, k.prefix+to, func(key string, value []byte) bool { return visit(key[len(k.prefix):], value) })
-	if err != nil {
+	switch {
+	case errors.Is(err, store.ErrScanFailed):
+		return wire.Failf(wire.CodeUnavailable, "%v", err)
+	case err != nil:
 		return k.Fail(err)
 	}
 	return nil

@@ -51,15 +51,15 @@ type Database struct {
 	signature string
 }
 
-// Open returns the database at a URL, without connecting. A term of this process
-// ends if it can't commit for about a lease.
+// Open returns the database that a URL or libpq's keywords name, without connecting.
+// A term of this process ends if it can't commit for about a lease.
 func Open(url string, lease time.Duration, log *zap.Logger) (*Database, error) {
-	config, err := parseURL(url)
+	configs, err := parseStore(url)
 	if err != nil {
 		return nil, err
 	}
 	d := &Database{lease: lease, log: log, signature: newSignature()}
-	for _, c := range splitHosts(config) {
+	for _, c := range configs {
 		h, err := newHost(c)
 		if err != nil {
 			d.Close()

@@ -15,7 +15,7 @@ import (
 // format is gone, and it can't take the term on the strength of that.
 const raiseFormat = `
 	UPDATE pfs_term SET beat = $3, format = greatest(format, $4) WHERE one AND holder = $1 AND beat >= $2 AND beat < $3
-	RETURNING ` + hasStandby
+	RETURNING ` + standbyNames
 
 // Format returns the format of the tables.
 func (t *Term) Format() uint32 { return t.format.Load() }
@@ -25,6 +25,8 @@ func (t *Term) RaiseFormat(format uint32) error {
 	if t.Format() >= format {
 		return nil
 	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
 	err := t.commit(raiseFormat, format)
 	if err == nil {
 		t.format.Store(format)

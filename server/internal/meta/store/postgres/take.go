@@ -12,7 +12,7 @@ import (
 
 const takeTerm = `
 	UPDATE pfs_term SET holder = $3, beat = 0, lease = $4 WHERE one AND holder = $1 AND beat = $2
-	RETURNING ` + hasStandby
+	RETURNING ` + standbyNames
 
 // Take waits until nobody can be holding the store, and begins a term. It waits
 // through any trouble with the database, and fails only when ctx ends.
@@ -61,9 +61,9 @@ func (d *Database) replace(ctx context.Context, old claim) (*Term, error) {
 	defer cancel()
 	h, sent := d.hosts[0], uptime()
 	d.last = rand.Text()
-	replicated, err := h.commit(ctx, takeTerm, old.holder, old.beat, d.last, d.lease)
+	standbys, err := h.commit(ctx, takeTerm, old.holder, old.beat, d.last, d.lease)
 	if err == nil {
-		return d.begin(h, old.format, sent, replicated), nil
+		return d.begin(h, old.format, sent, standbys), nil
 	}
 	if !errors.Is(err, errFenced) {
 		// It may be a primary that has been replaced, and does not know.

@@ -27,11 +27,11 @@ const applyWrites = `
 		INSERT INTO pfs_records SELECT * FROM unnest($5::bytea[], $6::bytea[]) WHERE EXISTS (SELECT FROM term)
 		ON CONFLICT (key) DO UPDATE SET value = excluded.value
 	)
-	SELECT ` + hasStandby + ` FROM term`
+	SELECT ` + standbyNames + ` FROM term`
 
 // A free term has another beat at each format, so a rival that saw it free at an
 // older one must look again.
-const releaseTerm = `UPDATE pfs_term SET holder = '', beat = 1 - format, lease = '0' WHERE one AND holder = $1 RETURNING false`
+const releaseTerm = `UPDATE pfs_term SET holder = '', beat = 1 - format, lease = '0' WHERE one AND holder = $1 RETURNING ''`
 
 const retryPause = 50 * time.Millisecond
 
@@ -43,11 +43,13 @@ var (
 // A Term is the store, for as long as this process holds it. Once it has ended
 // every call fails, and it never resumes.
 type Term struct {
-	host    *host
-	holder  string
-	lease   time.Duration
-	log     *zap.Logger
-	failing logonce.Spell
+	host   *host
+	holder string
+	lease  time.Duration
+	// patience is how long a request is tried again. It is the lease, except in tests.
+	patience time.Duration
+	log      *zap.Logger
+	failing  logonce.Spell
 	// signature is that of the Database.
 	signature string
 
@@ -59,11 +61,13 @@ type Term struct {
 	// acknowledged is the last beat known to be durable.
 	acknowledged atomic.Int64
 	format       atomic.Uint32
+	// standbyNames is the database's synchronous_standby_names at the last commit.
+	standbyNames atomic.Pointer[string]
+	snapshots    snapshots
 
 	// mu is held over a commit.
-	mu         sync.Mutex
-	beat       int64
-	replicated bool
+	mu   sync.Mutex
+	beat int64
 }
 
 // uptime is a monotonic clock that, unlike Go's, runs on while the machine is suspended.
@@ -75,11 +79,11 @@ func uptime() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-func (d *Database) begin(h *host, format uint32, sent time.Duration, replicated bool) *Term {
-	t := &Term{host: h, holder: d.last, signature: d.signature, lease: d.lease, log: d.log, replicated: true}
+func (d *Database) begin(h *host, format uint32, sent time.Duration, standbys string) *Term {
+	t := &Term{host: h, holder: d.last, signature: d.signature, lease: d.lease, patience: d.lease, log: d.log}
 	t.life, t.end = context.WithCancelCause(context.Background())
 	t.format.Store(format)
-	t.renew(sent, replicated)
+	t.renew(sent, standbys)
 	t.workers.Go(t.keepBeating)
 	t.workers.Go(func() {
 		for t.Held() == nil {
@@ -90,16 +94,9 @@ func (d *Database) begin(h *host, format uint32, sent time.Duration, replicated 
 }
 
 // renew notes a commit. A tenth of the lease is left for clocks that run at different rates.
-func (t *Term) renew(sent time.Duration, replicated bool) {
+func (t *Term) renew(sent time.Duration, standbys string) {
 	t.until.Store(int64(sent + t.lease*9/10))
-	if t.replicated && !replicated {
-		t.log.Warn("the database has no synchronous standby: if it is lost or fails over, acknowledged changes may be lost",
-			zap.String("addr", t.host.addr))
-	}
-	if !t.replicated && replicated {
-		t.log.Info("the database has a synchronous standby again", zap.String("addr", t.host.addr))
-	}
-	t.replicated = replicated
+	t.noteStandbyNames(standbys)
 }
 
 func (t *Term) left() time.Duration { return time.Duration(t.until.Load()) - uptime() }
@@ -130,24 +127,29 @@ func (t *Term) Done() <-chan struct{} { return t.life.Done() }
 // is acknowledged or the term ends.
 func (t *Term) Apply(writes []store.Write, _ func()) error {
 	deleted, keys, values := columns(writes)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	open := t.snapshots.beginCommit(writes)
+	defer t.snapshots.endCommit()
+	if err := t.saveOldValues(open, writes); err != nil {
+		return err
+	}
 	return t.commit(applyWrites, deleted, keys, values)
 }
 
 // commit runs a statement whose first parameters are the holder, the last
-// acknowledged beat and the next beat.
+// acknowledged beat and the next beat. It needs t.mu.
 func (t *Term) commit(sql string, rest ...any) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	return t.persist(func() error {
 		t.beat++
 		sent := uptime()
-		replicated, err := t.host.commit(t.life, sql, append([]any{t.holder, t.acknowledged.Load(), t.beat}, rest...)...)
+		standbys, err := t.host.commit(t.life, sql, append([]any{t.holder, t.acknowledged.Load(), t.beat}, rest...)...)
 		if err == nil {
 			err = t.Held()
 		}
 		if err == nil {
 			t.acknowledged.Store(t.beat)
-			t.renew(sent, replicated)
+			t.renew(sent, standbys)
 		}
 		return err
 	})
@@ -171,9 +173,18 @@ func columns(writes []store.Write) (deleted, keys, values [][]byte) {
 	return deleted, keys, values
 }
 
-// persist makes attempts until one succeeds. If none does within a lease, or one
-// is fenced, the term ends.
+// persist is retry for a request that the server can't go on without. If it fails, the term ends.
 func (t *Term) persist(attempt func() error) error {
+	err := t.retry(attempt)
+	if err != nil {
+		t.end(err)
+		return t.Held()
+	}
+	return nil
+}
+
+// retry makes attempts for about a lease, until one succeeds. One that is fenced ends the term.
+func (t *Term) retry(attempt func() error) error {
 	for began, failures := time.Now(), 0; ; failures++ {
 		if err := t.Held(); err != nil {
 			return err
@@ -185,8 +196,10 @@ func (t *Term) persist(attempt func() error) error {
 				t.log.Info("requests to the database succeed again")
 			}
 			return nil
-		case errors.Is(err, errFenced) || time.Since(began) > t.lease && failures > 0:
+		case errors.Is(err, errFenced):
 			t.end(err)
+		case time.Since(began) > t.patience && failures > 0:
+			return err
 		case failures > 0:
 			pause(t.life, retryPause)
 		case t.Held() == nil:

@@ -173,13 +173,12 @@ func TestURLs(t *testing.T) {
 		"mysql://pfs:sesame@db/pfs":               "must be a PostgreSQL URL",
 		"postgres://pfs:sesame/pfs":               "invalid port",
 	} {
-		if _, err := parseURL(typed); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
+		if _, err := parseStore(typed); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "sesame") {
 			t.Errorf("%s gives %v, want %q and no password", typed, err, want)
 		}
 	}
-	config, err := parseURL(" PostgreSQL://pfs@db1:5433,db2:5434/names?sslmode=prefer\r\n")
+	hosts, err := parseStore(" PostgreSQL://pfs@db1:5433,db2:5434/names?sslmode=prefer\r\n")
 	check(t, err)
-	hosts := splitHosts(config)
 	if len(hosts) != 2 || hosts[1].ConnConfig.Host != "db2" || hosts[1].ConnConfig.Port != 5434 || len(hosts[1].ConnConfig.Fallbacks) != 1 {
 		t.Errorf("the URL gives the hosts %+v", hosts)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,59 +14,93 @@ import (
 
 const example = "postgres://pfs@db1,db2/pfs"
 
-var errPassword = errors.New("the store's URL holds a password, which other users can see in the list of processes; " +
-	"take it out, and put it in the file that PGPASSFILE names, or in PGPASSWORD")
+var (
+	errForm     = errors.New(`the store must be a PostgreSQL URL, such as ` + example + `, or keywords, such as "host=db1,db2 user=pfs"`)
+	errPassword = errors.New("the store holds a password, which other users can see in the list of processes; it must be a PostgreSQL URL " +
+		"or keywords without one, so put it in the file that PGPASSFILE names, or in PGPASSWORD")
 
-// parseURL never repeats what was typed, since a mistyped URL may hide a password anywhere.
-func parseURL(typed string) (*pgxpool.Config, error) {
-	scheme, rest, ok := strings.Cut(strings.TrimSpace(typed), "://")
-	if !ok || !slices.Contains([]string{"postgres", "postgresql"}, strings.ToLower(scheme)) {
-		return nil, errors.New("the store must be a PostgreSQL URL, such as " + example)
+	secretName = `(?:password|secret|scram_\w+_key)`
+	// In keywords a password may also be part of a value that is a URL.
+	secretKeyword   = regexp.MustCompile(`(?i)` + secretName + `\s*=|:\S*@`)
+	secretParameter = regexp.MustCompile(`(?i)` + secretName)
+	firstKeyword    = regexp.MustCompile(`^\w+\s*=`)
+	lastIsEmpty     = regexp.MustCompile(`(?:^|\s)\w+\s*=$`)
+)
+
+// A connString is what --store says, as a URL or as libpq's keywords. Its errors never repeat
+// what was typed, since a mistyped one may hide a password anywhere.
+type connString struct {
+	text  string
+	isURL bool
+}
+
+func newConnString(typed string) (connString, error) {
+	typed = strings.TrimSpace(typed)
+	scheme, rest, isURL := strings.Cut(typed, "://")
+	switch {
+	case isURL && slices.Contains([]string{"postgres", "postgresql"}, strings.ToLower(scheme)):
+		if holdsPassword(rest) {
+			return connString{}, errPassword
+		}
+		return connString{text: "postgres://" + strings.TrimRight(rest, "?&"), isURL: true}, nil
+	case !firstKeyword.MatchString(typed) || strings.HasSuffix(typed, `\`):
+		return connString{}, errForm
+	case secretKeyword.MatchString(typed):
+		return connString{}, errPassword
+	case lastIsEmpty.MatchString(typed):
+		typed += "''" // or else it would take the next keyword for its value
 	}
-	if holdsPassword(rest) {
-		return nil, errPassword
-	}
-	config, err := pgxpool.ParseConfig("postgres://" + rest)
-	if e, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		e.ConnString = ""
-		return nil, fmt.Errorf("the store's URL is wrong: %s; write it as %s", strings.TrimPrefix(e.Error(), "cannot parse ``: "), example)
-	}
-	return config, err
+	return connString{text: typed}, nil
 }
 
 // holdsPassword also finds one whose slashes and question marks are not escaped.
 func holdsPassword(rest string) bool {
-	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.Contains(rest[:at], ":") {
+	if at := strings.LastIndex(rest, "@"); at >= 0 && strings.Contains(unescape(rest[:at]), ":") {
 		return true
 	}
 	_, query, _ := strings.Cut(rest, "?")
 	for pair := range strings.SplitSeq(query, "&") {
-		name, _, _ := strings.Cut(pair, "=")
-		if plain, err := url.PathUnescape(name); err == nil {
-			name = plain
-		}
-		if strings.Contains(strings.ToLower(name), "password") {
+		if name, _, _ := strings.Cut(pair, "="); secretParameter.MatchString(unescape(name)) {
 			return true
 		}
 	}
-	return false
+	// Keywords may have been typed after a URL.
+	return secretKeyword.MatchString(unescape(rest))
 }
 
-// splitHosts returns a configuration for each host. Left to pgx, every new
-// connection would first wait for the hosts that are down.
-func splitHosts(all *pgxpool.Config) (each []*pgxpool.Config) {
-	c := all.ConnConfig
-	first := &pgconn.FallbackConfig{Host: c.Host, Port: c.Port, TLSConfig: c.TLSConfig}
-	var last *pgconn.Config
-	for _, way := range append([]*pgconn.FallbackConfig{first}, c.Fallbacks...) {
-		// A host may come twice: with TLS and without.
-		if last != nil && last.Host == way.Host && last.Port == way.Port {
-			last.Fallbacks = append(last.Fallbacks, way)
-			continue
-		}
-		one := all.Copy()
-		each, last = append(each, one), &one.ConnConfig.Config
-		last.Host, last.Port, last.TLSConfig, last.Fallbacks = way.Host, way.Port, way.TLSConfig, nil
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
 	}
-	return each
+	return text
+}
+
+// with returns s with one parameter set, whatever s or the environment says of it.
+func (s connString) with(name, value string) connString {
+	switch {
+	case !s.isURL:
+		s.text += fmt.Sprintf(" %s='%s'", name, strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(value))
+		return s
+	case strings.Contains(s.text, "?"):
+		s.text += "&"
+	default:
+		s.text += "?"
+	}
+	s.text += name + "=" + strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+	return s
+}
+
+// parse also reads the environment, and the files of services, passwords and certificates.
+func (s connString) parse() (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(s.text)
+	if e, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		e.ConnString = ""
+		cause := strings.TrimPrefix(e.Error(), "cannot parse ``: ")
+		if strings.HasPrefix(cause, "failed to parse as") {
+			cause, _, _ = strings.Cut(cause, `"`) // the rest quotes the text
+			cause = strings.TrimRight(strings.Replace(cause, " (", ": ", 1), ": )")
+		}
+		return nil, fmt.Errorf("the store is wrong: %s; write it as %s?sslmode=require", cause, example)
+	}
+	return config, err
 }
