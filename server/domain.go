@@ -8,12 +8,12 @@ import (
 	"strings"
 )
 
-// failureDomain returns the name that was given, or else one for this machine.
+// failureHost returns the name that was given, or else one for this machine.
 //
 // Every user sees it, so it is a keyed hash of the machine id, which is a secret. The
 // host's name is no part of it: while the servers of a renamed host restarted one by
 // one, they would pass for two machines, and be given both copies of a file.
-func failureDomain(given string) (string, error) {
+func failureHost(given string) (string, error) {
 	if given = strings.TrimSpace(given); given != "" {
 		return given, nil
 	}

@@ -156,7 +156,7 @@ func (e *Embedded) start(ctx context.Context, c EmbeddedConfig, sites []site) er
 // none in before it has heard from all. Each advertises the address from which it
 // reaches e.addr, which is on the same host.
 func (e *Embedded) startIO(ctx context.Context, sites []site, key auth.Key, log *zap.Logger) error {
-	domain, err := failureDomain("")
+	host, err := failureHost("")
 	if err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (e *Embedded) startIO(ctx context.Context, sites []site, key auth.Key, log 
 	for i, at := range sites {
 		starts.Go(func() (err error) {
 			daemons[i], err = object.Start(ctx, object.Config{
-				Folder: at.folder, Key: key, Log: log.Named(filepath.Base(at.folder.Path())), Meta: e.addr, Domain: domain,
+				Folder: at.folder, Key: key, Log: log.Named(filepath.Base(at.folder.Path())), Meta: e.addr, Domain: host, Host: host,
 			}, at.listener)
 			return err
 		})

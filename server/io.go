@@ -34,9 +34,12 @@ type IOConfig struct {
 	// names a host, and else to the address from which the server reaches Meta.
 	// No port means the one that the server listens on.
 	Advertise string
-	// FailureDomain is the same for servers that fail together. The default is the
-	// same for those of one machine, and outlasts a change of its name.
+	// FailureDomain is the same for servers that fail together, as those of a rack do.
+	// The default is the domain of the server that this one replaced, or else FailureHost.
 	FailureDomain string
+	// FailureHost is the same for the servers of one machine. The default follows from
+	// the machine's id, and outlasts a change of its name.
+	FailureHost string
 	// Replace, if not 0, is the lost server whose place an empty Dir takes.
 	Replace layout.ServerID
 	// Log may be nil.
@@ -57,7 +60,7 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	domain, err := failureDomain(c.FailureDomain)
+	host, err := failureHost(c.FailureHost)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +74,7 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	}
 	d, err := object.Start(ctx, object.Config{
 		Folder: at.folder, Dial: at.dial, Key: key, Log: cmp.Or(c.Log, zap.NewNop()),
-		Meta: metaAddr, Advertise: advertise, Domain: domain, Replace: uint32(c.Replace),
+		Meta: metaAddr, Advertise: advertise, Domain: cmp.Or(strings.TrimSpace(c.FailureDomain), host), Host: host, Replace: uint32(c.Replace),
 	}, at.listener)
 	if err == nil {
 		return at.runBy(d), nil

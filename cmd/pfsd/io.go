@@ -77,7 +77,8 @@ mounted; if the disk is really lost, say so with --replace.`,
 	flags.StringVar(&config.Listen, "listen", ":3335", "`address` to listen on")
 	flags.StringVar(&config.Advertise, "advertise", "",
 		"`address` that clients dial (default: --listen, or the one that reaches --meta)")
-	flags.StringVar(&config.FailureDomain, "failure-domain", "", "`name` shared by servers that fail together (default: one for this machine)")
+	flags.StringVar(&config.FailureDomain, "failure-domain", "", "`name` shared by servers that fail together, such as a rack (default: this machine)")
+	flags.StringVar(&config.FailureHost, "failure-host", "", "`name` shared by the servers of one machine (default: from its machine id)")
 	flags.Uint32Var((*uint32)(&config.Replace), "replace", 0, "`id` of the lost server whose place this empty folder takes")
 	cluster.Add(flags)
 	metrics.Add(flags, monitor.IOPort)

@@ -44,7 +44,7 @@ var Sections = map[string]string{
 	"pfs.top":              "meta key json count interval",
 	"pfs.upgrade":          "meta key json finish",
 	"pfsd":                 "",
-	"pfsd.io":              "meta key dir listen advertise failure-domain replace metrics log-format",
+	"pfsd.io":              "meta key dir listen advertise failure-domain failure-host replace metrics log-format",
 	"pfsd.meta":            "key dir listen store session-timeout heal-after encrypt restore metrics log-format",
 	"pfsmount":             "meta key dir listen subfolder options daemon wait timeout memory metrics log-format",
 }

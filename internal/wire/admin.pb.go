@@ -31,7 +31,9 @@ type ServerStatus struct {
 	// Empty until it has registered with this metadata server.
 	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	// As it last reported.
-	Quarantined   *Quarantined `protobuf:"bytes,10,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
+	Quarantined *Quarantined `protobuf:"bytes,10,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
+	// When the metadata server last heard from it, in milliseconds since 1970, or 0.
+	HeardAt       int64 `protobuf:"fixed64,30,opt,name=heard_at,json=heardAt,proto3" json:"heard_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -108,6 +110,13 @@ func (x *ServerStatus) GetQuarantined() *Quarantined {
 	return nil
 }
 
+func (x *ServerStatus) GetHeardAt() int64 {
+	if x != nil {
+		return x.HeardAt
+	}
+	return 0
+}
+
 // Health counts groups. One may count in several ways.
 type Health struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -118,7 +127,7 @@ type Health struct {
 	Unavailable uint32 `protobuf:"varint,3,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
 	// With a server that is catching up.
 	Healing uint32 `protobuf:"varint,4,opt,name=healing,proto3" json:"healing,omitempty"`
-	// With two copies in one failure domain.
+	// With two copies on one host.
 	Crowded uint32 `protobuf:"varint,5,opt,name=crowded,proto3" json:"crowded,omitempty"`
 	// Being moved by a rebalance.
 	Moving uint32 `protobuf:"varint,6,opt,name=moving,proto3" json:"moving,omitempty"`
@@ -130,8 +139,10 @@ type Health struct {
 	// Those of them that have no server to ask.
 	AuditsBlocked uint32 `protobuf:"varint,10,opt,name=audits_blocked,json=auditsBlocked,proto3" json:"audits_blocked,omitempty"`
 	// With a current copy, but with fewer than a write needs.
-	Unwritable    uint32     `protobuf:"varint,11,opt,name=unwritable,proto3" json:"unwritable,omitempty"`
-	Salvages      []*Salvage `protobuf:"bytes,12,rep,name=salvages,proto3" json:"salvages,omitempty"`
+	Unwritable uint32     `protobuf:"varint,11,opt,name=unwritable,proto3" json:"unwritable,omitempty"`
+	Salvages   []*Salvage `protobuf:"bytes,12,rep,name=salvages,proto3" json:"salvages,omitempty"`
+	// With all copies on different hosts of one failure domain, although there is another domain.
+	InOneDomain   uint32 `protobuf:"varint,13,opt,name=in_one_domain,json=inOneDomain,proto3" json:"in_one_domain,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -248,6 +259,13 @@ func (x *Health) GetSalvages() []*Salvage {
 		return x.Salvages
 	}
 	return nil
+}
+
+func (x *Health) GetInOneDomain() uint32 {
+	if x != nil {
+		return x.InOneDomain
+	}
+	return 0
 }
 
 // Salvage counts the groups that wait for one server to go through its old copies.
@@ -793,7 +811,7 @@ var File_admin_proto protoreflect.FileDescriptor
 
 const file_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\"\xc8\x01\n" +
+	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\"\xe3\x01\n" +
 	"\fServerStatus\x12#\n" +
 	"\x06server\x18\x01 \x01(\v2\v.pfs.ServerR\x06server\x12\x0e\n" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
@@ -801,7 +819,8 @@ const file_admin_proto_rawDesc = "" +
 	"\x06groups\x18\x04 \x01(\rR\x06groups\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\tR\aversion\x122\n" +
 	"\vquarantined\x18\n" +
-	" \x01(\v2\x10.pfs.QuarantinedR\vquarantined\"\xf4\x02\n" +
+	" \x01(\v2\x10.pfs.QuarantinedR\vquarantined\x12\x19\n" +
+	"\bheard_at\x18\x1e \x01(\x10R\aheardAt\"\x98\x03\n" +
 	"\x06Health\x12\x16\n" +
 	"\x06groups\x18\x01 \x01(\rR\x06groups\x12\x1a\n" +
 	"\bdegraded\x18\x02 \x01(\rR\bdegraded\x12 \n" +
@@ -817,7 +836,8 @@ const file_admin_proto_rawDesc = "" +
 	"\n" +
 	"unwritable\x18\v \x01(\rR\n" +
 	"unwritable\x12(\n" +
-	"\bsalvages\x18\f \x03(\v2\f.pfs.SalvageR\bsalvages\"R\n" +
+	"\bsalvages\x18\f \x03(\v2\f.pfs.SalvageR\bsalvages\x12\"\n" +
+	"\rin_one_domain\x18\r \x01(\rR\vinOneDomain\"R\n" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +

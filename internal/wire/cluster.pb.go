@@ -183,15 +183,19 @@ type Server struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Addr  string                 `protobuf:"bytes,2,opt,name=addr,proto3" json:"addr,omitempty"`
-	// Servers that fail together: a host, unless configured otherwise.
+	// Servers that fail together, such as a rack. It is the host unless it was named.
 	Domain string `protobuf:"bytes,3,opt,name=domain,proto3" json:"domain,omitempty"`
 	// The identity of its data folder.
 	Folder string     `protobuf:"bytes,4,opt,name=folder,proto3" json:"folder,omitempty"`
 	Role   ServerRole `protobuf:"varint,5,opt,name=role,proto3,enum=pfs.ServerRole" json:"role,omitempty"`
 	// How often it may have lost unsynced writes.
-	Restarts      uint64 `protobuf:"varint,6,opt,name=restarts,proto3" json:"restarts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Restarts uint64 `protobuf:"varint,6,opt,name=restarts,proto3" json:"restarts,omitempty"`
+	// Its machine, within the domain. It is empty for the first release.
+	Host string `protobuf:"bytes,7,opt,name=host,proto3" json:"host,omitempty"`
+	// The domain is that of the server which this one replaced.
+	DomainInherited bool `protobuf:"varint,8,opt,name=domain_inherited,json=domainInherited,proto3" json:"domain_inherited,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Server) Reset() {
@@ -264,6 +268,20 @@ func (x *Server) GetRestarts() uint64 {
 		return x.Restarts
 	}
 	return 0
+}
+
+func (x *Server) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Server) GetDomainInherited() bool {
+	if x != nil {
+		return x.DomainInherited
+	}
+	return false
 }
 
 // Group is a placement group: the servers that hold a set of objects.
@@ -1905,14 +1923,16 @@ const file_cluster_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12\x12\n" +
 	"\x04free\x18\x03 \x01(\x04R\x04free\x12\x1c\n" +
-	"\tavailable\x18\x04 \x01(\x04R\tavailable\"\x9d\x01\n" +
+	"\tavailable\x18\x04 \x01(\x04R\tavailable\"\xdc\x01\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x16\n" +
 	"\x06domain\x18\x03 \x01(\tR\x06domain\x12\x16\n" +
 	"\x06folder\x18\x04 \x01(\tR\x06folder\x12#\n" +
 	"\x04role\x18\x05 \x01(\x0e2\x0f.pfs.ServerRoleR\x04role\x12\x1a\n" +
-	"\brestarts\x18\x06 \x01(\x04R\brestarts\"\xbb\x03\n" +
+	"\brestarts\x18\x06 \x01(\x04R\brestarts\x12\x12\n" +
+	"\x04host\x18\a \x01(\tR\x04host\x12)\n" +
+	"\x10domain_inherited\x18\b \x01(\bR\x0fdomainInherited\"\xbb\x03\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +

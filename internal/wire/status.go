@@ -1,16 +1,20 @@
 package wire
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
-// Hosts counts the failure domains of the I/O servers that take new files.
+// Hosts counts the hosts of the I/O servers that take new files.
 func (s *StatusReply) Hosts() int {
-	domains := map[string]bool{}
+	var firsts []*Server // one of each host
 	for _, server := range s.Servers {
-		if !server.Draining() {
-			domains[server.Server.GetDomain()] = true
+		seen := slices.ContainsFunc(firsts, func(first *Server) bool { return first.ClosenessTo(server.Server) == SameHost })
+		if !seen && !server.Draining() {
+			firsts = append(firsts, server.Server)
 		}
 	}
-	return len(domains)
+	return len(firsts)
 }
 
 // Server returns the I/O server with that id, or nil.

@@ -59,8 +59,8 @@ type Config struct {
 	// Advertise is the host:port that clients dial. It defaults to the listener's
 	// if that names a host, and else to the one from which Meta is reached.
 	Advertise string
-	// Domain is shared by servers that fail together.
-	Domain string
+	// Domain is shared by servers that fail together, and Host by those of one machine in it.
+	Domain, Host string
 	// Replace is the id of the lost server whose place an empty folder takes.
 	Replace uint32
 	// Dial is nil on a real network.
@@ -110,7 +110,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 func (s *Server) register(ctx context.Context, c Config, addr net.Addr) (err error) {
 	s.link, err = heartbeat.Introduce(ctx, heartbeat.Config{
 		Folder: c.Folder, Emptied: volume.Emptied(c.Disk), Space: s.reserve.Disk, Views: s.views, Log: c.Log,
-		Meta: c.Meta, Key: c.Key, Dial: c.Dial, Advertise: c.Advertise, ListenAddr: addr, Domain: c.Domain, Replace: c.Replace,
+		Meta: c.Meta, Key: c.Key, Dial: c.Dial, Advertise: c.Advertise, ListenAddr: addr, Domain: c.Domain, Host: c.Host, Replace: c.Replace,
 	})
 	if err != nil {
 		return err

@@ -15,6 +15,8 @@ type Groups struct {
 	Healing     uint32 `json:"healing"`
 	Moving      uint32 `json:"moving"`
 	SharingHost uint32 `json:"sharing_host"`
+	// InOneDomain counts those that have all copies in one of several failure domains, on different hosts.
+	InOneDomain uint32 `json:"in_one_domain"`
 	// Objects are those of the groups that are being compared at this moment.
 	Objects     uint64 `json:"healing_objects"`
 	ObjectsDone uint64 `json:"healing_objects_done"`
@@ -49,7 +51,7 @@ func GroupsOf(h *wire.Health) Groups {
 		salvages = append(salvages, salvage{s.Server, s.Groups, s.TooOld})
 	}
 	return Groups{
-		Auditing: h.GetAuditing(), Unwritable: h.GetUnwritable(), Salvages: salvages,
+		Auditing: h.GetAuditing(), Unwritable: h.GetUnwritable(), Salvages: salvages, InOneDomain: h.GetInOneDomain(),
 		Total: h.GetGroups(), Degraded: h.GetDegraded(), Unavailable: h.GetUnavailable(), Healing: h.GetHealing(),
 		Moving: h.GetMoving(), SharingHost: h.GetCrowded(), Objects: h.GetObjects(), ObjectsDone: h.GetObjectsDone(),
 	}

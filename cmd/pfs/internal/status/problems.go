@@ -35,6 +35,8 @@ func (s status) problems() []string {
 			add(true, "I/O server %d answers here, but the metadata server does not hear from it: see its log", id)
 		case server.State == health.Down:
 			add(true, "I/O server %d is down: start its pfsd", id)
+		case !server.Reachable && !server.heardSinceProbe:
+			add(true, "I/O server %d does not answer (%s), and may just have stopped: see that its pfsd is running", id, server.Error)
 		case !server.Reachable:
 			add(true, "I/O server %d is up, but not from here (%s): check the firewall, and its --advertise", id, server.Error)
 		default:
@@ -69,5 +71,6 @@ func (s status) warnings() []string {
 		add(server.Quarantine.Objects > 0, "I/O server %d has %v in its quarantine, which may be the last copies of some bytes: see pfs quarantine list", server.ID, server.Quarantine)
 	}
 	add(g.SharingHost > 0, "copies share a host in %s: start an I/O server on another host", g.Some(g.SharingHost))
+	add(g.InOneDomain > 0, "all copies are in one failure domain in %s: if that lasts, add disks to the smaller domains", g.Some(g.InOneDomain))
 	return warnings
 }

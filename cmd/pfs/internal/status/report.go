@@ -54,8 +54,12 @@ type serverStatus struct {
 	Role          string      `json:"role"`
 	Groups        uint32      `json:"groups"`
 	FailureDomain string      `json:"failure_domain"`
+	FailureHost   string      `json:"failure_host,omitempty"`
 	Space         space       `json:"space,omitzero"` // unknown until the server is heard from
 	Quarantine    quarantined `json:"quarantine"`
+
+	// heardSinceProbe is set if the server has sent a heartbeat after this machine failed to reach it.
+	heardSinceProbe bool
 }
 
 // quarantined adds up a server's quarantine, as it last reported that.
@@ -81,7 +85,7 @@ func statusOf(reply *wire.StatusReply) status {
 	for _, server := range reply.Servers {
 		s.Servers = append(s.Servers, serverStatus{
 			ID: server.Server.GetId(), Addr: server.Server.GetAddr(), State: health.StateOf(server), Version: server.Version,
-			Role: health.RoleOf(server), Groups: server.Groups, FailureDomain: server.Server.GetDomain(), Space: spaceOf(server.Disk),
+			Role: health.RoleOf(server), Groups: server.Groups, FailureDomain: server.Server.GetDomain(), FailureHost: server.Server.GetHost(), Space: spaceOf(server.Disk),
 			Quarantine: quarantined{server.Quarantined.GetObjects(), server.Quarantined.GetBytes()},
 		})
 	}

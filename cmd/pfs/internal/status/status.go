@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -49,6 +50,7 @@ func showStatus(cmd *cobra.Command, a locate.Answer, asJSON bool) (err error) {
 	if err := s.probe(cmd.Context(), a); err != nil {
 		return err
 	}
+	s.listenForSuspects(cmd.Context(), a.Again)
 	s.nameDamaged(cmd.Context(), a)
 	if s.Problems, s.Warnings = s.problems(), s.warnings(); asJSON {
 		err = output.PrintJSON(cmd.OutOrStdout(), s)
@@ -100,7 +102,7 @@ func (s status) print(w io.Writer) error {
 	}
 	for _, server := range s.Servers {
 		servers.Row(fmt.Sprint(server.ID), server.Addr, health.DescribeState(server.State, server.Role), server.answer(), cmp.Or(server.Version, "-"),
-			server.Space.cell(server.Space.Total), server.Space.bar(), server.FailureDomain)
+			server.Space.cell(server.Space.Total), server.Space.bar(), s.placeOf(server))
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s\n%s\n", summary, servers)
@@ -115,6 +117,17 @@ func (s status) print(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
+}
+
+// placeOf returns a server's failure domain, and its host too if the domain has several.
+func (s status) placeOf(server serverStatus) string {
+	elsewhere := func(other serverStatus) bool {
+		return other.FailureDomain == server.FailureDomain && other.FailureHost != server.FailureHost && other.FailureHost != ""
+	}
+	if server.FailureHost != "" && slices.ContainsFunc(s.Servers, elsewhere) {
+		return fmt.Sprintf("%s (%s)", server.FailureDomain, server.FailureHost)
+	}
+	return server.FailureDomain
 }
 
 func (r reach) answer() string {

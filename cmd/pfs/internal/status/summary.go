@@ -40,6 +40,7 @@ func (s status) addHealth(t output.Table) {
 	row(g.Healing > 0, "Healing", g.Some(g.Healing)+g.Progress())
 	row(g.Moving > 0, "Moving", g.Some(g.Moving))
 	row(g.SharingHost > 0, "Same host", g.Some(g.SharingHost)+", with copies that fail together: start an I/O server on another host")
+	row(g.InOneDomain > 0, "Same domain", g.Some(g.InOneDomain)+", with copies on different hosts")
 	row(s.Maintenance, "Maintenance", "on: servers that are away are not replaced until pfs maintenance off")
 }
 

@@ -20,7 +20,7 @@ func (c *Cluster) AddStatus(reply *wire.StatusReply, now time.Time) {
 		contact, up := c.contacts.of(server.Id), server.Up(now)
 		reply.Servers = append(reply.Servers, &wire.ServerStatus{
 			Server: server.Server, Version: contact.version, Up: up, Disk: server.Disk, Groups: uint32(c.placement.Load(server, now)),
-			Quarantined: server.Quarantined(),
+			Quarantined: server.Quarantined(), HeardAt: max(server.HeardAt().UnixMilli(), 0),
 		})
 		for _, p := range contact.progress {
 			if up {

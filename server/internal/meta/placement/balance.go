@@ -80,10 +80,18 @@ func (b *balance) best(from, to *Server) (best *wire.Group) {
 	for _, g := range c.Groups() {
 		size, others := b.bytes[g.Id], without(slices.Clone(g.Members), from.Id)
 		movable := len(others) < len(g.Members) && len(g.Holders()) == len(g.Members) && len(g.Leavers)+len(g.Shaken) == 0 &&
-			!slices.Contains(others, to.Id) && neighbours(c, to.Id, others) <= neighbours(c, from.Id, others)
-		if after := max(b.fill(from, -size), b.fill(to, size)); movable && after < worst && uint64(size) < to.Disk.Available {
+			!slices.Contains(others, to.Id)
+		if after := max(b.fill(from, -size), b.fill(to, size)); movable && after < worst && uint64(size) < to.Disk.Available && b.safe(g, from, to) {
 			best, worst = g, after
 		}
 	}
 	return best
+}
+
+// safe reports whether a copy may move. It never comes closer to the others, except that a
+// domain gives up what it has beyond its share, to any host without a copy.
+func (b *balance) safe(g *wire.Group, from, to *Server) bool {
+	others := without(slices.Clone(g.Members), from.Id)
+	now, then := exposureOf(b.cluster, from.Id, others), exposureOf(b.cluster, to.Id, others)
+	return then.compare(now) <= 0 || then.host == 0 && surplusOf(b.cluster, g.Copies).filled(from, 1)
 }

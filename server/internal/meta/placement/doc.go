@@ -5,7 +5,8 @@
 // passes the time in, and stores what [Cluster.Commit] returns before it tells anyone
 // of the result. So a test can go through every order of events, as model_test.go does.
 //
-// Copies are kept in different failure domains where that is possible. A new rule of that kind
+// Copies are kept on different hosts, and in different failure domains as far as the sizes of
+// those allow, by the measures in domains.go. A new rule of that kind
 // belongs in place.go, which chooses the servers of new groups and new copies.
 // steer.go moves the copies that break a rule, and balance.go must keep
 // to it too.

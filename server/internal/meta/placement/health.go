@@ -29,7 +29,8 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 		}
 		count(&h.Healing, len(g.Joiners) > 0)
 		count(&h.Moving, g.Moving != 0)
-		count(&h.Crowded, len(g.Members) <= int(g.Copies) && slices.ContainsFunc(g.Members, func(id uint32) bool { return neighbours(c, id, g.Members) > 0 }))
+		count(&h.Crowded, len(g.Members) <= int(g.Copies) && sharesHost(c, g.Members))
+		count(&h.InOneDomain, c.arranged().domains.count > 1 && inOneDomain(c, g.Members) && !sharesHost(c, g.Members))
 	}
 	for _, server := range slices.Sorted(maps.Keys(salvages)) {
 		h.Salvages = append(h.Salvages, &wire.Salvage{Server: server, Groups: salvages[server]})

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -20,8 +19,8 @@ type index struct {
 	load, leaving map[uint32]int
 	leavingAlone  map[uint32]int // counts the groups with one copy among those in leaving
 	led           map[uint32][]uint32
-	// domains counts the failure domains of the active servers.
-	domains int
+
+	domains domains
 }
 
 // A home is what the groups that can stand in for each other have in common.
@@ -33,19 +32,12 @@ func (c *Cluster) arranged() *index {
 	}
 	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, leaving: map[uint32]int{}, leavingAlone: map[uint32]int{}, led: map[uint32][]uint32{}}
 	x.spread = slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Active() })
-	seen, rank := map[string]int{}, map[*Server]int{}
-	for _, s := range x.spread {
-		rank[s] = seen[s.Domain]
-		seen[s.Domain]++
-	}
-	x.domains = len(seen)
-	slices.SortStableFunc(x.spread, func(a, b *Server) int {
-		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(a.Domain, b.Domain))
-	})
+	x.domains = interleave(x.spread)
 	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
 		g := c.groups[id].Group
 		at := home{g.Home, g.Copies, g.MinCopies}
 		x.groups, x.homes[at] = append(x.groups, g), append(x.homes[at], g)
+		x.domains.add(c, g)
 		if g.Salvager == 0 {
 			x.led[g.Primary()] = append(x.led[g.Primary()], id)
 		}

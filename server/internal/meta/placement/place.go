@@ -117,31 +117,33 @@ func (p picker) bestGroup(groups []*wire.Group, rotation uint64, now time.Time) 
 	return best.Id
 }
 
-// candidate picks a server for one more copy of a group: in another failure
-// domain than those beside it if there is one, and then the one with fewest groups.
+// candidate picks a server for one more copy of a group. As far as it can, that is one with room, on another
+// host than the copies beside it, in another domain unless that has its share, and with the fewest groups.
 func (p picker) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32, bool) {
 	x, taken := p.cluster.arranged(), slices.Concat(g.Holders(), g.Leavers)
 	free := slices.DeleteFunc(slices.Clone(x.spread), func(s *Server) bool { return slices.Contains(taken, s.Id) || !s.Up(now) })
 	if len(free) == 0 {
 		return 0, false
 	}
-	drawbacks := func(s *Server) (n int) {
-		if s.nearlyFull() {
-			n += len(beside) + 1
-		}
-		return n + neighbours(p.cluster, s.Id, beside)
-	}
+	over := surplusOf(p.cluster, g.Copies)
 	return slices.MinFunc(free, func(a, b *Server) int {
-		return cmp.Or(drawbacks(a)-drawbacks(b), x.load[a.Id]-x.load[b.Id])
+		ofA, ofB := exposureOf(p.cluster, a.Id, beside), exposureOf(p.cluster, b.Id, beside)
+		return cmp.Or(
+			falseFirst(a.nearlyFull(), b.nearlyFull()),
+			ofA.host-ofB.host,
+			falseFirst(over.filled(a, 0), over.filled(b, 0)),
+			ofA.domain-ofB.domain,
+			x.load[a.Id]-x.load[b.Id],
+		)
 	}).Id, true
 }
 
-// neighbours counts the others that are in a server's failure domain.
-func neighbours(c *Cluster, id uint32, others []uint32) (n int) {
-	for _, other := range others {
-		if other != id && c.servers[other].Domain == c.servers[id].Domain {
-			n++
-		}
+func falseFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
 	}
-	return n
+	return -1
 }

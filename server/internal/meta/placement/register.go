@@ -99,13 +99,14 @@ func (r registrar) checkReplace(id uint32, now time.Time) error {
 // enrol stores what a registration says of a server, and what follows for its groups.
 func (r registrar) enrol(id uint32, req *wire.RegisterRequest, outdated bool, now time.Time) *Server {
 	c := r.cluster
-	record := &wire.Server{Id: id, Addr: req.Server.Addr, Domain: req.Server.Domain, Folder: req.Server.Folder, Restarts: req.Server.Restarts}
+	record := &wire.Server{Id: id, Addr: req.Server.Addr, Domain: req.Server.Domain, Host: req.Server.Host, Folder: req.Server.Folder, Restarts: req.Server.Restarts}
 	known := c.servers[id]
 	if known == nil {
 		record.Id = c.state.NextServer
 		c.state.NextServer++
 		return c.putServer(record)
 	}
+	inheritDomain(record, known.Server)
 	replaced := known.Folder != record.Folder
 	if record.Role = known.Role; !req.Ready && !replaced {
 		record.Restarts = known.Restarts

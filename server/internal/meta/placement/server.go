@@ -30,6 +30,9 @@ func (s *Server) Removed() bool { return s.Role == wire.ServerRole_SERVER_ROLE_R
 // Joining reports whether a new server has yet to say that it is ready.
 func (s *Server) Joining() bool { return s.heardAt.IsZero() }
 
+// HeardAt returns when the server last registered or sent a heartbeat. It is zero while the server is joining.
+func (s *Server) HeardAt() time.Time { return s.heardAt }
+
 // Left reports whether the server said that it was stopping, and has not come back.
 func (s *Server) Left() bool { return s.left }
 

@@ -23,7 +23,7 @@ func (c *Cluster) Steer(now time.Time) {
 func settled(c *Cluster, g *wire.Group, now time.Time) bool {
 	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
 		!slices.ContainsFunc(g.Members, func(id uint32) bool {
-			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.arranged().domains > 1 && neighbours(c, id, g.Members) > 0
+			return !c.servers[id].Active() || c.servers[id].Gone(now) || mayImprove(c, id, g.Members)
 		})
 }
 
@@ -66,7 +66,7 @@ func (e edit) dropGone() (serving bool) {
 // target returns how many members the group can have.
 func (e edit) target() int { return max(1, min(int(e.Copies), e.cluster.Active())) }
 
-// spread moves a copy out of a failure domain that has another, if it now can.
+// spread moves a copy off a host or out of a failure domain that has another, if it now can.
 func (e edit) spread() {
 	if e.Moving != 0 || len(e.onlyWanted(e.Members)) != e.target() || len(e.Holders()) != e.target() {
 		return
@@ -74,7 +74,11 @@ func (e edit) spread() {
 	for _, from := range slices.Backward(e.Members) {
 		c, others := e.cluster, without(slices.Clone(e.Members), from)
 		to, ok := e.candidate(others)
-		if ok && !c.servers[to].nearlyFull() && neighbours(c, to, others) < neighbours(c, from, others) {
+		if !ok || c.servers[to].nearlyFull() {
+			continue
+		}
+		now, then := exposureOf(c, from, others), exposureOf(c, to, others)
+		if then.host < now.host || then.compare(now) < 0 && !surplusOf(c, e.Copies).filled(c.servers[to], 0) {
 			e.move(from, to)
 			return
 		}

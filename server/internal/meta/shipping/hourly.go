@@ -31,7 +31,7 @@ func (s *Shipper) sendWhole(ctx context.Context, state State, refusals *logonce.
 	began, tried, taken := time.Now(), false, false
 	supplied, candidates := s.hourlyCandidates(state)
 	for ctx.Err() == nil {
-		chosen := spread(slices.Concat(supplied, candidates), (*wire.Server).GetDomain)
+		chosen := spread(slices.Concat(supplied, candidates), func(s *wire.Server) *wire.Server { return s })
 		i := slices.IndexFunc(candidates, func(c *wire.Server) bool { return slices.Contains(chosen, c) })
 		if i < 0 {
 			break

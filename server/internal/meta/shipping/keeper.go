@@ -1,6 +1,7 @@
 package shipping
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -55,6 +56,8 @@ func (k *keeper) noteTrouble(now time.Time) {
 
 func (k *keeper) active() bool { return k.Role == wire.ServerRole_SERVER_ROLE_ACTIVE }
 
+func (k *keeper) record() *wire.Server { return k.Server.Server }
+
 func holders(all []*keeper) []*keeper { return only(all, func(k *keeper) bool { return k.holds }) }
 
 func only(all []*keeper, test func(*keeper) bool) []*keeper {
@@ -71,7 +74,7 @@ func assign(all []*keeper, now time.Time) []*keeper {
 	trusted := func(k *keeper) bool {
 		return k.active() && !k.takesNoLog && (k.troubledAt.IsZero() || now.Sub(k.troubledAt) < limit)
 	}
-	chosen := spread(only(all, trusted), (*keeper).GetDomain)
+	chosen := spread(only(all, trusted), (*keeper).record)
 	// A keeper is relieved only when those that take its place have the log.
 	if len(chosen) == 0 || len(holders(chosen)) < len(chosen) {
 		chosen = append(chosen, holding...)
@@ -79,7 +82,7 @@ func assign(all []*keeper, now time.Time) []*keeper {
 	// One that was given up on gets another try beside them, if it would be chosen.
 	for _, k := range spread(only(all, func(k *keeper) bool {
 		return trusted(k) || k.active() && k.Up && (k.stop != nil || !now.Before(k.retryAt))
-	}), (*keeper).GetDomain) {
+	}), (*keeper).record) {
 		if !trusted(k) {
 			chosen = append(chosen, k)
 		}
@@ -87,11 +90,12 @@ func assign(all []*keeper, now time.Time) []*keeper {
 	return chosen
 }
 
-// spread returns the first server, and the next in another failure domain, or failing that in the same.
-func spread[S any](servers []S, domain func(S) string) []S {
+// spread returns the first server, and the next in another failure domain. Failing that the
+// second is on another host, and failing that on the same.
+func spread[S any](servers []S, record func(S) *wire.Server) []S {
 	if len(servers) <= copies {
 		return servers
 	}
-	other := slices.IndexFunc(servers, func(s S) bool { return domain(s) != domain(servers[0]) })
-	return []S{servers[0], servers[max(other, 1)]}
+	closeness := func(s S) wire.Closeness { return record(s).ClosenessTo(record(servers[0])) }
+	return []S{servers[0], slices.MinFunc(servers[1:], func(a, b S) int { return cmp.Compare(closeness(a), closeness(b)) })}
 }

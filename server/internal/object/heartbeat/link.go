@@ -43,6 +43,7 @@ type Config struct {
 	Advertise  string
 	ListenAddr net.Addr
 	Domain     string
+	Host       string
 	// Replace is the id of the lost server whose place an empty folder takes.
 	Replace uint32
 }

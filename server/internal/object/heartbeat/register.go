@@ -47,7 +47,7 @@ func (l *Link) register(ctx context.Context, pool *rpc.Pool) error {
 	if err := l.checkCluster(who.Cluster); err != nil {
 		return err
 	}
-	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: l.epoch, Version: version.String(), Server: &wire.Server{Id: label.Server, Folder: label.ID, Domain: l.config.Domain}}
+	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: l.epoch, Version: version.String(), Server: &wire.Server{Id: label.Server, Folder: label.ID, Domain: l.config.Domain, Host: l.config.Host}}
 	req.Known, req.Ready, req.Started = l.maps.Known(), l.objects != nil, l.objects != nil && !l.started
 	req.Instance, req.Path, req.History, req.Format = l.instance, []byte(l.config.Folder.Path()), l.history.Report(), wire.NewestFormat
 	if req.Ready {
@@ -85,8 +85,18 @@ func (l *Link) register(ctx context.Context, pool *rpc.Pool) error {
 	if l.encrypt = reply.Encrypt; l.hooks.RequireTLS != nil {
 		l.hooks.RequireTLS(l.encrypt)
 	}
-	l.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr), zap.String("failure_domain", l.config.Domain))
+	l.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr), zap.String("failure_domain", domainOf(reply)))
 	return nil
+}
+
+// domainOf returns the failure domain that a registration has settled on, which may be inherited.
+func domainOf(reply *wire.RegisterReply) string {
+	for _, server := range reply.Map.GetServers() {
+		if server.Id == reply.Id {
+			return server.Domain
+		}
+	}
+	return ""
 }
 
 func (l *Link) checkCluster(cluster string) error {
