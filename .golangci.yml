@@ -109,7 +109,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-namespace:
-          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,ops}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,ops,commands}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/journal

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/keyless"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -27,12 +28,13 @@ type filesystem struct {
 	owners  lockOwners
 	calls   callWatcher
 
+	commands *keyless.Relay
 	log      *zap.Logger
 	failures logonce.Set[string]
 }
 
-func newFilesystem(e *engine.Engine, top top, log *zap.Logger) gofuse.RawFileSystem {
-	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, log: log}
+func newFilesystem(e *engine.Engine, top top, commands *keyless.Relay, log *zap.Logger) gofuse.RawFileSystem {
+	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, commands: commands, log: log}
 	if top == gofuse.FUSE_ROOT_ID {
 		return fs
 	}
@@ -58,10 +60,6 @@ func (fs *filesystem) status(err error) gofuse.Status {
 		fs.log.Error("a call failed with EIO", zap.Error(err))
 	}
 	return gofuse.EIO
-}
-
-func (fs *filesystem) Ioctl(<-chan struct{}, *gofuse.IoctlIn, []byte, *gofuse.IoctlOut, []byte) gofuse.Status {
-	return gofuse.Status(syscall.ENOTTY)
 }
 
 func (fs *filesystem) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {

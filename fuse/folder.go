@@ -28,7 +28,10 @@ func (fs *filesystem) OpenDir(_ <-chan struct{}, _ *gofuse.OpenIn, out *gofuse.O
 	return gofuse.OK
 }
 
-func (fs *filesystem) ReleaseDir(in *gofuse.ReleaseIn) { fs.folders.remove(in.Fh) }
+func (fs *filesystem) ReleaseDir(in *gofuse.ReleaseIn) {
+	fs.folders.remove(in.Fh)
+	fs.commands.Release(in.Fh)
+}
 
 // FsyncDir has nothing to do: a change to a folder is durable before it returns.
 func (fs *filesystem) FsyncDir(<-chan struct{}, *gofuse.FsyncIn) gofuse.Status { return gofuse.OK }

@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/keyless"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
@@ -57,7 +58,8 @@ type Mount struct {
 	done    chan struct{}
 	close   func() error
 	// unguard is nil if the mount has no guard.
-	unguard func()
+	unguard  func()
+	commands *keyless.Relay
 }
 
 // Check reports why Start could not mount on dir, as far as that can be known
@@ -103,13 +105,14 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		return nil, errors.Join(err, e.Close())
 	}
 	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
-	fs := &metered{RawFileSystem: newFilesystem(e, top, log)}
+	commands := keyless.NewRelay(e.MetaEndpoint())
+	fs := &metered{RawFileSystem: newFilesystem(e, top, commands, log)}
 	server, err := gofuse.NewServer(fs, point.path, options)
 	if err != nil {
 		point.unmake()
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.path, err), e.Close())
 	}
-	m := &Mount{point: point, engine: e, metered: fs, done: make(chan struct{})}
+	m := &Mount{point: point, engine: e, commands: commands, metered: fs, done: make(chan struct{})}
 	m.close = sync.OnceValue(m.unmount)
 	go func() {
 		server.Serve()
@@ -170,5 +173,6 @@ func (m *Mount) unmount() (err error) {
 	default:
 		err = m.point.detach()
 	}
+	m.commands.Close()
 	return errors.Join(err, m.engine.Close())
 }

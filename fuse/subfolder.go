@@ -139,3 +139,7 @@ func (s subfolder) SetXAttr(c <-chan struct{}, in *gofuse.SetXAttrIn, name strin
 func (s subfolder) RemoveXAttr(c <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
 	return s.toInode(&in.NodeId).RemoveXAttr(c, in, name)
 }
+
+func (s subfolder) Ioctl(c <-chan struct{}, in *gofuse.IoctlIn, request []byte, out *gofuse.IoctlOut, reply []byte) gofuse.Status {
+	return s.toInode(&in.NodeId).Ioctl(c, in, request, out, reply)
+}

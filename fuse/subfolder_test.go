@@ -12,7 +12,7 @@ import (
 // A request that the subfolder misses would act on the cluster's root.
 func TestSubfolderTurnsEveryRequestAboutAFolder(t *testing.T) {
 	// These are never about the top, or don't look at the id.
-	exempt := strings.Fields(`String SetDebug Init OnUnmount Forget Access Ioctl ReleaseDir Readlink
+	exempt := strings.Fields(`String SetDebug Init OnUnmount Forget Access ReleaseDir Readlink
 		Open Read Write Writev Lseek Flush Fsync Fallocate Release CopyFileRange GetLk SetLk SetLkw`)
 	fs := reflect.ValueOf(subfolder{&filesystem{top: 77}})
 	for method := range reflect.TypeFor[gofuse.RawFileSystem]().Methods() {

@@ -3,6 +3,8 @@ package admin
 import (
 	"bufio"
 	"context"
+	"errors"
+	"io"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -19,4 +21,31 @@ func Du(ctx context.Context, meta *rpc.Pool, ino uint64) (*wire.TreeTotals, erro
 	defer j.stop()
 	totals := new(wire.TreeTotals)
 	return totals, protodelim.UnmarshalFrom(bufio.NewReader(j), totals)
+}
+
+// DuRows is [Du] with options. If none is set, it also works with the first release's server.
+func DuRows(ctx context.Context, meta *rpc.Pool, ino uint64, options *wire.DuCommand) ([]*wire.DuRow, error) {
+	if options.Depth == 0 && !options.ByUser {
+		totals, err := Du(ctx, meta, ino)
+		return []*wire.DuRow{{Totals: totals}}, err
+	}
+	j, err := start(ctx, meta, wire.StartCommand, &wire.CommandRequest{Ino: ino, Command: &wire.Command{Kind: &wire.Command_Du{Du: options}}})
+	if err != nil {
+		return nil, err
+	}
+	defer j.stop()
+	return ReadDuRows(j)
+}
+
+// ReadDuRows reads all the output of a [wire.DuCommand].
+func ReadDuRows(output io.Reader) (rows []*wire.DuRow, err error) {
+	for in := bufio.NewReader(output); ; {
+		row := new(wire.DuRow)
+		if err := protodelim.UnmarshalFrom(in, row); errors.Is(err, io.EOF) {
+			return rows, nil
+		} else if err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
 }

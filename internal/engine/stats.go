@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -44,4 +45,11 @@ func (e *Engine) Status(ctx context.Context) (*wire.StatusReply, error) {
 // Capacity describes the cluster, and the quotas of the folders that hold an inode.
 func (e *Engine) Capacity(ctx context.Context, ino uint64) (*wire.CapacityReply, error) {
 	return session.Send(ctx, e.meta, session.Ordinary, wire.Capacity, &wire.InodeRequest{Ino: ino})
+}
+
+// MetaEndpoint says how to reach this client's metadata server, for calls that need no session.
+// Its timeout is the client's own.
+func (e *Engine) MetaEndpoint() rpc.Endpoint {
+	c := e.config
+	return rpc.Endpoint{Addr: c.Meta, Dial: c.Dial, Key: c.Key, TLS: true, Want: rpc.Identity{Cluster: e.meta.Cluster()}, Timeout: c.Timeout, Meter: &e.metaMeter}
 }

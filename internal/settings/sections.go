@@ -14,7 +14,7 @@ var Sections = map[string]string{
 	"pfs.damaged":          "meta key json",
 	"pfs.df":               "meta key json",
 	"pfs.drain":            "meta key cancel fewer-copies no-wait",
-	"pfs.du":               "meta key json",
+	"pfs.du":               "meta key json depth by-user",
 	"pfs.fsck":             "meta key json repair delete-newer",
 	"pfs.key":              "",
 	"pfs.key.issue":        "meta key user groups expires",

@@ -118,6 +118,10 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.Allow.Op, &wire.AllowRequest{Caller: as, Ino: private}, syscall.EACCES},
 		{wire.Capacity.Op, &wire.InodeRequest{Ino: hidden}, syscall.EACCES},
 		{wire.StartDu.Op, &wire.InodeRequest{Ino: hidden}, syscall.EACCES},
+		{wire.StartCommand.Op, &wire.CommandRequest{
+			Ino: hidden, Command: &wire.Command{Kind: &wire.Command_Du{Du: &wire.DuCommand{}}},
+			Caller: &wire.Credentials{Uid: aliceUID, Gids: []uint32{aliceUID}, Privileged: true},
+		}, syscall.EACCES},
 		{wire.PullJob.Op, herJob, syscall.ESRCH},
 		{wire.Swap.Op, &wire.SwapRequest{Caller: as, Ino: private, Donor: hidden}, syscall.EPERM},
 	}

@@ -25,6 +25,7 @@
 //   - files keeps the inodes of regular files in agreement with their objects.
 //   - access checks the permissions of user keys.
 //   - ops carries out the requests of clients, by the rules in internal/namespace.
+//   - commands runs pfs du and its like, for keys and for the users of a mount.
 //
 // Upkeep, which needs both:
 //

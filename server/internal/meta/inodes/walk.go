@@ -42,9 +42,6 @@ func (q *FolderQueue) Next() (dir uint64) {
 	return dir
 }
 
-// Seen returns how many folders have been queued.
-func (q *FolderQueue) Seen() int { return len(q.seen) }
-
 // The methods below read the store, and must be called without the lock.
 
 // List visits a folder's entries after a cookie, until visit returns false.

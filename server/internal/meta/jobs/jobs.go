@@ -17,10 +17,15 @@ import (
 const (
 	// MaxJobs bounds the jobs of the cluster key, and those of each user.
 	MaxJobs = 4
+	// MaxKeyless bounds the jobs that mounts have started for all their users together.
+	MaxKeyless = 128
 	// PieceBytes bounds the output in one message, and in a job's queue.
 	PieceBytes = wire.MaxHeader / 2
 	// idleTimeout is how long a job outlives its last pull.
 	idleTimeout = 5 * time.Minute
+	// firstPull is how long a job that a mount has started waits for its first pull. The mount
+	// can't stop a job whose id never reached it, as when its caller was killed.
+	firstPull = 30 * time.Second
 )
 
 // A Runner has the jobs of one server. It has a lock of its own.
@@ -32,7 +37,16 @@ type Runner struct {
 	running map[uint64]*job
 }
 
+// An account is whom a job counts against. The zero value is the cluster key.
+type account struct {
+	isUser bool
+	uid    uint32
+}
+
 type job struct {
+	account account
+	keyless bool
+
 	ctx  context.Context
 	stop context.CancelFunc
 	idle *time.Timer
@@ -55,20 +69,52 @@ func (r *Runner) Wait() { r.workers.Wait() }
 // Start runs work until it returns, is stopped or is forgotten. ctx names the caller,
 // and lasts as long as the server. A write to out waits while the queue is full.
 func (r *Runner) Start(ctx context.Context, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	count := 0
+	j := &job{}
+	if u := rpc.User(ctx); u != nil {
+		j.account = account{true, u.UID}
+	}
+	return r.start(ctx, j, work)
+}
+
+// StartFor is [Runner.Start] for a mount that asks for one of its users. The job counts
+// against that user, so users can't take the places that backups and checks need.
+func (r *Runner) StartFor(ctx context.Context, uid uint32, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+	return r.start(ctx, &job{account: account{true, uid}, keyless: true}, work)
+}
+
+// checkRoom needs the lock.
+func (r *Runner) checkRoom(next *job) error {
+	var own, keyless int
 	for _, j := range r.running {
-		if j.startedBy(ctx) {
-			count++
+		if j.account == next.account {
+			own++
+		}
+		if j.keyless && next.keyless {
+			keyless++
 		}
 	}
-	if count >= MaxJobs {
-		return nil, wire.Errorf(syscall.EBUSY, "%d checks, backups and counts are running: wait for one to end", MaxJobs)
+	switch {
+	case own >= MaxJobs:
+		return wire.Errorf(syscall.EBUSY, "%d checks, backups and counts are running: wait for one to end", MaxJobs)
+	case keyless >= MaxKeyless:
+		return wire.Errorf(syscall.EBUSY, "the cluster is running %d commands with no key: wait for one to end", MaxKeyless)
 	}
-	id, j := &wire.Job{Id: rand.Uint64()}, &job{}
+	return nil
+}
+
+func (r *Runner) start(ctx context.Context, j *job, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.checkRoom(j); err != nil {
+		return nil, err
+	}
+	id := &wire.Job{Id: rand.Uint64()}
 	j.ctx, j.stop = context.WithCancel(ctx)
-	j.idle, j.out.ctx = time.AfterFunc(idleTimeout, func() { r.drop(id) }), j.ctx
+	patience := idleTimeout
+	if j.keyless {
+		patience = firstPull
+	}
+	j.idle, j.out.ctx = time.AfterFunc(patience, func() { r.drop(id) }), j.ctx
 	r.running[id.Id] = j
 	r.workers.Go(func() {
 		j.out.end(work(j.ctx, &j.out))

@@ -14,12 +14,11 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/quota"
 )
 
-// Usage serves the commands that set quotas and report what a namespace uses: pfs quota, df and du.
+// Usage serves the commands that set quotas and report what a namespace uses: pfs quota and df.
 type Usage struct {
 	Files   *files.Namespace
 	Quotas  *quota.Ledger
 	Numbers inodes.Numbers
-	Jobs    *jobs.Runner
 	// Status describes the cluster.
 	Status func(context.Context, *wire.Empty) (*wire.StatusReply, error)
 }
@@ -30,7 +29,6 @@ func (u *Usage) Route(r *rpc.Server) {
 	rpc.Handle(r, wire.GetQuota, u.getQuota)
 	rpc.Handle(r, wire.ListQuotas, u.listQuotas)
 	rpc.Handle(r, wire.Capacity, u.capacity)
-	rpc.Handle(r, wire.StartDu, u.startDu)
 }
 
 func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.Empty, error) {

@@ -1,0 +1,94 @@
+package locate
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/keyless"
+	"github.com/pfs/pfs/internal/settings/paths"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+var errNoOpenFolder = errors.New("with no key, this needs a folder of the mount that you may list, at or above that path")
+
+// ThroughMount has the mount run a command on the place, with this user's rights. It sets
+// the command's path, and gives the output to read.
+func (p Place) ThroughMount(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
+	folder, below, err := openAbove(p.Typed)
+	if err != nil {
+		return p.Explain(err)
+	}
+	defer folder.Close()
+	c.Path = []byte(below)
+	output, err := keyless.Run(ctx, folder, c)
+	if err == nil {
+		err = read(output)
+	}
+	return p.Explain(err)
+}
+
+// openAbove opens the highest folder that this user may list on the way from a mount point to
+// a path. It also returns the rest of the way. The server shows nothing above that folder.
+func openAbove(typed string) (folder *os.File, below string, err error) {
+	subject, err := os.OpenFile(typed, unix.O_PATH, 0)
+	if err != nil {
+		return nil, "", err
+	}
+	defer subject.Close()
+	info, err := subject.Stat()
+	if err != nil {
+		return nil, "", err
+	}
+	if local, err := os.Readlink("/proc/self/fd/" + strconv.Itoa(int(subject.Fd()))); err == nil && leadsTo(local, info) {
+		for _, dir := range foldersDownTo(local) {
+			if folder, err := openFolder(dir); err == nil {
+				return folder, strings.TrimPrefix(strings.TrimPrefix(local, dir), "/"), nil
+			}
+		}
+		return nil, "", errNoOpenFolder
+	}
+	// The current folder is below one that this user can't enter, so only the typed path works.
+	if folder, err := openFolder(typed); err == nil {
+		return folder, "", nil
+	}
+	dir, name := path.Split(strings.TrimRight(typed, "/"))
+	if entry, err := os.Lstat(dir + name); err == nil && os.SameFile(entry, info) {
+		if folder, err := openFolder(dir + "."); err == nil {
+			return folder, name, nil
+		}
+	}
+	return nil, "", errNoOpenFolder
+}
+
+func openFolder(dir string) (*os.File, error) {
+	return os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+}
+
+func leadsTo(local string, want os.FileInfo) bool {
+	info, err := os.Stat(local)
+	return err == nil && os.SameFile(info, want)
+}
+
+// foldersDownTo returns the paths from the nearest mount point down to a resolved path.
+func foldersDownTo(local string) []string {
+	mounts, _ := mountinfo.GetMounts(mountinfo.ParentsFilter(local)) // without them, only the path itself is tried
+	var point string
+	for _, m := range mounts {
+		if paths.Within(local, m.Mountpoint) && len(m.Mountpoint) > len(point) {
+			point = m.Mountpoint
+		}
+	}
+	dirs := []string{local}
+	for point != "" && len(dirs[0]) > len(point) {
+		dirs = append([]string{path.Dir(dirs[0])}, dirs...)
+	}
+	return dirs
+}

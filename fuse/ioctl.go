@@ -1,0 +1,23 @@
+package fuse
+
+import (
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/pfs/pfs/internal/keyless"
+)
+
+// Ioctl gets buffers of the size that the command's number states. The kernel has checked no
+// permission, and sends all of reply back, which go-fuse has not cleared.
+func (fs *filesystem) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, request []byte, _ *gofuse.IoctlOut, reply []byte) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	switch in.Cmd {
+	case keyless.IoctlStart:
+		return relay(ctx, fs.commands.Start, in, request, reply)
+	case keyless.IoctlRead:
+		return relay(ctx, fs.commands.Read, in, request, reply)
+	}
+	return gofuse.Status(syscall.ENOTTY)
+}

@@ -1,0 +1,91 @@
+// Package commands runs the commands that work on a tree for a user, such as pfs du. Each is a
+// job, and is held to the rights of the key that asks. If a mount asks for one of its processes,
+// the command is held to the rights of that process too, since the kernel has checked nothing.
+package commands
+
+import (
+	"context"
+	"io"
+	"syscall"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/jobs"
+)
+
+// A Service serves one namespace.
+type Service struct {
+	files *files.Namespace
+	jobs  *jobs.Runner
+	// keyless bounds the walks that mounts ask for, since their callers have no key to revoke.
+	keyless *budget
+}
+
+// New returns the service of a namespace.
+func New(ns *files.Namespace, runner *jobs.Runner) *Service {
+	return &Service{files: ns, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
+}
+
+// Route serves the requests that start commands.
+func (s *Service) Route(r *rpc.Server) {
+	rpc.Handle(r, wire.StartCommand, s.start)
+	rpc.Handle(r, wire.StartDu, s.startPlainDu)
+}
+
+var errUnknownCaller = wire.Errorf(syscall.EACCES, "the groups of the process that asks are not known")
+
+func (s *Service) start(ctx context.Context, req *wire.CommandRequest) (*wire.Job, error) {
+	if err := req.Command.Check(); err != nil {
+		return nil, err
+	}
+	caller := req.Caller
+	if caller != nil && (len(caller.Gids) == 0 || len(caller.Gids) > wire.MaxGroups) {
+		return nil, errUnknownCaller
+	}
+	v := viewer{files: s.files, key: rpc.User(ctx), caller: caller}
+	from, err := v.open(ctx, req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	work := func(ctx context.Context, out io.Writer) error { return s.run(ctx, v, from, req.Command, out) }
+	// A user key's jobs count against its own user, whichever caller it names.
+	if caller == nil || v.key != nil {
+		return s.jobs.Start(ctx, work)
+	}
+	return s.jobs.StartFor(ctx, caller.Uid, work)
+}
+
+// run carries out a command that has passed its check.
+func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.Command, out io.Writer) error {
+	way, err := v.descend(ctx, from, c.Names())
+	if err != nil {
+		return err
+	}
+	walk := duWalk{viewer: v, options: c.GetDu(), emit: func(row *wire.DuRow) error {
+		_, err := protodelim.MarshalTo(out, row)
+		return err
+	}}
+	if v.caller != nil {
+		walk.share.of = s.keyless
+	}
+	return walk.run(ctx, way[len(way)-1])
+}
+
+// startPlainDu serves the first release's request, whose output is the totals alone.
+func (s *Service) startPlainDu(ctx context.Context, req *wire.InodeRequest) (*wire.Job, error) {
+	v := viewer{files: s.files, key: rpc.User(ctx)}
+	top, err := v.open(ctx, req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	return s.jobs.Start(ctx, func(ctx context.Context, out io.Writer) error {
+		walk := duWalk{viewer: v, options: &wire.DuCommand{}, emit: func(row *wire.DuRow) error {
+			_, err := protodelim.MarshalTo(out, row.Totals)
+			return err
+		}}
+		return walk.run(ctx, top)
+	})
+}

@@ -1,0 +1,86 @@
+package commands
+
+import (
+	"context"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/namespace"
+	"github.com/pfs/pfs/internal/namespace/acl"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/access"
+	"github.com/pfs/pfs/server/internal/meta/files"
+)
+
+// A viewer sees as much of a namespace as both the key and the caller may.
+type viewer struct {
+	files *files.Namespace
+	// key is nil for the cluster key, and caller is nil unless a mount asks.
+	key    *auth.User
+	caller *wire.Credentials
+}
+
+// open returns the inode that a request names. Only the key must be able to reach it from the
+// root. A caller has it open, and may have come by a bind mount from below a closed folder.
+func (v viewer) open(ctx context.Context, ino uint64) (n *wire.Inode, err error) {
+	err = v.files.Run(ctx, 0, func(tx *files.Tx) (err error) {
+		n, err = access.Visible(tx, ino)
+		return err
+	})
+	return n, err
+}
+
+// descend returns the inodes along a path, beginning with from.
+func (v viewer) descend(ctx context.Context, from *wire.Inode, names [][]byte) ([]*wire.Inode, error) {
+	way := []*wire.Inode{from}
+	for _, name := range names {
+		dir := way[len(way)-1].Ino
+		if err := v.check(ctx, dir, wire.RightExecute); err != nil {
+			return nil, err
+		}
+		var child *wire.Inode
+		err := v.files.Run(ctx, 0, func(tx *files.Tx) error {
+			place, err := tx.Inodes.Find(&wire.Name{Dir: dir, Name: name})
+			child = place.Child
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if child == nil {
+			return nil, syscall.ENOENT
+		}
+		way = append(way, child)
+	}
+	return way, nil
+}
+
+// check fails with EACCES unless the viewer has those rights to a folder.
+func (v viewer) check(ctx context.Context, ino uint64, rights uint32) error {
+	if v.key == nil && (v.caller == nil || v.caller.Privileged) {
+		return nil
+	}
+	var dir *wire.Inode
+	var xattrs *wire.Xattrs
+	err := v.files.Run(ctx, 0, func(tx *files.Tx) (err error) {
+		if dir, err = tx.Inodes.GetFolder(ino); err == nil {
+			xattrs, err = tx.Inodes.Xattrs(dir)
+		}
+		return err
+	})
+	// Many groups and a long ACL take time to compare, so that is done without the lock.
+	if err == nil && (v.key != nil && !namespace.Permits(v.key, dir, xattrs, rights) || !v.callerMay(dir, xattrs, rights)) {
+		err = syscall.EACCES
+	}
+	return err
+}
+
+// callerMay gives no more rights to uid 0 than to any other, unless it is privileged.
+func (v viewer) callerMay(dir *wire.Inode, xattrs *wire.Xattrs, rights uint32) bool {
+	if v.caller == nil || v.caller.Privileged {
+		return true
+	}
+	value, _ := xattrs.Get(wire.XattrAccessACL)
+	list, err := acl.Parse(value)
+	return err == nil && list.Allows(v.caller.Uid, v.caller.Gids, dir.Mode, dir.Uid, dir.Gid, rights)
+}
