@@ -19,8 +19,10 @@ import (
 
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
+	"github.com/pfs/pfs/internal/process"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/telemetry/load"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 )
 
@@ -93,7 +95,8 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		return nil, err
 	}
 	log := cmp.Or(c.Log, zap.NewNop())
-	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Tag, Name: point.path, Log: log})
+	callers := load.NewLedger(process.NewIdentifier().Identify)
+	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Tag, Name: point.path, Load: callers.Report, Log: log})
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +109,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	}
 	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
 	commands := keyless.NewRelay(e.MetaEndpoint())
-	fs := &metered{RawFileSystem: newFilesystem(e, top, commands, log)}
+	fs := &metered{RawFileSystem: newFilesystem(e, top, commands, log), callers: callers}
 	server, err := gofuse.NewServer(fs, point.path, options)
 	if err != nil {
 		point.unmake()

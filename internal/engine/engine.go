@@ -48,6 +48,9 @@ type Config struct {
 	Tag string
 	// Name is what pfs top calls the client. It defaults to the program's.
 	Name string
+	// Load is nil unless the client works for other processes. Each heartbeat then tells
+	// pfs top what it returns, which may be nil.
+	Load func() *wire.Load
 	// Log may be nil.
 	Log *zap.Logger
 }
@@ -95,7 +98,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	e.meta, err = session.Dial(ctx, e.mon, session.Config{
 		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
 		Meter: &e.metaMeter, Counters: func() *wire.Counters { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
-		Holder: (*sessionHolder)(e), Changes: e.changes,
+		Holder: (*sessionHolder)(e), Changes: e.changes, Load: c.Load,
 	})
 	if err != nil {
 		e.mon.Stop()

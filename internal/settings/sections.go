@@ -41,7 +41,7 @@ var Sections = map[string]string{
 	"pfs.remove":           "meta key json lost dry-run yes",
 	"pfs.scrub":            "meta key json",
 	"pfs.status":           "meta key json",
-	"pfs.top":              "meta key json count interval",
+	"pfs.top":              "meta key json count interval by",
 	"pfs.upgrade":          "meta key json finish",
 	"pfsd":                 "",
 	"pfsd.io":              "meta key dir listen advertise failure-domain failure-host replace metrics log-format",

@@ -161,7 +161,10 @@ type ClientInfo struct {
 	Host  []byte                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
 	Pid   uint32                 `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
 	// A mount point, or else the name of a program.
-	Name          []byte `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	Name []byte `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// The user and the Slurm job of a program. A mount sends a Load instead.
+	Uid           *uint32 `protobuf:"varint,4,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	Job           uint32  `protobuf:"varint,5,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -217,6 +220,187 @@ func (x *ClientInfo) GetName() []byte {
 	return nil
 }
 
+func (x *ClientInfo) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *ClientInfo) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+// Load says for whom a mount has worked since its last Load.
+type Load struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it was taken, on the sender's own clock, and the nanoseconds that it covers.
+	Clock int64 `protobuf:"varint,1,opt,name=clock,proto3" json:"clock,omitempty"`
+	Span  int64 `protobuf:"varint,2,opt,name=span,proto3" json:"span,omitempty"`
+	// The busiest processes, and the rest merged by job, by user or all together.
+	Rows          []*LoadRow `protobuf:"bytes,3,rep,name=rows,proto3" json:"rows,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Load) Reset() {
+	*x = Load{}
+	mi := &file_activity_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Load) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Load) ProtoMessage() {}
+
+func (x *Load) ProtoReflect() protoreflect.Message {
+	mi := &file_activity_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Load.ProtoReflect.Descriptor instead.
+func (*Load) Descriptor() ([]byte, []int) {
+	return file_activity_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Load) GetClock() int64 {
+	if x != nil {
+		return x.Clock
+	}
+	return 0
+}
+
+func (x *Load) GetSpan() int64 {
+	if x != nil {
+		return x.Span
+	}
+	return 0
+}
+
+func (x *Load) GetRows() []*LoadRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+// LoadRow counts the kernel's requests to a mount, as a Tally does.
+type LoadRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if the user is not known, or the row is of many users.
+	Uid *uint32 `protobuf:"varint,1,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
+	// The id of a Slurm job, or 0.
+	Job uint32 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
+	// 0 if the process is not known, or the row is of many processes.
+	Pid           uint32 `protobuf:"varint,3,opt,name=pid,proto3" json:"pid,omitempty"`
+	Name          []byte `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	Requests      uint64 `protobuf:"varint,5,opt,name=requests,proto3" json:"requests,omitempty"`
+	Spent         uint64 `protobuf:"varint,6,opt,name=spent,proto3" json:"spent,omitempty"`
+	Read          uint64 `protobuf:"varint,7,opt,name=read,proto3" json:"read,omitempty"`
+	Written       uint64 `protobuf:"varint,8,opt,name=written,proto3" json:"written,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadRow) Reset() {
+	*x = LoadRow{}
+	mi := &file_activity_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadRow) ProtoMessage() {}
+
+func (x *LoadRow) ProtoReflect() protoreflect.Message {
+	mi := &file_activity_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadRow.ProtoReflect.Descriptor instead.
+func (*LoadRow) Descriptor() ([]byte, []int) {
+	return file_activity_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *LoadRow) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
+}
+
+func (x *LoadRow) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *LoadRow) GetPid() uint32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *LoadRow) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
+}
+
+func (x *LoadRow) GetRequests() uint64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *LoadRow) GetSpent() uint64 {
+	if x != nil {
+		return x.Spent
+	}
+	return 0
+}
+
+func (x *LoadRow) GetRead() uint64 {
+	if x != nil {
+		return x.Read
+	}
+	return 0
+}
+
+func (x *LoadRow) GetWritten() uint64 {
+	if x != nil {
+		return x.Written
+	}
+	return 0
+}
+
 type ServerActivity struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -229,7 +413,7 @@ type ServerActivity struct {
 
 func (x *ServerActivity) Reset() {
 	*x = ServerActivity{}
-	mi := &file_activity_proto_msgTypes[3]
+	mi := &file_activity_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -241,7 +425,7 @@ func (x *ServerActivity) String() string {
 func (*ServerActivity) ProtoMessage() {}
 
 func (x *ServerActivity) ProtoReflect() protoreflect.Message {
-	mi := &file_activity_proto_msgTypes[3]
+	mi := &file_activity_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -254,7 +438,7 @@ func (x *ServerActivity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerActivity.ProtoReflect.Descriptor instead.
 func (*ServerActivity) Descriptor() ([]byte, []int) {
-	return file_activity_proto_rawDescGZIP(), []int{3}
+	return file_activity_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ServerActivity) GetId() uint32 {
@@ -287,14 +471,16 @@ type ClientActivity struct {
 	// Absent while it is silent.
 	Tallies *Tallies `protobuf:"bytes,4,opt,name=tallies,proto3" json:"tallies,omitempty"`
 	// As in OpenSessionRequest.
-	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// A mount's latest, if it was asked for. Absent while the mount is silent.
+	Load          *Load `protobuf:"bytes,6,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClientActivity) Reset() {
 	*x = ClientActivity{}
-	mi := &file_activity_proto_msgTypes[4]
+	mi := &file_activity_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +492,7 @@ func (x *ClientActivity) String() string {
 func (*ClientActivity) ProtoMessage() {}
 
 func (x *ClientActivity) ProtoReflect() protoreflect.Message {
-	mi := &file_activity_proto_msgTypes[4]
+	mi := &file_activity_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +505,7 @@ func (x *ClientActivity) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientActivity.ProtoReflect.Descriptor instead.
 func (*ClientActivity) Descriptor() ([]byte, []int) {
-	return file_activity_proto_rawDescGZIP(), []int{4}
+	return file_activity_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClientActivity) GetSession() uint64 {
@@ -357,17 +543,25 @@ func (x *ClientActivity) GetVersion() string {
 	return ""
 }
 
+func (x *ClientActivity) GetLoad() *Load {
+	if x != nil {
+		return x.Load
+	}
+	return nil
+}
+
 type ActivityRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Leave out the sessions up to this one.
 	After         uint64 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
+	WithLoad      bool   `protobuf:"varint,2,opt,name=with_load,json=withLoad,proto3" json:"with_load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ActivityRequest) Reset() {
 	*x = ActivityRequest{}
-	mi := &file_activity_proto_msgTypes[5]
+	mi := &file_activity_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +573,7 @@ func (x *ActivityRequest) String() string {
 func (*ActivityRequest) ProtoMessage() {}
 
 func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_activity_proto_msgTypes[5]
+	mi := &file_activity_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +586,7 @@ func (x *ActivityRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityRequest.ProtoReflect.Descriptor instead.
 func (*ActivityRequest) Descriptor() ([]byte, []int) {
-	return file_activity_proto_rawDescGZIP(), []int{5}
+	return file_activity_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ActivityRequest) GetAfter() uint64 {
@@ -400,6 +594,13 @@ func (x *ActivityRequest) GetAfter() uint64 {
 		return x.After
 	}
 	return 0
+}
+
+func (x *ActivityRequest) GetWithLoad() bool {
+	if x != nil {
+		return x.WithLoad
+	}
+	return false
 }
 
 type ActivityReply struct {
@@ -416,7 +617,7 @@ type ActivityReply struct {
 
 func (x *ActivityReply) Reset() {
 	*x = ActivityReply{}
-	mi := &file_activity_proto_msgTypes[6]
+	mi := &file_activity_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +629,7 @@ func (x *ActivityReply) String() string {
 func (*ActivityReply) ProtoMessage() {}
 
 func (x *ActivityReply) ProtoReflect() protoreflect.Message {
-	mi := &file_activity_proto_msgTypes[6]
+	mi := &file_activity_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +642,7 @@ func (x *ActivityReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivityReply.ProtoReflect.Descriptor instead.
 func (*ActivityReply) Descriptor() ([]byte, []int) {
-	return file_activity_proto_rawDescGZIP(), []int{6}
+	return file_activity_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ActivityReply) GetMeta() *Tallies {
@@ -487,25 +688,44 @@ const file_activity_proto_rawDesc = "" +
 	"\aearlier\x18\x01 \x01(\v2\n" +
 	".pfs.TallyR\aearlier\x12\"\n" +
 	"\x06latest\x18\x02 \x01(\v2\n" +
-	".pfs.TallyR\x06latest\"F\n" +
+	".pfs.TallyR\x06latest\"w\n" +
 	"\n" +
 	"ClientInfo\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\fR\x04host\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\rR\x03pid\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\fR\x04name\"\\\n" +
+	"\x04name\x18\x03 \x01(\fR\x04name\x12\x15\n" +
+	"\x03uid\x18\x04 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x10\n" +
+	"\x03job\x18\x05 \x01(\rR\x03jobB\x06\n" +
+	"\x04_uid\"R\n" +
+	"\x04Load\x12\x14\n" +
+	"\x05clock\x18\x01 \x01(\x03R\x05clock\x12\x12\n" +
+	"\x04span\x18\x02 \x01(\x03R\x04span\x12 \n" +
+	"\x04rows\x18\x03 \x03(\v2\f.pfs.LoadRowR\x04rows\"\xc0\x01\n" +
+	"\aLoadRow\x12\x15\n" +
+	"\x03uid\x18\x01 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x10\n" +
+	"\x03job\x18\x02 \x01(\rR\x03job\x12\x10\n" +
+	"\x03pid\x18\x03 \x01(\rR\x03pid\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\fR\x04name\x12\x1a\n" +
+	"\brequests\x18\x05 \x01(\x04R\brequests\x12\x14\n" +
+	"\x05spent\x18\x06 \x01(\x04R\x05spent\x12\x12\n" +
+	"\x04read\x18\a \x01(\x04R\x04read\x12\x18\n" +
+	"\awritten\x18\b \x01(\x04R\awrittenB\x06\n" +
+	"\x04_uid\"\\\n" +
 	"\x0eServerActivity\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12&\n" +
-	"\atallies\x18\x03 \x01(\v2\f.pfs.TalliesR\atallies\"\xb0\x01\n" +
+	"\atallies\x18\x03 \x01(\v2\f.pfs.TalliesR\atallies\"\xcf\x01\n" +
 	"\x0eClientActivity\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12#\n" +
 	"\x04info\x18\x02 \x01(\v2\x0f.pfs.ClientInfoR\x04info\x12\x15\n" +
 	"\x03uid\x18\x03 \x01(\rH\x00R\x03uid\x88\x01\x01\x12&\n" +
 	"\atallies\x18\x04 \x01(\v2\f.pfs.TalliesR\atallies\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversionB\x06\n" +
-	"\x04_uid\"'\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x12\x1d\n" +
+	"\x04load\x18\x06 \x01(\v2\t.pfs.LoadR\x04loadB\x06\n" +
+	"\x04_uid\"D\n" +
 	"\x0fActivityRequest\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\x04R\x05after\"\xa3\x01\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\x12\x1b\n" +
+	"\twith_load\x18\x02 \x01(\bR\bwithLoad\"\xa3\x01\n" +
 	"\rActivityReply\x12 \n" +
 	"\x04meta\x18\x01 \x01(\v2\f.pfs.TalliesR\x04meta\x12-\n" +
 	"\aservers\x18\x02 \x03(\v2\x13.pfs.ServerActivityR\aservers\x12-\n" +
@@ -524,30 +744,34 @@ func file_activity_proto_rawDescGZIP() []byte {
 	return file_activity_proto_rawDescData
 }
 
-var file_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_activity_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_activity_proto_goTypes = []any{
 	(*Tally)(nil),           // 0: pfs.Tally
 	(*Tallies)(nil),         // 1: pfs.Tallies
 	(*ClientInfo)(nil),      // 2: pfs.ClientInfo
-	(*ServerActivity)(nil),  // 3: pfs.ServerActivity
-	(*ClientActivity)(nil),  // 4: pfs.ClientActivity
-	(*ActivityRequest)(nil), // 5: pfs.ActivityRequest
-	(*ActivityReply)(nil),   // 6: pfs.ActivityReply
+	(*Load)(nil),            // 3: pfs.Load
+	(*LoadRow)(nil),         // 4: pfs.LoadRow
+	(*ServerActivity)(nil),  // 5: pfs.ServerActivity
+	(*ClientActivity)(nil),  // 6: pfs.ClientActivity
+	(*ActivityRequest)(nil), // 7: pfs.ActivityRequest
+	(*ActivityReply)(nil),   // 8: pfs.ActivityReply
 }
 var file_activity_proto_depIdxs = []int32{
-	0, // 0: pfs.Tallies.earlier:type_name -> pfs.Tally
-	0, // 1: pfs.Tallies.latest:type_name -> pfs.Tally
-	1, // 2: pfs.ServerActivity.tallies:type_name -> pfs.Tallies
-	2, // 3: pfs.ClientActivity.info:type_name -> pfs.ClientInfo
-	1, // 4: pfs.ClientActivity.tallies:type_name -> pfs.Tallies
-	1, // 5: pfs.ActivityReply.meta:type_name -> pfs.Tallies
-	3, // 6: pfs.ActivityReply.servers:type_name -> pfs.ServerActivity
-	4, // 7: pfs.ActivityReply.clients:type_name -> pfs.ClientActivity
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	0,  // 0: pfs.Tallies.earlier:type_name -> pfs.Tally
+	0,  // 1: pfs.Tallies.latest:type_name -> pfs.Tally
+	4,  // 2: pfs.Load.rows:type_name -> pfs.LoadRow
+	1,  // 3: pfs.ServerActivity.tallies:type_name -> pfs.Tallies
+	2,  // 4: pfs.ClientActivity.info:type_name -> pfs.ClientInfo
+	1,  // 5: pfs.ClientActivity.tallies:type_name -> pfs.Tallies
+	3,  // 6: pfs.ClientActivity.load:type_name -> pfs.Load
+	1,  // 7: pfs.ActivityReply.meta:type_name -> pfs.Tallies
+	5,  // 8: pfs.ActivityReply.servers:type_name -> pfs.ServerActivity
+	6,  // 9: pfs.ActivityReply.clients:type_name -> pfs.ClientActivity
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_activity_proto_init() }
@@ -555,14 +779,16 @@ func file_activity_proto_init() {
 	if File_activity_proto != nil {
 		return
 	}
+	file_activity_proto_msgTypes[2].OneofWrappers = []any{}
 	file_activity_proto_msgTypes[4].OneofWrappers = []any{}
+	file_activity_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_activity_proto_rawDesc), len(file_activity_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

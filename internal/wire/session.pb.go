@@ -751,8 +751,10 @@ type PollRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
 	// The highest recall seq received.
-	Received      uint64 `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
-	Tally         *Tally `protobuf:"bytes,3,opt,name=tally,proto3" json:"tally,omitempty"`
+	Received uint64 `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
+	Tally    *Tally `protobuf:"bytes,3,opt,name=tally,proto3" json:"tally,omitempty"`
+	// A mount sends one about once a second.
+	Load          *Load `protobuf:"bytes,10,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -804,6 +806,13 @@ func (x *PollRequest) GetReceived() uint64 {
 func (x *PollRequest) GetTally() *Tally {
 	if x != nil {
 		return x.Tally
+	}
+	return nil
+}
+
+func (x *PollRequest) GetLoad() *Load {
+	if x != nil {
+		return x.Load
 	}
 	return nil
 }
@@ -1478,12 +1487,14 @@ const file_session_proto_rawDesc = "" +
 	"\agranted\x18\x03 \x01(\x04R\agranted\x12\x1e\n" +
 	"\x04keep\x18\x04 \x01(\x0e2\n" +
 	".pfs.LeaseR\x04keep\x12!\n" +
-	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"e\n" +
+	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"\x84\x01\n" +
 	"\vPollRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x12 \n" +
 	"\x05tally\x18\x03 \x01(\v2\n" +
-	".pfs.TallyR\x05tally\"m\n" +
+	".pfs.TallyR\x05tally\x12\x1d\n" +
+	"\x04load\x18\n" +
+	" \x01(\v2\t.pfs.LoadR\x04load\"m\n" +
 	"\tPollReply\x12%\n" +
 	"\arecalls\x18\x01 \x03(\v2\v.pfs.RecallR\arecalls\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12\x1f\n" +
@@ -1601,7 +1612,8 @@ var file_session_proto_goTypes = []any{
 	(*Capability)(nil),         // 22: pfs.Capability
 	(*ClientInfo)(nil),         // 23: pfs.ClientInfo
 	(*Tally)(nil),              // 24: pfs.Tally
-	(*Xattrs)(nil),             // 25: pfs.Xattrs
+	(*Load)(nil),               // 25: pfs.Load
+	(*Xattrs)(nil),             // 26: pfs.Xattrs
 }
 var file_session_proto_depIdxs = []int32{
 	20, // 0: pfs.View.inode:type_name -> pfs.Inode
@@ -1612,26 +1624,27 @@ var file_session_proto_depIdxs = []int32{
 	0,  // 5: pfs.Recall.keep:type_name -> pfs.Lease
 	8,  // 6: pfs.Recall.unname:type_name -> pfs.Name
 	24, // 7: pfs.PollRequest.tally:type_name -> pfs.Tally
-	9,  // 8: pfs.PollReply.recalls:type_name -> pfs.Recall
-	0,  // 9: pfs.Held.lease:type_name -> pfs.Lease
-	21, // 10: pfs.Held.pass:type_name -> pfs.Pass
-	12, // 11: pfs.ReclaimRequest.leases:type_name -> pfs.Held
-	17, // 12: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
-	12, // 13: pfs.ReleaseRequest.leases:type_name -> pfs.Held
-	4,  // 14: pfs.AcquireRequest.caller:type_name -> pfs.Caller
-	1,  // 15: pfs.AcquireRequest.want:type_name -> pfs.Want
-	5,  // 16: pfs.AcquireReply.view:type_name -> pfs.View
-	25, // 17: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
-	2,  // 18: pfs.Lock.type:type_name -> pfs.LockType
-	4,  // 19: pfs.LockRequest.caller:type_name -> pfs.Caller
-	17, // 20: pfs.LockRequest.lock:type_name -> pfs.Lock
-	3,  // 21: pfs.LockRequest.action:type_name -> pfs.LockAction
-	17, // 22: pfs.LockReply.conflict:type_name -> pfs.Lock
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	25, // 8: pfs.PollRequest.load:type_name -> pfs.Load
+	9,  // 9: pfs.PollReply.recalls:type_name -> pfs.Recall
+	0,  // 10: pfs.Held.lease:type_name -> pfs.Lease
+	21, // 11: pfs.Held.pass:type_name -> pfs.Pass
+	12, // 12: pfs.ReclaimRequest.leases:type_name -> pfs.Held
+	17, // 13: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
+	12, // 14: pfs.ReleaseRequest.leases:type_name -> pfs.Held
+	4,  // 15: pfs.AcquireRequest.caller:type_name -> pfs.Caller
+	1,  // 16: pfs.AcquireRequest.want:type_name -> pfs.Want
+	5,  // 17: pfs.AcquireReply.view:type_name -> pfs.View
+	26, // 18: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
+	2,  // 19: pfs.Lock.type:type_name -> pfs.LockType
+	4,  // 20: pfs.LockRequest.caller:type_name -> pfs.Caller
+	17, // 21: pfs.LockRequest.lock:type_name -> pfs.Lock
+	3,  // 22: pfs.LockRequest.action:type_name -> pfs.LockAction
+	17, // 23: pfs.LockReply.conflict:type_name -> pfs.Lock
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_session_proto_init() }

@@ -2,8 +2,10 @@ package monitoring
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
@@ -86,5 +89,59 @@ func TestTopShowsManyClientsWithOddNames(t *testing.T) {
 	}
 	if text := s.PFS("top"); strings.ContainsAny(text, "\x1b\u009b") || strings.Count(text, `a\n\x1b[2J\u009b\xffbbb`) != 2*sessions {
 		t.Errorf("top prints %.1000q", text)
+	}
+}
+
+type topCause struct {
+	UID      *int
+	Job, PID int
+	Name     string
+	Written  float64 `json:"written_bytes_per_second"`
+}
+
+type topCauses struct{ Users, Jobs, Processes []topCause }
+
+func (s *site) topCauses(flags ...string) (c topCauses) {
+	check(s.t, json.Unmarshal([]byte(s.PFS(append([]string{"top", "--json"}, flags...)...)), &c))
+	return c
+}
+
+// writers returns the uid, the job and the name of those that have written.
+func writers(list []topCause) (found []string) {
+	for _, c := range list {
+		if c.Written > 0 && c.UID != nil {
+			found = append(found, fmt.Sprint(*c.UID, " ", c.Job, " ", c.Name))
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(found)))
+}
+
+func TestTopShowsWhoCausesTheLoad(t *testing.T) {
+	testenv.Root(t)
+	setpriv, dd := testenv.Program(t, "setpriv"), testenv.Program(t, "dd")
+	s := newSite(t, 1).start()
+	m := s.Mount()
+	check(t, os.Chmod(m.Dir, 0o777))
+	s.PFS("key", "issue", "--user", "4242", "--groups", "4242")
+
+	// Each of the mount's writers lives for a moment only. The Go program reads from a pipe.
+	const odd = "w\n\x1b[2J\xff"
+	check(t, os.Symlink(dd, s.Path(odd)))
+	s.Daemon("writers", "", "env", "SLURM_JOB_ID=77", setpriv, "--reuid=4242", "--regid=4242", "--clear-groups",
+		"sh", "-c", `while "$0" if=/dev/zero of="$1" bs=64k count=1 status=none; do sleep 0.1; done`, s.Path(odd), m.Path("f")).Launch()
+	s.Daemon("program", "", s.Command("SLURM_JOB_ID=88", "sh", "-c", "while head -c 1M /dev/zero; do sleep 0.2; done | pfs cp /dev/stdin pfs:/g")...).Launch()
+
+	cluster.Await(t, "both jobs to show", func() bool {
+		c := s.topCauses()
+		return slices.Equal(writers(c.Users), []string{"0 0 ", "4242 0 "}) && slices.Equal(writers(c.Jobs), []string{"0 88 ", "4242 77 "}) &&
+			slices.Equal(writers(c.Processes), []string{"0 88 pfs", "4242 77 w\n\x1b[2J\ufffd"})
+	})
+	tables := regexp.MustCompile(`(?s)\nUSER .*\n4242 +0B +[1-9].*\nJOB .*\n77 [^\n]* 4242\n.*PROCESS\n.* 4242 +77 +w\\n\\x1b\[2J\\xff\n`)
+	cluster.Await(t, "the tables to show them", func() bool { return tables.MatchString(s.PFS("top")) })
+	if text := s.PFS("top", "--by", "job"); !strings.Contains(text, "\nJOB ") || strings.Contains(text, "PROCESS") || strings.Contains(text, "SESSION") {
+		t.Errorf("top --by job prints\n%s", text)
+	}
+	if c := s.topCauses("--key", s.Path("4242.key")); len(c.Users)+len(c.Jobs)+len(c.Processes) > 0 {
+		t.Errorf("a user key sees %+v", c)
 	}
 }

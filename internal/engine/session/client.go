@@ -59,6 +59,8 @@ type Config struct {
 	// which each heartbeat reports in the message that the protocol calls a tally.
 	Meter    *meter.Meter
 	Counters func() *wire.Counters
+	// Load is nil unless the client works for other processes. It is called without the mutex.
+	Load func() *wire.Load
 
 	Holder  Holder
 	Changes Tracker

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/internal/process"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/version"
 	"github.com/pfs/pfs/internal/wire"
@@ -44,7 +45,11 @@ func (c *Client) open(ctx context.Context, pool *rpc.Pool) (string, error) {
 
 func (c *Client) info() *wire.ClientInfo {
 	host, _ := os.Hostname() // only for people to read
-	return &wire.ClientInfo{Host: []byte(host), Pid: uint32(os.Getpid()), Name: []byte(cmp.Or(c.config.Name, filepath.Base(os.Args[0])))}
+	info := &wire.ClientInfo{Host: []byte(host), Pid: uint32(os.Getpid()), Name: []byte(cmp.Or(c.config.Name, filepath.Base(os.Args[0])))}
+	if c.config.Load == nil {
+		info.Uid, info.Job = new(uint32(os.Geteuid())), process.OwnJob()
+	}
+	return info
 }
 
 // keepAlive polls the server for recalls, which is also the heartbeat, and opens a
@@ -86,7 +91,12 @@ func (c *Client) poll() (err error) {
 	}
 	var reply *wire.PollReply
 	req, sent := &wire.PollRequest{Session: s.ID, Received: s.received, Tally: c.config.Counters()}, time.Now()
-	c.mon.Unlocked(func() { reply, err = rpc.Call(c.mon.Life(), c.polls, wire.Poll, req) })
+	c.mon.Unlocked(func() {
+		if c.config.Load != nil {
+			req.Load = c.config.Load()
+		}
+		reply, err = rpc.Call(c.mon.Life(), c.polls, wire.Poll, req)
+	})
 	switch {
 	case wire.CodeOf(err) == wire.CodeSessionLost:
 		c.Lose(s)

@@ -31,9 +31,9 @@ type Meter struct {
 	buckets                      [len(Bounds) + 1]atomic.Uint64
 }
 
-// Count notes a call that has just ended. Most codes, such as ENOENT, are answers
-// and not faults.
-func (m *Meter) Count(began Time, code wire.Code) {
+// Count notes a call that has just ended, and returns how long it took. Most codes, such
+// as ENOENT, are answers and not faults.
+func (m *Meter) Count(began Time, code wire.Code) time.Duration {
 	took, bucket := time.Duration(Now()-began), 0
 	for bucket < len(Bounds) && took > Bounds[bucket] {
 		bucket++
@@ -43,6 +43,7 @@ func (m *Meter) Count(began Time, code wire.Code) {
 	if code == wire.Code(syscall.EIO) || code == wire.Code(syscall.ENOSPC) {
 		m.faults.Add(1)
 	}
+	return took
 }
 
 // Move notes the bytes of file data that a call has read and written.

@@ -45,7 +45,7 @@ func (s *Server) activity(ctx context.Context, ns *servedNamespace, req *wire.Ac
 	reply := &wire.ActivityReply{}
 	return reply, s.db.Run(ctx, func(tx *txn.Tx) error {
 		reply.Meta, reply.Servers = s.supervisor.activity.Current(tx.Now), s.cluster.Activity(tx.Now)
-		reply.Clients, reply.More = ns.files.Sessions.Activity(tx, req.After)
+		reply.Clients, reply.More = ns.files.Sessions.Activity(tx, req)
 		return nil
 	})
 }

@@ -43,8 +43,17 @@ func DialMetaFor(flags cli.ClusterFlags, timeout time.Duration) (*rpc.Pool, erro
 
 // AskActivity fetches the activity of all servers and clients, and joins the pages of the reply.
 func AskActivity(ctx context.Context, meta *rpc.Pool) (*wire.ActivityReply, error) {
+	return askActivity(ctx, meta, &wire.ActivityRequest{})
+}
+
+// AskLoad is [AskActivity] with what each mount says of its processes.
+func AskLoad(ctx context.Context, meta *rpc.Pool) (*wire.ActivityReply, error) {
+	return askActivity(ctx, meta, &wire.ActivityRequest{WithLoad: true})
+}
+
+func askActivity(ctx context.Context, meta *rpc.Pool, req *wire.ActivityRequest) (*wire.ActivityReply, error) {
 	var clients []*wire.ClientActivity
-	for req := (&wire.ActivityRequest{}); ; req.After = clients[len(clients)-1].Session {
+	for ; ; req.After = clients[len(clients)-1].Session {
 		reply, err := rpc.Call(ctx, meta, wire.Activity, req)
 		if err != nil {
 			return nil, err

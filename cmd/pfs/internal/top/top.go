@@ -19,25 +19,32 @@ import (
 func Command() *cobra.Command {
 	var flags cli.ClusterFlags
 	var asJSON bool
+	var by string
 	var w watcher
 	cmd := &cobra.Command{
 		Use:   "top [PATH]",
-		Short: "Show live throughput, operations and latency",
-		Long: `Show how busy each server and each client is, with the busiest clients first. Given
-a PATH in a mount, or run in one when no other cluster is named, it shows that
-mount's cluster. A user key shows only that user's clients.
+		Short: "Show the live load, and who is causing it",
+		Long: `Show how busy each server and each client is, and the busiest users, Slurm jobs and
+processes. Given a PATH in a mount, or run in one when no other cluster is named,
+it shows that mount's cluster. A user key shows only that user's clients.
 
 An operation is a request to a server, so what a client finds in its caches does
 not count. Latency is their mean, and a client's includes the network. Throughput
 is the data of I/O servers, which counts each copy there, and no inline file.
+For a mount's users, jobs and processes, the figures are instead those of the
+kernel's requests to the mount. Reads from the page cache are not among them.
 
 On a terminal it redraws until Ctrl-C. Otherwise, and with --json, it prints one
 sample, unless --count or --interval asks for more.`,
-		Example: "  pfs top /mnt/pfs\n  pfs top --json --count 6 --interval 10s",
+		Example: "  pfs top /mnt/pfs\n  pfs top --by job\n  pfs top --json --count 6 --interval 10s",
 		Args:    cli.Takes("[PATH]"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if w.interval < time.Second {
 				return errors.New("--interval must be 1s or more, since servers and clients report once a second")
+			}
+			view, err := parseView(by)
+			if err != nil {
+				return err
 			}
 			at, err := locate.Cluster(flags, args)
 			if err != nil {
@@ -47,9 +54,9 @@ sample, unless --count or --interval asks for more.`,
 				return err
 			}
 			defer w.meta.Close()
-			var to display = &pages{out: cmd.OutOrStdout(), asJSON: asJSON}
+			var to display = &pages{out: cmd.OutOrStdout(), view: view, asJSON: asJSON}
 			if !asJSON && term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb" {
-				to = screen{os.Stdout}
+				to = screen{os.Stdout, view}
 			} else if !cmd.Flags().Changed("count") && !cli.Typed(cmd.Flags(), "interval") {
 				w.count = 1
 			}
@@ -61,6 +68,7 @@ sample, unless --count or --interval asks for more.`,
 	}
 	flags.Add(cmd.Flags())
 	output.AddJSONFlag(cmd, &asJSON)
+	cmd.Flags().StringVar(&by, "by", "", "below the servers, show all of one `kind`: user, job, process or client")
 	cmd.Flags().UintVarP(&w.count, "count", "n", 0, "stop after this `number` of samples; 0 goes on until interrupted")
 	cmd.Flags().DurationVar(&w.interval, "interval", time.Second, "time between samples")
 	return cmd
@@ -77,22 +85,45 @@ func (w watcher) run(ctx context.Context, to display) error {
 	ticks := time.NewTicker(w.interval)
 	defer ticks.Stop()
 	var history history
-	reply, err := locate.AskActivity(ctx, w.meta)
+	mounts := newCollector()
+	reply, err := locate.AskLoad(ctx, w.meta)
 	for shown := uint(1); err == nil; shown++ {
-		if err := to.show(history.next(reply)); err != nil || shown == w.count {
+		s := history.next(reply)
+		s.causes = mounts.next(reply, s.Clients)
+		if err := to.show(s); err != nil || shown == w.count {
 			return err
 		}
-		select {
-		case <-ticks.C:
-		case <-ctx.Done():
+		if !w.collectUntil(ctx, ticks.C, mounts) {
 			return nil
 		}
 		err = rpc.Retry(ctx, time.Now().Add(locate.MetaPatience), func() (err error) {
-			if reply, err = locate.AskActivity(ctx, w.meta); rpc.Temporary(err) {
+			if reply, err = locate.AskLoad(ctx, w.meta); rpc.Temporary(err) {
 				to.waiting(err)
 			}
 			return err
 		})
 	}
 	return err
+}
+
+// collectUntil waits for the next sample's time, and gathers the reports that mounts send
+// meanwhile. It returns false if ctx ends first.
+func (w watcher) collectUntil(ctx context.Context, due <-chan time.Time, mounts *collector) bool {
+	var seconds <-chan time.Time
+	if w.interval > time.Second {
+		seconds = time.Tick(time.Second)
+	}
+	for {
+		select {
+		case <-due:
+			return true
+		case <-ctx.Done():
+			return false
+		case <-seconds:
+			// A failure that lasts is dealt with at the next sample.
+			if reply, err := locate.AskLoad(ctx, w.meta); err == nil {
+				mounts.note(reply)
+			}
+		}
+	}
 }

@@ -16,6 +16,7 @@ type sample struct {
 	Meta    rates        `json:"meta"`
 	Servers []serverLoad `json:"servers"`
 	Clients []clientLoad `json:"clients"`
+	causes
 }
 
 type serverLoad struct {
@@ -90,10 +91,17 @@ func ratesOf(last *wire.Counters, t *wire.Tallies) *rates {
 	if precedes(last, from) {
 		from = last
 	}
-	seconds := time.Duration(to.Clock - from.Clock).Seconds()
-	r := &rates{Read: float64(to.Read-from.Read) / seconds, Written: float64(to.Written-from.Written) / seconds}
-	if requests := float64(to.Requests - from.Requests); requests > 0 {
-		r.Operations, r.Latency = requests/seconds, time.Duration(to.Spent-from.Spent).Seconds()/requests
+	return new(ratesOver(time.Duration(to.Clock-from.Clock), &wire.Counters{
+		Requests: to.Requests - from.Requests, Spent: to.Spent - from.Spent, Read: to.Read - from.Read, Written: to.Written - from.Written,
+	}))
+}
+
+// ratesOver returns the rates of what was done in a span of time.
+func ratesOver(span time.Duration, done *wire.Counters) rates {
+	seconds := max(span, 1).Seconds()
+	r := rates{Read: float64(done.Read) / seconds, Written: float64(done.Written) / seconds}
+	if requests := float64(done.Requests); requests > 0 {
+		r.Operations, r.Latency = requests/seconds, time.Duration(done.Spent).Seconds()/requests
 	}
 	return r
 }
@@ -104,16 +112,18 @@ func precedes(a, b *wire.Counters) bool {
 
 func (r *rates) orZero() rates { return *cmp.Or(r, &rates{}) }
 
+func (r rates) plus(other rates) rates {
+	sum := rates{Read: r.Read + other.Read, Written: r.Written + other.Written, Operations: r.Operations + other.Operations}
+	if sum.Operations > 0 {
+		sum.Latency = (r.Operations*r.Latency + other.Operations*other.Latency) / sum.Operations
+	}
+	return sum
+}
+
 // total adds up the I/O servers.
 func (s sample) total() (sum rates) {
-	var busy float64
 	for _, server := range s.Servers {
-		r := server.orZero()
-		sum.Read, sum.Written, sum.Operations = sum.Read+r.Read, sum.Written+r.Written, sum.Operations+r.Operations
-		busy += r.Operations * r.Latency
-	}
-	if sum.Operations > 0 {
-		sum.Latency = busy / sum.Operations
+		sum = sum.plus(server.orZero())
 	}
 	return sum
 }

@@ -44,6 +44,7 @@ func (t *Table) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRepl
 		}
 		if s.heardAt = tx.Now; !waited {
 			s.activity.Add(req.Tally, tx.Now)
+			s.load.Set(req.Load, s.uid, tx.Now)
 		}
 		if s.reclaiming {
 			reply.Reclaim = t.firstSeq()

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/telemetry/load"
 	"github.com/pfs/pfs/internal/telemetry/meter"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
@@ -16,9 +18,8 @@ import (
 
 const (
 	maxTag = 256
-	// maxInfo bounds each text that a client gives of itself, so that activityPage of them fit in a reply.
-	maxInfo      = 255
-	activityPage = 1024
+	// maxInfo bounds each text that a client gives of itself.
+	maxInfo = 255
 )
 
 // A session is one client's time in the cluster.
@@ -34,6 +35,7 @@ type session struct {
 	news       txn.Signal     // ends the wait of its poll
 	minCopies  *MinCopiesHints
 	activity   meter.Samples
+	load       load.Latest
 
 	// The rest is for a session of a user key.
 	uid    *uint32
@@ -97,7 +99,8 @@ func (t *Table) prepareRecord(user *auth.User, req *wire.OpenSessionRequest) err
 		return syscall.ENAMETOOLONG
 	}
 	cut := func(text []byte) []byte { return slices.Clone(text[:min(len(text), maxInfo)]) }
-	req.Info = &wire.ClientInfo{Host: cut(req.Info.GetHost()), Pid: req.Info.GetPid(), Name: cut(req.Info.GetName())}
+	info := cmp.Or(req.Info, &wire.ClientInfo{})
+	req.Info = &wire.ClientInfo{Host: cut(info.Host), Pid: info.Pid, Name: cut(info.Name), Uid: info.Uid, Job: info.Job}
 	if req.Uid, req.Secret = nil, nil; user == nil {
 		return nil
 	}
@@ -144,20 +147,4 @@ func (t *Table) end(tx *txn.Tx, s *session) {
 	t.endReclaim(s)
 	s.news.Fire()
 	t.cluster.Fence(tx)
-}
-
-// Activity returns what pfs top shows of the sessions after one, and whether there are
-// more. A user key sees only its own user's.
-func (t *Table) Activity(tx *txn.Tx, after uint64) (list []*wire.ClientActivity, more bool) {
-	for _, id := range t.IDs() {
-		s := t.sessions[id]
-		if id <= after || tx.User != nil && !s.ownedBy(&tx.User.UID) {
-			continue
-		}
-		if len(list) == activityPage {
-			return list, true
-		}
-		list = append(list, &wire.ClientActivity{Session: id, Info: s.info, Version: s.version, Uid: s.uid, Tallies: s.activity.Current(tx.Now)})
-	}
-	return list, false
 }
