@@ -52,14 +52,17 @@ or a restart of any server. Run the command again to follow it.`,
 	return cmd
 }
 
-// quarantinePatience is long enough for an I/O server to purge what it no longer needs.
+// quarantinePatience is long enough for an I/O server to purge one more object that it no longer needs.
 const quarantinePatience = 40 * time.Second
 
 // A drainWatch follows a drain until every object is verified at its new place.
 type drainWatch struct {
 	server uint32
-	// movedAt is when nothing but the quarantine was first left.
-	movedAt time.Time
+	// damaged is the fewest damaged files that it has seen, or nil.
+	damaged *uint64
+	// kept is the size of the quarantine, which is all that has been left to wait for since keptAt.
+	kept   uint64
+	keptAt time.Time
 }
 
 func (w *drainWatch) progress(status *wire.StatusReply) (string, error) {
@@ -67,20 +70,28 @@ func (w *drainWatch) progress(status *wire.StatusReply) (string, error) {
 	if i < 0 || !status.Servers[i].Draining() {
 		return "", fmt.Errorf("I/O server %d is no longer being drained: someone has cancelled that, or removed it", w.server)
 	}
-	server, h := status.Servers[i], status.Health
-	kept := server.Quarantined.GetObjects()
-	switch {
+	server, h, damaged := status.Servers[i], status.Health, status.GetDamagedFiles()
+	if w.damaged == nil || damaged < *w.damaged {
+		w.damaged = &damaged
+	}
+	kept, keptBefore := server.Quarantined.GetObjects(), w.kept
+	switch w.kept = 0; {
 	case server.Groups > 0:
 		return output.Count(server.Groups, "group") + " to move" + health.GroupsOf(h).Progress() + holdUp(status), nil
-	case h.GetAuditing() > h.GetAuditsBlocked():
+	case h.GetAuditsBlocked() > 0:
+		return "Waiting to check that every file has its objects" + holdUp(status), nil
+	case h.GetAuditing() > 0:
 		return "Checking that every file has its objects.", nil
+	case kept == 0 && damaged > *w.damaged:
+		return "", fmt.Errorf("I/O server %d has nothing left to move, but %s turned out to have lost bytes: see pfs damaged before you remove it", w.server, output.Count(damaged-*w.damaged, "file"))
 	case kept == 0:
 		return "", nil
-	case w.movedAt.IsZero():
-		w.movedAt = time.Now()
-	case time.Since(w.movedAt) > quarantinePatience:
+	case kept != keptBefore:
+		w.keptAt = time.Now()
+	case time.Since(w.keptAt) > quarantinePatience:
 		return "", fmt.Errorf("I/O server %d still has %s that could not be verified elsewhere: see pfs damaged and pfs quarantine list", w.server, output.Count(kept, "object"))
 	}
+	w.kept = kept
 	return output.Count(kept, "object") + " in the quarantine to verify elsewhere", nil
 }
 
