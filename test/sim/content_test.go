@@ -26,7 +26,7 @@ type change struct {
 	// began is when its call did.
 	began time.Time
 
-	// by is the open file whose next sync must vouch for the change or fail.
+	// by is the open file whose next sync must confirm the change or fail.
 	by *handle
 	// failed holds from the start of the call until it succeeds, and again if a flush fails.
 	failed          bool
@@ -72,6 +72,21 @@ func (h content) sizes() (least, most int64) {
 		}
 	}
 	return least, most
+}
+
+// restored returns the content after a restore, in which a file takes its size from its objects.
+// Those may hold a failed write past the end, unless a truncation has since made the file shorter.
+func (h content) restored() content {
+	_, end := h.sizes()
+	for i, c := range slices.Backward(h) {
+		if least, _ := h[:i].sizes(); c.truncates && c.firm() && c.size < least {
+			break
+		}
+		if skip := max(end-c.lo, 0); c.failed && c.data != nil && c.hi > end {
+			h = append(h, &change{lo: c.lo + skip, hi: c.hi, data: c.data[skip:], size: c.size, from: end, failed: true, flushed: true})
+		}
+	}
+	return h
 }
 
 // A piece is a range within a block, all of whose bytes have the same history.
@@ -152,7 +167,7 @@ func (h content) flushed(by *handle, err error) {
 	}
 }
 
-// synced takes the result of a sync. One that succeeds vouches for the handle's own
+// synced takes the result of a sync. One that succeeds confirms the handle's own
 // changes even if a power cut has come between.
 func (h content) synced(by *handle, err error) {
 	h.flushed(by, err)

@@ -107,7 +107,7 @@ func (c *copies) take(m *wire.ClusterMap) bool {
 	c.groups, c.version = map[uint32]*wire.Group{}, m.Version
 	for _, g := range m.Groups {
 		c.groups[g.Id] = g
-		// A copy that is no longer wanted mends no other. At best it goes to the quarantine.
+		// A copy that is no longer wanted repairs no other. At best it goes to the quarantine.
 		for _, id := range g.Leavers {
 			delete(c.current[id], g.Id)
 		}
@@ -144,7 +144,11 @@ func members(g *wire.Group) serverSet {
 // witnesses returns the servers that were current at some time after the file's last write.
 func (c *copies) witnesses(f *file, group uint32) (s serverSet) {
 	for server, current := range c.current {
-		if !f.quietSince.IsZero() && current[group].After(f.quietSince) {
+		since := f.quietSince
+		if f.interrupted&setOf(server) != 0 {
+			since = since.Add(syncLag)
+		}
+		if !f.quietSince.IsZero() && current[group].After(since) {
 			s |= setOf(server)
 		}
 	}
@@ -201,6 +205,22 @@ func (f *file) forget(server uint32) {
 	for _, ch := range f.content {
 		if !ch.synced && f.hasObjects() {
 			ch.forgotten |= setOf(server)
+			f.interrupted |= setOf(server)
+		}
+	}
+}
+
+// hadNoRoom notes that a server's disk has been full. A write that failed there may have
+// reached other copies, and then its own has lost bytes until it has been repaired.
+func (c *copies) hadNoRoom(n *node) {
+	for _, f := range c.w.liveFiles() {
+		for _, ch := range f.content {
+			if !ch.failed || !f.hasObjects() || ch.began.Before(c.w.scrubbedAt) {
+				continue
+			}
+			for at := ch.from / blockSize * blockSize; at < min(ch.hi, 2*maxSize); at += blockSize {
+				c.harm(f, n.id(), f.placeOf(at))
+			}
 		}
 	}
 }
@@ -215,7 +235,7 @@ func (c *copies) forgot(n *node) {
 	for _, f := range c.w.liveFiles() {
 		c.w.observe(f)
 		f.forget(server)
-		f.shaken = true
+		f.unclean = true
 	}
 	c.assess()
 }

@@ -1,8 +1,8 @@
 // Package sim runs the real servers and the real client engine in one process, on a
 // fake clock, network and disks, and checks them against a model while faults overlap.
 //
-//	go test ./test/sim                                   # 15 seconds of new seeds
-//	go test ./test/sim -v -faults 100000 -timeout 0      # or -for 1m
+//	go test ./test/sim                                   # seeds from 1 on, for 15 seconds or -for 1m
+//	go test ./test/sim -v -faults 100000 -timeout 0      # new seeds
 //	go test ./test/sim -v -seed 7 -trace                 # one seed, with every call and log line
 //	go test ./test/sim -only power,lose                  # or -without; a wrong name lists the kinds
 //
@@ -20,7 +20,7 @@
 // In a round the clients change some of the files while up to twenty faults, commands
 // and mistakes overlap. Any call may fail then, but none may hang or give a wrong byte.
 // Then the faults end, and the cluster must settle. Every file is read, status is
-// compared with what the reads gave, and a scrub mends the copies for the next round.
+// compared with what the reads gave, and a scrub repairs the copies for the next round.
 //
 // # The model
 //
@@ -40,13 +40,17 @@
 //     bad, it goes to the quarantine, and only pfs recover gets its bytes back.
 //   - A power cut during a write may take the holes in the blocks that it touches, even if
 //     the client then repeats the write.
-//   - After a power cut, a garbled block that has no good copy may be served, and migrated.
+//   - After a power cut, a garbled block may be served, and migrated, if it has no good copy
+//     or all copies were in the middle of a write to it.
 //   - A file may grow by a block of lost bytes if it loses every copy of an object.
 //   - Status may count a file that reads, if a write to one of its holes would meet an
 //     object of which no copy is left.
-//   - A server that loses power, or whose folder is copied, vouches as an old copy only
-//     for files that were last written ten seconds before.
-//   - A file that has changed since a backup is not checked after the restore.
+//   - A server that loses power, or whose folder is copied, counts as a good old copy only
+//     for files that were last written ten seconds before. For a file with which a power
+//     cut has interrupted it, that holds after a clean stop too.
+//   - Where a write has failed, the copy on a disk that was full counts as harmed.
+//   - A file that has changed since a backup is not checked after the restore, and any
+//     other may then grow by what a failed write has left past its end.
 //
 // One file takes one call at a time: test/coherence has calls that race. Files are small,
 // the store is Pebble, and there is no kernel above the engine, but for a read that goes

@@ -197,6 +197,7 @@ func freezeDisk(w *world, r *rand.Rand) bool {
 
 func fillDisk(w *world, r *rand.Rand) bool {
 	n := pick(r, w.nodes()...)
+	defer w.copies.hadNoRoom(n)
 	return w.lasting(r, n, "full", &n.full)
 }
 

@@ -40,9 +40,11 @@ type file struct {
 	untraced bool
 	// latent means that it has been harmed in a way that only a read can discover.
 	latent bool
-	// rotten has the blocks that were garbled on a disk, and shaken says that a disk has lost power.
-	rotten map[int64]bool
-	shaken bool
+	// rotten has the blocks that were garbled on a disk, and unclean says that a disk has lost power.
+	rotten  map[int64]bool
+	unclean bool
+	// interrupted has the servers that may have lost some unsynced change to it.
+	interrupted serverSet
 	// miscopied has the garbled blocks that a migration may have taken for good.
 	miscopied map[int64]bool
 	// older has old copies of its objects that must not be destroyed while it is damaged.
@@ -207,9 +209,10 @@ func (w *world) read(f *file, m *mount, lo, hi int64, flags engine.Flags) error 
 }
 
 // mayPassForGood reports whether a garbled block may be served. After a power cut, only
-// another copy can show that it was garbled.
+// another copy can show that it was garbled, and none can if all were in the middle of a write to it.
 func (f *file) mayPassForGood(block int64) bool {
-	return f.shaken && f.rotten[block] && f.isGone(block*blockSize)
+	torn := func(c *change) bool { return c.torn && c.from/blockSize <= block && block <= (c.hi-1)/blockSize }
+	return f.unclean && f.rotten[block] && (f.isGone(block*blockSize) || slices.ContainsFunc(f.content, torn))
 }
 
 // check returns an error unless a read from lo to hi may give these bytes.

@@ -85,9 +85,12 @@ func TestSimulation(t *testing.T) {
 		t.Fatal(err)
 	}
 	began := time.Now()
-	c := &campaign{first: gen.Seed(t), until: began.Add(*forFlag), counts: map[string]int{}}
+	c := &campaign{first: 1, until: began.Add(*forFlag), counts: map[string]int{}}
 	seedGiven := false
 	flag.Visit(func(f *flag.Flag) { seedGiven = seedGiven || f.Name == "seed" })
+	if seedGiven || *faultsFlag > 0 {
+		c.first = gen.Seed(t)
+	}
 	if *forFlag == 0 && !seedGiven {
 		c.until = began.Add(15 * time.Second)
 	}

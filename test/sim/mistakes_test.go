@@ -147,7 +147,7 @@ func (w *world) restore(path string, began time.Time) {
 			w.files[slot] = nil
 			defer w.closeAll(f)
 		default:
-			f.quietSince = time.Time{}
+			f.quietSince, f.content = time.Time{}, f.content.restored()
 			f.unsure = true // until it is read, a restored file counts as being written
 		}
 	}

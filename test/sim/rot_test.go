@@ -99,7 +99,7 @@ func failReads(w *world, r *rand.Rand) bool {
 		n.applyFaults()
 		w.rot(n, s, -1, "gives EIO in "+n.unreadable)
 		w.sleep(outage(r))
-		// Whatever has been written or mended meanwhile is as bad.
+		// Whatever has been written or repaired meanwhile is as bad.
 		if s.file.hasObjects() && s.object < len(s.file.inode.Groups) {
 			w.rot(n, s, -1, "can be read again")
 		}

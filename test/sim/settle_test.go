@@ -18,7 +18,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// settle waits for the cluster to mend itself, and then checks every file and the status.
+// settle waits for the cluster to repair itself, and then checks every file and the status.
 // No call may fail now, but for a read of bytes that the faults have put beyond reach.
 func (w *world) settle(r *rand.Rand) {
 	if !w.converge() {
@@ -219,8 +219,9 @@ func (w *world) cat(f *file, m *mount) {
 	}
 }
 
-// scrubAll has every copy mended, so that earlier harm excuses nothing in the next round.
+// scrubAll has every copy repaired, so that earlier harm excuses nothing in the next round.
 func (w *world) scrubAll() {
+	w.scrubbedAt = time.Now()
 	if !slices.ContainsFunc(w.liveFiles(), func(f *file) bool { return len(f.harms) > 0 }) {
 		return
 	}

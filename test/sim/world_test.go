@@ -46,8 +46,10 @@ type world struct {
 	copies copies
 	// setBack is how the round is to end with an older namespace, or nil.
 	setBack func()
-	serial  int
-	counts  map[string]int
+	// scrubbedAt is when all copies were last known to be repaired.
+	scrubbedAt time.Time
+	serial     int
+	counts     map[string]int
 }
 
 func newWorld(t *testing.T, seed uint64, dir string) *world {
