@@ -56,6 +56,8 @@ type Cluster struct {
 	auditDue  chan struct{}
 	// sequenced holds the last rise of the sequence that a change of the store called for.
 	sequenced journal.Batch
+	// progressed holds the last progress that an I/O server reported between its heartbeats.
+	progressed journal.Batch
 }
 
 // A View is the part of package placement that changes nothing. It needs the DB's lock.
@@ -109,6 +111,7 @@ func (c *Cluster) View() View { return c.placement }
 // save commits what has changed in the placement, and tells the I/O servers. It must
 // follow each call that may change the placement, also one that failed.
 func (c *Cluster) save(tx *txn.Tx) {
+	tx.DependOn(c.progressed)
 	changed := c.placement.Commit()
 	for _, record := range changed.Servers {
 		c.db.Put(tx, tables.Servers.Key(uint64(record.Id)), record)
@@ -135,6 +138,17 @@ func (c *Cluster) save(tx *txn.Tx) {
 	if tx.CommitState(); news {
 		c.contacts.wakeAll()
 	}
+}
+
+// saveProgress is save for a change of nothing but a folder's progress. That comes with many
+// syncs and concerns no client, so only operations that call save wait for it to be durable.
+func (c *Cluster) saveProgress(tx *txn.Tx) {
+	for _, record := range c.placement.Commit().Folders {
+		c.db.Put(tx, tables.Folders.Key(uint64(record.Server)), record)
+	}
+	tx.Commit()
+	c.progressed = max(c.progressed, tx.Needs())
+	tx.DependOn(c.progressed)
 }
 
 // steer takes every group a step towards what it should be.

@@ -107,7 +107,7 @@ func (r *Registry) member(ctx context.Context, req *wire.MemberRequest) (*wire.E
 func (r *Registry) reportProgress(ctx context.Context, req *wire.BeatRequest) (*wire.Empty, error) {
 	c := r.Cluster
 	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
-		defer c.save(tx)
+		defer c.saveProgress(tx)
 		return c.placement.NoteProgress(req)
 	})
 }

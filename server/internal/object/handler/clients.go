@@ -130,8 +130,9 @@ func (h *Handler) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.Obje
 			members, ofOthers = h.Peers.Each(g, func(p peers.Peer) error { return p.Sync(ctx, req.Object) })
 		})
 	}
-	others.Go(func() { h.ReportProgress(ctx) })
-	err = h.Store.Sync(req.Object)
+	if err = h.Store.Sync(req.Object); err == nil {
+		h.ReportProgress(ctx)
+	}
 	others.Wait()
 	if err = cmp.Or(err, ofOthers); err == nil && g.Role == clusterview.Leads {
 		err = h.Peers.RequireSynced(ctx, g, req.Object, members)

@@ -30,7 +30,7 @@ type Handler struct {
 	Key    auth.Key
 	// Now is the time of the metadata server, in nanoseconds, by which capabilities expire.
 	Now func() int64
-	// ReportProgress runs beside each sync, so that a rollback of the folder to before it is noticed.
+	// ReportProgress follows each sync, so that a rollback of the folder to before it is noticed.
 	ReportProgress func(context.Context)
 	Log            *zap.Logger
 

@@ -37,7 +37,7 @@ const (
 
 // Objects is what a history needs to know of the store.
 type Objects interface {
-	// Changes rises with every change to an object.
+	// Changes rises with every change to an object, and again when that has become durable.
 	Changes() uint64
 	// SyncedAt is a moment such that every change answered before it is durable.
 	SyncedAt() time.Time

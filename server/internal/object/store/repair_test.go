@@ -248,8 +248,12 @@ func TestChangesAndSyncedAt(t *testing.T) {
 				t.Fatal("a write counts as synced at once")
 			}
 			time.Sleep(syncInterval)
-			if !r.SyncedAt().After(written) || r.Changes() != changes {
-				t.Fatalf("synced at %v, written at %v, %d changes while idle", r.SyncedAt(), written, r.Changes()-changes)
+			if !r.SyncedAt().After(written) || len(data) > 0 && r.Changes() == changes {
+				t.Fatalf("synced at %v, written at %v, and the sync counts as %d changes", r.SyncedAt(), written, r.Changes()-changes)
+			}
+			changes = r.Changes()
+			if time.Sleep(3 * syncInterval); r.Changes() != changes {
+				t.Fatalf("%d changes while idle", r.Changes()-changes)
 			}
 			r.powerCut(0)
 			r.want(o, 0, data)

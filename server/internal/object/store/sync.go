@@ -166,8 +166,18 @@ func (j *syncJob) updateHeader() error {
 
 func (j *syncJob) finish() error {
 	o := j.o
-	o.clean, o.flushed, o.unnamed = max(o.clean, j.changes), max(o.flushed, j.length), false
+	o.flushed, o.unnamed = max(o.flushed, j.length), false
+	o.noteDurable(j.changes)
 	return o.finishRepairs()
+}
+
+// noteDurable notes that so many changes are on the disk. That is a change of its own, because
+// a snapshot of the disk from before it lacks them, whatever progress the folder had by then.
+func (o *object) noteDurable(changes uint64) {
+	if changes > o.clean {
+		o.clean = changes
+		o.store.volume.NoteChange()
+	}
 }
 
 func (j *syncJob) flushData() error { return j.o.flushData(j.data, j.unnamed) }
@@ -236,7 +246,8 @@ func (o *object) commit() error {
 	if err := o.syncHeader(); err != nil {
 		return err
 	}
-	o.flushed, o.guarded, o.clean = o.Length, o.Length, o.changes
+	o.flushed, o.guarded = o.Length, o.Length
+	o.noteDurable(o.changes)
 	o.commits++
 	return o.finishRepairs()
 }

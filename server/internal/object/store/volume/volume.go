@@ -77,7 +77,7 @@ func (v *Volume) Disk() *watchdog.Disk { return v.disk }
 // Runs returns the record of this run and the earlier ones.
 func (v *Volume) Runs() *runlog.Log { return v.runs }
 
-// NoteChange must be called for every change to an object.
+// NoteChange must be called for every change to an object, and again when that has become durable.
 func (v *Volume) NoteChange() { v.changes.Add(1) }
 
 // Changes returns how many have been noted in this run.
