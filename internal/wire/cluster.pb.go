@@ -588,7 +588,9 @@ func (x *Former) GetDurable() uint64 {
 type Audit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Files that were last written before this sequence are not affected.
-	Since         uint64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	Since uint64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	// No loss is known. A drain only wants to be sure that it has found every object.
+	Precaution    bool `protobuf:"varint,2,opt,name=precaution,proto3" json:"precaution,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -628,6 +630,13 @@ func (x *Audit) GetSince() uint64 {
 		return x.Since
 	}
 	return 0
+}
+
+func (x *Audit) GetPrecaution() bool {
+	if x != nil {
+		return x.Precaution
+	}
+	return false
 }
 
 // History is how far an I/O server's folder and the metadata server had got, as
@@ -1959,9 +1968,12 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06Former\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
 	"\x05until\x18\x02 \x01(\x04R\x05until\x12\x18\n" +
-	"\adurable\x18\x03 \x01(\x04R\adurable\"\x1d\n" +
+	"\adurable\x18\x03 \x01(\x04R\adurable\"=\n" +
 	"\x05Audit\x12\x14\n" +
-	"\x05since\x18\x01 \x01(\x04R\x05since\"u\n" +
+	"\x05since\x18\x01 \x01(\x04R\x05since\x12\x1e\n" +
+	"\n" +
+	"precaution\x18\x02 \x01(\bR\n" +
+	"precaution\"u\n" +
 	"\aHistory\x12\x1a\n" +
 	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +

@@ -181,7 +181,10 @@ type Owner struct {
 	Object *Object `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
 	// The object has not changed since this sequence. It is the highest number
 	// while a writer may be at work, or if one was lost.
-	Written       uint64 `protobuf:"varint,4,opt,name=written,proto3" json:"written,omitempty"`
+	Written uint64 `protobuf:"varint,4,opt,name=written,proto3" json:"written,omitempty"`
+	// No byte past the object's end belongs to the file. That is not known while a writer
+	// may be at work, nor of a file that comes from a restored backup.
+	ExactEnd      bool `protobuf:"varint,5,opt,name=exact_end,json=exactEnd,proto3" json:"exact_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,6 +245,13 @@ func (x *Owner) GetWritten() uint64 {
 		return x.Written
 	}
 	return 0
+}
+
+func (x *Owner) GetExactEnd() bool {
+	if x != nil {
+		return x.ExactEnd
+	}
+	return false
 }
 
 // Damage is a place where no current copy of an object can be read.
@@ -706,12 +716,13 @@ const file_repair_proto_rawDesc = "" +
 	"\aobjects\x18\x02 \x03(\v2\v.pfs.ObjectR\aobjects\"1\n" +
 	"\vOwnersReply\x12\"\n" +
 	"\x06owners\x18\x01 \x03(\v2\n" +
-	".pfs.OwnerR\x06owners\"\x86\x01\n" +
+	".pfs.OwnerR\x06owners\"\xa3\x01\n" +
 	"\x05Owner\x12,\n" +
 	"\townership\x18\x01 \x01(\x0e2\x0e.pfs.OwnershipR\townership\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12#\n" +
 	"\x06object\x18\x03 \x01(\v2\v.pfs.ObjectR\x06object\x12\x18\n" +
-	"\awritten\x18\x04 \x01(\x04R\awritten\"E\n" +
+	"\awritten\x18\x04 \x01(\x04R\awritten\x12\x1b\n" +
+	"\texact_end\x18\x05 \x01(\bR\bexactEnd\"E\n" +
 	"\x06Damage\x12#\n" +
 	"\x06object\x18\x01 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\"3\n" +

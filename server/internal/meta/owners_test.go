@@ -69,7 +69,7 @@ func TestOwnersFollowMigrations(t *testing.T) {
 	s.awaitInodes(3)
 	for _, name := range []string{"before", "after"} {
 		owner := s.ownerOf(s.firstObject(name))
-		if owner.Ownership != ownerLive || owner.Ino != s.at(name).Child.Ino || owner.Object.End != 100<<10 || owner.Object.Size != 100<<10 {
+		if owner.Ownership != ownerLive || owner.Ino != s.at(name).Child.Ino || owner.Object.End != 100<<10 || owner.Object.Size != 100<<10 || !owner.ExactEnd {
 			t.Errorf("the owner of the object of %q is %v", name, owner)
 		}
 	}
@@ -117,6 +117,9 @@ func TestOwnersAfterARestore(t *testing.T) {
 	s.put(c, "/spilled", 200<<10, narrow)
 	fresh := s.firstObject("fresh")
 	s.wantOwnership("a restored file", old, ownerLive)
+	if _, err := c.ReadFile(ctx, "/old"); err != nil || s.ownerOf(old).ExactEnd {
+		t.Errorf("a restored file's end counts as exact, or its read fails: %v", err)
+	}
 	s.wantOwnership("a restored inline file that has grown", s.firstObject("spilled"), ownerLive)
 	s.ok(errors.Join(c.Remove(ctx, "/old"), c.Remove(ctx, "/fresh"), c.Close()))
 	s.awaitInodes(2)

@@ -79,7 +79,7 @@ func (t *Tracker) Concerns(tx *files.Tx, n *wire.Inode) bool {
 	return Matters(n) && (t.Records.Has(n) || t.audited.Get().Restore != t.cluster.Super().RestoredIno ||
 		slices.ContainsFunc(n.Groups, func(id uint32) bool {
 			g := t.cluster.View().Group(id)
-			return g.GetSalvager() != 0 || g.GetAudit() != nil && tx.LastWritten(n) >= g.Audit.Since
+			return g.GetSalvager() != 0 || g.GetAudit() != nil && !g.Audit.Precaution && tx.LastWritten(n) >= g.Audit.Since
 		}))
 }
 

@@ -72,7 +72,10 @@ func (x *Index) owner(tx *txn.Tx, object *wire.Object, waitUntil time.Time) (_ *
 	if stillWritten = file.recallWriters(); stillWritten && tx.Now.Before(waitUntil) {
 		return nil, false, file.Tx.Call.RetryUntil(waitUntil)
 	}
-	return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_LIVE, Ino: n.Ino, Object: object, Written: file.Tx.LastWritten(n)}, stillWritten, nil
+	return &wire.Owner{
+		Ownership: wire.Ownership_OWNERSHIP_LIVE, Ino: n.Ino, Object: object, Written: file.Tx.LastWritten(n),
+		ExactEnd: n.Writing == wire.Writing_WRITING_NONE && x.names.Accounted(object.Ino),
+	}, stillWritten, nil
 }
 
 // recallWriters reports whether the file has writers that have yet to give it up.

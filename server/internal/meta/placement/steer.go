@@ -131,7 +131,7 @@ func (e edit) trim() {
 		if !slices.Contains(keep, id) && (!slices.Contains(e.Members, id) || e.deposed(id)) {
 			if e.current(id) && !e.cluster.servers[id].Active() {
 				// A drain copies the objects that it finds. Only the files can say which there should be.
-				e.Audit = &wire.Audit{}
+				e.Audit = &wire.Audit{Precaution: e.Audit == nil || e.Audit.Precaution}
 			}
 			e.dismiss(id)
 		}

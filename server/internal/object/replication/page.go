@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -41,10 +42,15 @@ func (p *Page) Next() *Step {
 	if shape, exists = p.withCurrentJoiners(shape, exists); !exists {
 		return p.withoutSource()
 	}
-	if step := first(p.Members, func(c *Copy) *Step { return p.shapeMember(c, shape) }); step != nil {
-		return step
-	}
+	shaping := first(p.Members, func(c *Copy) *Step { return p.shapeMember(c, shape) })
 	r := p.reference(shape)
+	if shaping != nil && shaping.Action == Reshape && shaping.To != p.Members[0] && r != nil && r.own == p.Members[0] {
+		// A follower that can't grow, as on a full disk, must not leave the primary with lost bytes.
+		return cmp.Or(r.pull(), shaping)
+	}
+	if shaping != nil {
+		return shaping
+	}
 	if r == nil {
 		return nil
 	}

@@ -290,8 +290,20 @@ func TestGuessInAPartlyLostBlockIsPushedOnce(t *testing.T) {
 	}
 }
 
+// A write that a full follower has refused may have reached another follower.
+func TestPrimaryIsFilledBeforeAFollowerGrows(t *testing.T) {
+	s := newScene([]string{"1Rl", "1RR", "1R"}, absent, 0, liveOwner())
+	for _, c := range s.Members {
+		c.Verified = true
+	}
+	if step := s.Next(); step.Action != Pull || step.To != s.Members[0] {
+		t.Errorf("the first step is %+v, want the primary's repair", step)
+	}
+}
+
 func TestWhatMakesWay(t *testing.T) {
-	gone := &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}
+	gone, exact := &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}, liveOwner()
+	exact.ExactEnd = true
 	for _, c := range []struct {
 		name, primary, joiner string
 		until                 uint64
@@ -310,6 +322,9 @@ func TestWhatMakesWay(t *testing.T) {
 		{"a new copy of what can't be read is lost", headless, absent, 0, liveOwner(), "RR [] ll []"},
 		{"a cut needs no quarantine", "1RR", "0sss", 5, liveOwner(), "RR [] RR []"},
 		{"unless the primary is short", "1R", "0sss", 5, liveOwner(), "R [] R [sss]"},
+		{"bytes past an exact end need none either", "1RR", "1sss", 5, exact, "RR [] RR []"},
+		{"but those past any other end do", "1RR", "1sss", 5, liveOwner(), "RR [] RR [sss]"},
+		{"and so do those that the primary lacks", "1R", "1sss", 5, exact, "R [] R [sss]"},
 		{"an older generation gives way", "0ss", "1RR", 6, liveOwner(), "RR [ss] RR []"},
 		{"a sum that matches is proof", "1bR", "1Rs", 5, liveOwner(), "RR [] RR []"},
 		{"a wiped sum punches no hole", "1wR", "1Rs", 5, liveOwner(), "wR [] lR [Rs]"},

@@ -93,7 +93,8 @@ func (r *reference) push() *Step {
 
 func (r *reference) shapeJoiner(c *Copy) *Step {
 	// Bytes past the shape are not wanted if a cut has taken them, and left all that was written.
-	cut := c.Generation < r.shape.Generation && live(r.Owner) && r.shape.Length >= r.Owner.Object.GetEnd()
+	// A joiner that has missed the cut may have taken its generation from a later write.
+	cut := (c.Generation < r.shape.Generation || r.Owner.GetExactEnd()) && live(r.Owner) && r.shape.Length >= r.Owner.Object.GetEnd()
 	ahead := c.Generation > r.shape.Generation || c.Length > r.shape.Length && !cut
 	if c.unknown() || ahead && !c.Rebuilt || len(r.surplus(c).Data) > 0 {
 		return r.evict(c, r.shape)

@@ -145,9 +145,9 @@ func (s *Sweeper) sweepPage(ctx context.Context, evidence Evidence, group uint32
 	return nil
 }
 
-// successor returns the live object that can take an entry's place, or nil. Its end
-// covers all that the entry has and no truncation has cut off, since the inode's
-// own end can be behind, as after a restore.
+// successor returns the live object that can take an entry's place, or nil. Where the
+// inode's own end can be behind, as after a restore, the object's end covers all that
+// the entry has and no truncation has cut off.
 func successor(q quarantine.Entry, owner *wire.Owner) *wire.Object {
 	o := owner.Object
 	if q.Held || owner.Ownership != wire.Ownership_OWNERSHIP_LIVE || o == nil || q.Generation > o.Generation {
@@ -160,6 +160,9 @@ func successor(q quarantine.Entry, owner *wire.Owner) *wire.Object {
 		length = min(length, max(o.Size, 1))
 	case q.Generation < o.Generation:
 		// It has missed a cut, which may be forgotten by now, and which left the end as far as the object was written.
+		length = 0
+	case owner.ExactEnd:
+		// A copy that has missed a cut takes the generation from the next write, and stays too long.
 		length = 0
 	}
 	return &wire.Object{Ino: o.Ino, Index: o.Index, Group: o.Group, Generation: o.Generation, Cuts: o.Cuts, End: max(o.End, length)}

@@ -93,6 +93,11 @@ func liveOwner(group uint32, ino, generation uint64, end int64, cuts ...*wire.Cu
 	return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_LIVE, Object: o}
 }
 
+func exact(owner *wire.Owner) *wire.Owner {
+	owner.ExactEnd = true
+	return owner
+}
+
 func TestPurgesOnlyOnEvidence(t *testing.T) {
 	const damaged = -1
 	for name, c := range map[string]struct {
@@ -111,6 +116,8 @@ func TestPurgesOnlyOnEvidence(t *testing.T) {
 		"a damaged object":                   {owner: liveOwner(1, 9, 3, 1000), live: damaged},
 		"an object short of its end":         {owner: liveOwner(1, 9, 3, 2000), live: 1000},
 		"an inode that is behind the entry":  {owner: liveOwner(1, 9, 3, 0), live: 0},
+		"an entry past the exact end":        {owner: exact(liveOwner(1, 9, 3, 10)), live: 10, purged: true},
+		"an object short of its exact end":   {owner: exact(liveOwner(1, 9, 3, 20)), live: 10},
 		"an inode of an older generation":    {owner: liveOwner(1, 9, 2, 1000), live: 1000},
 		"a file that was truncated":          {owner: liveOwner(1, 9, 4, 10, &wire.Cut{Generation: 4, Size: 10}), live: 10, purged: true},
 		"a cut that has been forgotten":      {owner: liveOwner(1, 9, 4, 10), live: 10, purged: true},
