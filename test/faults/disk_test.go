@@ -16,7 +16,7 @@ import (
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
-func TestDamageIsMendedFromAnotherCopy(t *testing.T) {
+func TestDamageIsRepairedFromAnotherCopy(t *testing.T) {
 	r := start(t, 2)
 	damages := []func(path string){
 		func(path string) { flip(t, path, 3*mib-1) },
@@ -117,10 +117,10 @@ func TestDrainGoesPastAServerThatFillsUp(t *testing.T) {
 	r := start(t, 3)
 	all := r.populate(16, 100*kib, on(1, 1))
 	// The full server is chosen before it can say that it is full.
-	mend := r.proxies[r.Meta].cut(r.IO[1].PID())
+	reconnect := r.proxies[r.Meta].cut(r.IO[1].PID())
 	r.IO[1].FillDisk()
 	r.PFS("drain", "--no-wait", "1")
-	mend()
+	reconnect()
 	r.awaitGroups("the groups to move", func(g *wire.Group) bool { return !slices.Contains(g.Holders(), 1) })
 	r.wantSound()
 	r.wantAll(all)

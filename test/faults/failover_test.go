@@ -83,7 +83,7 @@ func TestPrimaryFrozenPastItsLease(t *testing.T) {
 	check(t, rpc.Retry(u.ctx, time.Now().Add(time.Minute), read))
 
 	a.Freeze()
-	mend := r.proxies[r.Meta].cut(a.PID())
+	reconnect := r.proxies[r.Meta].cut(a.PID())
 	u.patch("/f0", data, 0, gen.Bytes(1, 100))
 	a.Thaw()
 	if read() == nil {
@@ -95,7 +95,7 @@ func TestPrimaryFrozenPastItsLease(t *testing.T) {
 		late <- err
 	}()
 	r.want("/f0", data)
-	mend()
+	reconnect()
 	if <-late == nil {
 		t.Error("the old primary took a write")
 	}
@@ -126,13 +126,13 @@ func TestOneClientCutFromOneServer(t *testing.T) {
 	check(t, os.WriteFile(r.Path("late"), gen.Bytes(1, 4*kib), 0o644))
 	write := []string{"dd", "if=" + r.Path("late"), "of=" + m.Path("f0"), "bs=4K", "conv=notrunc,fsync"}
 	r.Run(write...)
-	mend := r.proxies[r.IO[0]].cut(m.PID())
+	reconnect := r.proxies[r.IO[0]].cut(m.PID())
 	if result := r.Try(write...); result.Status == 0 {
 		t.Fatal("a write that can't have arrived succeeded")
 	}
 	// What the link still holds must not land on top of this.
 	r.dial().patch("/f0", all["/f0"], 0, gen.Bytes(2, 4*kib))
-	mend()
+	reconnect()
 	cluster.Await(t, "the mount to read again", func() bool { return r.Try("cat", m.Path("f0")).Stdout == string(all["/f0"]) })
 	r.wantSound()
 	r.wantAll(all)
@@ -151,8 +151,13 @@ func TestKilledMountLeavesNobodyWaiting(t *testing.T) {
 			})
 		}
 	}
-	// A file is read through the page cache only once an open has found its end readable.
-	r.Run("head", "-c", "0", m.Path("f0"))
+	// A file is read through the page cache only once an open has found its end readable,
+	// and an open gives up on that after a second.
+	cluster.Await(t, "an open that has not given up", func() bool {
+		began := time.Now()
+		r.Run("head", "-c", "0", m.Path("f0"))
+		return time.Since(began) < time.Second
+	})
 	r.IO[0].Freeze()
 	reader := r.Daemon("cat", "", "cat", m.Path("f0"))
 	reader.Launch()

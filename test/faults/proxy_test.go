@@ -94,8 +94,8 @@ func (p *proxy) update(change func()) {
 	p.changed.Broadcast()
 }
 
-// cut holds the links of a process, and those that it makes, until mend is called.
-func (p *proxy) cut(pid int) (mend func()) {
+// cut holds the links of a process, and those that it makes, until reconnect is called.
+func (p *proxy) cut(pid int) (reconnect func()) {
 	p.update(func() {
 		p.cutOff[pid] = true
 		callers := callersOf(p.cutOff)

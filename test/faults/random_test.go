@@ -135,12 +135,12 @@ func (s *storm) client() *cluster.Process {
 }
 
 func (s *storm) cut(from *cluster.Process, to *cluster.Server) func() {
-	mend, reset := s.proxies[to].cut(from.PID()), s.random.IntN(2) == 0
+	reconnect, reset := s.proxies[to].cut(from.PID()), s.random.IntN(2) == 0
 	return func() {
 		if reset {
 			s.proxies[to].reset()
 		}
-		mend()
+		reconnect()
 	}
 }
 

@@ -48,7 +48,7 @@ func (r *rig) harm(id int, do harm, names ...string) {
 }
 
 // The server that stops last has the only copy that counts as current.
-func TestIntactCopyMendsTheCurrentOne(t *testing.T) {
+func TestIntactCopyRepairsTheCurrentOne(t *testing.T) {
 	each(t, harms, func(t *testing.T, do harm) {
 		r := start(t, setup{copies: 2})
 		names := r.create("f", 3)
@@ -57,12 +57,12 @@ func TestIntactCopyMendsTheCurrentOne(t *testing.T) {
 		r.harm(1, do, names...)
 		r.server(1).Start()
 		r.server(2).Start()
-		r.wantMended(names...)
+		r.wantRepaired(names...)
 	})
 }
 
-// wantMended wants healing alone, with no read, to leave each server with the files' bytes.
-func (r *rig) wantMended(names ...string) {
+// wantRepaired wants healing alone, with no read, to leave each server with the files' bytes.
+func (r *rig) wantRepaired(names ...string) {
 	r.t.Helper()
 	r.awaitSound()
 	for _, name := range names {
@@ -74,7 +74,7 @@ func (r *rig) wantMended(names ...string) {
 	r.wantNoDamage()
 }
 
-func TestIntactCopyMendsTheOtherInAnyOrder(t *testing.T) {
+func TestIntactCopyRepairsTheOtherInAnyOrder(t *testing.T) {
 	type order struct {
 		end           ending
 		ends, starts  [2]int
@@ -93,11 +93,11 @@ func TestIntactCopyMendsTheOtherInAnyOrder(t *testing.T) {
 		r.harm(o.garbledServer, garbleSums, names...)
 		r.server(o.starts[0]).Start()
 		r.server(o.starts[1]).Start()
-		r.wantMended(names...)
+		r.wantRepaired(names...)
 	})
 }
 
-func TestCopiesMendEachOther(t *testing.T) {
+func TestCopiesRepairEachOther(t *testing.T) {
 	r := start(t, setup{copies: 3})
 	names := r.create("f", 3)
 	r.away(3, stop)
@@ -110,10 +110,10 @@ func TestCopiesMendEachOther(t *testing.T) {
 		s.Start()
 	}
 	r.awaitSound()
-	r.wantMended(names...)
+	r.wantRepaired(names...)
 }
 
-func TestOutdatedCopyMendsNothingAndIsKept(t *testing.T) {
+func TestOutdatedCopyRepairsNothingAndIsKept(t *testing.T) {
 	each(t, map[string]harm{"sums garbled": garbleSums, "object deleted": deleteObject}, func(t *testing.T, do harm) {
 		r := start(t, setup{copies: 2})
 		kept := r.create("f", 10)[1:]

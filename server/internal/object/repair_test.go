@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -61,6 +62,12 @@ func TestReturningServerRepairsTheLastMember(t *testing.T) {
 			first.boot()
 			second.boot()
 			s.want("/f", data[:50_000], 50_000, 50_000)
+			if name == "blocks" {
+				// Where the second server has become the primary, no read has met the bad block.
+				s.awaitWhole()
+				_, err := admin.Fsck(s.ctx, s.admin, &wire.FsckRequest{Scrub: true, Repair: true}, func(*wire.Problem) error { return nil })
+				check(t, err)
+			}
 			s.awaitEqualCopies()
 			second.stop()
 			s.want("/f", data, len(data), len(data))

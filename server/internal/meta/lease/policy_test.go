@@ -76,7 +76,7 @@ func TestLeaseReclaimedInVainIsNotGrantedAgain(t *testing.T) {
 	}
 }
 
-func TestLostWriterEndsTheVouching(t *testing.T) {
+func TestLostWriterLeavesTheFileUnclean(t *testing.T) {
 	for _, lost := range []bool{false, true} {
 		o := newObliging()
 		o.Grant(1, 1, sharedWrite, false)
