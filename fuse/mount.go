@@ -95,7 +95,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		return nil, err
 	}
 	log := cmp.Or(c.Log, zap.NewNop())
-	callers := load.NewLedger(process.NewIdentifier().Identify)
+	callers := load.NewLedger(process.NewIdentifier())
 	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Tag, Name: point.path, Load: callers.Report, Log: log})
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -23,8 +24,6 @@ const (
 	// A process's job is remembered for jobLife, since another process may get its pid.
 	jobLife       = 10 * time.Second
 	maxRemembered = 4096
-	// jobWait is how long a request waits for its process's job to be found.
-	jobWait = 10 * time.Millisecond
 	// maxSearches bounds the searches for jobs that are under way. Half of them may wait for
 	// variables, which a user can hold up, so the others still find the jobs that have cgroups.
 	maxSearches = 32
@@ -34,101 +33,87 @@ const (
 // /system.slice/slurmstepd.scope/job_42/step_0.
 var slurmCgroup = regexp.MustCompile(`(?m)slurm[^/\n]*/(?:uid_\d+/)?job_(\d+)(?:/|$)`)
 
-// An Identity says which process a thread is of. Its user can choose the name and the job.
-type Identity struct {
+// A Program is a process until it runs another. Its user can choose the name.
+type Program struct {
 	PID  uint32
 	Name string
-	// Job is the id of a Slurm job, or 0.
-	Job uint32
 }
 
-// An Identifier finds the processes of threads that wait for a mount. It is safe for concurrent use.
+// An Identifier finds the processes and the jobs of threads that wait for a mount. It is safe
+// for concurrent use.
 //
 // The kernel shows a process's cgroup and variables only under locks that a thread can hold
-// while it waits for the mount. So those files are read by a goroutine that ends when it has
-// them, and that nothing waits long for.
+// while it waits for the mount, as it does in execve. So those files are read by a goroutine
+// that nothing waits for, and that ends when it has them.
 type Identifier struct {
 	searches, environments chan struct{}
 
 	mu   sync.Mutex
-	jobs *simplelru.LRU[program, *search]
-}
-
-// A program is a process until it runs another.
-type program struct {
-	pid  uint32
-	name string
+	jobs *simplelru.LRU[Program, *search]
 }
 
 type search struct {
 	began time.Time
-	done  chan struct{}
 	job   atomic.Uint32
 }
 
 // NewIdentifier returns one that knows no process yet.
 func NewIdentifier() *Identifier {
-	jobs, _ := simplelru.NewLRU[program, *search](maxRemembered, nil) // the size is valid
+	jobs, _ := simplelru.NewLRU[Program, *search](maxRemembered, nil) // the size is valid
 	return &Identifier{searches: make(chan struct{}, maxSearches), environments: make(chan struct{}, maxSearches/2), jobs: jobs}
 }
 
-// Identify returns as much as it can find out. A thread that has ended stands for its process.
-func (d *Identifier) Identify(tid uint32) Identity {
-	p, found := programOf(tid)
-	if !found {
-		return Identity{PID: tid}
-	}
-	return Identity{p.pid, p.name, d.jobOf(p, procPath(p.pid, ""))}
-}
-
-func programOf(tid uint32) (p program, found bool) {
-	s, err := readStatus(tid)
-	if err != nil {
-		return p, false
-	}
-	pids, err := s.ids("Tgid")
-	if err != nil || len(pids) != 1 {
-		return p, false
+// Identify returns a thread's program, and begins to look for its job. A thread that has ended
+// stands for its process.
+func (d *Identifier) Identify(tid uint32) Program {
+	s, _ := readStatus(tid) // an empty one has no ids
+	pids, _ := s.ids("Tgid")
+	if len(pids) != 1 {
+		return Program{PID: tid}
 	}
 	// Threads have names of their own. That of the first is the process's.
 	name, _ := os.ReadFile(procPath(pids[0], "comm"))
-	return program{pids[0], string(bytes.TrimSuffix(name, []byte("\n")))}, true
+	p := Program{pids[0], string(bytes.TrimSuffix(name, []byte("\n")))}
+	if d.beginSearch(p, procPath(p.PID, "")) {
+		runtime.Gosched() // the process may end as soon as it has its reply
+	}
+	return p
 }
 
-// jobOf is given the process's folder in /proc.
-func (d *Identifier) jobOf(p program, dir string) uint32 {
-	s := d.searchFor(p, dir)
-	if s == nil {
-		return 0
-	}
-	select {
-	case <-s.done:
-	case <-time.After(jobWait - time.Since(s.began)):
-	}
-	return s.job.Load()
-}
-
-// searchFor returns a recent search or starts one. It returns nil if too many are under way.
-func (d *Identifier) searchFor(p program, dir string) *search {
+// Job returns the id of the Slurm job that has been found for a program, or 0.
+func (d *Identifier) Job(p Program) uint32 {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	last, known := d.jobs.Get(p)
-	if known && time.Since(last.began) < jobLife || !take(d.searches) {
-		return last
+	if s, known := d.jobs.Peek(p); known {
+		return s.job.Load()
 	}
-	s := &search{began: time.Now(), done: make(chan struct{})}
-	d.jobs.Add(p, s)
+	return 0
+}
+
+// beginSearch looks in a process's folder of /proc, unless that was done lately or too many
+// searches are under way.
+func (d *Identifier) beginSearch(p Program, dir string) (begun bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s, known := d.jobs.Get(p)
+	if known && time.Since(s.began) < jobLife || !take(d.searches) {
+		return false
+	}
+	if !known {
+		s = new(search)
+		d.jobs.Add(p, s)
+	}
+	s.began = time.Now()
 	go func() {
-		defer func() { <-d.searches }()
-		defer close(s.done)
 		job := jobOfCgroup(dir)
 		if job == 0 && take(d.environments) {
 			job = jobOfEnvironment(dir)
 			<-d.environments
 		}
 		s.job.Store(job)
+		<-d.searches
 	}()
-	return s
+	return true
 }
 
 func take(places chan<- struct{}) bool {

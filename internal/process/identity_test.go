@@ -4,18 +4,19 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
-// settled returns a process's job once its search has ended.
-func settled(d *Identifier, p program, dir string) uint32 {
-	<-d.searchFor(p, dir).done
-	return d.jobOf(p, dir)
+// settle waits until no more than that many searches are under way.
+func settle(d *Identifier, searches int) {
+	for len(d.searches) > searches {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 func folderOf(t *testing.T, cgroup, environ string) string {
@@ -40,7 +41,10 @@ func TestTheJobComesFromTheCgroupOrElseTheEnvironment(t *testing.T) {
 		"not a number":          {"0::/\n", "SLURM_JOB_ID=\x1b[2J\x00", 0},
 		"too large a number":    {"0::/\n", "SLURM_JOB_ID=99999999999\x00", 0},
 	} {
-		expect.Equal(t, name, settled(NewIdentifier(), program{}, folderOf(t, c.cgroup, c.environ)), c.want)
+		d := NewIdentifier()
+		d.beginSearch(Program{}, folderOf(t, c.cgroup, c.environ))
+		settle(d, 0)
+		expect.Equal(t, name, d.Job(Program{}), c.want)
 	}
 }
 
@@ -51,12 +55,13 @@ func TestVariablesThatCannotBeReadHoldUpNoOne(t *testing.T) {
 	expect.NoError(t, err)
 	defer writer.Close()
 	for pid := range uint32(2 * maxSearches) {
-		expect.Equal(t, "the job of a stuck process", d.jobOf(program{pid: pid}, stuck), 0)
+		d.beginSearch(Program{PID: pid}, stuck)
 	}
-	for len(d.searches) > cap(d.environments) {
-		runtime.Gosched()
-	}
-	expect.Equal(t, "the job of another", settled(d, program{name: "other"}, folderOf(t, "0::/slurm/job_42\n", "")), 42)
+	settle(d, cap(d.environments))
+	other := Program{Name: "other"}
+	d.beginSearch(other, folderOf(t, "0::/slurm/job_42\n", ""))
+	settle(d, cap(d.environments))
+	expect.Equal(t, "the job of another", d.Job(other), 42)
 }
 
 func TestIdentifyRealProcesses(t *testing.T) {
@@ -75,8 +80,9 @@ func TestIdentifyRealProcesses(t *testing.T) {
 	if ours := jobOfCgroup("/proc/self"); ours != 0 {
 		job = ours
 	}
-	settled(d, program{pid, "cat"}, procPath(pid, ""))
-	expect.Equal(t, "the child", d.Identify(pid), Identity{pid, "cat", job})
+	expect.Equal(t, "the child", d.Identify(pid), Program{pid, "cat"})
+	settle(d, 0)
+	expect.Equal(t, "its job", d.Job(Program{pid, "cat"}), job)
 
 	threads, err := os.ReadDir("/proc/self/task")
 	expect.NoError(t, err)

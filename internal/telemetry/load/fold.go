@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pfs/pfs/internal/process"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -19,7 +18,7 @@ var tiers = []struct {
 	merge func(owner) owner
 }{
 	{32, func(o owner) owner { return o }},
-	{16, func(o owner) owner { return owner{o.uid, process.Identity{Job: o.Job}} }},
+	{16, func(o owner) owner { return owner{uid: o.uid, job: o.job} }},
 	{15, func(o owner) owner { return owner{uid: o.uid} }},
 	{1, func(owner) owner { return owner{uid: NoUser} }},
 }
@@ -52,7 +51,7 @@ func fold(left map[owner]*counts) (rows []*wire.LoadRow) {
 }
 
 func rowOf(o owner, c *counts) *wire.LoadRow {
-	row := &wire.LoadRow{Job: o.Job, Pid: o.PID, Name: []byte(o.Name), Requests: c.requests, Spent: c.spent, Read: c.read, Written: c.written}
+	row := &wire.LoadRow{Job: o.job, Pid: o.PID, Name: []byte(o.Name), Requests: c.requests, Spent: c.spent, Read: c.read, Written: c.written}
 	if o.uid != NoUser {
 		row.Uid = new(o.uid)
 	}

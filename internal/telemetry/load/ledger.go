@@ -29,12 +29,19 @@ type Cost struct {
 	Read, Written int
 }
 
+// Processes finds out who is behind a request. It is called with no lock held.
+type Processes interface {
+	// Identify is called while the thread waits for its reply, and Job later.
+	Identify(tid uint32) process.Program
+	Job(process.Program) uint32
+}
+
 // A Ledger counts the requests since its last report. It is safe for concurrent use.
 //
 // A report forgets all threads. So a thread is looked up once a second while it is busy, and
 // one that has run another program, or has the id of one that ended, is soon seen for what it is.
 type Ledger struct {
-	identify func(tid uint32) process.Identity
+	processes Processes
 
 	mu       sync.Mutex
 	began    meter.Time
@@ -45,10 +52,10 @@ type Ledger struct {
 
 type thread struct{ uid, tid uint32 }
 
-// An owner is whom a row is about. Its identity is zero, or has only a job, if it stands for many processes.
+// An owner is whom a row is about. It has no program if it stands for many, and no job until the report.
 type owner struct {
-	uid uint32
-	process.Identity
+	uid, job uint32
+	process.Program
 }
 
 type counts struct{ requests, spent, read, written uint64 }
@@ -60,9 +67,9 @@ func (c *counts) add(more counts) {
 	c.written += more.written
 }
 
-// NewLedger returns an empty ledger. It calls identify with no lock held.
-func NewLedger(identify func(tid uint32) process.Identity) *Ledger {
-	return &Ledger{identify: identify, began: meter.Now(), threads: map[thread]*counts{}, accounts: map[owner]*counts{}}
+// NewLedger returns an empty ledger.
+func NewLedger(processes Processes) *Ledger {
+	return &Ledger{processes: processes, began: meter.Now(), threads: map[thread]*counts{}, accounts: map[owner]*counts{}}
 }
 
 // Count notes a request. It must be called before the reply, while the thread is sure to be
@@ -83,7 +90,7 @@ func (l *Ledger) open(t thread) *counts {
 	if known {
 		l.lookups++
 		l.mu.Unlock()
-		who.Identity = l.identify(t.tid)
+		who.Program = l.processes.Identify(t.tid)
 		l.mu.Lock()
 	}
 	if l.accounts[who] == nil && len(l.accounts) >= maxAccounts {
@@ -105,7 +112,12 @@ func (l *Ledger) Report() *wire.Load {
 	if accounts == nil {
 		return nil
 	}
-	return &wire.Load{Clock: int64(now), Span: int64(span), Rows: fold(accounts)}
+	withJobs := make(map[owner]*counts, len(accounts))
+	for who, c := range accounts {
+		who.job = l.processes.Job(who.Program)
+		withJobs[who] = c
+	}
+	return &wire.Load{Clock: int64(now), Span: int64(span), Rows: fold(withJobs)}
 }
 
 func (l *Ledger) take(now meter.Time) (accounts map[owner]*counts, span time.Duration) {

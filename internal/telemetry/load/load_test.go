@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,9 +20,23 @@ import (
 )
 
 // byTens puts ten threads in each process, and a hundred processes in each job.
-func byTens(tid uint32) process.Identity {
-	return process.Identity{PID: tid / 10, Name: "program", Job: tid / 1000}
+type byTens struct{ lookups atomic.Int32 }
+
+func (b *byTens) Identify(tid uint32) process.Program {
+	b.lookups.Add(1)
+	return process.Program{PID: tid / 10, Name: "program"}
 }
+
+func (*byTens) Job(p process.Program) uint32 { return p.PID / 100 }
+
+// longest gives each thread a process of its own, with as long a row as there can be.
+type longest struct{}
+
+func (longest) Identify(tid uint32) process.Program {
+	return process.Program{PID: math.MaxUint32 - tid, Name: strings.Repeat("n", maxName)}
+}
+
+func (longest) Job(p process.Program) uint32 { return math.MaxUint32 - (math.MaxUint32-p.PID)/1000 }
 
 func describe(report *wire.Load) string {
 	var rows []string
@@ -37,8 +52,8 @@ func describe(report *wire.Load) string {
 
 func TestAReportHasEachProcessOfTheLastSecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		lookups := 0
-		l := NewLedger(func(tid uint32) process.Identity { lookups++; return byTens(tid) })
+		processes := new(byTens)
+		l := NewLedger(processes)
 		for _, tid := range []uint32{5010, 5011, 5010} {
 			l.Count(7, tid, Cost{Spent: 2, Read: 10})
 		}
@@ -49,7 +64,7 @@ func TestAReportHasEachProcessOfTheLastSecond(t *testing.T) {
 		report := l.Report()
 		expect.Equal(t, "the report", describe(report), "8 0 2 program: 1 0 0 1048576; 7 5 501 program: 3 6 30 0; nobody 0 0 : 1 0 0 5")
 		expect.Equal(t, "its span", time.Duration(report.Span), time.Second)
-		expect.Equal(t, "the lookups", lookups, 3)
+		expect.Equal(t, "the lookups", processes.lookups.Load(), 3)
 		time.Sleep(time.Second)
 		expect.Equal(t, "the next report", describe(l.Report()), "")
 	})
@@ -58,9 +73,7 @@ func TestAReportHasEachProcessOfTheLastSecond(t *testing.T) {
 func TestACrowdIsBoundedAndNothingIsLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const each, workers, swarm = 3 * maxAccounts, 4, 500
-		l := NewLedger(func(tid uint32) process.Identity {
-			return process.Identity{PID: math.MaxUint32 - tid, Name: strings.Repeat("n", maxName), Job: math.MaxUint32 - tid/1000}
-		})
+		l := NewLedger(longest{})
 		// One job has many processes, and none of them is busier than those of the crowd.
 		for tid := range uint32(swarm) {
 			l.Count(7, 1+tid, Cost{})
@@ -108,13 +121,13 @@ func TestTheServerKeepsLittleAndBelievesNoUserKey(t *testing.T) {
 }
 
 func TestCountingAllocatesNothing(t *testing.T) {
-	l := NewLedger(byTens)
+	l := NewLedger(new(byTens))
 	expect.Equal(t, "the allocations", testing.AllocsPerRun(100, func() { l.Count(7, 10, Cost{Read: 4096}) }), 0)
 }
 
 // BenchmarkCount measures what every request pays.
 func BenchmarkCount(b *testing.B) {
-	l := NewLedger(byTens)
+	l := NewLedger(new(byTens))
 	for i := uint32(0); b.Loop(); i++ {
 		l.Count(7, 1+i%128, Cost{Read: 4096})
 	}
@@ -122,7 +135,7 @@ func BenchmarkCount(b *testing.B) {
 
 // BenchmarkFirstCount measures what a busy thread pays once a second.
 func BenchmarkFirstCount(b *testing.B) {
-	l, tid := NewLedger(process.NewIdentifier().Identify), uint32(os.Getpid())
+	l, tid := NewLedger(process.NewIdentifier()), uint32(os.Getpid())
 	for b.Loop() {
 		l.take(l.began + 2e9)
 		l.Count(7, tid, Cost{})
