@@ -48,6 +48,13 @@ func WithTimeout(d time.Duration) Option {
 	return func(o *options) { o.engine.Timeout = d }
 }
 
+// WithHard makes a call wait for an absent server until that is back or the call's
+// context ends, as on a mount with the option hard. A call that takes no context, such
+// as Close, then waits without limit.
+func WithHard() Option {
+	return func(o *options) { o.engine.Hard = true }
+}
+
 // WithMemory bounds the bytes that buffered writes, read-ahead and cached
 // metadata take together. The default is 256 MiB, and the least is 16 MiB.
 func WithMemory(bytes int64) Option {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
@@ -45,7 +46,11 @@ func (f *File) Unlock() error { return f.h.unlock(wholeFile) }
 // LockRange waits for a lock on n bytes from off, or on all from off however far
 // the file grows if n is 0. The lock replaces those that the file has on these
 // bytes. It is the one that fcntl(2) takes through a mount, and has nothing to do
-// with that of [File.Lock]. Deadlocks are not detected.
+// with that of [File.Lock].
+//
+// Waiters are served in order. If Files wait in a cycle for each other's ranges, the
+// call of one fails with EDEADLK. That takes 3 s, in which another goroutine that uses
+// one of the Files may still break the cycle.
 func (f *File) LockRange(ctx context.Context, t LockType, off, n int64) error {
 	_, err := f.h.lock(ctx, t, lockScope{off: off, n: n}, true)
 	return err
@@ -68,6 +73,17 @@ type lockScope struct {
 
 var wholeFile = lockScope{flock: true}
 
+// answerPatience is how long a call whose context has ended still waits to hear whether it
+// got its lock.
+const answerPatience = 5 * time.Second
+
+func (s lockScope) waiter() wire.Waiter {
+	if s.flock {
+		return wire.Waiter_WAITER_EXEMPT
+	}
+	return wire.Waiter_WAITER_THREAD
+}
+
 var lockTypes = map[LockType]wire.LockType{
 	ReadLock:  wire.LockType_LOCK_TYPE_READ,
 	WriteLock: wire.LockType_LOCK_TYPE_WRITE,
@@ -82,7 +98,14 @@ func (h *handle) lock(ctx context.Context, t LockType, s lockScope, wait bool) (
 		waiting, stop := context.WithCancel(ctx)
 		defer stop()
 		defer context.AfterFunc(h.open, stop)()
-		err := h.setLock(waiting, kind, s, wait)
+		abandon, giveUp := context.WithCancel(context.Background())
+		defer giveUp()
+		defer context.AfterFunc(waiting, func() { time.AfterFunc(answerPatience, giveUp) })()
+		var waiter func() wire.Waiter
+		if wait {
+			waiter = s.waiter
+		}
+		err := h.setLock(waiting, abandon, kind, s, waiter)
 		switch locked = err == nil; {
 		case errors.Is(err, syscall.EAGAIN):
 			return nil
@@ -104,10 +127,10 @@ func (h *handle) dropLocks() error { return cmp.Or(h.release(wholeFile), h.relea
 
 // release costs no round trip unless the handle has a lock of that kind.
 func (h *handle) release(s lockScope) error {
-	return h.setLock(context.Background(), wire.LockType_LOCK_TYPE_UNLOCK, s, false)
+	return h.setLock(context.Background(), context.Background(), wire.LockType_LOCK_TYPE_UNLOCK, s, nil)
 }
 
-func (h *handle) setLock(ctx context.Context, kind wire.LockType, s lockScope, wait bool) error {
+func (h *handle) setLock(ctx, abandon context.Context, kind wire.LockType, s lockScope, waiter func() wire.Waiter) error {
 	if s.off < 0 || s.n < 0 || s.n-1 > math.MaxInt64-s.off {
 		return invalid("%d bytes at %d leave the range of offsets", s.n, s.off)
 	}
@@ -115,5 +138,5 @@ func (h *handle) setLock(ctx context.Context, kind wire.LockType, s lockScope, w
 	if s.n > 0 {
 		l.End = l.Start + uint64(s.n) - 1
 	}
-	return h.file.Lock(ctx, l, wait)
+	return h.file.Lock(ctx, abandon, l, waiter)
 }

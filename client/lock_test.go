@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"math"
+	"syscall"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
@@ -81,4 +82,21 @@ func TestLockGuardsACounter(t *testing.T) {
 	}
 	check(t, all.Wait())
 	wantContent(t, b, "counter", []byte{100})
+}
+
+func TestDeadlockOfTwoFiles(t *testing.T) {
+	a, b := twoClients(t)
+	files, results := []*client.File{open(t, a, "file", create), open(t, b, "file", create)}, make(chan error)
+	for i, f := range files {
+		check(t, f.LockRange(t.Context(), client.WriteLock, int64(i), 1))
+	}
+	for i, f := range files {
+		go func() {
+			results <- errors.Join(f.LockRange(t.Context(), client.WriteLock, int64(1-i), 1), f.UnlockRange(0, 0))
+		}()
+	}
+	first, second := <-results, <-results
+	if wantError(t, errors.Join(first, second), syscall.EDEADLK); first != nil && second != nil {
+		t.Error("both waits failed")
+	}
 }

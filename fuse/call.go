@@ -20,7 +20,9 @@ type call struct {
 	// interrupted is closed at the first signal that the caller gets, whichever that is.
 	interrupted <-chan struct{}
 	// shared is set if the request may serve others than the thread that it names.
-	shared  bool
+	shared bool
+	// limit, unless it is 0, is how long the call may wait.
+	limit   time.Duration
 	watcher *callWatcher
 
 	once  sync.Once

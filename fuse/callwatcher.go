@@ -91,34 +91,38 @@ func (cw *callWatcher) overdue() (late []*watch) {
 	return late
 }
 
-// check abandons a call if nobody will see its result.
 func (cw *callWatcher) check(w *watch) {
-	id, interrupted := w.call.header.Pid, w.call.wasInterrupted()
-	// The kernel interrupts only a request that its thread is waiting for.
-	if w.call.shared && !interrupted {
-		return
-	}
-	switch thread.Inspect(id, w.began) {
-	case thread.Killed:
-	case thread.Doomed:
-		// Without an interrupt the request is asynchronous, and the id may be another's by now.
-		if !interrupted {
-			return
-		}
-	case thread.Gone, thread.Idle:
-		// An interrupted caller sleeps uninterruptibly until it has its reply. If it does
-		// not, the interrupt is go-fuse's own, for a connection that has ended.
-		if !interrupted {
-			return
-		}
-	default:
+	expired := w.call.limit > 0 && time.Since(w.began) > w.call.limit
+	if !expired && !w.orphaned() {
 		return
 	}
 	cw.mu.Lock()
 	defer cw.mu.Unlock()
 	// go-fuse gives the channel of a request that has ended to another.
 	if _, waiting := cw.waiting[w]; waiting {
-		cw.dying[id] = time.Now()
-		w.abandon()
+		if w.abandon(); !expired {
+			cw.dying[w.call.header.Pid] = time.Now()
+		}
 	}
+}
+
+// orphaned reports whether no program will see the call's result.
+func (w *watch) orphaned() bool {
+	// The kernel interrupts only a request that its thread is waiting for. Any other is either
+	// a close at exit or asynchronous, and then the thread's id may be another's by now.
+	interrupted := w.call.wasInterrupted()
+	if w.call.shared && !interrupted {
+		return false
+	}
+	switch thread.Inspect(w.call.header.Pid, w.began) {
+	case thread.Killed:
+		return true
+	case thread.Doomed:
+		return interrupted
+	case thread.Gone, thread.Idle:
+		// An interrupted caller sleeps uninterruptibly until it has its reply. If it does
+		// not, the interrupt is go-fuse's own, for a connection that has ended.
+		return interrupted
+	}
+	return false
 }

@@ -6,7 +6,9 @@ import (
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/fuse/internal/thread"
 	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -38,32 +40,58 @@ func (fs *filesystem) GetLk(cancel <-chan struct{}, in *gofuse.LkIn, out *gofuse
 func (fs *filesystem) SetLk(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
-	return fs.status(fs.lock(ctx, in, false))
+	return fs.status(fs.lock(ctx, ctx, in, nil))
 }
 
 func (fs *filesystem) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
-	err := fs.lock(&gofuse.Context{Cancel: cancel}, in, true)
-	if errors.Is(err, context.Canceled) {
+	err := fs.lock(&gofuse.Context{Cancel: cancel}, ctx, in, func() wire.Waiter { return waiterOf(ctx, in) })
+	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
 		// A signal ends only a wait. A lock that is free is taken.
-		if err = fs.lock(ctx, in, false); errors.Is(err, syscall.EAGAIN) {
+		if err = fs.lock(ctx, ctx, in, nil); errors.Is(err, syscall.EAGAIN) {
 			return gofuse.EINTR
 		}
 	}
 	return fs.status(err)
 }
 
-func (fs *filesystem) lock(ctx context.Context, in *gofuse.LkIn, wait bool) error {
+// waiterOf says how a wait counts in the search for deadlocks. As on Linux, only those for a
+// process's fcntl locks do. The request for an OFD lock looks just the same, so the difference
+// has to come from the system call that the thread is in.
+func waiterOf(ctx *call, in *gofuse.LkIn) wire.Waiter {
+	if in.LkFlags&gofuse.LK_FLOCK != 0 {
+		return wire.Waiter_WAITER_EXEMPT
+	}
+	id, found := in.Pid, make(chan wire.Waiter, 1)
+	go func() {
+		switch command, known := thread.SecondArgument(id); {
+		case known && uint32(command) == unix.F_OFD_SETLKW:
+			found <- wire.Waiter_WAITER_EXEMPT
+		case known && thread.Alone(id):
+			found <- wire.Waiter_WAITER_ALONE
+		default:
+			found <- wire.Waiter_WAITER_THREAD
+		}
+	}()
+	select {
+	case waiter := <-found:
+		return waiter
+	case <-ctx.interrupted:
+		return wire.Waiter_WAITER_EXEMPT
+	}
+}
+
+func (fs *filesystem) lock(ctx, abandon context.Context, in *gofuse.LkIn, waiter func() wire.Waiter) error {
 	f, l := fs.files.get(in.Fh), lockOf(in)
 	if l.Type != wire.LockType_LOCK_TYPE_UNLOCK {
 		fs.owners.claim(f, l.Owner)
 	}
-	return f.Lock(ctx, l, wait)
+	return f.Lock(ctx, abandon, l, waiter)
 }
 
 func (f *openFile) unlock(ctx context.Context, owner locks.Owner) error {
-	return f.Lock(ctx, locks.Lock{Owner: owner, Type: wire.LockType_LOCK_TYPE_UNLOCK, End: locks.EndOfFile}, false)
+	return f.Lock(ctx, ctx, locks.Lock{Owner: owner, Type: wire.LockType_LOCK_TYPE_UNLOCK, End: locks.EndOfFile}, nil)
 }
 
 // unlockAtClose ends the closing process's fcntl locks on the file. Its flock and

@@ -22,6 +22,7 @@ import (
 	"github.com/pfs/pfs/internal/process"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/settings/mountopt"
 	"github.com/pfs/pfs/internal/telemetry/load"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 )
@@ -43,6 +44,9 @@ type Config struct {
 	// Timeout is how long a call waits for a server before it fails with EIO.
 	// It defaults to a minute.
 	Timeout time.Duration
+	// Hard makes a call wait until the server is back or its process is killed. Timeout
+	// then bounds only Close. The options hard and soft override it.
+	Hard bool
 	// Memory bounds the bytes of buffers and caches. It defaults to 256 MiB.
 	Memory int64
 	// Tag, if not empty, says that only one mount with that tag is ever alive. A
@@ -96,7 +100,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	}
 	log := cmp.Or(c.Log, zap.NewNop())
 	callers := load.NewLedger(process.NewIdentifier())
-	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Memory: c.Memory, Tag: c.Tag, Name: point.path, Load: callers.Report, Log: log})
+	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Hard: c.hard(), Memory: c.Memory, Tag: c.Tag, Name: point.path, Load: callers.Report, Log: log})
 	if err != nil {
 		return nil, err
 	}
@@ -144,6 +148,13 @@ func dial(ctx context.Context, wait time.Duration, c engine.Config) (*engine.Eng
 		return err
 	})
 	return e, err
+}
+
+func (c Config) hard() bool {
+	if options, err := mountopt.Parse(c.Options); err == nil && options.Hard != nil {
+		return *options.Hard
+	}
+	return c.Hard
 }
 
 // source is what the table of mounts shows, and client.Resolve reads. It stays as

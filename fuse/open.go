@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"syscall"
+	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
@@ -107,9 +108,16 @@ func (fs *filesystem) Flush(cancel <-chan struct{}, in *gofuse.FlushIn) gofuse.S
 	return fs.status(errors.Join(file.Flush(ctx), fs.unlockAtClose(ctx, file, in.LockOwner)))
 }
 
+// releaseLimit is how long a Release waits for a server. Nobody sees its result, and the engine
+// goes on saving and unlocking without it. But each takes one of the kernel's few places for
+// read-ahead and writeback, and keeps an unmount from ending.
+const releaseLimit = 500 * time.Millisecond
+
 // Release comes some time after the last close has returned.
-func (fs *filesystem) Release(_ <-chan struct{}, in *gofuse.ReleaseIn) {
-	ctx := context.Background() // no process waits for this request
+func (fs *filesystem) Release(cancel <-chan struct{}, in *gofuse.ReleaseIn) {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	ctx.shared, ctx.limit = true, releaseLimit
 	file := fs.files.remove(in.Fh)
 	var err error
 	fs.owners.release(file, func(owner locks.Owner) { err = errors.Join(err, file.unlock(ctx, owner)) })

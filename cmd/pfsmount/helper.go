@@ -46,7 +46,8 @@ ADDRESS is the metadata server's, host[:port], or several with commas. FOLDER is
 the one to mount, by its path from the cluster's root.
 
 The options are the standard ones, such as ro, nosuid, noexec and remount, and
-allow_other or noallow_other. A flag of pfsmount is written as name=value: key=FILE,
+allow_other or noallow_other. With hard, a call waits for an absent server and does
+not fail. A flag of pfsmount is written as name=value: key=FILE,
 config=FILE, timeout=60s, memory=1G, wait=5m.
 
 In fstab give _netdev. The mount then comes after the network, waits a minute for

@@ -81,6 +81,7 @@ logs to syslog, and umount ends it. For fstab, see mount.pfs.`,
 	cmd.Flags().StringVar(&f.embedded.Listen, "listen", "", "`address` of the embedded cluster (default "+settings.EmbeddedAddr+")")
 	cmd.Flags().StringSliceVarP(&f.mount.Options, "options", "o", nil, "mount `options`, such as ro, allow_other and suid")
 	cmd.Flags().DurationVar(&f.mount.Timeout, "timeout", engine.DefaultTimeout, "how long a call waits for a server before it fails with EIO")
+	cmd.Flags().BoolVar(&f.mount.Hard, "hard", false, "make calls wait for an absent server until it is back, as -o hard does")
 	cmd.Flags().StringVar(&f.memory, "memory", "256MiB", "bound on the `size` of buffers and caches")
 	cmd.Flags().StringVar(&f.mount.Subfolder, "subfolder", "", "mount only the folder at this `path` from the cluster's root")
 	cmd.Flags().DurationVar(&f.mount.Wait, "wait", 0, "how long to wait for the metadata server before mounting (default 0s, or 1m with -o _netdev)")

@@ -44,7 +44,7 @@ func (e *Engine) saveAll() error {
 	}
 	var failures []error
 	for _, n := range written {
-		if err := n.lease.AwaitRelease(e.mon.Life()); err != nil {
+		if err := e.awaitSaved(n); err != nil {
 			return fmt.Errorf("buffered writes may be lost: %w", err)
 		}
 		for _, failure := range n.files.Unreported() {
@@ -52,4 +52,14 @@ func (e *Engine) saveAll() error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// awaitSaved gives up after the timeout even if the client is hard, or nothing could end it.
+func (e *Engine) awaitSaved(n *node) error {
+	for n.lease.Releasing() {
+		if err := e.mon.WaitFor(e.mon.Life(), n.lease.Changed(), e.config.Timeout); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -41,6 +41,8 @@ type Config struct {
 	Key  auth.Key
 	// Timeout is how long a call waits for a server before it fails with EIO.
 	Timeout time.Duration
+	// Hard makes calls wait for as long as it takes. Timeout then bounds only Dial and Close.
+	Hard bool
 	// Memory bounds write-behind, read-ahead and cached metadata together.
 	Memory int64
 	// Tag names a client of which there is only ever one, so that it need not
@@ -53,6 +55,15 @@ type Config struct {
 	Load func() *wire.Load
 	// Log may be nil.
 	Log *zap.Logger
+}
+
+// patience returns how long a call waits for a server.
+func (c Config) patience() time.Duration {
+	if c.Hard {
+		// This is for ever, and yet far from overflowing in the sums that make deadlines.
+		return 20 * 365 * 24 * time.Hour
+	}
+	return c.Timeout
 }
 
 // A Kernel is a cache above the engine, which must be cleared before a lease is given up.
@@ -90,7 +101,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	e := &Engine{
 		config:  c,
 		hasUser: c.Key.User() != nil,
-		mon:     monitor.New(c.Timeout),
+		mon:     monitor.New(c.patience()),
 		nodes:   icache.New[*node](c.Memory / 4),
 		changes: names.Changes{},
 	}
@@ -105,7 +116,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		return nil, err
 	}
 	e.objects = objects.New(objects.Config{
-		Dial: c.Dial, Key: c.Key, Cluster: e.meta.Cluster(), Timeout: c.Timeout,
+		Dial: c.Dial, Key: c.Key, Cluster: e.meta.Cluster(), Timeout: c.patience(),
 		FetchMap: e.meta.FetchMap, FetchMapSince: e.meta.FetchMapSince, Meter: &e.dataMeter, Log: c.Log,
 	})
 	failures := new(logonce.Set[string])

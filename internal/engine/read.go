@@ -128,7 +128,7 @@ func (n *node) reading(ctx context.Context, nd leases.Need, work func(*session.S
 		if err != nil {
 			return err
 		}
-		used := n.lease.Meta()
+		used, began := n.lease.Meta(), time.Now()
 		err = work(s)
 		n.lease.Done()
 		switch code := wire.CodeOf(err); {
@@ -136,6 +136,8 @@ func (n *node) reading(ctx context.Context, nd leases.Need, work func(*session.S
 			nd.Want, nd.Alone = wire.Want_WANT_CACHE, true
 		case code == wire.CodeSessionLost:
 			n.e.meta.Lose(s)
+		case n.e.hasUser && data.MayHaveExpired(err, began):
+			// The next use of the lease gets new capabilities.
 		case code == wire.CodeStaleGeneration && n.lease.Meta().Generation > used.Generation:
 			// Asking the server could mean waiting for a recall that waits for this read.
 		case code == wire.CodeStaleGeneration:

@@ -55,13 +55,13 @@ func (h *sessionHolder) releaseAhead(n *node, gone *wire.Name) {
 }
 
 // Reclaim lists the leases and locks for a server in its grace period.
-func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock) {
+func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock, waits []*wire.LockWait) {
 	for in := range h.allLeases {
 		if lease := h.leases.Reclaim(in); lease != nil {
 			held = append(held, lease)
 		}
 	}
-	return held, h.locks.Reclaim()
+	return held, h.locks.Reclaim(), h.locks.Waits()
 }
 
 // Lost forgets all that a session had. Open files that lose data or locks by it fail

@@ -74,12 +74,17 @@ func (n *node) alone(ctx context.Context, nd leases.Need, work func(*session.Ses
 // other client to wait for, so a recall can safely wait for the reply.
 func changeAlone[Q proto.Message](ctx context.Context, n *node, s *session.Session, change session.Change[Q, *wire.ChangeReply]) error {
 	change.Channel = session.Priority
-	if ctx.Err() != nil {
-		return ctx.Err()
+	dropAttrs := change.Resolved
+	change.Resolved = func(reply *wire.ChangeReply) {
+		n.lease.Done()
+		n.entry.Unpin()
+		dropAttrs(reply)
 	}
-	// Reads and writes can't go on until the outcome is known.
-	_, unknown, err := change.SendIn(n.e.mon.Life(), n.e.meta, s, n.e.mon.Deadline())
+	_, unknown, err := change.SendIn(ctx, n.e.meta, s, n.e.mon.Deadline())
 	if unknown {
+		// No client's reads and writes can go on until the outcome is known.
+		n.entry.Pin()
+		n.lease.UseHeld()
 		n.lease.GiveUp(wire.Lease_LEASE_HOLD)
 	}
 	return err

@@ -99,6 +99,7 @@ type lockFile File
 func (f *lockFile) Ino() uint64                        { return f.n.lease.Ino() }
 func (f *lockFile) State() (closed bool, broken error) { return f.handle.Closed(), f.handle.Broken() }
 func (f *lockFile) Changed() *monitor.Signal           { return f.n.lease.Changed() }
+func (f *lockFile) WriteFailed() bool                  { return f.n.data.WriteFailed() }
 func (f *lockFile) Locks() *filelocks.Inode            { return &f.n.locks }
 
 func (f *lockFile) Pin() (unpin func()) {

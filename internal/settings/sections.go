@@ -46,5 +46,5 @@ var Sections = map[string]string{
 	"pfsd":                 "",
 	"pfsd.io":              "meta key dir listen advertise failure-domain failure-host replace metrics log-format",
 	"pfsd.meta":            "key dir listen store session-timeout heal-after encrypt restore metrics log-format",
-	"pfsmount":             "meta key dir listen subfolder options daemon wait timeout memory metrics log-format",
+	"pfsmount":             "meta key dir listen subfolder options daemon wait timeout hard memory metrics log-format",
 }

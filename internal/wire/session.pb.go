@@ -248,6 +248,59 @@ func (LockAction) EnumDescriptor() ([]byte, []int) {
 	return file_session_proto_rawDescGZIP(), []int{3}
 }
 
+// Waiter says what a wait for a lock means for the locks that its owner holds.
+type Waiter int32
+
+const (
+	// Nothing, as for a flock or an OFD lock. Such a wait is never part of a deadlock.
+	Waiter_WAITER_EXEMPT Waiter = 0
+	// The owner can't free them while it waits.
+	Waiter_WAITER_ALONE Waiter = 1
+	// The owner has other threads, which may free them.
+	Waiter_WAITER_THREAD Waiter = 2
+)
+
+// Enum value maps for Waiter.
+var (
+	Waiter_name = map[int32]string{
+		0: "WAITER_EXEMPT",
+		1: "WAITER_ALONE",
+		2: "WAITER_THREAD",
+	}
+	Waiter_value = map[string]int32{
+		"WAITER_EXEMPT": 0,
+		"WAITER_ALONE":  1,
+		"WAITER_THREAD": 2,
+	}
+)
+
+func (x Waiter) Enum() *Waiter {
+	p := new(Waiter)
+	*p = x
+	return p
+}
+
+func (x Waiter) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Waiter) Descriptor() protoreflect.EnumDescriptor {
+	return file_session_proto_enumTypes[4].Descriptor()
+}
+
+func (Waiter) Type() protoreflect.EnumType {
+	return &file_session_proto_enumTypes[4]
+}
+
+func (x Waiter) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Waiter.Descriptor instead.
+func (Waiter) EnumDescriptor() ([]byte, []int) {
+	return file_session_proto_rawDescGZIP(), []int{4}
+}
+
 // Caller goes with every request of a session.
 type Caller struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -963,10 +1016,12 @@ type ReclaimRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
 	// As in the PollReply.
-	Reclaim       uint64  `protobuf:"varint,2,opt,name=reclaim,proto3" json:"reclaim,omitempty"`
-	Leases        []*Held `protobuf:"bytes,3,rep,name=leases,proto3" json:"leases,omitempty"`
-	Locks         []*Lock `protobuf:"bytes,4,rep,name=locks,proto3" json:"locks,omitempty"`
-	Last          bool    `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
+	Reclaim uint64  `protobuf:"varint,2,opt,name=reclaim,proto3" json:"reclaim,omitempty"`
+	Leases  []*Held `protobuf:"bytes,3,rep,name=leases,proto3" json:"leases,omitempty"`
+	Locks   []*Lock `protobuf:"bytes,4,rep,name=locks,proto3" json:"locks,omitempty"`
+	Last    bool    `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
+	// The waits for locks, so that they keep their order.
+	Waits         []*LockWait `protobuf:"bytes,6,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1036,6 +1091,65 @@ func (x *ReclaimRequest) GetLast() bool {
 	return false
 }
 
+func (x *ReclaimRequest) GetWaits() []*LockWait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+type LockWait struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Lock          *Lock                  `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
+	Ticket        uint64                 `protobuf:"varint,2,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LockWait) Reset() {
+	*x = LockWait{}
+	mi := &file_session_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LockWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LockWait) ProtoMessage() {}
+
+func (x *LockWait) ProtoReflect() protoreflect.Message {
+	mi := &file_session_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LockWait.ProtoReflect.Descriptor instead.
+func (*LockWait) Descriptor() ([]byte, []int) {
+	return file_session_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *LockWait) GetLock() *Lock {
+	if x != nil {
+		return x.Lock
+	}
+	return nil
+}
+
+func (x *LockWait) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
 // ReleaseRequest answers recalls and gives up leases unasked. Each item names
 // the lease that is kept, and has no effect on a grant of a higher seq.
 type ReleaseRequest struct {
@@ -1048,7 +1162,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_session_proto_msgTypes[10]
+	mi := &file_session_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1174,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[10]
+	mi := &file_session_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1187,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{10}
+	return file_session_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ReleaseRequest) GetSession() uint64 {
@@ -1106,7 +1220,7 @@ type AcquireRequest struct {
 
 func (x *AcquireRequest) Reset() {
 	*x = AcquireRequest{}
-	mi := &file_session_proto_msgTypes[11]
+	mi := &file_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1232,7 @@ func (x *AcquireRequest) String() string {
 func (*AcquireRequest) ProtoMessage() {}
 
 func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[11]
+	mi := &file_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1245,7 @@ func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireRequest.ProtoReflect.Descriptor instead.
 func (*AcquireRequest) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{11}
+	return file_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AcquireRequest) GetCaller() *Caller {
@@ -1186,7 +1300,7 @@ type AcquireReply struct {
 
 func (x *AcquireReply) Reset() {
 	*x = AcquireReply{}
-	mi := &file_session_proto_msgTypes[12]
+	mi := &file_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1198,7 +1312,7 @@ func (x *AcquireReply) String() string {
 func (*AcquireReply) ProtoMessage() {}
 
 func (x *AcquireReply) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[12]
+	mi := &file_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1211,7 +1325,7 @@ func (x *AcquireReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireReply.ProtoReflect.Descriptor instead.
 func (*AcquireReply) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{12}
+	return file_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AcquireReply) GetView() *View {
@@ -1245,7 +1359,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_session_proto_msgTypes[13]
+	mi := &file_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1371,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[13]
+	mi := &file_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1384,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{13}
+	return file_session_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lock) GetIno() uint64 {
@@ -1323,17 +1437,23 @@ func (x *Lock) GetPid() uint32 {
 }
 
 type LockRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Lock          *Lock                  `protobuf:"bytes,2,opt,name=lock,proto3" json:"lock,omitempty"`
-	Action        LockAction             `protobuf:"varint,3,opt,name=action,proto3,enum=pfs.LockAction" json:"action,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Lock   *Lock                  `protobuf:"bytes,2,opt,name=lock,proto3" json:"lock,omitempty"`
+	Action LockAction             `protobuf:"varint,3,opt,name=action,proto3,enum=pfs.LockAction" json:"action,omitempty"`
+	// Marks a TRY that a WAIT will follow. It lets earlier waiters go first, and may be
+	// answered with a ticket in place of EAGAIN.
+	Queue bool `protobuf:"varint,4,opt,name=queue,proto3" json:"queue,omitempty"`
+	// For a WAIT, the ticket that its TRY got, if any.
+	Ticket        uint64 `protobuf:"varint,5,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	Waiter        Waiter `protobuf:"varint,6,opt,name=waiter,proto3,enum=pfs.Waiter" json:"waiter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LockRequest) Reset() {
 	*x = LockRequest{}
-	mi := &file_session_proto_msgTypes[14]
+	mi := &file_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1465,7 @@ func (x *LockRequest) String() string {
 func (*LockRequest) ProtoMessage() {}
 
 func (x *LockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[14]
+	mi := &file_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1478,7 @@ func (x *LockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockRequest.ProtoReflect.Descriptor instead.
 func (*LockRequest) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{14}
+	return file_session_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LockRequest) GetCaller() *Caller {
@@ -1382,19 +1502,42 @@ func (x *LockRequest) GetAction() LockAction {
 	return LockAction_LOCK_ACTION_TRY
 }
 
+func (x *LockRequest) GetQueue() bool {
+	if x != nil {
+		return x.Queue
+	}
+	return false
+}
+
+func (x *LockRequest) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
+	}
+	return 0
+}
+
+func (x *LockRequest) GetWaiter() Waiter {
+	if x != nil {
+		return x.Waiter
+	}
+	return Waiter_WAITER_EXEMPT
+}
+
 type LockReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// For a test, a lock in the way. Its pid is 0 if another session has it.
 	Conflict *Lock `protobuf:"bytes,1,opt,name=conflict,proto3" json:"conflict,omitempty"`
 	// I/O servers that have this map have fenced the lock's evicted holders.
-	MapVersion    uint64 `protobuf:"varint,2,opt,name=map_version,json=mapVersion,proto3" json:"map_version,omitempty"`
+	MapVersion uint64 `protobuf:"varint,2,opt,name=map_version,json=mapVersion,proto3" json:"map_version,omitempty"`
+	// If this is set the lock was not granted, and this is the caller's place among the waiters.
+	Ticket        uint64 `protobuf:"varint,3,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *LockReply) Reset() {
 	*x = LockReply{}
-	mi := &file_session_proto_msgTypes[15]
+	mi := &file_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1549,7 @@ func (x *LockReply) String() string {
 func (*LockReply) ProtoMessage() {}
 
 func (x *LockReply) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[15]
+	mi := &file_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1562,7 @@ func (x *LockReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockReply.ProtoReflect.Descriptor instead.
 func (*LockReply) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{15}
+	return file_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LockReply) GetConflict() *Lock {
@@ -1432,6 +1575,13 @@ func (x *LockReply) GetConflict() *Lock {
 func (x *LockReply) GetMapVersion() uint64 {
 	if x != nil {
 		return x.MapVersion
+	}
+	return 0
+}
+
+func (x *LockReply) GetTicket() uint64 {
+	if x != nil {
+		return x.Ticket
 	}
 	return 0
 }
@@ -1506,13 +1656,17 @@ const file_session_proto_rawDesc = "" +
 	".pfs.LeaseR\x05lease\x12\x10\n" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04open\x18\x04 \x01(\bR\x04open\x12\x1d\n" +
-	"\x04pass\x18\x05 \x01(\v2\t.pfs.PassR\x04pass\"\x9c\x01\n" +
+	"\x04pass\x18\x05 \x01(\v2\t.pfs.PassR\x04pass\"\xc1\x01\n" +
 	"\x0eReclaimRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12!\n" +
 	"\x06leases\x18\x03 \x03(\v2\t.pfs.HeldR\x06leases\x12\x1f\n" +
 	"\x05locks\x18\x04 \x03(\v2\t.pfs.LockR\x05locks\x12\x12\n" +
-	"\x04last\x18\x05 \x01(\bR\x04last\"M\n" +
+	"\x04last\x18\x05 \x01(\bR\x04last\x12#\n" +
+	"\x05waits\x18\x06 \x03(\v2\r.pfs.LockWaitR\x05waits\"A\n" +
+	"\bLockWait\x12\x1d\n" +
+	"\x04lock\x18\x01 \x01(\v2\t.pfs.LockR\x04lock\x12\x16\n" +
+	"\x06ticket\x18\x02 \x01(\x04R\x06ticket\"M\n" +
 	"\x0eReleaseRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12!\n" +
 	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xb0\x01\n" +
@@ -1533,15 +1687,19 @@ const file_session_proto_rawDesc = "" +
 	"\x04type\x18\x04 \x01(\x0e2\r.pfs.LockTypeR\x04type\x12\x14\n" +
 	"\x05start\x18\x05 \x01(\x04R\x05start\x12\x10\n" +
 	"\x03end\x18\x06 \x01(\x04R\x03end\x12\x10\n" +
-	"\x03pid\x18\a \x01(\rR\x03pid\"z\n" +
+	"\x03pid\x18\a \x01(\rR\x03pid\"\xcd\x01\n" +
 	"\vLockRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
 	"\x04lock\x18\x02 \x01(\v2\t.pfs.LockR\x04lock\x12'\n" +
-	"\x06action\x18\x03 \x01(\x0e2\x0f.pfs.LockActionR\x06action\"S\n" +
+	"\x06action\x18\x03 \x01(\x0e2\x0f.pfs.LockActionR\x06action\x12\x14\n" +
+	"\x05queue\x18\x04 \x01(\bR\x05queue\x12\x16\n" +
+	"\x06ticket\x18\x05 \x01(\x04R\x06ticket\x12#\n" +
+	"\x06waiter\x18\x06 \x01(\x0e2\v.pfs.WaiterR\x06waiter\"k\n" +
 	"\tLockReply\x12%\n" +
 	"\bconflict\x18\x01 \x01(\v2\t.pfs.LockR\bconflict\x12\x1f\n" +
 	"\vmap_version\x18\x02 \x01(\x04R\n" +
-	"mapVersion*{\n" +
+	"mapVersion\x12\x16\n" +
+	"\x06ticket\x18\x03 \x01(\x04R\x06ticket*{\n" +
 	"\x05Lease\x12\x0e\n" +
 	"\n" +
 	"LEASE_NONE\x10\x00\x12\x0e\n" +
@@ -1570,7 +1728,11 @@ const file_session_proto_rawDesc = "" +
 	"\x0fLOCK_ACTION_TRY\x10\x00\x12\x14\n" +
 	"\x10LOCK_ACTION_WAIT\x10\x01\x12\x14\n" +
 	"\x10LOCK_ACTION_TEST\x10\x02\x12\x17\n" +
-	"\x13LOCK_ACTION_CLOSING\x10\x03B,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
+	"\x13LOCK_ACTION_CLOSING\x10\x03*@\n" +
+	"\x06Waiter\x12\x11\n" +
+	"\rWAITER_EXEMPT\x10\x00\x12\x10\n" +
+	"\fWAITER_ALONE\x10\x01\x12\x11\n" +
+	"\rWAITER_THREAD\x10\x02B,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
 
 var (
 	file_session_proto_rawDescOnce sync.Once
@@ -1584,67 +1746,72 @@ func file_session_proto_rawDescGZIP() []byte {
 	return file_session_proto_rawDescData
 }
 
-var file_session_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_session_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_session_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_session_proto_goTypes = []any{
 	(Lease)(0),                 // 0: pfs.Lease
 	(Want)(0),                  // 1: pfs.Want
 	(LockType)(0),              // 2: pfs.LockType
 	(LockAction)(0),            // 3: pfs.LockAction
-	(*Caller)(nil),             // 4: pfs.Caller
-	(*View)(nil),               // 5: pfs.View
-	(*OpenSessionRequest)(nil), // 6: pfs.OpenSessionRequest
-	(*OpenSessionReply)(nil),   // 7: pfs.OpenSessionReply
-	(*Name)(nil),               // 8: pfs.Name
-	(*Recall)(nil),             // 9: pfs.Recall
-	(*PollRequest)(nil),        // 10: pfs.PollRequest
-	(*PollReply)(nil),          // 11: pfs.PollReply
-	(*Held)(nil),               // 12: pfs.Held
-	(*ReclaimRequest)(nil),     // 13: pfs.ReclaimRequest
-	(*ReleaseRequest)(nil),     // 14: pfs.ReleaseRequest
-	(*AcquireRequest)(nil),     // 15: pfs.AcquireRequest
-	(*AcquireReply)(nil),       // 16: pfs.AcquireReply
-	(*Lock)(nil),               // 17: pfs.Lock
-	(*LockRequest)(nil),        // 18: pfs.LockRequest
-	(*LockReply)(nil),          // 19: pfs.LockReply
-	(*Inode)(nil),              // 20: pfs.Inode
-	(*Pass)(nil),               // 21: pfs.Pass
-	(*Capability)(nil),         // 22: pfs.Capability
-	(*ClientInfo)(nil),         // 23: pfs.ClientInfo
-	(*Tally)(nil),              // 24: pfs.Tally
-	(*Load)(nil),               // 25: pfs.Load
-	(*Xattrs)(nil),             // 26: pfs.Xattrs
+	(Waiter)(0),                // 4: pfs.Waiter
+	(*Caller)(nil),             // 5: pfs.Caller
+	(*View)(nil),               // 6: pfs.View
+	(*OpenSessionRequest)(nil), // 7: pfs.OpenSessionRequest
+	(*OpenSessionReply)(nil),   // 8: pfs.OpenSessionReply
+	(*Name)(nil),               // 9: pfs.Name
+	(*Recall)(nil),             // 10: pfs.Recall
+	(*PollRequest)(nil),        // 11: pfs.PollRequest
+	(*PollReply)(nil),          // 12: pfs.PollReply
+	(*Held)(nil),               // 13: pfs.Held
+	(*ReclaimRequest)(nil),     // 14: pfs.ReclaimRequest
+	(*LockWait)(nil),           // 15: pfs.LockWait
+	(*ReleaseRequest)(nil),     // 16: pfs.ReleaseRequest
+	(*AcquireRequest)(nil),     // 17: pfs.AcquireRequest
+	(*AcquireReply)(nil),       // 18: pfs.AcquireReply
+	(*Lock)(nil),               // 19: pfs.Lock
+	(*LockRequest)(nil),        // 20: pfs.LockRequest
+	(*LockReply)(nil),          // 21: pfs.LockReply
+	(*Inode)(nil),              // 22: pfs.Inode
+	(*Pass)(nil),               // 23: pfs.Pass
+	(*Capability)(nil),         // 24: pfs.Capability
+	(*ClientInfo)(nil),         // 25: pfs.ClientInfo
+	(*Tally)(nil),              // 26: pfs.Tally
+	(*Load)(nil),               // 27: pfs.Load
+	(*Xattrs)(nil),             // 28: pfs.Xattrs
 }
 var file_session_proto_depIdxs = []int32{
-	20, // 0: pfs.View.inode:type_name -> pfs.Inode
+	22, // 0: pfs.View.inode:type_name -> pfs.Inode
 	0,  // 1: pfs.View.lease:type_name -> pfs.Lease
-	21, // 2: pfs.View.pass:type_name -> pfs.Pass
-	22, // 3: pfs.View.capabilities:type_name -> pfs.Capability
-	23, // 4: pfs.OpenSessionRequest.info:type_name -> pfs.ClientInfo
+	23, // 2: pfs.View.pass:type_name -> pfs.Pass
+	24, // 3: pfs.View.capabilities:type_name -> pfs.Capability
+	25, // 4: pfs.OpenSessionRequest.info:type_name -> pfs.ClientInfo
 	0,  // 5: pfs.Recall.keep:type_name -> pfs.Lease
-	8,  // 6: pfs.Recall.unname:type_name -> pfs.Name
-	24, // 7: pfs.PollRequest.tally:type_name -> pfs.Tally
-	25, // 8: pfs.PollRequest.load:type_name -> pfs.Load
-	9,  // 9: pfs.PollReply.recalls:type_name -> pfs.Recall
+	9,  // 6: pfs.Recall.unname:type_name -> pfs.Name
+	26, // 7: pfs.PollRequest.tally:type_name -> pfs.Tally
+	27, // 8: pfs.PollRequest.load:type_name -> pfs.Load
+	10, // 9: pfs.PollReply.recalls:type_name -> pfs.Recall
 	0,  // 10: pfs.Held.lease:type_name -> pfs.Lease
-	21, // 11: pfs.Held.pass:type_name -> pfs.Pass
-	12, // 12: pfs.ReclaimRequest.leases:type_name -> pfs.Held
-	17, // 13: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
-	12, // 14: pfs.ReleaseRequest.leases:type_name -> pfs.Held
-	4,  // 15: pfs.AcquireRequest.caller:type_name -> pfs.Caller
-	1,  // 16: pfs.AcquireRequest.want:type_name -> pfs.Want
-	5,  // 17: pfs.AcquireReply.view:type_name -> pfs.View
-	26, // 18: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
-	2,  // 19: pfs.Lock.type:type_name -> pfs.LockType
-	4,  // 20: pfs.LockRequest.caller:type_name -> pfs.Caller
-	17, // 21: pfs.LockRequest.lock:type_name -> pfs.Lock
-	3,  // 22: pfs.LockRequest.action:type_name -> pfs.LockAction
-	17, // 23: pfs.LockReply.conflict:type_name -> pfs.Lock
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	23, // 11: pfs.Held.pass:type_name -> pfs.Pass
+	13, // 12: pfs.ReclaimRequest.leases:type_name -> pfs.Held
+	19, // 13: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
+	15, // 14: pfs.ReclaimRequest.waits:type_name -> pfs.LockWait
+	19, // 15: pfs.LockWait.lock:type_name -> pfs.Lock
+	13, // 16: pfs.ReleaseRequest.leases:type_name -> pfs.Held
+	5,  // 17: pfs.AcquireRequest.caller:type_name -> pfs.Caller
+	1,  // 18: pfs.AcquireRequest.want:type_name -> pfs.Want
+	6,  // 19: pfs.AcquireReply.view:type_name -> pfs.View
+	28, // 20: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
+	2,  // 21: pfs.Lock.type:type_name -> pfs.LockType
+	5,  // 22: pfs.LockRequest.caller:type_name -> pfs.Caller
+	19, // 23: pfs.LockRequest.lock:type_name -> pfs.Lock
+	3,  // 24: pfs.LockRequest.action:type_name -> pfs.LockAction
+	4,  // 25: pfs.LockRequest.waiter:type_name -> pfs.Waiter
+	19, // 26: pfs.LockReply.conflict:type_name -> pfs.Lock
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_session_proto_init() }
@@ -1661,8 +1828,8 @@ func file_session_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_session_proto_rawDesc), len(file_session_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   16,
+			NumEnums:      5,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

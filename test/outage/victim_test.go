@@ -81,10 +81,10 @@ type victim struct {
 	ended chan struct{}
 }
 
-func startVictim(t *testing.T, name, dir string, wrapper ...string) *victim {
+func startVictim(t *testing.T, name, dir string, cloneFlags uintptr) *victim {
 	t.Helper()
-	args := append(wrapper, os.Args[0], dir)
-	cmd := exec.Command(args[0], args[1:]...)
+	cmd := exec.Command(os.Args[0], dir)
+	cmd.SysProcAttr = &unix.SysProcAttr{Cloneflags: cloneFlags}
 	said, out, err := os.Pipe()
 	check(t, err)
 	defer out.Close()
@@ -145,13 +145,18 @@ func (v *victim) expectWaiting() {
 func (v *victim) kill() {
 	v.t.Helper()
 	v.expectWaiting()
-	began := time.Now()
 	check(v.t, unix.Kill(v.pid, unix.SIGKILL))
+	v.awaitEnd()
+}
+
+func (v *victim) awaitEnd() {
+	v.t.Helper()
+	began := time.Now()
 	select {
 	case <-v.ended:
 		v.t.Logf("%s ended after %v", v.name, time.Since(began).Round(time.Millisecond))
 	case <-time.After(patience):
 		stack, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stack", v.pid))
-		v.t.Errorf("%s has outlived SIGKILL, at\n%s", v.name, stack)
+		v.t.Errorf("%s has outlived its signal, at\n%s", v.name, stack)
 	}
 }

@@ -1,4 +1,5 @@
-// Package thread tells from /proc whether a thread that has made a system call is being killed.
+// Package thread finds out from /proc what a FUSE request does not say of the thread that has
+// made it: whether that is being killed, and which system call it is in.
 package thread
 
 import (
@@ -45,16 +46,10 @@ func setOf(signals ...unix.Signal) (set uint64) {
 // a thread from outside has the id 0. One that started after the given time is never Killed,
 // since it has only inherited the id.
 func Inspect(id uint32, at time.Time) State {
-	if id == 0 {
-		return Unknown
-	}
 	folder := folderOf(id)
-	var status fields
-	if folder != "" {
-		status = readFields(folder + "/status")
-	}
+	status := folder.read("status")
 	if status == "" {
-		if errors.Is(unix.Kill(int(id), 0), unix.ESRCH) {
+		if id != 0 && errors.Is(unix.Kill(int(id), 0), unix.ESRCH) {
 			return Gone
 		}
 		return Unknown
@@ -73,6 +68,37 @@ func Inspect(id uint32, at time.Time) State {
 		return Busy
 	}
 	return Idle
+}
+
+// Alone reports whether a thread is known to be the only one of its process.
+func Alone(id uint32) bool { return folderOf(id).read("status").get("Threads") == "1" }
+
+// SecondArgument returns that of the system call in which a thread is waiting. It needs the
+// right to trace the thread, and before Linux 5.7 it waits for an execve in the thread's process.
+func SecondArgument(id uint32) (value uint64, known bool) {
+	folder := folderOf(id)
+	// The thread may not have gone to sleep yet.
+	for pause := time.Millisecond; pause < time.Second; pause *= 2 {
+		text := string(folder.read("syscall"))
+		if !strings.HasPrefix(text, "running") {
+			var number int
+			var first uint64
+			_, err := fmt.Sscanf(text, "%d %v %v", &number, &first, &value)
+			return value, err == nil && number >= 0
+		}
+		time.Sleep(pause)
+	}
+	return 0, false
+}
+
+// A folder is a thread's in /proc. It is empty if that can't be found.
+type folder string
+
+func (f folder) read(name string) fields {
+	if f == "" {
+		return ""
+	}
+	return readFields(string(f) + "/" + name)
 }
 
 // fields is the text of a file of /proc that has a name and a value on each line.
@@ -110,8 +136,8 @@ func (f fields) hasFatalSignal() bool {
 const startTimeField, exitCodeField = 22, 52
 
 // statField returns 0 for a field that can't be read.
-func statField(folder string, number int) int64 {
-	text := string(readFields(folder + "/stat"))
+func statField(f folder, number int) int64 {
+	text := string(f.read("stat"))
 	// The second field is the program's name, which may hold any character.
 	rest := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
 	if number-3 >= len(rest) {
@@ -121,13 +147,13 @@ func statField(folder string, number int) int64 {
 	return value
 }
 
-func startedAfter(folder string, at time.Time) bool {
+func startedAfter(f folder, at time.Time) bool {
 	const tick = 10 * time.Millisecond // USER_HZ is 100
 	var now unix.Timespec
 	if unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) != nil {
 		return false
 	}
-	return time.Duration(statField(folder, startTimeField))*tick > time.Duration(now.Nano())-time.Since(at)+tick
+	return time.Duration(statField(f, startTimeField))*tick > time.Duration(now.Nano())-time.Since(at)+tick
 }
 
 // ownProc reports whether /proc numbers threads as this process does. It does not if it was
@@ -136,10 +162,12 @@ var ownProc = sync.OnceValue(func() bool {
 	return readFields("/proc/self/status").get("NSpid") == strconv.Itoa(os.Getpid())
 })
 
-// folderOf returns a thread's folder in /proc, or "" if that can't be found.
-func folderOf(id uint32) string {
+func folderOf(id uint32) folder {
+	if id == 0 {
+		return ""
+	}
 	if ownProc() {
-		return fmt.Sprintf("/proc/%d/task/%[1]d", id)
+		return folder(fmt.Sprintf("/proc/%d/task/%[1]d", id))
 	}
 	// Before Linux 6.9 only the first thread of a process can have a pidfd.
 	const pidfdThread = unix.O_EXCL
@@ -151,7 +179,7 @@ func folderOf(id uint32) string {
 	}
 	defer unix.Close(fd)
 	if outer := readFields(fmt.Sprint("/proc/self/fdinfo/", fd)).get("Pid"); outer != "" {
-		return fmt.Sprintf("/proc/%s/task/%[1]s", outer)
+		return folder(fmt.Sprintf("/proc/%s/task/%[1]s", outer))
 	}
 	return ""
 }

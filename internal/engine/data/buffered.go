@@ -72,7 +72,8 @@ func (w *Writer) send(d *dirty, b *writebehind.Batch, earlier []*writebehind.Bat
 	file, err := f.Objects(b.Session())
 	var states []objects.State
 	if err == nil {
-		c.Monitor.Unlocked(func() { states, err = c.Objects.Write(c.Monitor.Life(), file, b.Segments(), 0) })
+		life := c.Monitor.Life()
+		states, err = w.change(life, b.Session(), &file, func() ([]objects.State, error) { return c.Objects.Write(life, file, b.Segments(), 0) })
 	}
 	if wire.CodeOf(err) == wire.CodeSessionLost {
 		c.Server.Lose(b.Session())

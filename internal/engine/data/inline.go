@@ -71,13 +71,12 @@ func (w *Writer) PrepareObjects(ctx context.Context, s *session.Session) error {
 	file.StoredSize = 0
 	var states []objects.State
 	if content, stored := f.inline, f.inode.Meta().Size > 0; len(content) > 0 {
-		c.Monitor.Unlocked(func() {
+		states, err = w.change(ctx, s, &file, func() ([]objects.State, error) {
 			if stored {
 				// The next commit deletes the stored inline bytes, which may have been synced.
-				states, err = c.Objects.WriteDurably(ctx, file, content)
-			} else {
-				states, err = c.Objects.Write(ctx, file, extent.Contiguous(content, 0).Segments, 0)
+				return c.Objects.WriteDurably(ctx, file, content)
 			}
+			return c.Objects.Write(ctx, file, extent.Contiguous(content, 0).Segments, 0)
 		})
 	}
 	switch {

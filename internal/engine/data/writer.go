@@ -100,8 +100,7 @@ func (w *Writer) WriteThrough(ctx context.Context, s *session.Session, list exte
 		w.endBatch(d, b)
 		return err
 	}
-	var states []objects.State
-	f.client.Monitor.Unlocked(func() { states, err = f.client.Objects.Write(ctx, file, list.Segments, stamp) })
+	states, err := w.change(ctx, s, &file, func() ([]objects.State, error) { return f.client.Objects.Write(ctx, file, list.Segments, stamp) })
 	if f.dirty != d {
 		w.endBatch(d, b)
 		return session.ErrEvicted
@@ -138,8 +137,7 @@ func (w *Writer) Allocate(ctx context.Context, s *session.Session, space objects
 		return err
 	}
 	f.Reader.DropAhead()
-	var states []objects.State
-	f.client.Monitor.Unlocked(func() { states, err = f.client.Objects.Space(ctx, file, space) })
+	states, err := w.change(ctx, s, &file, func() ([]objects.State, error) { return f.client.Objects.Space(ctx, file, space) })
 	if s.Ended() {
 		return session.ErrEvicted
 	}

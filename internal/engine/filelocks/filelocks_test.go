@@ -23,11 +23,14 @@ type fake struct {
 	failures []error // for the next requests
 	requests []string
 	// onSend runs before a request is answered.
-	onSend  func()
-	closed  bool
-	pins    int
-	changed monitor.Signal
-	inode   Inode
+	onSend func()
+	// abandoned is the last request that failed with context.Canceled.
+	abandoned   session.LockChange
+	writeFailed bool
+	closed      bool
+	pins        int
+	changed     monitor.Signal
+	inode       Inode
 }
 
 func (f *fake) Await(context.Context) (*session.Session, error) { return &session.Session{}, nil }
@@ -38,22 +41,46 @@ func (f *fake) Changed() *monitor.Signal                        { return &f.chan
 func (f *fake) Locks() *Inode                                   { return &f.inode }
 func (f *fake) Pin() func()                                     { f.pins++; return func() { f.pins-- } }
 
-func (f *fake) SendLock(_ context.Context, _ *session.Session, req *wire.LockRequest, apply func(*wire.LockReply)) (reply *wire.LockReply, repeat bool, err error) {
+func (f *fake) WriteFailed() bool { return f.writeFailed }
+
+func (f *fake) SendLock(_, _ context.Context, _ *session.Session, change session.LockChange) (outcome session.LockOutcome, err error) {
+	req := change.Request
 	f.requests = append(f.requests, strings.TrimPrefix(req.Action.String(), "LOCK_ACTION_")+" "+strings.TrimPrefix(req.Lock.Type.String(), "LOCK_TYPE_"))
 	if f.onSend != nil {
 		f.onSend()
 	}
 	if len(f.failures) > 0 {
 		err, f.failures = f.failures[0], f.failures[1:]
-		return nil, wire.CodeOf(err) == wire.CodeSessionLost, err
+		if outcome.Unknown = errors.Is(err, context.Canceled); outcome.Unknown {
+			f.abandoned = change
+		}
+		outcome.Repeat = wire.CodeOf(err) == wire.CodeSessionLost
+		return outcome, err
 	}
-	apply(&wire.LockReply{})
-	return &wire.LockReply{}, false, nil
+	outcome.Reply = &wire.LockReply{}
+	change.Apply(outcome.Reply)
+	return outcome, nil
+}
+
+// unlockAndGo is an unlock whose caller has been killed.
+func (f *fake) unlockAndGo(t *testing.T) {
+	t.Helper()
+	ctx, kill := context.WithCancel(t.Context())
+	kill()
+	sent := len(f.requests)
+	err := f.Set(ctx, ctx, f, locks.Lock{Owner: locks.Owner{ID: 1, Flock: true}, End: locks.EndOfFile}, nil)
+	if f.mon.Unlocked(synctest.Wait); !errors.Is(err, context.Canceled) || len(f.requests) != sent {
+		t.Errorf("the unlock gave %v, and sent %q", err, f.requests[sent:])
+	}
 }
 
 func (f *fake) flock(t *testing.T, kind wire.LockType, wait bool, want error) {
 	t.Helper()
-	if err := f.Set(t.Context(), f, locks.Lock{Owner: locks.Owner{ID: 1, Flock: true}, Type: kind, End: locks.EndOfFile}, wait); !errors.Is(err, want) {
+	var waiter func() wire.Waiter
+	if wait {
+		waiter = func() wire.Waiter { return wire.Waiter_WAITER_EXEMPT }
+	}
+	if err := f.Set(t.Context(), t.Context(), f, locks.Lock{Owner: locks.Owner{ID: 1, Flock: true}, Type: kind, End: locks.EndOfFile}, waiter); !errors.Is(err, want) {
 		t.Errorf("%v gave %v, want %v", kind, err, want)
 	}
 }
@@ -88,6 +115,20 @@ func TestRequestsAndWhatIsHeldAfterThem(t *testing.T) {
 			f.onSend = func() { f.closed = true }
 			f.flock(t, write, false, nil)
 			f.flock(t, write, false, syscall.EBADF)
+		}, "TRY WRITE, TRY UNLOCK", 0},
+		"a grant after its caller has died": {func(t *testing.T, f *fake) {
+			f.failures = []error{context.Canceled}
+			f.flock(t, write, false, context.Canceled)
+			f.unlockAndGo(t)
+			f.abandoned.Apply(&wire.LockReply{})
+			f.abandoned.Resolved(&wire.LockReply{})
+		}, "TRY WRITE, TRY UNLOCK", 0},
+		"an unlock after a write that was given up": {func(t *testing.T, f *fake) {
+			f.flock(t, write, false, nil)
+			f.writeFailed = true
+			f.unlockAndGo(t)
+			f.writeFailed = false
+			f.changed.Fire()
 		}, "TRY WRITE, TRY UNLOCK", 0},
 		"the loss of the session": {func(t *testing.T, f *fake) {
 			f.flock(t, write, false, nil)

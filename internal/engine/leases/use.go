@@ -76,7 +76,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 	}
 	m := in.m
 	for r := new(monitor.Retries); ; {
-		s, err := m.config.Server.Await(ctx)
+		s, err := in.sessionFor(ctx, nd)
 		if err == nil && nd.File != nil {
 			err = nd.File.Usable()
 		}
@@ -105,6 +105,17 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 			return nil, err
 		}
 	}
+}
+
+// sessionFor waits until the session is known to be valid. Pages that are written back need
+// not wait: the I/O servers refuse them if it has ended, and the kernel makes a dying process
+// wait for them beyond any signal.
+func (in *Inode) sessionFor(ctx context.Context, nd Need) (*session.Session, error) {
+	server := in.m.config.Server
+	if s := server.Current(); s != nil && nd.Paging && nd.Want == wire.Want_WANT_EXCLUSIVE && in.lease == wire.Lease_LEASE_EXCLUSIVE {
+		return s, nil
+	}
+	return server.Await(ctx)
 }
 
 // UseHeld is Use for a commit, which needs only the lease that is held, and may run

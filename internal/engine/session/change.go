@@ -2,11 +2,13 @@ package session
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -21,6 +23,9 @@ type Change[Q, R proto.Message] struct {
 	// if that becomes known only after the caller has given up, unless the session
 	// has ended meanwhile.
 	Apply func(R)
+	// Resolved, if not nil, runs in the background once a request whose outcome SendIn
+	// reported as unknown can no longer be carried out, and after Apply if it was.
+	Resolved func(R)
 }
 
 // Send sends the request in whichever session is valid.
@@ -47,6 +52,9 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 	if err := ctx.Err(); err != nil {
 		return reply, false, err
 	}
+	if err := c.awaitWithdrawals(ctx, s, deadline); err != nil {
+		return reply, false, err
+	}
 	ch.Caller.Session = s.ID
 	if ch.Caller.Slot, err = c.takeSlot(ctx, &c.channels[ch.Channel]); err != nil {
 		return reply, false, err
@@ -56,11 +64,28 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 	c.config.Changes.Begin(ch.Request)
 	c.mon.Unlocked(func() { reply, unknown, err = send(ctx, &c.channels[ch.Channel], ch.Method, ch.Request, deadline) })
 	if unknown && wire.CodeOf(err) != wire.CodeSessionLost {
+		s.withdrawing++
 		c.mon.Background(func() { ch.resolve(c, s) })
-	} else {
-		ch.finish(c, s, reply, err)
+		return reply, true, err
+	}
+	if ch.finish(c, s, reply, err); unknown && ch.Resolved != nil {
+		c.mon.Background(func() { ch.Resolved(reply) })
 	}
 	return reply, unknown, err
+}
+
+// awaitWithdrawals holds a change back while one that its caller has given up could still
+// be carried out, and so undo this one.
+func (c *Client) awaitWithdrawals(ctx context.Context, s *Session, deadline time.Time) error {
+	if deadline.IsZero() {
+		c.mon.Await(&s.withdrawn, func() bool { return s.withdrawing == 0 })
+	}
+	for s.withdrawing > 0 {
+		if err := c.mon.WaitFor(ctx, &s.withdrawn, time.Until(deadline)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // resolve finds out what became of a request: it withdraws the request, and then
@@ -68,12 +93,27 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 func (ch Change[Q, R]) resolve(c *Client, s *Session) {
 	var reply R
 	var err error
-	c.mon.Unlocked(func() {
-		if _, _, err = send(c.mon.Life(), &c.channels[Priority], wire.Interrupt, ch.Caller, time.Time{}); err == nil {
-			reply, _, err = send(c.mon.Life(), &c.channels[ch.Channel], ch.Method, ch.Request, time.Time{})
-		}
+	life := c.mon.Life()
+	withdrawn := sync.OnceFunc(func() {
+		c.mon.Lock()
+		defer c.mon.Unlock()
+		s.withdrawing--
+		s.withdrawn.Fire()
 	})
-	ch.finish(c, s, reply, err)
+	c.mon.Unlocked(func() {
+		// A server that restarts forgets the withdrawal, so each repeat comes with its own.
+		err = rpc.Retry(life, time.Time{}, func() error {
+			_, _, err := send(life, &c.channels[Priority], wire.Interrupt, ch.Caller, time.Time{})
+			if withdrawn(); err == nil {
+				c.channels[ch.Channel].sent.Add(1)
+				reply, err = rpc.Call(life, c.channels[ch.Channel].pool, ch.Method, ch.Request)
+			}
+			return err
+		})
+	})
+	if ch.finish(c, s, reply, err); ch.Resolved != nil {
+		ch.Resolved(reply)
+	}
 }
 
 func (ch Change[Q, R]) finish(c *Client, s *Session, reply R, err error) {
@@ -86,18 +126,31 @@ func (ch Change[Q, R]) finish(c *Client, s *Session, reply R, err error) {
 	}
 }
 
-// SendLock sends a request about a file lock as a Change. The end of ctx does not
-// abandon it, but withdraws one that is waiting, which then fails with EINTR. repeat is
-// set if the session was lost, or the server that answered may since have forgotten.
-func (c *Client) SendLock(ctx context.Context, s *Session, req *wire.LockRequest, apply func(*wire.LockReply)) (reply *wire.LockReply, repeat bool, err error) {
-	change := Change[*wire.LockRequest, *wire.LockReply]{Ordinary, wire.SetLock, req, req.Caller, apply}
-	restarts, stop := s.restarts, func() bool { return true }
-	if req.Action == wire.LockAction_LOCK_ACTION_WAIT {
-		change.Channel, stop = lockWaits, c.interruptOn(ctx, req.Caller)
+// A LockChange is a request about a file lock.
+type LockChange = Change[*wire.LockRequest, *wire.LockReply]
+
+// A LockOutcome is what became of a LockChange.
+type LockOutcome struct {
+	Reply *wire.LockReply
+	// Repeat is set if the session was lost, or the server that answered may since have forgotten.
+	Repeat bool
+	// Unknown is as for SendIn.
+	Unknown bool
+}
+
+// SendLock sends a change of which only the request and the callbacks are filled in. The end
+// of ctx withdraws a request that is waiting, which then fails with EINTR. Only the end of
+// abandon keeps the call from waiting for the server's answer.
+func (c *Client) SendLock(ctx, abandon context.Context, s *Session, change LockChange) (LockOutcome, error) {
+	change.Channel, change.Method, change.Caller = Ordinary, wire.SetLock, change.Request.Caller
+	if change.Request.Action == wire.LockAction_LOCK_ACTION_WAIT {
+		change.Channel = lockWaits
+		defer c.interruptOn(ctx, change.Caller)()
 	}
-	reply, _, err = change.SendIn(c.mon.Life(), c, s, c.mon.Deadline())
-	stop()
-	return reply, wire.CodeOf(err) == wire.CodeSessionLost || err == nil && (c.current != s || s.restarts != restarts), err
+	restarts := s.restarts
+	reply, unknown, err := change.SendIn(abandon, c, s, c.mon.Deadline())
+	repeat := wire.CodeOf(err) == wire.CodeSessionLost || err == nil && (c.current != s || s.restarts != restarts)
+	return LockOutcome{reply, repeat, unknown}, err
 }
 
 // interruptOn withdraws a request if ctx ends before stop is called.

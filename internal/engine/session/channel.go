@@ -63,7 +63,7 @@ func (c *Client) takeSlot(ctx context.Context, ch *channel) (slot uint32, err er
 			err = ctx.Err()
 		case <-c.mon.Life().Done():
 			err = rpc.ErrClosed
-		case <-time.After(c.config.Timeout):
+		case <-time.After(time.Until(c.mon.Deadline())):
 			err = monitor.ErrTimeout
 		}
 	})

@@ -32,7 +32,7 @@ type Holder interface {
 	// and may wait.
 	Recall(*Session, *wire.Recall)
 	// Reclaim lists what is held, for a server that has restarted.
-	Reclaim() ([]*wire.Held, []*wire.Lock)
+	Reclaim() ([]*wire.Held, []*wire.Lock, []*wire.LockWait)
 	// Lost drops all that was held, since the session has ended.
 	Lost()
 	// Restored is called between two sessions if the metadata was restored from a backup.
@@ -49,8 +49,9 @@ type Tracker interface {
 type Config struct {
 	Addr string
 	// Dial is nil on a real network.
-	Dial    rpc.Dialer
-	Key     auth.Key
+	Dial rpc.Dialer
+	Key  auth.Key
+	// Timeout bounds one attempt. How long a call goes on trying is up to the monitor.
 	Timeout time.Duration
 	// Tag identifies the client to the server, and Name to people.
 	Tag, Name string

@@ -124,13 +124,16 @@ func (c *Client) poll() (err error) {
 func (c *Client) reclaim(s *Session, base uint64) (err error) {
 	c.base = base
 	s.restarts++
-	held, locked := c.config.Holder.Reclaim()
+	held, locked, waits := c.config.Holder.Reclaim()
 	var parts []*wire.ReclaimRequest
 	for part := range slices.Chunk(held, reclaimBatch) {
 		parts = append(parts, &wire.ReclaimRequest{Leases: part})
 	}
 	for part := range slices.Chunk(locked, reclaimBatch) {
 		parts = append(parts, &wire.ReclaimRequest{Locks: part})
+	}
+	for part := range slices.Chunk(waits, reclaimBatch) {
+		parts = append(parts, &wire.ReclaimRequest{Waits: part})
 	}
 	for _, part := range append(parts, &wire.ReclaimRequest{Last: true}) {
 		part.Session, part.Reclaim = s.ID, base

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -31,6 +32,10 @@ type Session struct {
 	restarts   int    // how often the server has restarted
 	mapVersion uint64
 	leaseShare int
+	// withdrawing counts the changes that were given up, and that the server has yet to be
+	// told not to carry out. withdrawn fires when it falls.
+	withdrawing int
+	withdrawn   monitor.Signal
 }
 
 // renew notes that the server heard from the session at or after sent.

@@ -27,6 +27,8 @@ type fake struct {
 	// next has the answers to polls. One that is nil says that the session is lost.
 	next   chan *wire.PollReply
 	events chan string
+	// interrupting holds up the answers to withdrawals.
+	interrupting sync.WaitGroup
 	// remove answers the one change that the server knows.
 	remove func(*wire.RemoveRequest) error
 }
@@ -37,8 +39,8 @@ func (f *fake) Restored()                         { f.events <- "restored" }
 func (f *fake) Begin(proto.Message)               { f.events <- "begin" }
 func (f *fake) End(proto.Message)                 { f.events <- "end" }
 
-func (f *fake) Reclaim() ([]*wire.Held, []*wire.Lock) {
-	return slices.Repeat([]*wire.Held{{Ino: 2}}, reclaimBatch+1), []*wire.Lock{{}}
+func (f *fake) Reclaim() ([]*wire.Held, []*wire.Lock, []*wire.LockWait) {
+	return slices.Repeat([]*wire.Held{{Ino: 2}}, reclaimBatch+1), []*wire.Lock{{}}, nil
 }
 
 func start(t *testing.T, remove func(*wire.RemoveRequest) error) *fake {
@@ -65,6 +67,7 @@ func start(t *testing.T, remove func(*wire.RemoveRequest) error) *fake {
 	})
 	rpc.Handle(server, wire.Interrupt, func(context.Context, *wire.Caller) (*wire.Empty, error) {
 		f.events <- "interrupt"
+		f.interrupting.Wait()
 		return &wire.Empty{}, nil
 	})
 	rpc.Handle(server, wire.Remove, func(_ context.Context, req *wire.RemoveRequest) (*wire.ChangeReply, error) {
@@ -123,7 +126,7 @@ func (f *fake) change(ctx context.Context) error {
 	defer f.mon.Unlock()
 	req := &wire.RemoveRequest{Caller: &wire.Caller{}}
 	apply := func(*wire.ChangeReply) { f.events <- fmt.Sprint("apply in ", req.Caller.Session) }
-	_, err := Change[*wire.RemoveRequest, *wire.ChangeReply]{Ordinary, wire.Remove, req, req.Caller, apply}.Send(ctx, f.Client)
+	_, err := Change[*wire.RemoveRequest, *wire.ChangeReply]{Ordinary, wire.Remove, req, req.Caller, apply, nil}.Send(ctx, f.Client)
 	return err
 }
 
@@ -175,6 +178,31 @@ func TestAbandonedChangeStillReachesTheCache(t *testing.T) {
 	f.expect(t, "begin", "interrupt", "end", "apply in 1")
 	if first, second := <-numbers, <-numbers; first != second {
 		t.Errorf("request %d was repeated as %d", first, second)
+	}
+}
+
+func TestNoChangeOvertakesOneThatWasGivenUp(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	returned := make(chan struct{})
+	f := start(t, func(*wire.RemoveRequest) error {
+		cancel()
+		<-returned
+		return nil
+	})
+	f.interrupting.Add(1)
+	err := f.change(ctx)
+	if close(returned); !errors.Is(err, context.Canceled) {
+		t.Errorf("the first change gave %v", err)
+	}
+	f.expect(t, "begin", "interrupt")
+	brief, stop := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer stop()
+	if err := f.change(brief); !errors.Is(err, context.DeadlineExceeded) || len(f.events) > 0 {
+		t.Errorf("the second change was sent, and gave %v", err)
+	}
+	f.interrupting.Done()
+	if err := f.change(t.Context()); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -15,6 +15,7 @@ var seed = flag.Uint64("seed", rand.Uint64(), "seed of the random test")
 
 const (
 	unlocked = wire.LockType_LOCK_TYPE_UNLOCK
+	read     = wire.LockType_LOCK_TYPE_READ
 	write    = wire.LockType_LOCK_TYPE_WRITE
 	// The last cell stands for all bytes from there on.
 	cells = 12
@@ -83,6 +84,15 @@ func TestAgainstAModelOfBytes(t *testing.T) {
 		if len(found) != len(rivals) {
 			t.Fatalf("step %d: %+v conflicts with %v, want %v", step, l, found, rivals)
 		}
+		other := Owner{Session: random.Uint64N(3), ID: random.Uint64N(2), Flock: owner.Flock}
+		if l.Type != unlocked && table.Blocks(ino, other, l) != rivals[other] {
+			t.Fatalf("step %d: that %+v blocks %+v should be %t", step, other, l, rivals[other])
+		}
+		own := want[holder{ino, owner}]
+		inside := l.Start > 0 && l.End < cells-1 && own[l.Start] != unlocked && len(slices.Compact(own[l.Start-1:l.End+2])) == 1
+		if table.Splits(ino, l) != inside {
+			t.Fatalf("step %d: that %+v splits a lock should be %t", step, l, inside)
+		}
 		if len(rivals) == 0 {
 			table.Set(ino, FromWire(l.Session, l.Wire(ino)))
 			want.set(ino, l)
@@ -112,8 +122,8 @@ func TestAgainstAModelOfBytes(t *testing.T) {
 	for session := range uint64(3) {
 		table.DropSession(session)
 	}
-	if len(table.files)+len(table.counts) > 0 {
-		t.Errorf("an empty table keeps %v and %v", table.files, table.counts)
+	if len(table.files)+len(table.sessions) > 0 {
+		t.Errorf("an empty table keeps %v and %v", table.files, table.sessions)
 	}
 }
 

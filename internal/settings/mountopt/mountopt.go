@@ -41,6 +41,8 @@ type Options struct {
 	Words []string
 	// AllowOther is nil unless an option decides it.
 	AllowOther *bool
+	// Hard is nil unless the option hard or soft is given.
+	Hard *bool
 	// Netdev is set by _netdev, which marks a mount that needs the network at boot.
 	Netdev bool
 }
@@ -59,6 +61,8 @@ func Parse(typed []string) (o Options, err error) {
 			o.Words = append(o.Words, option)
 		case option == "allow_other" || option == "noallow_other":
 			o.AllowOther = new(option == "allow_other")
+		case option == "hard" || option == "soft":
+			o.Hard = new(option == "hard")
 		case option == "_netdev":
 			o.Netdev = true
 		case slices.Contains(harmless, option):

@@ -17,8 +17,7 @@ type Call struct {
 	request lease.Request
 	// undo has the attempt's changes to the leases since it last committed.
 	undo []lease.Checkpoint
-	// lockWaiter is set once the call has waited for a lock.
-	lockWaiter bool
+	lock lockCall
 }
 
 // Call returns the operation's call, which is the same in all its attempts. session is 0 for

@@ -26,6 +26,9 @@ func (t *Table) Supervise(tx *txn.Tx) {
 			t.superviseUser(tx, s)
 		}
 	}
+	if !t.InGrace() {
+		t.locks.queue.Expire(tx.Now)
+	}
 	t.leaseShare = t.leases.Share(t.LeaseBudget)
 }
 

@@ -5,9 +5,9 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"time"
 
-	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -40,9 +40,7 @@ func (t *Table) Reclaim(ctx context.Context, req *wire.ReclaimRequest) (*wire.Em
 		for _, held := range req.Leases {
 			t.leases.Restore(held.Ino, s.id, held.Lease, true, held.Seq)
 		}
-		for _, l := range req.Locks {
-			t.locks.held.Set(l.Ino, locks.FromWire(s.id, l))
-		}
+		t.locks.reclaim(s.id, req)
 		if req.Last {
 			t.endReclaim(s)
 		}
@@ -81,9 +79,16 @@ func (s *session) reclaimRights(req *wire.ReclaimRequest) bool {
 		}
 	}
 	for _, l := range req.Locks {
-		if rights := s.rights[l.Ino]; rights == 0 || NeedsWriter(l) && rights&wire.RightWrite == 0 || !validLock(l) {
+		if !s.mayLock(l) {
 			return false
 		}
 	}
+	// A wait holds nothing, so one that lacks its proof only loses its place.
+	req.Waits = slices.DeleteFunc(req.Waits, func(wait *wire.LockWait) bool { return !s.mayLock(wait.Lock) })
 	return true
+}
+
+func (s *session) mayLock(l *wire.Lock) bool {
+	rights := s.rights[l.GetIno()]
+	return validLock(l) && rights != 0 && (!NeedsWriter(l) || rights&wire.RightWrite != 0)
 }

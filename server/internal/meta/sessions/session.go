@@ -143,7 +143,7 @@ func (t *Table) end(tx *txn.Tx, s *session) {
 		}
 	}
 	t.leases.DropSession(s.id)
-	t.locks.dropSession(s.id)
+	t.locks.queue.DropSession(s.id)
 	t.endReclaim(s)
 	s.news.Fire()
 	t.cluster.Fence(tx)

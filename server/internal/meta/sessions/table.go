@@ -74,6 +74,8 @@ func Load(db txn.Keyspace, cluster Cluster, timeout time.Duration, log *zap.Logg
 		sessions: map[uint64]*session{}, reclaimed: make(chan struct{}),
 	}
 	t.leases = lease.New(t.firstSeq(), t.sendRecall)
+	t.locks.init()
+	t.locks.queue.SkipTo(t.firstSeq())
 	err := txn.Scan(db, tables.Sessions.Key(), "", func(key string, record *wire.OpenSessionRequest) bool {
 		t.add(tables.Number(key, 0), record).reclaiming = true
 		return true
@@ -102,7 +104,10 @@ func (t *Table) Route(s *rpc.Server) {
 func (t *Table) firstSeq() uint64 { return t.cluster.Super().Epoch << 40 }
 
 // BeginEpoch must follow each rise of the cluster's epoch, before any lease is granted.
-func (t *Table) BeginEpoch() { t.leases.SkipTo(t.firstSeq()) }
+func (t *Table) BeginEpoch() {
+	t.leases.SkipTo(t.firstSeq())
+	t.locks.queue.SkipTo(t.firstSeq())
+}
 
 // IDs returns the ids of all sessions, in order.
 func (t *Table) IDs() []uint64 { return slices.Sorted(maps.Keys(t.sessions)) }

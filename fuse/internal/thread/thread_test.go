@@ -1,0 +1,63 @@
+package thread
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
+)
+
+func TestWhichPendingSignalsAreFatal(t *testing.T) {
+	for _, c := range []struct {
+		signal unix.Signal
+		// field, if any, has the signal too. more replaces the usual lines.
+		field, more string
+		fatal       bool
+	}{
+		{signal: unix.SIGKILL, fatal: true},
+		{signal: unix.SIGQUIT, fatal: true},
+		{signal: unix.SIGTERM, field: "SigCgt"},
+		{signal: unix.SIGTERM, field: "SigBlk"},
+		{signal: unix.SIGTERM, field: "SigIgn"},
+		{signal: unix.SIGCHLD},
+		{signal: unix.SIGSTOP},
+		{signal: unix.SIGTERM, more: "TracerPid:\t9"},
+		{signal: unix.SIGKILL, more: "TracerPid:\t9", fatal: true},
+		{signal: unix.SIGTERM, more: "NStgid:\t71\t1"},
+	} {
+		for _, queue := range []string{"SigPnd", "ShdPnd"} {
+			status := fields(fmt.Sprintf("Name:\tx\n%s\nTracerPid:\t0\nNStgid:\t71\n%s:\t%016x\n%s:\t%016[3]x\n", c.more, queue, setOf(c.signal), c.field))
+			expect.Equal(t, fmt.Sprintf("whether %+v in %s is fatal", c, queue), status.hasFatalSignal(), c.fatal)
+		}
+	}
+}
+
+func TestTheLifeOfAProcess(t *testing.T) {
+	cmd := exec.Command(testenv.Program(t, "sleep"), "1000")
+	expect.NoError(t, cmd.Start())
+	defer func() { _ = cmd.Process.Kill() }() // it has ended, unless the test failed
+	id := uint32(cmd.Process.Pid)
+	await := func(want State) {
+		t.Helper()
+		for began := time.Now(); Inspect(id, time.Now()) != want; time.Sleep(time.Millisecond) {
+			if time.Since(began) > time.Minute {
+				t.Fatalf("the state is %d, want %d", Inspect(id, time.Now()), want)
+			}
+		}
+	}
+	await(Idle)
+	expect.Equal(t, "whether sleep has one thread", Alone(id), true)
+	expect.Equal(t, "whether this process has one thread", Alone(uint32(os.Getpid())), false)
+	expect.NoError(t, cmd.Process.Signal(unix.SIGTERM))
+	await(Killed)
+	expect.Equal(t, "the state of an earlier thread with that id", Inspect(id, time.Now().Add(-time.Hour)), Gone)
+	_ = cmd.Wait() // it reports the signal
+	await(Gone)
+	expect.Equal(t, "the state of a thread from another pid namespace", Inspect(0, time.Now()), Unknown)
+}
