@@ -65,7 +65,7 @@ func (fs *filesystem) status(err error) gofuse.Status {
 func (fs *filesystem) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
 	ctx := fs.begin(cancel, in)
 	defer ctx.end()
-	capacity, err := fs.engine.Capacity(ctx, in.NodeId)
+	capacity, err := fs.engine.Capacity(ctx, in.NodeId, &wire.Creator{Uid: in.Uid, Gid: in.Gid})
 	if err != nil {
 		return fs.status(err)
 	}

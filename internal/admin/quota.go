@@ -11,16 +11,22 @@ import (
 // countPoll is how often a folder that is being counted is asked about.
 const countPoll = 100 * time.Millisecond
 
-// SetQuota sets limits, waits until a folder's content has been counted, and
+// SetQuota sets limits, waits until the subject's files have been counted, and
 // returns the quotas that then apply to the subject.
 func SetQuota(ctx context.Context, meta *rpc.Pool, req *wire.SetQuotaRequest) ([]*wire.Quota, error) {
-	if _, err := rpc.Call(ctx, meta, wire.SetQuota, req); err != nil {
+	method := wire.SetQuota
+	if req.NeedsFormat() {
+		method = wire.SetNewQuota
+	}
+	if _, err := rpc.Call(ctx, meta, method, req); wire.Unsupported(err) {
+		return nil, wire.ErrQuotaFormat
+	} else if err != nil {
 		return nil, err
 	}
 	for {
-		reply, err := rpc.Call(ctx, meta, wire.GetQuota, req.Subject)
-		if err != nil || len(reply.List) == 0 || !reply.List[0].Counting || reply.List[0].Folder != req.Subject.Ino {
-			return reply.GetList(), err
+		list, err := GetQuota(ctx, meta, req.Subject)
+		if err != nil || len(list) == 0 || !list[0].Counting || list[0].Folder != req.Subject.Ino {
+			return list, err
 		}
 		select {
 		case <-ctx.Done():
@@ -30,12 +36,31 @@ func SetQuota(ctx context.Context, meta *rpc.Pool, req *wire.SetQuotaRequest) ([
 	}
 }
 
+// GetQuota returns the quotas that apply to a subject.
+func GetQuota(ctx context.Context, meta *rpc.Pool, subject *wire.QuotaSubject) ([]*wire.Quota, error) {
+	reply, err := rpc.Call(ctx, meta, wire.GetQuota, subject)
+	if list := reply.GetList(); len(list) > 0 && list[0].Kind != subject.Kind {
+		return nil, wire.ErrQuotaFormat // the first release has answered for a user
+	}
+	return reply.GetList(), err
+}
+
 // Quotas returns those of all users who own anything or have a limit, and then
 // those of all limited folders.
-func Quotas(ctx context.Context, meta *rpc.Pool) (all []*wire.Quota, err error) {
-	for req := new(wire.ListQuotasRequest); ; req.After = all[len(all)-1] {
+func Quotas(ctx context.Context, meta *rpc.Pool) ([]*wire.Quota, error) {
+	return listQuotas(ctx, meta, &wire.ListQuotasRequest{})
+}
+
+// GroupQuotas returns those of all groups that own anything or have a limit, and then the
+// defaults that are set. A server of the first release has none.
+func GroupQuotas(ctx context.Context, meta *rpc.Pool) ([]*wire.Quota, error) {
+	return listQuotas(ctx, meta, &wire.ListQuotasRequest{Groups: true})
+}
+
+func listQuotas(ctx context.Context, meta *rpc.Pool, req *wire.ListQuotasRequest) (all []*wire.Quota, err error) {
+	for ; ; req.After = all[len(all)-1] {
 		page, err := rpc.Call(ctx, meta, wire.ListQuotas, req)
-		if err != nil || len(page.List) == 0 {
+		if err != nil || len(page.List) == 0 || req.Groups && page.List[0].Kind == wire.QuotaKind_QUOTA_KIND_USER_OR_TREE {
 			return all, err
 		}
 		all = append(all, page.List...)

@@ -109,8 +109,8 @@ func (n *node) setAttr(ctx context.Context, c *wire.AttrChange) error {
 		return err
 	}
 	// The change can't wait if a truncation is under way, which needs the file clean so
-	// that no commit brings the old size back. Nor can a new owner that a quota may refuse.
-	if n.defersAttrs() && !n.lease.UsedAlone() && (!n.data.Writer.OwnersLimited() || c.Uid == nil || *c.Uid == n.data.Attrs().UID) {
+	// that no commit brings the old size back. Nor can an owner or group that a quota may refuse.
+	if n.defersAttrs() && !n.lease.UsedAlone() && !n.data.Writer.QuotaMayRefuse(c) {
 		n.data.SetAttrs(c)
 		return nil
 	}

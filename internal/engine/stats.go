@@ -42,9 +42,9 @@ func (e *Engine) Status(ctx context.Context) (*wire.StatusReply, error) {
 	return session.Send(ctx, e.meta, session.Ordinary, wire.Status, &wire.Empty{})
 }
 
-// Capacity describes the cluster, and the quotas of the folders that hold an inode.
-func (e *Engine) Capacity(ctx context.Context, ino uint64) (*wire.CapacityReply, error) {
-	return session.Send(ctx, e.meta, session.Ordinary, wire.Capacity, &wire.InodeRequest{Ino: ino})
+// Capacity describes the cluster, and the quotas that would be charged for the asker's new file at an inode.
+func (e *Engine) Capacity(ctx context.Context, ino uint64, asker *wire.Creator) (*wire.CapacityReply, error) {
+	return session.Send(ctx, e.meta, session.Ordinary, wire.Capacity, &wire.InodeRequest{Ino: ino, Asker: asker})
 }
 
 // MetaEndpoint says how to reach this client's metadata server, for calls that need no session.

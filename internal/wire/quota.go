@@ -1,5 +1,7 @@
 package wire
 
+import "syscall"
+
 // Methods of the metadata server about quotas and usage.
 var (
 	SetQuota   = Method[*SetQuotaRequest, *Empty]{150, "set-quota"}
@@ -8,10 +10,28 @@ var (
 	Allow      = Method[*AllowRequest, *View]{153, "allow"}
 	Capacity   = Method[*InodeRequest, *CapacityReply]{154, "capacity"}
 	StartDu    = Method[*InodeRequest, *Job]{155, "start-du"}
+
+	// SetNewQuota is SetQuota for a request that [SetQuotaRequest.NeedsFormat]. The first release
+	// would take that for another, but it refuses a method that it lacks.
+	SetNewQuota = Method[*SetQuotaRequest, *Empty]{156, "set-new-quota"}
 )
 
+// QuotaFormat is the first format in which a quota may be a group's or a default, or have a soft limit.
+const QuotaFormat = 2
+
+// ErrQuotaFormat refuses such a quota in a cluster of an older format.
+var ErrQuotaFormat = Errorf(syscall.ENOTSUP, "group quotas, defaults and soft limits need format %d: upgrade all servers, and run pfs upgrade --finish", QuotaFormat)
+
+// NeedsFormat reports whether the request sets something that needs [QuotaFormat].
+func (r *SetQuotaRequest) NeedsFormat() bool {
+	sets := func(c *TermsChange) bool { return c.GetSoft() != 0 || c.GetGrace() != 0 }
+	return r.Subject.GetKind() != QuotaKind_QUOTA_KIND_USER_OR_TREE || sets(r.BytesTerms) || sets(r.FilesTerms)
+}
+
 // Limited reports whether the quota has any limit.
-func (q *Quota) Limited() bool { return q.MaxBytes > 0 || q.MaxFiles > 0 }
+func (q *Quota) Limited() bool {
+	return q.MaxBytes > 0 || q.MaxFiles > 0 || q.BytesTerms.GetSoft() > 0 || q.FilesTerms.GetSoft() > 0
+}
 
 // Taken returns the bytes that one copy of the inode's content takes, which is
 // what quotas count.

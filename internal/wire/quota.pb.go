@@ -21,26 +21,84 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Quota is the usage and the limits of a user or of a tree. It is stored as it
-// is sent, without the path.
+// QuotaKind says whose a quota is. The first release knows only the first kind.
+type QuotaKind int32
+
+const (
+	QuotaKind_QUOTA_KIND_USER_OR_TREE QuotaKind = 0
+	QuotaKind_QUOTA_KIND_GROUP        QuotaKind = 1
+	// These have no usage. Their limits apply to each user or group without its own.
+	QuotaKind_QUOTA_KIND_USER_DEFAULT  QuotaKind = 2
+	QuotaKind_QUOTA_KIND_GROUP_DEFAULT QuotaKind = 3
+)
+
+// Enum value maps for QuotaKind.
+var (
+	QuotaKind_name = map[int32]string{
+		0: "QUOTA_KIND_USER_OR_TREE",
+		1: "QUOTA_KIND_GROUP",
+		2: "QUOTA_KIND_USER_DEFAULT",
+		3: "QUOTA_KIND_GROUP_DEFAULT",
+	}
+	QuotaKind_value = map[string]int32{
+		"QUOTA_KIND_USER_OR_TREE":  0,
+		"QUOTA_KIND_GROUP":         1,
+		"QUOTA_KIND_USER_DEFAULT":  2,
+		"QUOTA_KIND_GROUP_DEFAULT": 3,
+	}
+)
+
+func (x QuotaKind) Enum() *QuotaKind {
+	p := new(QuotaKind)
+	*p = x
+	return p
+}
+
+func (x QuotaKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (QuotaKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_quota_proto_enumTypes[0].Descriptor()
+}
+
+func (QuotaKind) Type() protoreflect.EnumType {
+	return &file_quota_proto_enumTypes[0]
+}
+
+func (x QuotaKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use QuotaKind.Descriptor instead.
+func (QuotaKind) EnumDescriptor() ([]byte, []int) {
+	return file_quota_proto_rawDescGZIP(), []int{0}
+}
+
+// Quota is the usage and the limits of a user, a group or a tree. A stored one has
+// no path, and only its own limits. In a reply it has those that apply to it.
 type Quota struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// 0 for a user's. A folder that is limited anew gets a new number.
+	// 0 unless it is a tree's. A folder that is limited anew gets a new number.
 	Tree uint64 `protobuf:"varint,1,opt,name=tree,proto3" json:"tree,omitempty"`
 	Uid  uint32 `protobuf:"varint,2,opt,name=uid,proto3" json:"uid,omitempty"`
 	// A tree's usage includes that of the trees in it.
 	Bytes int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	Files int64 `protobuf:"varint,4,opt,name=files,proto3" json:"files,omitempty"`
-	// 0 is no limit. A tree without any has been cleared, and stands for its outer
-	// tree until no inode names it.
+	// The hard limits, where 0 is none. A tree without any limit has been cleared, and
+	// stands for its outer tree until no inode names it.
 	MaxBytes int64 `protobuf:"varint,5,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	MaxFiles int64 `protobuf:"varint,6,opt,name=max_files,json=maxFiles,proto3" json:"max_files,omitempty"`
 	// The folder at the top of the tree, and the tree around it or 0.
 	Folder uint64 `protobuf:"varint,7,opt,name=folder,proto3" json:"folder,omitempty"`
 	Outer  uint64 `protobuf:"varint,8,opt,name=outer,proto3" json:"outer,omitempty"`
-	// Some of what the folder held when it was limited has yet to be counted.
-	Counting      bool   `protobuf:"varint,9,opt,name=counting,proto3" json:"counting,omitempty"`
-	Path          []byte `protobuf:"bytes,10,opt,name=path,proto3" json:"path,omitempty"`
+	// Some of the files that were there before the quota have yet to be counted.
+	Counting      bool        `protobuf:"varint,9,opt,name=counting,proto3" json:"counting,omitempty"`
+	Path          []byte      `protobuf:"bytes,10,opt,name=path,proto3" json:"path,omitempty"`
+	Kind          QuotaKind   `protobuf:"varint,11,opt,name=kind,proto3,enum=pfs.QuotaKind" json:"kind,omitempty"`
+	Gid           uint32      `protobuf:"varint,12,opt,name=gid,proto3" json:"gid,omitempty"`
+	BytesTerms    *QuotaTerms `protobuf:"bytes,13,opt,name=bytes_terms,json=bytesTerms,proto3" json:"bytes_terms,omitempty"`
+	FilesTerms    *QuotaTerms `protobuf:"bytes,14,opt,name=files_terms,json=filesTerms,proto3" json:"files_terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -145,18 +203,142 @@ func (x *Quota) GetPath() []byte {
 	return nil
 }
 
-// QuotaSubject is an inode, or else a user.
+func (x *Quota) GetKind() QuotaKind {
+	if x != nil {
+		return x.Kind
+	}
+	return QuotaKind_QUOTA_KIND_USER_OR_TREE
+}
+
+func (x *Quota) GetGid() uint32 {
+	if x != nil {
+		return x.Gid
+	}
+	return 0
+}
+
+func (x *Quota) GetBytesTerms() *QuotaTerms {
+	if x != nil {
+		return x.BytesTerms
+	}
+	return nil
+}
+
+func (x *Quota) GetFilesTerms() *QuotaTerms {
+	if x != nil {
+		return x.FilesTerms
+	}
+	return nil
+}
+
+// QuotaTerms is what a quota says of bytes or of files, besides the hard limit.
+type QuotaTerms struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Usage may stay above the soft limit for the grace time, in nanoseconds.
+	// 0 is no soft limit, and the default grace time.
+	Soft  int64 `protobuf:"varint,1,opt,name=soft,proto3" json:"soft,omitempty"`
+	Grace int64 `protobuf:"varint,2,opt,name=grace,proto3" json:"grace,omitempty"`
+	// When usage rose above the soft limit, or 0 if it is not above it.
+	OverSince int64 `protobuf:"fixed64,3,opt,name=over_since,json=overSince,proto3" json:"over_since,omitempty"`
+	// There is no limit, and the default does not apply either.
+	Exempt bool `protobuf:"varint,4,opt,name=exempt,proto3" json:"exempt,omitempty"`
+	// Only in a reply: the limits are the default's.
+	Inherited bool `protobuf:"varint,5,opt,name=inherited,proto3" json:"inherited,omitempty"`
+	// Only in a reply: what is left of the grace time, if usage is above the soft limit.
+	GraceLeft     int64 `protobuf:"varint,6,opt,name=grace_left,json=graceLeft,proto3" json:"grace_left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuotaTerms) Reset() {
+	*x = QuotaTerms{}
+	mi := &file_quota_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaTerms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaTerms) ProtoMessage() {}
+
+func (x *QuotaTerms) ProtoReflect() protoreflect.Message {
+	mi := &file_quota_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaTerms.ProtoReflect.Descriptor instead.
+func (*QuotaTerms) Descriptor() ([]byte, []int) {
+	return file_quota_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *QuotaTerms) GetSoft() int64 {
+	if x != nil {
+		return x.Soft
+	}
+	return 0
+}
+
+func (x *QuotaTerms) GetGrace() int64 {
+	if x != nil {
+		return x.Grace
+	}
+	return 0
+}
+
+func (x *QuotaTerms) GetOverSince() int64 {
+	if x != nil {
+		return x.OverSince
+	}
+	return 0
+}
+
+func (x *QuotaTerms) GetExempt() bool {
+	if x != nil {
+		return x.Exempt
+	}
+	return false
+}
+
+func (x *QuotaTerms) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
+}
+
+func (x *QuotaTerms) GetGraceLeft() int64 {
+	if x != nil {
+		return x.GraceLeft
+	}
+	return 0
+}
+
+// QuotaSubject is an inode, or else a user, unless it has another kind. The first
+// release overlooks the kind, which shows in that of its reply.
 type QuotaSubject struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
-	Uid           uint32                 `protobuf:"varint,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ino   uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Uid   uint32                 `protobuf:"varint,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Kind  QuotaKind              `protobuf:"varint,3,opt,name=kind,proto3,enum=pfs.QuotaKind" json:"kind,omitempty"`
+	Gid   uint32                 `protobuf:"varint,4,opt,name=gid,proto3" json:"gid,omitempty"`
+	// With a user, also get the quotas of those of these groups that have a limit.
+	Groups        []uint32 `protobuf:"varint,5,rep,packed,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *QuotaSubject) Reset() {
 	*x = QuotaSubject{}
-	mi := &file_quota_proto_msgTypes[1]
+	mi := &file_quota_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -168,7 +350,7 @@ func (x *QuotaSubject) String() string {
 func (*QuotaSubject) ProtoMessage() {}
 
 func (x *QuotaSubject) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[1]
+	mi := &file_quota_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -181,7 +363,7 @@ func (x *QuotaSubject) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuotaSubject.ProtoReflect.Descriptor instead.
 func (*QuotaSubject) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{1}
+	return file_quota_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *QuotaSubject) GetIno() uint64 {
@@ -198,19 +380,43 @@ func (x *QuotaSubject) GetUid() uint32 {
 	return 0
 }
 
+func (x *QuotaSubject) GetKind() QuotaKind {
+	if x != nil {
+		return x.Kind
+	}
+	return QuotaKind_QUOTA_KIND_USER_OR_TREE
+}
+
+func (x *QuotaSubject) GetGid() uint32 {
+	if x != nil {
+		return x.Gid
+	}
+	return 0
+}
+
+func (x *QuotaSubject) GetGroups() []uint32 {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
 // SetQuotaRequest sets the limits that are present.
 type SetQuotaRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Subject       *QuotaSubject          `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
-	MaxBytes      *int64                 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
-	MaxFiles      *int64                 `protobuf:"varint,3,opt,name=max_files,json=maxFiles,proto3,oneof" json:"max_files,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Subject  *QuotaSubject          `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	MaxBytes *int64                 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3,oneof" json:"max_bytes,omitempty"`
+	MaxFiles *int64                 `protobuf:"varint,3,opt,name=max_files,json=maxFiles,proto3,oneof" json:"max_files,omitempty"`
+	// The first release sends neither. Where it lifts a hard limit, the soft one goes too.
+	BytesTerms    *TermsChange `protobuf:"bytes,4,opt,name=bytes_terms,json=bytesTerms,proto3" json:"bytes_terms,omitempty"`
+	FilesTerms    *TermsChange `protobuf:"bytes,5,opt,name=files_terms,json=filesTerms,proto3" json:"files_terms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SetQuotaRequest) Reset() {
 	*x = SetQuotaRequest{}
-	mi := &file_quota_proto_msgTypes[2]
+	mi := &file_quota_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -222,7 +428,7 @@ func (x *SetQuotaRequest) String() string {
 func (*SetQuotaRequest) ProtoMessage() {}
 
 func (x *SetQuotaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[2]
+	mi := &file_quota_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -235,7 +441,7 @@ func (x *SetQuotaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetQuotaRequest.ProtoReflect.Descriptor instead.
 func (*SetQuotaRequest) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{2}
+	return file_quota_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SetQuotaRequest) GetSubject() *QuotaSubject {
@@ -259,7 +465,83 @@ func (x *SetQuotaRequest) GetMaxFiles() int64 {
 	return 0
 }
 
-// Quotas answers a subject with the user's quota, or with those of the trees that
+func (x *SetQuotaRequest) GetBytesTerms() *TermsChange {
+	if x != nil {
+		return x.BytesTerms
+	}
+	return nil
+}
+
+func (x *SetQuotaRequest) GetFilesTerms() *TermsChange {
+	if x != nil {
+		return x.FilesTerms
+	}
+	return nil
+}
+
+// TermsChange sets the fields of QuotaTerms that are present.
+type TermsChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Soft  *int64                 `protobuf:"varint,1,opt,name=soft,proto3,oneof" json:"soft,omitempty"`
+	Grace *int64                 `protobuf:"varint,2,opt,name=grace,proto3,oneof" json:"grace,omitempty"`
+	// If no limit is left, let the default apply. Otherwise the subject is then exempt.
+	Inherit       bool `protobuf:"varint,3,opt,name=inherit,proto3" json:"inherit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TermsChange) Reset() {
+	*x = TermsChange{}
+	mi := &file_quota_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TermsChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TermsChange) ProtoMessage() {}
+
+func (x *TermsChange) ProtoReflect() protoreflect.Message {
+	mi := &file_quota_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TermsChange.ProtoReflect.Descriptor instead.
+func (*TermsChange) Descriptor() ([]byte, []int) {
+	return file_quota_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TermsChange) GetSoft() int64 {
+	if x != nil && x.Soft != nil {
+		return *x.Soft
+	}
+	return 0
+}
+
+func (x *TermsChange) GetGrace() int64 {
+	if x != nil && x.Grace != nil {
+		return *x.Grace
+	}
+	return 0
+}
+
+func (x *TermsChange) GetInherit() bool {
+	if x != nil {
+		return x.Inherit
+	}
+	return false
+}
+
+// Quotas answers a subject with its quota, or with those of the trees that
 // hold the inode, the nearest first. It answers a listing with the next ones
 // after the request's, and with none at the end.
 type Quotas struct {
@@ -271,7 +553,7 @@ type Quotas struct {
 
 func (x *Quotas) Reset() {
 	*x = Quotas{}
-	mi := &file_quota_proto_msgTypes[3]
+	mi := &file_quota_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +565,7 @@ func (x *Quotas) String() string {
 func (*Quotas) ProtoMessage() {}
 
 func (x *Quotas) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[3]
+	mi := &file_quota_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +578,7 @@ func (x *Quotas) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quotas.ProtoReflect.Descriptor instead.
 func (*Quotas) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{3}
+	return file_quota_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Quotas) GetList() []*Quota {
@@ -307,15 +589,17 @@ func (x *Quotas) GetList() []*Quota {
 }
 
 type ListQuotasRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	After         *Quota                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	After *Quota                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	// List the groups and the defaults, in place of the users and the trees.
+	Groups        bool `protobuf:"varint,2,opt,name=groups,proto3" json:"groups,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListQuotasRequest) Reset() {
 	*x = ListQuotasRequest{}
-	mi := &file_quota_proto_msgTypes[4]
+	mi := &file_quota_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +611,7 @@ func (x *ListQuotasRequest) String() string {
 func (*ListQuotasRequest) ProtoMessage() {}
 
 func (x *ListQuotasRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[4]
+	mi := &file_quota_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +624,7 @@ func (x *ListQuotasRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQuotasRequest.ProtoReflect.Descriptor instead.
 func (*ListQuotasRequest) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{4}
+	return file_quota_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListQuotasRequest) GetAfter() *Quota {
@@ -348,6 +632,13 @@ func (x *ListQuotasRequest) GetAfter() *Quota {
 		return x.After
 	}
 	return nil
+}
+
+func (x *ListQuotasRequest) GetGroups() bool {
+	if x != nil {
+		return x.Groups
+	}
+	return false
 }
 
 // AllowRequest fails with EDQUOT unless the file may grow by that much. The view
@@ -363,7 +654,7 @@ type AllowRequest struct {
 
 func (x *AllowRequest) Reset() {
 	*x = AllowRequest{}
-	mi := &file_quota_proto_msgTypes[5]
+	mi := &file_quota_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +666,7 @@ func (x *AllowRequest) String() string {
 func (*AllowRequest) ProtoMessage() {}
 
 func (x *AllowRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[5]
+	mi := &file_quota_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +679,7 @@ func (x *AllowRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AllowRequest.ProtoReflect.Descriptor instead.
 func (*AllowRequest) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{5}
+	return file_quota_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AllowRequest) GetCaller() *Caller {
@@ -413,15 +704,17 @@ func (x *AllowRequest) GetBytes() int64 {
 }
 
 type InodeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Ino   uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	// For capacity: the process that has called statfs.
+	Asker         *Creator `protobuf:"bytes,10,opt,name=asker,proto3" json:"asker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InodeRequest) Reset() {
 	*x = InodeRequest{}
-	mi := &file_quota_proto_msgTypes[6]
+	mi := &file_quota_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +726,7 @@ func (x *InodeRequest) String() string {
 func (*InodeRequest) ProtoMessage() {}
 
 func (x *InodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[6]
+	mi := &file_quota_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +739,7 @@ func (x *InodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InodeRequest.ProtoReflect.Descriptor instead.
 func (*InodeRequest) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{6}
+	return file_quota_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *InodeRequest) GetIno() uint64 {
@@ -456,11 +749,72 @@ func (x *InodeRequest) GetIno() uint64 {
 	return 0
 }
 
+func (x *InodeRequest) GetAsker() *Creator {
+	if x != nil {
+		return x.Asker
+	}
+	return nil
+}
+
+// Creator is the user and the group that a process gives to its new files.
+type Creator struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uid           uint32                 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Gid           uint32                 `protobuf:"varint,2,opt,name=gid,proto3" json:"gid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Creator) Reset() {
+	*x = Creator{}
+	mi := &file_quota_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Creator) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Creator) ProtoMessage() {}
+
+func (x *Creator) ProtoReflect() protoreflect.Message {
+	mi := &file_quota_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Creator.ProtoReflect.Descriptor instead.
+func (*Creator) Descriptor() ([]byte, []int) {
+	return file_quota_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Creator) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *Creator) GetGid() uint32 {
+	if x != nil {
+		return x.Gid
+	}
+	return 0
+}
+
 // CapacityReply is what statfs needs.
 type CapacityReply struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Status *StatusReply           `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	// Those of the trees that hold the inode, without paths.
+	// Those that would be charged for the asker's new file there, without paths. They have
+	// the soft limit, if there is one, in place of the hard one.
 	Quotas        []*Quota `protobuf:"bytes,2,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -468,7 +822,7 @@ type CapacityReply struct {
 
 func (x *CapacityReply) Reset() {
 	*x = CapacityReply{}
-	mi := &file_quota_proto_msgTypes[7]
+	mi := &file_quota_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +834,7 @@ func (x *CapacityReply) String() string {
 func (*CapacityReply) ProtoMessage() {}
 
 func (x *CapacityReply) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[7]
+	mi := &file_quota_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +847,7 @@ func (x *CapacityReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityReply.ProtoReflect.Descriptor instead.
 func (*CapacityReply) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{7}
+	return file_quota_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CapacityReply) GetStatus() *StatusReply {
@@ -526,7 +880,7 @@ type TreeTotals struct {
 
 func (x *TreeTotals) Reset() {
 	*x = TreeTotals{}
-	mi := &file_quota_proto_msgTypes[8]
+	mi := &file_quota_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +892,7 @@ func (x *TreeTotals) String() string {
 func (*TreeTotals) ProtoMessage() {}
 
 func (x *TreeTotals) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[8]
+	mi := &file_quota_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +905,7 @@ func (x *TreeTotals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TreeTotals.ProtoReflect.Descriptor instead.
 func (*TreeTotals) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{8}
+	return file_quota_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TreeTotals) GetBytes() int64 {
@@ -593,7 +947,7 @@ var File_quota_proto protoreflect.FileDescriptor
 
 const file_quota_proto_rawDesc = "" +
 	"\n" +
-	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rsession.proto\"\xf1\x01\n" +
+	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rsession.proto\"\x8b\x03\n" +
 	"\x05Quota\x12\x12\n" +
 	"\x04tree\x18\x01 \x01(\x04R\x04tree\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x14\n" +
@@ -605,30 +959,65 @@ const file_quota_proto_rawDesc = "" +
 	"\x05outer\x18\b \x01(\x04R\x05outer\x12\x1a\n" +
 	"\bcounting\x18\t \x01(\bR\bcounting\x12\x12\n" +
 	"\x04path\x18\n" +
-	" \x01(\fR\x04path\"2\n" +
+	" \x01(\fR\x04path\x12\"\n" +
+	"\x04kind\x18\v \x01(\x0e2\x0e.pfs.QuotaKindR\x04kind\x12\x10\n" +
+	"\x03gid\x18\f \x01(\rR\x03gid\x120\n" +
+	"\vbytes_terms\x18\r \x01(\v2\x0f.pfs.QuotaTermsR\n" +
+	"bytesTerms\x120\n" +
+	"\vfiles_terms\x18\x0e \x01(\v2\x0f.pfs.QuotaTermsR\n" +
+	"filesTerms\"\xaa\x01\n" +
+	"\n" +
+	"QuotaTerms\x12\x12\n" +
+	"\x04soft\x18\x01 \x01(\x03R\x04soft\x12\x14\n" +
+	"\x05grace\x18\x02 \x01(\x03R\x05grace\x12\x1d\n" +
+	"\n" +
+	"over_since\x18\x03 \x01(\x10R\toverSince\x12\x16\n" +
+	"\x06exempt\x18\x04 \x01(\bR\x06exempt\x12\x1c\n" +
+	"\tinherited\x18\x05 \x01(\bR\tinherited\x12\x1d\n" +
+	"\n" +
+	"grace_left\x18\x06 \x01(\x03R\tgraceLeft\"\x80\x01\n" +
 	"\fQuotaSubject\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x10\n" +
-	"\x03uid\x18\x02 \x01(\rR\x03uid\"\x9e\x01\n" +
+	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\"\n" +
+	"\x04kind\x18\x03 \x01(\x0e2\x0e.pfs.QuotaKindR\x04kind\x12\x10\n" +
+	"\x03gid\x18\x04 \x01(\rR\x03gid\x12\x16\n" +
+	"\x06groups\x18\x05 \x03(\rR\x06groups\"\x84\x02\n" +
 	"\x0fSetQuotaRequest\x12+\n" +
 	"\asubject\x18\x01 \x01(\v2\x11.pfs.QuotaSubjectR\asubject\x12 \n" +
 	"\tmax_bytes\x18\x02 \x01(\x03H\x00R\bmaxBytes\x88\x01\x01\x12 \n" +
-	"\tmax_files\x18\x03 \x01(\x03H\x01R\bmaxFiles\x88\x01\x01B\f\n" +
+	"\tmax_files\x18\x03 \x01(\x03H\x01R\bmaxFiles\x88\x01\x01\x121\n" +
+	"\vbytes_terms\x18\x04 \x01(\v2\x10.pfs.TermsChangeR\n" +
+	"bytesTerms\x121\n" +
+	"\vfiles_terms\x18\x05 \x01(\v2\x10.pfs.TermsChangeR\n" +
+	"filesTermsB\f\n" +
 	"\n" +
 	"_max_bytesB\f\n" +
 	"\n" +
-	"_max_files\"(\n" +
+	"_max_files\"n\n" +
+	"\vTermsChange\x12\x17\n" +
+	"\x04soft\x18\x01 \x01(\x03H\x00R\x04soft\x88\x01\x01\x12\x19\n" +
+	"\x05grace\x18\x02 \x01(\x03H\x01R\x05grace\x88\x01\x01\x12\x18\n" +
+	"\ainherit\x18\x03 \x01(\bR\ainheritB\a\n" +
+	"\x05_softB\b\n" +
+	"\x06_grace\"(\n" +
 	"\x06Quotas\x12\x1e\n" +
 	"\x04list\x18\x01 \x03(\v2\n" +
-	".pfs.QuotaR\x04list\"5\n" +
+	".pfs.QuotaR\x04list\"M\n" +
 	"\x11ListQuotasRequest\x12 \n" +
 	"\x05after\x18\x01 \x01(\v2\n" +
-	".pfs.QuotaR\x05after\"[\n" +
+	".pfs.QuotaR\x05after\x12\x16\n" +
+	"\x06groups\x18\x02 \x01(\bR\x06groups\"[\n" +
 	"\fAllowRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\" \n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\"D\n" +
 	"\fInodeRequest\x12\x10\n" +
-	"\x03ino\x18\x01 \x01(\x04R\x03ino\"]\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\"\n" +
+	"\x05asker\x18\n" +
+	" \x01(\v2\f.pfs.CreatorR\x05asker\"-\n" +
+	"\aCreator\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x10\n" +
+	"\x03gid\x18\x02 \x01(\rR\x03gid\"]\n" +
 	"\rCapacityReply\x12(\n" +
 	"\x06status\x18\x01 \x01(\v2\x10.pfs.StatusReplyR\x06status\x12\"\n" +
 	"\x06quotas\x18\x02 \x03(\v2\n" +
@@ -639,7 +1028,12 @@ const file_quota_proto_rawDesc = "" +
 	"\bapparent\x18\x02 \x01(\x03R\bapparent\x12\x14\n" +
 	"\x05files\x18\x03 \x01(\x03R\x05files\x12\x18\n" +
 	"\afolders\x18\x04 \x01(\x03R\afolders\x12\x1a\n" +
-	"\bunlisted\x18\x05 \x01(\x03R\bunlistedB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
+	"\bunlisted\x18\x05 \x01(\x03R\bunlisted*y\n" +
+	"\tQuotaKind\x12\x1b\n" +
+	"\x17QUOTA_KIND_USER_OR_TREE\x10\x00\x12\x14\n" +
+	"\x10QUOTA_KIND_GROUP\x10\x01\x12\x1b\n" +
+	"\x17QUOTA_KIND_USER_DEFAULT\x10\x02\x12\x1c\n" +
+	"\x18QUOTA_KIND_GROUP_DEFAULT\x10\x03B,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
 
 var (
 	file_quota_proto_rawDescOnce sync.Once
@@ -653,32 +1047,44 @@ func file_quota_proto_rawDescGZIP() []byte {
 	return file_quota_proto_rawDescData
 }
 
-var file_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_quota_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_quota_proto_goTypes = []any{
-	(*Quota)(nil),             // 0: pfs.Quota
-	(*QuotaSubject)(nil),      // 1: pfs.QuotaSubject
-	(*SetQuotaRequest)(nil),   // 2: pfs.SetQuotaRequest
-	(*Quotas)(nil),            // 3: pfs.Quotas
-	(*ListQuotasRequest)(nil), // 4: pfs.ListQuotasRequest
-	(*AllowRequest)(nil),      // 5: pfs.AllowRequest
-	(*InodeRequest)(nil),      // 6: pfs.InodeRequest
-	(*CapacityReply)(nil),     // 7: pfs.CapacityReply
-	(*TreeTotals)(nil),        // 8: pfs.TreeTotals
-	(*Caller)(nil),            // 9: pfs.Caller
-	(*StatusReply)(nil),       // 10: pfs.StatusReply
+	(QuotaKind)(0),            // 0: pfs.QuotaKind
+	(*Quota)(nil),             // 1: pfs.Quota
+	(*QuotaTerms)(nil),        // 2: pfs.QuotaTerms
+	(*QuotaSubject)(nil),      // 3: pfs.QuotaSubject
+	(*SetQuotaRequest)(nil),   // 4: pfs.SetQuotaRequest
+	(*TermsChange)(nil),       // 5: pfs.TermsChange
+	(*Quotas)(nil),            // 6: pfs.Quotas
+	(*ListQuotasRequest)(nil), // 7: pfs.ListQuotasRequest
+	(*AllowRequest)(nil),      // 8: pfs.AllowRequest
+	(*InodeRequest)(nil),      // 9: pfs.InodeRequest
+	(*Creator)(nil),           // 10: pfs.Creator
+	(*CapacityReply)(nil),     // 11: pfs.CapacityReply
+	(*TreeTotals)(nil),        // 12: pfs.TreeTotals
+	(*Caller)(nil),            // 13: pfs.Caller
+	(*StatusReply)(nil),       // 14: pfs.StatusReply
 }
 var file_quota_proto_depIdxs = []int32{
-	1,  // 0: pfs.SetQuotaRequest.subject:type_name -> pfs.QuotaSubject
-	0,  // 1: pfs.Quotas.list:type_name -> pfs.Quota
-	0,  // 2: pfs.ListQuotasRequest.after:type_name -> pfs.Quota
-	9,  // 3: pfs.AllowRequest.caller:type_name -> pfs.Caller
-	10, // 4: pfs.CapacityReply.status:type_name -> pfs.StatusReply
-	0,  // 5: pfs.CapacityReply.quotas:type_name -> pfs.Quota
-	6,  // [6:6] is the sub-list for method output_type
-	6,  // [6:6] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	0,  // 0: pfs.Quota.kind:type_name -> pfs.QuotaKind
+	2,  // 1: pfs.Quota.bytes_terms:type_name -> pfs.QuotaTerms
+	2,  // 2: pfs.Quota.files_terms:type_name -> pfs.QuotaTerms
+	0,  // 3: pfs.QuotaSubject.kind:type_name -> pfs.QuotaKind
+	3,  // 4: pfs.SetQuotaRequest.subject:type_name -> pfs.QuotaSubject
+	5,  // 5: pfs.SetQuotaRequest.bytes_terms:type_name -> pfs.TermsChange
+	5,  // 6: pfs.SetQuotaRequest.files_terms:type_name -> pfs.TermsChange
+	1,  // 7: pfs.Quotas.list:type_name -> pfs.Quota
+	1,  // 8: pfs.ListQuotasRequest.after:type_name -> pfs.Quota
+	13, // 9: pfs.AllowRequest.caller:type_name -> pfs.Caller
+	10, // 10: pfs.InodeRequest.asker:type_name -> pfs.Creator
+	14, // 11: pfs.CapacityReply.status:type_name -> pfs.StatusReply
+	1,  // 12: pfs.CapacityReply.quotas:type_name -> pfs.Quota
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_quota_proto_init() }
@@ -688,19 +1094,21 @@ func file_quota_proto_init() {
 	}
 	file_admin_proto_init()
 	file_session_proto_init()
-	file_quota_proto_msgTypes[2].OneofWrappers = []any{}
+	file_quota_proto_msgTypes[3].OneofWrappers = []any{}
+	file_quota_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quota_proto_rawDesc), len(file_quota_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   9,
+			NumEnums:      1,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_quota_proto_goTypes,
 		DependencyIndexes: file_quota_proto_depIdxs,
+		EnumInfos:         file_quota_proto_enumTypes,
 		MessageInfos:      file_quota_proto_msgTypes,
 	}.Build()
 	File_quota_proto = out.File

@@ -386,7 +386,9 @@ type View struct {
 	Capabilities []*Capability `protobuf:"bytes,9,rep,name=capabilities,proto3" json:"capabilities,omitempty"`
 	// Under a quota of bytes, how many more the file may take than this inode says.
 	Allowance *int64 `protobuf:"varint,10,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
-	// Some user has a quota, so a change of this file's owner may be refused.
+	// If not 0, the allowance ends after this many nanoseconds, as a grace time may.
+	AllowanceLife int64 `protobuf:"varint,20,opt,name=allowance_life,json=allowanceLife,proto3" json:"allowance_life,omitempty"`
+	// Some user or group has a quota, so a change of this file's owner or group may be refused.
 	OwnersLimited bool `protobuf:"varint,11,opt,name=owners_limited,json=ownersLimited,proto3" json:"owners_limited,omitempty"`
 	// Some bytes of the file are lost, or may be.
 	Damaged       bool `protobuf:"varint,12,opt,name=damaged,proto3" json:"damaged,omitempty"`
@@ -490,6 +492,13 @@ func (x *View) GetCapabilities() []*Capability {
 func (x *View) GetAllowance() int64 {
 	if x != nil && x.Allowance != nil {
 		return *x.Allowance
+	}
+	return 0
+}
+
+func (x *View) GetAllowanceLife() int64 {
+	if x != nil {
+		return x.AllowanceLife
 	}
 	return 0
 }
@@ -1594,7 +1603,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\x8f\x03\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xb6\x03\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1610,6 +1619,7 @@ const file_session_proto_rawDesc = "" +
 	"\fcapabilities\x18\t \x03(\v2\x0f.pfs.CapabilityR\fcapabilities\x12!\n" +
 	"\tallowance\x18\n" +
 	" \x01(\x03H\x01R\tallowance\x88\x01\x01\x12%\n" +
+	"\x0eallowance_life\x18\x14 \x01(\x03R\rallowanceLife\x12%\n" +
 	"\x0eowners_limited\x18\v \x01(\bR\rownersLimited\x12\x18\n" +
 	"\adamaged\x18\f \x01(\bR\adamagedB\a\n" +
 	"\x05_dataB\f\n" +

@@ -3,12 +3,14 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/test/internal/cluster"
 )
 
 func TestFolderQuotaInAMount(t *testing.T) {
@@ -52,4 +54,39 @@ func TestFolderQuotaInAMount(t *testing.T) {
 	c.PFS("quota", "clear", "pfs:/project")
 	put(t, b.Path("project", "next"), noise(8*mib))
 	check(t, os.Rename(b.Path("project", "next"), b.Path("next")))
+}
+
+func TestGroupQuotasAndTheCallersDf(t *testing.T) {
+	c, a, b := startTwo(t)
+	const user, other, team = 1001, 1002, 500
+	check(t, os.Chmod(a.Path(), 0o777))
+	check(t, os.Mkdir(a.Path("team"), 0o755))
+	check(t, os.Chown(a.Path("team"), 0, team))
+	check(t, os.Chmod(a.Path("team"), 0o777|os.ModeSetgid))
+	c.PFS("quota", "set", "--default-usr", "-b", "6M", "-B", "8M", "-I", "100")
+	c.PFS("quota", "set", "--user", fmt.Sprint(other), "-B", "16M")
+	c.PFS("quota", "set", "--group", fmt.Sprint(team), "-B", "2M")
+	df := func(uid int, dir string) string {
+		out := c.Run(as(t, uid, "df", "--block-size=1M", "--output=size,used,itotal", dir)...)
+		return strings.Join(strings.Fields(out)[3:], " ")
+	}
+	dd := func(path, count string) []string {
+		return as(t, user, "dd", "if=/dev/zero", "of="+path, "bs=1M", "count="+count)
+	}
+
+	c.Run(dd(b.Path("team", "data"), "1")...)
+	expect.Equal(t, "df under the default", df(user, b.Path()), "6 1 100")
+	expect.Equal(t, "df of another user", df(other, b.Path()), "16 0 100")
+	expect.Equal(t, "df in a setgid folder", df(other, b.Path("team")), "2 1 100")
+	expect.Text(t, c.Try(dd(b.Path("team", "more"), "2")...).Stderr, "Disk quota exceeded")
+	expect.Text(t, c.Try(dd(b.Path("own"), "9")...).Stderr, "Disk quota exceeded")
+
+	f := open(t, a.Path("open"), os.O_RDWR|os.O_CREATE)
+	writeAt(t, f, noise(mib), 0)
+	expect.Error(t, "a chgrp of an open file", f.Chown(-1, team), syscall.EDQUOT)
+	check(t, os.Chown(a.Path("team", "data"), -1, 0))
+	check(t, os.Remove(a.Path("team", "more")))
+	check(t, f.Chown(-1, team))
+	check(t, f.Close())
+	cluster.Await(t, "df to show only the file that has joined the group", func() bool { return df(other, b.Path("team")) == "2 1 100" })
 }

@@ -114,6 +114,8 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.Commit.Op, &wire.CommitRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Uid: new(uint32(bobUID))}}, syscall.EPERM},
 		{wire.Commit.Op, &wire.CommitRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Size: new(int64(1 << 30))}}, syscall.EIO},
 		{wire.GetQuota.Op, &wire.QuotaSubject{Uid: aliceUID}, syscall.EACCES},
+		{wire.GetQuota.Op, &wire.QuotaSubject{Kind: wire.QuotaKind_QUOTA_KIND_GROUP, Gid: aliceUID}, syscall.EACCES},
+		{wire.GetQuota.Op, &wire.QuotaSubject{Uid: bobUID, Groups: []uint32{aliceUID}}, syscall.EACCES},
 		{wire.GetQuota.Op, &wire.QuotaSubject{Ino: hidden}, syscall.EACCES},
 		{wire.Allow.Op, &wire.AllowRequest{Caller: as, Ino: private}, syscall.EACCES},
 		{wire.Capacity.Op, &wire.InodeRequest{Ino: hidden}, syscall.EACCES},

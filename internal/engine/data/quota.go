@@ -3,6 +3,7 @@ package data
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/quota"
@@ -15,11 +16,18 @@ func (w *Writer) renewQuota(view *wire.View) {
 	w.grant, w.ownersLimited = nil, view.OwnersLimited
 	if view.Allowance != nil {
 		w.grant = quota.NewGrant(*view.Allowance, w.file.inode.Meta(), w.file.used())
+		w.grant.EndAfter(time.Duration(view.AllowanceLife))
 	}
 }
 
-// OwnersLimited reports whether users have quotas, so that the server may refuse a new owner.
-func (w *Writer) OwnersLimited() bool { return w.ownersLimited }
+// QuotaMayRefuse reports whether a change gives the file an owner or a group that may have no room for it.
+func (w *Writer) QuotaMayRefuse(c *wire.AttrChange) bool {
+	if !w.ownersLimited {
+		return false
+	}
+	now := w.file.Attrs()
+	return c.Uid != nil && *c.Uid != now.UID || c.Gid != nil && *c.Gid != now.GID
+}
 
 func (w *Writer) quotaFile() quota.File {
 	f := w.file

@@ -7,6 +7,7 @@ package quota
 
 import (
 	"sort"
+	"time"
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/wire"
@@ -25,6 +26,7 @@ const (
 type Grant struct {
 	left   int64
 	backed int64
+	end    time.Time // zero if it has none
 }
 
 // NewGrant returns the grant of that many bytes beyond what the inode takes. used is what
@@ -38,6 +40,13 @@ func NewGrant(bytes int64, in *wire.Inode, used int64) *Grant {
 	return g
 }
 
+// EndAfter makes the grant cover no growth once a grace time may have run out. 0 is never.
+func (g *Grant) EndAfter(life time.Duration) {
+	if life != 0 {
+		g.end = time.Now().Add(life)
+	}
+}
+
 // Backed returns the offset below which the file has no holes.
 func (g *Grant) Backed() int64 { return g.backed }
 
@@ -47,7 +56,7 @@ func (g *Grant) Charge(bytes int64) { g.left -= bytes }
 // Spend takes a write of the span from the grant, and reports whether it could.
 func (g *Grant) Spend(c *Claim, f File, target extent.Span) bool {
 	growth := c.Growth(f, target, []extent.Span{extent.Between(g.backed, extent.Everything.End)})
-	if growth > max(g.left, 0) {
+	if growth > 0 && (growth > g.left || !g.end.IsZero() && time.Now().After(g.end)) {
 		return false
 	}
 	g.left, c.Met = g.left-growth, true

@@ -36,6 +36,9 @@ const (
 	Sessions Table = 's' // id → wire.OpenSessionRequest
 	Answers  Table = 'a' // session, slot → records.Answer
 	Counts   Table = 'h' // → records.Counts. It is next to the inodes, so that one scan sees both
+	// GroupQuotas is next to the inodes for the same reason. It also has the defaults, and
+	// under its bare prefix a records.QuotaState.
+	GroupQuotas Table = 'j' // kind, gid → wire.Quota
 )
 
 // All keys of the metadata lie from First up to End. Those past End belong to the

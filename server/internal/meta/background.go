@@ -30,6 +30,7 @@ func (s *Server) startBackground(ctx context.Context) {
 	for _, ns := range s.namespaces {
 		s.every(ctx, func(ctx context.Context) error { return ns.files.ReapOrphans(ctx, s.cluster.Gate.Current) })
 		s.every(ctx, func(ctx context.Context) error { return ns.quotas.CountTrees(ctx, ns.files.Inodes) })
+		s.every(ctx, func(ctx context.Context) error { return ns.quotas.CountGroups(ctx, era) })
 		s.every(ctx, func(ctx context.Context) error { return ns.files.Inodes.Counts.CountInline(ctx, era) })
 	}
 }

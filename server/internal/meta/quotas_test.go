@@ -217,10 +217,10 @@ func TestFsckRepairsUsage(t *testing.T) {
 	subject := s.folderSubject(c, "/q")
 	tree := s.quota(subject).Tree
 	s.edit(func(tx *files.Tx) error {
-		s.ns().quotas.Stored(tx.Tx, &wire.Inode{Uid: 7, Tree: tree, Nlink: 1, Used: []int64{5000}}, inodes.Usage{})
+		s.ns().quotas.Stored(tx.Tx, &wire.Inode{Uid: 7, Gid: 8, Tree: tree, Nlink: 1, Used: []int64{5000}}, inodes.Usage{})
 		return nil
 	})
-	s.wantFsck(&wire.FsckRequest{Repair: true}, "COUNT /q repaired", "COUNT cluster repaired")
+	s.wantFsck(&wire.FsckRequest{Repair: true}, "COUNT /q repaired", "COUNT cluster repaired", "COUNT cluster repaired")
 	s.wantClean()
 	if q := s.quota(subject); q.Bytes != 1000 || q.Files != 2 {
 		t.Errorf("the quota is %v", q)

@@ -33,6 +33,7 @@ type usageModel struct {
 type modelInode struct {
 	kind    uint32
 	uid     uint32
+	gid     uint32
 	limited bool
 	linked  bool // has ever had two names
 }
@@ -99,19 +100,19 @@ func (m *usageModel) straddles(dir string) bool {
 }
 
 func (m *usageModel) step() {
-	ctx, c, own := m.Context(), m.c, uint32(os.Getuid())
+	ctx, c, own, group := m.Context(), m.c, uint32(os.Getuid()), uint32(os.Getgid())
 	file, dir, fresh := m.pick(syscall.S_IFREG), m.pick(syscall.S_IFDIR), m.newName()
 	size := 512 << m.rand.IntN(10)
 	switch op := m.rand.IntN(18); {
 	case op < 3:
 		m.ok(c.Mkdir(ctx, fresh, 0o777))
-		m.inodes[fresh] = &modelInode{kind: syscall.S_IFDIR, uid: own}
+		m.inodes[fresh] = &modelInode{kind: syscall.S_IFDIR, uid: own, gid: group}
 	case op < 6 || file == "":
 		m.ok(c.WriteFile(ctx, fresh, randomBytes(size), 0o666))
-		m.inodes[fresh] = &modelInode{kind: syscall.S_IFREG, uid: own}
+		m.inodes[fresh] = &modelInode{kind: syscall.S_IFREG, uid: own, gid: group}
 	case op == 6:
 		m.ok(c.Symlink(ctx, "target", fresh))
-		m.inodes[fresh] = &modelInode{kind: syscall.S_IFLNK, uid: own}
+		m.inodes[fresh] = &modelInode{kind: syscall.S_IFLNK, uid: own, gid: group}
 	case op == 7:
 		f, err := c.OpenFile(ctx, file, os.O_WRONLY, 0)
 		m.ok(err)
@@ -120,9 +121,9 @@ func (m *usageModel) step() {
 	case op == 8:
 		m.ok(c.Truncate(ctx, file, int64(size)))
 	case op == 9 && own == 0:
-		name, uid := m.pick(syscall.S_IFREG, syscall.S_IFDIR, syscall.S_IFLNK), m.rand.IntN(4)
-		m.ok(c.Lchown(ctx, name, uid, -1))
-		m.inodes[name].uid = uint32(uid)
+		name, uid, gid := m.pick(syscall.S_IFREG, syscall.S_IFDIR, syscall.S_IFLNK), m.rand.IntN(4), m.rand.IntN(4)
+		m.ok(c.Lchown(ctx, name, uid, gid))
+		m.inodes[name].uid, m.inodes[name].gid = uint32(uid), uint32(gid)
 	case op == 10:
 		// During a count, the tree of a file that has lost a name is not known.
 		if m.inodes[file].linked {
@@ -196,6 +197,9 @@ func (m *usageModel) compare() {
 		if owner := fmt.Sprint(n.uid); want[owner] == (usage{}) {
 			want[owner] = m.sum(func(_ string, other *modelInode) bool { return other.uid == n.uid })
 		}
+		if group := fmt.Sprint("group ", n.gid); want[group] == (usage{}) {
+			want[group] = m.sum(func(_ string, other *modelInode) bool { return other.gid == n.gid })
+		}
 		if !n.limited {
 			continue
 		}
@@ -216,6 +220,11 @@ func (m *usageModel) compare() {
 		}
 		got[name] = usage{q.Bytes, q.Files}
 	}
+	groups, err := admin.GroupQuotas(m.Context(), m.meta)
+	m.ok(err)
+	for _, q := range groups {
+		got[fmt.Sprint("group ", q.Gid)] = usage{q.Bytes, q.Files}
+	}
 	if !maps.Equal(got, want) {
 		m.Fatalf("the usage is\n%v, want\n%v", got, want)
 	}
@@ -224,7 +233,7 @@ func (m *usageModel) compare() {
 func TestUsageFollowsAModel(t *testing.T) {
 	s, c := quotaSite(t, 0, 0)
 	m := &usageModel{site: s, c: c, meta: s.pool(), rand: seededRand(t)}
-	m.inodes = map[string]*modelInode{"/": {kind: syscall.S_IFDIR}, "/q": {kind: syscall.S_IFDIR, uid: uint32(os.Getuid())}}
+	m.inodes = map[string]*modelInode{"/": {kind: syscall.S_IFDIR}, "/q": {kind: syscall.S_IFDIR, uid: uint32(os.Getuid()), gid: uint32(os.Getgid())}}
 	for round := range 3 {
 		for range 200 {
 			m.step()

@@ -30,6 +30,20 @@ func FindUID(name string) (uint32, *user.User, error) {
 	return uid, account, nil
 }
 
+// FindGID returns the gid of a name or number.
+func FindGID(name string) (uint32, error) {
+	name = strings.TrimSpace(name)
+	if gid, ok := parseID(name); ok {
+		return gid, nil
+	}
+	found, err := user.LookupGroup(name)
+	if err != nil {
+		return 0, fmt.Errorf("this machine has no group %q: give the gid instead", name)
+	}
+	gid, _ := parseID(found.Gid)
+	return gid, nil
+}
+
 // FindUser returns a user with the given groups, or else with those that it has on this machine.
 func FindUser(name string, groups []string) (u auth.User, err error) {
 	var account *user.User
@@ -49,13 +63,9 @@ func FindUser(name string, groups []string) (u auth.User, err error) {
 		groups = append([]string{account.Gid}, groups...)
 	}
 	for _, group := range groups {
-		gid, ok := parseID(strings.TrimSpace(group))
-		if !ok {
-			found, err := user.LookupGroup(strings.TrimSpace(group))
-			if err != nil {
-				return u, fmt.Errorf("this machine has no group %q: give the gid instead", group)
-			}
-			gid, _ = parseID(found.Gid)
+		gid, err := FindGID(group)
+		if err != nil {
+			return u, err
 		}
 		if !slices.Contains(u.GIDs, gid) {
 			u.GIDs = append(u.GIDs, gid)

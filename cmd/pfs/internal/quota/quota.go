@@ -20,8 +20,8 @@ import (
 func Command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "quota",
-		Short: "Limit the bytes and files of users and folders",
-		Long: `Limit the bytes and files of users and folders. Past a limit, programs get
+		Short: "Limit the bytes and files of users, groups and folders",
+		Long: `Limit the bytes and files of users, groups and folders. Past a limit, programs get
 "Disk quota exceeded". These commands need the cluster key, or for get a user key.
 
 ` + locate.PathHelp,
@@ -32,36 +32,62 @@ func Command() *cobra.Command {
 	return cmd
 }
 
-// quotaFlags are those of a command about one user or folder.
+// quotaFlags are those of a command about one quota. They have the names that Lustre gives them.
 type quotaFlags struct {
-	cluster cli.ClusterFlags
-	user    string
-	asJSON  bool
+	cluster                   cli.ClusterFlags
+	user, group               string
+	userDefault, groupDefault bool
+	asJSON                    bool
+	// ownIfUnnamed makes the caller the subject if none was typed.
+	ownIfUnnamed bool
 }
 
 func (f *quotaFlags) add(cmd *cobra.Command) *cobra.Command {
 	cmd.Args = cli.Takes("[PATH]")
-	cmd.Flags().StringVar(&f.user, "user", "", "the `user`'s name or uid, in place of a path")
+	cmd.Flags().StringVarP(&f.user, "user", "u", "", "the `user`'s name or uid, in place of a path")
+	cmd.Flags().StringVarP(&f.group, "group", "g", "", "the `group`'s name or gid, in place of a path")
+	cmd.Flags().BoolVarP(&f.userDefault, "default-usr", "U", false, "the default for users who have no limit of their own")
+	cmd.Flags().BoolVarP(&f.groupDefault, "default-grp", "G", false, "the default for groups that have no limit of their own")
 	output.AddJSONFlag(cmd, &f.asJSON)
 	f.cluster.Add(cmd.Flags())
 	return cmd
 }
 
-// run prints the quotas that work returns for the subject that was typed.
-func (f *quotaFlags) run(cmd *cobra.Command, args []string, work func(context.Context, *rpc.Pool, *wire.QuotaSubject) ([]*wire.Quota, error)) (err error) {
-	cluster, subject := f.cluster, &wire.QuotaSubject{}
-	switch {
-	case (len(args) > 0) == cmd.Flag("user").Changed:
-		err = errors.New("name either a folder or, with --user, a user")
-	case len(args) > 0:
-		var at locate.Place
-		if at, err = locate.Path(cluster, args[0]); err == nil {
-			cluster = at.Cluster
+// subject returns the subject that was typed, and its cluster.
+func (f *quotaFlags) subject(cmd *cobra.Command, args []string) (_ cli.ClusterFlags, subject *wire.QuotaSubject, err error) {
+	isUser, isGroup, named := cmd.Flag("user").Changed, cmd.Flag("group").Changed, len(args)
+	for _, given := range []bool{isUser, isGroup, f.userDefault, f.groupDefault} {
+		if given {
+			named++
+		}
+	}
+	switch subject = new(wire.QuotaSubject); {
+	case named == 0 && f.ownIfUnnamed:
+		subject, err = ownSubject(f.cluster)
+	case named != 1:
+		err = errors.New("name either a folder or one of --user, --group, --default-usr and --default-grp")
+	case isUser:
+		subject.Uid, _, err = accounts.FindUID(f.user)
+	case isGroup:
+		subject.Kind = wire.QuotaKind_QUOTA_KIND_GROUP
+		subject.Gid, err = accounts.FindGID(f.group)
+	case f.userDefault:
+		subject.Kind = wire.QuotaKind_QUOTA_KIND_USER_DEFAULT
+	case f.groupDefault:
+		subject.Kind = wire.QuotaKind_QUOTA_KIND_GROUP_DEFAULT
+	default:
+		at, err := locate.Path(f.cluster, args[0])
+		if err == nil {
 			subject.Ino, err = at.Inode(cmd.Context())
 		}
-	default:
-		subject.Uid, _, err = accounts.FindUID(f.user)
+		return at.Cluster, subject, err
 	}
+	return f.cluster, subject, err
+}
+
+// run prints the quotas that work returns for the subject that was typed.
+func (f *quotaFlags) run(cmd *cobra.Command, args []string, work func(context.Context, *rpc.Pool, *wire.QuotaSubject) ([]*wire.Quota, error)) error {
+	cluster, subject, err := f.subject(cmd, args)
 	if err != nil {
 		return err
 	}
@@ -72,7 +98,7 @@ func (f *quotaFlags) run(cmd *cobra.Command, args []string, work func(context.Co
 	defer meta.Close()
 	quotas, err := work(cmd.Context(), meta, subject)
 	if errors.Is(err, syscall.ENOTDIR) {
-		return fmt.Errorf("%s is not a folder: only folders and users have quotas", output.Plain(args[0]))
+		return fmt.Errorf("%s is not a folder: only folders, users and groups have quotas", output.Plain(args[0]))
 	} else if err != nil {
 		return err
 	}

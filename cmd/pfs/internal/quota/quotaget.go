@@ -1,9 +1,7 @@
 package quota
 
 import (
-	"context"
 	"os"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -11,52 +9,52 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/admin"
-	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 func quotaGetCommand() *cobra.Command {
-	var flags quotaFlags
+	flags := quotaFlags{ownIfUnnamed: true}
 	return flags.add(&cobra.Command{
-		Use:   "get [PATH | --user USER]",
-		Short: "Show the usage and limits of a user, or of the folders that hold a path",
-		Long: `Show the usage and limits of a user, or of the limited folders that hold a path,
-the nearest first. With neither, show those of the key's user, or your own.`,
+		Use:   "get [PATH | -u USER | -g GROUP | -U | -G]",
+		Short: "Show the usage and limits of a user, a group, or the folders that hold a path",
+		Long: `Show the usage and limits of a user, of a group, or of the limited folders that
+hold a path, the nearest first. With none of them, show those of the key's user,
+or your own, and those of that user's groups that have a limit.`,
 		Example: `  pfs quota get --key alice.key
+  pfs quota get --group climate
   pfs quota get /mnt/pfs/projects/climate/run`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 && !cmd.Flag("user").Changed {
-				if err := chooseOwnUser(cmd, flags.cluster); err != nil {
-					return err
-				}
-			}
-			return flags.run(cmd, args, func(ctx context.Context, meta *rpc.Pool, subject *wire.QuotaSubject) ([]*wire.Quota, error) {
-				reply, err := rpc.Call(ctx, meta, wire.GetQuota, subject)
-				return reply.GetList(), err
-			})
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args, admin.GetQuota) },
 	})
 }
 
-func chooseOwnUser(cmd *cobra.Command, flags cli.ClusterFlags) error {
+// ownSubject returns the key's user, or else this process's, with its groups.
+func ownSubject(flags cli.ClusterFlags) (*wire.QuotaSubject, error) {
 	cluster, err := locate.FindCluster(flags)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	uid := os.Getuid()
 	if u := cluster.Key.User(); u != nil {
-		uid = int(u.UID)
+		return &wire.QuotaSubject{Uid: u.UID, Groups: u.GIDs}, nil
 	}
-	return cmd.Flags().Set("user", strconv.Itoa(uid))
+	return processSubject()
+}
+
+func processSubject() (*wire.QuotaSubject, error) {
+	subject := &wire.QuotaSubject{Uid: uint32(os.Getuid()), Groups: []uint32{uint32(os.Getgid())}}
+	groups, err := os.Getgroups()
+	for _, gid := range groups {
+		subject.Groups = append(subject.Groups, uint32(gid))
+	}
+	return subject, err
 }
 
 func quotaListCommand() *cobra.Command {
 	var cluster cli.ClusterFlags
-	var asJSON bool
+	var allGroups, asJSON bool
 	cmd := &cobra.Command{
 		Use:     "list",
-		Short:   "Show the usage and limits of all users and limited folders",
-		Example: "  pfs quota list --json",
+		Short:   "Show the usage and limits of all users, and of limited groups and folders",
+		Example: "  pfs quota list --json\n  pfs quota list --groups",
 		Args:    cli.Takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			meta, err := locate.DialMeta(cluster)
@@ -68,9 +66,19 @@ func quotaListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			groups, err := admin.GroupQuotas(cmd.Context(), meta)
+			if err != nil {
+				return err
+			}
+			for _, q := range groups {
+				if allGroups || q.Kind != wire.QuotaKind_QUOTA_KIND_GROUP || q.Limited() || q.BytesTerms.GetExempt() || q.FilesTerms.GetExempt() {
+					quotas = append(quotas, q)
+				}
+			}
 			return printQuotas(cmd.OutOrStdout(), quotas, asJSON)
 		},
 	}
+	cmd.Flags().BoolVarP(&allGroups, "groups", "g", false, "also show the groups that have no limit")
 	output.AddJSONFlag(cmd, &asJSON)
 	cluster.Add(cmd.Flags())
 	return cmd

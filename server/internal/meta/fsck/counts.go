@@ -5,6 +5,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/quota"
 )
 
 // checkCounts compares each inode that has a name with what the entries say of it.
@@ -89,7 +90,7 @@ func (c *checker) checkUsage() error {
 	for _, m := range c.usage.Miscounts() {
 		whose := "the folder"
 		if m.Stored.Tree == 0 {
-			whose = fmt.Sprint("user ", m.Stored.Uid)
+			whose = quota.OwnerName(m.Stored)
 		}
 		p := problem(wire.ProblemKind_PROBLEM_KIND_COUNT, m.Stored.Folder, "%s has %d bytes in %d files, but its quota counts %d in %d",
 			whose, m.True.Bytes, m.True.Files, m.Stored.Bytes, m.Stored.Files)

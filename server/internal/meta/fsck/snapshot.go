@@ -96,7 +96,7 @@ func (s *snapshot) count(key string, value []byte) bool {
 		if t := s.find(tables.Number(key, 0)); t != nil {
 			t.orphan = true
 		}
-	case tables.Quotas:
+	case tables.Quotas, tables.GroupQuotas:
 		return s.usage.AddRecord(key, value)
 	case tables.Xattrs:
 		return len(key) == oneNumber && records.Decode(key, value, new(wire.Xattrs)) == nil

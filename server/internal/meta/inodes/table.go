@@ -31,7 +31,7 @@ type Observer interface {
 
 // Usage is what an inode counts for. It is zero for one that does not exist.
 type Usage struct {
-	UID          uint32
+	UID, GID     uint32
 	Tree         uint64
 	Bytes, Files int64
 	// Removed says that it only waits to be deleted.
@@ -43,7 +43,7 @@ type Usage struct {
 // UsageOf returns what an inode counts for now.
 func UsageOf(n *wire.Inode) Usage {
 	return Usage{
-		UID: n.Uid, Tree: n.Tree, Bytes: n.Taken(), Files: 1, Removed: n.Nlink == 0 && !n.Unnamed,
+		UID: n.Uid, GID: n.Gid, Tree: n.Tree, Bytes: n.Taken(), Files: 1, Removed: n.Nlink == 0 && !n.Unnamed,
 		inline: isInline(n), singleCopy: n.IsRegular() && n.Layout.GetCopies() == 1,
 	}
 }

@@ -21,7 +21,7 @@ func (s *Service) setAttr(tx *files.Tx, req *wire.SetAttrRequest) (*wire.ChangeR
 	if err := tx.Settle(n); err != nil {
 		return nil, err
 	}
-	if err := s.Quotas.CheckOwner(tx.Tx, n, c.Uid); err != nil {
+	if err := s.Quotas.CheckOwner(tx.Tx, n, c); err != nil {
 		return nil, err
 	}
 	tx.Inodes.Touch(n)

@@ -26,11 +26,11 @@ func (s *Service) Create(tx *files.Tx, req *wire.CreateRequest) (*wire.ChangeRep
 	if s.full() {
 		return nil, errFull
 	}
-	if err := s.Quotas.CheckNew(tx.Tx, p.Dir, req.Uid); err != nil {
-		return nil, err
-	}
 	inherited, err := inherit(tx, p.Dir, req)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.Quotas.CheckNew(tx.Tx, p.Dir, req.Uid, inherited.GID); err != nil {
 		return nil, err
 	}
 	placed, groups, err := s.layoutOfNew(tx, p.Dir, req)

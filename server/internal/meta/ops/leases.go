@@ -91,7 +91,7 @@ func (s *Service) bareView(tx *files.Tx, n *wire.Inode) *wire.View {
 // grant returns a view with that lease. named says that the caller learns one of the inode's names with it.
 func (s *Service) grant(tx *files.Tx, n *wire.Inode, granted wire.Lease, named bool) *wire.View {
 	view := &wire.View{Inode: n, Lease: granted, MapVersion: s.Cluster.Super().MapVersion, Damaged: s.Damaged(tx, n)}
-	s.Quotas.AddGrant(tx.Inodes, view, n)
+	s.addQuotaGrant(tx, view, n)
 	if view.Seq = tx.Call.Grant(n.Ino, granted, named); granted != wire.Lease_LEASE_NONE {
 		view.Busy = tx.Call.Busy(n.Ino)
 		// A commit can't be refused, so a full store sends the writer to the I/O servers.

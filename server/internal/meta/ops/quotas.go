@@ -18,6 +18,7 @@ import (
 type Usage struct {
 	Files   *files.Namespace
 	Quotas  *quota.Ledger
+	Cluster Cluster
 	Numbers inodes.Numbers
 	// Status describes the cluster.
 	Status func(context.Context, *wire.Empty) (*wire.StatusReply, error)
@@ -26,17 +27,30 @@ type Usage struct {
 // Route serves those commands.
 func (u *Usage) Route(r *rpc.Server) {
 	rpc.Handle(r, wire.SetQuota, u.setQuota)
+	rpc.Handle(r, wire.SetNewQuota, u.setQuota)
 	rpc.Handle(r, wire.GetQuota, u.getQuota)
 	rpc.Handle(r, wire.ListQuotas, u.listQuotas)
 	rpc.Handle(r, wire.Capacity, u.capacity)
 }
 
 func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.Empty, error) {
-	return &wire.Empty{}, u.Files.Run(ctx, 0, func(tx *files.Tx) error { return u.Quotas.SetLimits(tx.Inodes, u.Numbers, req) })
+	return &wire.Empty{}, u.Files.Run(ctx, 0, func(tx *files.Tx) error {
+		if req.NeedsFormat() && u.Cluster.Super().Format < wire.QuotaFormat {
+			return wire.ErrQuotaFormat
+		}
+		return u.Quotas.SetLimits(tx.Inodes, u.Numbers, req)
+	})
 }
 
-func (u *Usage) treeQuotas(tx *files.Tx, ino uint64) ([]*wire.Quota, error) {
-	n, err := access.Visible(tx, ino)
+// quotasOf returns the quotas that answer a subject, if the caller may see them.
+func (u *Usage) quotasOf(tx *files.Tx, subject *wire.QuotaSubject) ([]*wire.Quota, error) {
+	if subject.Ino == 0 {
+		if err := access.MaySeeQuota(tx.User, subject); err != nil {
+			return nil, err
+		}
+		return u.Quotas.OfOwner(subject)
+	}
+	n, err := access.Visible(tx, subject.Ino)
 	if err != nil {
 		return nil, err
 	}
@@ -46,14 +60,7 @@ func (u *Usage) treeQuotas(tx *files.Tx, ino uint64) ([]*wire.Quota, error) {
 func (u *Usage) getQuota(ctx context.Context, subject *wire.QuotaSubject) (*wire.Quotas, error) {
 	var list []*wire.Quota
 	err := u.Files.Run(ctx, 0, func(tx *files.Tx) (err error) {
-		switch {
-		case subject.Ino != 0:
-			list, err = u.treeQuotas(tx, subject.Ino)
-		case tx.User != nil && tx.User.UID != 0 && tx.User.UID != subject.Uid:
-			err = wire.Errorf(syscall.EACCES, "a user key shows only its own user's quota: use the cluster key")
-		default:
-			list = []*wire.Quota{u.Quotas.OfUser(subject.Uid)}
-		}
+		list, err = u.quotasOf(tx, subject)
 		return err
 	})
 	if err != nil {
@@ -63,7 +70,7 @@ func (u *Usage) getQuota(ctx context.Context, subject *wire.QuotaSubject) (*wire
 }
 
 func (u *Usage) listQuotas(_ context.Context, req *wire.ListQuotasRequest) (*wire.Quotas, error) {
-	list, err := u.Quotas.List(req.After)
+	list, err := u.Quotas.List(req)
 	if err != nil {
 		return nil, err
 	}
@@ -91,12 +98,18 @@ func (u *Usage) withPaths(list []*wire.Quota) (_ *wire.Quotas, err error) {
 
 func (u *Usage) capacity(ctx context.Context, req *wire.InodeRequest) (*wire.CapacityReply, error) {
 	reply := &wire.CapacityReply{}
-	err := u.Files.Run(ctx, 0, func(tx *files.Tx) (err error) {
-		reply.Quotas, err = u.treeQuotas(tx, req.Ino)
-		return err
+	err := u.Files.Run(ctx, 0, func(tx *files.Tx) error {
+		n, err := access.Visible(tx, req.Ino)
+		// A program may still be in a folder that has been deleted.
+		if errors.Is(err, syscall.ESTALE) {
+			n = &wire.Inode{}
+		} else if err != nil {
+			return err
+		}
+		reply.Quotas = u.Quotas.ForStatfs(n, access.Creator(tx.User, req.Asker))
+		return nil
 	})
-	// A program may still be in a folder that has been deleted.
-	if err == nil || errors.Is(err, syscall.ESTALE) {
+	if err == nil {
 		reply.Status, err = u.Status(ctx, &wire.Empty{})
 	}
 	return reply, err

@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"cmp"
 	"fmt"
 	"syscall"
 	"time"
@@ -26,69 +27,111 @@ const reapPoll = 25 * time.Millisecond
 
 // AddGrant tells a view's holder how far the file may grow unasked.
 func (l *Ledger) AddGrant(tx *inodes.Tx, view *wire.View, n *wire.Inode) {
-	if !n.IsRegular() || n.Tree == 0 && l.limitedUsers == 0 {
+	ownersLimited := l.limitedUsers+l.limitedGroups > 0
+	if !n.IsRegular() || n.Tree == 0 && !ownersLimited {
 		return
 	}
-	view.OwnersLimited = l.limitedUsers > 0
-	// The accounts don't have this attempt's changes yet.
-	now, before := inodes.UsageOf(n), tx.StoredUsage(n)
-	for a := range l.payers(now) {
-		if a.MaxBytes == 0 {
+	view.OwnersLimited = ownersLimited
+	now := tx.Txn().Now
+	for a := range l.payers(inodes.UsageOf(n)) {
+		limits, share := l.limitsOf(a.Quota, Bytes), int64(maxGrant)
+		if limit := limits.inForce(now); limit > 0 {
+			room := limit - l.usedWith(tx, a, n)
+			share = max(0, min(room, max(room/grantShare, minGrant), maxGrant))
+		} else if limits.soft == 0 {
 			continue
 		}
-		room := a.MaxBytes - a.Bytes - now.Bytes
-		if a.Tree != 0 || before.UID == now.UID {
-			room += before.Bytes
+		if limits.soft > 0 && !limits.expired(now) {
+			life := limits.grace
+			if !limits.graceEnd.IsZero() {
+				life = limits.graceEnd.Sub(now)
+			}
+			view.AllowanceLife = min(cmp.Or(view.AllowanceLife, int64(life)), int64(life))
 		}
-		share := max(0, min(room, max(room/grantShare, minGrant), maxGrant))
 		if view.Allowance == nil || share < *view.Allowance {
 			view.Allowance = &share
 		}
 	}
 }
 
+// usedWith returns the bytes of one of a file's accounts, with this attempt's changes to the file.
+func (l *Ledger) usedWith(tx *inodes.Tx, a *account, n *wire.Inode) int64 {
+	used := a.Bytes + n.Taken()
+	if before := tx.StoredUsage(n); l.pays(a, before) {
+		used -= before.Bytes
+	}
+	return used
+}
+
 // CheckGrowth checks that a file may take that many more bytes.
 func (l *Ledger) CheckGrowth(tx *txn.Tx, n *wire.Inode, bytes int64) error {
-	return l.check(tx, inodes.Usage{UID: n.Uid, Tree: n.Tree, Bytes: max(bytes, 0)})
+	return l.checkAll(tx, inodes.UsageOf(n), Totals{Bytes: max(bytes, 0)})
 }
 
-// CheckNew checks that a user may have one more inode in a folder.
-func (l *Ledger) CheckNew(tx *txn.Tx, dir *wire.Inode, uid uint32) error {
-	return l.check(tx, inodes.Usage{UID: uid, Tree: dir.Tree, Files: 1})
+// CheckNew checks that a user and a group may have one more inode in a folder.
+func (l *Ledger) CheckNew(tx *txn.Tx, dir *wire.Inode, uid, gid uint32) error {
+	return l.checkAll(tx, inodes.Usage{UID: uid, GID: gid, Tree: dir.Tree}, Totals{Files: 1})
 }
 
-// CheckOwner checks that a user, if there is one, may be given an inode.
-func (l *Ledger) CheckOwner(tx *txn.Tx, n *wire.Inode, uid *uint32) error {
-	if uid == nil || *uid == n.Uid {
-		return nil
-	}
-	return l.check(tx, inodes.Usage{UID: *uid, Bytes: n.Taken(), Files: 1})
-}
-
-// check fails if more usage would leave an account past a limit. It first waits for what has
-// just been removed, so that removing a file makes room for the next call.
-func (l *Ledger) check(tx *txn.Tx, more inodes.Usage) error {
-	for a := range l.payers(more) {
-		var limit string
-		switch {
-		case a.MaxBytes > 0 && more.Bytes > a.MaxBytes-a.Bytes:
-			limit = units.BytesSize(float64(a.MaxBytes))
-		case a.MaxFiles > 0 && more.Files > 0 && a.Files >= a.MaxFiles:
-			limit = fmt.Sprint(a.MaxFiles, " files")
-		default:
+// CheckOwner checks that an inode may be given the owner and the group that a change names.
+func (l *Ledger) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) error {
+	from := inodes.UsageOf(n)
+	for a := range l.payers(inodes.Usage{UID: *cmp.Or(c.Uid, &n.Uid), GID: *cmp.Or(c.Gid, &n.Gid)}) {
+		if l.pays(a, from) {
 			continue
 		}
-		refuseAt, _ := l.refuseAt.Of(tx)
-		if refuseAt.IsZero() {
-			*refuseAt = a.freedBy
+		if err := l.check(tx, a, Totals{from.Bytes, 1}); err != nil {
+			return err
 		}
-		if tx.Now.Before(*refuseAt) {
-			return txn.RetryWhen(nil, tx.Now.Add(reapPoll))
-		}
-		if a.Tree != 0 {
-			return wire.Errorf(syscall.EDQUOT, "disk quota exceeded: the folder, or one above it, may hold %s", limit)
-		}
-		return wire.Errorf(syscall.EDQUOT, "disk quota exceeded: user %d may have %s", a.Uid, limit)
 	}
 	return nil
+}
+
+func (l *Ledger) checkAll(tx *txn.Tx, payers inodes.Usage, more Totals) error {
+	for a := range l.payers(payers) {
+		if err := l.check(tx, a, more); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check fails if more usage would leave an account past a limit.
+func (l *Ledger) check(tx *txn.Tx, a *account, more Totals) error {
+	if limit := l.limitsOf(a.Quota, Bytes).inForce(tx.Now); limit > 0 && more.Bytes > limit-a.Bytes {
+		return l.refuse(tx, a, Bytes)
+	}
+	if limit := l.limitsOf(a.Quota, Files).inForce(tx.Now); limit > 0 && more.Files > 0 && a.Files >= limit {
+		return l.refuse(tx, a, Files)
+	}
+	return nil
+}
+
+// refuse returns the error for an account that has no room. It first waits for what has just
+// been removed, so that removing a file makes room for the next call.
+func (l *Ledger) refuse(tx *txn.Tx, a *account, r Resource) error {
+	refuseAt, _ := l.refuseAt.Of(tx)
+	if refuseAt.IsZero() {
+		*refuseAt = a.freedBy
+	}
+	if tx.Now.Before(*refuseAt) {
+		return txn.RetryWhen(nil, tx.Now.Add(reapPoll))
+	}
+	l.refusals[KindOf(a.Quota)]++
+	limits := l.limitsOf(a.Quota, r)
+	limit := amount(r, limits.inForce(tx.Now))
+	if limits.expired(tx.Now) {
+		limit += ", now that its grace time has run out"
+	}
+	if a.Tree != 0 {
+		return wire.Errorf(syscall.EDQUOT, "disk quota exceeded: the folder, or one above it, may hold %s", limit)
+	}
+	return wire.Errorf(syscall.EDQUOT, "disk quota exceeded: %s may have %s", OwnerName(a.Quota), limit)
+}
+
+func amount(r Resource, n int64) string {
+	if r == Bytes {
+		return units.BytesSize(float64(n))
+	}
+	return fmt.Sprint(n, " files")
 }

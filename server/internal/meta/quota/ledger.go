@@ -1,103 +1,77 @@
-// Package quota counts the bytes and files of each user and of each limited folder, and
-// enforces their limits.
+// Package quota counts the bytes and files of each user, each group and each limited folder,
+// and enforces their limits.
 //
 // A [Ledger] observes the inodes, so usage changes in the batch that changes them. The requests
 // of pfs quota are served by [ops.Usage].
 //
-// There are two kinds of account, and wire.Quota tells them apart by its tree, which is 0 for a
-// user. A third kind needs its field in wire.Quota and in inodes.Usage, and a key (accountID). It
-// must then be yielded by accounts.payers, enforced in enforce.go, and added up in recount.go.
+// A further kind of account needs its field in wire.Quota and in inodes.Usage, and a key
+// (accountID). It must then be yielded by accounts.payers, and added up in recount.go.
 package quota
 
 import (
-	"iter"
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // reapDelay is by when a removed file that nobody holds has been deleted.
 const reapDelay = inodes.OrphanDelay + 600*time.Millisecond
 
-// A Ledger has the usage and limits of every user who owns an inode, and of every tree. It is
-// guarded by the DB's lock, and changes only while a transaction commits.
+var stateKey = tables.GroupQuotas.Key()
+
+// A Ledger has the usage and limits of every user and group that owns an inode, and of every
+// tree. It is guarded by the DB's lock, and its accounts change only while a transaction commits.
 type Ledger struct {
 	db txn.Keyspace
 	accounts
-	limitedUsers int
-	uncounted    map[uint64]struct{} // trees
-	counting     *treeCount          // of one of those, or nil
+	state *txn.Cell[*records.QuotaState]
+	// These count the accounts that have limits of their own, defaults included.
+	limitedUsers, limitedGroups int
+
+	uncounted map[uint64]struct{} // trees
+	counting  *treeCount          // of one of those, or nil
 	// refuseAt is until when an operation waits for removed files to make room.
 	refuseAt txn.Local[time.Time]
-}
-
-// An accountID names a tree, or else a user.
-type accountID struct {
-	tree uint64
-	uid  uint32
-}
-
-func (id accountID) key() string { return tables.Quotas.Key(id.tree, uint64(id.uid)) }
-
-func idOf(q *wire.Quota) accountID { return accountID{q.Tree, q.Uid} }
-
-type account struct {
-	*wire.Quota
-	// freedBy is when the files removed so far will have been deleted, unless they are open.
-	freedBy time.Time
-}
-
-type accounts map[accountID]*account
-
-// open returns an account, which it makes if need be.
-func (all accounts) open(id accountID) *account {
-	if all[id] == nil {
-		all[id] = &account{Quota: &wire.Quota{Tree: id.tree, Uid: id.uid}}
-	}
-	return all[id]
-}
-
-// around yields a tree and those around it, also those whose limits have been cleared.
-func (all accounts) around(tree uint64) iter.Seq[*account] {
-	return func(yield func(*account) bool) {
-		for at := tree; at != 0; {
-			a := all[accountID{tree: at}]
-			if a == nil || !yield(a) {
-				return
-			}
-			at = a.Outer
-		}
-	}
-}
-
-// payers yields the accounts that an inode's usage is charged to.
-func (all accounts) payers(u inodes.Usage) iter.Seq[*account] {
-	return func(yield func(*account) bool) {
-		if owner := all[accountID{uid: u.UID}]; owner == nil || yield(owner) {
-			all.around(u.Tree)(yield)
-		}
-	}
+	refusals map[Kind]uint64
 }
 
 // Load reads the accounts of a namespace, and begins to observe its inodes.
-func Load(table *inodes.Table) (*Ledger, error) {
-	l := &Ledger{db: table.Keyspace(), accounts: accounts{}, uncounted: map[uint64]struct{}{}}
+func Load(table *inodes.Table) (_ *Ledger, err error) {
+	l := &Ledger{db: table.Keyspace(), accounts: accounts{}, uncounted: map[uint64]struct{}{}, refusals: map[Kind]uint64{}}
 	table.Observe(l)
-	return l, txn.Scan(l.db, tables.Quotas.Key(), "", func(_ string, q *wire.Quota) bool {
-		l.accounts[idOf(q)] = &account{Quota: q}
-		if q.Counting {
+	// If this record is damaged, the groups are counted anew.
+	if l.state, _, err = txn.LoadCell(l.db, stateKey, new(records.QuotaState)); err != nil && !records.IsDamaged(err) {
+		return nil, err
+	}
+	load := func(_ string, q *wire.Quota) bool {
+		a := &account{Quota: q}
+		if l.accounts[idOf(q)] = a; q.Counting {
 			l.uncounted[q.Tree] = struct{}{}
 		}
-		if q.Tree == 0 && q.Limited() {
-			l.limitedUsers++
-		}
+		l.countLimited(a, 1)
 		return true
-	})
+	}
+	return l, cmp.Or(txn.Scan(l.db, tables.Quotas.Key(), "", load), txn.Scan(l.db, tables.GroupQuotas.Key(), stateKey+"\x00", load))
 }
+
+func (l *Ledger) countLimited(a *account, sign int) {
+	switch {
+	case !a.Limited():
+	case KindOf(a.Quota) == User:
+		l.limitedUsers += sign
+	case KindOf(a.Quota) == Group:
+		l.limitedGroups += sign
+	}
+}
+
+// LimitsGroups reports whether any group has a limit.
+func (l *Ledger) LimitsGroups() bool { return l.limitedGroups > 0 }
 
 // Stored implements [inodes.Observer].
 func (l *Ledger) Stored(tx *txn.Tx, n *wire.Inode, before inodes.Usage) {
@@ -119,7 +93,8 @@ func (l *Ledger) recharge(tx *txn.Tx, ino uint64, from, to inodes.Usage) {
 		if u.Files == 0 {
 			return
 		}
-		l.open(accountID{uid: u.UID})
+		l.open(userID(u.UID))
+		l.open(groupID(u.GID))
 		for a := range l.payers(u) {
 			a.Bytes, a.Files = a.Bytes+sign*u.Bytes, a.Files+sign*u.Files
 			if to.Removed && !from.Removed {
@@ -140,9 +115,11 @@ func (l *Ledger) recharge(tx *txn.Tx, ino uint64, from, to inodes.Usage) {
 	}
 }
 
-// save stores an account, or drops one that has neither usage nor a limit.
+// save stores an account, or drops one that has neither usage nor a setting. Every change of
+// usage passes through here, so this is where grace times begin and end.
 func (l *Ledger) save(tx *txn.Tx, a *account) {
-	if id := idOf(a.Quota); a.Files == 0 && a.Bytes == 0 && !a.Limited() {
+	l.timeGrace(a, tx.Now)
+	if id := idOf(a.Quota); a.Files == 0 && a.Bytes == 0 && !a.configured() {
 		delete(l.accounts, id)
 		l.db.Delete(tx, id.key())
 	} else {

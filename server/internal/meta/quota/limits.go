@@ -7,44 +7,103 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
-// pageQuotas bounds the quotas of one page.
-const pageQuotas = 256
+var errNoSubject = wire.Errorf(syscall.EINVAL, "a quota is of one user, group, folder or default")
 
-// SetLimits changes the limits of a user or a folder, and commits. A new tree is named by a
+// ownerID returns the account of a subject that is not an inode.
+func ownerID(s *wire.QuotaSubject) (accountID, error) {
+	switch s.Kind {
+	case userOrTreeKind:
+		return userID(s.Uid), nil
+	case groupKind:
+		return groupID(s.Gid), nil
+	case userDefaultKind, groupDefaultKind:
+		return accountID{kind: s.Kind}, nil
+	}
+	return accountID{}, errNoSubject
+}
+
+// SetLimits changes the limits of a subject, and commits. A new tree is named by a
 // number from numbers, since those are handed out only once.
-func (l *Ledger) SetLimits(tx *inodes.Tx, numbers inodes.Numbers, req *wire.SetQuotaRequest) error {
+func (l *Ledger) SetLimits(tx *inodes.Tx, numbers inodes.Numbers, req *wire.SetQuotaRequest) (err error) {
 	switch {
-	case req.Subject == nil || req.GetMaxBytes() < 0 || req.GetMaxFiles() < 0:
-		return wire.Errorf(syscall.EINVAL, "a quota needs a user or a folder, and limits that are not negative")
+	case req.Subject == nil || req.Subject.Ino != 0 && req.Subject.Kind != userOrTreeKind:
+		err = errNoSubject
 	case req.Subject.Ino == 0:
-		tx.Txn().OnCommit(func() { l.limitUser(tx.Txn(), req) })
+		err = l.limitOwner(tx.Txn(), req)
 	default:
-		if err := l.limitFolder(tx, numbers, req); err != nil {
-			return err
+		err = l.limitFolder(tx, numbers, req)
+	}
+	if err == nil {
+		tx.Txn().CommitState()
+	}
+	return err
+}
+
+// revised returns a copy of a quota, with the changes of a request.
+func (all accounts) revised(q *wire.Quota, req *wire.SetQuotaRequest) (*wire.Quota, error) {
+	q = proto.CloneOf(q)
+	return q, cmp.Or(all.revise(q, Bytes, req.MaxBytes, req.BytesTerms), all.revise(q, Files, req.MaxFiles, req.FilesTerms))
+}
+
+func (all accounts) revise(q *wire.Quota, r Resource, newHard *int64, change *wire.TermsChange) error {
+	if change == nil {
+		if change = new(wire.TermsChange); newHard != nil && *newHard == 0 {
+			change.Soft, change.Inherit = newHard, true
 		}
 	}
-	tx.Txn().CommitState()
+	_, hard, terms := r.Of(q)
+	terms = cmp.Or(terms, &wire.QuotaTerms{})
+	before := all.limitsOf(q, r)
+	if change.Soft != nil {
+		// A soft limit of one's own must not lift the default's hard limit unasked.
+		hard, terms.Soft = before.hard, *change.Soft
+	}
+	hard, terms.Grace = *cmp.Or(newHard, &hard), *cmp.Or(change.Grace, &terms.Grace)
+	if newHard != nil || change.Soft != nil {
+		hasDefault := q.Kind == groupKind || q.Kind == userOrTreeKind && q.Tree == 0
+		terms.Exempt = hasDefault && hard == 0 && terms.Soft == 0 && !change.Inherit
+	}
+	switch {
+	case min(hard, terms.Soft, terms.Grace) < 0:
+		return wire.Errorf(syscall.EINVAL, "a limit or a grace time can't be negative")
+	case hard > 0 && terms.Soft > hard:
+		return wire.Errorf(syscall.EINVAL, "the soft limit of %s would be above the hard limit of %s: change both", amount(r, terms.Soft), amount(r, hard))
+	}
+	// As on Linux, a new soft limit comes with a whole grace time.
+	if r.set(q, hard, terms); all.limitsOf(q, r).soft != before.soft {
+		terms.OverSince = 0
+	}
 	return nil
 }
 
-func (a *account) setLimits(req *wire.SetQuotaRequest) {
-	a.MaxBytes, a.MaxFiles = *cmp.Or(req.MaxBytes, &a.MaxBytes), *cmp.Or(req.MaxFiles, &a.MaxFiles)
-}
-
-func (l *Ledger) limitUser(tx *txn.Tx, req *wire.SetQuotaRequest) {
-	a := l.open(accountID{uid: req.Subject.Uid})
-	if a.Limited() {
-		l.limitedUsers--
+func (l *Ledger) limitOwner(tx *txn.Tx, req *wire.SetQuotaRequest) error {
+	id, err := ownerID(req.Subject)
+	if err != nil {
+		return err
 	}
-	if a.setLimits(req); a.Limited() {
-		l.limitedUsers++
+	q, err := l.revised(l.peek(id).Quota, req)
+	if err != nil {
+		return err
 	}
-	l.save(tx, a)
+	tx.OnCommit(func() {
+		a := l.open(id)
+		l.countLimited(a, -1)
+		a.Quota = q
+		l.countLimited(a, 1)
+		if l.save(tx, a); id.kind != userDefaultKind && id.kind != groupDefaultKind {
+			return
+		}
+		for _, other := range l.accounts {
+			if l.timeGrace(other, tx.Now) {
+				l.save(tx, other)
+			}
+		}
+	})
+	return nil
 }
 
 func (l *Ledger) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.SetQuotaRequest) error {
@@ -56,59 +115,31 @@ func (l *Ledger) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.Se
 		return syscall.ENOENT
 	}
 	a := l.toppedBy(dir)
-	if a == nil {
+	isNew := a == nil
+	if isNew {
 		outer, err := l.treeOf(tx, dir)
-		if err != nil || req.GetMaxBytes() == 0 && req.GetMaxFiles() == 0 {
+		if err != nil {
 			return err
 		}
-		a = &account{Quota: &wire.Quota{Tree: numbers.NewIno(tx.Txn()), Folder: dir.Ino, Outer: outer, Counting: dir.Size > 0}}
-		tx.Retag(dir, a.Tree)
+		// The number is taken only once the tree is known to have a limit.
+		a = &account{Quota: &wire.Quota{Tree: numbers.NextIno(), Folder: dir.Ino, Outer: outer, Counting: dir.Size > 0}}
+	}
+	q, err := l.revised(a.Quota, req)
+	if err != nil || isNew && !q.Limited() {
+		return err
+	}
+	if isNew {
+		q.Tree = numbers.NewIno(tx.Txn())
+		tx.Retag(dir, q.Tree)
 	}
 	tx.Txn().OnCommit(func() {
-		if l.accounts[idOf(a.Quota)] = a; a.Counting {
-			l.uncounted[a.Tree] = struct{}{}
+		if a.Quota, l.accounts[idOf(q)] = q, a; q.Counting {
+			l.uncounted[q.Tree] = struct{}{}
 		}
-		if a.setLimits(req); !a.Limited() {
+		if !q.Limited() {
 			l.clear(a)
 		}
 		l.save(tx.Txn(), a)
 	})
 	return nil
-}
-
-// OfUser returns a copy of a user's quota.
-func (l *Ledger) OfUser(uid uint32) *wire.Quota {
-	if a := l.accounts[accountID{uid: uid}]; a != nil {
-		return proto.CloneOf(a.Quota)
-	}
-	return &wire.Quota{Uid: uid}
-}
-
-// OfTrees returns copies of the quotas of the limited folders that hold an inode.
-func (l *Ledger) OfTrees(n *wire.Inode) (list []*wire.Quota) {
-	for a := range l.around(n.Tree) {
-		if a.Limited() {
-			list = append(list, proto.CloneOf(a.Quota))
-		}
-	}
-	return list
-}
-
-// List returns the next page of all users who own anything or have a limit, and then of all
-// limited folders. It reads the store, without the lock.
-func (l *Ledger) List(after *wire.Quota) (list []*wire.Quota, err error) {
-	if err := l.db.Flush(); err != nil {
-		return nil, err
-	}
-	from := ""
-	if after != nil {
-		from = idOf(after).key() + "\x00"
-	}
-	err = txn.Scan(l.db, tables.Quotas.Key(), from, func(_ string, q *wire.Quota) bool {
-		if q.Tree == 0 || q.Limited() {
-			list = append(list, q)
-		}
-		return len(list) < pageQuotas
-	})
-	return list, err
 }

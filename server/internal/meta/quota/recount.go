@@ -15,6 +15,8 @@ type Recount struct {
 	stored accounts
 	// counted has, for a tree, only the inodes that name it.
 	counted map[accountID]Totals
+	// groupsCounted is false while the stored usage of groups is not yet meant to be right.
+	groupsCounted bool
 }
 
 // Totals is the usage of an account.
@@ -27,14 +29,25 @@ func NewRecount() *Recount { return &Recount{stored: accounts{}, counted: map[ac
 
 // AddInode takes an inode of the snapshot.
 func (r *Recount) AddInode(n *wire.Inode) {
-	own, owner, tree := Totals{n.Taken(), 1}, accountID{uid: n.Uid}, accountID{tree: n.Tree}
-	if r.counted[owner] = r.counted[owner].plus(own); n.Tree != 0 {
-		r.counted[tree] = r.counted[tree].plus(own)
+	if n.Tree != 0 {
+		r.charge(accountID{tree: n.Tree}, n)
 	}
+	r.charge(userID(n.Uid), n)
+	r.charge(groupID(n.Gid), n)
+}
+
+func (r *Recount) charge(id accountID, n *wire.Inode) {
+	r.counted[id] = r.counted[id].plus(Totals{n.Taken(), 1})
 }
 
 // AddRecord takes a stored quota of the snapshot, and reports whether it makes sense.
 func (r *Recount) AddRecord(key string, value []byte) bool {
+	if key == stateKey {
+		state := new(records.QuotaState)
+		err := records.Decode(key, value, state)
+		r.groupsCounted = err == nil && state.GroupsCounted != nil
+		return err == nil
+	}
 	q := new(wire.Quota)
 	if records.Decode(key, value, q) != nil || idOf(q).key() != key {
 		return false
@@ -64,6 +77,9 @@ func (r *Recount) Miscounts() (list []Miscount) {
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(totals), func(a, b accountID) int { return cmp.Compare(a.key(), b.key()) }) {
+		if id.kind == groupKind && !r.groupsCounted {
+			continue
+		}
 		if stored := r.stored.open(id); totals[id] != (Totals{stored.Bytes, stored.Files}) {
 			list = append(list, Miscount{stored.Quota, totals[id]})
 		}

@@ -44,7 +44,7 @@ func (all accounts) toppedBy(n *wire.Inode) *account {
 }
 
 func (l *Ledger) clear(tree *account) {
-	tree.MaxBytes, tree.MaxFiles, tree.Counting = 0, 0, false
+	tree.MaxBytes, tree.MaxFiles, tree.BytesTerms, tree.FilesTerms, tree.Counting = 0, 0, nil, nil, false
 	delete(l.uncounted, tree.Tree)
 }
 

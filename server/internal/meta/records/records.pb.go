@@ -419,6 +419,53 @@ func (x *Counts) GetInlineFiles() int64 {
 	return 0
 }
 
+// QuotaState has what concerns all quotas of a namespace.
+type QuotaState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Super.sequenced_since when the usage of groups was counted. While it is absent,
+	// only the changes of that usage are right.
+	GroupsCounted *uint64 `protobuf:"varint,1,opt,name=groups_counted,json=groupsCounted,proto3,oneof" json:"groups_counted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuotaState) Reset() {
+	*x = QuotaState{}
+	mi := &file_records_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaState) ProtoMessage() {}
+
+func (x *QuotaState) ProtoReflect() protoreflect.Message {
+	mi := &file_records_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaState.ProtoReflect.Descriptor instead.
+func (*QuotaState) Descriptor() ([]byte, []int) {
+	return file_records_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *QuotaState) GetGroupsCounted() uint64 {
+	if x != nil && x.GroupsCounted != nil {
+		return *x.GroupsCounted
+	}
+	return 0
+}
+
 // Audited says which events have been followed by audits, by fields of Super.
 type Audited struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -431,7 +478,7 @@ type Audited struct {
 
 func (x *Audited) Reset() {
 	*x = Audited{}
-	mi := &file_records_proto_msgTypes[4]
+	mi := &file_records_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +490,7 @@ func (x *Audited) String() string {
 func (*Audited) ProtoMessage() {}
 
 func (x *Audited) ProtoReflect() protoreflect.Message {
-	mi := &file_records_proto_msgTypes[4]
+	mi := &file_records_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +503,7 @@ func (x *Audited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audited.ProtoReflect.Descriptor instead.
 func (*Audited) Descriptor() ([]byte, []int) {
-	return file_records_proto_rawDescGZIP(), []int{4}
+	return file_records_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Audited) GetRestore() uint64 {
@@ -516,7 +563,11 @@ const file_records_proto_rawDesc = "" +
 	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"P\n" +
 	"\x06Counts\x12#\n" +
 	"\rcounted_since\x18\x01 \x01(\x04R\fcountedSince\x12!\n" +
-	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\"L\n" +
+	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\"K\n" +
+	"\n" +
+	"QuotaState\x12*\n" +
+	"\x0egroups_counted\x18\x01 \x01(\x04H\x00R\rgroupsCounted\x88\x01\x01B\x11\n" +
+	"\x0f_groups_counted\"L\n" +
 	"\aAudited\x12\x18\n" +
 	"\arestore\x18\x01 \x01(\x04R\arestore\x12'\n" +
 	"\x0fsequenced_since\x18\x02 \x01(\x04R\x0esequencedSinceB;Z9github.com/pfs/pfs/server/internal/meta/recordsb\x06proto3"
@@ -533,17 +584,18 @@ func file_records_proto_rawDescGZIP() []byte {
 	return file_records_proto_rawDescData
 }
 
-var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_records_proto_goTypes = []any{
 	(*Super)(nil),            // 0: pfs.meta.Super
 	(*NameRange)(nil),        // 1: pfs.meta.NameRange
 	(*Answer)(nil),           // 2: pfs.meta.Answer
 	(*Counts)(nil),           // 3: pfs.meta.Counts
-	(*Audited)(nil),          // 4: pfs.meta.Audited
-	(*wire.ChangeReply)(nil), // 5: pfs.ChangeReply
+	(*QuotaState)(nil),       // 4: pfs.meta.QuotaState
+	(*Audited)(nil),          // 5: pfs.meta.Audited
+	(*wire.ChangeReply)(nil), // 6: pfs.ChangeReply
 }
 var file_records_proto_depIdxs = []int32{
-	5, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
+	6, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -556,13 +608,14 @@ func file_records_proto_init() {
 	if File_records_proto != nil {
 		return
 	}
+	file_records_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_records_proto_rawDesc), len(file_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

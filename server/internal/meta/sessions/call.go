@@ -187,3 +187,6 @@ func (c *Call) Pass(ino uint64) *wire.Pass {
 
 // MinCopiesHints returns what the server keeps for a client that knows no minimum of copies.
 func (c *Call) MinCopiesHints() *MinCopiesHints { return c.session().minCopies }
+
+// OfFirstRelease reports whether the session's client is of the first release, which states no version.
+func (c *Call) OfFirstRelease() bool { return c.session() != nil && c.session().version == "" }
