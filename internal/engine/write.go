@@ -182,6 +182,7 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 		case spills || !n.data.Inline() && n.lease.Meta().Writing == wire.Writing_WRITING_NONE:
 			if err = w.PrepareObjects(ctx, s); err == nil && nd.Alone {
 				// No other call has run meanwhile, and the lease may not come back soon.
+				w.SpendQuota(&claim, target) // the commit has renewed the grant
 				err = work(s)
 			} else if err == nil {
 				err = errNotReady

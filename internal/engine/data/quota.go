@@ -36,7 +36,7 @@ func (w *Writer) quotaFile() quota.File {
 
 // SpendQuota charges a write of the span, unless it has been, and reports whether it may go ahead.
 func (w *Writer) SpendQuota(c *quota.Claim, target extent.Span) bool {
-	return w.grant == nil || c.Met || w.grant.Spend(c, w.quotaFile(), target)
+	return w.grant == nil || w.grant.Spend(c, w.quotaFile(), target)
 }
 
 // AskForQuota meets a claim that SpendQuota has refused, or fails with EDQUOT. It lets
@@ -69,7 +69,7 @@ func (w *Writer) AskForQuota(ctx context.Context, s *session.Session, c *quota.C
 			return err
 		}
 		if w.renewQuota(view); w.grant != nil {
-			w.grant.Charge(growth)
+			w.grant.Charge(c, growth)
 		}
 	}
 	c.Met = true

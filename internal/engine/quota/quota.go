@@ -50,16 +50,26 @@ func (g *Grant) EndAfter(life time.Duration) {
 // Backed returns the offset below which the file has no holes.
 func (g *Grant) Backed() int64 { return g.backed }
 
-// Charge takes bytes that the server has just allowed.
-func (g *Grant) Charge(bytes int64) { g.left -= bytes }
+// Charge meets a claim with bytes that it is known to be allowed.
+func (g *Grant) Charge(c *Claim, bytes int64) {
+	g.left -= bytes
+	c.Met, c.cost, c.paidFrom = true, bytes, g
+}
 
 // Spend takes a write of the span from the grant, and reports whether it could.
 func (g *Grant) Spend(c *Claim, f File, target extent.Span) bool {
+	if c.Met {
+		// A grant that has come since does not know of the write.
+		if c.paidFrom != g {
+			g.Charge(c, c.cost)
+		}
+		return true
+	}
 	growth := c.Growth(f, target, []extent.Span{extent.Between(g.backed, extent.Everything.End)})
 	if growth > 0 && (growth > g.left || !g.end.IsZero() && time.Now().After(g.end)) {
 		return false
 	}
-	g.left, c.Met = g.left-growth, true
+	g.Charge(c, growth)
 	if c.List.Segments == nil && target.Start <= g.backed && !f.Inline {
 		g.backed = max(g.backed, blockEnd(target.End))
 	}
@@ -79,6 +89,9 @@ type Claim struct {
 	List extent.List
 	// Met is set once the write has been charged, so that a retry is not charged again.
 	Met bool
+
+	cost     int64
+	paidFrom *Grant
 }
 
 // Growth returns the bytes of disk that a write of the span takes in the holes,

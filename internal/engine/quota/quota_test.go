@@ -3,6 +3,8 @@ package quota
 import (
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/objects/split"
@@ -29,6 +31,26 @@ func TestGrantChargesOnlyForGrowth(t *testing.T) {
 			t.Fatalf("%v: got %v with %+v", step.write, got, g)
 		}
 	}
+}
+
+func TestARenewedGrantIsChargedForAWriteThatIsStillToCome(t *testing.T) {
+	var first Claim
+	old, renewed := NewGrant(diskBlock, &wire.Inode{}, 0), NewGrant(diskBlock, &wire.Inode{}, 0)
+	if !old.Spend(&first, File{}, blocks(0, 1)) || !renewed.Spend(&first, File{}, blocks(0, 1)) || renewed.Spend(new(Claim), File{}, blocks(1, 2)) {
+		t.Errorf("the grant is %+v", renewed)
+	}
+}
+
+func TestAGrantEndsWithAGraceTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := NewGrant(9*diskBlock, &wire.Inode{}, 0)
+		g.EndAfter(time.Minute)
+		before := g.Spend(new(Claim), File{}, blocks(0, 1))
+		time.Sleep(time.Minute + 1)
+		if !before || g.Spend(new(Claim), File{}, blocks(1, 2)) || !g.Spend(new(Claim), File{}, blocks(0, 1)) {
+			t.Errorf("the grant is %+v", g)
+		}
+	})
 }
 
 func TestGrowthOfInlineAndScatteredWrites(t *testing.T) {
