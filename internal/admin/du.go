@@ -3,8 +3,6 @@ package admin
 import (
 	"bufio"
 	"context"
-	"errors"
-	"io"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -34,18 +32,5 @@ func DuRows(ctx context.Context, meta *rpc.Pool, ino uint64, options *wire.DuCom
 		return nil, err
 	}
 	defer j.stop()
-	return ReadDuRows(j)
-}
-
-// ReadDuRows reads all the output of a [wire.DuCommand].
-func ReadDuRows(output io.Reader) (rows []*wire.DuRow, err error) {
-	for in := bufio.NewReader(output); ; {
-		row := new(wire.DuRow)
-		if err := protodelim.UnmarshalFrom(in, row); errors.Is(err, io.EOF) {
-			return rows, nil
-		} else if err != nil {
-			return nil, err
-		}
-		rows = append(rows, row)
-	}
+	return ReadOutput[wire.DuRow](j)
 }

@@ -48,8 +48,8 @@ func (e *Engine) Capacity(ctx context.Context, ino uint64, asker *wire.Creator) 
 }
 
 // MetaEndpoint says how to reach this client's metadata server, for calls that need no session.
-// Its timeout is the client's own.
+// Its timeout is how long the client's own calls wait.
 func (e *Engine) MetaEndpoint() rpc.Endpoint {
 	c := e.config
-	return rpc.Endpoint{Addr: c.Meta, Dial: c.Dial, Key: c.Key, TLS: true, Want: rpc.Identity{Cluster: e.meta.Cluster()}, Timeout: c.Timeout, Meter: &e.metaMeter}
+	return rpc.Endpoint{Addr: c.Meta, Dial: c.Dial, Key: c.Key, TLS: true, Want: rpc.Identity{Cluster: e.meta.Cluster()}, Timeout: c.patience(), Meter: &e.metaMeter}
 }

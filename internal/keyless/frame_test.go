@@ -18,6 +18,11 @@ func du(path string, depth uint32) []byte {
 	return body
 }
 
+func quotaOf(owner *wire.QuotaSubject) []byte {
+	body, _ := proto.Marshal(&wire.Command{Kind: &wire.Command_Quota{Quota: &wire.QuotaCommand{Owner: owner}}})
+	return body
+}
+
 func framed(f frame) []byte {
 	var buf [FrameSize]byte
 	f.encode(&buf)
@@ -45,19 +50,23 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		frame []byte
 		want  error
 	}{
-		"a good one":          {request(du("a/b", wire.MaxDuDepth)), nil},
-		"no frame":            {nil, syscall.EINVAL},
-		"too long a body":     {append([]byte{1, 0, 0, 0, 0, 0, 0xff, 0xff}, make([]byte, maxBody)...), syscall.EINVAL},
-		"a later version":     {framed(frame{version: Version + 1, body: du("", 0)}), syscall.EPROTONOSUPPORT},
-		"a flag":              {framed(frame{version: Version, flags: 2, body: du("", 0)}), syscall.EINVAL},
-		"no message":          {request([]byte{0xff}), syscall.EINVAL},
-		"no command":          {request(nil), syscall.EOPNOTSUPP},
-		"an unknown field":    {request(append(du("", 0), unknownField...)), syscall.EOPNOTSUPP},
-		"an unknown option":   {request([]byte("\x12\x03" + unknownField)), syscall.EOPNOTSUPP},
-		"too deep":            {request(du("", wire.MaxDuDepth+1)), syscall.EINVAL},
-		"a path that goes up": {request(du("a/../..", 0)), syscall.EINVAL},
-		"an absolute path":    {request(du("/a", 0)), syscall.EINVAL},
-		"too long a path":     {request(du(strings.Repeat("a/", 2048)+"a", 0)), syscall.ENAMETOOLONG},
+		"a good one":           {request(du("a/b", wire.MaxDuDepth)), nil},
+		"no frame":             {nil, syscall.EINVAL},
+		"too long a body":      {append([]byte{1, 0, 0, 0, 0, 0, 0xff, 0xff}, make([]byte, maxBody)...), syscall.EINVAL},
+		"a later version":      {framed(frame{version: Version + 1, body: du("", 0)}), syscall.EPROTONOSUPPORT},
+		"a flag":               {framed(frame{version: Version, flags: 2, body: du("", 0)}), syscall.EINVAL},
+		"no message":           {request([]byte{0xff}), syscall.EINVAL},
+		"no command":           {request(nil), syscall.EOPNOTSUPP},
+		"an unknown field":     {request(append(du("", 0), unknownField...)), syscall.EOPNOTSUPP},
+		"an unknown option":    {request([]byte("\x12\x03" + unknownField)), syscall.EOPNOTSUPP},
+		"a user's quota":       {request(quotaOf(&wire.QuotaSubject{Uid: 7})), nil},
+		"an inode's quota":     {request(quotaOf(&wire.QuotaSubject{Ino: 7})), syscall.EINVAL},
+		"groups of its choice": {request(quotaOf(&wire.QuotaSubject{Groups: []uint32{7}})), syscall.EINVAL},
+		"an unknown owner":     {request([]byte("\x1a\x05\x0a\x03" + unknownField)), syscall.EOPNOTSUPP},
+		"too deep":             {request(du("", wire.MaxDuDepth+1)), syscall.EINVAL},
+		"a path that goes up":  {request(du("a/../..", 0)), syscall.EINVAL},
+		"an absolute path":     {request(du("/a", 0)), syscall.EINVAL},
+		"too long a path":      {request(du(strings.Repeat("a/", 2048)+"a", 0)), syscall.ENAMETOOLONG},
 	} {
 		_, err := decodeCommand(c.frame)
 		expect.Error(t, name, err, c.want)
@@ -65,7 +74,7 @@ func TestBadRequestsAreRefused(t *testing.T) {
 }
 
 func FuzzDecodeCommand(f *testing.F) {
-	for _, body := range [][]byte{nil, du("", 0), du("a/b", 3), du("..", 99)} {
+	for _, body := range [][]byte{nil, du("", 0), du("a/b", 3), du("..", 99), quotaOf(nil), quotaOf(&wire.QuotaSubject{Uid: 7})} {
 		f.Add(request(body)[:headerSize+len(body)])
 	}
 	f.Fuzz(func(t *testing.T, start []byte) {
@@ -88,7 +97,7 @@ func FuzzDecodeCommand(f *testing.F) {
 		expect.NoError(t, err)
 		known := new(wire.Command)
 		expect.NoError(t, proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(sent, known))
-		if !proto.Equal(known, c) || c.Kind == nil || c.GetDu().GetDepth() > wire.MaxDuDepth {
+		if !proto.Equal(known, c) || c.Kind == nil || c.GetDu().GetDepth() > wire.MaxDuDepth || c.GetQuota().GetOwner().GetIno() != 0 {
 			t.Fatalf("%v was let through", c)
 		}
 	})

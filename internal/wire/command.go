@@ -43,6 +43,11 @@ func (c *Command) Check() error {
 			return Errorf(syscall.EINVAL, "the depth is at most %d", MaxDuDepth)
 		}
 		unknown = kind.Du.ProtoReflect().GetUnknown()
+	case *Command_Quota:
+		if owner := kind.Quota.GetOwner(); owner != nil && (kind.Quota.Folders || owner.Ino != 0 || len(owner.Groups) > 0) {
+			return Errorf(syscall.EINVAL, "a command asks for the quota of one owner, or for those of its own path")
+		}
+		unknown = slices.Concat(kind.Quota.ProtoReflect().GetUnknown(), kind.Quota.GetOwner().ProtoReflect().GetUnknown())
 	default:
 		return ErrUnknownCommand
 	}

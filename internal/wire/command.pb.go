@@ -32,6 +32,7 @@ type Command struct {
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Command_Du
+	//	*Command_Quota
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -90,6 +91,15 @@ func (x *Command) GetDu() *DuCommand {
 	return nil
 }
 
+func (x *Command) GetQuota() *QuotaCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Quota); ok {
+			return x.Quota
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -98,7 +108,13 @@ type Command_Du struct {
 	Du *DuCommand `protobuf:"bytes,2,opt,name=du,proto3,oneof"`
 }
 
+type Command_Quota struct {
+	Quota *QuotaCommand `protobuf:"bytes,3,opt,name=quota,proto3,oneof"`
+}
+
 func (*Command_Du) isCommand_Kind() {}
+
+func (*Command_Quota) isCommand_Kind() {}
 
 // DuCommand adds up the subject. Its output is DuRows, each after its length as a
 // varint. The rows of a folder follow those of the folders in it.
@@ -218,6 +234,64 @@ func (x *DuRow) GetTotals() *TreeTotals {
 	return nil
 }
 
+// QuotaCommand gets quotas for a caller. With no field set, they are its own and
+// those of its groups that have a limit. The output is a Quota for each, after
+// its length as a varint.
+type QuotaCommand struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One user, group or default.
+	Owner *QuotaSubject `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// The folders that hold the subject. Their paths are from the inode that the
+	// command is sent to. One above that has neither a path nor a folder.
+	Folders       bool `protobuf:"varint,2,opt,name=folders,proto3" json:"folders,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuotaCommand) Reset() {
+	*x = QuotaCommand{}
+	mi := &file_command_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuotaCommand) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuotaCommand) ProtoMessage() {}
+
+func (x *QuotaCommand) ProtoReflect() protoreflect.Message {
+	mi := &file_command_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuotaCommand.ProtoReflect.Descriptor instead.
+func (*QuotaCommand) Descriptor() ([]byte, []int) {
+	return file_command_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *QuotaCommand) GetOwner() *QuotaSubject {
+	if x != nil {
+		return x.Owner
+	}
+	return nil
+}
+
+func (x *QuotaCommand) GetFolders() bool {
+	if x != nil {
+		return x.Folders
+	}
+	return false
+}
+
 // Credentials are those of a process, as its mount got them from the kernel.
 type Credentials struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -232,7 +306,7 @@ type Credentials struct {
 
 func (x *Credentials) Reset() {
 	*x = Credentials{}
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -244,7 +318,7 @@ func (x *Credentials) String() string {
 func (*Credentials) ProtoMessage() {}
 
 func (x *Credentials) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[3]
+	mi := &file_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -257,7 +331,7 @@ func (x *Credentials) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credentials.ProtoReflect.Descriptor instead.
 func (*Credentials) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{3}
+	return file_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Credentials) GetUid() uint32 {
@@ -295,7 +369,7 @@ type CommandRequest struct {
 
 func (x *CommandRequest) Reset() {
 	*x = CommandRequest{}
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -307,7 +381,7 @@ func (x *CommandRequest) String() string {
 func (*CommandRequest) ProtoMessage() {}
 
 func (x *CommandRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_command_proto_msgTypes[4]
+	mi := &file_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -320,7 +394,7 @@ func (x *CommandRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommandRequest.ProtoReflect.Descriptor instead.
 func (*CommandRequest) Descriptor() ([]byte, []int) {
-	return file_command_proto_rawDescGZIP(), []int{4}
+	return file_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CommandRequest) GetIno() uint64 {
@@ -348,10 +422,11 @@ var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x03pfs\x1a\vquota.proto\"G\n" +
+	"\rcommand.proto\x12\x03pfs\x1a\vquota.proto\"r\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12 \n" +
-	"\x02du\x18\x02 \x01(\v2\x0e.pfs.DuCommandH\x00R\x02duB\x06\n" +
+	"\x02du\x18\x02 \x01(\v2\x0e.pfs.DuCommandH\x00R\x02du\x12)\n" +
+	"\x05quota\x18\x03 \x01(\v2\x11.pfs.QuotaCommandH\x00R\x05quotaB\x06\n" +
 	"\x04kind\":\n" +
 	"\tDuCommand\x12\x14\n" +
 	"\x05depth\x18\x01 \x01(\rR\x05depth\x12\x17\n" +
@@ -360,7 +435,10 @@ const file_command_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x15\n" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12'\n" +
 	"\x06totals\x18\x03 \x01(\v2\x0f.pfs.TreeTotalsR\x06totalsB\x06\n" +
-	"\x04_uid\"S\n" +
+	"\x04_uid\"Q\n" +
+	"\fQuotaCommand\x12'\n" +
+	"\x05owner\x18\x01 \x01(\v2\x11.pfs.QuotaSubjectR\x05owner\x12\x18\n" +
+	"\afolders\x18\x02 \x01(\bR\afolders\"S\n" +
 	"\vCredentials\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04gids\x18\x02 \x03(\rR\x04gids\x12\x1e\n" +
@@ -384,25 +462,29 @@ func file_command_proto_rawDescGZIP() []byte {
 	return file_command_proto_rawDescData
 }
 
-var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_command_proto_goTypes = []any{
 	(*Command)(nil),        // 0: pfs.Command
 	(*DuCommand)(nil),      // 1: pfs.DuCommand
 	(*DuRow)(nil),          // 2: pfs.DuRow
-	(*Credentials)(nil),    // 3: pfs.Credentials
-	(*CommandRequest)(nil), // 4: pfs.CommandRequest
-	(*TreeTotals)(nil),     // 5: pfs.TreeTotals
+	(*QuotaCommand)(nil),   // 3: pfs.QuotaCommand
+	(*Credentials)(nil),    // 4: pfs.Credentials
+	(*CommandRequest)(nil), // 5: pfs.CommandRequest
+	(*TreeTotals)(nil),     // 6: pfs.TreeTotals
+	(*QuotaSubject)(nil),   // 7: pfs.QuotaSubject
 }
 var file_command_proto_depIdxs = []int32{
 	1, // 0: pfs.Command.du:type_name -> pfs.DuCommand
-	5, // 1: pfs.DuRow.totals:type_name -> pfs.TreeTotals
-	0, // 2: pfs.CommandRequest.command:type_name -> pfs.Command
-	3, // 3: pfs.CommandRequest.caller:type_name -> pfs.Credentials
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	3, // 1: pfs.Command.quota:type_name -> pfs.QuotaCommand
+	6, // 2: pfs.DuRow.totals:type_name -> pfs.TreeTotals
+	7, // 3: pfs.QuotaCommand.owner:type_name -> pfs.QuotaSubject
+	0, // 4: pfs.CommandRequest.command:type_name -> pfs.Command
+	4, // 5: pfs.CommandRequest.caller:type_name -> pfs.Credentials
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -413,6 +495,7 @@ func file_command_proto_init() {
 	file_quota_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Du)(nil),
+		(*Command_Quota)(nil),
 	}
 	file_command_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
@@ -421,7 +504,7 @@ func file_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_command_proto_rawDesc), len(file_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -77,7 +77,7 @@ func addUp(ctx context.Context, flags cli.ClusterFlags, typed string, options *w
 	if at.NeedsMount(err) {
 		who = "you"
 		err = at.ThroughMount(ctx, &wire.Command{Kind: &wire.Command_Du{Du: options}}, func(output io.Reader) (err error) {
-			rows, err = admin.ReadDuRows(output)
+			rows, err = admin.ReadOutput[wire.DuRow](output)
 			return err
 		})
 	}

@@ -22,7 +22,8 @@ func Command() *cobra.Command {
 		Use:   "quota",
 		Short: "Limit the bytes and files of users, groups and folders",
 		Long: `Limit the bytes and files of users, groups and folders. Past a limit, programs get
-"Disk quota exceeded". These commands need the cluster key, or for get a user key.
+"Disk quota exceeded". These commands need the cluster key, except for get, which
+takes a user key, and in a mount needs none.
 
 ` + locate.PathHelp,
 		Example: `  pfs quota set --bytes 20T /mnt/pfs/projects/climate
@@ -53,14 +54,20 @@ func (f *quotaFlags) add(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// subject returns the subject that was typed, and its cluster.
-func (f *quotaFlags) subject(cmd *cobra.Command, args []string) (_ cli.ClusterFlags, subject *wire.QuotaSubject, err error) {
-	isUser, isGroup, named := cmd.Flag("user").Changed, cmd.Flag("group").Changed, len(args)
-	for _, given := range []bool{isUser, isGroup, f.userDefault, f.groupDefault} {
+// named counts the subjects that were typed.
+func (f *quotaFlags) named(cmd *cobra.Command, args []string) int {
+	named := len(args)
+	for _, given := range []bool{cmd.Flag("user").Changed, cmd.Flag("group").Changed, f.userDefault, f.groupDefault} {
 		if given {
 			named++
 		}
 	}
+	return named
+}
+
+// subject returns the subject that was typed, and its cluster.
+func (f *quotaFlags) subject(cmd *cobra.Command, args []string) (_ cli.ClusterFlags, subject *wire.QuotaSubject, err error) {
+	isUser, isGroup, named := cmd.Flag("user").Changed, cmd.Flag("group").Changed, f.named(cmd, args)
 	switch subject = new(wire.QuotaSubject); {
 	case named == 0 && f.ownIfUnnamed:
 		subject, err = ownSubject(f.cluster)

@@ -19,11 +19,13 @@ func quotaGetCommand() *cobra.Command {
 		Short: "Show the usage and limits of a user, a group, or the folders that hold a path",
 		Long: `Show the usage and limits of a user, of a group, or of the limited folders that
 hold a path, the nearest first. With none of them, show those of the key's user,
-or your own, and those of that user's groups that have a limit.`,
-		Example: `  pfs quota get --key alice.key
+or your own, and those of that user's groups that have a limit.
+
+This needs no key if the path, or else the current folder, is in a mount.`,
+		Example: `  cd /mnt/pfs && pfs quota get
   pfs quota get --group climate
   pfs quota get /mnt/pfs/projects/climate/run`,
-		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd, args, admin.GetQuota) },
+		RunE: flags.get,
 	})
 }
 

@@ -175,6 +175,8 @@ func (row quotaRow) whose() (of string) {
 		of = "user " + cmp.Or(row.User, fmt.Sprint(*row.UID))
 	case row.GID != nil:
 		of = "group " + cmp.Or(row.Group, fmt.Sprint(*row.GID))
+	case row.Inode == 0:
+		of = "a folder further up"
 	default:
 		of = cmp.Or(row.Path, fmt.Sprint("inode ", row.Inode))
 	}

@@ -9,24 +9,27 @@ import (
 	"syscall"
 
 	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
+	"github.com/pfs/pfs/server/internal/meta/quota"
 )
 
 // A Service serves one namespace.
 type Service struct {
-	files *files.Namespace
-	jobs  *jobs.Runner
+	files  *files.Namespace
+	quotas *quota.Ledger
+	jobs   *jobs.Runner
 	// keyless bounds the walks that mounts ask for, since their callers have no key to revoke.
 	keyless *budget
 }
 
 // New returns the service of a namespace.
-func New(ns *files.Namespace, runner *jobs.Runner) *Service {
-	return &Service{files: ns, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
+func New(ns *files.Namespace, quotas *quota.Ledger, runner *jobs.Runner) *Service {
+	return &Service{files: ns, quotas: quotas, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
 }
 
 // Route serves the requests that start commands.
@@ -64,14 +67,30 @@ func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.C
 	if err != nil {
 		return err
 	}
-	walk := duWalk{viewer: v, options: c.GetDu(), emit: func(row *wire.DuRow) error {
-		_, err := protodelim.MarshalTo(out, row)
-		return err
-	}}
-	if v.caller != nil {
-		walk.share.of = s.keyless
+	switch kind := c.Kind.(type) {
+	case *wire.Command_Du:
+		walk := duWalk{viewer: v, options: kind.Du, emit: func(row *wire.DuRow) error { return send(out, row) }}
+		if v.caller != nil {
+			walk.share.of = s.keyless
+		}
+		return walk.run(ctx, way[len(way)-1])
+	case *wire.Command_Quota:
+		quotas, err := quotaQuery{v, s.quotas}.run(ctx, kind.Quota, way, c.Names())
+		if err != nil {
+			return err
+		}
+		return send(out, quotas...)
 	}
-	return walk.run(ctx, way[len(way)-1])
+	return wire.ErrUnknownCommand
+}
+
+func send[M proto.Message](out io.Writer, messages ...M) error {
+	for _, m := range messages {
+		if _, err := protodelim.MarshalTo(out, m); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // startPlainDu serves the first release's request, whose output is the totals alone.
@@ -82,10 +101,7 @@ func (s *Service) startPlainDu(ctx context.Context, req *wire.InodeRequest) (*wi
 		return nil, err
 	}
 	return s.jobs.Start(ctx, func(ctx context.Context, out io.Writer) error {
-		walk := duWalk{viewer: v, options: &wire.DuCommand{}, emit: func(row *wire.DuRow) error {
-			_, err := protodelim.MarshalTo(out, row.Totals)
-			return err
-		}}
+		walk := duWalk{viewer: v, options: &wire.DuCommand{}, emit: func(row *wire.DuRow) error { return send(out, row.Totals) }}
 		return walk.run(ctx, top)
 	})
 }

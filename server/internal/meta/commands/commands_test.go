@@ -33,7 +33,7 @@ func newRig(t *testing.T) *rig {
 	ns := filestest.New(t)
 	runner := jobs.NewRunner(ns.Keyspace().Flush)
 	t.Cleanup(runner.Wait)
-	return &rig{ns, New(ns.Files, runner), t}
+	return &rig{ns, New(ns.Files, nil, runner), t}
 }
 
 func owned(uid, gid uint32, size int64) func(*wire.Inode) {
@@ -67,7 +67,7 @@ func (r *rig) du(v viewer, below string, options *wire.DuCommand) (map[string]co
 	if err := r.service.run(r.t.Context(), v, r.Inode(wire.RootIno), c, &out); err != nil {
 		return nil, err
 	}
-	rows, err := admin.ReadDuRows(&out)
+	rows, err := admin.ReadOutput[wire.DuRow](&out)
 	found := map[string]counts{}
 	for _, row := range rows {
 		key := string(row.Path)

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"syscall"
 
@@ -35,7 +36,8 @@ func (v viewer) descend(ctx context.Context, from *wire.Inode, names [][]byte) (
 	way := []*wire.Inode{from}
 	for _, name := range names {
 		dir := way[len(way)-1].Ino
-		if err := v.check(ctx, dir, wire.RightExecute); err != nil {
+		// A job that was stopped no longer counts against its user, so it must not go on.
+		if err := cmp.Or(ctx.Err(), v.check(ctx, dir, wire.RightExecute)); err != nil {
 			return nil, err
 		}
 		var child *wire.Inode
