@@ -95,7 +95,11 @@ func (fs *filesystem) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out 
 	if size, ok := in.GetSize(); ok {
 		change.Size = new(int64(size))
 		if id, ok := in.GetFh(); ok {
-			file = fs.files.get(id).File
+			open := fs.files.get(id)
+			if err := open.rollback.check(in.Pid); err != nil {
+				return fs.status(err)
+			}
+			file = open.File
 		}
 	}
 	attr, err := fs.engine.SetAttr(ctx, in.NodeId, file, change)

@@ -67,12 +67,18 @@ func (fs *filesystem) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []b
 	if in.Flags&syscall.O_DIRECT != 0 {
 		flags |= engine.Direct
 	}
-	if in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0 {
+	if fs.features.dropsPrivileges(in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0, in.Caller) {
 		flags |= engine.DropPrivileges
+	}
+	if file.throughPages(in) {
+		return uint32(len(data)), fs.status(fs.writeCached(ctx, file, data, int64(in.Offset), flags))
 	}
 	err := fs.write(ctx, file, data, int64(in.Offset), flags)
 	if err == nil && in.Flags&syscall.O_DSYNC != 0 {
 		err = file.Sync(ctx)
+	}
+	if err != nil && file.cached {
+		file.rollback.writeFailed(in.Pid)
 	}
 	return uint32(len(data)), fs.status(err)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
+	"github.com/pfs/pfs/internal/settings/mountopt"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -28,13 +29,16 @@ type filesystem struct {
 	owners  lockOwners
 	calls   callWatcher
 
-	commands *keyless.Relay
+	commands   *keyless.Relay
+	features   features
+	sharedMmap mountopt.SharedMmap
+
 	log      *zap.Logger
 	failures logonce.Set[string]
 }
 
-func newFilesystem(e *engine.Engine, top top, commands *keyless.Relay, log *zap.Logger) gofuse.RawFileSystem {
-	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, commands: commands, log: log}
+func newFilesystem(e *engine.Engine, top top, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) gofuse.RawFileSystem {
+	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, commands: commands, sharedMmap: sharedMmap, log: log}
 	if top == gofuse.FUSE_ROOT_ID {
 		return fs
 	}
@@ -42,6 +46,7 @@ func newFilesystem(e *engine.Engine, top top, commands *keyless.Relay, log *zap.
 }
 
 func (fs *filesystem) Init(server *gofuse.Server) {
+	fs.features = featuresOf(server.KernelSettings())
 	fs.kernel = newKernelCache(server, fs.top)
 	fs.engine.SetKernel(fs.kernel)
 }

@@ -62,12 +62,15 @@ type kernelInode struct {
 	newborn bool
 	// acl is set if the kernel may have an ACL, which it keeps until it next asks
 	// for attributes.
-	acl   bool
-	paged bool
+	acl bool
+	// paged is set if the kernel may have pages, and read if it has asked for any.
+	paged, read bool
 	// At most one name of an inode is cached at a time.
 	name      engine.Name
 	nameUntil time.Time
 	busyUntil time.Time // of a folder
+	// namedAt is when the kernel last came to the inode by a name, and not by a file handle.
+	namedAt time.Time
 }
 
 // A request is a call of the kernel's whose reply may be cached.
@@ -110,7 +113,7 @@ func (k *kernelCache) record(ino uint64) (n kernelInode) {
 }
 
 // entry counts a reply that names an inode, and returns how long the kernel may
-// keep the name and the attributes.
+// keep the name and the attributes. The name is zero if a file handle led to the inode.
 func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (nameFor, attrsFor time.Duration) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -124,7 +127,10 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 	if n.acl {
 		attr.Cache = 0
 	}
-	if n.folder {
+	if name == (engine.Name{}) {
+		return 0, n.tell(r, attr, now)
+	}
+	if n.namedAt = now; n.folder {
 		n.name = name // the kernel moves a folder's one name
 	}
 	dir := k.inodes[name.Dir]
@@ -160,7 +166,7 @@ func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Dura
 // paging notes that a thread's read is about to fill pages.
 func (k *kernelCache) paging(ino uint64, thread uint32) {
 	k.with(ino, func(n *kernelInode) {
-		n.paged = true
+		n.paged, n.read = true, true
 		n.attrs.heardFrom(thread)
 		n.ctime.heardFrom(thread)
 	})
@@ -188,7 +194,7 @@ func (k *kernelCache) renamed(ino uint64, from, to engine.Name) {
 // elsewhere returns the kernel's name for a folder, if that is not in dir.
 func (k *kernelCache) elsewhere(ino, dir uint64) (engine.Name, bool) {
 	n := k.record(ino)
-	return n.name, n.folder && n.name.Dir != dir
+	return n.name, n.folder && n.name.Dir != dir && n.name.Dir != 0
 }
 
 func (k *kernelCache) forget(ino, lookups uint64) {

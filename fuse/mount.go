@@ -75,12 +75,12 @@ func Check(dir string, c Config) error {
 	return err
 }
 
-func prepare(dir string, c Config) (mountPoint, *gofuse.MountOptions, error) {
+func prepare(dir string, c Config) (mountPoint, *options, error) {
 	options, err := mountOptions(c.Options)
 	if err != nil {
 		return mountPoint{}, nil, err
 	}
-	if err := checkDevice(options); err != nil {
+	if err := checkDevice(&options.MountOptions); err != nil {
 		return mountPoint{}, nil, err
 	}
 	point, err := findMountPoint(dir)
@@ -113,8 +113,8 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	}
 	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
 	commands := keyless.NewRelay(e.MetaEndpoint())
-	fs := &metered{RawFileSystem: newFilesystem(e, top, commands, log), callers: callers}
-	server, err := gofuse.NewServer(fs, point.path, options)
+	fs := &metered{RawFileSystem: newFilesystem(e, top, commands, options.sharedMmap, log), callers: callers}
+	server, err := gofuse.NewServer(fs, point.path, &options.MountOptions)
 	if err != nil {
 		point.unmake()
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.path, err), e.Close())
@@ -125,6 +125,12 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 		server.Serve()
 		close(m.done)
 	}()
+	if err := point.checkNoSymfollow(options.DirectMountFlags); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	for _, warning := range featuresOf(server.KernelSettings()).lacks(options.sharedMmap, kernelRelease()) {
+		log.Warn(warning)
+	}
 	if m.unguard, err = point.guard(); err != nil {
 		log.Info("if this process is killed, the mount may hang until root runs umount -f", zap.Error(err))
 	}

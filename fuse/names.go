@@ -12,7 +12,7 @@ import (
 
 func (fs *filesystem) fillEntry(out *gofuse.EntryOut, r request, name engine.Name, attr engine.Attr) {
 	nameFor, attrsFor := fs.kernel.entry(r, name, attr)
-	out.NodeId = attr.Ino
+	out.NodeId, out.Generation = attr.Ino, fs.top.generation(attr)
 	out.SetEntryTimeout(nameFor)
 	out.SetAttrTimeout(attrsFor)
 	fillAttr(&out.Attr, attr)
@@ -34,6 +34,9 @@ func (fs *filesystem) Lookup(cancel <-chan struct{}, in *gofuse.InHeader, entry 
 	ctx := fs.begin(cancel, in)
 	defer ctx.end()
 	r, name := asking(in), engine.Name{Dir: in.NodeId, Name: entry}
+	if isDots(entry) {
+		return fs.status(fs.lookupDots(ctx, r, in.NodeId, entry, out))
+	}
 	attr, err := fs.engine.Lookup(ctx, name)
 	if err != nil {
 		return fs.status(err)

@@ -85,7 +85,7 @@ func (k *kernelCache) AwaitSize(ino uint64, size int64) {
 	for began := time.Now(); time.Since(began) < replyLag; time.Sleep(pollStep) {
 		n, now := k.record(ino), time.Now()
 		told := n.attrs.sure(now) || n.attrs.likely(now) && now.Sub(began) > replyPatience
-		if !n.paged || told && n.attrs.value.size == size {
+		if !n.read || told && n.attrs.value.size == size {
 			return
 		}
 	}

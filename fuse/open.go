@@ -1,7 +1,6 @@
 package fuse
 
 import (
-	"context"
 	"errors"
 	"syscall"
 	"time"
@@ -16,6 +15,9 @@ import (
 
 type openFile struct {
 	*engine.File
+	// cached is set if the kernel sends this file's reads and writes through its page cache.
+	cached   bool
+	rollback rollbackGuard
 
 	// These belong to lockOwners.
 	flushed, releasing bool
@@ -25,18 +27,21 @@ type openFile struct {
 func (fs *filesystem) Open(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
+	if err := fs.checkOpenByHandle(ctx, in.NodeId); err != nil {
+		return fs.status(err)
+	}
 	// What go-fuse calls the mode is the request's own flags.
 	return fs.status(fs.open(ctx, in.NodeId, in.Flags, in.Mode, out))
 }
 
-func (fs *filesystem) open(ctx context.Context, ino uint64, flags, fuseFlags uint32, out *gofuse.OpenOut) error {
-	write := flags&syscall.O_ACCMODE != syscall.O_RDONLY
+func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *gofuse.OpenOut) error {
 	file, err := fs.engine.Open(ctx, ino, int(flags))
 	if err != nil {
 		return err
 	}
 	if flags&syscall.O_TRUNC != 0 {
-		change := &wire.AttrChange{Size: new(int64(0)), DropPrivileges: fuseFlags&gofuse.OPEN_KILL_SUIDGID != 0}
+		change := &wire.AttrChange{Size: new(int64(0))}
+		change.DropPrivileges = fs.features.dropsPrivileges(fuseFlags&gofuse.OPEN_KILL_SUIDGID != 0, ctx.header.Caller)
 		if _, err := fs.engine.SetAttr(ctx, ino, file, change); err != nil {
 			return errors.Join(err, file.Close(ctx))
 		}
@@ -45,11 +50,9 @@ func (fs *filesystem) open(ctx context.Context, ino uint64, flags, fuseFlags uin
 			fs.kernel.DropAttrs(ino)
 		}
 	}
-	// The page cache writes whole pages and trusts its own idea of the size, so
-	// it serves only readers, and only of files that nobody else is writing.
-	// It also reads whole pages, so it would lose good bytes beside lost ones.
-	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
-	if !write && flags&syscall.O_DIRECT == 0 && file.SuitsPageCache(ctx) {
+	cached := fs.usesPageCache(ctx, file, flags)
+	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file, cached: cached}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
+	if cached {
 		out.OpenFlags = gofuse.FOPEN_KEEP_CACHE
 	}
 	return nil

@@ -8,13 +8,19 @@ import (
 	"github.com/pfs/pfs/internal/settings/mountopt"
 )
 
-func mountOptions(typed []string) (*gofuse.MountOptions, error) {
+// options are go-fuse's, and those that the filesystem itself acts on.
+type options struct {
+	gofuse.MountOptions
+	sharedMmap mountopt.SharedMmap
+}
+
+func mountOptions(typed []string) (*options, error) {
 	standard, err := mountopt.Parse(typed)
 	if err != nil {
 		return nil, err
 	}
 	root := os.Geteuid() == 0
-	o := &gofuse.MountOptions{
+	o := gofuse.MountOptions{
 		Name:              "pfs",
 		Options:           []string{"default_permissions"},
 		AllowOther:        root,
@@ -28,14 +34,20 @@ func mountOptions(typed []string) (*gofuse.MountOptions, error) {
 		EnableAcl:            true,
 		EnableSymlinkCaching: true,
 		ExtraCapabilities: gofuse.CAP_ATOMIC_O_TRUNC | gofuse.CAP_DONT_MASK | gofuse.CAP_HANDLE_KILLPRIV_V2 |
-			gofuse.CAP_DIRECT_IO_ALLOW_MMAP | gofuse.CAP_READDIRPLUS_AUTO | gofuse.CAP_ASYNC_DIO,
+			gofuse.CAP_DIRECT_IO_ALLOW_MMAP | gofuse.CAP_READDIRPLUS_AUTO | gofuse.CAP_ASYNC_DIO | gofuse.CAP_EXPORT_SUPPORT,
 		DisabledCapabilities: gofuse.CAP_PASSTHROUGH,
+	}
+	if standard.SharedMmap != mountopt.MmapAuto {
+		o.DisabledCapabilities |= gofuse.CAP_DIRECT_IO_ALLOW_MMAP
 	}
 	if !root { // root calls mount(2) itself, which takes these as flags
 		o.Options = append(append(o.Options, "noatime"), standard.Words...)
 	}
+	if err := addProtections(&o, standard); err != nil {
+		return nil, err
+	}
 	if standard.AllowOther != nil {
 		o.AllowOther = *standard.AllowOther
 	}
-	return o, nil
+	return &options{o, standard.SharedMmap}, nil
 }

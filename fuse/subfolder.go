@@ -14,7 +14,7 @@ import (
 )
 
 // A top is the inode of the folder that is mounted. The kernel's id for that folder
-// is always FUSE_ROOT_ID, and it follows ".." by itself, so it never asks what is above.
+// is always FUSE_ROOT_ID, and it follows ".." by itself, so no path leads above it.
 type top uint64
 
 func findTop(ctx context.Context, e *engine.Engine, folder string) (top, error) {
@@ -109,7 +109,13 @@ func (s subfolder) Rename(c <-chan struct{}, in *gofuse.RenameIn, from, to strin
 }
 
 func (s subfolder) OpenDir(c <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
-	return s.toInode(&in.NodeId).OpenDir(c, in, out)
+	fs := s.toInode(&in.NodeId)
+	ctx := fs.begin(c, &in.InHeader)
+	defer ctx.end()
+	if err := fs.checkOpenByHandle(ctx, in.NodeId); err != nil {
+		return fs.status(err)
+	}
+	return fs.OpenDir(c, in, out)
 }
 
 func (s subfolder) FsyncDir(c <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {

@@ -31,7 +31,8 @@ const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 var ownFlags = []string{"meta", "subfolder", "options", "daemon", "dir", "listen"}
 
 type helper struct {
-	options               []string
+	options               mountopt.List
+	namespace             string
 	sloppy, fake, verbose bool
 }
 
@@ -61,10 +62,11 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
   head:3334  /mnt/pfs  pfs  key=/etc/pfs/cluster.key,_netdev,nofail  0 0`,
 		Args: cli.Takes("ADDRESS", "MOUNTPOINT"),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			dir := args[1]
 			if slices.Contains(h.options, "remount") {
-				return h.remount(args[1])
+				return namespace(h.namespace).run(func() error { return h.remount(dir) })
 			}
-			args, err := h.arguments(args[0], args[1])
+			args, err := h.arguments(args[0])
 			if err != nil || h.fake {
 				return err
 			}
@@ -76,21 +78,23 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
 			if h.verbose {
 				out = cmd.OutOrStdout()
 			}
-			return cli.WithStatus(inOptions(spawn(cmd.Context(), args, out)), mountFailure)
+			err = namespace(h.namespace).mount(dir, func(dir string) error { return spawn(cmd.Context(), append(args, "--", dir), out) })
+			return cli.WithStatus(inOptions(err), mountFailure)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringSliceVarP(&h.options, "options", "o", nil, "mount `options`, with commas")
+	flags.VarP(&h.options, "options", "o", "mount `options`, with commas")
 	flags.BoolVarP(&h.sloppy, "sloppy", "s", false, "ignore unknown options")
 	flags.BoolVarP(&h.fake, "fake", "f", false, "check the address and the options' names, and mount nothing")
 	flags.BoolVarP(&h.verbose, "verbose", "v", false, "say what was mounted")
+	flags.StringVarP(&h.namespace, "namespace", "N", "", "mount in the mount namespace of this `process`, or of this file")
 	flags.BoolP("no-mtab", "n", false, "ignored")
 	flags.StringP("types", "t", "", "ignored")
 	return cmd
 }
 
-// arguments returns the command line of pfsmount.
-func (h *helper) arguments(source, dir string) ([]string, error) {
+// arguments returns the flags of pfsmount.
+func (h *helper) arguments(source string) ([]string, error) {
 	addr, folder, hasFolder := strings.Cut(source, ":/")
 	if strings.Contains(source, "://") {
 		return nil, fmt.Errorf("%q is a URL; write host:port, or host:port:/folder", source)
@@ -102,13 +106,13 @@ func (h *helper) arguments(source, dir string) ([]string, error) {
 		folder = "/" + folder
 	}
 	args, err := h.optionFlags(h.options)
-	return append(args, "--meta="+addr, "--subfolder="+folder, "--", dir), err
+	return append(args, "--meta="+addr, "--subfolder="+folder), err
 }
 
 // optionFlags returns the options as flags of pfsmount.
 func (h *helper) optionFlags(options []string) (args []string, err error) {
 	known := new(flags).command().LocalFlags()
-	var standard []string
+	var standard mountopt.List
 	if os.Geteuid() == 0 {
 		// These are mount(8)'s defaults, so it does not pass them on.
 		standard = []string{"suid", "dev"}
@@ -123,12 +127,12 @@ func (h *helper) optionFlags(options []string) (args []string, err error) {
 		case isFlag && (!hasValue || value == ""):
 			return nil, fmt.Errorf("the option %s needs a value, as in %[1]s=VALUE; see mount.pfs --help", name)
 		case isFlag:
-			args = append(args, "--"+name+"="+value)
+			args = append(args, "--"+name+"="+mountopt.Unquote(value))
 		case !h.sloppy:
 			return nil, fmt.Errorf("unknown mount option %q; see mount.pfs --help", option)
 		}
 	}
-	return append(args, "--options="+strings.Join(standard, ",")), nil
+	return append(args, "--options="+standard.String()), nil
 }
 
 var flagInText = regexp.MustCompile(`([ "]|^)--(key|config|timeout|memory|wait|metrics|log-format)\b`)

@@ -79,7 +79,7 @@ logs to syslog, and umount ends it. For fstab, see mount.pfs.`,
 	f.metrics.Add(cmd.Flags(), monitor.MountPort)
 	cmd.Flags().StringVar(&f.embedded.Dir, "dir", "", "data `folder` of the embedded cluster (default "+settings.EmbeddedDir()+")")
 	cmd.Flags().StringVar(&f.embedded.Listen, "listen", "", "`address` of the embedded cluster (default "+settings.EmbeddedAddr+")")
-	cmd.Flags().StringSliceVarP(&f.mount.Options, "options", "o", nil, "mount `options`, such as ro, allow_other and suid")
+	cmd.Flags().VarP((*mountopt.List)(&f.mount.Options), "options", "o", "mount `options`, such as ro, allow_other and suid")
 	cmd.Flags().DurationVar(&f.mount.Timeout, "timeout", engine.DefaultTimeout, "how long a call waits for a server before it fails with EIO")
 	cmd.Flags().BoolVar(&f.mount.Hard, "hard", false, "make calls wait for an absent server until it is back, as -o hard does")
 	cmd.Flags().StringVar(&f.memory, "memory", "256MiB", "bound on the `size` of buffers and caches")

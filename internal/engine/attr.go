@@ -18,7 +18,7 @@ type Attr struct {
 	// Used is in bytes of disk.
 	Size, Used                 int64
 	Atime, Mtime, Ctime, Btime int64
-	// Parent is the folder that holds a folder.
+	// Parent is the folder that holds a folder, or a file's latest name. It is 0 if that is not known.
 	Parent uint64
 
 	// Cache is how long the Kernel may keep these, unless told to drop them.

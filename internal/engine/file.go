@@ -51,6 +51,13 @@ func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error)
 	return f, nil
 }
 
+// IsOpen reports whether this client has the inode open.
+func (e *Engine) IsOpen(ino uint64) bool {
+	n := e.enter(ino)
+	defer e.leave(n)
+	return n.files.Len() > 0
+}
+
 // Ino returns the file's inode number.
 func (f *File) Ino() uint64 { return f.n.lease.Ino() }
 
@@ -85,6 +92,8 @@ const (
 	Append
 	// DropPrivileges makes a write clear the set-user-ID and set-group-ID bits.
 	DropPrivileges
+	// Cached marks a program's write whose bytes the Kernel has also put in its pages.
+	Cached
 )
 
 // A List is scattered data. Segments may come in any order, and may be gone

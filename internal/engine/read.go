@@ -158,23 +158,36 @@ func (n *node) reading(ctx context.Context, nd leases.Need, work func(*session.S
 // whole pages. A file that others are writing should not. Nor should one that may
 // have lost bytes, since the good ones of the same page would fail with them.
 func (f *File) SuitsPageCache(ctx context.Context) bool {
+	return f.cacheable && f.checkIntact(ctx) == nil
+}
+
+// HasLostBytes reports whether a file that has just been opened is known to have lost bytes.
+func (f *File) HasLostBytes(ctx context.Context) bool {
+	return errors.Is(f.checkIntact(ctx), objects.ErrUnreadable)
+}
+
+// checkIntact fails with objects.ErrUnreadable if bytes are lost, and with another error if
+// that can't be told soon.
+func (f *File) checkIntact(ctx context.Context) error {
 	e, reader := f.e, &f.n.data.Reader
 	e.mon.Lock()
-	suits, now := f.cacheable && !reader.Damaged(), f.n.changeID()
+	damaged, now := reader.Damaged(), f.n.changeID()
 	tails := reader.UnverifiedTails(e.meta.Current(), now)
 	e.mon.Unlock()
-	if !suits || len(tails) == 0 {
-		return suits
+	if damaged {
+		return objects.ErrUnreadable
+	} else if len(tails) == 0 {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, tailPatience)
 	defer cancel()
 	if _, err := f.ReadList(ctx, List{Segments: slices.Values(tails), End: now.Size}); err != nil {
-		return false
+		return err
 	}
 	e.mon.Lock()
 	defer e.mon.Unlock()
 	reader.NoteTailsRead(now)
-	return true
+	return nil
 }
 
 func (n *node) changeID() data.ChangeID { return n.data.ChangeID(n.lease.Lapses()) }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -17,6 +18,7 @@ import (
 
 // Write writes p at an offset, and returns the offset, which Append chooses.
 func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int64, error) {
+	pages := extent.Of(p, off)
 	if flags&Append != 0 {
 		off = 0
 	}
@@ -28,8 +30,8 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 	defer f.e.mon.Unlock()
 	nd := leases.Need{File: &f.handle, Want: wire.Want_WANT_WRITE, Inline: true}
 	switch {
-	case flags&Pages != 0:
-		nd.Want, nd.Paging, nd.Pages = wire.Want_WANT_EXCLUSIVE, true, extent.Of(p, off)
+	case flags&(Pages|Cached) != 0:
+		nd.Want, nd.Paging, nd.Pages = wire.Want_WANT_EXCLUSIVE, true, wholePages(pages)
 	case flags&Append != 0:
 		nd.Want = wire.Want_WANT_EXCLUSIVE
 	case f.needsWholeLease(len(p)):
@@ -154,7 +156,7 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 		if err := f.e.mon.Backoff(ctx, r); err != nil {
 			return err
 		}
-		if err := f.handle.Report(); err != nil && !nd.Paging {
+		if err := f.handle.Report(); err != nil && flags&Pages == 0 {
 			return err
 		} else if err != nil {
 			f.handle.PutBack(err) // nobody hears of a failed writeback
@@ -171,6 +173,11 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 			if err = w.AskForQuota(ctx, s, &claim, target); err == nil {
 				err = errNotReady
 			}
+		case flags&Cached != 0 && n.privileged(flags):
+			if nd.Alone {
+				err = n.dropPrivilegesAlone(ctx, s)
+			}
+			nd.Alone, err = true, cmp.Or(err, errNotReady)
 		case !nd.Paging && n.privileged(flags):
 			n.lease.Done()
 			if err := n.dropPrivileges(ctx, flags); err != nil {

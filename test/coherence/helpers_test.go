@@ -52,9 +52,12 @@ type scene struct {
 	run  func(t *testing.T, a, b folder)
 }
 
-func play(t *testing.T, scenes ...scene) {
+func play(t *testing.T, scenes ...scene) { playWith(t, nil, scenes...) }
+
+// playWith gives both mounts these flags.
+func playWith(t *testing.T, flags []string, scenes ...scene) {
 	c := start(t, cluster.Config{})
-	a, b := c.Mount(), c.Mount()
+	a, b := c.Mount(flags...), c.Mount(flags...)
 	for _, s := range scenes {
 		t.Run(s.name, func(t *testing.T) {
 			check(t, os.Mkdir(a.Path(s.name), 0o755))

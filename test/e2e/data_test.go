@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -11,7 +10,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
@@ -103,9 +101,6 @@ func TestMmap(t *testing.T) {
 	f := open(t, a.Path("f"), os.O_CREATE|os.O_RDWR)
 	check(t, f.Truncate(int64(len(want))))
 	shared, err := unix.Mmap(int(f.Fd()), 0, len(want), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if errors.Is(err, syscall.ENODEV) {
-		testenv.Missing(t, "needs Linux 6.6 or later, for shared writable mappings")
-	}
 	check(t, err)
 	check(t, f.Close())
 	_, err = open(t, c.Path("source"), os.O_RDONLY).ReadAt(shared, 0)

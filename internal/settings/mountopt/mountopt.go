@@ -34,6 +34,23 @@ var harmless = []string{
 
 var harmlessPrefixes = []string{"x-", "comment=", "user="}
 
+// labelPrefixes begin the options that give a mount its SELinux labels.
+var labelPrefixes = []string{"context=", "fscontext=", "defcontext=", "rootcontext="}
+
+// SharedMmap says how a mount makes shared mappings possible.
+type SharedMmap int
+
+const (
+	// MmapAuto maps files that bypass the page cache if the kernel can, and is MmapCached if not.
+	MmapAuto SharedMmap = iota
+	// MmapCached gives the page cache to every descriptor that could be mapped.
+	MmapCached
+	// MmapOff does neither, so only a reader of a file that nobody is writing can map it.
+	MmapOff
+)
+
+var sharedMmaps = map[string]SharedMmap{"shared_mmap=auto": MmapAuto, "shared_mmap=cached": MmapCached, "shared_mmap=off": MmapOff}
+
 // Options is the sum of a list of options, in which a later one overrides an earlier.
 type Options struct {
 	// Flags are for mount(2), and Words say the same to fusermount3.
@@ -44,15 +61,20 @@ type Options struct {
 	// Hard is nil unless the option hard or soft is given.
 	Hard *bool
 	// Netdev is set by _netdev, which marks a mount that needs the network at boot.
-	Netdev bool
+	Netdev     bool
+	SharedMmap SharedMmap
+	// Labels are the options for SELinux, as mount(2) takes them.
+	Labels []string
 }
 
 // Parse reads options, one to a string. It goes on past an unknown one, and reports the first.
 func Parse(typed []string) (o Options, err error) {
 	o.Flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME
 	for _, option := range typed {
+		_, value, _ := strings.Cut(strings.TrimSpace(option), "=")
 		option = strings.ToLower(strings.TrimSpace(option))
 		flag, standard := flags[option]
+		sharedMmap, decidesMmap := sharedMmaps[option]
 		switch {
 		case standard:
 			if o.Flags &^= flag.bit; flag.set {
@@ -63,6 +85,11 @@ func Parse(typed []string) (o Options, err error) {
 			o.AllowOther = new(option == "allow_other")
 		case option == "hard" || option == "soft":
 			o.Hard = new(option == "hard")
+		case slices.ContainsFunc(labelPrefixes, func(prefix string) bool { return strings.HasPrefix(option, prefix) }) && isLabel(Unquote(value)):
+			name, _, _ := strings.Cut(option, "=")
+			o.Labels = append(o.Labels, name+`="`+Unquote(value)+`"`)
+		case decidesMmap:
+			o.SharedMmap = sharedMmap
 		case option == "_netdev":
 			o.Netdev = true
 		case slices.Contains(harmless, option):
@@ -73,3 +100,6 @@ func Parse(typed []string) (o Options, err error) {
 	}
 	return o, err
 }
+
+// isLabel refuses a quote, with which the value could end early and add options of its own.
+func isLabel(value string) bool { return value != "" && !strings.Contains(value, `"`) }

@@ -1,0 +1,72 @@
+package fuse
+
+import (
+	"context"
+	"sync/atomic"
+	"syscall"
+
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// usesPageCache decides how the kernel reads and writes a file that has just been opened.
+//
+// The page cache trusts its own idea of the size, and needs a lease that keeps other writers
+// out. So it serves only readers, and only of files that nobody else is writing. It also
+// reads whole pages, so it would lose good bytes beside lost ones.
+//
+// An older kernel refuses a shared mapping of any other file, and does so without asking.
+// There every descriptor that could be mapped gets the page cache, with two exceptions. The
+// kernel would split an append at a page's end, and would follow a failed O_DIRECT write
+// with a truncation.
+func (fs *filesystem) usesPageCache(ctx context.Context, file *engine.File, flags uint32) bool {
+	switch mode := flags & syscall.O_ACCMODE; {
+	case flags&syscall.O_DIRECT != 0:
+		return false
+	case fs.features.cachesForMappings(fs.sharedMmap) && flags&syscall.O_APPEND == 0 && (mode == syscall.O_RDONLY || mode == syscall.O_RDWR):
+		return !file.HasLostBytes(ctx)
+	default:
+		return mode == syscall.O_RDONLY && file.SuitsPageCache(ctx)
+	}
+}
+
+// throughPages reports whether the kernel has put a program's write in its page cache too.
+// A direct write has a lock owner, even on a cached file.
+func (f *openFile) throughPages(in *gofuse.WriteIn) bool {
+	return f.cached && in.WriteFlags&gofuse.WRITE_LOCKOWNER == 0
+}
+
+// writeCached carries out such a write. It must not drop pages, nor wait for a recall as a
+// sync would, because the kernel may have one of them locked. The kernel follows an O_SYNC
+// write with a sync of its own.
+func (fs *filesystem) writeCached(ctx context.Context, file *openFile, data []byte, off int64, flags engine.Flags) error {
+	fs.kernel.with(file.Ino(), func(n *kernelInode) { n.paged = true })
+	_, err := file.Write(ctx, data, off, flags|engine.Cached)
+	if err == nil {
+		fs.kernel.grew(file.Ino(), off+int64(len(data)))
+	}
+	return err
+}
+
+// A rollbackGuard protects a cached file that has been given O_DIRECT by fcntl. When a direct
+// write past the kernel's idea of the size fails there, the kernel truncates the file to that
+// size, which would erase what other clients have added. Its request looks like an ftruncate,
+// and it ignores the answer. So the writing thread's next truncation is refused, once.
+type rollbackGuard struct {
+	// thread is the writer's id plus one, or 0.
+	thread atomic.Uint64
+}
+
+var errRollback = wire.Errorf(syscall.EIO, "refused the truncation that follows a failed O_DIRECT write")
+
+func (g *rollbackGuard) writeFailed(thread uint32) { g.thread.Store(uint64(thread) + 1) }
+
+// check returns an error if a thread's truncation may be the kernel's own.
+func (g *rollbackGuard) check(thread uint32) error {
+	if g.thread.CompareAndSwap(uint64(thread)+1, 0) {
+		return errRollback
+	}
+	return nil
+}
