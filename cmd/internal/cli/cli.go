@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,9 @@ import (
 func Run(ctx context.Context, root *cobra.Command) int {
 	prepare(root)
 	explainCompletion(root)
-	if cmd, err := root.ExecuteContextC(ctx); err != nil {
+	helpFailure := refuseUnknownTopics(root)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err = cmp.Or(err, helpFailure()); err != nil {
 		if rpc.Temporary(err) {
 			err = fmt.Errorf("%w; check the address, and that the server is running", err)
 		}
@@ -77,7 +80,7 @@ func usageError(cmd *cobra.Command, err error) error {
 // answers a mistyped subcommand of a subcommand with help and success.
 func explainMistakes(cmd *cobra.Command) {
 	if !cmd.Runnable() && cmd.HasSubCommands() {
-		cmd.Args = cobra.NoArgs
+		cmd.Args, cmd.Annotations = cobra.NoArgs, map[string]string{onlyGroups: "true"}
 		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	}
 	if check := cmd.Args; check != nil {

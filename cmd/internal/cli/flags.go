@@ -22,3 +22,11 @@ func (c *ClusterFlags) Add(flags *pflag.FlagSet) {
 func (c *ClusterFlags) AddKey(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Key, "key", "", "`file` that holds the cluster key (or $"+settings.KeyVar+")")
 }
+
+// AddRecursive declares --recursive, with both of the letters that cp takes for it.
+func AddRecursive(flags *pflag.FlagSet, value *bool, usage string) {
+	flags.BoolVarP(value, "recursive", "r", false, usage+" (or -R)")
+	// A flag has only one letter, so the other needs a flag of its own.
+	flags.BoolFuncP("R", "R", "", func(typed string) error { return flags.Set("recursive", typed) })
+	flags.Lookup("R").Hidden = true
+}

@@ -56,10 +56,11 @@ func Logger(cmd *cobra.Command, level zapcore.Level) *zap.Logger {
 
 // printFailure prints the error that ends a command. Among lines of JSON it is one too.
 func printFailure(cmd *cobra.Command, err error) {
+	message := hidePasswords(err.Error())
 	if out := cmd.Root().ErrOrStderr(); out == os.Stderr && logsJSON(cmd) {
-		Logger(cmd, zap.ErrorLevel).Error("failed", zap.String("error", err.Error()))
+		Logger(cmd, zap.ErrorLevel).Error("failed", zap.String("error", message))
 	} else {
-		fmt.Fprintf(out, "%s: %s\n", cmd.Root().Name(), oneLine(err.Error()))
+		fmt.Fprintf(out, "%s: %s\n", cmd.Root().Name(), oneLine(message))
 	}
 }
 

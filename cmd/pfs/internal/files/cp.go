@@ -45,7 +45,7 @@ copied and would survive a power cut.`,
 			return errors.Join(err, o.close())
 		},
 	}
-	cmd.Flags().BoolVarP(&o.recursive, "recursive", "r", false, "copy folders and all below them")
+	cli.AddRecursive(cmd.Flags(), &o.recursive, "copy folders and all below them")
 	o.flags.Add(cmd.Flags())
 	return cmd
 }

@@ -63,7 +63,7 @@ The exit status is 1 if some bytes could not be had. This needs the cluster key.
 		},
 	}
 	cmd.Flags().BoolVar(&r.inPlace, "in-place", false, "put the older bytes in place of the lost ones, in the file itself")
-	cmd.Flags().BoolVarP(&r.recursive, "recursive", "r", false, "with --in-place, recover all files below a folder")
+	cli.AddRecursive(cmd.Flags(), &r.recursive, "with --in-place, recover all files below a folder")
 	cmd.Flags().BoolVar(&r.ignoreDown, "ignore-down", false, "with --in-place, go on though a server that is down may have newer bytes")
 	output.AddJSONFlag(cmd, &r.results.asJSON)
 	r.flags.Add(cmd.Flags())
