@@ -344,6 +344,8 @@ type StatusReply struct {
 	SingleCopyFiles uint64 `protobuf:"varint,8,opt,name=single_copy_files,json=singleCopyFiles,proto3" json:"single_copy_files,omitempty"`
 	// When the last backup was begun that reached an I/O server or a file, in nanoseconds since 1970, or 0.
 	BackupTime int64 `protobuf:"fixed64,9,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	// As backup_time, for those that pfs backup wrote to a file.
+	ManualBackupTime int64 `protobuf:"fixed64,109,opt,name=manual_backup_time,json=manualBackupTime,proto3" json:"manual_backup_time,omitempty"`
 	// The metadata server's version of pfs.
 	Version string `protobuf:"bytes,10,opt,name=version,proto3" json:"version,omitempty"`
 	// The I/O servers that must report before a restored cluster serves anything.
@@ -457,6 +459,13 @@ func (x *StatusReply) GetSingleCopyFiles() uint64 {
 func (x *StatusReply) GetBackupTime() int64 {
 	if x != nil {
 		return x.BackupTime
+	}
+	return 0
+}
+
+func (x *StatusReply) GetManualBackupTime() int64 {
+	if x != nil {
+		return x.ManualBackupTime
 	}
 	return 0
 }
@@ -841,7 +850,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xb7\x05\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xe5\x05\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -852,7 +861,8 @@ const file_admin_proto_rawDesc = "" +
 	"\vmaintenance\x18\a \x01(\bR\vmaintenance\x12*\n" +
 	"\x11single_copy_files\x18\b \x01(\x04R\x0fsingleCopyFiles\x12\x1f\n" +
 	"\vbackup_time\x18\t \x01(\x10R\n" +
-	"backupTime\x12\x18\n" +
+	"backupTime\x12,\n" +
+	"\x12manual_backup_time\x18m \x01(\x10R\x10manualBackupTime\x12\x18\n" +
 	"\aversion\x18\n" +
 	" \x01(\tR\aversion\x12\x18\n" +
 	"\aawaited\x18\x14 \x03(\rR\aawaited\x123\n" +

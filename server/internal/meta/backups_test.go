@@ -150,3 +150,14 @@ func TestBackupByHandCountsInStatus(t *testing.T) {
 		t.Errorf("after a backup at %d, status has %d and %v", began.UnixNano(), status.BackupTime, status.MetadataLog)
 	}
 }
+
+// The keepers here share the metadata's disk, so their backups protect nothing.
+func TestBackupByHandCountsAfterALaterOneOnTheSameDisk(t *testing.T) {
+	t.Parallel()
+	now := time.Now()
+	reply := &wire.StatusReply{BackupTime: now.UnixNano(), MetadataLog: &wire.MetadataLog{AtRisk: int64(time.Hour)}}
+	countManualBackup(reply, now.Add(-time.Minute).UnixNano(), now)
+	if risk := time.Duration(reply.MetadataLog.AtRisk); risk != time.Minute {
+		t.Errorf("a minute after a backup by hand, the changes of %v are at risk", risk)
+	}
+}

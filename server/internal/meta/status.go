@@ -3,6 +3,7 @@ package meta
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/pfs/pfs/internal/telemetry/version"
 	"github.com/pfs/pfs/internal/wire"
@@ -24,6 +25,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		s.damage.BeginOwedAudits(tx)
 		s.cluster.AddStatus(reply, tx.Now)
 		reply.DamagedFiles, reply.MetadataLog = new(s.damage.Records.Count()), s.shipper.Status(reply.BackupTime, reply.OnMetaDisk)
+		countManualBackup(reply, s.cluster.Super().ManualBackupTime, tx.Now)
 		inline, allCounted := uint64(0), true
 		for _, ns := range s.namespaces {
 			counts := ns.files.Inodes.Counts
@@ -38,6 +40,15 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		}
 		return nil
 	})
+}
+
+// countManualBackup lets the last pfs backup bound what is at risk. The time of the last backup of
+// any kind can't do that, since a later one may lie on the metadata's own disk.
+func countManualBackup(reply *wire.StatusReply, began int64, now time.Time) {
+	reply.ManualBackupTime = began
+	if log, age := reply.MetadataLog, now.UnixNano()-began; log != nil && began != 0 && age > 0 {
+		log.AtRisk = min(log.AtRisk, age)
+	}
 }
 
 // activity returns what pfs top shows.

@@ -3,7 +3,10 @@ package status
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/docker/go-units"
 
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/wire"
@@ -34,6 +37,8 @@ type protection struct {
 	AtRisk *float64 `json:"at_risk_seconds,omitempty"`
 	// LogOnSameDisk is set if all log servers would be lost with that disk.
 	LogOnSameDisk bool `json:"log_on_same_disk,omitempty"`
+	// ManualBackup is when pfs backup last began one that it finished.
+	ManualBackup time.Time `json:"last_manual_backup,omitzero"`
 
 	// unused is set until the first change, before which there is nothing to lose.
 	unused bool
@@ -50,6 +55,9 @@ func protectionOf(reply *wire.StatusReply) *protection {
 		return nil
 	}
 	p := &protection{Store: embedded, Copies: 1, InlineFiles: reply.InlineFiles, DiskFull: reply.DiskFull}
+	if reply.ManualBackupTime != 0 {
+		p.ManualBackup = time.Unix(0, reply.ManualBackupTime).UTC().Truncate(time.Second)
+	}
 	if reply.InDatabase {
 		p.Store, p.Copies, p.databaseRisk = postgreSQL, 0, output.Plain(reply.DatabaseRisk)
 	}
@@ -121,8 +129,12 @@ func (p *protection) cost() string {
 		return "nothing"
 	case p.AtRisk == nil:
 		return "the changes since the last backup"
+	case p.oneDisk && !p.ManualBackup.IsZero():
+		return "everything but what pfs backup saved " + ago(p.ManualBackup)
 	case p.oneDisk:
 		return "everything"
+	case p.LogOnSameDisk && !p.ManualBackup.IsZero():
+		return "the changes since pfs backup ran " + ago(p.ManualBackup) + ", as the log is on the same disk"
 	case p.LogOnSameDisk:
 		return "all that has no backup elsewhere, since the log is on the same disk"
 	case lag == 0:
@@ -131,6 +143,8 @@ func (p *protection) cost() string {
 		return fmt.Sprintf("the changes of the last %v", max(lag.Round(time.Second), time.Second))
 	}
 }
+
+func ago(t time.Time) string { return strings.ToLower(units.HumanDuration(time.Since(t))) + " ago" }
 
 // nameServers returns "I/O server 1", "I/O servers 1, 2" and the like.
 func nameServers(ids []uint32) string {

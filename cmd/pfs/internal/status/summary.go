@@ -2,10 +2,6 @@ package status
 
 import (
 	"fmt"
-	"strings"
-	"time"
-
-	"github.com/docker/go-units"
 
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 )
@@ -19,7 +15,7 @@ func (s status) addHealth(t output.Table) {
 	}
 	g := s.Groups
 	row(s.LastBackup.IsZero(), "Backup", "none yet")
-	row(!s.LastBackup.IsZero(), "Backup", strings.ToLower(units.HumanDuration(time.Since(s.LastBackup)))+" ago")
+	row(!s.LastBackup.IsZero(), "Backup", ago(s.LastBackup))
 	row(true, "One copy", output.Count(s.SingleCopyFiles, "file"))
 	s.Metadata.addRows(t)
 	t.Row("Damaged", s.describeDamage())

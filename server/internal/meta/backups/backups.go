@@ -42,7 +42,8 @@ func (s *Source) Route(r *rpc.Server) {
 		return s.Jobs.Start(ctx, func(_ context.Context, out io.Writer) error { return s.Write(out, s.Scan) })
 	})
 	rpc.Handle(r, wire.NoteBackup, func(ctx context.Context, note *wire.BackupNote) (*wire.Empty, error) {
-		return &wire.Empty{}, s.note(ctx, time.Now().Add(-time.Duration(max(note.Age, 0))), false)
+		began := time.Now().Add(-time.Duration(max(note.Age, 0)))
+		return &wire.Empty{}, s.note(ctx, began, func(super *records.Super, now time.Time) { advance(&super.ManualBackupTime, began, now) })
 	})
 }
 
@@ -101,24 +102,33 @@ func (s *Source) Dial(to *wire.Server) *rpc.Pool {
 
 // Sent records that a backup has reached an I/O server.
 func (s *Source) Sent(began time.Time, logged bool) {
-	_ = s.note(context.Background(), began, !logged) // a store that fails stops the server
+	// A store that fails stops the server.
+	_ = s.note(context.Background(), began, func(super *records.Super, _ time.Time) {
+		if !logged {
+			super.SentTime = began.UnixNano()
+		}
+	})
 }
 
-// note records the time of a backup. One of metadata that is behind protects nothing.
-func (s *Source) note(ctx context.Context, began time.Time, hourly bool) error {
+// note records the time of a backup, and lets ofKind record it for its kind.
+// One of metadata that is behind protects nothing.
+func (s *Source) note(ctx context.Context, began time.Time, ofKind func(super *records.Super, now time.Time)) error {
 	return s.DB.Run(ctx, func(tx *txn.Tx) error {
 		if s.Super.Get().Behind != 0 {
 			return nil
 		}
 		super := s.Super.Edit(tx)
-		// A slow backup may end after a newer one. A time in the future is of a clock that was wrong.
-		if last := time.Unix(0, super.BackupTime); last.Before(began) || last.After(tx.Now) {
-			super.BackupTime = began.UnixNano()
-		}
-		if hourly {
-			super.SentTime = began.UnixNano()
-		}
+		advance(&super.BackupTime, began, tx.Now)
+		ofKind(super, tx.Now)
 		tx.CommitState()
 		return nil
 	})
+}
+
+// advance keeps the later time, since a slow backup may end after a newer one. A stored time in
+// the future is of a clock that was wrong.
+func advance(stored *int64, began, now time.Time) {
+	if last := time.Unix(0, *stored); last.Before(began) || last.After(now) {
+		*stored = began.UnixNano()
+	}
 }

@@ -43,6 +43,8 @@ type Super struct {
 	Restoring bool `protobuf:"varint,12,opt,name=restoring,proto3" json:"restoring,omitempty"`
 	// As backup_time, for backups without a log that reached an I/O server.
 	SentTime int64 `protobuf:"fixed64,30,opt,name=sent_time,json=sentTime,proto3" json:"sent_time,omitempty"`
+	// As backup_time, for those that pfs backup wrote to a file.
+	ManualBackupTime int64 `protobuf:"fixed64,130,opt,name=manual_backup_time,json=manualBackupTime,proto3" json:"manual_backup_time,omitempty"`
 	// The version of the newest map from before the restore that is known so far.
 	RestoredMap uint64 `protobuf:"varint,13,opt,name=restored_map,json=restoredMap,proto3" json:"restored_map,omitempty"`
 	// Objects below this inode may be of files that the restored backup lacks.
@@ -182,6 +184,13 @@ func (x *Super) GetRestoring() bool {
 func (x *Super) GetSentTime() int64 {
 	if x != nil {
 		return x.SentTime
+	}
+	return 0
+}
+
+func (x *Super) GetManualBackupTime() int64 {
+	if x != nil {
+		return x.ManualBackupTime
 	}
 	return 0
 }
@@ -524,7 +533,7 @@ var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
 	"\n" +
-	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xc0\x05\n" +
+	"\rrecords.proto\x12\bpfs.meta\x1a\x0fnamespace.proto\"\xef\x05\n" +
 	"\x05Super\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x1f\n" +
@@ -543,7 +552,8 @@ const file_records_proto_rawDesc = "" +
 	"\vbackup_time\x18\v \x01(\x10R\n" +
 	"backupTime\x12\x1c\n" +
 	"\trestoring\x18\f \x01(\bR\trestoring\x12\x1b\n" +
-	"\tsent_time\x18\x1e \x01(\x10R\bsentTime\x12!\n" +
+	"\tsent_time\x18\x1e \x01(\x10R\bsentTime\x12-\n" +
+	"\x12manual_backup_time\x18\x82\x01 \x01(\x10R\x10manualBackupTime\x12!\n" +
 	"\frestored_map\x18\r \x01(\x04R\vrestoredMap\x12!\n" +
 	"\frestored_ino\x18\x0e \x01(\x04R\vrestoredIno\x12\x16\n" +
 	"\x06format\x18\x0f \x01(\rR\x06format\x12\x1a\n" +
