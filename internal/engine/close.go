@@ -45,10 +45,11 @@ func (e *Engine) saveAll() error {
 	var failures []error
 	for _, n := range written {
 		if err := e.awaitSaved(n); err != nil {
-			return fmt.Errorf("buffered writes may be lost: %w", err)
+			paths, count := e.unsavedFiles()
+			return fmt.Errorf("buffered writes may be lost, of %d files %q: %w", count, paths, err)
 		}
 		for _, failure := range n.files.Unreported() {
-			failures = append(failures, fmt.Errorf("inode %d: %w", n.lease.Ino(), failure))
+			failures = append(failures, fmt.Errorf("%s (inode %d): %w", n.path(), n.lease.Ino(), failure))
 		}
 	}
 	return errors.Join(failures...)

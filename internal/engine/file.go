@@ -47,6 +47,9 @@ func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error)
 	}
 	f := &File{e: e, n: n, cacheable: n.lease.Held().Caches() && !n.lease.Busy()}
 	n.files.Open(&f.handle, rights)
+	if rights&wire.RightWrite != 0 {
+		n.rememberPath()
+	}
 	e.nodes.Activate(n)
 	return f, nil
 }

@@ -32,6 +32,8 @@ type node struct {
 	locks  filelocks.Inode
 	data   data.File
 	xattrs *wire.Xattrs // of the lease's version of the inode; nil if not known
+	// openedAs is the path by which the file was last opened for writing, if that was known.
+	openedAs string
 }
 
 // node returns the inode's node, which stays until the mutex is let go.
@@ -127,7 +129,7 @@ func (e *Engine) dropAttrs(reply *wire.ChangeReply) {
 
 // reweigh counts the node's memory anew.
 func (n *node) reweigh() {
-	weight := int64(nodeWeight+len(n.lease.Meta().GetTarget())) + n.data.Weight() + n.names.Weight()
+	weight := int64(nodeWeight+len(n.lease.Meta().GetTarget())+len(n.openedAs)) + n.data.Weight() + n.names.Weight()
 	for _, x := range n.xattrs.GetList() {
 		weight += int64(len(x.Name) + len(x.Value))
 	}

@@ -67,6 +67,7 @@ func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock, waits
 // Lost forgets all that a session had. Open files that lose data or locks by it fail
 // from then on. The others carry on in the next session.
 func (h *sessionHolder) Lost() {
+	(*Engine)(h).logUnsaved()
 	h.locks.LoseAll(func(ino uint64) {
 		if n := h.nodes.Get(ino); n != nil {
 			n.files.Break(session.ErrEvicted)

@@ -33,6 +33,7 @@ func (o *leaseOwner) Opens() (files, writers int)        { return o.files.Len(),
 func (o *leaseOwner) Activate()                          { o.e.nodes.Activate((*node)(o)) }
 func (o *leaseOwner) DropNames()                         { o.names.DropNames() }
 func (o *leaseOwner) LacksInline() bool                  { return o.data.LacksInline() }
+func (o *leaseOwner) Path() string                       { return (*node)(o).path() }
 func (o *leaseOwner) Size() int64                        { return o.data.Size() }
 func (o *leaseOwner) WriteFailed() bool                  { return o.data.WriteFailed() }
 func (o *leaseOwner) Quiesce() bool                      { return o.data.Writer.Quiesce() }
@@ -58,6 +59,7 @@ func (o *dataOwner) Changed() *monitor.Signal { return o.lease.Changed() }
 func (o *dataOwner) Activate()                { o.e.nodes.Activate((*node)(o)) }
 func (o *dataOwner) Reweigh()                 { (*node)(o).reweigh() }
 func (o *dataOwner) GiveUp()                  { o.lease.GiveUp(wire.Lease_LEASE_HOLD) }
+func (o *dataOwner) Path() string             { return (*node)(o).path() }
 func (o *dataOwner) Fail(err error)           { o.files.Fail(err) }
 
 func (o *dataOwner) Access() (uint64, *wire.Inode, []*wire.Capability) {

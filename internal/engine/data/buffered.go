@@ -86,7 +86,7 @@ func (w *Writer) send(d *dirty, b *writebehind.Batch, earlier []*writebehind.Bat
 		return
 	}
 	if !d.lost(extent.Everything) && c.Failures.Begin(logonce.Kind(err.Error())) {
-		c.Log.Warn("a buffered write failed", zap.Uint64("inode", f.inode.Meta().Ino), zap.Error(err))
+		c.Log.Warn("a buffered write failed", zap.String("path", f.inode.Path()), zap.Uint64("inode", f.inode.Meta().Ino), zap.Error(err))
 	}
 	f.inode.Fail(err)
 	d.lose(b)

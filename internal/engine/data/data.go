@@ -44,6 +44,8 @@ type Inode interface {
 	GiveUp()
 	// Fail tells the open files that writes were lost.
 	Fail(error)
+	// Path names the file in the log.
+	Path() string
 }
 
 // A Server is the metadata server.

@@ -62,6 +62,7 @@ func (f *fake) Meta() *wire.Inode                                 { return f.met
 func (f *fake) Held() wire.Lease                                  { return f.lease }
 func (f *fake) Access() (uint64, *wire.Inode, []*wire.Capability) { return 0, nil, nil }
 func (f *fake) Changed() *monitor.Signal                          { return &f.changed }
+func (f *fake) Path() string                                      { return "/fake" }
 func (f *fake) Activate()                                         {}
 func (f *fake) Reweigh()                                          {}
 func (f *fake) GiveUp()                                           { f.gaveUp = true }

@@ -18,6 +18,8 @@ type Owner interface {
 	Opens() (files, writers int)
 	// Activate has the inode looked at from time to time, to see if its lease is still needed.
 	Activate()
+	// Path names the file in the log.
+	Path() string
 }
 
 // Caches is what is cached under a lease.

@@ -106,7 +106,7 @@ func (r *Release) Finish(recall *wire.Recall) *wire.Held {
 		if err := in.owner.Commit(r.session, commit); err != nil && !m.mon.Stopped() {
 			// Without the commit the server's idea of this client is wrong for good.
 			if m.config.Failures.Begin(logonce.Kind(err.Error())) {
-				m.config.Log.Error("could not record writes", zap.Uint64("inode", in.ino), zap.Error(err))
+				m.config.Log.Error("could not record writes", zap.String("path", in.owner.Path()), zap.Uint64("inode", in.ino), zap.Error(err))
 			}
 			m.config.Server.Lose(r.session)
 		}
