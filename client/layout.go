@@ -12,6 +12,10 @@ import (
 
 // Layout returns the whole layout of a file, with its servers. For a folder it
 // returns the fields that are set, which new files and folders in it inherit.
+//
+// The layout is valid, and names no server that has been removed. A folder's list
+// with such a server becomes a stripe count. A file's has no servers while two of
+// its objects are on the same one: use [Client.Placement] to find those.
 func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err error) {
 	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
 		l, err = c.engine.Layout(ctx, attr.Ino)
@@ -53,7 +57,7 @@ func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) er
 		if err != nil || created {
 			return err
 		}
-		return c.engine.SetLayout(ctx, attr.Ino, l, false)
+		return c.engine.SetLayout(ctx, attr.Ino, engine.KeyHolder, l, false)
 	}))
 }
 
@@ -61,7 +65,15 @@ func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) er
 // not been written the cluster's defaults.
 func (c *Client) ClearLayout(ctx context.Context, name string) error {
 	return pathError("setlayout", name, c.atInode(ctx, name, func(attr engine.Attr) error {
-		return c.engine.SetLayout(ctx, attr.Ino, layout.Layout{}, true)
+		return c.engine.SetLayout(ctx, attr.Ino, engine.KeyHolder, layout.Layout{}, true)
+	}))
+}
+
+// UnsetLayout is [Client.ClearLayout] for the fields that some keys name, as
+// [layout.Layout.Unset] takes them. The others stay as they are.
+func (c *Client) UnsetLayout(ctx context.Context, name string, keys ...string) error {
+	return pathError("setlayout", name, c.atInode(ctx, name, func(attr engine.Attr) error {
+		return c.engine.UnsetLayout(ctx, attr.Ino, engine.KeyHolder, keys...)
 	}))
 }
 
@@ -84,21 +96,24 @@ func (f *File) Layout() (l layout.Layout, err error) {
 // ServerAt returns the server that the layout gives the byte at off, whether or
 // not that has been written, and the number of bytes from there to the end of its
 // stripe unit. A file within its inline size has nothing on that server yet.
+// Each call asks the metadata server, since data can move.
 func (f *File) ServerAt(off int64) (server layout.ServerID, n int64, err error) {
 	err = f.h.call(f.ctx, "getlayout", fileAccess, func() error {
 		if err := checkOffset("offset", off); err != nil {
 			return err
 		}
-		l, err := f.h.client.engine.Layout(f.ctx, f.h.ino)
+		l, err := f.h.client.engine.LayoutWithPrimaries(f.ctx, f.h.ino)
 		if err != nil {
 			return err
 		}
+		servers := l.Servers
+		l.Servers = nil // which may list a server twice
 		pattern, err := striping.New(l)
 		if err != nil {
 			return err
 		}
 		object, _, rest := pattern.Locate(off)
-		server, n = l.Servers[object], rest
+		server, n = servers[object], rest
 		return nil
 	})
 	return server, n, err

@@ -10,6 +10,8 @@ import (
 // Migrate gives an existing file the fields that l has, and keeps the others. If
 // l has none, it takes those that the file's folder sets. It reports whether the
 // file had to be copied, which is not so if it had that layout already.
+// A stripe count that l does not name is lowered if the cluster has become too
+// small for it. With a user key, only the file's owner may migrate it.
 //
 // The file keeps its inode number, times and holes, and programs that have it
 // open carry on. It takes its space twice until the copy is durable. If it is
@@ -28,13 +30,7 @@ func (c *Client) Migrate(ctx context.Context, name string, l layout.Layout) (cop
 		case attr.Type() != syscall.S_IFREG:
 			return invalid("only regular files can be migrated")
 		}
-		dir, wanted := p.entry().Dir, l
-		if l.String() == "" {
-			if wanted, err = c.engine.Layout(ctx, dir); err != nil {
-				return err
-			}
-		}
-		copied, err = c.engine.Migrate(ctx, dir, attr.Ino, wanted)
+		copied, err = c.engine.Migrate(ctx, p.entry().Dir, attr.Ino, l)
 		return err
 	})
 	return copied, pathError("migrate", name, err)

@@ -43,7 +43,7 @@ func (fs *filesystem) getLayout(ctx context.Context, ino uint64, key string) ([]
 	return []byte(value), nil
 }
 
-func (fs *filesystem) setLayout(ctx context.Context, ino uint64, key string, value []byte) (err error) {
+func (fs *filesystem) setLayout(ctx context.Context, ino uint64, uid uint32, key string, value []byte) (err error) {
 	// C programs often count the NUL that ends their string.
 	text := strings.TrimRight(string(value), "\x00")
 	var l layout.Layout
@@ -56,42 +56,18 @@ func (fs *filesystem) setLayout(ctx context.Context, ino uint64, key string, val
 		return wire.Errorf(syscall.EINVAL, "%v", err)
 	}
 	if l.String() == "" && key != wholeLayout {
-		return fs.clearLayout(ctx, ino, key) // num_dfiles=0
+		return fs.clearLayout(ctx, ino, uid, key) // num_dfiles=0
 	}
-	return fs.engine.SetLayout(ctx, ino, l, false)
+	return fs.engine.SetLayout(ctx, ino, uid, l, false)
 }
 
 // clearLayout unsets one field, or all of them.
-func (fs *filesystem) clearLayout(ctx context.Context, ino uint64, key string) error {
-	l, err := fs.engine.Layout(ctx, ino)
-	if err != nil {
-		return err
+func (fs *filesystem) clearLayout(ctx context.Context, ino uint64, uid uint32, key string) error {
+	if key == wholeLayout {
+		return fs.engine.SetLayout(ctx, ino, uid, layout.Layout{}, true)
 	}
-	switch key {
-	case wholeLayout:
-		l = layout.Layout{}
-	case "distribution", "dist_name":
-		l.Distribution, l.Bands, l.BandStripes, l.Strips = 0, 0, 0, nil
-	case "dist_params":
-		l.StripeSize, l.Bands, l.BandStripes, l.Strips = 0, 0, 0, nil
-	case "stripe_size":
-		l.StripeSize = 0
-	case "stripe_count", "num_dfiles", "servers":
-		l.StripeCount, l.Servers = 0, nil
-	case "copies":
-		l.Copies, l.MinCopies = 0, 0
-	case "min_copies":
-		l.MinCopies = 0
-	case "inline_size":
-		l.InlineSize = 0
-	case "bands":
-		l.Bands = 0
-	case "band_stripes":
-		l.BandStripes = 0
-	case "strips":
-		l.Strips = nil
-	default:
+	if new(layout.Layout).Unset(key) != nil {
 		return syscall.ENODATA
 	}
-	return fs.engine.SetLayout(ctx, ino, l, true)
+	return fs.engine.UnsetLayout(ctx, ino, uid, key)
 }

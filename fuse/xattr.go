@@ -75,7 +75,7 @@ func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, na
 	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {
 		return fs.status(err)
 	} else if ok {
-		return fs.status(fs.setLayout(ctx, in.NodeId, key, value))
+		return fs.status(fs.setLayout(ctx, in.NodeId, in.Uid, key, value))
 	}
 	req := &wire.SetXattrRequest{
 		Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name), Value: slices.Clone(value)},
@@ -97,7 +97,7 @@ func (fs *filesystem) RemoveXAttr(cancel <-chan struct{}, in *gofuse.InHeader, n
 	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {
 		return fs.status(err)
 	} else if ok {
-		return fs.status(fs.clearLayout(ctx, in.NodeId, key))
+		return fs.status(fs.clearLayout(ctx, in.NodeId, in.Uid, key))
 	}
 	return fs.status(fs.setXattr(ctx, &wire.SetXattrRequest{Ino: in.NodeId, Xattr: &wire.Xattr{Name: []byte(name)}, Remove: true}))
 }

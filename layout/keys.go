@@ -70,12 +70,16 @@ func (l *Layout) parse(key, value string) (err error) {
 	case "num_dfiles":
 		l.StripeCount, err = parseNumDfiles(value)
 	default:
-		return fmt.Errorf("unknown layout key %s: use one of %s", quote(key), strings.Join(keys, ", "))
+		return unknownKey(key)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)
 	}
 	return nil
+}
+
+func unknownKey(key string) error {
+	return fmt.Errorf("unknown layout key %s: use one of %s", quote(key), strings.Join(keys, ", "))
 }
 
 // Get returns one field in a form that [Layout.Set] takes. It reports false for

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -86,6 +87,8 @@ type Engine struct {
 	sweeper *sweeper
 
 	metaMeter, dataMeter meter.Meter
+	// seenMap is the version of the cluster map when a layout was last looked at.
+	seenMap atomic.Uint64
 }
 
 // Dial opens a session. A server that can't be reached is an error at once.

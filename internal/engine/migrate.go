@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -21,8 +22,8 @@ const (
 
 var errKeepsChanging = wire.Errorf(syscall.EBUSY, "the file keeps changing: migrate it when nothing is writing it")
 
-// Migrate gives a file the fields that l has, and reports whether it had to. It
-// copies the file into an unnamed one in dir, and swaps their contents.
+// Migrate gives a file the fields that l has, or if it has none those that dir sets, and reports
+// whether it had to. It copies the file into an unnamed one in dir, and swaps their contents.
 func (e *Engine) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) (moved bool, err error) {
 	source, err := e.Open(ctx, ino, syscall.O_RDONLY)
 	if err != nil {
@@ -40,12 +41,8 @@ func (e *Engine) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) 
 // migrate makes one attempt. Like the functions below, it takes the mutex itself.
 func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, error) {
 	e := f.e
-	wanted, differs, err := e.wantedLayout(ctx, f.Ino(), l)
-	if err != nil || !differs {
-		return false, err
-	}
-	attr, err := e.Create(ctx, Name{Dir: dir}, Spec{Mode: syscall.S_IFREG | 0o600, Layout: &wanted})
-	if err != nil {
+	attr, needed, err := e.createDonor(ctx, dir, f.Ino(), l)
+	if err != nil || !needed {
 		return false, err
 	}
 	donor, err := e.Open(ctx, attr.Ino, syscall.O_RDWR)
@@ -66,21 +63,45 @@ func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, 
 	return err == nil, err
 }
 
-// wantedLayout lays l over the file's layout. The servers are chosen anew, unless l names them.
-func (e *Engine) wantedLayout(ctx context.Context, ino uint64, l layout.Layout) (wanted layout.Layout, differs bool, err error) {
+// createDonor makes the unnamed file with the new layout, unless the file has that already.
+// The servers are chosen anew, unless the layout names them.
+func (e *Engine) createDonor(ctx context.Context, dir, ino uint64, asked layout.Layout) (attr Attr, needed bool, err error) {
 	current, err := e.Layout(ctx, ino)
+	fields := asked
+	if err == nil && asked.String() == "" {
+		fields, err = e.Layout(ctx, dir)
+	}
 	if err != nil {
-		return wanted, false, err
+		return attr, false, err
 	}
 	servers := current.Servers
 	current.Servers = nil
-	wanted = l.Over(current)
+	create := func(wanted layout.Layout) (Attr, bool, error) {
+		shape, err := wanted.Resolve(max(current.StripeCount, len(wanted.Servers), wanted.Copies))
+		shape.Servers = nil
+		// What this many servers can't give is certainly another layout.
+		if err == nil && shape.String() == current.String() && (len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, servers)) {
+			return Attr{}, false, nil
+		}
+		attr, err := e.Create(ctx, Name{Dir: dir}, Spec{Mode: syscall.S_IFREG | 0o600, Layout: &wanted})
+		return attr, true, err
+	}
+	wanted := fields.Over(current)
 	wanted.MinCopies = max(wanted.MinCopies, 1) // or else the copy would take its folder's
-	shape, err := wanted.Resolve(max(len(servers), len(l.Servers), wanted.Copies))
-	shape.Servers = nil
-	// What this many servers can't give is certainly another layout.
-	differs = err != nil || shape.String() != current.String() || len(l.Servers) > 0 && !slices.Equal(l.Servers, servers)
-	return wanted, differs, nil
+	attr, needed, err = create(wanted)
+	tooWide := errors.Is(err, syscall.ERANGE) || errors.Is(err, syscall.ENXIO)
+	if !tooWide || asked.StripeCount != 0 || len(asked.Servers) > 0 {
+		return attr, needed, err
+	}
+	// The width came from the file or its folder, and the cluster may have shrunk since.
+	e.mon.Lock()
+	active, err := e.serversThatAre(ctx, wire.ServerRole_SERVER_ROLE_ACTIVE)
+	e.mon.Unlock()
+	if err != nil {
+		return attr, false, err
+	}
+	wanted.Bands = cmp.Or(asked.Bands, min(wanted.Bands, len(active)))
+	return create(fitted(wanted, active))
 }
 
 // settledChangeID waits for this client's writes that are under way.

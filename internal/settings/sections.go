@@ -25,7 +25,7 @@ var Sections = map[string]string{
 	"pfs.keygen":           "",
 	"pfs.layout":           "",
 	"pfs.layout.get":       "meta key json",
-	"pfs.layout.set":       "meta key " + layoutKeys,
+	"pfs.layout.set":       "meta key unset " + layoutKeys,
 	"pfs.maintenance":      "meta key",
 	"pfs.migrate":          "meta key recursive " + layoutKeys,
 	"pfs.quarantine":       "",

@@ -994,7 +994,9 @@ type SetLayoutRequest struct {
 	Ino    uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
 	Layout *Layout                `protobuf:"bytes,3,opt,name=layout,proto3" json:"layout,omitempty"`
 	// Keep none of the others.
-	Replace       bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
+	Replace bool `protobuf:"varint,4,opt,name=replace,proto3" json:"replace,omitempty"`
+	// The user of a mount who asks, or 0 for the holder of the key. The first release does not say.
+	Uid           *uint32 `protobuf:"varint,5,opt,name=uid,proto3,oneof" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1055,6 +1057,13 @@ func (x *SetLayoutRequest) GetReplace() bool {
 		return x.Replace
 	}
 	return false
+}
+
+func (x *SetLayoutRequest) GetUid() uint32 {
+	if x != nil && x.Uid != nil {
+		return *x.Uid
+	}
+	return 0
 }
 
 // CommitRequest records what the holder of an exclusive or shared lease did.
@@ -1278,12 +1287,14 @@ const file_namespace_proto_rawDesc = "" +
 	"\n" +
 	"must_exist\x18\x06 \x01(\bR\tmustExist\x12\x1f\n" +
 	"\vdrop_setgid\x18\a \x01(\bR\n" +
-	"dropSetgid\"\x88\x01\n" +
+	"dropSetgid\"\xa7\x01\n" +
 	"\x10SetLayoutRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12#\n" +
 	"\x06layout\x18\x03 \x01(\v2\v.pfs.LayoutR\x06layout\x12\x18\n" +
-	"\areplace\x18\x04 \x01(\bR\areplace\"\xcb\x02\n" +
+	"\areplace\x18\x04 \x01(\bR\areplace\x12\x15\n" +
+	"\x03uid\x18\x05 \x01(\rH\x00R\x03uid\x88\x01\x01B\x06\n" +
+	"\x04_uid\"\xcb\x02\n" +
 	"\rCommitRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12'\n" +
@@ -1382,6 +1393,7 @@ func file_namespace_proto_init() {
 	file_inode_proto_init()
 	file_session_proto_init()
 	file_namespace_proto_msgTypes[10].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[13].OneofWrappers = []any{}
 	file_namespace_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

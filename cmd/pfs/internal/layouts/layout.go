@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -47,11 +48,14 @@ Inside a mount this needs no key.
 }
 
 func layoutSetCommand(cluster *cli.ClusterFlags) *cobra.Command {
+	var unset []string
 	cmd := &cobra.Command{
 		Use:   "set [flags] PATH",
 		Short: "Set the layout of a new file, or a folder's default",
 		Long: `Set the layout of a new file, or the one that a folder gives to what is made in
-it later. Fields that no flag names stay as they are.
+it later. Fields that no flag names stay as they are. --unset takes fields
+away, so that they have their defaults, before any others are set. Only the owner
+and root may lower the copies.
 
 If PATH is missing, it becomes an empty file. A file's layout is fixed once the
 file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
@@ -59,19 +63,29 @@ file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
 ` + locate.PathHelp,
 		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
   pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
-  pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide`,
+  pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide
+  pfs layout set --unset servers,stripe-size /mnt/pfs/run`,
 		Args: cli.Takes("PATH"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			l, err := layoutFromFlags(cmd)
+			keys, err := keysToUnset(cmd, unset)
+			var l layout.Layout
+			if err == nil && (len(keys) == 0 || namesFields(cmd)) {
+				l, err = layoutFromFlags(cmd)
+			}
 			if err != nil {
 				return err
 			}
 			at, err := locate.Path(*cluster, args[0])
-			if err != nil {
+			if err == nil && len(keys) > 0 {
+				err = unsetLayout(cmd.Context(), at, keys)
+			}
+			if err != nil || !namesFields(cmd) {
 				return err
 			}
 			made, err := setLayout(cmd.Context(), at, l)
-			if err != nil {
+			if err != nil && len(keys) > 0 {
+				return fmt.Errorf("%w; only --unset took effect", err)
+			} else if err != nil {
 				return err
 			}
 			if made { // a mistyped folder would otherwise go without its copies unnoticed
@@ -82,7 +96,13 @@ file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
 		},
 	}
 	addLayoutFlags(cmd)
+	cmd.Flags().StringSliceVar(&unset, "unset", nil, "`fields` to unset, named as these flags are, or all")
 	return cmd
+}
+
+// namesFields reports whether any flag gives a field a value.
+func namesFields(cmd *cobra.Command) bool {
+	return slices.ContainsFunc(layoutFlags, func(f struct{ name, usage string }) bool { return cmd.Flag(f.name).Changed })
 }
 
 func addLayoutFlags(cmd *cobra.Command) {

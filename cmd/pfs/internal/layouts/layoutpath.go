@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,13 +27,15 @@ var layoutRefusals = map[syscall.Errno]string{
 	syscall.ENOTEMPTY: "the file has been written, so its layout is fixed: set the layout on a new file or on its folder",
 	syscall.EINVAL:    "the cluster finds the layout impossible: compare it with what pfs layout get shows",
 	syscall.EACCES:    "permission denied: it takes read permission to see a layout, and write permission to set one",
-	syscall.EPERM:     "only its owner may set the layout of a sticky folder",
+	syscall.EPERM:     "only its owner or root may lower its copies, or set the layout of a sticky folder or, with a user key, of any folder",
 	syscall.ENOENT:    "no such file or folder: check the path, and make missing folders with mkdir",
 	syscall.ENOTSUP:   wire.ErrMinCopiesFormat.Error(),
 	syscall.EROFS:     "the mount is read-only: use one that is not",
 }
 
 var errOlderMount = errors.New("the mount runs an older pfs, which has no --min-copies: mount it again, or name the path as pfs:/PATH")
+
+var serverList = regexp.MustCompile(` servers=\S+`)
 
 // A storedLayout is a folder's layout, or a file's with its placement.
 type storedLayout struct {
@@ -86,6 +89,9 @@ func getLayoutXattrs(path string) (s storedLayout, err error) {
 	text, err := locate.GetXattr(path, wire.XattrLayout)
 	if err == nil {
 		err = s.layout.UnmarshalText(text)
+	}
+	if err != nil && serverList.Match(text) { // an older mount lists a server twice if it has two of the objects
+		err = s.layout.UnmarshalText(serverList.ReplaceAll(text, nil))
 	}
 	if err != nil || s.info.IsDir() {
 		return s, err

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -40,7 +39,7 @@ needs a key.
   pfs migrate -r --copies 2 /mnt/pfs/run`,
 		Args: cli.Takes("PATH..."),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
-			if slices.ContainsFunc(layoutFlags, func(f struct{ name, usage string }) bool { return cmd.Flag(f.name).Changed }) {
+			if namesFields(cmd) {
 				if m.layout, err = layoutFromFlags(cmd); err != nil {
 					return err
 				}
@@ -65,7 +64,7 @@ needs a key.
 			return nil
 		},
 	}
-	cmd.Flags().BoolVarP(&m.recursive, "recursive", "r", false, "migrate all files below a folder")
+	cli.AddRecursive(cmd.Flags(), &m.recursive, "migrate all files below a folder")
 	addLayoutFlags(cmd)
 	cluster.Add(cmd.Flags())
 	return cmd

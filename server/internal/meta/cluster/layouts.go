@@ -23,6 +23,10 @@ func (c *Cluster) CheckLayout(asked, merged layout.Layout) error {
 			return wire.Errorf(syscall.ENXIO, "there is no I/O server %d that takes new files: pfs status lists them", id)
 		}
 	}
+	// An inherited stripe count may be older than the cluster's shrinking, and Place lowers it.
+	if asked.StripeCount == 0 && len(asked.Servers) == 0 {
+		merged.StripeCount, merged.Servers = 0, nil
+	}
 	if _, err := merged.Resolve(c.placement.Active()); err != nil {
 		return wire.Errorf(syscall.ERANGE, "%v", err)
 	}

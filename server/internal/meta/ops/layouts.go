@@ -2,6 +2,7 @@ package ops
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"syscall"
 
@@ -59,7 +60,7 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 		}
 	}
 	merged := asked.Over(kept)
-	if err := s.Cluster.CheckLayout(asked, merged); err != nil {
+	if err := cmp.Or(s.Cluster.CheckLayout(s.changes(n, asked, req.Replace), merged), checkFewerCopies(tx, n, merged, req)); err != nil {
 		return nil, err
 	}
 	if err := tx.Call.RecallInode(n); err != nil {
@@ -74,13 +75,44 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
 }
 
+// changes leaves out of asked the stripe count that an inode has already, and which the cluster
+// may have become too small for. So it does with the servers that a replacement only repeats.
+func (s *Service) changes(n *wire.Inode, asked layout.Layout, replace bool) layout.Layout {
+	if asked.Validate() != nil {
+		return asked
+	}
+	stored := n.Layout.Value()
+	if n.IsRegular() {
+		stored.Servers = s.primaries(n)
+	}
+	if asked.StripeCount == cmp.Or(stored.StripeCount, len(stored.Servers)) {
+		asked.StripeCount = 0
+	}
+	if replace && slices.Equal(asked.Servers, stored.Servers) {
+		asked.Servers = nil
+	}
+	return asked
+}
+
+func (s *Service) primaries(n *wire.Inode) []layout.ServerID {
+	servers := make([]layout.ServerID, len(n.Groups))
+	for i, group := range n.Groups {
+		servers[i] = layout.ServerID(s.Cluster.PrimaryOf(group))
+	}
+	return servers
+}
+
 // placeAgain gives a file another layout. It keeps its servers if it can.
 func (s *Service) placeAgain(tx *files.Tx, n *wire.Inode, wanted layout.Layout) error {
-	current := make([]layout.ServerID, len(n.Groups))
-	for i, group := range n.Groups {
-		current[i] = layout.ServerID(s.Cluster.PrimaryOf(group))
+	current := s.primaries(n)
+	keepsServers := len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, current)
+	if same, err := wanted.Resolve(math.MaxInt); err == nil && keepsServers && wanted.StripeCount == len(current) {
+		if same.Servers = nil; proto.Equal(wire.FromLayout(same), n.Layout) {
+			return nil
+		}
 	}
-	if len(wanted.Servers) == 0 && wanted.StripeCount == len(current) {
+	// After a drain two objects may be on one server, which a list can't say.
+	if keepsServers && wanted.StripeCount == len(current) && (layout.Layout{Servers: current}).Validate() == nil {
 		wanted.Servers = current
 	}
 	placed, groups, err := s.Cluster.Place(tx.Tx, wanted, n.Ino)
