@@ -74,7 +74,7 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	}
 	d, err := object.Start(ctx, object.Config{
 		Folder: at.folder, Dial: at.dial, Key: key, Log: cmp.Or(c.Log, zap.NewNop()),
-		Meta: metaAddr, Advertise: advertise, Domain: cmp.Or(strings.TrimSpace(c.FailureDomain), host), Host: host, Replace: uint32(c.Replace),
+		Meta: metaAddr, Advertise: advertise, Domain: cmp.Or(settings.Label(c.FailureDomain), host), Host: host, Replace: uint32(c.Replace),
 	}, at.listener)
 	if err == nil {
 		return at.runBy(d), nil

@@ -82,7 +82,7 @@ func read(path string) (File, error) {
 	}
 	var table map[string]any
 	if err := toml.Unmarshal(text, &table); err != nil {
-		return File{}, fmt.Errorf(`%s; write a setting on one line and with quotes, as in meta = "head:3334"`, strings.TrimPrefix(err.Error(), "toml: "))
+		return File{}, explainSyntax(text, err)
 	}
 	f := File{Values: map[string]string{}}
 	if f.Path, err = filepath.Abs(path); err != nil {

@@ -55,6 +55,10 @@ func TestMistakesInTheFileAreNamed(t *testing.T) {
 		`dir = "/srv"`:                     `unknown key "dir"`,
 		"[mount]":                          `unknown section "mount"`,
 		"\nmeta = head:3334":               "line 2",
+		"meta = 'a'\rkey = 'b'":            "line 1 ends with a carriage return",
+		"```toml\nmeta = 'a'\n```":         "line 1 is a code fence",
+		"\r\nmeta =\u00a0'a'\r\n":          "line 2 has a no-break space",
+		"meta = “a”":                       "line 1 has curly quotes",
 		"meta = 'a'\nMETA = 'b'":           "meta is set twice",
 		"[[pfsd.io]]\ndir = 'a'":           "pfsd.io must be",
 		strings.Repeat("#", maxFileSize+1): "larger than",
@@ -92,5 +96,13 @@ func TestWhichKeyIsFound(t *testing.T) {
 	t.Setenv(KeyVar, embeddedPath)
 	if got, err := Find("", ""); err != nil || !same(got, Cluster{"env:3334", embedded}) {
 		t.Errorf("with the environment: %v, %v", got, err)
+	}
+}
+
+func TestLabelsThatLookTheSameAreTheSame(t *testing.T) {
+	for _, typed := range []string{"Gebäude 1", " Gebäude\u00a01\n", "Geba\u0308ude 1"} {
+		if got := Label(typed); got != "Gebäude 1" {
+			t.Errorf("%+q gives %+q", typed, got)
+		}
 	}
 }
