@@ -40,3 +40,13 @@ func TestUnsavedFilesAreLoggedByPath(t *testing.T) {
 	}
 	expect.Equal(t, "the message", fmt.Sprint(entries[0].ContextMap()), fmt.Sprintf("map[files:3 paths:[/run/named /run/uncached <inode %d>]]", unnamed.Ino()))
 }
+
+func TestCloseNamesAFileThatLostWrites(t *testing.T) {
+	t.Parallel()
+	e := must(Dial(t.Context(), startCluster(t)))
+	f := create(t, e, "out")
+	e.mon.Lock()
+	f.n.files.Fail(syscall.ENOSPC)
+	e.mon.Unlock()
+	expect.Text(t, fmt.Sprint(e.Close()), "/out (inode", "no space left")
+}
