@@ -39,6 +39,10 @@ type Server struct {
 	Total     int64 `json:"total_bytes"`
 	Used      int64 `json:"used_bytes"`
 	Available int64 `json:"available_bytes"`
+	// Inodes and AvailableInodes are those of that disk, of which each object takes two.
+	// Both are 0 if its filesystem has no fixed number of inodes.
+	Inodes          int64 `json:"total_inodes"`
+	AvailableInodes int64 `json:"available_inodes"`
 }
 
 // Servers returns the cluster's I/O servers, sorted by id.
@@ -56,6 +60,7 @@ func (c *Client) Servers(ctx context.Context) ([]Server, error) {
 		servers[i] = Server{
 			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Draining: s.Draining(), FailureDomain: server.GetDomain(),
 			Disk: disk.GetId(), Total: int64(disk.GetTotal()), Used: int64(disk.GetTotal() - disk.GetFree()), Available: int64(disk.GetAvailable()),
+			Inodes: int64(disk.GetInodes()), AvailableInodes: int64(disk.GetAvailableInodes()),
 		}
 		if s.Up {
 			servers[i].State = ServerUp

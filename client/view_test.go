@@ -43,7 +43,7 @@ func TestViewsInterleave(t *testing.T) {
 	if must(first.ReadAt(ctx, client.Bytes(got), noType, 0)); !slices.Equal(got, []int32{1, 2, 3, 4}) {
 		t.Errorf("read %v", got)
 	}
-	for size, want := range map[int64]int64{0: 0, 4: 0, 5: 1, 12: 2, 20: 2, 21: 3, 1<<60 - 12: 1<<57 - 2} {
+	for size, want := range map[int64]int64{0: 0, 4: 0, 5: 1, 12: 2, 20: 2, 21: 3, 1<<45 - 12: 1<<42 - 2} {
 		check(t, f.Truncate(size))
 		if end := must(first.Seek(ctx, 0, io.SeekEnd)); end != want {
 			t.Errorf("in %d bytes the view ends at element %d, want %d", size, end, want)

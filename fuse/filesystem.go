@@ -74,13 +74,12 @@ func (fs *filesystem) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *g
 	if err != nil {
 		return fs.status(err)
 	}
-	// An inode and its names take about inodeBytes of the metadata server's disk.
-	const block, inodeBytes = 4096, 256
+	const block = 4096
 	status := capacity.Status
 	space := status.Space()
 	out.Bsize, out.Frsize, out.NameLen = block, block, wire.MaxName
 	out.Blocks, out.Bfree, out.Bavail = space.Total/block, space.Free/block, space.Available/block
-	out.Ffree = status.Disk.GetAvailable() / inodeBytes
+	out.Ffree = status.FreeFiles()
 	out.Files = status.Inodes + out.Ffree
 	showQuotas(out, capacity.Quotas)
 	return gofuse.OK

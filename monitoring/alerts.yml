@@ -99,6 +99,14 @@ groups:
           summary: Server {{ $labels.server }} of {{ $labels.job }} has {{ $value | humanizePercentage }} of its disk left
           description: Remove files, or add an I/O server and run pfs rebalance.
 
+      - alert: PfsDiskShortOfInodes
+        expr: pfs_server_disk_available_inodes / pfs_server_disk_inodes < 0.05
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Server {{ $labels.server }} of {{ $labels.job }} has {{ $value | humanizePercentage }} of its disk's inodes left
+          description: Without inodes it takes no new files, however many bytes are free. See pfs df --inodes. Remove files, or add an I/O server and run pfs rebalance.
+
       - alert: PfsDiskFilling
         expr: >-
           pfs_server_disk_available_bytes / pfs_server_disk_size_bytes < 0.25

@@ -86,6 +86,8 @@ type Engine struct {
 	data    *data.Client
 	sweeper *sweeper
 
+	sizeLimit sizeLimit
+
 	metaMeter, dataMeter meter.Meter
 	// seenMap is the version of the cluster map when a layout was last looked at.
 	seenMap atomic.Uint64

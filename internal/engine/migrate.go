@@ -10,6 +10,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -52,7 +53,13 @@ func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, 
 	defer donor.Close(ctx)
 	copied, err := f.settledChangeID(ctx)
 	if err == nil {
+		err = donor.checkSize(ctx, copied.Size)
+	}
+	if err == nil {
 		err = f.copyTo(ctx, donor, copied)
+	}
+	if err == nil {
+		err = f.copyReservations(ctx, donor, copied)
 	}
 	if err == nil {
 		err = donor.Sync(ctx)
@@ -158,6 +165,37 @@ func (f *File) copyTo(ctx context.Context, donor *File, of data.ChangeID) error 
 	}
 	_, err := f.e.SetAttr(ctx, donor.Ino(), donor, &wire.AttrChange{Size: &of.Size})
 	return err
+}
+
+// checkSize fails if the file's layout can't hold that much, so that nothing is copied in vain.
+func (f *File) checkSize(ctx context.Context, size int64) error {
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	return f.n.alone(ctx, needAlone(f), func(s *session.Session) error { return f.n.checkEnd(ctx, s, size) })
+}
+
+// copyReservations reserves for the donor what fallocate has reserved for the file.
+func (f *File) copyReservations(ctx context.Context, donor *File, of data.ChangeID) error {
+	f.e.mon.Lock()
+	reservations := objects.NewReservations(f.n.data.UsedByObjects())
+	f.e.mon.Unlock()
+	for {
+		var start, end, runs int64
+		err := f.WithObjects(ctx, func(c *objects.Client, file objects.File) (err error) {
+			runs++
+			start, end, err = reservations.Next(ctx, c, file)
+			return err
+		})
+		switch {
+		case !f.isStill(of), runs > 1: // a second run has passed over a range
+			return errKeepsChanging
+		case err != nil || start >= end:
+			return err
+		}
+		if err := donor.Allocate(ctx, Space{Offset: start, Length: end - start, Reserve: true}, 0); err != nil {
+			return err
+		}
+	}
 }
 
 func (f *File) swap(ctx context.Context, donor *File, copied data.ChangeID) error {

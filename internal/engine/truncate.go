@@ -30,6 +30,11 @@ func (n *node) truncate(ctx context.Context, f *File, c *wire.AttrChange) error 
 	nd := needAlone(f)
 	nd.Truncates = true
 	return n.alone(ctx, nd, func(s *session.Session) error {
+		if size > n.data.Size() {
+			if err := n.checkEnd(ctx, s, size); err != nil {
+				return err
+			}
+		}
 		if size >= n.data.Size() && n.defersAttrs() && !n.data.WriteFailed() {
 			n.data.Extend(c)
 			return nil
@@ -52,7 +57,7 @@ func needAlone(f *File) leases.Need {
 }
 
 // alone runs work with a need from needAlone, and again under the next lease if it finds
-// that earlier writes have failed.
+// that earlier writes have failed, or is not ready.
 func (n *node) alone(ctx context.Context, nd leases.Need, work func(*session.Session) error) error {
 	for r := new(monitor.Retries); ; {
 		if err := n.e.mon.Backoff(ctx, r); err != nil {
@@ -64,7 +69,7 @@ func (n *node) alone(ctx context.Context, nd leases.Need, work func(*session.Ses
 		}
 		err = work(s)
 		n.lease.Done()
-		if !errors.Is(err, data.ErrFailedWrites) {
+		if !errors.Is(err, data.ErrFailedWrites) && !errors.Is(err, errNotReady) {
 			return err
 		}
 	}

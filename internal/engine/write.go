@@ -166,6 +166,9 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 			return err
 		}
 		target, err := place()
+		if err == nil {
+			err = n.checkEnd(ctx, s, target.End)
+		}
 		spills := w.Spills(target.End)
 		switch {
 		case err != nil:

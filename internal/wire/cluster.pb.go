@@ -116,7 +116,15 @@ type Disk struct {
 	Total uint64 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
 	Free  uint64 `protobuf:"varint,3,opt,name=free,proto3" json:"free,omitempty"`
 	// Free bytes that files may take.
-	Available     uint64 `protobuf:"varint,4,opt,name=available,proto3" json:"available,omitempty"`
+	Available uint64 `protobuf:"varint,4,opt,name=available,proto3" json:"available,omitempty"`
+	// 0 if the filesystem has no fixed number of inodes, or the server is too old to say.
+	Inodes uint64 `protobuf:"varint,5,opt,name=inodes,proto3" json:"inodes,omitempty"`
+	// Free inodes that files may take.
+	AvailableInodes uint64 `protobuf:"varint,6,opt,name=available_inodes,json=availableInodes,proto3" json:"available_inodes,omitempty"`
+	// The size of the largest file that the filesystem allows, or 0 if that is not known.
+	MaxFileSize int64 `protobuf:"varint,7,opt,name=max_file_size,json=maxFileSize,proto3" json:"max_file_size,omitempty"`
+	// A write may need free space even where disk has been reserved for it.
+	CopyOnWrite   bool `protobuf:"varint,8,opt,name=copy_on_write,json=copyOnWrite,proto3" json:"copy_on_write,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,6 +185,34 @@ func (x *Disk) GetAvailable() uint64 {
 		return x.Available
 	}
 	return 0
+}
+
+func (x *Disk) GetInodes() uint64 {
+	if x != nil {
+		return x.Inodes
+	}
+	return 0
+}
+
+func (x *Disk) GetAvailableInodes() uint64 {
+	if x != nil {
+		return x.AvailableInodes
+	}
+	return 0
+}
+
+func (x *Disk) GetMaxFileSize() int64 {
+	if x != nil {
+		return x.MaxFileSize
+	}
+	return 0
+}
+
+func (x *Disk) GetCopyOnWrite() bool {
+	if x != nil {
+		return x.CopyOnWrite
+	}
+	return false
 }
 
 type Server struct {
@@ -1927,12 +1963,16 @@ var File_cluster_proto protoreflect.FileDescriptor
 const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\rcluster.proto\x12\x03pfs\x1a\x0eactivity.proto\x1a\vinode.proto\"\a\n" +
-	"\x05Empty\"^\n" +
+	"\x05Empty\"\xe9\x01\n" +
 	"\x04Disk\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12\x12\n" +
 	"\x04free\x18\x03 \x01(\x04R\x04free\x12\x1c\n" +
-	"\tavailable\x18\x04 \x01(\x04R\tavailable\"\xdc\x01\n" +
+	"\tavailable\x18\x04 \x01(\x04R\tavailable\x12\x16\n" +
+	"\x06inodes\x18\x05 \x01(\x04R\x06inodes\x12)\n" +
+	"\x10available_inodes\x18\x06 \x01(\x04R\x0favailableInodes\x12\"\n" +
+	"\rmax_file_size\x18\a \x01(\x03R\vmaxFileSize\x12\"\n" +
+	"\rcopy_on_write\x18\b \x01(\bR\vcopyOnWrite\"\xdc\x01\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x16\n" +

@@ -220,58 +220,6 @@ func (x *ListReply) GetLast() bool {
 	return false
 }
 
-type Span struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Start         int64                  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
-	End           int64                  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Span) Reset() {
-	*x = Span{}
-	mi := &file_copies_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Span) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Span) ProtoMessage() {}
-
-func (x *Span) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Span.ProtoReflect.Descriptor instead.
-func (*Span) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Span) GetStart() int64 {
-	if x != nil {
-		return x.Start
-	}
-	return 0
-}
-
-func (x *Span) GetEnd() int64 {
-	if x != nil {
-		return x.End
-	}
-	return 0
-}
-
 // DigestRequest asks what a copy holds in one page, whatever its generation.
 type DigestRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -287,7 +235,7 @@ type DigestRequest struct {
 
 func (x *DigestRequest) Reset() {
 	*x = DigestRequest{}
-	mi := &file_copies_proto_msgTypes[4]
+	mi := &file_copies_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -299,7 +247,7 @@ func (x *DigestRequest) String() string {
 func (*DigestRequest) ProtoMessage() {}
 
 func (x *DigestRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[4]
+	mi := &file_copies_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -312,7 +260,7 @@ func (x *DigestRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DigestRequest.ProtoReflect.Descriptor instead.
 func (*DigestRequest) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{4}
+	return file_copies_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *DigestRequest) GetAccess() *Access {
@@ -373,7 +321,7 @@ type Digest struct {
 
 func (x *Digest) Reset() {
 	*x = Digest{}
-	mi := &file_copies_proto_msgTypes[5]
+	mi := &file_copies_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +333,7 @@ func (x *Digest) String() string {
 func (*Digest) ProtoMessage() {}
 
 func (x *Digest) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[5]
+	mi := &file_copies_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +346,7 @@ func (x *Digest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Digest.ProtoReflect.Descriptor instead.
 func (*Digest) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{5}
+	return file_copies_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Digest) GetExists() bool {
@@ -502,7 +450,7 @@ type BadHeader struct {
 
 func (x *BadHeader) Reset() {
 	*x = BadHeader{}
-	mi := &file_copies_proto_msgTypes[6]
+	mi := &file_copies_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +462,7 @@ func (x *BadHeader) String() string {
 func (*BadHeader) ProtoMessage() {}
 
 func (x *BadHeader) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[6]
+	mi := &file_copies_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +475,7 @@ func (x *BadHeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BadHeader.ProtoReflect.Descriptor instead.
 func (*BadHeader) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{6}
+	return file_copies_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BadHeader) GetMaxLength() int64 {
@@ -552,7 +500,7 @@ type ShapeRequest struct {
 
 func (x *ShapeRequest) Reset() {
 	*x = ShapeRequest{}
-	mi := &file_copies_proto_msgTypes[7]
+	mi := &file_copies_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +512,7 @@ func (x *ShapeRequest) String() string {
 func (*ShapeRequest) ProtoMessage() {}
 
 func (x *ShapeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[7]
+	mi := &file_copies_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +525,7 @@ func (x *ShapeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShapeRequest.ProtoReflect.Descriptor instead.
 func (*ShapeRequest) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{7}
+	return file_copies_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ShapeRequest) GetAccess() *Access {
@@ -635,7 +583,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_copies_proto_msgTypes[8]
+	mi := &file_copies_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +595,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[8]
+	mi := &file_copies_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +608,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{8}
+	return file_copies_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CheckRequest) GetAccess() *Access {
@@ -723,7 +671,7 @@ type CheckReply struct {
 
 func (x *CheckReply) Reset() {
 	*x = CheckReply{}
-	mi := &file_copies_proto_msgTypes[9]
+	mi := &file_copies_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +683,7 @@ func (x *CheckReply) String() string {
 func (*CheckReply) ProtoMessage() {}
 
 func (x *CheckReply) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[9]
+	mi := &file_copies_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +696,7 @@ func (x *CheckReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckReply.ProtoReflect.Descriptor instead.
 func (*CheckReply) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{9}
+	return file_copies_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CheckReply) GetObjects() []*Finding {
@@ -784,7 +732,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_copies_proto_msgTypes[10]
+	mi := &file_copies_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -796,7 +744,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_copies_proto_msgTypes[10]
+	mi := &file_copies_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -809,7 +757,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_copies_proto_rawDescGZIP(), []int{10}
+	return file_copies_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Finding) GetIno() uint64 {
@@ -880,10 +828,7 @@ const file_copies_proto_rawDesc = "" +
 	"\tListReply\x12\x12\n" +
 	"\x04inos\x18\x01 \x03(\x04R\x04inos\x12\x18\n" +
 	"\aindexes\x18\x02 \x03(\rR\aindexes\x12\x12\n" +
-	"\x04last\x18\x03 \x01(\bR\x04last\".\n" +
-	"\x04Span\x12\x14\n" +
-	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\x03R\x03end\"\x89\x01\n" +
+	"\x04last\x18\x03 \x01(\bR\x04last\"\x89\x01\n" +
 	"\rDigestRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
@@ -953,38 +898,38 @@ func file_copies_proto_rawDescGZIP() []byte {
 	return file_copies_proto_rawDescData
 }
 
-var file_copies_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_copies_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_copies_proto_goTypes = []any{
 	(*ChoreRequest)(nil),  // 0: pfs.ChoreRequest
 	(*ListRequest)(nil),   // 1: pfs.ListRequest
 	(*ListReply)(nil),     // 2: pfs.ListReply
-	(*Span)(nil),          // 3: pfs.Span
-	(*DigestRequest)(nil), // 4: pfs.DigestRequest
-	(*Digest)(nil),        // 5: pfs.Digest
-	(*BadHeader)(nil),     // 6: pfs.BadHeader
-	(*ShapeRequest)(nil),  // 7: pfs.ShapeRequest
-	(*CheckRequest)(nil),  // 8: pfs.CheckRequest
-	(*CheckReply)(nil),    // 9: pfs.CheckReply
-	(*Finding)(nil),       // 10: pfs.Finding
-	(*Access)(nil),        // 11: pfs.Access
-	(*Object)(nil),        // 12: pfs.Object
+	(*DigestRequest)(nil), // 3: pfs.DigestRequest
+	(*Digest)(nil),        // 4: pfs.Digest
+	(*BadHeader)(nil),     // 5: pfs.BadHeader
+	(*ShapeRequest)(nil),  // 6: pfs.ShapeRequest
+	(*CheckRequest)(nil),  // 7: pfs.CheckRequest
+	(*CheckReply)(nil),    // 8: pfs.CheckReply
+	(*Finding)(nil),       // 9: pfs.Finding
+	(*Access)(nil),        // 10: pfs.Access
+	(*Object)(nil),        // 11: pfs.Object
+	(*Span)(nil),          // 12: pfs.Span
 }
 var file_copies_proto_depIdxs = []int32{
-	11, // 0: pfs.ChoreRequest.access:type_name -> pfs.Access
-	12, // 1: pfs.ChoreRequest.objects:type_name -> pfs.Object
-	11, // 2: pfs.ListRequest.access:type_name -> pfs.Access
-	11, // 3: pfs.DigestRequest.access:type_name -> pfs.Access
-	12, // 4: pfs.DigestRequest.object:type_name -> pfs.Object
-	3,  // 5: pfs.Digest.lost:type_name -> pfs.Span
-	3,  // 6: pfs.Digest.bad:type_name -> pfs.Span
-	3,  // 7: pfs.Digest.guessed:type_name -> pfs.Span
-	6,  // 8: pfs.Digest.bad_header:type_name -> pfs.BadHeader
-	11, // 9: pfs.ShapeRequest.access:type_name -> pfs.Access
-	12, // 10: pfs.ShapeRequest.object:type_name -> pfs.Object
-	3,  // 11: pfs.ShapeRequest.lost:type_name -> pfs.Span
-	11, // 12: pfs.CheckRequest.access:type_name -> pfs.Access
-	10, // 13: pfs.CheckReply.objects:type_name -> pfs.Finding
-	8,  // 14: pfs.CheckReply.next:type_name -> pfs.CheckRequest
+	10, // 0: pfs.ChoreRequest.access:type_name -> pfs.Access
+	11, // 1: pfs.ChoreRequest.objects:type_name -> pfs.Object
+	10, // 2: pfs.ListRequest.access:type_name -> pfs.Access
+	10, // 3: pfs.DigestRequest.access:type_name -> pfs.Access
+	11, // 4: pfs.DigestRequest.object:type_name -> pfs.Object
+	12, // 5: pfs.Digest.lost:type_name -> pfs.Span
+	12, // 6: pfs.Digest.bad:type_name -> pfs.Span
+	12, // 7: pfs.Digest.guessed:type_name -> pfs.Span
+	5,  // 8: pfs.Digest.bad_header:type_name -> pfs.BadHeader
+	10, // 9: pfs.ShapeRequest.access:type_name -> pfs.Access
+	11, // 10: pfs.ShapeRequest.object:type_name -> pfs.Object
+	12, // 11: pfs.ShapeRequest.lost:type_name -> pfs.Span
+	10, // 12: pfs.CheckRequest.access:type_name -> pfs.Access
+	9,  // 13: pfs.CheckReply.objects:type_name -> pfs.Finding
+	7,  // 14: pfs.CheckReply.next:type_name -> pfs.CheckRequest
 	15, // [15:15] is the sub-list for method output_type
 	15, // [15:15] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
@@ -1005,7 +950,7 @@ func file_copies_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_copies_proto_rawDesc), len(file_copies_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -12,6 +12,16 @@ const (
 	MaxRuns   = 16 << 10
 	MaxPieces = 256 << 10
 
+	// MaxSpans bounds the ranges in a message about reservations.
+	MaxSpans = 16 << 10
+
+	// MaxObjectSize is as far as an object may grow. It is the limit of ext4, and holds on other
+	// filesystems too, so that an object can move to any server. SafeObjectSize is a size that
+	// every filesystem allows.
+	MaxObjectSize  = 1<<44 - 4096
+	SafeObjectSize = 1 << 40
+
+	// MaxFileSize bounds every offset. The first release let files grow that far.
 	MaxFileSize = 1 << 60
 	MaxName     = 255
 	MaxTarget   = 4095

@@ -181,6 +181,58 @@ func (x *Run) GetCount() int64 {
 	return 0
 }
 
+type Span struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         int64                  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	End           int64                  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Span) Reset() {
+	*x = Span{}
+	mi := &file_object_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Span) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Span) ProtoMessage() {}
+
+func (x *Span) ProtoReflect() protoreflect.Message {
+	mi := &file_object_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Span.ProtoReflect.Descriptor instead.
+func (*Span) Descriptor() ([]byte, []int) {
+	return file_object_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Span) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Span) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 // ObjectState describes an object as a request left it.
 type ObjectState struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -195,15 +247,17 @@ type ObjectState struct {
 	Sums []uint32 `protobuf:"fixed32,5,rep,packed,name=sums,proto3" json:"sums,omitempty"`
 	// These are for the primary, in a reply to a change. The change found that this
 	// copy lacks bytes of the object, or that the folder of its whole group is gone.
-	Damaged       bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
-	GroupLost     bool `protobuf:"varint,7,opt,name=group_lost,json=groupLost,proto3" json:"group_lost,omitempty"`
+	Damaged   bool `protobuf:"varint,6,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	GroupLost bool `protobuf:"varint,7,opt,name=group_lost,json=groupLost,proto3" json:"group_lost,omitempty"`
+	// In a reply to a reservation, ranges that had no disk before it. There may be others.
+	Added         []*Span `protobuf:"bytes,12,rep,name=added,proto3" json:"added,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ObjectState) Reset() {
 	*x = ObjectState{}
-	mi := &file_object_proto_msgTypes[2]
+	mi := &file_object_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -215,7 +269,7 @@ func (x *ObjectState) String() string {
 func (*ObjectState) ProtoMessage() {}
 
 func (x *ObjectState) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[2]
+	mi := &file_object_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -228,7 +282,7 @@ func (x *ObjectState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectState.ProtoReflect.Descriptor instead.
 func (*ObjectState) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{2}
+	return file_object_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ObjectState) GetLength() int64 {
@@ -280,6 +334,13 @@ func (x *ObjectState) GetGroupLost() bool {
 	return false
 }
 
+func (x *ObjectState) GetAdded() []*Span {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
 // The reply's payload is the bytes of the runs, in order, leaving out those at
 // or past the object's length. The read is atomic.
 type ReadRequest struct {
@@ -296,7 +357,7 @@ type ReadRequest struct {
 
 func (x *ReadRequest) Reset() {
 	*x = ReadRequest{}
-	mi := &file_object_proto_msgTypes[3]
+	mi := &file_object_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -308,7 +369,7 @@ func (x *ReadRequest) String() string {
 func (*ReadRequest) ProtoMessage() {}
 
 func (x *ReadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[3]
+	mi := &file_object_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -321,7 +382,7 @@ func (x *ReadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadRequest.ProtoReflect.Descriptor instead.
 func (*ReadRequest) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{3}
+	return file_object_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReadRequest) GetAccess() *Access {
@@ -370,7 +431,7 @@ type WriteRequest struct {
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_object_proto_msgTypes[4]
+	mi := &file_object_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -382,7 +443,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[4]
+	mi := &file_object_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -395,7 +456,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{4}
+	return file_object_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WriteRequest) GetAccess() *Access {
@@ -451,7 +512,7 @@ type ObjectRequest struct {
 
 func (x *ObjectRequest) Reset() {
 	*x = ObjectRequest{}
-	mi := &file_object_proto_msgTypes[5]
+	mi := &file_object_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -463,7 +524,7 @@ func (x *ObjectRequest) String() string {
 func (*ObjectRequest) ProtoMessage() {}
 
 func (x *ObjectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[5]
+	mi := &file_object_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,7 +537,7 @@ func (x *ObjectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObjectRequest.ProtoReflect.Descriptor instead.
 func (*ObjectRequest) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{5}
+	return file_object_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ObjectRequest) GetAccess() *Access {
@@ -505,14 +566,17 @@ type SpaceRequest struct {
 	Reserve bool                   `protobuf:"varint,6,opt,name=reserve,proto3" json:"reserve,omitempty"`
 	Stamp   int64                  `protobuf:"fixed64,7,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// As in a WriteRequest.
-	Mending       bool `protobuf:"varint,8,opt,name=mending,proto3" json:"mending,omitempty"`
+	Mending bool `protobuf:"varint,8,opt,name=mending,proto3" json:"mending,omitempty"`
+	// Parts of the range whose reservation is to be undone, in place of a punch or a new one.
+	// Whatever has been written there stays. The first release does nothing.
+	Release       []*Span `protobuf:"bytes,12,rep,name=release,proto3" json:"release,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SpaceRequest) Reset() {
 	*x = SpaceRequest{}
-	mi := &file_object_proto_msgTypes[6]
+	mi := &file_object_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +588,7 @@ func (x *SpaceRequest) String() string {
 func (*SpaceRequest) ProtoMessage() {}
 
 func (x *SpaceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[6]
+	mi := &file_object_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +601,7 @@ func (x *SpaceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpaceRequest.ProtoReflect.Descriptor instead.
 func (*SpaceRequest) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{6}
+	return file_object_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SpaceRequest) GetAccess() *Access {
@@ -596,6 +660,128 @@ func (x *SpaceRequest) GetMending() bool {
 	return false
 }
 
+func (x *SpaceRequest) GetRelease() []*Span {
+	if x != nil {
+		return x.Release
+	}
+	return nil
+}
+
+// ReservedReply lists ranges of an object that have disk but no data, from the request's offset on.
+type ReservedReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Spans []*Span                `protobuf:"bytes,1,rep,name=spans,proto3" json:"spans,omitempty"`
+	// Where to go on, or 0 if there are no more.
+	Next          int64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReservedReply) Reset() {
+	*x = ReservedReply{}
+	mi := &file_object_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReservedReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReservedReply) ProtoMessage() {}
+
+func (x *ReservedReply) ProtoReflect() protoreflect.Message {
+	mi := &file_object_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReservedReply.ProtoReflect.Descriptor instead.
+func (*ReservedReply) Descriptor() ([]byte, []int) {
+	return file_object_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReservedReply) GetSpans() []*Span {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+func (x *ReservedReply) GetNext() int64 {
+	if x != nil {
+		return x.Next
+	}
+	return 0
+}
+
+// ReserveRequest gives a copy the reservations of its primary, whatever its generation.
+type ReserveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Access        *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
+	Object        *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
+	Spans         []*Span                `protobuf:"bytes,3,rep,name=spans,proto3" json:"spans,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReserveRequest) Reset() {
+	*x = ReserveRequest{}
+	mi := &file_object_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReserveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReserveRequest) ProtoMessage() {}
+
+func (x *ReserveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_object_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReserveRequest.ProtoReflect.Descriptor instead.
+func (*ReserveRequest) Descriptor() ([]byte, []int) {
+	return file_object_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ReserveRequest) GetAccess() *Access {
+	if x != nil {
+		return x.Access
+	}
+	return nil
+}
+
+func (x *ReserveRequest) GetObject() *Object {
+	if x != nil {
+		return x.Object
+	}
+	return nil
+}
+
+func (x *ReserveRequest) GetSpans() []*Span {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
 type SeekRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Access *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
@@ -609,7 +795,7 @@ type SeekRequest struct {
 
 func (x *SeekRequest) Reset() {
 	*x = SeekRequest{}
-	mi := &file_object_proto_msgTypes[7]
+	mi := &file_object_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +807,7 @@ func (x *SeekRequest) String() string {
 func (*SeekRequest) ProtoMessage() {}
 
 func (x *SeekRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[7]
+	mi := &file_object_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +820,7 @@ func (x *SeekRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekRequest.ProtoReflect.Descriptor instead.
 func (*SeekRequest) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{7}
+	return file_object_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SeekRequest) GetAccess() *Access {
@@ -675,7 +861,7 @@ type SeekReply struct {
 
 func (x *SeekReply) Reset() {
 	*x = SeekReply{}
-	mi := &file_object_proto_msgTypes[8]
+	mi := &file_object_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +873,7 @@ func (x *SeekReply) String() string {
 func (*SeekReply) ProtoMessage() {}
 
 func (x *SeekReply) ProtoReflect() protoreflect.Message {
-	mi := &file_object_proto_msgTypes[8]
+	mi := &file_object_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +886,7 @@ func (x *SeekReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeekReply.ProtoReflect.Descriptor instead.
 func (*SeekReply) Descriptor() ([]byte, []int) {
-	return file_object_proto_rawDescGZIP(), []int{8}
+	return file_object_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SeekReply) GetOffset() int64 {
@@ -730,7 +916,10 @@ const file_object_proto_rawDesc = "" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x03R\x06length\x12\x16\n" +
 	"\x06stride\x18\x03 \x01(\x03R\x06stride\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x03R\x05count\"\xb4\x01\n" +
+	"\x05count\x18\x04 \x01(\x03R\x05count\".\n" +
+	"\x04Span\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x03R\x03end\"\xd5\x01\n" +
 	"\vObjectState\x12\x16\n" +
 	"\x06length\x18\x01 \x01(\x03R\x06length\x12\x12\n" +
 	"\x04used\x18\x02 \x01(\x03R\x04used\x12\x14\n" +
@@ -739,7 +928,8 @@ const file_object_proto_rawDesc = "" +
 	"\x04sums\x18\x05 \x03(\aR\x04sums\x12\x18\n" +
 	"\adamaged\x18\x06 \x01(\bR\adamaged\x12\x1d\n" +
 	"\n" +
-	"group_lost\x18\a \x01(\bR\tgroupLost\"\x93\x01\n" +
+	"group_lost\x18\a \x01(\bR\tgroupLost\x12\x1f\n" +
+	"\x05added\x18\f \x03(\v2\t.pfs.SpanR\x05added\"\x93\x01\n" +
 	"\vReadRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1c\n" +
@@ -754,7 +944,7 @@ const file_object_proto_rawDesc = "" +
 	"\aguessed\x18\x06 \x01(\bR\aguessed\"Y\n" +
 	"\rObjectRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
-	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\"\xe8\x01\n" +
+	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\"\x8d\x02\n" +
 	"\fSpaceRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
@@ -763,7 +953,15 @@ const file_object_proto_rawDesc = "" +
 	"\x05punch\x18\x05 \x01(\bR\x05punch\x12\x18\n" +
 	"\areserve\x18\x06 \x01(\bR\areserve\x12\x14\n" +
 	"\x05stamp\x18\a \x01(\x10R\x05stamp\x12\x18\n" +
-	"\amending\x18\b \x01(\bR\amending\"\x83\x01\n" +
+	"\amending\x18\b \x01(\bR\amending\x12#\n" +
+	"\arelease\x18\f \x03(\v2\t.pfs.SpanR\arelease\"D\n" +
+	"\rReservedReply\x12\x1f\n" +
+	"\x05spans\x18\x01 \x03(\v2\t.pfs.SpanR\x05spans\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\x03R\x04next\"{\n" +
+	"\x0eReserveRequest\x12#\n" +
+	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
+	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1f\n" +
+	"\x05spans\x18\x03 \x03(\v2\t.pfs.SpanR\x05spans\"\x83\x01\n" +
 	"\vSeekRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
@@ -784,39 +982,48 @@ func file_object_proto_rawDescGZIP() []byte {
 	return file_object_proto_rawDescData
 }
 
-var file_object_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_object_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_object_proto_goTypes = []any{
-	(*Access)(nil),        // 0: pfs.Access
-	(*Run)(nil),           // 1: pfs.Run
-	(*ObjectState)(nil),   // 2: pfs.ObjectState
-	(*ReadRequest)(nil),   // 3: pfs.ReadRequest
-	(*WriteRequest)(nil),  // 4: pfs.WriteRequest
-	(*ObjectRequest)(nil), // 5: pfs.ObjectRequest
-	(*SpaceRequest)(nil),  // 6: pfs.SpaceRequest
-	(*SeekRequest)(nil),   // 7: pfs.SeekRequest
-	(*SeekReply)(nil),     // 8: pfs.SeekReply
-	(*Capability)(nil),    // 9: pfs.Capability
-	(*Object)(nil),        // 10: pfs.Object
+	(*Access)(nil),         // 0: pfs.Access
+	(*Run)(nil),            // 1: pfs.Run
+	(*Span)(nil),           // 2: pfs.Span
+	(*ObjectState)(nil),    // 3: pfs.ObjectState
+	(*ReadRequest)(nil),    // 4: pfs.ReadRequest
+	(*WriteRequest)(nil),   // 5: pfs.WriteRequest
+	(*ObjectRequest)(nil),  // 6: pfs.ObjectRequest
+	(*SpaceRequest)(nil),   // 7: pfs.SpaceRequest
+	(*ReservedReply)(nil),  // 8: pfs.ReservedReply
+	(*ReserveRequest)(nil), // 9: pfs.ReserveRequest
+	(*SeekRequest)(nil),    // 10: pfs.SeekRequest
+	(*SeekReply)(nil),      // 11: pfs.SeekReply
+	(*Capability)(nil),     // 12: pfs.Capability
+	(*Object)(nil),         // 13: pfs.Object
 }
 var file_object_proto_depIdxs = []int32{
-	9,  // 0: pfs.Access.capability:type_name -> pfs.Capability
-	0,  // 1: pfs.ReadRequest.access:type_name -> pfs.Access
-	10, // 2: pfs.ReadRequest.object:type_name -> pfs.Object
-	1,  // 3: pfs.ReadRequest.runs:type_name -> pfs.Run
-	0,  // 4: pfs.WriteRequest.access:type_name -> pfs.Access
-	10, // 5: pfs.WriteRequest.object:type_name -> pfs.Object
-	1,  // 6: pfs.WriteRequest.runs:type_name -> pfs.Run
-	0,  // 7: pfs.ObjectRequest.access:type_name -> pfs.Access
-	10, // 8: pfs.ObjectRequest.object:type_name -> pfs.Object
-	0,  // 9: pfs.SpaceRequest.access:type_name -> pfs.Access
-	10, // 10: pfs.SpaceRequest.object:type_name -> pfs.Object
-	0,  // 11: pfs.SeekRequest.access:type_name -> pfs.Access
-	10, // 12: pfs.SeekRequest.object:type_name -> pfs.Object
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	12, // 0: pfs.Access.capability:type_name -> pfs.Capability
+	2,  // 1: pfs.ObjectState.added:type_name -> pfs.Span
+	0,  // 2: pfs.ReadRequest.access:type_name -> pfs.Access
+	13, // 3: pfs.ReadRequest.object:type_name -> pfs.Object
+	1,  // 4: pfs.ReadRequest.runs:type_name -> pfs.Run
+	0,  // 5: pfs.WriteRequest.access:type_name -> pfs.Access
+	13, // 6: pfs.WriteRequest.object:type_name -> pfs.Object
+	1,  // 7: pfs.WriteRequest.runs:type_name -> pfs.Run
+	0,  // 8: pfs.ObjectRequest.access:type_name -> pfs.Access
+	13, // 9: pfs.ObjectRequest.object:type_name -> pfs.Object
+	0,  // 10: pfs.SpaceRequest.access:type_name -> pfs.Access
+	13, // 11: pfs.SpaceRequest.object:type_name -> pfs.Object
+	2,  // 12: pfs.SpaceRequest.release:type_name -> pfs.Span
+	2,  // 13: pfs.ReservedReply.spans:type_name -> pfs.Span
+	0,  // 14: pfs.ReserveRequest.access:type_name -> pfs.Access
+	13, // 15: pfs.ReserveRequest.object:type_name -> pfs.Object
+	2,  // 16: pfs.ReserveRequest.spans:type_name -> pfs.Span
+	0,  // 17: pfs.SeekRequest.access:type_name -> pfs.Access
+	13, // 18: pfs.SeekRequest.object:type_name -> pfs.Object
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_object_proto_init() }
@@ -832,7 +1039,7 @@ func file_object_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_object_proto_rawDesc), len(file_object_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

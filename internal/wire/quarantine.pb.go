@@ -516,7 +516,7 @@ var File_quarantine_proto protoreflect.FileDescriptor
 
 const file_quarantine_proto_rawDesc = "" +
 	"\n" +
-	"\x10quarantine.proto\x12\x03pfs\x1a\fcopies.proto\"e\n" +
+	"\x10quarantine.proto\x12\x03pfs\x1a\fobject.proto\"e\n" +
 	"\rQuarantineKey\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +
@@ -594,7 +594,7 @@ func file_quarantine_proto_init() {
 	if File_quarantine_proto != nil {
 		return
 	}
-	file_copies_proto_init()
+	file_object_proto_init()
 	file_quarantine_proto_msgTypes[1].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -9,7 +9,7 @@ var (
 )
 
 // ReportProgress has the metadata server store an I/O server's progress between two heartbeats.
-// Of the request, only the id, folder, instance and history count.
+// Of the request, only the id, folder, instance, history and disk count.
 var ReportProgress = Method[*BeatRequest, *Empty]{11, "report-progress"}
 
 // Inspect is the method by which a primary says which of some objects are damaged.

@@ -37,20 +37,22 @@ func (s *StatusReply) OnMetaDisk(id uint32) bool {
 func (s *ServerStatus) Draining() bool { return s.Server.GetRole() == ServerRole_SERVER_ROLE_DRAINING }
 
 // Space adds up the disks of the I/O servers that are up and take new files. A
-// disk counts once, however many servers share it.
+// disk counts once, however many servers share it. The sum has inodes only if every disk has.
 func (s *StatusReply) Space() *Disk {
-	sum, seen := &Disk{}, map[string]bool{}
+	sum, seen, counted := &Disk{}, map[string]bool{}, true
 	for _, server := range s.Servers {
 		if disk := server.Disk; server.Up && !server.Draining() && disk != nil && !seen[disk.Id] {
 			seen[disk.Id] = true
 			sum.Total, sum.Free, sum.Available = sum.Total+disk.Total, sum.Free+disk.Free, sum.Available+disk.Available
+			sum.Inodes, sum.AvailableInodes = sum.Inodes+disk.Inodes, sum.AvailableInodes+disk.AvailableInodes
+			counted = counted && disk.Inodes > 0
 		}
+	}
+	if !counted {
+		sum.Inodes, sum.AvailableInodes = 0, 0
 	}
 	return sum
 }
-
-// NearlyFull reports whether new data should go elsewhere.
-func (d *Disk) NearlyFull() bool { return d.GetAvailable() < d.GetTotal()/50 }
 
 // BehindAdvice says what to do about a metadata server that an I/O server has found to be behind.
 func BehindAdvice(witness uint32) string {

@@ -163,6 +163,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 			attempt{wire.Read.Op, &wire.ReadRequest{Access: a, Object: object, Runs: runs}, syscall.EACCES},
 			attempt{wire.Write.Op, &wire.WriteRequest{Access: a, Object: object}, syscall.EACCES},
 			attempt{wire.Space.Op, &wire.SpaceRequest{Access: a, Object: object, Length: 1, Punch: true}, syscall.EACCES},
+			attempt{wire.Reserved.Op, &wire.SeekRequest{Access: a, Object: object}, syscall.EACCES},
 			attempt{wire.Seek.Op, &wire.SeekRequest{Access: a, Object: object}, syscall.EACCES})
 		if a != own {
 			attempts = append(attempts,

@@ -52,7 +52,8 @@
 //   - A file that has changed since a backup is not checked after the restore, and any
 //     other may then grow by what a failed write has left past its end.
 //
-// One file takes one call at a time: test/coherence has calls that race. Files are small,
+// One file takes one call at a time: test/coherence has calls that race, and
+// fallocate_test.go has writes that race with the undoing of a failed fallocate. Files are small,
 // the store is Pebble, and there is no kernel above the engine, but for a read that goes
 // by whole pages as the kernel's would. A server has one or two groups of each kind.
 package sim

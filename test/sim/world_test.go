@@ -71,6 +71,11 @@ func (w *world) run(kinds []kind) {
 		w.logf("round %d", round)
 		w.round(r, kinds)
 	}
+	w.end()
+}
+
+// end stops everything, and lets go of the mutex.
+func (w *world) end() {
 	if *traceFlag && !w.t.Failed() {
 		w.t.Log(w.trace.format(nil))
 	}

@@ -66,6 +66,7 @@ type Objects interface {
 	Stat(context.Context, objects.File) ([]objects.State, error)
 	Sync(ctx context.Context, f objects.File, indexes []int) ([]objects.State, error)
 	Space(context.Context, objects.File, objects.Space) ([]objects.State, error)
+	Reserve(ctx context.Context, f objects.File, off, length int64) (states []objects.State, undone bool, err error)
 	Seek(ctx context.Context, f objects.File, off, size int64, hole bool) (int64, error)
 	Losses(context.Context) (map[uint32]uint64, error)
 }

@@ -25,6 +25,7 @@ type dirty struct {
 	atime, mtime   *int64
 	ctime, size    int64
 	ends, used     []int64 // for each object, or nil; replaced, never changed
+	measured       []bool  // for each object, whether used comes from its server
 	inline         bool    // the inline content has changed
 	spilled        bool    // the inline content has moved to objects
 

@@ -47,20 +47,25 @@ func (f *File) used() (used int64) {
 	if f.Inline() {
 		return min(f.Size(), max(in.Layout.InlineSize, 0))
 	}
-	perObject := in.Used
 	if f.dirty != nil {
 		used = f.dirty.queue.Buffered()
-		if f.dirty.used != nil {
-			perObject = f.dirty.used
-		}
 	}
-	if f.objects != nil && f.objects.probed.used != nil {
-		perObject = f.objects.probed.used
-	}
-	for _, bytes := range perObject {
+	for _, bytes := range f.UsedByObjects() {
 		used += bytes
 	}
 	return used
+}
+
+// UsedByObjects returns the bytes of disk that each object takes, or nothing if none takes any.
+// The caller must not change or keep the list.
+func (f *File) UsedByObjects() []int64 {
+	switch {
+	case f.objects != nil && f.objects.probed.used != nil:
+		return f.objects.probed.used
+	case f.dirty != nil && f.dirty.used != nil:
+		return f.dirty.used
+	}
+	return f.inode.Meta().Used
 }
 
 // Attrs is the attributes that a client can know better than the inode does.

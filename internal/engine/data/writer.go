@@ -54,7 +54,14 @@ func (w *Writer) noteStates(states []objects.State) {
 		return append(make([]int64, 0, len(in.Groups)), stored...)[:len(in.Groups)]
 	}
 	d.ends, d.used = perObject(d.ends, in.Ends), perObject(d.used, in.Used)
+	if len(d.measured) != len(in.Groups) {
+		d.measured = make([]bool, len(in.Groups))
+	}
 	for _, state := range states {
+		// Replies may overtake each other, but the first is newer than the inode, whose count may be too high.
+		if !d.measured[state.Index] {
+			d.measured[state.Index], d.used[state.Index] = true, 0
+		}
 		d.ends[state.Index] = max(d.ends[state.Index], state.Length)
 		d.used[state.Index] = max(d.used[state.Index], state.Used)
 		f.objects.unsynced.Add(in, state)
@@ -115,40 +122,6 @@ func (w *Writer) WriteThrough(ctx context.Context, s *session.Session, list exte
 		return nil
 	}
 	w.abandon(d, b, file)
-	return err
-}
-
-// Allocate punches a hole in a range or reserves disk for it, or both. It leaves the size
-// and the times to NoteWrite.
-func (w *Writer) Allocate(ctx context.Context, s *session.Session, space objects.Space) error {
-	f := w.file
-	if f.Inline() {
-		if stored := int64(len(f.inline)); space.Punch && space.Offset < stored {
-			clear(f.inline[space.Offset:min(space.Offset+space.Length, stored)])
-			f.markDirty().inline = true
-		}
-		return nil
-	}
-	if err := w.drain(ctx, extent.Everything); err != nil {
-		return err
-	}
-	file, err := f.Objects(s)
-	if err != nil {
-		return err
-	}
-	f.Reader.DropAhead()
-	states, err := w.change(ctx, s, &file, func() ([]objects.State, error) { return f.client.Objects.Space(ctx, file, space) })
-	if s.Ended() {
-		return session.ErrEvicted
-	}
-	w.noteStates(states)
-	for _, state := range states {
-		f.dirty.used[state.Index] = state.Used
-	}
-	if err != nil {
-		b, _ := f.dirty.queue.Begin(extent.Everything)
-		w.abandon(f.dirty, b, file)
-	}
 	return err
 }
 

@@ -34,13 +34,23 @@ type Disk interface {
 	Space() (Space, error)
 }
 
-// Space describes the filesystem under a Disk, in bytes.
+// Space describes the filesystem under a Disk.
 type Space struct {
 	// Device is the same for all folders on the filesystem, until the machine restarts.
 	Device string
-	// Available leaves out the free bytes that only root may use.
+	// These are in bytes. Available leaves out the free bytes that only root may use.
 	Total, Free, Available uint64
+	// Inodes is 0 on a filesystem that has no fixed number of them, such as Btrfs.
+	Inodes, FreeInodes uint64
+	// CopyOnWrite means that a write may need free space even where the file has disk already.
+	CopyOnWrite bool
+	// Speculates means that a file which grows is given disk past its end, as on XFS.
+	Speculates bool
 }
+
+// KeptInodes returns how many of a disk's inodes an I/O server leaves to repairs, and to a
+// metadata server that shares the disk.
+func KeptInodes(total uint64) uint64 { return min(max(total/20, 64), total/4, 4096) }
 
 // ReadFile returns the content of a small file.
 func ReadFile(d Disk, name string) ([]byte, error) {
@@ -72,6 +82,10 @@ type File interface {
 	// NextData returns math.MaxInt64 if there is none.
 	NextData(off int64) (int64, error)
 	NextHole(off int64) (int64, error)
+	// NextAllocated returns the first range between off and end that has disk, written or
+	// only reserved. The next may follow without a gap. Both results are end if there is
+	// none. It fails with [errors.ErrUnsupported] if the filesystem does not tell.
+	NextAllocated(off, end int64) (from, to int64, err error)
 	// Stat returns the size, and the bytes of disk allocated.
 	Stat() (size, used int64, err error)
 	// Writeback starts to write a range to the disk, and promises nothing.

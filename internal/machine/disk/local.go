@@ -62,9 +62,20 @@ func (d *Local) openAt(name string, flags int) (*os.File, error) {
 		return err
 	})
 	if err != nil {
-		return nil, err
+		return nil, d.explain(err)
 	}
 	return os.NewFile(uintptr(fd), name), nil
+}
+
+// explain says so if a new file was refused for want of inodes, which has no errno of its own.
+func (d *Local) explain(err error) error {
+	if !errors.Is(err, unix.ENOSPC) {
+		return err
+	}
+	if space, _ := d.Space(); space.Inodes > 0 && space.FreeInodes == 0 && space.Available > 0 {
+		return fmt.Errorf("the disk is out of inodes: %w", err)
+	}
+	return err
 }
 
 func (d *Local) Replace(name string, content []byte) error {
@@ -95,7 +106,7 @@ func (d *Local) Rename(old, new string) error {
 func (d *Local) Mkdir(name string) error {
 	err := control(d.root, "mkdir", name, func(root int) error { return unix.Mkdirat(root, name, 0o700) })
 	if !errors.Is(err, fs.ErrExist) {
-		return err
+		return d.explain(err)
 	}
 	return nil
 }
@@ -144,19 +155,6 @@ func (d *Local) SyncAll() error {
 	// Without a journal, ext4 writes the last metadata of a syncfs after it has
 	// flushed the drive's cache.
 	return d.root.Sync()
-}
-
-func (d *Local) Space() (Space, error) {
-	var stat unix.Stat_t
-	var space unix.Statfs_t
-	err := control(d.root, "statfs", d.root.Name(), func(root int) error {
-		return errors.Join(unix.Fstat(root, &stat), unix.Fstatfs(root, &space))
-	})
-	block := uint64(space.Frsize)
-	return Space{
-		Device: fmt.Sprintf("%d:%d", unix.Major(stat.Dev), unix.Minor(stat.Dev)),
-		Total:  space.Blocks * block, Free: space.Bfree * block, Available: space.Bavail * block,
-	}, err
 }
 
 type localFile struct{ *os.File }

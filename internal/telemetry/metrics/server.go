@@ -19,4 +19,8 @@ func (r Report) Requests(stats rpc.Stats) {
 func (r Report) Disk(d *wire.Disk) {
 	r.Gauge("pfs_server_disk_size_bytes", "Size of the filesystem under the server's folder.", float64(d.Total))
 	r.Gauge("pfs_server_disk_available_bytes", "Bytes of that filesystem that the server may still take.", float64(d.Available))
+	if d.Inodes > 0 {
+		r.Gauge("pfs_server_disk_inodes", "Inodes of that filesystem, if it has a fixed number of them.", float64(d.Inodes))
+		r.Gauge("pfs_server_disk_available_inodes", "Inodes of that filesystem that the server may still take.", float64(d.AvailableInodes))
+	}
 }

@@ -30,5 +30,8 @@ func (f *Folder) Space() (*wire.Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &wire.Disk{Id: f.Boot() + "/" + space.Device, Total: space.Total, Free: space.Free, Available: space.Available}, nil
+	return &wire.Disk{
+		Id: f.Boot() + "/" + space.Device, Total: space.Total, Free: space.Free, Available: space.Available,
+		Inodes: space.Inodes, AvailableInodes: space.FreeInodes, MaxFileSize: f.maxFileSize, CopyOnWrite: space.CopyOnWrite,
+	}, nil
 }

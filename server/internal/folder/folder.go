@@ -31,6 +31,8 @@ type Folder struct {
 	made []string
 	// fresh means that Open wrote the first label.
 	fresh bool
+	// maxFileSize is what the filesystem allows, or 0 if that is not known.
+	maxFileSize int64
 
 	mu    iolock.Mutex
 	label Label
@@ -59,6 +61,7 @@ func Open(path string, kind Kind) (*Folder, error) {
 	if err := f.load(kind); err != nil {
 		return nil, errors.Join(err, f.Discard())
 	}
+	f.maxFileSize, _ = f.local.MaxSize(labelName) // the usual limit holds where a filesystem does not tell
 	return f, nil
 }
 

@@ -33,7 +33,7 @@ func (s *Server) Report(r metrics.Report) {
 	own.Requests(s.namespaces[0].rpc.Stats())
 	if !status.InDatabase {
 		own.Disk(status.Disk)
-		r.Flag("pfs_meta_disk_full", "1 while no file can be made, for want of space on the metadata server's disk.", status.DiskFull)
+		r.Flag("pfs_meta_disk_full", "1 while no file can be made, for want of space or inodes on the metadata server's disk.", status.DiskFull)
 	}
 	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.commits))
 	r.Gauge("pfs_meta_sessions", "Clients that have a session.", float64(status.Sessions))

@@ -31,7 +31,7 @@ func (s *Server) route(ns *servedNamespace) {
 	})
 
 	ns.files.Sessions.Route(r)
-	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Damaged: s.damage.Concerns, Key: config.Key}
+	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Damaged: s.damage.Concerns, WhyFull: s.whyFull, Key: config.Key}
 	ns.ops.Route(r)
 	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.status}).Route(r)
 	commands.New(ns.files, ns.quotas, s.jobs).Route(r)

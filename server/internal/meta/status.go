@@ -2,7 +2,7 @@ package meta
 
 import (
 	"context"
-	"errors"
+	"syscall"
 	"time"
 
 	"github.com/pfs/pfs/internal/telemetry/version"
@@ -69,7 +69,15 @@ func (s *Server) Health() error {
 		return err
 	}
 	if s.db.Full() {
-		return errors.New("the metadata server's disk is full")
+		return s.whyFull()
 	}
 	return s.db.Flush()
+}
+
+// whyFull says what the disk of a full store lacks.
+func (s *Server) whyFull() error {
+	if disk, _ := s.config.Folder.Space(); disk.InodesAreScarcer() {
+		return wire.Errorf(syscall.ENOSPC, "the metadata server's disk is out of inodes: remove other programs' files from that disk")
+	}
+	return wire.Errorf(syscall.ENOSPC, "the metadata server's disk is full: remove files, or free space on that disk")
 }

@@ -101,6 +101,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 		l.Close()
 		return nil, err
 	}
+	s.reserve.LogLimits()
 	s.close = sync.OnceValue(s.shutDown)
 	s.run(c, l, s.connect(c))
 	return s, nil
@@ -151,7 +152,7 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 
 	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: cluster, Server: s.id}, RequireTLS: s.link.Encrypted(), Log: c.Log})
 	requests := &handler.Handler{
-		Server: s.id, Key: c.Key, Now: s.link.Now, ReportProgress: s.link.ReportProgress, Log: c.Log,
+		Server: s.id, Key: c.Key, Now: s.link.Now, ReportProgress: s.link.ReportProgress, ReportDisk: s.link.ReportDisk, Log: c.Log,
 		Views: s.views, Locks: locks, Store: s.store, Reserve: s.reserve, Peers: others, Repairs: s.replication,
 	}
 	requests.Route(s.rpc)

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -34,6 +35,36 @@ func (s *Server) FillDisk() (free func()) {
 		}
 	}
 	return func() { s.box.check(os.Remove(f.Name())) }
+}
+
+// LimitInodes gives a disk from [Server.GiveDisk] that many inodes.
+func (s *Server) LimitInodes(count int) {
+	s.box.t.Helper()
+	s.box.check(unix.Mount("", s.Dir, "", unix.MS_REMOUNT, fmt.Sprint("nr_inodes=", count)))
+}
+
+// TakeInodes takes all the free inodes of the server's own disk, as another program might.
+func (s *Server) TakeInodes() (free func()) {
+	s.box.t.Helper()
+	var usage unix.Statfs_t
+	if s.box.check(unix.Statfs(s.Dir, &usage)); usage.Files == 0 || usage.Files > 1<<16 {
+		s.box.t.Fatalf("%s is not on a disk of its own with few inodes", s.Dir)
+	}
+	var names []string
+	for {
+		f, err := os.CreateTemp(s.Dir, "filler")
+		if errors.Is(err, unix.ENOSPC) {
+			break
+		}
+		s.box.check(err)
+		s.box.check(f.Close())
+		names = append(names, f.Name())
+	}
+	return func() {
+		for _, name := range names {
+			s.box.check(os.Remove(name))
+		}
+	}
 }
 
 // DiskUsed returns the bytes of disk that the server's folder takes.

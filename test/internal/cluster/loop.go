@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -27,9 +28,9 @@ type Filesystem struct {
 	device uint64
 }
 
-// GiveFilesystem puts the server's folder on a new filesystem of that kind. It must
-// come before the server starts.
-func (s *Server) GiveFilesystem(kind string) *Filesystem {
+// GiveFilesystem puts the server's folder on a new filesystem of that kind, with further
+// options for mkfs. It must come before the server starts.
+func (s *Server) GiveFilesystem(kind string, options ...string) *Filesystem {
 	t := s.box.t
 	t.Helper()
 	testenv.Root(t)
@@ -42,7 +43,7 @@ func (s *Server) GiveFilesystem(kind string) *Filesystem {
 		// So small a disk would get blocks of 1 KiB, and room that only root may use.
 		mkfs = append(mkfs, "-b", "4096", "-m", "0")
 	}
-	s.box.Run(append(mkfs, f.image)...)
+	s.box.Run(slices.Concat(mkfs, options, []string{f.image})...)
 	f.Mount()
 	s.box.check(os.RemoveAll(s.Dir + "/lost+found"))
 	return f

@@ -104,6 +104,8 @@ func holdUp(status *wire.StatusReply) string {
 		switch {
 		case !s.Up:
 			return fmt.Sprintf("; I/O server %d is down", s.Server.GetId())
+		case !s.Draining() && s.Disk.NearlyFull() && s.Disk.InodesAreScarcer():
+			return fmt.Sprintf("; I/O server %d is out of inodes", s.Server.GetId())
 		case !s.Draining() && s.Disk.NearlyFull():
 			return fmt.Sprintf("; I/O server %d is full", s.Server.GetId())
 		}

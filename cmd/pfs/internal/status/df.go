@@ -3,6 +3,7 @@ package status
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +15,8 @@ import (
 
 // DfCommand returns the command pfs df.
 func DfCommand() *cobra.Command {
-	return answerCommand(&cobra.Command{
+	var inodes bool
+	cmd := answerCommand(&cobra.Command{
 		Use:   "df [PATH]",
 		Short: "Show the space on each server",
 		Long: `Show the space on each server. Given a PATH in a mount, or run in one when no
@@ -22,16 +24,19 @@ other cluster is named, it shows that mount's cluster and needs no key.
 
 A server's sizes are those of the filesystem that holds its folder, and every copy
 of a file counts. The total has the I/O servers that are up and not draining, and
-a disk once however many of them share it. pfs quota get shows a folder's limits.`,
-		Example: "  pfs df /mnt/pfs\n  pfs df --json",
-	}, showDisks)
-}
+a disk once however many of them share it. pfs quota get shows a folder's limits.
 
-func showDisks(cmd *cobra.Command, a locate.Answer, asJSON bool) error {
-	if asJSON {
-		return output.PrintJSON(cmd.OutOrStdout(), disksOf(a.Reply))
-	}
-	return disksOf(a.Reply).print(cmd.OutOrStdout())
+A disk can also run out of inodes, of which each copy of an object takes two. With
+--inodes it shows those, or a dash for a filesystem that has no fixed number.`,
+		Example: "  pfs df /mnt/pfs\n  pfs df --inodes\n  pfs df --json",
+	}, func(cmd *cobra.Command, a locate.Answer, asJSON bool) error {
+		if asJSON {
+			return output.PrintJSON(cmd.OutOrStdout(), disksOf(a.Reply))
+		}
+		return disksOf(a.Reply).print(cmd.OutOrStdout(), inodes)
+	})
+	cmd.Flags().BoolVarP(&inodes, "inodes", "i", false, "show the inodes of the disks in place of their bytes")
+	return cmd
 }
 
 type disks struct {
@@ -63,10 +68,17 @@ func disksOf(reply *wire.StatusReply) disks {
 	return d
 }
 
-func (d disks) print(w io.Writer) error {
-	t := output.NewTable(output.Left("SERVER"), output.Left("ADDRESS"), output.Right("SIZE"), output.Right("USED"), output.Right("AVAILABLE"), output.Left("USE"), output.Left(""))
+func (d disks) print(w io.Writer, inodes bool) error {
+	size, cells := "SIZE", space.byteCells
+	if inodes {
+		size, cells = "INODES", space.inodeCells
+	}
+	t := output.NewTable(output.Left("SERVER"), output.Left("ADDRESS"), output.Right(size), output.Right("USED"), output.Right("AVAILABLE"), output.Left("USE"), output.Left(""))
 	row := func(name, addr string, s space, note string) {
-		t.Row(name, addr, s.cell(s.Total), s.cell(s.Used), s.cell(s.Available), s.bar(), note)
+		if note == "" && s.shortOfInodes() {
+			note = "short of inodes"
+		}
+		t.Row(slices.Concat([]string{name, addr}, cells(s), []string{note})...)
 	}
 	for _, s := range d.Servers {
 		var note string

@@ -28,6 +28,7 @@ func (s status) problems() []string {
 		add(!m.Reachable, "a metadata server is down or out of reach: %s", m.Error)
 	}
 	add(s.MetaSpace.nearlyFull(), "the metadata server's disk is nearly full: remove files, or free space on it")
+	add(s.MetaSpace.shortOfInodes(), "the metadata server's disk is short of inodes: remove other programs' files from it")
 	for _, server := range s.Servers {
 		switch id := server.ID; {
 		case server.Role == health.Drained: // nothing depends on it
@@ -39,6 +40,8 @@ func (s status) problems() []string {
 			add(true, "I/O server %d does not answer (%s), and may just have stopped: see that its pfsd is running", id, server.Error)
 		case !server.Reachable:
 			add(true, "I/O server %d is up, but not from here (%s): check the firewall, and its --advertise", id, server.Error)
+		case server.Space.shortOfInodes():
+			add(true, "I/O server %d is short of inodes, and gets no new files: remove files, or add a server and run pfs rebalance", id)
 		default:
 			add(server.Space.nearlyFull(), "I/O server %d is nearly full: remove files, or add a server and run pfs rebalance", id)
 		}
@@ -62,8 +65,7 @@ func (s status) warnings() []string {
 	warnings := remarks{}
 	add, g := warnings.add, s.Groups
 	add(s.Unconfirmed && s.Behind == 0 && len(s.Awaited) == 0, "the metadata server has just started, and clients wait until the I/O servers have confirmed that its folder is current")
-	add(s.Metadata != nil && s.Metadata.DiskFull && !s.MetaSpace.nearlyFull(),
-		"the metadata server's disk is full, so no file can be made: remove files, or free space on it")
+	warnings = append(warnings, s.diskWarnings()...)
 	risk := s.Metadata.warning()
 	add(risk != "", "%s", risk)
 	add(g.Auditing > 0, "the files in %s have yet to be checked for lost data, as after a loss or a drain", g.Some(g.Auditing))

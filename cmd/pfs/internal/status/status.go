@@ -29,7 +29,8 @@ can reach each server. Given a PATH in a mount, or run in one when no other
 cluster is named, it shows that mount's cluster and needs no key.
 
 The exit status is 1 if the cluster does not answer, or has any of these problems:
-  - There is no I/O server, or a server is down, out of reach or nearly full.
+  - There is no I/O server, or a server is down, out of reach, nearly full or
+    short of inodes.
   - Data is unavailable, waits for a salvage, or has fewer copies than were asked for.
   - Writes are refused because of --min-copies.
   - Files have lost data.

@@ -163,13 +163,15 @@ func (f *file) Punch(off, n int64) error {
 
 func (f *file) Reserve(off, n int64) error {
 	return f.disk.change(func() error {
+		var err error
 		if f.disk.full {
-			return syscall.ENOSPC
+			// Like ext4 and XFS, it keeps what it got before it failed.
+			n, err = n/2/pageSize*pageSize, syscall.ENOSPC
 		}
-		for page := off / pageSize; page*pageSize < off+n; page++ {
+		for page := off / pageSize; n > 0 && page*pageSize < off+n; page++ {
 			f.reserved[page] = true
 		}
-		return nil
+		return err
 	})
 }
 
@@ -196,13 +198,35 @@ func (f *file) NextHole(off int64) (int64, error) {
 	return off, err
 }
 
+// allocated returns the pages that have disk.
+func (f *file) allocated() map[int64]bool {
+	pages := maps.Clone(f.reserved)
+	for i := range f.sectors {
+		pages[i/pageSectors] = true
+	}
+	return pages
+}
+
+func (f *file) NextAllocated(off, end int64) (from, to int64, err error) {
+	err = f.disk.look(func() error {
+		pages := f.allocated()
+		from = end
+		for page := range pages {
+			if (page+1)*pageSize > off {
+				from = min(from, max(off, page*pageSize))
+			}
+		}
+		for to = from; to < end && pages[to/pageSize]; {
+			to = min(end, (to/pageSize+1)*pageSize)
+		}
+		return nil
+	})
+	return from, to, err
+}
+
 func (f *file) Stat() (size, used int64, err error) {
 	err = f.disk.look(func() error {
-		pages := maps.Clone(f.reserved)
-		for i := range f.sectors {
-			pages[i/pageSectors] = true
-		}
-		size, used = f.size, int64(len(pages))*pageSize
+		size, used = f.size, int64(len(f.allocated()))*pageSize
 		return nil
 	})
 	return size, used, err

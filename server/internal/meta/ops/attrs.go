@@ -66,7 +66,7 @@ func (s *Service) setXattr(tx *files.Tx, req *wire.SetXattrRequest) (*wire.Chang
 		return nil, err
 	}
 	if !req.Remove && s.full() {
-		return nil, errFull
+		return nil, s.WhyFull()
 	}
 	if err := namespace.CheckXattrSpace(xattrs); err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ func (s *Service) Create(tx *files.Tx, req *wire.CreateRequest) (*wire.ChangeRep
 		return nil, err
 	}
 	if s.full() {
-		return nil, errFull
+		return nil, s.WhyFull()
 	}
 	inherited, err := inherit(tx, p.Dir, req)
 	if err != nil {

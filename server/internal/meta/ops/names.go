@@ -39,7 +39,7 @@ func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, 
 		return nil, err
 	}
 	if s.full() {
-		return nil, errFull
+		return nil, s.WhyFull()
 	}
 	tree, err := s.Quotas.TreeOfLink(tx.Inodes, n, p.Dir)
 	if err != nil {

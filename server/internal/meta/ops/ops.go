@@ -11,7 +11,6 @@ package ops
 
 import (
 	"context"
-	"syscall"
 
 	"google.golang.org/protobuf/proto"
 
@@ -52,6 +51,8 @@ type Service struct {
 	Numbers Numbers
 	// Damaged reports whether some bytes of a file are lost, or may be.
 	Damaged func(*files.Tx, *wire.Inode) bool
+	// WhyFull returns the ENOSPC that refuses what would make a full store grow.
+	WhyFull func() error
 	// Key signs the capabilities of user keys.
 	Key auth.Key
 }
@@ -95,8 +96,5 @@ func serve[Q sessions.Request, R proto.Message](ctx context.Context, s *Service,
 	})
 	return reply, err
 }
-
-// errFull refuses what would make the store grow.
-var errFull = wire.Errorf(syscall.ENOSPC, "the metadata server's disk is full: remove files, or free space on that disk")
 
 func (s *Service) full() bool { return s.Files.Inodes.Keyspace().Full() }

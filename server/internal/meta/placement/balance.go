@@ -81,7 +81,7 @@ func (b *balance) best(from, to *Server) (best *wire.Group) {
 		size, others := b.bytes[g.Id], without(slices.Clone(g.Members), from.Id)
 		movable := len(others) < len(g.Members) && len(g.Holders()) == len(g.Members) && len(g.Leavers)+len(g.Shaken) == 0 &&
 			!slices.Contains(others, to.Id)
-		if after := max(b.fill(from, -size), b.fill(to, size)); movable && after < worst && uint64(size) < to.Disk.Available && b.safe(g, from, to) {
+		if after := max(b.fill(from, -size), b.fill(to, size)); movable && after < worst && uint64(size) < to.Disk.Available && !to.nearlyFull() && b.safe(g, from, to) {
 			best, worst = g, after
 		}
 	}

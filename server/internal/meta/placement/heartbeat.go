@@ -27,11 +27,12 @@ func notRegistered(id uint32) error {
 	return wire.Failf(wire.CodeRegister, "I/O server %d is not registered", id)
 }
 
-// NoteProgress takes a server's progress between its heartbeats. That is no sign of health.
+// NoteProgress takes a server's progress, or the state of its disk, between its heartbeats. That is no sign of health.
 func (c *Cluster) NoteProgress(req *wire.BeatRequest) error {
 	s, err := c.sender(req)
 	if err == nil {
 		c.noteHistory(s, req.History)
+		s.Disk = cmp.Or(req.Disk, s.Disk)
 	}
 	return err
 }

@@ -23,7 +23,7 @@ func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.
 	if slices.ContainsFunc(wanted.Servers, func(id layout.ServerID) bool { return !slices.Contains(all, c.servers[uint32(id)]) }) {
 		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
 	}
-	servers, resolved, err := chooseServers(all, wanted, now)
+	servers, resolved, err := c.chooseServers(all, wanted, now)
 	if err != nil {
 		return nil, nil, wire.Errorf(syscall.ERANGE, "%v", err)
 	}
@@ -44,11 +44,13 @@ func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.
 	return placed, groups, nil
 }
 
-// chooseServers leaves out the servers that are nearly full, and those that are
+// chooseServers leaves out the servers that have little room, and those that are
 // down, as far as the layout can do without them.
-func chooseServers(all []*Server, wanted layout.Layout, now time.Time) (servers []*Server, resolved layout.Layout, err error) {
+func (c *Cluster) chooseServers(all []*Server, wanted layout.Layout, now time.Time) (servers []*Server, resolved layout.Layout, err error) {
 	down := func(s *Server) bool { return !s.Awake(now) }
 	for _, unfit := range []func(*Server) bool{
+		func(s *Server) bool { return down(s) || c.crowdingAt(s, wanted) >= diskLow },
+		func(s *Server) bool { return down(s) || c.crowdingAt(s, wanted) >= diskNearlyFull },
 		func(s *Server) bool { return down(s) || s.nearlyFull() },
 		down,
 		func(*Server) bool { return false },
@@ -94,13 +96,16 @@ func (p picker) fillHome(at home, now time.Time) {
 func (p picker) bestGroup(groups []*wire.Group, rotation uint64, now time.Time) uint32 {
 	drawbacks := func(g *wire.Group) (n int) {
 		if !p.cluster.servers[g.Primary()].Awake(now) || g.Salvager != 0 || !g.Writable() {
-			n += 4
+			n += 8
 		}
-		if slices.ContainsFunc(g.Members, func(id uint32) bool { return p.cluster.servers[id].nearlyFull() }) {
-			n += 2
+		switch p.cluster.crowdingOf(g) {
+		case diskNearlyFull:
+			n += 4
+		case diskLow:
+			n++
 		}
 		if len(g.Members) < int(g.Copies) {
-			n++
+			n += 2
 		}
 		return n
 	}

@@ -38,13 +38,14 @@ const (
 // local is the embedded store on a real disk, which may fill up. Pebble can't go
 // on after a failed write of its log, so it must never meet one. The store says
 // that it is full while some of the disk is still free, and in case others take
-// that too, it keeps a reserve file to give up.
+// that too, it keeps a reserve file and spare inodes to give up.
 type local struct {
 	pebbleStore
 	folder            *folder.Folder
 	log               *zap.Logger
 	repeats           *zap.Logger // for failures that come at each attempt
 	headroom, reserve uint64
+	spares            *spares
 	full, roomy       atomic.Bool
 
 	mu         sync.Mutex
@@ -70,18 +71,26 @@ func OpenLocal(f *folder.Folder, log *zap.Logger) (Store, error) {
 		folder: f, log: log, repeats: logonce.Filter(log), hasReserve: true, deleted: map[byte][2]string{},
 		headroom: min(usage.Total/headroomShare, maxHeadroom), reserve: min(usage.Total/reserveShare, maxReserve),
 	}
+	if s.spares, err = openSpares(f.Disk()); err != nil {
+		return nil, fmt.Errorf("data folder %s: %w", f.Path(), err)
+	}
 	// Opening writes too. The reserve is made again at once, if there is room.
-	s.dropReserve()
+	spares := s.spares.count
+	s.makeRoom()
+	defer s.spares.takeBack(spares)
 	memTable := min(max(usage.Total/memTableShare, minMemTable), maxMemTable)
 	// Pebble would try for ever to flush its log.
 	if usage, err = f.Disk().Space(); err == nil && usage.Available < memTable {
 		return nil, fmt.Errorf("the disk of %s is full: free at least %d MiB on it", f.Path(), (s.reserve+1<<20-1)>>20)
 	}
+	if err == nil && usage.Inodes > 0 && usage.FreeInodes < workingInodes/2 {
+		return nil, fmt.Errorf("the disk of %s is out of inodes: remove at least %d other files from it", f.Path(), workingInodes)
+	}
 	var files vfs.FS
 	dir := "namespace"
 	switch d := f.Disk().(type) {
 	case *disk.Local:
-		files, dir = directLogs{vfs.OnDiskFull(vfs.Default, s.dropReserve)}, filepath.Join(d.PinnedPath(), dir)
+		files, dir = directLogs{vfs.OnDiskFull(vfs.Default, s.makeRoom)}, filepath.Join(d.PinnedPath(), dir)
 	case simulated:
 		files = d.PebbleFS()
 	default:
@@ -137,18 +146,21 @@ func (s *local) measure(writing bool) {
 	if err != nil {
 		return // a broken disk shows in the next write
 	}
-	s.roomy.Store(usage.Available > plenty)
+	s.roomy.Store(usage.Available > plenty && (usage.Inodes == 0 || usage.FreeInodes > plentyOfInodes))
 	// While the store is idle the reserve stays, or whoever is filling the disk would take that too.
 	if writing && usage.Available < s.headroom/2 {
 		s.dropReserve()
 	}
+	hasInodes := s.spares.refill(usage)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.hasReserve && usage.Available >= s.reserve+s.headroom {
+	if !s.hasReserve && hasInodes && usage.Available >= s.reserve+s.headroom {
 		s.hasReserve = s.makeReserve()
 	}
-	full := !s.hasReserve || usage.Available < s.headroom
+	full := !s.hasReserve || usage.Available < s.headroom || !hasInodes
 	switch was := s.full.Swap(full); {
+	case full && !was && !hasInodes && usage.Available >= s.headroom:
+		s.log.Warn("the metadata server's disk is out of inodes: no file can be made until some are freed", zap.String("dir", s.folder.Path()))
 	case full && !was:
 		s.log.Warn("the metadata server's disk is full: no file can be made until space is freed", zap.String("dir", s.folder.Path()))
 	case was && !full:
@@ -167,6 +179,12 @@ func (s *local) makeReserve() bool {
 		_ = s.folder.Disk().Remove(reserveFile)
 	}
 	return !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT)
+}
+
+// makeRoom is for a write that must not fail, and for which either may be lacking.
+func (s *local) makeRoom() {
+	s.dropReserve()
+	s.spares.release()
 }
 
 func (s *local) dropReserve() {

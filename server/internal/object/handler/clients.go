@@ -66,8 +66,11 @@ func (h *Handler) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Payl
 	if size != len(p.Received) {
 		return nil, validate.Invalid("the runs have %d bytes, but the payload has %d", size, len(p.Received))
 	}
+	if err := validate.Growth(req.Access, req.Object, span.Reach(req.Runs)); err != nil {
+		return nil, err
+	}
 	return h.serve(ctx, req, rangelock.Write(req.Runs), req.Runs, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
-		if err := h.room(req.Object, span.Reach(req.Runs), int64(size)); err != nil {
+		if err := h.room(ctx, req.Object, req.Runs, int64(size)); err != nil {
 			return nil, err
 		}
 		err := h.forward(g, req.Object, func(to peers.Peer, o *wire.Object) error {
@@ -80,31 +83,6 @@ func (h *Handler) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Payl
 		r.Stamp, r.Repairing = req.Stamp, req.Mending && g.Role == clusterview.Follows
 		r.Guessed = req.Guessed && r.Repairing
 		state, err := h.Store.Write(r, req.Runs, p.Received)
-		return state, h.compareIfFailed(g, err)
-	})
-}
-
-func (h *Handler) space(ctx context.Context, req *wire.SpaceRequest) (*wire.ObjectState, error) {
-	if err := validate.Range(req.Offset, req.Length); err != nil {
-		return nil, err
-	}
-	claim := rangelock.Write([]*wire.Run{{Offset: req.Offset, Length: req.Length, Count: 1}})
-	// The range may be far too long to repair as a whole.
-	start := []*wire.Run{{Offset: req.Offset, Length: 1, Count: 1}}
-	return h.serve(ctx, req, claim, start, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
-		if req.Reserve {
-			if err := h.room(req.Object, req.Offset+req.Length, req.Length); err != nil {
-				return nil, err
-			}
-		}
-		err := h.forward(g, req.Object, func(to peers.Peer, o *wire.Object) error {
-			return to.Space(ctx, &wire.SpaceRequest{Object: o, Offset: req.Offset, Length: req.Length, Punch: req.Punch, Reserve: req.Reserve, Stamp: req.Stamp})
-		})
-		if err != nil {
-			return nil, err
-		}
-		r.Stamp, r.Repairing = req.Stamp, req.Mending && g.Role == clusterview.Follows
-		state, err := h.Store.Space(r, req.Offset, req.Length, req.Punch, req.Reserve)
 		return state, h.compareIfFailed(g, err)
 	})
 }
@@ -150,18 +128,4 @@ func (h *Handler) seek(ctx context.Context, req *wire.SeekRequest) (*wire.SeekRe
 		return &wire.ObjectState{}, err
 	})
 	return reply, err
-}
-
-// room refuses a change that would eat into the disk's reserve. One within
-// what the object has allocated takes none.
-func (h *Handler) room(o *wire.Object, end, bytes int64) error {
-	full := h.Reserve.Take(bytes)
-	if full == nil {
-		return nil
-	}
-	state, err := h.Store.Stat(store.Request{Object: o})
-	if err == nil && state.Used < max(state.Length, end) {
-		return full
-	}
-	return err
 }

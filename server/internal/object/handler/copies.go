@@ -75,6 +75,9 @@ func (h *Handler) shape(ctx context.Context, req *wire.ShapeRequest) (*wire.Empt
 			// A primary of the first release takes this object for a missing one.
 			err = h.Store.Quarantine().Add(req.Object)
 		}
+		if err == nil {
+			err = h.Reserve.Admit(0, func() (disk, object bool, err error) { return false, !d.Exists, nil })
+		}
 		if err != nil {
 			return err
 		}

@@ -32,7 +32,9 @@ type Handler struct {
 	Now func() int64
 	// ReportProgress follows each sync, so that a rollback of the folder to before it is noticed.
 	ReportProgress func(context.Context)
-	Log            *zap.Logger
+	// ReportDisk tells the metadata server at once that the disk has filled.
+	ReportDisk func(context.Context)
+	Log        *zap.Logger
 
 	Views   *clusterview.Tracker
 	Locks   *rangelock.Table
@@ -50,11 +52,13 @@ func (h *Handler) Route(s *rpc.Server) {
 	handle(s, h, wire.Sync, 0, h.sync)
 	handle(s, h, wire.Space, wire.RightWrite, h.space)
 	handle(s, h, wire.Seek, wire.RightRead|wire.RightWrite, h.seek)
+	handle(s, h, wire.Reserved, wire.RightRead|wire.RightWrite, h.reserved)
 
 	rpc.Handle(s, wire.DoChores, h.applyPending)
 	rpc.Handle(s, wire.List, h.list)
 	rpc.Handle(s, wire.GetDigest, h.digest)
 	rpc.Handle(s, wire.Shape, h.shape)
+	rpc.Handle(s, wire.ReserveCopy, h.reserveCopy)
 	rpc.Handle(s, wire.QuarantineCopy, h.quarantineCopy)
 	rpc.Handle(s, wire.Inspect, h.inspect)
 	rpc.Handle(s, wire.Check, h.check)

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"context"
 	"syscall"
 	"testing"
 
@@ -39,7 +40,7 @@ func follower(t *testing.T) *Handler {
 	must(t, err)
 	views := clusterview.NewTracker(nil)
 	views.Install(2, &wire.ClusterMap{Groups: []*wire.Group{{Id: 1, Members: []uint32{1, 2}}}}, nil)
-	return &Handler{Server: 2, Views: views, Locks: &rangelock.Table{}, Store: s, Reserve: reserve.New(fullDisk{}, zap.NewNop())}
+	return &Handler{Server: 2, Views: views, Locks: &rangelock.Table{}, Store: s, Reserve: reserve.New(fullDisk{}, zap.NewNop()), ReportDisk: func(context.Context) {}}
 }
 
 func TestWritesToAFollowerWithAFullDisk(t *testing.T) {

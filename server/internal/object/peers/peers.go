@@ -108,7 +108,7 @@ func (c *Client) View() *replication.View {
 		}
 		for _, each := range g.Peers {
 			p := c.peer(g, each)
-			group.Peers = append(group.Peers, replication.Peer{Replica: p, Server: p.ID, Joining: p.Joining, Promote: p.promote})
+			group.Peers = append(group.Peers, replication.Peer{Replica: p, Server: p.ID, Joining: p.Joining, Promote: p.promote, Reserve: p.reserve})
 		}
 		switch g.Role {
 		case clusterview.Leads:

@@ -99,6 +99,7 @@ func (h *healer) heal(ctx context.Context, g *Group) error {
 	}
 	h.progress.Store(p)
 	defer h.progress.Store(nil)
+	joiners := slices.DeleteFunc(slices.Clone(g.Peers), func(peer Peer) bool { return !peer.Joining })
 	var failure error
 	for names, err := range list(ctx, g.Id, format.Name{}, h.replicasOf(g, true)...) {
 		if err != nil {
@@ -107,14 +108,18 @@ func (h *healer) heal(ctx context.Context, g *Group) error {
 		p.listed.Add(uint64(len(names)))
 		err = each(ctx, len(names), func(i int) error {
 			defer p.done.Add(1)
-			return h.newRepairer(g.Id, names[i], mode{repair: true, catchUp: true}).all(ctx)
+			object := h.newRepairer(g.Id, names[i], mode{repair: true, catchUp: true})
+			if err := object.all(ctx); err != nil {
+				return err
+			}
+			return object.copyReservations(ctx, joiners)
 		})
 		if failure = cmp.Or(failure, err); transient(err) || ctx.Err() != nil {
 			return err
 		}
 	}
-	for _, peer := range g.Peers {
-		if peer.Joining && failure == nil {
+	for _, peer := range joiners {
+		if failure == nil {
 			// It has taken every write since before the listing, or this does nothing.
 			failure = peer.Promote(ctx)
 		}

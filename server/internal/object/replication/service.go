@@ -54,6 +54,8 @@ type Peer struct {
 	Joining bool
 	// Promote makes a joiner a member.
 	Promote func(context.Context) error
+	// Reserve sets disk aside for ranges of a joiner's object, or returns why its disk can't.
+	Reserve func(context.Context, *wire.Object, []*wire.Span) (refusal, err error)
 }
 
 // base is what all parts of the service share. It has no lock of its own: a part changes an
@@ -66,6 +68,8 @@ type base struct {
 	// These failures are by group and by object.
 	failing      logonce.Set[uint32]
 	unrepairable logonce.Set[format.Name]
+	// unreserved has the joiners that could not take a reservation.
+	unreserved logonce.Set[uint32]
 }
 
 // A Service is the replication of one I/O server.

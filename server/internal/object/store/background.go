@@ -9,6 +9,7 @@ import (
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
 const (
@@ -56,6 +57,19 @@ func (s *Store) retire(objects []*object) {
 		if s.unsynced.Begin(logonce.Kind(err.Error())) {
 			s.log.Error("can't sync an object", zap.Error(err))
 		}
+	}
+	// A write that comes after this has put its object on the dirty list again.
+	for _, o := range objects {
+		o.trim()
+	}
+}
+
+// trim frees the disk that the filesystem holds ready past the object's end. It locks the object itself.
+func (o *object) trim() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.deleted && o.exists() {
+		_ = o.store.volume.ChangeFailed(volume.Trim(o.files.Data)) // it only takes up room, unless the disk has failed
 	}
 }
 

@@ -4,6 +4,7 @@
 // crash. Package format gives each stored byte. The parts below it each own one thing:
 //
 //	blockfile   the data of one object and the checksums of its blocks
+//	allocation  which parts of one object have disk, written or reserved
 //	lostlist    which bytes of one object are lost
 //	quarantine  the files of objects that had to make way
 //	listing     the names of a group's objects, a page at a time

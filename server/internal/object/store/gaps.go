@@ -9,12 +9,8 @@ import (
 	"github.com/pfs/pfs/server/internal/object/span"
 )
 
-const (
-	// largeGap is too long a gap to come from one writer's messages overtaking each other.
-	largeGap = 16 << 20
-	// safeFileSize is a size that every filesystem allows.
-	safeFileSize = 1 << 40
-)
+// largeGap is too long a gap to come from one writer's messages overtaking each other.
+const largeGap = 16 << 20
 
 // keepGap records as lost the bytes below end that would become a hole if the
 // object grew to hold the runs.
@@ -72,7 +68,7 @@ func (c change) sparseEndFor(runs []*wire.Run) (int64, error) {
 	case gap.Lo < c.Object.Size && min(c.Object.Size, span.Reach(runs)) <= o.SparseEnd:
 		return 0, nil
 	case gap.Lo < c.Object.Size:
-		return c.firstPossible(c.Object.Size, min(c.Object.Size, gap.Hi+safeFileSize), min(c.Object.Size, gap.Hi))
+		return c.firstPossible(c.Object.Size, min(c.Object.Size, gap.Hi+wire.SafeObjectSize), min(c.Object.Size, gap.Hi))
 	case o.Length > o.Synced || o.SparseEnd > 0 || gap.Lo > end:
 		// The gap of a busy object is more likely that of a write which is on its way.
 		return 0, nil
@@ -91,7 +87,7 @@ func (c change) sparseEndFor(runs []*wire.Run) (int64, error) {
 func (c change) firstPossible(sizes ...int64) (int64, error) {
 	o := c.o
 	for _, size := range sizes {
-		if size <= safeFileSize {
+		if size <= wire.SafeObjectSize {
 			return size, nil
 		}
 		if size > wire.MaxFileSize {

@@ -170,7 +170,7 @@ func TestASparseFileMayBeLargerThanTheFilesystemAllows(t *testing.T) {
 	for _, size := range []int64{wire.MaxFileSize, math.MaxInt64} {
 		r, o, data := onMemory(t, 1, 8), ref(1), noise(1, 100)
 		r.write(o, 0, data)
-		r.hook().maxSize = 16 * safeFileSize
+		r.hook().maxSize = 16 * wire.SafeObjectSize
 		o.Size = size
 		r.write(o, 1<<20, data)
 		r.powerCut(0)

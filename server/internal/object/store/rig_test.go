@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"syscall"
 	"testing"
 
@@ -32,12 +33,24 @@ type rig struct {
 }
 
 func onMemory(t testing.TB, seed uint64, maxOpen int) *rig {
+	if *dirFlag != "" {
+		t.Skip("only the tests on a real disk run with -dir")
+	}
 	d := disktest.New(seed)
 	return (&rig{t: t, disk: d, memory: d, maxOpen: maxOpen}).start()
 }
 
 func onDisk(t testing.TB, maxOpen int) *rig {
-	dir := t.TempDir()
+	if *dirFlag == "" {
+		return inFolder(t, t.TempDir(), maxOpen)
+	}
+	dir, err := os.MkdirTemp(*dirFlag, "")
+	must(t, err)
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	return inFolder(t, dir, maxOpen)
+}
+
+func inFolder(t testing.TB, dir string, maxOpen int) *rig {
 	d, err := disk.OpenLocal(dir)
 	must(t, err)
 	t.Cleanup(func() { d.Close() })

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"errors"
-
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
@@ -22,7 +20,7 @@ func (s *Store) Space(r Request, off, n int64, punch, reserve bool) (*wire.Objec
 			}
 		}
 		if reserve {
-			return c.reserve(span.Of(off, off+n))
+			return c.o.reserve(span.Of(off, off+n))
 		}
 		return nil
 	})
@@ -119,27 +117,6 @@ func (c change) punchBlocks(blocks span.Span) error {
 		if err := o.files.Data.Punch(s.Lo, s.Len()); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// reserve makes the data file cover s, because some filesystems can't punch
-// disk that is reserved past a file's size.
-func (c change) reserve(s span.Span) error {
-	o := c.o
-	if err := o.create(); err != nil {
-		return err
-	}
-	old, err := o.extendData(s.Hi)
-	if err != nil {
-		return err
-	}
-	o.allocated = true
-	if err = o.files.Data.Reserve(s.Lo, s.Len()); err == nil {
-		err = o.files.Sums.Reserve(format.EntryOffset(s.Lo), format.SumsSize(s.Hi)-format.EntryOffset(s.Lo))
-	}
-	if err != nil {
-		return errors.Join(err, o.files.Data.Truncate(old))
 	}
 	return nil
 }

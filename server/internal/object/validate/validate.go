@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/span"
 )
 
 // Invalid returns EINVAL with a message.
@@ -74,4 +75,26 @@ func Runs(runs []*wire.Run) (int, error) {
 		pieces, bytes = pieces+r.Count, bytes+r.Length*r.Count
 	}
 	return int(bytes), nil
+}
+
+// Spans checks ranges that must lie within bounds, and returns them.
+func Spans(list []*wire.Span, bounds span.Span) (span.Set, error) {
+	if len(list) > wire.MaxSpans {
+		return nil, Invalid("%d ranges are more than %d", len(list), wire.MaxSpans)
+	}
+	for _, s := range list {
+		if s.Start < bounds.Lo || s.End < s.Start || s.End > bounds.Hi {
+			return nil, Invalid("the range from %d to %d is not between %d and %d", s.Start, s.End, bounds.Lo, bounds.Hi)
+		}
+	}
+	return span.FromWire(list), nil
+}
+
+// Growth refuses a client's change that would take an object past the largest size. One that the
+// first release has made longer can still be overwritten, and repaired.
+func Growth(a *wire.Access, o *wire.Object, end int64) error {
+	if end > max(wire.MaxObjectSize, o.GetEnd()) && !a.GetFromPrimary() {
+		return wire.Errorf(syscall.EFBIG, "an object can't grow past %d bytes: stripe the file over more servers", wire.MaxObjectSize)
+	}
+	return nil
 }

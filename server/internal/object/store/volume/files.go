@@ -7,6 +7,7 @@ import (
 
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/store/allocation"
 )
 
 // objectFile is a file of an object. A read that the disk fails is damage to that
@@ -23,7 +24,7 @@ func (v *Volume) OpenFile(k format.Key, suffix string) (disk.File, error) {
 	if err != nil {
 		return nil, v.afterRead(k, 0, err)
 	}
-	return &objectFile{f, v, k}, nil
+	return v.wrap(f, k, suffix), nil
 }
 
 // CreateFile makes or empties one of an object's files.
@@ -32,7 +33,25 @@ func (v *Volume) CreateFile(k format.Key, suffix string) (disk.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &objectFile{f, v, k}, nil
+	return v.wrap(f, k, suffix), nil
+}
+
+func (v *Volume) wrap(f disk.File, k format.Key, suffix string) disk.File {
+	// A sums file is small, and has disk reserved past its end on purpose.
+	if v.speculates && suffix == "" {
+		f = allocation.Exact{File: f, Disk: v.disk}
+	}
+	return &objectFile{f, v, k}
+}
+
+// Trim frees the disk that the filesystem has guessed that an object's data file will grow into.
+func Trim(data disk.File) error {
+	if own, ok := data.(*objectFile); ok {
+		if exact, ok := own.File.(allocation.Exact); ok {
+			return exact.Trim()
+		}
+	}
+	return nil
 }
 
 // RemoveFiles removes an object's files. It starts with the sums file, without which the object does not exist.
@@ -51,6 +70,9 @@ func Descriptor(f disk.File) (syscall.Conn, bool) {
 	if own, ok := f.(*objectFile); ok {
 		f = own.File
 	}
+	if exact, ok := f.(allocation.Exact); ok {
+		f = exact.File
+	}
 	conn, ok := f.(syscall.Conn)
 	return conn, ok
 }
@@ -67,6 +89,11 @@ func (f *objectFile) NextData(off int64) (int64, error) {
 func (f *objectFile) NextHole(off int64) (int64, error) {
 	at, err := f.File.NextHole(off)
 	return at, f.volume.afterRead(f.key, off, err)
+}
+
+func (f *objectFile) NextAllocated(off, end int64) (from, to int64, err error) {
+	from, to, err = f.File.NextAllocated(off, end)
+	return from, to, f.volume.afterRead(f.key, off, err)
 }
 
 func (f *objectFile) Stat() (size, used int64, err error) {

@@ -28,6 +28,8 @@ type Volume struct {
 	disk *watchdog.Disk
 	runs *runlog.Log
 	log  *zap.Logger
+	// speculates is as in [disk.Space].
+	speculates bool
 
 	failure atomic.Pointer[error]
 	failed  chan error
@@ -49,6 +51,10 @@ func Open(d disk.Disk, cache runlog.PageCache, log *zap.Logger) (*Volume, error)
 	if err := d.SyncDir("."); err != nil {
 		return nil, err
 	}
+	space, err := d.Space()
+	if err != nil {
+		return nil, err
+	}
 	runs, err := runlog.Begin(d, cache)
 	if err != nil {
 		return nil, err
@@ -57,7 +63,7 @@ func Open(d disk.Disk, cache runlog.PageCache, log *zap.Logger) (*Volume, error)
 		log.Warn("rebuilt the record of runs: every earlier run counts as ended by a power cut", zap.Error(lost))
 	}
 	return &Volume{
-		disk: watchdog.Watch(d), runs: runs, log: log, failed: make(chan error, 1),
+		disk: watchdog.Watch(d), runs: runs, log: log, speculates: space.Speculates, failed: make(chan error, 1),
 		groups: groups{made: map[uint32]bool{}, lost: map[uint32]bool{}},
 	}, nil
 }

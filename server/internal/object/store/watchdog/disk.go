@@ -124,6 +124,11 @@ func (f watchedFile) NextHole(off int64) (int64, error) {
 	return f.File.NextHole(off)
 }
 
+func (f watchedFile) NextAllocated(off, end int64) (from, to int64, err error) {
+	defer f.disk.reads.begin().Add(-1)
+	return f.File.NextAllocated(off, end)
+}
+
 func (f watchedFile) Stat() (size, used int64, err error) {
 	defer f.disk.reads.begin().Add(-1)
 	return f.File.Stat()

@@ -1,0 +1,171 @@
+package allocation
+
+import (
+	"errors"
+
+	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/blockfile"
+)
+
+// Reserve sets disk aside for the data and the sums of s, in an object of that length. If it fails
+// it gives back what it took, which the filesystem would keep.
+//
+// It makes the data file cover s, because some filesystems can't punch disk that is reserved past
+// a file's size.
+func Reserve(files *blockfile.File, length int64, s span.Span) error {
+	survey, err := Of(files.Data, s)
+	if err != nil {
+		return err
+	}
+	oldSize, err := files.Extend(s.Hi)
+	if err != nil {
+		return err
+	}
+	// XFS wants free space even for a part that has disk already.
+	parts := span.Set{s}
+	if survey.Complete() {
+		parts = survey.Missing.Within(s)
+	}
+	for _, part := range parts {
+		if err = files.Data.Reserve(part.Lo, part.Len()); err != nil {
+			break
+		}
+	}
+	if err == nil {
+		err = files.Sums.Reserve(format.EntryOffset(s.Lo), format.SumsSize(s.Hi)-format.EntryOffset(s.Lo))
+	}
+	if err != nil {
+		return errors.Join(err, Release(files, length, survey.Missing), files.Data.Truncate(oldSize))
+	}
+	return nil
+}
+
+// Release frees the disk under some blocks of an object of that length, but only where the sums
+// and the filesystem agree that there is a hole. So it can't harm a write, whenever that has come.
+func Release(files *blockfile.File, length int64, blocks span.Set) error {
+	size, _, err := files.Data.Stat()
+	if err != nil {
+		return err
+	}
+	var last span.Span
+	for _, s := range blocks.Within(span.Of(0, span.RoundUp(size, format.BlockSize))) {
+		if last, err = punchUnwritten(files, length, s); err != nil {
+			return err
+		}
+	}
+	end := max(length, last.Lo)
+	if last.Hi < size || end >= size {
+		return nil
+	}
+	if err := files.Data.Truncate(end); err != nil || end > span.RoundUp(length, format.BlockSize) {
+		return err
+	}
+	// Nothing is reserved past the length any more. The disk for those entries lies past the end of
+	// the sums file, where ext4 frees it only in a truncation.
+	sumsSize, _, err := files.Sums.Stat()
+	if err != nil {
+		return err
+	}
+	return files.Sums.Truncate(sumsSize)
+}
+
+// punchUnwritten frees the holes of s and their entries, and returns the last range of data that it has freed.
+func punchUnwritten(files *blockfile.File, length int64, s span.Span) (last span.Span, err error) {
+	var holes span.Set
+	for rest := s; !rest.Empty(); {
+		var found span.Set
+		if found, rest.Lo, err = unwritten(files, length, rest); err != nil {
+			return last, err
+		}
+		for _, hole := range found {
+			holes = holes.Add(hole)
+		}
+	}
+	for _, hole := range holes {
+		if last, err = punchHoles(files.Data, hole); err != nil {
+			return last, err
+		}
+	}
+	_, err = punchHoles(files.Sums, span.Of(format.EntryOffset(s.Lo), format.EntryOffset(s.Hi)))
+	return last, err
+}
+
+// punchHoles punches the whole blocks of s that hold no data, and returns the last such range.
+func punchHoles(f disk.File, s span.Span) (last span.Span, _ error) {
+	for !s.Empty() {
+		data, err := f.NextData(s.Lo)
+		if err != nil {
+			return last, err
+		}
+		if hole := span.Of(span.RoundUp(s.Lo, format.BlockSize), span.RoundDown(min(data, s.Hi), format.BlockSize)); !hole.Empty() {
+			if err := f.Punch(hole.Lo, hole.Len()); err != nil {
+				return last, err
+			}
+			last = hole
+		}
+		if data >= s.Hi {
+			break
+		}
+		next, err := f.NextHole(data)
+		if err != nil {
+			return last, err
+		}
+		s.Lo = max(next, data+1)
+	}
+	return last, nil
+}
+
+// maxSteps bounds the extents and the pages of sums that one listing looks at. A page gives at most
+// 256 ranges, so the result fits a message.
+const maxSteps = 64
+
+// Reserved lists ranges from off on that have disk but were not written, in an object of that
+// length. It also returns where to go on, or 0 at the end.
+func Reserved(files *blockfile.File, length, off int64) (reserved span.Set, resume int64, _ error) {
+	size, used, err := files.Data.Stat()
+	if err != nil {
+		return nil, 0, err
+	}
+	rest, extent := span.Of(span.RoundDown(off, format.BlockSize), size), span.Span{}
+	for range maxSteps {
+		if extent.Hi <= rest.Lo {
+			if extent, err = next(files.Data, rest, used >= size); errors.Is(err, errors.ErrUnsupported) || err == nil && extent.Empty() {
+				return reserved, 0, nil
+			} else if err != nil {
+				return nil, 0, err
+			}
+			rest.Lo = extent.Lo
+		}
+		var found span.Set
+		if found, rest.Lo, err = unwritten(files, length, span.Of(rest.Lo, extent.Hi)); err != nil {
+			return nil, 0, err
+		}
+		if reserved = reserved.Plus(found); rest.Empty() {
+			return reserved, 0, nil
+		}
+	}
+	return reserved, rest.Lo, nil
+}
+
+// unwritten returns the holes in a first part of s, and where that part ends. It goes by the sums,
+// since to the filesystem a reserved block counts as data once it has been read.
+func unwritten(files *blockfile.File, length int64, s span.Span) (holes span.Set, end int64, _ error) {
+	entry, err := files.NextEntry(s.Lo)
+	if err != nil || entry > s.Lo {
+		end = min(entry, s.Hi)
+		return holes.Add(span.Of(s.Lo, end)), end, err
+	}
+	page, err := files.Page(s.Lo, length)
+	if err != nil {
+		return nil, 0, err
+	}
+	end = min(s.Hi, span.RoundUp(s.Lo+1, format.PageSize))
+	for off := s.Lo; off < end; off += format.BlockSize {
+		if page.Sums[blockfile.Slot(off)] == format.Hole {
+			holes = holes.Add(span.Of(off, min(off+format.BlockSize, end)))
+		}
+	}
+	return holes, end, nil
+}
