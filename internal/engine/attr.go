@@ -66,7 +66,7 @@ func (n *node) attr(ctx context.Context) (Attr, error) {
 
 // sharedAttr asks the objects of a file that other clients may be writing.
 func (n *node) sharedAttr(ctx context.Context) (attr Attr, err error) {
-	err = n.reading(ctx, leases.Need{Want: wire.Want_WANT_READ}, func(s *session.Session) error {
+	err = n.reading(ctx, leases.Need{Want: wire.Want_WANT_READ}, func(ctx context.Context, s *session.Session) error {
 		err := n.data.Probe(ctx, s)
 		attr = n.describe()
 		return err

@@ -115,6 +115,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
 		Meter: &e.metaMeter, Counters: func() *wire.Counters { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
 		Holder: (*sessionHolder)(e), Changes: e.changes, Load: c.Load,
+		Unreachable: func() []*wire.Unreachable { return e.objects.Unreachable() },
 	})
 	if err != nil {
 		e.mon.Stop()

@@ -22,6 +22,8 @@ type File struct {
 	handle  openfiles.Handle
 	flushed bool // it has saved writes in a Flush
 	streams readahead.Streams
+
+	pageFailure pageFailure
 }
 
 // Open opens a regular file, which then outlives its last name. Of the flags of

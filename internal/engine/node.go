@@ -31,6 +31,7 @@ type node struct {
 	files  openfiles.Set
 	locks  filelocks.Inode
 	data   data.File
+	reads  []*read      // that are using the lease
 	xattrs *wire.Xattrs // of the lease's version of the inode; nil if not known
 	// openedAs is the path by which the file was last opened for writing, if that was known.
 	openedAs string

@@ -58,9 +58,11 @@ func (f *File) ReadZeroCopy(ctx context.Context, p []byte, off int64, flags Flag
 	}
 	var got Buffers
 	var readable int // of a read that fails
-	err := n.reading(ctx, nd, func(s *session.Session) (err error) {
+	var again bool   // a second attempt must not wait for read-ahead that has a timeout of its own
+	attempt := func(ctx context.Context, s *session.Session) (err error) {
 		got.ReleaseLocked() // from a session that was lost
-		if got, readable = (Buffers{}), 0; flags&Direct == 0 && !f.keepsServersBusy(len(p)) && n.lease.Held().Caches() && !n.data.Inline() {
+		first := !again
+		if got, readable, again = (Buffers{}), 0, true; first && flags&Direct == 0 && !f.keepsServersBusy(len(p)) && n.lease.Held().Caches() && !n.data.Inline() {
 			if got, err = n.data.Reader.ReadAhead(ctx, s, &f.streams, list.Span()); got.Shared() || err != nil {
 				return err
 			}
@@ -73,7 +75,13 @@ func (f *File) ReadZeroCopy(ctx context.Context, p []byte, off int64, flags Flag
 			}
 		}
 		return err
-	})
+	}
+	var err error
+	if nd.Paging {
+		err = f.readPages(ctx, nd.Pages, func(ctx context.Context) error { return n.reading(ctx, nd, attempt) })
+	} else {
+		err = n.reading(ctx, nd, attempt)
+	}
 	if err != nil {
 		got.ReleaseLocked()
 		if readable > 0 && errors.Is(err, objects.ErrUnreadable) {
@@ -89,7 +97,7 @@ func (f *File) ReadZeroCopy(ctx context.Context, p []byte, off int64, flags Flag
 func (f *File) ReadList(ctx context.Context, list List) (size int64, err error) {
 	f.e.mon.Lock()
 	defer f.e.mon.Unlock()
-	err = f.n.reading(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ, Inline: true}, func(s *session.Session) (err error) {
+	err = f.n.reading(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ, Inline: true}, func(ctx context.Context, s *session.Session) (err error) {
 		size, err = f.n.data.Reader.Read(ctx, s, list)
 		return err
 	})
@@ -102,7 +110,7 @@ func (f *File) Seek(ctx context.Context, off int64, hole bool) (found int64, err
 	n := f.n
 	f.e.mon.Lock()
 	defer f.e.mon.Unlock()
-	err = n.reading(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ, Inline: true}, func(s *session.Session) error {
+	err = n.reading(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ, Inline: true}, func(ctx context.Context, s *session.Session) error {
 		if err := n.data.Probe(ctx, s); err != nil {
 			return err
 		}
@@ -119,7 +127,14 @@ func (f *File) Seek(ctx context.Context, off int64, hole bool) (found int64, err
 }
 
 // reading runs work, which can be repeated, under a lease that lasts until it returns.
-func (n *node) reading(ctx context.Context, nd leases.Need, work func(*session.Session) error) error {
+func (n *node) reading(ctx context.Context, nd leases.Need, work func(context.Context, *session.Session) error) error {
+	ctx, called := objects.WithStart(ctx), time.Now()
+	var unpark func() // set while a read of pages has stepped aside
+	defer func() {
+		if unpark != nil {
+			unpark()
+		}
+	}()
 	for r := new(monitor.Retries); ; {
 		if err := n.e.mon.Backoff(ctx, r); err != nil {
 			return err
@@ -128,10 +143,20 @@ func (n *node) reading(ctx context.Context, nd leases.Need, work func(*session.S
 		if err != nil {
 			return err
 		}
+		if unpark != nil {
+			unpark()
+			unpark = nil
+		}
 		used, began := n.lease.Meta(), time.Now()
-		err = work(s)
+		err = n.attemptRead(ctx, nd, s, work)
 		n.lease.Done()
 		switch code := wire.CodeOf(err); {
+		case errors.Is(err, errSteppedAside) && nd.Paging:
+			unpark = n.lease.Park(nd.Pages)
+			if err := n.awaitServers(ctx, nd, s, called); err != nil {
+				return err
+			}
+		case errors.Is(err, errSteppedAside):
 		case errors.Is(err, data.ErrEndMoves):
 			nd.Want, nd.Alone = wire.Want_WANT_CACHE, true
 		case code == wire.CodeSessionLost:

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -87,7 +88,7 @@ func TestStaleReadIsRepeatedOnlyOnOtherObjects(t *testing.T) {
 		e.mon.Lock()
 		n.lease.Meta().Version--
 		c.outdate(n.lease.Meta())
-		err := n.reading(t.Context(), leases.Need{File: &f.handle, Want: wire.Want_WANT_READ}, func(*session.Session) error {
+		err := n.reading(t.Context(), leases.Need{File: &f.handle, Want: wire.Want_WANT_READ}, func(context.Context, *session.Session) error {
 			if tries++; tries == 1 {
 				return wire.Failf(wire.CodeStaleGeneration, "the object was truncated")
 			}

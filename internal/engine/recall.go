@@ -21,6 +21,7 @@ func (h *sessionHolder) Recall(s *session.Session, recall *wire.Recall) {
 	n := (*Engine)(h).node(recall.Ino)
 	n.entry.Pin()
 	defer n.entry.Unpin()
+	defer n.unblockRecall(s)()
 	release := n.lease.BeginRecall(s, recall)
 	if release == nil {
 		return

@@ -17,7 +17,7 @@ func (f *File) WithObjects(ctx context.Context, work func(*objects.Client, objec
 	e, n := f.e, f.n
 	e.mon.Lock()
 	defer e.mon.Unlock()
-	return n.reading(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_CACHE}, func(s *session.Session) error {
+	return n.reading(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_CACHE}, func(_ context.Context, s *session.Session) error {
 		file, err := n.data.Objects(s)
 		if err == nil {
 			e.mon.Unlocked(func() { err = work(e.objects, file) })

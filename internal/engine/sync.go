@@ -8,6 +8,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -61,13 +62,14 @@ func (n *node) save(ctx context.Context) error {
 
 // Sync returns once the file's writes, by any client, can outlive a power cut.
 func (f *File) Sync(ctx context.Context) error {
+	ctx = objects.WithStart(ctx)
 	n, nd := f.n, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ}
 	f.e.mon.Lock()
 	defer f.e.mon.Unlock()
 	began, err := n.files.BeginSync(&f.handle), data.ErrFailedWrites
 	for r := new(monitor.Retries); errors.Is(err, data.ErrFailedWrites); {
 		if err = f.e.mon.Backoff(ctx, r); err == nil {
-			err = n.reading(ctx, nd, func(s *session.Session) error { return n.data.Writer.Sync(ctx, s) })
+			err = n.reading(ctx, nd, func(ctx context.Context, s *session.Session) error { return n.data.Writer.Sync(ctx, s) })
 		}
 	}
 	return n.files.EndSync(&f.handle, began, err)

@@ -1,5 +1,6 @@
 // Package objects is the client of the I/O servers. It carries out a request on
 // all of a file's objects at once, and waits through a server's restart or move.
+// If it can't reach a server, it goes through one that shares a group with that server.
 //
 // It caches no data and knows nothing of leases. A call ends promptly when its
 // context does, and touches no buffer after it has returned. Errors with
@@ -45,12 +46,13 @@ type Client struct {
 	timeout  time.Duration
 	cluster  *cluster
 	messages atomic.Uint64
+	patience patience
 }
 
 // New returns a client that connects on demand.
 func New(c Config) *Client {
 	c.Log = cmp.Or(c.Log, zap.NewNop())
-	return &Client{timeout: c.Timeout, cluster: newCluster(c)}
+	return &Client{timeout: c.Timeout, cluster: newCluster(c), patience: patience{changes: map[*change]struct{}{}}}
 }
 
 // Close closes the connections. Calls in progress, and later ones, fail.

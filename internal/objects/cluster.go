@@ -131,7 +131,7 @@ func (c *cluster) load() error {
 	case old.links != nil && len(m.Servers) == 0 && len(m.Groups) == 0:
 		c.current.Store(&routes{version: m.Version, links: old.links, groups: old.groups})
 	default:
-		next := old.next(m, c.config)
+		next := old.next(m, c.connect)
 		c.current.Store(next)
 		old.retire(next)
 	}

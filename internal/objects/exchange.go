@@ -28,9 +28,11 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 		return reply, err
 	}
 	group := f.Inode.Groups[index]
+	ctx, done := c.limit(ctx, f.Inode.Ino, group, e)
+	defer done()
 	r, since, waited, err := c.cluster.enter(ctx, group)
 	if err != nil {
-		return reply, err
+		return reply, explain(ctx, err, r, f.Inode)
 	}
 	defer r.server.leave()
 
@@ -50,7 +52,10 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 		if index < len(f.Capabilities) {
 			access.Capability = f.Capabilities[index]
 		}
-		reply, err = send(ctx, r.pool, access)
+		err = r.path.Call(func(pool *rpc.Pool) (err error) {
+			reply, err = send(ctx, pool, access)
+			return err
+		})
 		r.server.noteContact(c.cluster.config.Log, err)
 		if err == nil {
 			r.server.progress.Store(int64(clock()))
@@ -73,10 +78,33 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 	if err != nil && rpc.Temporary(err) {
 		err = persist(ctx, clockStart.Add(since+c.timeout), err, attempt)
 	}
-	if err != nil && !errors.Is(err, ctx.Err()) {
-		err = attribute(err, r.server.id, f.Inode)
+	if err == nil {
+		if _, overdue := c.patience.overdue.Load(group); overdue {
+			c.patience.overdue.Delete(group)
+		}
+		return reply, nil
 	}
-	return reply, err
+	if clock()-since >= c.timeout {
+		c.patience.overdue.Store(group, nil)
+	}
+	if deadline, ok := ctx.Deadline(); ok && !time.Now().Before(deadline) {
+		<-ctx.Done() // a dial can see the deadline pass first
+	}
+	if !errors.Is(err, ctx.Err()) {
+		return reply, attribute(err, r.server.id, f.Inode)
+	}
+	return reply, explain(ctx, err, r, f.Inode)
+}
+
+// explain gives the error of a request that the client itself has cut short. It leaves any other as it is.
+func explain(ctx context.Context, err error, r route, n *wire.Inode) error {
+	if r.server == nil {
+		return err
+	}
+	if cause := whyCutShort(ctx, r.server); cause != nil {
+		return attribute(cause, r.server.id, n)
+	}
+	return err
 }
 
 // attribute adds the server and the inode to an error, unless it names them already.
@@ -123,7 +151,7 @@ func (c *Client) classify(err error) error {
 	case c.cluster.ctx.Err() != nil:
 		return rpc.ErrClosed
 	case errors.Is(err, rpc.ErrClosed):
-		return wire.Failf(wire.CodeUnavailable, "it has moved")
+		return wire.Failf(wire.CodeUnavailable, "it has moved, or the way to it has changed")
 	case code == wire.CodeStaleAttempt:
 		return wire.Failf(wire.CodeUnavailable, "%v", err)
 	case code == wire.CodeStaleMap:

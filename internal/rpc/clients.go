@@ -20,6 +20,8 @@ type client struct {
 	host string
 	user bool
 	uid  uint32
+	// relayed keeps those whom a server passes on from using up what its own writes to other copies need.
+	relayed bool
 }
 
 // A share is what a client has of the server.
@@ -54,8 +56,10 @@ func User(ctx context.Context) *auth.User {
 	return u
 }
 
-func (s *Server) enter(peer auth.Peer, from net.Addr, tls bool) *caller {
-	c, limit := &caller{Peer: peer, ctx: s.open, tls: tls}, wire.MaxHostConns
+func (s *Server) enter(h *handshake, from net.Addr) *caller {
+	peer := h.peer
+	c, limit := &caller{Peer: peer, ctx: s.open, tls: h.tls}, wire.MaxHostConns
+	c.client.relayed = h.relayed && peer.User == nil
 	c.client.host, _, _ = net.SplitHostPort(from.String())
 	if peer.User != nil {
 		c.client.user, c.client.uid, limit = true, peer.User.UID, wire.MaxUserConns

@@ -38,6 +38,8 @@ type Endpoint struct {
 	Key  auth.Key
 	// TLS insists on TLS. It is also used when the server insists.
 	TLS bool
+	// Relay, if not nil, is the server that passes the connections on. See [HandleRelay].
+	Relay *Endpoint
 	// Want is who must answer. An empty Cluster accepts any cluster.
 	Want Identity
 	// Conns bounds the calls in flight, and further ones wait. 0 means 64.
@@ -84,6 +86,9 @@ func (e Endpoint) dial(ctx context.Context, deadline time.Time) (*link, error) {
 }
 
 func (e Endpoint) connect(ctx context.Context, deadline time.Time) (net.Conn, error) {
+	if e.Relay != nil {
+		return e.tunnel(ctx, deadline)
+	}
 	if e.Dial != nil {
 		ctx, cancel := context.WithDeadline(ctx, deadline)
 		defer cancel()
@@ -102,7 +107,7 @@ func (e Endpoint) greet(l *link, deadline time.Time) (err error) {
 	if err := l.socket.SetDeadline(deadline); err != nil {
 		return err
 	}
-	if l.conn, l.server, err = greetServer(l.socket, e.Key, e.TLS); err != nil {
+	if l.conn, l.server, err = greetServer(l.socket, e.Key, e.TLS, e.Relay != nil); err != nil {
 		return err
 	}
 	if e.Want.Cluster != "" && l.server.Cluster != e.Want.Cluster {

@@ -31,7 +31,7 @@ func TestMalformedFrameClosesOnlyItsConnection(t *testing.T) {
 	check(t, ping(bystander))
 	for name, frame := range malformed {
 		socket := dialRaw(t, r.addr)
-		_, _, err := greetServer(socket, testKey, false)
+		_, _, err := greetServer(socket, testKey, false, false)
 		check(t, err)
 		_, err = socket.Write(frame)
 		check(t, err)

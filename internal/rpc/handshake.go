@@ -49,12 +49,14 @@ type handshake struct {
 	// peer is who the client has proved to be.
 	peer auth.Peer
 	tls  bool
+	// relayed is as in the client's hello.
+	relayed bool
 	// said is all that the two sides have said, which their proofs cover.
 	said [][]byte
 }
 
 // greetServer is the client's side of the handshake.
-func greetServer(socket net.Conn, key auth.Key, wantTLS bool) (*conn, Identity, error) {
+func greetServer(socket net.Conn, key auth.Key, wantTLS, relayed bool) (*conn, Identity, error) {
 	mine, theirs, err := exchangeOpenings(socket, wantTLS)
 	if err != nil {
 		return nil, Identity{}, err
@@ -68,7 +70,7 @@ func greetServer(socket net.Conn, key auth.Key, wantTLS bool) (*conn, Identity, 
 	if err := h.hear(&wire.Challenge{}, ""); err != nil {
 		return nil, Identity{}, err
 	}
-	if err := h.say(&wire.Hello{Nonce: nonce(), Claims: key.Claims()}, clientProof); err != nil {
+	if err := h.say(&wire.Hello{Nonce: nonce(), Claims: key.Claims(), Relayed: relayed}, clientProof); err != nil {
 		return nil, Identity{}, err
 	}
 	var welcome wire.Welcome
@@ -182,7 +184,7 @@ func (h *handshake) hear(m proto.Message, purpose string) error {
 	proved := purpose == ""
 	if hello, ok := m.(*wire.Hello); ok {
 		h.peer, proved = h.key.Admit(hello.Claims, proof, purpose, h.said...)
-		h.key = h.peer.Key
+		h.key, h.relayed = h.peer.Key, hello.Relayed
 	} else if !proved {
 		proved = h.key.Verify(proof, purpose, h.said...)
 	}

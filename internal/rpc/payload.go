@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"net"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/rpc/buffer"
@@ -25,6 +26,9 @@ type Payload struct {
 	file       syscall.Conn // nil unless the reply's payload is its extents
 	extents    []socket.Extent
 	sent       func()
+
+	// onward is set by a request to relay, which is the last of its connection.
+	onward net.Conn
 }
 
 // Append adds a piece to the reply's payload, without copying it. A reply that
@@ -69,7 +73,7 @@ func (p *Payload) reset() {
 	clear(p.held)
 	clear(p.pieces)
 	p.share.bytes.Add(-p.charged)
-	*p = Payload{pieces: p.pieces[:0], held: p.held[:0], share: p.share, sendsFiles: p.sendsFiles}
+	*p = Payload{pieces: p.pieces[:0], held: p.held[:0], share: p.share, sendsFiles: p.sendsFiles, onward: p.onward}
 	if cap(p.pieces) > keptPieces {
 		p.pieces = nil
 	}

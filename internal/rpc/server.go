@@ -145,15 +145,21 @@ func (s *Server) noteEnd(from net.Addr, err error) {
 }
 
 func (s *Server) converse(socket net.Conn, h *handshake) (err error) {
-	from := s.enter(h.peer, socket.RemoteAddr(), h.tls)
+	from := s.enter(h, socket.RemoteAddr())
 	defer s.leave(from)
 	if from.crowded {
 		// It gets the refusal if it asks soon, and can't sit here otherwise.
 		err = socket.SetDeadline(time.Now().Add(time.Second))
 	}
 	payload := Payload{share: from.share, sendsFiles: h.plain != nil}
-	for err == nil && s.open.Err() == nil {
+	for err == nil && s.open.Err() == nil && payload.onward == nil {
 		err = s.answer(h.conn, from, &payload)
+	}
+	if payload.onward != nil {
+		if err == nil {
+			err = splice(s.open, socket, payload.onward)
+		}
+		payload.onward.Close()
 	}
 	return err
 }

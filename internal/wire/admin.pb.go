@@ -365,7 +365,8 @@ type StatusReply struct {
 	// The I/O server that has seen a later namespace than the metadata server's, which then serves nothing, or 0.
 	Behind uint32 `protobuf:"varint,50,opt,name=behind,proto3" json:"behind,omitempty"`
 	// The metadata server has started, and serves no client until an I/O server has confirmed its namespace.
-	Unconfirmed   bool `protobuf:"varint,51,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	Unconfirmed   bool         `protobuf:"varint,51,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	Partitions    []*Partition `protobuf:"bytes,90,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +541,101 @@ func (x *StatusReply) GetUnconfirmed() bool {
 	return false
 }
 
+func (x *StatusReply) GetPartitions() []*Partition {
+	if x != nil {
+		return x.Partitions
+	}
+	return nil
+}
+
+// Partition says who has been unable for some time to connect to an I/O server that is up.
+type Partition struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	// They get through by way of other servers.
+	Relayed     bool     `protobuf:"varint,2,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	FromServers []uint32 `protobuf:"varint,3,rep,packed,name=from_servers,json=fromServers,proto3" json:"from_servers,omitempty"`
+	Clients     uint32   `protobuf:"varint,4,opt,name=clients,proto3" json:"clients,omitempty"`
+	// Those of the first few clients.
+	Hosts [][]byte `protobuf:"bytes,5,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	// No server can reach it, so its groups do without it where they can.
+	Isolated      bool `protobuf:"varint,6,opt,name=isolated,proto3" json:"isolated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Partition) Reset() {
+	*x = Partition{}
+	mi := &file_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Partition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Partition) ProtoMessage() {}
+
+func (x *Partition) ProtoReflect() protoreflect.Message {
+	mi := &file_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Partition.ProtoReflect.Descriptor instead.
+func (*Partition) Descriptor() ([]byte, []int) {
+	return file_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Partition) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *Partition) GetRelayed() bool {
+	if x != nil {
+		return x.Relayed
+	}
+	return false
+}
+
+func (x *Partition) GetFromServers() []uint32 {
+	if x != nil {
+		return x.FromServers
+	}
+	return nil
+}
+
+func (x *Partition) GetClients() uint32 {
+	if x != nil {
+		return x.Clients
+	}
+	return 0
+}
+
+func (x *Partition) GetHosts() [][]byte {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+func (x *Partition) GetIsolated() bool {
+	if x != nil {
+		return x.Isolated
+	}
+	return false
+}
+
 // MetadataLog says what the loss of the embedded store's disk would cost now.
 type MetadataLog struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -556,7 +652,7 @@ type MetadataLog struct {
 
 func (x *MetadataLog) Reset() {
 	*x = MetadataLog{}
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +664,7 @@ func (x *MetadataLog) String() string {
 func (*MetadataLog) ProtoMessage() {}
 
 func (x *MetadataLog) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +677,7 @@ func (x *MetadataLog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetadataLog.ProtoReflect.Descriptor instead.
 func (*MetadataLog) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{4}
+	return file_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *MetadataLog) GetKeepers() []uint32 {
@@ -618,7 +714,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -630,7 +726,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -643,7 +739,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{5}
+	return file_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *DrainRequest) GetServer() uint32 {
@@ -678,7 +774,7 @@ type RemoveServerRequest struct {
 
 func (x *RemoveServerRequest) Reset() {
 	*x = RemoveServerRequest{}
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +786,7 @@ func (x *RemoveServerRequest) String() string {
 func (*RemoveServerRequest) ProtoMessage() {}
 
 func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +799,7 @@ func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveServerRequest.ProtoReflect.Descriptor instead.
 func (*RemoveServerRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{6}
+	return file_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RemoveServerRequest) GetServer() uint32 {
@@ -729,7 +825,7 @@ type MaintenanceRequest struct {
 
 func (x *MaintenanceRequest) Reset() {
 	*x = MaintenanceRequest{}
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +837,7 @@ func (x *MaintenanceRequest) String() string {
 func (*MaintenanceRequest) ProtoMessage() {}
 
 func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +850,7 @@ func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequest.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{7}
+	return file_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *MaintenanceRequest) GetOn() bool {
@@ -774,7 +870,7 @@ type RebalanceReply struct {
 
 func (x *RebalanceReply) Reset() {
 	*x = RebalanceReply{}
-	mi := &file_admin_proto_msgTypes[8]
+	mi := &file_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +882,7 @@ func (x *RebalanceReply) String() string {
 func (*RebalanceReply) ProtoMessage() {}
 
 func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[8]
+	mi := &file_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +895,7 @@ func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceReply.ProtoReflect.Descriptor instead.
 func (*RebalanceReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{8}
+	return file_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RebalanceReply) GetGroups() uint32 {
@@ -850,7 +946,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xe5\x05\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\x95\x06\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -874,9 +970,19 @@ const file_admin_proto_rawDesc = "" +
 	"inDatabase\x12$\n" +
 	"\rdatabase_risk\x18\x8f\x01 \x01(\tR\fdatabaseRisk\x12\x16\n" +
 	"\x06behind\x182 \x01(\rR\x06behind\x12 \n" +
-	"\vunconfirmed\x183 \x01(\bR\vunconfirmedB\x10\n" +
+	"\vunconfirmed\x183 \x01(\bR\vunconfirmed\x12.\n" +
+	"\n" +
+	"partitions\x18Z \x03(\v2\x0e.pfs.PartitionR\n" +
+	"partitionsB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +
-	"\r_inline_files\"X\n" +
+	"\r_inline_files\"\xac\x01\n" +
+	"\tPartition\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06server\x12\x18\n" +
+	"\arelayed\x18\x02 \x01(\bR\arelayed\x12!\n" +
+	"\ffrom_servers\x18\x03 \x03(\rR\vfromServers\x12\x18\n" +
+	"\aclients\x18\x04 \x01(\rR\aclients\x12\x14\n" +
+	"\x05hosts\x18\x05 \x03(\fR\x05hosts\x12\x1a\n" +
+	"\bisolated\x18\x06 \x01(\bR\bisolated\"X\n" +
 	"\vMetadataLog\x12\x18\n" +
 	"\akeepers\x18\x01 \x03(\rR\akeepers\x12\x17\n" +
 	"\aat_risk\x18\x02 \x01(\x03R\x06atRisk\x12\x16\n" +
@@ -906,35 +1012,37 @@ func file_admin_proto_rawDescGZIP() []byte {
 	return file_admin_proto_rawDescData
 }
 
-var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_admin_proto_goTypes = []any{
 	(*ServerStatus)(nil),        // 0: pfs.ServerStatus
 	(*Health)(nil),              // 1: pfs.Health
 	(*Salvage)(nil),             // 2: pfs.Salvage
 	(*StatusReply)(nil),         // 3: pfs.StatusReply
-	(*MetadataLog)(nil),         // 4: pfs.MetadataLog
-	(*DrainRequest)(nil),        // 5: pfs.DrainRequest
-	(*RemoveServerRequest)(nil), // 6: pfs.RemoveServerRequest
-	(*MaintenanceRequest)(nil),  // 7: pfs.MaintenanceRequest
-	(*RebalanceReply)(nil),      // 8: pfs.RebalanceReply
-	(*Server)(nil),              // 9: pfs.Server
-	(*Disk)(nil),                // 10: pfs.Disk
-	(*Quarantined)(nil),         // 11: pfs.Quarantined
+	(*Partition)(nil),           // 4: pfs.Partition
+	(*MetadataLog)(nil),         // 5: pfs.MetadataLog
+	(*DrainRequest)(nil),        // 6: pfs.DrainRequest
+	(*RemoveServerRequest)(nil), // 7: pfs.RemoveServerRequest
+	(*MaintenanceRequest)(nil),  // 8: pfs.MaintenanceRequest
+	(*RebalanceReply)(nil),      // 9: pfs.RebalanceReply
+	(*Server)(nil),              // 10: pfs.Server
+	(*Disk)(nil),                // 11: pfs.Disk
+	(*Quarantined)(nil),         // 12: pfs.Quarantined
 }
 var file_admin_proto_depIdxs = []int32{
-	9,  // 0: pfs.ServerStatus.server:type_name -> pfs.Server
-	10, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
-	11, // 2: pfs.ServerStatus.quarantined:type_name -> pfs.Quarantined
+	10, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
+	11, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
+	12, // 2: pfs.ServerStatus.quarantined:type_name -> pfs.Quarantined
 	2,  // 3: pfs.Health.salvages:type_name -> pfs.Salvage
 	0,  // 4: pfs.StatusReply.servers:type_name -> pfs.ServerStatus
-	10, // 5: pfs.StatusReply.disk:type_name -> pfs.Disk
+	11, // 5: pfs.StatusReply.disk:type_name -> pfs.Disk
 	1,  // 6: pfs.StatusReply.health:type_name -> pfs.Health
-	4,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	5,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
+	4,  // 8: pfs.StatusReply.partitions:type_name -> pfs.Partition
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -950,7 +1058,7 @@ func file_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1698,8 +1698,9 @@ type BeatRequest struct {
 	Tally    *Tally      `protobuf:"bytes,9,opt,name=tally,proto3" json:"tally,omitempty"`
 	Instance uint64      `protobuf:"fixed64,10,opt,name=instance,proto3" json:"instance,omitempty"`
 	// As stored in the folder. A server that sends it also understands BeatReply.version.
-	History       *History     `protobuf:"bytes,11,opt,name=history,proto3" json:"history,omitempty"`
-	Quarantined   *Quarantined `protobuf:"bytes,20,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
+	History       *History       `protobuf:"bytes,11,opt,name=history,proto3" json:"history,omitempty"`
+	Quarantined   *Quarantined   `protobuf:"bytes,20,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
+	Unreachable   []*Unreachable `protobuf:"bytes,30,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1818,6 +1819,93 @@ func (x *BeatRequest) GetQuarantined() *Quarantined {
 	return nil
 }
 
+func (x *BeatRequest) GetUnreachable() []*Unreachable {
+	if x != nil {
+		return x.Unreachable
+	}
+	return nil
+}
+
+// Unreachable is an I/O server to which the sender can make no direct connection.
+type Unreachable struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	// How many nanoseconds ago the sender first found that, and last did.
+	Began   int64 `protobuf:"varint,2,opt,name=began,proto3" json:"began,omitempty"`
+	Checked int64 `protobuf:"varint,3,opt,name=checked,proto3" json:"checked,omitempty"`
+	// The sender gets through by way of another server.
+	Relayed bool `protobuf:"varint,4,opt,name=relayed,proto3" json:"relayed,omitempty"`
+	// It does not, and the metadata server has tried and failed as a relay.
+	Confirmed     bool `protobuf:"varint,5,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Unreachable) Reset() {
+	*x = Unreachable{}
+	mi := &file_cluster_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Unreachable) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Unreachable) ProtoMessage() {}
+
+func (x *Unreachable) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Unreachable.ProtoReflect.Descriptor instead.
+func (*Unreachable) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *Unreachable) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
+func (x *Unreachable) GetBegan() int64 {
+	if x != nil {
+		return x.Began
+	}
+	return 0
+}
+
+func (x *Unreachable) GetChecked() int64 {
+	if x != nil {
+		return x.Checked
+	}
+	return 0
+}
+
+func (x *Unreachable) GetRelayed() bool {
+	if x != nil {
+		return x.Relayed
+	}
+	return false
+}
+
+func (x *Unreachable) GetConfirmed() bool {
+	if x != nil {
+		return x.Confirmed
+	}
+	return false
+}
+
 // Quarantined adds up what an I/O server has in its quarantine.
 type Quarantined struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1829,7 +1917,7 @@ type Quarantined struct {
 
 func (x *Quarantined) Reset() {
 	*x = Quarantined{}
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +1929,7 @@ func (x *Quarantined) String() string {
 func (*Quarantined) ProtoMessage() {}
 
 func (x *Quarantined) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +1942,7 @@ func (x *Quarantined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quarantined.ProtoReflect.Descriptor instead.
 func (*Quarantined) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{20}
+	return file_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Quarantined) GetObjects() uint64 {
@@ -1888,7 +1976,7 @@ type BeatReply struct {
 
 func (x *BeatReply) Reset() {
 	*x = BeatReply{}
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1900,7 +1988,7 @@ func (x *BeatReply) String() string {
 func (*BeatReply) ProtoMessage() {}
 
 func (x *BeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1913,7 +2001,7 @@ func (x *BeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatReply.ProtoReflect.Descriptor instead.
 func (*BeatReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{21}
+	return file_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *BeatReply) GetMap() *ClusterMap {
@@ -2100,7 +2188,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05Chore\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x16\n" +
 	"\x06delete\x18\x02 \x01(\bR\x06delete\x12%\n" +
-	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\x88\x03\n" +
+	"\aobjects\x18\x03 \x03(\v2\v.pfs.ObjectR\aobjects\"\xbc\x03\n" +
 	"\vBeatRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x1f\n" +
@@ -2117,7 +2205,14 @@ const file_cluster_proto_rawDesc = "" +
 	"\binstance\x18\n" +
 	" \x01(\x06R\binstance\x12&\n" +
 	"\ahistory\x18\v \x01(\v2\f.pfs.HistoryR\ahistory\x122\n" +
-	"\vquarantined\x18\x14 \x01(\v2\x10.pfs.QuarantinedR\vquarantined\"=\n" +
+	"\vquarantined\x18\x14 \x01(\v2\x10.pfs.QuarantinedR\vquarantined\x122\n" +
+	"\vunreachable\x18\x1e \x03(\v2\x10.pfs.UnreachableR\vunreachable\"\x8d\x01\n" +
+	"\vUnreachable\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
+	"\x05began\x18\x02 \x01(\x03R\x05began\x12\x18\n" +
+	"\achecked\x18\x03 \x01(\x03R\achecked\x12\x18\n" +
+	"\arelayed\x18\x04 \x01(\bR\arelayed\x12\x1c\n" +
+	"\tconfirmed\x18\x05 \x01(\bR\tconfirmed\"=\n" +
 	"\vQuarantined\x12\x18\n" +
 	"\aobjects\x18\x01 \x01(\x04R\aobjects\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x04R\x05bytes\"\xc5\x01\n" +
@@ -2148,7 +2243,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_cluster_proto_goTypes = []any{
 	(ServerRole)(0),         // 0: pfs.ServerRole
 	(*Empty)(nil),           // 1: pfs.Empty
@@ -2171,10 +2266,11 @@ var file_cluster_proto_goTypes = []any{
 	(*Object)(nil),          // 18: pfs.Object
 	(*Chore)(nil),           // 19: pfs.Chore
 	(*BeatRequest)(nil),     // 20: pfs.BeatRequest
-	(*Quarantined)(nil),     // 21: pfs.Quarantined
-	(*BeatReply)(nil),       // 22: pfs.BeatReply
-	(*Cut)(nil),             // 23: pfs.Cut
-	(*Tally)(nil),           // 24: pfs.Tally
+	(*Unreachable)(nil),     // 21: pfs.Unreachable
+	(*Quarantined)(nil),     // 22: pfs.Quarantined
+	(*BeatReply)(nil),       // 23: pfs.BeatReply
+	(*Cut)(nil),             // 24: pfs.Cut
+	(*Tally)(nil),           // 25: pfs.Tally
 }
 var file_cluster_proto_depIdxs = []int32{
 	0,  // 0: pfs.Server.role:type_name -> pfs.ServerRole
@@ -2182,7 +2278,7 @@ var file_cluster_proto_depIdxs = []int32{
 	6,  // 2: pfs.Group.former:type_name -> pfs.Former
 	7,  // 3: pfs.Group.audit:type_name -> pfs.Audit
 	10, // 4: pfs.FolderRecord.starts:type_name -> pfs.Start
-	21, // 5: pfs.FolderRecord.quarantined:type_name -> pfs.Quarantined
+	22, // 5: pfs.FolderRecord.quarantined:type_name -> pfs.Quarantined
 	3,  // 6: pfs.ClusterMap.servers:type_name -> pfs.Server
 	4,  // 7: pfs.ClusterMap.groups:type_name -> pfs.Group
 	3,  // 8: pfs.RegisterRequest.server:type_name -> pfs.Server
@@ -2191,22 +2287,23 @@ var file_cluster_proto_depIdxs = []int32{
 	8,  // 11: pfs.RegisterRequest.history:type_name -> pfs.History
 	13, // 12: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
 	15, // 13: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
-	23, // 14: pfs.Object.cuts:type_name -> pfs.Cut
+	24, // 14: pfs.Object.cuts:type_name -> pfs.Cut
 	18, // 15: pfs.Chore.objects:type_name -> pfs.Object
 	2,  // 16: pfs.BeatRequest.disk:type_name -> pfs.Disk
 	19, // 17: pfs.BeatRequest.done:type_name -> pfs.Chore
 	12, // 18: pfs.BeatRequest.progress:type_name -> pfs.Progress
-	24, // 19: pfs.BeatRequest.tally:type_name -> pfs.Tally
+	25, // 19: pfs.BeatRequest.tally:type_name -> pfs.Tally
 	8,  // 20: pfs.BeatRequest.history:type_name -> pfs.History
-	21, // 21: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
-	13, // 22: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	15, // 23: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	19, // 24: pfs.BeatReply.chores:type_name -> pfs.Chore
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	22, // 21: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
+	21, // 22: pfs.BeatRequest.unreachable:type_name -> pfs.Unreachable
+	13, // 23: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	15, // 24: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	19, // 25: pfs.BeatReply.chores:type_name -> pfs.Chore
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -2222,7 +2319,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

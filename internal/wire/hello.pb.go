@@ -72,7 +72,9 @@ type Hello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Nonce []byte                 `protobuf:"bytes,1,opt,name=nonce,proto3" json:"nonce,omitempty"`
 	// Whom a user key speaks for, as in its file. Empty for the cluster key.
-	Claims        []byte `protobuf:"bytes,2,opt,name=claims,proto3" json:"claims,omitempty"`
+	Claims []byte `protobuf:"bytes,2,opt,name=claims,proto3" json:"claims,omitempty"`
+	// The connection has come through a relay, so its address is not the caller's.
+	Relayed       bool `protobuf:"varint,3,opt,name=relayed,proto3" json:"relayed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -119,6 +121,13 @@ func (x *Hello) GetClaims() []byte {
 		return x.Claims
 	}
 	return nil
+}
+
+func (x *Hello) GetRelayed() bool {
+	if x != nil {
+		return x.Relayed
+	}
+	return false
 }
 
 // Welcome answers a good Hello. The payload is the server's proof of the key.
@@ -181,10 +190,11 @@ const file_hello_proto_rawDesc = "" +
 	"\n" +
 	"\vhello.proto\x12\x03pfs\"!\n" +
 	"\tChallenge\x12\x14\n" +
-	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"5\n" +
+	"\x05nonce\x18\x01 \x01(\fR\x05nonce\"O\n" +
 	"\x05Hello\x12\x14\n" +
 	"\x05nonce\x18\x01 \x01(\fR\x05nonce\x12\x16\n" +
-	"\x06claims\x18\x02 \x01(\fR\x06claims\";\n" +
+	"\x06claims\x18\x02 \x01(\fR\x06claims\x12\x18\n" +
+	"\arelayed\x18\x03 \x01(\bR\arelayed\";\n" +
 	"\aWelcome\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\rR\x06serverB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"

@@ -33,7 +33,7 @@ var openToUsers = func() map[Op]bool {
 		Lookup.Op, ReadDir.Op, Create.Op, Link.Op, Remove.Op, Rename.Op, SetAttr.Op, SetXattr.Op, SetLayout.Op, Commit.Op, Swap.Op,
 		CreateWithMinimum.Op, SetLayoutWithMinimum.Op,
 		GetQuota.Op, Allow.Op, Capacity.Op, StartDu.Op, StartCommand.Op, PullJob.Op, StopJob.Op,
-		Read.Op, Write.Op, Stat.Op, Sync.Op, Space.Op, Seek.Op, Reserved.Op,
+		Read.Op, Write.Op, Stat.Op, Sync.Op, Space.Op, Seek.Op, Reserved.Op, Relay.Op,
 	} {
 		open[op] = true
 	}

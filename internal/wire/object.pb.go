@@ -896,6 +896,52 @@ func (x *SeekReply) GetOffset() int64 {
 	return 0
 }
 
+// RelayRequest names the I/O server that the connection is to be passed on to. After
+// the reply the caller drops any TLS, and starts a handshake with that server.
+type RelayRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Server        uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RelayRequest) Reset() {
+	*x = RelayRequest{}
+	mi := &file_object_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RelayRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RelayRequest) ProtoMessage() {}
+
+func (x *RelayRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_object_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RelayRequest.ProtoReflect.Descriptor instead.
+func (*RelayRequest) Descriptor() ([]byte, []int) {
+	return file_object_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RelayRequest) GetServer() uint32 {
+	if x != nil {
+		return x.Server
+	}
+	return 0
+}
+
 var File_object_proto protoreflect.FileDescriptor
 
 const file_object_proto_rawDesc = "" +
@@ -968,7 +1014,9 @@ const file_object_proto_rawDesc = "" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04hole\x18\x04 \x01(\bR\x04hole\"#\n" +
 	"\tSeekReply\x12\x16\n" +
-	"\x06offset\x18\x01 \x01(\x03R\x06offsetB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\"&\n" +
+	"\fRelayRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\rR\x06serverB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
 
 var (
 	file_object_proto_rawDescOnce sync.Once
@@ -982,7 +1030,7 @@ func file_object_proto_rawDescGZIP() []byte {
 	return file_object_proto_rawDescData
 }
 
-var file_object_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_object_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_object_proto_goTypes = []any{
 	(*Access)(nil),         // 0: pfs.Access
 	(*Run)(nil),            // 1: pfs.Run
@@ -996,29 +1044,30 @@ var file_object_proto_goTypes = []any{
 	(*ReserveRequest)(nil), // 9: pfs.ReserveRequest
 	(*SeekRequest)(nil),    // 10: pfs.SeekRequest
 	(*SeekReply)(nil),      // 11: pfs.SeekReply
-	(*Capability)(nil),     // 12: pfs.Capability
-	(*Object)(nil),         // 13: pfs.Object
+	(*RelayRequest)(nil),   // 12: pfs.RelayRequest
+	(*Capability)(nil),     // 13: pfs.Capability
+	(*Object)(nil),         // 14: pfs.Object
 }
 var file_object_proto_depIdxs = []int32{
-	12, // 0: pfs.Access.capability:type_name -> pfs.Capability
+	13, // 0: pfs.Access.capability:type_name -> pfs.Capability
 	2,  // 1: pfs.ObjectState.added:type_name -> pfs.Span
 	0,  // 2: pfs.ReadRequest.access:type_name -> pfs.Access
-	13, // 3: pfs.ReadRequest.object:type_name -> pfs.Object
+	14, // 3: pfs.ReadRequest.object:type_name -> pfs.Object
 	1,  // 4: pfs.ReadRequest.runs:type_name -> pfs.Run
 	0,  // 5: pfs.WriteRequest.access:type_name -> pfs.Access
-	13, // 6: pfs.WriteRequest.object:type_name -> pfs.Object
+	14, // 6: pfs.WriteRequest.object:type_name -> pfs.Object
 	1,  // 7: pfs.WriteRequest.runs:type_name -> pfs.Run
 	0,  // 8: pfs.ObjectRequest.access:type_name -> pfs.Access
-	13, // 9: pfs.ObjectRequest.object:type_name -> pfs.Object
+	14, // 9: pfs.ObjectRequest.object:type_name -> pfs.Object
 	0,  // 10: pfs.SpaceRequest.access:type_name -> pfs.Access
-	13, // 11: pfs.SpaceRequest.object:type_name -> pfs.Object
+	14, // 11: pfs.SpaceRequest.object:type_name -> pfs.Object
 	2,  // 12: pfs.SpaceRequest.release:type_name -> pfs.Span
 	2,  // 13: pfs.ReservedReply.spans:type_name -> pfs.Span
 	0,  // 14: pfs.ReserveRequest.access:type_name -> pfs.Access
-	13, // 15: pfs.ReserveRequest.object:type_name -> pfs.Object
+	14, // 15: pfs.ReserveRequest.object:type_name -> pfs.Object
 	2,  // 16: pfs.ReserveRequest.spans:type_name -> pfs.Span
 	0,  // 17: pfs.SeekRequest.access:type_name -> pfs.Access
-	13, // 18: pfs.SeekRequest.object:type_name -> pfs.Object
+	14, // 18: pfs.SeekRequest.object:type_name -> pfs.Object
 	19, // [19:19] is the sub-list for method output_type
 	19, // [19:19] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
@@ -1039,7 +1088,7 @@ func file_object_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_object_proto_rawDesc), len(file_object_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

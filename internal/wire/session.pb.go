@@ -813,8 +813,9 @@ type PollRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
 	// The highest recall seq received.
-	Received uint64 `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
-	Tally    *Tally `protobuf:"bytes,3,opt,name=tally,proto3" json:"tally,omitempty"`
+	Received    uint64         `protobuf:"varint,2,opt,name=received,proto3" json:"received,omitempty"`
+	Unreachable []*Unreachable `protobuf:"bytes,30,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
+	Tally       *Tally         `protobuf:"bytes,3,opt,name=tally,proto3" json:"tally,omitempty"`
 	// A mount sends one about once a second.
 	Load          *Load `protobuf:"bytes,10,opt,name=load,proto3" json:"load,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -865,6 +866,13 @@ func (x *PollRequest) GetReceived() uint64 {
 	return 0
 }
 
+func (x *PollRequest) GetUnreachable() []*Unreachable {
+	if x != nil {
+		return x.Unreachable
+	}
+	return nil
+}
+
 func (x *PollRequest) GetTally() *Tally {
 	if x != nil {
 		return x.Tally
@@ -887,7 +895,9 @@ type PollReply struct {
 	Reclaim uint64 `protobuf:"varint,2,opt,name=reclaim,proto3" json:"reclaim,omitempty"`
 	// If not 0, the server is short of memory, and the session should give up the
 	// leases that it has not used for longest until it has no more than this.
-	LeaseShare    uint32 `protobuf:"varint,3,opt,name=lease_share,json=leaseShare,proto3" json:"lease_share,omitempty"`
+	LeaseShare uint32 `protobuf:"varint,3,opt,name=lease_share,json=leaseShare,proto3" json:"lease_share,omitempty"`
+	// The I/O servers that have been up all the while that the session has had no way to them.
+	CutOff        []uint32 `protobuf:"varint,30,rep,packed,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -941,6 +951,13 @@ func (x *PollReply) GetLeaseShare() uint32 {
 		return x.LeaseShare
 	}
 	return 0
+}
+
+func (x *PollReply) GetCutOff() []uint32 {
+	if x != nil {
+		return x.CutOff
+	}
+	return nil
 }
 
 type Held struct {
@@ -1599,7 +1616,7 @@ var File_session_proto protoreflect.FileDescriptor
 
 const file_session_proto_rawDesc = "" +
 	"\n" +
-	"\rsession.proto\x12\x03pfs\x1a\x0eactivity.proto\x1a\vinode.proto\"N\n" +
+	"\rsession.proto\x12\x03pfs\x1a\x0eactivity.proto\x1a\rcluster.proto\x1a\vinode.proto\"N\n" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
@@ -1647,19 +1664,21 @@ const file_session_proto_rawDesc = "" +
 	"\agranted\x18\x03 \x01(\x04R\agranted\x12\x1e\n" +
 	"\x04keep\x18\x04 \x01(\x0e2\n" +
 	".pfs.LeaseR\x04keep\x12!\n" +
-	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"\x84\x01\n" +
+	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"\xb8\x01\n" +
 	"\vPollRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
-	"\breceived\x18\x02 \x01(\x04R\breceived\x12 \n" +
+	"\breceived\x18\x02 \x01(\x04R\breceived\x122\n" +
+	"\vunreachable\x18\x1e \x03(\v2\x10.pfs.UnreachableR\vunreachable\x12 \n" +
 	"\x05tally\x18\x03 \x01(\v2\n" +
 	".pfs.TallyR\x05tally\x12\x1d\n" +
 	"\x04load\x18\n" +
-	" \x01(\v2\t.pfs.LoadR\x04load\"m\n" +
+	" \x01(\v2\t.pfs.LoadR\x04load\"\x86\x01\n" +
 	"\tPollReply\x12%\n" +
 	"\arecalls\x18\x01 \x03(\v2\v.pfs.RecallR\arecalls\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12\x1f\n" +
 	"\vlease_share\x18\x03 \x01(\rR\n" +
-	"leaseShare\"\x7f\n" +
+	"leaseShare\x12\x17\n" +
+	"\acut_off\x18\x1e \x03(\rR\x06cutOff\"\x7f\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +
@@ -1785,9 +1804,10 @@ var file_session_proto_goTypes = []any{
 	(*Pass)(nil),               // 23: pfs.Pass
 	(*Capability)(nil),         // 24: pfs.Capability
 	(*ClientInfo)(nil),         // 25: pfs.ClientInfo
-	(*Tally)(nil),              // 26: pfs.Tally
-	(*Load)(nil),               // 27: pfs.Load
-	(*Xattrs)(nil),             // 28: pfs.Xattrs
+	(*Unreachable)(nil),        // 26: pfs.Unreachable
+	(*Tally)(nil),              // 27: pfs.Tally
+	(*Load)(nil),               // 28: pfs.Load
+	(*Xattrs)(nil),             // 29: pfs.Xattrs
 }
 var file_session_proto_depIdxs = []int32{
 	22, // 0: pfs.View.inode:type_name -> pfs.Inode
@@ -1797,31 +1817,32 @@ var file_session_proto_depIdxs = []int32{
 	25, // 4: pfs.OpenSessionRequest.info:type_name -> pfs.ClientInfo
 	0,  // 5: pfs.Recall.keep:type_name -> pfs.Lease
 	9,  // 6: pfs.Recall.unname:type_name -> pfs.Name
-	26, // 7: pfs.PollRequest.tally:type_name -> pfs.Tally
-	27, // 8: pfs.PollRequest.load:type_name -> pfs.Load
-	10, // 9: pfs.PollReply.recalls:type_name -> pfs.Recall
-	0,  // 10: pfs.Held.lease:type_name -> pfs.Lease
-	23, // 11: pfs.Held.pass:type_name -> pfs.Pass
-	13, // 12: pfs.ReclaimRequest.leases:type_name -> pfs.Held
-	19, // 13: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
-	15, // 14: pfs.ReclaimRequest.waits:type_name -> pfs.LockWait
-	19, // 15: pfs.LockWait.lock:type_name -> pfs.Lock
-	13, // 16: pfs.ReleaseRequest.leases:type_name -> pfs.Held
-	5,  // 17: pfs.AcquireRequest.caller:type_name -> pfs.Caller
-	1,  // 18: pfs.AcquireRequest.want:type_name -> pfs.Want
-	6,  // 19: pfs.AcquireReply.view:type_name -> pfs.View
-	28, // 20: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
-	2,  // 21: pfs.Lock.type:type_name -> pfs.LockType
-	5,  // 22: pfs.LockRequest.caller:type_name -> pfs.Caller
-	19, // 23: pfs.LockRequest.lock:type_name -> pfs.Lock
-	3,  // 24: pfs.LockRequest.action:type_name -> pfs.LockAction
-	4,  // 25: pfs.LockRequest.waiter:type_name -> pfs.Waiter
-	19, // 26: pfs.LockReply.conflict:type_name -> pfs.Lock
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	26, // 7: pfs.PollRequest.unreachable:type_name -> pfs.Unreachable
+	27, // 8: pfs.PollRequest.tally:type_name -> pfs.Tally
+	28, // 9: pfs.PollRequest.load:type_name -> pfs.Load
+	10, // 10: pfs.PollReply.recalls:type_name -> pfs.Recall
+	0,  // 11: pfs.Held.lease:type_name -> pfs.Lease
+	23, // 12: pfs.Held.pass:type_name -> pfs.Pass
+	13, // 13: pfs.ReclaimRequest.leases:type_name -> pfs.Held
+	19, // 14: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
+	15, // 15: pfs.ReclaimRequest.waits:type_name -> pfs.LockWait
+	19, // 16: pfs.LockWait.lock:type_name -> pfs.Lock
+	13, // 17: pfs.ReleaseRequest.leases:type_name -> pfs.Held
+	5,  // 18: pfs.AcquireRequest.caller:type_name -> pfs.Caller
+	1,  // 19: pfs.AcquireRequest.want:type_name -> pfs.Want
+	6,  // 20: pfs.AcquireReply.view:type_name -> pfs.View
+	29, // 21: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
+	2,  // 22: pfs.Lock.type:type_name -> pfs.LockType
+	5,  // 23: pfs.LockRequest.caller:type_name -> pfs.Caller
+	19, // 24: pfs.LockRequest.lock:type_name -> pfs.Lock
+	3,  // 25: pfs.LockRequest.action:type_name -> pfs.LockAction
+	4,  // 26: pfs.LockRequest.waiter:type_name -> pfs.Waiter
+	19, // 27: pfs.LockReply.conflict:type_name -> pfs.Lock
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_session_proto_init() }
@@ -1830,6 +1851,7 @@ func file_session_proto_init() {
 		return
 	}
 	file_activity_proto_init()
+	file_cluster_proto_init()
 	file_inode_proto_init()
 	file_session_proto_msgTypes[1].OneofWrappers = []any{}
 	file_session_proto_msgTypes[2].OneofWrappers = []any{}

@@ -120,19 +120,20 @@ func TestTwoTruncatesWhileAServerIsDown(t *testing.T) {
 	r.want("/f1", all["/f1"])
 }
 
-func TestOneClientCutFromOneServer(t *testing.T) {
+func TestOneClientCutFromAllCopies(t *testing.T) {
 	r := start(t, 2)
 	all, m := r.populate(1, 200*kib, on(2, 1)), r.mount("--timeout", "2s")
 	check(t, os.WriteFile(r.Path("late"), gen.Bytes(1, 4*kib), 0o644))
 	write := []string{"dd", "if=" + r.Path("late"), "of=" + m.Path("f0"), "bs=4K", "conv=notrunc,fsync"}
 	r.Run(write...)
-	reconnect := r.proxies[r.IO[0]].cut(m.PID())
+	reconnect, reconnectOther := r.proxies[r.IO[0]].cut(m.PID()), r.proxies[r.IO[1]].cut(m.PID())
 	if result := r.Try(write...); result.Status == 0 {
 		t.Fatal("a write that can't have arrived succeeded")
 	}
 	// What the link still holds must not land on top of this.
 	r.dial().patch("/f0", all["/f0"], 0, gen.Bytes(2, 4*kib))
 	reconnect()
+	reconnectOther()
 	cluster.Await(t, "the mount to read again", func() bool { return r.Try("cat", m.Path("f0")).Stdout == string(all["/f0"]) })
 	r.wantSound()
 	r.wantAll(all)

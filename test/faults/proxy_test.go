@@ -2,13 +2,17 @@ package faults
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"os"
-	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 // A proxy stands before a server, and can cut one process off from it. A cut
@@ -18,11 +22,14 @@ type proxy struct {
 	addr, target string
 	// received counts the bytes passed on to the server.
 	received atomic.Int64
+	// stopped counts the times that bytes were held back, or a link was refused.
+	stopped atomic.Int64
 
 	mu      sync.Mutex
 	changed sync.Cond
 	links   map[*link]bool // true if it is held
 	cutOff  map[int]bool   // by process id
+	refused map[int]bool   // likewise
 }
 
 type link struct{ caller, server net.Conn }
@@ -32,10 +39,16 @@ func (l *link) close() {
 	l.server.Close()
 }
 
+// refuse answers the caller with a reset.
+func (l *link) refuse() {
+	_ = l.caller.(*net.TCPConn).SetLinger(0) // it may have been closed since
+	l.close()
+}
+
 func newProxy(t *testing.T, target string) *proxy {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	p := &proxy{addr: listener.Addr().String(), target: target, links: map[*link]bool{}, cutOff: map[int]bool{}}
+	p := &proxy{addr: listener.Addr().String(), target: target, links: map[*link]bool{}, cutOff: map[int]bool{}, refused: map[int]bool{}}
 	p.changed.L = &p.mu
 	var accepting, carrying sync.WaitGroup
 	accepting.Go(func() {
@@ -62,7 +75,12 @@ func (p *proxy) connect(caller net.Conn) *link {
 		return nil
 	}
 	l := &link{caller, server}
-	p.update(func() { p.links[l] = callersOf(p.cutOff)[port(l)] })
+	p.update(func() {
+		if p.links[l] = len(madeBy(p.cutOff, l)) > 0; len(madeBy(p.refused, l)) > 0 {
+			p.stopped.Add(1)
+			l.refuse()
+		}
+	})
 	return l
 }
 
@@ -75,6 +93,7 @@ func (p *proxy) carry(l *link, from, to net.Conn) {
 		n, err := from.Read(buf)
 		p.mu.Lock()
 		for p.links[l] {
+			p.stopped.Add(1)
 			p.changed.Wait()
 		}
 		p.mu.Unlock()
@@ -98,20 +117,30 @@ func (p *proxy) update(change func()) {
 func (p *proxy) cut(pid int) (reconnect func()) {
 	p.update(func() {
 		p.cutOff[pid] = true
-		callers := callersOf(p.cutOff)
-		for l, held := range p.links {
-			p.links[l] = held || callers[port(l)]
+		for _, l := range p.linksFrom(p.cutOff) {
+			p.links[l] = true
 		}
 	})
 	return func() {
 		p.update(func() {
 			delete(p.cutOff, pid)
-			callers := callersOf(p.cutOff)
+			held := p.linksFrom(p.cutOff)
 			for l := range p.links {
-				p.links[l] = callers[port(l)]
+				p.links[l] = slices.Contains(held, l)
 			}
 		})
 	}
+}
+
+// refuse resets the links of a process, and those that it makes, until reconnect is called.
+func (p *proxy) refuse(pid int) (reconnect func()) {
+	p.update(func() {
+		p.refused[pid] = true
+		for _, l := range p.linksFrom(p.refused) {
+			l.refuse()
+		}
+	})
+	return func() { p.update(func() { delete(p.refused, pid) }) }
 }
 
 // reset breaks every link.
@@ -124,27 +153,51 @@ func (p *proxy) reset() {
 	})
 }
 
-// port returns the caller's port, as the kernel's table of sockets spells it.
-func port(l *link) string { return fmt.Sprintf("%04X", l.caller.RemoteAddr().(*net.TCPAddr).Port) }
+func (p *proxy) linksFrom(pids map[int]bool) []*link {
+	return madeBy(pids, slices.Collect(maps.Keys(p.links))...)
+}
 
-// callersOf returns the local ports of the sockets of some processes.
-func callersOf(pids map[int]bool) map[string]bool {
-	if len(pids) == 0 {
-		return nil
-	}
-	open, ports := map[string]bool{}, map[string]bool{}
+// madeBy returns the links whose caller is one of some processes. It asks their sockets, because
+// the kernel's table of all sockets is slow to read, and can miss one while others come and go.
+func madeBy(pids map[int]bool, links ...*link) []*link {
+	ports := map[[2]int]bool{}
 	for pid := range pids {
-		descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))
-		for _, fd := range descriptors {
-			name, _ := os.Readlink(fd) // it may have been closed since
-			open[name] = true
+		// A new connection moves to another descriptor once, which one look can miss.
+		addPorts(ports, pid)
+		addPorts(ports, pid)
+	}
+	return slices.DeleteFunc(links, func(l *link) bool {
+		return !ports[[2]int{l.caller.RemoteAddr().(*net.TCPAddr).Port, l.caller.LocalAddr().(*net.TCPAddr).Port}]
+	})
+}
+
+// addPorts adds those of each socket of a process.
+func addPorts(ports map[[2]int]bool, pid int) {
+	process, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return // it has ended
+	}
+	defer unix.Close(process)
+	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+	for _, entry := range entries {
+		name, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%s", pid, entry.Name())) // it may have been closed since
+		if fd, _ := strconv.Atoi(entry.Name()); strings.HasPrefix(name, "socket:") {
+			ports[portsOf(process, fd)] = true
 		}
 	}
-	table, _ := os.ReadFile("/proc/net/tcp")
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.Fields(line); len(fields) > 9 && open["socket:["+fields[9]+"]"] {
-			_, local, _ := strings.Cut(fields[1], ":")
-			ports[local] = true
+}
+
+// portsOf returns the local and the remote port of another process's socket, or zeros.
+func portsOf(process, fd int) (ports [2]int) {
+	own, err := unix.PidfdGetfd(process, fd, 0)
+	if err != nil {
+		return ports
+	}
+	defer unix.Close(own)
+	for i, ask := range []func(int) (unix.Sockaddr, error){unix.Getsockname, unix.Getpeername} {
+		addr, _ := ask(own) // nil unless it is connected
+		if tcp, ok := addr.(*unix.SockaddrInet4); ok {
+			ports[i] = tcp.Port
 		}
 	}
 	return ports

@@ -91,6 +91,7 @@ type status struct {
 	SingleCopyFiles int `json:"single_copy_files"`
 	DamagedFiles    int `json:"damaged_files"`
 	Problems        []string
+	Warnings        []string
 	Groups          struct {
 		Degraded, Unavailable, Auditing int
 		SharingHost                     int `json:"sharing_host"`

@@ -126,6 +126,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		}, syscall.EACCES},
 		{wire.PullJob.Op, herJob, syscall.ESRCH},
 		{wire.Swap.Op, &wire.SwapRequest{Caller: as, Ino: private, Donor: hidden}, syscall.EPERM},
+		{wire.Relay.Op, &wire.RelayRequest{Server: primary.Id}, syscall.EPERM},
 	}
 	// These show nothing of any user's.
 	tried := map[wire.Op]bool{wire.GetMap.Op: true, wire.Status.Op: true, wire.OpenSession.Op: true}
@@ -175,6 +176,19 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		tried[a.op] = true
 		expect.Error(t, string(proto.MessageName(a.req)), call(t, data, a.op, a.req), a.want)
 	}
+
+	// A relay leads only to I/O servers, and lends nobody its own key.
+	expect.Error(t, "a relay to the metadata server", call(t, data, wire.Relay.Op, &wire.RelayRequest{}), syscall.ENXIO)
+	other := m.Servers[int(primary.Id)%len(m.Servers)]
+	readRelayed := func(key auth.Key) error {
+		relay := &rpc.Endpoint{Addr: other.Addr, Key: key, Want: rpc.Identity{Server: other.Id}}
+		pool := rpc.NewPool(rpc.Endpoint{Addr: primary.Addr, Key: key, Want: rpc.Identity{Server: primary.Id}, Relay: relay})
+		defer pool.Close()
+		return call(t, pool, wire.Read.Op, &wire.ReadRequest{Access: stolen, Object: object, Runs: runs})
+	}
+	check(t, readRelayed(aliceKey))
+	expect.Error(t, "a relayed read", readRelayed(bobKey), syscall.EACCES)
+
 	for op := range wire.Op(lastOp) {
 		if op.OpenToUsers() && !tried[op] {
 			t.Errorf("request %d is open to users, and was not tried with another's key", op)

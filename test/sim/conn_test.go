@@ -17,6 +17,9 @@ type conn struct {
 	deadline time.Time
 	err      error // why this end is of no more use
 	news     chan struct{}
+	// opener has opened the connection, to the host target.
+	opener *plug
+	target string
 }
 
 // A packet without data is the end of the stream.
@@ -25,7 +28,9 @@ type packet struct {
 	due  time.Time
 }
 
-func newConn(p *plug) *conn { return &conn{plug: p, news: make(chan struct{}, 1)} }
+func newConn(p, opener *plug, target string) *conn {
+	return &conn{plug: p, news: make(chan struct{}, 1), opener: opener, target: target}
+}
 
 func (c *conn) wake() {
 	select {
@@ -82,7 +87,7 @@ func (c *conn) receive(p []byte) (n int, retry time.Time, err error) {
 	next := &c.inbox[0]
 	_, open := c.plug.net.transit(c.peer.plug, c.plug)
 	switch {
-	case !open || !c.deadline.IsZero() && next.due.After(c.deadline):
+	case !open || c.plug.net.stops(c.opener, c.target, false) || !c.deadline.IsZero() && next.due.After(c.deadline):
 		return 0, c.deadline, nil
 	case next.due.After(time.Now()):
 		return 0, next.due, nil

@@ -26,6 +26,7 @@ var allKinds = []kind{
 	{"full", 3, fillDisk},
 	{"reset", 5, resetConnections},
 	{"partition", 6, partition},
+	{"firewall", 6, firewall},
 	{"delay", 3, delay},
 	{"client", 3, killClient},
 	{"meta", 5, restartMeta},
@@ -235,6 +236,22 @@ func partition(w *world, r *rand.Rand) bool {
 	defer w.net.partition(a, b)()
 	w.sleep(outage(r))
 	w.logf("%s reaches %q again", a, b)
+	return true
+}
+
+// firewall keeps a client, a server or everyone from connecting to an I/O server, which can still connect to them.
+func firewall(w *world, r *rand.Rand) bool {
+	from, n := w.drawHost(r)
+	to := pick(r, w.servers...)
+	defer w.claim(1, n, to)()
+	if n == to || r.IntN(5) == 0 {
+		from = ""
+	}
+	stop := rule{from, to.name, r.IntN(2) == 0}
+	w.logf("a firewall has the rule %+v", stop)
+	defer w.net.firewall(stop)()
+	w.sleep(outage(r) + outage(r))
+	w.logf("the rule %+v is lifted", stop)
 	return true
 }
 

@@ -19,10 +19,12 @@ type network struct {
 	// blocks counts the partitions between two hosts. An empty name stands for all others.
 	blocks map[[2]string]int
 	delays map[string]time.Duration // by host
+	// rules counts those of firewalls, which unlike partitions go by who has opened a connection.
+	rules map[rule]int
 }
 
 func newNetwork() *network {
-	return &network{listeners: map[string]*listener{}, conns: map[*conn]bool{}, blocks: map[[2]string]int{}, delays: map[string]time.Duration{}}
+	return &network{listeners: map[string]*listener{}, conns: map[*conn]bool{}, blocks: map[[2]string]int{}, delays: map[string]time.Duration{}, rules: map[rule]int{}}
 }
 
 // A plug is one process's use of the network.
@@ -55,6 +57,34 @@ func (n *network) partition(a, b string) (heal func()) {
 		n.blocks[[2]string{a, b}] += by
 		for c := range n.conns {
 			c.wake()
+		}
+	}
+	change(1)
+	return func() { change(-1) }
+}
+
+// A rule stops the connections that one host opens to another. An empty from stands for all hosts.
+type rule struct {
+	from, to string
+	// refuses makes connections fail at once. Otherwise their packets are dropped.
+	refuses bool
+}
+
+// stops reports whether there is a rule of that kind against a process's connections to a host.
+func (n *network) stops(from *plug, to string, refuses bool) bool {
+	return from.latency > 0 && n.rules[rule{from.host, to, refuses}]+n.rules[rule{"", to, refuses}] > 0
+}
+
+// firewall applies a rule, also to the connections that there are.
+func (n *network) firewall(r rule) (lift func()) {
+	change := func(by int) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.rules[r] += by
+		for _, c := range slices.Collect(maps.Keys(n.conns)) {
+			if c.wake(); n.stops(c.opener, c.target, true) {
+				c.abort()
+			}
 		}
 	}
 	change(1)
@@ -117,14 +147,14 @@ func (p *plug) connect(addr string) (net.Conn, error) {
 	there := &plug{host: hostOf(addr), latency: 1}
 	_, out := n.transit(p, there)
 	_, back := n.transit(there, p)
-	if p.pulled || !out || !back {
+	if p.pulled || !out || !back || n.stops(p, there.host, false) {
 		return nil, nil
 	}
 	l := n.listeners[addr]
-	if l == nil || len(l.backlog) == cap(l.backlog) {
+	if l == nil || len(l.backlog) == cap(l.backlog) || n.stops(p, there.host, true) {
 		return nil, syscall.ECONNREFUSED
 	}
-	near, far := newConn(p), newConn(l.plug)
+	near, far := newConn(p, p, there.host), newConn(l.plug, p, there.host)
 	near.peer, far.peer, n.conns[near], n.conns[far] = far, near, true, true
 	l.backlog <- far
 	return near, nil

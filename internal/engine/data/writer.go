@@ -91,7 +91,7 @@ func (w *Writer) WriteInOrder(ctx context.Context, s *session.Session, p []byte,
 
 // WriteThrough writes from the caller's own buffers, and waits.
 func (w *Writer) WriteThrough(ctx context.Context, s *session.Session, list extent.List) error {
-	f := w.file
+	f, ctx := w.file, objects.WithStart(ctx)
 	file, err := f.Objects(s)
 	if err != nil {
 		return err

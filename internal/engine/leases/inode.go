@@ -3,6 +3,7 @@ package leases
 import (
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -29,7 +30,8 @@ type Inode struct {
 	credentials       *Credentials // nil with the cluster key
 
 	users   users
-	release *Release // set while the lease is being given up
+	parked  []extent.Span // the pages of the reads that wait without the lease
+	release *Release      // set while the lease is being given up
 	// invalidating counts the drops of the kernel's caches that are still due after
 	// a lost session.
 	invalidating int

@@ -162,9 +162,8 @@ func (r *Release) dropContent(kernel Kernel) {
 	mon.Unlocked(func() { kernel.AwaitSize(in.ino, size) })
 	for r.late = extent.Everything; r.late != (extent.Span{}) && r.live(); {
 		pages := r.late
-		r.dropping, r.late = pages, extent.Span{}
-		in.changed.Fire()
-		mon.Unlocked(func() { kernel.DropPages(in.ino, pages.Start, pages.Len()) })
+		r.late = extent.Span{}
+		r.dropPages(kernel, pages)
 	}
 	if r.live() {
 		r.dropping, in.paged = extent.Span{}, false

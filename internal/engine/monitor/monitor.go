@@ -46,6 +46,9 @@ func (m *Monitor) Unlocked(work func()) {
 	work()
 }
 
+// Timeout returns how long a call waits for a server. It needs no mutex.
+func (m *Monitor) Timeout() time.Duration { return m.timeout }
+
 // Deadline returns when a call that starts now must give up. It needs no mutex.
 func (m *Monitor) Deadline() time.Time { return time.Now().Add(m.timeout) }
 

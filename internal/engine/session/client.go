@@ -62,6 +62,8 @@ type Config struct {
 	Counters func() *wire.Counters
 	// Load is nil unless the client works for other processes. It is called without the mutex.
 	Load func() *wire.Load
+	// Unreachable, if not nil, returns the I/O servers that each heartbeat reports as out of reach.
+	Unreachable func() []*wire.Unreachable
 
 	Holder  Holder
 	Changes Tracker

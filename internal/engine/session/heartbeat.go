@@ -91,6 +91,9 @@ func (c *Client) poll() (err error) {
 	}
 	var reply *wire.PollReply
 	req, sent := &wire.PollRequest{Session: s.ID, Received: s.received, Tally: c.config.Counters()}, time.Now()
+	if c.config.Unreachable != nil {
+		req.Unreachable = c.config.Unreachable()
+	}
 	c.mon.Unlocked(func() {
 		if c.config.Load != nil {
 			req.Load = c.config.Load()
@@ -111,7 +114,7 @@ func (c *Client) poll() (err error) {
 		return c.reclaim(s, reply.Reclaim)
 	}
 	s.renew(sent)
-	s.leaseShare = int(reply.LeaseShare)
+	s.leaseShare, s.cutOff = int(reply.LeaseShare), reply.CutOff
 	c.renewed.Fire()
 	for _, recall := range reply.Recalls {
 		s.received = max(s.received, recall.Seq)

@@ -32,6 +32,7 @@ type Session struct {
 	restarts   int    // how often the server has restarted
 	mapVersion uint64
 	leaseShare int
+	cutOff     []uint32
 	// withdrawing counts the changes that were given up, and that the server has yet to be
 	// told not to carry out. withdrawn fires when it falls.
 	withdrawing int
@@ -53,6 +54,9 @@ func (s *Session) ValidUntil() time.Time { return s.validUntil }
 
 // LeaseShare returns how many leases the server wants this client to keep at most, or 0.
 func (s *Session) LeaseShare() int { return s.leaseShare }
+
+// CutOff returns the I/O servers that are running, and that this client has long had no way to.
+func (s *Session) CutOff() []uint32 { return s.cutOff }
 
 // MapVersion returns the oldest cluster map that the session's I/O may use.
 func (s *Session) MapVersion() uint64 { return s.mapVersion }

@@ -18,7 +18,7 @@ func (s *Server) route(ns *servedNamespace) {
 	r := rpc.NewServer(rpc.ServerConfig{Key: config.Key, Identity: rpc.Identity{Cluster: config.Folder.Label().Cluster}, RequireTLS: true, Log: config.Log})
 	ns.rpc = r
 
-	(&cluster.Registry{Cluster: c, Pending: s.pending, Upgrader: s.upgrader, LiveSessions: s.liveSessions, Encrypt: config.Encrypt}).Route(r)
+	(&cluster.Registry{Cluster: c, Pending: s.pending, Upgrader: s.upgrader, LiveSessions: s.liveSessions, Encrypt: config.Encrypt, Dial: config.Dial}).Route(r)
 	cluster.Admin{Cluster: c, Measure: s.objects.Measure}.Route(r)
 	s.upgrader.Route(r)
 	s.backups.Route(r)

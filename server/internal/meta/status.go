@@ -31,6 +31,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 			counts := ns.files.Inodes.Counts
 			reply.Inodes += counts.Inodes()
 			reply.SingleCopyFiles += counts.SingleCopyFiles()
+			ns.files.Sessions.AddPartitions(tx, reply)
 			reply.Sessions += uint32(ns.files.Sessions.Count())
 			count, counted := counts.InlineFiles(s.cluster.Super().SequencedSince)
 			inline, allCounted = inline+count, allCounted && counted

@@ -26,6 +26,7 @@ func (s *Server) describe(req *wire.BeatRequest) {
 	s.replication.News(req)
 	count, bytes := s.store.Quarantine().Totals()
 	req.Tally = s.rpc.Stats().All.Tally()
+	req.Unreachable = s.views.Current().Unreachable()
 	req.Quarantined = &wire.Quarantined{Objects: uint64(max(count, 0)), Bytes: uint64(max(bytes, 0))}
 }
 

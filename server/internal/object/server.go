@@ -31,6 +31,7 @@ import (
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
@@ -94,9 +95,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 	}
 	c.Disk, c.Boot = cmp.Or(c.Disk, c.Folder.Disk()), cmp.Or(c.Boot, c.Folder.Boot())
 	s := &Server{reserve: reserve.New(c.Folder, c.Log), failed: make(chan error, 1)}
-	s.views = clusterview.NewTracker(func(server uint32, addr string) *rpc.Pool {
-		return rpc.NewPool(rpc.Endpoint{Addr: addr, Dial: c.Dial, Key: c.Key, Want: rpc.Identity{Cluster: c.Folder.Label().Cluster, Server: server}})
-	})
+	s.views = clusterview.NewTracker(func(server uint32, addr string) *reach.Path { return s.pathTo(c, server, addr) })
 	if err := s.register(ctx, c, l.Addr()); err != nil {
 		l.Close()
 		return nil, err
@@ -156,6 +155,7 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 		Views: s.views, Locks: locks, Store: s.store, Reserve: s.reserve, Peers: others, Repairs: s.replication,
 	}
 	requests.Route(s.rpc)
+	rpc.HandleRelay(s.rpc, c.Dial, s.views.Locate)
 	keeper.New(keeper.Config{
 		Disk: c.Disk, Cluster: cluster, Log: c.Log, Epoch: func() uint64 { return c.Folder.Label().Epoch },
 		Space: s.reserve.Disk, Take: s.reserve.Take,

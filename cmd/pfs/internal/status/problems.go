@@ -72,6 +72,9 @@ func (s status) warnings() []string {
 	for _, server := range s.Servers {
 		add(server.Quarantine.Objects > 0, "I/O server %d has %v in its quarantine, which may be the last copies of some bytes: see pfs quarantine list", server.ID, server.Quarantine)
 	}
+	for _, p := range s.Partitions {
+		add(true, "%s", p.warning())
+	}
 	add(g.SharingHost > 0, "copies share a host in %s: start an I/O server on another host", g.Some(g.SharingHost))
 	add(g.InOneDomain > 0, "all copies are in one failure domain in %s: if that lasts, add disks to the smaller domains", g.Some(g.InOneDomain))
 	return warnings

@@ -46,6 +46,10 @@ func TestOnlyLostOrUnavailableDataFailsStatus(t *testing.T) {
 		{withLog([]uint32{1}, "a", "a"), "Warning: the whole cluster is on one disk"},
 		{func(r *wire.StatusReply) { withLog(nil, "a", "a")(r); r.MetadataLog.Unused = true }, "Nothing is wrong."},
 		{func(r *wire.StatusReply) { r.Health.Auditing = 2 }, "Warning: the files in 2 of 8 groups have yet to be checked for lost data"},
+		{func(r *wire.StatusReply) { r.Health.Crowded = 8 }, "Warning: copies share a host in 8 of 8 groups"},
+		{func(r *wire.StatusReply) {
+			r.Partitions = []*wire.Partition{{Server: 1, FromServers: []uint32{2, 3}, Clients: 2, Hosts: [][]byte{[]byte("a\x1b"), []byte("b")}}}
+		}, `Warning: I/O server 1 is up, but can't be reached from I/O servers 2, 3 and 2 clients (on a\x1b, b): check`},
 		{func(r *wire.StatusReply) { r.Unconfirmed = true }, "Warning: the metadata server has just started"},
 		{func(r *wire.StatusReply) { r.Servers[0].Quarantined = &wire.Quarantined{Objects: 1, Bytes: 1024} }, "Warning: I/O server 1 has 1 object (1KiB) in its quarantine"},
 		{func(r *wire.StatusReply) { r.DamagedFiles = new(uint64(1)) }, "Problem: data is lost in 1 file"},

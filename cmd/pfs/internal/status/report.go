@@ -32,6 +32,8 @@ type status struct {
 	Behind uint32 `json:"behind_server,omitempty"`
 	// Unconfirmed is set after a start, until I/O servers have ruled that out.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Partitions has the lasting failures of clients and I/O servers to reach an I/O server.
+	Partitions []partition `json:"partitions,omitempty"`
 	// Awaited has the servers that must report before a restored cluster serves.
 	Awaited     []uint32       `json:"awaited,omitempty"`
 	MetaServers []metaStatus   `json:"meta_servers"`
@@ -79,6 +81,7 @@ func statusOf(reply *wire.StatusReply) status {
 		Maintenance: reply.Maintenance, SingleCopyFiles: reply.SingleCopyFiles, Groups: health.GroupsOf(reply.Health), Awaited: reply.Awaited,
 		DamagedFiles: reply.DamagedFiles, Metadata: protectionOf(reply), Behind: reply.Behind, Unconfirmed: reply.Unconfirmed,
 	}
+	s.Partitions = partitionsOf(reply)
 	if reply.BackupTime != 0 {
 		s.LastBackup = time.Unix(0, reply.BackupTime).UTC().Truncate(time.Second)
 	}

@@ -23,6 +23,8 @@ type Registry struct {
 	LiveSessions func() []uint64
 	// Encrypt makes the I/O servers require TLS.
 	Encrypt bool
+	// Dial is nil on a real network.
+	Dial rpc.Dialer
 }
 
 // Route serves the requests of I/O servers, and those for the map.
@@ -30,6 +32,7 @@ func (r *Registry) Route(s *rpc.Server) {
 	c := r.Cluster
 	rpc.Handle(s, wire.Register, r.Register)
 	rpc.Handle(s, wire.Beat, r.Heartbeat)
+	rpc.HandleRelay(s, r.Dial, r.locate)
 	rpc.Handle(s, wire.ReportProgress, OnceRestored(c.Gate, r.reportProgress))
 	rpc.Handle(s, wire.Member, OnceRestored(c.Gate, r.member))
 	rpc.Handle(s, wire.GetMapSince, OnceRestored(c.Gate, c.Map))

@@ -25,7 +25,7 @@ func (a Admin) Rebalance(bytes map[uint32]int64, now time.Time) (*wire.Rebalance
 	}
 	b := &balance{cluster: c, now: now, bytes: bytes, held: map[uint32]int64{}}
 	for _, s := range c.arranged().spread {
-		if s.Up(now) && s.Disk.GetTotal() > 0 {
+		if s.Up(now) && !s.Isolated(now) && s.Disk.GetTotal() > 0 {
 			b.servers = append(b.servers, s)
 		}
 	}

@@ -21,6 +21,7 @@
 //     its copy, which says of each file whether that copy missed a write to it.
 //   - The last member is never dropped. If it is lost or has gone back in time, nobody
 //     serves the group until the best old copy has been salvaged.
+//   - Only I/O servers move a group by what they say of the network. A client's word never does.
 //   - A copy is told to leave only while the group has all the members that it can have.
 //   - Whenever acknowledged bytes may be gone, the group's losses rise and it awaits an audit.
 //

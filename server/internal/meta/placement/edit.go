@@ -117,7 +117,9 @@ func (e edit) deposed(id uint32) bool {
 // wanted reports whether a server should go on holding a copy.
 func (e edit) wanted(id uint32) bool {
 	c, s := e.cluster, e.cluster.servers[id]
-	overdue := !c.state.Maintenance && s.Gone(e.now) && e.now.Sub(s.heardAt) > c.healAfter
+	silent := s.Gone(e.now) && e.now.Sub(s.heardAt) > c.healAfter
+	isolated := s.Isolated(e.now) && !e.current(id) && e.now.Sub(s.network.isolatedAt) > c.healAfter
+	overdue := !c.state.Maintenance && (silent || isolated)
 	return s.Active() && id != e.Moving && !overdue
 }
 

@@ -47,6 +47,7 @@ func (c *Cluster) Heartbeat(req *wire.BeatRequest, now time.Time) error {
 	if h != nil && h.Progress < s.process.progress {
 		return notRegistered(req.Id)
 	}
+	c.noteNetwork(s, req.Unreachable, now)
 	s.heardAt, s.Disk, s.mapVersion = now, req.Disk, max(s.mapVersion, req.MapVersion)
 	s.process.heardAt, s.process.suspect = now, nil
 	if c.noteHistory(s, h); req.Quarantined != nil && !proto.Equal(req.Quarantined, cmp.Or(s.folder.Quarantined, &wire.Quarantined{})) {

@@ -47,7 +47,7 @@ func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.
 // chooseServers leaves out the servers that have little room, and those that are
 // down, as far as the layout can do without them.
 func (c *Cluster) chooseServers(all []*Server, wanted layout.Layout, now time.Time) (servers []*Server, resolved layout.Layout, err error) {
-	down := func(s *Server) bool { return !s.Awake(now) }
+	down := func(s *Server) bool { return !s.Awake(now) || s.Isolated(now) }
 	for _, unfit := range []func(*Server) bool{
 		func(s *Server) bool { return down(s) || c.crowdingAt(s, wanted) >= diskLow },
 		func(s *Server) bool { return down(s) || c.crowdingAt(s, wanted) >= diskNearlyFull },
@@ -126,7 +126,7 @@ func (p picker) bestGroup(groups []*wire.Group, rotation uint64, now time.Time) 
 // host than the copies beside it, in another domain unless that has its share, and with the fewest groups.
 func (p picker) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32, bool) {
 	x, taken := p.cluster.arranged(), slices.Concat(g.Holders(), g.Leavers)
-	free := slices.DeleteFunc(slices.Clone(x.spread), func(s *Server) bool { return slices.Contains(taken, s.Id) || !s.Up(now) })
+	free := slices.DeleteFunc(slices.Clone(x.spread), func(s *Server) bool { return slices.Contains(taken, s.Id) || !s.Up(now) || s.Isolated(now) })
 	if len(free) == 0 {
 		return 0, false
 	}

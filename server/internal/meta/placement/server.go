@@ -15,6 +15,7 @@ type Server struct {
 	timing     Timing
 	folder     *wire.FolderRecord
 	process    process
+	network    connectivity
 	heardAt    time.Time
 	registered bool // as ready, with this metadata server
 	left       bool // it said that it was stopping

@@ -23,7 +23,7 @@ func (c *Cluster) Steer(now time.Time) {
 func settled(c *Cluster, g *wire.Group, now time.Time) bool {
 	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
 		!slices.ContainsFunc(g.Members, func(id uint32) bool {
-			return !c.servers[id].Active() || c.servers[id].Gone(now) || mayImprove(c, id, g.Members)
+			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.servers[id].Isolated(now) || mayImprove(c, id, g.Members)
 		})
 }
 
@@ -41,6 +41,9 @@ func (e edit) step(mayRejoin bool) {
 	}
 	e.reviewUnclean()
 	if primary := e.Primary(); e.dropGone() && e.Primary() == primary && e.up(primary) {
+		if e.dropIsolated(); e.Primary() != primary {
+			return
+		}
 		if mayRejoin {
 			e.spread()
 			e.recruit()
@@ -96,7 +99,7 @@ func (e edit) move(from, to uint32) {
 // recruit takes back the absent, and finds servers for the copies that are missing.
 func (e edit) recruit() {
 	for _, id := range e.onlyWanted(e.Absent) {
-		if e.up(id) && len(e.onlyWanted(e.Members)) < e.target() {
+		if e.reachable(id) && len(e.onlyWanted(e.Members)) < e.target() {
 			e.join(id)
 		}
 	}
@@ -119,7 +122,7 @@ func (e edit) trim() {
 	if !slices.Contains(e.onlyWanted(e.Holders()), e.Home) {
 		e.Home = keep[len(keep)-1]
 	}
-	if e.Home != e.Primary() && slices.Contains(keep, e.Home) && e.up(e.Home) {
+	if e.Home != e.Primary() && slices.Contains(keep, e.Home) && e.reachable(e.Home) {
 		e.promote(e.Home)
 		return
 	}

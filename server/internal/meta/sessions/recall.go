@@ -45,6 +45,7 @@ func (t *Table) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRepl
 		if s.heardAt = tx.Now; !waited {
 			s.activity.Add(req.Tally, tx.Now)
 			s.load.Set(req.Load, s.uid, tx.Now)
+			s.reach = newReachReport(req.Unreachable, tx.Now)
 		}
 		if s.reclaiming {
 			reply.Reclaim = t.firstSeq()
@@ -55,7 +56,7 @@ func (t *Table) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRepl
 			waited = true
 			return txn.RetryAfter(s.news.Wait(), min(t.timeout/10, maxPollHold))
 		}
-		reply.LeaseShare = uint32(t.leaseShare)
+		reply.LeaseShare, reply.CutOff = uint32(t.leaseShare), s.reach.cutOff(t.cluster, tx.Now)
 		reply.Recalls = slices.Clone(s.recalls[:min(len(s.recalls), maxRecalls)])
 		return nil
 	})

@@ -36,6 +36,7 @@ type session struct {
 	minCopies  *MinCopiesHints
 	activity   meter.Samples
 	load       load.Latest
+	reach      reachReport
 
 	// The rest is for a session of a user key.
 	uid    *uint32

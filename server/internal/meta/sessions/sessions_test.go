@@ -34,6 +34,8 @@ func (*openCluster) CheckRestored() error         { return nil }
 func (*openCluster) CheckNotBehind() error        { return nil }
 func (*openCluster) AwaitConfirmed(*txn.Tx) error { return nil }
 
+func (*openCluster) Lasts(*wire.Unreachable, time.Time, time.Time) bool { return false }
+
 type fixture struct {
 	*testing.T
 	*Table

@@ -35,6 +35,8 @@ type Cluster interface {
 	NewSession(*txn.Tx) uint64
 	// Fence shuts the sessions that have ended out of the I/O servers, and commits.
 	Fence(*txn.Tx)
+	// Lasts reports whether a failure to reach an I/O server, reported at that time, is a partition.
+	Lasts(u *wire.Unreachable, reported, now time.Time) bool
 	// These fail while the metadata may not be served.
 	CheckRestored() error
 	CheckNotBehind() error

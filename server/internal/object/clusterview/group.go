@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -14,14 +14,14 @@ type Group struct {
 	*wire.Group
 	Role Role
 	// Successor reaches the primary, if this server leaves and the group has one.
-	Successor *rpc.Pool
+	Successor *reach.Path
 
 	// The rest is for a group that this server leads.
 
 	// Peers has the other members, then the joiners.
 	Peers []Peer
 	// OldCopies reaches the absent servers that may come back with an old copy.
-	OldCopies []*rpc.Pool
+	OldCopies []*reach.Path
 	// oldCopySeen is since when one of those has answered in this epoch, or nil.
 	oldCopySeen *atomic.Pointer[time.Time]
 }
@@ -30,7 +30,7 @@ type Group struct {
 type Peer struct {
 	ID      uint32
 	Joining bool
-	Pool    *rpc.Pool
+	Path    *reach.Path
 	Term    *Term
 }
 
@@ -58,13 +58,13 @@ func (t *Term) NoteUnanswered(epoch uint64) {
 func (t *Term) NeedsFence(epoch uint64) bool { return epoch < t.safeFrom.Load() }
 
 // lead fills in what a primary needs. was is the group in the last view, or nil.
-func (g *Group) lead(was *Group, poolOf func(server uint32) *rpc.Pool) {
+func (g *Group) lead(was *Group, pathTo func(server uint32) *reach.Path) {
 	if g.oldCopySeen = new(atomic.Pointer[time.Time]); was != nil && was.Role == Leads && was.Epoch == g.Epoch {
 		g.oldCopySeen = was.oldCopySeen
 	}
 	for _, absent := range g.Absent {
 		if g.FormerOf(absent) != nil {
-			g.OldCopies = append(g.OldCopies, poolOf(absent))
+			g.OldCopies = append(g.OldCopies, pathTo(absent))
 		}
 	}
 	add := func(id uint32, joining bool, since uint64) {
@@ -73,7 +73,7 @@ func (g *Group) lead(was *Group, poolOf func(server uint32) *rpc.Pool) {
 			p.Term = &Term{since: since}
 			p.Term.Ended, p.Term.end = context.WithCancel(context.Background())
 		}
-		g.Peers = append(g.Peers, Peer{id, joining, poolOf(id), p.Term})
+		g.Peers = append(g.Peers, Peer{id, joining, pathTo(id), p.Term})
 	}
 	for _, member := range g.Members[1:] {
 		add(member, false, 0)

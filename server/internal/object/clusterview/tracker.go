@@ -6,15 +6,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 // mapWait is how long a request waits for a map that its sender has seen.
 const mapWait = 2 * time.Second
 
-// A Connector returns a pool of connections to another I/O server.
-type Connector func(server uint32, addr string) *rpc.Pool
+// A Connector returns the connections to another I/O server.
+type Connector func(server uint32, addr string) *reach.Path
 
 // A Tracker has the latest view, and decides from it which requests are served. Only one
 // goroutine at a time may call Install, Fence and Close. The rest is safe for concurrent use.

@@ -5,7 +5,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -19,7 +19,7 @@ func must(t *testing.T, err error) {
 const self = 1
 
 func newTracker(t *testing.T) *Tracker {
-	tracker := NewTracker(func(uint32, string) *rpc.Pool { return rpc.NewPool(rpc.Endpoint{}) })
+	tracker := NewTracker(func(uint32, string) *reach.Path { return reach.New(reach.Config{}) })
 	t.Cleanup(tracker.Close)
 	return tracker
 }

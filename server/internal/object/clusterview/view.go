@@ -1,11 +1,11 @@
 // Package clusterview is what an I/O server knows of the cluster map: its role in each group,
-// the servers that it must reach, and which requests it has to refuse as outdated. It sends nothing.
+// the servers that it must reach, and which requests it has to refuse as outdated. It makes no request.
 package clusterview
 
 import (
 	"slices"
 
-	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -33,7 +33,7 @@ type Assignment struct {
 	Groups map[uint32]*Group
 	// Replaced is closed when the next assignment comes.
 	Replaced chan struct{}
-	pools    map[endpoint]*rpc.Pool
+	paths    map[endpoint]*reach.Path
 }
 
 type endpoint struct {
@@ -42,7 +42,7 @@ type endpoint struct {
 }
 
 func newView(version uint64) *View {
-	a := &Assignment{Groups: map[uint32]*Group{}, Replaced: make(chan struct{}), pools: map[endpoint]*rpc.Pool{}}
+	a := &Assignment{Groups: map[uint32]*Group{}, Replaced: make(chan struct{}), paths: map[endpoint]*reach.Path{}}
 	return &View{version, a, make(chan struct{})}
 }
 
@@ -54,14 +54,20 @@ func (v *View) next(self uint32, m *wire.ClusterMap, connect Connector) *View {
 	for _, server := range m.GetServers() {
 		addrs[server.Id] = server.Addr
 	}
-	poolOf := func(server uint32) *rpc.Pool {
+	pathTo := func(server uint32) *reach.Path {
 		e := endpoint{server, addrs[server]}
-		if next.pools[e] == nil {
-			if next.pools[e] = v.pools[e]; next.pools[e] == nil {
-				next.pools[e] = connect(e.server, e.addr)
+		if next.paths[e] == nil {
+			if next.paths[e] = v.paths[e]; next.paths[e] == nil {
+				next.paths[e] = connect(e.server, e.addr)
 			}
 		}
-		return next.pools[e]
+		return next.paths[e]
+	}
+	// A path connects only when it is used, and any server may be asked for as a relay's target.
+	for _, server := range m.GetServers() {
+		if server.Id != self && server.Role != wire.ServerRole_SERVER_ROLE_REMOVED {
+			pathTo(server.Id)
+		}
 	}
 	for _, record := range m.GetGroups() {
 		g := &Group{Group: record, Role: roleIn(record, self)}
@@ -69,9 +75,9 @@ func (v *View) next(self uint32, m *wire.ClusterMap, connect Connector) *View {
 		case g.Role == 0:
 			continue
 		case g.Role == Leads:
-			g.lead(v.Groups[g.Id], poolOf)
+			g.lead(v.Groups[g.Id], pathTo)
 		case g.Role == Leaves && g.Primary() != 0:
-			g.Successor = poolOf(g.Primary())
+			g.Successor = pathTo(g.Primary())
 		}
 		next.Groups[g.Id] = g
 	}
@@ -107,9 +113,9 @@ func (v *View) retire(next *View) {
 			}
 		}
 	}
-	for e, pool := range v.pools {
-		if next.pools[e] == nil {
-			pool.Close()
+	for e, path := range v.paths {
+		if next.paths[e] == nil {
+			path.Close()
 		}
 	}
 	close(v.Replaced)

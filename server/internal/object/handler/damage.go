@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/rangelock"
@@ -65,10 +65,7 @@ func (h *Handler) serve(ctx context.Context, req objectRequest, claim rangelock.
 func (h *Handler) copyIsComing(ctx context.Context, g *clusterview.Group) bool {
 	ctx, cancel := context.WithTimeout(ctx, absentProbe)
 	defer cancel()
-	answers := slices.ContainsFunc(g.OldCopies, func(pool *rpc.Pool) bool {
-		_, _, err := pool.Connect(ctx)
-		return err == nil
-	})
+	answers := slices.ContainsFunc(g.OldCopies, func(path *reach.Path) bool { return path.Connect(ctx) == nil })
 	if g.NoteOldCopy(answers) < joinPatience && answers {
 		return true
 	}

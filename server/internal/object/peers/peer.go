@@ -17,10 +17,10 @@ import (
 
 const (
 	// A peer that hangs is dropped sooner, for its silence. These are for one that
-	// is busy, or that only this server can't reach.
+	// is busy, or that this server can't reach even through a relay.
 	peerTimeout = 10 * time.Second
 	syncTimeout = 45 * time.Second
-	// ReconnectTime is how long a peer may be out of reach before it is given up.
+	// ReconnectTime is how long a peer may be out of reach before it is given up, if no relay reaches it either.
 	ReconnectTime = 2 * time.Second
 	// dropTimeout outlasts the lease of an earlier primary, which can't be dropped sooner.
 	dropTimeout = 15 * time.Second
@@ -131,7 +131,7 @@ func (p Peer) persist(ctx context.Context, kind requestKind, send sender) error 
 			return err
 		case unreachable.IsZero():
 			unreachable = time.Now()
-		case time.Since(unreachable) > ReconnectTime:
+		case time.Since(unreachable) > ReconnectTime && now.Path.Lost():
 			return err
 		}
 		pause.For(ctx, wait)
@@ -143,7 +143,7 @@ func (p Peer) attempt(ctx context.Context, kind requestKind, access *wire.Access
 	if p.Term.NeedsFence(access.GroupEpoch) {
 		return p.fence(ctx, access)
 	}
-	err := send(ctx, p.Pool, access)
+	err := p.Path.Call(func(pool *rpc.Pool) error { return send(ctx, pool, access) })
 	if err != nil && kind.ordered && !answered(err) {
 		p.Term.NoteUnanswered(access.GroupEpoch)
 	}
@@ -153,7 +153,7 @@ func (p Peer) attempt(ctx context.Context, kind requestKind, access *wire.Access
 // fence has the group's epoch raised. It returns why the request has to be made again.
 func (p Peer) fence(ctx context.Context, access *wire.Access) error {
 	// A new epoch disturbs every client, and is of no use while the peer is out of reach.
-	if _, _, err := p.Pool.Connect(ctx); err != nil {
+	if err := p.Path.Connect(ctx); err != nil {
 		return err
 	}
 	if err := p.report(ctx, access, &wire.MemberRequest{Fence: true}); err != nil {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
@@ -14,7 +15,7 @@ import (
 
 // leading returns the views of server 1, which leads group 1 at epoch 1.
 func leading(t *testing.T, members ...uint32) *clusterview.Tracker {
-	views := clusterview.NewTracker(func(uint32, string) *rpc.Pool { return rpc.NewPool(rpc.Endpoint{}) })
+	views := clusterview.NewTracker(func(uint32, string) *reach.Path { return reach.New(reach.Config{}) })
 	t.Cleanup(views.Close)
 	views.Install(1, &wire.ClusterMap{Version: 1, Groups: []*wire.Group{{Id: 1, Epoch: 1, Members: members}}}, nil)
 	return views

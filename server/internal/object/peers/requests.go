@@ -4,6 +4,7 @@ import (
 	"context"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
@@ -158,7 +159,7 @@ func (p Peer) promote(ctx context.Context) error {
 type successor struct {
 	views *clusterview.Tracker
 	group uint32
-	pool  *rpc.Pool
+	path  *reach.Path
 }
 
 func (s successor) Digest(ctx context.Context, o *wire.Object, off int64, verify bool) (*wire.Digest, error) {
@@ -170,7 +171,11 @@ func (s successor) Digest(ctx context.Context, o *wire.Object, off int64, verify
 		return nil, clusterview.NotServed(s.group, 0)
 	}
 	access := &wire.Access{MapVersion: v.Version, GroupEpoch: g.Epoch}
-	d, err := digestFrom(ctx, s.pool, &wire.DigestRequest{Access: access, Object: o, Offset: off, Verify: verify})
+	var d *wire.Digest
+	err := s.path.Call(func(pool *rpc.Pool) (err error) {
+		d, err = digestFrom(ctx, pool, &wire.DigestRequest{Access: access, Object: o, Offset: off, Verify: verify})
+		return err
+	})
 	if err != nil {
 		return nil, wire.Failf(wire.CodeUnavailable, "the primary of group %d: %v", s.group, err)
 	}

@@ -43,6 +43,8 @@ func (*Cluster) AwaitConfirmed(*txn.Tx) error    { return nil }
 func (*Cluster) LedBy(uint32) []uint32           { return []uint32{1} }
 func (*Cluster) WakePrimary(uint32)              {}
 
+func (*Cluster) Lasts(*wire.Unreachable, time.Time, time.Time) bool { return false }
+
 func (c *Cluster) Stat(context.Context, objects.File) ([]objects.State, error) { return c.States, nil }
 
 func (*Cluster) Digest(context.Context, uint64, *wire.Object) (*wire.Digest, error) {
