@@ -18,7 +18,8 @@ const (
 	// A command that has not been read for idleLimit gives way if the mount has no room for another.
 	idleLimit = time.Minute
 
-	// callTimeout is well above the second for which the server holds a pull.
+	// callTimeout is well above the second for which the server holds a pull. A mount's own
+	// timeout may be shorter than that second, and a pull that fails can't be repeated.
 	callTimeout = 20 * time.Second
 	// stopTimeout bounds the farewell to a job, which would soon end by itself.
 	stopTimeout = 2 * time.Second
@@ -59,11 +60,10 @@ type command struct {
 	failure error
 }
 
-// NewRelay returns a relay whose commands wait for a server that is away for as long as the
-// endpoint's timeout.
+// NewRelay returns a relay that tries to start a command for as long as the endpoint's timeout.
 func NewRelay(meta rpc.Endpoint) *Relay {
 	patience := meta.Timeout
-	meta.Conns, meta.Timeout = maxCommands, min(callTimeout, patience)
+	meta.Conns, meta.Timeout = maxCommands, callTimeout
 	return &Relay{meta: rpc.NewPool(meta), patience: patience, running: map[uint64]*command{}}
 }
 

@@ -28,7 +28,10 @@ type rig struct {
 	pulls   map[uint64]int // of the jobs that are running
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T) *rig { return newSlowRig(t, time.Minute, 0) }
+
+// newSlowRig is given the mount's timeout, and how long the server holds each pull.
+func newSlowRig(t *testing.T, timeout, hold time.Duration) *rig {
 	r, key := &rig{t: t, pulls: map[uint64]int{}}, auth.Generate()
 	server := rpc.NewServer(rpc.ServerConfig{Key: key})
 	rpc.Handle(server, wire.StartCommand, func(context.Context, *wire.CommandRequest) (*wire.Job, error) {
@@ -39,6 +42,7 @@ func newRig(t *testing.T) *rig {
 		return &wire.Job{Id: r.started}, nil
 	})
 	rpc.Handle(server, wire.PullJob, func(_ context.Context, job *wire.Job) (*wire.JobOutput, error) {
+		time.Sleep(hold)
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.pulls[job.Id]++
@@ -58,7 +62,7 @@ func newRig(t *testing.T) *rig {
 	expect.NoError(t, err)
 	go func() { _ = server.Serve(l) }()
 	t.Cleanup(server.Close)
-	r.Relay = NewRelay(rpc.Endpoint{Addr: l.Addr().String(), Key: key, Timeout: time.Minute})
+	r.Relay = NewRelay(rpc.Endpoint{Addr: l.Addr().String(), Key: key, Timeout: timeout})
 	t.Cleanup(r.Close)
 	return r
 }
@@ -96,6 +100,14 @@ func TestOutputComesWholeAndOnlyToItsUser(t *testing.T) {
 	_, _, err = r.readAs(7, 1)
 	expect.Error(t, "a read after the end", err, syscall.ESRCH)
 	expect.NoError(t, r.startAs(7, 1))
+}
+
+func TestAPullMayBeHeldForLongerThanTheMountsTimeout(t *testing.T) {
+	r := newSlowRig(t, 200*time.Millisecond, 400*time.Millisecond)
+	expect.NoError(t, r.startAs(7, 1))
+	part, _, err := r.readAs(7, 1)
+	expect.NoError(t, err)
+	expect.NoError(t, expect.SameBytes(part, piece[:maxBody]))
 }
 
 func TestCommandsAreBoundedAndStopped(t *testing.T) {
