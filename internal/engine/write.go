@@ -32,6 +32,7 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 	switch {
 	case flags&(Pages|Cached) != 0:
 		nd.Want, nd.Paging, nd.Pages = wire.Want_WANT_EXCLUSIVE, true, wholePages(pages)
+		nd.Cached = flags&Cached != 0
 	case flags&Append != 0:
 		nd.Want = wire.Want_WANT_EXCLUSIVE
 	case f.needsWholeLease(len(p)):

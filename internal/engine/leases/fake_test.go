@@ -35,6 +35,7 @@ type fake struct {
 	files, writers int
 	dirty, failed  bool
 	commitErr      error
+	awaitErr       error
 	onDropPages    func() // runs once, with the mutex
 }
 
@@ -83,7 +84,7 @@ func (f *fake) wantCalls(t *testing.T, want string) {
 	f.calls = nil
 }
 
-func (f *fake) Await(context.Context) (*session.Session, error) { return f.session, nil }
+func (f *fake) Await(context.Context) (*session.Session, error) { return f.session, f.awaitErr }
 func (f *fake) Current() *session.Session                       { return f.session }
 func (f *fake) Base() uint64                                    { return 0 }
 

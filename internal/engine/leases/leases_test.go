@@ -71,6 +71,20 @@ func TestPagesReadDuringARecallAreDroppedAgain(t *testing.T) {
 	})
 }
 
+func TestOnlyAWritebackGoesAheadInASessionThatMayHaveEnded(t *testing.T) {
+	withInode(t, func(t *testing.T, f *fake) {
+		f.grant(exclusive)
+		f.awaitErr = syscall.EIO
+		nd := Need{Want: wire.Want_WANT_EXCLUSIVE, Paging: true, Pages: extent.Between(0, 4096)}
+		f.use(t, nd)
+		f.Done()
+		nd.Cached = true
+		if _, err := f.Use(t.Context(), nd); err == nil {
+			t.Error("a program's write did not wait for the session")
+		}
+	})
+}
+
 func TestCallThatWantsToBeAloneGoesBeforeLaterOnes(t *testing.T) {
 	withInode(t, func(t *testing.T, f *fake) {
 		f.use(t, Need{})

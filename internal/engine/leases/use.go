@@ -31,6 +31,8 @@ type Need struct {
 	// those pages waits for the call, so a recall must let it through.
 	Paging bool
 	Pages  extent.Span
+	// Cached marks a paging call that is a program's own write, and not a writeback.
+	Cached bool
 	// Truncates marks a call during which the kernel holds back dirty pages, so
 	// that dropping them waits for it too.
 	Truncates bool
@@ -112,7 +114,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 // wait for them beyond any signal.
 func (in *Inode) sessionFor(ctx context.Context, nd Need) (*session.Session, error) {
 	server := in.m.config.Server
-	if s := server.Current(); s != nil && nd.Paging && nd.Want == wire.Want_WANT_EXCLUSIVE && in.lease == wire.Lease_LEASE_EXCLUSIVE {
+	if s := server.Current(); s != nil && nd.Paging && !nd.Cached && nd.Want == wire.Want_WANT_EXCLUSIVE && in.lease == wire.Lease_LEASE_EXCLUSIVE {
 		return s, nil
 	}
 	return server.Await(ctx)
