@@ -22,6 +22,8 @@ import (
 
 var crossfire = flag.Duration("crossfire", 0, "run TestCrossfire for this long, and fail it on a call slower than 2 s")
 
+var crossfireOptions = flag.String("crossfire-options", "", "mount options for TestCrossfire, such as shared_mmap=cached")
+
 const (
 	gunners  = 6
 	slotSize = 400_001
@@ -49,7 +51,7 @@ func TestCrossfire(t *testing.T) {
 	}
 	c := start(t, cluster.Config{})
 	c.SetLimit(length + 3*time.Minute)
-	mounts := []folder{folder(c.Mount().Dir), folder(c.Mount().Dir)}
+	mounts := []folder{folder(c.Mount("-o", *crossfireOptions).Dir), folder(c.Mount("-o", *crossfireOptions).Dir)}
 	for _, name := range []string{"slots", "log", "scratch"} {
 		put(t, mounts[0].at(name), nil)
 	}
