@@ -11,6 +11,7 @@ import (
 // Allocate punches a hole in a range or reserves disk for it, or both. It leaves the size
 // and the times to NoteWrite. The caller must have the file to itself.
 func (w *Writer) Allocate(ctx context.Context, s *session.Session, space objects.Space) error {
+	ctx = objects.WithStart(ctx)
 	f, servers := w.file, w.file.client.Objects
 	if f.Inline() {
 		if stored := int64(len(f.inline)); space.Punch && space.Offset < stored {
