@@ -80,11 +80,6 @@ func (w *world) end() {
 		w.t.Log(w.trace.format(nil))
 	}
 	w.counts["simulated seconds"] = int(time.Since(w.trace.began).Seconds())
-	w.end()
-}
-
-// end stops everything, and lets go of the mutex.
-func (w *world) end() {
 	w.abort()
 	for _, n := range append(w.servers, w.meta) {
 		n.kill()
