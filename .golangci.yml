@@ -132,7 +132,7 @@ linters:
             - pkg: github.com/pfs/pfs/server/internal/meta/access
         # The layers of the I/O server, from the bottom: see the doc of package object.
         io-leaves:
-          files: ["${base-path}/server/internal/object/{span,format,diff,validate,pause,rangelock,reserve,history,clusterview,keeper}/**", "!$test"]
+          files: ["${base-path}/server/internal/object/{span,format,diff,validate,pause,rangelock,reserve,history,clusterview,charge,keeper}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/object/span

@@ -170,3 +170,25 @@ groups:
         annotations:
           summary: "{{ $labels.job }} has been in maintenance for 12 hours"
           description: Copies on servers that are away are not made anew until pfs maintenance off.
+
+      - alert: PfsQuotaNearlyFull
+        expr: pfs_quota_used / pfs_quota_hard_limit > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.id }} of {{ $labels.job }} is at {{ $value | humanizePercentage }} of its hard limit on {{ $labels.resource }}"
+          description: At the limit, its programs get "Disk quota exceeded". Have files removed, or raise the limit with pfs quota set.
+
+      - alert: PfsQuotaGraceEnding
+        expr: pfs_quota_grace_left_seconds > 0 and pfs_quota_grace_left_seconds < 24 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.id }} of {{ $labels.job }} has {{ $value | humanizeDuration }} left to get under its soft limit on {{ $labels.resource }}"
+          description: After that the soft limit acts as a hard one. Have files removed, or give more time or room with pfs quota set.
+
+      - alert: PfsQuotaGraceExpired
+        expr: pfs_quota_grace_expired > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The grace time for {{ $labels.resource }} has run out for {{ $value }} {{ $labels.kind }} quotas of {{ $labels.job }}"
+          description: Their programs get "Disk quota exceeded" until they are under the soft limit. pfs quota list shows them.

@@ -581,8 +581,10 @@ type Capability struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Rights uint32                 `protobuf:"varint,1,opt,name=rights,proto3" json:"rights,omitempty"`
 	// By the metadata server's clock.
-	Expires       int64  `protobuf:"fixed64,2,opt,name=expires,proto3" json:"expires,omitempty"`
-	Signature     []byte `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
+	Expires   int64  `protobuf:"fixed64,2,opt,name=expires,proto3" json:"expires,omitempty"`
+	Signature []byte `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
+	// If not 0, the inode to whose quotas the I/O server must have each write charged.
+	ChargeTo      uint64 `protobuf:"varint,10,opt,name=charge_to,json=chargeTo,proto3" json:"charge_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -636,6 +638,13 @@ func (x *Capability) GetSignature() []byte {
 		return x.Signature
 	}
 	return nil
+}
+
+func (x *Capability) GetChargeTo() uint64 {
+	if x != nil {
+		return x.ChargeTo
+	}
+	return 0
 }
 
 // Pass shows that a user's session has reached an inode, and with which rights
@@ -850,12 +859,14 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\x12\x12\n" +
 	"\x04tree\x18\x1b \x01(\x04R\x04tree\x12\x18\n" +
-	"\awritten\x18\x1c \x01(\x04R\awritten\"\\\n" +
+	"\awritten\x18\x1c \x01(\x04R\awritten\"y\n" +
 	"\n" +
 	"Capability\x12\x16\n" +
 	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x18\n" +
 	"\aexpires\x18\x02 \x01(\x10R\aexpires\x12\x1c\n" +
-	"\tsignature\x18\x03 \x01(\fR\tsignature\"<\n" +
+	"\tsignature\x18\x03 \x01(\fR\tsignature\x12\x1b\n" +
+	"\tcharge_to\x18\n" +
+	" \x01(\x04R\bchargeTo\"<\n" +
 	"\x04Pass\x12\x16\n" +
 	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x1c\n" +
 	"\tsignature\x18\x02 \x01(\fR\tsignature\"1\n" +

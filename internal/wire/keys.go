@@ -50,5 +50,8 @@ func (c *Capability) Signed(session uint64, uid uint32, o *Object) []byte {
 	for _, n := range numbers {
 		signed = binary.LittleEndian.AppendUint64(signed, n)
 	}
+	if c.GetChargeTo() != 0 {
+		signed = binary.LittleEndian.AppendUint64(append(signed, 'q'), c.ChargeTo)
+	}
 	return signed
 }

@@ -1,6 +1,9 @@
 package wire
 
-import "syscall"
+import (
+	"syscall"
+	"time"
+)
 
 // Methods of the metadata server about quotas and usage.
 var (
@@ -14,7 +17,11 @@ var (
 	// SetNewQuota is SetQuota for a request that [SetQuotaRequest.NeedsFormat]. The first release
 	// would take that for another, but it refuses a method that it lacks.
 	SetNewQuota = Method[*SetQuotaRequest, *Empty]{156, "set-new-quota"}
+	Charge      = Method[*ChargeRequest, *ChargeReply]{157, "charge"}
 )
+
+// ObjectGrantLife is how long the grant in a [ChargeReply] lasts, from when its request was sent.
+const ObjectGrantLife = 500 * time.Millisecond
 
 // QuotaFormat is the first format in which a quota may be a group's or a default, or have a soft limit.
 const QuotaFormat = 2
@@ -34,10 +41,10 @@ func (q *Quota) Limited() bool {
 }
 
 // Taken returns the bytes that one copy of the inode's content takes, which is
-// what quotas count.
+// what quotas count. An inline file has objects while its content is being moved to them.
 func (n *Inode) Taken() (bytes int64) {
 	if n.Inline {
-		return min(n.Size, max(n.Layout.GetInlineSize(), 0))
+		bytes = min(n.Size, max(n.Layout.GetInlineSize(), 0))
 	}
 	for _, used := range n.Used {
 		bytes += used

@@ -703,6 +703,140 @@ func (x *AllowRequest) GetBytes() int64 {
 	return 0
 }
 
+// ChargeRequest comes from a group's primary, before a metered write that takes
+// more disk. It fails with EDQUOT if the write must be refused.
+type ChargeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The writer's, and the file that its capability names.
+	Session uint64  `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Ino     uint64  `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
+	Object  *Object `protobuf:"bytes,3,opt,name=object,proto3" json:"object,omitempty"`
+	// The disk that the object takes now, and what the write will add.
+	Used int64 `protobuf:"varint,4,opt,name=used,proto3" json:"used,omitempty"`
+	Need int64 `protobuf:"varint,5,opt,name=need,proto3" json:"need,omitempty"`
+	// The object may take less than it did.
+	Freed         bool `protobuf:"varint,6,opt,name=freed,proto3" json:"freed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChargeRequest) Reset() {
+	*x = ChargeRequest{}
+	mi := &file_quota_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChargeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChargeRequest) ProtoMessage() {}
+
+func (x *ChargeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_quota_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChargeRequest.ProtoReflect.Descriptor instead.
+func (*ChargeRequest) Descriptor() ([]byte, []int) {
+	return file_quota_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ChargeRequest) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *ChargeRequest) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *ChargeRequest) GetObject() *Object {
+	if x != nil {
+		return x.Object
+	}
+	return nil
+}
+
+func (x *ChargeRequest) GetUsed() int64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *ChargeRequest) GetNeed() int64 {
+	if x != nil {
+		return x.Need
+	}
+	return 0
+}
+
+func (x *ChargeRequest) GetFreed() bool {
+	if x != nil {
+		return x.Freed
+	}
+	return false
+}
+
+type ChargeReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What further writes may add to the object unasked. It replaces any earlier grant.
+	Grant         int64 `protobuf:"varint,1,opt,name=grant,proto3" json:"grant,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChargeReply) Reset() {
+	*x = ChargeReply{}
+	mi := &file_quota_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChargeReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChargeReply) ProtoMessage() {}
+
+func (x *ChargeReply) ProtoReflect() protoreflect.Message {
+	mi := &file_quota_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChargeReply.ProtoReflect.Descriptor instead.
+func (*ChargeReply) Descriptor() ([]byte, []int) {
+	return file_quota_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ChargeReply) GetGrant() int64 {
+	if x != nil {
+		return x.Grant
+	}
+	return 0
+}
+
 type InodeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ino   uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
@@ -714,7 +848,7 @@ type InodeRequest struct {
 
 func (x *InodeRequest) Reset() {
 	*x = InodeRequest{}
-	mi := &file_quota_proto_msgTypes[8]
+	mi := &file_quota_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -726,7 +860,7 @@ func (x *InodeRequest) String() string {
 func (*InodeRequest) ProtoMessage() {}
 
 func (x *InodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[8]
+	mi := &file_quota_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -739,7 +873,7 @@ func (x *InodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InodeRequest.ProtoReflect.Descriptor instead.
 func (*InodeRequest) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{8}
+	return file_quota_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *InodeRequest) GetIno() uint64 {
@@ -767,7 +901,7 @@ type Creator struct {
 
 func (x *Creator) Reset() {
 	*x = Creator{}
-	mi := &file_quota_proto_msgTypes[9]
+	mi := &file_quota_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +913,7 @@ func (x *Creator) String() string {
 func (*Creator) ProtoMessage() {}
 
 func (x *Creator) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[9]
+	mi := &file_quota_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +926,7 @@ func (x *Creator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Creator.ProtoReflect.Descriptor instead.
 func (*Creator) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{9}
+	return file_quota_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Creator) GetUid() uint32 {
@@ -822,7 +956,7 @@ type CapacityReply struct {
 
 func (x *CapacityReply) Reset() {
 	*x = CapacityReply{}
-	mi := &file_quota_proto_msgTypes[10]
+	mi := &file_quota_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +968,7 @@ func (x *CapacityReply) String() string {
 func (*CapacityReply) ProtoMessage() {}
 
 func (x *CapacityReply) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[10]
+	mi := &file_quota_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +981,7 @@ func (x *CapacityReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityReply.ProtoReflect.Descriptor instead.
 func (*CapacityReply) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{10}
+	return file_quota_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CapacityReply) GetStatus() *StatusReply {
@@ -880,7 +1014,7 @@ type TreeTotals struct {
 
 func (x *TreeTotals) Reset() {
 	*x = TreeTotals{}
-	mi := &file_quota_proto_msgTypes[11]
+	mi := &file_quota_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +1026,7 @@ func (x *TreeTotals) String() string {
 func (*TreeTotals) ProtoMessage() {}
 
 func (x *TreeTotals) ProtoReflect() protoreflect.Message {
-	mi := &file_quota_proto_msgTypes[11]
+	mi := &file_quota_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +1039,7 @@ func (x *TreeTotals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TreeTotals.ProtoReflect.Descriptor instead.
 func (*TreeTotals) Descriptor() ([]byte, []int) {
-	return file_quota_proto_rawDescGZIP(), []int{11}
+	return file_quota_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TreeTotals) GetBytes() int64 {
@@ -947,7 +1081,7 @@ var File_quota_proto protoreflect.FileDescriptor
 
 const file_quota_proto_rawDesc = "" +
 	"\n" +
-	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rsession.proto\"\x8b\x03\n" +
+	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rcluster.proto\x1a\rsession.proto\"\x8b\x03\n" +
 	"\x05Quota\x12\x12\n" +
 	"\x04tree\x18\x01 \x01(\x04R\x04tree\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x14\n" +
@@ -1010,7 +1144,16 @@ const file_quota_proto_rawDesc = "" +
 	"\fAllowRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +
-	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\"D\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\"\x9e\x01\n" +
+	"\rChargeRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\x12\x10\n" +
+	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12#\n" +
+	"\x06object\x18\x03 \x01(\v2\v.pfs.ObjectR\x06object\x12\x12\n" +
+	"\x04used\x18\x04 \x01(\x03R\x04used\x12\x12\n" +
+	"\x04need\x18\x05 \x01(\x03R\x04need\x12\x14\n" +
+	"\x05freed\x18\x06 \x01(\bR\x05freed\"#\n" +
+	"\vChargeReply\x12\x14\n" +
+	"\x05grant\x18\x01 \x01(\x03R\x05grant\"D\n" +
 	"\fInodeRequest\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\"\n" +
 	"\x05asker\x18\n" +
@@ -1048,7 +1191,7 @@ func file_quota_proto_rawDescGZIP() []byte {
 }
 
 var file_quota_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_quota_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_quota_proto_goTypes = []any{
 	(QuotaKind)(0),            // 0: pfs.QuotaKind
 	(*Quota)(nil),             // 1: pfs.Quota
@@ -1059,12 +1202,15 @@ var file_quota_proto_goTypes = []any{
 	(*Quotas)(nil),            // 6: pfs.Quotas
 	(*ListQuotasRequest)(nil), // 7: pfs.ListQuotasRequest
 	(*AllowRequest)(nil),      // 8: pfs.AllowRequest
-	(*InodeRequest)(nil),      // 9: pfs.InodeRequest
-	(*Creator)(nil),           // 10: pfs.Creator
-	(*CapacityReply)(nil),     // 11: pfs.CapacityReply
-	(*TreeTotals)(nil),        // 12: pfs.TreeTotals
-	(*Caller)(nil),            // 13: pfs.Caller
-	(*StatusReply)(nil),       // 14: pfs.StatusReply
+	(*ChargeRequest)(nil),     // 9: pfs.ChargeRequest
+	(*ChargeReply)(nil),       // 10: pfs.ChargeReply
+	(*InodeRequest)(nil),      // 11: pfs.InodeRequest
+	(*Creator)(nil),           // 12: pfs.Creator
+	(*CapacityReply)(nil),     // 13: pfs.CapacityReply
+	(*TreeTotals)(nil),        // 14: pfs.TreeTotals
+	(*Caller)(nil),            // 15: pfs.Caller
+	(*Object)(nil),            // 16: pfs.Object
+	(*StatusReply)(nil),       // 17: pfs.StatusReply
 }
 var file_quota_proto_depIdxs = []int32{
 	0,  // 0: pfs.Quota.kind:type_name -> pfs.QuotaKind
@@ -1076,15 +1222,16 @@ var file_quota_proto_depIdxs = []int32{
 	5,  // 6: pfs.SetQuotaRequest.files_terms:type_name -> pfs.TermsChange
 	1,  // 7: pfs.Quotas.list:type_name -> pfs.Quota
 	1,  // 8: pfs.ListQuotasRequest.after:type_name -> pfs.Quota
-	13, // 9: pfs.AllowRequest.caller:type_name -> pfs.Caller
-	10, // 10: pfs.InodeRequest.asker:type_name -> pfs.Creator
-	14, // 11: pfs.CapacityReply.status:type_name -> pfs.StatusReply
-	1,  // 12: pfs.CapacityReply.quotas:type_name -> pfs.Quota
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	15, // 9: pfs.AllowRequest.caller:type_name -> pfs.Caller
+	16, // 10: pfs.ChargeRequest.object:type_name -> pfs.Object
+	12, // 11: pfs.InodeRequest.asker:type_name -> pfs.Creator
+	17, // 12: pfs.CapacityReply.status:type_name -> pfs.StatusReply
+	1,  // 13: pfs.CapacityReply.quotas:type_name -> pfs.Quota
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_quota_proto_init() }
@@ -1093,6 +1240,7 @@ func file_quota_proto_init() {
 		return
 	}
 	file_admin_proto_init()
+	file_cluster_proto_init()
 	file_session_proto_init()
 	file_quota_proto_msgTypes[3].OneofWrappers = []any{}
 	file_quota_proto_msgTypes[4].OneofWrappers = []any{}
@@ -1102,7 +1250,7 @@ func file_quota_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_quota_proto_rawDesc), len(file_quota_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

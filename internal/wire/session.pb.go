@@ -388,6 +388,8 @@ type View struct {
 	Allowance *int64 `protobuf:"varint,10,opt,name=allowance,proto3,oneof" json:"allowance,omitempty"`
 	// If not 0, the allowance ends after this many nanoseconds, as a grace time may.
 	AllowanceLife int64 `protobuf:"varint,20,opt,name=allowance_life,json=allowanceLife,proto3" json:"allowance_life,omitempty"`
+	// The capabilities make the I/O servers charge each write to the file's quotas.
+	Metered bool `protobuf:"varint,21,opt,name=metered,proto3" json:"metered,omitempty"`
 	// Some user or group has a quota, so a change of this file's owner or group may be refused.
 	OwnersLimited bool `protobuf:"varint,11,opt,name=owners_limited,json=ownersLimited,proto3" json:"owners_limited,omitempty"`
 	// Some bytes of the file are lost, or may be.
@@ -501,6 +503,13 @@ func (x *View) GetAllowanceLife() int64 {
 		return x.AllowanceLife
 	}
 	return 0
+}
+
+func (x *View) GetMetered() bool {
+	if x != nil {
+		return x.Metered
+	}
+	return false
 }
 
 func (x *View) GetOwnersLimited() bool {
@@ -1620,7 +1629,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xb6\x03\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xd0\x03\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1636,7 +1645,8 @@ const file_session_proto_rawDesc = "" +
 	"\fcapabilities\x18\t \x03(\v2\x0f.pfs.CapabilityR\fcapabilities\x12!\n" +
 	"\tallowance\x18\n" +
 	" \x01(\x03H\x01R\tallowance\x88\x01\x01\x12%\n" +
-	"\x0eallowance_life\x18\x14 \x01(\x03R\rallowanceLife\x12%\n" +
+	"\x0eallowance_life\x18\x14 \x01(\x03R\rallowanceLife\x12\x18\n" +
+	"\ametered\x18\x15 \x01(\bR\ametered\x12%\n" +
 	"\x0eowners_limited\x18\v \x01(\bR\rownersLimited\x12\x18\n" +
 	"\adamaged\x18\f \x01(\bR\adamagedB\a\n" +
 	"\x05_dataB\f\n" +

@@ -181,6 +181,7 @@ func TestDashboardAndAlerts(t *testing.T) {
 	check(t, put(m.Path("f"), 2*mib))
 	check(t, put(m.Path("copied"), 0))
 	s.PFS("layout", "set", "--copies", "2", m.Path("copied"))
+	s.passSoftLimit()
 	p := s.startPrometheus()
 	cluster.Await(t, "two scrapes of each daemon", func() bool { return len(p.query("count_over_time(pfs_healthy[1m]) > 1")) == len(s.ports) })
 
@@ -188,6 +189,7 @@ func TestDashboardAndAlerts(t *testing.T) {
 	for _, r := range p.rules() {
 		p.wantSeries(r.Query)
 	}
+	s.wantQuotaAlerts(p)
 
 	p.wantAlerts(func() {
 		damage(t, s.IO[0])

@@ -81,6 +81,14 @@ func TestNewKindsOfQuotaMeetTheRelease(t *testing.T) {
 	expect.Error(t, "a write past the group's limit", err, syscall.EDQUOT)
 	check(t, f.Close())
 
+	// With a user key, the release must pass on the part of a capability that it does not know.
+	check(t, os.Chmod(old.Dir, 0o777))
+	s.pfs(s.today, "key", "issue", "--user", "1002", "--groups", "1002", "user.key")
+	s.pfs(s.today, "quota", "set", "-u", "1002", "-B", "5M")
+	s.pfs(s.old, "cp", "--key", "user.key", old.Path("large"), "pfs:/copy")
+	expect.File(t, old.Path("copy"), gen.Bytes(2, 3*mib))
+	expect.Text(t, s.try(s.old, "cp", "--key", "user.key", old.Path("large"), "pfs:/again").Stderr, "quota exceeded")
+
 	check(t, os.Chown(old.Path("first"), user, -1))
 	check(t, os.Chown(old.Path("second"), user, -1))
 	cluster.Await(t, "the grace time to run out", func() bool {

@@ -33,6 +33,7 @@ const (
 	Listings Table = 'l' // folder, cookie → wire.Entry
 	Orphans  Table = 'o' // ino → empty: it has no name left, and is deleted once no session holds it
 	Quotas   Table = 'q' // tree, uid → wire.Quota
+	Grants   Table = 'w' // ino → records.FileGrants
 	Sessions Table = 's' // id → wire.OpenSessionRequest
 	Answers  Table = 'a' // session, slot → records.Answer
 	Counts   Table = 'h' // → records.Counts. It is next to the inodes, so that one scan sees both

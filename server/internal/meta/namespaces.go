@@ -24,6 +24,7 @@ import (
 type servedNamespace struct {
 	files  *files.Namespace
 	quotas *quota.Ledger
+	meter  *ops.Meter
 	ops    *ops.Service
 	rpc    *rpc.Server
 	isNew  bool
@@ -74,8 +75,21 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 	if ns.files.Sessions, err = sessions.Load(db, sessionsCluster{c, c.Gate, c.Numbers}, config.SessionTimeout, config.Log); err != nil {
 		return nil, err
 	}
-	ns.quotas, err = quota.Load(ns.files.Inodes)
-	return ns, err
+	if ns.quotas, err = quota.Load(ns.files.Inodes); err != nil {
+		return nil, err
+	}
+	ns.meter, ns.files.MayStillGrow = &ops.Meter{Files: ns.files, Quotas: ns.quotas}, ns.quotas.MayStillGrow
+	return ns, nil
+}
+
+// charge passes an I/O server's request to whichever namespace has the writer's session.
+func (s *Server) charge(ctx context.Context, req *wire.ChargeRequest) (reply *wire.ChargeReply, err error) {
+	for _, ns := range s.namespaces {
+		if reply, err = ns.meter.Charge(ctx, req); wire.CodeOf(err) != wire.CodeSessionLost {
+			break
+		}
+	}
+	return reply, err
 }
 
 // liveSessions returns the sessions of all namespaces, in order.

@@ -23,6 +23,7 @@ func (s *Server) route(ns *servedNamespace) {
 	s.upgrader.Route(r)
 	s.backups.Route(r)
 	s.jobs.Route(r)
+	rpc.Handle(r, wire.Charge, s.charge)
 	rpc.Handle(r, wire.Revoke, s.revoke)
 	rpc.Handle(r, wire.Owners, cluster.OnceRestored(c.Gate, s.owners.Answer))
 	rpc.Handle(r, wire.Status, s.status)

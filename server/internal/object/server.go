@@ -9,6 +9,7 @@
 //	peers                  sends a primary's requests to the other copies
 //	heartbeat, replication keep in touch with the metadata server, and keep copies equal
 //	sweeper, keeper        purge the quarantine, and keep the metadata's backups and log
+//	charge                 has the writes of user keys charged to their quotas
 //	clusterview            has the latest map, and fences outdated requests
 //	rangelock, reserve     order the requests to an object, and keep the last of the disk free
 //	history, mapfile       store how far the folder has got, and its last map
@@ -34,6 +35,7 @@ import (
 	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/object/charge"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/handler"
 	"github.com/pfs/pfs/server/internal/object/heartbeat"
@@ -153,6 +155,7 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 	requests := &handler.Handler{
 		Server: s.id, Key: c.Key, Now: s.link.Now, ReportProgress: s.link.ReportProgress, ReportDisk: s.link.ReportDisk, Log: c.Log,
 		Views: s.views, Locks: locks, Store: s.store, Reserve: s.reserve, Peers: others, Repairs: s.replication,
+		Quotas: charge.New(s.link.Meta()),
 	}
 	requests.Route(s.rpc)
 	rpc.HandleRelay(s.rpc, c.Dial, s.views.Locate)

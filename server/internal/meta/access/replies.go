@@ -41,7 +41,7 @@ func (u user) present(request, reply proto.Message, key auth.Key) {
 			continue
 		}
 		view.Pass = u.tx.Call.Pass(view.Inode.Ino)
-		view.Capabilities = u.capabilities(view.Inode, view.Pass.Rights, key)
+		view.Capabilities = u.capabilities(view, key)
 		// An ACL that is not in the cache counts against the user, who then opens the file.
 		if len(view.Data) > 0 && u.mustHave(view.Inode, read) != nil {
 			view.Data = nil
@@ -68,7 +68,8 @@ func (u user) hideXattrs(n *wire.Inode, xattrs *wire.Xattrs) {
 
 // capabilities returns one for each of a file's objects. Without rights they still let the
 // user ask for the size of a shared file.
-func (u user) capabilities(n *wire.Inode, rights uint32, key auth.Key) (list []*wire.Capability) {
+func (u user) capabilities(view *wire.View, key auth.Key) (list []*wire.Capability) {
+	n, rights := view.Inode, view.Pass.Rights
 	if !inodes.HasObjects(n) {
 		return nil
 	}
@@ -79,6 +80,9 @@ func (u user) capabilities(n *wire.Inode, rights uint32, key auth.Key) (list []*
 	file := objects.File{Inode: n, Map: pattern}
 	for index := range n.Groups {
 		c := &wire.Capability{Rights: rights, Expires: u.tx.Now.Add(wire.CapabilityLife).UnixNano()}
+		if view.Metered {
+			c.ChargeTo = n.Ino
+		}
 		c.Signature = key.Sign(wire.CapabilityPurpose, c.Signed(u.tx.Call.Session(), u.tx.User.UID, file.Object(index)))
 		list = append(list, c)
 	}

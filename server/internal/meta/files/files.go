@@ -42,6 +42,8 @@ type Namespace struct {
 	Cluster  Cluster
 	Pending  *pending.Queue
 	Objects  Objects
+	// MayStillGrow, if it is set, keeps a file from being deleted for as long as it reports true.
+	MayStillGrow func(ino uint64) bool
 
 	probes txn.Local[probe]
 }

@@ -28,7 +28,7 @@ func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (fail
 		var last journal.Batch
 		for _, ino := range due {
 			batch, err := ns.Start(ctx, 0, func(tx *Tx) error {
-				if !mayReap() || !ns.Inodes.Orphans.Due(ino, tx.Now) || ns.Sessions.Held(ino) {
+				if !mayReap() || !ns.Inodes.Orphans.Due(ino, tx.Now) || ns.Sessions.Held(ino) || ns.MayStillGrow != nil && ns.MayStillGrow(ino) {
 					return nil
 				}
 				return tx.reap(ino)

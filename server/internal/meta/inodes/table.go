@@ -50,7 +50,7 @@ func UsageOf(n *wire.Inode) Usage {
 
 // HasObjects reports whether any I/O server may hold an object of the inode.
 func HasObjects(n *wire.Inode) bool {
-	return n.IsRegular() && (!n.Inline || n.Generation > 0 || n.Writing != wire.Writing_WRITING_NONE)
+	return n.IsRegular() && (!n.Inline || n.Generation > 0 || n.Writing != wire.Writing_WRITING_NONE || len(n.Used) > 0)
 }
 
 // Sound reports whether an inode that could be decoded from that key also makes sense.

@@ -163,6 +163,19 @@ func (t *Tx) Retag(n *wire.Inode, tree uint64) {
 	}
 }
 
+// SetUsed records the disk that one of a file's objects takes. It leaves the version alone, since
+// an honest writer reports the same with its next commit.
+func (t *Tx) SetUsed(n *wire.Inode, index int, bytes int64) {
+	used := make([]int64, len(n.Groups))
+	if copy(used, n.Used); used[index] == bytes {
+		return
+	}
+	used[index], n.Used = bytes, used
+	if open := t.find(n); open != nil {
+		open.retagged = true
+	}
+}
+
 // StoredUsage returns what an inode counted for before the attempt changed it.
 func (t *Tx) StoredUsage(n *wire.Inode) Usage {
 	if open := t.find(n); open != nil {

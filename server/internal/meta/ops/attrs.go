@@ -24,6 +24,11 @@ func (s *Service) setAttr(tx *files.Tx, req *wire.SetAttrRequest) (*wire.ChangeR
 	if err := s.Quotas.CheckOwner(tx.Tx, n, c); err != nil {
 		return nil, err
 	}
+	if s.metered(tx) {
+		if err := s.Quotas.CheckInlineSize(tx.Tx, n, c.GetSize()); err != nil {
+			return nil, err
+		}
+	}
 	tx.Inodes.Touch(n)
 	if c.Size != nil {
 		if err := tx.Truncate(n, *c.Size); err != nil {

@@ -22,6 +22,12 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 		// The write may still be on its way. An exclusive writer's is stopped by a new generation.
 		s.Cluster.FenceGroups(tx.Tx, n.Groups)
 	}
+	used := req.Used
+	if s.metered(tx) {
+		if used, err = s.Quotas.CheckCommit(tx.Tx, n, req); err != nil {
+			return nil, err
+		}
+	}
 	change := req.Change
 	if change == nil {
 		change = &wire.AttrChange{}
@@ -34,7 +40,7 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 		return nil, err
 	}
 	n.Size, n.Ctime = max(n.Size, change.GetSize()), max(n.Ctime, req.Ctime)
-	noteContent(tx, n, held, req)
+	noteContent(tx, n, held, req, used)
 	if req.BeginWriting {
 		tx.BeginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
 	}
@@ -50,16 +56,17 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 	return &wire.ChangeReply{Subject: view}, err
 }
 
-// noteContent takes in what a commit says of the file's objects and inline content.
-func noteContent(tx *files.Tx, n *wire.Inode, held wire.Lease, req *wire.CommitRequest) {
+// noteContent takes in what a commit says of the file's objects and inline content. used stands
+// for the request's.
+func noteContent(tx *files.Tx, n *wire.Inode, held wire.Lease, req *wire.CommitRequest, used []int64) {
 	n.Ends = files.Raise(n.Ends, req.Ends)
 	if len(req.Ends)+len(req.Used) > 0 || req.Spilled || req.Failed {
 		tx.NoteWritten(n)
 	}
 	if held.Shared() {
-		n.Used = files.Raise(n.Used, req.Used)
-	} else if len(req.Used) > 0 {
-		n.Used = req.Used
+		n.Used = files.Raise(n.Used, used)
+	} else if len(used) > 0 {
+		n.Used = used
 	}
 	switch {
 	case req.Spilled && n.Inline:
@@ -85,15 +92,4 @@ func checkCommit(n *wire.Inode, held wire.Lease, req *wire.CommitRequest) error 
 		return wire.Errorf(syscall.EINVAL, "the commit does not fit inode %d", n.Ino)
 	}
 	return nil
-}
-
-// allowGrowth renews a writer's quota grant.
-func (s *Service) allowGrowth(tx *files.Tx, req *wire.AllowRequest) (*wire.View, error) {
-	n, err := tx.Inodes.Get(req.Ino)
-	if err != nil {
-		return nil, err
-	}
-	view := &wire.View{}
-	s.Quotas.AddGrant(tx.Inodes, view, n)
-	return view, s.Quotas.CheckGrowth(tx.Tx, n, req.Bytes)
 }

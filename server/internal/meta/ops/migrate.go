@@ -25,6 +25,12 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 	if err := tx.Call.MinCopiesHints().CheckDonor(n, donor); err != nil {
 		return nil, err
 	}
+	if s.metered(tx) {
+		if err := s.Quotas.CheckSwap(tx.Tx, n, donor); err != nil {
+			return nil, err
+		}
+	}
+	s.Quotas.Swapped(tx.Tx, n, donor)
 	n.ObjectsOf, donor.ObjectsOf = donor.ObjectIno(), n.ObjectIno()
 	exchange(&n.Layout, &donor.Layout)
 	exchange(&n.Groups, &donor.Groups)

@@ -1,20 +1,49 @@
 package ops
 
 import (
+	"syscall"
+
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/quota"
 )
 
 // addQuotaGrant tells a view's holder how far the file may grow. It comes before the view's
 // lease is recorded.
 func (s *Service) addQuotaGrant(tx *files.Tx, view *wire.View, n *wire.Inode) {
-	s.Quotas.AddGrant(tx.Inodes, view, n)
+	if s.Quotas.AddGrant(tx.Inodes, view, n); s.metered(tx) && n.IsRegular() {
+		s.Quotas.Meter(tx.Tx, view, n, quota.Holder{Lease: max(view.Lease, tx.Call.Lease(n.Ino)), Written: tx.Call.Written(n.Ino)})
+	}
 	if view.Lease == wire.Lease_LEASE_EXCLUSIVE && tx.Call.Lease(n.Ino) != view.Lease && s.defersChgrp(tx) {
 		// A client takes the inode of a view only if that is newer than its own.
 		tx.Inodes.Save(n)
 	}
+}
+
+// metered reports whether the caller is held to its grants, and not trusted to obey them.
+func (s *Service) metered(tx *files.Tx) bool { return tx.User != nil && s.Quotas.Metering() }
+
+// allowGrowth renews a writer's quota grant.
+func (s *Service) allowGrowth(tx *files.Tx, req *wire.AllowRequest) (*wire.View, error) {
+	n, err := tx.Inodes.Get(req.Ino)
+	if err != nil {
+		return nil, err
+	}
+	if req.Bytes > 2*wire.MaxFileSize {
+		return nil, syscall.EFBIG
+	}
+	view := &wire.View{}
+	s.Quotas.AddGrant(tx.Inodes, view, n)
+	if err := s.Quotas.CheckGrowth(tx.Tx, n, req.Bytes); err != nil || !s.metered(tx) || !n.IsRegular() {
+		return view, err
+	}
+	if err := s.Quotas.CheckSetAside(tx.Tx, n, req.Bytes); err != nil {
+		return nil, err
+	}
+	s.Quotas.Meter(tx.Tx, view, n, quota.Holder{Lease: tx.Call.Lease(n.Ino), Written: tx.Call.Written(n.Ino), Asked: max(req.Bytes, 0)})
+	return view, nil
 }
 
 // defersChgrp reports whether the caller would keep a chgrp that a quota may refuse until its

@@ -35,10 +35,15 @@ func (u *Usage) Route(r *rpc.Server) {
 
 func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.Empty, error) {
 	return &wire.Empty{}, u.Files.Run(ctx, 0, func(tx *files.Tx) error {
-		if req.NeedsFormat() && u.Cluster.Super().Format < wire.QuotaFormat {
+		upgraded := u.Cluster.Super().Format >= wire.QuotaFormat
+		if req.NeedsFormat() && !upgraded {
 			return wire.ErrQuotaFormat
 		}
-		return u.Quotas.SetLimits(tx.Inodes, u.Numbers, req)
+		err := u.Quotas.SetLimits(tx.Inodes, u.Numbers, req)
+		if err == nil && upgraded {
+			u.Quotas.BeginMetering(tx.Tx)
+		}
+		return err
 	})
 }
 

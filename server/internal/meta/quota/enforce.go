@@ -14,8 +14,8 @@ import (
 )
 
 // A grant is how much a file may grow before its writer has to ask again. It is a share of the
-// room that is left, and is not set aside. So it is what each writer may add after the others
-// have used that room up. On the wire it is View.allowance.
+// room that is left, which other writers may still use. So it is what each writer may add after
+// the others have used that room up. On the wire it is View.allowance.
 const (
 	grantShare = 16
 	minGrant   = 1 << 20
@@ -75,8 +75,8 @@ func (l *Ledger) CheckNew(tx *txn.Tx, dir *wire.Inode, uid, gid uint32) error {
 
 // CheckOwner checks that an inode may be given the owner and the group that a change names.
 func (l *Ledger) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) error {
-	from := inodes.UsageOf(n)
-	for a := range l.payers(inodes.Usage{UID: *cmp.Or(c.Uid, &n.Uid), GID: *cmp.Or(c.Gid, &n.Gid)}) {
+	from, to := inodes.UsageOf(n), inodes.Usage{UID: *cmp.Or(c.Uid, &n.Uid), GID: *cmp.Or(c.Gid, &n.Gid)}
+	for a := range l.payers(to) {
 		if l.pays(a, from) {
 			continue
 		}
@@ -84,7 +84,7 @@ func (l *Ledger) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) error
 			return err
 		}
 	}
-	return nil
+	return l.checkOvershoot(tx, to, &from, from.Bytes+l.grantsOf(n.Ino).total())
 }
 
 func (l *Ledger) checkAll(tx *txn.Tx, payers inodes.Usage, more Totals) error {

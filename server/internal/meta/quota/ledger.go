@@ -2,7 +2,8 @@
 // and enforces their limits.
 //
 // A [Ledger] observes the inodes, so usage changes in the batch that changes them. The requests
-// of pfs quota are served by [ops.Usage].
+// of pfs quota are served by [ops.Usage]. Clients obey the grants of enforce.go, and those with
+// a user key are held to them as metering.go describes.
 //
 // A further kind of account needs its field in wire.Quota and in inodes.Usage, and a key
 // (accountID). It must then be yielded by accounts.payers, and added up in recount.go.
@@ -30,6 +31,7 @@ var stateKey = tables.GroupQuotas.Key()
 type Ledger struct {
 	db txn.Keyspace
 	accounts
+	aside setAside
 	state *txn.Cell[*records.QuotaState]
 	// These count the accounts that have limits of their own, defaults included.
 	limitedUsers, limitedGroups int
@@ -57,7 +59,8 @@ func Load(table *inodes.Table) (_ *Ledger, err error) {
 		l.countLimited(a, 1)
 		return true
 	}
-	return l, cmp.Or(txn.Scan(l.db, tables.Quotas.Key(), "", load), txn.Scan(l.db, tables.GroupQuotas.Key(), stateKey+"\x00", load))
+	err = cmp.Or(txn.Scan(l.db, tables.Quotas.Key(), "", load), txn.Scan(l.db, tables.GroupQuotas.Key(), stateKey+"\x00", load))
+	return l, cmp.Or(err, l.loadGrants())
 }
 
 func (l *Ledger) countLimited(a *account, sign int) {
@@ -75,11 +78,17 @@ func (l *Ledger) LimitsGroups() bool { return l.limitedGroups > 0 }
 
 // Stored implements [inodes.Observer].
 func (l *Ledger) Stored(tx *txn.Tx, n *wire.Inode, before inodes.Usage) {
+	if l.aside.files[n.Ino] != nil {
+		l.changeGrants(tx, n.Ino, func(g *fileGrants) { g.follow(n) })
+	}
 	l.recharge(tx, n.Ino, before, inodes.UsageOf(n))
 }
 
 // Deleted implements [inodes.Observer].
 func (l *Ledger) Deleted(tx *txn.Tx, n *wire.Inode) {
+	if l.aside.files[n.Ino] != nil {
+		l.changeGrants(tx, n.Ino, func(g *fileGrants) { g.Reset() })
+	}
 	l.recharge(tx, n.Ino, inodes.UsageOf(n), inodes.Usage{})
 }
 

@@ -116,9 +116,11 @@ func (l *Ledger) nest(tx *txn.Tx, inner *account, outer uint64) {
 	left, joined := slices.Collect(l.around(inner.Outer)), slices.Collect(l.around(outer))
 	for _, a := range left {
 		a.Bytes, a.Files = a.Bytes-inner.Bytes, a.Files-inner.Files
+		l.aside.add(a, -l.aside.of(inner))
 	}
 	for _, a := range joined {
 		a.Bytes, a.Files = a.Bytes+inner.Bytes, a.Files+inner.Files
+		l.aside.add(a, l.aside.of(inner))
 	}
 	inner.Outer = outer
 	for _, a := range slices.Concat(left, joined, []*account{inner}) {

@@ -434,6 +434,8 @@ type QuotaState struct {
 	// Super.sequenced_since when the usage of groups was counted. While it is absent,
 	// only the changes of that usage are right.
 	GroupsCounted *uint64 `protobuf:"varint,1,opt,name=groups_counted,json=groupsCounted,proto3,oneof" json:"groups_counted,omitempty"`
+	// When the writes of user keys began to be metered, or 0.
+	MeteredSince  int64 `protobuf:"fixed64,2,opt,name=metered_since,json=meteredSince,proto3" json:"metered_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +477,120 @@ func (x *QuotaState) GetGroupsCounted() uint64 {
 	return 0
 }
 
+func (x *QuotaState) GetMeteredSince() int64 {
+	if x != nil {
+		return x.MeteredSince
+	}
+	return 0
+}
+
+// FileGrants are the bytes that are set aside for a file which user keys write.
+type FileGrants struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These are as the inode had them when it last changed.
+	Uid   uint32 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Gid   uint32 `protobuf:"varint,2,opt,name=gid,proto3" json:"gid,omitempty"`
+	Tree  uint64 `protobuf:"varint,3,opt,name=tree,proto3" json:"tree,omitempty"`
+	Taken int64  `protobuf:"varint,4,opt,name=taken,proto3" json:"taken,omitempty"`
+	// A user's session has been given a write lease, and may still have it.
+	Leased bool `protobuf:"varint,5,opt,name=leased,proto3" json:"leased,omitempty"`
+	// That lease is from before the metering began.
+	Predates bool `protobuf:"varint,6,opt,name=predates,proto3" json:"predates,omitempty"`
+	// What is left of the grants to that session.
+	Client int64 `protobuf:"varint,7,opt,name=client,proto3" json:"client,omitempty"`
+	// What each object's server has been granted. It is empty once the objects have
+	// been measured for the last time.
+	Objects       []int64 `protobuf:"varint,8,rep,packed,name=objects,proto3" json:"objects,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileGrants) Reset() {
+	*x = FileGrants{}
+	mi := &file_records_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileGrants) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileGrants) ProtoMessage() {}
+
+func (x *FileGrants) ProtoReflect() protoreflect.Message {
+	mi := &file_records_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileGrants.ProtoReflect.Descriptor instead.
+func (*FileGrants) Descriptor() ([]byte, []int) {
+	return file_records_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *FileGrants) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *FileGrants) GetGid() uint32 {
+	if x != nil {
+		return x.Gid
+	}
+	return 0
+}
+
+func (x *FileGrants) GetTree() uint64 {
+	if x != nil {
+		return x.Tree
+	}
+	return 0
+}
+
+func (x *FileGrants) GetTaken() int64 {
+	if x != nil {
+		return x.Taken
+	}
+	return 0
+}
+
+func (x *FileGrants) GetLeased() bool {
+	if x != nil {
+		return x.Leased
+	}
+	return false
+}
+
+func (x *FileGrants) GetPredates() bool {
+	if x != nil {
+		return x.Predates
+	}
+	return false
+}
+
+func (x *FileGrants) GetClient() int64 {
+	if x != nil {
+		return x.Client
+	}
+	return 0
+}
+
+func (x *FileGrants) GetObjects() []int64 {
+	if x != nil {
+		return x.Objects
+	}
+	return nil
+}
+
 // Audited says which events have been followed by audits, by fields of Super.
 type Audited struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -487,7 +603,7 @@ type Audited struct {
 
 func (x *Audited) Reset() {
 	*x = Audited{}
-	mi := &file_records_proto_msgTypes[5]
+	mi := &file_records_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +615,7 @@ func (x *Audited) String() string {
 func (*Audited) ProtoMessage() {}
 
 func (x *Audited) ProtoReflect() protoreflect.Message {
-	mi := &file_records_proto_msgTypes[5]
+	mi := &file_records_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +628,7 @@ func (x *Audited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audited.ProtoReflect.Descriptor instead.
 func (*Audited) Descriptor() ([]byte, []int) {
-	return file_records_proto_rawDescGZIP(), []int{5}
+	return file_records_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Audited) GetRestore() uint64 {
@@ -573,11 +689,22 @@ const file_records_proto_rawDesc = "" +
 	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"P\n" +
 	"\x06Counts\x12#\n" +
 	"\rcounted_since\x18\x01 \x01(\x04R\fcountedSince\x12!\n" +
-	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\"K\n" +
+	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\"p\n" +
 	"\n" +
 	"QuotaState\x12*\n" +
-	"\x0egroups_counted\x18\x01 \x01(\x04H\x00R\rgroupsCounted\x88\x01\x01B\x11\n" +
-	"\x0f_groups_counted\"L\n" +
+	"\x0egroups_counted\x18\x01 \x01(\x04H\x00R\rgroupsCounted\x88\x01\x01\x12#\n" +
+	"\rmetered_since\x18\x02 \x01(\x10R\fmeteredSinceB\x11\n" +
+	"\x0f_groups_counted\"\xc0\x01\n" +
+	"\n" +
+	"FileGrants\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x10\n" +
+	"\x03gid\x18\x02 \x01(\rR\x03gid\x12\x12\n" +
+	"\x04tree\x18\x03 \x01(\x04R\x04tree\x12\x14\n" +
+	"\x05taken\x18\x04 \x01(\x03R\x05taken\x12\x16\n" +
+	"\x06leased\x18\x05 \x01(\bR\x06leased\x12\x1a\n" +
+	"\bpredates\x18\x06 \x01(\bR\bpredates\x12\x16\n" +
+	"\x06client\x18\a \x01(\x03R\x06client\x12\x18\n" +
+	"\aobjects\x18\b \x03(\x03R\aobjects\"L\n" +
 	"\aAudited\x12\x18\n" +
 	"\arestore\x18\x01 \x01(\x04R\arestore\x12'\n" +
 	"\x0fsequenced_since\x18\x02 \x01(\x04R\x0esequencedSinceB;Z9github.com/pfs/pfs/server/internal/meta/recordsb\x06proto3"
@@ -594,18 +721,19 @@ func file_records_proto_rawDescGZIP() []byte {
 	return file_records_proto_rawDescData
 }
 
-var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_records_proto_goTypes = []any{
 	(*Super)(nil),            // 0: pfs.meta.Super
 	(*NameRange)(nil),        // 1: pfs.meta.NameRange
 	(*Answer)(nil),           // 2: pfs.meta.Answer
 	(*Counts)(nil),           // 3: pfs.meta.Counts
 	(*QuotaState)(nil),       // 4: pfs.meta.QuotaState
-	(*Audited)(nil),          // 5: pfs.meta.Audited
-	(*wire.ChangeReply)(nil), // 6: pfs.ChangeReply
+	(*FileGrants)(nil),       // 5: pfs.meta.FileGrants
+	(*Audited)(nil),          // 6: pfs.meta.Audited
+	(*wire.ChangeReply)(nil), // 7: pfs.ChangeReply
 }
 var file_records_proto_depIdxs = []int32{
-	6, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
+	7, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -625,7 +753,7 @@ func file_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_records_proto_rawDesc), len(file_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

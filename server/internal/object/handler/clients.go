@@ -53,6 +53,9 @@ func worthSendFile(runs []*wire.Run) bool {
 }
 
 func (h *Handler) stat(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
+	if req.Access.GetSession() == 0 {
+		h.Quotas.Await(req.Object) // the metadata server charges what it finds
+	}
 	return h.serve(ctx, req, rangelock.Read(nil), nil, func(_ *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
 		return h.Store.Stat(r)
 	})

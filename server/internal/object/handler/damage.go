@@ -26,6 +26,7 @@ type operation func(*clusterview.Group, store.Request) (*wire.ObjectState, error
 // serve does an operation. If the object is damaged, it repairs the runs from the other
 // copies and does it again. Damage that is left is reported to the metadata server.
 func (h *Handler) serve(ctx context.Context, req objectRequest, claim rangelock.Claim, runs []*wire.Run, do operation) (*wire.ObjectState, error) {
+	do = h.charged(ctx, req, do)
 	var unrepaired error
 	for repaired, o := false, req.GetObject(); ; repaired = true {
 		g, lock, err := h.enter(ctx, req.GetAccess(), o, claim)

@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/charge"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/peers"
 	"github.com/pfs/pfs/server/internal/object/rangelock"
@@ -42,6 +43,7 @@ type Handler struct {
 	Reserve *reserve.Reserve
 	Peers   *peers.Client
 	Repairs *replication.Service
+	Quotas  *charge.Gate
 }
 
 // Route makes a server answer with h.

@@ -1,0 +1,113 @@
+package quota
+
+import (
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+)
+
+func (r *rig) meter(subject *wire.QuotaSubject, limit int64) {
+	r.set(&wire.SetQuotaRequest{Subject: subject, MaxBytes: &limit})
+	r.Do(func(tx *inodes.Tx) error { r.l.BeginMetering(tx.Txn()); return nil })
+	expect.NoError(r.t, r.l.CountTrees(r.t.Context(), r.Table))
+}
+
+func oneObject(n *wire.Inode) { n.Uid, n.Gid, n.Groups = 7, 8, []uint32{1} }
+
+// view gives a user's session a view with an exclusive lease.
+func (r *rig) view(ino uint64, written bool) *wire.View {
+	view := &wire.View{}
+	r.Do(func(tx *inodes.Tx) error {
+		n, err := tx.Get(ino)
+		r.l.AddGrant(tx, view, n)
+		r.l.Meter(tx.Txn(), view, n, Holder{Lease: wire.Lease_LEASE_EXCLUSIVE, Written: written})
+		return err
+	})
+	return view
+}
+
+func (r *rig) charge(ino uint64, used, need int64) error {
+	return r.Try(func(tx *inodes.Tx) error {
+		n, err := tx.Get(ino)
+		if err == nil {
+			_, err = r.l.Charge(tx, n, &wire.ChargeRequest{Object: &wire.Object{}, Used: used, Need: need}, true)
+		}
+		return err
+	})
+}
+
+func (r *rig) dropWriters() {
+	r.Do(func(tx *inodes.Tx) error {
+		r.l.DropClientGrants(tx.Txn(), func(uint64) bool { return false })
+		return nil
+	})
+}
+
+// measure takes the next measurement as if it were due, and the object took that much.
+func (r *rig) measure(used int64) {
+	due := r.l.ToMeasure(time.Now().Add(time.Hour))
+	expect.Equal(r.t, "the files to measure", len(due), 1)
+	r.Do(func(tx *inodes.Tx) error { return r.l.Measured(tx, due[0], r.Inode(due[0].Ino), []int64{used}) })
+}
+
+func TestAGrantOutlivesARestartALowerLimitAndRetries(t *testing.T) {
+	r := newRig(t)
+	user := &wire.QuotaSubject{Uid: 7}
+	r.Make(wire.RootIno, "old", syscall.S_IFREG, owned(1<<30))
+	file := r.Make(wire.RootIno, "file", syscall.S_IFREG, oneObject).Ino
+	r.meter(user, 2<<30)
+	grant := r.view(file, false).GetAllowance()
+	r.meter(user, 1)
+	r.restart()
+	expect.Equal(t, "the next grant", r.view(file, true).GetAllowance(), 0)
+	for range 5 {
+		expect.NoError(t, r.charge(file, 0, grant/2))
+		r.measure(0)
+	}
+	expect.NoError(t, r.charge(file, grant/2, grant/2))
+	expect.Error(t, "a write past the grant", r.charge(file, grant, grant/2), syscall.EDQUOT)
+
+	// The last write has failed for good.
+	r.dropWriters()
+	r.restart()
+	r.measure(grant / 2)
+	expect.Equal(t, "the usage", r.l.OfUser(7).Bytes, 1<<30+grant/2)
+	r.restart()
+	expect.Equal(t, "what is set aside", len(r.l.aside.files)+len(r.l.aside.totals), 0)
+}
+
+func TestWhatIsSetAsideFollowsAFileIntoNewTrees(t *testing.T) {
+	r := newRig(t)
+	outer := r.Make(wire.RootIno, "outer", syscall.S_IFDIR)
+	inner := r.Make(outer.Ino, "inner", syscall.S_IFDIR)
+	file := r.Make(inner.Ino, "file", syscall.S_IFREG, oneObject).Ino
+	r.meter(&wire.QuotaSubject{Uid: 7}, 1<<30)
+	r.view(file, false)
+	r.meter(&wire.QuotaSubject{Ino: inner.Ino}, 1<<30)
+	r.meter(&wire.QuotaSubject{Ino: outer.Ino}, 1<<30)
+	expect.Equal(t, "the accounts with bytes set aside", len(r.l.aside.totals), 4)
+	for _, total := range r.l.aside.totals {
+		expect.Equal(t, "an account's share", total, r.l.grantsOf(file).total())
+	}
+	r.dropWriters()
+	expect.Equal(t, "what is left set aside", len(r.l.aside.totals), 0)
+}
+
+func TestAWriterFromBeforeTheFirstLimitIsMeteredOnlyLater(t *testing.T) {
+	r := newRig(t)
+	early, late := r.Make(wire.RootIno, "early", syscall.S_IFREG, oneObject).Ino, r.Make(wire.RootIno, "late", syscall.S_IFREG, oneObject).Ino
+	r.meter(&wire.QuotaSubject{Uid: 7}, 1<<30)
+	for _, written := range []bool{false, true} {
+		expect.Equal(t, "the early writer is metered", r.view(early, true).Metered, false)
+		expect.Equal(t, "the late writer is metered", r.view(late, written).Metered, true)
+	}
+	r.Do(func(tx *inodes.Tx) error {
+		r.l.state.Edit(tx.Txn()).MeteredSince -= int64(wire.CapabilityLife)
+		return nil
+	})
+	expect.Equal(t, "the early writer is metered in the end", r.view(early, true).Metered, true)
+}

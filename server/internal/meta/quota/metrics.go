@@ -1,0 +1,102 @@
+package quota
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/telemetry/metrics"
+)
+
+// reportedQuotas bounds the quotas of each kind and resource that have series of their own.
+const reportedQuotas = 100
+
+// A reading is one resource of one limited account.
+type reading struct {
+	id   uint64 // the uid, the gid, or the folder's inode
+	used int64
+	limits
+}
+
+// fullness is usage as a part of the lower limit.
+func (r reading) fullness() float64 { return float64(r.used) / float64(cmp.Or(r.soft, r.hard)) }
+
+type series struct {
+	kind     Kind
+	resource Resource
+}
+
+// Report gives the metrics of the quotas. It must be called without the lock.
+func (l *Ledger) Report(report metrics.Report) {
+	readings, defaults := map[series][]reading{}, map[series]limits{}
+	var refusals map[Kind]uint64
+	var counting bool
+	l.db.Locked(func() {
+		refusals, counting = maps.Clone(l.refusals), len(l.uncounted) > 0 || !l.groupsCounted()
+		for id, a := range l.accounts {
+			for _, r := range Resources {
+				used, _, _ := r.Of(a.Quota)
+				switch s, limits := (series{KindOf(a.Quota), r}), l.limitsOf(a.Quota, r); {
+				case id.kind == userDefaultKind || id.kind == groupDefaultKind:
+					defaults[s] = limits
+				case limits.hard > 0 || limits.soft > 0:
+					readings[s] = append(readings[s], reading{cmp.Or(a.Folder, uint64(id.number)), max(used, 0), limits})
+				}
+			}
+		}
+	})
+	report.Flag("pfs_quota_counting", "1 while the existing files of a folder or of the groups are being counted.", counting)
+	for _, kind := range []Kind{User, Group, Folder} {
+		ofKind := report.With("kind", string(kind))
+		ofKind.Counter("pfs_quota_refusals_total", "Requests that the metadata server has refused because of a quota.", refusals[kind])
+		for _, resource := range Resources {
+			s, r := series{kind, resource}, ofKind.With("resource", string(resource))
+			if kind != Folder {
+				r.Gauge("pfs_quota_default_hard_limit", "The hard limit of those who have no limit of their own, or 0.", float64(defaults[s].hard))
+				r.Gauge("pfs_quota_default_soft_limit", "The soft limit of those who have no limit of their own, or 0.", float64(defaults[s].soft))
+			}
+			reportTotals(r, readings[s])
+			reportFullest(r, readings[s])
+		}
+	}
+}
+
+func reportTotals(r metrics.Report, readings []reading) {
+	var inGrace, expired, full float64
+	now := time.Now()
+	for _, each := range readings {
+		if each.expired(now) {
+			expired++
+		} else if !each.graceEnd.IsZero() {
+			inGrace++
+		}
+		if each.hard > 0 && each.used >= each.hard {
+			full++
+		}
+	}
+	r.Gauge("pfs_quota_limited", "Users, groups or folders that have a limit.", float64(len(readings)))
+	r.Gauge("pfs_quota_in_grace", "Those that are above their soft limit, and have grace time left.", inGrace)
+	r.Gauge("pfs_quota_grace_expired", "Those that are above their soft limit, and whose grace time has run out.", expired)
+	r.Gauge("pfs_quota_at_hard_limit", "Those that are at or above their hard limit.", full)
+}
+
+func reportFullest(report metrics.Report, readings []reading) {
+	slices.SortFunc(readings, func(a, b reading) int {
+		return cmp.Or(cmp.Compare(b.fullness(), a.fullness()), cmp.Compare(a.id, b.id))
+	})
+	for _, each := range readings[:min(len(readings), reportedQuotas)] {
+		r := report.With("id", fmt.Sprint(each.id))
+		r.Gauge("pfs_quota_used", "Bytes or files that are charged to one of the fullest quotas.", float64(each.used))
+		if each.hard > 0 {
+			r.Gauge("pfs_quota_hard_limit", "The hard limit of that quota, in bytes or files.", float64(each.hard))
+		}
+		if each.soft > 0 {
+			r.Gauge("pfs_quota_soft_limit", "The soft limit of that quota, in bytes or files.", float64(each.soft))
+		}
+		if !each.graceEnd.IsZero() {
+			r.Gauge("pfs_quota_grace_left_seconds", "What is left of the grace time of a quota that is above its soft limit.", max(time.Until(each.graceEnd), 0).Seconds())
+		}
+	}
+}
