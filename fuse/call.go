@@ -19,8 +19,7 @@ type call struct {
 	header gofuse.InHeader
 	// interrupted is closed at the first signal that the caller gets, whichever that is.
 	interrupted <-chan struct{}
-	// shared is set if the request may serve others than the thread that it names.
-	shared bool
+	purpose     purpose
 	// limit, unless it is 0, is how long the call may wait.
 	limit   time.Duration
 	watcher *callWatcher
@@ -28,6 +27,18 @@ type call struct {
 	once  sync.Once
 	watch atomic.Pointer[watch] // nil until Done is called
 }
+
+// A purpose says whom a request serves.
+type purpose uint8
+
+const (
+	forCaller purpose = iota
+	// forPages is a read that fills the page cache. It may be read-ahead, which outlives its
+	// thread. If that fails, the kernel asks again for whoever still needs the pages.
+	forPages
+	// forKernel is writeback or a release. No thread's death is a reason to give it up.
+	forKernel
+)
 
 // begin returns the context of a request. Its handler must call end before it returns.
 func (fs *filesystem) begin(interrupted <-chan struct{}, in *gofuse.InHeader) *call {

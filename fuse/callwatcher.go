@@ -111,7 +111,7 @@ func (w *watch) orphaned() bool {
 	// The kernel interrupts only a request that its thread is waiting for. Any other is either
 	// a close at exit or asynchronous, and then the thread's id may be another's by now.
 	interrupted := w.call.wasInterrupted()
-	if w.call.shared && !interrupted {
+	if w.call.purpose == forKernel && !interrupted {
 		return false
 	}
 	switch thread.Inspect(w.call.header.Pid, w.began) {
@@ -119,7 +119,9 @@ func (w *watch) orphaned() bool {
 		return true
 	case thread.Doomed:
 		return interrupted
-	case thread.Gone, thread.Idle:
+	case thread.Gone:
+		return interrupted || w.call.purpose == forPages
+	case thread.Idle:
 		// An interrupted caller sleeps uninterruptibly until it has its reply. If it does
 		// not, the interrupt is go-fuse's own, for a connection that has ended.
 		return interrupted

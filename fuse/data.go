@@ -19,7 +19,7 @@ func (fs *filesystem) Read(cancel <-chan struct{}, in *gofuse.ReadIn, buf []byte
 	switch {
 	case in.ReadFlags&gofuse.READ_LOCKOWNER == 0:
 		// A direct read has a lock owner. One that fills the page cache has none.
-		flags, ctx.shared = engine.Pages, true
+		flags, ctx.purpose = engine.Pages, forPages
 		fs.kernel.paging(in.NodeId, in.Pid)
 	case in.Flags&syscall.O_DIRECT != 0:
 		flags = engine.Direct
@@ -56,7 +56,7 @@ func (fs *filesystem) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []b
 	defer ctx.end()
 	file := fs.files.get(in.Fh)
 	if in.WriteFlags&gofuse.WRITE_CACHE != 0 {
-		ctx.shared = true
+		ctx.purpose = forKernel
 		_, err := file.Write(ctx, data, int64(in.Offset), engine.Pages)
 		return uint32(len(data)), fs.status(err)
 	}

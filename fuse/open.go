@@ -120,7 +120,7 @@ const releaseLimit = 500 * time.Millisecond
 func (fs *filesystem) Release(cancel <-chan struct{}, in *gofuse.ReleaseIn) {
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
-	ctx.shared, ctx.limit = true, releaseLimit
+	ctx.purpose, ctx.limit = forKernel, releaseLimit
 	file := fs.files.remove(in.Fh)
 	var err error
 	fs.owners.release(file, func(owner locks.Owner) { err = errors.Join(err, file.unlock(ctx, owner)) })

@@ -52,10 +52,11 @@ func TestHardMountWaits(t *testing.T) {
 
 func TestHardMountEndsDuringAnOutage(t *testing.T) {
 	c := startCluster(t, cluster.Config{})
-	other, m := c.Mount(), c.Mount("-o", "hard", "--timeout", timeout.String())
+	cluster.Put(t, c.Path("pfs.toml"), []byte("[pfsmount]\nhard = true\n"))
+	other, m := c.Mount(), c.Mount("--config", c.Path("pfs.toml"), "--timeout", timeout.String())
 	victims := startVictims(t, other, m, "close", "read")
 	c.IO[0].Kill()
-	killWaiting(victims, false)
+	killWaiting(victims, false, 2*timeout)
 	check(t, unix.Unmount(m.Dir, unix.MNT_DETACH))
 	if m.AwaitOutput("buffered writes may be lost"); m.Wait() == 0 {
 		t.Error("pfsmount lost writes, and reported success")

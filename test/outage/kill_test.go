@@ -15,6 +15,9 @@ import (
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
+// aWhile is several times what a mount takes to notice a signal.
+const aWhile = 400 * time.Millisecond
+
 var acts = map[string]act{
 	"stat": func() func() error {
 		return func() error { return unix.Stat("old", new(unix.Stat_t)) }
@@ -115,7 +118,7 @@ func startVictims(t *testing.T, setUp, m *cluster.Mount, names ...string) (victi
 
 // killWaiting has the victims make their calls, and kills them. With caught, they first get
 // a SIGTERM, which uses up the one interrupt that the kernel sends.
-func killWaiting(victims []*victim, caught bool) {
+func killWaiting(victims []*victim, caught bool, after time.Duration) {
 	for _, v := range victims {
 		v.call()
 	}
@@ -124,7 +127,7 @@ func killWaiting(victims []*victim, caught bool) {
 			v.signal(unix.SIGTERM)
 		}
 	}
-	time.Sleep(400 * time.Millisecond) // in which no call may return
+	time.Sleep(after) // in which no call may return
 	for _, v := range victims {
 		v.kill()
 	}
@@ -145,7 +148,7 @@ func TestKillWhileAServerIsAway(t *testing.T) {
 			other, m := c.Mount(), c.Mount("--timeout", "10m")
 			victims := startVictims(t, other, m, test.acts...)
 			test.server(c).Freeze()
-			killWaiting(victims, test.caught)
+			killWaiting(victims, test.caught, aWhile)
 			test.server(c).Thaw()
 			for _, name := range test.acts {
 				expectUsable(t, name, m, other)
@@ -174,11 +177,40 @@ func TestKilledWriterSparesTheWritesOfOthers(t *testing.T) {
 	f := cluster.Open(t, m.Path("direct write", "old"), os.O_RDWR)
 	c.IO[0].Freeze()
 	check(t, errorOf(f.WriteAt([]byte("acknowledged"), mib)))
-	killWaiting(victims, true)
+	killWaiting(victims, true, aWhile)
 	c.IO[0].Thaw()
 	check(t, errors.Join(f.Sync(), f.Close()))
 	got, err := os.ReadFile(other.Path("direct write", "old"))
 	check(t, errors.Join(err, expect.SameBytes(got[min(4096, len(got)):], append(fill('o', mib-4096), "acknowledged"...))))
+}
+
+func TestReadAheadEndsWithItsReader(t *testing.T) {
+	c := startCluster(t, cluster.Config{})
+	other, m := c.Mount(), c.Mount("-o", "hard")
+	victims := startVictims(t, other, m, "read")
+	survivor := startVictim(t, "page fault", m.Path("read"), 0)
+	alone := startVictims(t, other, m, "page fault")
+	writer := cluster.Open(t, m.Path("page fault", "old"), os.O_RDWR)
+	c.IO[0].Freeze()
+	victims[0].call()
+	victims[0].awaitSleep()
+	survivor.call()
+	killWaiting(alone, false, aWhile)
+	victims[0].kill()
+
+	// The write is buffered, but has to drop the pages that were being read.
+	written := make(chan error, 1)
+	go func() { written <- errorOf(writer.WriteAt([]byte("w"), 0)) }()
+	select {
+	case err := <-written:
+		check(t, err)
+	case <-time.After(patience):
+		t.Error("a write waits for the pages of a reader that has died")
+	}
+	time.Sleep(aWhile)
+	survivor.expectWaiting()
+	c.IO[0].Thaw()
+	survivor.expect("<nil>")
 }
 
 func TestADyingProcessDoesNotWaitForItsWrites(t *testing.T) {
@@ -190,7 +222,7 @@ func TestADyingProcessDoesNotWaitForItsWrites(t *testing.T) {
 	victims[0].call()
 	victims[0].awaitEnd()
 	time.Sleep(sessionTimeout) // after which the mount no longer knows that it has a session
-	killWaiting(victims[1:], true)
+	killWaiting(victims[1:], true, aWhile)
 }
 
 func TestKillInAPidNamespace(t *testing.T) {
@@ -200,7 +232,7 @@ func TestKillInAPidNamespace(t *testing.T) {
 	check(t, os.Mkdir(other.Path("d"), 0o755))
 	v := startVictim(t, "mkdir", m.Path("d"), unix.CLONE_NEWPID)
 	c.Meta.Freeze()
-	killWaiting([]*victim{v}, true)
+	killWaiting([]*victim{v}, true, aWhile)
 	c.Meta.Thaw()
 }
 
