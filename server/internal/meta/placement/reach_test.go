@@ -21,7 +21,7 @@ func TestOnlyAConfirmedLastingFailureIsolatesAServer(t *testing.T) {
 		s := newSite(t, "a b c")
 		s.fill(2)
 		s.running[2].Unreachable = []*wire.Unreachable{report}
-		if s.second() || s.second() {
+		if first, next := s.second(), s.second(); first || next {
 			t.Errorf("a report that is %s has changed the map", name)
 		}
 	}
