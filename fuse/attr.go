@@ -91,6 +91,8 @@ func (fs *filesystem) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out 
 	if t, ok := in.GetMTime(); ok {
 		change.Mtime = joinTime(t)
 	}
+	const bothNow = gofuse.FATTR_ATIME_NOW | gofuse.FATTR_MTIME_NOW
+	change.Touch = in.Valid&bothNow == bothNow
 	var file *engine.File
 	if size, ok := in.GetSize(); ok {
 		change.Size = new(int64(size))

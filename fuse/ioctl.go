@@ -4,6 +4,7 @@ import (
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/keyless"
 )
@@ -18,6 +19,14 @@ func (fs *filesystem) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, request 
 		return relay(ctx, fs.commands.Start, in, request, reply)
 	case keyless.IoctlRead:
 		return relay(ctx, fs.commands.Read, in, request, reply)
+	case unix.FS_IOC_GETFLAGS:
+		return fs.status(fs.getFlags(ctx, in, reply))
+	case unix.FS_IOC_SETFLAGS:
+		return fs.status(fs.setFlags(ctx, in, request))
+	case ioctlGetXflags:
+		return fs.status(fs.getXflags(ctx, in, reply))
+	case ioctlSetXflags:
+		return fs.status(fs.setXflags(ctx, in, request))
 	}
 	return gofuse.Status(syscall.ENOTTY)
 }

@@ -20,6 +20,8 @@ type Attr struct {
 	Atime, Mtime, Ctime, Btime int64
 	// Parent is the folder that holds a folder, or a file's latest name. It is 0 if that is not known.
 	Parent uint64
+	// Flags are wire.FlagImmutable and wire.FlagAppendOnly.
+	Flags uint32
 
 	// Cache is how long the Kernel may keep these, unless told to drop them.
 	// NameCache is the same for the name that led here.
@@ -78,7 +80,7 @@ func (n *node) sharedAttr(ctx context.Context) (attr Attr, err error) {
 func (n *node) describe() Attr {
 	in, now := n.lease.Meta(), n.data.Attrs()
 	a := Attr{
-		Ino: in.Ino, Nlink: in.Nlink, Rdev: in.Rdev, Btime: in.Btime, Parent: in.Parent,
+		Ino: in.Ino, Nlink: in.Nlink, Rdev: in.Rdev, Btime: in.Btime, Parent: in.Parent, Flags: in.Flags,
 		Mode: now.Mode, UID: now.UID, GID: now.GID, Size: now.Size, Used: now.Used, Atime: now.Atime, Mtime: now.Mtime, Ctime: now.Ctime,
 	}
 	if n.lease.Held().Caches() && !n.lease.Releasing() {
@@ -125,8 +127,8 @@ func (n *node) setAttr(ctx context.Context, c *wire.AttrChange) error {
 
 // defersAttrs reports whether a change of attributes can wait for the file's close.
 // With xattrs it may have effects that only the server works out, and with a
-// user key the server may refuse it.
+// user key or flags the server may refuse it.
 func (n *node) defersAttrs() bool {
 	l := &n.lease
-	return l.Held() == wire.Lease_LEASE_EXCLUSIVE && !l.Releasing() && n.files.Writers() > 0 && !l.Meta().HasXattrs && l.Credentials() == nil
+	return l.Held() == wire.Lease_LEASE_EXCLUSIVE && !l.Releasing() && n.files.Writers() > 0 && !l.Meta().HasXattrs && l.Meta().Flags == 0 && l.Credentials() == nil
 }

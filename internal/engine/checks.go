@@ -20,11 +20,12 @@ var accessModes = [syscall.O_ACCMODE + 1]uint32{
 }
 
 // permit has the server check the user's rights to a file that is being opened.
-func (n *node) permit(ctx context.Context, rights uint32) error {
+// despite has the file's flags that don't forbid that.
+func (n *node) permit(ctx context.Context, rights, despite uint32) error {
 	if !n.e.hasUser || n.lease.Credentials().TakeCreated() {
 		return nil
 	}
-	_, err := n.fetch(ctx, &wire.AcquireRequest{Rights: rights, Opening: true})
+	_, err := n.fetch(ctx, &wire.AcquireRequest{Rights: rights, Opening: true, Despite: despite})
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/engine/writebehind"
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -18,6 +19,7 @@ type File struct {
 	e         *Engine
 	n         *node
 	cacheable bool // when it was opened, its data was worth caching
+	upkeep    bool // it was opened for a migration or a repair
 
 	handle  openfiles.Handle
 	flushed bool // it has saved writes in a Flush
@@ -27,12 +29,19 @@ type File struct {
 }
 
 // Open opens a regular file, which then outlives its last name. Of the flags of
-// open(2) it takes the access mode.
+// open(2) it takes the access mode, and holds O_APPEND and O_TRUNC to the file's flags.
 func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error) {
+	return e.open(ctx, ino, flags, false)
+}
+
+func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (*File, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	rights := accessModes[flags&syscall.O_ACCMODE]
-	if err := n.permit(ctx, rights); err != nil {
+	rights, despite := accessModes[flags&syscall.O_ACCMODE], namespace.DespiteOfOpen(flags)
+	if upkeep {
+		despite = wire.AllFlags
+	}
+	if err := n.permit(ctx, rights, despite); err != nil {
 		return nil, err
 	}
 	want := wire.Want_WANT_WRITE
@@ -40,14 +49,17 @@ func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error)
 		want = wire.Want_WANT_READ
 		n.prefetchInline(ctx)
 	}
-	if _, err := n.lease.Use(ctx, leases.Need{Want: want}); err != nil {
+	if _, err := n.lease.Use(ctx, leases.Need{Want: want, Upkeep: upkeep}); err != nil {
 		return nil, err
 	}
 	defer n.lease.Done()
 	if !n.lease.Meta().IsRegular() {
 		return nil, syscall.EINVAL
 	}
-	f := &File{e: e, n: n, cacheable: n.lease.Held().Caches() && !n.lease.Busy()}
+	if err := namespace.CheckDespite(n.lease.Meta(), despite); err != nil && want == wire.Want_WANT_WRITE {
+		return nil, err
+	}
+	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy()}
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
 		n.rememberPath()

@@ -26,7 +26,7 @@ var errKeepsChanging = wire.Errorf(syscall.EBUSY, "the file keeps changing: migr
 // Migrate gives a file the fields that l has, or if it has none those that dir sets, and reports
 // whether it had to. It copies the file into an unnamed one in dir, and swaps their contents.
 func (e *Engine) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) (moved bool, err error) {
-	source, err := e.Open(ctx, ino, syscall.O_RDONLY)
+	source, err := e.open(ctx, ino, syscall.O_RDONLY, true)
 	if err != nil {
 		return false, err
 	}
@@ -90,7 +90,7 @@ func (e *Engine) createDonor(ctx context.Context, dir, ino uint64, asked layout.
 		if err == nil && shape.String() == current.String() && (len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, servers)) {
 			return Attr{}, false, nil
 		}
-		attr, err := e.Create(ctx, Name{Dir: dir}, Spec{Mode: syscall.S_IFREG | 0o600, Layout: &wanted})
+		attr, err := e.Create(ctx, Name{Dir: dir}, Spec{Mode: syscall.S_IFREG | 0o600, Layout: &wanted, donor: true})
 		return attr, true, err
 	}
 	wanted := fields.Over(current)

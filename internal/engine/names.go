@@ -119,6 +119,8 @@ type Spec struct {
 	Target      string
 	// Layout is laid over the folder's.
 	Layout *layout.Layout
+
+	donor bool // the file is the copy that a migration makes
 }
 
 // Create makes an inode. With an empty name it makes a file that has none yet,
@@ -126,7 +128,7 @@ type Spec struct {
 func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error) {
 	req := &wire.CreateRequest{
 		Caller: &wire.Caller{}, Name: name.wire(),
-		Mode: spec.Mode, Umask: spec.Umask, Uid: spec.UID, Gid: spec.GID, Rdev: spec.Rdev, Target: []byte(spec.Target),
+		Mode: spec.Mode, Umask: spec.Umask, Uid: spec.UID, Gid: spec.GID, Rdev: spec.Rdev, Target: []byte(spec.Target), Donor: spec.donor,
 	}
 	if spec.Layout != nil {
 		if err := spec.Layout.Validate(); err != nil {

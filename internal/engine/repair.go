@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/leases"
@@ -24,6 +25,11 @@ func (f *File) WithObjects(ctx context.Context, work func(*objects.Client, objec
 		}
 		return err
 	})
+}
+
+// OpenToRepair opens a file for [File.Repair], whatever its flags.
+func (e *Engine) OpenToRepair(ctx context.Context, ino uint64) (*File, error) {
+	return e.open(ctx, ino, syscall.O_RDWR, true)
 }
 
 // A Patch replaces a range of a file.

@@ -23,7 +23,7 @@ func (n *node) truncate(ctx context.Context, f *File, c *wire.AttrChange) error 
 	case size > wire.MaxFileSize:
 		return syscall.EFBIG
 	case f == nil || !f.handle.Writes():
-		if err := n.permit(ctx, wire.RightWrite); err != nil {
+		if err := n.permit(ctx, wire.RightWrite, 0); err != nil {
 			return err
 		}
 	}
@@ -51,7 +51,7 @@ func (n *node) truncate(ctx context.Context, f *File, c *wire.AttrChange) error 
 func needAlone(f *File) leases.Need {
 	nd := leases.Need{Want: wire.Want_WANT_EXCLUSIVE, Inline: true, Alone: true}
 	if f != nil {
-		nd.File = &f.handle
+		nd.File, nd.Upkeep = &f.handle, f.upkeep
 	}
 	return nd
 }

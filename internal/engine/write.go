@@ -12,6 +12,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/quota"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/writebehind"
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -58,7 +59,7 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 			// The kernel writes the last page whole, which must not make the file longer.
 			p = p[:max(0, min(int64(len(p)), n.data.Size()-off))]
 		}
-		return extent.Of(p, off), checkWrite(off, int64(len(p)))
+		return extent.Of(p, off), cmp.Or(checkWrite(off, int64(len(p))), namespace.CheckWrite(n.lease.Meta(), off, w.End()))
 	}
 	err := f.writing(ctx, nd, flags, quota.Claim{}, place, func(s *session.Session) error {
 		switch list := extent.Contiguous(p, off); {
@@ -75,6 +76,10 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 			return w.WriteThrough(ctx, s, list)
 		}
 	})
+	if nd.Paging && errors.Is(err, syscall.EPERM) {
+		// The flags refuse what was stored in a mapping, so readers must not find it in the pages.
+		n.lease.GiveUp(wire.Lease_LEASE_HOLD)
+	}
 	return off, err
 }
 
@@ -86,7 +91,9 @@ func (f *File) WriteList(ctx context.Context, list List, flags Flags) error {
 	f.e.mon.Lock()
 	defer f.e.mon.Unlock()
 	nd := leases.Need{File: &f.handle, Want: wire.Want_WANT_WRITE, Inline: true}
-	place := func() (extent.Span, error) { return list.Span(), nil }
+	place := func() (extent.Span, error) {
+		return list.Span(), namespace.CheckWrite(f.n.lease.Meta(), list.Start, f.n.data.Writer.End())
+	}
 	return f.writing(ctx, nd, flags, quota.Claim{List: list}, place, func(s *session.Session) error {
 		if f.n.data.Inline() {
 			f.n.data.Writer.WriteInline(list)
@@ -114,6 +121,9 @@ func (f *File) Allocate(ctx context.Context, space Space, flags Flags) error {
 	f.e.mon.Lock()
 	defer f.e.mon.Unlock()
 	place := func() (extent.Span, error) {
+		if err := namespace.CheckUnflagged(n.lease.Meta()); err != nil && space.Punch {
+			return extent.Span{}, err
+		}
 		if !space.Reserve {
 			return extent.Span{}, nil
 		}

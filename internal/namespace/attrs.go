@@ -64,7 +64,7 @@ func CheckChange(n *wire.Inode, c *wire.AttrChange) error {
 	case c.GetSize() > wire.MaxFileSize:
 		return syscall.EFBIG
 	}
-	return nil
+	return checkFlagsOfChange(n, c)
 }
 
 // ApplyChange applies all of a change but its size to an inode and its xattrs, and

@@ -2,6 +2,7 @@ package namespace
 
 import (
 	"bytes"
+	"cmp"
 	"strings"
 	"syscall"
 
@@ -64,15 +65,17 @@ func CheckLink(n *wire.Inode) error {
 	case n.Nlink >= wire.MaxLinks:
 		return syscall.EMLINK
 	}
-	return nil
+	return CheckUnflagged(n)
 }
 
-// CheckRemove checks that n, which may be nil, can lose a name to a caller who
-// expects a folder or does not.
-func CheckRemove(n *wire.Inode, folder bool) error {
-	switch {
+// CheckRemove checks that an entry can be removed by a caller who expects a folder or does not.
+func CheckRemove(e Entry, folder bool) error {
+	n := e.Child
+	switch flagged := CheckUnname(e); {
 	case n == nil:
 		return syscall.ENOENT
+	case flagged != nil:
+		return flagged
 	case folder && !n.IsDir():
 		return syscall.ENOTDIR
 	case !folder && n.IsDir():
@@ -99,11 +102,14 @@ func CheckRename(req *wire.RenameRequest, from, to Entry, folder func(ino uint64
 	if err := checkCycle(from.Child, to.Dir, folder); err != nil {
 		return err
 	}
+	if err := cmp.Or(CheckUnname(from), CheckUnname(to)); err != nil {
+		return err
+	}
 	if req.Exchange {
 		return checkCycle(to.Child, from.Dir, folder)
 	}
 	if to.Child != nil {
-		return CheckRemove(to.Child, from.Child.IsDir())
+		return CheckRemove(to, from.Child.IsDir())
 	}
 	return nil
 }

@@ -36,6 +36,9 @@ func CheckXattrSpace(xattrs *wire.Xattrs) error {
 
 // ApplyXattr sets or removes one of an inode's xattrs. An access ACL also changes the mode.
 func ApplyXattr(n *wire.Inode, xattrs *wire.Xattrs, req *wire.SetXattrRequest) error {
+	if err := checkFlagsOfXattr(n, req); err != nil {
+		return err
+	}
 	name := string(req.Xattr.Name)
 	switch _, exists := xattrs.Get(name); {
 	case name == wire.XattrAccessACL || name == wire.XattrDefaultACL:

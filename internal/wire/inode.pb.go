@@ -344,7 +344,9 @@ type Inode struct {
 	Tree uint64 `protobuf:"varint,27,opt,name=tree,proto3" json:"tree,omitempty"`
 	// The metadata server's sequence when it last heard of a change to the objects.
 	// While writing is set, there may be later ones.
-	Written       uint64 `protobuf:"varint,28,opt,name=written,proto3" json:"written,omitempty"`
+	Written uint64 `protobuf:"varint,28,opt,name=written,proto3" json:"written,omitempty"`
+	// FlagImmutable and FlagAppendOnly. They need format 2.
+	Flags         uint32 `protobuf:"varint,29,opt,name=flags,proto3" json:"flags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -575,6 +577,13 @@ func (x *Inode) GetWritten() uint64 {
 	return 0
 }
 
+func (x *Inode) GetFlags() uint32 {
+	if x != nil {
+		return x.Flags
+	}
+	return 0
+}
+
 // Capability lets a user's session use one object of a file. Its signature covers
 // the session, the user, and the object with its generation and cuts.
 type Capability struct {
@@ -584,7 +593,9 @@ type Capability struct {
 	Expires   int64  `protobuf:"fixed64,2,opt,name=expires,proto3" json:"expires,omitempty"`
 	Signature []byte `protobuf:"bytes,3,opt,name=signature,proto3" json:"signature,omitempty"`
 	// If not 0, the inode to whose quotas the I/O server must have each write charged.
-	ChargeTo      uint64 `protobuf:"varint,10,opt,name=charge_to,json=chargeTo,proto3" json:"charge_to,omitempty"`
+	ChargeTo uint64 `protobuf:"varint,10,opt,name=charge_to,json=chargeTo,proto3" json:"charge_to,omitempty"`
+	// The object's bytes below this offset may not be changed, because of the file's flags.
+	Sealed        int64 `protobuf:"varint,8,opt,name=sealed,proto3" json:"sealed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -643,6 +654,13 @@ func (x *Capability) GetSignature() []byte {
 func (x *Capability) GetChargeTo() uint64 {
 	if x != nil {
 		return x.ChargeTo
+	}
+	return 0
+}
+
+func (x *Capability) GetSealed() int64 {
+	if x != nil {
+		return x.Sealed
 	}
 	return 0
 }
@@ -825,7 +843,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xc1\x05\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xd7\x05\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -859,14 +877,16 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\x12\x12\n" +
 	"\x04tree\x18\x1b \x01(\x04R\x04tree\x12\x18\n" +
-	"\awritten\x18\x1c \x01(\x04R\awritten\"y\n" +
+	"\awritten\x18\x1c \x01(\x04R\awritten\x12\x14\n" +
+	"\x05flags\x18\x1d \x01(\rR\x05flags\"\x91\x01\n" +
 	"\n" +
 	"Capability\x12\x16\n" +
 	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x18\n" +
 	"\aexpires\x18\x02 \x01(\x10R\aexpires\x12\x1c\n" +
 	"\tsignature\x18\x03 \x01(\fR\tsignature\x12\x1b\n" +
 	"\tcharge_to\x18\n" +
-	" \x01(\x04R\bchargeTo\"<\n" +
+	" \x01(\x04R\bchargeTo\x12\x16\n" +
+	"\x06sealed\x18\b \x01(\x03R\x06sealed\"<\n" +
 	"\x04Pass\x12\x16\n" +
 	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x1c\n" +
 	"\tsignature\x18\x02 \x01(\fR\tsignature\"1\n" +

@@ -32,6 +32,7 @@ var openToUsers = func() map[Op]bool {
 		OpenSession.Op, CloseSession.Op, Poll.Op, Reclaim.Op, Acquire.Op, Release.Op, SetLock.Op, Interrupt.Op,
 		Lookup.Op, ReadDir.Op, Create.Op, Link.Op, Remove.Op, Rename.Op, SetAttr.Op, SetXattr.Op, SetLayout.Op, Commit.Op, Swap.Op,
 		CreateWithMinimum.Op, SetLayoutWithMinimum.Op,
+		SetFlags.Op,
 		GetQuota.Op, Allow.Op, Capacity.Op, StartDu.Op, StartCommand.Op, PullJob.Op, StopJob.Op,
 		Read.Op, Write.Op, Stat.Op, Sync.Op, Space.Op, Seek.Op, Reserved.Op, Relay.Op,
 	} {
@@ -52,6 +53,10 @@ func (c *Capability) Signed(session uint64, uid uint32, o *Object) []byte {
 	}
 	if c.GetChargeTo() != 0 {
 		signed = binary.LittleEndian.AppendUint64(append(signed, 'q'), c.ChargeTo)
+	}
+	// An I/O server of the first release must come to the same bytes for a file without flags.
+	if c.GetSealed() != 0 {
+		signed = binary.LittleEndian.AppendUint64(append(signed, 's'), uint64(c.Sealed))
 	}
 	return signed
 }

@@ -439,14 +439,16 @@ type CreateRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
 	// An empty name makes an unnamed file, as O_TMPFILE does.
-	Name          *Name   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Mode          uint32  `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
-	Umask         uint32  `protobuf:"varint,4,opt,name=umask,proto3" json:"umask,omitempty"`
-	Uid           uint32  `protobuf:"varint,5,opt,name=uid,proto3" json:"uid,omitempty"`
-	Gid           uint32  `protobuf:"varint,6,opt,name=gid,proto3" json:"gid,omitempty"`
-	Rdev          uint32  `protobuf:"varint,7,opt,name=rdev,proto3" json:"rdev,omitempty"`
-	Target        []byte  `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
-	Layout        *Layout `protobuf:"bytes,9,opt,name=layout,proto3" json:"layout,omitempty"`
+	Name   *Name   `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Mode   uint32  `protobuf:"varint,3,opt,name=mode,proto3" json:"mode,omitempty"`
+	Umask  uint32  `protobuf:"varint,4,opt,name=umask,proto3" json:"umask,omitempty"`
+	Uid    uint32  `protobuf:"varint,5,opt,name=uid,proto3" json:"uid,omitempty"`
+	Gid    uint32  `protobuf:"varint,6,opt,name=gid,proto3" json:"gid,omitempty"`
+	Rdev   uint32  `protobuf:"varint,7,opt,name=rdev,proto3" json:"rdev,omitempty"`
+	Target []byte  `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
+	Layout *Layout `protobuf:"bytes,9,opt,name=layout,proto3" json:"layout,omitempty"`
+	// The unnamed file is only a copy for a migration, which an immutable folder allows.
+	Donor         bool `protobuf:"varint,10,opt,name=donor,proto3" json:"donor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -542,6 +544,13 @@ func (x *CreateRequest) GetLayout() *Layout {
 		return x.Layout
 	}
 	return nil
+}
+
+func (x *CreateRequest) GetDonor() bool {
+	if x != nil {
+		return x.Donor
+	}
+	return false
 }
 
 type LinkRequest struct {
@@ -751,8 +760,10 @@ type AttrChange struct {
 	Mtime *int64                 `protobuf:"fixed64,6,opt,name=mtime,proto3,oneof" json:"mtime,omitempty"`
 	// Clear the set-user-ID and set-group-ID bits, as a write does.
 	DropPrivileges bool `protobuf:"varint,7,opt,name=drop_privileges,json=dropPrivileges,proto3" json:"drop_privileges,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The times were not chosen by the caller, who asked for both to be now.
+	Touch         bool `protobuf:"varint,8,opt,name=touch,proto3" json:"touch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AttrChange) Reset() {
@@ -834,6 +845,13 @@ func (x *AttrChange) GetDropPrivileges() bool {
 	return false
 }
 
+func (x *AttrChange) GetTouch() bool {
+	if x != nil {
+		return x.Touch
+	}
+	return false
+}
+
 type SetAttrRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -894,6 +912,67 @@ func (x *SetAttrRequest) GetChange() *AttrChange {
 	return nil
 }
 
+// SetFlagsRequest replaces an inode's flags.
+type SetFlagsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Ino           uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
+	Flags         uint32                 `protobuf:"varint,3,opt,name=flags,proto3" json:"flags,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetFlagsRequest) Reset() {
+	*x = SetFlagsRequest{}
+	mi := &file_namespace_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetFlagsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetFlagsRequest) ProtoMessage() {}
+
+func (x *SetFlagsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetFlagsRequest.ProtoReflect.Descriptor instead.
+func (*SetFlagsRequest) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SetFlagsRequest) GetCaller() *Caller {
+	if x != nil {
+		return x.Caller
+	}
+	return nil
+}
+
+func (x *SetFlagsRequest) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *SetFlagsRequest) GetFlags() uint32 {
+	if x != nil {
+		return x.Flags
+	}
+	return 0
+}
+
 type SetXattrRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Caller    *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -910,7 +989,7 @@ type SetXattrRequest struct {
 
 func (x *SetXattrRequest) Reset() {
 	*x = SetXattrRequest{}
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +1001,7 @@ func (x *SetXattrRequest) String() string {
 func (*SetXattrRequest) ProtoMessage() {}
 
 func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +1014,7 @@ func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattrRequest.ProtoReflect.Descriptor instead.
 func (*SetXattrRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{12}
+	return file_namespace_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetXattrRequest) GetCaller() *Caller {
@@ -1003,7 +1082,7 @@ type SetLayoutRequest struct {
 
 func (x *SetLayoutRequest) Reset() {
 	*x = SetLayoutRequest{}
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1094,7 @@ func (x *SetLayoutRequest) String() string {
 func (*SetLayoutRequest) ProtoMessage() {}
 
 func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1107,7 @@ func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLayoutRequest.ProtoReflect.Descriptor instead.
 func (*SetLayoutRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{13}
+	return file_namespace_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SetLayoutRequest) GetCaller() *Caller {
@@ -1093,7 +1172,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1184,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1197,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{14}
+	return file_namespace_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CommitRequest) GetCaller() *Caller {
@@ -1232,7 +1311,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\asubject\x18\x01 \x01(\v2\t.pfs.ViewR\asubject\x12\x1b\n" +
 	"\x03dir\x18\x02 \x01(\v2\t.pfs.ViewR\x03dir\x12 \n" +
 	"\x06to_dir\x18\x03 \x01(\v2\t.pfs.ViewR\x05toDir\x12\x1f\n" +
-	"\x05other\x18\x04 \x01(\v2\t.pfs.ViewR\x05other\"\xf2\x01\n" +
+	"\x05other\x18\x04 \x01(\v2\t.pfs.ViewR\x05other\"\x88\x02\n" +
 	"\rCreateRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
 	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\x12\x12\n" +
@@ -1242,7 +1321,9 @@ const file_namespace_proto_rawDesc = "" +
 	"\x03gid\x18\x06 \x01(\rR\x03gid\x12\x12\n" +
 	"\x04rdev\x18\a \x01(\rR\x04rdev\x12\x16\n" +
 	"\x06target\x18\b \x01(\fR\x06target\x12#\n" +
-	"\x06layout\x18\t \x01(\v2\v.pfs.LayoutR\x06layout\"c\n" +
+	"\x06layout\x18\t \x01(\v2\v.pfs.LayoutR\x06layout\x12\x14\n" +
+	"\x05donor\x18\n" +
+	" \x01(\bR\x05donor\"c\n" +
 	"\vLinkRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
@@ -1257,7 +1338,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\x02to\x18\x03 \x01(\v2\t.pfs.NameR\x02to\x12\x1d\n" +
 	"\n" +
 	"no_replace\x18\x04 \x01(\bR\tnoReplace\x12\x1a\n" +
-	"\bexchange\x18\x05 \x01(\bR\bexchange\"\x81\x02\n" +
+	"\bexchange\x18\x05 \x01(\bR\bexchange\"\x97\x02\n" +
 	"\n" +
 	"AttrChange\x12\x17\n" +
 	"\x04mode\x18\x01 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x15\n" +
@@ -1266,7 +1347,8 @@ const file_namespace_proto_rawDesc = "" +
 	"\x04size\x18\x04 \x01(\x03H\x03R\x04size\x88\x01\x01\x12\x19\n" +
 	"\x05atime\x18\x05 \x01(\x10H\x04R\x05atime\x88\x01\x01\x12\x19\n" +
 	"\x05mtime\x18\x06 \x01(\x10H\x05R\x05mtime\x88\x01\x01\x12'\n" +
-	"\x0fdrop_privileges\x18\a \x01(\bR\x0edropPrivilegesB\a\n" +
+	"\x0fdrop_privileges\x18\a \x01(\bR\x0edropPrivileges\x12\x14\n" +
+	"\x05touch\x18\b \x01(\bR\x05touchB\a\n" +
 	"\x05_modeB\x06\n" +
 	"\x04_uidB\x06\n" +
 	"\x04_gidB\a\n" +
@@ -1276,7 +1358,11 @@ const file_namespace_proto_rawDesc = "" +
 	"\x0eSetAttrRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12'\n" +
-	"\x06change\x18\x03 \x01(\v2\x0f.pfs.AttrChangeR\x06change\"\xe2\x01\n" +
+	"\x06change\x18\x03 \x01(\v2\x0f.pfs.AttrChangeR\x06change\"^\n" +
+	"\x0fSetFlagsRequest\x12#\n" +
+	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
+	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +
+	"\x05flags\x18\x03 \x01(\rR\x05flags\"\xe2\x01\n" +
 	"\x0fSetXattrRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12 \n" +
@@ -1322,7 +1408,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 	return file_namespace_proto_rawDescData
 }
 
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_namespace_proto_goTypes = []any{
 	(*LookupRequest)(nil),    // 0: pfs.LookupRequest
 	(*LookupReply)(nil),      // 1: pfs.LookupReply
@@ -1336,53 +1422,55 @@ var file_namespace_proto_goTypes = []any{
 	(*RenameRequest)(nil),    // 9: pfs.RenameRequest
 	(*AttrChange)(nil),       // 10: pfs.AttrChange
 	(*SetAttrRequest)(nil),   // 11: pfs.SetAttrRequest
-	(*SetXattrRequest)(nil),  // 12: pfs.SetXattrRequest
-	(*SetLayoutRequest)(nil), // 13: pfs.SetLayoutRequest
-	(*CommitRequest)(nil),    // 14: pfs.CommitRequest
-	(*Caller)(nil),           // 15: pfs.Caller
-	(*Name)(nil),             // 16: pfs.Name
-	(*View)(nil),             // 17: pfs.View
-	(*Layout)(nil),           // 18: pfs.Layout
-	(*Xattr)(nil),            // 19: pfs.Xattr
-	(*Held)(nil),             // 20: pfs.Held
+	(*SetFlagsRequest)(nil),  // 12: pfs.SetFlagsRequest
+	(*SetXattrRequest)(nil),  // 13: pfs.SetXattrRequest
+	(*SetLayoutRequest)(nil), // 14: pfs.SetLayoutRequest
+	(*CommitRequest)(nil),    // 15: pfs.CommitRequest
+	(*Caller)(nil),           // 16: pfs.Caller
+	(*Name)(nil),             // 17: pfs.Name
+	(*View)(nil),             // 18: pfs.View
+	(*Layout)(nil),           // 19: pfs.Layout
+	(*Xattr)(nil),            // 20: pfs.Xattr
+	(*Held)(nil),             // 21: pfs.Held
 }
 var file_namespace_proto_depIdxs = []int32{
-	15, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
-	16, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
-	17, // 2: pfs.LookupReply.dir:type_name -> pfs.View
-	17, // 3: pfs.LookupReply.child:type_name -> pfs.View
-	17, // 4: pfs.Entry.view:type_name -> pfs.View
-	15, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
-	17, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
+	16, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
+	17, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
+	18, // 2: pfs.LookupReply.dir:type_name -> pfs.View
+	18, // 3: pfs.LookupReply.child:type_name -> pfs.View
+	18, // 4: pfs.Entry.view:type_name -> pfs.View
+	16, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
+	18, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
 	2,  // 7: pfs.ReadDirReply.entries:type_name -> pfs.Entry
-	17, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
-	17, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
-	17, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
-	17, // 11: pfs.ChangeReply.other:type_name -> pfs.View
-	15, // 12: pfs.CreateRequest.caller:type_name -> pfs.Caller
-	16, // 13: pfs.CreateRequest.name:type_name -> pfs.Name
-	18, // 14: pfs.CreateRequest.layout:type_name -> pfs.Layout
-	15, // 15: pfs.LinkRequest.caller:type_name -> pfs.Caller
-	16, // 16: pfs.LinkRequest.name:type_name -> pfs.Name
-	15, // 17: pfs.RemoveRequest.caller:type_name -> pfs.Caller
-	16, // 18: pfs.RemoveRequest.name:type_name -> pfs.Name
-	15, // 19: pfs.RenameRequest.caller:type_name -> pfs.Caller
-	16, // 20: pfs.RenameRequest.from:type_name -> pfs.Name
-	16, // 21: pfs.RenameRequest.to:type_name -> pfs.Name
-	15, // 22: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
+	18, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
+	18, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
+	18, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
+	18, // 11: pfs.ChangeReply.other:type_name -> pfs.View
+	16, // 12: pfs.CreateRequest.caller:type_name -> pfs.Caller
+	17, // 13: pfs.CreateRequest.name:type_name -> pfs.Name
+	19, // 14: pfs.CreateRequest.layout:type_name -> pfs.Layout
+	16, // 15: pfs.LinkRequest.caller:type_name -> pfs.Caller
+	17, // 16: pfs.LinkRequest.name:type_name -> pfs.Name
+	16, // 17: pfs.RemoveRequest.caller:type_name -> pfs.Caller
+	17, // 18: pfs.RemoveRequest.name:type_name -> pfs.Name
+	16, // 19: pfs.RenameRequest.caller:type_name -> pfs.Caller
+	17, // 20: pfs.RenameRequest.from:type_name -> pfs.Name
+	17, // 21: pfs.RenameRequest.to:type_name -> pfs.Name
+	16, // 22: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
 	10, // 23: pfs.SetAttrRequest.change:type_name -> pfs.AttrChange
-	15, // 24: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
-	19, // 25: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
-	15, // 26: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
-	18, // 27: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
-	15, // 28: pfs.CommitRequest.caller:type_name -> pfs.Caller
-	10, // 29: pfs.CommitRequest.change:type_name -> pfs.AttrChange
-	20, // 30: pfs.CommitRequest.release:type_name -> pfs.Held
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	16, // 24: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
+	16, // 25: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
+	20, // 26: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
+	16, // 27: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
+	19, // 28: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
+	16, // 29: pfs.CommitRequest.caller:type_name -> pfs.Caller
+	10, // 30: pfs.CommitRequest.change:type_name -> pfs.AttrChange
+	21, // 31: pfs.CommitRequest.release:type_name -> pfs.Held
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -1393,15 +1481,15 @@ func file_namespace_proto_init() {
 	file_inode_proto_init()
 	file_session_proto_init()
 	file_namespace_proto_msgTypes[10].OneofWrappers = []any{}
-	file_namespace_proto_msgTypes[13].OneofWrappers = []any{}
 	file_namespace_proto_msgTypes[14].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

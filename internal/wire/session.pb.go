@@ -1247,8 +1247,12 @@ type AcquireRequest struct {
 	Xattrs bool                   `protobuf:"varint,4,opt,name=xattrs,proto3" json:"xattrs,omitempty"`
 	// The rights that a user key needs. Unless opening is set, those that the
 	// session has already are not checked again.
-	Rights        uint32 `protobuf:"varint,5,opt,name=rights,proto3" json:"rights,omitempty"`
-	Opening       bool   `protobuf:"varint,6,opt,name=opening,proto3" json:"opening,omitempty"`
+	Rights  uint32 `protobuf:"varint,5,opt,name=rights,proto3" json:"rights,omitempty"`
+	Opening bool   `protobuf:"varint,6,opt,name=opening,proto3" json:"opening,omitempty"`
+	// The inode's flags in spite of which the caller wants a write lease. The first release
+	// leaves this 0, and is refused for any flag. A caller that names some flags obeys them
+	// itself, and gets a read lease if the inode has others.
+	Despite       uint32 `protobuf:"varint,7,opt,name=despite,proto3" json:"despite,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1323,6 +1327,13 @@ func (x *AcquireRequest) GetOpening() bool {
 		return x.Opening
 	}
 	return false
+}
+
+func (x *AcquireRequest) GetDespite() uint32 {
+	if x != nil {
+		return x.Despite
+	}
+	return 0
 }
 
 type AcquireReply struct {
@@ -1708,14 +1719,15 @@ const file_session_proto_rawDesc = "" +
 	"\x06ticket\x18\x02 \x01(\x04R\x06ticket\"M\n" +
 	"\x0eReleaseRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12!\n" +
-	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xb0\x01\n" +
+	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xca\x01\n" +
 	"\x0eAcquireRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
 	"\x04want\x18\x03 \x01(\x0e2\t.pfs.WantR\x04want\x12\x16\n" +
 	"\x06xattrs\x18\x04 \x01(\bR\x06xattrs\x12\x16\n" +
 	"\x06rights\x18\x05 \x01(\rR\x06rights\x12\x18\n" +
-	"\aopening\x18\x06 \x01(\bR\aopening\"R\n" +
+	"\aopening\x18\x06 \x01(\bR\aopening\x12\x18\n" +
+	"\adespite\x18\a \x01(\rR\adespite\"R\n" +
 	"\fAcquireReply\x12\x1d\n" +
 	"\x04view\x18\x01 \x01(\v2\t.pfs.ViewR\x04view\x12#\n" +
 	"\x06xattrs\x18\x02 \x01(\v2\v.pfs.XattrsR\x06xattrs\"\xa1\x01\n" +

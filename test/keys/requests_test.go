@@ -107,6 +107,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.Rename.Op, &wire.RenameRequest{Caller: as, From: name(shared, "private"), To: name(shared, "mine")}, syscall.EPERM},
 		{wire.SetAttr.Op, &wire.SetAttrRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Mode: new(uint32(0o666))}}, syscall.EPERM},
 		{wire.SetAttr.Op, &wire.SetAttrRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Size: new(int64(0))}}, syscall.EACCES},
+		{wire.SetFlags.Op, &wire.SetFlagsRequest{Caller: as, Ino: private, Flags: wire.FlagImmutable}, syscall.EPERM},
 		{wire.SetXattr.Op, &wire.SetXattrRequest{Caller: as, Ino: private, Xattr: &wire.Xattr{Name: []byte(wire.XattrAccessACL)}}, syscall.EPERM},
 		{wire.SetLayout.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},
 		{wire.SetLayoutWithMinimum.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},

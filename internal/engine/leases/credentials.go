@@ -97,5 +97,5 @@ func (m *Manager) BeginRenewal(in *Inode) bool {
 
 // Renew asks for new capabilities. If that fails, the next BeginRenewal asks for another try.
 func (m *Manager) Renew(in *Inode) {
-	_ = in.acquire(m.mon.Life(), new(monitor.Retries), wire.Want_WANT_ATTRS, 0)
+	_ = in.acquire(m.mon.Life(), new(monitor.Retries), &wire.AcquireRequest{})
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -36,6 +37,17 @@ type Need struct {
 	// Truncates marks a call during which the kernel holds back dirty pages, so
 	// that dropping them waits for it too.
 	Truncates bool
+	// Upkeep marks a migration or a repair. No program sees those as a change, so the file's
+	// flags don't forbid them.
+	Upkeep bool
+}
+
+// despite returns the flags that don't keep the call from a write lease.
+func (nd Need) despite() uint32 {
+	if nd.Upkeep {
+		return wire.AllFlags
+	}
+	return wire.FlagAppendOnly
 }
 
 // want returns the lease to ask for. Pages that can be dirtied through a mapping are
@@ -89,6 +101,13 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 			return nil, err
 		}
 		want, rights := nd.want(in.owner), nd.rights()
+		// Any lease that allows reading is recalled before the flags change.
+		if err := namespace.CheckDespite(in.meta, nd.despite()); err != nil && in.lease > wire.Lease_LEASE_HOLD {
+			if nd.Want >= wire.Want_WANT_WRITE {
+				return nil, err
+			}
+			want, rights = nd.Want, rights&^wire.RightWrite
+		}
 		switch allowed := in.allows(want, nd.Inline) && (!m.config.UserKey || in.credentials.prove(in.meta, rights, in.release != nil)); {
 		case allowed && in.admits(nd):
 			in.users.count++
@@ -101,7 +120,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 		case allowed || in.acquiring || in.release != nil:
 			err = m.mon.Wait(ctx, &in.changed)
 		default:
-			err = in.acquire(ctx, r, want, rights)
+			err = in.acquire(ctx, r, &wire.AcquireRequest{Want: want, Rights: rights, Despite: nd.despite()})
 		}
 		if err != nil {
 			return nil, err
@@ -166,11 +185,11 @@ func (in *Inode) admits(nd Need) bool {
 
 // acquire asks for a lease. A recall waits for it to return, so the lease is
 // used at least once, however many clients want it.
-func (in *Inode) acquire(ctx context.Context, r *monitor.Retries, want wire.Want, rights uint32) error {
+func (in *Inode) acquire(ctx context.Context, r *monitor.Retries, req *wire.AcquireRequest) error {
 	in.acquiring = true
 	err := in.m.mon.Backoff(ctx, r)
 	if err == nil {
-		err = in.owner.Fetch(ctx, &wire.AcquireRequest{Want: want, Rights: rights})
+		err = in.owner.Fetch(ctx, req)
 	}
 	in.acquiring = false
 	in.changed.Fire()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"syscall"
 
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/objects"
@@ -76,7 +75,7 @@ func (m *inPlace) patch(ctx context.Context, o *object, p page, lost Ranges) (er
 		return nil
 	}
 	if m.writer == nil {
-		if m.writer, err = o.engine.Open(ctx, m.reader.Ino(), syscall.O_RDWR); err != nil {
+		if m.writer, err = o.engine.OpenToRepair(ctx, m.reader.Ino()); err != nil {
 			return err
 		}
 	}

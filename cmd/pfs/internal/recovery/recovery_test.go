@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
@@ -32,6 +33,20 @@ func TestLiveBytesComeFirstAndOlderOnesFillIn(t *testing.T) {
 	must(r.SetAttr(t.Context(), f.Ino(), f, &wire.AttrChange{Size: new(int64(5 * unit))}))
 	r.awaitEntries(0)
 	r.wantContent(f, units("babcb"), false)
+}
+
+func TestAnImmutableFileIsRepairedAndStaysImmutable(t *testing.T) {
+	r := newRig(t)
+	f := r.create("f")
+	r.write(f, 0, units("aaaa"))
+	r.setAside(1)
+	check(t, r.SetFlags(t.Context(), f.Ino(), wire.FlagImmutable))
+	r.lose(1)
+	r.wantReport(must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), false)), inUnits(1, 2, 3, 4), nil)
+	r.wantContent(f, units("aaaa"), false)
+	if _, err := f.Write(t.Context(), units("b"), 0, 0); !errors.Is(err, syscall.EPERM) {
+		t.Errorf("a write after the repair gave %v", err)
+	}
 }
 
 func TestNewestBytesThatPassTheirChecksumsWin(t *testing.T) {

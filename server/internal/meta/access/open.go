@@ -16,6 +16,9 @@ func (u user) permitAcquire(req *wire.AcquireRequest) error {
 	if req.Rights &= read | write; req.Want >= wire.Want_WANT_WRITE {
 		req.Rights |= write
 	}
+	if err := u.holdToFlags(n, req); err != nil {
+		return err
+	}
 	if req.Opening {
 		err = u.may(n, req.Rights)
 	} else {
@@ -23,6 +26,10 @@ func (u user) permitAcquire(req *wire.AcquireRequest) error {
 	}
 	if had := u.tx.Call.Rights(n.Ino); err == nil && req.Rights&write != 0 && (req.Opening || had&write == 0) {
 		err = u.dropPrivileges(n)
+	}
+	if err == nil && n.AppendOnly() && req.Want >= wire.Want_WANT_WRITE && !u.root() {
+		// A writer that moved inline content to the objects itself could change it on the way.
+		err = u.tx.Spill(n)
 	}
 	if err != nil || req.Rights != write {
 		return err
@@ -43,6 +50,9 @@ func (u user) dropPrivileges(n *wire.Inode) error {
 	}
 	if u.root() || !n.IsRegular() || mode == n.Mode && !n.HasCapability {
 		return nil
+	}
+	if err := namespace.CheckMutable(n); err != nil {
+		return err
 	}
 	xattrs, err := u.tx.Inodes.Xattrs(n)
 	if err == nil {

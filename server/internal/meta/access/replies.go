@@ -83,6 +83,7 @@ func (u user) capabilities(view *wire.View, key auth.Key) (list []*wire.Capabili
 		if view.Metered {
 			c.ChargeTo = n.Ino
 		}
+		c.Sealed = u.sealed(n, pattern, index)
 		c.Signature = key.Sign(wire.CapabilityPurpose, c.Signed(u.tx.Call.Session(), u.tx.User.UID, file.Object(index)))
 		list = append(list, c)
 	}

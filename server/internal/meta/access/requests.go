@@ -38,6 +38,8 @@ func (u user) permit(request proto.Message) error {
 		return u.permitRename(req)
 	case *wire.SetAttrRequest:
 		return u.permitAttrs(req)
+	case *wire.SetFlagsRequest:
+		return u.permitFlags(req)
 	case *wire.SetXattrRequest:
 		return u.permitXattr(req)
 	case *wire.SetLayoutRequest:
@@ -51,7 +53,7 @@ func (u user) permit(request proto.Message) error {
 	case *wire.SwapRequest:
 		// Both take an exclusive lease, and so the right to write.
 		n, err := u.reach(req.Ino)
-		return cmp.Or(err, u.mustOwn(n), u.mustHave(n, read))
+		return cmp.Or(err, u.mustOwn(n), u.mustHave(n, read), u.permitRewrite(n))
 	case *wire.AllowRequest:
 		n, err := u.reach(req.Ino)
 		if err != nil {
@@ -88,6 +90,7 @@ func (u user) permitAttrs(req *wire.SetAttrRequest) error {
 	if c.Mode != nil && !u.tx.User.InGroup(*cmp.Or(c.Gid, &n.Gid)) {
 		*c.Mode &^= syscall.S_ISGID
 	}
+	c.Touch = c.Touch && u.nearNow(c.Atime) && u.nearNow(c.Mtime)
 	c.DropPrivileges = (c.DropPrivileges || changesOwner || c.Size != nil) && !n.IsDir()
 	return nil
 }

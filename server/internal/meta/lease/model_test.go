@@ -171,7 +171,7 @@ func (w *world) change(r *Request, unnames bool, inos ...uint64) bool {
 	}
 	ok := true
 	for _, ino := range inos {
-		ok = w.table.Change(r, ino, unname, w.now) && ok
+		ok = w.table.Change(r, ino, Effect{Unname: unname}, w.now) && ok
 	}
 	for id, c := range w.clients {
 		for _, ino := range inos {

@@ -125,10 +125,17 @@ func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 	return read
 }
 
+// An Effect is what a change does besides making an inode's cached attributes untrue.
+type Effect struct {
+	// Unname is the inode's name that the change takes away, if any.
+	Unname *wire.Name
+	// StopsWrites is set if even the requesting session must give up its write lease.
+	StopsWrites bool
+}
+
 // Change reports whether the request may change the inode now. If not, it must
 // wait. The session keeps its own lease, and learns the result from the reply.
-// unname is the inode's name that the change takes away, if any.
-func (t *Table) Change(r *Request, ino uint64, unname *wire.Name, now time.Time) bool {
+func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) bool {
 	n := t.inodes[ino]
 	if n == nil || !recalling {
 		return true
@@ -137,8 +144,8 @@ func (t *Table) Change(r *Request, ino uint64, unname *wire.Name, now time.Time)
 	for i := range n.holders {
 		h := &n.holders[i]
 		other := h.session != r.Session
-		if h.lease == sharedWrite || other && (h.lease != hold || h.named && unname != nil) {
-			t.recall(ino, h, hold, unname, false)
+		if h.lease == sharedWrite || h.lease.Writes() && effect.StopsWrites || other && (h.lease != hold || h.named && effect.Unname != nil) {
+			t.recall(ino, h, hold, effect.Unname, false)
 			ok = false
 		}
 	}

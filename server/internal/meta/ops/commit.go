@@ -18,6 +18,9 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 	if err := checkCommit(n, held, req); err != nil {
 		return nil, err
 	}
+	if err := checkFlagsOfCommit(tx, n, req); err != nil {
+		return nil, err
+	}
 	if req.Failed && held.Shared() {
 		// The write may still be on its way. An exclusive writer's is stopped by a new generation.
 		s.Cluster.FenceGroups(tx.Tx, n.Groups)

@@ -20,6 +20,9 @@ func (s *Service) Create(tx *files.Tx, req *wire.CreateRequest) (*wire.ChangeRep
 	} else {
 		p, err = tx.Inodes.FindFree(req.Name)
 	}
+	if err == nil && (!unnamed || !req.Donor) {
+		err = namespace.CheckMutable(p.Dir)
+	}
 	if err != nil {
 		return nil, err
 	}

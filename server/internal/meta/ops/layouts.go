@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/files"
@@ -51,6 +52,9 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 	}
 	if !n.IsDir() && !n.IsRegular() {
 		return nil, wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
+	}
+	if err := namespace.CheckUnflagged(n); err != nil {
+		return nil, err
 	}
 	asked, kept := req.Layout.Value(), n.Layout.Value()
 	if req.Replace {

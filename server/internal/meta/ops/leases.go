@@ -19,13 +19,17 @@ func (s *Service) Acquire(tx *files.Tx, req *wire.AcquireRequest) (*wire.Acquire
 	if err != nil {
 		return nil, err
 	}
+	want, err := wantUnderFlags(n, req)
+	if err != nil {
+		return nil, err
+	}
 	reply := &wire.AcquireReply{}
 	if req.Xattrs {
 		if reply.Xattrs, err = tx.Inodes.Xattrs(n); err != nil {
 			return nil, err
 		}
 	}
-	reply.View, err = s.currentView(tx, n, req.Want, false)
+	reply.View, err = s.currentView(tx, n, want, false)
 	return reply, err
 }
 
@@ -50,8 +54,9 @@ func (s *Service) currentView(tx *files.Tx, n *wire.Inode, want wire.Want, named
 	if err != nil {
 		return nil, err
 	}
-	// Inline content must be moved to objects, by a writer, before it is shared.
-	granted, err := tx.Call.Acquire(n.Ino, want, len(data) == 0)
+	// Inline content must be moved to objects, by a writer, before it is shared. The
+	// writer of an append-only file must know where it ends, and so can't share it.
+	granted, err := tx.Call.Acquire(n.Ino, want, len(data) == 0 && n.Flags == 0)
 	if err == nil {
 		err = tx.Settle(n)
 	}

@@ -35,7 +35,7 @@ func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, 
 		return nil, err
 	}
 	p, err := tx.Inodes.FindFree(req.Name)
-	if err := cmp.Or(err, namespace.CheckLink(n)); err != nil {
+	if err := cmp.Or(err, namespace.CheckMutable(p.Dir), namespace.CheckLink(n)); err != nil {
 		return nil, err
 	}
 	if s.full() {
@@ -67,7 +67,7 @@ func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeRep
 	if err != nil {
 		return nil, err
 	}
-	if err := namespace.CheckRemove(p.Child, req.Dir); err != nil {
+	if err := namespace.CheckRemove(p.Entry, req.Dir); err != nil {
 		return nil, err
 	}
 	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, unname(p)); err != nil {

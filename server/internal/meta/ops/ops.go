@@ -6,7 +6,7 @@
 // views of the inodes and new leases on them.
 //
 // The server never sees an open or a write. A client may write a file once it has a write lease,
-// so a rule that forbids writing must be checked where that is granted, in Service.currentView.
+// so a rule that forbids writing must be checked where that is granted, in Service.Acquire.
 package ops
 
 import (
@@ -69,6 +69,7 @@ func (s *Service) Route(r *rpc.Server) {
 	handle(s, r, wire.Remove, s.remove)
 	handle(s, r, wire.Rename, s.rename)
 	handle(s, r, wire.SetAttr, s.setAttr)
+	handle(s, r, wire.SetFlags, s.setFlags)
 	handle(s, r, wire.SetXattr, s.setXattr)
 	handle(s, r, wire.SetLayout, s.setLayout)
 	handle(s, r, wire.SetLayoutWithMinimum, s.setLayout)

@@ -52,6 +52,8 @@ func (c *Call) RetryUntil(until time.Time) error { return txn.RetryWhen(c.reques
 type Change struct {
 	Inode  *wire.Inode
 	Unname *wire.Name
+	// StopsWrites is set if the caller's own write lease must go too.
+	StopsWrites bool
 }
 
 // Recall recalls, all at once, the leases that the changes would make untrue. It returns a
@@ -59,7 +61,8 @@ type Change struct {
 func (c *Call) Recall(changes ...Change) error {
 	ok := true
 	for _, each := range changes {
-		if each.Inode != nil && !c.table.leases.Change(&c.request, each.Inode.Ino, each.Unname, c.tx.Now) {
+		effect := lease.Effect{Unname: each.Unname, StopsWrites: each.StopsWrites}
+		if each.Inode != nil && !c.table.leases.Change(&c.request, each.Inode.Ino, effect, c.tx.Now) {
 			ok = false
 		}
 	}

@@ -50,6 +50,8 @@ func (h *Handler) permit(ctx context.Context, req objectRequest, rights uint32) 
 		return wire.Errorf(syscall.EACCES, "the file was not opened for that")
 	case h.Now() > c.Expires:
 		return wire.Errorf(syscall.EACCES, "the capability has expired")
+	case c.Sealed > 0 && changesBelow(req, c.Sealed):
+		return wire.Errorf(syscall.EPERM, "the file is immutable or append-only")
 	}
 	return nil
 }
