@@ -33,7 +33,7 @@ linters:
             - pkg: github.com/pfs/pfs/internal/engine
         # The parts of the engine, and their tests, import only what internal/engine/doc.go says.
         engine-base:
-          files: ["${base-path}/internal/engine/{monitor,extent,icache,names,openfiles,verifier}/**"]
+          files: ["${base-path}/internal/engine/{monitor,extent,icache,names,openfiles,verifier,atimes}/**"]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         engine-below-session:

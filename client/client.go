@@ -21,6 +21,7 @@ import (
 type Client struct {
 	engine *engine.Engine
 	user   user
+	atimes engine.AtimeRule
 
 	mu      sync.Mutex
 	handles map[*handle]struct{} // nil once closed
@@ -32,6 +33,7 @@ type Option func(*options)
 
 type options struct {
 	keyFile string
+	noatime bool
 	engine  engine.Config
 }
 
@@ -67,6 +69,12 @@ func WithLogger(log *zap.Logger) Option {
 	return func(o *options) { o.engine.Log = log }
 }
 
+// WithoutAccessTimes keeps the client's reads from moving access times, as the mount
+// option noatime does. By default they follow relatime.
+func WithoutAccessTimes() Option {
+	return func(o *options) { o.noatime = true }
+}
+
 // Dial connects to the cluster whose metadata server is at addr, a host with an
 // optional port. An empty addr stands for $PFS_META, or the config file's meta, or
 // else the embedded cluster that pfsmount runs on this machine.
@@ -91,7 +99,11 @@ func Dial(ctx context.Context, addr string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", cause(err))
 	}
-	return &Client{engine: e, user: user, handles: map[*handle]struct{}{}}, nil
+	c := &Client{engine: e, user: user, atimes: engine.Relatime, handles: map[*handle]struct{}{}}
+	if o.noatime {
+		c.atimes = engine.Noatime
+	}
+	return c, nil
 }
 
 // Close closes the files that are still open, which saves their buffered writes,

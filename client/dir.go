@@ -64,6 +64,7 @@ func (f *File) ReadDir(n int) (entries []fs.DirEntry, err error) {
 				if err := l.fetch(f.ctx, h.client.engine, h.ino); err != nil {
 					return missingIfStale(err)
 				}
+				h.client.engine.NoteRead(h.ino, h.atimeRule())
 			}
 		}
 		return nil

@@ -36,6 +36,13 @@ func newHandle(c *Client, name string, ino uint64, file *engine.File, flags open
 	return h
 }
 
+func (h *handle) atimeRule() engine.AtimeRule {
+	if h.flags.has(syscall.O_NOATIME) {
+		return engine.Noatime
+	}
+	return h.client.atimes
+}
+
 // An access is what a call needs the handle to be open for.
 type access int
 

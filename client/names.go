@@ -137,7 +137,7 @@ func (p *place) takesFile(ctx context.Context) error {
 // Readlink returns the target of a symbolic link.
 func (c *Client) Readlink(ctx context.Context, name string) (target string, err error) {
 	err = c.atLink(ctx, name, func(attr engine.Attr) (err error) {
-		target, err = c.engine.Readlink(ctx, attr.Ino)
+		target, err = c.engine.Readlink(ctx, attr.Ino, c.atimes)
 		return err
 	})
 	return target, pathError("readlink", name, err)

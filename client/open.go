@@ -26,8 +26,8 @@ type openFlags int
 
 // knownFlags includes some that mean nothing here and do no harm.
 const knownFlags = syscall.O_ACCMODE | os.O_APPEND | os.O_CREATE | os.O_EXCL | os.O_SYNC | os.O_TRUNC |
-	syscall.O_DIRECT | syscall.O_DIRECTORY | syscall.O_NOFOLLOW | unnamedFlag |
-	syscall.O_CLOEXEC | syscall.O_LARGEFILE | syscall.O_NOATIME | syscall.O_NOCTTY | syscall.O_NONBLOCK
+	syscall.O_DIRECT | syscall.O_DIRECTORY | syscall.O_NOFOLLOW | syscall.O_NOATIME | unnamedFlag |
+	syscall.O_CLOEXEC | syscall.O_LARGEFILE | syscall.O_NOCTTY | syscall.O_NONBLOCK
 
 func (f openFlags) has(flag int) bool { return int(f)&flag != 0 }
 func (f openFlags) reads() bool       { return !f.has(os.O_WRONLY) }
@@ -69,8 +69,8 @@ func (c *Client) Create(ctx context.Context, name string, opts ...OpenOption) (*
 }
 
 // OpenFile opens a file or folder as [os.OpenFile] does. Besides the flags of
-// package os it takes O_NOFOLLOW and O_DIRECTORY, and O_DIRECT, which turns off
-// read-ahead and write-behind and needs no alignment. With O_TMPFILE, name is a
+// package os it takes O_NOFOLLOW, O_NOATIME and O_DIRECTORY, and O_DIRECT, which turns
+// off read-ahead and write-behind and needs no alignment. With O_TMPFILE, name is a
 // folder, in which it makes a file that has no name until [File.Link].
 //
 // The context covers only the open: see [File.WithContext].
@@ -93,6 +93,9 @@ func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.Fi
 			return err
 		}
 		h = newHandle(c, name, attr.Ino, file, o.flags)
+		if file != nil {
+			file.CountReads(h.atimeRule(), o.flags.reads() && !o.flags.has(os.O_TRUNC) && !created)
+		}
 		if o.flags.has(os.O_TRUNC) && !created {
 			err = c.truncate(ctx, attr.Ino, file, 0)
 		}

@@ -21,7 +21,8 @@ const (
 // A place is where a path leads: a name, which may be free, in a folder.
 type place struct {
 	engine  *engine.Engine
-	folders []uint64 // from the root down to the one that holds name
+	atimes  engine.AtimeRule // for the symbolic links on the way
+	folders []uint64         // from the root down to the one that holds name
 	// name is empty if the path ends at the folder itself, with "." or ".." or
 	// at the root.
 	name string
@@ -42,7 +43,7 @@ func (c *Client) locate(ctx context.Context, path string) (*place, error) {
 	case strings.ContainsRune(path, 0):
 		return nil, invalid("the path has a NUL byte")
 	}
-	p := &place{engine: c.engine, folders: []uint64{wire.RootIno}}
+	p := &place{engine: c.engine, atimes: c.atimes, folders: []uint64{wire.RootIno}}
 	return p, p.walk(ctx, path)
 }
 
@@ -90,7 +91,7 @@ func (p *place) target(ctx context.Context, link engine.Attr) (string, error) {
 	if p.links++; p.links > maxLinks {
 		return "", syscall.ELOOP
 	}
-	return p.engine.Readlink(ctx, link.Ino)
+	return p.engine.Readlink(ctx, link.Ino, p.atimes)
 }
 
 // find returns what is at the place. With follow, or after a slash, the place

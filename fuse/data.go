@@ -24,6 +24,9 @@ func (fs *filesystem) Read(cancel <-chan struct{}, in *gofuse.ReadIn, buf []byte
 	case in.Flags&syscall.O_DIRECT != 0:
 		flags = engine.Direct
 	}
+	if in.Flags&syscall.O_NOATIME != 0 { // which fcntl may have set since the open
+		flags |= engine.Unseen
+	}
 	got, err := fs.files.get(in.Fh).ReadZeroCopy(ctx, buf[:in.Size], int64(in.Offset), flags)
 	// As on a local disk, a read stops short of lost bytes, and the next one fails.
 	if err != nil && len(got.Pieces) == 0 {

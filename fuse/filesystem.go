@@ -23,6 +23,7 @@ type filesystem struct {
 
 	engine  *engine.Engine
 	top     top
+	mount   *mountFlags
 	kernel  *kernelCache
 	files   handles[*openFile]
 	folders handles[*openFolder]
@@ -37,8 +38,8 @@ type filesystem struct {
 	failures logonce.Set[string]
 }
 
-func newFilesystem(e *engine.Engine, top top, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) gofuse.RawFileSystem {
-	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, commands: commands, sharedMmap: sharedMmap, log: log}
+func newFilesystem(e *engine.Engine, top top, mount *mountFlags, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) gofuse.RawFileSystem {
+	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, mount: mount, commands: commands, sharedMmap: sharedMmap, log: log}
 	if top == gofuse.FUSE_ROOT_ID {
 		return fs
 	}

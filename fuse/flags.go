@@ -84,13 +84,15 @@ func (fs *filesystem) setXflags(ctx context.Context, in *gofuse.IoctlIn, request
 	return fs.changeFlags(ctx, in, flags)
 }
 
-// changeFlags checks the caller's privilege itself. Linux does so only since 5.13, and then
+// changeFlags checks the mount and the caller itself. Linux does so only since 5.13, and then
 // against flags that another client may have changed in the meantime.
 func (fs *filesystem) changeFlags(ctx context.Context, in *gofuse.IoctlIn, flags uint32) error {
 	attr, err := fs.engine.GetAttr(ctx, in.NodeId)
 	switch {
 	case err != nil || attr.Flags == flags:
 		return err
+	case fs.mount.readOnly():
+		return syscall.EROFS
 	case flags&^wire.AllFlags != 0:
 		return syscall.ENOTSUP
 	case !process.Capable(in.Pid, in.Uid, unix.CAP_LINUX_IMMUTABLE):

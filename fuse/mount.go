@@ -113,9 +113,11 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	}
 	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
 	commands := keyless.NewRelay(e.MetaEndpoint())
-	fs := &metered{RawFileSystem: newFilesystem(e, top, commands, options.sharedMmap, log), callers: callers}
+	flags := watchFlags(point, options.DirectMountFlags, options.DirectMountStrict)
+	fs := &metered{RawFileSystem: newFilesystem(e, top, flags, commands, options.sharedMmap, log), callers: callers}
 	server, err := gofuse.NewServer(fs, point.path, &options.MountOptions)
 	if err != nil {
+		flags.close()
 		point.unmake()
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.path, err), e.Close())
 	}
@@ -123,6 +125,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	m.close = sync.OnceValue(m.unmount)
 	go func() {
 		server.Serve()
+		flags.close()
 		close(m.done)
 	}()
 	if err := point.checkNoSymfollow(options.DirectMountFlags); err != nil {

@@ -50,6 +50,7 @@ func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *
 			fs.kernel.DropAttrs(ino)
 		}
 	}
+	fs.countReads(file, flags)
 	cached := fs.usesPageCache(ctx, file, flags)
 	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file, cached: cached}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
 	if cached {
@@ -99,6 +100,7 @@ func surelyOpens(in *gofuse.CreateIn, attr engine.Attr) bool {
 }
 
 func (fs *filesystem) Tmpfile(cancel <-chan struct{}, in *gofuse.CreateIn, out *gofuse.CreateOut) gofuse.Status {
+	in.Flags |= syscall.O_CREAT
 	return fs.Create(cancel, in, "", out)
 }
 

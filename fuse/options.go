@@ -41,7 +41,7 @@ func mountOptions(typed []string) (*options, error) {
 		o.DisabledCapabilities |= gofuse.CAP_DIRECT_IO_ALLOW_MMAP
 	}
 	if !root { // root calls mount(2) itself, which takes these as flags
-		o.Options = append(append(o.Options, "noatime"), standard.Words...)
+		o.Options = append(o.Options, standard.Words...)
 	}
 	if err := addProtections(&o, standard); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
@@ -81,7 +82,7 @@ func (n *node) describe() Attr {
 	in, now := n.lease.Meta(), n.data.Attrs()
 	a := Attr{
 		Ino: in.Ino, Nlink: in.Nlink, Rdev: in.Rdev, Btime: in.Btime, Parent: in.Parent, Flags: in.Flags,
-		Mode: now.Mode, UID: now.UID, GID: now.GID, Size: now.Size, Used: now.Used, Atime: now.Atime, Mtime: now.Mtime, Ctime: now.Ctime,
+		Mode: now.Mode, UID: now.UID, GID: now.GID, Size: now.Size, Used: now.Used, Atime: n.atime(), Mtime: now.Mtime, Ctime: now.Ctime,
 	}
 	if n.lease.Held().Caches() && !n.lease.Releasing() {
 		a.Cache = n.e.meta.ValidFor()
@@ -94,6 +95,9 @@ func (n *node) describe() Attr {
 func (e *Engine) SetAttr(ctx context.Context, ino uint64, f *File, c *wire.AttrChange) (Attr, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
+	if c.Atime != nil {
+		n.lastRead = atimes.Latest{} // a server of the first release doesn't mark the version
+	}
 	var err error
 	if c.Size != nil {
 		err = n.truncate(ctx, f, c)

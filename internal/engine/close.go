@@ -22,6 +22,7 @@ func (e *Engine) Close() error {
 	err := e.saveAll()
 	// A session that ends with a write lease counts as a lost writer, which outdates every old copy of the file.
 	e.leases.AwaitReports(reportPatience)
+	e.reads.finish(reportPatience)
 	e.mon.Stop()
 	last := e.meta.Shutdown()
 	e.mon.Unlock()

@@ -9,6 +9,7 @@
 //	names        cached entries, missing names and listings; scans of a folder
 //	openfiles    an inode's open files, and the errors that they have yet to report
 //	filelocks    fcntl and flock locks
+//	atimes       access times that are newer than the cached inodes, and the reads to report
 //	data         a file's content and uncommitted changes: read, write, commit, sync
 //
 // data in turn is built on these:

@@ -85,6 +85,7 @@ type Engine struct {
 	locks   *filelocks.Manager
 	data    *data.Client
 	sweeper *sweeper
+	reads   *readReporter
 
 	sizeLimit sizeLimit
 
@@ -134,6 +135,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		WriteBehind: writebehind.NewPool(e.mon, c.Memory/8*3),
 	}
 	e.sweeper = &sweeper{e: e, wake: make(chan struct{}, 1)}
+	e.reads = &readReporter{e: e}
 	e.meta.Start()
 	e.mon.Go(e.sweeper.run)
 	return e, nil

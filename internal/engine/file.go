@@ -21,9 +21,10 @@ type File struct {
 	cacheable bool // when it was opened, its data was worth caching
 	upkeep    bool // it was opened for a migration or a repair
 
-	handle  openfiles.Handle
-	flushed bool // it has saved writes in a Flush
-	streams readahead.Streams
+	handle    openfiles.Handle
+	flushed   bool // it has saved writes in a Flush
+	atimeRule AtimeRule
+	streams   readahead.Streams
 
 	pageFailure pageFailure
 }
@@ -90,6 +91,7 @@ func (f *File) Close(ctx context.Context) error {
 	if f.handle.Closed() {
 		return syscall.EBADF
 	}
+	n.showQueuedRead()
 	if n.files.Close(&f.handle); n.files.Len() == 0 {
 		n.data.Reader.DropAhead()
 		e.node(f.Ino()) // counts as a use
@@ -111,6 +113,8 @@ const (
 	DropPrivileges
 	// Cached marks a program's write whose bytes the Kernel has also put in its pages.
 	Cached
+	// Unseen keeps a read from moving the access time.
+	Unseen
 )
 
 // A List is scattered data. Segments may come in any order, and may be gone

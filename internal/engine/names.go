@@ -216,8 +216,8 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (mo
 	return reply.GetSubject().GetInode().GetIno(), reply.GetOther().GetInode().GetIno(), err
 }
 
-// Readlink returns what a symbolic link points to.
-func (e *Engine) Readlink(ctx context.Context, ino uint64) (string, error) {
+// Readlink returns what a symbolic link points to, which counts as a read by that rule.
+func (e *Engine) Readlink(ctx context.Context, ino uint64, rule AtimeRule) (string, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
 	if n.lease.Meta() == nil || !n.lease.Trusted() {
@@ -228,5 +228,6 @@ func (e *Engine) Readlink(ctx context.Context, ino uint64) (string, error) {
 	if n.lease.Meta().Type() != syscall.S_IFLNK {
 		return "", syscall.EINVAL
 	}
+	n.noteRead(rule)
 	return string(n.lease.Meta().Target), nil
 }

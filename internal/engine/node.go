@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/icache"
@@ -35,6 +36,8 @@ type node struct {
 	xattrs *wire.Xattrs // of the lease's version of the inode; nil if not known
 	// openedAs is the path by which the file was last opened for writing, if that was known.
 	openedAs string
+
+	lastRead atimes.Latest
 }
 
 // node returns the inode's node, which stays until the mutex is let go.
@@ -83,6 +86,9 @@ func (e *Engine) install(view *wire.View) *node {
 	}
 	if u.NewMeta {
 		n.xattrs = nil
+	}
+	if in := n.lease.Meta(); view.Inode.Version == in.Version && view.Inode.Atime > in.Atime {
+		n.lastRead.Learn(in, in.Version, view.Inode.Atime)
 	}
 	n.data.Install(view, data.Update{NewMeta: u.NewMeta, Granted: u.Granted, NewGrant: u.NewGrant})
 	return n

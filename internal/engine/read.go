@@ -89,6 +89,9 @@ func (f *File) ReadZeroCopy(ctx context.Context, p []byte, off int64, flags Flag
 		}
 		return Buffers{}, err
 	}
+	if flags&Unseen == 0 {
+		n.noteRead(f.atimeRule)
+	}
 	return got, nil
 }
 
@@ -101,6 +104,9 @@ func (f *File) ReadList(ctx context.Context, list List) (size int64, err error) 
 		size, err = f.n.data.Reader.Read(ctx, s, list)
 		return err
 	})
+	if err == nil {
+		f.n.noteRead(f.atimeRule)
+	}
 	return size, err
 }
 

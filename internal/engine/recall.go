@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
@@ -80,6 +81,7 @@ func (h *sessionHolder) Lost() {
 		}
 		n.data.Discard()
 		n.names.LoseSession()
+		n.lastRead = atimes.Latest{}
 	}
 	h.leases.LoseAll(h.allLeases)
 }

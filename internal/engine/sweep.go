@@ -20,8 +20,8 @@ const (
 	sweepBatch = 1024
 )
 
-// A sweeper does what depends on time: it commits old changes, gives up leases that are
-// no longer needed, and holds the cache to its size.
+// A sweeper does what depends on time: it commits old changes, reports reads, gives up leases
+// that are no longer needed, and holds the cache to its size.
 type sweeper struct {
 	e    *Engine
 	wake chan struct{}
@@ -58,6 +58,7 @@ func (w *sweeper) sweepActive(now time.Time) {
 	if e.meta.Current() == nil {
 		return
 	}
+	e.reads.startIfDue(now)
 	var unused, deleted []release
 	for n := range e.nodes.Active() {
 		n.data.Reader.ExpireAhead(now)

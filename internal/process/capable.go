@@ -12,7 +12,5 @@ func Capable(tid, uid uint32, capability int) bool {
 	}
 	effective, _ := s.field("CapEff")
 	set, err := strconv.ParseUint(effective, 16, 64)
-	// Only a privileged process may look at another user's namespace, but no other namespace
-	// has a thread that is root in this one unless root has put it there.
-	return err == nil && set&(1<<capability) != 0 && (uid == 0 || sharesUserNamespace(tid))
+	return err == nil && set&(1<<capability) != 0 && sharesUserNamespace(tid)
 }

@@ -346,7 +346,10 @@ type Inode struct {
 	// While writing is set, there may be later ones.
 	Written uint64 `protobuf:"varint,28,opt,name=written,proto3" json:"written,omitempty"`
 	// FlagImmutable and FlagAppendOnly. They need format 2.
-	Flags         uint32 `protobuf:"varint,29,opt,name=flags,proto3" json:"flags,omitempty"`
+	Flags uint32 `protobuf:"varint,29,opt,name=flags,proto3" json:"flags,omitempty"`
+	// The version in which a program last set the atime. A read moves the atime forward
+	// without raising the version, and does not count if it came before this one.
+	AtimeVersion  uint64 `protobuf:"varint,30,opt,name=atime_version,json=atimeVersion,proto3" json:"atime_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -584,6 +587,83 @@ func (x *Inode) GetFlags() uint32 {
 	return 0
 }
 
+func (x *Inode) GetAtimeVersion() uint64 {
+	if x != nil {
+		return x.AtimeVersion
+	}
+	return 0
+}
+
+// AccessTime says that an inode was read at some time, when it had some version.
+type AccessTime struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Ino     uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Version uint64                 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
+	Atime   int64                  `protobuf:"fixed64,3,opt,name=atime,proto3" json:"atime,omitempty"`
+	// The read counts even if relatime's rule would leave it out.
+	Strict        bool `protobuf:"varint,4,opt,name=strict,proto3" json:"strict,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccessTime) Reset() {
+	*x = AccessTime{}
+	mi := &file_inode_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccessTime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccessTime) ProtoMessage() {}
+
+func (x *AccessTime) ProtoReflect() protoreflect.Message {
+	mi := &file_inode_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccessTime.ProtoReflect.Descriptor instead.
+func (*AccessTime) Descriptor() ([]byte, []int) {
+	return file_inode_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *AccessTime) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *AccessTime) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *AccessTime) GetAtime() int64 {
+	if x != nil {
+		return x.Atime
+	}
+	return 0
+}
+
+func (x *AccessTime) GetStrict() bool {
+	if x != nil {
+		return x.Strict
+	}
+	return false
+}
+
 // Capability lets a user's session use one object of a file. Its signature covers
 // the session, the user, and the object with its generation and cuts.
 type Capability struct {
@@ -602,7 +682,7 @@ type Capability struct {
 
 func (x *Capability) Reset() {
 	*x = Capability{}
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +694,7 @@ func (x *Capability) String() string {
 func (*Capability) ProtoMessage() {}
 
 func (x *Capability) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +707,7 @@ func (x *Capability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capability.ProtoReflect.Descriptor instead.
 func (*Capability) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{4}
+	return file_inode_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Capability) GetRights() uint32 {
@@ -677,7 +757,7 @@ type Pass struct {
 
 func (x *Pass) Reset() {
 	*x = Pass{}
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +769,7 @@ func (x *Pass) String() string {
 func (*Pass) ProtoMessage() {}
 
 func (x *Pass) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +782,7 @@ func (x *Pass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pass.ProtoReflect.Descriptor instead.
 func (*Pass) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{5}
+	return file_inode_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Pass) GetRights() uint32 {
@@ -729,7 +809,7 @@ type Xattr struct {
 
 func (x *Xattr) Reset() {
 	*x = Xattr{}
-	mi := &file_inode_proto_msgTypes[6]
+	mi := &file_inode_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +821,7 @@ func (x *Xattr) String() string {
 func (*Xattr) ProtoMessage() {}
 
 func (x *Xattr) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[6]
+	mi := &file_inode_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +834,7 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
 func (*Xattr) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{6}
+	return file_inode_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Xattr) GetName() []byte {
@@ -780,7 +860,7 @@ type Xattrs struct {
 
 func (x *Xattrs) Reset() {
 	*x = Xattrs{}
-	mi := &file_inode_proto_msgTypes[7]
+	mi := &file_inode_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +872,7 @@ func (x *Xattrs) String() string {
 func (*Xattrs) ProtoMessage() {}
 
 func (x *Xattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[7]
+	mi := &file_inode_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +885,7 @@ func (x *Xattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
 func (*Xattrs) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{7}
+	return file_inode_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Xattrs) GetList() []*Xattr {
@@ -843,7 +923,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xd7\x05\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xfc\x05\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -878,7 +958,14 @@ const file_inode_proto_rawDesc = "" +
 	"objects_of\x18\x1a \x01(\x04R\tobjectsOf\x12\x12\n" +
 	"\x04tree\x18\x1b \x01(\x04R\x04tree\x12\x18\n" +
 	"\awritten\x18\x1c \x01(\x04R\awritten\x12\x14\n" +
-	"\x05flags\x18\x1d \x01(\rR\x05flags\"\x91\x01\n" +
+	"\x05flags\x18\x1d \x01(\rR\x05flags\x12#\n" +
+	"\ratime_version\x18\x1e \x01(\x04R\fatimeVersion\"f\n" +
+	"\n" +
+	"AccessTime\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
+	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x14\n" +
+	"\x05atime\x18\x03 \x01(\x10R\x05atime\x12\x16\n" +
+	"\x06strict\x18\x04 \x01(\bR\x06strict\"\x91\x01\n" +
 	"\n" +
 	"Capability\x12\x16\n" +
 	"\x06rights\x18\x01 \x01(\rR\x06rights\x12\x18\n" +
@@ -914,24 +1001,25 @@ func file_inode_proto_rawDescGZIP() []byte {
 }
 
 var file_inode_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_inode_proto_goTypes = []any{
 	(Writing)(0),       // 0: pfs.Writing
 	(*Layout)(nil),     // 1: pfs.Layout
 	(*Strip)(nil),      // 2: pfs.Strip
 	(*Cut)(nil),        // 3: pfs.Cut
 	(*Inode)(nil),      // 4: pfs.Inode
-	(*Capability)(nil), // 5: pfs.Capability
-	(*Pass)(nil),       // 6: pfs.Pass
-	(*Xattr)(nil),      // 7: pfs.Xattr
-	(*Xattrs)(nil),     // 8: pfs.Xattrs
+	(*AccessTime)(nil), // 5: pfs.AccessTime
+	(*Capability)(nil), // 6: pfs.Capability
+	(*Pass)(nil),       // 7: pfs.Pass
+	(*Xattr)(nil),      // 8: pfs.Xattr
+	(*Xattrs)(nil),     // 9: pfs.Xattrs
 }
 var file_inode_proto_depIdxs = []int32{
 	2, // 0: pfs.Layout.strips:type_name -> pfs.Strip
 	1, // 1: pfs.Inode.layout:type_name -> pfs.Layout
 	3, // 2: pfs.Inode.cuts:type_name -> pfs.Cut
 	0, // 3: pfs.Inode.writing:type_name -> pfs.Writing
-	7, // 4: pfs.Xattrs.list:type_name -> pfs.Xattr
+	8, // 4: pfs.Xattrs.list:type_name -> pfs.Xattr
 	5, // [5:5] is the sub-list for method output_type
 	5, // [5:5] is the sub-list for method input_type
 	5, // [5:5] is the sub-list for extension type_name
@@ -950,7 +1038,7 @@ func file_inode_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inode_proto_rawDesc), len(file_inode_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -973,6 +973,104 @@ func (x *SetFlagsRequest) GetFlags() uint32 {
 	return 0
 }
 
+// ReportReadsRequest moves access times forward. It recalls no lease.
+type ReportReadsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Reads         []*AccessTime          `protobuf:"bytes,2,rep,name=reads,proto3" json:"reads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportReadsRequest) Reset() {
+	*x = ReportReadsRequest{}
+	mi := &file_namespace_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportReadsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportReadsRequest) ProtoMessage() {}
+
+func (x *ReportReadsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportReadsRequest.ProtoReflect.Descriptor instead.
+func (*ReportReadsRequest) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ReportReadsRequest) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *ReportReadsRequest) GetReads() []*AccessTime {
+	if x != nil {
+		return x.Reads
+	}
+	return nil
+}
+
+type ReportReadsReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The stored times of the inodes whose reads were not taken as they were reported.
+	Kept          []*AccessTime `protobuf:"bytes,1,rep,name=kept,proto3" json:"kept,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportReadsReply) Reset() {
+	*x = ReportReadsReply{}
+	mi := &file_namespace_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportReadsReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportReadsReply) ProtoMessage() {}
+
+func (x *ReportReadsReply) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportReadsReply.ProtoReflect.Descriptor instead.
+func (*ReportReadsReply) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ReportReadsReply) GetKept() []*AccessTime {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
 type SetXattrRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Caller    *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -989,7 +1087,7 @@ type SetXattrRequest struct {
 
 func (x *SetXattrRequest) Reset() {
 	*x = SetXattrRequest{}
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1099,7 @@ func (x *SetXattrRequest) String() string {
 func (*SetXattrRequest) ProtoMessage() {}
 
 func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1112,7 @@ func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattrRequest.ProtoReflect.Descriptor instead.
 func (*SetXattrRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{13}
+	return file_namespace_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SetXattrRequest) GetCaller() *Caller {
@@ -1082,7 +1180,7 @@ type SetLayoutRequest struct {
 
 func (x *SetLayoutRequest) Reset() {
 	*x = SetLayoutRequest{}
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1192,7 @@ func (x *SetLayoutRequest) String() string {
 func (*SetLayoutRequest) ProtoMessage() {}
 
 func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1205,7 @@ func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLayoutRequest.ProtoReflect.Descriptor instead.
 func (*SetLayoutRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{14}
+	return file_namespace_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetLayoutRequest) GetCaller() *Caller {
@@ -1172,7 +1270,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1282,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1295,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{15}
+	return file_namespace_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CommitRequest) GetCaller() *Caller {
@@ -1362,7 +1460,12 @@ const file_namespace_proto_rawDesc = "" +
 	"\x0fSetFlagsRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +
-	"\x05flags\x18\x03 \x01(\rR\x05flags\"\xe2\x01\n" +
+	"\x05flags\x18\x03 \x01(\rR\x05flags\"U\n" +
+	"\x12ReportReadsRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\x12%\n" +
+	"\x05reads\x18\x02 \x03(\v2\x0f.pfs.AccessTimeR\x05reads\"7\n" +
+	"\x10ReportReadsReply\x12#\n" +
+	"\x04kept\x18\x01 \x03(\v2\x0f.pfs.AccessTimeR\x04kept\"\xe2\x01\n" +
 	"\x0fSetXattrRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12 \n" +
@@ -1408,69 +1511,74 @@ func file_namespace_proto_rawDescGZIP() []byte {
 	return file_namespace_proto_rawDescData
 }
 
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_namespace_proto_goTypes = []any{
-	(*LookupRequest)(nil),    // 0: pfs.LookupRequest
-	(*LookupReply)(nil),      // 1: pfs.LookupReply
-	(*Entry)(nil),            // 2: pfs.Entry
-	(*ReadDirRequest)(nil),   // 3: pfs.ReadDirRequest
-	(*ReadDirReply)(nil),     // 4: pfs.ReadDirReply
-	(*ChangeReply)(nil),      // 5: pfs.ChangeReply
-	(*CreateRequest)(nil),    // 6: pfs.CreateRequest
-	(*LinkRequest)(nil),      // 7: pfs.LinkRequest
-	(*RemoveRequest)(nil),    // 8: pfs.RemoveRequest
-	(*RenameRequest)(nil),    // 9: pfs.RenameRequest
-	(*AttrChange)(nil),       // 10: pfs.AttrChange
-	(*SetAttrRequest)(nil),   // 11: pfs.SetAttrRequest
-	(*SetFlagsRequest)(nil),  // 12: pfs.SetFlagsRequest
-	(*SetXattrRequest)(nil),  // 13: pfs.SetXattrRequest
-	(*SetLayoutRequest)(nil), // 14: pfs.SetLayoutRequest
-	(*CommitRequest)(nil),    // 15: pfs.CommitRequest
-	(*Caller)(nil),           // 16: pfs.Caller
-	(*Name)(nil),             // 17: pfs.Name
-	(*View)(nil),             // 18: pfs.View
-	(*Layout)(nil),           // 19: pfs.Layout
-	(*Xattr)(nil),            // 20: pfs.Xattr
-	(*Held)(nil),             // 21: pfs.Held
+	(*LookupRequest)(nil),      // 0: pfs.LookupRequest
+	(*LookupReply)(nil),        // 1: pfs.LookupReply
+	(*Entry)(nil),              // 2: pfs.Entry
+	(*ReadDirRequest)(nil),     // 3: pfs.ReadDirRequest
+	(*ReadDirReply)(nil),       // 4: pfs.ReadDirReply
+	(*ChangeReply)(nil),        // 5: pfs.ChangeReply
+	(*CreateRequest)(nil),      // 6: pfs.CreateRequest
+	(*LinkRequest)(nil),        // 7: pfs.LinkRequest
+	(*RemoveRequest)(nil),      // 8: pfs.RemoveRequest
+	(*RenameRequest)(nil),      // 9: pfs.RenameRequest
+	(*AttrChange)(nil),         // 10: pfs.AttrChange
+	(*SetAttrRequest)(nil),     // 11: pfs.SetAttrRequest
+	(*SetFlagsRequest)(nil),    // 12: pfs.SetFlagsRequest
+	(*ReportReadsRequest)(nil), // 13: pfs.ReportReadsRequest
+	(*ReportReadsReply)(nil),   // 14: pfs.ReportReadsReply
+	(*SetXattrRequest)(nil),    // 15: pfs.SetXattrRequest
+	(*SetLayoutRequest)(nil),   // 16: pfs.SetLayoutRequest
+	(*CommitRequest)(nil),      // 17: pfs.CommitRequest
+	(*Caller)(nil),             // 18: pfs.Caller
+	(*Name)(nil),               // 19: pfs.Name
+	(*View)(nil),               // 20: pfs.View
+	(*Layout)(nil),             // 21: pfs.Layout
+	(*AccessTime)(nil),         // 22: pfs.AccessTime
+	(*Xattr)(nil),              // 23: pfs.Xattr
+	(*Held)(nil),               // 24: pfs.Held
 }
 var file_namespace_proto_depIdxs = []int32{
-	16, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
-	17, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
-	18, // 2: pfs.LookupReply.dir:type_name -> pfs.View
-	18, // 3: pfs.LookupReply.child:type_name -> pfs.View
-	18, // 4: pfs.Entry.view:type_name -> pfs.View
-	16, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
-	18, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
+	18, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
+	19, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
+	20, // 2: pfs.LookupReply.dir:type_name -> pfs.View
+	20, // 3: pfs.LookupReply.child:type_name -> pfs.View
+	20, // 4: pfs.Entry.view:type_name -> pfs.View
+	18, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
+	20, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
 	2,  // 7: pfs.ReadDirReply.entries:type_name -> pfs.Entry
-	18, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
-	18, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
-	18, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
-	18, // 11: pfs.ChangeReply.other:type_name -> pfs.View
-	16, // 12: pfs.CreateRequest.caller:type_name -> pfs.Caller
-	17, // 13: pfs.CreateRequest.name:type_name -> pfs.Name
-	19, // 14: pfs.CreateRequest.layout:type_name -> pfs.Layout
-	16, // 15: pfs.LinkRequest.caller:type_name -> pfs.Caller
-	17, // 16: pfs.LinkRequest.name:type_name -> pfs.Name
-	16, // 17: pfs.RemoveRequest.caller:type_name -> pfs.Caller
-	17, // 18: pfs.RemoveRequest.name:type_name -> pfs.Name
-	16, // 19: pfs.RenameRequest.caller:type_name -> pfs.Caller
-	17, // 20: pfs.RenameRequest.from:type_name -> pfs.Name
-	17, // 21: pfs.RenameRequest.to:type_name -> pfs.Name
-	16, // 22: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
+	20, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
+	20, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
+	20, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
+	20, // 11: pfs.ChangeReply.other:type_name -> pfs.View
+	18, // 12: pfs.CreateRequest.caller:type_name -> pfs.Caller
+	19, // 13: pfs.CreateRequest.name:type_name -> pfs.Name
+	21, // 14: pfs.CreateRequest.layout:type_name -> pfs.Layout
+	18, // 15: pfs.LinkRequest.caller:type_name -> pfs.Caller
+	19, // 16: pfs.LinkRequest.name:type_name -> pfs.Name
+	18, // 17: pfs.RemoveRequest.caller:type_name -> pfs.Caller
+	19, // 18: pfs.RemoveRequest.name:type_name -> pfs.Name
+	18, // 19: pfs.RenameRequest.caller:type_name -> pfs.Caller
+	19, // 20: pfs.RenameRequest.from:type_name -> pfs.Name
+	19, // 21: pfs.RenameRequest.to:type_name -> pfs.Name
+	18, // 22: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
 	10, // 23: pfs.SetAttrRequest.change:type_name -> pfs.AttrChange
-	16, // 24: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
-	16, // 25: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
-	20, // 26: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
-	16, // 27: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
-	19, // 28: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
-	16, // 29: pfs.CommitRequest.caller:type_name -> pfs.Caller
-	10, // 30: pfs.CommitRequest.change:type_name -> pfs.AttrChange
-	21, // 31: pfs.CommitRequest.release:type_name -> pfs.Held
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	18, // 24: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
+	22, // 25: pfs.ReportReadsRequest.reads:type_name -> pfs.AccessTime
+	22, // 26: pfs.ReportReadsReply.kept:type_name -> pfs.AccessTime
+	18, // 27: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
+	23, // 28: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
+	18, // 29: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
+	21, // 30: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
+	18, // 31: pfs.CommitRequest.caller:type_name -> pfs.Caller
+	10, // 32: pfs.CommitRequest.change:type_name -> pfs.AttrChange
+	24, // 33: pfs.CommitRequest.release:type_name -> pfs.Held
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -1481,15 +1589,15 @@ func file_namespace_proto_init() {
 	file_inode_proto_init()
 	file_session_proto_init()
 	file_namespace_proto_msgTypes[10].OneofWrappers = []any{}
-	file_namespace_proto_msgTypes[14].OneofWrappers = []any{}
-	file_namespace_proto_msgTypes[15].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[16].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -826,7 +826,9 @@ type PollRequest struct {
 	Unreachable []*Unreachable `protobuf:"bytes,30,rep,name=unreachable,proto3" json:"unreachable,omitempty"`
 	Tally       *Tally         `protobuf:"bytes,3,opt,name=tally,proto3" json:"tally,omitempty"`
 	// A mount sends one about once a second.
-	Load          *Load `protobuf:"bytes,10,opt,name=load,proto3" json:"load,omitempty"`
+	Load *Load `protobuf:"bytes,10,opt,name=load,proto3" json:"load,omitempty"`
+	// The last atimes_mark received.
+	AtimesMark    uint64 `protobuf:"varint,8,opt,name=atimes_mark,json=atimesMark,proto3" json:"atimes_mark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -896,6 +898,13 @@ func (x *PollRequest) GetLoad() *Load {
 	return nil
 }
 
+func (x *PollRequest) GetAtimesMark() uint64 {
+	if x != nil {
+		return x.AtimesMark
+	}
+	return 0
+}
+
 type PollReply struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Recalls []*Recall              `protobuf:"bytes,1,rep,name=recalls,proto3" json:"recalls,omitempty"`
@@ -906,7 +915,11 @@ type PollReply struct {
 	// leases that it has not used for longest until it has no more than this.
 	LeaseShare uint32 `protobuf:"varint,3,opt,name=lease_share,json=leaseShare,proto3" json:"lease_share,omitempty"`
 	// The I/O servers that have been up all the while that the session has had no way to them.
-	CutOff        []uint32 `protobuf:"varint,30,rep,packed,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
+	CutOff []uint32 `protobuf:"varint,30,rep,packed,name=cut_off,json=cutOff,proto3" json:"cut_off,omitempty"`
+	// Other sessions have read these inodes, on which this one has leases. They are sent
+	// again until a poll repeats the mark.
+	Atimes        []*AccessTime `protobuf:"bytes,8,rep,name=atimes,proto3" json:"atimes,omitempty"`
+	AtimesMark    uint64        `protobuf:"varint,9,opt,name=atimes_mark,json=atimesMark,proto3" json:"atimes_mark,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -967,6 +980,20 @@ func (x *PollReply) GetCutOff() []uint32 {
 		return x.CutOff
 	}
 	return nil
+}
+
+func (x *PollReply) GetAtimes() []*AccessTime {
+	if x != nil {
+		return x.Atimes
+	}
+	return nil
+}
+
+func (x *PollReply) GetAtimesMark() uint64 {
+	if x != nil {
+		return x.AtimesMark
+	}
+	return 0
 }
 
 type Held struct {
@@ -1685,7 +1712,7 @@ const file_session_proto_rawDesc = "" +
 	"\agranted\x18\x03 \x01(\x04R\agranted\x12\x1e\n" +
 	"\x04keep\x18\x04 \x01(\x0e2\n" +
 	".pfs.LeaseR\x04keep\x12!\n" +
-	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"\xb8\x01\n" +
+	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"\xd9\x01\n" +
 	"\vPollRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x122\n" +
@@ -1693,13 +1720,18 @@ const file_session_proto_rawDesc = "" +
 	"\x05tally\x18\x03 \x01(\v2\n" +
 	".pfs.TallyR\x05tally\x12\x1d\n" +
 	"\x04load\x18\n" +
-	" \x01(\v2\t.pfs.LoadR\x04load\"\x86\x01\n" +
+	" \x01(\v2\t.pfs.LoadR\x04load\x12\x1f\n" +
+	"\vatimes_mark\x18\b \x01(\x04R\n" +
+	"atimesMark\"\xd0\x01\n" +
 	"\tPollReply\x12%\n" +
 	"\arecalls\x18\x01 \x03(\v2\v.pfs.RecallR\arecalls\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12\x1f\n" +
 	"\vlease_share\x18\x03 \x01(\rR\n" +
 	"leaseShare\x12\x17\n" +
-	"\acut_off\x18\x1e \x03(\rR\x06cutOff\"\x7f\n" +
+	"\acut_off\x18\x1e \x03(\rR\x06cutOff\x12'\n" +
+	"\x06atimes\x18\b \x03(\v2\x0f.pfs.AccessTimeR\x06atimes\x12\x1f\n" +
+	"\vatimes_mark\x18\t \x01(\x04R\n" +
+	"atimesMark\"\x7f\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +
@@ -1829,7 +1861,8 @@ var file_session_proto_goTypes = []any{
 	(*Unreachable)(nil),        // 26: pfs.Unreachable
 	(*Tally)(nil),              // 27: pfs.Tally
 	(*Load)(nil),               // 28: pfs.Load
-	(*Xattrs)(nil),             // 29: pfs.Xattrs
+	(*AccessTime)(nil),         // 29: pfs.AccessTime
+	(*Xattrs)(nil),             // 30: pfs.Xattrs
 }
 var file_session_proto_depIdxs = []int32{
 	22, // 0: pfs.View.inode:type_name -> pfs.Inode
@@ -1843,28 +1876,29 @@ var file_session_proto_depIdxs = []int32{
 	27, // 8: pfs.PollRequest.tally:type_name -> pfs.Tally
 	28, // 9: pfs.PollRequest.load:type_name -> pfs.Load
 	10, // 10: pfs.PollReply.recalls:type_name -> pfs.Recall
-	0,  // 11: pfs.Held.lease:type_name -> pfs.Lease
-	23, // 12: pfs.Held.pass:type_name -> pfs.Pass
-	13, // 13: pfs.ReclaimRequest.leases:type_name -> pfs.Held
-	19, // 14: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
-	15, // 15: pfs.ReclaimRequest.waits:type_name -> pfs.LockWait
-	19, // 16: pfs.LockWait.lock:type_name -> pfs.Lock
-	13, // 17: pfs.ReleaseRequest.leases:type_name -> pfs.Held
-	5,  // 18: pfs.AcquireRequest.caller:type_name -> pfs.Caller
-	1,  // 19: pfs.AcquireRequest.want:type_name -> pfs.Want
-	6,  // 20: pfs.AcquireReply.view:type_name -> pfs.View
-	29, // 21: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
-	2,  // 22: pfs.Lock.type:type_name -> pfs.LockType
-	5,  // 23: pfs.LockRequest.caller:type_name -> pfs.Caller
-	19, // 24: pfs.LockRequest.lock:type_name -> pfs.Lock
-	3,  // 25: pfs.LockRequest.action:type_name -> pfs.LockAction
-	4,  // 26: pfs.LockRequest.waiter:type_name -> pfs.Waiter
-	19, // 27: pfs.LockReply.conflict:type_name -> pfs.Lock
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	29, // 11: pfs.PollReply.atimes:type_name -> pfs.AccessTime
+	0,  // 12: pfs.Held.lease:type_name -> pfs.Lease
+	23, // 13: pfs.Held.pass:type_name -> pfs.Pass
+	13, // 14: pfs.ReclaimRequest.leases:type_name -> pfs.Held
+	19, // 15: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
+	15, // 16: pfs.ReclaimRequest.waits:type_name -> pfs.LockWait
+	19, // 17: pfs.LockWait.lock:type_name -> pfs.Lock
+	13, // 18: pfs.ReleaseRequest.leases:type_name -> pfs.Held
+	5,  // 19: pfs.AcquireRequest.caller:type_name -> pfs.Caller
+	1,  // 20: pfs.AcquireRequest.want:type_name -> pfs.Want
+	6,  // 21: pfs.AcquireReply.view:type_name -> pfs.View
+	30, // 22: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
+	2,  // 23: pfs.Lock.type:type_name -> pfs.LockType
+	5,  // 24: pfs.LockRequest.caller:type_name -> pfs.Caller
+	19, // 25: pfs.LockRequest.lock:type_name -> pfs.Lock
+	3,  // 26: pfs.LockRequest.action:type_name -> pfs.LockAction
+	4,  // 27: pfs.LockRequest.waiter:type_name -> pfs.Waiter
+	19, // 28: pfs.LockReply.conflict:type_name -> pfs.Lock
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_session_proto_init() }

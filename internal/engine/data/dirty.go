@@ -88,6 +88,12 @@ func (f *File) NoteWrite(end int64) {
 // SetAttrs keeps a change of attributes for the next commit. It ignores the size.
 func (f *File) SetAttrs(c *wire.AttrChange) { f.markDirty().setAttrs(f.Attrs(), c) }
 
+// SetsAtime reports whether the next commit sets the access time.
+func (f *File) SetsAtime() bool { return f.dirty != nil && f.dirty.atime != nil }
+
+// MoveAtime replaces that time with the time of a read, which is no change of the file.
+func (f *File) MoveAtime(atime int64) { f.markDirty().atime = &atime }
+
 // Extend is SetAttrs for a change whose size is not below the present one.
 func (f *File) Extend(c *wire.AttrChange) {
 	f.NoteWrite(*c.Size)

@@ -31,6 +31,8 @@ type Holder interface {
 	// Recall gives up a lease that the server wants back. It runs in the background,
 	// and may wait.
 	Recall(*Session, *wire.Recall)
+	// Read takes the access times of inodes that other clients have read. It must not wait.
+	Read([]*wire.AccessTime)
 	// Reclaim lists what is held, for a server that has restarted.
 	Reclaim() ([]*wire.Held, []*wire.Lock, []*wire.LockWait)
 	// Lost drops all that was held, since the session has ended.

@@ -90,7 +90,7 @@ func (c *Client) poll() (err error) {
 		return err
 	}
 	var reply *wire.PollReply
-	req, sent := &wire.PollRequest{Session: s.ID, Received: s.received, Tally: c.config.Counters()}, time.Now()
+	req, sent := &wire.PollRequest{Session: s.ID, Received: s.received, AtimesMark: s.atimesMark, Tally: c.config.Counters()}, time.Now()
 	if c.config.Unreachable != nil {
 		req.Unreachable = c.config.Unreachable()
 	}
@@ -116,6 +116,9 @@ func (c *Client) poll() (err error) {
 	s.renew(sent)
 	s.leaseShare, s.cutOff = int(reply.LeaseShare), reply.CutOff
 	c.renewed.Fire()
+	if s.atimesMark = reply.AtimesMark; len(reply.Atimes) > 0 {
+		c.config.Holder.Read(reply.Atimes)
+	}
 	for _, recall := range reply.Recalls {
 		s.received = max(s.received, recall.Seq)
 		c.mon.Background(func() { c.config.Holder.Recall(s, recall) })

@@ -29,6 +29,7 @@ type Session struct {
 	validUntil time.Time
 	requests   uint64 // the number of the last request that must happen at most once
 	received   uint64 // the highest seq of any recall
+	atimesMark uint64 // as in the last reply to a poll
 	restarts   int    // how often the server has restarted
 	mapVersion uint64
 	leaseShare int

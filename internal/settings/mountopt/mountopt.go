@@ -24,11 +24,22 @@ var flags = map[string]flag{
 	"nosymfollow": {unix.MS_NOSYMFOLLOW, true}, "symfollow": {unix.MS_NOSYMFOLLOW, false},
 }
 
-// harmless options are true of every pfs mount, are hints, or concern mount(8)
-// alone. Reading a file never changes its access time.
+// An atimeOption replaces some of the flags that say which reads move an access time.
+type atimeOption struct{ clears, sets uintptr }
+
+const otherThanRelatime = unix.MS_NOATIME | unix.MS_STRICTATIME
+
+var atimeOptions = map[string]atimeOption{
+	"relatime": {otherThanRelatime, 0},
+	"noatime":  {otherThanRelatime, unix.MS_NOATIME}, "atime": {unix.MS_NOATIME, 0},
+	"strictatime": {otherThanRelatime, unix.MS_STRICTATIME}, "nostrictatime": {unix.MS_STRICTATIME, 0},
+	"nodiratime": {0, unix.MS_NODIRATIME}, "diratime": {unix.MS_NODIRATIME, 0},
+}
+
+// harmless options are true of every pfs mount, are hints, or concern mount(8) alone.
 var harmless = []string{
 	"", "defaults", "default_permissions", "acl", "user_xattr", "dirsync", "silent", "loud", "nomand", "iversion", "noiversion",
-	"atime", "noatime", "relatime", "norelatime", "strictatime", "nostrictatime", "diratime", "nodiratime", "lazytime", "nolazytime",
+	"norelatime", "lazytime", "nolazytime",
 	"auto", "noauto", "nofail", "user", "nouser", "users", "owner", "group",
 }
 
@@ -69,13 +80,16 @@ type Options struct {
 
 // Parse reads options, one to a string. It goes on past an unknown one, and reports the first.
 func Parse(typed []string) (o Options, err error) {
-	o.Flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOATIME
+	o.Flags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_RELATIME
 	for _, option := range typed {
 		_, value, _ := strings.Cut(strings.TrimSpace(option), "=")
 		option = strings.ToLower(strings.TrimSpace(option))
 		flag, standard := flags[option]
 		sharedMmap, decidesMmap := sharedMmaps[option]
+		atime, aboutAtime := atimeOptions[option]
 		switch {
+		case aboutAtime:
+			o.Flags = o.Flags&^atime.clears | atime.sets
 		case standard:
 			if o.Flags &^= flag.bit; flag.set {
 				o.Flags |= flag.bit
@@ -97,6 +111,10 @@ func Parse(typed []string) (o Options, err error) {
 		case err == nil:
 			err = fmt.Errorf("unknown mount option %q: use ro, nosuid, nodev, noexec, sync, allow_other or another standard one", option)
 		}
+	}
+	// It is the only one of these that every fusermount3 knows.
+	if o.Flags&unix.MS_NOATIME != 0 {
+		o.Words = append(o.Words, "noatime")
 	}
 	return o, err
 }

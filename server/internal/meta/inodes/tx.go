@@ -22,8 +22,8 @@ type Tx struct {
 type openInode struct {
 	*wire.Inode
 	stored Usage // as the observers last saw it
-	// changed has raised the version, and retagged has not.
-	changed, retagged bool
+	// changed has raised the version, and amended has not.
+	changed, amended bool
 }
 
 // Begin returns an attempt's view of the namespace. It must be called at most once in each.
@@ -42,7 +42,7 @@ func (b *buffer) Dirty() bool {
 
 func (b *buffer) Flush() {
 	for i, n := range b.open {
-		if !n.changed && !n.retagged {
+		if !n.changed && !n.amended {
 			continue
 		}
 		b.table.db.Put(b.tx, tables.Inodes.Key(n.Ino), n.Inode)
@@ -158,8 +158,19 @@ func (t *Tx) Touch(n *wire.Inode) {
 // Retag puts an inode in a quota tree. It leaves the version alone, since no client looks at the tag.
 func (t *Tx) Retag(n *wire.Inode, tree uint64) {
 	n.Tree = tree
+	t.amend(n)
+}
+
+// NoteRead sets an inode's access time. It leaves the version alone, so that all that clients
+// have cached of that version stays true.
+func (t *Tx) NoteRead(n *wire.Inode, atime int64) {
+	n.Atime = atime
+	t.amend(n)
+}
+
+func (t *Tx) amend(n *wire.Inode) {
 	if open := t.find(n); open != nil {
-		open.retagged = true
+		open.amended = true
 	}
 }
 
@@ -172,7 +183,7 @@ func (t *Tx) SetUsed(n *wire.Inode, index int, bytes int64) {
 	}
 	used[index], n.Used = bytes, used
 	if open := t.find(n); open != nil {
-		open.retagged = true
+		open.amended = true
 	}
 }
 

@@ -3,6 +3,7 @@
 package lease
 
 import (
+	"iter"
 	"slices"
 	"time"
 
@@ -104,6 +105,17 @@ func (t *Table) Of(ino, session uint64) wire.Lease {
 
 // Held reports whether any session holds the inode.
 func (t *Table) Held(ino uint64) bool { return len(t.peek(ino).holders) > 0 }
+
+// Readers returns the sessions that may answer for the inode's attributes without asking.
+func (t *Table) Readers(ino uint64) iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for _, h := range t.peek(ino).holders {
+			if h.lease > hold && !yield(h.session) {
+				return
+			}
+		}
+	}
+}
 
 // Written reports whether any session may be writing the file.
 func (t *Table) Written(ino uint64) bool {

@@ -48,6 +48,10 @@ func changeAttrs(tx *files.Tx, n *wire.Inode, c *wire.AttrChange) error {
 	if err != nil {
 		return err
 	}
+	if c.Atime != nil {
+		tx.Inodes.Save(n)
+		n.AtimeVersion = n.Version
+	}
 	changed, err := namespace.ApplyChange(n, xattrs, c)
 	if changed {
 		tx.Inodes.PutXattrs(n, xattrs)

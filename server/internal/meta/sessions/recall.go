@@ -34,7 +34,7 @@ func (t *Table) sendRecall(id uint64, r *wire.Recall) {
 	holder.news.Fire()
 }
 
-// Poll is a client's heartbeat. It returns when there are recalls for it, or after a while.
+// Poll is a client's heartbeat. It returns when there are recalls or access times for it, or after a while.
 func (t *Table) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollReply, error) {
 	reply, waited := &wire.PollReply{}, false
 	return reply, t.db.Run(ctx, func(tx *txn.Tx) error {
@@ -52,7 +52,7 @@ func (t *Table) Poll(ctx context.Context, req *wire.PollRequest) (*wire.PollRepl
 			return nil
 		}
 		s.recalls = slices.DeleteFunc(s.recalls, func(r *wire.Recall) bool { return r.Seq <= req.Received })
-		if len(s.recalls) == 0 && !waited {
+		if fresh := s.atimes.fill(req, reply, tx.Now); !fresh && len(s.recalls) == 0 && !waited {
 			waited = true
 			return txn.RetryAfter(s.news.Wait(), min(t.timeout/10, maxPollHold))
 		}

@@ -33,6 +33,7 @@ type session struct {
 	slots      map[uint32]*slot
 	recalls    []*wire.Recall // that are not known to have been received, by seq
 	news       txn.Signal     // ends the wait of its poll
+	atimes     atimeNews
 	minCopies  *MinCopiesHints
 	activity   meter.Samples
 	load       load.Latest

@@ -1,0 +1,93 @@
+package fuse
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// liveFlags are the flags of mount(2) that pfs itself must act on. The kernel leaves access
+// times to a FUSE daemon, and never tells it of a remount.
+const liveFlags = unix.MS_RDONLY | unix.MS_NOATIME | unix.MS_STRICTATIME | unix.MS_NODIRATIME
+
+// mountFlags follows the liveFlags of a mount in the kernel's table of mounts.
+type mountFlags struct {
+	point mountPoint
+	// unlisted are the flags that were asked for, but that the table can't show.
+	unlisted uintptr
+
+	mu sync.Mutex
+	// table is a descriptor that polls as changed once after each change, or -1.
+	table int
+	flags uintptr
+}
+
+// watchFlags comes before the mount is made. The caller must call close.
+func watchFlags(point mountPoint, asked uintptr, byRoot bool) *mountFlags {
+	m := &mountFlags{point: point, table: -1, flags: asked & liveFlags}
+	if !byRoot {
+		// Older versions of fusermount3 refuse these, so they are not passed on.
+		m.unlisted = asked & (unix.MS_STRICTATIME | unix.MS_NODIRATIME)
+	}
+	// Without the table, the flags stay as they were asked for. Go's own poller must not
+	// have the descriptor, since it would take the changes.
+	if fd, err := unix.Open("/proc/self/mountinfo", os.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
+		m.table = fd
+	}
+	return m
+}
+
+func (m *mountFlags) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.table >= 0 {
+		unix.Close(m.table)
+		m.table = -1
+	}
+}
+
+func (m *mountFlags) current() uintptr {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(m.table), Events: unix.POLLPRI}}, 0); ready <= 0 {
+		return m.flags
+	}
+	// A mount that has been moved or covered keeps the flags that it had.
+	if top, _ := m.point.top(); top != nil && top.FSType == wire.MountType {
+		m.flags = flagsOf(strings.Split(top.Options+","+top.VFSOptions, ",")) | m.unlisted
+	}
+	return m.flags
+}
+
+// flagsOf reads the options of a line of the table, in which strictatime has no word.
+func flagsOf(options []string) (flags uintptr) {
+	for option, flag := range map[string]uintptr{"ro": unix.MS_RDONLY, "noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME} {
+		if slices.Contains(options, option) {
+			flags |= flag
+		}
+	}
+	if flags&unix.MS_NOATIME == 0 && !slices.Contains(options, "relatime") {
+		flags |= unix.MS_STRICTATIME
+	}
+	return flags
+}
+
+func (m *mountFlags) readOnly() bool { return m.current()&unix.MS_RDONLY != 0 }
+
+// atimeRule returns the rule for a file or folder that is open with those flags of open(2).
+func (m *mountFlags) atimeRule(openFlags uint32, folder bool) engine.AtimeRule {
+	switch flags := m.current(); {
+	case openFlags&syscall.O_NOATIME != 0, flags&(unix.MS_RDONLY|unix.MS_NOATIME) != 0, folder && flags&unix.MS_NODIRATIME != 0:
+		return engine.Noatime
+	case flags&unix.MS_STRICTATIME != 0:
+		return engine.Strictatime
+	}
+	return engine.Relatime
+}
