@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 func (fs *filesystem) fillEntry(out *gofuse.EntryOut, r request, name engine.Name, attr engine.Attr) {
@@ -115,12 +116,16 @@ var renameModes = map[uint32]engine.RenameMode{0: engine.Replace, unix.RENAME_NO
 func (fs *filesystem) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, oldName, newName string) gofuse.Status {
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
-	mode, known := renameModes[in.Flags]
+	mode, known := renameModes[in.Flags&^unix.RENAME_WHITEOUT]
 	if !known {
 		return gofuse.EINVAL
 	}
 	from, to := engine.Name{Dir: in.NodeId, Name: oldName}, engine.Name{Dir: in.Newdir, Name: newName}
-	moved, other, err := fs.engine.Rename(ctx, from, to, mode)
+	var whiteout *wire.Whiteout
+	if in.Flags&unix.RENAME_WHITEOUT != 0 {
+		whiteout = &wire.Whiteout{Uid: in.Uid, Gid: in.Gid}
+	}
+	moved, other, err := fs.engine.RenameWithWhiteout(ctx, from, to, mode, whiteout)
 	if err == nil {
 		fs.kernel.renamed(moved, from, to)
 		if mode == engine.Exchange {

@@ -129,6 +129,7 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	req := &wire.CreateRequest{
 		Caller: &wire.Caller{}, Name: name.wire(),
 		Mode: spec.Mode, Umask: spec.Umask, Uid: spec.UID, Gid: spec.GID, Rdev: spec.Rdev, Target: []byte(spec.Target), Donor: spec.donor,
+		Whiteout: spec.Mode&syscall.S_IFMT == syscall.S_IFCHR && spec.Rdev == 0,
 	}
 	if spec.Layout != nil {
 		if err := spec.Layout.Validate(); err != nil {
@@ -192,19 +193,28 @@ const (
 // Rename moves an entry. It returns the inode that was moved, and the one that
 // had the new name, or 0.
 func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (moved, other uint64, err error) {
+	return e.RenameWithWhiteout(ctx, from, to, mode, nil)
+}
+
+// RenameWithWhiteout is Rename, and in the same step gives the old name to a whiteout, unless that is nil.
+func (e *Engine) RenameWithWhiteout(ctx context.Context, from, to Name, mode RenameMode, whiteout *wire.Whiteout) (moved, other uint64, err error) {
 	fromDir := e.enter(from.Dir)
 	defer e.leave(fromDir)
 	toDir := e.node(to.Dir)
 	toDir.entry.Pin()
 	defer toDir.entry.Unpin()
 	req := &wire.RenameRequest{Caller: &wire.Caller{}, From: from.wire(), To: to.wire(), NoReplace: mode == NoReplace, Exchange: mode == Exchange}
-	reply, err := changeOf(e, wire.Rename, req, func(reply *wire.ChangeReply) {
+	method := wire.Rename
+	if whiteout != nil {
+		method, req.Whiteout = wire.RenameWithWhiteout, whiteout
+	}
+	reply, err := changeOf(e, method, req, func(reply *wire.ChangeReply) {
 		left := reply.Other
 		switch {
 		case left.GetInode().GetIno() == reply.Subject.Inode.Ino:
 			return
 		case mode != Exchange:
-			left = nil
+			left = reply.Whiteout
 		}
 		e.recordChange(reply.Dir, from.Name, left)
 		if reply.ToDir == nil {
@@ -213,6 +223,9 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (mo
 			e.recordChange(reply.ToDir, to.Name, reply.Subject)
 		}
 	}).Send(ctx, e.meta)
+	if wire.Unsupported(err) {
+		err = wire.Errorf(syscall.EINVAL, "the metadata server runs an older pfs, which can't leave a whiteout: upgrade it")
+	}
 	return reply.GetSubject().GetInode().GetIno(), reply.GetOther().GetInode().GetIno(), err
 }
 

@@ -111,7 +111,7 @@ func changeOf[Q interface {
 	GetCaller() *wire.Caller
 }](e *Engine, m wire.Method[Q, *wire.ChangeReply], req Q, then func(*wire.ChangeReply)) session.Change[Q, *wire.ChangeReply] {
 	apply := func(reply *wire.ChangeReply) {
-		for _, view := range []*wire.View{reply.Subject, reply.Dir, reply.ToDir, reply.Other} {
+		for _, view := range []*wire.View{reply.Subject, reply.Dir, reply.ToDir, reply.Other, reply.Whiteout} {
 			if view != nil {
 				e.install(view)
 			}

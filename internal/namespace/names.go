@@ -90,7 +90,7 @@ func CheckRemove(e Entry, folder bool) error {
 // above them, and passes on its errors.
 func CheckRename(req *wire.RenameRequest, from, to Entry, folder func(ino uint64) (*wire.Inode, error)) error {
 	switch {
-	case req.NoReplace && req.Exchange:
+	case req.Exchange && (req.NoReplace || req.Whiteout != nil):
 		return syscall.EINVAL
 	case from.Child == nil, to.Dir.Nlink == 0, req.Exchange && to.Child == nil:
 		return syscall.ENOENT

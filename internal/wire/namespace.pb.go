@@ -372,7 +372,9 @@ type ChangeReply struct {
 	// The folder of a rename's target, if it is another.
 	ToDir *View `protobuf:"bytes,3,opt,name=to_dir,json=toDir,proto3" json:"to_dir,omitempty"`
 	// The inode that a rename replaced or exchanged.
-	Other         *View `protobuf:"bytes,4,opt,name=other,proto3" json:"other,omitempty"`
+	Other *View `protobuf:"bytes,4,opt,name=other,proto3" json:"other,omitempty"`
+	// The whiteout that a rename left.
+	Whiteout      *View `protobuf:"bytes,5,opt,name=whiteout,proto3" json:"whiteout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -435,6 +437,13 @@ func (x *ChangeReply) GetOther() *View {
 	return nil
 }
 
+func (x *ChangeReply) GetWhiteout() *View {
+	if x != nil {
+		return x.Whiteout
+	}
+	return nil
+}
+
 type CreateRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -448,7 +457,9 @@ type CreateRequest struct {
 	Target []byte  `protobuf:"bytes,8,opt,name=target,proto3" json:"target,omitempty"`
 	Layout *Layout `protobuf:"bytes,9,opt,name=layout,proto3" json:"layout,omitempty"`
 	// The unnamed file is only a copy for a migration, which an immutable folder allows.
-	Donor         bool `protobuf:"varint,10,opt,name=donor,proto3" json:"donor,omitempty"`
+	Donor bool `protobuf:"varint,10,opt,name=donor,proto3" json:"donor,omitempty"`
+	// The device is a whiteout, which is the only kind that a user key may make.
+	Whiteout      bool `protobuf:"varint,11,opt,name=whiteout,proto3" json:"whiteout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -549,6 +560,13 @@ func (x *CreateRequest) GetLayout() *Layout {
 func (x *CreateRequest) GetDonor() bool {
 	if x != nil {
 		return x.Donor
+	}
+	return false
+}
+
+func (x *CreateRequest) GetWhiteout() bool {
+	if x != nil {
+		return x.Whiteout
 	}
 	return false
 }
@@ -674,12 +692,14 @@ func (x *RemoveRequest) GetDir() bool {
 }
 
 type RenameRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	From          *Name                  `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	To            *Name                  `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
-	NoReplace     bool                   `protobuf:"varint,4,opt,name=no_replace,json=noReplace,proto3" json:"no_replace,omitempty"`
-	Exchange      bool                   `protobuf:"varint,5,opt,name=exchange,proto3" json:"exchange,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Caller    *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	From      *Name                  `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To        *Name                  `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	NoReplace bool                   `protobuf:"varint,4,opt,name=no_replace,json=noReplace,proto3" json:"no_replace,omitempty"`
+	Exchange  bool                   `protobuf:"varint,5,opt,name=exchange,proto3" json:"exchange,omitempty"`
+	// If present, a whiteout takes the old name.
+	Whiteout      *Whiteout `protobuf:"bytes,6,opt,name=whiteout,proto3" json:"whiteout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,6 +769,66 @@ func (x *RenameRequest) GetExchange() bool {
 	return false
 }
 
+func (x *RenameRequest) GetWhiteout() *Whiteout {
+	if x != nil {
+		return x.Whiteout
+	}
+	return nil
+}
+
+// Whiteout has the owner of a new character device 0:0, by which overlayfs hides a name.
+type Whiteout struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Uid           uint32                 `protobuf:"varint,1,opt,name=uid,proto3" json:"uid,omitempty"`
+	Gid           uint32                 `protobuf:"varint,2,opt,name=gid,proto3" json:"gid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Whiteout) Reset() {
+	*x = Whiteout{}
+	mi := &file_namespace_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Whiteout) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Whiteout) ProtoMessage() {}
+
+func (x *Whiteout) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Whiteout.ProtoReflect.Descriptor instead.
+func (*Whiteout) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Whiteout) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *Whiteout) GetGid() uint32 {
+	if x != nil {
+		return x.Gid
+	}
+	return 0
+}
+
 // AttrChange sets the attributes that are present.
 type AttrChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -768,7 +848,7 @@ type AttrChange struct {
 
 func (x *AttrChange) Reset() {
 	*x = AttrChange{}
-	mi := &file_namespace_proto_msgTypes[10]
+	mi := &file_namespace_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +860,7 @@ func (x *AttrChange) String() string {
 func (*AttrChange) ProtoMessage() {}
 
 func (x *AttrChange) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[10]
+	mi := &file_namespace_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +873,7 @@ func (x *AttrChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttrChange.ProtoReflect.Descriptor instead.
 func (*AttrChange) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{10}
+	return file_namespace_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AttrChange) GetMode() uint32 {
@@ -863,7 +943,7 @@ type SetAttrRequest struct {
 
 func (x *SetAttrRequest) Reset() {
 	*x = SetAttrRequest{}
-	mi := &file_namespace_proto_msgTypes[11]
+	mi := &file_namespace_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +955,7 @@ func (x *SetAttrRequest) String() string {
 func (*SetAttrRequest) ProtoMessage() {}
 
 func (x *SetAttrRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[11]
+	mi := &file_namespace_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +968,7 @@ func (x *SetAttrRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAttrRequest.ProtoReflect.Descriptor instead.
 func (*SetAttrRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{11}
+	return file_namespace_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetAttrRequest) GetCaller() *Caller {
@@ -924,7 +1004,7 @@ type SetFlagsRequest struct {
 
 func (x *SetFlagsRequest) Reset() {
 	*x = SetFlagsRequest{}
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1016,7 @@ func (x *SetFlagsRequest) String() string {
 func (*SetFlagsRequest) ProtoMessage() {}
 
 func (x *SetFlagsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1029,7 @@ func (x *SetFlagsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetFlagsRequest.ProtoReflect.Descriptor instead.
 func (*SetFlagsRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{12}
+	return file_namespace_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetFlagsRequest) GetCaller() *Caller {
@@ -984,7 +1064,7 @@ type ReportReadsRequest struct {
 
 func (x *ReportReadsRequest) Reset() {
 	*x = ReportReadsRequest{}
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1076,7 @@ func (x *ReportReadsRequest) String() string {
 func (*ReportReadsRequest) ProtoMessage() {}
 
 func (x *ReportReadsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1089,7 @@ func (x *ReportReadsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportReadsRequest.ProtoReflect.Descriptor instead.
 func (*ReportReadsRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{13}
+	return file_namespace_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ReportReadsRequest) GetSession() uint64 {
@@ -1036,7 +1116,7 @@ type ReportReadsReply struct {
 
 func (x *ReportReadsReply) Reset() {
 	*x = ReportReadsReply{}
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1048,7 +1128,7 @@ func (x *ReportReadsReply) String() string {
 func (*ReportReadsReply) ProtoMessage() {}
 
 func (x *ReportReadsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1061,7 +1141,7 @@ func (x *ReportReadsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportReadsReply.ProtoReflect.Descriptor instead.
 func (*ReportReadsReply) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{14}
+	return file_namespace_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReportReadsReply) GetKept() []*AccessTime {
@@ -1087,7 +1167,7 @@ type SetXattrRequest struct {
 
 func (x *SetXattrRequest) Reset() {
 	*x = SetXattrRequest{}
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1179,7 @@ func (x *SetXattrRequest) String() string {
 func (*SetXattrRequest) ProtoMessage() {}
 
 func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1192,7 @@ func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattrRequest.ProtoReflect.Descriptor instead.
 func (*SetXattrRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{15}
+	return file_namespace_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SetXattrRequest) GetCaller() *Caller {
@@ -1180,7 +1260,7 @@ type SetLayoutRequest struct {
 
 func (x *SetLayoutRequest) Reset() {
 	*x = SetLayoutRequest{}
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1192,7 +1272,7 @@ func (x *SetLayoutRequest) String() string {
 func (*SetLayoutRequest) ProtoMessage() {}
 
 func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1205,7 +1285,7 @@ func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLayoutRequest.ProtoReflect.Descriptor instead.
 func (*SetLayoutRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{16}
+	return file_namespace_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetLayoutRequest) GetCaller() *Caller {
@@ -1270,7 +1350,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1362,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1375,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{17}
+	return file_namespace_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CommitRequest) GetCaller() *Caller {
@@ -1404,12 +1484,13 @@ const file_namespace_proto_rawDesc = "" +
 	"\aentries\x18\x02 \x03(\v2\n" +
 	".pfs.EntryR\aentries\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\bR\x04last\x12\x16\n" +
-	"\x06newest\x18\x04 \x01(\x04R\x06newest\"\x92\x01\n" +
+	"\x06newest\x18\x04 \x01(\x04R\x06newest\"\xb9\x01\n" +
 	"\vChangeReply\x12#\n" +
 	"\asubject\x18\x01 \x01(\v2\t.pfs.ViewR\asubject\x12\x1b\n" +
 	"\x03dir\x18\x02 \x01(\v2\t.pfs.ViewR\x03dir\x12 \n" +
 	"\x06to_dir\x18\x03 \x01(\v2\t.pfs.ViewR\x05toDir\x12\x1f\n" +
-	"\x05other\x18\x04 \x01(\v2\t.pfs.ViewR\x05other\"\x88\x02\n" +
+	"\x05other\x18\x04 \x01(\v2\t.pfs.ViewR\x05other\x12%\n" +
+	"\bwhiteout\x18\x05 \x01(\v2\t.pfs.ViewR\bwhiteout\"\xa4\x02\n" +
 	"\rCreateRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
 	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\x12\x12\n" +
@@ -1421,7 +1502,8 @@ const file_namespace_proto_rawDesc = "" +
 	"\x06target\x18\b \x01(\fR\x06target\x12#\n" +
 	"\x06layout\x18\t \x01(\v2\v.pfs.LayoutR\x06layout\x12\x14\n" +
 	"\x05donor\x18\n" +
-	" \x01(\bR\x05donor\"c\n" +
+	" \x01(\bR\x05donor\x12\x1a\n" +
+	"\bwhiteout\x18\v \x01(\bR\bwhiteout\"c\n" +
 	"\vLinkRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
@@ -1429,14 +1511,18 @@ const file_namespace_proto_rawDesc = "" +
 	"\rRemoveRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
 	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\x12\x10\n" +
-	"\x03dir\x18\x03 \x01(\bR\x03dir\"\xa9\x01\n" +
+	"\x03dir\x18\x03 \x01(\bR\x03dir\"\xd4\x01\n" +
 	"\rRenameRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
 	"\x04from\x18\x02 \x01(\v2\t.pfs.NameR\x04from\x12\x19\n" +
 	"\x02to\x18\x03 \x01(\v2\t.pfs.NameR\x02to\x12\x1d\n" +
 	"\n" +
 	"no_replace\x18\x04 \x01(\bR\tnoReplace\x12\x1a\n" +
-	"\bexchange\x18\x05 \x01(\bR\bexchange\"\x97\x02\n" +
+	"\bexchange\x18\x05 \x01(\bR\bexchange\x12)\n" +
+	"\bwhiteout\x18\x06 \x01(\v2\r.pfs.WhiteoutR\bwhiteout\".\n" +
+	"\bWhiteout\x12\x10\n" +
+	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x10\n" +
+	"\x03gid\x18\x02 \x01(\rR\x03gid\"\x97\x02\n" +
 	"\n" +
 	"AttrChange\x12\x17\n" +
 	"\x04mode\x18\x01 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x15\n" +
@@ -1511,7 +1597,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 	return file_namespace_proto_rawDescData
 }
 
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_namespace_proto_goTypes = []any{
 	(*LookupRequest)(nil),      // 0: pfs.LookupRequest
 	(*LookupReply)(nil),        // 1: pfs.LookupReply
@@ -1523,62 +1609,65 @@ var file_namespace_proto_goTypes = []any{
 	(*LinkRequest)(nil),        // 7: pfs.LinkRequest
 	(*RemoveRequest)(nil),      // 8: pfs.RemoveRequest
 	(*RenameRequest)(nil),      // 9: pfs.RenameRequest
-	(*AttrChange)(nil),         // 10: pfs.AttrChange
-	(*SetAttrRequest)(nil),     // 11: pfs.SetAttrRequest
-	(*SetFlagsRequest)(nil),    // 12: pfs.SetFlagsRequest
-	(*ReportReadsRequest)(nil), // 13: pfs.ReportReadsRequest
-	(*ReportReadsReply)(nil),   // 14: pfs.ReportReadsReply
-	(*SetXattrRequest)(nil),    // 15: pfs.SetXattrRequest
-	(*SetLayoutRequest)(nil),   // 16: pfs.SetLayoutRequest
-	(*CommitRequest)(nil),      // 17: pfs.CommitRequest
-	(*Caller)(nil),             // 18: pfs.Caller
-	(*Name)(nil),               // 19: pfs.Name
-	(*View)(nil),               // 20: pfs.View
-	(*Layout)(nil),             // 21: pfs.Layout
-	(*AccessTime)(nil),         // 22: pfs.AccessTime
-	(*Xattr)(nil),              // 23: pfs.Xattr
-	(*Held)(nil),               // 24: pfs.Held
+	(*Whiteout)(nil),           // 10: pfs.Whiteout
+	(*AttrChange)(nil),         // 11: pfs.AttrChange
+	(*SetAttrRequest)(nil),     // 12: pfs.SetAttrRequest
+	(*SetFlagsRequest)(nil),    // 13: pfs.SetFlagsRequest
+	(*ReportReadsRequest)(nil), // 14: pfs.ReportReadsRequest
+	(*ReportReadsReply)(nil),   // 15: pfs.ReportReadsReply
+	(*SetXattrRequest)(nil),    // 16: pfs.SetXattrRequest
+	(*SetLayoutRequest)(nil),   // 17: pfs.SetLayoutRequest
+	(*CommitRequest)(nil),      // 18: pfs.CommitRequest
+	(*Caller)(nil),             // 19: pfs.Caller
+	(*Name)(nil),               // 20: pfs.Name
+	(*View)(nil),               // 21: pfs.View
+	(*Layout)(nil),             // 22: pfs.Layout
+	(*AccessTime)(nil),         // 23: pfs.AccessTime
+	(*Xattr)(nil),              // 24: pfs.Xattr
+	(*Held)(nil),               // 25: pfs.Held
 }
 var file_namespace_proto_depIdxs = []int32{
-	18, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
-	19, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
-	20, // 2: pfs.LookupReply.dir:type_name -> pfs.View
-	20, // 3: pfs.LookupReply.child:type_name -> pfs.View
-	20, // 4: pfs.Entry.view:type_name -> pfs.View
-	18, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
-	20, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
+	19, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
+	20, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
+	21, // 2: pfs.LookupReply.dir:type_name -> pfs.View
+	21, // 3: pfs.LookupReply.child:type_name -> pfs.View
+	21, // 4: pfs.Entry.view:type_name -> pfs.View
+	19, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
+	21, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
 	2,  // 7: pfs.ReadDirReply.entries:type_name -> pfs.Entry
-	20, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
-	20, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
-	20, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
-	20, // 11: pfs.ChangeReply.other:type_name -> pfs.View
-	18, // 12: pfs.CreateRequest.caller:type_name -> pfs.Caller
-	19, // 13: pfs.CreateRequest.name:type_name -> pfs.Name
-	21, // 14: pfs.CreateRequest.layout:type_name -> pfs.Layout
-	18, // 15: pfs.LinkRequest.caller:type_name -> pfs.Caller
-	19, // 16: pfs.LinkRequest.name:type_name -> pfs.Name
-	18, // 17: pfs.RemoveRequest.caller:type_name -> pfs.Caller
-	19, // 18: pfs.RemoveRequest.name:type_name -> pfs.Name
-	18, // 19: pfs.RenameRequest.caller:type_name -> pfs.Caller
-	19, // 20: pfs.RenameRequest.from:type_name -> pfs.Name
-	19, // 21: pfs.RenameRequest.to:type_name -> pfs.Name
-	18, // 22: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
-	10, // 23: pfs.SetAttrRequest.change:type_name -> pfs.AttrChange
-	18, // 24: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
-	22, // 25: pfs.ReportReadsRequest.reads:type_name -> pfs.AccessTime
-	22, // 26: pfs.ReportReadsReply.kept:type_name -> pfs.AccessTime
-	18, // 27: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
-	23, // 28: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
-	18, // 29: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
-	21, // 30: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
-	18, // 31: pfs.CommitRequest.caller:type_name -> pfs.Caller
-	10, // 32: pfs.CommitRequest.change:type_name -> pfs.AttrChange
-	24, // 33: pfs.CommitRequest.release:type_name -> pfs.Held
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	21, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
+	21, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
+	21, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
+	21, // 11: pfs.ChangeReply.other:type_name -> pfs.View
+	21, // 12: pfs.ChangeReply.whiteout:type_name -> pfs.View
+	19, // 13: pfs.CreateRequest.caller:type_name -> pfs.Caller
+	20, // 14: pfs.CreateRequest.name:type_name -> pfs.Name
+	22, // 15: pfs.CreateRequest.layout:type_name -> pfs.Layout
+	19, // 16: pfs.LinkRequest.caller:type_name -> pfs.Caller
+	20, // 17: pfs.LinkRequest.name:type_name -> pfs.Name
+	19, // 18: pfs.RemoveRequest.caller:type_name -> pfs.Caller
+	20, // 19: pfs.RemoveRequest.name:type_name -> pfs.Name
+	19, // 20: pfs.RenameRequest.caller:type_name -> pfs.Caller
+	20, // 21: pfs.RenameRequest.from:type_name -> pfs.Name
+	20, // 22: pfs.RenameRequest.to:type_name -> pfs.Name
+	10, // 23: pfs.RenameRequest.whiteout:type_name -> pfs.Whiteout
+	19, // 24: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
+	11, // 25: pfs.SetAttrRequest.change:type_name -> pfs.AttrChange
+	19, // 26: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
+	23, // 27: pfs.ReportReadsRequest.reads:type_name -> pfs.AccessTime
+	23, // 28: pfs.ReportReadsReply.kept:type_name -> pfs.AccessTime
+	19, // 29: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
+	24, // 30: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
+	19, // 31: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
+	22, // 32: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
+	19, // 33: pfs.CommitRequest.caller:type_name -> pfs.Caller
+	11, // 34: pfs.CommitRequest.change:type_name -> pfs.AttrChange
+	25, // 35: pfs.CommitRequest.release:type_name -> pfs.Held
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -1588,16 +1677,16 @@ func file_namespace_proto_init() {
 	}
 	file_inode_proto_init()
 	file_session_proto_init()
-	file_namespace_proto_msgTypes[10].OneofWrappers = []any{}
-	file_namespace_proto_msgTypes[16].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[11].OneofWrappers = []any{}
 	file_namespace_proto_msgTypes[17].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

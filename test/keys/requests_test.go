@@ -109,6 +109,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.SetAttr.Op, &wire.SetAttrRequest{Caller: as, Ino: private, Change: &wire.AttrChange{Size: new(int64(0))}}, syscall.EACCES},
 		{wire.SetFlags.Op, &wire.SetFlagsRequest{Caller: as, Ino: private, Flags: wire.FlagImmutable}, syscall.EPERM},
 		{wire.ReportReads.Op, &wire.ReportReadsRequest{Session: alice.id, Reads: []*wire.AccessTime{{Ino: private}}}, syscall.EACCES},
+		{wire.RenameWithWhiteout.Op, &wire.RenameRequest{Caller: as, From: name(shared, "private"), To: name(shared, "mine"), Whiteout: &wire.Whiteout{}}, syscall.EPERM},
 		{wire.SetXattr.Op, &wire.SetXattrRequest{Caller: as, Ino: private, Xattr: &wire.Xattr{Name: []byte(wire.XattrAccessACL)}}, syscall.EPERM},
 		{wire.SetLayout.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},
 		{wire.SetLayoutWithMinimum.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},

@@ -50,16 +50,22 @@ func (u user) permitCreate(req *wire.CreateRequest) error {
 		return err
 	}
 	kind := req.Mode & syscall.S_IFMT
-	if kind == syscall.S_IFCHR || kind == syscall.S_IFBLK {
+	if kind == syscall.S_IFCHR && (!req.Whiteout || req.Rdev != 0) || kind == syscall.S_IFBLK {
 		return syscall.EPERM
 	}
-	if req.Uid = u.tx.User.UID; !u.tx.User.InGroup(req.Gid) {
-		req.Gid = u.tx.User.GIDs[0]
-	}
+	req.Uid, req.Gid = u.ownerOfNew(req.Gid)
 	if kind == syscall.S_IFDIR || dir.Mode&syscall.S_ISGID != 0 && !u.tx.User.InGroup(dir.Gid) {
 		req.Mode &^= syscall.S_ISGID
 	}
 	return nil
+}
+
+// ownerOfNew returns whom a new inode belongs to, if the user has asked for that group.
+func (u user) ownerOfNew(asked uint32) (uid, gid uint32) {
+	if u.tx.User.InGroup(asked) {
+		return u.tx.User.UID, asked
+	}
+	return u.tx.User.UID, u.tx.User.GIDs[0]
 }
 
 func (u user) permitLink(req *wire.LinkRequest) error {
@@ -81,6 +87,9 @@ func (u user) permitRename(req *wire.RenameRequest) error {
 	from, err := u.permitOld(req.From)
 	if err != nil {
 		return err
+	}
+	if w := req.Whiteout; w != nil && !u.root() {
+		w.Uid, w.Gid = u.ownerOfNew(w.Gid)
 	}
 	to, err := u.permitEntry(req.To)
 	if err != nil || from.Dir == to.Dir {

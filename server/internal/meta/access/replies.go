@@ -24,7 +24,7 @@ func (u user) present(request, reply proto.Message, key auth.Key) {
 		u.noteOpen(reply.View.Inode, request.(*wire.AcquireRequest).Rights)
 		u.hideXattrs(reply.View.Inode, reply.Xattrs)
 	case *wire.ChangeReply:
-		views = []*wire.View{reply.Subject, reply.Dir, reply.ToDir, reply.Other}
+		views = []*wire.View{reply.Subject, reply.Dir, reply.ToDir, reply.Other, reply.Whiteout}
 		if _, created := request.(*wire.CreateRequest); created {
 			u.noteOpen(reply.Subject.Inode, read|write)
 		}

@@ -26,6 +26,12 @@ func (s *Service) Create(tx *files.Tx, req *wire.CreateRequest) (*wire.ChangeRep
 	if err != nil {
 		return nil, err
 	}
+	return s.createAt(tx, p, req)
+}
+
+// createAt makes an inode, which takes the place from whatever has it.
+func (s *Service) createAt(tx *files.Tx, p inodes.Place, req *wire.CreateRequest) (*wire.ChangeReply, error) {
+	unnamed := p.Name == nil
 	if s.full() {
 		return nil, s.WhyFull()
 	}

@@ -90,13 +90,14 @@ func (s *Service) rename(tx *files.Tx, req *wire.RenameRequest) (*wire.ChangeRep
 	if err := namespace.CheckRename(req, from.Entry, to.Entry, tx.Inodes.Read); err != nil {
 		return nil, err
 	}
+	reply := &wire.ChangeReply{}
 	// Between two names of one inode, a rename does nothing.
 	if from.Child != to.Child {
-		if err := s.move(tx, from, to, req.Exchange); err != nil {
+		if reply.Whiteout, err = s.move(tx, from, to, req); err != nil {
 			return nil, err
 		}
 	}
-	reply := &wire.ChangeReply{Subject: s.view(tx, from.Child, true), Dir: s.view(tx, from.Dir, false)}
+	reply.Subject, reply.Dir = s.view(tx, from.Child, true), s.view(tx, from.Dir, false)
 	if to.Dir != from.Dir {
 		reply.ToDir = s.view(tx, to.Dir, false)
 	}
@@ -108,25 +109,36 @@ func (s *Service) rename(tx *files.Tx, req *wire.RenameRequest) (*wire.ChangeRep
 	return reply, nil
 }
 
-func (s *Service) move(tx *files.Tx, from, to inodes.Place, exchange bool) error {
+// move returns the view of the whiteout, if the request asks for one.
+func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequest) (whiteout *wire.View, err error) {
 	tree, err := s.Quotas.TreeOfMove(tx.Inodes, from.Dir, to.Dir)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := tx.Call.Recall(sessions.Change{Inode: from.Dir}, sessions.Change{Inode: to.Dir}, unname(from), unname(to)); err != nil {
-		return err
+		return nil, err
+	}
+	if req.Whiteout != nil {
+		made, err := s.createAt(tx, from, req.Whiteout.Create(req.From))
+		if err != nil {
+			return nil, err
+		}
+		whiteout = made.Subject
 	}
 	tx.Inodes.Touch(from.Child)
 	tx.Inodes.Attach(to, from.Child)
 	s.Quotas.AddToTree(tx.Inodes, from.Child, tree)
-	if exchange {
+	if req.Exchange {
 		tx.Inodes.Touch(to.Child)
 		tx.Inodes.Attach(from, to.Child)
 		s.Quotas.AddToTree(tx.Inodes, to.Child, tree)
-		return nil
+		return nil, nil
 	}
-	if tx.Inodes.Detach(from); to.Child != nil {
+	if whiteout == nil {
+		tx.Inodes.Detach(from)
+	}
+	if to.Child != nil {
 		tx.Inodes.Unlink(to.Child)
 	}
-	return nil
+	return whiteout, nil
 }

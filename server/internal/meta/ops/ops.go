@@ -69,6 +69,7 @@ func (s *Service) Route(r *rpc.Server) {
 	handle(s, r, wire.Link, s.link)
 	handle(s, r, wire.Remove, s.remove)
 	handle(s, r, wire.Rename, s.rename)
+	handle(s, r, wire.RenameWithWhiteout, s.rename)
 	handle(s, r, wire.SetAttr, s.setAttr)
 	handle(s, r, wire.SetFlags, s.setFlags)
 	handle(s, r, wire.SetXattr, s.setXattr)
