@@ -26,6 +26,11 @@ func (l *listing) fetch(ctx context.Context, e *engine.Engine, folder uint64) er
 	if err != nil {
 		return err
 	}
+	if len(page.Entries) == 0 && l.after == 0 {
+		if attr, err := e.GetAttr(ctx, folder); err == nil && attr.Nlink == 0 {
+			return syscall.ENOENT
+		}
+	}
 	l.entries, l.last = page.Entries, page.Last
 	if n := len(page.Entries); n > 0 {
 		l.after = page.Entries[n-1].Cookie

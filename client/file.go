@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// A File is an open file or folder. It is safe for concurrent use. A file stays
+// A File is an open file or folder. It is safe for concurrent use. It stays
 // usable after its last name is removed.
 type File struct {
 	h   *handle

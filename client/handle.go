@@ -15,7 +15,8 @@ type handle struct {
 	client *Client
 	name   string
 	ino    uint64
-	file   *engine.File // nil for a folder
+	file   *engine.File   // nil for a folder
+	folder *engine.Folder // nil for a file
 	flags  openFlags
 	id     uint64 // owns its locks
 
@@ -105,6 +106,7 @@ func (h *handle) close() error {
 		h.calls.Wait()
 		defer h.client.forget(h)
 		if err = nil; h.file == nil {
+			h.folder.Close()
 			return
 		}
 		// The writes are saved first, so that whoever gets a lock next finds them

@@ -95,6 +95,8 @@ func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.Fi
 		h = newHandle(c, name, attr.Ino, file, o.flags)
 		if file != nil {
 			file.CountReads(h.atimeRule(), o.flags.reads() && !o.flags.has(os.O_TRUNC) && !created)
+		} else if h.folder, err = c.engine.OpenFolder(ctx, attr.Ino); err != nil {
+			return err
 		}
 		if o.flags.has(os.O_TRUNC) && !created {
 			err = c.truncate(ctx, attr.Ino, file, 0)

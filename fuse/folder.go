@@ -16,6 +16,7 @@ const dotsEnd = 2
 
 // An openFolder is a listing in progress. The kernel sends its reads one at a time.
 type openFolder struct {
+	*engine.Folder
 	page  *engine.Page
 	after uint64 // the cookie that page was read from
 	// newest leaves out the entries made since the listing began, so that a
@@ -23,13 +24,19 @@ type openFolder struct {
 	newest uint64
 }
 
-func (fs *filesystem) OpenDir(_ <-chan struct{}, _ *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
-	out.Fh = fs.folders.add(&openFolder{newest: math.MaxUint64})
+func (fs *filesystem) OpenDir(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	folder, err := fs.engine.OpenFolder(ctx, in.NodeId)
+	if err != nil {
+		return fs.status(err)
+	}
+	out.Fh = fs.folders.add(&openFolder{Folder: folder, newest: math.MaxUint64})
 	return gofuse.OK
 }
 
 func (fs *filesystem) ReleaseDir(in *gofuse.ReleaseIn) {
-	fs.folders.remove(in.Fh)
+	fs.folders.remove(in.Fh).Close()
 	fs.commands.Release(in.Fh)
 }
 
@@ -69,6 +76,9 @@ func (fs *filesystem) list(ctx context.Context, in *gofuse.ReadIn, add func(gofu
 		attr, err := fs.engine.GetAttr(ctx, in.NodeId)
 		if err != nil {
 			return err
+		}
+		if attr.Nlink == 0 {
+			return syscall.ENOENT // as Linux says of a folder that it has removed itself
 		}
 		dots = []gofuse.DirEntry{
 			{Name: ".", Ino: attr.Ino, Mode: syscall.S_IFDIR, Off: 1},

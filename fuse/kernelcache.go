@@ -39,8 +39,9 @@ type kernelCache struct {
 	server *gofuse.Server
 	top    top
 
-	mu     sync.Mutex
-	inodes map[uint64]*kernelInode
+	mu       sync.Mutex
+	inodes   map[uint64]*kernelInode
+	oldNames oldNames
 	// droppedAt stands in for that of the inodes that have no record.
 	droppedAt time.Time
 }
@@ -94,7 +95,7 @@ func changing(in *gofuse.InHeader) request {
 }
 
 func newKernelCache(server *gofuse.Server, top top) *kernelCache {
-	return &kernelCache{server: server, top: top, inodes: map[uint64]*kernelInode{uint64(top): {lookups: 1, folder: true}}}
+	return &kernelCache{server: server, top: top, oldNames: oldNames{}, inodes: map[uint64]*kernelInode{uint64(top): {lookups: 1, folder: true}}}
 }
 
 // with runs update on the inode's record, if the kernel knows the inode.
@@ -124,6 +125,8 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 		k.inodes[attr.Ino] = n
 	}
 	n.lookups++
+	delete(k.oldNames, name)
+	k.oldNames.forget(n.name, attr.Ino)
 	if n.acl {
 		attr.Cache = 0
 	}
@@ -185,7 +188,7 @@ func (k *kernelCache) opened(ino uint64) {
 // renamed follows the kernel as it moves a cached name.
 func (k *kernelCache) renamed(ino uint64, from, to engine.Name) {
 	k.with(ino, func(n *kernelInode) {
-		if n.name == from {
+		if delete(k.oldNames, to); n.name == from {
 			n.name = to
 		}
 	})
@@ -205,6 +208,7 @@ func (k *kernelCache) forget(ino, lookups uint64) {
 		if n.droppedAt.After(k.droppedAt) {
 			k.droppedAt = n.droppedAt
 		}
+		k.oldNames.forget(n.name, ino)
 		delete(k.inodes, ino)
 	})
 }

@@ -113,6 +113,7 @@ func (k *kernelCache) DropNames(ino uint64, gone *wire.Name) {
 		time.Sleep(time.Until(n.nameUntil))
 		return
 	}
+	k.noteOldName(ino, gone)
 	k.with(gone.Dir, func(dir *kernelInode) { dir.busyUntil = time.Now().Add(busyFolder) })
 	if time.Since(n.nameUntil) > lateStart {
 		return

@@ -45,7 +45,7 @@ func (h *sessionHolder) releaseAhead(n *node, gone *wire.Name) {
 	now := time.Now()
 	dir.names.FollowRemoval(&n.names, func(o *nameOwner) bool {
 		next := (*node)(o)
-		unused := !next.lease.Meta().IsDir() && next.idle() && !next.data.Dirty() && now.Sub(next.entry.UsedAt()) > restTime
+		unused := !next.lease.Meta().KernelOpens() && next.idle() && !next.data.Dirty() && now.Sub(next.entry.UsedAt()) > restTime
 		if unused {
 			batch = append(batch, next.beginRelease())
 		}

@@ -67,8 +67,8 @@ func (w *sweeper) sweepActive(now time.Time) {
 		resting := n.idle() && !n.data.Dirty() && now.Sub(n.entry.UsedAt()) > sweepInterval
 		switch {
 		case n.lease.Releasing():
-		case resting && in != nil && in.Nlink == 0:
-			// Only regular files are opened here. The kernel keeps the others open itself.
+		case resting && n.lease.Removed():
+			// The kernel tells of every use of a regular file, but keeps the others open itself.
 			if in.IsRegular() || !e.leases.Kernel().Knows(n.lease.Ino()) {
 				deleted = append(deleted, n.beginRelease())
 			}
@@ -87,7 +87,7 @@ func (w *sweeper) sweepActive(now time.Time) {
 			n.lease.GiveUp(wire.Lease_LEASE_HOLD)
 		case n.data.Writer.Due(now):
 			w.saveSoon(n)
-		case lease <= wire.Lease_LEASE_READ && n.files.Len() == 0 && (in == nil || in.Nlink > 0):
+		case lease <= wire.Lease_LEASE_READ && n.files.Len() == 0 && !n.lease.Removed():
 			n.data.Reader.DropAhead()
 			e.nodes.Deactivate(n)
 		}

@@ -14,6 +14,10 @@ func (n *Inode) IsDir() bool { return n.Type() == syscall.S_IFDIR }
 // IsRegular reports whether the inode is a regular file.
 func (n *Inode) IsRegular() bool { return n.Type() == syscall.S_IFREG }
 
+// KernelOpens reports whether programs can use the inode without a mount knowing of it: as their
+// working folder, or as an open pipe, socket or device. n may be nil.
+func (n *Inode) KernelOpens() bool { return n != nil && !n.IsRegular() && n.Type() != syscall.S_IFLNK }
+
 // Names of the xattrs that the filesystem acts on.
 const (
 	XattrAccessACL  = "system.posix_acl_access"

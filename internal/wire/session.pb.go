@@ -746,7 +746,9 @@ type Recall struct {
 	// HOLD, or READ if an exclusive lease may become a read lease.
 	Keep Lease `protobuf:"varint,4,opt,name=keep,proto3,enum=pfs.Lease" json:"keep,omitempty"`
 	// This name of the inode is going away: forget all of its names.
-	Unname        *Name `protobuf:"bytes,5,opt,name=unname,proto3" json:"unname,omitempty"`
+	Unname *Name `protobuf:"bytes,5,opt,name=unname,proto3" json:"unname,omitempty"`
+	// That name is the last one of a folder or a special file.
+	Removes       bool `protobuf:"varint,6,opt,name=removes,proto3" json:"removes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -814,6 +816,13 @@ func (x *Recall) GetUnname() *Name {
 		return x.Unname
 	}
 	return nil
+}
+
+func (x *Recall) GetRemoves() bool {
+	if x != nil {
+		return x.Removes
+	}
+	return false
 }
 
 // PollRequest is a session's heartbeat. The reply comes when there is a recall,
@@ -1705,14 +1714,15 @@ const file_session_proto_rawDesc = "" +
 	"\brestored\x18\x05 \x01(\x04R\brestored\",\n" +
 	"\x04Name\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\fR\x04name\"\x89\x01\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\"\xa3\x01\n" +
 	"\x06Recall\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x18\n" +
 	"\agranted\x18\x03 \x01(\x04R\agranted\x12\x1e\n" +
 	"\x04keep\x18\x04 \x01(\x0e2\n" +
 	".pfs.LeaseR\x04keep\x12!\n" +
-	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\"\xd9\x01\n" +
+	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\x12\x18\n" +
+	"\aremoves\x18\x06 \x01(\bR\aremoves\"\xd9\x01\n" +
 	"\vPollRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x122\n" +

@@ -45,6 +45,7 @@ type Inode struct {
 	reclaimed bool
 	acquiring bool // a request for a lease is under way
 	paged     bool
+	removed   bool // a recall since the last grant was for the removal of the last name
 }
 
 // Ino returns the inode's number. It needs no mutex.
@@ -73,6 +74,9 @@ func (in *Inode) Lapses() uint64 { return in.lapses }
 
 // Paged reports whether the kernel may have pages of the file.
 func (in *Inode) Paged() bool { return in.paged }
+
+// Removed reports whether the inode is known to have lost its last name.
+func (in *Inode) Removed() bool { return in.meta != nil && (in.meta.Nlink == 0 || in.removed) }
 
 // Credentials returns what a user key must show of the inode, or nil.
 func (in *Inode) Credentials() *Credentials { return in.credentials }
@@ -135,6 +139,7 @@ func (in *Inode) Install(view *wire.View, now time.Time) (u Update) {
 			in.sharedAt = now
 		}
 		in.lease, in.seq, in.mapVersion, in.busy = view.Lease, view.Seq, view.MapVersion, view.Busy
+		in.removed = false
 		in.changed.Fire()
 	}
 	return u

@@ -16,6 +16,9 @@ type Kernel interface {
 	// DropNames drops the inode's names. gone is the one that is about to be
 	// removed, or nil.
 	DropNames(ino uint64, gone *wire.Name)
+	// DropRemoved drops the names of an inode that is about to be removed, however long ago
+	// they were used, so that the kernel goes on knowing it only if a program is using it.
+	DropRemoved(ino uint64, gone *wire.Name)
 	// Evict asks the kernel to let go of inodes that it isn't using.
 	Evict(inos []uint64)
 	// Knows reports whether the kernel refers to the inode. It is called with
@@ -30,5 +33,6 @@ func (NoKernel) DropAttrs(uint64)               {}
 func (NoKernel) AwaitSize(uint64, int64)        {}
 func (NoKernel) DropPages(uint64, int64, int64) {}
 func (NoKernel) DropNames(uint64, *wire.Name)   {}
+func (NoKernel) DropRemoved(uint64, *wire.Name) {}
 func (NoKernel) Evict([]uint64)                 {}
 func (NoKernel) Knows(uint64) bool              { return false }

@@ -134,6 +134,9 @@ func (r *Release) clearCaches(recall *wire.Recall) wire.Lease {
 		in.owner.DropNames()
 		mon.Unlocked(func() { kernel.DropNames(in.ino, recall.Unname) })
 	}
+	if in.removed = in.removed || recall.Removes; r.live() && recall.Removes && kernel.Knows(in.ino) {
+		mon.Unlocked(func() { kernel.DropRemoved(in.ino, recall.Unname) })
+	}
 	mon.Await(&in.changed, settled)
 	if in.owner.WriteFailed() && keep.Caches() {
 		// The size is about to go back, so nothing cached will be true.
@@ -141,7 +144,8 @@ func (r *Release) clearCaches(recall *wire.Recall) wire.Lease {
 		r.dropContent(kernel)
 		mon.Await(&in.changed, settled)
 	}
-	if files, _ := in.owner.Opens(); keep == wire.Lease_LEASE_HOLD && files == 0 && recall.Unname != nil {
+	files, _ := in.owner.Opens()
+	if inUse := files > 0 || in.meta.KernelOpens() && kernel.Knows(in.ino); keep == wire.Lease_LEASE_HOLD && !inUse && recall.Unname != nil {
 		return wire.Lease_LEASE_NONE
 	}
 	return keep

@@ -50,7 +50,7 @@ func (t *Table) Acquire(r *Request, ino uint64, want wire.Want, shareable bool, 
 			if lease == read {
 				keep = read
 			}
-			t.recall(ino, h, keep, nil, want != wire.Want_WANT_ATTRS)
+			t.recall(h, &wire.Recall{Ino: ino, Keep: keep}, want != wire.Want_WANT_ATTRS)
 			ok = false
 		}
 	}
@@ -129,6 +129,9 @@ func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 type Effect struct {
 	// Unname is the inode's name that the change takes away, if any.
 	Unname *wire.Name
+	// Removes is set if that is the last name, and all holders must hear of it, even those
+	// that have cached no name. They would hold the inode for ever otherwise.
+	Removes bool
 	// StopsWrites is set if even the requesting session must give up its write lease.
 	StopsWrites bool
 }
@@ -143,9 +146,9 @@ func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) boo
 	ok := true
 	for i := range n.holders {
 		h := &n.holders[i]
-		other := h.session != r.Session
-		if h.lease == sharedWrite || h.lease.Writes() && effect.StopsWrites || other && (h.lease != hold || h.named && effect.Unname != nil) {
-			t.recall(ino, h, hold, effect.Unname, false)
+		concerned := h.lease != hold || h.named && effect.Unname != nil || effect.Removes && !h.knowsRemoval
+		if h.lease == sharedWrite || h.lease.Writes() && effect.StopsWrites || h.session != r.Session && concerned {
+			t.recall(h, &wire.Recall{Ino: ino, Keep: hold, Unname: effect.Unname, Removes: effect.Removes}, false)
 			ok = false
 		}
 	}
@@ -161,12 +164,12 @@ func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) boo
 }
 
 // recall asks a holder to give way, unless it has been asked already.
-func (t *Table) recall(ino uint64, h *holder, keep wire.Lease, unname *wire.Name, forData bool) {
+func (t *Table) recall(h *holder, recall *wire.Recall, forData bool) {
 	if h.recall != nil {
 		return
 	}
 	t.seq++
-	h.recall = &wire.Recall{Ino: ino, Seq: t.seq, Granted: h.seq, Keep: keep, Unname: unname}
-	h.forData = forData
+	recall.Seq, recall.Granted = t.seq, h.seq
+	h.recall, h.forData = recall, forData
 	t.send(h.session, h.recall)
 }

@@ -56,6 +56,8 @@ type holder struct {
 	named   bool   // it may have cached a name of the inode
 	recall  *wire.Recall
 	forData bool // the recall is for a reader or writer, not just for attributes
+	// knowsRemoval is set if it has answered a recall for the inode's removal since its last grant.
+	knowsRemoval bool
 }
 
 // New returns an empty table whose seqs start above seq. It calls send for each
@@ -153,7 +155,7 @@ func (t *Table) Restore(ino, session uint64, lease wire.Lease, named bool, seq u
 		}
 		t.sessions[session][ino] = struct{}{}
 	}
-	h.lease, h.seq, h.named = lease, seq, h.named || named
+	h.lease, h.seq, h.named, h.knowsRemoval = lease, seq, h.named || named, false
 }
 
 // Release cuts a session's lease back to what it kept. It reports whether that
@@ -173,7 +175,7 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 				n.contendedAt = now
 			}
 		}
-		h.named, h.recall = h.named && r.Unname == nil, nil
+		h.named, h.knowsRemoval, h.recall = h.named && r.Unname == nil, h.knowsRemoval || r.Removes, nil
 	}
 	settled = wrote && n.clean && !t.Written(kept.Ino)
 	if h.lease == none {

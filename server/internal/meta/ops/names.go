@@ -62,6 +62,13 @@ func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, 
 // unname is the change to an inode that loses the name of that place.
 func unname(p inodes.Place) sessions.Change { return sessions.Change{Inode: p.Child, Unname: p.Name} }
 
+// removal is unname for an inode that gets no other name in exchange.
+func removal(p inodes.Place) sessions.Change {
+	change := unname(p)
+	change.Removes = p.Child.KernelOpens() && (p.Child.IsDir() || p.Child.Nlink == 1)
+	return change
+}
+
 func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeReply, error) {
 	p, err := tx.Inodes.Find(req.Name)
 	if err != nil {
@@ -70,7 +77,7 @@ func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeRep
 	if err := namespace.CheckRemove(p.Entry, req.Dir); err != nil {
 		return nil, err
 	}
-	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, unname(p)); err != nil {
+	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, removal(p)); err != nil {
 		return nil, err
 	}
 	tx.Inodes.Detach(p)
@@ -115,7 +122,11 @@ func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequ
 	if err != nil {
 		return nil, err
 	}
-	if err := tx.Call.Recall(sessions.Change{Inode: from.Dir}, sessions.Change{Inode: to.Dir}, unname(from), unname(to)); err != nil {
+	replaced := removal(to)
+	if req.Exchange {
+		replaced = unname(to)
+	}
+	if err := tx.Call.Recall(sessions.Change{Inode: from.Dir}, sessions.Change{Inode: to.Dir}, unname(from), replaced); err != nil {
 		return nil, err
 	}
 	if req.Whiteout != nil {

@@ -52,6 +52,8 @@ func (c *Call) RetryUntil(until time.Time) error { return txn.RetryWhen(c.reques
 type Change struct {
 	Inode  *wire.Inode
 	Unname *wire.Name
+	// Removes is set if the inode loses its last name, and a kernel may be using it.
+	Removes bool
 	// StopsWrites is set if the caller's own write lease must go too.
 	StopsWrites bool
 }
@@ -61,7 +63,7 @@ type Change struct {
 func (c *Call) Recall(changes ...Change) error {
 	ok := true
 	for _, each := range changes {
-		effect := lease.Effect{Unname: each.Unname, StopsWrites: each.StopsWrites}
+		effect := lease.Effect{Unname: each.Unname, Removes: each.Removes, StopsWrites: each.StopsWrites}
 		if each.Inode != nil && !c.table.leases.Change(&c.request, each.Inode.Ino, effect, c.tx.Now) {
 			ok = false
 		}

@@ -1,0 +1,41 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/pfs/pfs/internal/engine/openfiles"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// A Folder is an open folder. Its inode stays usable until Close, even if it is removed.
+type Folder struct {
+	n      *node
+	handle openfiles.Handle
+}
+
+// OpenFolder opens a folder that has just been looked up.
+func (e *Engine) OpenFolder(ctx context.Context, ino uint64) (*Folder, error) {
+	n := e.enter(ino)
+	defer e.leave(n)
+	// A release that has already found the folder unused would leave no lease.
+	if err := n.lease.AwaitRelease(ctx); err != nil {
+		return nil, err
+	}
+	f := &Folder{n: n}
+	n.files.Open(&f.handle, wire.RightRead)
+	if n.lease.Held() != wire.Lease_LEASE_NONE {
+		return f, nil
+	}
+	if _, err := n.attr(ctx); err != nil {
+		n.files.Close(&f.handle)
+		return nil, err
+	}
+	return f, nil
+}
+
+// Close must be called once.
+func (f *Folder) Close() {
+	f.n.e.mon.Lock()
+	defer f.n.e.mon.Unlock()
+	f.n.files.Close(&f.handle)
+}
