@@ -29,6 +29,10 @@ type File struct {
 	pageFailure pageFailure
 }
 
+// openExec is among the flags with which Linux opens a program that it is about to run. It keeps
+// that file open until the program ends.
+const openExec = 0x20
+
 // Open opens a regular file, which then outlives its last name. Of the flags of
 // open(2) it takes the access mode, and holds O_APPEND and O_TRUNC to the file's flags.
 func (e *Engine) Open(ctx context.Context, ino uint64, flags int) (*File, error) {
@@ -50,7 +54,12 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 		want = wire.Want_WANT_READ
 		n.prefetchInline(ctx)
 	}
-	if _, err := n.lease.Use(ctx, leases.Need{Want: want, Upkeep: upkeep}); err != nil {
+	nd := leases.Need{Want: want, Upkeep: upkeep}
+	if flags&openExec != 0 {
+		// Only a lease that caches is sure to be recalled for a writer.
+		nd.Want, nd.Runs = wire.Want_WANT_CACHE, true
+	}
+	if _, err := n.lease.Use(ctx, nd); err != nil {
 		return nil, err
 	}
 	defer n.lease.Done()
@@ -64,6 +73,9 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
 		n.rememberPath()
+	}
+	if nd.Runs {
+		n.files.NoteRunning(&f.handle)
 	}
 	e.nodes.Activate(n)
 	return f, nil

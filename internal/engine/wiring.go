@@ -30,6 +30,7 @@ func (o *leaseOwner) Invalidate() {
 }
 
 func (o *leaseOwner) Opens() (files, writers int)        { return o.files.Len(), o.files.Writers() }
+func (o *leaseOwner) Running() bool                      { return o.files.Running() }
 func (o *leaseOwner) Activate()                          { o.e.nodes.Activate((*node)(o)) }
 func (o *leaseOwner) DropNames()                         { o.names.DropNames() }
 func (o *leaseOwner) LacksInline() bool                  { return o.data.LacksInline() }

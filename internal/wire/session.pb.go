@@ -393,9 +393,11 @@ type View struct {
 	// Some user or group has a quota, so a change of this file's owner or group may be refused.
 	OwnersLimited bool `protobuf:"varint,11,opt,name=owners_limited,json=ownersLimited,proto3" json:"owners_limited,omitempty"`
 	// Some bytes of the file are lost, or may be.
-	Damaged       bool `protobuf:"varint,12,opt,name=damaged,proto3" json:"damaged,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Damaged bool `protobuf:"varint,12,opt,name=damaged,proto3" json:"damaged,omitempty"`
+	// Another session may have the file open for writing, so ask before running it.
+	OpenForWriting bool `protobuf:"varint,24,opt,name=open_for_writing,json=openForWriting,proto3" json:"open_for_writing,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *View) Reset() {
@@ -522,6 +524,13 @@ func (x *View) GetOwnersLimited() bool {
 func (x *View) GetDamaged() bool {
 	if x != nil {
 		return x.Damaged
+	}
+	return false
+}
+
+func (x *View) GetOpenForWriting() bool {
+	if x != nil {
+		return x.OpenForWriting
 	}
 	return false
 }
@@ -1013,7 +1022,9 @@ type Held struct {
 	// The file is open for writing.
 	Open bool `protobuf:"varint,4,opt,name=open,proto3" json:"open,omitempty"`
 	// In a reclaim, for a user key.
-	Pass          *Pass `protobuf:"bytes,5,opt,name=pass,proto3" json:"pass,omitempty"`
+	Pass *Pass `protobuf:"bytes,5,opt,name=pass,proto3" json:"pass,omitempty"`
+	// The file is running as a program.
+	Running       bool `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1081,6 +1092,13 @@ func (x *Held) GetPass() *Pass {
 		return x.Pass
 	}
 	return nil
+}
+
+func (x *Held) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
 }
 
 type ReclaimRequest struct {
@@ -1288,7 +1306,12 @@ type AcquireRequest struct {
 	// The inode's flags in spite of which the caller wants a write lease. The first release
 	// leaves this 0, and is refused for any flag. A caller that names some flags obeys them
 	// itself, and gets a read lease if the inode has others.
-	Despite       uint32 `protobuf:"varint,7,opt,name=despite,proto3" json:"despite,omitempty"`
+	Despite uint32 `protobuf:"varint,7,opt,name=despite,proto3" json:"despite,omitempty"`
+	// The file is about to run. That fails with ETXTBSY if another session has it open for writing.
+	Runs bool `protobuf:"varint,8,opt,name=runs,proto3" json:"runs,omitempty"`
+	// Without this, a write lease is refused with ETXTBSY while another session runs the file. It
+	// is set for a file that is open for writing already, and for a migration or a repair.
+	MayBeRunning  bool `protobuf:"varint,9,opt,name=may_be_running,json=mayBeRunning,proto3" json:"may_be_running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1370,6 +1393,20 @@ func (x *AcquireRequest) GetDespite() uint32 {
 		return x.Despite
 	}
 	return 0
+}
+
+func (x *AcquireRequest) GetRuns() bool {
+	if x != nil {
+		return x.Runs
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetMayBeRunning() bool {
+	if x != nil {
+		return x.MayBeRunning
+	}
+	return false
 }
 
 type AcquireReply struct {
@@ -1676,7 +1713,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xd0\x03\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xfa\x03\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1695,7 +1732,8 @@ const file_session_proto_rawDesc = "" +
 	"\x0eallowance_life\x18\x14 \x01(\x03R\rallowanceLife\x12\x18\n" +
 	"\ametered\x18\x15 \x01(\bR\ametered\x12%\n" +
 	"\x0eowners_limited\x18\v \x01(\bR\rownersLimited\x12\x18\n" +
-	"\adamaged\x18\f \x01(\bR\adamagedB\a\n" +
+	"\adamaged\x18\f \x01(\bR\adamaged\x12(\n" +
+	"\x10open_for_writing\x18\x18 \x01(\bR\x0eopenForWritingB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
 	"_allowance\"\x9c\x01\n" +
@@ -1741,14 +1779,15 @@ const file_session_proto_rawDesc = "" +
 	"\acut_off\x18\x1e \x03(\rR\x06cutOff\x12'\n" +
 	"\x06atimes\x18\b \x03(\v2\x0f.pfs.AccessTimeR\x06atimes\x12\x1f\n" +
 	"\vatimes_mark\x18\t \x01(\x04R\n" +
-	"atimesMark\"\x7f\n" +
+	"atimesMark\"\x99\x01\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +
 	".pfs.LeaseR\x05lease\x12\x10\n" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04open\x18\x04 \x01(\bR\x04open\x12\x1d\n" +
-	"\x04pass\x18\x05 \x01(\v2\t.pfs.PassR\x04pass\"\xc1\x01\n" +
+	"\x04pass\x18\x05 \x01(\v2\t.pfs.PassR\x04pass\x12\x18\n" +
+	"\arunning\x18\x06 \x01(\bR\arunning\"\xc1\x01\n" +
 	"\x0eReclaimRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12!\n" +
@@ -1761,7 +1800,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06ticket\x18\x02 \x01(\x04R\x06ticket\"M\n" +
 	"\x0eReleaseRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12!\n" +
-	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xca\x01\n" +
+	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\x84\x02\n" +
 	"\x0eAcquireRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
@@ -1769,7 +1808,9 @@ const file_session_proto_rawDesc = "" +
 	"\x06xattrs\x18\x04 \x01(\bR\x06xattrs\x12\x16\n" +
 	"\x06rights\x18\x05 \x01(\rR\x06rights\x12\x18\n" +
 	"\aopening\x18\x06 \x01(\bR\aopening\x12\x18\n" +
-	"\adespite\x18\a \x01(\rR\adespite\"R\n" +
+	"\adespite\x18\a \x01(\rR\adespite\x12\x12\n" +
+	"\x04runs\x18\b \x01(\bR\x04runs\x12$\n" +
+	"\x0emay_be_running\x18\t \x01(\bR\fmayBeRunning\"R\n" +
 	"\fAcquireReply\x12\x1d\n" +
 	"\x04view\x18\x01 \x01(\v2\t.pfs.ViewR\x04view\x12#\n" +
 	"\x06xattrs\x18\x02 \x01(\v2\v.pfs.XattrsR\x06xattrs\"\xa1\x01\n" +

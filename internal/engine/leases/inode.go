@@ -40,6 +40,8 @@ type Inode struct {
 	lease     wire.Lease
 	staleness staleness
 	busy      bool
+	// openForWriting is set if another client may have had the file open for writing at the last grant.
+	openForWriting bool
 	// reclaimed marks a write lease from before the server's restart. The server cuts such
 	// a file to its size for the next client, and recalls no read lease for that.
 	reclaimed bool
@@ -139,7 +141,7 @@ func (in *Inode) Install(view *wire.View, now time.Time) (u Update) {
 			in.sharedAt = now
 		}
 		in.lease, in.seq, in.mapVersion, in.busy = view.Lease, view.Seq, view.MapVersion, view.Busy
-		in.removed = false
+		in.removed, in.openForWriting = false, view.OpenForWriting
 		in.changed.Fire()
 	}
 	return u

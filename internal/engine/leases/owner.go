@@ -16,6 +16,8 @@ type Owner interface {
 	Fetch(context.Context, *wire.AcquireRequest) error
 	// Opens returns how many files are open on the inode, and how many of them for writing.
 	Opens() (files, writers int)
+	// Running reports whether any of them was opened to run as a program.
+	Running() bool
 	// Activate has the inode looked at from time to time, to see if its lease is still needed.
 	Activate()
 	// Path names the file in the log.

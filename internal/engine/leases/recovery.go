@@ -43,7 +43,8 @@ func (m *Manager) Reclaim(in *Inode) *wire.Held {
 		return nil
 	}
 	in.reclaimed = in.lease.Writes()
-	held := &wire.Held{Ino: in.ino, Lease: lease, Seq: in.seq}
+	_, writers := in.owner.Opens()
+	held := &wire.Held{Ino: in.ino, Lease: lease, Seq: in.seq, Open: writers > 0, Running: in.owner.Running()}
 	if in.credentials != nil {
 		held.Pass = in.credentials.pass
 	}

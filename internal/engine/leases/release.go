@@ -94,7 +94,7 @@ func (r *Release) Finish(recall *wire.Recall) *wire.Held {
 	}
 	in.void = max(in.void, in.seq, recall.Seq)
 	_, writers := in.owner.Opens()
-	kept := &wire.Held{Ino: in.ino, Lease: keep, Seq: max(in.seq, recall.Seq), Open: writers > 0}
+	kept := &wire.Held{Ino: in.ino, Lease: keep, Seq: max(in.seq, recall.Seq), Open: writers > 0, Running: in.owner.Running()}
 	if keep == wire.Lease_LEASE_NONE {
 		in.void = max(in.void, in.newest)
 		kept.Seq = in.void

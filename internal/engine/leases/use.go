@@ -2,6 +2,9 @@ package leases
 
 import (
 	"context"
+	"errors"
+	"syscall"
+	"time"
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
@@ -40,6 +43,14 @@ type Need struct {
 	// Upkeep marks a migration or a repair. No program sees those as a change, so the file's
 	// flags don't forbid them.
 	Upkeep bool
+	// Runs marks the open of a program that is about to run.
+	Runs bool
+}
+
+// request returns the request for a lease that covers the need.
+func (nd Need) request(want wire.Want, rights uint32) *wire.AcquireRequest {
+	writer := nd.File != nil && nd.File.Rights()&wire.RightWrite != 0
+	return &wire.AcquireRequest{Want: want, Rights: rights, Despite: nd.despite(), Runs: nd.Runs, MayBeRunning: writer || nd.Paging || nd.Upkeep}
 }
 
 // despite returns the flags that don't keep the call from a write lease.
@@ -79,6 +90,10 @@ type users struct {
 	alone   bool // the one user allows no other
 }
 
+// A kernel tells its mount of a last close or an exit only after the call has returned. So a
+// request that gets ETXTBSY is repeated for about a second, with pauses that double.
+const firstClosePause, lastClosePause = 16 * time.Millisecond, 512 * time.Millisecond
+
 // Use waits for a lease that covers the need, and keeps it from being given up until Done.
 func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 	if nd.Alone {
@@ -89,7 +104,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 		}()
 	}
 	m := in.m
-	for r := new(monitor.Retries); ; {
+	for r, pause := new(monitor.Retries), firstClosePause; ; {
 		s, err := in.sessionFor(ctx, nd)
 		if err == nil && nd.File != nil {
 			err = nd.File.Usable()
@@ -108,7 +123,8 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 			}
 			want, rights = nd.Want, rights&^wire.RightWrite
 		}
-		switch allowed := in.allows(want, nd.Inline) && (!m.config.UserKey || in.credentials.prove(in.meta, rights, in.release != nil)); {
+		allowed := in.allows(want, nd.Inline) && (!nd.Runs || !in.openForWriting)
+		switch allowed = allowed && (!m.config.UserKey || in.credentials.prove(in.meta, rights, in.release != nil)); {
 		case allowed && in.admits(nd):
 			in.users.count++
 			in.users.alone = nd.Alone
@@ -120,7 +136,11 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 		case allowed || in.acquiring || in.release != nil:
 			err = m.mon.Wait(ctx, &in.changed)
 		default:
-			err = in.acquire(ctx, r, &wire.AcquireRequest{Want: want, Rights: rights, Despite: nd.despite()})
+			err = in.acquire(ctx, r, nd.request(want, rights))
+			if errors.Is(err, syscall.ETXTBSY) && pause <= lastClosePause {
+				_ = m.mon.WaitFor(ctx, &monitor.Signal{}, pause) // the next attempt meets any error but the timeout
+				err, pause = nil, 2*pause
+			}
 		}
 		if err != nil {
 			return nil, err

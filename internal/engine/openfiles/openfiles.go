@@ -17,6 +17,7 @@ import (
 // report it until one of those has.
 type Handle struct {
 	rights uint32
+	runs   bool // it was opened to run as a program
 	closed bool
 	broken error // why all calls fail, as after losing writes or locks with a session
 	// unreported is a failure that no write or sync has reported, and unsynced one that
@@ -70,6 +71,7 @@ func (h *Handle) Peek() error {
 type Set struct {
 	handles map[*Handle]struct{} // nil if there are none
 	writers int                  // the handles that write
+	runners int                  // the handles that run
 	// failures counts the times that writes were found to be lost.
 	failures    uint64
 	lastFailure error
@@ -86,12 +88,24 @@ func (s *Set) Open(h *Handle, rights uint32) {
 	}
 }
 
+// NoteRunning marks a handle that has just been opened as that of a running program.
+func (s *Set) NoteRunning(h *Handle) {
+	h.runs = true
+	s.runners++
+}
+
+// Running reports whether the file is open as a running program.
+func (s *Set) Running() bool { return s.runners > 0 }
+
 // Close takes out a handle that is open.
 func (s *Set) Close(h *Handle) {
 	h.closed = true
 	delete(s.handles, h)
 	if h.Writes() {
 		s.writers--
+	}
+	if h.runs {
+		s.runners--
 	}
 	if len(s.handles) == 0 {
 		s.handles = nil

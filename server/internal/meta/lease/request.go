@@ -12,6 +12,7 @@ type Request struct {
 	woken   chan struct{}
 	ticket  uint64   // 0 until it first queues
 	queued  []uint64 // inodes
+	began   uint64   // the lowest seq of a recall whose answer is new enough, or 0
 	changes bool     // it waits for recalls only, not for its place in the queue
 }
 

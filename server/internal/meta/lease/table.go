@@ -58,6 +58,9 @@ type holder struct {
 	forData bool // the recall is for a reader or writer, not just for attributes
 	// knowsRemoval is set if it has answered a recall for the inode's removal since its last grant.
 	knowsRemoval bool
+	// uses are those that it last stated, and answered is the seq of the last recall that it answered.
+	uses     Use
+	answered uint64
 }
 
 // New returns an empty table whose seqs start above seq. It calls send for each
@@ -167,7 +170,7 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 		return false
 	}
 	wrote := h.lease.Writes()
-	h.lease = h.lease.Within(kept.Lease)
+	h.lease, h.uses = h.lease.Within(kept.Lease), usesOf(kept)
 	if r := h.recall; r != nil && kept.Seq >= r.Seq {
 		if wrote && kept.Open {
 			n.takenAt = now
@@ -175,6 +178,7 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 				n.contendedAt = now
 			}
 		}
+		h.answered = r.Seq
 		h.named, h.knowsRemoval, h.recall = h.named && r.Unname == nil, h.knowsRemoval || r.Removes, nil
 	}
 	settled = wrote && n.clean && !t.Written(kept.Ino)

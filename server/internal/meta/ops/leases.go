@@ -20,6 +20,9 @@ func (s *Service) Acquire(tx *files.Tx, req *wire.AcquireRequest) (*wire.Acquire
 		return nil, err
 	}
 	want, err := wantUnderFlags(n, req)
+	if err == nil {
+		err = tx.Call.CheckProgram(req, want)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +101,7 @@ func (s *Service) grant(tx *files.Tx, n *wire.Inode, granted wire.Lease, named b
 	view := &wire.View{Inode: n, Lease: granted, MapVersion: s.Cluster.Super().MapVersion, Damaged: s.Damaged(tx, n)}
 	s.addQuotaGrant(tx, view, n)
 	if view.Seq = tx.Call.Grant(n.Ino, granted, named); granted != wire.Lease_LEASE_NONE {
-		view.Busy = tx.Call.Busy(n.Ino)
+		view.Busy, view.OpenForWriting = tx.Call.Busy(n.Ino), n.IsRegular() && tx.Call.OthersMayBeWriting(n.Ino)
 		// A commit can't be refused, so a full store sends the writer to the I/O servers.
 		view.Spill = n.Inline && granted.Writes() && s.full()
 	}

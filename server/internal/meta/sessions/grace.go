@@ -38,7 +38,7 @@ func (t *Table) Reclaim(ctx context.Context, req *wire.ReclaimRequest) (*wire.Em
 			return wire.Failf(wire.CodeSessionLost, "session %d reclaims what it never had", s.id)
 		}
 		for _, held := range req.Leases {
-			t.leases.Restore(held.Ino, s.id, held.Lease, true, held.Seq)
+			t.leases.Reclaim(s.id, held)
 		}
 		t.locks.reclaim(s.id, req)
 		if req.Last {

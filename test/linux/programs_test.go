@@ -1,0 +1,60 @@
+package linux
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+
+	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
+)
+
+// The programs here are written by cp, since a child of this process could inherit a
+// descriptor that it had open for writing.
+
+func TestAProgramThatRunsElsewhereIsNotOverwritten(t *testing.T) {
+	bash := testenv.Program(t, "bash")
+	c, a, b := startTwo(t)
+	api := c.Dial()
+	c.Run("cp", bash, a.Path("prog"))
+	prog := exec.CommandContext(t.Context(), b.Path("prog"), "-c", `echo; read -r; printf %d $((6*7))`)
+	input, errIn := prog.StdinPipe()
+	pipe, errOut := prog.StdoutPipe()
+	check(t, errors.Join(errIn, errOut, prog.Start()))
+	output := bufio.NewReader(pipe)
+	check(t, errorOf(output.ReadString('\n')))
+
+	expect.Error(t, "an open for writing", tryOpen(a.Path("prog"), os.O_WRONLY), syscall.ETXTBSY)
+	c.PFS("migrate", "--stripe-size", "64K", a.Path("prog"))
+	c.Meta.Restart()
+	expect.Error(t, "a truncation after the server's restart", api.Truncate(t.Context(), "/prog", 0), syscall.ETXTBSY)
+
+	check(t, errorOf(fmt.Fprintln(input)))
+	rest, err := io.ReadAll(output)
+	check(t, errors.Join(err, prog.Wait()))
+	expect.Equal(t, "the program's output", string(rest), "42")
+
+	// Right after an exit the file can be written, and right after a close it can run.
+	for _, name := range []string{"true", "false", "true"} {
+		c.Run("cp", testenv.Program(t, name), a.Path("prog"))
+		expect.Equal(t, name+" succeeds", exec.Command(b.Path("prog")).Run() == nil, name == "true")
+	}
+}
+
+func TestAProgramThatIsBeingWrittenElsewhereDoesNotRun(t *testing.T) {
+	program := testenv.Program(t, "true")
+	c, a, b := startTwo(t)
+	c.Run("cp", program, a.Path("prog"))
+	f, err := c.Dial().OpenFile(t.Context(), "/prog", os.O_WRONLY, 0)
+	check(t, err)
+	// After this both clients have a read lease, under which the mount would not have to ask.
+	lstat(t, b.Path("prog"))
+	expect.Error(t, "running it", exec.Command(b.Path("prog")).Run(), syscall.ETXTBSY)
+	check(t, f.Close())
+	check(t, exec.Command(b.Path("prog")).Run())
+}
