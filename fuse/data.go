@@ -107,7 +107,7 @@ func (fs *filesystem) CopyFileRange(cancel <-chan struct{}, in *gofuse.CopyFileR
 	defer buf.Free()
 	var copied int64
 	for copied < length {
-		n, unread := from.Read(ctx, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, 0)
+		n, unread := from.Read(ctx, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, engine.Copying)
 		if n > 0 {
 			if err := fs.write(ctx, to, buf.Bytes[:n], int64(in.OffOut)+copied, privilegesOf(in.Caller)); err != nil {
 				// A count would hide the failure of an earlier, delayed write.

@@ -86,6 +86,7 @@ type Engine struct {
 	data    *data.Client
 	sweeper *sweeper
 	reads   *readReporter
+	sizes   *sizeWatcher
 
 	sizeLimit sizeLimit
 
@@ -135,7 +136,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		WriteBehind: writebehind.NewPool(e.mon, c.Memory/8*3),
 	}
 	e.sweeper = &sweeper{e: e, wake: make(chan struct{}, 1)}
-	e.reads = &readReporter{e: e}
+	e.reads, e.sizes = &readReporter{e: e}, &sizeWatcher{e: e}
 	e.meta.Start()
 	e.mon.Go(e.sweeper.run)
 	return e, nil

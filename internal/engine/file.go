@@ -127,6 +127,8 @@ const (
 	Cached
 	// Unseen keeps a read from moving the access time.
 	Unseen
+	// Copying marks a read that the Kernel has cut short at the size that it knows.
+	Copying
 )
 
 // A List is scattered data. Segments may come in any order, and may be gone

@@ -38,6 +38,8 @@ type node struct {
 	openedAs string
 
 	lastRead atimes.Latest
+	// toldSizeAt is the lease's count of lapses when the Kernel was last told the size.
+	toldSizeAt uint64
 }
 
 // node returns the inode's node, which stays until the mutex is let go.

@@ -61,6 +61,10 @@ func (f *File) ReadZeroCopy(ctx context.Context, p []byte, off int64, flags Flag
 	var again bool   // a second attempt must not wait for read-ahead that has a timeout of its own
 	attempt := func(ctx context.Context, s *session.Session) (err error) {
 		got.ReleaseLocked() // from a session that was lost
+		// Telling the size takes the lock of the last page, which must not be among these.
+		if flags&Copying != 0 || flags&Pages != 0 && list.End < n.data.Size() {
+			n.tellSize()
+		}
 		first := !again
 		if got, readable, again = (Buffers{}), 0, true; first && flags&Direct == 0 && !f.keepsServersBusy(len(p)) && n.lease.Held().Caches() && !n.data.Inline() {
 			if got, err = n.data.Reader.ReadAhead(ctx, s, &f.streams, list.Span()); got.Shared() || err != nil {

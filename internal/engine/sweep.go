@@ -59,6 +59,7 @@ func (w *sweeper) sweepActive(now time.Time) {
 		return
 	}
 	e.reads.startIfDue(now)
+	e.sizes.startIfDue(now)
 	var unused, deleted []release
 	for n := range e.nodes.Active() {
 		n.data.Reader.ExpireAhead(now)

@@ -1151,6 +1151,156 @@ func (x *ReportReadsReply) GetKept() []*AccessTime {
 	return nil
 }
 
+// FindQuietRequest asks which of some open files can be looked at without disturbing a writer.
+type FindQuietRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Files         []*KnownSize           `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindQuietRequest) Reset() {
+	*x = FindQuietRequest{}
+	mi := &file_namespace_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindQuietRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindQuietRequest) ProtoMessage() {}
+
+func (x *FindQuietRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindQuietRequest.ProtoReflect.Descriptor instead.
+func (*FindQuietRequest) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *FindQuietRequest) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *FindQuietRequest) GetFiles() []*KnownSize {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+type KnownSize struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ino           uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KnownSize) Reset() {
+	*x = KnownSize{}
+	mi := &file_namespace_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KnownSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KnownSize) ProtoMessage() {}
+
+func (x *KnownSize) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KnownSize.ProtoReflect.Descriptor instead.
+func (*KnownSize) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *KnownSize) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *KnownSize) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+type FindQuietReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The files that have no writer, and those whose writers have made them longer and then paused.
+	Inos          []uint64 `protobuf:"varint,1,rep,packed,name=inos,proto3" json:"inos,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindQuietReply) Reset() {
+	*x = FindQuietReply{}
+	mi := &file_namespace_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindQuietReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindQuietReply) ProtoMessage() {}
+
+func (x *FindQuietReply) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindQuietReply.ProtoReflect.Descriptor instead.
+func (*FindQuietReply) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *FindQuietReply) GetInos() []uint64 {
+	if x != nil {
+		return x.Inos
+	}
+	return nil
+}
+
 type SetXattrRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Caller    *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -1167,7 +1317,7 @@ type SetXattrRequest struct {
 
 func (x *SetXattrRequest) Reset() {
 	*x = SetXattrRequest{}
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1329,7 @@ func (x *SetXattrRequest) String() string {
 func (*SetXattrRequest) ProtoMessage() {}
 
 func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1342,7 @@ func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattrRequest.ProtoReflect.Descriptor instead.
 func (*SetXattrRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{16}
+	return file_namespace_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetXattrRequest) GetCaller() *Caller {
@@ -1260,7 +1410,7 @@ type SetLayoutRequest struct {
 
 func (x *SetLayoutRequest) Reset() {
 	*x = SetLayoutRequest{}
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1272,7 +1422,7 @@ func (x *SetLayoutRequest) String() string {
 func (*SetLayoutRequest) ProtoMessage() {}
 
 func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1285,7 +1435,7 @@ func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLayoutRequest.ProtoReflect.Descriptor instead.
 func (*SetLayoutRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{17}
+	return file_namespace_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetLayoutRequest) GetCaller() *Caller {
@@ -1350,7 +1500,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1362,7 +1512,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1375,7 +1525,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{18}
+	return file_namespace_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CommitRequest) GetCaller() *Caller {
@@ -1551,7 +1701,15 @@ const file_namespace_proto_rawDesc = "" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12%\n" +
 	"\x05reads\x18\x02 \x03(\v2\x0f.pfs.AccessTimeR\x05reads\"7\n" +
 	"\x10ReportReadsReply\x12#\n" +
-	"\x04kept\x18\x01 \x03(\v2\x0f.pfs.AccessTimeR\x04kept\"\xe2\x01\n" +
+	"\x04kept\x18\x01 \x03(\v2\x0f.pfs.AccessTimeR\x04kept\"R\n" +
+	"\x10FindQuietRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\x12$\n" +
+	"\x05files\x18\x02 \x03(\v2\x0e.pfs.KnownSizeR\x05files\"1\n" +
+	"\tKnownSize\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"$\n" +
+	"\x0eFindQuietReply\x12\x12\n" +
+	"\x04inos\x18\x01 \x03(\x04R\x04inos\"\xe2\x01\n" +
 	"\x0fSetXattrRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12 \n" +
@@ -1597,7 +1755,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 	return file_namespace_proto_rawDescData
 }
 
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_namespace_proto_goTypes = []any{
 	(*LookupRequest)(nil),      // 0: pfs.LookupRequest
 	(*LookupReply)(nil),        // 1: pfs.LookupReply
@@ -1615,59 +1773,63 @@ var file_namespace_proto_goTypes = []any{
 	(*SetFlagsRequest)(nil),    // 13: pfs.SetFlagsRequest
 	(*ReportReadsRequest)(nil), // 14: pfs.ReportReadsRequest
 	(*ReportReadsReply)(nil),   // 15: pfs.ReportReadsReply
-	(*SetXattrRequest)(nil),    // 16: pfs.SetXattrRequest
-	(*SetLayoutRequest)(nil),   // 17: pfs.SetLayoutRequest
-	(*CommitRequest)(nil),      // 18: pfs.CommitRequest
-	(*Caller)(nil),             // 19: pfs.Caller
-	(*Name)(nil),               // 20: pfs.Name
-	(*View)(nil),               // 21: pfs.View
-	(*Layout)(nil),             // 22: pfs.Layout
-	(*AccessTime)(nil),         // 23: pfs.AccessTime
-	(*Xattr)(nil),              // 24: pfs.Xattr
-	(*Held)(nil),               // 25: pfs.Held
+	(*FindQuietRequest)(nil),   // 16: pfs.FindQuietRequest
+	(*KnownSize)(nil),          // 17: pfs.KnownSize
+	(*FindQuietReply)(nil),     // 18: pfs.FindQuietReply
+	(*SetXattrRequest)(nil),    // 19: pfs.SetXattrRequest
+	(*SetLayoutRequest)(nil),   // 20: pfs.SetLayoutRequest
+	(*CommitRequest)(nil),      // 21: pfs.CommitRequest
+	(*Caller)(nil),             // 22: pfs.Caller
+	(*Name)(nil),               // 23: pfs.Name
+	(*View)(nil),               // 24: pfs.View
+	(*Layout)(nil),             // 25: pfs.Layout
+	(*AccessTime)(nil),         // 26: pfs.AccessTime
+	(*Xattr)(nil),              // 27: pfs.Xattr
+	(*Held)(nil),               // 28: pfs.Held
 }
 var file_namespace_proto_depIdxs = []int32{
-	19, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
-	20, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
-	21, // 2: pfs.LookupReply.dir:type_name -> pfs.View
-	21, // 3: pfs.LookupReply.child:type_name -> pfs.View
-	21, // 4: pfs.Entry.view:type_name -> pfs.View
-	19, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
-	21, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
+	22, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
+	23, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
+	24, // 2: pfs.LookupReply.dir:type_name -> pfs.View
+	24, // 3: pfs.LookupReply.child:type_name -> pfs.View
+	24, // 4: pfs.Entry.view:type_name -> pfs.View
+	22, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
+	24, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
 	2,  // 7: pfs.ReadDirReply.entries:type_name -> pfs.Entry
-	21, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
-	21, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
-	21, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
-	21, // 11: pfs.ChangeReply.other:type_name -> pfs.View
-	21, // 12: pfs.ChangeReply.whiteout:type_name -> pfs.View
-	19, // 13: pfs.CreateRequest.caller:type_name -> pfs.Caller
-	20, // 14: pfs.CreateRequest.name:type_name -> pfs.Name
-	22, // 15: pfs.CreateRequest.layout:type_name -> pfs.Layout
-	19, // 16: pfs.LinkRequest.caller:type_name -> pfs.Caller
-	20, // 17: pfs.LinkRequest.name:type_name -> pfs.Name
-	19, // 18: pfs.RemoveRequest.caller:type_name -> pfs.Caller
-	20, // 19: pfs.RemoveRequest.name:type_name -> pfs.Name
-	19, // 20: pfs.RenameRequest.caller:type_name -> pfs.Caller
-	20, // 21: pfs.RenameRequest.from:type_name -> pfs.Name
-	20, // 22: pfs.RenameRequest.to:type_name -> pfs.Name
+	24, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
+	24, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
+	24, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
+	24, // 11: pfs.ChangeReply.other:type_name -> pfs.View
+	24, // 12: pfs.ChangeReply.whiteout:type_name -> pfs.View
+	22, // 13: pfs.CreateRequest.caller:type_name -> pfs.Caller
+	23, // 14: pfs.CreateRequest.name:type_name -> pfs.Name
+	25, // 15: pfs.CreateRequest.layout:type_name -> pfs.Layout
+	22, // 16: pfs.LinkRequest.caller:type_name -> pfs.Caller
+	23, // 17: pfs.LinkRequest.name:type_name -> pfs.Name
+	22, // 18: pfs.RemoveRequest.caller:type_name -> pfs.Caller
+	23, // 19: pfs.RemoveRequest.name:type_name -> pfs.Name
+	22, // 20: pfs.RenameRequest.caller:type_name -> pfs.Caller
+	23, // 21: pfs.RenameRequest.from:type_name -> pfs.Name
+	23, // 22: pfs.RenameRequest.to:type_name -> pfs.Name
 	10, // 23: pfs.RenameRequest.whiteout:type_name -> pfs.Whiteout
-	19, // 24: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
+	22, // 24: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
 	11, // 25: pfs.SetAttrRequest.change:type_name -> pfs.AttrChange
-	19, // 26: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
-	23, // 27: pfs.ReportReadsRequest.reads:type_name -> pfs.AccessTime
-	23, // 28: pfs.ReportReadsReply.kept:type_name -> pfs.AccessTime
-	19, // 29: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
-	24, // 30: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
-	19, // 31: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
-	22, // 32: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
-	19, // 33: pfs.CommitRequest.caller:type_name -> pfs.Caller
-	11, // 34: pfs.CommitRequest.change:type_name -> pfs.AttrChange
-	25, // 35: pfs.CommitRequest.release:type_name -> pfs.Held
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	22, // 26: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
+	26, // 27: pfs.ReportReadsRequest.reads:type_name -> pfs.AccessTime
+	26, // 28: pfs.ReportReadsReply.kept:type_name -> pfs.AccessTime
+	17, // 29: pfs.FindQuietRequest.files:type_name -> pfs.KnownSize
+	22, // 30: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
+	27, // 31: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
+	22, // 32: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
+	25, // 33: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
+	22, // 34: pfs.CommitRequest.caller:type_name -> pfs.Caller
+	11, // 35: pfs.CommitRequest.change:type_name -> pfs.AttrChange
+	28, // 36: pfs.CommitRequest.release:type_name -> pfs.Held
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -1678,15 +1840,15 @@ func file_namespace_proto_init() {
 	file_inode_proto_init()
 	file_session_proto_init()
 	file_namespace_proto_msgTypes[11].OneofWrappers = []any{}
-	file_namespace_proto_msgTypes[17].OneofWrappers = []any{}
-	file_namespace_proto_msgTypes[18].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[20].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

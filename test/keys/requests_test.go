@@ -110,6 +110,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.SetFlags.Op, &wire.SetFlagsRequest{Caller: as, Ino: private, Flags: wire.FlagImmutable}, syscall.EPERM},
 		{wire.ReportReads.Op, &wire.ReportReadsRequest{Session: alice.id, Reads: []*wire.AccessTime{{Ino: private}}}, syscall.EACCES},
 		{wire.RenameWithWhiteout.Op, &wire.RenameRequest{Caller: as, From: name(shared, "private"), To: name(shared, "mine"), Whiteout: &wire.Whiteout{}}, syscall.EPERM},
+		{wire.FindQuiet.Op, &wire.FindQuietRequest{Session: alice.id, Files: []*wire.KnownSize{{Ino: private}}}, syscall.EACCES},
 		{wire.SetXattr.Op, &wire.SetXattrRequest{Caller: as, Ino: private, Xattr: &wire.Xattr{Name: []byte(wire.XattrAccessACL)}}, syscall.EPERM},
 		{wire.SetLayout.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},
 		{wire.SetLayoutWithMinimum.Op, &wire.SetLayoutRequest{Caller: as, Ino: shared}, syscall.EPERM},

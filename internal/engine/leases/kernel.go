@@ -10,6 +10,9 @@ type Kernel interface {
 	// AwaitSize gives the kernel a moment to learn the size of a file whose pages
 	// are about to be dropped.
 	AwaitSize(ino uint64, size int64)
+	// RaiseSize tells the kernel the size of a file, if it has a smaller one. It is called
+	// while a lease keeps that size true.
+	RaiseSize(ino uint64, size int64)
 	// DropPages drops a range of the file's data, to its end if length is 0. It
 	// waits for reads of those pages, and writes back the dirty ones.
 	DropPages(ino uint64, off, length int64)
@@ -31,6 +34,7 @@ type NoKernel struct{}
 
 func (NoKernel) DropAttrs(uint64)               {}
 func (NoKernel) AwaitSize(uint64, int64)        {}
+func (NoKernel) RaiseSize(uint64, int64)        {}
 func (NoKernel) DropPages(uint64, int64, int64) {}
 func (NoKernel) DropNames(uint64, *wire.Name)   {}
 func (NoKernel) DropRemoved(uint64, *wire.Name) {}

@@ -118,6 +118,16 @@ func (s *Set) Len() int { return len(s.handles) }
 // Writers returns the number of files that are open for writing.
 func (s *Set) Writers() int { return s.writers }
 
+// Reading reports whether any file is open for reading.
+func (s *Set) Reading() bool {
+	for h := range s.handles {
+		if h.rights&wire.RightRead != 0 {
+			return true
+		}
+	}
+	return false
+}
+
 // Fail makes every file that is open for writing report a lost write.
 func (s *Set) Fail(err error) {
 	s.failures, s.lastFailure = s.failures+1, err

@@ -71,7 +71,7 @@ func (c *Client) takeSlot(ctx context.Context, ch *channel) (slot uint32, err er
 }
 
 // Messages returns the number of requests sent so far, leaving out heartbeats,
-// Release, ReportReads and FetchMap. It needs no mutex.
+// Release, ReportReads, FindQuiet and FetchMap. It needs no mutex.
 func (c *Client) Messages() (sent uint64) {
 	for i := range c.channels {
 		sent += c.channels[i].sent.Load()

@@ -33,3 +33,13 @@ func (c *Client) ReportReads(ctx context.Context, reads []*wire.AccessTime) ([]*
 		c.Lose(s)
 	}
 }
+
+// FindQuiet makes one attempt to ask which files can be looked at without disturbing a writer.
+func (c *Client) FindQuiet(ctx context.Context, s *Session, files []*wire.KnownSize) (inos []uint64, err error) {
+	c.mon.Unlocked(func() {
+		var reply *wire.FindQuietReply
+		reply, err = rpc.Call(ctx, c.channels[Priority].pool, wire.FindQuiet, &wire.FindQuietRequest{Session: s.ID, Files: files})
+		inos = reply.GetInos()
+	})
+	return inos, err
+}

@@ -61,6 +61,7 @@ type Service struct {
 func (s *Service) Route(r *rpc.Server) {
 	rpc.Handle(r, wire.Release, s.release)
 	rpc.Handle(r, wire.ReadDir, s.readDir)
+	rpc.Handle(r, wire.FindQuiet, s.findQuiet)
 	rpc.Handle(r, wire.ReportReads, s.reportReads)
 	handle(s, r, wire.Acquire, s.Acquire)
 	handle(s, r, wire.Lookup, s.Lookup)
