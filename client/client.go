@@ -94,7 +94,7 @@ func Dial(ctx context.Context, addr string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", err)
 	}
-	o.engine.Meta, o.engine.Key = cluster.Addr, cluster.Key
+	o.engine.Meta, o.engine.Key, o.engine.Caller = cluster.Addr, cluster.Key, user
 	e, err := engine.Dial(ctx, o.engine)
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", cause(err))

@@ -104,7 +104,11 @@ func (fs *filesystem) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out 
 			file = open.File
 		}
 	}
-	attr, err := fs.engine.SetAttr(ctx, in.NodeId, file, change)
+	judged, err := fs.judgeSetAttr(ctx, in, change)
+	if err != nil {
+		return fs.status(err)
+	}
+	attr, err := fs.engine.SetAttr(judged, in.NodeId, file, change)
 	if err == nil {
 		fillAttr(&out.Attr, attr)
 		fs.kernel.attrs(changing(&in.InHeader), attr)

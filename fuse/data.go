@@ -70,13 +70,14 @@ func (fs *filesystem) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []b
 	if in.Flags&syscall.O_DIRECT != 0 {
 		flags |= engine.Direct
 	}
-	if fs.features.dropsPrivileges(in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0, in.Caller) {
+	judged, drops := fs.dropping(ctx, in.Caller, in.WriteFlags&gofuse.WRITE_KILL_SUIDGID != 0)
+	if drops {
 		flags |= engine.DropPrivileges
 	}
 	if file.throughPages(in) {
 		return uint32(len(data)), fs.status(fs.writeCached(ctx, file, data, int64(in.Offset), flags))
 	}
-	err := fs.write(ctx, file, data, int64(in.Offset), flags)
+	err := fs.write(judged, file, data, int64(in.Offset), flags)
 	if err == nil && in.Flags&syscall.O_DSYNC != 0 {
 		err = file.Sync(ctx)
 	}
@@ -109,7 +110,7 @@ func (fs *filesystem) CopyFileRange(cancel <-chan struct{}, in *gofuse.CopyFileR
 	for copied < length {
 		n, unread := from.Read(ctx, buf.Bytes[:min(length-copied, requestSize)], int64(in.OffIn)+copied, engine.Copying)
 		if n > 0 {
-			if err := fs.write(ctx, to, buf.Bytes[:n], int64(in.OffOut)+copied, privilegesOf(in.Caller)); err != nil {
+			if err := fs.write(engine.WithCaller(ctx, caller{Caller: in.Caller}), to, buf.Bytes[:n], int64(in.OffOut)+copied, engine.DropPrivileges); err != nil {
 				// A count would hide the failure of an earlier, delayed write.
 				return 0, fs.status(err)
 			}
@@ -122,15 +123,6 @@ func (fs *filesystem) CopyFileRange(cancel <-chan struct{}, in *gofuse.CopyFileR
 		}
 	}
 	return uint32(copied), gofuse.OK
-}
-
-// privilegesOf says what a change does to a set-user-ID file, in the requests
-// where the kernel doesn't.
-func privilegesOf(caller gofuse.Caller) engine.Flags {
-	if caller.Uid == 0 {
-		return 0
-	}
-	return engine.DropPrivileges
 }
 
 func (fs *filesystem) Fallocate(cancel <-chan struct{}, in *gofuse.FallocateIn) gofuse.Status {
@@ -147,7 +139,7 @@ func (fs *filesystem) Fallocate(cancel <-chan struct{}, in *gofuse.FallocateIn) 
 	default:
 		return gofuse.ENOTSUP
 	}
-	err := fs.files.get(in.Fh).Allocate(ctx, space, privilegesOf(in.Caller))
+	err := fs.files.get(in.Fh).Allocate(engine.WithCaller(ctx, caller{Caller: in.Caller}), space, engine.DropPrivileges)
 	if err == nil && space.Extend {
 		fs.kernel.grew(in.NodeId, space.Offset+space.Length)
 	}

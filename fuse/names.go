@@ -56,7 +56,7 @@ func (fs *filesystem) Forget(ino, lookups uint64) { fs.kernel.forget(ino, lookup
 func (fs *filesystem) makeEntry(ctx context.Context, in *gofuse.InHeader, entry string, spec engine.Spec, out *gofuse.EntryOut) gofuse.Status {
 	r, name := changing(in), engine.Name{Dir: in.NodeId, Name: entry}
 	spec.UID, spec.GID = in.Uid, in.Gid
-	attr, err := fs.engine.Create(ctx, name, spec)
+	attr, err := fs.engine.Create(fs.creating(ctx, in.Caller), name, spec)
 	if err == nil {
 		fs.fillEntry(out, r, name, attr)
 	}

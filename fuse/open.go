@@ -40,9 +40,9 @@ func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *
 		return err
 	}
 	if flags&syscall.O_TRUNC != 0 {
-		change := &wire.AttrChange{Size: new(int64(0))}
-		change.DropPrivileges = fs.features.dropsPrivileges(fuseFlags&gofuse.OPEN_KILL_SUIDGID != 0, ctx.header.Caller)
-		if _, err := fs.engine.SetAttr(ctx, ino, file, change); err != nil {
+		judged, drops := fs.dropping(ctx, ctx.header.Caller, fuseFlags&gofuse.OPEN_KILL_SUIDGID != 0)
+		change := &wire.AttrChange{Size: new(int64(0)), DropPrivileges: drops}
+		if _, err := fs.engine.SetAttr(judged, ino, file, change); err != nil {
 			return errors.Join(err, file.Close(ctx))
 		}
 		fs.kernel.with(ino, func(n *kernelInode) { n.attrs.value.size = 0 })
@@ -68,7 +68,7 @@ func (fs *filesystem) Create(cancel <-chan struct{}, in *gofuse.CreateIn, entry 
 	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
 	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid}
 	for try := 1; ; try++ {
-		attr, err := fs.engine.Create(ctx, name, spec)
+		attr, err := fs.engine.Create(fs.creating(ctx, in.Caller), name, spec)
 		flags := in.Flags &^ syscall.O_TRUNC
 		r.newborn = err == nil
 		if errors.Is(err, syscall.EEXIST) && in.Flags&syscall.O_EXCL == 0 {

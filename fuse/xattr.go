@@ -2,10 +2,7 @@ package fuse
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -86,7 +83,7 @@ func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, na
 		if err != nil {
 			return fs.status(err)
 		}
-		req.DropSetgid = attr.Mode&syscall.S_ISGID != 0 && !inGroup(in.Caller, attr.GID)
+		req.DropSetgid = attr.Mode&syscall.S_ISGID != 0 && !caller{Caller: in.Caller}.InGroup(attr.GID)
 	}
 	return fs.status(fs.setXattr(ctx, req))
 }
@@ -111,13 +108,4 @@ func (fs *filesystem) setXattr(ctx context.Context, req *wire.SetXattrRequest) e
 	}
 	defer fs.kernel.DropAttrs(req.Ino)
 	return fs.engine.SetXattr(ctx, req)
-}
-
-// inGroup reports whether the caller is known to be in a group. A request names
-// only the caller's primary group.
-func inGroup(caller gofuse.Caller, gid uint32) bool {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", caller.Pid))
-	_, groups, _ := strings.Cut(string(status), "\nGroups:")
-	groups, _, _ = strings.Cut(groups, "\n")
-	return caller.Gid == gid || slices.Contains(strings.Fields(groups), strconv.FormatUint(uint64(gid), 10))
 }

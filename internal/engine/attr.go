@@ -95,6 +95,9 @@ func (n *node) describe() Attr {
 func (e *Engine) SetAttr(ctx context.Context, ino uint64, f *File, c *wire.AttrChange) (Attr, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
+	if err := n.judgeChange(ctx, c); err != nil {
+		return Attr{}, err
+	}
 	if c.Atime != nil {
 		n.lastRead = atimes.Latest{} // a server of the first release doesn't mark the version
 	}

@@ -54,6 +54,8 @@ type Config struct {
 	// Load is nil unless the client works for other processes. Each heartbeat then tells
 	// pfs top what it returns, which may be nil.
 	Load func() *wire.Load
+	// Caller is whom calls are made for, unless their context says. It may be nil.
+	Caller Caller
 	// Log may be nil.
 	Log *zap.Logger
 }

@@ -121,7 +121,7 @@ const (
 	Pages
 	// Append writes at the end of the file, whatever the offset.
 	Append
-	// DropPrivileges makes a write clear the set-user-ID and set-group-ID bits.
+	// DropPrivileges makes a write clear the set-ID bits that its [Caller] may not keep.
 	DropPrivileges
 	// Cached marks a program's write whose bytes the Kernel has also put in its pages.
 	Cached

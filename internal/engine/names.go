@@ -139,6 +139,9 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	}
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
+	if err := dir.judgeCreate(ctx, req); err != nil {
+		return Attr{}, err
+	}
 	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
 		if name.Name != "" {
 			e.recordChange(reply.Dir, name.Name, reply.Subject)

@@ -163,6 +163,8 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 	if !f.handle.Writes() {
 		return syscall.EBADF
 	}
+	// A call that has pages locked must not let go of the lease, and the kernel has judged it.
+	judged := nd.Paging || flags&DropPrivileges == 0
 	for r := new(monitor.Retries); ; {
 		if err := f.e.mon.Backoff(ctx, r); err != nil {
 			return err
@@ -192,6 +194,13 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 				err = n.dropPrivilegesAlone(ctx, s)
 			}
 			nd.Alone, err = true, cmp.Or(err, errNotReady)
+		case !judged && n.data.Mode()&setID != 0:
+			n.lease.Done()
+			if flags, err = n.judgeWrite(ctx, flags); err != nil {
+				return err
+			}
+			judged = true
+			continue
 		case !nd.Paging && n.privileged(flags):
 			n.lease.Done()
 			if err := n.dropPrivileges(ctx, flags); err != nil {

@@ -8,12 +8,24 @@ import (
 )
 
 // Unprivileged returns mode without the bits that a write or a change of owner
-// clears. Set-group-ID without group execute confers nothing, so it stays.
+// clears. Set-group-ID without group execute confers nothing, so it stays if the
+// caller is in the group.
 func Unprivileged(mode uint32) uint32 {
 	if mode&syscall.S_IXGRP != 0 {
 		mode &^= syscall.S_ISGID
 	}
 	return mode &^ syscall.S_ISUID
+}
+
+// AfterDrop returns what is left of a mode when a change drops privileges, if it does.
+func AfterDrop(mode uint32, c *wire.AttrChange) uint32 {
+	switch {
+	case !c.DropPrivileges:
+		return mode
+	case c.DropSetgid:
+		return mode &^ (syscall.S_ISUID | syscall.S_ISGID)
+	}
+	return Unprivileged(mode)
 }
 
 // Inheritance is what a new inode starts with.
@@ -70,9 +82,7 @@ func CheckChange(n *wire.Inode, c *wire.AttrChange) error {
 // ApplyChange applies all of a change but its size to an inode and its xattrs, and
 // reports whether the xattrs have changed.
 func ApplyChange(n *wire.Inode, xattrs *wire.Xattrs, c *wire.AttrChange) (xattrsChanged bool, err error) {
-	if c.DropPrivileges {
-		n.Mode = Unprivileged(n.Mode)
-	}
+	n.Mode = AfterDrop(n.Mode, c)
 	if c.Mode != nil {
 		n.Mode = n.Type() | *c.Mode&0o7777
 		if value, ok := xattrs.Get(wire.XattrAccessACL); ok {
@@ -84,7 +94,7 @@ func ApplyChange(n *wire.Inode, xattrs *wire.Xattrs, c *wire.AttrChange) (xattrs
 			xattrsChanged = true
 		}
 	}
-	if n.HasCapability && !n.IsDir() && (c.Uid != nil || c.Gid != nil || c.Size != nil) {
+	if n.HasCapability && !n.IsDir() && (c.Uid != nil || c.Gid != nil || c.Size != nil || c.DropPrivileges) {
 		RemoveXattr(xattrs, wire.XattrCapability)
 		xattrsChanged = true
 	}

@@ -841,7 +841,10 @@ type AttrChange struct {
 	// Clear the set-user-ID and set-group-ID bits, as a write does.
 	DropPrivileges bool `protobuf:"varint,7,opt,name=drop_privileges,json=dropPrivileges,proto3" json:"drop_privileges,omitempty"`
 	// The times were not chosen by the caller, who asked for both to be now.
-	Touch         bool `protobuf:"varint,8,opt,name=touch,proto3" json:"touch,omitempty"`
+	Touch bool `protobuf:"varint,8,opt,name=touch,proto3" json:"touch,omitempty"`
+	// With drop_privileges, the caller is not in the file's group, so set-group-ID goes even
+	// without group execute.
+	DropSetgid    bool `protobuf:"varint,9,opt,name=drop_setgid,json=dropSetgid,proto3" json:"drop_setgid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -928,6 +931,13 @@ func (x *AttrChange) GetDropPrivileges() bool {
 func (x *AttrChange) GetTouch() bool {
 	if x != nil {
 		return x.Touch
+	}
+	return false
+}
+
+func (x *AttrChange) GetDropSetgid() bool {
+	if x != nil {
+		return x.DropSetgid
 	}
 	return false
 }
@@ -1672,7 +1682,7 @@ const file_namespace_proto_rawDesc = "" +
 	"\bwhiteout\x18\x06 \x01(\v2\r.pfs.WhiteoutR\bwhiteout\".\n" +
 	"\bWhiteout\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x10\n" +
-	"\x03gid\x18\x02 \x01(\rR\x03gid\"\x97\x02\n" +
+	"\x03gid\x18\x02 \x01(\rR\x03gid\"\xb8\x02\n" +
 	"\n" +
 	"AttrChange\x12\x17\n" +
 	"\x04mode\x18\x01 \x01(\rH\x00R\x04mode\x88\x01\x01\x12\x15\n" +
@@ -1682,7 +1692,9 @@ const file_namespace_proto_rawDesc = "" +
 	"\x05atime\x18\x05 \x01(\x10H\x04R\x05atime\x88\x01\x01\x12\x19\n" +
 	"\x05mtime\x18\x06 \x01(\x10H\x05R\x05mtime\x88\x01\x01\x12'\n" +
 	"\x0fdrop_privileges\x18\a \x01(\bR\x0edropPrivileges\x12\x14\n" +
-	"\x05touch\x18\b \x01(\bR\x05touchB\a\n" +
+	"\x05touch\x18\b \x01(\bR\x05touch\x12\x1f\n" +
+	"\vdrop_setgid\x18\t \x01(\bR\n" +
+	"dropSetgidB\a\n" +
 	"\x05_modeB\x06\n" +
 	"\x04_uidB\x06\n" +
 	"\x04_gidB\a\n" +

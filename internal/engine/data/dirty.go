@@ -102,7 +102,7 @@ func (f *File) Extend(c *wire.AttrChange) {
 
 func (d *dirty) setAttrs(now Attrs, c *wire.AttrChange) {
 	if c.DropPrivileges {
-		d.mode = new(namespace.Unprivileged(now.Mode))
+		d.mode = new(namespace.AfterDrop(now.Mode, c))
 	}
 	keepNewer(&d.mode, c.Mode)
 	keepNewer(&d.uid, c.Uid)

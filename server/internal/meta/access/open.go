@@ -46,7 +46,7 @@ func (u user) permitAcquire(req *wire.AcquireRequest) error {
 func (u user) dropPrivileges(n *wire.Inode) error {
 	mode := n.Mode
 	if u.mustOwn(n) != nil || !u.tx.User.InGroup(n.Gid) && mode&syscall.S_ISGID != 0 {
-		mode = namespace.Unprivileged(mode)
+		mode = namespace.AfterDrop(mode, &wire.AttrChange{DropPrivileges: true, DropSetgid: !u.tx.User.InGroup(n.Gid)})
 	}
 	if u.root() || !n.IsRegular() || mode == n.Mode && !n.HasCapability {
 		return nil

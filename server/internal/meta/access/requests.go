@@ -92,6 +92,7 @@ func (u user) permitAttrs(req *wire.SetAttrRequest) error {
 	}
 	c.Touch = c.Touch && u.nearNow(c.Atime) && u.nearNow(c.Mtime)
 	c.DropPrivileges = (c.DropPrivileges || changesOwner || c.Size != nil) && !n.IsDir()
+	c.DropSetgid = !u.tx.User.InGroup(n.Gid)
 	return nil
 }
 
