@@ -31,11 +31,11 @@ func TestWhoMayLowerCopies(t *testing.T) {
 		tx := &files.Tx{Tx: &txn.Tx{User: c.key}}
 		n, req := &wire.Inode{Mode: c.mode, Uid: owner, Layout: &wire.Layout{MinCopies: 2}}, &wire.SetLayoutRequest{Uid: c.uid}
 		for _, lower := range []layout.Layout{{}, {Copies: 3}} {
-			if err := checkFewerCopies(tx, n, lower, req); (err == nil) != c.allowed || err != nil && !errors.Is(err, syscall.EPERM) {
+			if err := checkFewerCopies(tx, n, lower, req, true); (err == nil) != c.allowed || err != nil && !errors.Is(err, syscall.EPERM) {
 				t.Errorf("%s: going to %q gives %v", name, lower, err)
 			}
 		}
-		if err := checkFewerCopies(tx, n, layout.Layout{Copies: 2, MinCopies: 2}, req); err != nil {
+		if err := checkFewerCopies(tx, n, layout.Layout{Copies: 2, MinCopies: 2}, req, true); err != nil {
 			t.Errorf("%s: the same copies give %v", name, err)
 		}
 	}

@@ -64,7 +64,7 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 		}
 	}
 	merged := asked.Over(kept)
-	if err := cmp.Or(s.Cluster.CheckLayout(s.changes(n, asked, req.Replace), merged), checkFewerCopies(tx, n, merged, req)); err != nil {
+	if err := cmp.Or(s.Cluster.CheckLayout(s.changes(n, asked, req.Replace), merged), checkFewerCopies(tx, n, merged, req, tx.Call.OfMount())); err != nil {
 		return nil, err
 	}
 	if err := tx.Call.RecallInode(n); err != nil {

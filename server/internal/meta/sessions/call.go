@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -192,6 +193,12 @@ func (c *Call) Pass(ino uint64) *wire.Pass {
 
 // MinCopiesHints returns what the server keeps for a client that knows no minimum of copies.
 func (c *Call) MinCopiesHints() *MinCopiesHints { return c.session().minCopies }
+
+// OfMount reports whether the session's client is a mount. Since the first release, a mount has
+// given its absolute path as its name, and any other program the last part of its own path.
+func (c *Call) OfMount() bool {
+	return c.session() != nil && path.IsAbs(string(c.session().info.GetName()))
+}
 
 // OfFirstRelease reports whether the session's client is of the first release, which states no version.
 func (c *Call) OfFirstRelease() bool { return c.session() != nil && c.session().version == "" }
