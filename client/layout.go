@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"syscall"
+	"time"
 
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/layout"
@@ -13,12 +14,13 @@ import (
 // Layout returns the whole layout of a file, with its servers. For a folder it
 // returns the fields that are set, which new files and folders in it inherit.
 //
-// The layout is valid, and names no server that has been removed. A folder's list
-// with such a server becomes a stripe count. A file's has no servers while two of
-// its objects are on the same one: use [Client.Placement] to find those.
+// The layout names no server that has been removed. A folder's list with such a
+// server becomes a stripe count. A file's list has the server of each object, so it
+// may name one twice after a drain or while a server is down. Such a list can't be
+// set: clear Servers before you give the layout to another file.
 func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err error) {
 	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
-		l, err = c.engine.Layout(ctx, attr.Ino)
+		l, err = c.engine.LayoutWithPrimaries(ctx, attr.Ino, 0)
 		return err
 	})
 	return l, pathError("getlayout", name, err)
@@ -87,33 +89,34 @@ func checkLayout(l layout.Layout) error {
 // Layout returns the file's layout. See [Client.Layout].
 func (f *File) Layout() (l layout.Layout, err error) {
 	err = f.h.call(f.ctx, "getlayout", anyAccess, func() (err error) {
-		l, err = f.h.client.engine.Layout(f.ctx, f.h.ino)
+		l, err = f.h.client.engine.LayoutWithPrimaries(f.ctx, f.h.ino, 0)
 		return err
 	})
 	return l, err
 }
 
+// serverAtLag spares a request for each call to a program that asks about every stripe unit.
+const serverAtLag = time.Second
+
 // ServerAt returns the server that the layout gives the byte at off, whether or
 // not that has been written, and the number of bytes from there to the end of its
 // stripe unit. A file within its inline size has nothing on that server yet.
-// Each call asks the metadata server, since data can move.
+// It may take a second to notice that an object has moved.
 func (f *File) ServerAt(off int64) (server layout.ServerID, n int64, err error) {
 	err = f.h.call(f.ctx, "getlayout", fileAccess, func() error {
 		if err := checkOffset("offset", off); err != nil {
 			return err
 		}
-		l, err := f.h.client.engine.LayoutWithPrimaries(f.ctx, f.h.ino)
+		l, err := f.h.client.engine.LayoutWithPrimaries(f.ctx, f.h.ino, serverAtLag)
 		if err != nil {
 			return err
 		}
-		servers := l.Servers
-		l.Servers = nil // which may list a server twice
 		pattern, err := striping.New(l)
 		if err != nil {
 			return err
 		}
 		object, _, rest := pattern.Locate(off)
-		server, n = servers[object], rest
+		server, n = l.Servers[object], rest
 		return nil
 	})
 	return server, n, err

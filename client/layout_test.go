@@ -8,6 +8,9 @@ import (
 
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server"
+	"github.com/pfs/pfs/striping"
+	"github.com/pfs/pfs/test/pfstest"
 )
 
 func TestLayouts(t *testing.T) {
@@ -46,6 +49,41 @@ func TestLayouts(t *testing.T) {
 	wantError(t, a.SetLayout(ctx, "bad/below", layout.Layout{}), fs.ErrNotExist)
 	wantError(t, a.SetLayout(ctx, "bad/", layout.Layout{}), fs.ErrNotExist)
 	wantError(t, errorOf(a.Stat(ctx, "bad")), fs.ErrNotExist)
+}
+
+func TestLayoutNamesAServerForEachObjectWhileOneIsDown(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := pfstest.Start(t), t.Context()
+	fifth := must(server.StartIO(ctx, server.IOConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Meta: cluster.Addr, KeyFile: cluster.KeyFile}))
+	c := cluster.Dial(t)
+	f := open(t, c, "f", create, client.WithLayout(layout.Layout{Servers: []layout.ServerID{5, 1, 2, 3, 4}, Copies: 2}))
+	check(t, fifth.Close())
+	eventually(t, "another server leads", func() bool {
+		server, _, err := f.ServerAt(0)
+		check(t, err)
+		return server != 5
+	})
+	for _, l := range []layout.Layout{must(f.Layout()), must(c.Layout(ctx, "f"))} {
+		if len(l.Servers) != 5 || slices.Contains(l.Servers, 5) {
+			t.Errorf("the layout has the servers %v", l.Servers)
+		}
+		check(t, errorOf(striping.New(l)))
+	}
+}
+
+func TestServerAtSeldomAsks(t *testing.T) {
+	c := pfstest.Start(t).Dial(t)
+	f := open(t, c, "f", create)
+	const units = 1000
+	sent, _ := messages(c, func() {
+		for unit := range int64(units) {
+			_, _, err := f.ServerAt(unit << 20)
+			check(t, err)
+		}
+	})
+	if sent > units/10 {
+		t.Errorf("%d calls sent %d requests", units, sent)
+	}
 }
 
 func TestPlacement(t *testing.T) {

@@ -29,12 +29,16 @@ func (fs *filesystem) layoutKey(ctx context.Context, ino uint64, name string) (k
 }
 
 func (fs *filesystem) getLayout(ctx context.Context, ino uint64, key string) ([]byte, error) {
-	l, err := fs.engine.Layout(ctx, ino)
+	if key == wholeLayout {
+		l, err := fs.engine.Layout(ctx, ino)
+		if err != nil {
+			return nil, err
+		}
+		return l.MarshalText()
+	}
+	l, err := fs.engine.LayoutWithPrimaries(ctx, ino, 0)
 	if err != nil {
 		return nil, err
-	}
-	if key == wholeLayout {
-		return l.MarshalText()
 	}
 	value, ok := l.Get(key)
 	if !ok {

@@ -29,8 +29,8 @@ type Layout struct {
 	StripeCount int `json:"stripe_count,omitempty"`
 
 	// Servers names the server of each object. By default the cluster chooses.
-	// The layout of an existing file has none while two of its objects are on one
-	// server, as after a drain. A [Placement] always says where they are.
+	// A list that is to be set must name each server once. That of an existing file
+	// may name one twice, as after a drain.
 	Servers []ServerID `json:"servers,omitempty"`
 
 	// Copies is the number of servers that hold each object, up to 3. The default

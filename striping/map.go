@@ -25,8 +25,11 @@ type Map struct {
 	strips *stripTable // for Variable
 }
 
-// New returns the map of a layout that [layout.Layout.Resolve] returned.
+// New returns the map of a layout that [layout.Layout.Resolve] returned, or of a file's.
 func New(l layout.Layout) (Map, error) {
+	if len(l.Servers) == l.StripeCount {
+		l.Servers = nil // a file may have two objects on one server, which changes no offset
+	}
 	if err := l.Validate(); err != nil {
 		return Map{}, err
 	}

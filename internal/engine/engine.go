@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -93,8 +92,8 @@ type Engine struct {
 	sizeLimit sizeLimit
 
 	metaMeter, dataMeter meter.Meter
-	// seenMap is the version of the cluster map when a layout was last looked at.
-	seenMap atomic.Uint64
+	// seenMap is from when the server was last asked for the sake of a layout.
+	seenMap seenMap
 }
 
 // Dial opens a session. A server that can't be reached is an error at once.

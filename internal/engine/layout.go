@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"syscall"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -15,7 +16,7 @@ import (
 // Layout returns a file's layout, or the fields that a folder sets. It is valid, and names no
 // server that has been removed. So a file's has no servers unless each object is on its own.
 func (e *Engine) Layout(ctx context.Context, ino uint64) (layout.Layout, error) {
-	l, err := e.LayoutWithPrimaries(ctx, ino)
+	l, err := e.LayoutWithPrimaries(ctx, ino, 0)
 	if l.Validate() != nil {
 		l.Servers = nil
 	}
@@ -23,8 +24,8 @@ func (e *Engine) Layout(ctx context.Context, ino uint64) (layout.Layout, error) 
 }
 
 // LayoutWithPrimaries is Layout, but names the server of each of a file's objects even if that
-// lists one twice.
-func (e *Engine) LayoutWithPrimaries(ctx context.Context, ino uint64) (l layout.Layout, err error) {
+// lists one twice. It may overlook that an object has moved within the last maxAge.
+func (e *Engine) LayoutWithPrimaries(ctx context.Context, ino uint64, maxAge time.Duration) (l layout.Layout, err error) {
 	n := e.enter(ino)
 	defer e.leave(n)
 	if _, err := n.attr(ctx); err != nil {
@@ -33,7 +34,7 @@ func (e *Engine) LayoutWithPrimaries(ctx context.Context, ino uint64) (l layout.
 	in := n.lease.Meta()
 	switch l = in.Layout.Value(); {
 	case in.IsRegular():
-		l.Servers, err = e.primaries(ctx, in.Groups)
+		l.Servers, err = e.primaries(ctx, in.Groups, n.lease.MapVersion(), maxAge)
 	case !in.IsDir():
 		err = wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
 	case len(l.Servers) > 0:

@@ -63,7 +63,7 @@ func keepLayout(l layout.Layout, old fs.FileInfo, apply func(layout.Layout) erro
 			return err
 		}
 	}
-	if old.Size() == 0 {
+	if old.Size() == 0 && l.Validate() == nil { // a list that names a server twice can't be set
 		if err := apply(l); !errors.Is(err, syscall.ENXIO) && !errors.Is(err, syscall.ERANGE) {
 			return err
 		}

@@ -55,6 +55,9 @@ func getLayout(ctx context.Context, p locate.Place) (s storedLayout, err error) 
 		if s.info, err = c.Stat(ctx, p.Name); err == nil {
 			s.layout, err = c.Layout(ctx, p.Name)
 		}
+		if s.layout.Validate() != nil {
+			s.layout.Servers = nil // as in a mount, where the layout is one that can be set
+		}
 		if err == nil && !s.info.IsDir() {
 			s.placement, err = c.Placement(ctx, p.Name)
 		}
