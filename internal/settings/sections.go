@@ -12,7 +12,7 @@ var Sections = map[string]string{
 	"pfs.backup":           "meta key json list extract no-log",
 	"pfs.cp":               "meta key recursive",
 	"pfs.damaged":          "meta key json",
-	"pfs.df":               "meta key json",
+	"pfs.df":               "meta key json inodes",
 	"pfs.drain":            "meta key cancel fewer-copies no-wait",
 	"pfs.du":               "meta key json depth by-user",
 	"pfs.fsck":             "meta key json repair delete-newer",
