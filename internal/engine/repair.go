@@ -46,7 +46,7 @@ func (f *File) Repair(ctx context.Context, plan func(*objects.Client, objects.Fi
 	e.mon.Lock()
 	defer e.mon.Unlock()
 	inPlace := func() (extent.Span, error) { return extent.Span{}, nil }
-	return f.writing(ctx, needAlone(f), 0, quota.Claim{}, inPlace, func(s *session.Session) error {
+	return f.writing(ctx, needAlone(f), 0, &quota.Claim{}, inPlace, func(s *session.Session) error {
 		file, err := n.data.Objects(s)
 		if err != nil || n.data.Inline() {
 			return err

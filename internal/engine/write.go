@@ -61,7 +61,8 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 		}
 		return extent.Of(p, off), cmp.Or(checkWrite(off, int64(len(p))), namespace.CheckWrite(n.lease.Meta(), off, w.End()))
 	}
-	err := f.writing(ctx, nd, flags, quota.Claim{}, place, func(s *session.Session) error {
+	var claim quota.Claim
+	err := f.writing(ctx, nd, flags, &claim, place, func(s *session.Session) error {
 		switch list := extent.Contiguous(p, off); {
 		case len(p) == 0:
 			return nil
@@ -70,7 +71,7 @@ func (f *File) Write(ctx context.Context, p []byte, off int64, flags Flags) (int
 			return nil
 		case n.lease.Held().Shared():
 			return w.WriteInOrder(ctx, s, p, off)
-		case buffered:
+		case buffered && !claim.WriteThrough:
 			return w.WriteBehind(s, p, off, staged)
 		default:
 			return w.WriteThrough(ctx, s, list)
@@ -94,7 +95,7 @@ func (f *File) WriteList(ctx context.Context, list List, flags Flags) error {
 	place := func() (extent.Span, error) {
 		return list.Span(), namespace.CheckWrite(f.n.lease.Meta(), list.Start, f.n.data.Writer.End())
 	}
-	return f.writing(ctx, nd, flags, quota.Claim{List: list}, place, func(s *session.Session) error {
+	return f.writing(ctx, nd, flags, &quota.Claim{List: list}, place, func(s *session.Session) error {
 		if f.n.data.Inline() {
 			f.n.data.Writer.WriteInline(list)
 			return nil
@@ -129,7 +130,7 @@ func (f *File) Allocate(ctx context.Context, space Space, flags Flags) error {
 		}
 		return target, nil
 	}
-	return f.writing(ctx, needAlone(f), flags, quota.Claim{}, place, func(s *session.Session) error {
+	return f.writing(ctx, needAlone(f), flags, &quota.Claim{}, place, func(s *session.Session) error {
 		err := n.data.Writer.Allocate(ctx, s, objects.Space{Offset: space.Offset, Length: space.Length, Punch: space.Punch, Reserve: space.Reserve})
 		if err != nil {
 			return err
@@ -158,7 +159,7 @@ var errNotReady = errors.New("the write must be tried again")
 // that place returns. That means that quota is charged, privileges are dropped, and the
 // file either is inline and stays so, or has objects that the server knows are being
 // written. No other write comes between place and work.
-func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim quota.Claim, place func() (extent.Span, error), work func(*session.Session) error) error {
+func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim *quota.Claim, place func() (extent.Span, error), work func(*session.Session) error) error {
 	n, w := f.n, &f.n.data.Writer
 	if !f.handle.Writes() {
 		return syscall.EBADF
@@ -185,8 +186,8 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 		spills := w.Spills(target.End)
 		switch {
 		case err != nil:
-		case !w.SpendQuota(&claim, target):
-			if err = w.AskForQuota(ctx, s, &claim, target); err == nil {
+		case !w.SpendQuota(claim, target):
+			if err = w.AskForQuota(ctx, s, claim, target); err == nil {
 				err = errNotReady
 			}
 		case flags&Cached != 0 && n.privileged(flags):
@@ -212,7 +213,7 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim q
 		case spills || !n.data.Inline() && n.lease.Meta().Writing == wire.Writing_WRITING_NONE:
 			if err = w.PrepareObjects(ctx, s); err == nil && nd.Alone {
 				// No other call has run meanwhile, and the lease may not come back soon.
-				w.SpendQuota(&claim, target) // the commit has renewed the grant
+				w.SpendQuota(claim, target) // the commit has renewed the grant
 				err = work(s)
 			} else if err == nil {
 				err = errNotReady

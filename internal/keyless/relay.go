@@ -13,6 +13,7 @@ import (
 
 const (
 	// maxCommands bounds the commands that one mount runs at once, and maxOfUser those of one uid.
+	// Queries of quotas have as many places again, so that long walks never keep them out.
 	maxCommands = 32
 	maxOfUser   = 4
 	// A command that has not been read for idleLimit gives way if the mount has no room for another.
@@ -49,7 +50,8 @@ type Relay struct {
 
 // A command is a job of the server, with the output that has been pulled but not yet read.
 type command struct {
-	uid uint32
+	uid   uint32
+	query bool
 	// busy is set while a request uses the command, and only that request may touch the rest.
 	busy   bool
 	usedAt time.Time
@@ -63,7 +65,7 @@ type command struct {
 // NewRelay returns a relay that tries to start a command for as long as the endpoint's timeout.
 func NewRelay(meta rpc.Endpoint) *Relay {
 	patience := meta.Timeout
-	meta.Conns, meta.Timeout = maxCommands, callTimeout
+	meta.Conns, meta.Timeout = 2*maxCommands, callTimeout
 	return &Relay{meta: rpc.NewPool(meta), patience: patience, running: map[uint64]*command{}}
 }
 
@@ -92,7 +94,7 @@ func (r *Relay) start(ctx context.Context, req Request) (err error) {
 	if err != nil {
 		return err
 	}
-	c, evicted, err := r.admit(req)
+	c, evicted, err := r.admit(req, asked.GetQuota() != nil)
 	if err != nil {
 		return err
 	}
@@ -110,31 +112,36 @@ func (r *Relay) start(ctx context.Context, req Request) (err error) {
 }
 
 // admit returns a new command that is busy, and the one that had to give way to it, if any.
-func (r *Relay) admit(req Request) (c, evicted *command, err error) {
+func (r *Relay) admit(req Request, query bool) (c, evicted *command, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.running[req.Handle] != nil {
 		return nil, nil, wire.Errorf(syscall.EALREADY, "a command is already running on this descriptor")
 	}
-	var own int
+	var own, all int
 	var idle uint64
 	for handle, other := range r.running {
-		if other.uid == req.UID {
+		if other.query != query {
+			continue
+		}
+		if all++; other.uid == req.UID {
 			own++
 		}
-		if len(r.running) >= maxCommands && !other.busy && time.Since(other.usedAt) > idleLimit {
+		if !other.busy && time.Since(other.usedAt) > idleLimit {
 			idle, evicted = handle, other
 		}
 	}
 	switch {
 	case own >= maxOfUser:
 		return nil, nil, wire.Errorf(syscall.EBUSY, "you are running %d commands through this mount: wait for one to end", maxOfUser)
+	case all < maxCommands:
+		evicted = nil
 	case evicted != nil:
 		delete(r.running, idle)
-	case len(r.running) >= maxCommands:
+	default:
 		return nil, nil, wire.Errorf(syscall.EBUSY, "the mount is running %d commands: wait for one to end", maxCommands)
 	}
-	c = &command{uid: req.UID, busy: true, output: &wire.JobOutput{}}
+	c = &command{uid: req.UID, query: query, busy: true, output: &wire.JobOutput{}}
 	r.running[req.Handle] = c
 	return c, evicted, nil
 }

@@ -133,6 +133,22 @@ func TestCommandsAreBoundedAndStopped(t *testing.T) {
 	expect.Equal(t, "the jobs after the unmount", r.jobs(), 0)
 }
 
+func TestWalksLeaveRoomForQueries(t *testing.T) {
+	r := newRig(t)
+	query := func(uid uint32, handle uint64) error {
+		return r.start(t.Context(), Request{Handle: handle, UID: uid, Frame: request(quotaOf(nil)), Credentials: func() (*wire.Credentials, error) {
+			return &wire.Credentials{Uid: uid, Gids: []uint32{uid}}, nil
+		}})
+	}
+	for handle := range uint64(maxCommands) {
+		expect.NoError(t, r.startAs(uint32(handle/maxOfUser), handle))
+	}
+	for handle := range uint64(maxCommands) {
+		expect.NoError(t, query(uint32(handle/maxOfUser), maxCommands+handle))
+	}
+	expect.Error(t, "one more query", query(99, 1000), syscall.EBUSY)
+}
+
 func TestACallerWithUnknownGroupsIsRefused(t *testing.T) {
 	r := newRig(t)
 	err := r.start(t.Context(), Request{Frame: request(du("", 0)), Credentials: func() (*wire.Credentials, error) { return nil, errors.New("hidden") }})

@@ -27,11 +27,11 @@ const ObjectGrantLife = 500 * time.Millisecond
 const QuotaFormat = 2
 
 // ErrQuotaFormat refuses such a quota in a cluster of an older format.
-var ErrQuotaFormat = Errorf(syscall.ENOTSUP, "group quotas, defaults and soft limits need format %d: upgrade all servers, and run pfs upgrade --finish", QuotaFormat)
+var ErrQuotaFormat = Errorf(syscall.ENOTSUP, "group quotas, defaults, exemptions and soft limits need format %d: upgrade all servers, and run pfs upgrade --finish", QuotaFormat)
 
 // NeedsFormat reports whether the request sets something that needs [QuotaFormat].
 func (r *SetQuotaRequest) NeedsFormat() bool {
-	sets := func(c *TermsChange) bool { return c.GetSoft() != 0 || c.GetGrace() != 0 }
+	sets := func(c *TermsChange) bool { return c.GetSoft() != 0 || c.GetGrace() != 0 || c.GetExempt() }
 	return r.Subject.GetKind() != QuotaKind_QUOTA_KIND_USER_OR_TREE || sets(r.BytesTerms) || sets(r.FilesTerms)
 }
 

@@ -93,12 +93,14 @@ type Quota struct {
 	Folder uint64 `protobuf:"varint,7,opt,name=folder,proto3" json:"folder,omitempty"`
 	Outer  uint64 `protobuf:"varint,8,opt,name=outer,proto3" json:"outer,omitempty"`
 	// Some of the files that were there before the quota have yet to be counted.
-	Counting      bool        `protobuf:"varint,9,opt,name=counting,proto3" json:"counting,omitempty"`
-	Path          []byte      `protobuf:"bytes,10,opt,name=path,proto3" json:"path,omitempty"`
-	Kind          QuotaKind   `protobuf:"varint,11,opt,name=kind,proto3,enum=pfs.QuotaKind" json:"kind,omitempty"`
-	Gid           uint32      `protobuf:"varint,12,opt,name=gid,proto3" json:"gid,omitempty"`
-	BytesTerms    *QuotaTerms `protobuf:"bytes,13,opt,name=bytes_terms,json=bytesTerms,proto3" json:"bytes_terms,omitempty"`
-	FilesTerms    *QuotaTerms `protobuf:"bytes,14,opt,name=files_terms,json=filesTerms,proto3" json:"files_terms,omitempty"`
+	Counting   bool        `protobuf:"varint,9,opt,name=counting,proto3" json:"counting,omitempty"`
+	Path       []byte      `protobuf:"bytes,10,opt,name=path,proto3" json:"path,omitempty"`
+	Kind       QuotaKind   `protobuf:"varint,11,opt,name=kind,proto3,enum=pfs.QuotaKind" json:"kind,omitempty"`
+	Gid        uint32      `protobuf:"varint,12,opt,name=gid,proto3" json:"gid,omitempty"`
+	BytesTerms *QuotaTerms `protobuf:"bytes,13,opt,name=bytes_terms,json=bytesTerms,proto3" json:"bytes_terms,omitempty"`
+	FilesTerms *QuotaTerms `protobuf:"bytes,14,opt,name=files_terms,json=filesTerms,proto3" json:"files_terms,omitempty"`
+	// Only in a reply: the bytes that metered writers have been granted, but have not yet used.
+	SetAside      int64 `protobuf:"varint,15,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +231,13 @@ func (x *Quota) GetFilesTerms() *QuotaTerms {
 		return x.FilesTerms
 	}
 	return nil
+}
+
+func (x *Quota) GetSetAside() int64 {
+	if x != nil {
+		return x.SetAside
+	}
+	return 0
 }
 
 // QuotaTerms is what a quota says of bytes or of files, besides the hard limit.
@@ -484,8 +493,10 @@ type TermsChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Soft  *int64                 `protobuf:"varint,1,opt,name=soft,proto3,oneof" json:"soft,omitempty"`
 	Grace *int64                 `protobuf:"varint,2,opt,name=grace,proto3,oneof" json:"grace,omitempty"`
-	// If no limit is left, let the default apply. Otherwise the subject is then exempt.
-	Inherit       bool `protobuf:"varint,3,opt,name=inherit,proto3" json:"inherit,omitempty"`
+	// End an exemption, as setting a limit also does.
+	Inherit bool `protobuf:"varint,3,opt,name=inherit,proto3" json:"inherit,omitempty"`
+	// Lift the limits of a user or a group, and keep the default from applying.
+	Exempt        bool `protobuf:"varint,4,opt,name=exempt,proto3" json:"exempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -537,6 +548,13 @@ func (x *TermsChange) GetGrace() int64 {
 func (x *TermsChange) GetInherit() bool {
 	if x != nil {
 		return x.Inherit
+	}
+	return false
+}
+
+func (x *TermsChange) GetExempt() bool {
+	if x != nil {
+		return x.Exempt
 	}
 	return false
 }
@@ -947,8 +965,8 @@ func (x *Creator) GetGid() uint32 {
 type CapacityReply struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Status *StatusReply           `protobuf:"bytes,1,opt,name=status,proto3" json:"status,omitempty"`
-	// Those that would be charged for the asker's new file there, without paths. They have
-	// the soft limit, if there is one, in place of the hard one.
+	// Those that would be charged for the asker's new file there, with only their usage and
+	// limits. They have the soft limit, if there is one, in place of the hard one.
 	Quotas        []*Quota `protobuf:"bytes,2,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1081,7 +1099,7 @@ var File_quota_proto protoreflect.FileDescriptor
 
 const file_quota_proto_rawDesc = "" +
 	"\n" +
-	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rcluster.proto\x1a\rsession.proto\"\x8b\x03\n" +
+	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rcluster.proto\x1a\rsession.proto\"\xa8\x03\n" +
 	"\x05Quota\x12\x12\n" +
 	"\x04tree\x18\x01 \x01(\x04R\x04tree\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x14\n" +
@@ -1099,7 +1117,8 @@ const file_quota_proto_rawDesc = "" +
 	"\vbytes_terms\x18\r \x01(\v2\x0f.pfs.QuotaTermsR\n" +
 	"bytesTerms\x120\n" +
 	"\vfiles_terms\x18\x0e \x01(\v2\x0f.pfs.QuotaTermsR\n" +
-	"filesTerms\"\xaa\x01\n" +
+	"filesTerms\x12\x1b\n" +
+	"\tset_aside\x18\x0f \x01(\x03R\bsetAside\"\xaa\x01\n" +
 	"\n" +
 	"QuotaTerms\x12\x12\n" +
 	"\x04soft\x18\x01 \x01(\x03R\x04soft\x12\x14\n" +
@@ -1127,11 +1146,12 @@ const file_quota_proto_rawDesc = "" +
 	"\n" +
 	"_max_bytesB\f\n" +
 	"\n" +
-	"_max_files\"n\n" +
+	"_max_files\"\x86\x01\n" +
 	"\vTermsChange\x12\x17\n" +
 	"\x04soft\x18\x01 \x01(\x03H\x00R\x04soft\x88\x01\x01\x12\x19\n" +
 	"\x05grace\x18\x02 \x01(\x03H\x01R\x05grace\x88\x01\x01\x12\x18\n" +
-	"\ainherit\x18\x03 \x01(\bR\ainheritB\a\n" +
+	"\ainherit\x18\x03 \x01(\bR\ainherit\x12\x16\n" +
+	"\x06exempt\x18\x04 \x01(\bR\x06exemptB\a\n" +
 	"\x05_softB\b\n" +
 	"\x06_grace\"(\n" +
 	"\x06Quotas\x12\x1e\n" +

@@ -396,8 +396,11 @@ type View struct {
 	Damaged bool `protobuf:"varint,12,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	// Another session may have the file open for writing, so ask before running it.
 	OpenForWriting bool `protobuf:"varint,24,opt,name=open_for_writing,json=openForWriting,proto3" json:"open_for_writing,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// In the answer to Allow: the bytes that were asked for fit, but have not all been set
+	// aside. Their write may yet be refused, so it must not be buffered.
+	WriteThrough  bool `protobuf:"varint,25,opt,name=write_through,json=writeThrough,proto3" json:"write_through,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *View) Reset() {
@@ -531,6 +534,13 @@ func (x *View) GetDamaged() bool {
 func (x *View) GetOpenForWriting() bool {
 	if x != nil {
 		return x.OpenForWriting
+	}
+	return false
+}
+
+func (x *View) GetWriteThrough() bool {
+	if x != nil {
+		return x.WriteThrough
 	}
 	return false
 }
@@ -1713,7 +1723,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xfa\x03\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\x9f\x04\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1733,7 +1743,8 @@ const file_session_proto_rawDesc = "" +
 	"\ametered\x18\x15 \x01(\bR\ametered\x12%\n" +
 	"\x0eowners_limited\x18\v \x01(\bR\rownersLimited\x12\x18\n" +
 	"\adamaged\x18\f \x01(\bR\adamaged\x12(\n" +
-	"\x10open_for_writing\x18\x18 \x01(\bR\x0eopenForWritingB\a\n" +
+	"\x10open_for_writing\x18\x18 \x01(\bR\x0eopenForWriting\x12#\n" +
+	"\rwrite_through\x18\x19 \x01(\bR\fwriteThroughB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
 	"_allowance\"\x9c\x01\n" +

@@ -329,3 +329,37 @@ func TestMeteredWritesCarryOnThroughRestarts(t *testing.T) {
 	expect.Equal(t, "what was acknowledged", bytes.Equal(get(user.ReadFile(t.Context(), "/f"))(t), large), true)
 	c.PFS("fsck")
 }
+
+func TestStatfsShowsAGroupOnlyToThoseWhoseFilesItWouldGet(t *testing.T) {
+	r := newRig(t)
+	r.limit(teamsQuota, mib)
+	check(t, r.admin.Chown(t.Context(), "/shared", -1, teamGID))
+	check(t, r.admin.Chmod(t.Context(), "/shared", 0o775|os.ModeSetgid))
+	s := r.session(r.key)
+	view := s.lookup("shared")
+	dir := view.Inode.Ino
+	check(t, call(t, s.pool, wire.CloseSession.Op, s.caller()))
+	shown := func(key auth.Key) []*wire.Quota {
+		return get(rpc.Call(t.Context(), r.pool(key, nil), wire.Capacity, &wire.InodeRequest{Ino: dir}))(t).Quotas
+	}
+	expect.Equal(t, "the quotas shown to a member", len(shown(r.issue(bobUID, teamGID))), 1)
+	expect.Equal(t, "those shown to a stranger", len(shown(r.issue(aliceUID))), 0)
+	check(t, r.admin.Chmod(t.Context(), "/shared", 0o777|os.ModeSetgid))
+	list := shown(r.issue(aliceUID))
+	want := &wire.Quota{Kind: teamsQuota.Kind, Gid: teamGID, Files: 1, MaxBytes: mib}
+	if len(list) != 1 || !proto.Equal(list[0], want) {
+		t.Errorf("a stranger who may write is shown %v", list)
+	}
+}
+
+func TestAWriteThatIsNotSetAsideStillSucceeds(t *testing.T) {
+	r := newRig(t)
+	r.limit(alicesQuota, 100*mib)
+	alice, data := r.dial(r.issue(aliceUID)), bytes.Repeat(large, 12)
+	f := get(alice.Create(t.Context(), "/shared/f"))(t)
+	get(f.Write(data))(t)
+	check(t, errors.Join(f.Close(), alice.Close()))
+	r.awaitUsage(alicesQuota, int64(len(data)))
+	pool := r.pool(r.key, nil)
+	cluster.Await(t, "nothing to be set aside", func() bool { return get(admin.GetQuota(t.Context(), pool, alicesQuota))(t)[0].SetAside == 0 })
+}

@@ -53,6 +53,8 @@ func TestNewKindsOfQuotaMeetTheRelease(t *testing.T) {
 		s.refused("pfs upgrade --finish", "quota", "set", "-b", "1M", "pfs:/")
 		s.pfs(s.today, "quota", "set", "-u", "7", "-B", "1M")
 		s.pfs(s.today, "quota", "clear", "-u", "7")
+		s.refused("pfs upgrade --finish", "quota", "set", "-u", "8", "--bytes", "exempt")
+		s.pfs(s.today, "quota", "set", "-u", "8", "--bytes", "none")
 		expect.Equal(t, "today's list", s.pfs(s.today, "quota", "list"), s.pfs(s.old, "quota", "list"))
 	}
 	give("first", 1000)

@@ -68,6 +68,7 @@ func (w *Writer) AskForQuota(ctx context.Context, s *session.Session, c *quota.C
 		if f.client.Monitor.Unlocked(func() { view, err = f.client.Server.Allow(ctx, req) }); err != nil {
 			return err
 		}
+		c.WriteThrough = view.GetWriteThrough()
 		if w.renewQuota(view); w.grant != nil {
 			w.grant.Charge(c, growth)
 		}

@@ -89,6 +89,8 @@ type Claim struct {
 	List extent.List
 	// Met is set once the write has been charged, so that a retry is not charged again.
 	Met bool
+	// WriteThrough is set if the server may yet refuse the write, which must then not be buffered.
+	WriteThrough bool
 
 	cost     int64
 	paidFrom *Grant

@@ -79,6 +79,7 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 		return nil, err
 	}
 	ns.meter, ns.files.MayStillGrow = &ops.Meter{Files: ns.files, Quotas: ns.quotas}, ns.quotas.MayStillGrow
+	ns.files.Sessions.WatchLeases(ns.quotas.LeaseChanged)
 	return ns, nil
 }
 

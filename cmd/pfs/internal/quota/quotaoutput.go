@@ -40,6 +40,11 @@ type quotaRow struct {
 	// These say that the limits are the default's.
 	DefaultBytes bool `json:"default_bytes,omitempty"`
 	DefaultFiles bool `json:"default_files,omitempty"`
+	// These say that there is no limit, whatever the default is.
+	ExemptBytes bool `json:"exempt_bytes,omitempty"`
+	ExemptFiles bool `json:"exempt_files,omitempty"`
+	// SetAside is what user keys have been granted, but have not yet written.
+	SetAside int64 `json:"set_aside_bytes,omitempty"`
 }
 
 func newQuotaRow(q *wire.Quota) quotaRow {
@@ -51,6 +56,7 @@ func newQuotaRow(q *wire.Quota) quotaRow {
 		BytesGrace: seconds(bytes.GetGrace()), FilesGrace: seconds(files.GetGrace()),
 		BytesGraceLeft: graceLeft(bytes), FilesGraceLeft: graceLeft(files),
 		DefaultBytes: bytes.GetInherited(), DefaultFiles: files.GetInherited(),
+		ExemptBytes: bytes.GetExempt(), ExemptFiles: files.GetExempt(), SetAside: q.SetAside,
 	}
 	switch {
 	case q.Tree != 0:
@@ -117,8 +123,8 @@ func printQuotas(w io.Writer, quotas []*wire.Quota, asJSON bool) error {
 	}
 	t := output.NewTable(append(slices.Concat(columns("USED"), columns("FILES")), output.Left("OF"))...)
 	for _, row := range rows {
-		bytes := resourceCells{output.Size[int64], row.Bytes, row.SoftBytes, row.MaxBytes, row.BytesGrace, row.BytesGraceLeft}
-		files := resourceCells{func(n int64) string { return fmt.Sprint(n) }, row.Files, row.SoftFiles, row.MaxFiles, row.FilesGrace, row.FilesGraceLeft}
+		bytes := resourceCells{output.Size[int64], row.Bytes, row.SoftBytes, row.MaxBytes, row.BytesGrace, row.BytesGraceLeft, row.ExemptBytes}
+		files := resourceCells{func(n int64) string { return fmt.Sprint(n) }, row.Files, row.SoftFiles, row.MaxFiles, row.FilesGrace, row.FilesGraceLeft, row.ExemptFiles}
 		isDefault := row.DefaultFor != ""
 		t.Row(append(slices.Concat(bytes.cells(soft, isDefault), files.cells(soft, isDefault)), row.whose())...)
 	}
@@ -132,10 +138,14 @@ type resourceCells struct {
 	soft, hard *int64
 	grace      int64
 	graceLeft  *int64
+	exempt     bool
 }
 
 func (r resourceCells) cells(withSoft, isDefault bool) []string {
 	limit := func(n *int64) string {
+		if r.exempt {
+			return "exempt"
+		}
 		if n == nil {
 			return "none"
 		}

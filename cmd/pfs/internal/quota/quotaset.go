@@ -39,6 +39,8 @@ func quotaSetCommand() *cobra.Command {
 		Long: `Set the limits of a folder, a user or a group, or the defaults for users and
 groups that have none of their own. A limit that no flag names stays as it is.
 Usage may stay above a soft limit for the grace time, and never pass a hard one.
+The value none lifts a limit, which leaves a user or a group with the default.
+A hard limit of exempt lifts both limits, and keeps the default from applying.
 
 What a folder holds already is counted by the metadata server, while the cluster
 is in use. This command waits for that; the count goes on if it is interrupted.
@@ -61,8 +63,8 @@ Files can't be renamed or linked into or out of a limited folder, so mv copies t
 			return flags.set(cmd, args, req)
 		},
 	}
-	cmd.Flags().String("bytes", "", "the most disk that one copy of the files may take: a `size` such as 500G, or none")
-	cmd.Flags().String("files", "", "the most files, folders and links: a `number` such as 20000 or 1M, or none")
+	cmd.Flags().String("bytes", "", "the most disk that one copy of the files may take: a `size` such as 500G, none, or exempt")
+	cmd.Flags().String("files", "", "the most files, folders and links: a `number` such as 20000 or 1M, none, or exempt")
 	cmd.Flags().StringP("block-hardlimit", "B", "", "the same `size` as --bytes")
 	cmd.Flags().StringP("inode-hardlimit", "I", "", "the same `number` as --files")
 	cmd.Flags().StringP("block-softlimit", "b", "", "the `size` that may be passed only for the grace time, or none")
@@ -81,7 +83,9 @@ func (f resourceFlags) read(cmd *cobra.Command) (hard *int64, change *wire.Terms
 		}
 		name = f.plain
 	}
-	if hard, err = limitFlag(cmd, name, f.parse, f.examples); err != nil {
+	if change.Exempt = strings.EqualFold(strings.TrimSpace(cmd.Flag(name).Value.String()), "exempt"); change.Exempt {
+		hard = new(int64(0))
+	} else if hard, err = limitFlag(cmd, name, f.parse, f.examples); err != nil {
 		return nil, nil, err
 	}
 	if change.Soft, err = limitFlag(cmd, f.prefix+"-softlimit", f.parse, f.examples); err != nil {

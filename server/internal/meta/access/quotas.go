@@ -6,6 +6,7 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 // MaySeeQuota checks that a subject which is not an inode is the user, one of the user's groups,
@@ -24,9 +25,23 @@ func MaySeeQuota(u *auth.User, subject *wire.QuotaSubject) error {
 	return nil
 }
 
-// Creator returns whose a new file would be if that process made it with the user's key, or
+// CreatorIn returns whose a new file would be if that process made it at an inode, or nil if that
+// is not known. A user key learns of a setgid folder's group only if its user is a member, or may
+// make files there.
+func CreatorIn(tx *files.Tx, n *wire.Inode, process *wire.Creator) *wire.Creator {
+	c := creator(tx.User, process)
+	if c == nil || !n.IsDir() || n.Mode&syscall.S_ISGID == 0 {
+		return c
+	}
+	if tx.User != nil && !tx.User.InGroup(n.Gid) && Check(tx, n, write|execute) != nil {
+		return c
+	}
+	return &wire.Creator{Uid: c.Uid, Gid: n.Gid}
+}
+
+// creator returns whose a new file would be if that process made it with the user's key, or
 // with the cluster key if u is nil. It is nil if that is not known.
-func Creator(u *auth.User, process *wire.Creator) *wire.Creator {
+func creator(u *auth.User, process *wire.Creator) *wire.Creator {
 	switch {
 	case u == nil || u.UID == 0:
 		return process

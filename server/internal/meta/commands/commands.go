@@ -55,8 +55,13 @@ func (s *Service) start(ctx context.Context, req *wire.CommandRequest) (*wire.Jo
 	}
 	work := func(ctx context.Context, out io.Writer) error { return s.run(ctx, v, from, req.Command, out) }
 	// A user key's jobs count against its own user, whichever caller it names.
-	if caller == nil || v.key != nil {
+	switch query := req.Command.GetQuota() != nil; {
+	case query && v.key != nil:
+		return s.jobs.StartQuery(ctx, v.key.UID, work)
+	case caller == nil || v.key != nil:
 		return s.jobs.Start(ctx, work)
+	case query:
+		return s.jobs.StartQuery(ctx, caller.Uid, work)
 	}
 	return s.jobs.StartFor(ctx, caller.Uid, work)
 }

@@ -41,6 +41,8 @@ type Runner struct {
 type account struct {
 	isUser bool
 	uid    uint32
+	// query is set for the short jobs, which are counted apart from all others.
+	query bool
 }
 
 type job struct {
@@ -71,7 +73,7 @@ func (r *Runner) Wait() { r.workers.Wait() }
 func (r *Runner) Start(ctx context.Context, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
 	j := &job{}
 	if u := rpc.User(ctx); u != nil {
-		j.account = account{true, u.UID}
+		j.account = account{isUser: true, uid: u.UID}
 	}
 	return r.start(ctx, j, work)
 }
@@ -79,7 +81,13 @@ func (r *Runner) Start(ctx context.Context, work func(ctx context.Context, out i
 // StartFor is [Runner.Start] for a mount that asks for one of its users. The job counts
 // against that user, so users can't take the places that backups and checks need.
 func (r *Runner) StartFor(ctx context.Context, uid uint32, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
-	return r.start(ctx, &job{account: account{true, uid}, keyless: true}, work)
+	return r.start(ctx, &job{account: account{isUser: true, uid: uid}, keyless: true}, work)
+}
+
+// StartQuery is [Runner.StartFor] for work that ends at once. It has as many places again, so that
+// long jobs never keep it out.
+func (r *Runner) StartQuery(ctx context.Context, uid uint32, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+	return r.start(ctx, &job{account: account{isUser: true, uid: uid, query: true}, keyless: true}, work)
 }
 
 // checkRoom needs the lock.
@@ -89,11 +97,13 @@ func (r *Runner) checkRoom(next *job) error {
 		if j.account == next.account {
 			own++
 		}
-		if j.keyless && next.keyless {
+		if j.keyless && next.keyless && j.account.query == next.account.query {
 			keyless++
 		}
 	}
 	switch {
+	case own >= MaxJobs && next.account.query:
+		return wire.Errorf(syscall.EBUSY, "%d queries of yours are running: wait for one to end", MaxJobs)
 	case own >= MaxJobs:
 		return wire.Errorf(syscall.EBUSY, "%d checks, backups and counts are running: wait for one to end", MaxJobs)
 	case keyless >= MaxKeyless:

@@ -29,6 +29,9 @@ const (
 // Grants, recalls and releases travel on different connections, and are put in
 // order by seq. No lease is granted to a holder while it is being recalled.
 type Table struct {
+	// Watch is told of each inode on which a lease may have changed.
+	Watch func(ino uint64)
+
 	inodes   map[uint64]*inode
 	sessions map[uint64]map[uint64]struct{} // the inodes that each session holds
 	seq      uint64
@@ -66,7 +69,7 @@ type holder struct {
 // New returns an empty table whose seqs start above seq. It calls send for each
 // recall.
 func New(seq uint64, send func(session uint64, r *wire.Recall)) *Table {
-	return &Table{inodes: map[uint64]*inode{}, sessions: map[uint64]map[uint64]struct{}{}, seq: seq, send: send}
+	return &Table{Watch: func(uint64) {}, inodes: map[uint64]*inode{}, sessions: map[uint64]map[uint64]struct{}{}, seq: seq, send: send}
 }
 
 func (t *Table) inode(ino uint64) *inode {
@@ -148,6 +151,7 @@ func (t *Table) Grant(ino, session uint64, lease wire.Lease, named bool) uint64 
 
 // Restore records a lease that was granted before a restart.
 func (t *Table) Restore(ino, session uint64, lease wire.Lease, named bool, seq uint64) {
+	t.Watch(ino)
 	n := t.inode(ino)
 	h := n.holder(session)
 	if h == nil {
@@ -209,6 +213,7 @@ func (t *Table) remove(ino, session uint64) {
 // changed wakes the requests that may now get through, and forgets an inode
 // that nobody holds or waits for.
 func (t *Table) changed(ino uint64, n *inode) {
+	t.Watch(ino)
 	for i, r := range n.queue {
 		if i == 0 || r.changes {
 			r.Wake()

@@ -111,7 +111,7 @@ func (u *Usage) capacity(ctx context.Context, req *wire.InodeRequest) (*wire.Cap
 		} else if err != nil {
 			return err
 		}
-		reply.Quotas = u.Quotas.ForStatfs(n, access.Creator(tx.User, req.Asker))
+		reply.Quotas = u.Quotas.ForStatfs(n, access.CreatorIn(tx, n, req.Asker))
 		return nil
 	})
 	if err == nil {

@@ -69,8 +69,9 @@ type Measurement struct {
 // ToMeasure returns some of the files whose objects are to be measured now. They come up again
 // after a while, unless they are given to [Ledger.Measured].
 func (l *Ledger) ToMeasure(now time.Time) (due []Measurement) {
-	for ino, g := range l.aside.files {
-		if g.measureAt.IsZero() || now.Before(g.measureAt) {
+	for ino := range l.aside.unmeasured {
+		g := l.aside.files[ino]
+		if now.Before(g.measureAt) {
 			continue
 		}
 		g.measureAt = now.Add(measureRetry)
@@ -90,6 +91,7 @@ func (l *Ledger) Measured(tx *inodes.Tx, m Measurement, before *wire.Inode, used
 	}
 	if n.Generation != before.Generation || n.ObjectIno() != before.ObjectIno() || len(used) != len(n.Groups) {
 		g.measureAt = tx.Txn().Now
+		l.aside.schedule(m.Ino, g)
 		return nil
 	}
 	// A writer may yet send again a write that has been charged, and a commit may know better.

@@ -58,16 +58,20 @@ func (all accounts) revise(q *wire.Quota, r Resource, newHard *int64, change *wi
 	_, hard, terms := r.Of(q)
 	terms = cmp.Or(terms, &wire.QuotaTerms{})
 	before := all.limitsOf(q, r)
-	if change.Soft != nil {
+	if change.Exempt {
+		hard, terms.Soft = 0, 0
+	} else if change.Soft != nil {
 		// A soft limit of one's own must not lift the default's hard limit unasked.
 		hard, terms.Soft = before.hard, *change.Soft
 	}
 	hard, terms.Grace = *cmp.Or(newHard, &hard), *cmp.Or(change.Grace, &terms.Grace)
-	if newHard != nil || change.Soft != nil {
-		hasDefault := q.Kind == groupKind || q.Kind == userOrTreeKind && q.Tree == 0
-		terms.Exempt = hasDefault && hard == 0 && terms.Soft == 0 && !change.Inherit
-	}
+	terms.Exempt = change.Exempt || terms.Exempt && hard == 0 && terms.Soft == 0 && !change.Inherit
+	hasDefault := q.Kind == groupKind || q.Kind == userOrTreeKind && q.Tree == 0
 	switch {
+	case change.Exempt && !hasDefault:
+		return wire.Errorf(syscall.EINVAL, "only a user or a group can be exempt from a default: use none to lift a limit")
+	case change.Exempt && (hard != 0 || change.GetSoft() != 0):
+		return wire.Errorf(syscall.EINVAL, "an exemption leaves no limit on %s, so it can't be given together with one", r)
 	case min(hard, terms.Soft, terms.Grace) < 0:
 		return wire.Errorf(syscall.EINVAL, "a limit or a grace time can't be negative")
 	case hard > 0 && terms.Soft > hard:
@@ -125,8 +129,13 @@ func (l *Ledger) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.Se
 		a = &account{Quota: &wire.Quota{Tree: numbers.NextIno(), Folder: dir.Ino, Outer: outer, Counting: dir.Size > 0}}
 	}
 	q, err := l.revised(a.Quota, req)
-	if err != nil || isNew && !q.Limited() {
+	switch {
+	case err != nil:
 		return err
+	case !q.Limited() && (req.BytesTerms.GetGrace() > 0 || req.FilesTerms.GetGrace() > 0):
+		return wire.Errorf(syscall.EINVAL, "a folder with no limit keeps no grace time: give it a soft limit too")
+	case !q.Limited() && isNew:
+		return nil
 	}
 	if isNew {
 		q.Tree = numbers.NewIno(tx.Txn())

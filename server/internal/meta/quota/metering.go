@@ -20,14 +20,20 @@ import (
 //	usage + all that is set aside <= limit + overshoot
 //
 // Grants that were not asked for take at most half of the overshoot between them, so they
-// never keep an honest writer from reaching the limit.
+// never keep an honest writer from reaching the limit. Those that were asked for may take the
+// rest of it, and beyond that only sureSetAside for each file. Here the overshoot is that of a
+// soft limit even during its grace time, since a grant is still honoured afterwards.
 const (
 	overshootShare = 16
 	minOvershoot   = 32 << 20
 	// spareShare is the part of what is left of that half which one grant may take.
 	spareShare = 4
-	// maxSetAside for one client is more than it can buffer, and keeps the totals from overflowing.
-	maxSetAside = 1 << 40
+	// sureSetAside is what a file may have set aside on request, whatever other files have. It
+	// covers the largest write that is buffered. Inline content, and the writes of the first
+	// release, are buffered even if the server says that they must not be.
+	sureSetAside = wire.MaxPayload + minGrant
+	// maxSetAside bounds what one file has set aside on request, even if it has no limit yet.
+	maxSetAside = 1 << 30
 )
 
 func overshoot(limit int64) int64 { return max(limit/overshootShare, minOvershoot) }
@@ -62,11 +68,26 @@ func (l *Ledger) spare(n *wire.Inode, replaced int64, now time.Time) int64 {
 	// Such a grant grows with the file, so that many small files don't use up the overshoot.
 	spare := min(max(n.Taken(), minGrant), maxGrant)
 	for a := range l.payers(inodes.UsageOf(n)) {
-		if limit := l.limitsOf(a.Quota, Bytes).inForce(now); limit > 0 {
-			spare = min(spare, limit-a.Bytes, (overshoot(limit)/2-l.aside.of(a)+replaced)/spareShare)
+		limits := l.limitsOf(a.Quota, Bytes)
+		if limit := limits.inForce(now); limit > 0 {
+			spare = min(spare, limit-a.Bytes)
+		}
+		if limit := limits.lowest(); limit > 0 {
+			spare = min(spare, (overshoot(limit)/2-l.aside.of(a)+replaced)/spareShare)
 		}
 	}
 	return max(spare, 0)
+}
+
+// mostSetAside returns how much a file's client may have set aside by asking, if it has that much now.
+func (l *Ledger) mostSetAside(n *wire.Inode, has int64) int64 {
+	most := int64(maxSetAside)
+	for a := range l.payers(inodes.UsageOf(n)) {
+		if limit := l.limitsOf(a.Quota, Bytes).lowest(); limit > 0 {
+			most = min(most, overshoot(limit)-l.aside.of(a)+has)
+		}
+	}
+	return max(most, sureSetAside)
 }
 
 // margin is set aside beyond a client's grant, for what the client does not count: the copy of
@@ -90,6 +111,7 @@ type Holder struct {
 }
 
 // Meter sets aside the grant of a view that has been through [Ledger.AddGrant], and may make it smaller.
+// If what was asked for can't all be set aside, the view says so.
 func (l *Ledger) Meter(tx *txn.Tx, view *wire.View, n *wire.Inode, h Holder) {
 	g := l.grantsOf(n.Ino)
 	predates := h.Written && l.predates(g, tx.Now)
@@ -104,7 +126,12 @@ func (l *Ledger) Meter(tx *txn.Tx, view *wire.View, n *wire.Inode, h Holder) {
 			grant = min(grant, max(n.Layout.GetInlineSize(), 0))
 		}
 		if view.Allowance = &grant; grant+h.Asked > 0 {
-			needed = grant + margin(n, grant+h.Asked)
+			needed = grant + margin(n, grant+min(h.Asked, maxSetAside))
+		}
+		if room := l.mostSetAside(n, g.Client) - max(g.Client, needed); h.Asked > max(room, 0) {
+			view.WriteThrough = true
+			needed = grant + margin(n, grant)
+			h.Asked = min(h.Asked, max(sureSetAside-max(g.Client, needed), 0))
 		}
 	case wire.Lease_LEASE_SHARED_WRITE:
 		// It buffers nothing, so a refusal reaches the call that has caused it.
@@ -119,7 +146,7 @@ func (l *Ledger) Meter(tx *txn.Tx, view *wire.View, n *wire.Inode, h Holder) {
 	}
 	l.changeOnCommit(tx, n, func(g *fileGrants) {
 		// Writes may have been acknowledged under an earlier grant, so this never takes any back.
-		g.Leased, g.Predates, g.Client = true, predates, min(max(g.Client, needed)+h.Asked, maxSetAside)
+		g.Leased, g.Predates, g.Client = true, predates, max(g.Client, needed)+h.Asked
 	})
 }
 

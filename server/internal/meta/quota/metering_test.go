@@ -1,6 +1,7 @@
 package quota
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
 	"time"
@@ -110,4 +111,64 @@ func TestAWriterFromBeforeTheFirstLimitIsMeteredOnlyLater(t *testing.T) {
 		return nil
 	})
 	expect.Equal(t, "the early writer is metered in the end", r.view(early, true).Metered, true)
+}
+
+// allow asks for more than the grant, as an exclusive writer does.
+func (r *rig) allow(ino uint64, bytes int64) *wire.View {
+	view := &wire.View{}
+	r.Do(func(tx *inodes.Tx) error {
+		n, err := tx.Get(ino)
+		r.l.AddGrant(tx, view, n)
+		r.l.Meter(tx.Txn(), view, n, Holder{Lease: wire.Lease_LEASE_EXCLUSIVE, Asked: bytes})
+		return err
+	})
+	return view
+}
+
+func TestWhatIsSetAsideIsBounded(t *testing.T) {
+	const limit, count = 1 << 30, 4
+	for name, req := range map[string]*wire.SetQuotaRequest{"hard": {MaxBytes: new(int64(limit))}, "soft": {BytesTerms: softly(limit, time.Hour)}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			req.Subject = &wire.QuotaSubject{Kind: groupKind, Gid: 8}
+			r.set(req)
+			r.Do(func(tx *inodes.Tx) error { r.l.BeginMetering(tx.Txn()); return nil })
+			for i := range count {
+				file := r.Make(wire.RootIno, fmt.Sprint(i), syscall.S_IFREG, oneObject).Ino
+				expect.Equal(t, "a small write must go through", r.allow(file, wire.MaxPayload/2).WriteThrough, false)
+				expect.Equal(t, "a write of all the room must go through", r.allow(file, limit).WriteThrough, true)
+				for range 30 {
+					r.allow(file, wire.MaxPayload)
+				}
+			}
+			if aside := r.l.OfGroup(8).SetAside; aside < overshoot(limit)/2 || aside > overshoot(limit)+count*sureSetAside {
+				t.Errorf("%d bytes are set aside", aside)
+			}
+			other := r.Make(wire.RootIno, "other", syscall.S_IFREG, oneObject).Ino
+			expect.Equal(t, "another's buffered write must go through", r.allow(other, wire.MaxPayload).WriteThrough, false)
+			expect.NoError(t, r.charge(other, 0, limit-count*sureSetAside))
+		})
+	}
+}
+
+func TestBackgroundPassesLeaveIdleFilesAlone(t *testing.T) {
+	r := newRig(t)
+	file := r.Make(wire.RootIno, "file", syscall.S_IFREG, oneObject).Ino
+	r.meter(&wire.QuotaSubject{Uid: 7}, 1<<30)
+	r.view(file, false)
+	expect.NoError(t, r.charge(file, 0, 1000))
+	r.measure(1000)
+	pass := func(written bool) (looked int) {
+		r.Do(func(tx *inodes.Tx) error {
+			r.l.DropClientGrants(tx.Txn(), func(uint64) bool { looked++; return written })
+			return nil
+		})
+		return looked
+	}
+	pass(true)
+	expect.Equal(t, "the files that the passes look at", pass(true)+len(r.l.aside.unmeasured), 0)
+	r.l.LeaseChanged(file)
+	pass(false)
+	r.measure(1000)
+	expect.Equal(t, "what is left", len(r.l.aside.files)+len(r.l.aside.unmeasured)+len(r.l.aside.unchecked), 0)
 }

@@ -46,17 +46,44 @@ func (g *fileGrants) ofObject(index int) int64 {
 type setAside struct {
 	files  map[uint64]*fileGrants
 	totals map[accountID]int64
+	// The background passes look only at these files, so that idle ones cost them nothing.
+	// unmeasured has those with a measureAt, and unchecked those that may have lost their writers.
+	unmeasured, unchecked map[uint64]struct{}
+}
+
+// schedule lists a file for the background passes that its grants now need.
+func (s setAside) schedule(ino uint64, g *fileGrants) {
+	delete(s.unmeasured, ino)
+	delete(s.unchecked, ino)
+	if s.files[ino] == nil {
+		return
+	}
+	if !g.measureAt.IsZero() {
+		s.unmeasured[ino] = struct{}{}
+	}
+	if g.Leased {
+		s.unchecked[ino] = struct{}{}
+	}
+}
+
+// LeaseChanged must be called whenever a file may have lost a writer.
+func (l *Ledger) LeaseChanged(ino uint64) {
+	if g := l.aside.files[ino]; g != nil {
+		l.aside.schedule(ino, g)
+	}
 }
 
 func (l *Ledger) loadGrants() error {
-	l.aside = setAside{map[uint64]*fileGrants{}, map[accountID]int64{}}
+	l.aside = setAside{map[uint64]*fileGrants{}, map[accountID]int64{}, map[uint64]struct{}{}, map[uint64]struct{}{}}
 	expiry := time.Now().Add(objectGrantExpiry)
 	return txn.Scan(l.db, tables.Grants.Key(), "", func(key string, record *records.FileGrants) bool {
 		g := &fileGrants{FileGrants: record}
 		if len(g.Objects) > 0 {
 			g.usableUntil, g.measureAt = expiry, expiry
 		}
-		l.aside.files[tables.Number(key, 0)] = g
+		ino := tables.Number(key, 0)
+		l.aside.files[ino] = g
+		l.aside.schedule(ino, g)
 		l.addToTotals(g, 1)
 		return true
 	})
@@ -99,6 +126,7 @@ func (l *Ledger) changeGrants(tx *txn.Tx, ino uint64, change func(*fileGrants)) 
 	} else if l.aside.files[ino] = g; !proto.Equal(before, g.FileGrants) {
 		l.db.Put(tx, tables.Grants.Key(ino), g.FileGrants)
 	}
+	l.aside.schedule(ino, g)
 }
 
 // follow takes what the file has grown by from its client's grant, and moves the grants to
@@ -118,15 +146,19 @@ func (l *Ledger) changeOnCommit(tx *txn.Tx, n *wire.Inode, change func(*fileGran
 	})
 }
 
-// dropBatch bounds the grants that one transaction drops.
+// dropBatch bounds the files that one transaction looks at.
 const dropBatch = 4096
 
 // DropClientGrants frees what was set aside for the writers of files that no longer have any.
 // It reports whether there may be more.
 func (l *Ledger) DropClientGrants(tx *txn.Tx, written func(ino uint64) bool) (more bool) {
-	dropped := 0
-	for ino, g := range l.aside.files {
-		if !g.Leased || written(ino) {
+	checked := 0
+	for ino := range l.aside.unchecked {
+		if checked++; checked > dropBatch {
+			return true
+		}
+		if written(ino) {
+			delete(l.aside.unchecked, ino)
 			continue
 		}
 		tx.OnCommit(func() {
@@ -137,9 +169,6 @@ func (l *Ledger) DropClientGrants(tx *txn.Tx, written func(ino uint64) bool) (mo
 				}
 			})
 		})
-		if dropped++; dropped == dropBatch {
-			return true
-		}
 	}
 	return false
 }

@@ -22,6 +22,7 @@ const (
 // show returns a quota as a reply has it, with the limits that apply to it.
 func (l *Ledger) show(stored *wire.Quota) *wire.Quota {
 	q := proto.CloneOf(stored)
+	q.SetAside = l.aside.totals[idOf(stored)]
 	for _, r := range Resources {
 		_, _, own := r.Of(stored)
 		applying := l.limitsOf(stored, r)
@@ -74,17 +75,18 @@ func (l *Ledger) OfTrees(n *wire.Inode) (list []*wire.Quota) {
 
 // ForStatfs returns the quotas that limit a creator's new files at an inode, or only those of
 // folders if creator is nil. As ext4 does for a project, it gives the soft limit as the size.
+// The creator's group is the one that those files would get.
 func (l *Ledger) ForStatfs(n *wire.Inode, creator *wire.Creator) []*wire.Quota {
 	list := l.OfTrees(n)
 	if creator != nil {
-		gid := creator.Gid
-		if n.IsDir() && n.Mode&syscall.S_ISGID != 0 {
-			gid = n.Gid
-		}
-		list = append(list, l.OfUser(creator.Uid), l.OfGroup(gid))
+		list = append(list, l.OfUser(creator.Uid), l.OfGroup(creator.Gid))
 	}
-	for _, q := range list {
-		q.MaxBytes, q.MaxFiles = cmp.Or(q.BytesTerms.Soft, q.MaxBytes), cmp.Or(q.FilesTerms.Soft, q.MaxFiles)
+	for i, q := range list {
+		// The creator need not be a member of the group, so it is told only what df shows.
+		list[i] = &wire.Quota{
+			Kind: q.Kind, Tree: q.Tree, Uid: q.Uid, Gid: q.Gid, Bytes: q.Bytes, Files: q.Files,
+			MaxBytes: cmp.Or(q.BytesTerms.Soft, q.MaxBytes), MaxFiles: cmp.Or(q.FilesTerms.Soft, q.MaxFiles),
+		}
 	}
 	return slices.DeleteFunc(list, func(q *wire.Quota) bool { return !q.Limited() })
 }

@@ -58,6 +58,9 @@ func (l limits) inForce(now time.Time) int64 {
 	return l.hard
 }
 
+// lowest returns the lowest limit that is in force now, or may come to be.
+func (l limits) lowest() int64 { return cmp.Or(l.soft, l.hard) }
+
 // defaultFor returns the default of an account's kind, or nil.
 func (all accounts) defaultFor(q *wire.Quota) *account {
 	switch {

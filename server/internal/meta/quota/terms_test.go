@@ -152,7 +152,12 @@ func TestADefaultYieldsToLimitsOfOnesOwn(t *testing.T) {
 
 	r.set(&wire.SetQuotaRequest{Subject: user, MaxBytes: new(int64(5000))})
 	want(7, "0 5000 9")
-	r.set(&wire.SetQuotaRequest{Subject: user, MaxBytes: none, BytesTerms: &wire.TermsChange{}})
+	lift, exempt := &wire.SetQuotaRequest{Subject: user, MaxBytes: none, BytesTerms: &wire.TermsChange{}}, &wire.TermsChange{Exempt: true}
+	r.set(lift)
+	want(7, "500 1000 9")
+	r.set(&wire.SetQuotaRequest{Subject: user, BytesTerms: exempt})
+	want(7, "0 0 9")
+	r.set(lift)
 	want(7, "0 0 9")
 	r.set(&wire.SetQuotaRequest{Subject: user, MaxBytes: none, MaxFiles: none}) // as the first release clears
 	want(7, "500 1000 9")
@@ -161,6 +166,8 @@ func TestADefaultYieldsToLimitsOfOnesOwn(t *testing.T) {
 	for _, bad := range []*wire.SetQuotaRequest{
 		{Subject: user, BytesTerms: softly(1001, 0)}, {Subject: user, FilesTerms: softly(1, -1)}, {Subject: user, MaxFiles: new(int64(-1))},
 		{Subject: &wire.QuotaSubject{Kind: 99}}, {Subject: &wire.QuotaSubject{Kind: groupKind, Ino: wire.RootIno}}, {},
+		{Subject: user, MaxBytes: new(int64(1)), BytesTerms: exempt}, {Subject: &wire.QuotaSubject{Kind: userDefaultKind}, BytesTerms: exempt},
+		{Subject: &wire.QuotaSubject{Ino: wire.RootIno}, FilesTerms: exempt}, {Subject: &wire.QuotaSubject{Ino: wire.RootIno}, BytesTerms: softly(0, time.Hour)},
 	} {
 		expect.Error(t, bad.String(), r.Try(func(tx *inodes.Tx) error { return r.l.SetLimits(tx, r.Numbers, bad) }), syscall.EINVAL)
 	}

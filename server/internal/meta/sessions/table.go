@@ -131,6 +131,9 @@ func (t *Table) Held(ino uint64) bool { return t.leases.Held(ino) }
 // Written reports whether any session may be writing the file.
 func (t *Table) Written(ino uint64) bool { return t.leases.Written(ino) }
 
+// WatchLeases has watch called, under the DB's lock, for each inode on which a lease may have changed.
+func (t *Table) WatchLeases(watch func(ino uint64)) { t.leases.Watch = watch }
+
 // find returns the caller's session. A user key may use only its own user's.
 func (t *Table) find(tx *txn.Tx, id uint64) (*session, error) {
 	s := t.sessions[id]
