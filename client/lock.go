@@ -48,9 +48,8 @@ func (f *File) Unlock() error { return f.h.unlock(wholeFile) }
 // bytes. It is the one that fcntl(2) takes through a mount, and has nothing to do
 // with that of [File.Lock].
 //
-// Waiters are served in order. If Files wait in a cycle for each other's ranges, the
-// call of one fails with EDEADLK. That takes 3 s, in which another goroutine that uses
-// one of the Files may still break the cycle.
+// Waiters are served in order. As with an OFD lock, a cycle of waits is not taken for a
+// deadlock, since another goroutine may yet unlock one of the Files. Only ctx ends such a wait.
 func (f *File) LockRange(ctx context.Context, t LockType, off, n int64) error {
 	_, err := f.h.lock(ctx, t, lockScope{off: off, n: n}, true)
 	return err
@@ -77,13 +76,6 @@ var wholeFile = lockScope{flock: true}
 // got its lock.
 const answerPatience = 5 * time.Second
 
-func (s lockScope) waiter() wire.Waiter {
-	if s.flock {
-		return wire.Waiter_WAITER_EXEMPT
-	}
-	return wire.Waiter_WAITER_THREAD
-}
-
 var lockTypes = map[LockType]wire.LockType{
 	ReadLock:  wire.LockType_LOCK_TYPE_READ,
 	WriteLock: wire.LockType_LOCK_TYPE_WRITE,
@@ -103,7 +95,7 @@ func (h *handle) lock(ctx context.Context, t LockType, s lockScope, wait bool) (
 		defer context.AfterFunc(waiting, func() { time.AfterFunc(answerPatience, giveUp) })()
 		var waiter func() wire.Waiter
 		if wait {
-			waiter = s.waiter
+			waiter = func() wire.Waiter { return wire.Waiter_WAITER_EXEMPT }
 		}
 		err := h.setLock(waiting, abandon, kind, s, waiter)
 		switch locked = err == nil; {

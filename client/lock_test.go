@@ -7,6 +7,7 @@ import (
 	"math"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -84,19 +85,21 @@ func TestLockGuardsACounter(t *testing.T) {
 	wantContent(t, b, "counter", []byte{100})
 }
 
-func TestDeadlockOfTwoFiles(t *testing.T) {
+// The cycle outlasts the 3 s after which one of threads would count as a deadlock.
+func TestCycleOfWaitsIsNoDeadlock(t *testing.T) {
+	t.Parallel()
 	a, b := twoClients(t)
-	files, results := []*client.File{open(t, a, "file", create), open(t, b, "file", create)}, make(chan error)
+	files := []*client.File{open(t, a, "file", create), open(t, b, "file", create)}
 	for i, f := range files {
 		check(t, f.LockRange(t.Context(), client.WriteLock, int64(i), 1))
 	}
+	var waits errgroup.Group
 	for i, f := range files {
-		go func() {
-			results <- errors.Join(f.LockRange(t.Context(), client.WriteLock, int64(1-i), 1), f.UnlockRange(0, 0))
-		}()
+		waits.Go(func() error {
+			return errors.Join(f.LockRange(t.Context(), client.WriteLock, int64(1-i), 1), f.UnlockRange(0, 0))
+		})
 	}
-	first, second := <-results, <-results
-	if wantError(t, errors.Join(first, second), syscall.EDEADLK); first != nil && second != nil {
-		t.Error("both waits failed")
-	}
+	time.Sleep(4 * time.Second)
+	check(t, files[0].UnlockRange(0, 1))
+	check(t, waits.Wait())
 }
