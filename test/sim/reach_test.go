@@ -321,11 +321,13 @@ func (k pageCache) DropPages(_ uint64, off, length int64) {
 	k.dropped <- [2]int64{off, off + length}
 }
 
-func (pageCache) DropAttrs(uint64)             {}
-func (pageCache) AwaitSize(uint64, int64)      {}
-func (pageCache) DropNames(uint64, *wire.Name) {}
-func (pageCache) Evict([]uint64)               {}
-func (pageCache) Knows(uint64) bool            { return true }
+func (pageCache) DropAttrs(uint64)               {}
+func (pageCache) AwaitSize(uint64, int64)        {}
+func (pageCache) DropNames(uint64, *wire.Name)   {}
+func (pageCache) RaiseSize(uint64, int64)        {}
+func (pageCache) DropRemoved(uint64, *wire.Name) {}
+func (pageCache) Evict([]uint64)                 {}
+func (pageCache) Knows(uint64) bool              { return true }
 
 func TestRecallDropsThePagesAroundAStuckRead(t *testing.T) {
 	inScene(t, 1, func(s *scene) {
