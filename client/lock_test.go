@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"math"
-	"syscall"
 	"testing"
 	"time"
 
