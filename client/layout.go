@@ -20,7 +20,7 @@ import (
 // set: clear Servers before you give the layout to another file.
 func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err error) {
 	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
-		l, err = c.engine.LayoutWithPrimaries(ctx, attr.Ino, 0)
+		l, err = c.engine.Layouts.GetWithPrimaries(ctx, attr.Ino, 0)
 		return err
 	})
 	return l, pathError("getlayout", name, err)
@@ -29,7 +29,7 @@ func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err 
 // Placement returns the servers that have each of a file's objects now.
 func (c *Client) Placement(ctx context.Context, name string) (p layout.Placement, err error) {
 	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
-		p, err = c.engine.Placement(ctx, attr.Ino)
+		p, err = c.engine.Layouts.Placement(ctx, attr.Ino)
 		return err
 	})
 	return p, pathError("getlayout", name, err)
@@ -59,7 +59,7 @@ func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) er
 		if err != nil || created {
 			return err
 		}
-		return c.engine.SetLayout(ctx, attr.Ino, engine.KeyHolder, l, false)
+		return c.engine.Layouts.Set(ctx, attr.Ino, engine.KeyHolder, l, false)
 	}))
 }
 
@@ -67,7 +67,7 @@ func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) er
 // not been written the cluster's defaults.
 func (c *Client) ClearLayout(ctx context.Context, name string) error {
 	return pathError("setlayout", name, c.atInode(ctx, name, func(attr engine.Attr) error {
-		return c.engine.SetLayout(ctx, attr.Ino, engine.KeyHolder, layout.Layout{}, true)
+		return c.engine.Layouts.Set(ctx, attr.Ino, engine.KeyHolder, layout.Layout{}, true)
 	}))
 }
 
@@ -75,7 +75,7 @@ func (c *Client) ClearLayout(ctx context.Context, name string) error {
 // [layout.Layout.Unset] takes them. The others stay as they are.
 func (c *Client) UnsetLayout(ctx context.Context, name string, keys ...string) error {
 	return pathError("setlayout", name, c.atInode(ctx, name, func(attr engine.Attr) error {
-		return c.engine.UnsetLayout(ctx, attr.Ino, engine.KeyHolder, keys...)
+		return c.engine.Layouts.Unset(ctx, attr.Ino, engine.KeyHolder, keys...)
 	}))
 }
 
@@ -89,7 +89,7 @@ func checkLayout(l layout.Layout) error {
 // Layout returns the file's layout. See [Client.Layout].
 func (f *File) Layout() (l layout.Layout, err error) {
 	err = f.h.call(f.ctx, "getlayout", anyAccess, func() (err error) {
-		l, err = f.h.client.engine.LayoutWithPrimaries(f.ctx, f.h.ino, 0)
+		l, err = f.h.client.engine.Layouts.GetWithPrimaries(f.ctx, f.h.ino, 0)
 		return err
 	})
 	return l, err
@@ -107,7 +107,7 @@ func (f *File) ServerAt(off int64) (server layout.ServerID, n int64, err error) 
 		if err := checkOffset("offset", off); err != nil {
 			return err
 		}
-		l, err := f.h.client.engine.LayoutWithPrimaries(f.ctx, f.h.ino, serverAtLag)
+		l, err := f.h.client.engine.Layouts.GetWithPrimaries(f.ctx, f.h.ino, serverAtLag)
 		if err != nil {
 			return err
 		}

@@ -30,7 +30,7 @@ func (c *Client) Migrate(ctx context.Context, name string, l layout.Layout) (cop
 		case attr.Type() != syscall.S_IFREG:
 			return invalid("only regular files can be migrated")
 		}
-		copied, err = c.engine.Migrate(ctx, p.entry().Dir, attr.Ino, l)
+		copied, err = c.engine.Layouts.Migrate(ctx, p.entry().Dir, attr.Ino, l)
 		return err
 	})
 	return copied, pathError("migrate", name, err)

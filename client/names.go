@@ -65,7 +65,7 @@ func (c *Client) Rename(ctx context.Context, oldName, newName string) error {
 				return syscall.ENOTDIR
 			}
 		}
-		_, _, err = c.engine.Rename(ctx, from.entry(), to.entry(), engine.Replace)
+		_, _, err = c.engine.Rename(ctx, from.entry(), to.entry(), engine.Replace, nil)
 		return err
 	}))
 }

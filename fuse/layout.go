@@ -30,13 +30,13 @@ func (fs *filesystem) layoutKey(ctx context.Context, ino uint64, name string) (k
 
 func (fs *filesystem) getLayout(ctx context.Context, ino uint64, key string) ([]byte, error) {
 	if key == wholeLayout {
-		l, err := fs.engine.Layout(ctx, ino)
+		l, err := fs.engine.Layouts.Get(ctx, ino)
 		if err != nil {
 			return nil, err
 		}
 		return l.MarshalText()
 	}
-	l, err := fs.engine.LayoutWithPrimaries(ctx, ino, 0)
+	l, err := fs.engine.Layouts.GetWithPrimaries(ctx, ino, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -62,16 +62,16 @@ func (fs *filesystem) setLayout(ctx context.Context, ino uint64, uid uint32, key
 	if l.String() == "" && key != wholeLayout {
 		return fs.clearLayout(ctx, ino, uid, key) // num_dfiles=0
 	}
-	return fs.engine.SetLayout(ctx, ino, uid, l, false)
+	return fs.engine.Layouts.Set(ctx, ino, uid, l, false)
 }
 
 // clearLayout unsets one field, or all of them.
 func (fs *filesystem) clearLayout(ctx context.Context, ino uint64, uid uint32, key string) error {
 	if key == wholeLayout {
-		return fs.engine.SetLayout(ctx, ino, uid, layout.Layout{}, true)
+		return fs.engine.Layouts.Set(ctx, ino, uid, layout.Layout{}, true)
 	}
 	if new(layout.Layout).Unset(key) != nil {
 		return syscall.ENODATA
 	}
-	return fs.engine.UnsetLayout(ctx, ino, uid, key)
+	return fs.engine.Layouts.Unset(ctx, ino, uid, key)
 }

@@ -125,7 +125,7 @@ func (fs *filesystem) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, oldNam
 	if in.Flags&unix.RENAME_WHITEOUT != 0 {
 		whiteout = &wire.Whiteout{Uid: in.Uid, Gid: in.Gid}
 	}
-	moved, other, err := fs.engine.RenameWithWhiteout(ctx, from, to, mode, whiteout)
+	moved, other, err := fs.engine.Rename(ctx, from, to, mode, whiteout)
 	if err == nil {
 		fs.kernel.renamed(moved, from, to)
 		if mode == engine.Exchange {

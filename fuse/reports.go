@@ -22,7 +22,7 @@ var reports = map[string]func(ctx context.Context, fs *filesystem, ino uint64) (
 		return proto.Marshal(status)
 	},
 	wire.XattrPlacement: func(ctx context.Context, fs *filesystem, ino uint64) ([]byte, error) {
-		placement, err := fs.engine.Placement(ctx, ino)
+		placement, err := fs.engine.Layouts.Placement(ctx, ino)
 		if err != nil {
 			return nil, err
 		}

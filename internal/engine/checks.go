@@ -4,12 +4,13 @@ import (
 	"context"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// The client's own checks of modes and permissions follow the rules of package namespace.
-// They spare a request, or stand in for the server where the cache answers.
+// The client's own checks spare a request, or stand in for the server where the cache answers.
+// Those of modes and permissions follow the rules of package namespace.
 
 // accessModes has the rights that each access mode of open(2) needs.
 var accessModes = [syscall.O_ACCMODE + 1]uint32{
@@ -43,4 +44,23 @@ func (n *node) privileged(flags Flags) bool {
 	}
 	mode := n.data.Mode()
 	return namespace.Unprivileged(mode) != mode
+}
+
+// checkEnd fails with EFBIG if the file can't reach end. The caller must be using a lease. It returns
+// errNotReady if it has let go of the mutex, and must be called again.
+func (n *node) checkEnd(ctx context.Context, s *session.Session, end int64) error {
+	if end <= wire.SafeObjectSize {
+		return nil
+	}
+	if n.e.sizeLimit.Stale() {
+		if err := n.e.sizeLimit.Refresh(ctx); err != nil {
+			return err
+		}
+		return errNotReady
+	}
+	file, err := n.data.Objects(s)
+	if err != nil {
+		return err
+	}
+	return n.e.sizeLimit.Check(file, end)
 }

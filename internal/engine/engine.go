@@ -18,6 +18,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/names"
 	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/topology"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
@@ -74,6 +75,8 @@ type Kernel = leases.Kernel
 // An Engine is one client of a cluster. It is safe for concurrent use. Its fields don't
 // change after Dial: the state is in the parts, and mon's mutex guards it.
 type Engine struct {
+	Layouts Layouts
+
 	config  Config
 	hasUser bool // the key is a user key
 
@@ -89,11 +92,9 @@ type Engine struct {
 	reads   *readReporter
 	sizes   *sizeWatcher
 
-	sizeLimit sizeLimit
+	sizeLimit *topology.SizeLimit
 
 	metaMeter, dataMeter meter.Meter
-	// seenMap is from when the server was last asked for the sake of a layout.
-	seenMap seenMap
 }
 
 // Dial opens a session. A server that can't be reached is an error at once.
@@ -136,6 +137,8 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		ReadAhead:   readahead.NewPool(e.mon, c.Memory/8*3),
 		WriteBehind: writebehind.NewPool(e.mon, c.Memory/8*3),
 	}
+	e.Layouts = Layouts{e: e, topology: topology.NewView(e.mon, (*mapServer)(e), e.objects)}
+	e.sizeLimit = topology.NewSizeLimit(e.mon, (*mapServer)(e))
 	e.sweeper = &sweeper{e: e, wake: make(chan struct{}, 1)}
 	e.reads, e.sizes = &readReporter{e: e}, &sizeWatcher{e: e}
 	e.meta.Start()

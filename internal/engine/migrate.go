@@ -10,6 +10,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/topology"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/internal/wire"
@@ -25,8 +26,8 @@ var errKeepsChanging = wire.Errorf(syscall.EBUSY, "the file keeps changing: migr
 
 // Migrate gives a file the fields that l has, or if it has none those that dir sets, and reports
 // whether it had to. It copies the file into an unnamed one in dir, and swaps their contents.
-func (e *Engine) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) (moved bool, err error) {
-	source, err := e.open(ctx, ino, syscall.O_RDONLY, true)
+func (ls *Layouts) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) (moved bool, err error) {
+	source, err := ls.e.open(ctx, ino, syscall.O_RDONLY, true)
 	if err != nil {
 		return false, err
 	}
@@ -42,7 +43,7 @@ func (e *Engine) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) 
 // migrate makes one attempt. Like the functions below, it takes the mutex itself.
 func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, error) {
 	e := f.e
-	attr, needed, err := e.createDonor(ctx, dir, f.Ino(), l)
+	attr, needed, err := e.Layouts.createDonor(ctx, dir, f.Ino(), l)
 	if err != nil || !needed {
 		return false, err
 	}
@@ -72,11 +73,11 @@ func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, 
 
 // createDonor makes the unnamed file with the new layout, unless the file has that already.
 // The servers are chosen anew, unless the layout names them.
-func (e *Engine) createDonor(ctx context.Context, dir, ino uint64, asked layout.Layout) (attr Attr, needed bool, err error) {
-	current, err := e.Layout(ctx, ino)
+func (ls *Layouts) createDonor(ctx context.Context, dir, ino uint64, asked layout.Layout) (attr Attr, needed bool, err error) {
+	current, err := ls.Get(ctx, ino)
 	fields := asked
 	if err == nil && asked.String() == "" {
-		fields, err = e.Layout(ctx, dir)
+		fields, err = ls.Get(ctx, dir)
 	}
 	if err != nil {
 		return attr, false, err
@@ -90,7 +91,7 @@ func (e *Engine) createDonor(ctx context.Context, dir, ino uint64, asked layout.
 		if err == nil && shape.String() == current.String() && (len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, servers)) {
 			return Attr{}, false, nil
 		}
-		attr, err := e.Create(ctx, Name{Dir: dir}, Spec{Mode: syscall.S_IFREG | 0o600, Layout: &wanted, donor: true})
+		attr, err := ls.e.Create(ctx, Name{Dir: dir}, Spec{Mode: syscall.S_IFREG | 0o600, Layout: &wanted, donor: true})
 		return attr, true, err
 	}
 	wanted := fields.Over(current)
@@ -101,14 +102,14 @@ func (e *Engine) createDonor(ctx context.Context, dir, ino uint64, asked layout.
 		return attr, needed, err
 	}
 	// The width came from the file or its folder, and the cluster may have shrunk since.
-	e.mon.Lock()
-	active, err := e.serversThatAre(ctx, wire.ServerRole_SERVER_ROLE_ACTIVE)
-	e.mon.Unlock()
+	ls.e.mon.Lock()
+	active, err := ls.topology.ServersThatAre(ctx, wire.ServerRole_SERVER_ROLE_ACTIVE)
+	ls.e.mon.Unlock()
 	if err != nil {
 		return attr, false, err
 	}
 	wanted.Bands = cmp.Or(asked.Bands, min(wanted.Bands, len(active)))
-	return create(fitted(wanted, active))
+	return create(topology.Fit(wanted, active))
 }
 
 // settledChangeID waits for this client's writes that are under way.

@@ -194,13 +194,8 @@ const (
 )
 
 // Rename moves an entry. It returns the inode that was moved, and the one that
-// had the new name, or 0.
-func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode) (moved, other uint64, err error) {
-	return e.RenameWithWhiteout(ctx, from, to, mode, nil)
-}
-
-// RenameWithWhiteout is Rename, and in the same step gives the old name to a whiteout, unless that is nil.
-func (e *Engine) RenameWithWhiteout(ctx context.Context, from, to Name, mode RenameMode, whiteout *wire.Whiteout) (moved, other uint64, err error) {
+// had the new name, or 0. In the same step it gives the old name to whiteout, unless that is nil.
+func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode, whiteout *wire.Whiteout) (moved, other uint64, err error) {
 	fromDir := e.enter(from.Dir)
 	defer e.leave(fromDir)
 	toDir := e.node(to.Dir)

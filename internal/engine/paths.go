@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"go.uber.org/zap"
-
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -48,11 +46,4 @@ func (e *Engine) unsavedFiles() (paths []string, count int) {
 	}
 	slices.Sort(paths)
 	return paths, count
-}
-
-// logUnsaved names the files whose changes a lost session takes with it.
-func (e *Engine) logUnsaved() {
-	if paths, count := e.unsavedFiles(); count > 0 {
-		e.config.Log.Error("files have lost the changes that were not saved yet", zap.Int("files", count), zap.Strings("paths", paths))
-	}
 }

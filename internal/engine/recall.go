@@ -3,6 +3,8 @@ package engine
 import (
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
@@ -52,7 +54,7 @@ func (h *sessionHolder) releaseAhead(n *node, gone *wire.Name) {
 		return unused
 	})
 	if len(batch) > 0 {
-		h.mon.Background(func() { (*Engine)(h).releaseAll(batch, wire.Lease_LEASE_NONE) })
+		h.mon.Background(func() { h.sweeper.releaseAll(batch, wire.Lease_LEASE_NONE) })
 	}
 }
 
@@ -69,7 +71,9 @@ func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock, waits
 // Lost forgets all that a session had. Open files that lose data or locks by it fail
 // from then on. The others carry on in the next session.
 func (h *sessionHolder) Lost() {
-	(*Engine)(h).logUnsaved()
+	if paths, count := (*Engine)(h).unsavedFiles(); count > 0 {
+		h.config.Log.Error("files have lost the changes that were not saved yet", zap.Int("files", count), zap.Strings("paths", paths))
+	}
 	h.locks.LoseAll(func(ino uint64) {
 		if n := h.nodes.Get(ino); n != nil {
 			n.files.Break(session.ErrEvicted)

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/meter"
@@ -52,4 +54,15 @@ func (e *Engine) Capacity(ctx context.Context, ino uint64, asker *wire.Creator) 
 func (e *Engine) MetaEndpoint() rpc.Endpoint {
 	c := e.config
 	return rpc.Endpoint{Addr: c.Meta, Dial: c.Dial, Key: c.Key, TLS: true, Want: rpc.Identity{Cluster: e.meta.Cluster()}, Timeout: c.patience(), Meter: &e.metaMeter}
+}
+
+// KnownInode returns a copy of an inode as this client last saw it, or nil. It asks
+// no server, so that a simulator can look on without disturbing any lease.
+func (e *Engine) KnownInode(ino uint64) *wire.Inode {
+	e.mon.Lock()
+	defer e.mon.Unlock()
+	if n := e.nodes.Get(ino); n != nil {
+		return proto.CloneOf(n.lease.Meta())
+	}
+	return nil
 }

@@ -94,10 +94,10 @@ func (w *sweeper) sweepActive(now time.Time) {
 		}
 	}
 	for batch := range slices.Chunk(unused, sweepBatch) {
-		e.mon.Background(func() { e.releaseAll(batch, wire.Lease_LEASE_READ) })
+		e.mon.Background(func() { w.releaseAll(batch, wire.Lease_LEASE_READ) })
 	}
 	for batch := range slices.Chunk(deleted, sweepBatch) {
-		e.mon.Background(func() { e.releaseAll(batch, wire.Lease_LEASE_NONE) })
+		e.mon.Background(func() { w.releaseAll(batch, wire.Lease_LEASE_NONE) })
 	}
 }
 
@@ -140,7 +140,7 @@ func (w *sweeper) evict() {
 		}
 	}
 	if len(victims) > 0 {
-		e.releaseAll(victims, wire.Lease_LEASE_NONE)
+		w.releaseAll(victims, wire.Lease_LEASE_NONE)
 		w.evictSoon()
 	}
 }
@@ -155,7 +155,8 @@ func (n *node) beginRelease() release { return release{n, n.lease.BeginRelease()
 
 // releaseAll finishes releases of one session that have nothing to save, and forgets
 // the nodes that are left with no lease.
-func (e *Engine) releaseAll(batch []release, keep wire.Lease) {
+func (w *sweeper) releaseAll(batch []release, keep wire.Lease) {
+	e := w.e
 	var held []*wire.Held
 	var forgotten []uint64
 	for _, r := range batch {

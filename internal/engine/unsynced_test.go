@@ -76,7 +76,7 @@ func TestNoSyncConfirmsLostWrites(t *testing.T) {
 		},
 		"a migration of what was left": func(io *fakeIO, f *File) []error {
 			io.cutPower(extent.Span{})
-			must(f.e.Migrate(ctx, wire.RootIno, f.Ino(), layout.Layout{StripeSize: 2 << 20}))
+			must(f.e.Layouts.Migrate(ctx, wire.RootIno, f.Ino(), layout.Layout{StripeSize: 2 << 20}))
 			return []error{f.Sync(ctx)}
 		},
 	} {

@@ -96,6 +96,21 @@ func (e *Engine) sendAllBatches() {
 	}
 }
 
+// mapServer is an Engine as a [topology.Server].
+type mapServer Engine
+
+func (m *mapServer) Map(ctx context.Context) (*wire.ClusterMap, error) {
+	return session.Send(ctx, m.meta, session.Priority, wire.GetMap, &wire.Empty{})
+}
+
+func (m *mapServer) MapSince(ctx context.Context, known uint64) (*wire.ClusterMap, error) {
+	return session.Send(ctx, m.meta, session.Priority, wire.GetMapSince, &wire.MapRequest{Known: known})
+}
+
+func (m *mapServer) Status(ctx context.Context) (*wire.StatusReply, error) {
+	return session.Send(ctx, m.meta, session.Priority, wire.Status, &wire.Empty{})
+}
+
 // lockFile is a File as a [filelocks.File].
 type lockFile File
 

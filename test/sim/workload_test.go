@@ -222,7 +222,7 @@ func (w *world) rename(f *file, m *mount) {
 	to := w.newName()
 	f.names = append(f.names, to)
 	err = w.call(f, m, "rename to "+to, func(ctx context.Context) error {
-		_, _, err := m.Rename(ctx, inRoot(from), inRoot(to), engine.NoReplace)
+		_, _, err := m.Rename(ctx, inRoot(from), inRoot(to), engine.NoReplace, nil)
 		return err
 	})
 	if f.changedAt = time.Now(); err == nil {
@@ -236,7 +236,7 @@ func (w *world) migrate(r *rand.Rand, f *file, m *mount) {
 	l, unknown := drawLayout(r), f.migrating
 	f.migrating = true
 	err := w.modify(f, m, "migrate to "+l.String(), func(ctx context.Context) error {
-		_, err := m.Migrate(ctx, wire.RootIno, f.ino, l)
+		_, err := m.Layouts.Migrate(ctx, wire.RootIno, f.ino, l)
 		return err
 	})
 	f.migrating = unknown || err != nil

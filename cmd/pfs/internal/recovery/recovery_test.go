@@ -90,7 +90,7 @@ func TestSparseFileThatWasMigrated(t *testing.T) {
 	r.write(f, 0, units("a"))
 	r.write(f, gap*unit, units("z"))
 	must(r.SetAttr(t.Context(), f.Ino(), f, &wire.AttrChange{Size: new(int64(len(content)))}))
-	must(r.Migrate(t.Context(), wire.RootIno, f.Ino(), layout.Layout{StripeCount: 1, Servers: []layout.ServerID{2}}))
+	must(r.Layouts.Migrate(t.Context(), wire.RootIno, f.Ino(), layout.Layout{StripeCount: 1, Servers: []layout.ServerID{2}}))
 	r.setAside(1)
 	r.lose(1)
 	if used := r.wantCopy(f, content, inUnits(0, gap+1), nil); used > 4*unit {
