@@ -13,5 +13,5 @@ func (fs *filesystem) countReads(file *engine.File, flags uint32) {
 		return
 	}
 	// The kernel passes O_CREAT on only if it knew of no such file.
-	file.CountReads(fs.mount.atimeRule(flags, false), flags&(syscall.O_CREAT|syscall.O_TRUNC) == 0)
+	file.CountReads(fs.mount.AtimeRule(flags, false), flags&(syscall.O_CREAT|syscall.O_TRUNC) == 0)
 }

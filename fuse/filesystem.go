@@ -9,6 +9,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
 	"github.com/pfs/pfs/internal/settings/mountopt"
@@ -23,7 +24,7 @@ type filesystem struct {
 
 	engine  *engine.Engine
 	top     top
-	mount   *mountFlags
+	mount   *mountpoint.Flags
 	kernel  *kernelCache
 	files   handles[*openFile]
 	folders handles[*openFolder]
@@ -38,7 +39,7 @@ type filesystem struct {
 	failures logonce.Set[string]
 }
 
-func newFilesystem(e *engine.Engine, top top, mount *mountFlags, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) gofuse.RawFileSystem {
+func newFilesystem(e *engine.Engine, top top, mount *mountpoint.Flags, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) gofuse.RawFileSystem {
 	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, mount: mount, commands: commands, sharedMmap: sharedMmap, log: log}
 	if top == gofuse.FUSE_ROOT_ID {
 		return fs

@@ -91,7 +91,7 @@ func (fs *filesystem) changeFlags(ctx context.Context, in *gofuse.IoctlIn, flags
 	switch {
 	case err != nil || attr.Flags == flags:
 		return err
-	case fs.mount.readOnly():
+	case fs.mount.ReadOnly():
 		return syscall.EROFS
 	case flags&^wire.AllFlags != 0:
 		return syscall.ENOTSUP

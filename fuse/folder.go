@@ -85,7 +85,7 @@ func (fs *filesystem) list(ctx context.Context, in *gofuse.ReadIn, add func(gofu
 			{Name: "..", Ino: attr.Parent, Mode: syscall.S_IFDIR, Off: dotsEnd},
 		}[after:]
 		folder.page = nil
-		fs.engine.NoteRead(in.NodeId, fs.mount.atimeRule(in.Flags, true))
+		fs.engine.NoteRead(in.NodeId, fs.mount.AtimeRule(in.Flags, true))
 	}
 	if after <= dotsEnd {
 		after = 0

@@ -17,6 +17,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
 	"github.com/pfs/pfs/internal/process"
@@ -58,7 +59,7 @@ type Config struct {
 
 // A Mount is a mounted filesystem.
 type Mount struct {
-	point   mountPoint
+	point   mountpoint.Point
 	engine  *engine.Engine
 	metered *metered
 	done    chan struct{}
@@ -75,15 +76,15 @@ func Check(dir string, c Config) error {
 	return err
 }
 
-func prepare(dir string, c Config) (mountPoint, *options, error) {
+func prepare(dir string, c Config) (mountpoint.Point, *options, error) {
 	options, err := mountOptions(c.Options)
 	if err != nil {
-		return mountPoint{}, nil, err
+		return mountpoint.Point{}, nil, err
 	}
-	if err := checkDevice(&options.MountOptions); err != nil {
-		return mountPoint{}, nil, err
+	if err := mountpoint.CheckDevice(&options.MountOptions); err != nil {
+		return mountpoint.Point{}, nil, err
 	}
-	point, err := findMountPoint(dir)
+	point, err := mountpoint.Find(dir)
 	return point, options, err
 }
 
@@ -100,45 +101,45 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	}
 	log := cmp.Or(c.Log, zap.NewNop())
 	callers := load.NewLedger(process.NewIdentifier())
-	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Hard: c.hard(), Memory: c.Memory, Tag: c.Tag, Name: point.path, Load: callers.Report, Log: log})
+	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Hard: c.hard(), Memory: c.Memory, Tag: c.Tag, Name: point.Path(), Load: callers.Report, Log: log})
 	if err != nil {
 		return nil, err
 	}
 	top, err := findTop(ctx, e, c.Subfolder)
 	if err == nil {
-		err = point.clear()
+		err = point.Clear()
 	}
 	if err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
 	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
 	commands := keyless.NewRelay(e.MetaEndpoint())
-	flags := watchFlags(point, options.DirectMountFlags, options.DirectMountStrict)
+	flags := mountpoint.WatchFlags(point, options.DirectMountFlags, options.DirectMountStrict)
 	fs := &metered{RawFileSystem: newFilesystem(e, top, flags, commands, options.sharedMmap, log), callers: callers}
-	server, err := gofuse.NewServer(fs, point.path, &options.MountOptions)
+	server, err := gofuse.NewServer(fs, point.Path(), &options.MountOptions)
 	if err != nil {
-		flags.close()
-		point.unmake()
-		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.path, err), e.Close())
+		flags.Close()
+		point.Unmake()
+		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.Path(), err), e.Close())
 	}
 	m := &Mount{point: point, engine: e, commands: commands, metered: fs, done: make(chan struct{})}
 	m.close = sync.OnceValue(m.unmount)
 	go func() {
 		server.Serve()
-		flags.close()
+		flags.Close()
 		close(m.done)
 	}()
-	if err := point.checkNoSymfollow(options.DirectMountFlags); err != nil {
+	if err := point.CheckNoSymfollow(options.DirectMountFlags); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	for _, warning := range featuresOf(server.KernelSettings()).lacks(options.sharedMmap, kernelRelease()) {
 		log.Warn(warning)
 	}
-	if m.unguard, err = point.guard(); err != nil {
+	if m.unguard, err = point.Guard(); err != nil {
 		log.Info("if this process is killed, the mount may hang until root runs umount -f", zap.Error(err))
 	}
 	if os.Geteuid() == 0 {
-		if err := point.setReadAhead(requestSize); err != nil {
+		if err := point.SetReadAhead(requestSize); err != nil {
 			log.Info("the kernel keeps its default read-ahead", zap.Error(err))
 		}
 	}
@@ -177,7 +178,7 @@ func (c Config) source(found string) string {
 }
 
 // Dir returns the absolute path of the mount point.
-func (m *Mount) Dir() string { return m.point.path }
+func (m *Mount) Dir() string { return m.point.Path() }
 
 // Done is closed when the kernel has ended the mount, as it does after umount.
 // Close must still be called.
@@ -194,7 +195,7 @@ func (m *Mount) unmount() (err error) {
 	select {
 	case <-m.done:
 	default:
-		err = m.point.detach()
+		err = m.point.Detach()
 	}
 	m.commands.Close()
 	return errors.Join(err, m.engine.Close())

@@ -84,7 +84,7 @@ func (fs *filesystem) Symlink(cancel <-chan struct{}, in *gofuse.InHeader, targe
 func (fs *filesystem) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) ([]byte, gofuse.Status) {
 	ctx := fs.begin(cancel, in)
 	defer ctx.end()
-	target, err := fs.engine.Readlink(ctx, in.NodeId, fs.mount.atimeRule(0, false))
+	target, err := fs.engine.Readlink(ctx, in.NodeId, fs.mount.AtimeRule(0, false))
 	return []byte(target), fs.status(err)
 }
 

@@ -1,7 +1,6 @@
 package fuse
 
 import (
-	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -11,6 +10,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/settings/mountopt"
 )
 
@@ -21,7 +21,7 @@ func addProtections(o *gofuse.MountOptions, standard mountopt.Options) error {
 	o.Options = slices.DeleteFunc(o.Options, func(word string) bool { return word == "symfollow" || word == "nosymfollow" })
 	if standard.Flags&unix.MS_NOSYMFOLLOW != 0 && !o.DirectMountStrict {
 		if version := helperVersion(); releasedBefore(version, 3, 17) {
-			return fmt.Errorf("nosymfollow needs %s 3.17 or later, and this is %s: mount as root, or leave the option out", helper, version)
+			return fmt.Errorf("nosymfollow needs %s 3.17 or later, and this is %s: mount as root, or leave the option out", mountpoint.Helper, version)
 		}
 		o.Options = append(o.Options, "nosymfollow")
 	}
@@ -30,7 +30,7 @@ func addProtections(o *gofuse.MountOptions, standard mountopt.Options) error {
 		return nil
 	}
 	if !o.DirectMountStrict {
-		return fmt.Errorf("%s does not pass on %s: mount as root, or leave the option out", helper, strings.Join(standard.Labels, ","))
+		return fmt.Errorf("%s does not pass on %s: mount as root, or leave the option out", mountpoint.Helper, strings.Join(standard.Labels, ","))
 	}
 	o.Options = append(o.Options, standard.Labels...)
 	return nil
@@ -38,23 +38,11 @@ func addProtections(o *gofuse.MountOptions, standard mountopt.Options) error {
 
 // helperVersion returns "" if that can't be told.
 func helperVersion() string {
-	out, _ := exec.Command(helper, "--version").Output() // checkDevice reports a missing program
+	out, _ := exec.Command(mountpoint.Helper, "--version").Output() // CheckDevice reports a missing program
 	return regexp.MustCompile(`\d+\.\d+\S*`).FindString(string(out))
 }
 
 func hasSELinux() bool {
 	var fs unix.Statfs_t
 	return unix.Statfs("/sys/fs/selinux", &fs) == nil && fs.Type == unix.SELINUX_MAGIC
-}
-
-// checkNoSymfollow fails if the kernel has ignored that flag, as it does with any that it doesn't know.
-func (p mountPoint) checkNoSymfollow(flags uintptr) error {
-	if flags&unix.MS_NOSYMFOLLOW == 0 {
-		return nil
-	}
-	top, err := p.top()
-	if top != nil && !slices.Contains(strings.Split(top.Options, ","), "nosymfollow") {
-		return errors.New("this kernel ignores nosymfollow, which needs Linux 5.10: leave the option out")
-	}
-	return err
 }

@@ -1,4 +1,4 @@
-package fuse
+package mountpoint
 
 import (
 	"errors"
@@ -14,13 +14,13 @@ import (
 // guardScript writes to its output when its input ends, or at SIGUSR1.
 const guardScript = `trap 'echo 1; exit' USR1; trap '' HUP INT TERM; read -r _; echo 1`
 
-// guard starts a process that aborts the mount's connection when this one dies,
+// Guard starts a process that aborts the mount's connection when this one dies,
 // or calls release.
 //
 // The kernel does that by itself only when the last thread has gone. But a thread
 // that invalidates a page or a name waits, beyond any signal, for requests that
 // the other threads were to answer. It would stay, and every user of the mount with it.
-func (p mountPoint) guard() (release func(), err error) {
+func (p Point) Guard() (release func(), err error) {
 	abort, err := p.openAbort()
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (p mountPoint) guard() (release func(), err error) {
 
 // openAbort opens the connection's abort file. Containers seldom have the control
 // filesystem mounted, but root can have one of its own.
-func (p mountPoint) openAbort() (*os.File, error) {
+func (p Point) openAbort() (*os.File, error) {
 	top, err := p.top()
 	if top == nil {
 		return nil, errors.Join(errors.New("the mount has gone"), err)

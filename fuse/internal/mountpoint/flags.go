@@ -1,4 +1,4 @@
-package fuse
+package mountpoint
 
 import (
 	"os"
@@ -17,9 +17,9 @@ import (
 // times to a FUSE daemon, and never tells it of a remount.
 const liveFlags = unix.MS_RDONLY | unix.MS_NOATIME | unix.MS_STRICTATIME | unix.MS_NODIRATIME
 
-// mountFlags follows the liveFlags of a mount in the kernel's table of mounts.
-type mountFlags struct {
-	point mountPoint
+// Flags follows the liveFlags of a mount in the kernel's table of mounts.
+type Flags struct {
+	point Point
 	// unlisted are the flags that were asked for, but that the table can't show.
 	unlisted uintptr
 
@@ -29,9 +29,9 @@ type mountFlags struct {
 	flags uintptr
 }
 
-// watchFlags comes before the mount is made. The caller must call close.
-func watchFlags(point mountPoint, asked uintptr, byRoot bool) *mountFlags {
-	m := &mountFlags{point: point, table: -1, flags: asked & liveFlags}
+// WatchFlags comes before the mount is made. The caller must call Close.
+func WatchFlags(point Point, asked uintptr, byRoot bool) *Flags {
+	m := &Flags{point: point, table: -1, flags: asked & liveFlags}
 	if !byRoot {
 		// Older versions of fusermount3 refuse these, so they are not passed on.
 		m.unlisted = asked & (unix.MS_STRICTATIME | unix.MS_NODIRATIME)
@@ -44,7 +44,8 @@ func watchFlags(point mountPoint, asked uintptr, byRoot bool) *mountFlags {
 	return m
 }
 
-func (m *mountFlags) close() {
+// Close stops following the table.
+func (m *Flags) Close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.table >= 0 {
@@ -53,7 +54,7 @@ func (m *mountFlags) close() {
 	}
 }
 
-func (m *mountFlags) current() uintptr {
+func (m *Flags) current() uintptr {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(m.table), Events: unix.POLLPRI}}, 0); ready <= 0 {
@@ -79,10 +80,11 @@ func flagsOf(options []string) (flags uintptr) {
 	return flags
 }
 
-func (m *mountFlags) readOnly() bool { return m.current()&unix.MS_RDONLY != 0 }
+// ReadOnly reports whether the mount is read-only now.
+func (m *Flags) ReadOnly() bool { return m.current()&unix.MS_RDONLY != 0 }
 
-// atimeRule returns the rule for a file or folder that is open with those flags of open(2).
-func (m *mountFlags) atimeRule(openFlags uint32, folder bool) engine.AtimeRule {
+// AtimeRule returns the rule for a file or folder that is open with those flags of open(2).
+func (m *Flags) AtimeRule(openFlags uint32, folder bool) engine.AtimeRule {
 	switch flags := m.current(); {
 	case openFlags&syscall.O_NOATIME != 0, flags&(unix.MS_RDONLY|unix.MS_NOATIME) != 0, folder && flags&unix.MS_NODIRATIME != 0:
 		return engine.Noatime

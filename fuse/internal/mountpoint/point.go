@@ -1,4 +1,6 @@
-package fuse
+// Package mountpoint deals with a mount from outside: the folder that it covers, its line in the
+// kernel's table of mounts, and the guard that ends it if its process dies.
+package mountpoint
 
 import (
 	"errors"
@@ -7,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -21,12 +24,12 @@ import (
 
 const (
 	device = "/dev/fuse"
-	// helper mounts and unmounts for an ordinary user.
-	helper = "fusermount3"
+	// Helper mounts and unmounts for an ordinary user.
+	Helper = "fusermount3"
 )
 
-// checkDevice reports why this process can't make FUSE mounts.
-func checkDevice(o *gofuse.MountOptions) error {
+// CheckDevice reports why this process can't make FUSE mounts.
+func CheckDevice(o *gofuse.MountOptions) error {
 	switch err := unix.Access(device, unix.R_OK|unix.W_OK); {
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("there is no %s: run modprobe fuse, or start the container with --device %[1]s", device)
@@ -35,28 +38,29 @@ func checkDevice(o *gofuse.MountOptions) error {
 	case o.DirectMountStrict:
 		return nil
 	}
-	if _, err := exec.LookPath(helper); err != nil {
-		return fmt.Errorf("an ordinary user needs %s to mount: install the fuse3 package, or run as root", helper)
+	if _, err := exec.LookPath(Helper); err != nil {
+		return fmt.Errorf("an ordinary user needs %s to mount: install the fuse3 package, or run as root", Helper)
 	}
 	return nil
 }
 
-// A mountPoint is a folder to mount on.
-type mountPoint struct {
-	path    string // absolute, without symbolic links
+// A Point is a folder to mount on.
+type Point struct {
+	path    string
 	missing bool
 	dead    bool // a pfs mount whose process is gone is in the way
 }
 
-func findMountPoint(dir string) (mountPoint, error) {
+// Find returns the mount point for dir, or why pfs can't be mounted there. It changes nothing.
+func Find(dir string) (Point, error) {
 	if dir == "" {
-		return mountPoint{}, errors.New("the mount point is empty: name a folder")
+		return Point{}, errors.New("the mount point is empty: name a folder")
 	}
 	path, err := paths.Resolve(dir)
 	if err != nil {
-		return mountPoint{}, fmt.Errorf("cannot mount on %s: %w", dir, err)
+		return Point{}, fmt.Errorf("cannot mount on %s: %w", dir, err)
 	}
-	p := mountPoint{path: path}
+	p := Point{path: path}
 	if top, err := p.top(); err != nil {
 		return p, err
 	} else if top != nil && top.FSType == wire.MountType {
@@ -80,6 +84,9 @@ func findMountPoint(dir string) (mountPoint, error) {
 	return p, nil
 }
 
+// Path is absolute, and has no symbolic links.
+func (p Point) Path() string { return p.path }
+
 func creatable(path string) error {
 	parent := filepath.Dir(path)
 	err := unix.Access(parent, unix.W_OK|unix.X_OK)
@@ -93,7 +100,7 @@ func creatable(path string) error {
 }
 
 // top returns the mount that is visible at the mount point, or nil.
-func (p mountPoint) top() (*mountinfo.Info, error) {
+func (p Point) top() (*mountinfo.Info, error) {
 	mounts, err := mountinfo.GetMounts(func(m *mountinfo.Info) (skip, stop bool) { return m.Mountpoint != p.path, false })
 	if len(mounts) == 0 {
 		return nil, err
@@ -101,40 +108,52 @@ func (p mountPoint) top() (*mountinfo.Info, error) {
 	return mounts[len(mounts)-1], nil
 }
 
-// clear makes the mount point ready.
-func (p mountPoint) clear() error {
+// Clear makes the mount point ready.
+func (p Point) Clear() error {
 	if p.dead {
-		return p.detach()
+		return p.Detach()
 	}
 	return os.MkdirAll(p.path, 0o755)
 }
 
-// unmake undoes clear after a mount has failed.
-func (p mountPoint) unmake() {
+// Unmake undoes Clear after a mount has failed.
+func (p Point) Unmake() {
 	if p.missing {
 		_ = os.Remove(p.path) // the mount's failure is what the user needs to hear
 	}
 }
 
-// detach unmounts, even if programs are using the mount.
-func (p mountPoint) detach() error {
+// Detach unmounts, even if programs are using the mount.
+func (p Point) Detach() error {
 	if top, err := p.top(); err != nil || top == nil || top.FSType != wire.MountType {
 		return err
 	}
 	if os.Geteuid() == 0 {
 		return os.NewSyscallError("unmount "+p.path, unix.Unmount(p.path, unix.MNT_DETACH))
 	}
-	if out, err := exec.Command(helper, "-u", "-z", "--", p.path).CombinedOutput(); err != nil {
+	if out, err := exec.Command(Helper, "-u", "-z", "--", p.path).CombinedOutput(); err != nil {
 		return fmt.Errorf("unmount %s: %w: %s", p.path, err, strings.TrimSpace(string(out)))
 	}
 	return nil
 }
 
-// setReadAhead lets the kernel send reads of that size, which only root can.
-func (p mountPoint) setReadAhead(bytes int) error {
+// SetReadAhead lets the kernel send reads of that size, which only root can.
+func (p Point) SetReadAhead(bytes int) error {
 	top, err := p.top()
 	if top == nil {
 		return err
 	}
 	return os.WriteFile(fmt.Sprintf("/sys/class/bdi/%d:%d/read_ahead_kb", top.Major, top.Minor), []byte(strconv.Itoa(bytes>>10)), 0)
+}
+
+// CheckNoSymfollow fails if the kernel has ignored that flag, as it does with any that it doesn't know.
+func (p Point) CheckNoSymfollow(flags uintptr) error {
+	if flags&unix.MS_NOSYMFOLLOW == 0 {
+		return nil
+	}
+	top, err := p.top()
+	if top != nil && !slices.Contains(strings.Split(top.Options, ","), "nosymfollow") {
+		return errors.New("this kernel ignores nosymfollow, which needs Linux 5.10: leave the option out")
+	}
+	return err
 }
