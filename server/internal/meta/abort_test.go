@@ -26,7 +26,7 @@ func TestFailedOperationsLeaveNothingBehind(t *testing.T) {
 	memory := func() (state string) {
 		s.db.Locked(func() {
 			state = fmt.Sprint(s.cluster.Numbers.NextIno(), ns.files.Inodes.Counts.Inodes(), ns.files.Inodes.Counts.SingleCopyFiles(),
-				ns.files.Inodes.Orphans.Count(), ns.quotas.OfUser(7), ns.files.Sessions.Held(ino), ns.files.Sessions.Held(wire.RootIno))
+				ns.files.Inodes.Orphans.Count(), ns.quotas.Reporter.OfUser(7), ns.files.Sessions.Held(ino), ns.files.Sessions.Held(wire.RootIno))
 		})
 		return state
 	}

@@ -46,7 +46,7 @@ func (s *Server) load(namespaces int) error {
 		s.cluster.BeginEpoch(tx)
 		for _, ns := range s.namespaces {
 			ns.files.Sessions.BeginEpoch()
-			ns.quotas.BeginEpoch(tx, s.cluster.Super().SequencedSince, ns.isNew)
+			ns.quotas.Ledger.BeginEpoch(tx, s.cluster.Super().SequencedSince, ns.isNew)
 		}
 		return nil
 	})

@@ -23,7 +23,7 @@ import (
 // and through it the numbers of inodes and sessions.
 type servedNamespace struct {
 	files  *files.Namespace
-	quotas *quota.Ledger
+	quotas *quota.Quotas
 	meter  *ops.Meter
 	ops    *ops.Service
 	rpc    *rpc.Server
@@ -78,8 +78,9 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 	if ns.quotas, err = quota.Load(ns.files.Inodes); err != nil {
 		return nil, err
 	}
-	ns.meter, ns.files.MayStillGrow = &ops.Meter{Files: ns.files, Quotas: ns.quotas}, ns.quotas.MayStillGrow
-	ns.files.Sessions.WatchLeases(ns.quotas.LeaseChanged)
+	ns.meter = &ops.Meter{Files: ns.files, Rules: ns.quotas.Meter, Grants: ns.quotas.Grants}
+	ns.files.MayStillGrow = ns.quotas.Grants.MayStillGrow
+	ns.files.Sessions.WatchLeases(ns.quotas.Grants.LeaseChanged)
 	return ns, nil
 }
 

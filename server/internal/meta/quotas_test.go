@@ -217,7 +217,7 @@ func TestFsckRepairsUsage(t *testing.T) {
 	subject := s.folderSubject(c, "/q")
 	tree := s.quota(subject).Tree
 	s.edit(func(tx *files.Tx) error {
-		s.ns().quotas.Stored(tx.Tx, &wire.Inode{Uid: 7, Gid: 8, Tree: tree, Nlink: 1, Used: []int64{5000}}, inodes.Usage{})
+		s.ns().quotas.Ledger.Stored(tx.Tx, &wire.Inode{Uid: 7, Gid: 8, Tree: tree, Nlink: 1, Used: []int64{5000}}, inodes.Usage{})
 		return nil
 	})
 	s.wantFsck(&wire.FsckRequest{Repair: true}, "COUNT /q repaired", "COUNT cluster repaired", "COUNT cluster repaired")

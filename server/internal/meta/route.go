@@ -35,7 +35,7 @@ func (s *Server) route(ns *servedNamespace) {
 	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Damaged: s.damage.Concerns, WhyFull: s.whyFull, Key: config.Key}
 	ns.ops.Route(r)
 	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.status}).Route(r)
-	commands.New(ns.files, ns.quotas, s.jobs).Route(r)
+	commands.New(ns.files, ns.quotas.Reporter, s.jobs).Route(r)
 	damage.Reports{Tracker: s.damage, Files: ns.files, Jobs: s.jobs}.Route(r)
-	(&fsck.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Owners: s.owners, Damage: s.damage, Objects: s.objects, Jobs: s.jobs}).Route(r)
+	(&fsck.Service{Files: ns.files, Quotas: ns.quotas.Ledger, Cluster: c, Owners: s.owners, Damage: s.damage, Objects: s.objects, Jobs: s.jobs}).Route(r)
 }

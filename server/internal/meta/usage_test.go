@@ -127,7 +127,7 @@ func (m *usageModel) step() {
 	case op == 10:
 		// During a count, the tree of a file that has lost a name is not known.
 		if m.inodes[file].linked {
-			m.awaitNo("counts", m.ns().quotas.Uncounted)
+			m.awaitNo("counts", m.ns().quotas.Ledger.Uncounted)
 		}
 		if !m.crosses(file, fresh, c.Link(ctx, file, fresh)) {
 			m.inodes[fresh], m.inodes[file].linked = m.inodes[file], true
@@ -209,7 +209,7 @@ func (m *usageModel) compare() {
 			m.Fatalf("du of %s gives %v, want %v", name, du, want[name])
 		}
 	}
-	m.awaitNo("counts and deletions", func() int { return m.ns().files.Inodes.Orphans.Count() + m.ns().quotas.Uncounted() })
+	m.awaitNo("counts and deletions", func() int { return m.ns().files.Inodes.Orphans.Count() + m.ns().quotas.Ledger.Uncounted() })
 	quotas, err := admin.Quotas(m.Context(), m.meta)
 	m.ok(err)
 	got := map[string]usage{}

@@ -21,14 +21,14 @@ import (
 // A Service serves one namespace.
 type Service struct {
 	files  *files.Namespace
-	quotas *quota.Ledger
+	quotas *quota.Reporter
 	jobs   *jobs.Runner
 	// keyless bounds the walks that mounts ask for, since their callers have no key to revoke.
 	keyless *budget
 }
 
 // New returns the service of a namespace.
-func New(ns *files.Namespace, quotas *quota.Ledger, runner *jobs.Runner) *Service {
+func New(ns *files.Namespace, quotas *quota.Reporter, runner *jobs.Runner) *Service {
 	return &Service{files: ns, quotas: quotas, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
 }
 

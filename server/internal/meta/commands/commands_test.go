@@ -186,7 +186,7 @@ func TestACallerNeedsGroupsAndCountsAgainstItsOwnJobs(t *testing.T) {
 	expect.Error(t, "one more with no key", start(&wire.Credentials{Uid: 9999, Gids: []uint32{1}}), syscall.EBUSY)
 	expect.Error(t, "the cluster key's", start(nil), nil)
 
-	// The path is missing, so each query ends before it needs a ledger.
+	// The path is missing, so each query ends before it needs any quota.
 	query := &wire.CommandRequest{
 		Ino: wire.RootIno, Caller: &wire.Credentials{Uid: 1, Gids: []uint32{1}},
 		Command: &wire.Command{Path: []byte("missing"), Kind: &wire.Command_Quota{Quota: &wire.QuotaCommand{}}},

@@ -19,7 +19,7 @@ const groupsAtOnce = 256
 // A quotaQuery finds the quotas that the caller of a mount may see.
 type quotaQuery struct {
 	viewer
-	ledger *quota.Ledger
+	quotas *quota.Reporter
 }
 
 // run is given the inodes from the open folder to the subject, and the names between them.
@@ -75,7 +75,7 @@ func (q quotaQuery) read(ctx context.Context, owner *wire.QuotaSubject) (list []
 		return nil, err
 	}
 	err = q.files.Run(ctx, 0, func(*files.Tx) (err error) {
-		list, err = q.ledger.OfOwner(owner)
+		list, err = q.quotas.OfOwner(owner)
 		return err
 	})
 	return list, err
@@ -86,7 +86,7 @@ func (q quotaQuery) read(ctx context.Context, owner *wire.QuotaSubject) (list []
 func (q quotaQuery) ofFolders(ctx context.Context, way []*wire.Inode, names [][]byte) ([]*wire.Quota, error) {
 	var all, shown, above []*wire.Quota
 	err := q.files.Run(ctx, 0, func(*files.Tx) error {
-		all = q.ledger.OfTrees(way[len(way)-1])
+		all = q.quotas.OfTrees(way[len(way)-1])
 		return nil
 	})
 	for _, tree := range all {

@@ -21,11 +21,11 @@ func (s *Service) setAttr(tx *files.Tx, req *wire.SetAttrRequest) (*wire.ChangeR
 	if err := tx.Settle(n); err != nil {
 		return nil, err
 	}
-	if err := s.Quotas.CheckOwner(tx.Tx, n, c); err != nil {
+	if err := s.Quotas.Enforcer.CheckOwner(tx.Tx, n, c); err != nil {
 		return nil, err
 	}
 	if s.metered(tx) {
-		if err := s.Quotas.CheckInlineSize(tx.Tx, n, c.GetSize()); err != nil {
+		if err := s.Quotas.Meter.CheckInlineSize(tx.Tx, n, c.GetSize()); err != nil {
 			return nil, err
 		}
 	}

@@ -27,7 +27,7 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 	}
 	used := req.Used
 	if s.metered(tx) {
-		if used, err = s.Quotas.CheckCommit(tx.Tx, n, req); err != nil {
+		if used, err = s.Quotas.Meter.CheckCommit(tx.Tx, n, req); err != nil {
 			return nil, err
 		}
 	}

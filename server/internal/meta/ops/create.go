@@ -39,7 +39,7 @@ func (s *Service) createAt(tx *files.Tx, p inodes.Place, req *wire.CreateRequest
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Quotas.CheckNew(tx.Tx, p.Dir, req.Uid, inherited.GID); err != nil {
+	if err := s.Quotas.Enforcer.CheckNew(tx.Tx, p.Dir, req.Uid, inherited.GID); err != nil {
 		return nil, err
 	}
 	placed, groups, err := s.layoutOfNew(tx, p.Dir, req)
@@ -52,7 +52,7 @@ func (s *Service) createAt(tx *files.Tx, p inodes.Place, req *wire.CreateRequest
 
 	n := tx.Inodes.New(inherited.Mode, req.Uid, inherited.GID)
 	n.Layout, n.Groups, n.Rdev = placed, groups, req.Rdev
-	n.Tree = s.Quotas.Limiting(p.Dir.Tree)
+	n.Tree = s.Quotas.Trees.Limiting(p.Dir.Tree)
 	n.Target, n.Size = req.Target, int64(len(req.Target))
 	tx.Inodes.PutXattrs(n, inherited.Xattrs)
 	granted := wire.Lease_LEASE_READ

@@ -22,7 +22,8 @@ const measuredAtOnce = 32
 // Package quota has the rules.
 type Meter struct {
 	Files  *files.Namespace
-	Quotas *quota.Ledger
+	Rules  *quota.Meter
+	Grants *quota.Grants
 
 	// sawFormat is set once the cluster has been seen at a format that allows metering.
 	// It belongs to Tidy.
@@ -46,7 +47,7 @@ func (m *Meter) Charge(ctx context.Context, req *wire.ChargeRequest) (*wire.Char
 		if n == nil || !files.Holds(n, req.Object) || n.Generation != req.Object.Generation {
 			return wire.Failf(wire.CodeStaleGeneration, "inode %d was truncated, migrated or deleted after the request was made", req.Ino)
 		}
-		reply.Grant, err = m.Quotas.Charge(tx.Inodes, n, req, tx.Call.Lease(n.Ino).Writes())
+		reply.Grant, err = m.Rules.Charge(tx.Inodes, n, req, tx.Call.Lease(n.Ino).Writes())
 		return err
 	})
 }
@@ -58,10 +59,10 @@ func (m *Meter) Tidy(ctx context.Context) (err error) {
 		err = m.Files.Run(ctx, 0, func(tx *files.Tx) error {
 			if !m.sawFormat && m.Files.Cluster.Super().Format >= wire.QuotaFormat {
 				m.sawFormat = true
-				m.Quotas.BeginMetering(tx.Tx)
+				m.Rules.Begin(tx.Tx)
 			}
 			// In the grace period it is not known which files are being written.
-			more = !m.Files.Sessions.InGrace() && m.Quotas.DropClientGrants(tx.Tx, m.Files.Sessions.Written)
+			more = !m.Files.Sessions.InGrace() && m.Grants.DropClientGrants(tx.Tx, m.Files.Sessions.Written)
 			return nil
 		})
 	}
@@ -72,7 +73,7 @@ func (m *Meter) Tidy(ctx context.Context) (err error) {
 func (m *Meter) Measure(ctx context.Context) error {
 	for {
 		var due []quota.Measurement
-		m.Files.Inodes.Keyspace().Locked(func() { due = m.Quotas.ToMeasure(time.Now()) })
+		m.Files.Inodes.Keyspace().Locked(func() { due = m.Grants.ToMeasure(time.Now()) })
 		var all errgroup.Group
 		all.SetLimit(measuredAtOnce)
 		for _, file := range due {
@@ -105,5 +106,5 @@ func (m *Meter) measure(ctx context.Context, due quota.Measurement) error {
 	for _, state := range states {
 		used[state.Index] = state.Used
 	}
-	return m.Files.Run(ctx, 0, func(tx *files.Tx) error { return m.Quotas.Measured(tx.Inodes, due, file.Inode, used) })
+	return m.Files.Run(ctx, 0, func(tx *files.Tx) error { return m.Grants.Measured(tx.Inodes, due, file.Inode, used) })
 }

@@ -26,11 +26,11 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 		return nil, err
 	}
 	if s.metered(tx) {
-		if err := s.Quotas.CheckSwap(tx.Tx, n, donor); err != nil {
+		if err := s.Quotas.Meter.CheckSwap(tx.Tx, n, donor); err != nil {
 			return nil, err
 		}
 	}
-	s.Quotas.Swapped(tx.Tx, n, donor)
+	s.Quotas.Grants.Swapped(tx.Tx, n, donor)
 	n.ObjectsOf, donor.ObjectsOf = donor.ObjectIno(), n.ObjectIno()
 	exchange(&n.Layout, &donor.Layout)
 	exchange(&n.Groups, &donor.Groups)

@@ -41,7 +41,7 @@ func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, 
 	if s.full() {
 		return nil, s.WhyFull()
 	}
-	tree, err := s.Quotas.TreeOfLink(tx.Inodes, n, p.Dir)
+	tree, err := s.Quotas.Trees.TreeOfLink(tx.Inodes, n, p.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, 
 	n.Nlink++
 	tx.Inodes.Touch(n)
 	tx.Inodes.Attach(p, n)
-	s.Quotas.AddToTree(tx.Inodes, n, tree)
+	s.Quotas.Trees.AddToTree(tx.Inodes, n, tree)
 	return &wire.ChangeReply{Subject: s.view(tx, n, true), Dir: s.view(tx, p.Dir, false)}, nil
 }
 
@@ -118,7 +118,7 @@ func (s *Service) rename(tx *files.Tx, req *wire.RenameRequest) (*wire.ChangeRep
 
 // move returns the view of the whiteout, if the request asks for one.
 func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequest) (whiteout *wire.View, err error) {
-	tree, err := s.Quotas.TreeOfMove(tx.Inodes, from.Dir, to.Dir)
+	tree, err := s.Quotas.Trees.TreeOfMove(tx.Inodes, from.Dir, to.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -138,11 +138,11 @@ func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequ
 	}
 	tx.Inodes.Touch(from.Child)
 	tx.Inodes.Attach(to, from.Child)
-	s.Quotas.AddToTree(tx.Inodes, from.Child, tree)
+	s.Quotas.Trees.AddToTree(tx.Inodes, from.Child, tree)
 	if req.Exchange {
 		tx.Inodes.Touch(to.Child)
 		tx.Inodes.Attach(from, to.Child)
-		s.Quotas.AddToTree(tx.Inodes, to.Child, tree)
+		s.Quotas.Trees.AddToTree(tx.Inodes, to.Child, tree)
 		return nil, nil
 	}
 	if whiteout == nil {

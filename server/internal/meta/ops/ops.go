@@ -46,7 +46,7 @@ type Numbers interface {
 // A Service serves one namespace.
 type Service struct {
 	Files   *files.Namespace
-	Quotas  *quota.Ledger
+	Quotas  *quota.Quotas
 	Cluster Cluster
 	Numbers Numbers
 	// Damaged reports whether some bytes of a file are lost, or may be.

@@ -13,8 +13,8 @@ import (
 // addQuotaGrant tells a view's holder how far the file may grow. It comes before the view's
 // lease is recorded.
 func (s *Service) addQuotaGrant(tx *files.Tx, view *wire.View, n *wire.Inode) {
-	if s.Quotas.AddGrant(tx.Inodes, view, n); s.metered(tx) && n.IsRegular() {
-		s.Quotas.Meter(tx.Tx, view, n, quota.Holder{Lease: max(view.Lease, tx.Call.Lease(n.Ino)), Written: tx.Call.Written(n.Ino)})
+	if s.Quotas.Enforcer.AddGrant(tx.Inodes, view, n); s.metered(tx) && n.IsRegular() {
+		s.Quotas.Meter.SetAside(tx.Tx, view, n, quota.Holder{Lease: max(view.Lease, tx.Call.Lease(n.Ino)), Written: tx.Call.Written(n.Ino)})
 	}
 	if view.Lease == wire.Lease_LEASE_EXCLUSIVE && tx.Call.Lease(n.Ino) != view.Lease && s.defersChgrp(tx) {
 		// A client takes the inode of a view only if that is newer than its own.
@@ -23,7 +23,7 @@ func (s *Service) addQuotaGrant(tx *files.Tx, view *wire.View, n *wire.Inode) {
 }
 
 // metered reports whether the caller is held to its grants, and not trusted to obey them.
-func (s *Service) metered(tx *files.Tx) bool { return tx.User != nil && s.Quotas.Metering() }
+func (s *Service) metered(tx *files.Tx) bool { return tx.User != nil && s.Quotas.Meter.Begun() }
 
 // allowGrowth renews a writer's quota grant.
 func (s *Service) allowGrowth(tx *files.Tx, req *wire.AllowRequest) (*wire.View, error) {
@@ -35,21 +35,21 @@ func (s *Service) allowGrowth(tx *files.Tx, req *wire.AllowRequest) (*wire.View,
 		return nil, syscall.EFBIG
 	}
 	view := &wire.View{}
-	s.Quotas.AddGrant(tx.Inodes, view, n)
-	if err := s.Quotas.CheckGrowth(tx.Tx, n, req.Bytes); err != nil || !s.metered(tx) || !n.IsRegular() {
+	s.Quotas.Enforcer.AddGrant(tx.Inodes, view, n)
+	if err := s.Quotas.Enforcer.CheckGrowth(tx.Tx, n, req.Bytes); err != nil || !s.metered(tx) || !n.IsRegular() {
 		return view, err
 	}
-	if err := s.Quotas.CheckSetAside(tx.Tx, n, req.Bytes); err != nil {
+	if err := s.Quotas.Meter.CheckSetAside(tx.Tx, n, req.Bytes); err != nil {
 		return nil, err
 	}
-	s.Quotas.Meter(tx.Tx, view, n, quota.Holder{Lease: tx.Call.Lease(n.Ino), Written: tx.Call.Written(n.Ino), Asked: max(req.Bytes, 0)})
+	s.Quotas.Meter.SetAside(tx.Tx, view, n, quota.Holder{Lease: tx.Call.Lease(n.Ino), Written: tx.Call.Written(n.Ino), Asked: max(req.Bytes, 0)})
 	return view, nil
 }
 
 // defersChgrp reports whether the caller would keep a chgrp that a quota may refuse until its
 // next commit, which can't be refused. The first release does, with the cluster key.
 func (s *Service) defersChgrp(tx *files.Tx) bool {
-	return s.Quotas.LimitsGroups() && tx.User == nil && tx.Call.OfFirstRelease()
+	return s.Quotas.Ledger.LimitsGroups() && tx.User == nil && tx.Call.OfFirstRelease()
 }
 
 // forbidDeferredChgrp makes such a client send its chgrp at once. It defers no change to a file

@@ -17,7 +17,7 @@ import (
 // Usage serves the commands that set quotas and report what a namespace uses: pfs quota and df.
 type Usage struct {
 	Files   *files.Namespace
-	Quotas  *quota.Ledger
+	Quotas  *quota.Quotas
 	Cluster Cluster
 	Numbers inodes.Numbers
 	// Status describes the cluster.
@@ -39,9 +39,9 @@ func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.
 		if req.NeedsFormat() && !upgraded {
 			return wire.ErrQuotaFormat
 		}
-		err := u.Quotas.SetLimits(tx.Inodes, u.Numbers, req)
+		err := u.Quotas.Editor.SetLimits(tx.Inodes, u.Numbers, req)
 		if err == nil && upgraded {
-			u.Quotas.BeginMetering(tx.Tx)
+			u.Quotas.Meter.Begin(tx.Tx)
 		}
 		return err
 	})
@@ -53,13 +53,13 @@ func (u *Usage) quotasOf(tx *files.Tx, subject *wire.QuotaSubject) ([]*wire.Quot
 		if err := access.MaySeeQuota(tx.User, subject); err != nil {
 			return nil, err
 		}
-		return u.Quotas.OfOwner(subject)
+		return u.Quotas.Reporter.OfOwner(subject)
 	}
 	n, err := access.Visible(tx, subject.Ino)
 	if err != nil {
 		return nil, err
 	}
-	return u.Quotas.OfTrees(n), nil
+	return u.Quotas.Reporter.OfTrees(n), nil
 }
 
 func (u *Usage) getQuota(ctx context.Context, subject *wire.QuotaSubject) (*wire.Quotas, error) {
@@ -75,7 +75,7 @@ func (u *Usage) getQuota(ctx context.Context, subject *wire.QuotaSubject) (*wire
 }
 
 func (u *Usage) listQuotas(_ context.Context, req *wire.ListQuotasRequest) (*wire.Quotas, error) {
-	list, err := u.Quotas.List(req)
+	list, err := u.Quotas.Reporter.List(req)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +111,7 @@ func (u *Usage) capacity(ctx context.Context, req *wire.InodeRequest) (*wire.Cap
 		} else if err != nil {
 			return err
 		}
-		reply.Quotas = u.Quotas.ForStatfs(n, access.CreatorIn(tx, n, req.Asker))
+		reply.Quotas = u.Quotas.Reporter.ForStatfs(n, access.CreatorIn(tx, n, req.Asker))
 		return nil
 	})
 	if err == nil {

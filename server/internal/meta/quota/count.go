@@ -19,16 +19,13 @@ type treeCount struct {
 	inodes.FolderQueue
 }
 
-// Uncounted returns how many trees have yet to be counted.
-func (l *Ledger) Uncounted() int { return len(l.uncounted) }
-
-// CountTrees counts the trees that are new, or whose count a restart cut short. Only one
+// Count counts the trees that are new, or whose count a restart cut short. Only one
 // goroutine may call it, without the lock.
-func (l *Ledger) CountTrees(ctx context.Context, table *inodes.Table) error {
+func (t *Trees) Count(ctx context.Context, table *inodes.Table) error {
 	for {
 		var dir uint64
-		_, err := l.db.Start(ctx, func(tx *txn.Tx) error {
-			tx.OnCommit(func() { dir = l.nextToCount(tx) })
+		_, err := t.db.Start(ctx, func(tx *txn.Tx) error {
+			tx.OnCommit(func() { dir = t.nextToCount(tx) })
 			return nil
 		})
 		if dir == 0 || err != nil {
@@ -40,46 +37,45 @@ func (l *Ledger) CountTrees(ctx context.Context, table *inodes.Table) error {
 					return err
 				}
 			}
-			return l.db.Run(ctx, func(tx *txn.Tx) error { return l.countEntries(table.Begin(tx), dir, entries) })
+			return t.db.Run(ctx, func(tx *txn.Tx) error { return t.countEntries(table.Begin(tx), dir, entries) })
 		})
 		if err != nil {
-			l.db.Locked(func() { l.counting.Retry(dir) })
+			t.db.Locked(func() { t.counting.Retry(dir) })
 			return err
 		}
 	}
 }
 
 // nextToCount returns a folder whose entries are to be counted, or 0. It ends the counts that have none left.
-func (l *Ledger) nextToCount(tx *txn.Tx) uint64 {
-	for ; len(l.uncounted) > 0; l.counting = nil {
-		if l.counting == nil {
-			l.counting = &treeCount{tree: slices.Min(slices.Collect(maps.Keys(l.uncounted)))}
-			l.counting.Add(l.accounts[accountID{tree: l.counting.tree}].Folder)
+func (t *Trees) nextToCount(tx *txn.Tx) uint64 {
+	for ; len(t.ledger.uncounted) > 0; t.counting = nil {
+		if t.counting == nil {
+			t.counting = &treeCount{tree: slices.Min(slices.Collect(maps.Keys(t.ledger.uncounted)))}
+			t.counting.Add(t.ledger.accounts[accountID{tree: t.counting.tree}].Folder)
 		}
-		if _, wanted := l.uncounted[l.counting.tree]; !wanted {
+		if _, wanted := t.ledger.uncounted[t.counting.tree]; !wanted {
 			continue
 		}
-		if dir := l.counting.Next(); dir != 0 {
+		if dir := t.counting.Next(); dir != 0 {
 			return dir
 		}
-		a := l.accounts[accountID{tree: l.counting.tree}]
-		a.Counting = false
-		delete(l.uncounted, a.Tree)
-		l.save(tx, a)
+		a := t.ledger.accounts[accountID{tree: t.counting.tree}]
+		t.ledger.endCount(a)
+		t.ledger.save(tx, a)
 	}
-	l.counting = nil
+	t.counting = nil
 	return 0
 }
 
-func (l *Ledger) countEntries(tx *inodes.Tx, folder uint64, entries []*wire.Entry) error {
+func (t *Trees) countEntries(tx *inodes.Tx, folder uint64, entries []*wire.Entry) error {
 	dir, err := tx.Read(folder)
 	if errors.Is(err, syscall.ESTALE) || err == nil && dir.Nlink == 0 {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	tree, err := l.treeOf(tx, dir)
-	if _, wanted := l.uncounted[l.counting.tree]; err != nil || !wanted {
+	tree, err := t.treeOf(tx, dir)
+	if _, wanted := t.ledger.uncounted[t.counting.tree]; err != nil || !wanted {
 		return err
 	}
 	for _, entry := range entries {
@@ -87,7 +83,7 @@ func (l *Ledger) countEntries(tx *inodes.Tx, folder uint64, entries []*wire.Entr
 		if n, err := tx.Get(entry.Ino); txn.IsRetry(err) {
 			return err
 		} else if err == nil {
-			l.AddToTree(tx, n, tree)
+			t.AddToTree(tx, n, tree)
 		}
 	}
 	return nil

@@ -25,18 +25,28 @@ const (
 // reapPoll is how often an operation looks whether removed files have made room.
 const reapPoll = 25 * time.Millisecond
 
+// An Enforcer refuses what would take an account past a limit, and tells writers how far they
+// may go unasked. It only reads the ledger and the grants. The DB's lock guards it.
+type Enforcer struct {
+	ledger *Ledger
+	grants *Grants
+	// refuseAt is until when an operation waits for removed files to make room.
+	refuseAt txn.Local[time.Time]
+	refusals map[Kind]uint64
+}
+
 // AddGrant tells a view's holder how far the file may grow unasked.
-func (l *Ledger) AddGrant(tx *inodes.Tx, view *wire.View, n *wire.Inode) {
-	ownersLimited := l.limitedUsers+l.limitedGroups > 0
+func (e *Enforcer) AddGrant(tx *inodes.Tx, view *wire.View, n *wire.Inode) {
+	ownersLimited := e.ledger.limitsOwners()
 	if !n.IsRegular() || n.Tree == 0 && !ownersLimited {
 		return
 	}
 	view.OwnersLimited = ownersLimited
 	now := tx.Txn().Now
-	for a := range l.payers(inodes.UsageOf(n)) {
-		limits, share := l.limitsOf(a.Quota, Bytes), int64(maxGrant)
+	for a := range e.ledger.payers(inodes.UsageOf(n)) {
+		limits, share := e.ledger.limitsOf(a.Quota, Bytes), int64(maxGrant)
 		if limit := limits.inForce(now); limit > 0 {
-			room := limit - l.usedWith(tx, a, n)
+			room := limit - e.usedWith(tx, a, n)
 			share = max(0, min(room, max(room/grantShare, minGrant), maxGrant))
 		} else if limits.soft == 0 {
 			continue
@@ -55,41 +65,41 @@ func (l *Ledger) AddGrant(tx *inodes.Tx, view *wire.View, n *wire.Inode) {
 }
 
 // usedWith returns the bytes of one of a file's accounts, with this attempt's changes to the file.
-func (l *Ledger) usedWith(tx *inodes.Tx, a *account, n *wire.Inode) int64 {
+func (e *Enforcer) usedWith(tx *inodes.Tx, a *account, n *wire.Inode) int64 {
 	used := a.Bytes + n.Taken()
-	if before := tx.StoredUsage(n); l.pays(a, before) {
+	if before := tx.StoredUsage(n); e.ledger.pays(a, before) {
 		used -= before.Bytes
 	}
 	return used
 }
 
 // CheckGrowth checks that a file may take that many more bytes.
-func (l *Ledger) CheckGrowth(tx *txn.Tx, n *wire.Inode, bytes int64) error {
-	return l.checkAll(tx, inodes.UsageOf(n), Totals{Bytes: max(bytes, 0)})
+func (e *Enforcer) CheckGrowth(tx *txn.Tx, n *wire.Inode, bytes int64) error {
+	return e.checkAll(tx, inodes.UsageOf(n), Totals{Bytes: max(bytes, 0)})
 }
 
 // CheckNew checks that a user and a group may have one more inode in a folder.
-func (l *Ledger) CheckNew(tx *txn.Tx, dir *wire.Inode, uid, gid uint32) error {
-	return l.checkAll(tx, inodes.Usage{UID: uid, GID: gid, Tree: dir.Tree}, Totals{Files: 1})
+func (e *Enforcer) CheckNew(tx *txn.Tx, dir *wire.Inode, uid, gid uint32) error {
+	return e.checkAll(tx, inodes.Usage{UID: uid, GID: gid, Tree: dir.Tree}, Totals{Files: 1})
 }
 
 // CheckOwner checks that an inode may be given the owner and the group that a change names.
-func (l *Ledger) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) error {
+func (e *Enforcer) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) error {
 	from, to := inodes.UsageOf(n), inodes.Usage{UID: *cmp.Or(c.Uid, &n.Uid), GID: *cmp.Or(c.Gid, &n.Gid)}
-	for a := range l.payers(to) {
-		if l.pays(a, from) {
+	for a := range e.ledger.payers(to) {
+		if e.ledger.pays(a, from) {
 			continue
 		}
-		if err := l.check(tx, a, Totals{from.Bytes, 1}); err != nil {
+		if err := e.check(tx, a, Totals{from.Bytes, 1}); err != nil {
 			return err
 		}
 	}
-	return l.checkOvershoot(tx, to, &from, from.Bytes+l.grantsOf(n.Ino).total())
+	return e.checkOvershoot(tx, to, &from, from.Bytes+e.grants.ofFile(n.Ino).total())
 }
 
-func (l *Ledger) checkAll(tx *txn.Tx, payers inodes.Usage, more Totals) error {
-	for a := range l.payers(payers) {
-		if err := l.check(tx, a, more); err != nil {
+func (e *Enforcer) checkAll(tx *txn.Tx, payers inodes.Usage, more Totals) error {
+	for a := range e.ledger.payers(payers) {
+		if err := e.check(tx, a, more); err != nil {
 			return err
 		}
 	}
@@ -97,28 +107,43 @@ func (l *Ledger) checkAll(tx *txn.Tx, payers inodes.Usage, more Totals) error {
 }
 
 // check fails if more usage would leave an account past a limit.
-func (l *Ledger) check(tx *txn.Tx, a *account, more Totals) error {
-	if limit := l.limitsOf(a.Quota, Bytes).inForce(tx.Now); limit > 0 && more.Bytes > limit-a.Bytes {
-		return l.refuse(tx, a, Bytes)
+func (e *Enforcer) check(tx *txn.Tx, a *account, more Totals) error {
+	if limit := e.ledger.limitsOf(a.Quota, Bytes).inForce(tx.Now); limit > 0 && more.Bytes > limit-a.Bytes {
+		return e.refuse(tx, a, Bytes)
 	}
-	if limit := l.limitsOf(a.Quota, Files).inForce(tx.Now); limit > 0 && more.Files > 0 && a.Files >= limit {
-		return l.refuse(tx, a, Files)
+	if limit := e.ledger.limitsOf(a.Quota, Files).inForce(tx.Now); limit > 0 && more.Files > 0 && a.Files >= limit {
+		return e.refuse(tx, a, Files)
+	}
+	return nil
+}
+
+// checkOvershoot checks that the payers stay within the overshoot with that many more bytes.
+// If the bytes are moved from other payers, it leaves out the accounts that both have.
+func (e *Enforcer) checkOvershoot(tx *txn.Tx, payers inodes.Usage, from *inodes.Usage, bytes int64) error {
+	if bytes <= 0 {
+		return nil
+	}
+	for a := range e.ledger.payers(payers) {
+		limit := e.ledger.limitsOf(a.Quota, Bytes).inForce(tx.Now)
+		if limit > 0 && (from == nil || !e.ledger.pays(a, *from)) && bytes-overshoot(limit) > limit-a.Bytes-e.grants.of(a) {
+			return e.refuse(tx, a, Bytes)
+		}
 	}
 	return nil
 }
 
 // refuse returns the error for an account that has no room. It first waits for what has just
 // been removed, so that removing a file makes room for the next call.
-func (l *Ledger) refuse(tx *txn.Tx, a *account, r Resource) error {
-	refuseAt, _ := l.refuseAt.Of(tx)
+func (e *Enforcer) refuse(tx *txn.Tx, a *account, r Resource) error {
+	refuseAt, _ := e.refuseAt.Of(tx)
 	if refuseAt.IsZero() {
 		*refuseAt = a.freedBy
 	}
 	if tx.Now.Before(*refuseAt) {
 		return txn.RetryWhen(nil, tx.Now.Add(reapPoll))
 	}
-	l.refusals[KindOf(a.Quota)]++
-	limits := l.limitsOf(a.Quota, r)
+	e.refusals[KindOf(a.Quota)]++
+	limits := e.ledger.limitsOf(a.Quota, r)
 	limit := amount(r, limits.inForce(tx.Now))
 	if limits.expired(tx.Now) {
 		limit += ", now that its grace time has run out"

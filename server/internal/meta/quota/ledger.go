@@ -1,12 +1,3 @@
-// Package quota counts the bytes and files of each user, each group and each limited folder,
-// and enforces their limits.
-//
-// A [Ledger] observes the inodes, so usage changes in the batch that changes them. The requests
-// of pfs quota are served by [ops.Usage]. Clients obey the grants of enforce.go, and those with
-// a user key are held to them as metering.go describes.
-//
-// A further kind of account needs its field in wire.Quota and in inodes.Usage, and a key
-// (accountID). It must then be yielded by accounts.payers, and added up in recount.go.
 package quota
 
 import (
@@ -27,40 +18,38 @@ const reapDelay = inodes.OrphanDelay + 600*time.Millisecond
 var stateKey = tables.GroupQuotas.Key()
 
 // A Ledger has the usage and limits of every user and group that owns an inode, and of every
-// tree. It is guarded by the DB's lock, and its accounts change only while a transaction commits.
+// tree. It observes the inodes, so usage changes in the batch that changes them. It is guarded
+// by the DB's lock. Its accounts change only while a transaction commits, and each change ends in save.
 type Ledger struct {
 	db txn.Keyspace
 	accounts
-	aside setAside
+	// Of this record only GroupsCounted is the ledger's.
 	state *txn.Cell[*records.QuotaState]
 	// These count the accounts that have limits of their own, defaults included.
 	limitedUsers, limitedGroups int
-
-	uncounted map[uint64]struct{} // trees
-	counting  *treeCount          // of one of those, or nil
-	// refuseAt is until when an operation waits for removed files to make room.
-	refuseAt txn.Local[time.Time]
-	refusals map[Kind]uint64
+	// uncounted has the trees whose accounts are marked as Counting.
+	uncounted map[uint64]struct{}
 }
 
-// Load reads the accounts of a namespace, and begins to observe its inodes.
-func Load(table *inodes.Table) (_ *Ledger, err error) {
-	l := &Ledger{db: table.Keyspace(), accounts: accounts{}, uncounted: map[uint64]struct{}{}, refusals: map[Kind]uint64{}}
-	table.Observe(l)
-	// If this record is damaged, the groups are counted anew.
-	if l.state, _, err = txn.LoadCell(l.db, stateKey, new(records.QuotaState)); err != nil && !records.IsDamaged(err) {
-		return nil, err
-	}
+func loadLedger(db txn.Keyspace, state *txn.Cell[*records.QuotaState]) (*Ledger, error) {
+	l := &Ledger{db: db, accounts: accounts{}, state: state, uncounted: map[uint64]struct{}{}}
 	load := func(_ string, q *wire.Quota) bool {
-		a := &account{Quota: q}
-		if l.accounts[idOf(q)] = a; q.Counting {
-			l.uncounted[q.Tree] = struct{}{}
-		}
-		l.countLimited(a, 1)
+		l.setQuota(q)
 		return true
 	}
-	err = cmp.Or(txn.Scan(l.db, tables.Quotas.Key(), "", load), txn.Scan(l.db, tables.GroupQuotas.Key(), stateKey+"\x00", load))
-	return l, cmp.Or(err, l.loadGrants())
+	return l, cmp.Or(txn.Scan(db, tables.Quotas.Key(), "", load), txn.Scan(db, tables.GroupQuotas.Key(), stateKey+"\x00", load))
+}
+
+// setQuota replaces the record of an account, which it makes if need be.
+func (l *Ledger) setQuota(q *wire.Quota) *account {
+	a := l.open(idOf(q))
+	l.countLimited(a, -1)
+	a.Quota = q
+	l.countLimited(a, 1)
+	if q.Counting {
+		l.uncounted[q.Tree] = struct{}{}
+	}
+	return a
 }
 
 func (l *Ledger) countLimited(a *account, sign int) {
@@ -76,19 +65,30 @@ func (l *Ledger) countLimited(a *account, sign int) {
 // LimitsGroups reports whether any group has a limit.
 func (l *Ledger) LimitsGroups() bool { return l.limitedGroups > 0 }
 
+func (l *Ledger) limitsOwners() bool { return l.limitedUsers+l.limitedGroups > 0 }
+
+// Uncounted returns how many trees have yet to be counted.
+func (l *Ledger) Uncounted() int { return len(l.uncounted) }
+
+// endCount marks a tree as having all of its content.
+func (l *Ledger) endCount(tree *account) {
+	tree.Counting = false
+	delete(l.uncounted, tree.Tree)
+}
+
+// clear lifts a tree's limits. Its account stays for as long as an inode is charged to it.
+func (l *Ledger) clear(tree *account) {
+	tree.MaxBytes, tree.MaxFiles, tree.BytesTerms, tree.FilesTerms = 0, 0, nil, nil
+	l.endCount(tree)
+}
+
 // Stored implements [inodes.Observer].
 func (l *Ledger) Stored(tx *txn.Tx, n *wire.Inode, before inodes.Usage) {
-	if l.aside.files[n.Ino] != nil {
-		l.changeGrants(tx, n.Ino, func(g *fileGrants) { g.follow(n) })
-	}
 	l.recharge(tx, n.Ino, before, inodes.UsageOf(n))
 }
 
 // Deleted implements [inodes.Observer].
 func (l *Ledger) Deleted(tx *txn.Tx, n *wire.Inode) {
-	if l.aside.files[n.Ino] != nil {
-		l.changeGrants(tx, n.Ino, func(g *fileGrants) { g.Reset() })
-	}
 	l.recharge(tx, n.Ino, inodes.UsageOf(n), inodes.Usage{})
 }
 

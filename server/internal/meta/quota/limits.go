@@ -26,16 +26,23 @@ func ownerID(s *wire.QuotaSubject) (accountID, error) {
 	return accountID{}, errNoSubject
 }
 
+// An Editor carries out an admin's changes of limits. It checks a change on a copy of the
+// account, so one that is refused leaves nothing behind. It needs the DB's lock.
+type Editor struct {
+	ledger *Ledger
+	trees  *Trees
+}
+
 // SetLimits changes the limits of a subject, and commits. A new tree is named by a
 // number from numbers, since those are handed out only once.
-func (l *Ledger) SetLimits(tx *inodes.Tx, numbers inodes.Numbers, req *wire.SetQuotaRequest) (err error) {
+func (e *Editor) SetLimits(tx *inodes.Tx, numbers inodes.Numbers, req *wire.SetQuotaRequest) (err error) {
 	switch {
 	case req.Subject == nil || req.Subject.Ino != 0 && req.Subject.Kind != userOrTreeKind:
 		err = errNoSubject
 	case req.Subject.Ino == 0:
-		err = l.limitOwner(tx.Txn(), req)
+		err = e.limitOwner(tx.Txn(), req)
 	default:
-		err = l.limitFolder(tx, numbers, req)
+		err = e.limitFolder(tx, numbers, req)
 	}
 	if err == nil {
 		tx.Txn().CommitState()
@@ -84,33 +91,29 @@ func (all accounts) revise(q *wire.Quota, r Resource, newHard *int64, change *wi
 	return nil
 }
 
-func (l *Ledger) limitOwner(tx *txn.Tx, req *wire.SetQuotaRequest) error {
+func (e *Editor) limitOwner(tx *txn.Tx, req *wire.SetQuotaRequest) error {
 	id, err := ownerID(req.Subject)
 	if err != nil {
 		return err
 	}
-	q, err := l.revised(l.peek(id).Quota, req)
+	q, err := e.ledger.revised(e.ledger.peek(id).Quota, req)
 	if err != nil {
 		return err
 	}
 	tx.OnCommit(func() {
-		a := l.open(id)
-		l.countLimited(a, -1)
-		a.Quota = q
-		l.countLimited(a, 1)
-		if l.save(tx, a); id.kind != userDefaultKind && id.kind != groupDefaultKind {
+		if e.ledger.save(tx, e.ledger.setQuota(q)); id.kind != userDefaultKind && id.kind != groupDefaultKind {
 			return
 		}
-		for _, other := range l.accounts {
-			if l.timeGrace(other, tx.Now) {
-				l.save(tx, other)
+		for _, other := range e.ledger.accounts {
+			if e.ledger.timeGrace(other, tx.Now) {
+				e.ledger.save(tx, other)
 			}
 		}
 	})
 	return nil
 }
 
-func (l *Ledger) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.SetQuotaRequest) error {
+func (e *Editor) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.SetQuotaRequest) error {
 	dir, err := tx.GetFolder(req.Subject.Ino)
 	if err != nil {
 		return err
@@ -118,17 +121,17 @@ func (l *Ledger) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.Se
 	if dir.Nlink == 0 {
 		return syscall.ENOENT
 	}
-	a := l.toppedBy(dir)
+	a := e.ledger.toppedBy(dir)
 	isNew := a == nil
 	if isNew {
-		outer, err := l.treeOf(tx, dir)
+		outer, err := e.trees.treeOf(tx, dir)
 		if err != nil {
 			return err
 		}
 		// The number is taken only once the tree is known to have a limit.
 		a = &account{Quota: &wire.Quota{Tree: numbers.NextIno(), Folder: dir.Ino, Outer: outer, Counting: dir.Size > 0}}
 	}
-	q, err := l.revised(a.Quota, req)
+	q, err := e.ledger.revised(a.Quota, req)
 	switch {
 	case err != nil:
 		return err
@@ -142,13 +145,11 @@ func (l *Ledger) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.Se
 		tx.Retag(dir, q.Tree)
 	}
 	tx.Txn().OnCommit(func() {
-		if a.Quota, l.accounts[idOf(q)] = q, a; q.Counting {
-			l.uncounted[q.Tree] = struct{}{}
-		}
+		a := e.ledger.setQuota(q)
 		if !q.Limited() {
-			l.clear(a)
+			e.ledger.clear(a)
 		}
-		l.save(tx.Txn(), a)
+		e.ledger.save(tx.Txn(), a)
 	})
 	return nil
 }

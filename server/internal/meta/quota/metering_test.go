@@ -13,8 +13,8 @@ import (
 
 func (r *rig) meter(subject *wire.QuotaSubject, limit int64) {
 	r.set(&wire.SetQuotaRequest{Subject: subject, MaxBytes: &limit})
-	r.Do(func(tx *inodes.Tx) error { r.l.BeginMetering(tx.Txn()); return nil })
-	expect.NoError(r.t, r.l.CountTrees(r.t.Context(), r.Table))
+	r.Do(func(tx *inodes.Tx) error { r.q.Meter.Begin(tx.Txn()); return nil })
+	expect.NoError(r.t, r.q.Trees.Count(r.t.Context(), r.Table))
 }
 
 func oneObject(n *wire.Inode) { n.Uid, n.Gid, n.Groups = 7, 8, []uint32{1} }
@@ -24,8 +24,8 @@ func (r *rig) view(ino uint64, written bool) *wire.View {
 	view := &wire.View{}
 	r.Do(func(tx *inodes.Tx) error {
 		n, err := tx.Get(ino)
-		r.l.AddGrant(tx, view, n)
-		r.l.Meter(tx.Txn(), view, n, Holder{Lease: wire.Lease_LEASE_EXCLUSIVE, Written: written})
+		r.q.Enforcer.AddGrant(tx, view, n)
+		r.q.Meter.SetAside(tx.Txn(), view, n, Holder{Lease: wire.Lease_LEASE_EXCLUSIVE, Written: written})
 		return err
 	})
 	return view
@@ -35,7 +35,7 @@ func (r *rig) charge(ino uint64, used, need int64) error {
 	return r.Try(func(tx *inodes.Tx) error {
 		n, err := tx.Get(ino)
 		if err == nil {
-			_, err = r.l.Charge(tx, n, &wire.ChargeRequest{Object: &wire.Object{}, Used: used, Need: need}, true)
+			_, err = r.q.Meter.Charge(tx, n, &wire.ChargeRequest{Object: &wire.Object{}, Used: used, Need: need}, true)
 		}
 		return err
 	})
@@ -43,16 +43,16 @@ func (r *rig) charge(ino uint64, used, need int64) error {
 
 func (r *rig) dropWriters() {
 	r.Do(func(tx *inodes.Tx) error {
-		r.l.DropClientGrants(tx.Txn(), func(uint64) bool { return false })
+		r.q.Grants.DropClientGrants(tx.Txn(), func(uint64) bool { return false })
 		return nil
 	})
 }
 
 // measure takes the next measurement as if it were due, and the object took that much.
 func (r *rig) measure(used int64) {
-	due := r.l.ToMeasure(time.Now().Add(time.Hour))
+	due := r.q.Grants.ToMeasure(time.Now().Add(time.Hour))
 	expect.Equal(r.t, "the files to measure", len(due), 1)
-	r.Do(func(tx *inodes.Tx) error { return r.l.Measured(tx, due[0], r.Inode(due[0].Ino), []int64{used}) })
+	r.Do(func(tx *inodes.Tx) error { return r.q.Grants.Measured(tx, due[0], r.Inode(due[0].Ino), []int64{used}) })
 }
 
 func TestAGrantOutlivesARestartALowerLimitAndRetries(t *testing.T) {
@@ -76,9 +76,9 @@ func TestAGrantOutlivesARestartALowerLimitAndRetries(t *testing.T) {
 	r.dropWriters()
 	r.restart()
 	r.measure(grant / 2)
-	expect.Equal(t, "the usage", r.l.OfUser(7).Bytes, 1<<30+grant/2)
+	expect.Equal(t, "the usage", r.q.Reporter.OfUser(7).Bytes, 1<<30+grant/2)
 	r.restart()
-	expect.Equal(t, "what is set aside", len(r.l.aside.files)+len(r.l.aside.totals), 0)
+	expect.Equal(t, "what is set aside", len(r.q.Grants.files)+len(r.q.Grants.totals), 0)
 }
 
 func TestWhatIsSetAsideFollowsAFileIntoNewTrees(t *testing.T) {
@@ -90,12 +90,12 @@ func TestWhatIsSetAsideFollowsAFileIntoNewTrees(t *testing.T) {
 	r.view(file, false)
 	r.meter(&wire.QuotaSubject{Ino: inner.Ino}, 1<<30)
 	r.meter(&wire.QuotaSubject{Ino: outer.Ino}, 1<<30)
-	expect.Equal(t, "the accounts with bytes set aside", len(r.l.aside.totals), 4)
-	for _, total := range r.l.aside.totals {
-		expect.Equal(t, "an account's share", total, r.l.grantsOf(file).total())
+	expect.Equal(t, "the accounts with bytes set aside", len(r.q.Grants.totals), 4)
+	for _, total := range r.q.Grants.totals {
+		expect.Equal(t, "an account's share", total, r.q.Grants.ofFile(file).total())
 	}
 	r.dropWriters()
-	expect.Equal(t, "what is left set aside", len(r.l.aside.totals), 0)
+	expect.Equal(t, "what is left set aside", len(r.q.Grants.totals), 0)
 }
 
 func TestAWriterFromBeforeTheFirstLimitIsMeteredOnlyLater(t *testing.T) {
@@ -107,7 +107,7 @@ func TestAWriterFromBeforeTheFirstLimitIsMeteredOnlyLater(t *testing.T) {
 		expect.Equal(t, "the late writer is metered", r.view(late, written).Metered, true)
 	}
 	r.Do(func(tx *inodes.Tx) error {
-		r.l.state.Edit(tx.Txn()).MeteredSince -= int64(wire.CapabilityLife)
+		r.q.Meter.state.Edit(tx.Txn()).MeteredSince -= int64(wire.CapabilityLife)
 		return nil
 	})
 	expect.Equal(t, "the early writer is metered in the end", r.view(early, true).Metered, true)
@@ -118,8 +118,8 @@ func (r *rig) allow(ino uint64, bytes int64) *wire.View {
 	view := &wire.View{}
 	r.Do(func(tx *inodes.Tx) error {
 		n, err := tx.Get(ino)
-		r.l.AddGrant(tx, view, n)
-		r.l.Meter(tx.Txn(), view, n, Holder{Lease: wire.Lease_LEASE_EXCLUSIVE, Asked: bytes})
+		r.q.Enforcer.AddGrant(tx, view, n)
+		r.q.Meter.SetAside(tx.Txn(), view, n, Holder{Lease: wire.Lease_LEASE_EXCLUSIVE, Asked: bytes})
 		return err
 	})
 	return view
@@ -132,7 +132,7 @@ func TestWhatIsSetAsideIsBounded(t *testing.T) {
 			r := newRig(t)
 			req.Subject = &wire.QuotaSubject{Kind: groupKind, Gid: 8}
 			r.set(req)
-			r.Do(func(tx *inodes.Tx) error { r.l.BeginMetering(tx.Txn()); return nil })
+			r.Do(func(tx *inodes.Tx) error { r.q.Meter.Begin(tx.Txn()); return nil })
 			for i := range count {
 				file := r.Make(wire.RootIno, fmt.Sprint(i), syscall.S_IFREG, oneObject).Ino
 				expect.Equal(t, "a small write must go through", r.allow(file, wire.MaxPayload/2).WriteThrough, false)
@@ -141,7 +141,7 @@ func TestWhatIsSetAsideIsBounded(t *testing.T) {
 					r.allow(file, wire.MaxPayload)
 				}
 			}
-			if aside := r.l.OfGroup(8).SetAside; aside < overshoot(limit)/2 || aside > overshoot(limit)+count*sureSetAside {
+			if aside := r.q.Reporter.OfGroup(8).SetAside; aside < overshoot(limit)/2 || aside > overshoot(limit)+count*sureSetAside {
 				t.Errorf("%d bytes are set aside", aside)
 			}
 			other := r.Make(wire.RootIno, "other", syscall.S_IFREG, oneObject).Ino
@@ -160,15 +160,15 @@ func TestBackgroundPassesLeaveIdleFilesAlone(t *testing.T) {
 	r.measure(1000)
 	pass := func(written bool) (looked int) {
 		r.Do(func(tx *inodes.Tx) error {
-			r.l.DropClientGrants(tx.Txn(), func(uint64) bool { looked++; return written })
+			r.q.Grants.DropClientGrants(tx.Txn(), func(uint64) bool { looked++; return written })
 			return nil
 		})
 		return looked
 	}
 	pass(true)
-	expect.Equal(t, "the files that the passes look at", pass(true)+len(r.l.aside.unmeasured), 0)
-	r.l.LeaseChanged(file)
+	expect.Equal(t, "the files that the passes look at", pass(true)+len(r.q.Grants.unmeasured), 0)
+	r.q.Grants.LeaseChanged(file)
 	pass(false)
 	r.measure(1000)
-	expect.Equal(t, "what is left", len(r.l.aside.files)+len(r.l.aside.unmeasured)+len(r.l.aside.unchecked), 0)
+	expect.Equal(t, "what is left", len(r.q.Grants.files)+len(r.q.Grants.unmeasured)+len(r.q.Grants.unchecked), 0)
 }

@@ -29,16 +29,16 @@ type series struct {
 }
 
 // Report gives the metrics of the quotas. It must be called without the lock.
-func (l *Ledger) Report(report metrics.Report) {
+func (rep *Reporter) Report(report metrics.Report) {
 	readings, defaults := map[series][]reading{}, map[series]limits{}
 	var refusals map[Kind]uint64
 	var counting bool
-	l.db.Locked(func() {
-		refusals, counting = maps.Clone(l.refusals), len(l.uncounted) > 0 || !l.groupsCounted()
-		for id, a := range l.accounts {
+	rep.db.Locked(func() {
+		refusals, counting = maps.Clone(rep.enforcer.refusals), len(rep.ledger.uncounted) > 0 || !rep.ledger.groupsCounted()
+		for id, a := range rep.ledger.accounts {
 			for _, r := range Resources {
 				used, _, _ := r.Of(a.Quota)
-				switch s, limits := (series{KindOf(a.Quota), r}), l.limitsOf(a.Quota, r); {
+				switch s, limits := (series{KindOf(a.Quota), r}), rep.ledger.limitsOf(a.Quota, r); {
 				case id.kind == userDefaultKind || id.kind == groupDefaultKind:
 					defaults[s] = limits
 				case limits.hard > 0 || limits.soft > 0:

@@ -19,34 +19,47 @@ const (
 	maxGroupsAsked = 4096
 )
 
+// A Reporter shows usage and limits, in replies and as metrics. It changes nothing, and returns
+// only copies. Its methods need the DB's lock, unless they say otherwise.
+type Reporter struct {
+	db       txn.Keyspace
+	ledger   *Ledger
+	grants   *Grants
+	enforcer *Enforcer
+}
+
 // show returns a quota as a reply has it, with the limits that apply to it.
-func (l *Ledger) show(stored *wire.Quota) *wire.Quota {
+func (rep *Reporter) show(stored *wire.Quota) *wire.Quota {
 	q := proto.CloneOf(stored)
-	q.SetAside = l.aside.totals[idOf(stored)]
+	q.SetAside = rep.grants.totals[idOf(stored)]
 	for _, r := range Resources {
 		_, _, own := r.Of(stored)
-		applying := l.limitsOf(stored, r)
+		applying := rep.ledger.limitsOf(stored, r)
 		terms := &wire.QuotaTerms{Soft: applying.soft, Grace: int64(applying.grace), Exempt: own.GetExempt(), Inherited: applying.inherited}
 		if !applying.graceEnd.IsZero() {
 			terms.OverSince, terms.GraceLeft = own.OverSince, int64(max(time.Until(applying.graceEnd), 0))
 		}
 		r.set(q, applying.hard, terms)
 	}
-	if q.Kind == groupKind && !l.groupsCounted() {
+	if q.Kind == groupKind && !rep.ledger.groupsCounted() {
 		q.Bytes, q.Files, q.Counting = max(q.Bytes, 0), max(q.Files, 0), true
 	}
 	return q
 }
 
 // OfUser returns a user's quota.
-func (l *Ledger) OfUser(uid uint32) *wire.Quota { return l.show(l.peek(userID(uid)).Quota) }
+func (rep *Reporter) OfUser(uid uint32) *wire.Quota {
+	return rep.show(rep.ledger.peek(userID(uid)).Quota)
+}
 
 // OfGroup returns a group's quota.
-func (l *Ledger) OfGroup(gid uint32) *wire.Quota { return l.show(l.peek(groupID(gid)).Quota) }
+func (rep *Reporter) OfGroup(gid uint32) *wire.Quota {
+	return rep.show(rep.ledger.peek(groupID(gid)).Quota)
+}
 
 // OfOwner returns the quota of a subject that is not an inode, and then those of its further
 // groups that have a limit.
-func (l *Ledger) OfOwner(subject *wire.QuotaSubject) ([]*wire.Quota, error) {
+func (rep *Reporter) OfOwner(subject *wire.QuotaSubject) ([]*wire.Quota, error) {
 	id, err := ownerID(subject)
 	if err != nil {
 		return nil, err
@@ -54,9 +67,9 @@ func (l *Ledger) OfOwner(subject *wire.QuotaSubject) ([]*wire.Quota, error) {
 	if len(subject.Groups) > maxGroupsAsked {
 		return nil, wire.Errorf(syscall.EINVAL, "the quotas of at most %d groups can be asked for at once", maxGroupsAsked)
 	}
-	list := []*wire.Quota{l.show(l.peek(id).Quota)}
+	list := []*wire.Quota{rep.show(rep.ledger.peek(id).Quota)}
 	for _, gid := range slices.Compact(slices.Sorted(slices.Values(subject.Groups))) {
-		if q := l.OfGroup(gid); q.Limited() {
+		if q := rep.OfGroup(gid); q.Limited() {
 			list = append(list, q)
 		}
 	}
@@ -64,10 +77,10 @@ func (l *Ledger) OfOwner(subject *wire.QuotaSubject) ([]*wire.Quota, error) {
 }
 
 // OfTrees returns the quotas of the limited folders that hold an inode.
-func (l *Ledger) OfTrees(n *wire.Inode) (list []*wire.Quota) {
-	for a := range l.around(n.Tree) {
+func (rep *Reporter) OfTrees(n *wire.Inode) (list []*wire.Quota) {
+	for a := range rep.ledger.around(n.Tree) {
 		if a.Limited() {
-			list = append(list, l.show(a.Quota))
+			list = append(list, rep.show(a.Quota))
 		}
 	}
 	return list
@@ -76,10 +89,10 @@ func (l *Ledger) OfTrees(n *wire.Inode) (list []*wire.Quota) {
 // ForStatfs returns the quotas that limit a creator's new files at an inode, or only those of
 // folders if creator is nil. As ext4 does for a project, it gives the soft limit as the size.
 // The creator's group is the one that those files would get.
-func (l *Ledger) ForStatfs(n *wire.Inode, creator *wire.Creator) []*wire.Quota {
-	list := l.OfTrees(n)
+func (rep *Reporter) ForStatfs(n *wire.Inode, creator *wire.Creator) []*wire.Quota {
+	list := rep.OfTrees(n)
 	if creator != nil {
-		list = append(list, l.OfUser(creator.Uid), l.OfGroup(creator.Gid))
+		list = append(list, rep.OfUser(creator.Uid), rep.OfGroup(creator.Gid))
 	}
 	for i, q := range list {
 		// The creator need not be a member of the group, so it is told only what df shows.
@@ -92,8 +105,8 @@ func (l *Ledger) ForStatfs(n *wire.Inode, creator *wire.Creator) []*wire.Quota {
 }
 
 // List returns the next page of a listing. It reads the store, and must be called without the lock.
-func (l *Ledger) List(req *wire.ListQuotasRequest) (list []*wire.Quota, err error) {
-	if err := l.db.Flush(); err != nil {
+func (rep *Reporter) List(req *wire.ListQuotasRequest) (list []*wire.Quota, err error) {
+	if err := rep.db.Flush(); err != nil {
 		return nil, err
 	}
 	prefix, from := tables.Quotas.Key(), ""
@@ -103,15 +116,15 @@ func (l *Ledger) List(req *wire.ListQuotasRequest) (list []*wire.Quota, err erro
 	if req.After != nil {
 		from = max(from, idOf(req.After).key()+"\x00")
 	}
-	err = txn.Scan(l.db, prefix, from, func(_ string, q *wire.Quota) bool {
+	err = txn.Scan(rep.db, prefix, from, func(_ string, q *wire.Quota) bool {
 		if q.Tree == 0 || q.Limited() {
 			list = append(list, q)
 		}
 		return len(list) < pageQuotas
 	})
-	l.db.Locked(func() {
+	rep.db.Locked(func() {
 		for i, q := range list {
-			list[i] = l.show(q)
+			list[i] = rep.show(q)
 		}
 	})
 	return list, err

@@ -14,11 +14,11 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/inodes/inodestest"
 )
 
-// A rig is a namespace with its ledger.
+// A rig is a namespace with its quotas.
 type rig struct {
 	*inodestest.Namespace
 	t *testing.T
-	l *Ledger
+	q *Quotas
 }
 
 func newRig(t *testing.T) *rig {
@@ -30,13 +30,13 @@ func newRig(t *testing.T) *rig {
 func (r *rig) restart() {
 	var err error
 	r.Restart()
-	r.l, err = Load(r.Table)
+	r.q, err = Load(r.Table)
 	expect.NoError(r.t, err)
 }
 
 func (r *rig) set(req *wire.SetQuotaRequest) {
 	r.t.Helper()
-	r.Do(func(tx *inodes.Tx) error { return r.l.SetLimits(tx, r.Numbers, req) })
+	r.Do(func(tx *inodes.Tx) error { return r.q.Editor.SetLimits(tx, r.Numbers, req) })
 }
 
 func (r *rig) resize(n *wire.Inode, bytes int64) {
@@ -53,7 +53,7 @@ func (r *rig) wantRoom(n *wire.Inode, room int64) {
 	r.t.Helper()
 	n = r.Inode(n.Ino)
 	grow := func(bytes int64) error {
-		return r.Try(func(tx *inodes.Tx) error { return r.l.CheckGrowth(tx.Txn(), n, bytes) })
+		return r.Try(func(tx *inodes.Tx) error { return r.q.Enforcer.CheckGrowth(tx.Txn(), n, bytes) })
 	}
 	if room >= 0 {
 		expect.NoError(r.t, grow(room))
@@ -91,7 +91,7 @@ func softly(soft int64, grace time.Duration) *wire.TermsChange {
 func TestAGraceTimeForBytesRunsThroughARestart(t *testing.T) {
 	eachSubject(t, func(r *rig, subject *wire.QuotaSubject, _, file *wire.Inode) {
 		r.set(&wire.SetQuotaRequest{Subject: subject, MaxBytes: new(int64(1000)), BytesTerms: softly(500, time.Minute)})
-		expect.NoError(r.t, r.l.CountTrees(r.t.Context(), r.Table))
+		expect.NoError(r.t, r.q.Trees.Count(r.t.Context(), r.Table))
 		r.resize(file, 500)
 		time.Sleep(2 * time.Minute) // at the limit is not above it
 		r.resize(file, 600)
@@ -100,7 +100,7 @@ func TestAGraceTimeForBytesRunsThroughARestart(t *testing.T) {
 		r.restart()
 		r.wantRoom(file, 300)
 		view := &wire.View{}
-		r.Do(func(tx *inodes.Tx) error { r.l.AddGrant(tx, view, r.Inode(file.Ino)); return nil })
+		r.Do(func(tx *inodes.Tx) error { r.q.Enforcer.AddGrant(tx, view, r.Inode(file.Ino)); return nil })
 		expect.Equal(r.t, "the grant", fmt.Sprint(view.GetAllowance(), time.Duration(view.AllowanceLife)), "300 1s")
 
 		time.Sleep(time.Second)
@@ -119,9 +119,9 @@ func TestAGraceTimeForBytesRunsThroughARestart(t *testing.T) {
 func TestAGraceTimeForFilesBeginsWhenTheLimitIsSet(t *testing.T) {
 	eachSubject(t, func(r *rig, subject *wire.QuotaSubject, dir, _ *wire.Inode) {
 		r.set(&wire.SetQuotaRequest{Subject: subject, FilesTerms: softly(1, time.Minute)})
-		expect.NoError(r.t, r.l.CountTrees(r.t.Context(), r.Table))
+		expect.NoError(r.t, r.q.Trees.Count(r.t.Context(), r.Table))
 		create := func() error {
-			return r.Try(func(tx *inodes.Tx) error { return r.l.CheckNew(tx.Txn(), r.Inode(dir.Ino), 7, 8) })
+			return r.Try(func(tx *inodes.Tx) error { return r.q.Enforcer.CheckNew(tx.Txn(), r.Inode(dir.Ino), 7, 8) })
 		}
 		time.Sleep(59 * time.Second)
 		expect.NoError(r.t, create())
@@ -139,14 +139,14 @@ func TestADefaultYieldsToLimitsOfOnesOwn(t *testing.T) {
 	want := func(uid uint32, text string) {
 		t.Helper()
 		r.restart()
-		q := r.l.OfUser(uid)
+		q := r.q.Reporter.OfUser(uid)
 		expect.Equal(t, "the soft and hard bytes, and the files", fmt.Sprint(q.BytesTerms.Soft, q.MaxBytes, q.MaxFiles), text)
 	}
 	r.set(&wire.SetQuotaRequest{Subject: &wire.QuotaSubject{Kind: userDefaultKind}, MaxBytes: new(int64(1000)), MaxFiles: new(int64(9)), BytesTerms: softly(500, 0)})
 	want(7, "500 1000 9")
 	want(0, "0 0 0")
 	err := r.Try(func(tx *inodes.Tx) error {
-		return r.l.CheckOwner(tx.Txn(), &wire.Inode{Used: []int64{1001}}, &wire.AttrChange{Uid: &user.Uid})
+		return r.q.Enforcer.CheckOwner(tx.Txn(), &wire.Inode{Used: []int64{1001}}, &wire.AttrChange{Uid: &user.Uid})
 	})
 	expect.Error(t, "giving a file to a user who has none", err, syscall.EDQUOT)
 
@@ -169,7 +169,7 @@ func TestADefaultYieldsToLimitsOfOnesOwn(t *testing.T) {
 		{Subject: user, MaxBytes: new(int64(1)), BytesTerms: exempt}, {Subject: &wire.QuotaSubject{Kind: userDefaultKind}, BytesTerms: exempt},
 		{Subject: &wire.QuotaSubject{Ino: wire.RootIno}, FilesTerms: exempt}, {Subject: &wire.QuotaSubject{Ino: wire.RootIno}, BytesTerms: softly(0, time.Hour)},
 	} {
-		expect.Error(t, bad.String(), r.Try(func(tx *inodes.Tx) error { return r.l.SetLimits(tx, r.Numbers, bad) }), syscall.EINVAL)
+		expect.Error(t, bad.String(), r.Try(func(tx *inodes.Tx) error { return r.q.Editor.SetLimits(tx, r.Numbers, bad) }), syscall.EINVAL)
 	}
 	want(7, "800 1000 9")
 }
@@ -183,17 +183,17 @@ func TestGroupsAreCountedWhileTheirFilesChange(t *testing.T) {
 	}
 	r.restart()
 	r.resize(files[0], 0)
-	expect.Equal(t, "the usage before the count", fmt.Sprint(r.l.OfGroup(8).Bytes, r.l.OfGroup(8).Counting), "0 true")
+	expect.Equal(t, "the usage before the count", fmt.Sprint(r.q.Reporter.OfGroup(8).Bytes, r.q.Reporter.OfGroup(8).Counting), "0 true")
 	counted := make(chan error)
-	go func() { counted <- r.l.CountGroups(t.Context(), 5) }()
+	go func() { counted <- r.q.Ledger.CountGroups(t.Context(), 5) }()
 	for _, n := range files {
 		r.resize(n, 10)
 	}
-	expect.NoError(t, errors.Join(<-counted, r.l.CountGroups(t.Context(), 5)))
+	expect.NoError(t, errors.Join(<-counted, r.q.Ledger.CountGroups(t.Context(), 5)))
 	for _, era := range []uint64{5, 6} {
 		r.restart()
-		r.Do(func(tx *inodes.Tx) error { r.l.BeginEpoch(tx.Txn(), era, false); return nil })
-		q := r.l.OfGroup(8)
+		r.Do(func(tx *inodes.Tx) error { r.q.Ledger.BeginEpoch(tx.Txn(), era, false); return nil })
+		q := r.q.Reporter.OfGroup(8)
 		expect.Equal(t, "the usage", fmt.Sprint(q.Bytes, q.Files, q.Counting), fmt.Sprint(2000, 200, era != 5))
 	}
 }

@@ -9,15 +9,23 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
-// A limited folder and all below it are a tree, and Inode.Tree names the nearest. Nothing
-// moves between trees, so that tag stays true. A new tree is given its content by a walk, and
-// until that ends a folder's tree is found through its parents.
+// Trees says which tree each inode is charged to. A limited folder and all below it are a tree,
+// and Inode.Tree names the nearest. Nothing moves between trees, so that tag stays true. A new
+// tree is given its content by a walk, and until that ends a folder's tree is found through its
+// parents. The DB's lock guards it.
+type Trees struct {
+	db     txn.Keyspace
+	ledger *Ledger
+	grants *Grants
+	// counting is the walk of one of the ledger's uncounted trees, or nil.
+	counting *treeCount
+}
 
 var errOtherTree = wire.Errorf(syscall.EXDEV, "the two places are under different folder quotas: copy instead")
 
 // Limiting returns the tree that an inode's tag stands for, or 0.
-func (l *Ledger) Limiting(tag uint64) uint64 {
-	for a := range l.around(tag) {
+func (t *Trees) Limiting(tag uint64) uint64 {
+	for a := range t.ledger.around(tag) {
 		if a.Limited() {
 			return a.Tree
 		}
@@ -43,28 +51,23 @@ func (all accounts) toppedBy(n *wire.Inode) *account {
 	return nil
 }
 
-func (l *Ledger) clear(tree *account) {
-	tree.MaxBytes, tree.MaxFiles, tree.BytesTerms, tree.FilesTerms, tree.Counting = 0, 0, nil, nil, false
-	delete(l.uncounted, tree.Tree)
-}
-
 // treeOf returns the tree that a folder's entries belong in.
-func (l *Ledger) treeOf(tx *inodes.Tx, dir *wire.Inode) (_ uint64, err error) {
-	for len(l.uncounted) > 0 && dir.Ino != wire.RootIno && dir.Nlink > 0 && l.toppedBy(dir) == nil {
+func (t *Trees) treeOf(tx *inodes.Tx, dir *wire.Inode) (_ uint64, err error) {
+	for len(t.ledger.uncounted) > 0 && dir.Ino != wire.RootIno && dir.Nlink > 0 && t.ledger.toppedBy(dir) == nil {
 		if dir, err = tx.Read(dir.Parent); err != nil {
 			return 0, err
 		}
 	}
-	return l.Limiting(dir.Tree), nil
+	return t.Limiting(dir.Tree), nil
 }
 
 // TreeOfMove returns the tree that both folders of a rename must be in.
-func (l *Ledger) TreeOfMove(tx *inodes.Tx, from, to *wire.Inode) (uint64, error) {
-	tree, err := l.treeOf(tx, to)
+func (t *Trees) TreeOfMove(tx *inodes.Tx, from, to *wire.Inode) (uint64, error) {
+	tree, err := t.treeOf(tx, to)
 	if err != nil || from == to {
 		return tree, err
 	}
-	source, err := l.treeOf(tx, from)
+	source, err := t.treeOf(tx, from)
 	if err == nil && source != tree {
 		err = errOtherTree
 	}
@@ -72,22 +75,22 @@ func (l *Ledger) TreeOfMove(tx *inodes.Tx, from, to *wire.Inode) (uint64, error)
 }
 
 // TreeOfLink returns the tree that both a file and the folder of its new name must be in.
-func (l *Ledger) TreeOfLink(tx *inodes.Tx, n, dir *wire.Inode) (uint64, error) {
-	if len(l.uncounted) > 0 && n.Parent != 0 {
+func (t *Trees) TreeOfLink(tx *inodes.Tx, n, dir *wire.Inode) (uint64, error) {
+	if len(t.ledger.uncounted) > 0 && n.Parent != 0 {
 		home, err := tx.Read(n.Parent)
 		if err != nil {
 			return 0, err
 		}
-		return l.TreeOfMove(tx, home, dir)
+		return t.TreeOfMove(tx, home, dir)
 	}
-	tree, err := l.treeOf(tx, dir)
-	own := l.Limiting(n.Tree)
+	tree, err := t.treeOf(tx, dir)
+	own := t.Limiting(n.Tree)
 	if err != nil || own == tree {
 		return tree, err
 	}
 	// Where the file is isn't known, and the walk may have yet to reach it.
-	for a := range l.around(tree) {
-		if a.Counting && l.within(a.Outer, own) {
+	for a := range t.ledger.around(tree) {
+		if a.Counting && t.ledger.within(a.Outer, own) {
 			return tree, nil
 		}
 	}
@@ -95,35 +98,35 @@ func (l *Ledger) TreeOfLink(tx *inodes.Tx, n, dir *wire.Inode) (uint64, error) {
 }
 
 // AddToTree charges an inode to a tree in which it has a name.
-func (l *Ledger) AddToTree(tx *inodes.Tx, n *wire.Inode, tree uint64) {
-	switch inner, own := l.toppedBy(n), l.Limiting(n.Tree); {
+func (t *Trees) AddToTree(tx *inodes.Tx, n *wire.Inode, tree uint64) {
+	switch inner, own := t.ledger.toppedBy(n), t.Limiting(n.Tree); {
 	case inner != nil:
-		tx.Txn().OnCommit(func() { l.nest(tx.Txn(), inner, tree) })
+		tx.Txn().OnCommit(func() { t.nest(tx.Txn(), inner, tree) })
 	case own == tree:
-	case n.IsDir() || n.Nlink <= 1 || l.within(tree, own): // else another name's tree keeps it
+	case n.IsDir() || n.Nlink <= 1 || t.ledger.within(tree, own): // else another name's tree keeps it
 		tx.Retag(n, tree)
 	}
-	if n.IsDir() && l.counting != nil && l.within(tree, l.counting.tree) {
-		tx.Txn().OnCommit(func() { l.counting.Add(n.Ino) })
+	if n.IsDir() && t.counting != nil && t.ledger.within(tree, t.counting.tree) {
+		tx.Txn().OnCommit(func() { t.counting.Add(n.Ino) })
 	}
 }
 
 // nest puts one tree, with its usage, in another.
-func (l *Ledger) nest(tx *txn.Tx, inner *account, outer uint64) {
-	if inner.Outer == outer || l.within(outer, inner.Tree) {
+func (t *Trees) nest(tx *txn.Tx, inner *account, outer uint64) {
+	if inner.Outer == outer || t.ledger.within(outer, inner.Tree) {
 		return
 	}
-	left, joined := slices.Collect(l.around(inner.Outer)), slices.Collect(l.around(outer))
+	left, joined := slices.Collect(t.ledger.around(inner.Outer)), slices.Collect(t.ledger.around(outer))
 	for _, a := range left {
 		a.Bytes, a.Files = a.Bytes-inner.Bytes, a.Files-inner.Files
-		l.aside.add(a, -l.aside.of(inner))
+		t.grants.add(a, -t.grants.of(inner))
 	}
 	for _, a := range joined {
 		a.Bytes, a.Files = a.Bytes+inner.Bytes, a.Files+inner.Files
-		l.aside.add(a, l.aside.of(inner))
+		t.grants.add(a, t.grants.of(inner))
 	}
 	inner.Outer = outer
 	for _, a := range slices.Concat(left, joined, []*account{inner}) {
-		l.save(tx, a)
+		t.ledger.save(tx, a)
 	}
 }

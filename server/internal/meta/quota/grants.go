@@ -42,17 +42,24 @@ func (g *fileGrants) ofObject(index int) int64 {
 	return 0
 }
 
-// setAside has the grants of all files, and their totals for each account.
-type setAside struct {
-	files  map[uint64]*fileGrants
-	totals map[accountID]int64
+// Grants has what is set aside for each metered file, and the totals of that for each account.
+// How much a file is given is for the [Meter] to say.
+//
+// It is guarded by the DB's lock. A file's grants change only through change, while a transaction
+// commits, so that the totals are always those of the files. It observes the inodes, so that
+// grants are spent as a file grows and follow it to other accounts.
+type Grants struct {
+	db       txn.Keyspace
+	accounts accounts // only read
+	files    map[uint64]*fileGrants
+	totals   map[accountID]int64
 	// The background passes look only at these files, so that idle ones cost them nothing.
 	// unmeasured has those with a measureAt, and unchecked those that may have lost their writers.
 	unmeasured, unchecked map[uint64]struct{}
 }
 
 // schedule lists a file for the background passes that its grants now need.
-func (s setAside) schedule(ino uint64, g *fileGrants) {
+func (s *Grants) schedule(ino uint64, g *fileGrants) {
 	delete(s.unmeasured, ino)
 	delete(s.unchecked, ino)
 	if s.files[ino] == nil {
@@ -67,66 +74,70 @@ func (s setAside) schedule(ino uint64, g *fileGrants) {
 }
 
 // LeaseChanged must be called whenever a file may have lost a writer.
-func (l *Ledger) LeaseChanged(ino uint64) {
-	if g := l.aside.files[ino]; g != nil {
-		l.aside.schedule(ino, g)
+func (s *Grants) LeaseChanged(ino uint64) {
+	if g := s.files[ino]; g != nil {
+		s.schedule(ino, g)
 	}
 }
 
-func (l *Ledger) loadGrants() error {
-	l.aside = setAside{map[uint64]*fileGrants{}, map[accountID]int64{}, map[uint64]struct{}{}, map[uint64]struct{}{}}
+func loadGrants(db txn.Keyspace, all accounts) (*Grants, error) {
+	s := &Grants{
+		db: db, accounts: all, files: map[uint64]*fileGrants{}, totals: map[accountID]int64{},
+		unmeasured: map[uint64]struct{}{}, unchecked: map[uint64]struct{}{},
+	}
 	expiry := time.Now().Add(objectGrantExpiry)
-	return txn.Scan(l.db, tables.Grants.Key(), "", func(key string, record *records.FileGrants) bool {
+	return s, txn.Scan(db, tables.Grants.Key(), "", func(key string, record *records.FileGrants) bool {
 		g := &fileGrants{FileGrants: record}
 		if len(g.Objects) > 0 {
 			g.usableUntil, g.measureAt = expiry, expiry
 		}
 		ino := tables.Number(key, 0)
-		l.aside.files[ino] = g
-		l.aside.schedule(ino, g)
-		l.addToTotals(g, 1)
+		s.files[ino] = g
+		s.schedule(ino, g)
+		s.addToTotals(g, 1)
 		return true
 	})
 }
 
-// grantsOf returns a file's grants, or else empty ones that it does not keep.
-func (l *Ledger) grantsOf(ino uint64) *fileGrants {
-	if g := l.aside.files[ino]; g != nil {
+// ofFile returns a file's grants, or else empty ones that it does not keep.
+func (s *Grants) ofFile(ino uint64) *fileGrants {
+	if g := s.files[ino]; g != nil {
 		return g
 	}
 	return &fileGrants{FileGrants: &records.FileGrants{}}
 }
 
-func (l *Ledger) addToTotals(g *fileGrants, sign int64) {
+func (s *Grants) addToTotals(g *fileGrants, sign int64) {
 	bytes := sign * g.total()
-	for a := range l.payers(inodes.Usage{UID: g.Uid, GID: g.Gid, Tree: g.Tree}) {
-		l.aside.add(a, bytes)
+	for a := range s.accounts.payers(inodes.Usage{UID: g.Uid, GID: g.Gid, Tree: g.Tree}) {
+		s.add(a, bytes)
 	}
 }
 
-func (s setAside) of(a *account) int64 { return s.totals[idOf(a.Quota)] }
+// of returns what is set aside under an account.
+func (s *Grants) of(a *account) int64 { return s.totals[idOf(a.Quota)] }
 
-func (s setAside) add(a *account, bytes int64) {
+func (s *Grants) add(a *account, bytes int64) {
 	id := idOf(a.Quota)
 	if s.totals[id] += bytes; s.totals[id] == 0 {
 		delete(s.totals, id)
 	}
 }
 
-// changeGrants changes and stores a file's grants, while a transaction commits.
-func (l *Ledger) changeGrants(tx *txn.Tx, ino uint64, change func(*fileGrants)) {
-	g := l.grantsOf(ino)
+// change changes and stores a file's grants, while a transaction commits.
+func (s *Grants) change(tx *txn.Tx, ino uint64, change func(*fileGrants)) {
+	g := s.ofFile(ino)
 	before := proto.CloneOf(g.FileGrants)
-	l.addToTotals(g, -1)
+	s.addToTotals(g, -1)
 	change(g)
-	l.addToTotals(g, 1)
+	s.addToTotals(g, 1)
 	if !g.Leased && len(g.Objects) == 0 {
-		delete(l.aside.files, ino)
-		l.db.Delete(tx, tables.Grants.Key(ino))
-	} else if l.aside.files[ino] = g; !proto.Equal(before, g.FileGrants) {
-		l.db.Put(tx, tables.Grants.Key(ino), g.FileGrants)
+		delete(s.files, ino)
+		s.db.Delete(tx, tables.Grants.Key(ino))
+	} else if s.files[ino] = g; !proto.Equal(before, g.FileGrants) {
+		s.db.Put(tx, tables.Grants.Key(ino), g.FileGrants)
 	}
-	l.aside.schedule(ino, g)
+	s.schedule(ino, g)
 }
 
 // follow takes what the file has grown by from its client's grant, and moves the grants to
@@ -137,13 +148,37 @@ func (g *fileGrants) follow(n *wire.Inode) {
 }
 
 // changeOnCommit changes a file's grants after the attempt's changes to the file have counted.
-func (l *Ledger) changeOnCommit(tx *txn.Tx, n *wire.Inode, change func(*fileGrants)) {
+func (s *Grants) changeOnCommit(tx *txn.Tx, n *wire.Inode, change func(*fileGrants)) {
 	tx.OnCommit(func() {
-		l.changeGrants(tx, n.Ino, func(g *fileGrants) {
+		s.change(tx, n.Ino, func(g *fileGrants) {
 			g.follow(n)
 			change(g)
 		})
 	})
+}
+
+// Stored implements [inodes.Observer].
+func (s *Grants) Stored(tx *txn.Tx, n *wire.Inode, _ inodes.Usage) {
+	if s.files[n.Ino] != nil {
+		s.change(tx, n.Ino, func(g *fileGrants) { g.follow(n) })
+	}
+}
+
+// Deleted implements [inodes.Observer].
+func (s *Grants) Deleted(tx *txn.Tx, n *wire.Inode) {
+	if s.files[n.Ino] != nil {
+		s.change(tx, n.Ino, func(g *fileGrants) { g.Reset() })
+	}
+}
+
+// Swapped makes the I/O servers' grants follow the objects that two files exchange.
+func (s *Grants) Swapped(tx *txn.Tx, a, b *wire.Inode) {
+	ofA, ofB := s.ofFile(a.Ino).Objects, s.ofFile(b.Ino).Objects
+	if len(ofA)+len(ofB) == 0 {
+		return
+	}
+	s.changeOnCommit(tx, a, func(g *fileGrants) { g.grantObjects(ofB, tx.Now) })
+	s.changeOnCommit(tx, b, func(g *fileGrants) { g.grantObjects(ofA, tx.Now) })
 }
 
 // dropBatch bounds the files that one transaction looks at.
@@ -151,18 +186,18 @@ const dropBatch = 4096
 
 // DropClientGrants frees what was set aside for the writers of files that no longer have any.
 // It reports whether there may be more.
-func (l *Ledger) DropClientGrants(tx *txn.Tx, written func(ino uint64) bool) (more bool) {
+func (s *Grants) DropClientGrants(tx *txn.Tx, written func(ino uint64) bool) (more bool) {
 	checked := 0
-	for ino := range l.aside.unchecked {
+	for ino := range s.unchecked {
 		if checked++; checked > dropBatch {
 			return true
 		}
 		if written(ino) {
-			delete(l.aside.unchecked, ino)
+			delete(s.unchecked, ino)
 			continue
 		}
 		tx.OnCommit(func() {
-			l.changeGrants(tx, ino, func(g *fileGrants) {
+			s.change(tx, ino, func(g *fileGrants) {
 				g.Leased, g.Predates, g.Client = false, false, 0
 				if len(g.Objects) > 0 && g.measureAt.IsZero() {
 					g.measureAt = tx.Now
@@ -175,7 +210,7 @@ func (l *Ledger) DropClientGrants(tx *txn.Tx, written func(ino uint64) bool) (mo
 
 // MayStillGrow reports whether an I/O server may still add to the file's objects unasked. Were
 // the file deleted meanwhile, those bytes would be charged to nobody.
-func (l *Ledger) MayStillGrow(ino uint64) bool {
-	g := l.aside.files[ino]
+func (s *Grants) MayStillGrow(ino uint64) bool {
+	g := s.files[ino]
 	return g != nil && time.Now().Before(g.usableUntil)
 }

@@ -26,40 +26,6 @@ func (g *fileGrants) grantObjects(objects []int64, now time.Time) {
 	}
 }
 
-// Charge takes an I/O server's word for what one of a file's objects takes, and commits that.
-// It then charges the write that the server is about to make, or refuses it. If more is set, it
-// returns a grant for further writes.
-func (l *Ledger) Charge(tx *inodes.Tx, n *wire.Inode, req *wire.ChargeRequest, more bool) (grant int64, err error) {
-	index := int(req.Object.Index)
-	settle := func(used, grant int64) {
-		tx.SetUsed(n, index, used)
-		l.changeOnCommit(tx.Txn(), n, func(g *fileGrants) {
-			objects := make([]int64, len(n.Groups))
-			copy(objects, g.Objects)
-			objects[index] = grant
-			g.grantObjects(objects, tx.Txn().Now)
-		})
-		tx.Txn().Commit()
-	}
-	// What was charged for a write that has failed stays so, since that will be sent again.
-	charged := req.Used
-	if !req.Freed && index < len(n.Used) {
-		charged = max(charged, n.Used[index])
-	}
-	if settle(charged, 0); req.Need == 0 {
-		return 0, nil
-	}
-	if err := l.admit(tx.Txn(), n, req.Used+req.Need-charged); err != nil {
-		return 0, err
-	}
-	charged = max(charged, req.Used+req.Need)
-	if settle(charged, 0); more {
-		grant = l.spare(n, 0, tx.Txn().Now)
-		settle(charged, grant)
-	}
-	return grant, nil
-}
-
 // A Measurement is of a file whose I/O servers' grants have run out.
 type Measurement struct {
 	Ino     uint64
@@ -67,10 +33,10 @@ type Measurement struct {
 }
 
 // ToMeasure returns some of the files whose objects are to be measured now. They come up again
-// after a while, unless they are given to [Ledger.Measured].
-func (l *Ledger) ToMeasure(now time.Time) (due []Measurement) {
-	for ino := range l.aside.unmeasured {
-		g := l.aside.files[ino]
+// after a while, unless they are given to [Grants.Measured].
+func (s *Grants) ToMeasure(now time.Time) (due []Measurement) {
+	for ino := range s.unmeasured {
+		g := s.files[ino]
 		if now.Before(g.measureAt) {
 			continue
 		}
@@ -83,15 +49,15 @@ func (l *Ledger) ToMeasure(now time.Time) (due []Measurement) {
 }
 
 // Measured takes what each of a file's objects took while the inode was as in before.
-func (l *Ledger) Measured(tx *inodes.Tx, m Measurement, before *wire.Inode, used []int64) error {
+func (s *Grants) Measured(tx *inodes.Tx, m Measurement, before *wire.Inode, used []int64) error {
 	n, err := tx.GetOrNil(m.Ino)
-	g := l.aside.files[m.Ino]
+	g := s.files[m.Ino]
 	if n == nil || err != nil || g == nil || g.charges != m.charges {
 		return err
 	}
 	if n.Generation != before.Generation || n.ObjectIno() != before.ObjectIno() || len(used) != len(n.Groups) {
 		g.measureAt = tx.Txn().Now
-		l.aside.schedule(m.Ino, g)
+		s.schedule(m.Ino, g)
 		return nil
 	}
 	// A writer may yet send again a write that has been charged, and a commit may know better.
@@ -101,7 +67,7 @@ func (l *Ledger) Measured(tx *inodes.Tx, m Measurement, before *wire.Inode, used
 			tx.SetUsed(n, i, bytes)
 		}
 	}
-	l.changeOnCommit(tx.Txn(), n, func(g *fileGrants) {
+	s.changeOnCommit(tx.Txn(), n, func(g *fileGrants) {
 		clear(g.Objects)
 		switch g.measureAt = (time.Time{}); {
 		case final:
