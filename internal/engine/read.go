@@ -145,6 +145,8 @@ func (n *node) reading(ctx context.Context, nd leases.Need, work func(context.Co
 			unpark()
 		}
 	}()
+	// At first even a read of pages may wait for any server, since read-ahead fetches other bytes with them.
+	awaits := extent.Everything
 	for r := new(monitor.Retries); ; {
 		if err := n.e.mon.Backoff(ctx, r); err != nil {
 			return err
@@ -158,12 +160,12 @@ func (n *node) reading(ctx context.Context, nd leases.Need, work func(context.Co
 			unpark = nil
 		}
 		used, began := n.lease.Meta(), time.Now()
-		err = n.attemptRead(ctx, nd, s, work)
+		err = n.attemptRead(ctx, awaits, s, work)
 		n.lease.Done()
 		switch code := wire.CodeOf(err); {
 		case errors.Is(err, errSteppedAside) && nd.Paging:
-			unpark = n.lease.Park(nd.Pages)
-			if err := n.awaitServers(ctx, nd, s, called); err != nil {
+			unpark, awaits = n.lease.Park(nd.Pages), nd.Pages
+			if err := n.awaitServers(ctx, nd.Pages, s, called); err != nil {
 				return err
 			}
 		case errors.Is(err, errSteppedAside):

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/engine/extent"
-	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/objects"
@@ -33,13 +32,13 @@ var errSteppedAside = errors.New("the lease was recalled while the read waited f
 
 // A read is one that is using the lease, and can be made to stop.
 type read struct {
-	need leases.Need
-	stop context.CancelCauseFunc
+	awaits extent.Span // covers all that it may be waiting for
+	stop   context.CancelCauseFunc
 }
 
 // attemptRead runs work under the lease, unless a recall makes it step aside.
-func (n *node) attemptRead(ctx context.Context, nd leases.Need, s *session.Session, work func(context.Context, *session.Session) error) error {
-	r := &read{need: nd}
+func (n *node) attemptRead(ctx context.Context, awaits extent.Span, s *session.Session, work func(context.Context, *session.Session) error) error {
+	r := &read{awaits: awaits}
 	ctx, r.stop = context.WithCancelCause(ctx)
 	defer r.stop(nil)
 	n.reads = append(n.reads, r)
@@ -52,12 +51,8 @@ func (n *node) attemptRead(ctx context.Context, nd leases.Need, s *session.Sessi
 	return err
 }
 
-// stalled reports whether a read would wait for an I/O server that is out of reach.
-func (n *node) stalled(nd leases.Need, s *session.Session) bool {
-	span := extent.Everything
-	if nd.Paging {
-		span = nd.Pages
-	}
+// stalled reports whether a read of the span would wait for an I/O server that is out of reach.
+func (n *node) stalled(span extent.Span, s *session.Session) bool {
 	if n.data.Inline() {
 		return false
 	}
@@ -67,8 +62,8 @@ func (n *node) stalled(nd leases.Need, s *session.Session) bool {
 
 // awaitServers holds back a read of pages that has stepped aside, until its servers answer or
 // its timeout has passed. If it asked for the lease at once, it would take that from every writer.
-func (n *node) awaitServers(ctx context.Context, nd leases.Need, s *session.Session, began time.Time) error {
-	for time.Since(began) < n.e.mon.Timeout() && n.stalled(nd, s) {
+func (n *node) awaitServers(ctx context.Context, pages extent.Span, s *session.Session, began time.Time) error {
+	for time.Since(began) < n.e.mon.Timeout() && n.stalled(pages, s) {
 		if err := n.e.mon.WaitFor(ctx, &monitor.Signal{}, stallCheck); !errors.Is(err, monitor.ErrTimeout) {
 			return err
 		}
@@ -91,7 +86,7 @@ func (n *node) unblockRecall(s *session.Session) (stop func()) {
 		}
 		timer.Reset(stallCheck)
 		for _, r := range n.reads {
-			if n.lease.Releasing() && n.stalled(r.need, s) {
+			if n.lease.Releasing() && n.stalled(r.awaits, s) {
 				r.stop(errSteppedAside)
 			}
 		}

@@ -350,3 +350,25 @@ func TestRecallDropsThePagesAroundAStuckRead(t *testing.T) {
 		wait()
 	})
 }
+
+func TestReadThatWaitsForReadAheadStepsAside(t *testing.T) {
+	inScene(t, 1, func(s *scene) {
+		// The pages that are read lie on the server in reach, but read-ahead fetches them with some that don't.
+		l := layout.Layout{Servers: []layout.ServerID{2, 1}, StripeSize: sceneSize / 2, Copies: 1}
+		attr, err := s.victim.Create(s.ctx, inRoot("striped"), engine.Spec{Mode: syscall.S_IFREG | 0o644, Layout: &l})
+		expect.NoError(s.t, err)
+		s.ino = attr.Ino
+		expect.NoError(s.t, s.store(s.victim, s.data))
+		f := s.open(s.victim, os.O_RDONLY)
+		defer s.block("victim", "io1")()
+		defer meanwhile(func() {
+			s.takes("the read", 0, 2*aMoment, nil, func() error {
+				got := make([]byte, sceneSize/2)
+				_, err := f.Read(s.ctx, got, 0, engine.Pages)
+				return errors.Join(err, expect.SameBytes(got, s.data[:len(got)]))
+			})
+		})()
+		time.Sleep(time.Second)
+		s.takes("another client's write", 0, aMoment, nil, func() error { return s.store(s.far, s.data) })
+	})
+}
