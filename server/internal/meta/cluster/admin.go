@@ -65,7 +65,7 @@ func (c *Cluster) CheckRemoval(tx *txn.Tx, req *wire.RemoveServerRequest) error 
 	if req.Lost && c.placement.Server(req.Server).Fading(tx.Now) && tx.Now.Sub(tx.Began) <= c.placement.GoneAfter() {
 		return txn.RetryAfter(nil, c.placement.HeartbeatHold()/4)
 	}
-	return c.placement.CheckRemoval(req, tx.Now)
+	return c.placement.Admin().CheckRemoval(req, tx.Now)
 }
 
 // noteRole stores a server's new role, and acts on it.

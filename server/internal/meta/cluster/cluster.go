@@ -209,7 +209,7 @@ func (c *Cluster) PrimaryOf(group uint32) uint32 { return c.placement.Group(grou
 
 // UnheardMember returns a member of one of the groups that has not registered since the start, or 0.
 func (c *Cluster) UnheardMember(groups []uint32) uint32 {
-	for _, server := range c.placement.Unheard() {
+	for _, server := range c.placement.Folders.Unheard() {
 		if slices.ContainsFunc(groups, func(id uint32) bool { return slices.Contains(c.placement.Group(id).GetMembers(), server) }) {
 			return server
 		}

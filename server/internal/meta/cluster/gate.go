@@ -40,12 +40,12 @@ func (g *Gate) start(tx *txn.Tx) {
 // confirm opens the gate, once the I/O servers have had their say.
 func (g *Gate) confirm(tx *txn.Tx) {
 	c := g.cluster
-	if g.confirmed || g.CheckRestored() != nil || !c.placement.Confirmed(tx.Now) {
+	if g.confirmed || g.CheckRestored() != nil || !c.placement.Folders.Confirmed(tx.Now) {
 		return
 	}
 	// Any server that has an object of a later history has heard of that history's
 	// start. Without a clean stop, one may have branched off since the last heartbeat.
-	c.Numbers.chooseNaming(tx, c.Super().StoppedEpoch == c.Super().Epoch-1 && len(c.placement.Unheard()) == 0)
+	c.Numbers.chooseNaming(tx, c.Super().StoppedEpoch == c.Super().Epoch-1 && len(c.placement.Folders.Unheard()) == 0)
 	g.confirmed = true
 	g.confirmation.Fire()
 }
@@ -62,7 +62,7 @@ func (g *Gate) AwaitConfirmed(tx *txn.Tx) error {
 		return txn.RetryAfter(g.confirmation.Wait(), time.Second)
 	}
 	return cmp.Or(g.CheckRestored(), wire.Failf(wire.CodeUnavailable,
-		"the metadata server has started, and waits for an I/O server to confirm that its namespace is current: start one of servers %s", listIDs(g.cluster.placement.Unheard())))
+		"the metadata server has started, and waits for an I/O server to confirm that its namespace is current: start one of servers %s", listIDs(g.cluster.placement.Folders.Unheard())))
 }
 
 // CheckRestored fails until a restore is complete, and while the server is behind and so needs one.

@@ -12,15 +12,15 @@ import (
 
 // Lasts reports whether a failure to reach an I/O server, which was reported at that time, is a partition.
 func (c *Cluster) Lasts(u *wire.Unreachable, reported, now time.Time) bool {
-	return c.placement.Lasts(u, reported, now)
+	return c.placement.Network.Lasts(u, reported, now)
 }
 
 // addPartitions adds those between I/O servers to a status.
 func (c *Cluster) addPartitions(reply *wire.StatusReply, now time.Time) {
 	for _, server := range c.placement.Servers() {
-		for _, u := range c.placement.Partitions(server, now) {
+		for _, u := range c.placement.Network.Partitions(server, now) {
 			p := reply.PartitionOf(u)
-			p.FromServers, p.Isolated = append(p.FromServers, server.Id), !u.Relayed && c.placement.Server(u.Server).Isolated(now)
+			p.FromServers, p.Isolated = append(p.FromServers, server.Id), !u.Relayed && c.placement.Network.Isolated(u.Server, now)
 		}
 	}
 }

@@ -57,7 +57,8 @@ func (a Admin) Drain(req *wire.DrainRequest) error {
 }
 
 // CheckRemoval returns why a server can't be removed as asked, or nil.
-func (c *Cluster) CheckRemoval(req *wire.RemoveServerRequest, now time.Time) error {
+func (a Admin) CheckRemoval(req *wire.RemoveServerRequest, now time.Time) error {
+	c := a.cluster
 	s, err := c.Named(req.Server)
 	switch {
 	case err != nil:

@@ -25,7 +25,7 @@ func (a Admin) Rebalance(bytes map[uint32]int64, now time.Time) (*wire.Rebalance
 	}
 	b := &balance{cluster: c, now: now, bytes: bytes, held: map[uint32]int64{}}
 	for _, s := range c.arranged().spread {
-		if s.Up(now) && !s.Isolated(now) && s.Disk.GetTotal() > 0 {
+		if s.Up(now) && !c.Network.Isolated(s.Id, now) && s.Disk.GetTotal() > 0 {
 			b.servers = append(b.servers, s)
 		}
 	}
@@ -91,7 +91,7 @@ func (b *balance) best(from, to *Server) (best *wire.Group) {
 // safe reports whether a copy may move. It never comes closer to the others, except that a
 // domain gives up what it has beyond its share, to any host without a copy.
 func (b *balance) safe(g *wire.Group, from, to *Server) bool {
-	others := without(slices.Clone(g.Members), from.Id)
-	now, then := exposureOf(b.cluster, from.Id, others), exposureOf(b.cluster, to.Id, others)
-	return then.compare(now) <= 0 || then.host == 0 && surplusOf(b.cluster, g.Copies).filled(from, 1)
+	d, others := b.cluster.arranged().domains, without(slices.Clone(g.Members), from.Id)
+	now, then := d.exposureOf(from.Id, others), d.exposureOf(to.Id, others)
+	return then.compare(now) <= 0 || then.host == 0 && d.surplusOf(g.Copies).filled(from, 1)
 }

@@ -30,19 +30,20 @@ type Records struct {
 // A Cluster is the I/O servers and their groups.
 type Cluster struct {
 	Timing
+	Network Network
+	Folders Folders
 	// GroupsPerHome is how many groups of one kind a server is given. Zero means the usual number.
 	GroupsPerHome int
 	// healAfter is how long a server may be away before its copies are made anew.
 	healAfter time.Duration
 	state     State
-	servers   map[uint32]*Server
+	servers   roster
 	groups    map[uint32]*group
 	index     *index // nil when out of date
 	// changedIn is the map version in which a server or group last changed.
 	changedIn uint64
-	// firstHeardAt is when an I/O server first found nothing wrong with this metadata server.
-	firstHeardAt time.Time
-	unsaved      Records
+	// unsaved has the servers and groups for the next commit.
+	unsaved Records
 }
 
 type group struct {
@@ -54,7 +55,9 @@ type group struct {
 
 // New returns the cluster of a metadata server that is starting. Commit must follow.
 func New(timing Timing, healAfter time.Duration, state State, stored Records, now time.Time) *Cluster {
-	c := &Cluster{Timing: timing, healAfter: healAfter, state: state, changedIn: state.MapVersion, servers: map[uint32]*Server{}, groups: map[uint32]*group{}}
+	c := &Cluster{Timing: timing, healAfter: healAfter, state: state, changedIn: state.MapVersion, servers: roster{}, groups: map[uint32]*group{}}
+	c.Network = Network{timing: timing, servers: c.servers, known: map[uint32]connectivity{}}
+	c.Folders = Folders{timing: timing, servers: c.servers}
 	for _, record := range stored.Servers {
 		// Until they have had time to say so, servers count as up.
 		c.addServer(record).expect(now)
@@ -62,16 +65,7 @@ func New(timing Timing, healAfter time.Duration, state State, stored Records, no
 	for _, record := range stored.Groups {
 		c.groups[record.Id] = &group{Group: record}
 	}
-	for _, record := range stored.Folders {
-		if s := c.servers[record.Server]; s != nil && s.Folder == record.Folder {
-			s.folder = record
-		}
-	}
-	for _, s := range c.Servers() {
-		if s.folder.Told == 0 {
-			c.editFolder(s).Told = max(state.Sequence, 1)
-		}
-	}
+	c.Folders.load(stored.Folders, state.Sequence)
 	return c
 }
 
@@ -83,10 +77,8 @@ func (c *Cluster) addServer(record *wire.Server) *Server {
 		s = &Server{timing: c.Timing}
 		c.servers[record.Id] = s
 	}
-	if s.folder.GetFolder() != record.Folder {
-		s.folder = &wire.FolderRecord{Server: record.Id, Folder: record.Folder}
-	}
 	s.Server, c.index = record, nil
+	c.Folders.follow(s)
 	return s
 }
 
@@ -108,6 +100,7 @@ func (c *Cluster) putGroup(record *wire.Group) {
 // call that may change the cluster, also one that failed.
 func (c *Cluster) Commit() Records {
 	changed := c.unsaved
+	changed.Folders = c.Folders.commit()
 	if c.unsaved = (Records{}); len(changed.Servers)+len(changed.Groups) > 0 {
 		c.Republish()
 	}
@@ -150,14 +143,7 @@ func (c *Cluster) Map() *wire.ClusterMap {
 func (c *Cluster) Server(id uint32) *Server { return c.servers[id] }
 
 // Servers returns those that have not been removed, by id.
-func (c *Cluster) Servers() (list []*Server) {
-	for _, id := range slices.Sorted(maps.Keys(c.servers)) {
-		if s := c.servers[id]; !s.Removed() {
-			list = append(list, s)
-		}
-	}
-	return list
-}
+func (c *Cluster) Servers() []*Server { return c.servers.list() }
 
 // Group returns a group, or nil.
 func (c *Cluster) Group(id uint32) *wire.Group {

@@ -21,7 +21,7 @@ func (r Restore) MarkDiverged(witness uint32) (marked bool) {
 	}
 	for _, s := range c.Servers() {
 		if told := s.folder.Told; s.Id != witness && (told == 0 || told > since) {
-			c.editFolder(s).Diverged, marked = cmp.Or(told, c.state.Sequence), true
+			c.Folders.edit(s).Diverged, marked = cmp.Or(told, c.state.Sequence), true
 		}
 	}
 	return marked
@@ -58,7 +58,7 @@ func (r Restore) DemoteDiverged(now time.Time) {
 	}
 	for _, s := range c.Servers() {
 		if s.folder.Diverged != 0 {
-			c.editFolder(s).Diverged = 0
+			c.Folders.edit(s).Diverged = 0
 		}
 	}
 }

@@ -5,11 +5,13 @@
 // passes the time in, and stores what [Cluster.Commit] returns before it tells anyone
 // of the result. So a test can go through every order of events, as model_test.go does.
 //
+// A [Cluster] has the servers and groups. Its [Network] knows who can reach whom, and its
+// [Folders] know how far each server's data folder has got.
+//
 // Copies are kept on different hosts, and in different failure domains as far as the sizes of
-// those allow, by the measures in domains.go. A new rule of that kind
-// belongs in place.go, which chooses the servers of new groups and new copies.
-// steer.go moves the copies that break a rule, and balance.go must keep
-// to it too.
+// those allow, by the measures in domains.go. A new rule of that kind belongs in picker.go, which
+// chooses the servers of new groups and new copies. steer.go moves the copies that break a rule,
+// and balance.go must keep to it too.
 //
 // # What must hold
 //

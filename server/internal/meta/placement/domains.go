@@ -13,6 +13,18 @@ import (
 // that a rack of twice its size has, and keeps one new disk in a new rack from being asked to.
 const domainStretch = 1.6
 
+// domains describes the failure domains of the active servers, and measures how well copies are
+// spread over them. It is part of an [index], and does not change once that has been built.
+type domains struct {
+	servers      roster
+	active       []*Server
+	count, hosts int
+	// held counts, by domain, the copies of the groups that have several. wanted is
+	// how many those groups should have in all.
+	held   map[string]int
+	wanted int
+}
+
 // An exposure counts the other copies that would fail together with one copy.
 type exposure struct {
 	// host counts those on its host, and domain those in its domain, on any host.
@@ -20,12 +32,12 @@ type exposure struct {
 }
 
 // exposureOf returns that of a copy on a server, beside those on others.
-func exposureOf(c *Cluster, id uint32, others []uint32) (x exposure) {
+func (d *domains) exposureOf(id uint32, others []uint32) (x exposure) {
 	for _, other := range others {
 		if other == id {
 			continue
 		}
-		switch c.servers[id].ClosenessTo(c.servers[other].Server) {
+		switch d.servers[id].ClosenessTo(d.servers[other].Server) {
 		case wire.SameHost:
 			x.host++
 			x.domain++
@@ -40,33 +52,24 @@ func exposureOf(c *Cluster, id uint32, others []uint32) (x exposure) {
 func (x exposure) compare(y exposure) int { return cmp.Or(x.host-y.host, x.domain-y.domain) }
 
 // sharesHost reports whether two of the members are on one host.
-func sharesHost(c *Cluster, members []uint32) bool {
-	return slices.ContainsFunc(members, func(id uint32) bool { return exposureOf(c, id, members).host > 0 })
+func (d *domains) sharesHost(members []uint32) bool {
+	return slices.ContainsFunc(members, func(id uint32) bool { return d.exposureOf(id, members).host > 0 })
 }
 
 // inOneDomain reports whether there are several members, and the loss of one domain would take them all.
-func inOneDomain(c *Cluster, members []uint32) bool {
-	return len(members) > 1 && exposureOf(c, members[0], members).domain == len(members)-1
+func (d *domains) inOneDomain(members []uint32) bool {
+	return len(members) > 1 && d.exposureOf(members[0], members).domain == len(members)-1
 }
 
 // mayImprove reports whether the cluster has the hosts or domains for a move to make a member safer.
-func mayImprove(c *Cluster, id uint32, members []uint32) bool {
-	x, d := exposureOf(c, id, members), c.arranged().domains
+func (d *domains) mayImprove(id uint32, members []uint32) bool {
+	x := d.exposureOf(id, members)
 	return x.host > 0 && d.hosts > 1 || x.domain > 0 && d.count > 1
 }
 
-// domains describes the failure domains of the active servers.
-type domains struct {
-	count, hosts int
-	// held counts, by domain, the copies of the groups that have several. wanted is
-	// how many those groups should have in all.
-	held   map[string]int
-	wanted int
-}
-
 // interleave orders servers so that neighbours are in different domains, and the servers
-// of one domain take turns by host.
-func interleave(servers []*Server) domains {
+// of one domain take turns by host. It returns their domains, which have no copies yet.
+func interleave(all roster, servers []*Server) *domains {
 	turns := func(key func(*Server) string) int {
 		seen, turn := map[string]int{}, map[*Server]int{}
 		for _, s := range servers {
@@ -76,21 +79,21 @@ func interleave(servers []*Server) domains {
 		slices.SortStableFunc(servers, func(a, b *Server) int { return cmp.Or(turn[a]-turn[b], cmp.Compare(key(a), key(b))) })
 		return len(seen)
 	}
-	d := domains{held: map[string]int{}}
+	d := &domains{servers: all, active: servers, held: map[string]int{}}
 	d.hosts = turns(func(s *Server) string { return s.Domain + "\x00" + s.Host })
 	d.count = turns((*Server).GetDomain)
 	return d
 }
 
 // add counts a group's copies where they will be once its move has ended.
-func (d *domains) add(c *Cluster, g *wire.Group) {
+func (d *domains) add(g *wire.Group) {
 	if g.Copies < 2 {
 		return
 	}
 	d.wanted += int(g.Copies)
 	for _, id := range g.Holders() {
 		if id != g.Moving {
-			d.held[c.servers[id].Domain]++
+			d.held[d.servers[id].Domain]++
 		}
 	}
 }
@@ -101,15 +104,14 @@ type surplus map[string]int
 
 // surplusOf returns that of the domains, for groups with so many copies. Where every host is a domain
 // there is none, because a copy goes to another host whatever that does to the balance.
-func surplusOf(c *Cluster, copies uint32) surplus {
-	x := c.arranged()
-	if x.domains.count < 2 || x.domains.count == x.domains.hosts {
+func (d *domains) surplusOf(copies uint32) surplus {
+	if d.count < 2 || d.count == d.hosts {
 		return nil
 	}
 	over := surplus{}
-	for domain, share := range diskShares(x.spread) {
+	for domain, share := range diskShares(d.active) {
 		if share *= domainStretch; share*float64(copies) < 1 {
-			over[domain] = x.domains.held[domain] - int(share*float64(x.domains.wanted))
+			over[domain] = d.held[domain] - int(share*float64(d.wanted))
 		}
 	}
 	return over

@@ -118,7 +118,7 @@ func (e edit) deposed(id uint32) bool {
 func (e edit) wanted(id uint32) bool {
 	c, s := e.cluster, e.cluster.servers[id]
 	silent := s.Gone(e.now) && e.now.Sub(s.heardAt) > c.healAfter
-	isolated := s.Isolated(e.now) && !e.current(id) && e.now.Sub(s.network.isolatedAt) > c.healAfter
+	isolated := e.isolated(id) && !e.current(id) && c.Network.isolatedFor(id, e.now) > c.healAfter
 	overdue := !c.state.Maintenance && (silent || isolated)
 	return s.Active() && id != e.Moving && !overdue
 }

@@ -16,7 +16,7 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 			*n++
 		}
 	}
-	salvages := map[uint32]uint32{}
+	d, salvages := c.arranged().domains, map[uint32]uint32{}
 	for _, g := range c.groups {
 		running := slices.DeleteFunc(g.Sound(), func(id uint32) bool { return g.Salvager != 0 || !c.servers[id].Up(now) })
 		count(&h.Degraded, len(running) < int(g.Copies))
@@ -29,8 +29,8 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 		}
 		count(&h.Healing, len(g.Joiners) > 0)
 		count(&h.Moving, g.Moving != 0)
-		count(&h.Crowded, len(g.Members) <= int(g.Copies) && sharesHost(c, g.Members))
-		count(&h.InOneDomain, c.arranged().domains.count > 1 && inOneDomain(c, g.Members) && !sharesHost(c, g.Members))
+		count(&h.Crowded, len(g.Members) <= int(g.Copies) && d.sharesHost(g.Members))
+		count(&h.InOneDomain, d.count > 1 && d.inOneDomain(g.Members) && !d.sharesHost(g.Members))
 	}
 	for _, server := range slices.Sorted(maps.Keys(salvages)) {
 		h.Salvages = append(h.Salvages, &wire.Salvage{Server: server, Groups: salvages[server]})

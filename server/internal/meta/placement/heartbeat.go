@@ -31,7 +31,7 @@ func notRegistered(id uint32) error {
 func (c *Cluster) NoteProgress(req *wire.BeatRequest) error {
 	s, err := c.sender(req)
 	if err == nil {
-		c.noteHistory(s, req.History)
+		c.Folders.noteHistory(s, req.History)
 		s.Disk = cmp.Or(req.Disk, s.Disk)
 	}
 	return err
@@ -47,11 +47,11 @@ func (c *Cluster) Heartbeat(req *wire.BeatRequest, now time.Time) error {
 	if h != nil && h.Progress < s.process.progress {
 		return notRegistered(req.Id)
 	}
-	c.noteNetwork(s, req.Unreachable, now)
+	c.Network.noteHeartbeat(s, req.Unreachable, now)
 	s.heardAt, s.Disk, s.mapVersion = now, req.Disk, max(s.mapVersion, req.MapVersion)
 	s.process.heardAt, s.process.suspect = now, nil
-	if c.noteHistory(s, h); req.Quarantined != nil && !proto.Equal(req.Quarantined, cmp.Or(s.folder.Quarantined, &wire.Quarantined{})) {
-		c.editFolder(s).Quarantined = req.Quarantined
+	if c.Folders.noteHistory(s, h); req.Quarantined != nil && !proto.Equal(req.Quarantined, cmp.Or(s.folder.Quarantined, &wire.Quarantined{})) {
+		c.Folders.edit(s).Quarantined = req.Quarantined
 	}
 	s.process.progress = s.folder.Progress
 	for _, id := range req.Left {

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -36,22 +34,6 @@ func (r registrar) checkNotBehind(req *wire.RegisterRequest) error {
 		return &BehindError{id}
 	}
 	return nil
-}
-
-// Confirmed reports whether the I/O servers have had their chance to say that this
-// metadata server is behind. It takes one of them, and a moment for the others.
-func (c *Cluster) Confirmed(now time.Time) bool {
-	return !c.firstHeardAt.IsZero() && now.Sub(c.firstHeardAt) >= c.HeartbeatHold() || len(c.Unheard()) == 0
-}
-
-// Unheard returns the servers that have not registered since the metadata server started.
-func (c *Cluster) Unheard() (ids []uint32) {
-	for _, s := range c.Servers() {
-		if s.folder.Told != 0 {
-			ids = append(ids, s.Id)
-		}
-	}
-	return ids
 }
 
 // checkHistory reports whether the applicant's folder has gone back in time.
@@ -95,12 +77,10 @@ func (s *Server) held(req *wire.RegisterRequest, g *wire.Group) *wire.Former {
 // noteRegistration brings a folder's record up to date, and returns the progress that the folder is to store.
 func (r registrar) noteRegistration(s *Server, req *wire.RegisterRequest, outdated bool, now time.Time) (progress uint64) {
 	c := r.cluster
-	if s.folder.Told != 0 && c.firstHeardAt.IsZero() {
-		c.firstHeardAt = now
-	}
+	c.Folders.noteHeard(s, now)
 	h, was := req.History, s.folder
 	if was.Told != 0 || !bytes.Equal(was.Path, req.Path) || was.Unrecorded != (h == nil) {
-		f := c.editFolder(s)
+		f := c.Folders.edit(s)
 		f.Told, f.Path, f.Unrecorded = 0, req.Path, h == nil
 	}
 	if outdated {
@@ -111,29 +91,11 @@ func (r registrar) noteRegistration(s *Server, req *wire.RegisterRequest, outdat
 	}
 	if h.GetStopped() && !was.Unrecorded && !slices.ContainsFunc(was.Starts, func(start *wire.Start) bool { return start.Progress == h.Progress }) {
 		c.Advance(0)
-		f := c.editFolder(s)
+		f := c.Folders.edit(s)
 		f.Starts = append(f.Starts[max(0, len(f.Starts)-maxStarts+1):], &wire.Start{Progress: h.Progress, Sequence: c.state.Sequence})
 	}
-	if c.noteHistory(s, h); req.Ready {
+	if c.Folders.noteHistory(s, h); req.Ready {
 		return h.GetProgress()
 	}
 	return h.GetProgress() + 1
-}
-
-func (c *Cluster) noteHistory(s *Server, h *wire.History) {
-	if h != nil && h.Progress > s.folder.Progress {
-		c.editFolder(s).Progress = h.Progress
-	}
-	if h != nil && h.Durable > s.folder.Durable {
-		// A lower one does no harm, so this alone is not worth a write.
-		s.folder = proto.CloneOf(s.folder)
-		s.folder.Durable = h.Durable
-	}
-}
-
-// editFolder returns a server's folder record, to be changed before the next commit.
-func (c *Cluster) editFolder(s *Server) *wire.FolderRecord {
-	s.folder = proto.CloneOf(s.folder)
-	c.unsaved.Folders = append(c.unsaved.Folders, s.folder)
-	return s.folder
 }

@@ -20,7 +20,7 @@ type index struct {
 	leavingAlone  map[uint32]int // counts the groups with one copy among those in leaving
 	led           map[uint32][]uint32
 
-	domains domains
+	domains *domains
 }
 
 // A home is what the groups that can stand in for each other have in common.
@@ -32,12 +32,12 @@ func (c *Cluster) arranged() *index {
 	}
 	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, leaving: map[uint32]int{}, leavingAlone: map[uint32]int{}, led: map[uint32][]uint32{}}
 	x.spread = slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Active() })
-	x.domains = interleave(x.spread)
+	x.domains = interleave(c.servers, x.spread)
 	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
 		g := c.groups[id].Group
 		at := home{g.Home, g.Copies, g.MinCopies}
 		x.groups, x.homes[at] = append(x.groups, g), append(x.homes[at], g)
-		x.domains.add(c, g)
+		x.domains.add(g)
 		if g.Salvager == 0 {
 			x.led[g.Primary()] = append(x.led[g.Primary()], id)
 		}

@@ -52,8 +52,10 @@ func allEvents() []event {
 		add("start", false, func(w *world, n *node) bool { return !n.running() && !n.diskLost && w.start(id, 0) }, nothing)
 		add("cut off", false, func(_ *world, n *node) bool { return n.connected() }, func(_ *world, n *node) { n.cutOff = true })
 		add("reconnect", false, func(_ *world, n *node) bool { return n.running() && n.cutOff }, func(w *world, _ *node) { w.reconnect(id) })
-		add("isolate", false, func(w *world, n *node) bool { return n.connected() && !w.Server(id).Isolated(w.now) }, func(w *world, _ *node) {
-			w.Server(id).network.isolatedAt, w.Server(id).network.isolatedUntil = w.now, w.now.Add(5*timeout)
+		add("isolate", false, func(w *world, n *node) bool { return n.connected() && !w.Network.Isolated(id, w.now) }, func(w *world, _ *node) {
+			known := w.Network.known[id]
+			known.isolatedAt, known.isolatedUntil = w.now, w.now.Add(5*timeout)
+			w.Network.known[id] = known
 		})
 		add("lose the disk of", true, func(_ *world, n *node) bool { return !n.diskLost }, func(w *world, _ *node) { w.loseDisk(id) })
 		add("replace", false, func(w *world, n *node) bool { return n.diskLost && w.start(id, id) }, func(_ *world, n *node) { n.diskLost = false })
@@ -207,14 +209,14 @@ func (w *world) fingerprint(seed maphash.Seed) uint64 {
 		}
 	}
 	group(w.group())
-	flags(w.now.After(w.groups[1].rejoinAt), w.Confirmed(w.now))
+	flags(w.now.After(w.groups[1].rejoinAt), w.Folders.Confirmed(w.now))
 	for _, id := range ids {
 		n, s := &w.nodes[id], w.Server(id)
 		if folder(&n.disk, s); n.snapshot != nil {
 			folder(n.snapshot, s)
 		}
 		number(int(s.Role), int(min(w.now.Sub(s.heardAt), 2*w.healAfter)/time.Second))
-		flags(n.running(), n.cutOff, n.diskLost, n.snapshot != nil, s.left, s.registered, s.Isolated(w.now), s.mapVersion >= w.group().PrimarySince, w.now.Before(n.leaseUntil))
+		flags(n.running(), n.cutOff, n.diskLost, n.snapshot != nil, s.left, s.registered, w.Network.Isolated(id, w.now), s.mapVersion >= w.group().PrimarySince, w.now.Before(n.leaseUntil))
 		sequences = append(sequences, s.folder.Durable)
 	}
 	for _, f := range w.files {

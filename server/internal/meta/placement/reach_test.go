@@ -50,10 +50,10 @@ func TestIsolatedServerIsTreatedAsAway(t *testing.T) {
 func TestFailureFromBeforeARestartIsNoPartition(t *testing.T) {
 	s := newSite(t, "a b")
 	report := &wire.Unreachable{Server: 1, Began: int64(time.Minute)}
-	if !s.Lasts(report, s.now, s.now) {
+	if !s.Network.Lasts(report, s.now, s.now) {
 		t.Error("a minute is no partition")
 	}
-	if s.start("a", "folder1", 0); s.Lasts(report, s.now, s.now) {
+	if s.start("a", "folder1", 0); s.Network.Lasts(report, s.now, s.now) {
 		t.Error("the server has only just started")
 	}
 }

@@ -49,7 +49,8 @@ func (c *Cluster) Register(req *wire.RegisterRequest, now time.Time) (Admission,
 	s.Disk, s.process = req.Disk, process{instance: req.Instance, heardAt: now, rival: s.process.rival}
 	// A server that is outdated is not ready before its folder has the new progress.
 	if s.registered = req.Ready && !outdated; s.registered {
-		s.heardAt, s.left, s.network = now, false, connectivity{upSince: now}
+		s.heardAt, s.left = now, false
+		c.Network.noteReady(s.Id, now)
 	}
 	progress := r.noteRegistration(s, req, outdated, now)
 	s.process.progress = s.folder.Progress

@@ -29,7 +29,7 @@ func wantCode(t *testing.T, w *world, req *wire.RegisterRequest, want wire.Code)
 func TestSecondProcessOnACopiedFolder(t *testing.T) {
 	start := func() *world {
 		w := newWorld(1)
-		w.editFolder(w.Server(1)).Path = []byte("/srv/a")
+		w.Folders.edit(w.Server(1)).Path = []byte("/srv/a")
 		return w
 	}
 	for _, addr := range []string{"host1:2", "other:1"} {
@@ -130,12 +130,12 @@ func TestOlderMetadataIsNoticed(t *testing.T) {
 	// Restarts that nobody confirms, and a server that has seen nothing later, don't hide it.
 	for range 3 {
 		older.restartMeta()
-		if older.Advance(0); older.Confirmed(older.now.Add(time.Hour)) {
+		if older.Advance(0); older.Folders.Confirmed(older.now.Add(time.Hour)) {
 			t.Fatal("confirmed by nobody")
 		}
 	}
 	wantCode(t, older, w.application(w.nodes[3].disk, 3, "host3:1", ""), 0)
-	if older.Confirmed(older.now) || !older.Confirmed(older.now.Add(older.HeartbeatHold())) {
+	if older.Folders.Confirmed(older.now) || !older.Folders.Confirmed(older.now.Add(older.HeartbeatHold())) {
 		t.Error("the other servers are to have a moment, and no more")
 	}
 	for _, req := range []*wire.RegisterRequest{
@@ -164,7 +164,7 @@ func TestAServerIsNeededUntilItsOnlyCopiesAreVerifiedAndItsQuarantineIsEmpty(t *
 		w := newWorld(copies)
 		w.edit(1, w.now, func(e edit) { e.admit(3); e.dismiss(1) })
 		later := w.now.Add(time.Hour)
-		if err := w.CheckRemoval(&wire.RemoveServerRequest{Server: 1}, later); (err != nil) != needed {
+		if err := w.Admin().CheckRemoval(&wire.RemoveServerRequest{Server: 1}, later); (err != nil) != needed {
 			t.Errorf("with %d copies, the removal of a leaver that is down gives %v", copies, err)
 		}
 	}
@@ -172,7 +172,7 @@ func TestAServerIsNeededUntilItsOnlyCopiesAreVerifiedAndItsQuarantineIsEmpty(t *
 	n := &w.nodes[3]
 	err := w.Heartbeat(&wire.BeatRequest{Id: 3, Folder: n.disk.id, Instance: n.instance, Quarantined: &wire.Quarantined{Objects: 1}}, w.now)
 	restarted := New(w.Timing, time.Minute, w.state, Records{Servers: w.Map().Servers, Folders: w.Commit().Folders}, w.now)
-	if removal := restarted.CheckRemoval(&wire.RemoveServerRequest{Server: 3}, w.now); err != nil || removal == nil {
+	if removal := restarted.Admin().CheckRemoval(&wire.RemoveServerRequest{Server: 3}, w.now); err != nil || removal == nil {
 		t.Errorf("after a restart, a server with a quarantine can be removed: %v", err)
 	}
 }

@@ -41,9 +41,9 @@ func (r Restore) Await(id uint32, told uint64, now time.Time) {
 	s := c.servers[id]
 	s.heardAt, c.state.Sequence = now, max(c.state.Sequence, told)
 	if s.folder.Told != 0 {
-		c.editFolder(s).Told = 0
+		c.Folders.edit(s).Told = 0
 	}
 	if s.folder.Diverged != 0 && !s.diverged(told) {
-		c.editFolder(s).Diverged = 0
+		c.Folders.edit(s).Diverged = 0
 	}
 }

@@ -27,23 +27,23 @@ func (s *Server) crowding() crowding {
 }
 
 // crowdingOf goes by a group's fullest disk, since a write fails if any copy has no room.
-func (c *Cluster) crowdingOf(g *wire.Group) (worst crowding) {
+func (p picker) crowdingOf(g *wire.Group) (worst crowding) {
 	for _, id := range g.Members {
-		worst = max(worst, c.servers[id].crowding())
+		worst = max(worst, p.servers[id].crowding())
 	}
 	return worst
 }
 
 // crowdingAt says how little room an object of that layout would find with s as its home: on s
 // itself, and on the other servers of the best of the groups that it has.
-func (c *Cluster) crowdingAt(s *Server, wanted layout.Layout) crowding {
+func (p picker) crowdingAt(s *Server, wanted layout.Layout) crowding {
 	at := home{server: s.Id, copies: uint32(wanted.Copies)}
 	if wanted.MinCopies > 1 {
 		at.minCopies = uint32(wanted.MinCopies)
 	}
-	own, groups := s.crowding(), c.arranged().homes[at]
+	own, groups := s.crowding(), p.index.homes[at]
 	for level := own; level < diskNearlyFull; level++ {
-		if len(groups) == 0 || slices.ContainsFunc(groups, func(g *wire.Group) bool { return c.crowdingOf(g) <= level }) {
+		if len(groups) == 0 || slices.ContainsFunc(groups, func(g *wire.Group) bool { return p.crowdingOf(g) <= level }) {
 			return level
 		}
 	}

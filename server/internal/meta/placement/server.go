@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -13,9 +15,8 @@ type Server struct {
 	Disk *wire.Disk
 
 	timing     Timing
-	folder     *wire.FolderRecord
+	folder     *wire.FolderRecord // only [Folders] replaces it
 	process    process
-	network    connectivity
 	heardAt    time.Time
 	registered bool // as ready, with this metadata server
 	left       bool // it said that it was stopping
@@ -56,3 +57,16 @@ func (s *Server) Gone(now time.Time) bool {
 func (s *Server) Fading(now time.Time) bool { return s != nil && !s.Up(now) && !s.Gone(now) }
 
 func (s *Server) nearlyFull() bool { return s.Disk.NearlyFull() }
+
+// A roster has the servers by id, also those that have been removed.
+type roster map[uint32]*Server
+
+// list returns those that have not been removed, by id.
+func (all roster) list() (list []*Server) {
+	for _, id := range slices.Sorted(maps.Keys(all)) {
+		if s := all[id]; !s.Removed() {
+			list = append(list, s)
+		}
+	}
+	return list
+}

@@ -9,7 +9,7 @@ import (
 
 // Steer takes every group a step towards what it should be.
 func (c *Cluster) Steer(now time.Time) {
-	if !c.Confirmed(now) {
+	if !c.Folders.Confirmed(now) {
 		return
 	}
 	for _, g := range c.Groups() {
@@ -23,7 +23,7 @@ func (c *Cluster) Steer(now time.Time) {
 func settled(c *Cluster, g *wire.Group, now time.Time) bool {
 	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
 		!slices.ContainsFunc(g.Members, func(id uint32) bool {
-			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.servers[id].Isolated(now) || mayImprove(c, id, g.Members)
+			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.Network.Isolated(id, now) || c.arranged().domains.mayImprove(id, g.Members)
 		})
 }
 
@@ -80,8 +80,9 @@ func (e edit) spread() {
 		if !ok || c.servers[to].nearlyFull() {
 			continue
 		}
-		now, then := exposureOf(c, from, others), exposureOf(c, to, others)
-		if then.host < now.host || then.compare(now) < 0 && !surplusOf(c, e.Copies).filled(c.servers[to], 0) {
+		d := c.arranged().domains
+		now, then := d.exposureOf(from, others), d.exposureOf(to, others)
+		if then.host < now.host || then.compare(now) < 0 && !d.surplusOf(e.Copies).filled(c.servers[to], 0) {
 			e.move(from, to)
 			return
 		}
@@ -146,5 +147,5 @@ func (e edit) trim() {
 
 // candidate picks a server for one more copy of the group, which is to lie beside those.
 func (e edit) candidate(beside []uint32) (uint32, bool) {
-	return picker{e.cluster}.candidate(e.Group, beside, e.now)
+	return e.cluster.picker().candidate(e.Group, beside, e.now)
 }

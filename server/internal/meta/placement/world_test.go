@@ -90,6 +90,7 @@ func (w *world) clone() *world {
 	for id, g := range c.groups {
 		c.groups[id] = new(*g)
 	}
+	c.Network.servers, c.Network.known, c.Folders.servers = c.servers, maps.Clone(c.Network.known), c.servers
 	next.Cluster = &c
 	return &next
 }
@@ -327,7 +328,7 @@ func (w *world) loseDisk(id uint32) {
 }
 
 func (w *world) remove(id uint32, lost bool) bool {
-	if w.CheckRemoval(&wire.RemoveServerRequest{Server: id, Lost: lost}, w.now) != nil {
+	if w.Admin().CheckRemoval(&wire.RemoveServerRequest{Server: id, Lost: lost}, w.now) != nil {
 		return false
 	}
 	w.Admin().Remove(id, w.now)
