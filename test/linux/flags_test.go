@@ -218,3 +218,24 @@ func TestFlagsOutliveAMigrationAndARestore(t *testing.T) {
 		expect.Error(t, "removing "+name, second.Remove(ctx, name), syscall.EPERM)
 	}
 }
+
+// While a file is immutable its pages are read without the exclusive lease that a store needs.
+func TestAStoreIsSeenOnceTheSameMountHasClearedTheFlag(t *testing.T) {
+	tools, a, b := startWithFlags(t)
+	put(t, a.Path("f"), []byte("data"))
+	// The open of chattr could make the kernel drop the pages.
+	const script = `
+import fcntl, mmap, struct, sys
+here, there, request, immutable = sys.argv[1:]
+f = open(here, "r+b")
+def set_flags(flags): fcntl.ioctl(f, int(request), struct.pack("i", flags))
+set_flags(int(immutable))
+m = mmap.mmap(f.fileno(), 0)
+assert m[:] == b"data"
+set_flags(0)
+m[:] = b"news"
+print(open(there).read())
+`
+	seen := tools.c.Run(testenv.Program(t, "/usr/bin/python3"), "-c", script, a.Path("f"), b.Path("f"), fmt.Sprint(uint32(unix.FS_IOC_SETFLAGS)), fmt.Sprint(uint32(client.Immutable)))
+	expect.Equal(t, "what the other mount reads", strings.TrimSpace(seen), "news")
+}

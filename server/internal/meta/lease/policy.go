@@ -132,8 +132,8 @@ type Effect struct {
 	// Removes is set if that is the last name, and all holders must hear of it, even those
 	// that have cached no name. They would hold the inode for ever otherwise.
 	Removes bool
-	// StopsWrites is set if even the requesting session must give up its write lease.
-	StopsWrites bool
+	// RecallsOwn is set if even the requesting session must give up its lease.
+	RecallsOwn bool
 }
 
 // Change reports whether the request may change the inode now. If not, it must
@@ -147,7 +147,7 @@ func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) boo
 	for i := range n.holders {
 		h := &n.holders[i]
 		concerned := h.lease != hold || h.named && effect.Unname != nil || effect.Removes && !h.knowsRemoval
-		if h.lease == sharedWrite || h.lease.Writes() && effect.StopsWrites || h.session != r.Session && concerned {
+		if h.lease == sharedWrite || h.lease != hold && effect.RecallsOwn || h.session != r.Session && concerned {
 			t.recall(h, &wire.Recall{Ino: ino, Keep: hold, Unname: effect.Unname, Removes: effect.Removes}, false)
 			ok = false
 		}

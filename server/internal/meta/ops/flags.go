@@ -10,8 +10,9 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/sessions"
 )
 
-// setFlags first ends every write lease, so that all earlier writes are committed and each
-// later one has to ask.
+// setFlags first ends every lease, so that all earlier writes are committed and each later one
+// has to ask. That includes the caller's read lease: the pages of an immutable file are mapped
+// under one, and a store in them could not be recalled once the flag has gone.
 func (s *Service) setFlags(tx *files.Tx, req *wire.SetFlagsRequest) (*wire.ChangeReply, error) {
 	n, err := tx.Inodes.Get(req.Ino)
 	if err != nil {
@@ -23,7 +24,7 @@ func (s *Service) setFlags(tx *files.Tx, req *wire.SetFlagsRequest) (*wire.Chang
 	if req.Flags != 0 && s.Cluster.Super().Format < wire.FlagsFormat {
 		return nil, wire.ErrFlagsFormat
 	}
-	if err := tx.Call.Recall(sessions.Change{Inode: n, StopsWrites: true}); err != nil {
+	if err := tx.Call.Recall(sessions.Change{Inode: n, RecallsOwn: true}); err != nil {
 		return nil, err
 	}
 	if err := tx.Settle(n); err != nil {

@@ -55,8 +55,8 @@ type Change struct {
 	Unname *wire.Name
 	// Removes is set if the inode loses its last name, and a kernel may be using it.
 	Removes bool
-	// StopsWrites is set if the caller's own write lease must go too.
-	StopsWrites bool
+	// RecallsOwn is set if the caller's own lease must go too.
+	RecallsOwn bool
 }
 
 // Recall recalls, all at once, the leases that the changes would make untrue. It returns a
@@ -64,7 +64,7 @@ type Change struct {
 func (c *Call) Recall(changes ...Change) error {
 	ok := true
 	for _, each := range changes {
-		effect := lease.Effect{Unname: each.Unname, Removes: each.Removes, StopsWrites: each.StopsWrites}
+		effect := lease.Effect{Unname: each.Unname, Removes: each.Removes, RecallsOwn: each.RecallsOwn}
 		if each.Inode != nil && !c.table.leases.Change(&c.request, each.Inode.Ino, effect, c.tx.Now) {
 			ok = false
 		}
