@@ -50,8 +50,9 @@ func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *
 			fs.kernel.DropAttrs(ino)
 		}
 	}
-	fs.countReads(file, flags)
+	// This may read the file, which must not count.
 	cached := fs.usesPageCache(ctx, file, flags)
+	fs.countReads(file, flags)
 	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file, cached: cached}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
 	if cached {
 		out.OpenFlags = gofuse.FOPEN_KEEP_CACHE

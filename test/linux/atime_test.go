@@ -2,6 +2,7 @@ package linux
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"syscall"
 	"testing"
@@ -81,4 +82,24 @@ func TestMountOptionsSayWhichReadsCount(t *testing.T) {
 		check(t, unix.Mount("", remounted.Dir, "", unix.MS_REMOUNT|option.flags, ""))
 		expect.Equal(t, "a remount with "+option.name, counted(remounted, 0), option.want)
 	}
+}
+
+// A mount reads the end of a file that was written lately when it opens it. Programs that preserve
+// an access time must not see that as a read.
+func TestAnOpenDoesNotShowInTheAtimeAtOnce(t *testing.T) {
+	_, a, b := startTwo(t)
+	// An open is reported no sooner than this, so a slower attempt proves nothing.
+	const unreported = 150 * time.Millisecond
+	var atime time.Duration
+	cluster.Await(t, "a quick open", func() bool {
+		name := fmt.Sprint(time.Now().UnixNano())
+		put(t, a.Path(name), make([]byte, 100<<10))
+		age(t, a.Path(name))
+		lstat(t, b.Path(name))
+		began := time.Now()
+		open(t, b.Path(name), os.O_RDONLY)
+		atime = atimeOf(t, b.Path(name))
+		return atime == longAgo || time.Since(began) < unreported
+	})
+	expect.Equal(t, "the atime right after the open", atime, longAgo)
 }
