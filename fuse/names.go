@@ -2,6 +2,7 @@ package fuse
 
 import (
 	"context"
+	"errors"
 	"syscall"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
@@ -39,6 +40,11 @@ func (fs *filesystem) Lookup(cancel <-chan struct{}, in *gofuse.InHeader, entry 
 		return fs.status(fs.lookupDots(ctx, r, in.NodeId, entry, out))
 	}
 	attr, err := fs.engine.Lookup(ctx, name)
+	if errors.Is(err, syscall.ENOENT) && fs.engine.IsRemoved(name.Dir) {
+		// The kernel keeps an expired record of a missing name, and with it the folder, which
+		// then can't be deleted. The drop waits for the folder's lock, and so follows this reply.
+		fs.kernel.notifyNames(0, name)
+	}
 	if err != nil {
 		return fs.status(err)
 	}

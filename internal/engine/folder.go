@@ -33,6 +33,13 @@ func (e *Engine) OpenFolder(ctx context.Context, ino uint64) (*Folder, error) {
 	return f, nil
 }
 
+// IsRemoved reports whether the server has shown this client that the inode has no name left.
+func (e *Engine) IsRemoved(ino uint64) bool {
+	n := e.enter(ino)
+	defer e.leave(n)
+	return n.lease.Meta() != nil && n.lease.Meta().Nlink == 0
+}
+
 // Close must be called once.
 func (f *Folder) Close() {
 	f.n.e.mon.Lock()

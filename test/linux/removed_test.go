@@ -64,3 +64,15 @@ func TestWhatIsInUseOutlivesItsRemovalByAnotherClient(t *testing.T) {
 	awaitInodes(t, c, 2)
 	expect.Error(t, "a new entry", unix.Mkdirat(fd, "new", 0o755), syscall.ENOENT)
 }
+
+func TestAFailedLookupDoesNotKeepARemovedFolder(t *testing.T) {
+	c, a, b := startTwo(t)
+	check(t, os.Mkdir(a.Path("d"), 0o755))
+	folder := open(t, a.Path("d"), unix.O_PATH)
+	check(t, os.Remove(b.Path("d")))
+	fd := int(folder.Fd())
+	expect.Error(t, "a lookup", unix.Fstatat(fd, "missing", new(unix.Stat_t), 0), syscall.ENOENT)
+	expect.Error(t, "a new file", errorOf(unix.Openat(fd, "new", os.O_CREATE|os.O_WRONLY, 0o644)), syscall.ENOENT)
+	check(t, folder.Close())
+	awaitInodes(t, c, 1)
+}
