@@ -103,6 +103,10 @@ func (f *File) Close(ctx context.Context) error {
 	if f.handle.Closed() {
 		return syscall.EBADF
 	}
+	if f.upkeep && n.lease.Held() == wire.Lease_LEASE_EXCLUSIVE {
+		// This lease is granted even while the file runs elsewhere, so no writer may inherit it.
+		n.lease.GiveUp(wire.Lease_LEASE_READ)
+	}
 	n.showQueuedRead()
 	if n.files.Close(&f.handle); n.files.Len() == 0 {
 		n.data.Reader.DropAhead()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/layout"
 )
 
 // The programs here are written by cp, since a child of this process could inherit a
@@ -31,6 +32,8 @@ func TestAProgramThatRunsElsewhereIsNotOverwritten(t *testing.T) {
 
 	expect.Error(t, "an open for writing", tryOpen(a.Path("prog"), os.O_WRONLY), syscall.ETXTBSY)
 	c.PFS("migrate", "--stripe-size", "64K", a.Path("prog"))
+	check(t, errorOf(api.Migrate(t.Context(), "/prog", layout.Layout{StripeSize: 128 << 10})))
+	expect.Error(t, "an open by the client that has migrated it", errorOf(api.OpenFile(t.Context(), "/prog", os.O_WRONLY, 0)), syscall.ETXTBSY)
 	c.Meta.Restart()
 	expect.Error(t, "a truncation after the server's restart", api.Truncate(t.Context(), "/prog", 0), syscall.ETXTBSY)
 
