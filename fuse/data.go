@@ -75,7 +75,7 @@ func (fs *filesystem) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []b
 		flags |= engine.DropPrivileges
 	}
 	if file.throughPages(in) {
-		return uint32(len(data)), fs.status(fs.writeCached(ctx, file, data, int64(in.Offset), flags))
+		return uint32(len(data)), fs.status(fs.writeCached(judged, in.Pid, file, data, int64(in.Offset), flags))
 	}
 	err := fs.write(judged, file, data, int64(in.Offset), flags)
 	if err == nil && in.Flags&syscall.O_DSYNC != 0 {

@@ -66,6 +66,8 @@ type kernelInode struct {
 	acl bool
 	// paged is set if the kernel may have pages, and read if it has asked for any.
 	paged, read bool
+	// pageReads are the latest of those requests.
+	pageReads pendingReplies
 	// At most one name of an inode is cached at a time.
 	name      engine.Name
 	nameUntil time.Time
@@ -170,6 +172,7 @@ func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Dura
 func (k *kernelCache) paging(ino uint64, thread uint32) {
 	k.with(ino, func(n *kernelInode) {
 		n.paged, n.read = true, true
+		n.pageReads.add(thread, time.Now())
 		n.attrs.heardFrom(thread)
 		n.ctime.heardFrom(thread)
 	})

@@ -84,8 +84,8 @@ func (c *kernelCopy[F]) likely(now time.Time) bool {
 // sure reports whether the kernel certainly has the value.
 func (c *kernelCopy[F]) sure(now time.Time) bool { return c.known && !c.unconfirmed && c.arrived(now) }
 
-// pendingReplies tracks the replies with cacheable attributes that the kernel may not
-// have taken yet.
+// pendingReplies tracks the replies with cacheable attributes, or with pages, that the kernel
+// may not have taken yet.
 type pendingReplies struct {
 	// The last reply went to thread. One to any other may be on its way until othersUntil.
 	thread             uint32

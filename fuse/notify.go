@@ -98,7 +98,7 @@ func (k *kernelCache) DropPages(ino uint64, off, length int64) {
 	}
 }
 
-// dropWritten drops the pages that a direct write has made stale.
+// dropWritten drops the pages that a write has made stale.
 func (k *kernelCache) dropWritten(ino uint64, off, length int64) {
 	if k.record(ino).paged {
 		k.notify(ino, off, length)

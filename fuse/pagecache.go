@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
@@ -38,14 +39,25 @@ func (f *openFile) throughPages(in *gofuse.WriteIn) bool {
 	return f.cached && in.WriteFlags&gofuse.WRITE_LOCKOWNER == 0
 }
 
-// writeCached carries out such a write. It must not drop pages, nor wait for a recall as a
-// sync would, because the kernel may have one of them locked. The kernel follows an O_SYNC
-// write with a sync of its own.
-func (fs *filesystem) writeCached(ctx context.Context, file *openFile, data []byte, off int64, flags engine.Flags) error {
-	fs.kernel.with(file.Ino(), func(n *kernelInode) { n.paged = true })
-	_, err := file.Write(ctx, data, off, flags|engine.Cached)
+// writeCached carries out such a write for a thread. It must not wait for pages to be dropped,
+// nor for a recall as a sync would, because the kernel may have one of them locked. The kernel
+// follows an O_SYNC write with a sync of its own.
+func (fs *filesystem) writeCached(ctx context.Context, thread uint32, file *openFile, data []byte, off int64, flags engine.Flags) error {
+	ino, arrived := file.Ino(), time.Now()
+	fs.kernel.with(ino, func(n *kernelInode) { n.paged = true })
+	at, err := file.Write(ctx, data, off, flags|engine.Cached)
 	if err == nil {
-		fs.kernel.grew(file.Ino(), off+int64(len(data)))
+		fs.kernel.grew(ino, off+int64(len(data)))
+	}
+	// The kernel's pages are wrong if the bytes did not go where it has put them. They may also
+	// be wrong if another thread has read some: fuse_fill_write_pages unlocks a page before its
+	// write is sent, so the page can be dropped and filled with the old bytes in between. A read
+	// would notice the new mtime, but a mapping would keep those bytes for ever.
+	stale := err != nil || at != off
+	fs.kernel.with(ino, func(n *kernelInode) { stale = stale || n.pageReads.besides(thread, arrived) })
+	if stale {
+		// This ends once the pages are unlocked, which may take the reply to this write.
+		go fs.kernel.dropWritten(ino, off, int64(len(data)))
 	}
 	return err
 }

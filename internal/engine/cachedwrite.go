@@ -22,8 +22,9 @@ func wholePages(s extent.Span) extent.Span {
 }
 
 // dropPrivilegesAlone is dropPrivileges for a call that keeps its exclusive lease, and has
-// the file to itself. It takes one step, so the caller must look at the file again.
-func (n *node) dropPrivilegesAlone(ctx context.Context, s *session.Session) error {
+// the file to itself. It takes one step, so the caller must look at the file again. With
+// setgid it clears that bit even without group execute.
+func (n *node) dropPrivilegesAlone(ctx context.Context, s *session.Session, setgid bool) error {
 	ino := n.lease.Ino()
 	// The server must have the changes that came before this one.
 	err := n.data.Writer.Save(ctx, s)
@@ -32,11 +33,11 @@ func (n *node) dropPrivilegesAlone(ctx context.Context, s *session.Session) erro
 		return wire.Errorf(syscall.EIO, "an earlier write to the file has failed")
 	case err != nil:
 		return err
-	case n.lease.Meta().HasCapability:
+	case n.lease.Meta().HasCapability && !setgid:
 		req := &wire.SetXattrRequest{Caller: &wire.Caller{}, Ino: ino, Xattr: &wire.Xattr{Name: []byte(wire.XattrCapability)}, Remove: true}
 		err = changeAlone(ctx, n, s, changeOf(n.e, wire.SetXattr, req, nil))
 	default:
-		req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: ino, Change: &wire.AttrChange{DropPrivileges: true}}
+		req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: ino, Change: &wire.AttrChange{DropPrivileges: true, DropSetgid: setgid}}
 		err = changeAlone(ctx, n, s, changeOf(n.e, wire.SetAttr, req, nil))
 	}
 	kernel := n.e.leases.Kernel()

@@ -133,6 +133,8 @@ const (
 	Unseen
 	// Copying marks a read that the Kernel has cut short at the size that it knows.
 	Copying
+	// dropSetgid marks a Cached write that has yet to clear a set-group-ID bit without group execute.
+	dropSetgid
 )
 
 // A List is scattered data. Segments may come in any order, and may be gone

@@ -44,7 +44,7 @@ func (e *Engine) callerOf(ctx context.Context) Caller {
 }
 
 // judgeWrite comes before a write with DropPrivileges to a file that has a set-ID bit. It returns
-// the flags to go on with, and has dropped the bits if only this caller's write would.
+// the flags to go on with, and sees to the bits that only this caller's write would drop.
 func (n *node) judgeWrite(ctx context.Context, flags Flags) (Flags, error) {
 	attrs := n.data.Attrs()
 	keeps, outsider := n.e.standing(ctx, attrs.GID)
@@ -53,6 +53,9 @@ func (n *node) judgeWrite(ctx context.Context, flags Flags) (Flags, error) {
 	}
 	if !outsider || attrs.Mode&(syscall.S_ISGID|syscall.S_IXGRP) != syscall.S_ISGID {
 		return flags, nil
+	}
+	if flags&Cached != 0 {
+		return flags | dropSetgid, nil // it has pages locked, so it must not wait for a recall
 	}
 	err := n.setAttr(ctx, &wire.AttrChange{DropPrivileges: true, DropSetgid: true})
 	kernel, ino := n.e.leases.Kernel(), n.lease.Ino()

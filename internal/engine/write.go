@@ -164,8 +164,7 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim *
 	if !f.handle.Writes() {
 		return syscall.EBADF
 	}
-	// A call that has pages locked must not let go of the lease, and the kernel has judged it.
-	judged := nd.Paging || flags&DropPrivileges == 0
+	judged := flags&DropPrivileges == 0
 	for r := new(monitor.Retries); ; {
 		if err := f.e.mon.Backoff(ctx, r); err != nil {
 			return err
@@ -190,11 +189,6 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim *
 			if err = w.AskForQuota(ctx, s, claim, target); err == nil {
 				err = errNotReady
 			}
-		case flags&Cached != 0 && n.privileged(flags):
-			if nd.Alone {
-				err = n.dropPrivilegesAlone(ctx, s)
-			}
-			nd.Alone, err = true, cmp.Or(err, errNotReady)
 		case !judged && n.data.Mode()&setID != 0:
 			n.lease.Done()
 			if flags, err = n.judgeWrite(ctx, flags); err != nil {
@@ -202,6 +196,12 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim *
 			}
 			judged = true
 			continue
+		case flags&Cached != 0 && (flags&dropSetgid != 0 || n.privileged(flags)):
+			if nd.Alone {
+				err = n.dropPrivilegesAlone(ctx, s, flags&dropSetgid != 0)
+				flags &^= dropSetgid
+			}
+			nd.Alone, err = true, cmp.Or(err, errNotReady)
 		case !nd.Paging && n.privileged(flags):
 			n.lease.Done()
 			if err := n.dropPrivileges(ctx, flags); err != nil {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -27,6 +28,7 @@ func TestMappingsAndWritesThroughThePageCache(t *testing.T) {
 		scene{"written back", mappingIsWrittenBack},
 		scene{"direct descriptors", appendAndDirectStayDirect},
 		scene{"written pages", writtenPagesAreRecalled},
+		scene{"page read during its write", pageIsReadDuringItsWrite},
 		scene{"neighbours in a page", neighbours(37, 100)},
 		scene{"neighbours across units", neighbours(300_007, 4)},
 		scene{"synchronous", synchronousWritesMeetRecalls},
@@ -100,6 +102,46 @@ func writtenPagesAreRecalled(t *testing.T, a, b folder) {
 	wantMapped(t, mapped, fill(2, 64*kib))
 }
 
+// firstByte returns a function that reads a mapping's first byte, and leaves the fault to the kernel.
+func firstByte(t *testing.T, mapped []byte) func() byte {
+	local := open(t, t.TempDir()+"/copy", os.O_CREATE|os.O_RDWR)
+	return func() byte {
+		got := make([]byte, 1)
+		if err := errors.Join(errorOf(local.WriteAt(mapped[:1], 0)), errorOf(local.ReadAt(got, 0))); err != nil {
+			t.Error(err)
+		}
+		return got[0]
+	}
+}
+
+// The kernel unlocks whole pages before it sends their write. In that moment another thread has
+// it drop them, as any mapping of a direct descriptor does, and read the first one again.
+func pageIsReadDuringItsWrite(t *testing.T, a, _ folder) {
+	const size = mib
+	put(t, a.at("f"), fill(0, size))
+	f, direct := open(t, a.at("f"), os.O_RDWR), open(t, a.at("f"), os.O_RDONLY|unix.O_DIRECT)
+	mapped := mapShared(t, f, size)
+	check(t, unix.Madvise(mapped, unix.MADV_RANDOM))
+	first := firstByte(t, mapped)
+	for i := 1; i <= rounds(40); i++ {
+		data := fill(i, size)
+		first()
+		var over atomic.Bool
+		together(t, 2, func(rank int) error {
+			if rank == 0 {
+				defer over.Store(true)
+				return errorOf(f.WriteAt(data, 0))
+			}
+			for first() != byte(i) && !over.Load() {
+			}
+			private, err := unix.Mmap(int(direct.Fd()), 0, 1, unix.PROT_READ, unix.MAP_PRIVATE)
+			first()
+			return errors.Join(err, unix.Munmap(private))
+		})
+		cluster.Await(t, fmt.Sprint("the mapping to show write ", i), func() bool { return first() == byte(i) })
+	}
+}
+
 // The kernel has a page locked during each of these writes, and each recall needs that lock.
 func synchronousWritesMeetRecalls(t *testing.T, a, b folder) {
 	files := []*os.File{open(t, a.at("f"), os.O_CREATE|os.O_RDWR|os.O_SYNC), open(t, b.at("f"), os.O_RDWR|os.O_SYNC)}
@@ -118,6 +160,9 @@ func appendSetLater(t *testing.T, a, b folder) {
 	check(t, errorOf(unix.FcntlInt(f.Fd(), unix.F_SETFL, unix.O_APPEND)))
 	check(t, errorOf(other.Write(pattern(0, 8*kib))))
 	check(t, errorOf(f.Write(pattern(8*kib, 8*kib))))
+	// The kernel has put those bytes where it took the end to be.
+	first := firstByte(t, mapShared(t, f, 8*kib))
+	cluster.Await(t, "the misplaced bytes to leave the mapping", func() bool { return first() == pattern(0, 1)[0] })
 	wantAt(t, f, 0, pattern(0, 16*kib))
 }
 
@@ -141,6 +186,22 @@ func cachedWriteDropsPrivileges(t *testing.T, a, b folder) {
 		expect.Error(t, "the capability", errorOf(unix.Getxattr(dir.at("f"), "security.capability", nil)), unix.ENODATA)
 		expect.File(t, dir.at("f"), []byte("xy"))
 	}
+}
+
+func TestRefusedBytesLeaveAMapping(t *testing.T) {
+	c := start(t, cluster.Config{})
+	a := c.Mount(asOldKernel...)
+	check(t, os.Mkdir(a.Path("d"), 0o755))
+	c.PFS("quota", "set", "--bytes", "1M", a.Path("d"))
+	put(t, a.Path("d", "full"), pattern(0, 900*kib))
+	f := open(t, a.Path("d", "f"), os.O_CREATE|os.O_RDWR)
+	check(t, f.Truncate(512*kib))
+	mapped := mapShared(t, f, 512*kib)
+	wantMapped(t, mapped, fill(0, 512*kib))
+	written, err := f.WriteAt(fill(1, 512*kib), 0)
+	expect.Error(t, "write", err, unix.EDQUOT)
+	refused := firstByte(t, mapped[written:])
+	cluster.Await(t, "the refused bytes to leave the mapping", func() bool { return refused() == 0 })
 }
 
 func TestFailedDirectWriteKeepsWhatOthersAdded(t *testing.T) {

@@ -84,3 +84,16 @@ func TestChangesClearSetIDBitsAsLinuxDoes(t *testing.T) {
 	c.Try(asUser(t, user, python, "-c", "import os, sys; os.chown(sys.argv[1], -1, -1)", b.Path("roots"))...)
 	expect.Equal(t, "the mode after a stranger's chown that changes nothing", lstat(t, a.Path("roots")).Mode&0o7777, 0o4755)
 }
+
+func TestAWriteThroughThePageCacheGoesByTheCallersGroups(t *testing.T) {
+	c, a, _ := startTwo(t)
+	cached := c.Mount("-o", "shared_mmap=cached")
+	for group, want := range map[int]string{team: "2666", user: "666"} {
+		name := fmt.Sprint(group)
+		put(t, a.Path(name), []byte("data"))
+		check(t, errors.Join(os.Chown(a.Path(name), 0, team), unix.Chmod(a.Path(name), 0o2666)))
+		c.Run(asUser(t, group, "sh", "-c", `printf D 1<>"$0"`, cached.Path(name))...)
+		expect.Equal(t, "the mode after a write from group "+name, fmt.Sprintf("%o", lstat(t, a.Path(name)).Mode&0o7777), want)
+		expect.File(t, a.Path(name), []byte("Data"))
+	}
+}
