@@ -149,6 +149,37 @@ func TestReleaseKeepsWritesAndEarlierReservations(t *testing.T) {
 	})
 }
 
+func TestReleaseFreesHolesThatHaveBeenRead(t *testing.T) {
+	eachDisk(t, func(t *testing.T, r *rig) {
+		o, data := ref(1), noise(1, blockSize)
+		r.write(o, 0, data)
+		r.write(o, 8*mib, data)
+		r.want(o, 0, slices.Concat(data, make([]byte, 8*mib-blockSize), data))
+		survey, _, err := r.Survey(o, at(0, 16*mib))
+		must(t, err)
+		r.space(o, 0, 16*mib, false, true)
+		r.want(o, 0, slices.Concat(data, make([]byte, 8*mib-blockSize), data))
+		state, err := r.Release(Request{Object: o}, survey.Missing)
+		must(t, err)
+		r.wantAbout("used", state.Used, 2*blockSize)
+		r.want(o, 0, slices.Concat(data, make([]byte, 8*mib-blockSize), data))
+	})
+}
+
+func TestReleaseKeepsDataWhoseSumsAreWiped(t *testing.T) {
+	eachDisk(t, func(t *testing.T, r *rig) {
+		o, data := ref(1), noise(1, 2*blockSize)
+		r.write(o, 0, data)
+		r.reopen()
+		sums, err := r.disk.Open(format.KeyOf(o).File() + format.SumsSuffix)
+		must(t, err)
+		must(t, errors.Join(sums.WriteSync(make([]byte, 2*format.EntrySize), format.EntryOffset(0)), sums.Close()))
+		state, err := r.Release(Request{Object: o}, span.Set{span.Of(0, mib)})
+		must(t, err)
+		r.wantAbout("used", state.Used, 2*blockSize)
+	})
+}
+
 func TestReleaseFreesTheSumsToo(t *testing.T) {
 	eachDisk(t, func(t *testing.T, r *rig) {
 		o := ref(1)

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"
@@ -43,7 +44,7 @@ func Reserve(files *blockfile.File, length int64, s span.Span) error {
 }
 
 // Release frees the disk under some blocks of an object of that length, but only where the sums
-// and the filesystem agree that there is a hole. So it can't harm a write, whenever that has come.
+// say that there is a hole and the data has only zeros. So it can't harm a write, whenever that has come.
 func Release(files *blockfile.File, length int64, blocks span.Set) error {
 	size, _, err := files.Data.Stat()
 	if err != nil {
@@ -84,35 +85,38 @@ func punchUnwritten(files *blockfile.File, length int64, s span.Span) (last span
 		}
 	}
 	for _, hole := range holes {
-		if last, err = punchHoles(files.Data, hole); err != nil {
+		if last, err = punchZeros(files.Data, hole); err != nil {
 			return last, err
 		}
 	}
-	_, err = punchHoles(files.Sums, span.Of(format.EntryOffset(s.Lo), format.EntryOffset(s.Hi)))
+	_, err = punchZeros(files.Sums, span.Of(format.EntryOffset(s.Lo), format.EntryOffset(s.Hi)))
 	return last, err
 }
 
-// punchHoles punches the whole blocks of s that hold no data, and returns the last such range.
-func punchHoles(f disk.File, s span.Span) (last span.Span, _ error) {
-	for !s.Empty() {
-		data, err := f.NextData(s.Lo)
-		if err != nil {
-			return last, err
-		}
-		if hole := span.Of(span.RoundUp(s.Lo, format.BlockSize), span.RoundDown(min(data, s.Hi), format.BlockSize)); !hole.Empty() {
-			if err := f.Punch(hole.Lo, hole.Len()); err != nil {
+// punchZeros punches the whole blocks of s that hold only zeros, and returns the last such range.
+// It has to read what the filesystem calls data, since that includes any reserved block which is in
+// the page cache. It lists those first, because each read brings in more.
+func punchZeros(f disk.File, s span.Span) (last span.Span, _ error) {
+	whole := span.Of(span.RoundUp(s.Lo, format.BlockSize), span.RoundDown(s.Hi, format.BlockSize))
+	stored, err := blockfile.DataIn(f, whole)
+	if err != nil {
+		return last, err
+	}
+	zeros, block := span.Set{}.Add(whole), make([]byte, format.BlockSize)
+	for _, part := range stored {
+		for off := span.RoundDown(part.Lo, format.BlockSize); off < part.Hi; off += format.BlockSize {
+			if err := f.ReadAt(block, off); err != nil {
 				return last, err
 			}
-			last = hole
+			if !blocksum.IsZero(block) {
+				zeros = zeros.Remove(span.Of(off, off+format.BlockSize))
+			}
 		}
-		if data >= s.Hi {
-			break
-		}
-		next, err := f.NextHole(data)
-		if err != nil {
+	}
+	for _, last = range zeros {
+		if err := f.Punch(last.Lo, last.Len()); err != nil {
 			return last, err
 		}
-		s.Lo = max(next, data+1)
 	}
 	return last, nil
 }

@@ -86,14 +86,14 @@ func (f *File) NextEntryOrData(off int64) (int64, error) {
 	return min(entry, data), err
 }
 
-// dataIn returns the parts of s that are not holes of the data file.
-func (f *File) dataIn(s span.Span) (stored span.Set, _ error) {
+// DataIn returns the parts of s that are not holes of a file.
+func DataIn(f disk.File, s span.Span) (stored span.Set, _ error) {
 	for !s.Empty() {
-		start, err := f.Data.NextData(s.Lo)
+		start, err := f.NextData(s.Lo)
 		if err != nil || start >= s.Hi {
 			return stored, err
 		}
-		if s.Lo, err = f.Data.NextHole(start); err != nil {
+		if s.Lo, err = f.NextHole(start); err != nil {
 			return nil, err
 		}
 		stored = append(stored, span.Of(start, min(s.Lo, s.Hi)))

@@ -34,7 +34,7 @@ func (f *File) ChooseSums(blocks span.Span) error {
 // to lose. Any other gets a guess: the sum of what it holds.
 func (f *File) Verify(blocks span.Span, length int64, lose func(span.Set) error) error {
 	// Once they have been read, some filesystems count reserved blocks as data.
-	stored, err := f.dataIn(blocks)
+	stored, err := DataIn(f.Data, blocks)
 	if err != nil {
 		return err
 	}
