@@ -723,10 +723,12 @@ func (x *ReservedReply) GetNext() int64 {
 
 // ReserveRequest gives a copy the reservations of its primary, whatever its generation.
 type ReserveRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Access        *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
-	Object        *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
-	Spans         []*Span                `protobuf:"bytes,3,rep,name=spans,proto3" json:"spans,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Access *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
+	Object *Object                `protobuf:"bytes,2,opt,name=object,proto3" json:"object,omitempty"`
+	Spans  []*Span                `protobuf:"bytes,3,rep,name=spans,proto3" json:"spans,omitempty"`
+	// The primary has reserved nothing else in this range, so the copy frees whatever else it has.
+	Within        *Span `protobuf:"bytes,4,opt,name=within,proto3" json:"within,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -778,6 +780,13 @@ func (x *ReserveRequest) GetObject() *Object {
 func (x *ReserveRequest) GetSpans() []*Span {
 	if x != nil {
 		return x.Spans
+	}
+	return nil
+}
+
+func (x *ReserveRequest) GetWithin() *Span {
+	if x != nil {
+		return x.Within
 	}
 	return nil
 }
@@ -1003,11 +1012,12 @@ const file_object_proto_rawDesc = "" +
 	"\arelease\x18\f \x03(\v2\t.pfs.SpanR\arelease\"D\n" +
 	"\rReservedReply\x12\x1f\n" +
 	"\x05spans\x18\x01 \x03(\v2\t.pfs.SpanR\x05spans\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x03R\x04next\"{\n" +
+	"\x04next\x18\x02 \x01(\x03R\x04next\"\x9e\x01\n" +
 	"\x0eReserveRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x1f\n" +
-	"\x05spans\x18\x03 \x03(\v2\t.pfs.SpanR\x05spans\"\x83\x01\n" +
+	"\x05spans\x18\x03 \x03(\v2\t.pfs.SpanR\x05spans\x12!\n" +
+	"\x06within\x18\x04 \x01(\v2\t.pfs.SpanR\x06within\"\x83\x01\n" +
 	"\vSeekRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
@@ -1066,13 +1076,14 @@ var file_object_proto_depIdxs = []int32{
 	0,  // 14: pfs.ReserveRequest.access:type_name -> pfs.Access
 	14, // 15: pfs.ReserveRequest.object:type_name -> pfs.Object
 	2,  // 16: pfs.ReserveRequest.spans:type_name -> pfs.Span
-	0,  // 17: pfs.SeekRequest.access:type_name -> pfs.Access
-	14, // 18: pfs.SeekRequest.object:type_name -> pfs.Object
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	2,  // 17: pfs.ReserveRequest.within:type_name -> pfs.Span
+	0,  // 18: pfs.SeekRequest.access:type_name -> pfs.Access
+	14, // 19: pfs.SeekRequest.object:type_name -> pfs.Object
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_object_proto_init() }

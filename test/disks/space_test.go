@@ -1,6 +1,7 @@
 package disks
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -119,6 +120,24 @@ func TestReservationsMoveWithTheData(t *testing.T) {
 	expect.Error(t, "a write to a hole", writeAt(f, data, 16*mib), syscall.ENOSPC)
 	r.wantBytes("f", 4*mib, data)
 	r.wantBytes("f", 33*mib, data)
+}
+
+func TestAReturningServerFreesWhatWasGivenBack(t *testing.T) {
+	r, data := start(t, nil, memory(64*mib), filesystem("ext4")), gen.Bytes(1, mib)
+	cut, punched := r.create("cut", "--servers", "1", "--copies", "2"), r.create("punched", "--servers", "1", "--copies", "2")
+	for _, f := range []*os.File{cut, punched} {
+		check(t, errors.Join(fallocate(f, 0, 0, 16*mib), writeAt(f, data, 0), f.Sync()))
+	}
+	r.IO[1].Stop()
+	check(t, fallocate(punched, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 2*mib, 12*mib))
+	check(t, errors.Join(cut.Truncate(mib), cut.Close(), punched.Close()))
+	cluster.Await(t, "the truncation to reach the disk", func() bool { return about(objectBytes(r.IO[0]), 5*mib) })
+	r.IO[1].Start()
+	cluster.Await(t, "the server to catch up", func() bool { return strings.Contains(r.Status("--json"), `"degraded": 0`) })
+	r.wantAbout("the disk that was away", objectBytes(r.IO[1]), 5*mib)
+	r.IO[0].Stop()
+	r.wantBytes("cut", 0, data)
+	r.wantBytes("punched", 0, data)
 }
 
 func TestDataMovesEvenIfItsReservationDoesNotFit(t *testing.T) {

@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -115,11 +116,12 @@ func (h *Handler) reserved(ctx context.Context, req *wire.SeekRequest) (*wire.Re
 }
 
 func (h *Handler) reserveCopy(ctx context.Context, req *wire.ReserveRequest) (*wire.Empty, error) {
+	within := span.Of(req.Within.GetStart(), req.Within.GetEnd())
 	spans, err := validate.Spans(req.Spans, span.All())
-	if err != nil {
+	if err = cmp.Or(err, validate.Range(within.Lo, within.Len())); err != nil {
 		return nil, err
 	}
 	return h.reshape(ctx, &wire.ShapeRequest{Access: req.Access, Object: req.Object}, func() error {
-		return h.Store.ReserveCopy(req.Object, spans, h.Reserve.Take)
+		return h.Store.ReserveCopy(req.Object, within, spans, h.Reserve.Take)
 	})
 }

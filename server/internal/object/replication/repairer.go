@@ -51,12 +51,14 @@ type repairer struct {
 	// These are by server.
 	replicas          map[uint32]Replica
 	unsynced, rebuilt map[uint32]bool
+	// hadDisk has the copies that took up disk when the work on the object began.
+	hadDisk map[uint32]bool
 }
 
 func (b *base) newRepairer(group uint32, name format.Name, how mode) *repairer {
 	return &repairer{
 		base: b, group: group, mode: how, found: &wire.Finding{Ino: name.Ino, Index: name.Index}, damage: -1,
-		replicas: map[uint32]Replica{}, unsynced: map[uint32]bool{}, rebuilt: map[uint32]bool{},
+		replicas: map[uint32]Replica{}, unsynced: map[uint32]bool{}, rebuilt: map[uint32]bool{}, hadDisk: map[uint32]bool{},
 	}
 }
 
@@ -213,6 +215,9 @@ func (m *repairer) digestAll(ctx context.Context, off int64, justAsked bool) (*P
 		m.replicas[c.Server] = peer.Replica
 		if err := m.digest(ctx, p, c, m.mode.verify && !c.Joining); err != nil {
 			return nil, err
+		}
+		if off == 0 && c.Used > 0 {
+			m.hadDisk[c.Server] = true
 		}
 	}
 	truncatedSince := func(c *Copy) bool { return live(m.owner) && c.Generation > m.owner.Object.GetGeneration() }

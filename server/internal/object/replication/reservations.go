@@ -1,6 +1,7 @@
 package replication
 
 import (
+	"cmp"
 	"context"
 
 	"go.uber.org/zap"
@@ -12,6 +13,7 @@ import (
 
 // copyReservations has the joiners set aside the disk that fallocate has reserved in this server's
 // copy. It follows their data, since the holes that they are given take reservations away.
+// A joiner that has been away also frees what was punched or truncated meanwhile, which no sum shows.
 func (m *repairer) copyReservations(ctx context.Context, joiners []Peer) error {
 	for _, joiner := range joiners {
 		for off, more := int64(0), true; more; more = off != 0 {
@@ -37,12 +39,12 @@ func (m *repairer) reserveFrom(ctx context.Context, joiner Peer, off int64) (int
 	if volume.IsDamage(err) {
 		return 0, nil // the comparison of the pages has reported it
 	}
-	if err != nil || len(reserved) == 0 {
+	if mayHaveMore := m.exists && m.hadDisk[joiner.Server]; err != nil || len(reserved) == 0 && !mayHaveMore {
 		return next, err
 	}
-	refusal, err := joiner.Reserve(ctx, o, reserved.Wire())
+	refusal, err := joiner.Reserve(ctx, o, &wire.Span{Start: off, End: cmp.Or(next, wire.MaxFileSize)}, reserved.Wire())
 	if refusal != nil {
-		if m.unreserved.Begin(joiner.Server) {
+		if len(reserved) > 0 && m.unreserved.Begin(joiner.Server) {
 			m.Log.Warn("a new copy lacks the space that fallocate has reserved for its file", zap.Uint32("server", joiner.Server),
 				zap.Uint64("inode", wire.InodeOfName(o.Ino)), zap.Error(refusal))
 		}

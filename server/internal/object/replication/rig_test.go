@@ -3,6 +3,7 @@ package replication
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"strings"
@@ -272,8 +273,13 @@ func (r *rig) start(joining bool) {
 	r.t.Cleanup(pool.Close)
 
 	r.group = &Group{
-		Group:     &wire.Group{Id: 1, Epoch: 1, Former: []*wire.Former{{Server: 1, Until: 10, Durable: 10}, {Server: 2, Until: 10, Durable: 10}}},
-		Peers:     []Peer{{Replica: r.peer, Server: 2, Joining: joining, Promote: func(context.Context) error { r.promoted = true; return nil }}},
+		Group: &wire.Group{Id: 1, Epoch: 1, Former: []*wire.Former{{Server: 1, Until: 10, Durable: 10}, {Server: 2, Until: 10, Durable: 10}}},
+		Peers: []Peer{{
+			Replica: r.peer, Server: 2, Joining: joining, Promote: func(context.Context) error { r.promoted = true; return nil },
+			Reserve: func(context.Context, *wire.Object, *wire.Span, []*wire.Span) (refusal, err error) {
+				return errors.ErrUnsupported, nil
+			},
+		}},
 		Successor: r.peer,
 	}
 	groups := map[uint32]*Group{1: r.group}

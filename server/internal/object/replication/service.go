@@ -54,8 +54,8 @@ type Peer struct {
 	Joining bool
 	// Promote makes a joiner a member.
 	Promote func(context.Context) error
-	// Reserve sets disk aside for ranges of a joiner's object, or returns why its disk can't.
-	Reserve func(context.Context, *wire.Object, []*wire.Span) (refusal, err error)
+	// Reserve makes the spans all that a joiner has reserved within a range of an object, or returns why its disk can't.
+	Reserve func(ctx context.Context, o *wire.Object, within *wire.Span, spans []*wire.Span) (refusal, err error)
 }
 
 // base is what all parts of the service share. It has no lock of its own: a part changes an

@@ -32,15 +32,16 @@ func (o *object) reserve(s span.Span) error {
 
 // Release undoes the reservation of some blocks. Those that have been written since stay as they are.
 func (s *Store) Release(r Request, blocks span.Set) (*wire.ObjectState, error) {
-	return s.update(r, nil, func(c change) error {
-		o := c.o
-		if !o.exists() {
-			return nil
-		}
-		o.touch()
-		o.allocated = true
-		return allocation.Release(&o.files, o.Length, blocks)
-	})
+	return s.update(r, nil, func(c change) error { return c.o.release(blocks) })
+}
+
+func (o *object) release(blocks span.Set) error {
+	if !o.exists() || len(blocks) == 0 {
+		return nil
+	}
+	o.touch()
+	o.allocated = true
+	return allocation.Release(&o.files, o.Length, blocks)
 }
 
 // Reserved lists ranges from off on that have disk but no data, and returns where to go on, or 0.
@@ -53,10 +54,13 @@ func (s *Store) Reserved(ref *wire.Object, off int64) (reserved span.Set, next i
 	return reserved, next, err
 }
 
-// ReserveCopy reserves what another server's copy has reserved, as far as take allows the disk
-// that this needs. It applies no cut, and makes no object.
-func (s *Store) ReserveCopy(ref *wire.Object, reserved span.Set, take func(bytes int64) error) error {
+// ReserveCopy makes the reservations within a range those of another server's copy, as far as take
+// allows the disk that this needs. It applies no cut, and makes no object.
+func (s *Store) ReserveCopy(ref *wire.Object, within span.Span, reserved span.Set, take func(bytes int64) error) error {
 	return s.ifExists(ref, func(o *object) error {
+		if err := o.releaseAllBut(within, reserved); err != nil {
+			return err
+		}
 		for _, part := range reserved {
 			survey, err := allocation.Of(o.files.Data, part)
 			if err == nil {
@@ -71,6 +75,28 @@ func (s *Store) ReserveCopy(ref *wire.Object, reserved span.Set, take func(bytes
 		}
 		return nil
 	})
+}
+
+// releaseAllBut frees what is reserved within a range, except for the blocks that kept touches.
+func (o *object) releaseAllBut(within span.Span, kept span.Set) error {
+	blocks := func(set span.Set) (widened span.Set) {
+		for _, s := range set {
+			widened = widened.Add(s.Widen(blockSize))
+		}
+		return widened
+	}
+	kept = blocks(kept)
+	for rest := within; !rest.Empty(); {
+		own, next, err := allocation.Reserved(&o.files, o.Length, rest.Lo)
+		if err == nil {
+			err = o.mutate(func() error { return o.release(blocks(own).Within(rest).Minus(kept)) })
+		}
+		if err != nil || next == 0 {
+			return err
+		}
+		rest.Lo = next
+	}
+	return nil
 }
 
 // ifExists calls do on an object of any generation, alone.

@@ -117,11 +117,13 @@ func TestReservedListsDiskWithoutData(t *testing.T) {
 
 		other := ref(2)
 		fits := func(int64) error { return nil }
-		must(t, r.ReserveCopy(other, want, fits))
+		must(t, r.ReserveCopy(other, span.All(), want, fits))
 		r.wantReserved(other)
 		must(t, r.Shape(other, 0, nil))
-		must(t, r.ReserveCopy(other, want, fits))
+		must(t, r.ReserveCopy(other, span.All(), want, fits))
 		r.wantReserved(other, want...)
+		must(t, r.ReserveCopy(other, span.Of(8*mib, wire.MaxFileSize), want[2:4], fits))
+		r.wantReserved(other, want[:4]...)
 	})
 }
 
