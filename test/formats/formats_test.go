@@ -82,6 +82,7 @@ func TestWriteFixtures(t *testing.T) {
 	useEmbedded(t, s, func(t *testing.T, c *client.Client) {
 		writeContent(t, c)
 		writeMinimum(t, c)
+		writeAttributes(t, c)
 	})
 	save(s, "embedded", "embedded")
 }
@@ -99,6 +100,9 @@ func forEach(t *testing.T, kind string, test func(*testing.T, *cluster.Cluster))
 			archive, err := filepath.Abs(archive)
 			check(t, err)
 			c := cluster.New(t, config)
+			if hasFormat2(t) {
+				nameHosts(c)
+			}
 			c.Run("tar", "--no-same-owner", "-xzf", archive)
 			test(t, c)
 		})
@@ -134,6 +138,7 @@ func TestEmbeddedClustersOpen(t *testing.T) {
 		useEmbedded(t, c.Sandbox, func(t *testing.T, c *client.Client) {
 			if wantContent(t, c); hasFormat2(t) {
 				wantMinimum(t, c)
+				wantAttributes(t, c)
 			}
 		})
 	})

@@ -23,10 +23,14 @@ func on(server layout.ServerID) client.OpenOption {
 // makeHistory leaves the records that only an admin, damage or a crash does. The
 // cluster is stopped when it returns.
 func makeHistory(t *testing.T, c *cluster.Cluster) {
+	replaceInRack(t, c)
 	loseLastWrite(t, c)
 	ctx, admin := t.Context(), c.Dial()
 	writeContent(t, admin)
 	writeMinimum(t, admin)
+	writeAttributes(t, admin)
+	writeReservation(t, c, admin)
+	writeQuotas(t, c, admin)
 	for _, key := range []string{"user.key", "revoked.key"} {
 		c.PFS("key", "issue", "--user", fmt.Sprint(userID), "--groups", fmt.Sprint(userID), "--expires", "36500d", key)
 	}
@@ -40,11 +44,14 @@ func makeHistory(t *testing.T, c *cluster.Cluster) {
 	c.Meta.Restart() // which turns Pebble's log into a table
 
 	// The session stays, with its replies and a file without a name. So do the
-	// pending operations of the server that is down.
+	// pending operations of the server that is down, and the grants of a user who is writing.
 	last := c.Dial(client.WithTimeout(5 * time.Second))
 	_, err := last.Create(ctx, "/nameless")
 	check(t, errors.Join(err, last.Remove(ctx, "/nameless")))
+	metered := openMetered(t, c)
 	c.IO[1].Stop()
+	_, err = metered.Write(noise[:100])
+	check(t, errors.Join(err, metered.Sync()))
 	check(t, errors.Join(last.Truncate(ctx, "/cut", 100), last.Truncate(ctx, "/cut", int64(len(noise))), last.Remove(ctx, "/gone")))
 	c.PFS("backup", "backup")
 	awaitLog(t, c)
@@ -74,6 +81,10 @@ func wantHistory(t *testing.T, c *cluster.Cluster, fsckFlags ...string) {
 	ctx, admin, user := t.Context(), c.Dial(), c.Dial(client.WithKeyFile(c.Path("user.key")))
 	if hasFormat2(t) {
 		wantRepairs(t, c, admin)
+		wantAttributes(t, admin)
+		wantReservation(t, c, admin)
+		wantQuotas(t, c, admin)
+		wantDomains(t, c)
 	}
 	wantContent(t, user)
 	wantFile(t, user, "/cut", slices.Concat(noise[:100], make([]byte, len(noise)-100)))
