@@ -37,7 +37,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         engine-below-session:
-          files: ["${base-path}/internal/engine/{session,readahead,quota,topology}/**"]
+          files: ["${base-path}/internal/engine/{session,readahead,quota,stall,topology}/**"]
           list-mode: lax
           allow: [github.com/pfs/pfs/internal/engine/monitor, github.com/pfs/pfs/internal/engine/extent]
           deny:

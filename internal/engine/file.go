@@ -8,6 +8,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/engine/readahead"
+	"github.com/pfs/pfs/internal/engine/stall"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
@@ -26,7 +27,7 @@ type File struct {
 	atimeRule AtimeRule
 	streams   readahead.Streams
 
-	pageFailure pageFailure
+	pageReads stall.PageReads
 }
 
 // openExec is among the flags with which Linux opens a program that it is about to run. It keeps

@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/names"
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/stall"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -32,7 +33,7 @@ type node struct {
 	files  openfiles.Set
 	locks  filelocks.Inode
 	data   data.File
-	reads  []*read      // that are using the lease
+	reads  stall.Reads
 	xattrs *wire.Xattrs // of the lease's version of the inode; nil if not known
 	// openedAs is the path by which the file was last opened for writing, if that was known.
 	openedAs string

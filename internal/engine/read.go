@@ -13,6 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/stall"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -82,7 +83,7 @@ func (f *File) ReadZeroCopy(ctx context.Context, p []byte, off int64, flags Flag
 	}
 	var err error
 	if nd.Paging {
-		err = f.readPages(ctx, nd.Pages, func(ctx context.Context) error { return n.reading(ctx, nd, attempt) })
+		err = f.pageReads.Run(ctx, f.e.mon.Timeout(), nd.Pages, func(ctx context.Context) error { return n.reading(ctx, nd, attempt) })
 	} else {
 		err = n.reading(ctx, nd, attempt)
 	}
@@ -160,15 +161,15 @@ func (n *node) reading(ctx context.Context, nd leases.Need, work func(context.Co
 			unpark = nil
 		}
 		used, began := n.lease.Meta(), time.Now()
-		err = n.attemptRead(ctx, awaits, s, work)
+		err = n.reads.Run(ctx, awaits, func(ctx context.Context) error { return work(ctx, s) })
 		n.lease.Done()
 		switch code := wire.CodeOf(err); {
-		case errors.Is(err, errSteppedAside) && nd.Paging:
+		case errors.Is(err, stall.ErrSteppedAside) && nd.Paging:
 			unpark, awaits = n.lease.Park(nd.Pages), nd.Pages
-			if err := n.awaitServers(ctx, nd.Pages, s, called); err != nil {
+			if err := stall.AwaitServers(ctx, n.e.mon, stalledFile{n, s}, nd.Pages, called); err != nil {
 				return err
 			}
-		case errors.Is(err, errSteppedAside):
+		case errors.Is(err, stall.ErrSteppedAside):
 		case errors.Is(err, data.ErrEndMoves):
 			nd.Want, nd.Alone = wire.Want_WANT_CACHE, true
 		case code == wire.CodeSessionLost:

@@ -24,7 +24,7 @@ func (h *sessionHolder) Recall(s *session.Session, recall *wire.Recall) {
 	n := (*Engine)(h).node(recall.Ino)
 	n.entry.Pin()
 	defer n.entry.Unpin()
-	defer n.unblockRecall(s)()
+	defer n.reads.UnblockRecall(h.mon, stalledFile{n, s})()
 	release := n.lease.BeginRecall(s, recall)
 	if release == nil {
 		return

@@ -4,13 +4,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// The types in this file give each part the interface that it has declared. Each is a
+// The types in this file give each part the interface that it has declared. Most are a
 // node, an Engine or a File under another name, so that converting a pointer costs nothing
 // and a part can reach only these methods.
 
@@ -123,4 +124,25 @@ func (f *lockFile) Locks() *filelocks.Inode            { return &f.n.locks }
 func (f *lockFile) Pin() (unpin func()) {
 	f.n.entry.Pin()
 	return f.n.entry.Unpin
+}
+
+// stalledFile is a node in one session as a [stall.File].
+type stalledFile struct {
+	n *node
+	s *session.Session
+}
+
+func (f stalledFile) Releasing() bool  { return f.n.lease.Releasing() }
+func (f stalledFile) CutOff() []uint32 { return f.s.CutOff() }
+
+func (f stalledFile) Stalled(span extent.Span) bool {
+	if f.n.data.Inline() {
+		return false
+	}
+	file, err := f.n.data.Objects(f.s)
+	return err == nil && f.n.e.objects.Stalled(file, span.Start, span.End)
+}
+
+func (f stalledFile) AbandonChanges(servers []uint32) {
+	f.n.e.objects.AbandonChanges(f.n.lease.Ino(), servers)
 }
