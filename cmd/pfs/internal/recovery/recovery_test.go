@@ -148,7 +148,7 @@ func TestEntryLeavesWithItsFileOrOnAnAdminsWord(t *testing.T) {
 func TestRepairInPlaceWaitsForAServerThatMayHaveNewerBytes(t *testing.T) {
 	r := newRig(t)
 	f := r.create("f")
-	check(t, r.SetLayout(t.Context(), f.Ino(), engine.KeyHolder, layout.Layout{StripeCount: 1, Copies: 2, InlineSize: -1}, true))
+	check(t, r.Layouts.Set(t.Context(), f.Ino(), engine.KeyHolder, layout.Layout{StripeCount: 1, Copies: 2, InlineSize: -1}, true))
 	r.write(f, 0, units("a"))
 	r.stop(1)
 	r.setAside(0)
