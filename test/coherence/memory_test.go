@@ -1,10 +1,10 @@
 package coherence
 
 import (
-	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,9 +31,9 @@ func TestMemoryIsBoundedAsNamesGoBy(t *testing.T) {
 	m := c.Mount("--memory", fmt.Sprint(memory))
 	api := c.Dial(client.WithMemory(memory))
 
-	// The first file of each folder is a sample. Its handle opens only while the
-	// kernel has the inode.
-	var samples []unix.FileHandle
+	// The first file of each folder is a sample.
+	inodes := watchInodes(t)
+	var samples []uint64
 	var peakMount, peakMeta int64
 	for dir := range *names / perFolder {
 		check(t, api.Mkdir(t.Context(), fmt.Sprint(dir), 0o755))
@@ -49,9 +49,7 @@ func TestMemoryIsBoundedAsNamesGoBy(t *testing.T) {
 		for _, entry := range entries {
 			check(t, errorOf(entry.Info()))
 		}
-		handle, _, err := unix.NameToHandleAt(unix.AT_FDCWD, m.Path(fmt.Sprint(dir), "0"), 0)
-		check(t, err)
-		samples = append(samples, handle)
+		samples = append(samples, inodes.add(m.Path(fmt.Sprint(dir), "0")))
 		peakMount = max(peakMount, m.Number("status", "RssAnon")*kib)
 		peakMeta = max(peakMeta, c.Meta.Number("status", "RssAnon")*kib)
 	}
@@ -60,18 +58,10 @@ func TestMemoryIsBoundedAsNamesGoBy(t *testing.T) {
 		t.Error("that is more than their caches account for")
 	}
 
-	root := open(t, m.Dir, os.O_RDONLY)
-	inKernel := func(handle unix.FileHandle) bool {
-		fd, err := unix.OpenByHandleAt(int(root.Fd()), handle, unix.O_PATH|unix.O_CLOEXEC)
-		if !errors.Is(err, unix.ESTALE) {
-			check(t, errors.Join(err, unix.Close(fd)))
-		}
-		return err == nil
-	}
-	expect.Equal(t, "the kernel has the newest inode", inKernel(samples[len(samples)-1]), true)
+	expect.Equal(t, "the kernel has the newest inode", inodes.cached(samples[len(samples)-1]), true)
 	old := samples[:max(0, len(samples)-cached/perFolder-1)]
-	for dir, handle := range old {
-		cluster.Await(t, fmt.Sprint("the kernel to let go of folder ", dir), func() bool { return !inKernel(handle) })
+	for dir, ino := range old {
+		cluster.Await(t, fmt.Sprint("the kernel to let go of folder ", dir), func() bool { return !inodes.cached(ino) })
 	}
 
 	// A lease that was left at the server would have the frozen mount evicted.
@@ -81,4 +71,41 @@ func TestMemoryIsBoundedAsNamesGoBy(t *testing.T) {
 	}
 	m.Thaw()
 	wantNoEviction(t, c)
+}
+
+// An inodeWatch tells whether the kernel still has an inode, without using it. It is a fanotify
+// group, whose evictable marks go when their inodes do.
+type inodeWatch struct {
+	t     *testing.T
+	group int
+}
+
+func watchInodes(t *testing.T) inodeWatch {
+	group, err := unix.FanotifyInit(unix.FAN_CLOEXEC, unix.O_RDONLY)
+	if err == nil {
+		t.Cleanup(func() { unix.Close(group) })
+		err = inodeWatch{t, group}.mark(t.TempDir())
+		check(t, unix.FanotifyMark(group, unix.FAN_MARK_FLUSH, 0, unix.AT_FDCWD, ""))
+	}
+	if err != nil {
+		testenv.Missing(t, fmt.Sprint("needs fanotify with the evictable marks of Linux 5.19: ", err))
+	}
+	return inodeWatch{t, group}
+}
+
+func (w inodeWatch) mark(path string) error {
+	return unix.FanotifyMark(w.group, unix.FAN_MARK_ADD|unix.FAN_MARK_EVICTABLE, unix.FAN_MODIFY, unix.AT_FDCWD, path)
+}
+
+func (w inodeWatch) add(path string) (ino uint64) {
+	var stat unix.Stat_t
+	check(w.t, unix.Stat(path, &stat))
+	check(w.t, w.mark(path))
+	return stat.Ino
+}
+
+func (w inodeWatch) cached(ino uint64) bool {
+	marks, err := os.ReadFile(fmt.Sprint("/proc/self/fdinfo/", w.group))
+	check(w.t, err)
+	return strings.Contains(string(marks), fmt.Sprintf("fanotify ino:%x ", ino))
 }
