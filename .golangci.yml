@@ -33,11 +33,11 @@ linters:
             - pkg: github.com/pfs/pfs/internal/engine
         # The parts of the engine, and their tests, import only what internal/engine/doc.go says.
         engine-base:
-          files: ["${base-path}/internal/engine/{monitor,extent,icache,names,openfiles,verifier,atimes}/**"]
+          files: ["${base-path}/internal/engine/{monitor,extent,icache,names,openfiles,verifier}/**"]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         engine-below-session:
-          files: ["${base-path}/internal/engine/{session,readahead,quota,stall,topology}/**"]
+          files: ["${base-path}/internal/engine/{session,readahead,quota,atimes,setid,stall,topology}/**"]
           list-mode: lax
           allow: [github.com/pfs/pfs/internal/engine/monitor, github.com/pfs/pfs/internal/engine/extent]
           deny:

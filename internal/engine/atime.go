@@ -1,12 +1,8 @@
 package engine
 
 import (
-	"context"
-	"slices"
 	"time"
 
-	"github.com/pfs/pfs/internal/engine/atimes"
-	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -50,7 +46,7 @@ func (n *node) noteRead(rule AtimeRule) {
 
 // showQueuedRead lets this client see the read that it has yet to report, if there is one.
 func (n *node) showQueuedRead() {
-	n.learnRead(n.e.reads.queue.Find(n.lease.Ino()))
+	n.learnRead(n.e.reads.Queue.Find(n.lease.Ino()))
 }
 
 // queueRead reports whether a read that happens now is going to be reported.
@@ -68,7 +64,7 @@ func (n *node) queueRead(rule AtimeRule) bool {
 			n.data.MoveAtime(now.UnixNano())
 		}
 	default:
-		return n.e.reads.queue.Add(in.Ino, in.Version, now, rule == Strictatime)
+		return n.e.reads.Queue.Add(in.Ino, in.Version, now, rule == Strictatime)
 	}
 	return false
 }
@@ -83,9 +79,7 @@ func (n *node) atime() int64 {
 
 // learnRead reports whether a read changes the access time that this client shows. read may be nil.
 func (n *node) learnRead(read *wire.AccessTime) bool {
-	before := n.lastRead
-	n.lastRead.Learn(n.lease.Meta(), read.GetVersion(), read.GetAtime())
-	return n.lastRead != before
+	return n.lastRead.Learn(n.lease.Meta(), read.GetVersion(), read.GetAtime())
 }
 
 // Read takes the access times that other clients have moved.
@@ -102,82 +96,5 @@ func (h *sessionHolder) Read(reads []*wire.AccessTime) {
 			moved = append(moved, read.Ino)
 		}
 	}
-	e.mon.Background(func() { e.dropAtimes(moved) })
-}
-
-// dropAtimes keeps the Kernel's cache from adding to the lag of access times.
-func (e *Engine) dropAtimes(inos []uint64) {
-	kernel := e.leases.Kernel()
-	e.mon.Unlocked(func() {
-		for _, ino := range inos {
-			if kernel.Knows(ino) {
-				kernel.DropAttrs(ino)
-			}
-		}
-	})
-}
-
-// A readReporter tells the server of this client's reads, in one report at a time.
-type readReporter struct {
-	e       *Engine
-	queue   atimes.Queue
-	sending bool
-	sent    monitor.Signal
-}
-
-func (r *readReporter) startIfDue(now time.Time) {
-	if r.queue.Due(now) {
-		r.start(false)
-	}
-}
-
-func (r *readReporter) start(all bool) {
-	if r.sending {
-		return
-	}
-	r.sending = true
-	r.e.mon.Background(func() {
-		for batch := range slices.Chunk(r.queue.Take(time.Now(), all), wire.MaxAccessTimes) {
-			r.send(r.e.mon.Life(), batch)
-		}
-		r.sending = false
-		r.sent.Fire()
-	})
-}
-
-// send reports reads, and brings the cache in line with what the server has made of them.
-func (r *readReporter) send(ctx context.Context, reads []*wire.AccessTime) {
-	kept, err := r.e.meta.ReportReads(ctx, reads)
-	if err != nil {
-		r.queue.Pause(time.Now())
-	}
-	stored := make(map[uint64]*wire.AccessTime, len(kept))
-	for _, each := range kept {
-		stored[each.Ino] = each
-	}
-	var moved []uint64
-	for _, read := range reads {
-		n := r.e.nodes.Get(read.Ino)
-		if n == nil {
-			continue
-		}
-		if instead := stored[read.Ino]; err != nil || instead != nil {
-			n.lastRead.Withdraw(read)
-			read = instead
-		}
-		if n.learnRead(read) {
-			moved = append(moved, read.Ino)
-		}
-	}
-	r.e.dropAtimes(moved)
-}
-
-// finish reports what is left, and waits no longer than that for the server.
-func (r *readReporter) finish(patience time.Duration) {
-	mon := r.e.mon
-	for until := time.Now().Add(patience); r.sending || !r.queue.Empty(); {
-		if r.start(true); mon.WaitFor(mon.Life(), &r.sent, time.Until(until)) != nil {
-			return
-		}
-	}
+	e.mon.Background(func() { (*atimeCache)(e).Moved(moved) })
 }

@@ -95,7 +95,7 @@ func (n *node) describe() Attr {
 func (e *Engine) SetAttr(ctx context.Context, ino uint64, f *File, c *wire.AttrChange) (Attr, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	if err := n.judgeChange(ctx, c); err != nil {
+	if err := e.setID.Change(ctx, (*setIDOwner)(n), c); err != nil {
 		return Attr{}, err
 	}
 	if c.Atime != nil {

@@ -22,7 +22,7 @@ func (e *Engine) Close() error {
 	err := e.saveAll()
 	// A session that ends with a write lease counts as a lost writer, which outdates every old copy of the file.
 	e.leases.AwaitReports(reportPatience)
-	e.reads.finish(reportPatience)
+	e.reads.Finish(reportPatience)
 	e.mon.Stop()
 	last := e.meta.Shutdown()
 	e.mon.Unlock()
@@ -45,7 +45,7 @@ func (e *Engine) saveAll() error {
 	}
 	var failures []error
 	for _, n := range written {
-		if err := e.awaitSaved(n); err != nil {
+		if err := n.awaitSaved(); err != nil {
 			paths, count := e.unsavedFiles()
 			return fmt.Errorf("buffered writes may be lost, of %d files %q: %w", count, paths, err)
 		}
@@ -57,7 +57,8 @@ func (e *Engine) saveAll() error {
 }
 
 // awaitSaved gives up after the timeout even if the client is hard, or nothing could end it.
-func (e *Engine) awaitSaved(n *node) error {
+func (n *node) awaitSaved() error {
+	e := n.e
 	for n.lease.Releasing() {
 		if err := e.mon.WaitFor(e.mon.Life(), n.lease.Changed(), e.config.Timeout); err != nil {
 			return err

@@ -10,6 +10,7 @@
 //	openfiles    an inode's open files, and the errors that they have yet to report
 //	filelocks    fcntl and flock locks
 //	atimes       access times that are newer than the cached inodes, and the reads to report
+//	setid        what a call does to the set-ID bits, where that depends on the caller
 //	stall        lets a recall pass the reads and writes that wait for an I/O server
 //	topology     which I/O servers there are, and how large an object they can store
 //	data         a file's content and uncommitted changes: read, write, commit, sync

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/auth"
+	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/icache"
@@ -18,6 +19,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/names"
 	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/setid"
 	"github.com/pfs/pfs/internal/engine/topology"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/objects"
@@ -89,7 +91,8 @@ type Engine struct {
 	locks   *filelocks.Manager
 	data    *data.Client
 	sweeper *sweeper
-	reads   *readReporter
+	reads   *atimes.Reporter
+	setID   setid.Judge
 	sizes   *sizeWatcher
 
 	sizeLimit *topology.SizeLimit
@@ -140,7 +143,8 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	e.Layouts = Layouts{e: e, topology: topology.NewView(e.mon, (*mapServer)(e), e.objects)}
 	e.sizeLimit = topology.NewSizeLimit(e.mon, (*mapServer)(e))
 	e.sweeper = &sweeper{e: e, wake: make(chan struct{}, 1)}
-	e.reads, e.sizes = &readReporter{e: e}, &sizeWatcher{e: e}
+	e.reads, e.sizes = atimes.NewReporter(e.mon, e.meta, (*atimeCache)(e)), &sizeWatcher{e: e}
+	e.setID = setid.Judge{Monitor: e.mon, Default: c.Caller}
 	e.meta.Start()
 	e.mon.Go(e.sweeper.run)
 	return e, nil

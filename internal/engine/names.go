@@ -139,7 +139,7 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	}
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
-	if err := dir.judgeCreate(ctx, req); err != nil {
+	if err := e.setID.Create(ctx, (*setIDOwner)(dir), req); err != nil {
 		return Attr{}, err
 	}
 	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {

@@ -58,7 +58,7 @@ func (w *sweeper) sweepActive(now time.Time) {
 	if e.meta.Current() == nil {
 		return
 	}
-	e.reads.startIfDue(now)
+	e.reads.StartIfDue(now)
 	e.sizes.startIfDue(now)
 	var unused, deleted []release
 	for n := range e.nodes.Active() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/monitor"
@@ -145,4 +146,34 @@ func (f stalledFile) Stalled(span extent.Span) bool {
 
 func (f stalledFile) AbandonChanges(servers []uint32) {
 	f.n.e.objects.AbandonChanges(f.n.lease.Ino(), servers)
+}
+
+// atimeCache is an Engine as an [atimes.Cache].
+type atimeCache Engine
+
+func (c *atimeCache) Find(ino uint64) (*atimes.Latest, *wire.Inode) {
+	if n := c.nodes.Get(ino); n != nil {
+		return &n.lastRead, n.lease.Meta()
+	}
+	return nil, nil
+}
+
+// Moved keeps the Kernel's cache from adding to the lag of access times.
+func (c *atimeCache) Moved(inos []uint64) {
+	kernel := c.leases.Kernel()
+	c.mon.Unlocked(func() {
+		for _, ino := range inos {
+			if kernel.Knows(ino) {
+				kernel.DropAttrs(ino)
+			}
+		}
+	})
+}
+
+// setIDOwner is a node as a [setid.Inode].
+type setIDOwner node
+
+func (o *setIDOwner) ModeAndGroup(ctx context.Context) (mode, gid uint32, err error) {
+	attr, err := (*node)(o).attr(ctx)
+	return attr.Mode, attr.GID, err
 }

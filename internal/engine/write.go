@@ -11,6 +11,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/quota"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/setid"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/objects"
@@ -189,7 +190,7 @@ func (f *File) writing(ctx context.Context, nd leases.Need, flags Flags, claim *
 			if err = w.AskForQuota(ctx, s, claim, target); err == nil {
 				err = errNotReady
 			}
-		case !judged && n.data.Mode()&setID != 0:
+		case !judged && n.data.Mode()&setid.Bits != 0:
 			n.lease.Done()
 			if flags, err = n.judgeWrite(ctx, flags); err != nil {
 				return err

@@ -31,11 +31,14 @@ func (l Latest) Over(n *wire.Inode) int64 {
 	return n.Atime
 }
 
-// Learn takes a read of the inode n, which is nil if it is not cached yet.
-func (l *Latest) Learn(n *wire.Inode, version uint64, atime int64) {
+// Learn takes a read of the inode n, which is nil if it is not cached yet. It reports whether
+// that was news.
+func (l *Latest) Learn(n *wire.Inode, version uint64, atime int64) bool {
+	before := *l
 	if read := (Latest{version, atime}); read.counts(n) && (!l.counts(n) || atime >= l.atime) {
 		*l = read
 	}
+	return *l != before
 }
 
 // Withdraw forgets a read of this client's that the server did not take.
