@@ -42,7 +42,7 @@ const (
 
 // begin returns the context of a request. Its handler must call end before it returns.
 func (fs *filesystem) begin(interrupted <-chan struct{}, in *gofuse.InHeader) *call {
-	return &call{header: *in, interrupted: interrupted, watcher: &fs.calls}
+	return &call{header: *in, interrupted: interrupted, purpose: forCaller, watcher: &fs.calls}
 }
 
 func (c *call) end() {

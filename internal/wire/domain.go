@@ -20,7 +20,7 @@ func (s *Server) ClosenessTo(other *Server) Closeness {
 	switch sameDomain := s.GetDomain() == other.GetDomain(); {
 	case sameDomain && known && s.Host != other.Host:
 		return SameDomain
-	case sameDomain, known && s.Host == other.Host && !(s.domainGiven() && other.domainGiven()):
+	case sameDomain, known && s.Host == other.Host && (!s.domainGiven() || !other.domainGiven()):
 		return SameHost
 	}
 	return Apart

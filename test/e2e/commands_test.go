@@ -31,6 +31,6 @@ func TestClosingAFolderStopsItsCommand(t *testing.T) {
 
 	expect.NoError(t, os.WriteFile(m.Path("f"), nil, 0o644))
 	f, err := du(m.Path("f"))
-	defer f.Close()
 	expect.Error(t, "a command on a file", err, syscall.ENOTDIR)
+	expect.NoError(t, f.Close())
 }
