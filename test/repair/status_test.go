@@ -92,7 +92,9 @@ func TestStatusSaysHowSafeInlineFilesAre(t *testing.T) {
 	})
 	expect.Equal(t, "the copies of the metadata", s.Metadata.Copies, 1)
 	expect.Equal(t, "the exit status", s.exit, 0)
-	expect.Text(t, r.Status(), "16 files", "would cost nothing")
+	// The access times that unpack has moved may still be on their way.
+	cluster.Await(t, "the text to say so", func() bool { return strings.Contains(r.Status(), "would cost nothing") })
+	expect.Text(t, r.Status(), "16 files")
 
 	for _, s := range r.IO {
 		s.Stop()

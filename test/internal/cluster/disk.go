@@ -28,6 +28,10 @@ func (s *Server) FillDisk() (free func()) {
 	s.box.check(err)
 	defer f.Close()
 	for off, step := int64(0), int64(8<<20); step >= 4<<10; {
+		// A step that fails takes all the room and gives it back, which the server may see.
+		var usage unix.Statfs_t
+		s.box.check(unix.Fstatfs(int(f.Fd()), &usage))
+		step = min(step, max(int64(usage.Bavail/2), 1)*usage.Bsize)
 		if unix.Fallocate(int(f.Fd()), 0, off, step) == nil {
 			off += step
 		} else {

@@ -17,6 +17,7 @@ import (
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/server/internal/folder"
+	"github.com/pfs/pfs/server/internal/iolock"
 )
 
 const (
@@ -47,6 +48,9 @@ type local struct {
 	headroom, reserve uint64
 	spares            *spares
 	full, roomy       atomic.Bool
+
+	// measuring keeps an older look at the disk from overruling a newer one.
+	measuring iolock.Mutex
 
 	mu         sync.Mutex
 	hasReserve bool
@@ -142,6 +146,8 @@ func (s *local) watch(ctx context.Context) {
 // measure sets full, and gives up or makes the reserve. The space of a reserve
 // that was given up is not for growth, so the store is full until it has one again.
 func (s *local) measure(writing bool) {
+	s.measuring.Lock()
+	defer s.measuring.Unlock()
 	usage, err := s.folder.Disk().Space()
 	if err != nil {
 		return // a broken disk shows in the next write

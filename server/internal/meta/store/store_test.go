@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -232,15 +233,25 @@ func testMemory(t *testing.T, open opener) {
 		runtime.ReadMemStats(&stats)
 		return int64(stats.HeapAlloc)
 	}
-	before, most, seen := heap(), int64(0), 0
-	check(t, s.Scan("k", "l", func(string, []byte) bool {
-		if seen++; seen%100 == 1 {
-			most = max(most, heap()-before)
+	// Without cgo, and in half of the runs with the race detector, Pebble's cache is on Go's heap.
+	// A scan fills that, and a compaction may empty it meanwhile. So what counts is the best of
+	// a few scans, against the heap at either end.
+	least := int64(math.MaxInt64)
+	for try := 0; try < 5 && least > size*keys/4; try++ {
+		before, most, seen := heap(), int64(0), 0
+		check(t, s.Scan("k", "l", func(string, []byte) bool {
+			if seen++; seen%100 == 1 {
+				most = max(most, heap())
+			}
+			return true
+		}))
+		if seen != keys {
+			t.Fatalf("a scan saw %d of %d keys", seen, keys)
 		}
-		return true
-	}))
-	if seen != keys || most > size*keys/4 {
-		t.Errorf("a scan of %d of %d keys held %d bytes", seen, keys, most)
+		least = min(least, most-max(before, heap()))
+	}
+	if least > size*keys/4 {
+		t.Errorf("a scan held %d bytes", least)
 	}
 }
 
