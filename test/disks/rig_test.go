@@ -2,7 +2,6 @@ package disks
 
 import (
 	"errors"
-	"flag"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,10 +24,7 @@ const (
 var check = expect.NoError
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so more may run at once than there are processors.
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		panic(err)
-	}
+	testenv.Overlap(6)
 	os.Exit(m.Run())
 }
 

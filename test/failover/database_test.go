@@ -20,6 +20,7 @@ import (
 
 // Clients still reach a server that has lost its database, so it has to step down by itself.
 func TestCutFromTheDatabase(t *testing.T) {
+	t.Parallel()
 	pair := pgtest.Start(t)
 	name := pair.NewDatabase()
 	s, links := newSite(t, "", quick), map[*cluster.Server]*pgtest.Link{}
@@ -54,6 +55,7 @@ func (w pausedWriter) Write(p []byte) (int, error) {
 }
 
 func TestSlowBackup(t *testing.T) {
+	t.Parallel()
 	pair := pgtest.Start(t)
 	name, link := pair.NewDatabase(), pair.Primary.NewLink()
 	s := newSite(t, pair.URLThrough(link, name), 10*quick)

@@ -43,6 +43,7 @@ func repeats() int {
 }
 
 func TestKill(t *testing.T) {
+	t.Parallel()
 	underLoad(t, pgtest.Start(t), quick, func(s *site, l *load) {
 		for range repeats() {
 			active, standby := s.roles()
@@ -58,6 +59,7 @@ func TestKill(t *testing.T) {
 }
 
 func TestNewClientsWaitForTheTakeover(t *testing.T) {
+	t.Parallel()
 	s := startSite(t, pgtest.Start(t), quick)
 	active, _ := s.roles()
 	active.Kill()
@@ -72,6 +74,7 @@ func TestNewClientsWaitForTheTakeover(t *testing.T) {
 }
 
 func TestFreeze(t *testing.T) {
+	t.Parallel()
 	underLoad(t, pgtest.Start(t), quick, func(s *site, l *load) {
 		for range repeats() {
 			s.freezeAndThaw(l)
@@ -80,6 +83,7 @@ func TestFreeze(t *testing.T) {
 }
 
 func TestDefaultTimes(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("takes as long as a real failover")
 	}
@@ -112,6 +116,7 @@ func (s *site) freezeAndThaw(l *load) {
 }
 
 func TestPromotion(t *testing.T) {
+	t.Parallel()
 	pair := pgtest.Start(t)
 	underLoad(t, pair, quick, func(s *site, l *load) {
 		if !testing.Short() {
@@ -140,6 +145,7 @@ func TestPromotion(t *testing.T) {
 
 // The old primary still runs, and takes connections, but can't commit without its standby.
 func TestPromotionBesideTheOldPrimary(t *testing.T) {
+	t.Parallel()
 	if testing.Short() {
 		t.Skip("TestPromotion is the usual case")
 	}

@@ -2,7 +2,6 @@ package faults
 
 import (
 	"encoding/json"
-	"flag"
 	"os"
 	"slices"
 	"testing"
@@ -28,10 +27,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(workloadVar) != "" {
 		os.Exit(runWorkload(os.Args[1:]))
 	}
-	// The tests mostly wait, so more may run at once than there are processors.
-	if err := flag.Set("test.parallel", "6"); err != nil {
-		panic(err)
-	}
+	testenv.Overlap(6)
 	os.Exit(m.Run())
 }
 

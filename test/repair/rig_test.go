@@ -27,10 +27,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv(writerVar) != "" {
 		os.Exit(runWriter(os.Args[1], os.Args[2]))
 	}
-	// The tests mostly wait, so more may run at once than there are processors.
-	if err := flag.Set("test.parallel", "12"); err != nil {
-		panic(err)
-	}
+	testenv.Overlap(12)
 	os.Exit(m.Run())
 }
 
