@@ -157,9 +157,11 @@ func (c *Cluster) Group(id uint32) *wire.Group {
 func (c *Cluster) Groups() []*wire.Group { return c.arranged().groups }
 
 // Excuse stops the servers' clocks for a time when the metadata server stood still.
-// later returns what a moment of that time, or before it, is to count as.
+// later returns what a moment of that time, or before it, is to count as. It keeps the zero time.
 func (c *Cluster) Excuse(later func(time.Time) time.Time) {
 	for _, s := range c.servers {
 		s.heardAt, s.process.heardAt = later(s.heardAt), later(s.process.heardAt)
+		s.process.rival.since = later(s.process.rival.since)
 	}
+	c.Folders.firstHeardAt = later(c.Folders.firstHeardAt)
 }

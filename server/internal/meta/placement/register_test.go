@@ -65,6 +65,28 @@ func TestSecondProcessOnACopiedFolder(t *testing.T) {
 	wantCode(t, w, w.application(w.nodes[1].disk, 1, "third:1", "/srv/a"), wire.CodeUnavailable)
 }
 
+// stall lets time pass in which the metadata server stands still.
+func (w *world) stall(gap time.Duration) {
+	w.now = w.now.Add(gap)
+	w.Excuse(func(at time.Time) time.Time {
+		if at.IsZero() {
+			return at
+		}
+		return at.Add(gap)
+	})
+}
+
+func TestStallIsNoHeartbeatOfTheLastProcess(t *testing.T) {
+	w := newWorld(1)
+	w.nodes[1].instance = 0
+	moved := w.application(w.nodes[1].disk, 1, "other:1", "/srv/a")
+	wantCode(t, w, moved, wire.CodeUnavailable)
+	w.stall(3 * w.HeartbeatHold())
+	wantCode(t, w, moved, wire.CodeUnavailable)
+	w.pass(w.GoneAfter() + time.Second)
+	wantCode(t, w, moved, 0)
+}
+
 func TestDelayedRegistrationOutdatesNothing(t *testing.T) {
 	w := newWorld(1)
 	delayed := w.application(w.nodes[1].disk, 1, "host1:1", "")
@@ -137,6 +159,9 @@ func TestOlderMetadataIsNoticed(t *testing.T) {
 	wantCode(t, older, w.application(w.nodes[3].disk, 3, "host3:1", ""), 0)
 	if older.Folders.Confirmed(older.now) || !older.Folders.Confirmed(older.now.Add(older.HeartbeatHold())) {
 		t.Error("the other servers are to have a moment, and no more")
+	}
+	if older.stall(time.Minute); older.Folders.Confirmed(older.now) {
+		t.Error("the other servers' moment has passed while nobody could hear them")
 	}
 	for _, req := range []*wire.RegisterRequest{
 		w.application(w.nodes[1].disk, 1, "host1:1", ""),
