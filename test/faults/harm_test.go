@@ -1,9 +1,12 @@
 package faults
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/test/internal/cluster"
@@ -72,6 +75,7 @@ func (s *storm) rollBack() func() {
 	s.Run("cp", "-a", server.Dir, copied)
 	server.Thaw()
 	s.awaitLap()
+	s.awaitReportedProgress(server.Dir, copied)
 	s.awaitWhole()
 	s.wipe(server)
 	s.Run("cp", "-a", copied+"/.", server.Dir)
@@ -80,5 +84,20 @@ func (s *storm) rollBack() func() {
 		server.Start()
 		// Until then, the others have the only copy of what it lacks.
 		s.awaitWhole()
+	}
+}
+
+// awaitReportedProgress waits until the metadata server can tell a copy of a folder from the
+// original. Until then the copy passes for it, which is a limit that docs/replication.md states.
+// The progress rises once for each heartbeat that follows a write, so by its third rise a
+// heartbeat has carried the first. That of a server which gets no writes never rises.
+func (s *storm) awaitReportedProgress(original, copied string) {
+	progress := func(dir string) uint64 {
+		record, err := os.ReadFile(filepath.Join(dir, "history"))
+		check(s.t, err)
+		return binary.LittleEndian.Uint64(record[8:])
+	}
+	for want, began := progress(copied)+3, time.Now(); progress(original) < want && time.Since(began) < 15*time.Second; {
+		time.Sleep(20 * time.Millisecond)
 	}
 }
