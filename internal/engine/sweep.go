@@ -12,6 +12,9 @@ import (
 
 const (
 	sweepInterval = 50 * time.Millisecond
+	// A sweep holds the mutex while it looks at each open file. So with very many of those it
+	// pauses for about ten times as long as that takes, up to a limit.
+	pausePerNode, maxSweepPause = 4 * time.Microsecond, 500 * time.Millisecond
 	// sharingInterval is how soon a client that shares a file asks again, so that it
 	// can go back to caching once the others have left. That stops its writes for two
 	// syncs, so each commit that finds another writer puts it off.
@@ -36,21 +39,29 @@ func (w *sweeper) evictSoon() {
 
 // run takes the mutex itself, and returns when the engine closes.
 func (w *sweeper) run() {
-	mon, ticker := w.e.mon, time.NewTicker(sweepInterval)
-	defer ticker.Stop()
-	for {
+	mon, timer := w.e.mon, time.NewTimer(sweepInterval)
+	defer timer.Stop()
+	for wake := w.wake; ; {
 		select {
 		case <-mon.Life().Done():
 			return
-		case <-ticker.C:
+		case <-timer.C:
 			mon.Lock()
+			timer.Reset(sweepPause(w.e.nodes.ActiveLen()))
 			w.sweepActive(time.Now())
-		case <-w.wake:
+		case <-wake:
 			mon.Lock()
 		}
-		w.evict()
+		// If open files alone fill the cache, each call would have them all looked at in vain.
+		if wake = w.wake; !w.evict() {
+			wake = nil
+		}
 		mon.Unlock()
 	}
+}
+
+func sweepPause(activeNodes int) time.Duration {
+	return min(max(sweepInterval, time.Duration(activeNodes)*pausePerNode), maxSweepPause)
 }
 
 func (w *sweeper) sweepActive(now time.Time) {
@@ -123,16 +134,17 @@ func (w *sweeper) saveSoon(n *node) {
 }
 
 // evict drops some of the nodes that have been unused for longest, if the cache
-// does not fit in this client's memory or in its share of the server's.
-func (w *sweeper) evict() {
+// does not fit in this client's memory or in its share of the server's. It reports false
+// if it has found too few that nothing needs.
+func (w *sweeper) evict() (enough bool) {
 	e, s := w.e, w.e.meta.Current()
 	if s == nil {
-		return
+		return true
 	}
 	var victims []release
 	excess, surplus := e.nodes.Excess(), e.nodes.Len()-cmp.Or(s.LeaseShare(), e.nodes.Len())
 	for n := range e.nodes.Oldest() {
-		if excess <= 0 && len(victims) >= surplus || len(victims) == sweepBatch {
+		if enough = excess <= 0 && len(victims) >= surplus || len(victims) == sweepBatch; enough {
 			break
 		}
 		if n.idle() && !n.data.Dirty() {
@@ -143,6 +155,7 @@ func (w *sweeper) evict() {
 		w.releaseAll(victims, wire.Lease_LEASE_NONE)
 		w.evictSoon()
 	}
+	return enough
 }
 
 // A release is one of several leases that are given up in one message.

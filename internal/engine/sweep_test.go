@@ -46,3 +46,22 @@ func TestSharedLeaseIsKeptWhileAnotherWrites(t *testing.T) {
 		}
 	}
 }
+
+func TestSweepsLeaveTheMutexToCallsWhenManyFilesAreOpen(t *testing.T) {
+	for open, want := range map[int]time.Duration{1000: sweepInterval, 80_000: 320 * time.Millisecond, 1 << 20: maxSweepPause} {
+		if got := sweepPause(open); got != want {
+			t.Errorf("with %d open files the pause is %v, want %v", open, got, want)
+		}
+	}
+
+	e := dial(t, startCluster(t))
+	f := create(t, e, "open")
+	e.mon.Lock()
+	defer e.mon.Unlock()
+	if !e.sweeper.evict() {
+		t.Error("a cache that fits has too little to evict")
+	}
+	if e.nodes.SetWeight(&f.n.entry, e.config.Memory); e.sweeper.evict() {
+		t.Error("a cache that an open file fills would be searched again at once")
+	}
+}

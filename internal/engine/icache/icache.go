@@ -110,5 +110,8 @@ func (c *Cache[T]) Activate(item T) { c.active[item] = struct{}{} }
 // Deactivate undoes Activate.
 func (c *Cache[T]) Deactivate(item T) { delete(c.active, item) }
 
+// ActiveLen returns the number of activated items.
+func (c *Cache[T]) ActiveLen() int { return len(c.active) }
+
 // Active yields the activated items, which may be deactivated meanwhile.
 func (c *Cache[T]) Active() iter.Seq[T] { return maps.Keys(c.active) }
