@@ -57,7 +57,9 @@ func TestAProgramThatIsBeingWrittenElsewhereDoesNotRun(t *testing.T) {
 	check(t, err)
 	// After this both clients have a read lease, under which the mount would not have to ask.
 	lstat(t, b.Path("prog"))
-	expect.Error(t, "running it", exec.Command(b.Path("prog")).Run(), syscall.ETXTBSY)
+	// This process may stand still until its child has called exec, so the exec that waits for
+	// this process's own client is left to env.
+	expect.Text(t, c.Try("env", "LC_ALL=C", "env", b.Path("prog")).Stderr, "Text file busy")
 	check(t, f.Close())
-	check(t, exec.Command(b.Path("prog")).Run())
+	c.Run("env", b.Path("prog"))
 }

@@ -61,7 +61,7 @@ func inCheckout(t *testing.T, box *cluster.Sandbox) string {
 
 // The README's command for the tests is what runs this one.
 func TestCIRunsTheTestCommand(t *testing.T) {
-	want(t, read(t, checkout+"/.ci/run"), "\nstep "+regexp.QuoteMeta(readREADME(t).test))
+	want(t, read(t, checkout+"/.ci/run"), "\nbeside lint "+regexp.QuoteMeta(readREADME(t).test))
 }
 
 func TestTheExampleHasTenLines(t *testing.T) {

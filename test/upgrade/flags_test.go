@@ -41,7 +41,15 @@ func TestFlagsMeetTheRelease(t *testing.T) {
 		expect.Error(t, "a truncation by the release", os.Truncate(old.Path("f"), 0), syscall.EPERM)
 		expect.Error(t, "a chmod by the release", os.Chmod(old.Path("f"), 0), syscall.EPERM)
 		expect.Error(t, "a removal by the release", os.Remove(old.Path("f")), syscall.EPERM)
-		expect.File(t, old.Path("f"), []byte(want))
-		check(t, today.SetFlags(ctx, "/f", 0))
+		got, err := today.ReadFile(ctx, "/f")
+		check(t, errors.Join(err, today.SetFlags(ctx, "/f", 0)))
+		expect.Equal(t, "the content", string(got), want)
 	}
+
+	// The release may want a write lease for a read, until it hears of the last writer's close.
+	check(t, errors.Join(early.Close(), today.SetFlags(ctx, "/f", client.Immutable)))
+	cluster.Await(t, "the release to read the file", func() bool {
+		got, err := os.ReadFile(old.Path("f"))
+		return err == nil && string(got) == want
+	})
 }
