@@ -45,6 +45,7 @@ func (w *world) settle(r *rand.Rand) {
 	var known []string
 	for _, f := range w.liveFiles() {
 		if f.unsure, f.migrating = false, false; w.verify(f, m, pick(r, 0, engine.Direct)) {
+			f.older = nil // the file is whole, so its older copies may go
 			continue
 		}
 		w.counts["damaged files"]++
