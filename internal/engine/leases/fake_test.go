@@ -26,6 +26,7 @@ const (
 )
 
 // A fake is one inode with its server, its owner and the kernel. It lists what they are asked to do.
+// The monitor's mutex guards it, so the methods that are called without the mutex take it.
 type fake struct {
 	Inode
 	session *session.Session
@@ -95,6 +96,8 @@ func (f *fake) Lose(s *session.Session) {
 }
 
 func (f *fake) Release(req *wire.ReleaseRequest) error {
+	f.m.mon.Lock()
+	defer f.m.mon.Unlock()
 	f.note("release to %s", req.Leases[0].Lease)
 	return nil
 }
@@ -133,7 +136,11 @@ type fakeKernel struct {
 	f *fake
 }
 
-func (k fakeKernel) DropAttrs(uint64) { k.f.calls = append(k.f.calls, "attrs") }
+func (k fakeKernel) DropAttrs(uint64) {
+	k.f.m.mon.Lock()
+	defer k.f.m.mon.Unlock()
+	k.f.calls = append(k.f.calls, "attrs")
+}
 
 func (k fakeKernel) DropPages(_ uint64, off, _ int64) {
 	k.f.m.mon.Lock()
