@@ -8,7 +8,7 @@ import (
 // keys names the fields, in the order of a layout's text.
 var keys = []string{
 	"distribution", "stripe_size", "stripe_count", "servers", "copies", "min_copies",
-	"inline_size", "bands", "band_stripes", "strips",
+	"inline_size", "bands", "band_stripes", "strips", "durable",
 }
 
 // Set sets one field from text, as a person would type it. On an error l is
@@ -25,6 +25,7 @@ var keys = []string{
 //	bands          2
 //	band_stripes   256
 //	strips         0:32K;1:64K
+//	durable        close or fsync
 //
 // It also takes the keys and values of PVFS2:
 //
@@ -65,6 +66,8 @@ func (l *Layout) parse(key, value string) (err error) {
 		l.BandStripes, err = parseCount(value)
 	case "strips":
 		l.Strips, err = parseStrips(value)
+	case "durable":
+		err = l.Durable.UnmarshalText([]byte(value))
 	case "dist_params":
 		err = l.parseDistParams(value)
 	case "num_dfiles":
@@ -120,6 +123,10 @@ func (l Layout) format(key string) string {
 		return formatCount(l.BandStripes)
 	case "strips":
 		return formatStrips(l.Strips, formatSize)
+	case "durable":
+		if l.Durable != 0 {
+			return l.Durable.String()
+		}
 	case "dist_name":
 		if l.Distribution.known() {
 			return distributionNames[l.Distribution].pvfs2

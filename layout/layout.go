@@ -55,6 +55,12 @@ type Layout struct {
 	// writes: at most Copies, which it implies if that is unset. The default is 1,
 	// which a cluster stores as unset. More needs a cluster of format 2.
 	MinCopies int `json:"min_copies,omitempty"`
+
+	// Durable says from when changes of a file, or of the names in a folder, survive
+	// a crash. The default is DurableAtClose, which a cluster stores as unset.
+	// DurableAtSync needs a cluster of format 2. This is the one field that can still
+	// be changed once a file has been written.
+	Durable Durability `json:"durable,omitempty"`
 }
 
 // A Strip is one stripe unit of the Variable distribution.

@@ -47,12 +47,13 @@ func (l Layout) Over(base Layout) Layout {
 		l.Copies = max(inherited, l.MinCopies)
 	}
 	l.InlineSize = cmp.Or(l.InlineSize, base.InlineSize)
+	l.Durable = cmp.Or(l.Durable, base.Durable)
 	return l.clone()
 }
 
 // Resolve returns the layout of a new file in a cluster with that many usable
 // servers. It gives a default to every unset field that the distribution uses,
-// except Servers and MinCopies, which is set only if it is above 1.
+// except Servers. MinCopies and Durable are set only if they are not the default.
 func (l Layout) Resolve(servers int) (Layout, error) {
 	if err := l.Validate(); err != nil {
 		return Layout{}, err
@@ -62,6 +63,9 @@ func (l Layout) Resolve(servers int) (Layout, error) {
 	l.Copies = cmp.Or(l.Copies, l.MinCopies, 1)
 	if l.MinCopies == 1 {
 		l.MinCopies = 0
+	}
+	if l.Durable == DurableAtClose {
+		l.Durable = 0
 	}
 	l.InlineSize = cmp.Or(l.InlineSize, defaultInlineSize)
 	if l.Distribution == Simple || l.Distribution == TwoD {

@@ -27,6 +27,8 @@ func (l *Layout) Unset(key string) error {
 		l.BandStripes = 0
 	case "strips":
 		l.unsetStrips()
+	case "durable":
+		l.Durable = 0
 	default:
 		return unknownKey(key)
 	}

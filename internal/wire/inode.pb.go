@@ -76,17 +76,19 @@ func (Writing) EnumDescriptor() ([]byte, []int) {
 // Layout mirrors layout.Layout. A folder stores only the fields that were set;
 // a file stores them all, without the server list.
 type Layout struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Distribution  uint32                 `protobuf:"varint,1,opt,name=distribution,proto3" json:"distribution,omitempty"`
-	StripeSize    int64                  `protobuf:"varint,2,opt,name=stripe_size,json=stripeSize,proto3" json:"stripe_size,omitempty"`
-	StripeCount   uint32                 `protobuf:"varint,3,opt,name=stripe_count,json=stripeCount,proto3" json:"stripe_count,omitempty"`
-	Servers       []uint32               `protobuf:"varint,4,rep,packed,name=servers,proto3" json:"servers,omitempty"`
-	Copies        uint32                 `protobuf:"varint,5,opt,name=copies,proto3" json:"copies,omitempty"`
-	InlineSize    int64                  `protobuf:"zigzag64,6,opt,name=inline_size,json=inlineSize,proto3" json:"inline_size,omitempty"`
-	Bands         uint32                 `protobuf:"varint,7,opt,name=bands,proto3" json:"bands,omitempty"`
-	BandStripes   uint32                 `protobuf:"varint,8,opt,name=band_stripes,json=bandStripes,proto3" json:"band_stripes,omitempty"`
-	Strips        []*Strip               `protobuf:"bytes,9,rep,name=strips,proto3" json:"strips,omitempty"`
-	MinCopies     uint32                 `protobuf:"varint,10,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Distribution uint32                 `protobuf:"varint,1,opt,name=distribution,proto3" json:"distribution,omitempty"`
+	StripeSize   int64                  `protobuf:"varint,2,opt,name=stripe_size,json=stripeSize,proto3" json:"stripe_size,omitempty"`
+	StripeCount  uint32                 `protobuf:"varint,3,opt,name=stripe_count,json=stripeCount,proto3" json:"stripe_count,omitempty"`
+	Servers      []uint32               `protobuf:"varint,4,rep,packed,name=servers,proto3" json:"servers,omitempty"`
+	Copies       uint32                 `protobuf:"varint,5,opt,name=copies,proto3" json:"copies,omitempty"`
+	InlineSize   int64                  `protobuf:"zigzag64,6,opt,name=inline_size,json=inlineSize,proto3" json:"inline_size,omitempty"`
+	Bands        uint32                 `protobuf:"varint,7,opt,name=bands,proto3" json:"bands,omitempty"`
+	BandStripes  uint32                 `protobuf:"varint,8,opt,name=band_stripes,json=bandStripes,proto3" json:"band_stripes,omitempty"`
+	Strips       []*Strip               `protobuf:"bytes,9,rep,name=strips,proto3" json:"strips,omitempty"`
+	MinCopies    uint32                 `protobuf:"varint,10,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
+	// A layout.Durability. Only DurableAtSync is ever stored.
+	Durable       uint32 `protobuf:"varint,11,opt,name=durable,proto3" json:"durable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,6 +189,13 @@ func (x *Layout) GetStrips() []*Strip {
 func (x *Layout) GetMinCopies() uint32 {
 	if x != nil {
 		return x.MinCopies
+	}
+	return 0
+}
+
+func (x *Layout) GetDurable() uint32 {
+	if x != nil {
+		return x.Durable
 	}
 	return 0
 }
@@ -899,7 +908,7 @@ var File_inode_proto protoreflect.FileDescriptor
 
 const file_inode_proto_rawDesc = "" +
 	"\n" +
-	"\vinode.proto\x12\x03pfs\"\xbf\x02\n" +
+	"\vinode.proto\x12\x03pfs\"\xd9\x02\n" +
 	"\x06Layout\x12\"\n" +
 	"\fdistribution\x18\x01 \x01(\rR\fdistribution\x12\x1f\n" +
 	"\vstripe_size\x18\x02 \x01(\x03R\n" +
@@ -915,7 +924,8 @@ const file_inode_proto_rawDesc = "" +
 	".pfs.StripR\x06strips\x12\x1d\n" +
 	"\n" +
 	"min_copies\x18\n" +
-	" \x01(\rR\tminCopies\"3\n" +
+	" \x01(\rR\tminCopies\x12\x18\n" +
+	"\adurable\x18\v \x01(\rR\adurable\"3\n" +
 	"\x05Strip\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\rR\x06object\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\"9\n" +

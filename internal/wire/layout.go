@@ -14,6 +14,7 @@ func FromLayout(l layout.Layout) *Layout {
 		InlineSize:   l.InlineSize,
 		Bands:        uint32(l.Bands),
 		BandStripes:  uint32(l.BandStripes),
+		Durable:      uint32(l.Durable),
 	}
 	for _, id := range l.Servers {
 		m.Servers = append(m.Servers, uint32(id))
@@ -39,6 +40,7 @@ func (l *Layout) Value() layout.Layout {
 		InlineSize:   l.InlineSize,
 		Bands:        int(l.Bands),
 		BandStripes:  int(l.BandStripes),
+		Durable:      layout.Durability(l.Durable),
 	}
 	for _, id := range l.Servers {
 		v.Servers = append(v.Servers, layout.ServerID(id))
@@ -47,4 +49,9 @@ func (l *Layout) Value() layout.Layout {
 		v.Strips = append(v.Strips, layout.Strip{Object: int(s.GetObject()), Size: s.GetSize()})
 	}
 	return v
+}
+
+// DurableAtSync reports whether l, which may be nil, lets changes wait for an fsync.
+func (l *Layout) DurableAtSync() bool {
+	return layout.Durability(l.GetDurable()) == layout.DurableAtSync
 }
