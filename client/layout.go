@@ -39,8 +39,8 @@ func (c *Client) Placement(ctx context.Context, name string) (p layout.Placement
 // affects only what is made later. If the name is missing, it creates an empty
 // file with the mode 0o666, less the umask.
 //
-// Once a file has been written its layout is fixed, and asking for another is an
-// error that matches ENOTEMPTY.
+// Once a file has been written its layout is fixed, except for Durable. Asking for
+// another is an error that matches ENOTEMPTY.
 func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) error {
 	if err := checkLayout(l); err != nil {
 		return pathError("setlayout", name, err)

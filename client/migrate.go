@@ -9,7 +9,8 @@ import (
 
 // Migrate gives an existing file the fields that l has, and keeps the others. If
 // l has none, it takes those that the file's folder sets. It reports whether the
-// file had to be copied, which is not so if it had that layout already.
+// file had to be changed, which is not so if it had that layout already. The file
+// is copied, unless only its durability changes.
 // A stripe count that l does not name is lowered if the cluster has become too
 // small for it. With a user key, only the file's owner may migrate it.
 //

@@ -19,6 +19,7 @@ var choices = [][]string{
 	{"inline_size", "off", "1", "64K"},
 	{"bands", "1", "2", "3"},
 	{"band_stripes", "1", "100"},
+	{"durable", "fsync"},
 	{"strips", "0:1", "1:1025;0:1P;1:3", "0:1K;1:2K;2:1125899906842623"},
 }
 

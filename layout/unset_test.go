@@ -4,7 +4,7 @@ import "testing"
 
 func TestUnsetLeavesALayoutThatResolves(t *testing.T) {
 	for _, text := range []string{
-		"distribution=twod stripe_size=4MiB stripe_count=2 servers=3,1 copies=3 min_copies=2 inline_size=off bands=2 band_stripes=4",
+		"distribution=twod stripe_size=4MiB stripe_count=2 servers=3,1 copies=3 min_copies=2 inline_size=off bands=2 band_stripes=4 durable=fsync",
 		"distribution=variable servers=3,1 strips=0:4KiB;1:8KiB",
 	} {
 		for _, key := range append([]string{"dist_name", "dist_params", "num_dfiles", " Stripe-Size"}, keys...) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"syscall"
 	"time"
@@ -71,6 +72,9 @@ const KeyHolder = 0
 
 // Unset clears the fields that some keys of [layout.Layout.Unset] name. See Set.
 func (ls *Layouts) Unset(ctx context.Context, ino uint64, uid uint32, keys ...string) error {
+	if len(keys) == 1 && keys[0] == "durable" { // this works even if the cluster has become too small for the rest
+		return ls.Set(ctx, ino, uid, layout.Layout{Durable: layout.DurableAtClose}, false)
+	}
 	l, err := ls.Get(ctx, ino)
 	if err != nil {
 		return err
@@ -96,37 +100,37 @@ func (ls *Layouts) Set(ctx context.Context, ino uint64, uid uint32, l layout.Lay
 		return err
 	}
 	if replace {
-		// To the server, no minimum means a client that has never heard of one.
-		l.MinCopies = max(l.MinCopies, 1)
+		// To the server, no minimum or durability means a client that has never heard of them.
+		l.MinCopies, l.Durable = max(l.MinCopies, 1), cmp.Or(l.Durable, layout.DurableAtClose)
 	}
 	method := methodFor(&l, wire.SetLayout, wire.SetLayoutWithMinimum)
 	req := &wire.SetLayoutRequest{Caller: &wire.Caller{}, Ino: ino, Layout: wire.FromLayout(l), Replace: replace, Uid: &uid}
 	change := changeOf(ls.e, method, req, nil)
 	if attr.Type() != syscall.S_IFREG {
 		_, err = change.Send(ctx, ls.e.meta)
-		return explainOlderServer(err)
+		return explainOlderServer(&l, err)
 	}
 	return n.alone(ctx, needAlone(nil), func(s *session.Session) error {
 		if err := n.data.Writer.Save(ctx, s); err != nil {
 			return err
 		}
-		return explainOlderServer(changeAlone(ctx, n, s, change))
+		return explainOlderServer(&l, changeAlone(ctx, n, s, change))
 	})
 }
 
 // methodFor chooses the method for a request with the layout l, which may be nil. An
-// older server would ignore a minimum of copies, so that takes a method which it lacks.
+// older server would ignore the fields of format 2, so those take a method which it lacks.
 func methodFor[Q, R proto.Message](l *layout.Layout, plain, withMinimum wire.Method[Q, R]) wire.Method[Q, R] {
-	if l != nil && l.MinCopies > 1 {
+	if wire.FirstFormatRefusal(l) != nil {
 		return withMinimum
 	}
 	return plain
 }
 
 // explainOlderServer is for the outcome of a method from [methodFor].
-func explainOlderServer(err error) error {
+func explainOlderServer(l *layout.Layout, err error) error {
 	if wire.Unsupported(err) {
-		return wire.ErrMinCopiesFormat
+		return cmp.Or(wire.FirstFormatRefusal(l), err)
 	}
 	return err
 }

@@ -37,7 +37,30 @@ func (ls *Layouts) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout
 			break
 		}
 	}
-	return moved, err
+	if err != nil {
+		return false, err
+	}
+	changed, err := ls.migrateDurability(ctx, dir, ino, l)
+	return moved || changed, err
+}
+
+// migrationFields returns a file's layout, and the fields that a migration is to give it.
+func (ls *Layouts) migrationFields(ctx context.Context, dir, ino uint64, asked layout.Layout) (current, fields layout.Layout, err error) {
+	if current, err = ls.Get(ctx, ino); err != nil || asked.String() != "" {
+		return current, asked, err
+	}
+	fields, err = ls.Get(ctx, dir)
+	return current, fields, err
+}
+
+// migrateDurability sets the one field that takes no copy, and that a swap leaves alone.
+func (ls *Layouts) migrateDurability(ctx context.Context, dir, ino uint64, asked layout.Layout) (changed bool, err error) {
+	current, fields, err := ls.migrationFields(ctx, dir, ino, asked)
+	if err != nil || fields.Durable == 0 || fields.Durable == cmp.Or(current.Durable, layout.DurableAtClose) {
+		return false, err
+	}
+	err = ls.Set(ctx, ino, KeyHolder, layout.Layout{Durable: fields.Durable}, false)
+	return err == nil, err
 }
 
 // migrate makes one attempt. Like the functions below, it takes the mutex itself.
@@ -74,11 +97,7 @@ func (f *File) migrate(ctx context.Context, dir uint64, l layout.Layout) (bool, 
 // createDonor makes the unnamed file with the new layout, unless the file has that already.
 // The servers are chosen anew, unless the layout names them.
 func (ls *Layouts) createDonor(ctx context.Context, dir, ino uint64, asked layout.Layout) (attr Attr, needed bool, err error) {
-	current, err := ls.Get(ctx, ino)
-	fields := asked
-	if err == nil && asked.String() == "" {
-		fields, err = ls.Get(ctx, dir)
-	}
+	current, fields, err := ls.migrationFields(ctx, dir, ino, asked)
 	if err != nil {
 		return attr, false, err
 	}
@@ -86,7 +105,7 @@ func (ls *Layouts) createDonor(ctx context.Context, dir, ino uint64, asked layou
 	current.Servers = nil
 	create := func(wanted layout.Layout) (Attr, bool, error) {
 		shape, err := wanted.Resolve(max(current.StripeCount, len(wanted.Servers), wanted.Copies))
-		shape.Servers = nil
+		shape.Servers, shape.Durable = nil, current.Durable
 		// What this many servers can't give is certainly another layout.
 		if err == nil && shape.String() == current.String() && (len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, servers)) {
 			return Attr{}, false, nil

@@ -153,7 +153,7 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 		}
 	}).Send(ctx, e.meta)
 	if err != nil {
-		return Attr{}, explainOlderServer(err)
+		return Attr{}, explainOlderServer(spec.Layout, err)
 	}
 	return dir.entryAttr(ctx, name.Name, e.node(reply.Subject.Inode.Ino), true)
 }

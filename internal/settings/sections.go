@@ -1,6 +1,6 @@
 package settings
 
-const layoutKeys = "distribution stripe-size stripe-count servers copies min-copies inline-size bands band-stripes strips"
+const layoutKeys = "distribution stripe-size stripe-count servers copies min-copies inline-size bands band-stripes strips durable"
 
 // Sections has the keys of every section of the config file, with spaces between
 // them, so that each program can check the whole file. They are the flags of the

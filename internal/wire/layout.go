@@ -55,3 +55,16 @@ func (l *Layout) Value() layout.Layout {
 func (l *Layout) DurableAtSync() bool {
 	return layout.Durability(l.GetDurable()) == layout.DurableAtSync
 }
+
+// FirstFormatRefusal returns the error with which a cluster of the first format refuses l,
+// which may be nil. It returns nil if that format has all of l's fields.
+func FirstFormatRefusal(l *layout.Layout) error {
+	switch {
+	case l == nil:
+	case l.MinCopies > 1:
+		return ErrMinCopiesFormat
+	case l.Durable == layout.DurableAtSync:
+		return ErrDurableFormat
+	}
+	return nil
+}

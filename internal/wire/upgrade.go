@@ -12,6 +12,8 @@ const (
 	FirstFormat = 1
 	// MinCopiesFormat is the first in which a layout may have a minimum of copies.
 	MinCopiesFormat = 2
+	// DurableFormat is the first in which a layout may let changes wait for an fsync.
+	DurableFormat = 2
 	// NewestFormat is the newest that this program knows, and that of a new cluster.
 	NewestFormat = 2
 )
@@ -21,14 +23,17 @@ var (
 	GetUpgrade    = Method[*Empty, *UpgradeState]{200, "upgrade"}
 	FinishUpgrade = Method[*FinishUpgradeRequest, *UpgradeState]{201, "finish-upgrade"}
 
-	// These are Create and SetLayout for a layout with a minimum of copies. The
-	// first release would skip that field, but it refuses a method that it lacks.
+	// These are Create and SetLayout for a layout with a minimum of copies, or one that is
+	// durable at fsync. The first release would skip those fields, but it refuses a method that it lacks.
 	CreateWithMinimum    = Method[*CreateRequest, *ChangeReply]{202, "create-with-minimum"}
 	SetLayoutWithMinimum = Method[*SetLayoutRequest, *ChangeReply]{203, "set-layout-with-minimum"}
 )
 
 // ErrMinCopiesFormat refuses a minimum of copies in a cluster of an older format.
 var ErrMinCopiesFormat = Errorf(syscall.ENOTSUP, "a minimum of copies needs format %d: upgrade all servers, and run pfs upgrade --finish", MinCopiesFormat)
+
+// ErrDurableFormat refuses a layout that is durable at fsync in a cluster of an older format.
+var ErrDurableFormat = Errorf(syscall.ENOTSUP, "durable=fsync needs format %d: upgrade all servers, and run pfs upgrade --finish", DurableFormat)
 
 // Obstacles returns what keeps the cluster from a format, each with its remedy.
 func (u *UpgradeState) Obstacles(format uint32) (obstacles []string) {

@@ -1,6 +1,7 @@
 package copier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -69,8 +70,18 @@ func (c cluster) createNarrowTemp(ctx context.Context, p Path, perm fs.FileMode)
 	}
 }
 
-// settle has nothing to sync: a cluster answers a change once it is durable.
-func (cluster) settle(_ context.Context, _ string, change func() error) error { return change() }
+// settle has work to do only in a folder that is durable at fsync. Elsewhere the sync costs nothing.
+func (c cluster) settle(ctx context.Context, folder string, change func() error) error {
+	f, err := c.Open(ctx, folder)
+	if errors.Is(err, fs.ErrPermission) {
+		return change() // the folder takes files but can't be read, so this is left to the end of the session
+	} else if err != nil {
+		return err
+	}
+	defer f.Close()
+	failure := change()
+	return cmp.Or(f.WithContext(ctx).Sync(), failure)
+}
 
 type clusterTemp struct{ *client.File }
 

@@ -1,6 +1,7 @@
 package copier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -55,10 +56,10 @@ type tempFile interface {
 // writing over that file would. Its servers count only if it is still empty, as pfs
 // layout set leaves it: since an older one was made, they may have gone.
 func keepLayout(l layout.Layout, old fs.FileInfo, apply func(layout.Layout) error) error {
-	if l.MinCopies == 0 {
-		// The temporary file must not take its folder's minimum. An older mount refuses the key.
+	if l.MinCopies == 0 || l.Durable == 0 {
+		// The temporary file must not take its folder's minimum or durability. An older mount refuses those keys.
 		stated := l
-		stated.MinCopies = 1
+		stated.MinCopies, stated.Durable = max(l.MinCopies, 1), cmp.Or(l.Durable, layout.DurableAtClose)
 		if err := keepLayout(stated, old, apply); !errors.Is(err, syscall.EINVAL) {
 			return err
 		}

@@ -27,6 +27,7 @@ var layoutFlags = []struct{ name, usage string }{
 	{"bands", "twod: `number` of bands of servers (default 2)"},
 	{"band-stripes", "twod: `number` of stripes that a band takes in its turn (default 256)"},
 	{"strips", "variable: repeating `list` of object:size, such as 0:32K,1:64K"},
+	{"durable", "`when` changes are safe from a crash: at close, or at fsync, which is faster (default close)"},
 }
 
 // Command returns the command pfs layout.
@@ -55,15 +56,21 @@ func layoutSetCommand(cluster *cli.ClusterFlags) *cobra.Command {
 		Long: `Set the layout of a new file, or the one that a folder gives to what is made in
 it later. Fields that no flag names stay as they are. --unset takes fields
 away, so that they have their defaults, before any others are set. Only the owner
-and root may lower the copies.
+and root may lower the copies, or set --durable fsync.
 
 If PATH is missing, it becomes an empty file. A file's layout is fixed once the
-file has been written. 4M, 4m, 4MiB and 4194304 are the same size.
+file has been written, except for --durable. 4M, 4m, 4MiB and 4194304 are the
+same size.
+
+--durable fsync suits scratch space and build trees. Changes are then as durable
+as on a local disk: a crash may undo those of the last second, unless a program
+has called fsync since.
 
 ` + locate.PathHelp,
 		Example: `  pfs layout set --stripe-size 4M --stripe-count 8 /mnt/pfs/run
   pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
   pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide
+  pfs layout set --durable fsync /mnt/pfs/scratch
   pfs layout set --unset servers,stripe-size /mnt/pfs/run`,
 		Args: cli.Takes("PATH"),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -27,13 +27,14 @@ var layoutRefusals = map[syscall.Errno]string{
 	syscall.ENOTEMPTY: "the file has been written, so its layout is fixed: set the layout on a new file or on its folder",
 	syscall.EINVAL:    "the cluster finds the layout impossible: compare it with what pfs layout get shows",
 	syscall.EACCES:    "permission denied: it takes read permission to see a layout, and write permission to set one",
-	syscall.EPERM:     "only its owner or root may lower its copies, or set the layout of a sticky folder or, with a user key, of any folder",
+	syscall.EPERM:     "only its owner or root may lower its copies, set --durable fsync, or set the layout of a sticky folder or, with a user key, of any folder",
 	syscall.ENOENT:    "no such file or folder: check the path, and make missing folders with mkdir",
-	syscall.ENOTSUP:   wire.ErrMinCopiesFormat.Error(),
 	syscall.EROFS:     "the mount is read-only: use one that is not",
 }
 
-var errOlderMount = errors.New("the mount runs an older pfs, which has no --min-copies: mount it again, or name the path as pfs:/PATH")
+func errOlderMount(flag string) error {
+	return fmt.Errorf("the mount runs an older pfs, which has no --%s: mount it again, or name the path as pfs:/PATH", flag)
+}
 
 var serverList = regexp.MustCompile(` servers=\S+`)
 
@@ -70,8 +71,14 @@ func getLayout(ctx context.Context, p locate.Place) (s storedLayout, err error) 
 func setLayout(ctx context.Context, p locate.Place, l layout.Layout) (made bool, err error) {
 	if p.Mounted {
 		made, err = setLayoutXattr(p.Typed, []byte(l.String()))
-		if l.MinCopies != 0 && errors.Is(err, syscall.EINVAL) { // the layout is valid, so it is the key that is unknown
-			return made, p.Explain(errOlderMount)
+		// The layout is valid, so EINVAL means that a key is unknown.
+		switch {
+		case l.MinCopies != 0 && errors.Is(err, syscall.EINVAL):
+			return made, p.Explain(errOlderMount("min-copies"))
+		case l.Durable != 0 && errors.Is(err, syscall.EINVAL):
+			return made, p.Explain(errOlderMount("durable"))
+		case errors.Is(err, syscall.ENOTSUP):
+			return made, p.Explain(cmp.Or(wire.FirstFormatRefusal(&l), err))
 		}
 		return made, explainRefusal(p, err)
 	}

@@ -18,6 +18,9 @@ func (c *Cluster) CheckLayout(asked, merged layout.Layout) error {
 	if merged.MinCopies > 1 && c.Super().Format < wire.MinCopiesFormat {
 		return wire.ErrMinCopiesFormat
 	}
+	if merged.Durable == layout.DurableAtSync && c.Super().Format < wire.DurableFormat {
+		return wire.ErrDurableFormat
+	}
 	for _, id := range asked.Servers {
 		if server := c.placement.Server(uint32(id)); server == nil || !server.Active() {
 			return wire.Errorf(syscall.ENXIO, "there is no I/O server %d that takes new files: pfs status lists them", id)

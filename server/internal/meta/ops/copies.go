@@ -18,11 +18,7 @@ func checkFewerCopies(tx *files.Tx, n *wire.Inode, wanted layout.Layout, req *wi
 	if newCopies >= copies && newMinimum >= minimum {
 		return nil
 	}
-	uid := req.Uid
-	if tx.User != nil && (tx.User.UID != 0 || uid == nil) {
-		uid = &tx.User.UID
-	}
-	switch {
+	switch uid := askingUser(tx, req); {
 	case uid != nil && *uid != 0 && *uid != n.Uid:
 		return wire.Errorf(syscall.EPERM, "only its owner or root may lower its copies or its minimum of copies")
 	// An older client does not say who asks. A program asks for the holder of its key. In a mount it
@@ -33,6 +29,14 @@ func checkFewerCopies(tx *files.Tx, n *wire.Inode, wanted layout.Layout, req *wi
 		return wire.Errorf(syscall.EPERM, "only a shared folder's owner or root may lower its copies, and this older mount does not say who is asking: mount it again, or name the path as pfs:/PATH")
 	}
 	return nil
+}
+
+// askingUser returns the user who wants a layout, or nil if an older client does not say.
+func askingUser(tx *files.Tx, req *wire.SetLayoutRequest) *uint32 {
+	if tx.User != nil && (tx.User.UID != 0 || req.Uid == nil) {
+		return &tx.User.UID
+	}
+	return req.Uid
 }
 
 // protection returns the copies that a layout comes to, and their minimum.

@@ -42,6 +42,7 @@ func folderLayout(l layout.Layout) *wire.Layout {
 	if l.MinCopies == 1 {
 		l.MinCopies = 0
 	}
+	l.Durable = storedDurability(l.Durable)
 	return wire.FromLayout(l)
 }
 
@@ -58,13 +59,22 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 	}
 	asked, kept := req.Layout.Value(), n.Layout.Value()
 	if req.Replace {
-		// A client that knows of the minimum states it. One that doesn't can't mean to unset it.
-		if kept = (layout.Layout{}); asked.MinCopies == 0 {
+		// A client that knows of the minimum and the durability states them. One that doesn't
+		// can't mean to unset them.
+		if kept = (layout.Layout{Durable: kept.Durable}); asked.MinCopies == 0 {
 			kept.MinCopies = int(n.Layout.GetMinCopies())
 		}
 	}
 	merged := asked.Over(kept)
-	if err := cmp.Or(s.Cluster.CheckLayout(s.changes(n, asked, req.Replace), merged), checkFewerCopies(tx, n, merged, req, tx.Call.OfMount())); err != nil {
+	checked := merged
+	if namesOnlyDurability(req) {
+		checked = asked // the cluster may have become too small for the other fields
+	}
+	if err := cmp.Or(
+		s.Cluster.CheckLayout(s.changes(n, asked, req.Replace), checked),
+		checkFewerCopies(tx, n, merged, req, tx.Call.OfMount()),
+		checkLessDurable(tx, n, merged, req),
+	); err != nil {
 		return nil, err
 	}
 	if err := tx.Call.RecallInode(n); err != nil {
@@ -106,12 +116,14 @@ func (s *Service) primaries(n *wire.Inode) []layout.ServerID {
 	return servers
 }
 
-// placeAgain gives a file another layout. It keeps its servers if it can.
+// placeAgain gives a file another layout. It keeps its servers if it can. The durability
+// moves no data, so a written file may change that.
 func (s *Service) placeAgain(tx *files.Tx, n *wire.Inode, wanted layout.Layout) error {
-	current := s.primaries(n)
+	current, inPlace := s.primaries(n), withDurability(n.Layout, wanted.Durable)
 	keepsServers := len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, current)
 	if same, err := wanted.Resolve(math.MaxInt); err == nil && keepsServers && wanted.StripeCount == len(current) {
-		if same.Servers = nil; proto.Equal(wire.FromLayout(same), n.Layout) {
+		if same.Servers = nil; proto.Equal(wire.FromLayout(same), inPlace) {
+			n.Layout = inPlace
 			return nil
 		}
 	}
@@ -123,7 +135,8 @@ func (s *Service) placeAgain(tx *files.Tx, n *wire.Inode, wanted layout.Layout) 
 	switch {
 	case err != nil:
 		return err
-	case proto.Equal(placed, n.Layout) && slices.Equal(wanted.Servers, current):
+	case proto.Equal(placed, inPlace) && slices.Equal(wanted.Servers, current):
+		n.Layout = inPlace
 		return nil
 	case n.Size > 0 || inodes.HasObjects(n):
 		return wire.Errorf(syscall.ENOTEMPTY, "the file has been written, so its layout is fixed: set the layout on a new file or on its folder")

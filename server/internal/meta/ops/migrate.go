@@ -32,6 +32,8 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 	}
 	s.Quotas.Grants.Swapped(tx.Tx, n, donor)
 	n.ObjectsOf, donor.ObjectsOf = donor.ObjectIno(), n.ObjectIno()
+	// The file keeps its durability, which a client of the first release drops from the copy.
+	donor.Layout = withDurability(donor.Layout, n.Layout.Value().Durable)
 	exchange(&n.Layout, &donor.Layout)
 	exchange(&n.Groups, &donor.Groups)
 	exchange(&n.Generation, &donor.Generation)
