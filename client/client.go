@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/machine"
 	"github.com/pfs/pfs/internal/settings"
 )
 
@@ -95,6 +96,9 @@ func Dial(ctx context.Context, addr string, opts ...Option) (*Client, error) {
 		return nil, fmt.Errorf("pfs: %w", err)
 	}
 	o.engine.Meta, o.engine.Key, o.engine.Caller = cluster.Addr, cluster.Key, user
+	if m := machine.From(ctx); m != nil {
+		o.engine.Dial = m.Dial
+	}
 	e, err := engine.Dial(ctx, o.engine)
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", cause(err))

@@ -9,8 +9,8 @@ import (
 type Durability int
 
 const (
-	// DurableAtClose stores a change of names or attributes before its call
-	// returns, and a new file by the time that it is closed.
+	// DurableAtClose stores a change of names before its call returns, and a new
+	// file by the time that it is closed.
 	DurableAtClose Durability = iota + 1
 	// DurableAtSync lets a client store its changes later, in order: at the next
 	// fsync, or within about a second.

@@ -1,6 +1,6 @@
-// Package machine lets a simulator stand in for the machine under a server. The
-// stand-in travels in the context of the server's start, so that the exported API
-// has no trace of it.
+// Package machine lets a simulator stand in for the machine under a server, or a client
+// of the Go API. The stand-in travels in the context of the server's start or the client's
+// dial, so that the exported API has no trace of it.
 package machine
 
 import (
@@ -27,7 +27,7 @@ type Volume struct {
 
 type key struct{}
 
-// With returns a context whose servers run on m.
+// With returns a context whose servers and clients run on m.
 func With(ctx context.Context, m Machine) context.Context { return context.WithValue(ctx, key{}, m) }
 
 // From returns the stand-in that a context carries, or nil for the real machine.

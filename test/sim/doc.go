@@ -56,4 +56,32 @@
 // fallocate_test.go has writes that race with the undoing of a failed fallocate. Files are small,
 // the store is Pebble, and there is no kernel above the engine, but for a read that goes
 // by whole pages as the kernel's would. A server has one or two groups of each kind.
+//
+// # The log of changes
+//
+// TestLog has a model of its own, of names, in the files log*_test.go.
+//
+//	go test ./test/sim -run TestLog -v -for 5m
+//
+// Two writers make random changes through the Go API, in folders that are durable at fsync
+// and in default ones. Each has folders of its own, and names of its own in two folders that
+// they share. There they also race to create the same names. Other clients look meanwhile.
+//
+// In a round, servers restart, connections break, quotas are set, the metadata disk fills, or
+// a folder is closed to a writer's user key. None of that may cost an acknowledged change. A
+// call may be refused for such a reason, but a close or an fsync may not. Then a writer may be
+// killed or evicted, or all machines may lose power.
+//
+// A writer's history is the list of the trees that its calls have led to. After its loss, the
+// real tree must be one of those that nothing has ruled out. A tree is ruled out by a later
+// fsync, by a later change in a default folder, by a later change that has had a second to
+// arrive, and by another client that has seen something else since. The model is lenient in
+// these ways:
+//
+//   - A file that is still open may have any first part of what is being added to it, and
+//     any mode that it has had since it was opened or synced.
+//   - A power cut may do anything to the bytes of a file with objects that is still open, or
+//     that has the default durability and was not synced.
+//   - The second does not run while a server or a link is down, or just after.
+//   - A look is judged only if no call that overlaps it changes what it should see.
 package sim

@@ -25,7 +25,7 @@ import (
 
 var (
 	faultsFlag  = flag.Int("faults", 0, "run seeds until this many faults have happened")
-	forFlag     = flag.Duration("for", 0, "run seeds for this long (default 15s, unless -seed or -faults is given)")
+	forFlag     = flag.Duration("for", 0, "run the seeds of each test for this long (default a few seconds, unless -seed or -faults is given)")
 	onlyFlag    = flag.String("only", "", "the kinds of fault to use, with commas between (default all)")
 	withoutFlag = flag.String("without", "", "the kinds of fault to leave out")
 	failsFlag   = flag.Int("failures", 1, "stop after this many seeds have failed")
@@ -84,6 +84,11 @@ func TestSimulation(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	runSeeds(t, 15*time.Second, func(w *world) { w.run(kinds) })
+}
+
+// runSeeds runs as many seeds as the flags ask for, or else seeds for the usual time.
+func runSeeds(t *testing.T, usual time.Duration, run func(*world)) {
 	began := time.Now()
 	c := &campaign{first: 1, until: began.Add(*forFlag), counts: map[string]int{}}
 	seedGiven := false
@@ -92,14 +97,14 @@ func TestSimulation(t *testing.T) {
 		c.first = gen.Seed(t)
 	}
 	if *forFlag == 0 && !seedGiven {
-		c.until = began.Add(15 * time.Second)
+		c.until = began.Add(usual)
 	}
 	var runners sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
 		runners.Go(func() {
 			for seed, ok := c.next(); ok; seed, ok = c.next() {
 				var counts map[string]int
-				passed := t.Run(fmt.Sprint(seed), func(t *testing.T) { counts = simulate(t, seed, kinds) })
+				passed := t.Run(fmt.Sprint(seed), func(t *testing.T) { counts = simulate(t, seed, run) })
 				c.note(counts, passed)
 			}
 		})
@@ -113,7 +118,7 @@ func TestSimulation(t *testing.T) {
 }
 
 // simulate runs one seed, and returns how often each thing happened in it.
-func simulate(t *testing.T, seed uint64, kinds []kind) (counts map[string]int) {
+func simulate(t *testing.T, seed uint64, run func(*world)) (counts map[string]int) {
 	watchdog := time.AfterFunc(*stuckFlag, func() {
 		debug.SetTraceback("all")
 		panic(fmt.Sprintf("seed %d is stuck: look for a goroutine that spins, or waits for a sync.Mutex whose holder waits for time to pass", seed))
@@ -122,7 +127,7 @@ func simulate(t *testing.T, seed uint64, kinds []kind) (counts map[string]int) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, seed, dir)
-		w.run(kinds)
+		run(w)
 		counts = w.counts
 	})
 	return counts

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -195,8 +196,9 @@ func (w *world) violation(f *file, format string, args ...any) {
 		return
 	}
 	w.abort()
-	w.t.Errorf("%s\n%s\nVIOLATION in seed %d: %s\nTo run it again: go test ./test/sim -count 20 -seed %[3]d -only '%[5]s' -without '%[6]s'",
-		w.trace.format(f), w.copies.describe(f), w.seed, fmt.Sprintf(format, args...), *onlyFlag, *withoutFlag)
+	test, _, _ := strings.Cut(w.t.Name(), "/")
+	w.t.Errorf("%s\n%s\nVIOLATION in seed %d: %s\nTo run it again: go test ./test/sim -run %[7]s -count 20 -seed %[3]d -only '%[5]s' -without '%[6]s'",
+		w.trace.format(f), w.copies.describe(f), w.seed, fmt.Sprintf(format, args...), *onlyFlag, *withoutFlag, test)
 }
 
 func (w *world) logf(format string, args ...any) { w.trace.log("sim").Sugar().Infof(format, args...) }
