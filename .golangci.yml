@@ -43,7 +43,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         engine-above-session:
-          files: ["${base-path}/internal/engine/{leases,filelocks,writebehind}/**"]
+          files: ["${base-path}/internal/engine/{leases,filelocks,writebehind,intents}/**"]
           list-mode: lax
           allow: [github.com/pfs/pfs/internal/engine/monitor, github.com/pfs/pfs/internal/engine/extent, github.com/pfs/pfs/internal/engine/session]
           deny:

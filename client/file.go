@@ -62,11 +62,12 @@ func (f *File) Chtimes(atime, mtime time.Time) error {
 }
 
 // Sync returns once all that any client has written to the file would survive a
-// power cut. Changes to a folder always would.
+// power cut, and so would all of this client's changes of names and closed files.
+// Only those in a folder that is durable at fsync need that. Sync works on folders too.
 func (f *File) Sync() error {
 	return f.h.call(f.ctx, "sync", anyAccess, func() error {
 		if f.h.file == nil {
-			return nil
+			return f.h.folder.Sync(f.ctx)
 		}
 		return f.h.file.Sync(f.ctx)
 	})

@@ -133,6 +133,7 @@ func (o *opening) find(ctx context.Context, p *place) (attr engine.Attr, created
 // exclusive is set. It tries to create before it looks, so that a new file costs
 // one round trip.
 func (p *place) findOrCreate(ctx context.Context, spec engine.Spec, exclusive, follow bool) (attr engine.Attr, created bool, err error) {
+	spec.Opens = true
 	for {
 		switch {
 		case p.name == "" && exclusive:

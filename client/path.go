@@ -68,7 +68,7 @@ func (p *place) walk(ctx context.Context, path string) error {
 		if p.name == "" {
 			continue
 		}
-		attr, err := p.engine.Lookup(ctx, p.entry())
+		attr, err := p.engine.Walker.Lookup(ctx, p.entry())
 		if err != nil {
 			return err
 		}

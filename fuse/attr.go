@@ -8,6 +8,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/fuse/internal/thread"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -42,7 +43,8 @@ func (fs *filesystem) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out 
 	defer ctx.end()
 	fs.kernel.with(in.NodeId, func(n *kernelInode) { n.acl = false })
 	r := asking(&in.InHeader)
-	attr, err := fs.engine.GetAttr(ctx, in.NodeId)
+	// The kernel asks in the same way for a stat and for the permissions of a folder on a path.
+	attr, err := fs.engine.Walker.GetAttr(ctx, in.NodeId, func() bool { return showsSystemCalls() && thread.OpensOrChangesName(in.Pid) })
 	if err == nil {
 		fillAttr(&out.Attr, attr)
 		out.SetTimeout(fs.kernel.attrs(r, attr))

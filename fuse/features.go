@@ -2,6 +2,7 @@ package fuse
 
 import (
 	"fmt"
+	"sync"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -73,6 +74,10 @@ func releasedBefore(release string, major, minor int) bool {
 	_, err := fmt.Sscanf(release, "%d.%d", &x, &y)
 	return err == nil && (x < major || x == major && y < minor)
 }
+
+// showsSystemCalls reports whether it is safe to ask /proc which call a thread is in. Before Linux 5.7
+// that waits for an execve, which may itself be waiting for the mount.
+var showsSystemCalls = sync.OnceValue(func() bool { return !releasedBefore(kernelRelease(), 5, 7) })
 
 func kernelRelease() string {
 	var name unix.Utsname

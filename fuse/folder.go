@@ -40,8 +40,11 @@ func (fs *filesystem) ReleaseDir(in *gofuse.ReleaseIn) {
 	fs.commands.Release(in.Fh)
 }
 
-// FsyncDir has nothing to do: a change to a folder is durable before it returns.
-func (fs *filesystem) FsyncDir(<-chan struct{}, *gofuse.FsyncIn) gofuse.Status { return gofuse.OK }
+func (fs *filesystem) FsyncDir(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
+	ctx := fs.begin(cancel, &in.InHeader)
+	defer ctx.end()
+	return fs.status(fs.folders.get(in.Fh).Sync(ctx))
+}
 
 func (fs *filesystem) ReadDir(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
 	ctx := fs.begin(cancel, &in.InHeader)

@@ -16,6 +16,12 @@ func (fs *filesystem) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, request 
 	defer ctx.end()
 	switch in.Cmd {
 	case keyless.IoctlStart:
+		if in.Flags&gofuse.IOCTL_DIR != 0 {
+			// The server may not know the folder yet.
+			if err := fs.folders.get(in.Fh).Flush(ctx); err != nil {
+				return fs.status(err)
+			}
+		}
 		return relay(ctx, fs.commands.Start, in, request, reply)
 	case keyless.IoctlRead:
 		return relay(ctx, fs.commands.Read, in, request, reply)

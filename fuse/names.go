@@ -39,7 +39,8 @@ func (fs *filesystem) Lookup(cancel <-chan struct{}, in *gofuse.InHeader, entry 
 	if isDots(entry) {
 		return fs.status(fs.lookupDots(ctx, r, in.NodeId, entry, out))
 	}
-	attr, err := fs.engine.Lookup(ctx, name)
+	// A stat that follows asks again, unless these attributes may be cached.
+	attr, err := fs.engine.Walker.Lookup(ctx, name)
 	if errors.Is(err, syscall.ENOENT) && fs.engine.IsRemoved(name.Dir) {
 		// The kernel keeps an expired record of a missing name, and with it the folder, which
 		// then can't be deleted. The drop waits for the folder's lock, and so follows this reply.

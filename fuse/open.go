@@ -67,7 +67,7 @@ func (fs *filesystem) Create(cancel <-chan struct{}, in *gofuse.CreateIn, entry 
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
 	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
-	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid}
+	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid, Opens: true}
 	for try := 1; ; try++ {
 		attr, err := fs.engine.Create(fs.creating(ctx, in.Caller), name, spec)
 		flags := in.Flags &^ syscall.O_TRUNC

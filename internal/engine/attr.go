@@ -39,23 +39,26 @@ func (e *Engine) GetAttr(ctx context.Context, ino uint64) (Attr, error) {
 	return n.attr(ctx)
 }
 
-func (n *node) attr(ctx context.Context) (Attr, error) {
+func (n *node) attr(ctx context.Context) (Attr, error) { return n.getAttr(ctx, false) }
+
+// getAttr may, with permissionsOnly, return old times and counts of a folder.
+func (n *node) getAttr(ctx context.Context, permissionsOnly bool) (Attr, error) {
 	for l := &n.lease; ; {
 		if _, err := n.e.meta.Await(ctx); err != nil {
 			return Attr{}, err
 		}
 		var err error
 		switch {
-		case l.Held().Caches() && !l.Invalidating():
+		case l.Held().Caches() && !l.Invalidating(), permissionsOnly && l.Delegation().Usable():
 			return n.describe(), nil
 		case l.Invalidating(), l.Releasing() && l.Meta() != nil && l.Meta().IsRegular():
 			err = n.e.mon.Wait(ctx, l.Changed())
-		case l.Held().Shared():
+		case l.Held().Shared() && l.Meta().IsRegular():
 			return n.sharedAttr(ctx)
 		default:
 			var reply *wire.AcquireReply
-			if reply, err = n.fetch(ctx, &wire.AcquireRequest{}); err == nil {
-				if reply.View.Lease.Shared() {
+			if reply, err = n.fetch(ctx, &wire.AcquireRequest{PermissionsOnly: permissionsOnly}); err == nil {
+				if reply.View.Lease.Shared() && reply.View.Inode.IsRegular() {
 					return n.sharedAttr(ctx)
 				}
 				return n.describe(), nil
@@ -128,6 +131,9 @@ func (n *node) setAttr(ctx context.Context, c *wire.AttrChange) error {
 		return err
 	}
 	req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.lease.Ino(), Change: c}
+	if done, err := n.e.local.setAttr(ctx, n, req); done || err != nil {
+		return err
+	}
 	_, err := changeOf(n.e, wire.SetAttr, req, nil).Send(ctx, n.e.meta)
 	return err
 }

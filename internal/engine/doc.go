@@ -7,6 +7,7 @@
 //	icache       the table of cached inodes, with their memory and order of use
 //	leases       an inode's metadata and lease: grants, use, release, recall; a user key's capabilities
 //	names        cached entries, missing names and listings; scans of a folder
+//	intents      the log of changes that the client has answered by itself, and what it predicts of them
 //	openfiles    an inode's open files, and the errors that they have yet to report
 //	filelocks    fcntl and flock locks
 //	atimes       access times that are newer than the cached inodes, and the reads to report
@@ -32,7 +33,7 @@
 // A new operation goes here, beside those like it. A new attribute or inode flag goes in
 // Attr and describe, in attr.go, and also in data/dirty.go if a client may change it without
 // asking the server. The client's own checks of names, modes and permissions are in
-// checks.go. Something new that is cached under a lease gets a part of its own and a field
+// checks.go. A change that the client may answer by itself goes in delegate.go too. Something new that is cached under a lease gets a part of its own and a field
 // in node. It is filled in Engine.install, and dropped in leaseOwner.Invalidate.
 //
 // # Locking

@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/icache"
+	"github.com/pfs/pfs/internal/engine/intents"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/names"
@@ -78,6 +79,7 @@ type Kernel = leases.Kernel
 // change after Dial: the state is in the parts, and mon's mutex guards it.
 type Engine struct {
 	Layouts Layouts
+	Walker  Walker
 
 	config  Config
 	hasUser bool // the key is a user key
@@ -88,6 +90,7 @@ type Engine struct {
 	nodes   *icache.Cache[*node]
 	leases  *leases.Manager
 	changes names.Changes
+	local   *delegate
 	locks   *filelocks.Manager
 	data    *data.Client
 	sweeper *sweeper
@@ -121,7 +124,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	e.meta, err = session.Dial(ctx, e.mon, session.Config{
 		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
 		Meter: &e.metaMeter, Counters: func() *wire.Counters { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
-		Holder: (*sessionHolder)(e), Changes: e.changes, Load: c.Load,
+		Holder: (*sessionHolder)(e), Changes: (*changeTracker)(e), Load: c.Load,
 		Unreachable: func() []*wire.Unreachable { return e.objects.Unreachable() },
 	})
 	if err != nil {
@@ -134,6 +137,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	})
 	failures := new(logonce.Set[string])
 	e.leases = leases.NewManager(e.mon, leases.Config{Server: e.meta, UserKey: e.hasUser, Log: c.Log, Failures: failures})
+	e.local, e.Walker = &delegate{e: e, log: intents.NewLog(e.mon, e.meta, (*intentCache)(e))}, Walker{e}
 	e.locks = filelocks.NewManager(e.mon, e.meta)
 	e.data = &data.Client{
 		Monitor: e.mon, Server: (*dataServer)(e), Objects: e.objects, SendAll: e.sendAllBatches, Log: c.Log, Failures: failures,
@@ -143,7 +147,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	e.Layouts = Layouts{e: e, topology: topology.NewView(e.mon, (*mapServer)(e), e.objects)}
 	e.sizeLimit = topology.NewSizeLimit(e.mon, (*mapServer)(e))
 	e.sweeper = &sweeper{e: e, wake: make(chan struct{}, 1)}
-	e.reads, e.sizes = atimes.NewReporter(e.mon, e.meta, (*atimeCache)(e)), &sizeWatcher{e: e}
+	e.reads, e.sizes = atimes.NewReporter(e.mon, (*atimeServer)(e), (*atimeCache)(e)), &sizeWatcher{e: e}
 	e.setID = setid.Judge{Monitor: e.mon, Default: c.Caller}
 	e.meta.Start()
 	e.mon.Go(e.sweeper.run)

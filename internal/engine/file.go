@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/extent"
+	"github.com/pfs/pfs/internal/engine/intents"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/engine/readahead"
@@ -25,6 +26,7 @@ type File struct {
 	handle    openfiles.Handle
 	flushed   bool // it has saved writes in a Flush
 	atimeRule AtimeRule
+	failures  intents.Cursor
 	streams   readahead.Streams
 
 	pageReads stall.PageReads
@@ -70,10 +72,11 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	if err := namespace.CheckDespite(n.lease.Meta(), despite); err != nil && want == wire.Want_WANT_WRITE {
 		return nil, err
 	}
-	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy()}
+	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy(), failures: e.local.log.Failures.Open()}
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
 		n.rememberPath()
+		n.incomplete = false
 	}
 	if nd.Runs {
 		n.files.NoteRunning(&f.handle)

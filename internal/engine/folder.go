@@ -3,14 +3,16 @@ package engine
 import (
 	"context"
 
+	"github.com/pfs/pfs/internal/engine/intents"
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 // A Folder is an open folder. Its inode stays usable until Close, even if it is removed.
 type Folder struct {
-	n      *node
-	handle openfiles.Handle
+	n        *node
+	handle   openfiles.Handle
+	failures intents.Cursor
 }
 
 // OpenFolder opens a folder that has just been looked up.
@@ -21,7 +23,7 @@ func (e *Engine) OpenFolder(ctx context.Context, ino uint64) (*Folder, error) {
 	if err := n.lease.AwaitRelease(ctx); err != nil {
 		return nil, err
 	}
-	f := &Folder{n: n}
+	f := &Folder{n: n, failures: e.local.log.Failures.Open()}
 	n.files.Open(&f.handle, wire.RightRead)
 	if n.lease.Held() != wire.Lease_LEASE_NONE {
 		return f, nil
@@ -38,6 +40,21 @@ func (e *Engine) IsRemoved(ino uint64) bool {
 	n := e.enter(ino)
 	defer e.leave(n)
 	return n.lease.Meta() != nil && n.lease.Meta().Nlink == 0
+}
+
+// Flush returns once the metadata server has all changes that the client has answered by itself.
+func (f *Folder) Flush(ctx context.Context) error {
+	e := f.n.e
+	e.mon.Lock()
+	defer e.mon.Unlock()
+	return e.local.log.Flush(ctx, e.mon.Deadline())
+}
+
+// Sync returns once all of the client's changes of names and closed files can outlive a power cut.
+func (f *Folder) Sync(ctx context.Context) error {
+	f.n.e.mon.Lock()
+	defer f.n.e.mon.Unlock()
+	return f.n.e.local.log.Sync(ctx, &f.failures)
 }
 
 // Close must be called once.

@@ -34,7 +34,7 @@ func (ls *Layouts) Get(ctx context.Context, ino uint64) (layout.Layout, error) {
 func (ls *Layouts) GetWithPrimaries(ctx context.Context, ino uint64, maxAge time.Duration) (l layout.Layout, err error) {
 	n := ls.e.enter(ino)
 	defer ls.e.leave(n)
-	if _, err := n.attr(ctx); err != nil {
+	if err := n.awaitPlacement(ctx); err != nil {
 		return l, err
 	}
 	in := n.lease.Meta()
@@ -55,7 +55,7 @@ func (ls *Layouts) GetWithPrimaries(ctx context.Context, ino uint64, maxAge time
 func (ls *Layouts) Placement(ctx context.Context, ino uint64) (p layout.Placement, err error) {
 	n := ls.e.enter(ino)
 	defer ls.e.leave(n)
-	if _, err := n.attr(ctx); err != nil {
+	if err := n.awaitPlacement(ctx); err != nil {
 		return p, err
 	}
 	if !n.lease.Meta().IsRegular() {
@@ -64,6 +64,15 @@ func (ls *Layouts) Placement(ctx context.Context, ino uint64) (p layout.Placemen
 	p.Inline = n.data.Inline()
 	p.Servers, err = ls.topology.Members(ctx, n.lease.Meta().Groups)
 	return p, err
+}
+
+// awaitPlacement brings the inode up to date, with the groups that the server has chosen for a new file.
+func (n *node) awaitPlacement(ctx context.Context) error {
+	if err := n.awaitIntents(ctx); err != nil {
+		return err
+	}
+	_, err := n.attr(ctx)
+	return err
 }
 
 // KeyHolder is the uid of a caller who has all the rights of the client's key.

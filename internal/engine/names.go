@@ -5,8 +5,6 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/names"
-	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -19,78 +17,6 @@ type Name struct {
 
 func (n Name) wire() *wire.Name { return &wire.Name{Dir: n.Dir, Name: []byte(n.Name)} }
 
-// Lookup returns the inode that a name leads to.
-func (e *Engine) Lookup(ctx context.Context, name Name) (Attr, error) {
-	if err := namespace.CheckName(name.Name); err != nil {
-		return Attr{}, err
-	}
-	dir := e.enter(name.Dir)
-	defer e.leave(dir)
-	if _, err := e.meta.Await(ctx); err != nil {
-		return Attr{}, err
-	}
-	if child, known := dir.find(name.Name); known && !e.changes.Has(name.Dir, name.Name) && dir.surelyPermits(wire.RightExecute) {
-		if child == nil {
-			return Attr{}, syscall.ENOENT
-		}
-		return dir.entryAttr(ctx, name.Name, child, false)
-	}
-	req := &wire.LookupRequest{Caller: &wire.Caller{}, Name: name.wire()}
-	reply, err := session.Ask(ctx, e.meta, wire.Lookup, req, req.Caller)
-	if err != nil {
-		return Attr{}, err
-	}
-	e.install(reply.Dir)
-	if reply.Child == nil {
-		e.recordName(reply.Dir, name.Name, nil)
-		return Attr{}, syscall.ENOENT
-	}
-	child := e.install(reply.Child)
-	e.recordName(reply.Dir, name.Name, reply.Child)
-	child.names.SetCookie(reply.Cookie)
-	attr, err := dir.entryAttr(ctx, name.Name, child, !reply.Child.Lease.Shared())
-	if err == nil {
-		dir.prefetch(ctx, reply.Cookie)
-	}
-	return attr, err
-}
-
-// Peek is Lookup from the cache alone.
-func (e *Engine) Peek(name Name) (Attr, bool) {
-	dir := e.enter(name.Dir)
-	defer e.leave(dir)
-	child, _ := dir.find(name.Name)
-	if child == nil || !child.lease.Held().Caches() || e.changes.Has(name.Dir, name.Name) {
-		return Attr{}, false
-	}
-	attr := e.node(child.lease.Ino()).describe()
-	attr.NameCache = attr.Cache
-	return attr, attr.Cache > 0
-}
-
-// find returns what a folder's cache knows of a name: the inode, or that there is none.
-func (n *node) find(entry string) (child *node, known bool) {
-	found, known := n.names.Find(entry)
-	return (*node)(found), known
-}
-
-// entryAttr returns the attributes of the inode that a folder's entry led to. fresh says
-// that the server has just shown them.
-func (n *node) entryAttr(ctx context.Context, entry string, child *node, fresh bool) (attr Attr, err error) {
-	child = n.e.node(child.lease.Ino())
-	child.entry.Pin()
-	defer child.entry.Unpin()
-	if fresh && !child.lease.Invalidating() && child.lease.Meta() != nil && child.lease.Trusted() {
-		attr = child.describe()
-	} else if attr, err = child.attr(ctx); err != nil {
-		return attr, err
-	}
-	if cached, _ := n.find(entry); cached == child && !child.lease.Releasing() {
-		attr.NameCache = n.e.meta.ValidFor()
-	}
-	return attr, nil
-}
-
 // namesOf returns the cached names of a view's inode, or nil if there is no view.
 func (e *Engine) namesOf(view *wire.View) *names.Node[*nameOwner] {
 	if view == nil {
@@ -100,9 +26,9 @@ func (e *Engine) namesOf(view *wire.View) *names.Node[*nameOwner] {
 }
 
 // recordName notes that in this view of a folder a name led to child, or to nothing.
-// It reports whether the cache now knows that.
+// It reports whether the cache now knows that, as it doesn't if an intent has changed the name since.
 func (e *Engine) recordName(dir *wire.View, entry string, child *wire.View) bool {
-	return e.namesOf(dir).Record(dir, entry, e.namesOf(child), child)
+	return !e.local.log.Changing(dir.Inode.Ino, entry) && e.namesOf(dir).Record(dir, entry, e.namesOf(child), child)
 }
 
 // recordChange is recordName for a change that this client has made.
@@ -119,6 +45,9 @@ type Spec struct {
 	Target      string
 	// Layout is laid over the folder's.
 	Layout *layout.Layout
+
+	// Opens says that the caller opens the new file at once. It may then be made durable as late as its close.
+	Opens bool
 
 	donor bool // the file is the copy that a migration makes
 }
@@ -142,9 +71,16 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	if err := e.setID.Create(ctx, (*setIDOwner)(dir), req); err != nil {
 		return Attr{}, err
 	}
+	if n, err := e.local.create(ctx, dir, req, spec.Opens); err != nil {
+		return Attr{}, err
+	} else if n != nil {
+		return dir.entryAttr(ctx, name.Name, n, justShown)
+	}
+	req.Borrow = e.local.log.Numbers.Wanted()
 	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
-		if name.Name != "" {
+		if e.local.learn(req, reply); name.Name != "" {
 			e.recordChange(reply.Dir, name.Name, reply.Subject)
+			e.namesOf(reply.Subject).SetCookie(wire.FirstCookie + reply.Dir.Inode.Version)
 		}
 		if n := e.node(reply.Subject.Inode.Ino); n.lease.Meta().IsDir() && n.lease.IsCurrent(reply.Subject) {
 			n.names.RecordEmpty()
@@ -155,7 +91,7 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	if err != nil {
 		return Attr{}, explainOlderServer(err)
 	}
-	return dir.entryAttr(ctx, name.Name, e.node(reply.Subject.Inode.Ino), true)
+	return dir.entryAttr(ctx, name.Name, e.node(reply.Subject.Inode.Ino), justShown)
 }
 
 // Link gives an inode one more name.
@@ -163,13 +99,16 @@ func (e *Engine) Link(ctx context.Context, ino uint64, name Name) (Attr, error) 
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
 	req := &wire.LinkRequest{Caller: &wire.Caller{}, Ino: ino, Name: name.wire()}
-	_, err := changeOf(e, wire.Link, req, func(reply *wire.ChangeReply) {
-		e.recordChange(reply.Dir, name.Name, reply.Subject)
-	}).Send(ctx, e.meta)
+	done, err := e.local.link(ctx, dir, req)
+	if !done && err == nil {
+		_, err = changeOf(e, wire.Link, req, func(reply *wire.ChangeReply) {
+			e.recordChange(reply.Dir, name.Name, reply.Subject)
+		}).Send(ctx, e.meta)
+	}
 	if err != nil {
 		return Attr{}, err
 	}
-	return dir.entryAttr(ctx, name.Name, e.node(ino), false)
+	return dir.entryAttr(ctx, name.Name, e.node(ino), allAttrs)
 }
 
 // Remove removes a name: of an empty folder if folder is set, else of anything else.
@@ -177,6 +116,9 @@ func (e *Engine) Remove(ctx context.Context, name Name, folder bool) error {
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
 	req := &wire.RemoveRequest{Caller: &wire.Caller{}, Name: name.wire(), Dir: folder}
+	if done, err := e.local.remove(ctx, dir, req); done || err != nil {
+		return err
+	}
 	_, err := changeOf(e, wire.Remove, req, func(reply *wire.ChangeReply) {
 		e.recordChange(reply.Dir, name.Name, nil)
 	}).Send(ctx, e.meta)
@@ -205,6 +147,14 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode, whi
 	method := wire.Rename
 	if whiteout != nil {
 		method, req.Whiteout = wire.RenameWithWhiteout, whiteout
+	}
+	if target, known := toDir.find(to.Name); toDir.durableAtSync() && mode != NoReplace && (target != nil || !known) {
+		if err := (*committer)(e.local).saveForRename(ctx, fromDir, from.Name); err != nil {
+			return 0, 0, err
+		}
+	}
+	if moved, other, err := e.local.rename(ctx, fromDir, toDir, req); moved != 0 || err != nil {
+		return moved, other, err
 	}
 	reply, err := changeOf(e, method, req, func(reply *wire.ChangeReply) {
 		left := reply.Other

@@ -41,6 +41,9 @@ type node struct {
 	lastRead atimes.Latest
 	// toldSizeAt is the lease's count of lapses when the Kernel was last told the size.
 	toldSizeAt uint64
+	// incomplete is set if the file may have lost writes since it was last opened for writing, with no
+	// open file left to report that.
+	incomplete bool
 }
 
 // node returns the inode's node, which stays until the mutex is let go.
@@ -79,6 +82,7 @@ var (
 // install takes a view from the server into the cache. Every view comes in this way.
 func (e *Engine) install(view *wire.View) *node {
 	n := e.node(view.Inode.Ino)
+	delegated := n.lease.Delegation().Usable()
 	u := n.lease.Install(view, n.entry.UsedAt())
 	if u.Replaced {
 		n.files.Break(errReplaced)
@@ -87,7 +91,8 @@ func (e *Engine) install(view *wire.View) *node {
 		// would stand in for them.
 		n.files.BreakWriters(errWentBack)
 	}
-	if u.NewMeta {
+	// Under a delegation only this client's requests change the xattrs.
+	if u.NewMeta && !delegated {
 		n.xattrs = nil
 	}
 	if in := n.lease.Meta(); view.Inode.Version == in.Version && view.Inode.Atime > in.Atime {
@@ -100,11 +105,24 @@ func (e *Engine) install(view *wire.View) *node {
 // fetch asks the server about the inode.
 func (n *node) fetch(ctx context.Context, req *wire.AcquireRequest) (*wire.AcquireReply, error) {
 	req.Caller, req.Ino = &wire.Caller{}, n.lease.Ino()
+	if !req.PermissionsOnly || !n.lease.Delegation().Shared() {
+		if err := n.awaitIntents(ctx); err != nil {
+			return nil, err
+		}
+	}
 	reply, err := session.Ask(ctx, n.e.meta, wire.Acquire, req, req.Caller)
 	if err == nil {
 		n.e.install(reply.View)
 	}
 	return reply, err
+}
+
+// awaitIntents returns once the server has the changes of the inode that the client has answered so far.
+func (n *node) awaitIntents(ctx context.Context) error {
+	if log, ino := n.e.local.log, n.lease.Ino(); log.Pending(ino) {
+		return log.FlushInode(ctx, ino, n.e.mon.Deadline())
+	}
+	return nil
 }
 
 // changeOf returns a change of the namespace. Before then runs, the reply's
@@ -119,6 +137,7 @@ func changeOf[Q interface {
 				e.install(view)
 			}
 		}
+		e.node(reply.Subject.Inode.Ino).xattrs = nil
 		if then != nil {
 			then(reply)
 		}

@@ -31,6 +31,9 @@ func (e *Engine) ReadDir(ctx context.Context, ino, after uint64) (*Page, error) 
 func (n *node) fetchPage(ctx context.Context, req *wire.ReadDirRequest) (*Page, error) {
 	e := n.e
 	req.Caller, req.Dir = &wire.Caller{}, n.lease.Ino()
+	if err := n.awaitIntents(ctx); err != nil {
+		return nil, err
+	}
 	reply, err := session.Ask(ctx, e.meta, wire.ReadDir, req, req.Caller)
 	if err != nil {
 		return nil, err
@@ -49,7 +52,7 @@ func (n *node) fetchPage(ctx context.Context, req *wire.ReadDirRequest) (*Page, 
 		e.install(entry.View).names.SetCookie(entry.Cookie)
 		cachedAll = e.recordName(reply.Dir, page.Entries[i].Name, entry.View) && cachedAll
 	}
-	if reply.Dir != nil && n.lease.IsCurrent(reply.Dir) {
+	if reply.Dir != nil && n.lease.IsCurrent(reply.Dir) && !e.local.log.Pending(req.Dir) {
 		n.names.RecordPage(page, req.After, cachedAll)
 	}
 	return page, nil

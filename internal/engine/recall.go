@@ -6,6 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine/atimes"
+	"github.com/pfs/pfs/internal/engine/intents"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
@@ -27,6 +28,10 @@ func (h *sessionHolder) Recall(s *session.Session, recall *wire.Recall) {
 	defer n.reads.UnblockRecall(h.mon, stalledFile{n, s})()
 	release := n.lease.BeginRecall(s, recall)
 	if release == nil {
+		return
+	}
+	if recall.Speculative {
+		h.leases.ReportWithOthers(s, release.Finish(recall))
 		return
 	}
 	if recall.Unname != nil {
@@ -60,6 +65,7 @@ func (h *sessionHolder) releaseAhead(n *node, gone *wire.Name) {
 
 // Reclaim lists the leases and locks for a server in its grace period.
 func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock, waits []*wire.LockWait) {
+	h.local.log.Numbers = intents.Numbers{} // the server may no longer name objects after them
 	for in := range h.allLeases {
 		if lease := h.leases.Reclaim(in); lease != nil {
 			held = append(held, lease)
@@ -74,6 +80,7 @@ func (h *sessionHolder) Lost() {
 	if paths, count := (*Engine)(h).unsavedFiles(); count > 0 {
 		h.config.Log.Error("files have lost the changes that were not saved yet", zap.Int("files", count), zap.Strings("paths", paths))
 	}
+	h.local.log.Lose()
 	h.locks.LoseAll(func(ino uint64) {
 		if n := h.nodes.Get(ino); n != nil {
 			n.files.Break(session.ErrEvicted)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -12,7 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// Flush returns once the file's writes can outlive this process.
+// Flush returns once the file and its writes can outlive this process, unless it is durable only at a sync.
 func (f *File) Flush(ctx context.Context) error {
 	f.e.mon.Lock()
 	defer f.e.mon.Unlock()
@@ -21,17 +22,22 @@ func (f *File) Flush(ctx context.Context) error {
 
 func (f *File) flush(ctx context.Context) error {
 	n := f.n
-	if !f.handle.Writes() {
-		return nil
+	if f.handle.Writes() {
+		// A flush is most often the last close. The commit can then give up the
+		// lease, and spare the next client a recall.
+		postpones := n.durableAtSync() && n.lease.Delegation().Usable()
+		if n.data.Dirty() && n.files.Writers() == 1 && !n.lease.Paged() && !f.flushed && !postpones {
+			f.flushed = true
+			n.lease.GiveUp(wire.Lease_LEASE_READ)
+		}
+		if err := n.save(ctx); err != nil {
+			return err
+		}
 	}
-	// A flush is most often the last close. The commit can then give up the
-	// lease, and spare the next client a recall.
-	if n.data.Dirty() && n.files.Writers() == 1 && !n.lease.Paged() && !f.flushed {
-		f.flushed = true
-		n.lease.GiveUp(wire.Lease_LEASE_READ)
-	}
-	if err := n.save(ctx); err != nil {
-		return err
+	if n.lease.Delegation().Unborn() && !n.durableAtSync() {
+		if err := cmp.Or(n.awaitIntents(ctx), f.handle.Broken()); err != nil {
+			return err
+		}
 	}
 	// This may be a child process's close, whose result nobody looks at.
 	return f.handle.Peek()
@@ -60,17 +66,27 @@ func (n *node) save(ctx context.Context) error {
 	return nil
 }
 
-// Sync returns once the file's writes, by any client, can outlive a power cut.
+// Sync returns once the file's writes, by any client, can outlive a power cut. So can all of this
+// client's changes of names and closed files by then.
 func (f *File) Sync(ctx context.Context) error {
-	ctx = objects.WithStart(ctx)
-	n, nd := f.n, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ}
+	n := f.n
 	f.e.mon.Lock()
 	defer f.e.mon.Unlock()
-	began, err := n.files.BeginSync(&f.handle), data.ErrFailedWrites
+	began := n.files.BeginSync(&f.handle)
+	err := n.sync(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ})
+	if err == nil {
+		err = f.e.local.log.Sync(ctx, &f.failures)
+	}
+	return n.files.EndSync(&f.handle, began, err)
+}
+
+// sync syncs the file's objects, and commits its changes.
+func (n *node) sync(ctx context.Context, nd leases.Need) error {
+	ctx, err := objects.WithStart(ctx), data.ErrFailedWrites
 	for r := new(monitor.Retries); errors.Is(err, data.ErrFailedWrites); {
-		if err = f.e.mon.Backoff(ctx, r); err == nil {
+		if err = n.e.mon.Backoff(ctx, r); err == nil {
 			err = n.reading(ctx, nd, func(ctx context.Context, s *session.Session) error { return n.data.Writer.Sync(ctx, s) })
 		}
 	}
-	return n.files.EndSync(&f.handle, began, err)
+	return err
 }

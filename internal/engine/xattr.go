@@ -11,7 +11,11 @@ import (
 func (e *Engine) Xattrs(ctx context.Context, ino uint64) (*wire.Xattrs, error) {
 	n := e.enter(ino)
 	defer e.leave(n)
-	if _, err := e.meta.Await(ctx); err != nil {
+	return n.getXattrs(ctx)
+}
+
+func (n *node) getXattrs(ctx context.Context) (*wire.Xattrs, error) {
+	if _, err := n.e.meta.Await(ctx); err != nil {
 		return nil, err
 	}
 	// Shared leases, too, are recalled before xattrs change.
@@ -19,7 +23,7 @@ func (e *Engine) Xattrs(ctx context.Context, ino uint64) (*wire.Xattrs, error) {
 	if l.Held() > wire.Lease_LEASE_HOLD && (n.xattrs != nil || !l.Meta().HasXattrs) {
 		return n.xattrs, nil
 	}
-	reply, err := n.fetch(ctx, &wire.AcquireRequest{Xattrs: true})
+	reply, err := n.fetch(ctx, &wire.AcquireRequest{Xattrs: true, PermissionsOnly: true})
 	if err != nil {
 		return nil, err
 	}

@@ -22,11 +22,13 @@ const (
 )
 
 type LookupRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Name          *Name                  `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Name   *Name                  `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// As in an AcquireRequest, for the inode that the name leads to.
+	PermissionsOnly bool `protobuf:"varint,3,opt,name=permissions_only,json=permissionsOnly,proto3" json:"permissions_only,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *LookupRequest) Reset() {
@@ -73,13 +75,22 @@ func (x *LookupRequest) GetName() *Name {
 	return nil
 }
 
+func (x *LookupRequest) GetPermissionsOnly() bool {
+	if x != nil {
+		return x.PermissionsOnly
+	}
+	return false
+}
+
 type LookupReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Dir   *View                  `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
 	// Absent if there is no such name.
 	Child *View `protobuf:"bytes,2,opt,name=child,proto3" json:"child,omitempty"`
 	// The name's place in the listing.
-	Cookie        uint64 `protobuf:"varint,3,opt,name=cookie,proto3" json:"cookie,omitempty"`
+	Cookie uint64 `protobuf:"varint,3,opt,name=cookie,proto3" json:"cookie,omitempty"`
+	// The name is free, and the caller's shared delegation of the folder now covers it.
+	Reserved      bool `protobuf:"varint,4,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -133,6 +144,13 @@ func (x *LookupReply) GetCookie() uint64 {
 		return x.Cookie
 	}
 	return 0
+}
+
+func (x *LookupReply) GetReserved() bool {
+	if x != nil {
+		return x.Reserved
+	}
+	return false
 }
 
 type Entry struct {
@@ -223,7 +241,9 @@ type ReadDirRequest struct {
 	// The most entries wanted, or 0 for as many as the server sends.
 	Limit uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Send the content of inline files too.
-	Data          bool `protobuf:"varint,5,opt,name=data,proto3" json:"data,omitempty"`
+	Data bool `protobuf:"varint,5,opt,name=data,proto3" json:"data,omitempty"`
+	// The caller is removing the entries, so delegate them and the folder to it.
+	ForRemoval    bool `protobuf:"varint,6,opt,name=for_removal,json=forRemoval,proto3" json:"for_removal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -289,6 +309,13 @@ func (x *ReadDirRequest) GetLimit() uint32 {
 func (x *ReadDirRequest) GetData() bool {
 	if x != nil {
 		return x.Data
+	}
+	return false
+}
+
+func (x *ReadDirRequest) GetForRemoval() bool {
+	if x != nil {
+		return x.ForRemoval
 	}
 	return false
 }
@@ -375,6 +402,7 @@ type ChangeReply struct {
 	Other *View `protobuf:"bytes,4,opt,name=other,proto3" json:"other,omitempty"`
 	// The whiteout that a rename left.
 	Whiteout      *View `protobuf:"bytes,5,opt,name=whiteout,proto3" json:"whiteout,omitempty"`
+	Loan          *Loan `protobuf:"bytes,6,opt,name=loan,proto3" json:"loan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -444,6 +472,67 @@ func (x *ChangeReply) GetWhiteout() *View {
 	return nil
 }
 
+func (x *ChangeReply) GetLoan() *Loan {
+	if x != nil {
+		return x.Loan
+	}
+	return nil
+}
+
+// Loan is the inode numbers from first up to end, which a session may give in that
+// order to the inodes that it makes by intents.
+type Loan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         uint64                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	End           uint64                 `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loan) Reset() {
+	*x = Loan{}
+	mi := &file_namespace_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loan) ProtoMessage() {}
+
+func (x *Loan) ProtoReflect() protoreflect.Message {
+	mi := &file_namespace_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loan.ProtoReflect.Descriptor instead.
+func (*Loan) Descriptor() ([]byte, []int) {
+	return file_namespace_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Loan) GetFirst() uint64 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *Loan) GetEnd() uint64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 type CreateRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -459,14 +548,16 @@ type CreateRequest struct {
 	// The unnamed file is only a copy for a migration, which an immutable folder allows.
 	Donor bool `protobuf:"varint,10,opt,name=donor,proto3" json:"donor,omitempty"`
 	// The device is a whiteout, which is the only kind that a user key may make.
-	Whiteout      bool `protobuf:"varint,11,opt,name=whiteout,proto3" json:"whiteout,omitempty"`
+	Whiteout bool `protobuf:"varint,11,opt,name=whiteout,proto3" json:"whiteout,omitempty"`
+	// How many inode numbers are wanted, if the reply delegates a folder.
+	Borrow        uint32 `protobuf:"varint,12,opt,name=borrow,proto3" json:"borrow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateRequest) Reset() {
 	*x = CreateRequest{}
-	mi := &file_namespace_proto_msgTypes[6]
+	mi := &file_namespace_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -478,7 +569,7 @@ func (x *CreateRequest) String() string {
 func (*CreateRequest) ProtoMessage() {}
 
 func (x *CreateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[6]
+	mi := &file_namespace_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -491,7 +582,7 @@ func (x *CreateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateRequest.ProtoReflect.Descriptor instead.
 func (*CreateRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{6}
+	return file_namespace_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateRequest) GetCaller() *Caller {
@@ -571,6 +662,13 @@ func (x *CreateRequest) GetWhiteout() bool {
 	return false
 }
 
+func (x *CreateRequest) GetBorrow() uint32 {
+	if x != nil {
+		return x.Borrow
+	}
+	return 0
+}
+
 type LinkRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
@@ -582,7 +680,7 @@ type LinkRequest struct {
 
 func (x *LinkRequest) Reset() {
 	*x = LinkRequest{}
-	mi := &file_namespace_proto_msgTypes[7]
+	mi := &file_namespace_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +692,7 @@ func (x *LinkRequest) String() string {
 func (*LinkRequest) ProtoMessage() {}
 
 func (x *LinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[7]
+	mi := &file_namespace_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +705,7 @@ func (x *LinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkRequest.ProtoReflect.Descriptor instead.
 func (*LinkRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{7}
+	return file_namespace_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LinkRequest) GetCaller() *Caller {
@@ -642,7 +740,7 @@ type RemoveRequest struct {
 
 func (x *RemoveRequest) Reset() {
 	*x = RemoveRequest{}
-	mi := &file_namespace_proto_msgTypes[8]
+	mi := &file_namespace_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -654,7 +752,7 @@ func (x *RemoveRequest) String() string {
 func (*RemoveRequest) ProtoMessage() {}
 
 func (x *RemoveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[8]
+	mi := &file_namespace_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -667,7 +765,7 @@ func (x *RemoveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveRequest.ProtoReflect.Descriptor instead.
 func (*RemoveRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{8}
+	return file_namespace_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RemoveRequest) GetCaller() *Caller {
@@ -706,7 +804,7 @@ type RenameRequest struct {
 
 func (x *RenameRequest) Reset() {
 	*x = RenameRequest{}
-	mi := &file_namespace_proto_msgTypes[9]
+	mi := &file_namespace_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +816,7 @@ func (x *RenameRequest) String() string {
 func (*RenameRequest) ProtoMessage() {}
 
 func (x *RenameRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[9]
+	mi := &file_namespace_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +829,7 @@ func (x *RenameRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenameRequest.ProtoReflect.Descriptor instead.
 func (*RenameRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{9}
+	return file_namespace_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RenameRequest) GetCaller() *Caller {
@@ -787,7 +885,7 @@ type Whiteout struct {
 
 func (x *Whiteout) Reset() {
 	*x = Whiteout{}
-	mi := &file_namespace_proto_msgTypes[10]
+	mi := &file_namespace_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +897,7 @@ func (x *Whiteout) String() string {
 func (*Whiteout) ProtoMessage() {}
 
 func (x *Whiteout) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[10]
+	mi := &file_namespace_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +910,7 @@ func (x *Whiteout) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Whiteout.ProtoReflect.Descriptor instead.
 func (*Whiteout) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{10}
+	return file_namespace_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Whiteout) GetUid() uint32 {
@@ -851,7 +949,7 @@ type AttrChange struct {
 
 func (x *AttrChange) Reset() {
 	*x = AttrChange{}
-	mi := &file_namespace_proto_msgTypes[11]
+	mi := &file_namespace_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +961,7 @@ func (x *AttrChange) String() string {
 func (*AttrChange) ProtoMessage() {}
 
 func (x *AttrChange) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[11]
+	mi := &file_namespace_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +974,7 @@ func (x *AttrChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttrChange.ProtoReflect.Descriptor instead.
 func (*AttrChange) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{11}
+	return file_namespace_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AttrChange) GetMode() uint32 {
@@ -953,7 +1051,7 @@ type SetAttrRequest struct {
 
 func (x *SetAttrRequest) Reset() {
 	*x = SetAttrRequest{}
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -965,7 +1063,7 @@ func (x *SetAttrRequest) String() string {
 func (*SetAttrRequest) ProtoMessage() {}
 
 func (x *SetAttrRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[12]
+	mi := &file_namespace_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -978,7 +1076,7 @@ func (x *SetAttrRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAttrRequest.ProtoReflect.Descriptor instead.
 func (*SetAttrRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{12}
+	return file_namespace_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SetAttrRequest) GetCaller() *Caller {
@@ -1014,7 +1112,7 @@ type SetFlagsRequest struct {
 
 func (x *SetFlagsRequest) Reset() {
 	*x = SetFlagsRequest{}
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1124,7 @@ func (x *SetFlagsRequest) String() string {
 func (*SetFlagsRequest) ProtoMessage() {}
 
 func (x *SetFlagsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[13]
+	mi := &file_namespace_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1137,7 @@ func (x *SetFlagsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetFlagsRequest.ProtoReflect.Descriptor instead.
 func (*SetFlagsRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{13}
+	return file_namespace_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SetFlagsRequest) GetCaller() *Caller {
@@ -1074,7 +1172,7 @@ type ReportReadsRequest struct {
 
 func (x *ReportReadsRequest) Reset() {
 	*x = ReportReadsRequest{}
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1086,7 +1184,7 @@ func (x *ReportReadsRequest) String() string {
 func (*ReportReadsRequest) ProtoMessage() {}
 
 func (x *ReportReadsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[14]
+	mi := &file_namespace_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1099,7 +1197,7 @@ func (x *ReportReadsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportReadsRequest.ProtoReflect.Descriptor instead.
 func (*ReportReadsRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{14}
+	return file_namespace_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReportReadsRequest) GetSession() uint64 {
@@ -1126,7 +1224,7 @@ type ReportReadsReply struct {
 
 func (x *ReportReadsReply) Reset() {
 	*x = ReportReadsReply{}
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1236,7 @@ func (x *ReportReadsReply) String() string {
 func (*ReportReadsReply) ProtoMessage() {}
 
 func (x *ReportReadsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[15]
+	mi := &file_namespace_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1249,7 @@ func (x *ReportReadsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportReadsReply.ProtoReflect.Descriptor instead.
 func (*ReportReadsReply) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{15}
+	return file_namespace_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReportReadsReply) GetKept() []*AccessTime {
@@ -1172,7 +1270,7 @@ type FindQuietRequest struct {
 
 func (x *FindQuietRequest) Reset() {
 	*x = FindQuietRequest{}
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1282,7 @@ func (x *FindQuietRequest) String() string {
 func (*FindQuietRequest) ProtoMessage() {}
 
 func (x *FindQuietRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[16]
+	mi := &file_namespace_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1295,7 @@ func (x *FindQuietRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindQuietRequest.ProtoReflect.Descriptor instead.
 func (*FindQuietRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{16}
+	return file_namespace_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FindQuietRequest) GetSession() uint64 {
@@ -1224,7 +1322,7 @@ type KnownSize struct {
 
 func (x *KnownSize) Reset() {
 	*x = KnownSize{}
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1334,7 @@ func (x *KnownSize) String() string {
 func (*KnownSize) ProtoMessage() {}
 
 func (x *KnownSize) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[17]
+	mi := &file_namespace_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1347,7 @@ func (x *KnownSize) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KnownSize.ProtoReflect.Descriptor instead.
 func (*KnownSize) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{17}
+	return file_namespace_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *KnownSize) GetIno() uint64 {
@@ -1276,7 +1374,7 @@ type FindQuietReply struct {
 
 func (x *FindQuietReply) Reset() {
 	*x = FindQuietReply{}
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1386,7 @@ func (x *FindQuietReply) String() string {
 func (*FindQuietReply) ProtoMessage() {}
 
 func (x *FindQuietReply) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[18]
+	mi := &file_namespace_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1399,7 @@ func (x *FindQuietReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindQuietReply.ProtoReflect.Descriptor instead.
 func (*FindQuietReply) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{18}
+	return file_namespace_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FindQuietReply) GetInos() []uint64 {
@@ -1327,7 +1425,7 @@ type SetXattrRequest struct {
 
 func (x *SetXattrRequest) Reset() {
 	*x = SetXattrRequest{}
-	mi := &file_namespace_proto_msgTypes[19]
+	mi := &file_namespace_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1339,7 +1437,7 @@ func (x *SetXattrRequest) String() string {
 func (*SetXattrRequest) ProtoMessage() {}
 
 func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[19]
+	mi := &file_namespace_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1352,7 +1450,7 @@ func (x *SetXattrRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetXattrRequest.ProtoReflect.Descriptor instead.
 func (*SetXattrRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{19}
+	return file_namespace_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *SetXattrRequest) GetCaller() *Caller {
@@ -1420,7 +1518,7 @@ type SetLayoutRequest struct {
 
 func (x *SetLayoutRequest) Reset() {
 	*x = SetLayoutRequest{}
-	mi := &file_namespace_proto_msgTypes[20]
+	mi := &file_namespace_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1530,7 @@ func (x *SetLayoutRequest) String() string {
 func (*SetLayoutRequest) ProtoMessage() {}
 
 func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[20]
+	mi := &file_namespace_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1543,7 @@ func (x *SetLayoutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLayoutRequest.ProtoReflect.Descriptor instead.
 func (*SetLayoutRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{20}
+	return file_namespace_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SetLayoutRequest) GetCaller() *Caller {
@@ -1510,7 +1608,7 @@ type CommitRequest struct {
 
 func (x *CommitRequest) Reset() {
 	*x = CommitRequest{}
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +1620,7 @@ func (x *CommitRequest) String() string {
 func (*CommitRequest) ProtoMessage() {}
 
 func (x *CommitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_namespace_proto_msgTypes[21]
+	mi := &file_namespace_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +1633,7 @@ func (x *CommitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CommitRequest.ProtoReflect.Descriptor instead.
 func (*CommitRequest) Descriptor() ([]byte, []int) {
-	return file_namespace_proto_rawDescGZIP(), []int{21}
+	return file_namespace_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CommitRequest) GetCaller() *Caller {
@@ -1619,38 +1717,46 @@ var File_namespace_proto protoreflect.FileDescriptor
 
 const file_namespace_proto_rawDesc = "" +
 	"\n" +
-	"\x0fnamespace.proto\x12\x03pfs\x1a\vinode.proto\x1a\rsession.proto\"S\n" +
+	"\x0fnamespace.proto\x12\x03pfs\x1a\vinode.proto\x1a\rsession.proto\"~\n" +
 	"\rLookupRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
-	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\"c\n" +
+	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\x12)\n" +
+	"\x10permissions_only\x18\x03 \x01(\bR\x0fpermissionsOnly\"\x7f\n" +
 	"\vLookupReply\x12\x1b\n" +
 	"\x03dir\x18\x01 \x01(\v2\t.pfs.ViewR\x03dir\x12\x1f\n" +
 	"\x05child\x18\x02 \x01(\v2\t.pfs.ViewR\x05child\x12\x16\n" +
-	"\x06cookie\x18\x03 \x01(\x04R\x06cookie\"x\n" +
+	"\x06cookie\x18\x03 \x01(\x04R\x06cookie\x12\x1a\n" +
+	"\breserved\x18\x04 \x01(\bR\breserved\"x\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\rR\x04type\x12\x16\n" +
 	"\x06cookie\x18\x04 \x01(\x04R\x06cookie\x12\x1d\n" +
-	"\x04view\x18\x05 \x01(\v2\t.pfs.ViewR\x04view\"\x87\x01\n" +
+	"\x04view\x18\x05 \x01(\v2\t.pfs.ViewR\x04view\"\xa8\x01\n" +
 	"\x0eReadDirRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\x04R\x03dir\x12\x14\n" +
 	"\x05after\x18\x03 \x01(\x04R\x05after\x12\x14\n" +
 	"\x05limit\x18\x04 \x01(\rR\x05limit\x12\x12\n" +
-	"\x04data\x18\x05 \x01(\bR\x04data\"}\n" +
+	"\x04data\x18\x05 \x01(\bR\x04data\x12\x1f\n" +
+	"\vfor_removal\x18\x06 \x01(\bR\n" +
+	"forRemoval\"}\n" +
 	"\fReadDirReply\x12\x1b\n" +
 	"\x03dir\x18\x01 \x01(\v2\t.pfs.ViewR\x03dir\x12$\n" +
 	"\aentries\x18\x02 \x03(\v2\n" +
 	".pfs.EntryR\aentries\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\bR\x04last\x12\x16\n" +
-	"\x06newest\x18\x04 \x01(\x04R\x06newest\"\xb9\x01\n" +
+	"\x06newest\x18\x04 \x01(\x04R\x06newest\"\xd8\x01\n" +
 	"\vChangeReply\x12#\n" +
 	"\asubject\x18\x01 \x01(\v2\t.pfs.ViewR\asubject\x12\x1b\n" +
 	"\x03dir\x18\x02 \x01(\v2\t.pfs.ViewR\x03dir\x12 \n" +
 	"\x06to_dir\x18\x03 \x01(\v2\t.pfs.ViewR\x05toDir\x12\x1f\n" +
 	"\x05other\x18\x04 \x01(\v2\t.pfs.ViewR\x05other\x12%\n" +
-	"\bwhiteout\x18\x05 \x01(\v2\t.pfs.ViewR\bwhiteout\"\xa4\x02\n" +
+	"\bwhiteout\x18\x05 \x01(\v2\t.pfs.ViewR\bwhiteout\x12\x1d\n" +
+	"\x04loan\x18\x06 \x01(\v2\t.pfs.LoanR\x04loan\".\n" +
+	"\x04Loan\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\x04R\x05first\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x04R\x03end\"\xbc\x02\n" +
 	"\rCreateRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x1d\n" +
 	"\x04name\x18\x02 \x01(\v2\t.pfs.NameR\x04name\x12\x12\n" +
@@ -1663,7 +1769,8 @@ const file_namespace_proto_rawDesc = "" +
 	"\x06layout\x18\t \x01(\v2\v.pfs.LayoutR\x06layout\x12\x14\n" +
 	"\x05donor\x18\n" +
 	" \x01(\bR\x05donor\x12\x1a\n" +
-	"\bwhiteout\x18\v \x01(\bR\bwhiteout\"c\n" +
+	"\bwhiteout\x18\v \x01(\bR\bwhiteout\x12\x16\n" +
+	"\x06borrow\x18\f \x01(\rR\x06borrow\"c\n" +
 	"\vLinkRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
@@ -1767,7 +1874,7 @@ func file_namespace_proto_rawDescGZIP() []byte {
 	return file_namespace_proto_rawDescData
 }
 
-var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_namespace_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_namespace_proto_goTypes = []any{
 	(*LookupRequest)(nil),      // 0: pfs.LookupRequest
 	(*LookupReply)(nil),        // 1: pfs.LookupReply
@@ -1775,73 +1882,75 @@ var file_namespace_proto_goTypes = []any{
 	(*ReadDirRequest)(nil),     // 3: pfs.ReadDirRequest
 	(*ReadDirReply)(nil),       // 4: pfs.ReadDirReply
 	(*ChangeReply)(nil),        // 5: pfs.ChangeReply
-	(*CreateRequest)(nil),      // 6: pfs.CreateRequest
-	(*LinkRequest)(nil),        // 7: pfs.LinkRequest
-	(*RemoveRequest)(nil),      // 8: pfs.RemoveRequest
-	(*RenameRequest)(nil),      // 9: pfs.RenameRequest
-	(*Whiteout)(nil),           // 10: pfs.Whiteout
-	(*AttrChange)(nil),         // 11: pfs.AttrChange
-	(*SetAttrRequest)(nil),     // 12: pfs.SetAttrRequest
-	(*SetFlagsRequest)(nil),    // 13: pfs.SetFlagsRequest
-	(*ReportReadsRequest)(nil), // 14: pfs.ReportReadsRequest
-	(*ReportReadsReply)(nil),   // 15: pfs.ReportReadsReply
-	(*FindQuietRequest)(nil),   // 16: pfs.FindQuietRequest
-	(*KnownSize)(nil),          // 17: pfs.KnownSize
-	(*FindQuietReply)(nil),     // 18: pfs.FindQuietReply
-	(*SetXattrRequest)(nil),    // 19: pfs.SetXattrRequest
-	(*SetLayoutRequest)(nil),   // 20: pfs.SetLayoutRequest
-	(*CommitRequest)(nil),      // 21: pfs.CommitRequest
-	(*Caller)(nil),             // 22: pfs.Caller
-	(*Name)(nil),               // 23: pfs.Name
-	(*View)(nil),               // 24: pfs.View
-	(*Layout)(nil),             // 25: pfs.Layout
-	(*AccessTime)(nil),         // 26: pfs.AccessTime
-	(*Xattr)(nil),              // 27: pfs.Xattr
-	(*Held)(nil),               // 28: pfs.Held
+	(*Loan)(nil),               // 6: pfs.Loan
+	(*CreateRequest)(nil),      // 7: pfs.CreateRequest
+	(*LinkRequest)(nil),        // 8: pfs.LinkRequest
+	(*RemoveRequest)(nil),      // 9: pfs.RemoveRequest
+	(*RenameRequest)(nil),      // 10: pfs.RenameRequest
+	(*Whiteout)(nil),           // 11: pfs.Whiteout
+	(*AttrChange)(nil),         // 12: pfs.AttrChange
+	(*SetAttrRequest)(nil),     // 13: pfs.SetAttrRequest
+	(*SetFlagsRequest)(nil),    // 14: pfs.SetFlagsRequest
+	(*ReportReadsRequest)(nil), // 15: pfs.ReportReadsRequest
+	(*ReportReadsReply)(nil),   // 16: pfs.ReportReadsReply
+	(*FindQuietRequest)(nil),   // 17: pfs.FindQuietRequest
+	(*KnownSize)(nil),          // 18: pfs.KnownSize
+	(*FindQuietReply)(nil),     // 19: pfs.FindQuietReply
+	(*SetXattrRequest)(nil),    // 20: pfs.SetXattrRequest
+	(*SetLayoutRequest)(nil),   // 21: pfs.SetLayoutRequest
+	(*CommitRequest)(nil),      // 22: pfs.CommitRequest
+	(*Caller)(nil),             // 23: pfs.Caller
+	(*Name)(nil),               // 24: pfs.Name
+	(*View)(nil),               // 25: pfs.View
+	(*Layout)(nil),             // 26: pfs.Layout
+	(*AccessTime)(nil),         // 27: pfs.AccessTime
+	(*Xattr)(nil),              // 28: pfs.Xattr
+	(*Held)(nil),               // 29: pfs.Held
 }
 var file_namespace_proto_depIdxs = []int32{
-	22, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
-	23, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
-	24, // 2: pfs.LookupReply.dir:type_name -> pfs.View
-	24, // 3: pfs.LookupReply.child:type_name -> pfs.View
-	24, // 4: pfs.Entry.view:type_name -> pfs.View
-	22, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
-	24, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
+	23, // 0: pfs.LookupRequest.caller:type_name -> pfs.Caller
+	24, // 1: pfs.LookupRequest.name:type_name -> pfs.Name
+	25, // 2: pfs.LookupReply.dir:type_name -> pfs.View
+	25, // 3: pfs.LookupReply.child:type_name -> pfs.View
+	25, // 4: pfs.Entry.view:type_name -> pfs.View
+	23, // 5: pfs.ReadDirRequest.caller:type_name -> pfs.Caller
+	25, // 6: pfs.ReadDirReply.dir:type_name -> pfs.View
 	2,  // 7: pfs.ReadDirReply.entries:type_name -> pfs.Entry
-	24, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
-	24, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
-	24, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
-	24, // 11: pfs.ChangeReply.other:type_name -> pfs.View
-	24, // 12: pfs.ChangeReply.whiteout:type_name -> pfs.View
-	22, // 13: pfs.CreateRequest.caller:type_name -> pfs.Caller
-	23, // 14: pfs.CreateRequest.name:type_name -> pfs.Name
-	25, // 15: pfs.CreateRequest.layout:type_name -> pfs.Layout
-	22, // 16: pfs.LinkRequest.caller:type_name -> pfs.Caller
-	23, // 17: pfs.LinkRequest.name:type_name -> pfs.Name
-	22, // 18: pfs.RemoveRequest.caller:type_name -> pfs.Caller
-	23, // 19: pfs.RemoveRequest.name:type_name -> pfs.Name
-	22, // 20: pfs.RenameRequest.caller:type_name -> pfs.Caller
-	23, // 21: pfs.RenameRequest.from:type_name -> pfs.Name
-	23, // 22: pfs.RenameRequest.to:type_name -> pfs.Name
-	10, // 23: pfs.RenameRequest.whiteout:type_name -> pfs.Whiteout
-	22, // 24: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
-	11, // 25: pfs.SetAttrRequest.change:type_name -> pfs.AttrChange
-	22, // 26: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
-	26, // 27: pfs.ReportReadsRequest.reads:type_name -> pfs.AccessTime
-	26, // 28: pfs.ReportReadsReply.kept:type_name -> pfs.AccessTime
-	17, // 29: pfs.FindQuietRequest.files:type_name -> pfs.KnownSize
-	22, // 30: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
-	27, // 31: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
-	22, // 32: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
-	25, // 33: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
-	22, // 34: pfs.CommitRequest.caller:type_name -> pfs.Caller
-	11, // 35: pfs.CommitRequest.change:type_name -> pfs.AttrChange
-	28, // 36: pfs.CommitRequest.release:type_name -> pfs.Held
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	25, // 8: pfs.ChangeReply.subject:type_name -> pfs.View
+	25, // 9: pfs.ChangeReply.dir:type_name -> pfs.View
+	25, // 10: pfs.ChangeReply.to_dir:type_name -> pfs.View
+	25, // 11: pfs.ChangeReply.other:type_name -> pfs.View
+	25, // 12: pfs.ChangeReply.whiteout:type_name -> pfs.View
+	6,  // 13: pfs.ChangeReply.loan:type_name -> pfs.Loan
+	23, // 14: pfs.CreateRequest.caller:type_name -> pfs.Caller
+	24, // 15: pfs.CreateRequest.name:type_name -> pfs.Name
+	26, // 16: pfs.CreateRequest.layout:type_name -> pfs.Layout
+	23, // 17: pfs.LinkRequest.caller:type_name -> pfs.Caller
+	24, // 18: pfs.LinkRequest.name:type_name -> pfs.Name
+	23, // 19: pfs.RemoveRequest.caller:type_name -> pfs.Caller
+	24, // 20: pfs.RemoveRequest.name:type_name -> pfs.Name
+	23, // 21: pfs.RenameRequest.caller:type_name -> pfs.Caller
+	24, // 22: pfs.RenameRequest.from:type_name -> pfs.Name
+	24, // 23: pfs.RenameRequest.to:type_name -> pfs.Name
+	11, // 24: pfs.RenameRequest.whiteout:type_name -> pfs.Whiteout
+	23, // 25: pfs.SetAttrRequest.caller:type_name -> pfs.Caller
+	12, // 26: pfs.SetAttrRequest.change:type_name -> pfs.AttrChange
+	23, // 27: pfs.SetFlagsRequest.caller:type_name -> pfs.Caller
+	27, // 28: pfs.ReportReadsRequest.reads:type_name -> pfs.AccessTime
+	27, // 29: pfs.ReportReadsReply.kept:type_name -> pfs.AccessTime
+	18, // 30: pfs.FindQuietRequest.files:type_name -> pfs.KnownSize
+	23, // 31: pfs.SetXattrRequest.caller:type_name -> pfs.Caller
+	28, // 32: pfs.SetXattrRequest.xattr:type_name -> pfs.Xattr
+	23, // 33: pfs.SetLayoutRequest.caller:type_name -> pfs.Caller
+	26, // 34: pfs.SetLayoutRequest.layout:type_name -> pfs.Layout
+	23, // 35: pfs.CommitRequest.caller:type_name -> pfs.Caller
+	12, // 36: pfs.CommitRequest.change:type_name -> pfs.AttrChange
+	29, // 37: pfs.CommitRequest.release:type_name -> pfs.Held
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_namespace_proto_init() }
@@ -1851,16 +1960,16 @@ func file_namespace_proto_init() {
 	}
 	file_inode_proto_init()
 	file_session_proto_init()
-	file_namespace_proto_msgTypes[11].OneofWrappers = []any{}
-	file_namespace_proto_msgTypes[20].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[12].OneofWrappers = []any{}
 	file_namespace_proto_msgTypes[21].OneofWrappers = []any{}
+	file_namespace_proto_msgTypes[22].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_namespace_proto_rawDesc), len(file_namespace_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -398,7 +398,13 @@ type View struct {
 	OpenForWriting bool `protobuf:"varint,24,opt,name=open_for_writing,json=openForWriting,proto3" json:"open_for_writing,omitempty"`
 	// In the answer to Allow: the bytes that were asked for fit, but have not all been set
 	// aside. Their write may yet be refused, so it must not be buffered.
-	WriteThrough  bool `protobuf:"varint,25,opt,name=write_through,json=writeThrough,proto3" json:"write_through,omitempty"`
+	WriteThrough bool `protobuf:"varint,25,opt,name=write_through,json=writeThrough,proto3" json:"write_through,omitempty"`
+	// The lease is a delegation: its holder may answer changes by itself, and send them
+	// as intents. A folder's is shared if others have one too. It then covers the
+	// permissions and the names that the holder has reserved, and nothing else.
+	Delegated bool `protobuf:"varint,26,opt,name=delegated,proto3" json:"delegated,omitempty"`
+	// With a delegation: no other session holds the inode, so its names may be taken away.
+	Alone         bool `protobuf:"varint,27,opt,name=alone,proto3" json:"alone,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -545,6 +551,20 @@ func (x *View) GetWriteThrough() bool {
 	return false
 }
 
+func (x *View) GetDelegated() bool {
+	if x != nil {
+		return x.Delegated
+	}
+	return false
+}
+
+func (x *View) GetAlone() bool {
+	if x != nil {
+		return x.Alone
+	}
+	return false
+}
+
 type OpenSessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A new session evicts the one that has the same tag, unless it is empty.
@@ -555,7 +575,9 @@ type OpenSessionRequest struct {
 	Secret []byte      `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
 	Info   *ClientInfo `protobuf:"bytes,4,opt,name=info,proto3" json:"info,omitempty"`
 	// The client's version of pfs, or empty for the first release.
-	Version       string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
+	// The client can use delegations.
+	LogsIntents   bool `protobuf:"varint,6,opt,name=logs_intents,json=logsIntents,proto3" json:"logs_intents,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -623,6 +645,13 @@ func (x *OpenSessionRequest) GetVersion() string {
 		return x.Version
 	}
 	return ""
+}
+
+func (x *OpenSessionRequest) GetLogsIntents() bool {
+	if x != nil {
+		return x.LogsIntents
+	}
+	return false
 }
 
 type OpenSessionReply struct {
@@ -767,7 +796,9 @@ type Recall struct {
 	// This name of the inode is going away: forget all of its names.
 	Unname *Name `protobuf:"bytes,5,opt,name=unname,proto3" json:"unname,omitempty"`
 	// That name is the last one of a folder or a special file.
-	Removes       bool `protobuf:"varint,6,opt,name=removes,proto3" json:"removes,omitempty"`
+	Removes bool `protobuf:"varint,6,opt,name=removes,proto3" json:"removes,omitempty"`
+	// The name is only likely to go, and many such recalls come together.
+	Speculative   bool `protobuf:"varint,7,opt,name=speculative,proto3" json:"speculative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -840,6 +871,13 @@ func (x *Recall) GetUnname() *Name {
 func (x *Recall) GetRemoves() bool {
 	if x != nil {
 		return x.Removes
+	}
+	return false
+}
+
+func (x *Recall) GetSpeculative() bool {
+	if x != nil {
+		return x.Speculative
 	}
 	return false
 }
@@ -1034,7 +1072,9 @@ type Held struct {
 	// In a reclaim, for a user key.
 	Pass *Pass `protobuf:"bytes,5,opt,name=pass,proto3" json:"pass,omitempty"`
 	// The file is running as a program.
-	Running       bool `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
+	Running bool `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
+	// In a reclaim, the lease is a delegation.
+	Delegated     bool `protobuf:"varint,7,opt,name=delegated,proto3" json:"delegated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1107,6 +1147,13 @@ func (x *Held) GetPass() *Pass {
 func (x *Held) GetRunning() bool {
 	if x != nil {
 		return x.Running
+	}
+	return false
+}
+
+func (x *Held) GetDelegated() bool {
+	if x != nil {
+		return x.Delegated
 	}
 	return false
 }
@@ -1321,9 +1368,11 @@ type AcquireRequest struct {
 	Runs bool `protobuf:"varint,8,opt,name=runs,proto3" json:"runs,omitempty"`
 	// Without this, a write lease is refused with ETXTBSY while another session runs the file. It
 	// is set for a file that is open for writing already, and for a migration or a repair.
-	MayBeRunning  bool `protobuf:"varint,9,opt,name=may_be_running,json=mayBeRunning,proto3" json:"may_be_running,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MayBeRunning bool `protobuf:"varint,9,opt,name=may_be_running,json=mayBeRunning,proto3" json:"may_be_running,omitempty"`
+	// A folder's times, size and link count may be behind. No shared delegation is recalled.
+	PermissionsOnly bool `protobuf:"varint,10,opt,name=permissions_only,json=permissionsOnly,proto3" json:"permissions_only,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *AcquireRequest) Reset() {
@@ -1415,6 +1464,13 @@ func (x *AcquireRequest) GetRuns() bool {
 func (x *AcquireRequest) GetMayBeRunning() bool {
 	if x != nil {
 		return x.MayBeRunning
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetPermissionsOnly() bool {
+	if x != nil {
+		return x.PermissionsOnly
 	}
 	return false
 }
@@ -1723,7 +1779,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\x9f\x04\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xd3\x04\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1744,16 +1800,19 @@ const file_session_proto_rawDesc = "" +
 	"\x0eowners_limited\x18\v \x01(\bR\rownersLimited\x12\x18\n" +
 	"\adamaged\x18\f \x01(\bR\adamaged\x12(\n" +
 	"\x10open_for_writing\x18\x18 \x01(\bR\x0eopenForWriting\x12#\n" +
-	"\rwrite_through\x18\x19 \x01(\bR\fwriteThroughB\a\n" +
+	"\rwrite_through\x18\x19 \x01(\bR\fwriteThrough\x12\x1c\n" +
+	"\tdelegated\x18\x1a \x01(\bR\tdelegated\x12\x14\n" +
+	"\x05alone\x18\x1b \x01(\bR\x05aloneB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
-	"_allowance\"\x9c\x01\n" +
+	"_allowance\"\xbf\x01\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x15\n" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x16\n" +
 	"\x06secret\x18\x03 \x01(\fR\x06secret\x12#\n" +
 	"\x04info\x18\x04 \x01(\v2\x0f.pfs.ClientInfoR\x04info\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversionB\x06\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\x12!\n" +
+	"\flogs_intents\x18\x06 \x01(\bR\vlogsIntentsB\x06\n" +
 	"\x04_uid\"\x8e\x01\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
@@ -1763,7 +1822,7 @@ const file_session_proto_rawDesc = "" +
 	"\brestored\x18\x05 \x01(\x04R\brestored\",\n" +
 	"\x04Name\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\fR\x04name\"\xa3\x01\n" +
+	"\x04name\x18\x02 \x01(\fR\x04name\"\xc5\x01\n" +
 	"\x06Recall\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x10\n" +
 	"\x03seq\x18\x02 \x01(\x04R\x03seq\x12\x18\n" +
@@ -1771,7 +1830,8 @@ const file_session_proto_rawDesc = "" +
 	"\x04keep\x18\x04 \x01(\x0e2\n" +
 	".pfs.LeaseR\x04keep\x12!\n" +
 	"\x06unname\x18\x05 \x01(\v2\t.pfs.NameR\x06unname\x12\x18\n" +
-	"\aremoves\x18\x06 \x01(\bR\aremoves\"\xd9\x01\n" +
+	"\aremoves\x18\x06 \x01(\bR\aremoves\x12 \n" +
+	"\vspeculative\x18\a \x01(\bR\vspeculative\"\xd9\x01\n" +
 	"\vPollRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x04R\breceived\x122\n" +
@@ -1790,7 +1850,7 @@ const file_session_proto_rawDesc = "" +
 	"\acut_off\x18\x1e \x03(\rR\x06cutOff\x12'\n" +
 	"\x06atimes\x18\b \x03(\v2\x0f.pfs.AccessTimeR\x06atimes\x12\x1f\n" +
 	"\vatimes_mark\x18\t \x01(\x04R\n" +
-	"atimesMark\"\x99\x01\n" +
+	"atimesMark\"\xb7\x01\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +
@@ -1798,7 +1858,8 @@ const file_session_proto_rawDesc = "" +
 	"\x03seq\x18\x03 \x01(\x04R\x03seq\x12\x12\n" +
 	"\x04open\x18\x04 \x01(\bR\x04open\x12\x1d\n" +
 	"\x04pass\x18\x05 \x01(\v2\t.pfs.PassR\x04pass\x12\x18\n" +
-	"\arunning\x18\x06 \x01(\bR\arunning\"\xc1\x01\n" +
+	"\arunning\x18\x06 \x01(\bR\arunning\x12\x1c\n" +
+	"\tdelegated\x18\a \x01(\bR\tdelegated\"\xc1\x01\n" +
 	"\x0eReclaimRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12!\n" +
@@ -1811,7 +1872,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06ticket\x18\x02 \x01(\x04R\x06ticket\"M\n" +
 	"\x0eReleaseRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12!\n" +
-	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\x84\x02\n" +
+	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xaf\x02\n" +
 	"\x0eAcquireRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
@@ -1821,7 +1882,9 @@ const file_session_proto_rawDesc = "" +
 	"\aopening\x18\x06 \x01(\bR\aopening\x12\x18\n" +
 	"\adespite\x18\a \x01(\rR\adespite\x12\x12\n" +
 	"\x04runs\x18\b \x01(\bR\x04runs\x12$\n" +
-	"\x0emay_be_running\x18\t \x01(\bR\fmayBeRunning\"R\n" +
+	"\x0emay_be_running\x18\t \x01(\bR\fmayBeRunning\x12)\n" +
+	"\x10permissions_only\x18\n" +
+	" \x01(\bR\x0fpermissionsOnly\"R\n" +
 	"\fAcquireReply\x12\x1d\n" +
 	"\x04view\x18\x01 \x01(\v2\t.pfs.ViewR\x04view\x12#\n" +
 	"\x06xattrs\x18\x02 \x01(\v2\v.pfs.XattrsR\x06xattrs\"\xa1\x01\n" +

@@ -1,6 +1,7 @@
 package leases
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/pfs/pfs/internal/engine/extent"
@@ -21,6 +22,8 @@ type Inode struct {
 
 	meta *wire.Inode // the newest that the server has shown; nil at first; replaced, never changed
 
+	// predicted is what the client's intents will make of meta, or nil if it has none.
+	predicted *wire.Inode
 	// seq is that of the last grant. Grants up to void came too late, and newest
 	// is the highest seq of any view.
 	seq, void, newest uint64
@@ -40,6 +43,8 @@ type Inode struct {
 	lease     wire.Lease
 	staleness staleness
 	busy      bool
+	// delegated and alone are as in the last grant, while the lease allows writing.
+	delegated, alone bool
 	// openForWriting is set if another client may have had the file open for writing at the last grant.
 	openForWriting bool
 	// reclaimed marks a write lease from before the server's restart. The server cuts such
@@ -53,8 +58,9 @@ type Inode struct {
 // Ino returns the inode's number. It needs no mutex.
 func (in *Inode) Ino() uint64 { return in.ino }
 
-// Meta returns the inode as the server last showed it, or nil. It must not be changed.
-func (in *Inode) Meta() *wire.Inode { return in.meta }
+// Meta returns the inode as the server last showed it and with the client's intents, or nil. It
+// must not be changed.
+func (in *Inode) Meta() *wire.Inode { return cmp.Or(in.predicted, in.meta) }
 
 // Trusted reports whether Meta is free of the suspicion that a lost session casts on it.
 func (in *Inode) Trusted() bool { return in.staleness == trusted }
@@ -78,7 +84,7 @@ func (in *Inode) Lapses() uint64 { return in.lapses }
 func (in *Inode) Paged() bool { return in.paged }
 
 // Removed reports whether the inode is known to have lost its last name.
-func (in *Inode) Removed() bool { return in.meta != nil && (in.meta.Nlink == 0 || in.removed) }
+func (in *Inode) Removed() bool { return in.meta != nil && (in.Meta().Nlink == 0 || in.removed) }
 
 // Credentials returns what a user key must show of the inode, or nil.
 func (in *Inode) Credentials() *Credentials { return in.credentials }
@@ -141,7 +147,7 @@ func (in *Inode) Install(view *wire.View, now time.Time) (u Update) {
 			in.sharedAt = now
 		}
 		in.lease, in.seq, in.mapVersion, in.busy = view.Lease, view.Seq, view.MapVersion, view.Busy
-		in.removed, in.openForWriting = false, view.OpenForWriting
+		in.removed, in.openForWriting, in.delegated, in.alone = false, view.OpenForWriting, view.Delegated, view.Alone
 		in.changed.Fire()
 	}
 	return u
@@ -160,7 +166,7 @@ func (in *Inode) IsCurrent(view *wire.View) bool {
 
 // downgrade weakens the lease, and drops what may not be cached without it.
 func (in *Inode) downgrade(lease wire.Lease) {
-	in.lease, in.reclaimed = lease, false
+	in.lease, in.reclaimed, in.delegated = lease, false, in.delegated && lease.Writes()
 	if lease == wire.Lease_LEASE_NONE && in.credentials != nil {
 		in.credentials.lapsed = true
 	}

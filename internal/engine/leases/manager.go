@@ -55,11 +55,13 @@ type Manager struct {
 	// reporting counts the calls of Report that are under way, and reported fires as each ends.
 	reporting int
 	reported  monitor.Signal
+	// gathered has the releases that wait for the next message of ReportWithOthers, by session.
+	gathered map[*session.Session][]*wire.Held
 }
 
 // NewManager returns a manager with no kernel above it.
 func NewManager(mon *monitor.Monitor, config Config) *Manager {
-	return &Manager{mon: mon, config: config, kernel: NoKernel{}}
+	return &Manager{mon: mon, config: config, kernel: NoKernel{}, gathered: map[*session.Session][]*wire.Held{}}
 }
 
 // Kernel returns the cache above the engine.
@@ -104,6 +106,21 @@ func (m *Manager) Report(s *session.Session, held ...*wire.Held) {
 	if err != nil && !m.mon.Stopped() {
 		m.config.Server.Lose(s)
 	}
+}
+
+// ReportWithOthers is Report for one of many releases. Those that come while a message is under
+// way go together in the next.
+func (m *Manager) ReportWithOthers(s *session.Session, kept *wire.Held) {
+	waiting, sending := m.gathered[s]
+	if m.gathered[s] = append(waiting, kept); sending {
+		return
+	}
+	for len(m.gathered[s]) > 0 {
+		held := m.gathered[s]
+		m.gathered[s] = nil
+		m.Report(s, held...)
+	}
+	delete(m.gathered, s)
 }
 
 // AwaitReports waits, for at most that long, until the server has heard of all releases.

@@ -30,6 +30,9 @@ type Caches interface {
 	LacksInline() bool
 	// Invalidate drops all that needs a lease which allows caching.
 	Invalidate()
+	// AwaitIntents returns once the inode's intents are durable or lost, unless a commit is to
+	// follow, which waits for them. It lets go of the mutex.
+	AwaitIntents()
 	// DropNames forgets the names that lead to the inode.
 	DropNames()
 }

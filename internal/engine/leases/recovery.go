@@ -35,16 +35,16 @@ func (s staleness) compare(old, now *wire.Inode) (replaced, wentBack bool) {
 
 // Reclaim returns the lease to claim from a server that has restarted, or nil.
 func (m *Manager) Reclaim(in *Inode) *wire.Held {
-	lease := in.lease
+	lease, delegated := in.lease, in.delegated
 	if in.release != nil {
-		lease = in.release.from
+		lease, delegated = in.release.from, in.release.delegated
 	}
 	if lease == wire.Lease_LEASE_NONE {
 		return nil
 	}
 	in.reclaimed = in.lease.Writes()
 	_, writers := in.owner.Opens()
-	held := &wire.Held{Ino: in.ino, Lease: lease, Seq: in.seq, Open: writers > 0, Running: in.owner.Running()}
+	held := &wire.Held{Ino: in.ino, Lease: lease, Seq: in.seq, Open: writers > 0, Running: in.owner.Running(), Delegated: delegated}
 	if in.credentials != nil {
 		held.Pass = in.credentials.pass
 	}

@@ -20,9 +20,10 @@ const grantPatience = 200 * time.Millisecond
 // of the session takes it off its inode, and it then stops at the next step.
 // The monitor's mutex guards it.
 type Release struct {
-	inode   *Inode
-	session *session.Session
-	from    wire.Lease
+	inode     *Inode
+	session   *session.Session
+	from      wire.Lease
+	delegated bool // the lease was a delegation
 	// dropping is the range of pages that the kernel is dropping, and late covers
 	// those in it that the kernel has read again meanwhile.
 	dropping, late extent.Span
@@ -30,7 +31,7 @@ type Release struct {
 
 // BeginRelease stops new calls under the lease. The caller must Finish the release.
 func (in *Inode) BeginRelease() *Release {
-	in.release = &Release{inode: in, session: in.m.config.Server.Current(), from: in.lease}
+	in.release = &Release{inode: in, session: in.m.config.Server.Current(), from: in.lease, delegated: in.delegated}
 	in.owner.Activate()
 	return in.release
 }
@@ -89,6 +90,9 @@ func (r *Release) live() bool { return r.inode.release == r }
 // the session is lost.
 func (r *Release) Finish(recall *wire.Recall) *wire.Held {
 	in, m, keep := r.inode, r.inode.m, r.clearCaches(recall)
+	if r.live() && r.delegated {
+		in.owner.AwaitIntents()
+	}
 	if !r.live() {
 		return nil
 	}

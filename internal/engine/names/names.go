@@ -122,14 +122,21 @@ func (n *Node[T]) Record(view *wire.View, name string, child *Node[T], childView
 		return true
 	case child != nil || !n.inode.IsCurrent(view):
 		return false
-	case !f.complete:
-		if len(f.missing) >= maxMissing || f.missing == nil {
-			f.missing = map[string]struct{}{}
-		}
-		f.missing[name] = struct{}{}
-		n.inode.Reweigh()
 	}
+	n.noteMissing(name)
 	return true
+}
+
+func (n *Node[T]) noteMissing(name string) {
+	f := n.folder
+	if f.complete {
+		return
+	}
+	if len(f.missing) >= maxMissing || f.missing == nil {
+		f.missing = map[string]struct{}{}
+	}
+	f.missing[name] = struct{}{}
+	n.inode.Reweigh()
 }
 
 // RecordChange is Record for a change that this client has made.

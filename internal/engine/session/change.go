@@ -55,13 +55,19 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 	if err := c.awaitWithdrawals(ctx, s, deadline); err != nil {
 		return reply, false, err
 	}
-	ch.Caller.Session = s.ID
-	if ch.Caller.Slot, err = c.takeSlot(ctx, &c.channels[ch.Channel]); err != nil {
+	c.config.Changes.Begin(ch.Request)
+	if err = c.config.Changes.AwaitEarlier(ctx, deadline); err == nil && s.Ended() {
+		err = wire.Failf(wire.CodeSessionLost, "session %d has ended", s.ID)
+	} else if err == nil {
+		ch.Caller.Slot, err = c.takeSlot(ctx, &c.channels[ch.Channel])
+	}
+	if err != nil {
+		c.config.Changes.End(ch.Request)
 		return reply, false, err
 	}
+	ch.Caller.Session = s.ID
 	s.requests++
 	ch.Caller.Number = s.requests
-	c.config.Changes.Begin(ch.Request)
 	c.mon.Unlocked(func() { reply, unknown, err = send(ctx, &c.channels[ch.Channel], ch.Method, ch.Request, deadline) })
 	if unknown && wire.CodeOf(err) != wire.CodeSessionLost {
 		s.withdrawing++

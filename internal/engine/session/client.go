@@ -45,6 +45,9 @@ type Holder interface {
 type Tracker interface {
 	Begin(request proto.Message)
 	End(request proto.Message)
+	// AwaitEarlier returns once the changes that must come before a request are durable. It may
+	// let go of the mutex. A zero deadline means none.
+	AwaitEarlier(ctx context.Context, deadline time.Time) error
 }
 
 // Config says how to reach the metadata server, and whom to tell what.

@@ -26,7 +26,7 @@ const (
 // open starts a session, and returns the cluster's identity. It takes the mutex itself.
 func (c *Client) open(ctx context.Context, pool *rpc.Pool) (string, error) {
 	sent := time.Now()
-	reply, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{Tag: c.config.Tag, Info: c.info(), Version: version.String()})
+	reply, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{Tag: c.config.Tag, Info: c.info(), Version: version.String(), LogsIntents: true})
 	if err != nil {
 		return "", err
 	}

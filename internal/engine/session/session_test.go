@@ -33,12 +33,13 @@ type fake struct {
 	remove func(*wire.RemoveRequest) error
 }
 
-func (f *fake) Recall(_ *Session, r *wire.Recall) { f.events <- fmt.Sprint("recall ", r.Ino) }
-func (f *fake) Lost()                             { f.events <- "lost" }
-func (f *fake) Read([]*wire.AccessTime)           { f.events <- "read" }
-func (f *fake) Restored()                         { f.events <- "restored" }
-func (f *fake) Begin(proto.Message)               { f.events <- "begin" }
-func (f *fake) End(proto.Message)                 { f.events <- "end" }
+func (f *fake) Recall(_ *Session, r *wire.Recall)             { f.events <- fmt.Sprint("recall ", r.Ino) }
+func (f *fake) Lost()                                         { f.events <- "lost" }
+func (f *fake) Read([]*wire.AccessTime)                       { f.events <- "read" }
+func (f *fake) Restored()                                     { f.events <- "restored" }
+func (f *fake) Begin(proto.Message)                           { f.events <- "begin" }
+func (f *fake) AwaitEarlier(context.Context, time.Time) error { return nil }
+func (f *fake) End(proto.Message)                             { f.events <- "end" }
 
 func (f *fake) Reclaim() ([]*wire.Held, []*wire.Lock, []*wire.LockWait) {
 	return slices.Repeat([]*wire.Held{{Ino: 2}}, reclaimBatch+1), []*wire.Lock{{}}, nil

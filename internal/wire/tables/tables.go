@@ -15,6 +15,7 @@ const (
 	Groups      Table = 'g' // id → wire.Group
 	Folders     Table = 'f' // server id → wire.FolderRecord
 	NameRanges  Table = 'u' // first inode, complement of the tag → records.NameRange
+	Loans       Table = 'm' // end → records.Loan
 	Pending     Table = 'c' // group, name of the objects → wire.PendingOp, a delete or truncate
 	Revocations Table = 'r' // "key" and its id, or "user" and a uid, as text → wire.Revocation
 	Damage      Table = 'b' // name of a file's objects → wire.DamageRecord

@@ -32,7 +32,7 @@ func (s *Server) route(ns *servedNamespace) {
 	})
 
 	ns.files.Sessions.Route(r)
-	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Damaged: s.damage.Concerns, WhyFull: s.whyFull, Key: config.Key}
+	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Loans: c.Numbers, Damaged: s.damage.Concerns, WhyFull: s.whyFull, Key: config.Key}
 	ns.ops.Route(r)
 	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.status}).Route(r)
 	commands.New(ns.files, ns.quotas.Reporter, s.jobs).Route(r)

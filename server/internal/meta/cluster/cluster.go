@@ -86,7 +86,8 @@ func Load(db txn.Keyspace, super *txn.Cell[*records.Super], config Config) (*Clu
 	var stored placement.Records
 	err := errors.Join(
 		txn.Collect(db, tables.Servers, &stored.Servers), txn.Collect(db, tables.Groups, &stored.Groups),
-		txn.Collect(db, tables.Folders, &stored.Folders), txn.Collect(db, tables.NameRanges, &c.Numbers.ranges))
+		txn.Collect(db, tables.Folders, &stored.Folders), txn.Collect(db, tables.NameRanges, &c.Numbers.ranges),
+		txn.Collect(db, tables.Loans, (*[]*records.Loan)(&c.Numbers.loans)))
 	s := super.Get()
 	state := placement.State{MapVersion: s.MapVersion, Sequence: s.Sequence, NextServer: s.NextServer, NextGroup: s.NextGroup, Maintenance: s.Maintenance}
 	c.placement = placement.New(placement.Timing(config.SessionTimeout), config.HealAfter, state, stored, time.Now())

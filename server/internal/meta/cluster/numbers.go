@@ -18,6 +18,7 @@ type Numbers struct {
 	db     txn.Keyspace
 	super  *txn.Cell[*records.Super]
 	ranges []*records.NameRange // are in order, and only the last may be open
+	loans  loans
 }
 
 // NextIno returns the number that NewIno will give next.
@@ -50,7 +51,8 @@ func (o *Numbers) ObjectsOf(ino uint64) uint64 {
 // which was inline in the restored backup, since that file got a new name for its objects.
 func (o *Numbers) Issued(name uint64) bool {
 	ino := wire.InodeOfName(name)
-	return ino < o.NextIno() && slices.ContainsFunc(o.ranges, func(r *records.NameRange) bool {
+	_, lent := o.loans.find(ino)
+	return !lent && ino < o.NextIno() && slices.ContainsFunc(o.ranges, func(r *records.NameRange) bool {
 		tagged := r.Tag != 0 && ino <= wire.MaxTaggedIno
 		return r.First <= ino && (r.End == 0 || ino < r.End) && (tagged && name == wire.TaggedName(r.Tag, ino) || !tagged && name == ino)
 	})

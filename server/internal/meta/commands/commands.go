@@ -48,6 +48,11 @@ func (s *Service) start(ctx context.Context, req *wire.CommandRequest) (*wire.Jo
 	if caller != nil && (len(caller.Gids) == 0 || len(caller.Gids) > wire.MaxGroups) {
 		return nil, errUnknownCaller
 	}
+	if req.Command.GetDu() != nil {
+		if err := s.awaitIntents(ctx); err != nil {
+			return nil, err
+		}
+	}
 	v := viewer{files: s.files, key: rpc.User(ctx), caller: caller}
 	from, err := v.open(ctx, req.Ino)
 	if err != nil {
@@ -64,6 +69,12 @@ func (s *Service) start(ctx context.Context, req *wire.CommandRequest) (*wire.Jo
 		return s.jobs.StartQuery(ctx, caller.Uid, work)
 	}
 	return s.jobs.StartFor(ctx, caller.Uid, work)
+}
+
+// awaitIntents returns once the changes that clients have answered by themselves are stored, so
+// that a walk counts them.
+func (s *Service) awaitIntents(ctx context.Context) error {
+	return s.files.Inodes.Keyspace().Run(ctx, s.files.Sessions.RecallDelegations)
 }
 
 // run carries out a command that has passed its check.
@@ -100,6 +111,9 @@ func send[M proto.Message](out io.Writer, messages ...M) error {
 
 // startPlainDu serves the first release's request, whose output is the totals alone.
 func (s *Service) startPlainDu(ctx context.Context, req *wire.InodeRequest) (*wire.Job, error) {
+	if err := s.awaitIntents(ctx); err != nil {
+		return nil, err
+	}
 	v := viewer{files: s.files, key: rpc.User(ctx)}
 	top, err := v.open(ctx, req.Ino)
 	if err != nil {

@@ -60,7 +60,9 @@ type Tx struct {
 
 // Begin must be called at most once in an attempt. session is 0 for the server's own work.
 func (ns *Namespace) Begin(tx *txn.Tx, session uint64) *Tx {
-	return &Tx{Tx: tx, Inodes: ns.Inodes.Begin(tx), Call: ns.Sessions.Call(tx, session), ns: ns}
+	attempt := &Tx{Tx: tx, Inodes: ns.Inodes.Begin(tx), Call: ns.Sessions.Call(tx, session), ns: ns}
+	attempt.Inodes.Guard = attempt.Call.Delegations()
+	return attempt
 }
 
 // Run is [txn.DB.Run] for an operation on the namespace.
@@ -111,15 +113,4 @@ func ObjectOf(n *wire.Inode, index int) *wire.Object {
 		o.Size = pattern.ObjectSize(index, n.Size)
 	}
 	return o
-}
-
-// Raise returns the larger of each pair. Either list may be empty.
-func Raise(old, reported []int64) []int64 {
-	if len(old) == 0 {
-		return reported
-	}
-	for i, value := range reported {
-		old[i] = max(old[i], value)
-	}
-	return old
 }

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -132,13 +133,13 @@ func followStates(n *wire.Inode, pattern striping.Map, states []objects.State) {
 			n.Mtime, n.Ctime = state.Stamp, state.Stamp
 		}
 	}
-	n.Ends, n.Used = Raise(n.Ends, ends), used
+	n.Ends, n.Used = namespace.Raise(n.Ends, ends), used
 }
 
 // followDigests makes the file just as long as its objects say. One that is gone keeps its
 // end, so that reading it is an error and not a hole.
 func followDigests(n *wire.Inode, pattern striping.Map, digests []*wire.Digest) {
-	n.Size, n.Ends, n.Used = 0, Raise(n.Ends, make([]int64, len(digests))), make([]int64, len(digests))
+	n.Size, n.Ends, n.Used = 0, namespace.Raise(n.Ends, make([]int64, len(digests))), make([]int64, len(digests))
 	for i, d := range digests {
 		if d.Exists {
 			n.Generation, n.Ends[i], n.Used[i] = max(n.Generation, d.Generation), d.Length, d.Used

@@ -7,10 +7,10 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/files"
-	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
 )
@@ -120,7 +120,7 @@ func (c *checker) judgeName(tx *files.Tx, key string) (verdict, error) {
 			c.db.Delete(tx.Tx, key)
 			c.db.Delete(tx.Tx, listKey)
 			if dir != nil && dir.IsDir() {
-				inodes.Uncount(dir, entry.Type == syscall.S_IFDIR)
+				namespace.UncountEntry(dir, entry.Type == syscall.S_IFDIR)
 			}
 		})}, nil
 	}

@@ -68,8 +68,9 @@ type checker struct {
 	db      txn.Keyspace
 	options *wire.FsckRequest
 	ctx     context.Context
-	// nextIno and restoredIno are the cluster's, from just before the snapshot.
-	nextIno, restoredIno uint64
+	// unused and restoredIno are the cluster's, from just before the snapshot.
+	unused      cluster.Unused
+	restoredIno uint64
 
 	// findings guards what follows, and inodeInfo.unseen, while groups are walked.
 	findings    sync.Mutex
@@ -106,7 +107,7 @@ func (c *checker) check() error {
 
 // refresh takes a new snapshot.
 func (c *checker) refresh() (err error) {
-	c.db.Locked(func() { c.nextIno, c.restoredIno = c.Cluster.Super().NextIno, c.Cluster.Super().RestoredIno })
+	c.db.Locked(func() { c.unused, c.restoredIno = c.Cluster.Numbers.Unused(), c.Cluster.Super().RestoredIno })
 	c.snapshot = nil // two would take twice the memory
 	c.snapshot, err = takeSnapshot(c.ctx, c.db)
 	return err

@@ -12,7 +12,7 @@ import (
 
 // madeSince reports whether objects of that name are of a file that may be newer than the snapshot.
 func (c *checker) madeSince(name uint64) (issued bool) {
-	if wire.InodeOfName(name) >= c.nextIno {
+	if c.unused.Has(wire.InodeOfName(name)) {
 		c.db.Locked(func() { issued = c.Cluster.Numbers.Issued(name) })
 	}
 	return issued
@@ -94,7 +94,7 @@ func (c *checker) deleteStrays(tx *txn.Tx, deletion *wire.PendingOp) (bool, erro
 	switch n := file.Inode; {
 	case err != nil:
 		return false, err
-	case name == wire.InodeOfName(name) && name >= c.Cluster.Numbers.NextIno():
+	case name == wire.InodeOfName(name) && c.Cluster.Numbers.Unused().Has(name):
 		return false, nil // a new file could get that name before the deletion is done
 	case n == nil:
 		c.Owners.NoteDeleted(tx, name)

@@ -6,9 +6,6 @@ import (
 	"github.com/pfs/pfs/internal/wire/tables"
 )
 
-// FirstCookie leaves the cookies below it to "." and "..".
-const FirstCookie = 3
-
 // A Place is a name in a folder, with what is there now. Its inodes are the attempt's own copies.
 type Place struct {
 	namespace.Entry
@@ -18,12 +15,17 @@ type Place struct {
 }
 
 // Find looks a name up. A name that is free is no error.
-func (t *Tx) Find(name *wire.Name) (p Place, err error) {
+func (t *Tx) Find(name *wire.Name) (Place, error) { return t.findEntry(name, false) }
+
+// FindPermissions is to Find as GetPermissions is to Get.
+func (t *Tx) FindPermissions(name *wire.Name) (Place, error) { return t.findEntry(name, true) }
+
+func (t *Tx) findEntry(name *wire.Name, partial bool) (p Place, err error) {
 	if err := namespace.CheckName(string(name.GetName())); err != nil {
 		return p, err
 	}
 	p.Name = name
-	if p.Dir, err = t.GetFolder(name.Dir); err != nil || p.Dir.Size == 0 {
+	if p.Dir, err = mustBeFolder(t.get(name.Dir, true, name.Name)); err != nil || p.Dir.Size == 0 {
 		return p, err
 	}
 	key := tables.NameKey(name.Dir, name.Name)
@@ -35,7 +37,7 @@ func (t *Tx) Find(name *wire.Name) (p Place, err error) {
 		return p, err
 	}
 	p.Cookie = entry.Cookie
-	p.Child, err = t.Get(entry.Ino)
+	p.Child, err = t.get(entry.Ino, partial, nil)
 	return p, err
 }
 
@@ -58,21 +60,17 @@ func (t *Tx) Changing(name *wire.Name) bool {
 // that a reader under way neither misses it nor sees it twice.
 func (t *Tx) Attach(p Place, n *wire.Inode) {
 	t.touchEntries(p.Dir)
-	entry := &wire.Entry{Ino: n.Ino, Type: n.Type(), Cookie: FirstCookie + p.Dir.Version}
+	entry := &wire.Entry{Ino: n.Ino, Type: n.Type(), Cookie: wire.FirstCookie + p.Dir.Version}
 	if p.Child != nil {
 		entry.Cookie = p.Cookie
-		Uncount(p.Dir, p.Child.IsDir())
+		namespace.UncountEntry(p.Dir, p.Child.IsDir())
 	}
 	key := tables.NameKey(p.Dir.Ino, p.Name.Name)
 	t.table.newNames.add(key, t.table.numbers.NextIno()) // it does no harm if the attempt aborts
 	t.table.db.Put(t.tx, key, entry)
 	entry.Name = p.Name.Name
 	t.table.db.Put(t.tx, tables.Listings.Key(p.Dir.Ino, entry.Cookie), entry)
-	p.Dir.Size++
-	if n.IsDir() {
-		p.Dir.Nlink++
-	}
-	n.Parent = p.Dir.Ino
+	namespace.CountEntry(p.Dir, n)
 }
 
 // Detach removes the name. It leaves the link count of the inode that it led to.
@@ -80,14 +78,7 @@ func (t *Tx) Detach(p Place) {
 	t.touchEntries(p.Dir)
 	t.table.db.Delete(t.tx, tables.NameKey(p.Dir.Ino, p.Name.Name))
 	t.table.db.Delete(t.tx, tables.Listings.Key(p.Dir.Ino, p.Cookie))
-	Uncount(p.Dir, p.Child.IsDir())
-}
-
-// Uncount takes one entry out of a folder's size and link count.
-func Uncount(dir *wire.Inode, subfolder bool) {
-	if dir.Size--; subfolder {
-		dir.Nlink--
-	}
+	namespace.UncountEntry(p.Dir, p.Child.IsDir())
 }
 
 func (t *Tx) touchEntries(dir *wire.Inode) {
@@ -98,11 +89,7 @@ func (t *Tx) touchEntries(dir *wire.Inode) {
 // Unlink counts the loss of one of the inode's names.
 func (t *Tx) Unlink(n *wire.Inode) {
 	t.Touch(n)
-	if !n.IsDir() && n.Nlink > 1 {
-		n.Parent = 0 // which names are left is not known
-	}
-	if n.Nlink--; n.IsDir() || n.Nlink == 0 {
-		n.Nlink = 0
+	if namespace.DropLink(n); n.Nlink == 0 {
 		t.Orphan(n)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/records"
@@ -17,6 +18,16 @@ type Tx struct {
 	tx    *txn.Tx
 	table *Table
 	open  []openInode
+	now   int64
+	// Guard, if it is set, is asked before the attempt gets an inode.
+	Guard Guard
+}
+
+// A Guard knows of the inodes whose latest changes only a client has so far.
+type Guard interface {
+	// Inspect returns a retry until an inode is up to date: all of it, or with partial its
+	// permissions and the entry of that name, which may be nil.
+	Inspect(ino uint64, partial bool, name []byte) error
 }
 
 type openInode struct {
@@ -28,7 +39,7 @@ type openInode struct {
 
 // Begin returns an attempt's view of the namespace. It must be called at most once in each.
 func (t *Table) Begin(tx *txn.Tx) *Tx {
-	view := &Tx{tx: tx, table: t}
+	view := &Tx{tx: tx, table: t, now: tx.Now.UnixNano()}
 	tx.Join((*buffer)(view))
 	return view
 }
@@ -67,7 +78,17 @@ func (t *Tx) find(n *wire.Inode) *openInode {
 }
 
 // Get returns the attempt's own copy of an inode. It fails with ESTALE if there is none.
-func (t *Tx) Get(ino uint64) (*wire.Inode, error) {
+func (t *Tx) Get(ino uint64) (*wire.Inode, error) { return t.get(ino, false, nil) }
+
+// GetPermissions is Get for a caller that needs neither the times nor the counts of a folder.
+func (t *Tx) GetPermissions(ino uint64) (*wire.Inode, error) { return t.get(ino, true, nil) }
+
+func (t *Tx) get(ino uint64, partial bool, name []byte) (*wire.Inode, error) {
+	if t.Guard != nil {
+		if err := t.Guard.Inspect(ino, partial, name); err != nil {
+			return nil, err
+		}
+	}
 	for _, n := range t.open {
 		if n.Ino == ino {
 			return n.Inode, nil
@@ -90,8 +111,9 @@ func (t *Tx) GetOrNil(ino uint64) (*wire.Inode, error) {
 }
 
 // GetFolder is Get for an inode that must be a folder.
-func (t *Tx) GetFolder(ino uint64) (*wire.Inode, error) {
-	dir, err := t.Get(ino)
+func (t *Tx) GetFolder(ino uint64) (*wire.Inode, error) { return mustBeFolder(t.Get(ino)) }
+
+func mustBeFolder(dir *wire.Inode, err error) (*wire.Inode, error) {
 	if err == nil && !dir.IsDir() {
 		err = syscall.ENOTDIR
 	}
@@ -123,20 +145,17 @@ func (t *Tx) PreferDurable(ino uint64) {
 
 // New makes an inode with one link and no name. A folder has two links.
 func (t *Tx) New(mode, uid, gid uint32) *wire.Inode {
-	return t.add(t.table.numbers.NewIno(t.tx), mode, uid, gid)
+	return t.NewNumbered(t.table.numbers.NewIno(t.tx), mode, uid, gid)
 }
 
 // NewRoot makes the root folder of a new namespace.
 func (t *Tx) NewRoot(uid, gid uint32) {
-	t.add(wire.RootIno, syscall.S_IFDIR|0o755, uid, gid).Parent = wire.RootIno
+	t.NewNumbered(wire.RootIno, syscall.S_IFDIR|0o755, uid, gid).Parent = wire.RootIno
 }
 
-func (t *Tx) add(ino uint64, mode, uid, gid uint32) *wire.Inode {
-	now := t.tx.Now.UnixNano()
-	n := &wire.Inode{Ino: ino, Version: 1, Mode: mode, Uid: uid, Gid: gid, Nlink: 1, Atime: now, Mtime: now, Ctime: now, Btime: now}
-	if n.IsDir() {
-		n.Nlink = 2
-	}
+// NewNumbered is New for a number that the caller knows to be unused.
+func (t *Tx) NewNumbered(ino uint64, mode, uid, gid uint32) *wire.Inode {
+	n := namespace.NewInode(ino, mode, uid, gid, t.now)
 	t.open = append(t.open, openInode{Inode: n, changed: true})
 	return n
 }
@@ -149,9 +168,12 @@ func (t *Tx) Save(n *wire.Inode) {
 	}
 }
 
-// Touch marks an inode as changed now. Its ctime never stands still or goes back.
+// SetTime sets the time of the attempt's changes, for those that a client has made earlier.
+func (t *Tx) SetTime(now int64) { t.now = now }
+
+// Touch marks an inode as changed now.
 func (t *Tx) Touch(n *wire.Inode) {
-	n.Ctime = max(t.tx.Now.UnixNano(), n.Ctime+1)
+	namespace.Touch(n, t.now)
 	t.Save(n)
 }
 

@@ -31,6 +31,7 @@ func (t *Table) Rollback(c Checkpoint) {
 		t.Restore(c.ino, was.session, was.lease, was.named, was.seq)
 		h := n.holder(was.session)
 		h.knowsRemoval, h.uses, h.answered = was.knowsRemoval, was.uses, was.answered
+		t.setDelegation(c.ino, h, was.delegation)
 		if h.named = was.named; h.recall == nil { // one that has been sent since stands
 			h.recall, h.forData = was.recall, was.forData
 		}

@@ -115,14 +115,20 @@ func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 		}
 		return h.lease
 	}
-	changedByOther := n.changedAt
-	if n.changedBy == r.Session {
-		changedByOther = n.otherChangedAt
-	}
-	if t.Written(ino) || now.Sub(changedByOther) < quietPeriod {
+	switch {
+	case slices.ContainsFunc(n.holders, func(h holder) bool { return h.delegation != nil && !h.shares() }):
+		return none // its holder may be counting on being alone
+	case t.Written(ino) || now.Sub(n.changedByOtherAt(r.Session)) < quietPeriod:
 		return hold
 	}
 	return read
+}
+
+func (n *inode) changedByOtherAt(session uint64) time.Time {
+	if n.changedBy == session {
+		return n.otherChangedAt
+	}
+	return n.changedAt
 }
 
 // An Effect is what a change does besides making an inode's cached attributes untrue.
@@ -146,6 +152,9 @@ func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) boo
 	ok := true
 	for i := range n.holders {
 		h := &n.holders[i]
+		if h.shares() && r.Session != 0 && !effect.RecallsOwn {
+			continue // Inspect has recalled it if the change is of anything that it covers
+		}
 		concerned := h.lease != hold || h.named && effect.Unname != nil || effect.Removes && !h.knowsRemoval
 		if h.lease == sharedWrite || h.lease != hold && effect.RecallsOwn || h.session != r.Session && concerned {
 			t.recall(h, &wire.Recall{Ino: ino, Keep: hold, Unname: effect.Unname, Removes: effect.Removes}, false)

@@ -37,6 +37,9 @@ type Table struct {
 	seq      uint64
 	tickets  uint64
 	send     func(session uint64, r *wire.Recall)
+
+	delegated   map[uint64]struct{} // the inodes of which some session has a delegation
+	pausedUntil time.Time           // none is offered before
 }
 
 type inode struct {
@@ -50,6 +53,8 @@ type inode struct {
 	// The last change, and the last one by any other session.
 	changedBy                 uint64
 	changedAt, otherChangedAt time.Time
+	// inspectedAt is when a delegation was last recalled for another session.
+	inspectedAt time.Time
 }
 
 type holder struct {
@@ -64,12 +69,17 @@ type holder struct {
 	// uses are those that it last stated, and answered is the seq of the last recall that it answered.
 	uses     Use
 	answered uint64
+	// delegation is nil unless the lease is one.
+	delegation *delegation
 }
 
 // New returns an empty table whose seqs start above seq. It calls send for each
 // recall.
 func New(seq uint64, send func(session uint64, r *wire.Recall)) *Table {
-	return &Table{Watch: func(uint64) {}, inodes: map[uint64]*inode{}, sessions: map[uint64]map[uint64]struct{}{}, seq: seq, send: send}
+	return &Table{
+		Watch: func(uint64) {}, seq: seq, send: send,
+		inodes: map[uint64]*inode{}, sessions: map[uint64]map[uint64]struct{}{}, delegated: map[uint64]struct{}{},
+	}
 }
 
 func (t *Table) inode(ino uint64) *inode {
@@ -175,6 +185,9 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 	}
 	wrote := h.lease.Writes()
 	h.lease, h.uses = h.lease.Within(kept.Lease), usesOf(kept)
+	if !h.lease.Writes() {
+		h.delegation = nil
+	}
 	if r := h.recall; r != nil && kept.Seq >= r.Seq {
 		if wrote && kept.Open {
 			n.takenAt = now
@@ -214,6 +227,9 @@ func (t *Table) remove(ino, session uint64) {
 // that nobody holds or waits for.
 func (t *Table) changed(ino uint64, n *inode) {
 	t.Watch(ino)
+	if !n.delegated() {
+		delete(t.delegated, ino)
+	}
 	for i, r := range n.queue {
 		if i == 0 || r.changes {
 			r.Wake()

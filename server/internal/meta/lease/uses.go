@@ -27,7 +27,10 @@ func (h *holder) mayHave(use Use) bool { return h.uses&use != 0 || use == Writin
 // Reclaim records a lease that was granted before a restart, with its holder's uses.
 func (t *Table) Reclaim(session uint64, held *wire.Held) {
 	t.Restore(held.Ino, session, held.Lease, true, held.Seq)
-	t.inodes[held.Ino].holder(session).uses = usesOf(held)
+	h := t.inodes[held.Ino].holder(session)
+	if h.uses = usesOf(held); held.Delegated && held.Lease.Writes() {
+		t.setDelegation(held.Ino, h, &delegation{reservesAll: true})
+	}
 }
 
 // MayBeWriting reports whether another session may have the file open for writing.

@@ -7,6 +7,14 @@ import (
 )
 
 func (s *Service) setAttr(tx *files.Tx, req *wire.SetAttrRequest) (*wire.ChangeReply, error) {
+	n, err := s.applyAttrs(tx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
+}
+
+func (s *Service) applyAttrs(tx *files.Tx, req *wire.SetAttrRequest) (*wire.Inode, error) {
 	n, err := tx.Inodes.Get(req.Ino)
 	if err != nil {
 		return nil, err
@@ -36,10 +44,7 @@ func (s *Service) setAttr(tx *files.Tx, req *wire.SetAttrRequest) (*wire.ChangeR
 		}
 		n.Mtime = n.Ctime
 	}
-	if err := changeAttrs(tx, n, c); err != nil {
-		return nil, err
-	}
-	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
+	return n, changeAttrs(tx, n, c)
 }
 
 // changeAttrs applies all of a change but its size.

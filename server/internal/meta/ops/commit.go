@@ -4,12 +4,28 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 // commit takes a writer's report of what it has written, and maybe the release of its lease.
 func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeReply, error) {
+	n, err := s.applyCommit(tx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &wire.ChangeReply{Subject: s.viewOfCommitted(tx, n)}, nil
+}
+
+// viewOfCommitted returns a view that grants nothing, and tells a sharing writer whether it still has company.
+func (s *Service) viewOfCommitted(tx *files.Tx, n *wire.Inode) *wire.View {
+	view := s.bareView(tx, n)
+	view.Busy = tx.Call.SharedWithOthers(n.Ino)
+	return view
+}
+
+func (s *Service) applyCommit(tx *files.Tx, req *wire.CommitRequest) (*wire.Inode, error) {
 	n, err := tx.Inodes.Get(req.Ino)
 	if err != nil {
 		return nil, err
@@ -42,7 +58,6 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 	if err := changeAttrs(tx, n, change); err != nil {
 		return nil, err
 	}
-	n.Size, n.Ctime = max(n.Size, change.GetSize()), max(n.Ctime, req.Ctime)
 	noteContent(tx, n, held, req, used)
 	if req.BeginWriting {
 		tx.BeginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
@@ -54,30 +69,22 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 	if req.Release != nil {
 		err = tx.Release(req.Release)
 	}
-	view := s.bareView(tx, n)
-	view.Busy = tx.Call.SharedWithOthers(n.Ino)
-	return &wire.ChangeReply{Subject: view}, err
+	return n, err
 }
 
 // noteContent takes in what a commit says of the file's objects and inline content. used stands
 // for the request's.
 func noteContent(tx *files.Tx, n *wire.Inode, held wire.Lease, req *wire.CommitRequest, used []int64) {
-	n.Ends = files.Raise(n.Ends, req.Ends)
 	if len(req.Ends)+len(req.Used) > 0 || req.Spilled || req.Failed {
 		tx.NoteWritten(n)
 	}
-	if held.Shared() {
-		n.Used = files.Raise(n.Used, used)
-	} else if len(used) > 0 {
-		n.Used = used
-	}
 	switch {
 	case req.Spilled && n.Inline:
-		n.Inline = false
 		tx.Inodes.PutInlineData(n, nil)
 	case req.Data != nil:
 		tx.Inodes.PutInlineData(n, req.Data)
 	}
+	namespace.ApplyWrites(n, req, used, held.Shared())
 }
 
 func checkCommit(n *wire.Inode, held wire.Lease, req *wire.CommitRequest) error {

@@ -26,46 +26,63 @@ func (s *Service) Create(tx *files.Tx, req *wire.CreateRequest) (*wire.ChangeRep
 	if err != nil {
 		return nil, err
 	}
-	return s.createAt(tx, p, req)
-}
-
-// createAt makes an inode, which takes the place from whatever has it.
-func (s *Service) createAt(tx *files.Tx, p inodes.Place, req *wire.CreateRequest) (*wire.ChangeReply, error) {
-	unnamed := p.Name == nil
-	if s.full() {
-		return nil, s.WhyFull()
-	}
-	inherited, err := inherit(tx, p.Dir, req)
+	n, err := s.createAt(tx, p, req)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Quotas.Enforcer.CheckNew(tx.Tx, p.Dir, req.Uid, inherited.GID); err != nil {
+	reply := &wire.ChangeReply{Subject: s.viewOfNew(tx, p.Dir, n), Dir: s.viewOfChanged(tx, p.Dir, n.IsRegular() && !unnamed)}
+	reply.Loan = s.lend(tx, req.Borrow, reply.Subject, reply.Dir)
+	return reply, nil
+}
+
+// A newInode is what has been worked out of an inode before it is made.
+type newInode struct {
+	ino, objectsOf uint64
+	inherited      namespace.Inheritance
+	layout         *wire.Layout
+	groups         []uint32
+}
+
+// createAt makes an inode, which takes the place from whatever has it.
+func (s *Service) createAt(tx *files.Tx, p inodes.Place, req *wire.CreateRequest) (_ *wire.Inode, err error) {
+	if s.full() {
+		return nil, s.WhyFull()
+	}
+	var plan newInode
+	if plan.inherited, err = inherit(tx, p.Dir, req); err != nil {
 		return nil, err
 	}
-	placed, groups, err := s.layoutOfNew(tx, p.Dir, req)
-	if err == nil && !unnamed {
+	if err := s.Quotas.Enforcer.CheckNew(tx.Tx, p.Dir, req.Uid, plan.inherited.GID); err != nil {
+		return nil, err
+	}
+	plan.layout, plan.groups, err = s.layoutOfNew(tx, p.Dir, req, s.Numbers.NextIno())
+	if err == nil && p.Name != nil {
 		err = tx.Call.RecallInode(p.Dir)
 	}
 	if err != nil {
 		return nil, err
 	}
+	plan.ino = s.Numbers.NewIno(tx.Tx)
+	plan.objectsOf = s.Numbers.ObjectsOf(plan.ino)
+	return s.makeInode(tx, p, req, plan), nil
+}
 
-	n := tx.Inodes.New(inherited.Mode, req.Uid, inherited.GID)
-	n.Layout, n.Groups, n.Rdev = placed, groups, req.Rdev
+func (s *Service) makeInode(tx *files.Tx, p inodes.Place, req *wire.CreateRequest, plan newInode) *wire.Inode {
+	n := tx.Inodes.NewNumbered(plan.ino, plan.inherited.Mode, req.Uid, plan.inherited.GID)
+	n.Layout, n.Groups, n.Rdev = plan.layout, plan.groups, req.Rdev
 	n.Tree = s.Quotas.Trees.Limiting(p.Dir.Tree)
 	n.Target, n.Size = req.Target, int64(len(req.Target))
-	tx.Inodes.PutXattrs(n, inherited.Xattrs)
-	granted := wire.Lease_LEASE_READ
+	tx.Inodes.PutXattrs(n, plan.inherited.Xattrs)
 	if n.IsRegular() {
-		n.Inline, n.ObjectsOf, granted = true, s.Numbers.ObjectsOf(n.Ino), wire.Lease_LEASE_EXCLUSIVE
+		n.Inline, n.ObjectsOf = true, plan.objectsOf
 	}
-	if unnamed {
+	if p.Name == nil {
 		n.Nlink, n.Unnamed = 0, true
 		tx.Inodes.Orphan(n)
 	} else {
-		tx.Inodes.Attach(p, n)
+		attach(tx, p, n)
 	}
-	return &wire.ChangeReply{Subject: s.grant(tx, n, granted, true), Dir: s.view(tx, p.Dir, false)}, nil
+	return n
 }
 
 func inherit(tx *files.Tx, dir *wire.Inode, req *wire.CreateRequest) (namespace.Inheritance, error) {

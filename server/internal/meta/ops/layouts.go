@@ -16,7 +16,7 @@ import (
 )
 
 // layoutOfNew returns the layout and groups of an inode that is about to be made in dir.
-func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateRequest) (*wire.Layout, []uint32, error) {
+func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateRequest, ino uint64) (*wire.Layout, []uint32, error) {
 	wanted := dir.Layout.Value()
 	if req.Layout != nil {
 		asked := req.Layout.Value()
@@ -28,7 +28,7 @@ func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateReq
 	}
 	switch req.Mode & syscall.S_IFMT {
 	case syscall.S_IFREG:
-		return s.Cluster.Place(tx.Tx, wanted, s.Numbers.NextIno())
+		return s.Cluster.Place(tx.Tx, wanted, ino)
 	case syscall.S_IFDIR:
 		if req.Layout != nil || dir.Layout != nil {
 			return folderLayout(wanted), nil, nil

@@ -15,7 +15,11 @@ func (s *Service) Acquire(tx *files.Tx, req *wire.AcquireRequest) (*wire.Acquire
 	if !req.Xattrs {
 		preferDurable(tx, req.Ino)
 	}
-	n, err := tx.Inodes.Get(req.Ino)
+	get := tx.Inodes.Get
+	if req.PermissionsOnly {
+		get = tx.Inodes.GetPermissions
+	}
+	n, err := get(req.Ino)
 	if err != nil {
 		return nil, err
 	}
@@ -104,6 +108,7 @@ func (s *Service) grant(tx *files.Tx, n *wire.Inode, granted wire.Lease, named b
 		view.Busy, view.OpenForWriting = tx.Call.Busy(n.Ino), n.IsRegular() && tx.Call.OthersMayBeWriting(n.Ino)
 		// A commit can't be refused, so a full store sends the writer to the I/O servers.
 		view.Spill = n.Inline && granted.Writes() && s.full()
+		tx.Call.Delegations().Describe(view)
 	}
 	return view
 }

@@ -15,7 +15,11 @@ func (s *Service) Lookup(tx *files.Tx, req *wire.LookupRequest) (*wire.LookupRep
 	if !tx.Inodes.Changing(req.Name) {
 		preferDurable(tx, req.Name.GetDir())
 	}
-	p, err := tx.Inodes.Find(req.Name)
+	find := tx.Inodes.Find
+	if req.PermissionsOnly {
+		find = tx.Inodes.FindPermissions
+	}
+	p, err := find(req.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -26,27 +30,43 @@ func (s *Service) Lookup(tx *files.Tx, req *wire.LookupRequest) (*wire.LookupRep
 		}
 	}
 	reply.Dir = s.view(tx, p.Dir, false)
+	reply.Reserved = p.Child == nil && reply.Dir.Delegated && tx.Call.Delegations().Reserve(req.Name)
 	return reply, nil
 }
 
+// attach makes the name lead to n.
+func attach(tx *files.Tx, p inodes.Place, n *wire.Inode) {
+	tx.Inodes.Attach(p, n)
+	tx.Call.Delegations().Unreserve(p.Name)
+}
+
 func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, error) {
-	n, err := tx.Inodes.Get(req.Ino)
+	p, err := s.addLink(tx, req)
 	if err != nil {
-		return nil, err
-	}
-	p, err := tx.Inodes.FindFree(req.Name)
-	if err := cmp.Or(err, namespace.CheckMutable(p.Dir), namespace.CheckLink(n)); err != nil {
 		return nil, err
 	}
 	if s.full() {
 		return nil, s.WhyFull()
 	}
+	return &wire.ChangeReply{Subject: s.view(tx, p.Child, true), Dir: s.viewOfChanged(tx, p.Dir, false)}, nil
+}
+
+// addLink returns the place as it is afterwards.
+func (s *Service) addLink(tx *files.Tx, req *wire.LinkRequest) (p inodes.Place, err error) {
+	n, err := tx.Inodes.Get(req.Ino)
+	if err != nil {
+		return p, err
+	}
+	p, err = tx.Inodes.FindFree(req.Name)
+	if err := cmp.Or(err, namespace.CheckMutable(p.Dir), namespace.CheckLink(n)); err != nil {
+		return p, err
+	}
 	tree, err := s.Quotas.Trees.TreeOfLink(tx.Inodes, n, p.Dir)
 	if err != nil {
-		return nil, err
+		return p, err
 	}
 	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, sessions.Change{Inode: n}); err != nil {
-		return nil, err
+		return p, err
 	}
 	if n.Unnamed {
 		n.Unnamed = false
@@ -54,9 +74,10 @@ func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, 
 	}
 	n.Nlink++
 	tx.Inodes.Touch(n)
-	tx.Inodes.Attach(p, n)
+	attach(tx, p, n)
 	s.Quotas.Trees.AddToTree(tx.Inodes, n, tree)
-	return &wire.ChangeReply{Subject: s.view(tx, n, true), Dir: s.view(tx, p.Dir, false)}, nil
+	p.Child = n
+	return p, nil
 }
 
 // unname is the change to an inode that loses the name of that place.
@@ -70,86 +91,26 @@ func removal(p inodes.Place) sessions.Change {
 }
 
 func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeReply, error) {
-	p, err := tx.Inodes.Find(req.Name)
+	p, err := removeEntry(tx, req)
 	if err != nil {
 		return nil, err
 	}
+	return &wire.ChangeReply{Subject: s.bareView(tx, p.Child), Dir: s.viewOfChanged(tx, p.Dir, false)}, nil
+}
+
+// removeEntry returns the place as it was found.
+func removeEntry(tx *files.Tx, req *wire.RemoveRequest) (inodes.Place, error) {
+	p, err := tx.Inodes.Find(req.Name)
+	if err != nil {
+		return p, err
+	}
 	if err := namespace.CheckRemove(p.Entry, req.Dir); err != nil {
-		return nil, err
+		return p, err
 	}
 	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, removal(p)); err != nil {
-		return nil, err
+		return p, err
 	}
 	tx.Inodes.Detach(p)
 	tx.Inodes.Unlink(p.Child)
-	return &wire.ChangeReply{Subject: s.bareView(tx, p.Child), Dir: s.view(tx, p.Dir, false)}, nil
-}
-
-func (s *Service) rename(tx *files.Tx, req *wire.RenameRequest) (*wire.ChangeReply, error) {
-	from, err := tx.Inodes.Find(req.From)
-	if err != nil {
-		return nil, err
-	}
-	to, err := tx.Inodes.Find(req.To)
-	if err != nil {
-		return nil, err
-	}
-	if err := namespace.CheckRename(req, from.Entry, to.Entry, tx.Inodes.Read); err != nil {
-		return nil, err
-	}
-	reply := &wire.ChangeReply{}
-	// Between two names of one inode, a rename does nothing.
-	if from.Child != to.Child {
-		if reply.Whiteout, err = s.move(tx, from, to, req); err != nil {
-			return nil, err
-		}
-	}
-	reply.Subject, reply.Dir = s.view(tx, from.Child, true), s.view(tx, from.Dir, false)
-	if to.Dir != from.Dir {
-		reply.ToDir = s.view(tx, to.Dir, false)
-	}
-	if req.Exchange {
-		reply.Other = s.view(tx, to.Child, true)
-	} else if to.Child != nil {
-		reply.Other = s.bareView(tx, to.Child)
-	}
-	return reply, nil
-}
-
-// move returns the view of the whiteout, if the request asks for one.
-func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequest) (whiteout *wire.View, err error) {
-	tree, err := s.Quotas.Trees.TreeOfMove(tx.Inodes, from.Dir, to.Dir)
-	if err != nil {
-		return nil, err
-	}
-	replaced := removal(to)
-	if req.Exchange {
-		replaced = unname(to)
-	}
-	if err := tx.Call.Recall(sessions.Change{Inode: from.Dir}, sessions.Change{Inode: to.Dir}, unname(from), replaced); err != nil {
-		return nil, err
-	}
-	if req.Whiteout != nil {
-		made, err := s.createAt(tx, from, req.Whiteout.Create(req.From))
-		if err != nil {
-			return nil, err
-		}
-		whiteout = made.Subject
-	}
-	tx.Inodes.Touch(from.Child)
-	tx.Inodes.Attach(to, from.Child)
-	s.Quotas.Trees.AddToTree(tx.Inodes, from.Child, tree)
-	if req.Exchange {
-		tx.Inodes.Touch(to.Child)
-		tx.Inodes.Attach(from, to.Child)
-		s.Quotas.Trees.AddToTree(tx.Inodes, to.Child, tree)
-		return nil, nil
-	}
-	if whiteout == nil {
-		tx.Inodes.Detach(from)
-	}
-	if to.Child != nil {
-		tx.Inodes.Unlink(to.Child)
-	}
-	return whiteout, nil
+	return p, nil
 }

@@ -7,6 +7,8 @@
 //
 // The server never sees an open or a write. A client may write a file once it has a write lease,
 // so a rule that forbids writing must be checked where that is granted, in Service.Acquire.
+// Nor does it see a change under a delegation in time to refuse it. A rule that only the server
+// can check must keep the inode from being delegated, in Service.mayDelegate.
 package ops
 
 import (
@@ -43,12 +45,19 @@ type Numbers interface {
 	ObjectsOf(ino uint64) uint64
 }
 
+// Loans lends inode numbers to sessions with delegations. Its methods need the DB's lock.
+type Loans interface {
+	Lend(tx *txn.Tx, session uint64, count uint32) *wire.Loan
+	Redeem(tx *txn.Tx, session, ino uint64) (objectsOf uint64, stale, lent bool)
+}
+
 // A Service serves one namespace.
 type Service struct {
 	Files   *files.Namespace
 	Quotas  *quota.Quotas
 	Cluster Cluster
 	Numbers Numbers
+	Loans   Loans
 	// Damaged reports whether some bytes of a file are lost, or may be.
 	Damaged func(*files.Tx, *wire.Inode) bool
 	// WhyFull returns the ENOSPC that refuses what would make a full store grow.
@@ -61,6 +70,7 @@ type Service struct {
 func (s *Service) Route(r *rpc.Server) {
 	rpc.Handle(r, wire.Release, s.release)
 	rpc.Handle(r, wire.ReadDir, s.readDir)
+	rpc.Handle(r, wire.ApplyIntents, s.applyIntents)
 	rpc.Handle(r, wire.FindQuiet, s.findQuiet)
 	rpc.Handle(r, wire.ReportReads, s.reportReads)
 	handle(s, r, wire.Acquire, s.Acquire)

@@ -39,6 +39,10 @@ func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.
 		if req.NeedsFormat() && !upgraded {
 			return wire.ErrQuotaFormat
 		}
+		// A client answers changes by itself only while no quota can refuse them.
+		if err := u.Files.Sessions.RecallDelegations(tx.Tx); err != nil {
+			return err
+		}
 		err := u.Quotas.Editor.SetLimits(tx.Inodes, u.Numbers, req)
 		if err == nil && upgraded {
 			u.Quotas.Meter.Begin(tx.Tx)

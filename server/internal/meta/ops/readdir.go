@@ -41,11 +41,19 @@ func (s *Service) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.
 		if err != nil {
 			return nil, err
 		}
-		reply.Newest = inodes.FirstCookie + dir.Version
-		if dir.Version == before.Version {
+		reply.Newest = wire.FirstCookie + dir.Version
+		switch {
+		case dir.Version != before.Version:
+		case req.ForRemoval && dir.Layout.DurableAtSync() && s.mayDelegate(tx, dir):
+			if err := s.clearForRemoval(tx, dir, reply.Entries); err != nil {
+				return nil, err
+			}
+			reply.Dir = s.viewOfChanged(tx, dir, false)
+			s.addViews(tx, reply.Entries, false, func(n *wire.Inode) *wire.View { return s.delegate(tx, n, tx.Call.Delegations().OfferAlone, true) })
+		default:
 			reply.Dir = s.view(tx, dir, false)
 			if access.Check(tx, dir, wire.RightExecute) == nil {
-				s.addViews(tx, reply.Entries, req.Data)
+				s.addViews(tx, reply.Entries, req.Data, func(n *wire.Inode) *wire.View { return s.view(tx, n, true) })
 			}
 		}
 		return reply, nil
@@ -69,7 +77,7 @@ func (s *Service) loadPage(page *wire.ReadDirReply, withData bool) error {
 	return nil
 }
 
-func (s *Service) addViews(tx *files.Tx, entries []*wire.Entry, withData bool) {
+func (s *Service) addViews(tx *files.Tx, entries []*wire.Entry, withData bool, view func(*wire.Inode) *wire.View) {
 	room := pageViewBytes
 	for _, entry := range entries {
 		// A client that gets no view looks the name up, and meets any error then.
@@ -77,7 +85,7 @@ func (s *Service) addViews(tx *files.Tx, entries []*wire.Entry, withData bool) {
 		if err != nil || room <= 0 {
 			continue
 		}
-		entry.View = s.view(tx, n, true)
+		entry.View = view(n)
 		if withData && n.Inline && entry.View.Lease.Caches() && access.MayRead(tx, n) {
 			if data, err := tx.Inodes.InlineData(n); err == nil {
 				entry.View.Data = data

@@ -17,6 +17,7 @@
 package quota
 
 import (
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -63,4 +64,9 @@ func Load(table *inodes.Table) (*Quotas, error) {
 		Editor:   &Editor{ledger: ledger, trees: trees},
 		Reporter: &Reporter{db: db, ledger: ledger, grants: grants, enforcer: enforcer},
 	}, nil
+}
+
+// MayLimit reports whether some quota could refuse a change of the inode, or a new inode in it.
+func (q *Quotas) MayLimit(n *wire.Inode) bool {
+	return q.Ledger.limitsOwners() || q.Ledger.Uncounted() > 0 || q.Trees.Limiting(n.Tree) != 0
 }

@@ -24,20 +24,21 @@ const (
 
 // A session is one client's time in the cluster.
 type session struct {
-	id         uint64
-	tag        string
-	info       *wire.ClientInfo
-	version    string
-	heardAt    time.Time
-	reclaiming bool
-	slots      map[uint32]*slot
-	recalls    []*wire.Recall // that are not known to have been received, by seq
-	news       txn.Signal     // ends the wait of its poll
-	atimes     atimeNews
-	minCopies  *MinCopiesHints
-	activity   meter.Samples
-	load       load.Latest
-	reach      reachReport
+	id          uint64
+	tag         string
+	info        *wire.ClientInfo
+	version     string
+	heardAt     time.Time
+	reclaiming  bool
+	logsIntents bool
+	slots       map[uint32]*slot
+	recalls     []*wire.Recall // that are not known to have been received, by seq
+	news        txn.Signal     // ends the wait of its poll
+	atimes      atimeNews
+	minCopies   *MinCopiesHints
+	activity    meter.Samples
+	load        load.Latest
+	reach       reachReport
 
 	// The rest is for a session of a user key.
 	uid    *uint32
@@ -52,7 +53,7 @@ type session struct {
 func (t *Table) add(id uint64, req *wire.OpenSessionRequest) *session {
 	s := &session{
 		id: id, tag: req.Tag, info: req.Info, version: req.Version, uid: req.Uid, secret: req.Secret,
-		heardAt: time.Now(), slots: map[uint32]*slot{}, minCopies: hintsFor(req),
+		heardAt: time.Now(), slots: map[uint32]*slot{}, minCopies: hintsFor(req), logsIntents: req.LogsIntents,
 	}
 	if req.Uid != nil {
 		s.rights, s.owes = map[uint64]uint32{}, map[uint64]pendingRecall{}
@@ -148,5 +149,6 @@ func (t *Table) end(tx *txn.Tx, s *session) {
 	t.locks.queue.DropSession(s.id)
 	t.endReclaim(s)
 	s.news.Fire()
+	t.cluster.EndLoans(tx, s.id)
 	t.cluster.Fence(tx)
 }

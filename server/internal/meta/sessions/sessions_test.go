@@ -29,6 +29,7 @@ func (c *openCluster) NewSession(*txn.Tx) uint64 {
 	c.super.NextSession++
 	return c.super.NextSession
 }
+func (*openCluster) EndLoans(*txn.Tx, uint64)     {}
 func (c *openCluster) Fence(tx *txn.Tx)           { c.fences++; tx.CommitState() }
 func (*openCluster) CheckRestored() error         { return nil }
 func (*openCluster) CheckNotBehind() error        { return nil }

@@ -33,6 +33,8 @@ type Cluster interface {
 	Super() *records.Super
 	// NewSession returns an unused id.
 	NewSession(*txn.Tx) uint64
+	// EndLoans gives up the inode numbers that a session has not used.
+	EndLoans(tx *txn.Tx, session uint64)
 	// Fence shuts the sessions that have ended out of the I/O servers, and commits.
 	Fence(*txn.Tx)
 	// Lasts reports whether a failure to reach an I/O server, reported at that time, is a partition.

@@ -36,6 +36,7 @@ type Cluster struct {
 func (c *Cluster) Super() *records.Super         { return &c.State }
 func (c *Cluster) NewSession(*txn.Tx) uint64     { c.State.NextSession++; return c.State.NextSession }
 func (c *Cluster) UnheardMember([]uint32) uint32 { return c.Unheard }
+func (*Cluster) EndLoans(*txn.Tx, uint64)        {}
 func (*Cluster) Fence(tx *txn.Tx)                { tx.CommitState() }
 func (*Cluster) CheckRestored() error            { return nil }
 func (*Cluster) CheckNotBehind() error           { return nil }

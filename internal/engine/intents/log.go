@@ -1,0 +1,308 @@
+// Package intents keeps the changes that a client has answered by itself under a delegation,
+// and sends them to the metadata server in order. It also has what such a change needs: inode
+// numbers, and a prediction of what the server will make of it.
+//
+// It does not know which changes may be logged. The engine decides that by its leases, and keeps
+// each lease until the intents that rest on it are durable.
+package intents
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+const (
+	// A change waits for room when the log has this many intents or bytes. They bound what a crash
+	// can cost, and what the server has to take even if its store is full.
+	maxIntents, maxBytes = 4096, 4 << 20
+	// The log is sent unasked once it has this many intents or bytes, or has waited for sendAfter.
+	sendIntents, sendBytes = 256, maxMessage / 2
+	sendAfter              = 100 * time.Millisecond
+	// maxMessage bounds a request together with its reply, of which each inode takes about inodeBytes.
+	maxMessage, inodeBytes = wire.MaxHeader / 2, 256
+)
+
+// A Server is the session with the metadata server, as [session.Client] keeps it.
+type Server interface {
+	Current() *session.Session
+	// ApplyIntents lets go of the mutex, and loses the session if the server has ended it.
+	ApplyIntents(ctx context.Context, s *session.Session, req *wire.ApplyIntentsRequest, deadline time.Time) (*wire.ApplyIntentsReply, error)
+}
+
+// A Cache has the client's inodes. It is called with the mutex, and never lets go of it.
+type Cache interface {
+	// Pin is called when an inode gets its first intent. Settle follows when the last is durable or lost.
+	Pin(ino uint64)
+	Settle(ino uint64)
+	// LoseContent comes before Settle if an intent that made or wrote the inode may be lost.
+	LoseContent(ino uint64)
+	// Show takes what the server has made of an inode's intents so far.
+	Show(*wire.View)
+}
+
+// An Entry is an intent in the log. The monitor's mutex guards it.
+type Entry struct {
+	intent *wire.Intent
+	inos   []uint64
+	bytes  int
+	// promised is set if only a sync can tell the program that the change was lost.
+	promised bool
+	// held is set while the intent must not be sent.
+	held          bool
+	durable, lost bool
+}
+
+type name struct {
+	dir   uint64
+	entry string
+}
+
+// A Log is one client's intents that are not known to be durable. The monitor's mutex guards it.
+// One message is under way at a time, and is sent by the first caller who waits for it.
+type Log struct {
+	Numbers    Numbers
+	Placements Placements
+	Failures   Failures
+
+	mon    *monitor.Monitor
+	server Server
+	cache  Cache
+
+	queue   []*Entry
+	applied uint64 // the number of the intent before queue[0]
+	bytes   int
+	// The last entry of each inode and name that has any.
+	inodes map[uint64]*Entry
+	names  map[name]*Entry
+	// waitingSince is when the oldest intent was made that no message has taken yet.
+	waitingSince time.Time
+
+	sending, pushing bool
+	progress         monitor.Signal
+}
+
+// NewLog returns an empty log.
+func NewLog(mon *monitor.Monitor, server Server, cache Cache) *Log {
+	return &Log{mon: mon, server: server, cache: cache, inodes: map[uint64]*Entry{}, names: map[name]*Entry{}}
+}
+
+// Append adds an intent that changes those inodes, and that must not be changed any more. promised
+// says that no call will wait for it.
+func (l *Log) Append(intent *wire.Intent, promised bool, inodes ...*wire.Inode) *Entry {
+	e := &Entry{intent: intent, promised: promised, bytes: len(intent.GetCommit().GetData())}
+	for _, n := range inodes {
+		if l.inodes[n.Ino] == nil {
+			l.cache.Pin(n.Ino)
+		}
+		l.inodes[n.Ino], e.inos = e, append(e.inos, n.Ino)
+		// An object has a group, an end and a size on disk, of up to 23 bytes together.
+		e.bytes += inodeBytes + len(n.Target) + 24*(len(n.Groups)+len(n.Layout.GetStrips())+len(n.Layout.GetServers())+len(n.Cuts))
+	}
+	for _, each := range intent.Names() {
+		l.names[name{each.Dir, string(each.Name)}] = e
+		e.bytes += len(each.Name)
+	}
+	if l.queue, l.bytes = append(l.queue, e), l.bytes+e.bytes; l.waitingSince.IsZero() {
+		l.waitingSince = time.Now()
+	}
+	if l.worthSending() {
+		l.push()
+	}
+	return e
+}
+
+// Hold keeps an entry that has just been appended, and all after it, from being sent until
+// release is called.
+func (l *Log) Hold(e *Entry) (release func()) {
+	e.held = true
+	return func() {
+		e.held = false
+		l.progress.Fire()
+	}
+}
+
+// Pending reports whether the inode has intents.
+func (l *Log) Pending(ino uint64) bool { return l.inodes[ino] != nil }
+
+// Changing reports whether an intent changes that name.
+func (l *Log) Changing(dir uint64, entry string) bool { return l.names[name{dir, entry}] != nil }
+
+// Len returns the number of intents.
+func (l *Log) Len() int { return len(l.queue) }
+
+// AwaitRoom returns once the log may grow.
+func (l *Log) AwaitRoom(ctx context.Context) error {
+	for len(l.queue) >= maxIntents || l.bytes >= maxBytes {
+		if err := l.outwait(ctx, l.queue[0], l.mon.Deadline()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Flush returns once all intents so far are durable or lost. A zero deadline means none.
+func (l *Log) Flush(ctx context.Context, deadline time.Time) error {
+	if len(l.queue) == 0 {
+		return nil
+	}
+	return l.outwait(ctx, l.queue[len(l.queue)-1], deadline)
+}
+
+// Sync is Flush for a program, which it also tells of the changes that were lost.
+func (l *Log) Sync(ctx context.Context, c *Cursor) error {
+	if err := l.Flush(ctx, l.mon.Deadline()); err != nil {
+		return err
+	}
+	return l.Failures.Report(c)
+}
+
+// FlushInode is Flush for the intents up to the inode's last.
+func (l *Log) FlushInode(ctx context.Context, ino uint64, deadline time.Time) error {
+	return l.outwait(ctx, l.inodes[ino], deadline)
+}
+
+// FlushName is Flush for the intents up to the name's last.
+func (l *Log) FlushName(ctx context.Context, dir uint64, entry string) error {
+	if e := l.names[name{dir, entry}]; e != nil {
+		return l.outwait(ctx, e, l.mon.Deadline())
+	}
+	return nil
+}
+
+// Await is Flush for the intents up to e, but fails if that was lost.
+func (l *Log) Await(ctx context.Context, e *Entry, deadline time.Time) error {
+	err := l.outwait(ctx, e, deadline)
+	if e.lost {
+		return session.ErrEvicted
+	}
+	return err
+}
+
+// outwait returns once an entry has left the log. e may be nil.
+func (l *Log) outwait(ctx context.Context, e *Entry, deadline time.Time) (err error) {
+	for e != nil && !e.durable && !e.lost {
+		switch {
+		case err != nil:
+			return err
+		case !l.sending && !l.queue[0].held:
+			err = l.send(ctx, deadline)
+		case deadline.IsZero():
+			if err = l.mon.Wait(ctx, &l.progress); err == monitor.ErrTimeout { //nolint:errorlint // any EIO would match
+				err = nil
+			}
+		default:
+			err = l.mon.WaitFor(ctx, &l.progress, time.Until(deadline))
+		}
+	}
+	return nil
+}
+
+func (l *Log) worthSending() bool { return len(l.queue) >= sendIntents || l.bytes >= sendBytes }
+
+// SendIfDue starts to send intents that have waited long enough. It must be called several times a second.
+func (l *Log) SendIfDue(now time.Time) {
+	if len(l.queue) > 0 && now.Sub(l.waitingSince) >= sendAfter {
+		l.push()
+	}
+}
+
+// push sends in the background. What fails to be sent stays, for the next push or caller.
+func (l *Log) push() {
+	if l.pushing {
+		return
+	}
+	l.pushing = true
+	l.mon.Background(func() {
+		for more := true; more; {
+			more = l.Flush(l.mon.Life(), time.Time{}) == nil && l.worthSending()
+		}
+		l.pushing = false
+	})
+}
+
+// send sends the intents at the head of the log. If their fate stays unknown they are sent
+// again later, and the server skips those that it has applied.
+func (l *Log) send(ctx context.Context, deadline time.Time) error {
+	s, req := l.server.Current(), l.request()
+	if len(req.Intents) == len(l.queue) {
+		l.waitingSince = time.Time{}
+	}
+	l.sending = true
+	reply, err := l.server.ApplyIntents(ctx, s, req, deadline)
+	if s.Ended() {
+		return nil // Lose has emptied the log, and another session may be sending by now
+	}
+	l.sending = false
+	l.progress.Fire()
+	if err != nil {
+		return err
+	}
+	l.settle(len(req.Intents))
+	for _, view := range reply.Views {
+		l.cache.Show(view)
+	}
+	if l.Numbers.Add(reply.Loan); reply.Stop {
+		l.Numbers.Suspend()
+		l.Placements = Placements{}
+	}
+	return nil
+}
+
+func (l *Log) request() *wire.ApplyIntentsRequest {
+	req, room := &wire.ApplyIntentsRequest{First: l.applied + 1, Borrow: l.Numbers.Wanted()}, maxMessage
+	for _, e := range l.queue[:min(len(l.queue), wire.MaxIntents)] {
+		if room -= e.bytes; e.held || room < 0 && len(req.Intents) > 0 {
+			break
+		}
+		req.Intents, req.Show = append(req.Intents, e.intent), append(req.Show, e.inos...)
+	}
+	slices.Sort(req.Show)
+	req.Show = slices.Compact(req.Show)
+	return req
+}
+
+// settle takes the first entries, which are durable, out of the log.
+func (l *Log) settle(count int) {
+	for _, e := range l.queue[:count] {
+		e.durable, l.bytes = true, l.bytes-e.bytes
+		for _, ino := range e.inos {
+			if l.inodes[ino] == e {
+				delete(l.inodes, ino)
+				l.cache.Settle(ino)
+			}
+		}
+		for _, each := range e.intent.Names() {
+			if key := (name{each.Dir, string(each.Name)}); l.names[key] == e {
+				delete(l.names, key)
+			}
+		}
+	}
+	l.queue, l.applied = slices.Delete(l.queue, 0, count), l.applied+uint64(count)
+}
+
+// Lose empties the log when its session has ended. Some of the first intents may have been applied.
+func (l *Log) Lose() {
+	promised := false
+	for _, e := range l.queue {
+		e.lost, promised = true, promised || e.promised
+		if e.intent.GetCreate() != nil || e.intent.GetCommit() != nil {
+			l.cache.LoseContent(e.inos[0])
+		}
+	}
+	if promised {
+		l.Failures.Add(ErrLost)
+	}
+	for ino := range l.inodes {
+		l.cache.Settle(ino)
+	}
+	clear(l.inodes)
+	clear(l.names)
+	l.queue, l.applied, l.bytes, l.waitingSince, l.sending = nil, 0, 0, time.Time{}, false
+	l.Numbers, l.Placements = Numbers{}, Placements{}
+	l.progress.Fire()
+}
