@@ -26,7 +26,7 @@ func TestRoundTripsOfALoneClient(t *testing.T) {
 	c := cluster.Dial(t)
 	check(t, c.Mkdir(ctx, "own", 0o755))
 	wantMessages(t, "create and close", c, 1, 0, func() { check(t, must(c.Create(ctx, "own/empty")).Close()) })
-	wantMessages(t, "a small file with its attributes", c, 2, 0, func() {
+	wantMessages(t, "a small file with its attributes", c, 1, 0, func() {
 		f := must(c.Create(ctx, "own/small"))
 		check(t, errors.Join(errorOf(f.Write([]byte("small"))), f.Chown(1, 2), f.Chmod(0o600), c.Chtimes(ctx, "own/small", time.Now(), time.Now()), f.Close()))
 	})

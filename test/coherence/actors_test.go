@@ -29,7 +29,21 @@ type actor interface {
 	open(name string, flags int) (file, error)
 	stat(name string) (fs.FileInfo, error)
 	rename(from, to string) error
+	mkdir(name string) error
+	unlink(name string) error
 }
+
+// below is an actor in a folder, whose path ends with a slash.
+type below struct {
+	actor
+	dir string
+}
+
+func (b below) open(name string, flags int) (file, error) { return b.actor.open(b.dir+name, flags) }
+func (b below) stat(name string) (fs.FileInfo, error)     { return b.actor.stat(b.dir + name) }
+func (b below) rename(from, to string) error              { return b.actor.rename(b.dir+from, b.dir+to) }
+func (b below) mkdir(name string) error                   { return b.actor.mkdir(b.dir + name) }
+func (b below) unlink(name string) error                  { return b.actor.unlink(b.dir + name) }
 
 type mounted folder
 
@@ -43,6 +57,9 @@ func (m mounted) rename(from, to string) error {
 	return unix.Rename(folder(m).at(from), folder(m).at(to))
 }
 
+func (m mounted) mkdir(name string) error  { return os.Mkdir(folder(m).at(name), 0o755) }
+func (m mounted) unlink(name string) error { return unix.Unlink(folder(m).at(name)) }
+
 type native struct {
 	ctx context.Context
 	*client.Client
@@ -55,3 +72,6 @@ func (n native) open(name string, flags int) (file, error) {
 func (n native) stat(name string) (fs.FileInfo, error) { return n.Stat(n.ctx, name) }
 
 func (n native) rename(from, to string) error { return n.Rename(n.ctx, from, to) }
+
+func (n native) mkdir(name string) error  { return n.Mkdir(n.ctx, name, 0o755) }
+func (n native) unlink(name string) error { return n.Remove(n.ctx, name) }

@@ -24,9 +24,9 @@ var ops = flag.Int("ops", 1200, "the calls of each player in TestHistoryIsLinear
 // Files start inline, and grow over a few stripe units.
 const unit, maxSize = 8 * kib, 40 * kib
 
-func TestHistoryIsLinearizable(t *testing.T) {
-	c := start(t, cluster.Config{})
-	c.SetLimit(3*time.Minute + time.Duration(*ops)*100*time.Millisecond)
+func TestHistoryIsLinearizable(t *testing.T) { inBothModes(t, checkHistory) }
+
+func checkHistory(t *testing.T, c *cluster.Cluster) {
 	history, err := record(t, c, rounds(*ops))
 	check(t, err)
 	for _, part := range model.Partition(history) {

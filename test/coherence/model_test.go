@@ -131,3 +131,11 @@ func renamed(from, to int, found bool) step {
 		return found == (ino != 0), s
 	}}
 }
+
+func removed(name int, found bool) step {
+	return step{namespace, fmt.Sprint("remove ", name, " gave ", found), func(s state) (bool, state) {
+		taken := s.inodes[name] != 0
+		s.inodes[name] = 0
+		return found == taken, s
+	}}
+}

@@ -61,3 +61,18 @@ func TestTheLifeOfAProcess(t *testing.T) {
 	await(Gone)
 	expect.Equal(t, "the state of a thread from another pid namespace", Inspect(0, time.Now()), Unknown)
 }
+
+func TestOnlyCallsOnPathsCountAsSuch(t *testing.T) {
+	const arguments = " 0xffffff9c 0x7ffd 0x241 0x1a4 0x0 0x0 "
+	for text, want := range map[string]bool{
+		fmt.Sprint(unix.SYS_OPENAT, arguments, "0x7ffd10 0x7f20\n"): true,
+		fmt.Sprint(unix.SYS_STATX, arguments, "0x7ffd10 0x7f20\n"):  false,
+		fmt.Sprint(unix.SYS_OPENAT, arguments, "0x0 0x0\n"):         false,
+		"-1 0x7ffd10 0x7f20\n": false,
+		"":                     false,
+	} {
+		if got := isPathCall(text); got != want {
+			t.Errorf("%q gave %v", text, got)
+		}
+	}
+}

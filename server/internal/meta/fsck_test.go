@@ -34,7 +34,7 @@ var (
 )
 
 func TestFsckRepairsTheNamespace(t *testing.T) {
-	// The tree is /a/b/f, /a/g and /h, and the inodes from 2 are in that order.
+	// The tree is /a/b/f, /a/g and /h, and a name in braces stands for its inode's number.
 	cases := map[string]struct {
 		damage func(s *site, tx *files.Tx, a, b, f inodes.Place)
 		found  []string
@@ -57,14 +57,14 @@ func TestFsckRepairsTheNamespace(t *testing.T) {
 		}, []string{"ENTRY /a/b"}, "/a/b/f"},
 		"only listed": {func(s *site, tx *files.Tx, _, _, f inodes.Place) {
 			s.db.Delete(tx.Tx, tables.NameKey(f.Dir.Ino, f.Name.Name))
-		}, []string{"ENTRY /a/b", "COUNT /a/b", "UNREACHABLE inode 4"}, "/lost+found/inode-4"},
+		}, []string{"ENTRY /a/b", "COUNT /a/b", "UNREACHABLE inode {f}"}, "/lost+found/inode-{f}"},
 		"folder's inode gone": {func(s *site, tx *files.Tx, _, b, _ inodes.Place) {
 			s.db.Delete(tx.Tx, tables.Inodes.Key(b.Child.Ino))
-		}, []string{"ENTRY /a", "ENTRY inode 3", "COUNT cluster", "UNREACHABLE inode 4"}, "/lost+found/inode-4"},
+		}, []string{"ENTRY /a", "ENTRY inode {b}", "COUNT cluster", "UNREACHABLE inode {f}"}, "/lost+found/inode-{f}"},
 		"folder without a name": {func(s *site, tx *files.Tx, _, b, _ inodes.Place) {
 			tx.Inodes.Detach(b)
 			s.db.Put(tx.Tx, tables.Inodes.Key(b.Dir.Ino), b.Dir)
-		}, []string{"UNREACHABLE inode 3"}, "/lost+found/inode-3/f"},
+		}, []string{"UNREACHABLE inode {b}"}, "/lost+found/inode-{b}/f"},
 		"folder with two names": {func(s *site, tx *files.Tx, a, b, _ inodes.Place) {
 			tx.Inodes.Attach(inodes.Place{Name: &wire.Name{Name: []byte("again")}, Entry: namespace.Entry{Dir: a.Dir}}, b.Child)
 			s.db.Put(tx.Tx, tables.Inodes.Key(a.Dir.Ino), a.Dir)
@@ -75,7 +75,7 @@ func TestFsckRepairsTheNamespace(t *testing.T) {
 			for _, n := range []*wire.Inode{a.Dir, a.Child, b.Child} {
 				s.db.Put(tx.Tx, tables.Inodes.Key(n.Ino), n)
 			}
-		}, []string{"UNREACHABLE inode 2"}, "/lost+found/inode-2/b/f"},
+		}, []string{"UNREACHABLE inode {a}"}, "/lost+found/inode-{a}/b/f"},
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
@@ -95,9 +95,11 @@ func TestFsckRepairsTheNamespace(t *testing.T) {
 				c.damage(s, tx, a, b, f)
 				return nil
 			})
+			numbers := strings.NewReplacer("{a}", fmt.Sprint(a.Child.Ino), "{b}", fmt.Sprint(b.Child.Ino), "{f}", fmt.Sprint(f.Child.Ino))
+			want := strings.Split(numbers.Replace(strings.Join(c.found, ",")), ",")
 			before := s.namespaceRecords()
-			if got := slices.Compact(s.fsck(&wire.FsckRequest{})); !slices.Equal(got, slices.Sorted(slices.Values(c.found))) {
-				t.Errorf("found %q, want %q", got, c.found)
+			if got := slices.Compact(s.fsck(&wire.FsckRequest{})); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+				t.Errorf("found %q, want %q", got, want)
 			}
 			if !maps.Equal(s.namespaceRecords(), before) {
 				t.Error("fsck changed something without being asked to")
@@ -106,7 +108,7 @@ func TestFsckRepairsTheNamespace(t *testing.T) {
 				t.Errorf("the repair gave %q", got)
 			}
 			s.wantClean()
-			s.wantFile(s.dial(), c.file, data)
+			s.wantFile(s.dial(), numbers.Replace(c.file), data)
 		})
 	}
 }

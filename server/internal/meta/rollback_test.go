@@ -106,7 +106,7 @@ func TestNamesOfObjectsAreNotGivenOutTwice(t *testing.T) {
 	s.edit(func(tx *files.Tx) error {
 		for name, want := range map[uint64]bool{
 			first.Ino: true, clean.Ino: true, crashed.ObjectIno(): true, last.Ino: true,
-			crashed.Ino: false, crashed.ObjectIno() + 1: false, crashed.ObjectIno() ^ 1<<40: false, last.Ino + 1: false,
+			crashed.Ino: false, crashed.ObjectIno() - crashed.Ino + last.Ino: false, crashed.ObjectIno() ^ 1<<40: false, s.cluster.Numbers.NextIno(): false,
 		} {
 			if s.cluster.Numbers.Issued(name) != want {
 				t.Errorf("name %x counts as given out: %v", name, !want)
