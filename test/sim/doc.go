@@ -82,6 +82,8 @@
 //     any mode that it has had since it was opened or synced.
 //   - A power cut may do anything to the bytes of a file with objects that is still open, or
 //     that has the default durability and was not synced.
+//   - If an eviction takes only the writes of an open file, or its name in a default folder, that
+//     file's close must fail, and the next fsync of another need not.
 //   - The second does not run while a server or a link is down, or just after.
 //   - A look is judged only if no call that overlaps it changes what it should see.
 package sim

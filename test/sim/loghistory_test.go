@@ -112,10 +112,10 @@ func (h *history) prefixes(found map[string]sight, after harshness) (matches []*
 	return nil, errors.New("the tree is like no prefix of the changes: " + strings.Join(nearest, "; "))
 }
 
-// lostSome reports whether all the prefixes lack an acknowledged change.
+// lostSome reports whether all the prefixes lack an acknowledged change, of which only an fsync can tell.
 func (h *history) lostSome(matches []*state) bool {
-	newest := matches[len(matches)-1]
-	return newest != h.now() && newest != h.pending
+	newest := slices.Index(h.states, matches[len(matches)-1])
+	return newest >= 0 && slices.ContainsFunc(h.states[newest+1:], func(s *state) bool { return !s.tentative })
 }
 
 // restart returns the history that goes on from the real tree, which is like all the matches.

@@ -22,7 +22,8 @@ type tree struct {
 	// asUser means that the writer has a user key, so that modes bind it.
 	asUser bool
 	// firm means that the change which made this tree must be durable once its call returns.
-	firm bool
+	// tentative means that only a file that is still open promises it, and reports its loss.
+	firm, tentative bool
 }
 
 // An inode is a file, a folder or a symbolic link in a tree.
@@ -121,7 +122,9 @@ func (t *tree) create(name string, key int, n inode) error {
 	n.atSync = dir.atSync
 	t.inodes[key] = n
 	err := t.attach(name, key)
-	t.firm = t.firm && !n.mode.IsRegular()
+	if t.firm && n.mode.IsRegular() {
+		t.firm, t.tentative = false, true
+	}
 	return err
 }
 
@@ -184,6 +187,7 @@ func (t *tree) update(key int, change func(*inode) error) error {
 	before := n
 	err := change(&n)
 	t.inodes[key], t.firm = n, !n.deferred && (n.mode != before.mode && n.modes == nil || n.data != before.data)
+	t.tentative = n.modes != nil && n.data == before.data
 	return err
 }
 
