@@ -63,9 +63,10 @@
 //
 //	go test ./test/sim -run TestLog -v -for 5m
 //
-// Two writers make random changes through the Go API, in folders that are durable at fsync
+// Two programs make random changes through the Go API, in folders that are durable at fsync
 // and in default ones. Each has folders of its own, and names of its own in two folders that
-// they share. There they also race to create the same names. Other clients look meanwhile.
+// they share. There they also race to create the same names. One may have a user key, and
+// the other a second thread. Each thread is a writer. Another client looks meanwhile.
 //
 // In a round, servers restart, connections break, quotas are set, the metadata disk fills, or
 // a folder is closed to a writer's user key. None of that may cost an acknowledged change. A

@@ -74,14 +74,20 @@ func newLogRun(w *world, r *rand.Rand) *logRun {
 	}
 	l.startOnlooker()
 	shape := layout.Layout{StripeSize: 16 << 10, Copies: pick(r, 1, 1, 2)}
-	l.addWriter("a", false, shape)
-	l.addWriter("b", r.IntN(2) == 0, shape)
+	l.addWriter("a", "a", r.IntN(3) == 0, shape)
+	l.addWriter("b", "b", false, shape)
+	if r.IntN(2) == 0 {
+		l.addWriter("t", "b", false, shape)
+	}
+	for _, wr := range l.writers[:2] {
+		wr.start()
+	}
 	return l
 }
 
-func (l *logRun) addWriter(name string, asUser bool, shape layout.Layout) {
+func (l *logRun) addWriter(name, host string, asUser bool, shape layout.Layout) {
 	w, t := l.w, &tree{names: map[string]int{}, inodes: map[int]inode{}, asUser: asUser}
-	wr := &writer{program: &program{w: w, name: name}, run: l, keyFile: w.keyFile()}
+	wr := &writer{name: name, host: host, run: l, keyFile: w.keyFile()}
 	if asUser {
 		wr.keyFile = filepath.Join(w.dir, "user.key")
 		key, err := w.key.Issue(auth.User{UID: logUser, GIDs: []uint32{logUser}})
@@ -101,7 +107,6 @@ func (l *logRun) addWriter(name string, asUser bool, shape layout.Layout) {
 		l.makeTop(top, shape)
 	}
 	wr.history = newHistory(t)
-	wr.start()
 	l.writers = append(l.writers, wr)
 }
 
@@ -117,19 +122,21 @@ func (l *logRun) makeTop(top string, shape layout.Layout) {
 	}
 }
 
-// start gives the writer a new process.
+// start gives the writer and its fellow threads a new process.
 func (wr *writer) start() {
-	wr.program, wr.open = wr.w.startProgram(wr.name, wr.keyFile, wr.run.latency), nil
+	wr.continueIn(wr.run.w.startProgram(wr.host, wr.keyFile, wr.run.latency))
+}
+
+func (wr *writer) continueIn(p *program) {
+	for _, thread := range wr.threads() {
+		thread.program, thread.open = p, nil
+	}
 }
 
 func (l *logRun) startOnlooker() { l.onlooker = l.w.startProgram("onlooker", l.w.keyFile(), l.latency) }
 
 func (l *logRun) programs() []*program {
-	all := []*program{l.onlooker}
-	for _, wr := range l.writers {
-		all = append(all, wr.program)
-	}
-	return all
+	return []*program{l.onlooker, l.writers[0].program, l.writers[1].program}
 }
 
 func (l *logRun) round(r *rand.Rand) {
@@ -139,7 +146,7 @@ func (l *logRun) round(r *rand.Rand) {
 	for _, wr := range l.writers {
 		r := fork(r)
 		wr.straggler, wr.called = nil, nil
-		wr.chooseFolders(r)
+		wr.chooseWork(r)
 		w.spawn(&wr.working, func() { wr.work(r) })
 	}
 	if r, pause := fork(r), pick(r, 0, 0, 100*time.Millisecond, 2*time.Second); pause > 0 {
@@ -174,6 +181,8 @@ func (l *logRun) round(r *rand.Rand) {
 	for _, wr := range l.writers {
 		w.unlocked(wr.working.Wait)
 		wr.closeFiles()
+	}
+	for _, wr := range l.writers {
 		l.checkWhole(wr)
 	}
 	l.checkClaims()
@@ -208,65 +217,87 @@ func (l *logRun) checkPrefix(wr *writer, after harshness) (matches []*state, fou
 	matches, err := wr.prefixes(found, after)
 	if err != nil {
 		l.w.violation(nil, "after the loss of %s, %v", wr.name, err)
-	} else if wr.lostSome(matches) {
+	} else if newest := slices.Index(wr.states, matches[len(matches)-1]); wr.lostSome(matches) {
 		l.w.counts["losses that undid changes"]++
+		l.w.counts["changes that were undone"] += wr.last() - newest
 	}
 	return matches, found
 }
 
-// recoverWriter checks what a dead writer has left, and lets a new process go on from there.
-func (l *logRun) recoverWriter(wr *writer, after harshness) {
-	l.w.unlocked(wr.working.Wait)
-	l.w.sleep(time.Second) // for what it had sent
-	matches, found := l.checkPrefix(wr, after)
-	if matches == nil {
-		return
-	}
-	wr.history = restart(matches, found)
-	// A file that the power cut may have harmed is of no further use.
-	for _, name := range wr.now().paths() {
-		if n, _ := wr.now().at(name); after == powerLost && n.exposed {
-			l.onlooker.must("remove "+name, func(ctx context.Context) error { return l.onlooker.Remove(ctx, name) })
-			delete(wr.now().names, name)
+// recoverWriters checks what dead writers have left, and lets new processes go on from there.
+func (l *logRun) recoverWriters(writers []*writer, after harshness) {
+	p := l.onlooker
+	l.w.sleep(time.Second) // for what they had sent
+	for _, wr := range writers {
+		l.w.unlocked(wr.working.Wait)
+		l.restartHistory(wr, after)
+		// A file that the power cut may have harmed is of no further use.
+		for _, name := range wr.now().paths() {
+			if n, _ := wr.now().at(name); after == powerLost && n.exposed {
+				p.must("remove "+name, func(ctx context.Context) error { return p.Remove(ctx, name) })
+				delete(wr.now().names, name)
+			}
 		}
 	}
-	l.onlooker.must("fsync", l.onlooker.syncing("/").do)
-	wr.start()
+	p.must("fsync", p.syncing("/").do)
+	for _, wr := range writers {
+		if wr.dead() && l.w.ctx.Err() == nil {
+			wr.start()
+		}
+	}
 }
 
-// checkEvicted is for a writer that is back. matches are the states that its tree was like while it
-// was away. It must learn of a loss, and none of the lost changes may arrive after all.
-func (l *logRun) checkEvicted(wr *writer, matches []*state) {
-	w, lost := l.w, wr.lostSome(matches)
-	s, err := wr.straggler, wr.stragglerErr
-	if s != nil {
-		matches = afterCall(matches, *s, err, wr.pending)
-	}
-	if s == nil || !s.syncs {
-		err = wr.call("the first fsync", wr.syncing(wr.ownAtClose()).do)
-	}
-	if lost && !errors.Is(err, syscall.EIO) {
-		w.violation(nil, "the eviction of %s has lost changes, but its next fsync gives %v", wr.name, err)
-	}
-	for _, f := range wr.open {
-		closing := f.closing()
-		matches = afterCall(matches, closing, wr.call(closing.what, closing.do), nil)
-	}
-	if err := persist(func() error { return wr.call("another fsync", wr.syncing(wr.ownAtSync()).do) }); err != nil {
-		w.violation(nil, "fsync goes on failing on %s: %v", wr.name, err)
-	}
-	if len(matches) == 0 {
-		w.violation(nil, "a call on %s has succeeded, though what it needs was lost with the session", wr.name)
-		return
-	}
-	wr.history = &history{states: matches}
-	if matches, found := l.checkPrefix(wr, writerLost); matches != nil {
+func (l *logRun) restartHistory(wr *writer, after harshness) {
+	if matches, found := l.checkPrefix(wr, after); matches != nil {
 		wr.history = restart(matches, found)
 	}
-	// Its claims are those of the old session.
+}
+
+// checkLossIsReported is for a program that is back from an eviction. left has, for each of its
+// writers, the states that its tree was like meanwhile.
+func (l *logRun) checkLossIsReported(wr *writer, left map[*writer][]*state) {
+	var lost bool
+	var results []error
+	for thread, matches := range left {
+		if lost = lost || thread.lostSome(matches); thread.straggler != nil && thread.straggler.syncs {
+			results = append(results, thread.stragglerErr)
+		}
+	}
+	if results == nil {
+		results = append(results, wr.call("the first fsync", wr.syncing(wr.ownAtClose()).do))
+	}
+	if lost && !errors.Is(errors.Join(results...), syscall.EIO) {
+		l.w.violation(nil, "the eviction of %s has lost changes, but its next fsync gives %v", wr.host, results)
+	}
+}
+
+// checkNothingArrivesLate comes after checkLossIsReported. Only the calls that have ended in the
+// new session may have changed the trees since the eviction.
+func (l *logRun) checkNothingArrivesLate(wr *writer, left map[*writer][]*state) {
+	for thread, matches := range left {
+		if s := thread.straggler; s != nil {
+			matches = afterCall(matches, *s, thread.stragglerErr, thread.pending)
+		}
+		for _, f := range thread.open {
+			closing := f.closing()
+			matches = afterCall(matches, closing, wr.call(closing.what, closing.do), nil)
+		}
+		if len(matches) == 0 {
+			l.w.violation(nil, "a call of %s has succeeded, though what it needs was lost with the session", thread.name)
+			return
+		}
+		thread.history = &history{states: matches}
+	}
+	if err := persist(func() error { return wr.call("another fsync", wr.syncing(wr.ownAtSync()).do) }); err != nil {
+		l.w.violation(nil, "fsync goes on failing on %s: %v", wr.host, err)
+	}
+	for thread := range left {
+		l.restartHistory(thread, writerLost)
+	}
+	// The claims that it has won stay with the old session.
 	revived := *wr.program
-	revived.lost, wr.open = false, nil
-	wr.program = &revived
+	revived.lost = false
+	wr.continueIn(&revived)
 }
 
 // afterCall returns the states that follow from a call in a new session. One that has failed may

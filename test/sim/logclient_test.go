@@ -141,11 +141,11 @@ func (p *program) walk(ctx context.Context, of *writer, name string, found map[s
 	return err
 }
 
-// list returns the paths in a folder, but for the names in a shared one that are not the writer's.
+// list returns the paths in a folder, but for the names in a top folder that are not the writer's.
 func (p *program) list(ctx context.Context, of *writer, dir string) (paths []string, err error) {
 	entries, err := p.ReadDir(ctx, dir)
 	for _, e := range entries {
-		if dir != sharedAtSync && dir != sharedAtClose || strings.HasPrefix(e.Name(), of.name) {
+		if !isTop(dir) || strings.HasPrefix(e.Name(), of.name) {
 			paths = append(paths, path.Join(dir, e.Name()))
 		}
 	}

@@ -107,7 +107,7 @@ func (l *logRun) restartIO(r *rand.Rand) {
 }
 
 func (l *logRun) breakConnections(r *rand.Rand) {
-	host := pick(r, l.writers...).name
+	host := pick(r, l.writers...).host
 	l.w.meta.midWrite(r, func() {
 		l.w.logf("%s's connections break", host)
 		l.w.net.reset(host)
@@ -137,7 +137,7 @@ func (l *logRun) setQuota(r *rand.Rand) {
 
 // closeFolder has another client take away a user's right to write a top folder, and give it back.
 func (l *logRun) closeFolder(r *rand.Rand) {
-	wr := l.writers[len(l.writers)-1]
+	wr := l.writers[0]
 	top, owner := pick(r, wr.folders...), l.onlooker
 	if !wr.now().asUser {
 		return
@@ -182,8 +182,10 @@ var endings = []ending{
 // exit ends a program properly, which must leave all its changes behind.
 func (l *logRun) exit(_ *rand.Rand, wr *writer) func() {
 	return func() {
-		l.w.unlocked(wr.working.Wait)
-		wr.closeFiles()
+		for _, thread := range wr.threads() {
+			l.w.unlocked(thread.working.Wait)
+			thread.closeFiles()
+		}
 		wr.must("exit", func(context.Context) error { return wr.Close() })
 		wr.kill(false)
 		wr.start()
@@ -192,9 +194,9 @@ func (l *logRun) exit(_ *rand.Rand, wr *writer) func() {
 
 func (l *logRun) killWriter(r *rand.Rand, wr *writer) func() {
 	l.requireOldChanges()
-	l.w.logf("%s is killed", wr.name)
+	l.w.logf("%s is killed", wr.host)
 	wr.kill(r.IntN(2) == 0)
-	return func() { l.recoverWriter(wr, writerLost) }
+	return func() { l.recoverWriters(wr.threads(), writerLost) }
 }
 
 func (l *logRun) blackOut(r *rand.Rand, _ *writer) func() {
@@ -219,9 +221,7 @@ func (l *logRun) blackOut(r *rand.Rand, _ *writer) func() {
 	return func() {
 		l.startOnlooker()
 		l.awaitCalm(1)
-		for _, wr := range l.writers {
-			l.recoverWriter(wr, powerLost)
-		}
+		l.recoverWriters(l.writers, powerLost)
 	}
 }
 
@@ -229,23 +229,30 @@ func (l *logRun) blackOut(r *rand.Rand, _ *writer) func() {
 func (l *logRun) evictWriter(r *rand.Rand, wr *writer) func() {
 	w := l.w
 	l.requireOldChanges()
-	w.logf("%s is cut off", wr.name)
+	w.logf("%s is cut off", wr.host)
 	wr.lost = true
 	// What it sends may still arrive for a moment, without an answer.
-	healIn := w.net.partition(w.meta.name, wr.name)
+	healIn := w.net.partition(w.meta.name, wr.host)
 	w.sleep(between(r, 0, pick(r, 0, 100*time.Millisecond)))
-	healOut := w.net.partition(wr.name, "")
+	healOut := w.net.partition(wr.host, "")
 	w.sleep(between(r, 0, time.Second))
 	return func() {
 		w.sleep(recovery)
 		l.awaitCalm(len(l.programs()) - 1)
-		matches, _ := l.checkPrefix(wr, writerLost)
+		left := map[*writer][]*state{}
+		for _, thread := range wr.threads() {
+			left[thread], _ = l.checkPrefix(thread, writerLost)
+		}
 		l.evicted = true
 		healIn()
 		healOut()
-		w.logf("%s is back", wr.name)
-		if w.unlocked(wr.working.Wait); matches != nil {
-			l.checkEvicted(wr, matches)
+		w.logf("%s is back", wr.host)
+		for _, thread := range wr.threads() {
+			w.unlocked(thread.working.Wait)
+		}
+		if w.ctx.Err() == nil {
+			l.checkLossIsReported(wr, left)
+			l.checkNothingArrivesLate(wr, left)
 		}
 		l.evicted = false
 	}

@@ -132,7 +132,7 @@ func restart(matches []*state, found map[string]sight) *history {
 		if !isTop(name) {
 			n.mode, n.data = found[name].mode, found[name].data
 		}
-		n.adding, n.written, n.modes = "", false, nil
+		n.adding, n.written, n.modes, n.bygone = "", false, nil, n.exposed
 		t.inodes[key] = n
 	}
 	return newHistory(t)

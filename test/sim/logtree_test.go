@@ -38,7 +38,8 @@ type inode struct {
 	// atSync is the inode's own setting. deferred says that it has that, or has been in a folder that has.
 	atSync, deferred bool
 	// striped means that the file has objects, and exposed that those may be unsynced.
-	striped, exposed bool
+	// bygone means that a lost session has left them so, and no later one knows that.
+	striped, exposed, bygone bool
 }
 
 func (n inode) content() string {
@@ -167,6 +168,16 @@ func (t *tree) rename(from, to string) error {
 	}
 	if err = cmp.Or(err, t.attach(to, t.names[from])); err != nil {
 		return err
+	}
+	// What replaces a name in such a folder is whole, with all that has been written to it.
+	if into, _ := t.at(path.Dir(to)); replaces && into.atSync {
+		n := t.inodes[t.names[to]]
+		if n.written {
+			n.store(n.content())
+			n.adding, n.written = "", false
+		}
+		n.exposed = n.exposed && n.bygone
+		t.inodes[t.names[to]] = n
 	}
 	for _, name := range t.paths() {
 		if name == from || isBelow(name, from) {

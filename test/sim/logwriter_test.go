@@ -22,16 +22,20 @@ const (
 	sharedAtClose = "/shared-close"
 )
 
-// A writer makes one call at a time, on names that begin with its own.
+// A writer makes one call at a time, on names that begin with its own. Writers with the same host
+// are threads of one program, and share all their top folders.
 type writer struct {
 	*program
 	*history
-	run     *logRun
-	keyFile string
-	working sync.WaitGroup
+	name, host string
+	run        *logRun
+	keyFile    string
+	working    sync.WaitGroup
 	// folders are the top folders in which it works in this round.
 	folders []string
-	open    []*openFile
+	// small keeps it from large files in this round, whose writes cut a log short.
+	small bool
+	open  []*openFile
 	// straggler is the call that ended after the session was lost, with its result.
 	straggler    *step
 	stragglerErr error
@@ -62,11 +66,16 @@ type step struct {
 	syncs bool
 }
 
-func (wr *writer) ownAtSync() string  { return "/" + wr.name + "-fsync" }
-func (wr *writer) ownAtClose() string { return "/" + wr.name + "-close" }
+func (wr *writer) ownAtSync() string  { return "/" + wr.host + "-fsync" }
+func (wr *writer) ownAtClose() string { return "/" + wr.host + "-close" }
 
 func (wr *writer) tops() []string {
 	return []string{wr.ownAtSync(), wr.ownAtClose(), sharedAtSync, sharedAtClose}
+}
+
+// threads returns the writers of its program.
+func (wr *writer) threads() []*writer {
+	return slices.DeleteFunc(slices.Clone(wr.run.writers), func(other *writer) bool { return other.host != wr.host })
 }
 
 func (wr *writer) stopped() bool { return wr.run.stopping || wr.dead() }
@@ -116,7 +125,8 @@ func (wr *writer) perform(s step) bool {
 	return err == nil
 }
 
-func (wr *writer) chooseFolders(r *rand.Rand) {
+func (wr *writer) chooseWork(r *rand.Rand) {
+	wr.small = r.IntN(2) == 0
 	own := []string{wr.ownAtSync()}
 	wr.folders = pick(r, own, own, own, []string{wr.ownAtClose()}, []string{sharedAtSync}, []string{sharedAtClose}, wr.tops()[:2], wr.tops())
 }
@@ -133,7 +143,7 @@ func (wr *writer) work(r *rand.Rand) {
 		actions = append(actions, slices.Repeat([]func(*rand.Rand){rare}, pick(r, 0, 0, 1, 2))...)
 	}
 	for !wr.stopped() {
-		for n := r.IntN(20); n > 0 && !wr.stopped(); n-- {
+		for n := r.IntN(pick(r, 10, 10, 20, 100)); n > 0 && !wr.stopped(); n-- {
 			pick(r, actions...)(r)
 		}
 		wr.w.sleep(between(r, 0, pick(r, 10*time.Millisecond, 500*time.Millisecond, 2*time.Second)))
@@ -173,20 +183,23 @@ func (wr *writer) newKey() int {
 	return wr.run.serial
 }
 
-func someSize(r *rand.Rand) int {
+func (wr *writer) someSize(r *rand.Rand) int {
+	if wr.small {
+		return r.IntN(200)
+	}
 	return pick(r, 0, 1+r.IntN(200), 1+r.IntN(200), 1+r.IntN(inlineSize), inlineSize+1+r.IntN(2*inlineSize))
 }
 
 // someBytes returns text that no other file has.
-func someBytes(r *rand.Rand) string {
-	size, word := someSize(r), fmt.Sprintf("%016x ", r.Uint64())
+func (wr *writer) someBytes(r *rand.Rand) string {
+	size, word := wr.someSize(r), fmt.Sprintf("%016x ", r.Uint64())
 	return strings.Repeat(word, size/len(word)+1)[:size]
 }
 
 // openAt opens a file, which it makes if it is missing or flag has O_EXCL. It returns nil if it fails.
 func (wr *writer) openAt(r *rand.Rand, name string, flag int) *openFile {
 	old, exists := wr.now().at(name)
-	f := &openFile{key: wr.now().names[name], extra: someBytes(r), isNew: !exists || flag&os.O_EXCL != 0}
+	f := &openFile{key: wr.now().names[name], extra: wr.someBytes(r), isNew: !exists || flag&os.O_EXCL != 0}
 	s := step{what: fmt.Sprintf("open %s with flags %#x", name, flag), do: func(ctx context.Context) (err error) {
 		f.File, err = wr.OpenFile(ctx, name, os.O_WRONLY|flag, 0o600)
 		return err
@@ -395,7 +408,7 @@ func (wr *writer) chmod(r *rand.Rand) {
 }
 
 func (wr *writer) truncate(r *rand.Rand) {
-	name, size := wr.existing(r, wr.anyClosedFile), someSize(r)
+	name, size := wr.existing(r, wr.anyClosedFile), wr.someSize(r)
 	if name == "" {
 		return
 	}
@@ -457,6 +470,9 @@ type claim struct {
 }
 
 func (wr *writer) claim(r *rand.Rand) {
+	if wr.name != wr.host {
+		return // it could see a name that its own program has not made durable
+	}
 	run, began := wr.run, time.Now()
 	name := fmt.Sprintf("%s/claim%d", pick(r, sharedAtSync, sharedAtClose), len(run.claims)/2+r.IntN(2))
 	if run.claims[name] == nil {
