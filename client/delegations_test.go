@@ -104,8 +104,8 @@ func TestChangesInScratchShareTheirRequests(t *testing.T) {
 		t.Fatalf("another client lists %d files", listed)
 	}
 	open := open(t, b, "d/200", os.O_RDONLY)
-	// A folder is delegated again once nobody else has looked at it for a second.
-	time.Sleep(1100 * time.Millisecond)
+	// A folder is delegated again once nobody else has looked at it for a tenth of a second.
+	time.Sleep(110 * time.Millisecond)
 	must(a.ReadDir(ctx, "d"))
 	wantFew("removing", func(name string) error { return a.Remove(ctx, name) })
 	wantError(t, errorOf(b.Stat(ctx, "d/399")), fs.ErrNotExist)

@@ -7,7 +7,7 @@ const (
 	removalPause  = time.Second
 	firstRemovals = 3
 	// removalsInVain is how many are left alone after a fetch has been of no use.
-	removalsInVain = 256
+	removalsInVain = 64
 )
 
 // Removals follows the removals for which a client had to ask the server, to spot a program such

@@ -60,7 +60,7 @@ func (t *Table) Inspect(r *Request, ino uint64, look Look, now time.Time) bool {
 // just changed it, or none. A folder that others keep looking at is not worth the recalls.
 func (t *Table) OfferFolder(r *Request, ino uint64, now time.Time) wire.Lease {
 	n, own := t.peek(ino), t.Of(ino, r.Session)
-	if t.Paused(now) || !n.isNext(r) || own.Writes() {
+	if t.Paused(now) || !n.isNext(r) || own.Writes() || now.Sub(n.inspectedAt) < quietPeriod {
 		return none
 	}
 	shared := now.Sub(n.changedByOtherAt(r.Session)) < contentionPeriod
@@ -70,10 +70,10 @@ func (t *Table) OfferFolder(r *Request, ino uint64, now time.Time) wire.Lease {
 		}
 		shared = shared || h.shares()
 	}
-	switch unseen := now.Sub(n.inspectedAt); {
-	case !shared && unseen >= contentionPeriod:
+	switch {
+	case !shared:
 		return exclusive
-	case shared && unseen >= quietPeriod && own <= hold: // a reader has names cached that others may take
+	case own <= hold: // a reader has names cached that others may take
 		return sharedWrite
 	}
 	return none

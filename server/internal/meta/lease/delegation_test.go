@@ -75,10 +75,10 @@ func TestAFolderIsDelegatedWhileNobodyElseLooks(t *testing.T) {
 	}
 	wantRecalled(t, "the holder's own look", b.look(1, Look{}))
 	wantRecalled(t, "a look at the permissions", b.look(2, Look{Partial: true}), 1)
-	if b.now = b.now.Add(contentionPeriod / 2); b.create(1) != read {
+	if b.now = b.now.Add(quietPeriod / 2); b.create(1) != read {
 		t.Error("it is delegated again right after another session has looked")
 	}
-	if b.now = b.now.Add(contentionPeriod); b.create(1) != exclusive {
+	if b.now = b.now.Add(quietPeriod); b.create(1) != exclusive {
 		t.Error("it is not delegated again later")
 	}
 }

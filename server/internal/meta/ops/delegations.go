@@ -58,6 +58,9 @@ func (s *Service) viewOfNew(tx *files.Tx, dir, n *wire.Inode) *wire.View {
 // clearForRemoval prepares the delegation of a page's files to a caller that is removing them one
 // after another. A folder's name is not recalled on a guess, since that unmounts what is below it.
 func (s *Service) clearForRemoval(tx *files.Tx, dir *wire.Inode, entries []*wire.Entry) error {
+	if err := tx.Call.RecallInode(dir); err != nil {
+		return err
+	}
 	var removable []*wire.Entry
 	for _, entry := range entries {
 		if entry.Type == syscall.S_IFREG || entry.Type == syscall.S_IFLNK {
