@@ -47,6 +47,9 @@ type MetaConfig struct {
 	// HealAfter is how long an I/O server may be away before what it holds is copied
 	// anew to others. Zero means 10 minutes.
 	HealAfter time.Duration
+	// Memory is how many bytes of memory the server has. The leases of all clients, and so
+	// the files that they cache, are kept to a quarter of it. Zero allows about a million.
+	Memory int64
 	// Encrypt makes file data travel over TLS, as metadata always does.
 	Encrypt bool
 	// Restore names a backup of the metadata, to start from, or an I/O server's data
@@ -67,6 +70,9 @@ func StartMeta(ctx context.Context, c MetaConfig) (*Server, error) {
 	if c.HealAfter < 0 {
 		return nil, fmt.Errorf("the time to heal after, %v, is negative", c.HealAfter)
 	}
+	if c.Memory < 0 {
+		return nil, fmt.Errorf("the server's memory, %d bytes, is negative", c.Memory)
+	}
 	key, err := auth.LoadCluster(c.KeyFile)
 	if err != nil {
 		return nil, err
@@ -81,7 +87,7 @@ func StartMeta(ctx context.Context, c MetaConfig) (*Server, error) {
 	}
 	d, err := start(ctx, meta.Config{
 		Folder: at.folder, Dial: at.dial, Key: key, Log: cmp.Or(c.Log, zap.NewNop()), RootUID: c.RootUID, RootGID: c.RootGID,
-		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter, Encrypt: c.Encrypt, GroupsPerHome: machine.GroupsPerHome(ctx),
+		SessionTimeout: c.SessionTimeout, HealAfter: c.HealAfter, Memory: c.Memory, Encrypt: c.Encrypt, GroupsPerHome: machine.GroupsPerHome(ctx),
 	}, at.listener)
 	if err != nil {
 		return nil, errors.Join(err, at.abandon())

@@ -31,7 +31,10 @@ it has been silent for half of --session-timeout. Give all their addresses to
 --meta. The password comes from PGPASSFILE, ~/.pgpass or PGPASSWORD.
 
 A client that freezes or is cut off delays others until --session-timeout has
-passed. Then it loses its locks, and any writes that it has not yet sent.`,
+passed. Then it loses its locks, and any writes that it has not yet sent.
+
+The more memory the server has, the more files its clients may cache. It goes by
+the least of the machine's memory, its cgroup's limit and GOMEMLIMIT.`,
 		Example: `  pfsd meta --dir /srv/meta --listen head:3334 --key cluster.key
   pfsd meta --dir /srv/meta --store postgres://pfs@db1,db2/pfs --key cluster.key`,
 		Args: cli.Takes(),
@@ -49,7 +52,8 @@ passed. Then it loses its locks, and any writes that it has not yet sent.`,
 				return err
 			}
 			defer metrics.Close()
-			defer holdMemory(metaMemory)()
+			config.Memory = availableMemory()
+			defer holdMemory(metaMemory, config.Memory)()
 			s, err := server.StartMeta(cmd.Context(), config)
 			if err != nil {
 				return err

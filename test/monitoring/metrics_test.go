@@ -48,6 +48,14 @@ func TestCountsAreExact(t *testing.T) {
 	}
 }
 
+func TestTheLeaseBudgetFollowsTheServersMemory(t *testing.T) {
+	s := newSite(t, 0)
+	s.Meta.Env = []string{"GOMEMLIMIT=384MiB"}
+	meta := s.start().ports[s.Meta.Process]
+	meta.want(`pfs_meta_leases_limit`, 1<<18)
+	meta.want(`pfs_meta_leases`, 0)
+}
+
 func TestEmbeddedClusterSharesTheMountsPort(t *testing.T) {
 	testenv.FUSE(t)
 	s := newSite(t, 0)

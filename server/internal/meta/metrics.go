@@ -37,6 +37,7 @@ func (s *Server) Report(r metrics.Report) {
 	}
 	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.commits))
 	r.Gauge("pfs_meta_sessions", "Clients that have a session.", float64(status.Sessions))
+	s.reportLeases(r)
 	var recalls, evictions uint64
 	for _, ns := range s.namespaces {
 		recalls, evictions = recalls+ns.files.Sessions.Recalls.Load(), evictions+ns.files.Sessions.Evictions.Load()
@@ -45,6 +46,17 @@ func (s *Server) Report(r metrics.Report) {
 	r.Counter("pfs_meta_evictions_total", "Sessions that were ended for silence or disobedience.", evictions)
 	reportCluster(r, status)
 	s.namespaces[0].quotas.Reporter.Report(r)
+}
+
+func (s *Server) reportLeases(r metrics.Report) {
+	var held, budget int
+	s.db.Locked(func() {
+		for _, ns := range s.namespaces {
+			held, budget = held+ns.files.Sessions.Leases(), budget+ns.files.Sessions.LeaseBudget
+		}
+	})
+	r.Gauge("pfs_meta_leases", "Leases that all clients hold together.", float64(held))
+	r.Gauge("pfs_meta_leases_limit", "Leases beyond which clients are told to shrink their caches.", float64(budget))
 }
 
 func reportCluster(r metrics.Report, status *wire.StatusReply) {

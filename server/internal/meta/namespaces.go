@@ -53,6 +53,7 @@ func (s *Server) loadNamespaces(count int) error {
 		if err != nil {
 			return err
 		}
+		ns.files.Sessions.LeaseBudget = sessions.LeaseBudget(s.config.Memory, s.config.SessionTimeout) / count
 		s.namespaces = append(s.namespaces, ns)
 	}
 	return nil

@@ -45,6 +45,8 @@ type Config struct {
 	// HealAfter is how long an I/O server may be away before its copies are made
 	// anew on others. Zero means 10 minutes.
 	HealAfter time.Duration
+	// Memory sets the lease budget, which all namespaces share. Zero means the default budget.
+	Memory int64
 	// Encrypt makes the I/O servers require TLS.
 	Encrypt bool
 	// Dial is nil on a real network.

@@ -61,7 +61,11 @@ func (t *Table) endReclaim(s *session) {
 // sign returns the signature of a pass, by which a user's session can later prove that it
 // held an inode with those rights.
 func (s *session) sign(ino uint64, rights uint32) []byte {
-	mac := hmac.New(sha256.New, s.secret)
+	if s.mac == nil {
+		s.mac = hmac.New(sha256.New, s.secret)
+	}
+	mac := s.mac
+	mac.Reset()
 	mac.Write(binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(nil, ino), rights))
 	return mac.Sum(nil)
 }

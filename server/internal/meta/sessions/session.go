@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"hash"
 	"slices"
 	"syscall"
 	"time"
@@ -45,6 +46,7 @@ type session struct {
 	rights map[uint64]uint32        // that it has opened the files that it holds with
 	owes   map[uint64]pendingRecall // by inode
 	secret []byte                   // signs its passes
+	mac    hash.Hash                // has that secret as its key
 	// reclaimBy is when it must have reclaimed, since all others wait for that.
 	reclaimBy time.Time
 }

@@ -24,10 +24,6 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
-// DefaultLeaseBudget is for all sessions together. A lease takes about 300 bytes, and a
-// restarted server must hear of each before it serves.
-const DefaultLeaseBudget = 1 << 20
-
 // Cluster is what sessions need of the cluster. All its methods need the DB's lock.
 type Cluster interface {
 	Super() *records.Super
