@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/pgtest"
 )
 
 func TestMain(m *testing.M) {
@@ -20,7 +21,7 @@ func TestMain(m *testing.M) {
 
 // bench runs one section at a tiny size, and returns its tables.
 func bench(ctx context.Context, args string) (string, error) {
-	o, err := parse(strings.Fields("--rounds 1 --time 30ms --mib 16 --files 1000 --sessions 20 " + args))
+	o, err := parse(strings.Fields("--rounds 1 --time 30ms --mib 16 --files 1000 --sessions 20 --callers 4 " + args))
 	if err != nil {
 		return "", err
 	}
@@ -43,9 +44,12 @@ func TestSections(t *testing.T) {
 	testenv.FUSE(t)
 	testenv.Root(t)
 	testenv.Program(t, "tc")
-	for args, rows := range map[string]int{"mount --only random,shared,empty,small --copies 2": 10, "links": 3, "api": 6, "growth": 16} {
+	for args, rows := range map[string]int{"mount --only random,shared,empty,small --copies 2": 10, "links": 3, "api": 6, "growth": 16, "meta": 4, "stores": 6} {
 		t.Run(strings.Fields(args)[0], func(t *testing.T) {
 			t.Parallel()
+			if args == "stores" {
+				pgtest.Need(t)
+			}
 			out, err := bench(t.Context(), args)
 			if got := len(rowOfFigures.FindAllString(out, -1)); err != nil || got != rows {
 				t.Errorf("%d rows of figures, want %d: %v\n%s", got, rows, err, out)

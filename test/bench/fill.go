@@ -5,13 +5,10 @@ import (
 	"math/rand/v2"
 	"runtime/debug"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/pfs/pfs/internal/rpc"
-	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -59,9 +56,7 @@ func (g *growth) makeFolders() (inos []uint64) {
 // speaks the protocol itself, which leaves most of the machine to the server. No
 // other client may be there, since it answers no recall.
 func (g *growth) fill(from, to int) float64 {
-	found, err := settings.Find(g.Addr, g.KeyFile)
-	g.check(err)
-	pool := rpc.NewPool(rpc.Endpoint{Addr: found.Addr, Key: found.Key, TLS: true, Conns: fillers + 1, Timeout: time.Minute})
+	pool := g.metaPool(fillers + 1)
 	defer pool.Close()
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // or so small a heap is collected all the time
 	first, end := from*g.perFolder(), to*g.perFolder()
@@ -75,20 +70,11 @@ func (g *growth) fill(from, to int) float64 {
 }
 
 func (g *growth) fillInSession(pool *rpc.Pool, first, end int) float64 {
-	opened, err := rpc.Call(g.ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{})
-	g.check(err)
-	var heart sync.WaitGroup
-	life, stop := context.WithCancel(g.ctx)
-	heart.Go(func() {
-		for err := error(nil); err == nil; { // a lost session fails the creates too
-			_, err = rpc.Call(life, pool, wire.Poll, &wire.PollRequest{Session: opened.Session})
-		}
-	})
-	defer heart.Wait()
-	defer stop()
+	session, hangUp := g.openSession(pool)
+	defer hangUp()
 
 	var taken atomic.Int64
-	made := sum(g.together(fillers, func(slot int) (made int) {
+	return sum(g.together(fillers, func(slot int) (made int) {
 		for ; ; made++ {
 			file := first + int(taken.Add(1)) - 1
 			if file >= end {
@@ -96,16 +82,13 @@ func (g *growth) fillInSession(pool *rpc.Pool, first, end int) float64 {
 			}
 			g.proceed()
 			_, err := rpc.Call(context.Background(), pool, wire.Create, &wire.CreateRequest{
-				Caller: &wire.Caller{Session: opened.Session, Slot: uint32(slot), Number: uint64(made + 1)},
+				Caller: &wire.Caller{Session: session, Slot: uint32(slot), Number: uint64(made + 1)},
 				Name:   &wire.Name{Dir: g.folderInos[file/g.perFolder()], Name: []byte(fileName(file))},
 				Mode:   syscall.S_IFREG | 0o644,
 			})
 			g.check(err)
 		}
 	}))
-	_, err = rpc.Call(g.ctx, pool, wire.CloseSession, &wire.Caller{Session: opened.Session})
-	g.check(err)
-	return made
 }
 
 // statAtRandom returns the median rate of stats among the first files. Each round has

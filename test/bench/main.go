@@ -28,6 +28,8 @@ Sections, of which all run if none is named:
   links    one stream over links of limited speed (needs root, ip and tc)
   api      the Go API beside a bare TCP copy, and scattered data (needs root)
   growth   many files, a huge folder, a restart and many sessions
+  meta     the metadata server's CPU for each request, and how much of it is serial
+  stores   creates on PostgreSQL beside the embedded store (needs PostgreSQL)
 
 Flags:
 `
@@ -37,7 +39,10 @@ type section struct {
 	run  func(*trial)
 }
 
-var sections = []section{{"mount", mountSection}, {"links", linksSection}, {"api", apiSection}, {"growth", growthSection}}
+var sections = []section{
+	{"mount", mountSection}, {"links", linksSection}, {"api", apiSection}, {"growth", growthSection},
+	{"meta", metaSection}, {"stores", storesSection},
+}
 
 type options struct {
 	output          io.Writer
@@ -50,6 +55,8 @@ type options struct {
 	against      []string
 	name, chart  string
 	files, crowd int
+	inFlight     int
+	profiles     string
 	sections     []section
 }
 
@@ -92,6 +99,8 @@ func parse(args []string) (*options, error) {
 	flags.StringVar(&o.chart, "chart", "", "mount: draw the ratios to that filesystem in this SVG `file`")
 	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files")
 	flags.IntVar(&o.crowd, "sessions", 1000, "growth: number of sessions that write one file")
+	flags.IntVar(&o.inFlight, "callers", 64, "meta: requests in flight, each in a folder of its own")
+	flags.StringVar(&o.profiles, "profiles", "", "meta: keep the last round's CPU profiles in this `folder`")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
@@ -115,8 +124,8 @@ func (o *options) validate() error {
 		}
 	}
 	switch {
-	case min(o.rounds, o.copies, o.crowd, len(o.only)) < 1 || o.phase < time.Millisecond:
-		return errors.New("--rounds, --time, --copies, --only and --sessions must not be zero or less")
+	case min(o.rounds, o.copies, o.crowd, o.inFlight, len(o.only)) < 1 || o.phase < time.Millisecond:
+		return errors.New("--rounds, --time, --copies, --only, --sessions and --callers must not be zero or less")
 	case o.fileMiB < callMiB:
 		return fmt.Errorf("--mib must be at least %d", callMiB)
 	case o.files < folders || o.files%folders != 0:

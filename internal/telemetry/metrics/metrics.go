@@ -57,6 +57,11 @@ func (r Report) Counter(name, help string, count uint64) {
 	r.value(prometheus.CounterValue, name, help, float64(count))
 }
 
+// Seconds reports a time that only grows.
+func (r Report) Seconds(name, help string, total time.Duration) {
+	r.value(prometheus.CounterValue, name, help, total.Seconds())
+}
+
 // Durations reports a histogram, unless it is empty: most kinds of call never
 // come to most mounts, and each takes many series.
 func (r Report) Durations(name, help string, m meter.Reading) {

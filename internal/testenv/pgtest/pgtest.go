@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -21,21 +20,42 @@ import (
 // nobody runs the servers when the tests are root's, since PostgreSQL refuses root.
 const nobody = 65534
 
+// T is the part of testing.TB that a pair needs.
+type T interface {
+	testenv.T
+	Logf(format string, args ...any)
+	Failed() bool
+	Cleanup(func())
+}
+
 // A Pair is a primary and its synchronous standby. Nothing of it outlives the test.
 type Pair struct {
 	Primary, Standby *Server
 	// Password is that of the role pfs, which has no special rights. PassFile holds it.
 	Password, PassFile string
 
-	t         testing.TB
+	t         T
+	fsync     string
 	bin, dir  string
 	databases int
 }
 
-// Start returns a pair whose commits reach both servers.
-func Start(t testing.TB) *Pair {
+// Start returns a pair whose commits reach both servers. Tests end processes and never cut the
+// power, so neither syncs its disk.
+func Start(t T) *Pair {
 	t.Helper()
-	p := &Pair{t: t, bin: findPrograms(t), Password: rand.Text()}
+	return start(t, "off")
+}
+
+// StartSyncing is Start for a benchmark: each commit waits for the disks of both servers.
+func StartSyncing(t T) *Pair {
+	t.Helper()
+	return start(t, "on")
+}
+
+func start(t T, fsync string) *Pair {
+	t.Helper()
+	p := &Pair{t: t, fsync: fsync, bin: findPrograms(t), Password: rand.Text()}
 	var err error
 	p.dir, err = os.MkdirTemp("", "pfs-postgres-")
 	p.check(err)
@@ -75,15 +95,18 @@ func (p *Pair) AddStandby() *Server {
 	s.Start()
 	for deadline := time.Now().Add(time.Minute); p.Primary.Query("postgres", `SELECT count(*)::text FROM pg_stat_replication WHERE state = 'streaming'`) != "2"; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			p.t.Fatal("the second standby did not begin to stream")
+			p.t.Fatalf("the second standby did not begin to stream")
 		}
 	}
 	return s
 }
 
+// Need ends the test if PostgreSQL is not installed.
+func Need(t T) { findPrograms(t) }
+
 // findPrograms takes the folder that PFS_TEST_POSTGRES names. Otherwise it looks where Debian
 // keeps the server, which is not on the PATH.
-func findPrograms(t testing.TB) string {
+func findPrograms(t T) string {
 	if dir := os.Getenv("PFS_TEST_POSTGRES"); dir != "" {
 		return dir
 	}
@@ -124,7 +147,7 @@ func (p *Pair) URLThrough(link *Link, database string) string {
 func (p *Pair) Promote() {
 	p.t.Helper()
 	if p.Standby.Query("postgres", "SELECT pg_promote()::text") != "true" {
-		p.t.Fatal("the standby was not promoted")
+		p.t.Fatalf("the standby was not promoted")
 	}
 }
 
@@ -170,6 +193,6 @@ func (p *Pair) command(args ...string) *exec.Cmd {
 func (p *Pair) check(err error) {
 	p.t.Helper()
 	if err != nil {
-		p.t.Fatal(err)
+		p.t.Fatalf("%v", err)
 	}
 }

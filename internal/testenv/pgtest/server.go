@@ -74,8 +74,7 @@ func (s *Server) prepare() *run {
 		"sh", "-c", `read -r _ && exec "$@"`, "sh",
 		filepath.Join(p.bin, "postgres"), "-D", s.name, "-h", "127.0.0.1", "-p", fmt.Sprint(s.port), "-k", "",
 	}
-	// Tests end processes and never cut the power, so they need no fsync.
-	for _, setting := range append([]string{"fsync=off", "shared_buffers=32MB"}, s.settings...) {
+	for _, setting := range append([]string{"fsync=" + p.fsync, "shared_buffers=32MB"}, s.settings...) {
 		args = append(args, "-c", setting)
 	}
 	log, err := os.OpenFile(s.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)

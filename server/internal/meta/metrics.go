@@ -3,6 +3,7 @@ package meta
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/pfs/pfs/internal/telemetry/meter"
@@ -12,10 +13,16 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
-// timed counts a store's commits.
+// timed counts a store's commits and reads.
 type timed struct {
 	store.Store
 	commits *meter.Meter
+	reads   *atomic.Uint64
+}
+
+func (t timed) Get(key string) ([]byte, error) {
+	t.reads.Add(1)
+	return t.Store.Get(key)
 }
 
 func (t timed) Apply(writes []store.Write, placed func()) error {
@@ -37,6 +44,8 @@ func (s *Server) Report(r metrics.Report) {
 	}
 	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.commits))
 	r.Gauge("pfs_meta_sessions", "Clients that have a session.", float64(status.Sessions))
+	r.Counter("pfs_meta_store_reads_total", "Times that the store was asked for a record that was not cached.", s.reads.Load())
+	r.Seconds("pfs_meta_lock_seconds_total", "Time for which the lock that orders all operations was held.", s.db.TimeLocked())
 	s.reportLeases(r)
 	var recalls, evictions uint64
 	for _, ns := range s.namespaces {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -62,6 +63,7 @@ type Server struct {
 	db      txn.Keyspace
 	super   *txn.Cell[*records.Super]
 	commits meter.Meter
+	reads   atomic.Uint64
 	jobs    *jobs.Runner
 
 	cluster  *cluster.Cluster
@@ -103,7 +105,7 @@ func startOn(db store.Store, c Config, listeners ...net.Listener) (*Server, erro
 		return nil, err
 	}
 	s := &Server{config: c, store: db}
-	s.db = txn.New(timed{logged, &s.commits}).Keyspace("")
+	s.db = txn.New(timed{logged, &s.commits, &s.reads}).Keyspace("")
 	s.jobs = jobs.NewRunner(s.db.Flush)
 	if err := s.load(len(listeners)); err != nil {
 		if s.objects != nil {

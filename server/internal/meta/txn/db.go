@@ -46,6 +46,9 @@ type DB struct {
 	mu sync.Mutex
 	// stateBatch holds the last change that was made with [Tx.CommitState].
 	stateBatch journal.Batch
+	// lockedAt is when mu was last taken, and locked is how long it has been held in all.
+	lockedAt time.Time
+	locked   time.Duration
 }
 
 // New returns a DB on a store, which the caller closes once [DB.Flush] has returned.
@@ -66,8 +69,8 @@ func (db *DB) Run(ctx context.Context, op func(*Tx) error) error {
 // of its result, good or bad.
 func (db *DB) Start(ctx context.Context, op func(*Tx) error) (journal.Batch, error) {
 	tx := &Tx{User: rpc.User(ctx), Began: time.Now(), db: db}
-	db.mu.Lock()
-	defer db.mu.Unlock()
+	db.lock()
+	defer db.unlock()
 	defer tx.end()
 	for {
 		err := tx.try(op)
@@ -75,18 +78,34 @@ func (db *DB) Start(ctx context.Context, op func(*Tx) error) (journal.Batch, err
 		if !again {
 			return max(tx.needs, db.stateBatch), err
 		}
-		db.mu.Unlock()
+		db.unlock()
 		err = r.wait(ctx, tx)
-		if db.mu.Lock(); err != nil {
+		if db.lock(); err != nil {
 			return 0, err
 		}
 	}
 }
 
+func (db *DB) lock() {
+	db.mu.Lock()
+	db.lockedAt = time.Now()
+}
+
+func (db *DB) unlock() {
+	db.locked += time.Since(db.lockedAt)
+	db.mu.Unlock()
+}
+
+// TimeLocked returns how long the lock has been held in all.
+func (db *DB) TimeLocked() (total time.Duration) {
+	db.Locked(func() { total = db.locked })
+	return total
+}
+
 // Locked lets look at the memory that the lock guards. What it sees may not be durable yet.
 func (db *DB) Locked(look func()) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
+	db.lock()
+	defer db.unlock()
 	look()
 }
 

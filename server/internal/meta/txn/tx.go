@@ -37,7 +37,7 @@ type Buffer interface {
 }
 
 func (tx *Tx) try(op func(*Tx) error) (err error) {
-	tx.Now, tx.buffers, tx.needs = time.Now(), tx.buffers[:0], 0
+	tx.Now, tx.buffers, tx.needs = tx.db.lockedAt, tx.buffers[:0], 0
 	if tx.db.Admit != nil {
 		err = tx.db.Admit(tx)
 	}

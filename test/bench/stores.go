@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/testenv/pgtest"
+)
+
+// storeLoads are the ways in which storesSection creates files. A server knows that a name is
+// free without reading the store only in a folder that it has made since it started.
+var storeLoads = []struct {
+	name      string
+	writers   int
+	oldFolder bool
+}{{"1 writer", 1, false}, {"8 writers", 8, false}, {"8 writers, in folders from before a restart", 8, true}}
+
+// storesSection creates empty files through a mount, with the metadata in each store in turn. The
+// database has a synchronous standby, and both sync their disks.
+func storesSection(t *trial) {
+	const embedded, postgres = "embedded store", "PostgreSQL"
+	var figures samples
+	pair := pgtest.StartSyncing(t)
+	for range t.rounds {
+		t.apart(func(t *trial) { storeRound(startWatchedSite(t), embedded, &figures) })
+		t.apart(func(t *trial) {
+			storeRound(startWatchedSite(t, "--store", pair.URL(pair.NewDatabase())), postgres, &figures)
+		})
+	}
+	rows := table{{"Creates", "Rate, /s", "Share of the embedded store's", "Creates in a commit", "Reads for a create", "Server's CPU, µs"}}
+	for _, load := range storeLoads {
+		for _, store := range []string{embedded, postgres} {
+			name := load.name + ", " + store
+			of := func(cost string) float64 { return figures.median(name + cost) }
+			rows.add(name, whole(of(perSecond)), percent(of(perSecond)/figures.median(load.name+", "+embedded+perSecond)),
+				ratio(1/of(commits)), ratio(of(storeReads)), whole(1e6*of(cpuSeconds)))
+		}
+	}
+	t.print("The two stores", rows)
+}
+
+func storeRound(s watchedSite, store string, figures *samples) {
+	t, m := s.t, s.Mount()
+	for i, load := range storeLoads {
+		dir := func(writer int) string { return m.Path(fmt.Sprint(i, ".", writer)) }
+		create := func(writer, file int) {
+			t.open(dir(writer)+"/"+fileName(file), syscall.O_CREAT|syscall.O_WRONLY).close()
+		}
+		for w := range load.writers {
+			t.check(os.Mkdir(dir(w), 0o755))
+			create(w, -1)
+		}
+		if load.oldFolder {
+			s.Meta.Restart()
+			create(0, -2) // which waits for the end of the grace period
+		}
+		s.measure(figures, load.name+", "+store, func() float64 {
+			return sum(t.together(load.writers, func(w int) int { return t.repeat(10000, func(file int) { create(w, file) }) }))
+		})
+	}
+}
