@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pfs/pfs/internal/rpc/lazyctx"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -36,9 +37,9 @@ type patience struct {
 
 // A change is a request that writes.
 type change struct {
-	ino    uint64
-	group  uint32
-	cancel context.CancelCauseFunc
+	ino   uint64
+	group uint32
+	ctx   *lazyctx.Context
 }
 
 // A cutShort is why a request was ended early. The server may still act on it.
@@ -61,14 +62,13 @@ func (c *Client) limit(ctx context.Context, ino uint64, group uint32, e effect) 
 	if e == readOnly {
 		return ctx, done
 	}
-	p, own := &c.patience, &change{ino: ino, group: group}
-	ctx, own.cancel = context.WithCancelCause(ctx)
+	p, own := &c.patience, &change{ino, group, lazyctx.New(ctx, context.WithCancelCause)}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.changes[own] = struct{}{}
 	stopTimer := done
-	return ctx, func() {
-		own.cancel(nil)
+	return own.ctx, func() {
+		own.ctx.Cancel(nil)
 		stopTimer()
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -125,7 +125,7 @@ func (c *Client) AbandonChanges(ino uint64, servers []uint32) {
 	defer c.patience.mu.Unlock()
 	for each := range c.patience.changes {
 		if r, known := groups[each.group]; each.ino == ino && known && slices.Contains(servers, r.server.id) && r.stalled() {
-			each.cancel(errAbandoned)
+			each.ctx.Cancel(errAbandoned)
 		}
 	}
 }

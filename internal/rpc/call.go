@@ -42,15 +42,10 @@ func call[Q, R proto.Message](ctx context.Context, p *Pool, m wire.Method[Q, R],
 		request.buf.Free()
 		return none, err
 	}
-	// Only this goroutine touches the buffers, so cutting the link is all that it
-	// takes to end the call.
-	stop := func() bool { return true }
-	if ctx.Done() != nil {
-		stop = context.AfterFunc(ctx, l.cut)
-	}
+	l.guard.begin(ctx)
 	reply := newMessage[R]()
 	var failure error
-	done, began := p.endpoint.watch(l), meter.Now()
+	began := meter.Now()
 	broken := l.write(request)
 	request.buf.Free()
 	if broken == nil {
@@ -59,9 +54,7 @@ func call[Q, R proto.Message](ctx context.Context, p *Pool, m wire.Method[Q, R],
 	if broken == nil {
 		p.endpoint.count(m.Op, began, pieces, l.received, failure)
 	}
-	done(broken == nil)
-	intact := stop()
-	switch {
+	switch intact := l.guard.end(broken == nil); {
 	case intact && broken == nil:
 		p.give(l)
 	case intact:

@@ -61,6 +61,7 @@ type link struct {
 	// cut closes the socket, from any goroutine.
 	cut    func()
 	target *target // nil for a single address
+	guard  *guard  // nil outside a pool
 }
 
 // dial connects and shakes hands, by the deadline unless it is zero.

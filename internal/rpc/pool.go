@@ -151,7 +151,7 @@ func (p *Pool) dial(ctx context.Context, deadline time.Time) (*link, error) {
 		l.cut()
 		return nil, ErrClosed
 	}
-	p.links[l] = struct{}{}
+	p.links[l], l.guard = struct{}{}, newGuard(&p.endpoint, l)
 	return l, nil
 }
 

@@ -92,12 +92,9 @@ func (e Endpoint) reach(ctx context.Context, deadline time.Time) (*link, error) 
 func (l *link) left() bool { return l.target != nil && l.target.open.Err() != nil }
 
 // watch looks for a successor while a call waits and the server is silent, as a
-// frozen one is. The call ends by calling done.
-func (e Endpoint) watch(l *link) (done func(answered bool)) {
+// frozen one is. The call ends by calling stop. The endpoint must have a route.
+func (e Endpoint) watch(l *link) (stop func()) {
 	r := e.route
-	if r == nil {
-		return func(bool) {}
-	}
 	ctx, cancel := context.WithCancel(l.target.open)
 	timer := time.AfterFunc(silence, func() {
 		others := slices.DeleteFunc(slices.Clone(r.addrs), func(addr string) bool { return addr == l.target.addr })
@@ -113,11 +110,10 @@ func (e Endpoint) watch(l *link) (done func(answered bool)) {
 			rest(ctx, nil, max(left, knockPause))
 		}
 	})
-	return func(answered bool) {
+	return func() {
 		timer.Stop()
 		cancel()
-		if answered {
-			r.heard.Store(int64(time.Since(r.born)))
-		}
 	}
 }
+
+func (r *route) noteAnswer() { r.heard.Store(int64(time.Since(r.born))) }

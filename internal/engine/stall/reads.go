@@ -15,6 +15,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/rpc/lazyctx"
 )
 
 const (
@@ -43,19 +44,18 @@ type Reads struct{ running []*read }
 
 type read struct {
 	awaits extent.Span // covers all that it may be waiting for
-	stop   context.CancelCauseFunc
+	ctx    *lazyctx.Context
 }
 
 // Run runs a read, unless a recall makes it step aside.
 func (rs *Reads) Run(ctx context.Context, awaits extent.Span, work func(context.Context) error) error {
-	r := &read{awaits: awaits}
-	ctx, r.stop = context.WithCancelCause(ctx)
-	defer r.stop(nil)
+	r := &read{awaits, lazyctx.New(ctx, context.WithCancelCause)}
+	defer r.ctx.Cancel(nil)
 	rs.running = append(rs.running, r)
-	err := work(ctx)
+	err := work(r.ctx)
 	at := slices.Index(rs.running, r)
 	rs.running = slices.Delete(rs.running, at, at+1)
-	if err != nil && errors.Is(context.Cause(ctx), ErrSteppedAside) {
+	if err != nil && errors.Is(context.Cause(r.ctx), ErrSteppedAside) {
 		return ErrSteppedAside
 	}
 	return err
@@ -77,7 +77,7 @@ func (rs *Reads) UnblockRecall(mon *monitor.Monitor, file File) (stop func()) {
 		timer.Reset(checkInterval)
 		for _, r := range rs.running {
 			if file.Releasing() && file.Stalled(r.awaits) {
-				r.stop(ErrSteppedAside)
+				r.ctx.Cancel(ErrSteppedAside)
 			}
 		}
 		switch servers := file.CutOff(); {

@@ -42,8 +42,8 @@ func (c *Conn) setFlags(flags int) (err error) {
 
 func (c *Conn) sendExtent(source syscall.RawConn, e Extent) error {
 	for end := e.Offset + e.Length; e.Offset < end; {
-		if c.late(time.Now()) {
-			return os.ErrDeadlineExceeded
+		if err := c.checkTime(time.Now()); err != nil {
+			return err
 		}
 		var n int
 		var err error

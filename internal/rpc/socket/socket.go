@@ -47,12 +47,17 @@ func takeThread() bool {
 type Conn struct {
 	file          *os.File // in blocking mode
 	raw           syscall.RawConn
+	in, out       *mover
 	notifier      *notifier
 	local, remote net.Addr
 	closed        atomic.Bool
 
 	deadline time.Time
 	slow     bool // the last read waited for longer than maxBlock
+
+	// onDelay, unless it is nil, is due at delayedAt.
+	onDelay   func()
+	delayedAt time.Time
 }
 
 // Adopt takes over a connection, and closes it if that fails.
@@ -63,6 +68,7 @@ func Adopt(tcp *net.TCPConn) (*Conn, error) {
 	}
 	c := &Conn{file: os.NewFile(uintptr(fd), "socket"), local: tcp.LocalAddr(), remote: tcp.RemoteAddr()}
 	if c.raw, err = c.file.SyscallConn(); err == nil {
+		c.in, c.out = newReceiver(c.raw), newSender(c.raw)
 		c.notifier, err = newNotifier(fd)
 	}
 	if err != nil {
@@ -99,10 +105,10 @@ func (c *Conn) Read(p []byte) (int, error) {
 func (c *Conn) ReadVector(buffers [][]byte) (int, error) {
 	began, mayBlock := time.Now(), !c.slow
 	for now := began; ; now = time.Now() {
-		if c.late(now) {
-			return 0, os.ErrDeadlineExceeded
+		if err := c.checkTime(now); err != nil {
+			return 0, err
 		}
-		n, err := c.receive(buffers[:min(len(buffers), maxVector)], mayBlock)
+		n, err := c.receive(buffers, mayBlock)
 		switch {
 		case n > 0:
 			c.slow = now.Sub(began) > maxBlock
@@ -123,17 +129,14 @@ func (c *Conn) ReadVector(buffers [][]byte) (int, error) {
 	}
 }
 
-func (c *Conn) receive(buffers [][]byte, mayBlock bool) (n int, err error) {
+func (c *Conn) receive(buffers [][]byte, mayBlock bool) (int, error) {
 	flags := unix.MSG_DONTWAIT
 	if mayBlock && takeThread() {
 		defer threads.Add(1)
 		flags = 0
 		yield.Here()
 	}
-	if closed := c.raw.Control(func(fd uintptr) { n, _, _, _, err = unix.RecvmsgBuffers(int(fd), buffers, nil, flags) }); closed != nil {
-		return 0, closed
-	}
-	return n, err
+	return c.in.move(buffers, flags)
 }
 
 func (c *Conn) Write(p []byte) (int, error) { return c.WriteVector([][]byte{p}) }
@@ -143,10 +146,10 @@ func (c *Conn) WriteVector(buffers [][]byte) (int, error) { return c.write(buffe
 
 func (c *Conn) write(buffers [][]byte, flags int) (total int, _ error) {
 	for buffers = Advance(buffers, 0); len(buffers) > 0; {
-		if c.late(time.Now()) {
-			return total, os.ErrDeadlineExceeded
+		if err := c.checkTime(time.Now()); err != nil {
+			return total, err
 		}
-		n, err := c.send(buffers[:min(len(buffers), maxVector)], flags)
+		n, err := c.out.move(buffers, flags|unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
 		switch {
 		case err == nil:
 			total, buffers = total+n, Advance(buffers, n)
@@ -164,14 +167,6 @@ func (c *Conn) write(buffers [][]byte, flags int) (total int, _ error) {
 	return total, nil
 }
 
-func (c *Conn) send(buffers [][]byte, flags int) (n int, err error) {
-	flags |= unix.MSG_DONTWAIT | unix.MSG_NOSIGNAL
-	if closed := c.raw.Control(func(fd uintptr) { n, err = unix.SendmsgBuffers(int(fd), buffers, nil, nil, flags) }); closed != nil {
-		return 0, closed
-	}
-	return n, err
-}
-
 // Advance returns what is left of buffers after n bytes. It changes their elements.
 func Advance(buffers [][]byte, n int) [][]byte {
 	for len(buffers) > 0 && n >= len(buffers[0]) {
@@ -183,10 +178,36 @@ func Advance(buffers [][]byte, n int) [][]byte {
 	return buffers
 }
 
-func (c *Conn) late(now time.Time) bool { return !c.deadline.IsZero() && now.After(c.deadline) }
+// OnDelay has later reads and writes call f, once, if they are about to wait in the poller or
+// have gone on for a few milliseconds in all. Until then none can hang, so the caller may leave
+// it to f to arrange for a way out. A nil f withdraws the one before.
+func (c *Conn) OnDelay(f func()) {
+	if c.onDelay = f; f != nil {
+		c.delayedAt = time.Now().Add(maxBlock)
+	}
+}
+
+func (c *Conn) noteDelay() {
+	if f := c.onDelay; f != nil {
+		c.onDelay = nil
+		f()
+	}
+}
+
+// checkTime comes before each system call that moves bytes.
+func (c *Conn) checkTime(now time.Time) error {
+	if now.After(c.delayedAt) {
+		c.noteDelay()
+	}
+	if !c.deadline.IsZero() && now.After(c.deadline) {
+		return os.ErrDeadlineExceeded
+	}
+	return nil
+}
 
 // await waits in Go's poller until the socket has one of the events, or has failed.
 func (c *Conn) await(events uint32) (err error) {
+	c.noteDelay()
 	closed := c.raw.Control(func(fd uintptr) { err = c.notifier.await(int(fd), events, c.deadline) })
 	if closed != nil || c.closed.Load() {
 		return net.ErrClosed

@@ -154,3 +154,25 @@ func TestAnAdoptedSocketStaysOutOfThePoller(t *testing.T) {
 		}
 	})
 }
+
+func TestADelayIsReportedOnce(t *testing.T) {
+	bothWays(t, func(t *testing.T, near, far *Conn) {
+		// Only the report can end this read.
+		reports := 0
+		near.OnDelay(func() {
+			reports++
+			must(far.Write([]byte{1}))
+		})
+		must(near.Read(make([]byte, 1)))
+		// None of these reads has to wait, but together they take long.
+		must(far.Write(make([]byte, 4)))
+		near.OnDelay(func() { reports++ })
+		for range 4 {
+			must(near.Read(make([]byte, 1)))
+			time.Sleep(maxBlock)
+		}
+		if reports != 2 {
+			t.Errorf("two delays were reported %d times", reports)
+		}
+	})
+}

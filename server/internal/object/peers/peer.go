@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/rpc/lazyctx"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/pause"
@@ -109,9 +110,9 @@ func answered(err error) bool {
 
 // persist repeats a request while the peer is busy, and for a short time while it is out of reach.
 func (p Peer) persist(ctx context.Context, kind requestKind, send sender) error {
-	ctx, cancel := context.WithTimeout(ctx, kind.timeout)
-	defer cancel()
-	defer context.AfterFunc(p.Term.Ended, cancel)()
+	limited := p.limit(ctx, kind.timeout)
+	defer limited.Cancel(nil)
+	ctx = limited
 	var unreachable time.Time // since when
 	for wait := time.Duration(0); ; wait = min(max(2*wait, firstRetryPause), retryPause) {
 		now, access, err := p.now()
@@ -136,6 +137,19 @@ func (p Peer) persist(ctx context.Context, kind requestKind, send sender) error 
 		}
 		pause.For(ctx, wait)
 	}
+}
+
+// limit returns a context whose waits end after the timeout, or with the peer's term.
+func (p Peer) limit(ctx context.Context, timeout time.Duration) *lazyctx.Context {
+	deadline, term := time.Now().Add(timeout), p.Term
+	return lazyctx.New(ctx, func(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		stop := context.AfterFunc(term.Ended, cancel)
+		return ctx, func(error) {
+			stop()
+			cancel()
+		}
+	})
 }
 
 // attempt sends the request, unless an earlier one must be fenced first.
