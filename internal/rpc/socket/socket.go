@@ -21,8 +21,14 @@ import (
 )
 
 const (
-	// maxBlock is the longest that a reader blocks its thread.
-	maxBlock = 5 * time.Millisecond
+	// maxBlock is how long a reader blocks its thread in one system call. The kernel rounds it up by
+	// one or two ticks, and after 10 ms Go's monitor thread would take the reader's processor away.
+	maxBlock = 3 * time.Millisecond
+	// maxLinger is how long a reader goes on making such calls while at least spareThreads more may
+	// block. That bridges the gaps in which a striped file is being used on other servers. If a whole
+	// program falls idle, its next call makes the monitor thread wake every 20 µs for a while.
+	maxLinger    = 40 * time.Millisecond
+	spareThreads = 8
 	// maxVector is Linux's IOV_MAX.
 	maxVector = 1024
 )
@@ -53,7 +59,7 @@ type Conn struct {
 	closed        atomic.Bool
 
 	deadline time.Time
-	slow     bool // the last read waited for longer than maxBlock
+	waited   time.Duration // by the last read, leaving out its last system call
 
 	// onDelay, unless it is nil, is due at delayedAt.
 	onDelay   func()
@@ -103,15 +109,20 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 // ReadVector is Read into several buffers, of which the first is not empty.
 func (c *Conn) ReadVector(buffers [][]byte) (int, error) {
-	began, mayBlock := time.Now(), !c.slow
+	began, patience := time.Now(), maxBlock
+	if threads.Load() >= spareThreads {
+		patience = maxLinger
+	}
+	mayBlock := c.waited <= patience
 	for now := began; ; now = time.Now() {
 		if err := c.checkTime(now); err != nil {
 			return 0, err
 		}
+		mayBlock = mayBlock && now.Sub(began) < patience && takeThread()
 		n, err := c.receive(buffers, mayBlock)
 		switch {
 		case n > 0:
-			c.slow = now.Sub(began) > maxBlock
+			c.waited = now.Sub(began)
 			return n, nil
 		case c.closed.Load():
 			return 0, net.ErrClosed
@@ -121,22 +132,23 @@ func (c *Conn) ReadVector(buffers [][]byte) (int, error) {
 			continue
 		case !errors.Is(err, unix.EAGAIN):
 			return 0, os.NewSyscallError("read", err)
+		case mayBlock:
+			continue
 		}
 		if err := c.await(unix.EPOLLIN); err != nil {
 			return 0, err
 		}
-		mayBlock = false
 	}
 }
 
-func (c *Conn) receive(buffers [][]byte, mayBlock bool) (int, error) {
-	flags := unix.MSG_DONTWAIT
-	if mayBlock && takeThread() {
-		defer threads.Add(1)
-		flags = 0
-		yield.Here()
+// receive blocks if the caller has taken a thread, and gives that back.
+func (c *Conn) receive(buffers [][]byte, hasThread bool) (int, error) {
+	if !hasThread {
+		return c.in.move(buffers, unix.MSG_DONTWAIT)
 	}
-	return c.in.move(buffers, flags)
+	defer threads.Add(1)
+	yield.Here()
+	return c.in.move(buffers, 0)
 }
 
 func (c *Conn) Write(p []byte) (int, error) { return c.WriteVector([][]byte{p}) }

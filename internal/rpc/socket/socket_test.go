@@ -23,9 +23,9 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// bothWays runs a test on two ends of a connection, with and without threads to block.
+// bothWays runs a test on two ends of a connection, with no, few and many threads to block.
 func bothWays(t *testing.T, test func(t *testing.T, near, far *Conn)) {
-	for name, allowed := range map[string]int{"poller": 0, "threads": 2} {
+	for name, allowed := range map[string]int{"poller": 0, "threads": 2, "lingering": 2 * spareThreads} {
 		t.Run(name, func(t *testing.T) {
 			AllowThreads(allowed)
 			l := must(net.Listen("tcp", "127.0.0.1:0"))
@@ -57,7 +57,7 @@ func TestEchoOfEverySize(t *testing.T) {
 				b := make([]byte, size)
 				must(io.ReadFull(far, b))
 				if size == 5000 {
-					time.Sleep(3 * maxBlock) // so that the reader gives up its thread
+					time.Sleep(2 * maxLinger) // so that the reader gives up its thread
 				}
 				must(far.Write(b))
 			})
@@ -78,7 +78,7 @@ func TestWaitsEnd(t *testing.T) {
 		"write": func(c *Conn) (int, error) { return c.Write(make([]byte, 64<<20)) },
 	}
 	for name, wait := range waits {
-		for _, after := range []time.Duration{maxBlock / 5, 4 * maxBlock} {
+		for _, after := range []time.Duration{maxBlock / 5, 4 * maxBlock, 2 * maxLinger} {
 			bothWays(t, func(t *testing.T, near, far *Conn) {
 				_ = near.SetDeadline(time.Now().Add(after))
 				if _, err := wait(near); !errors.Is(err, os.ErrDeadlineExceeded) {
