@@ -19,13 +19,14 @@ const (
 // serialStages has the functions that run on one core at a time. A sample counts for the innermost
 // of them on its stack.
 var serialStages = map[string]string{
-	"txn.(*Tx).try":             lockShare,
-	"txn.(*DB).Locked":          lockShare,
-	"journal.(*Journal).commit": commitShare,
+	"txn.(*DB).attempt":            lockShare,
+	"journal.(*Journal).closeOpen": lockShare,
+	"txn.(*DB).Locked":             lockShare,
+	"journal.(*Journal).commit":    commitShare,
 	// These only wait.
-	"txn.(*DB).lock":       "",
-	"txn.(*DB).unlock":     "",
-	"v2.(*Batch).SyncWait": "",
+	"txn.(*timedMutex).Lock":   "",
+	"txn.(*timedMutex).Unlock": "",
+	"v2.(*Batch).SyncWait":     "",
 }
 
 // profile notes the shares of the metadata server's CPU time that are serial during work, which

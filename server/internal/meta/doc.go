@@ -6,7 +6,7 @@
 //
 //   - store is the ordered store, on Pebble or PostgreSQL, and journal its cache and group commit.
 //   - records encodes what is stored. The keys are in internal/wire/tables.
-//   - txn runs transactions under the one lock that guards the memory of all parts.
+//   - txn runs transactions, whose decisions are made under the one lock that guards the memory of all parts.
 //   - jobs runs the long work that commands poll for.
 //
 // The cluster, of which there is one:

@@ -25,7 +25,7 @@ func (o *Numbers) NextIno() uint64 { return o.super.Get().NextIno }
 
 // NewIno returns a number that no inode has had.
 func (o *Numbers) NewIno(tx *txn.Tx) uint64 {
-	super := o.super.Edit(tx)
+	super := o.super.EditWithUndo(tx, func(super *records.Super) { super.NextIno-- })
 	super.NextIno++
 	return super.NextIno - 1
 }

@@ -68,6 +68,14 @@ func (ns *Namespace) Run(ctx context.Context, session uint64, op func(*Tx) error
 	return ns.Inodes.Keyspace().Run(ctx, func(tx *txn.Tx) error { return op(ns.Begin(tx, session)) })
 }
 
+// RunPrepared is [txn.DB.RunPrepared] for an operation on the namespace.
+func (ns *Namespace) RunPrepared(ctx context.Context, session uint64, prepare func(*txn.Tx), op func(*Tx) error) error {
+	return ns.Inodes.Keyspace().RunPrepared(ctx, func(tx *txn.Tx) {
+		ns.Sessions.Call(tx, session) // which the attempt then need not make under the lock
+		prepare(tx)
+	}, func(tx *txn.Tx) error { return op(ns.Begin(tx, session)) })
+}
+
 // Start is [txn.DB.Start] for an operation on the namespace.
 func (ns *Namespace) Start(ctx context.Context, session uint64, op func(*Tx) error) (journal.Batch, error) {
 	return ns.Inodes.Keyspace().Start(ctx, func(tx *txn.Tx) error { return op(ns.Begin(tx, session)) })

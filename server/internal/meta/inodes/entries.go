@@ -4,6 +4,7 @@ import (
 	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // FirstCookie leaves the cookies below it to "." and "..".
@@ -30,8 +31,8 @@ func (t *Tx) Find(name *wire.Name) (p Place, err error) {
 	if t.table.newNames.lacks(key) {
 		return p, nil
 	}
-	entry := new(wire.Entry)
-	if found, err := t.table.db.Get(t.tx, key, entry); !found || err != nil {
+	entry, err := txn.Fetch[wire.Entry](t.table.db, t.tx, key)
+	if entry == nil || err != nil {
 		return p, err
 	}
 	p.Cookie = entry.Cookie
@@ -65,9 +66,9 @@ func (t *Tx) Attach(p Place, n *wire.Inode) {
 	}
 	key := tables.NameKey(p.Dir.Ino, p.Name.Name)
 	t.table.newNames.add(key, t.table.numbers.NextIno()) // it does no harm if the attempt aborts
-	t.table.db.Put(t.tx, key, entry)
-	entry.Name = p.Name.Name
-	t.table.db.Put(t.tx, tables.Listings.Key(p.Dir.Ino, entry.Cookie), entry)
+	t.table.db.PutLater(t.tx, key, entry)
+	listed := &wire.Entry{Name: p.Name.Name, Ino: entry.Ino, Type: entry.Type, Cookie: entry.Cookie}
+	t.table.db.PutLater(t.tx, tables.Listings.Key(p.Dir.Ino, entry.Cookie), listed)
 	p.Dir.Size++
 	if n.IsDir() {
 		p.Dir.Nlink++

@@ -60,7 +60,7 @@ func (o *Orphans) Count() int { return len(o.due) }
 
 // Orphan schedules an inode's deletion for when no session holds it.
 func (t *Tx) Orphan(n *wire.Inode) {
-	t.table.db.Put(t.tx, tables.Orphans.Key(n.Ino), &wire.Empty{})
+	t.table.db.PutRaw(t.tx, tables.Orphans.Key(n.Ino), []byte{})
 	t.tx.OnCommit(func() { t.table.Orphans.add(n.Ino, t.tx.Now) })
 }
 

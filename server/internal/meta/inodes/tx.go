@@ -1,6 +1,7 @@
 package inodes
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"syscall"
@@ -45,7 +46,7 @@ func (b *buffer) Flush() {
 		if !n.changed && !n.amended {
 			continue
 		}
-		b.table.db.Put(b.tx, tables.Inodes.Key(n.Ino), n.Inode)
+		b.table.db.PutLater(b.tx, tables.Inodes.Key(n.Ino), n.Inode)
 		b.open[i] = openInode{Inode: n.Inode, stored: UsageOf(n.Inode)}
 		b.table.Counts.change(b.tx, n.stored, b.open[i].stored)
 		for _, o := range b.table.observers {
@@ -100,10 +101,9 @@ func (t *Tx) GetFolder(ino uint64) (*wire.Inode, error) {
 
 // Read returns an inode that the attempt will not change.
 func (t *Tx) Read(ino uint64) (*wire.Inode, error) {
-	n := new(wire.Inode)
-	found, err := t.table.db.Get(t.tx, tables.Inodes.Key(ino), n)
-	if err == nil && !found {
-		err = syscall.ESTALE
+	n, err := txn.Fetch[wire.Inode](t.table.db, t.tx, tables.Inodes.Key(ino))
+	if n == nil {
+		return new(wire.Inode), cmp.Or[error](err, syscall.ESTALE)
 	}
 	return n, err
 }

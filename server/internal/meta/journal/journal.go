@@ -2,8 +2,6 @@
 package journal
 
 import (
-	"cmp"
-	"slices"
 	"sync"
 
 	"github.com/pfs/pfs/server/internal/meta/store"
@@ -16,28 +14,28 @@ type Batch uint64
 // A Journal shows writes to readers at once, and makes them durable later.
 // Whoever acts on a value must first Wait for the batch that it came with.
 //
-// There is no timer and no goroutine: the first waiter to find the store ready
-// commits all that has arrived since the last commit.
+// It has no goroutine: the first to wait for a batch commits it. Locks are taken in this
+// order: guard, settling, mu, and those of the cache. None is held over I/O.
 type Journal struct {
 	store store.Store
+	// guard is the lock under which the journal's user appends. A batch is closed under it too.
+	guard sync.Locker
+	cache *cache // durable values, and keys known to be missing
+	// nudge tells the leader of the open batch to look again whether it may commit.
+	nudge chan struct{}
+	// settling lets one goroutine at a time take batches into the cache, so that they go in order.
+	settling sync.Mutex
 
 	mu      sync.Mutex
-	synced  sync.Cond
-	cache   cache              // durable values, and keys known to be missing
-	pending map[string]pending // values that are not durable yet
+	pending map[string]*Write // the newest write of each key, until that is in the cache
 	loads   map[string]*load
-	open    []store.Write // the writes of batch next
-	next    Batch
+	open    *batch
+	flying  []*batch // the closed batches that are not settled yet, in order
 	durable Batch
-	flying  [][]store.Write // the batches between durable and next
-	placing bool            // the store is not ready for another batch
-	err     error           // a failed commit is final
-}
-
-type pending struct {
-	value []byte
-	batch Batch
-	index int // in open, while batch is next
+	syncing int  // how many batches the store has
+	placing bool // the store is not ready for another batch
+	pace    pacer
+	err     error // a failed commit is final
 }
 
 // A load is a read from the store in progress. A commit of its key spoils it.
@@ -47,41 +45,45 @@ type load struct {
 }
 
 // New returns a journal that caches about cacheBytes of the store.
-func New(s store.Store, cacheBytes int) *Journal {
-	j := &Journal{store: s, cache: newCache(cacheBytes), pending: map[string]pending{}, loads: map[string]*load{}, next: 1}
-	j.synced.L = &j.mu
-	return j
+func New(s store.Store, cacheBytes int, guard sync.Locker) *Journal {
+	return &Journal{
+		store: s, guard: guard, cache: newCache(cacheBytes), nudge: make(chan struct{}, 1),
+		pending: map[string]*Write{}, loads: map[string]*load{}, open: newBatch(1, 0),
+	}
 }
 
 // Peek returns the key's newest value, nil if it has none, without touching the
 // store. If ok is false, Load the key and try again. The value is read-only.
+// Peek needs the guard if the key may have a live record.
 func (j *Journal) Peek(key string) (value []byte, from Batch, ok bool) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if p, ok := j.pending[key]; ok {
-		return p.value, p.batch, true
+	if w := j.pendingWrite(key); w != nil {
+		return w.current(), w.batch, true
 	}
 	value, ok = j.cache.get(key)
 	return value, 0, ok
 }
 
-// Durable is Peek for the value that the store has, whatever is on its way there.
-// newer reports whether anything is.
-func (j *Journal) Durable(key string) (value []byte, newer, ok bool) {
+func (j *Journal) pendingWrite(key string) *Write {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	_, newer = j.pending[key]
-	value, ok = j.cache.get(key)
-	return value, newer, ok
+	return j.pending[key]
+}
+
+// Durable returns the value that the store has, if that is cached and a newer one is on its
+// way there. changing reports whether one is.
+func (j *Journal) Durable(key string) (value []byte, changing bool) {
+	if changing = j.pendingWrite(key) != nil; changing {
+		value, _ = j.cache.get(key)
+	}
+	return value, changing
 }
 
 // Load brings the key into the cache, from which it may fall again at any time.
 func (j *Journal) Load(key string) error {
-	j.mu.Lock()
 	if _, cached := j.cache.get(key); cached {
-		j.mu.Unlock()
 		return nil
 	}
+	j.mu.Lock()
 	if l := j.loads[key]; l != nil {
 		j.mu.Unlock()
 		<-l.done
@@ -95,7 +97,7 @@ func (j *Journal) Load(key string) error {
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if _, newer := j.pending[key]; err == nil && !l.spoiled && !newer {
+	if err == nil && !l.spoiled && j.pending[key] == nil {
 		j.cache.put(key, value)
 	}
 	delete(j.loads, key)
@@ -103,78 +105,27 @@ func (j *Journal) Load(key string) error {
 	return err
 }
 
-// Append adds the writes to the open batch, and keeps their values.
-func (j *Journal) Append(writes []store.Write) Batch {
+// Append adds the writes to the open batch, and keeps them. It needs the guard.
+func (j *Journal) Append(writes []Write) Batch {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for _, w := range writes {
-		p := j.pending[w.Key]
-		if p.batch != j.next {
-			p = pending{batch: j.next, index: len(j.open)}
-			j.open = append(j.open, w)
-		}
-		p.value, j.open[p.index] = w.Value, w
-		j.pending[w.Key] = p
+	for i := range writes {
+		w := &writes[i]
+		j.open.add(w, j.pending[w.Key])
+		j.pending[w.Key] = w
 	}
-	return j.next
+	return j.open.number
 }
 
-// Wait returns when the batch is durable.
-func (j *Journal) Wait(b Batch) error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	for j.durable < b && j.err == nil {
-		if j.placing || b < j.next {
-			j.synced.Wait()
-		} else {
-			j.commit()
-		}
-	}
-	return j.err
-}
-
-// commit applies the open batch, letting go of the lock meanwhile.
-func (j *Journal) commit() {
-	writes, batch := j.open, j.next
-	j.open, j.next, j.placing, j.flying = nil, batch+1, true, append(j.flying, writes)
-	j.mu.Unlock()
-	placed := false
-	err := j.store.Apply(writes, func() {
-		j.mu.Lock()
-		defer j.mu.Unlock()
-		if placed, j.placing = true, false; len(j.open) > 0 {
-			j.synced.Broadcast()
-		}
-	})
-	j.mu.Lock()
-	j.placing, j.err = j.placing && placed, cmp.Or(j.err, err)
-	j.synced.Broadcast()
-	for j.durable < batch && j.err == nil {
-		j.durable++
-		j.settle(j.flying[0])
-		j.flying = slices.Delete(j.flying, 0, 1)
-	}
-}
-
-// settle takes in the writes of the batch that has just become durable.
-func (j *Journal) settle(writes []store.Write) {
-	for _, w := range writes {
-		j.cache.put(w.Key, w.Value)
-		if l := j.loads[w.Key]; l != nil {
-			l.spoiled = true
-		}
-		if j.pending[w.Key].batch == j.durable {
-			delete(j.pending, w.Key)
-		}
-	}
-}
+// Open returns the batch that Append adds to, for as long as the caller holds the guard.
+func (j *Journal) Open() Batch { return j.open.number }
 
 // Newest returns the last batch that has writes.
 func (j *Journal) Newest() Batch {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if len(j.open) > 0 {
-		return j.next
+	if len(j.open.writes) > 0 {
+		return j.open.number
 	}
-	return j.next - 1
+	return j.open.number - 1
 }

@@ -11,7 +11,11 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -67,14 +71,23 @@ func number(value []byte) int {
 	return n
 }
 
+// large returns enough writes for a batch to overlap the one before it.
+func large() []Write {
+	writes := make([]Write, overlapWrites)
+	for i := range writes {
+		writes[i].Key = fmt.Sprint("filler", i)
+	}
+	return writes
+}
+
 // Workers count up keys as the server's operations do: under one mutex, which
 // they let go of to load and to wait. Each count also sets or deletes a shadow.
 func TestAgainstAMap(t *testing.T) {
 	t.Logf("seed %d", *seed)
 	const cacheBytes = 1000
 	disk, want := newSlowStore(), map[string][]byte{}
-	j := New(disk, cacheBytes)
 	var mu sync.Mutex
+	j := New(disk, cacheBytes, &mu)
 	peek := func(key string) ([]byte, Batch) {
 		for {
 			if value, batch, ok := j.Peek(key); ok {
@@ -103,7 +116,14 @@ func TestAgainstAMap(t *testing.T) {
 					value = strconv.AppendInt(nil, int64(number(value)+1), 10)
 					shadow := [][]byte{nil, {}, value}[random.IntN(3)]
 					want[key], want["shadow of "+key] = value, shadow
-					batch = j.Append([]store.Write{{Key: key}, {Key: "shadow of " + key, Value: shadow}, {Key: key, Value: value}})
+					writes := []Write{{Key: key}, {Key: "shadow of " + key, Value: shadow}, {Key: key, Value: value}}
+					if random.IntN(50) == 0 {
+						writes = append(writes, large()...)
+						for i := range writes[3:] {
+							want[writes[3+i].Key] = nil
+						}
+					}
+					batch = j.Append(writes)
 				}
 				mu.Unlock()
 				if err := j.Wait(batch); err != nil || number(disk.value(key)) < number(value) {
@@ -116,22 +136,22 @@ func TestAgainstAMap(t *testing.T) {
 	if !maps.EqualFunc(disk.values, want, bytes.Equal) {
 		t.Errorf("the store has %q, want %q", disk.values, want)
 	}
-	if cached := len(j.cache.young) + len(j.cache.old); cached > cacheBytes/entryOverhead+2 || len(j.pending)+len(j.loads) > 0 {
+	if cached := len(j.cache.shards[0].young) + len(j.cache.shards[0].old); cached > cacheBytes/entryOverhead+2 || len(j.pending)+len(j.loads) > 0 {
 		t.Errorf("%d values are cached, %d pending and %d loading", cached, len(j.pending), len(j.loads))
 	}
 }
 
 func TestWritesDuringASyncShareTheNext(t *testing.T) {
 	disk := newSlowStore()
-	j := New(disk, 1<<20)
+	j := New(disk, 1<<20, new(sync.Mutex))
 	var later []Batch
 	disk.beforeApply = func() error {
 		for i := len(later); i < 100; i++ {
-			later = append(later, j.Append([]store.Write{{Key: fmt.Sprint(i), Value: []byte("v")}}))
+			later = append(later, j.Append([]Write{{Key: fmt.Sprint(i), Value: []byte("v")}}))
 		}
 		return nil
 	}
-	err := j.Wait(j.Append([]store.Write{{Key: "first", Value: []byte("v")}}))
+	err := j.Wait(j.Append([]Write{{Key: "first", Value: []byte("v")}}))
 	if err != nil || disk.value("0") != nil || j.Newest() != later[99] {
 		t.Fatalf("after the first batch: %v, %q, newest %d", err, disk.values, j.Newest())
 	}
@@ -145,9 +165,9 @@ func TestWritesDuringASyncShareTheNext(t *testing.T) {
 
 func TestSlowLoadDoesNotHideACommit(t *testing.T) {
 	disk := newSlowStore()
-	j := New(disk, 1<<20)
+	j := New(disk, 1<<20, new(sync.Mutex))
 	var err error
-	disk.afterGet = func() { err = j.Wait(j.Append([]store.Write{{Key: "k", Value: []byte("new")}})) }
+	disk.afterGet = func() { err = j.Wait(j.Append([]Write{{Key: "k", Value: []byte("new")}})) }
 	loadErr := j.Load("k")
 	if value, _, _ := j.Peek("k"); string(value) != "new" || errors.Join(err, loadErr) != nil {
 		t.Errorf("got %q, %v, %v", value, err, loadErr)
@@ -156,21 +176,26 @@ func TestSlowLoadDoesNotHideACommit(t *testing.T) {
 
 func TestFailedCommitIsFinal(t *testing.T) {
 	disk, broken := newSlowStore(), errors.New("the disk is broken")
-	j := New(disk, 1<<20)
+	j := New(disk, 1<<20, new(sync.Mutex))
 	for _, outcome := range []error{broken, nil} {
 		disk.beforeApply = func() error { return outcome }
-		if err := j.Wait(j.Append([]store.Write{{Key: "k", Value: []byte("v")}})); !errors.Is(err, broken) || disk.applies > 0 {
+		if err := j.Wait(j.Append([]Write{{Key: "k", Value: []byte("v")}})); !errors.Is(err, broken) || disk.applies > 0 {
 			t.Errorf("got %v after %d syncs", err, disk.applies)
 		}
 	}
 }
 
-func TestNextBatchGoesToTheStoreDuringASync(t *testing.T) {
+func TestALargeBatchGoesToTheStoreDuringASync(t *testing.T) {
 	disk := newSlowStore()
-	j := New(disk, 1<<20)
-	set := func(value string) error { return j.Wait(j.Append([]store.Write{{Key: "k", Value: []byte(value)}})) }
+	j := New(disk, 1<<20, new(sync.Mutex))
+	set := func(value string) error {
+		return j.Wait(j.Append(append(large(), Write{Key: "k", Value: []byte(value)})))
+	}
 	durable := func() string {
-		value, _, _ := j.Durable("k")
+		value, changing := j.Durable("k")
+		if !changing {
+			value, _, _ = j.Peek("k")
+		}
 		return string(value)
 	}
 	disk.sync = func() {
@@ -186,4 +211,52 @@ func TestNextBatchGoesToTheStoreDuringASync(t *testing.T) {
 	if err := set("first"); err != nil || durable() != "second" || len(j.pending)+len(j.flying) > 0 {
 		t.Errorf("%q is durable, and %d values are pending: %v", durable(), len(j.pending), err)
 	}
+}
+
+func TestAFailedCommitEndsEveryWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		disk, broken := newSlowStore(), errors.New("the disk is broken")
+		disk.beforeApply = func() error {
+			time.Sleep(time.Second)
+			return broken
+		}
+		var guard sync.Mutex
+		j := New(disk, 1<<20, &guard)
+		var waiters sync.WaitGroup
+		for range 2 { // the batch that fails, and the one after it
+			guard.Lock()
+			batch := j.Append([]Write{{Key: "k"}})
+			guard.Unlock()
+			for range 3 {
+				waiters.Go(func() {
+					if err := j.Wait(batch); !errors.Is(err, broken) {
+						t.Errorf("the wait for batch %d gave %v", batch, err)
+					}
+				})
+			}
+			synctest.Wait()
+		}
+		waiters.Wait()
+	})
+}
+
+func TestALiveRecordIsStoredAsItWasWhenItsBatchClosed(t *testing.T) {
+	disk, live := newSlowStore(), &records.Counts{InlineFiles: 1}
+	j := New(disk, 1<<20, new(sync.Mutex))
+	stored := func(key string) int64 {
+		record := new(records.Counts)
+		expect.NoError(t, records.Decode(key, disk.value(key), record))
+		return record.InlineFiles
+	}
+	j.Append([]Write{{Key: "live", Value: []byte("replaced")}, {Key: "deleted", Record: live, Live: true}})
+	batch := j.Append([]Write{{Key: "live", Record: live, Live: true}, {Key: "deleted"}, {Key: "later", Record: &records.Counts{InlineFiles: 7}}})
+	live.InlineFiles = 2
+	disk.beforeApply = func() error {
+		live.InlineFiles = 3 // as an operation of the next batch would
+		return nil
+	}
+	expect.NoError(t, j.Wait(batch))
+	expect.Equal(t, "the live record", stored("live"), 2)
+	expect.Equal(t, "the record that nobody had encoded", stored("later"), 7)
+	expect.Equal(t, "the deleted record is gone", disk.value("deleted") == nil, true)
 }

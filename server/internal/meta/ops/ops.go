@@ -88,7 +88,8 @@ func handle[Q sessions.Request, R proto.Message](s *Service, r *rpc.Server, m wi
 
 // serve runs an operation for a session, at most once, and within its user's rights.
 func serve[Q sessions.Request, R proto.Message](ctx context.Context, s *Service, req Q, op func(*files.Tx, Q) (R, error)) (reply R, err error) {
-	err = s.Files.Run(ctx, req.GetCaller().GetSession(), func(tx *files.Tx) (err error) {
+	prefetch := func(tx *txn.Tx) { s.prefetch(tx, req) }
+	err = s.Files.RunPrepared(ctx, req.GetCaller().GetSession(), prefetch, func(tx *files.Tx) (err error) {
 		reply, err = sessions.Once(tx.Call, req, func() (R, error) {
 			reply, err := access.Run(tx, s.Key, req, op)
 			if err == nil {

@@ -28,7 +28,10 @@ func (p picker) chooseServers(wanted layout.Layout, now time.Time) (servers []*S
 		down,
 		func(*Server) bool { return false },
 	} {
-		if servers = slices.DeleteFunc(slices.Clone(p.index.spread), unfit); len(servers) == 0 {
+		if servers = p.index.spread; slices.ContainsFunc(servers, unfit) {
+			servers = slices.DeleteFunc(slices.Clone(servers), unfit)
+		}
+		if len(servers) == 0 {
 			continue
 		}
 		// Copies that have no server now are made when there is one.

@@ -132,6 +132,6 @@ func (l *Ledger) save(tx *txn.Tx, a *account) {
 		delete(l.accounts, id)
 		l.db.Delete(tx, id.key())
 	} else {
-		l.db.Put(tx, id.key(), a.Quota)
+		l.db.PutLive(tx, id.key(), a.Quota)
 	}
 }

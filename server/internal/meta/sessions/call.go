@@ -22,11 +22,12 @@ type Call struct {
 }
 
 // Call returns the operation's call, which is the same in all its attempts. session is 0 for
-// the server's own work.
+// the server's own work. It needs no lock.
 func (t *Table) Call(tx *txn.Tx, session uint64) *Call {
 	c, first := t.calls.Of(tx)
 	if first {
 		c.tx, c.table, c.request.Session = tx, t, session
+		c.undo = make([]lease.Checkpoint, 0, 2) // for a file and its folder
 		tx.Defer(func() { t.leases.Done(&c.request) })
 	}
 	return c

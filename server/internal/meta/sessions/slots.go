@@ -78,10 +78,19 @@ func replay[R proto.Message](tx *txn.Tx, used *slot, number uint64) (R, error) {
 // remember keeps an answer, in the same batch as the change that it reports.
 func (c *Call) remember(caller *wire.Caller, used *slot, reply proto.Message, err error) {
 	if change, ok := reply.(*wire.ChangeReply); ok && err == nil && c.tx.Dirty() {
-		c.table.db.Put(c.tx, tables.Answers.Key(caller.Session, uint64(caller.Slot)), &records.Answer{Number: caller.Number, Reply: change})
-		c.tx.Commit()
+		c.storeAnswer(caller.Slot, used, &records.Answer{Number: caller.Number, Reply: change})
+	} else {
+		*used = slot{number: caller.Number, reply: reply, err: err, batch: c.tx.Needs()}
 	}
-	*used = slot{number: caller.Number, reply: reply, err: err, batch: c.tx.Needs()}
+}
+
+// storeAnswer puts an answer in one of the session's slots, if the attempt commits. It leaves that
+// commit to the end of the attempt, so that the records are encoded without the lock.
+func (c *Call) storeAnswer(index uint32, used *slot, answer *records.Answer) {
+	c.table.db.PutLater(c.tx, tables.Answers.Key(c.Session(), uint64(index)), answer)
+	before := *used
+	c.tx.OnAbort(func() { *used = before })
+	*used = slot{number: answer.Number, reply: answer.Reply, batch: c.tx.OpenBatch()}
 }
 
 // Interrupt answers a request with EINTR, unless it has been carried out already.

@@ -11,8 +11,8 @@ type Cell[R proto.Message] struct {
 	keys  Keyspace
 	key   string
 	value R
-	// editing is set from the first Edit of an attempt until that commits or aborts.
-	editing bool
+	// These are the last steps of the DB in which the record was copied for an abort, and written.
+	savedIn, storedIn uint64
 }
 
 // LoadCell reads a record, and reports whether it was stored. If not, the cell holds
@@ -36,14 +36,28 @@ func (c *Cell[R]) Get() R { return c.value }
 // Edit returns the record for changing until the attempt's next commit, which stores it.
 // If the attempt aborts, the record is put back as it was.
 func (c *Cell[R]) Edit(tx *Tx) R {
-	if !c.editing {
+	if c.savedIn != tx.db.step && !tx.committing {
 		before := proto.CloneOf(c.value)
-		c.editing = true
-		tx.OnAbort(func() { c.value, c.editing = before, false })
-		tx.OnCommit(func() {
-			c.keys.Put(tx, c.key, c.value)
-			c.editing = false
+		c.savedIn = tx.db.step
+		tx.OnAbort(func() {
+			proto.Reset(c.value)
+			proto.Merge(c.value, before)
 		})
 	}
+	c.store(tx)
 	return c.value
+}
+
+// EditWithUndo is Edit for a caller that can undo its change, which spares a copy of the record.
+func (c *Cell[R]) EditWithUndo(tx *Tx, undo func(R)) R {
+	tx.OnAbort(func() { undo(c.value) })
+	c.store(tx)
+	return c.value
+}
+
+func (c *Cell[R]) store(tx *Tx) {
+	if c.storedIn != tx.db.step {
+		c.storedIn = tx.db.step
+		c.keys.PutLive(tx, c.key, c.value)
+	}
 }

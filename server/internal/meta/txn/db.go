@@ -1,10 +1,16 @@
-// Package txn runs the metadata server's transactions, one at a time, over its store.
-// It knows nothing of what the records mean.
+// Package txn runs the metadata server's transactions over its store. It knows nothing of what
+// the records mean.
 //
-// Each attempt at an operation runs under the one lock of the [DB], which also guards the
-// memory of the packages above this one. An attempt never blocks. Where it would have to,
-// it returns a retry (see [Retry]), and runs again from its start when the key has been
-// loaded or the lease has been released.
+// An operation has three parts, of which only the middle one runs for one operation at a time.
+// First it decodes the records that it expects to need (see [Prefetch]). Then it decides and
+// makes its change, in an attempt under the one lock of the [DB]. Last it encodes what it has
+// written (see [Keyspace.PutLater]), and waits for the store. Operations on different folders
+// share no records but counters, so their first and last parts run side by side. Where two do
+// share a record, the later one finds it changed, and decodes it again under the lock.
+//
+// The lock also guards the memory of the packages above this one.
+// An attempt never blocks. Where it would have to, it returns a retry (see [Retry]), and runs
+// again from its start when the key has been loaded or the lease has been released.
 //
 // An attempt that fails or retries leaves nothing behind. Its writes are buffered until it
 // commits, and each package that keeps records in memory changes them either in
@@ -17,7 +23,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/pfs/pfs/internal/rpc"
@@ -43,22 +48,27 @@ type DB struct {
 	failed  chan error
 
 	// mu is never held over I/O.
-	mu sync.Mutex
+	mu timedMutex
 	// stateBatch holds the last change that was made with [Tx.CommitState].
 	stateBatch journal.Batch
-	// lockedAt is when mu was last taken, and locked is how long it has been held in all.
-	lockedAt time.Time
-	locked   time.Duration
+	// step rises with each commit and each abort. It starts at 1.
+	step uint64
 }
 
 // New returns a DB on a store, which the caller closes once [DB.Flush] has returned.
 func New(s store.Store) *DB {
-	return &DB{store: s, journal: journal.New(s, cacheBytes), failed: make(chan error, 1)}
+	db := &DB{store: s, failed: make(chan error, 1), step: 1}
+	db.journal = journal.New(s, cacheBytes, &db.mu)
+	return db
 }
 
 // Run carries out an operation, and returns once all that it read and wrote is durable.
-func (db *DB) Run(ctx context.Context, op func(*Tx) error) error {
-	batch, err := db.Start(ctx, op)
+func (db *DB) Run(ctx context.Context, op func(*Tx) error) error { return db.RunPrepared(ctx, nil, op) }
+
+// RunPrepared is Run with a function that is called before each attempt, without the lock.
+// It may give the transaction to [Prefetch] and [Local.Of], and call its Defer.
+func (db *DB) RunPrepared(ctx context.Context, prepare func(*Tx), op func(*Tx) error) error {
+	batch, err := db.StartPrepared(ctx, prepare, op)
 	if failure := db.Await(batch); failure != nil {
 		return failure
 	}
@@ -68,44 +78,51 @@ func (db *DB) Run(ctx context.Context, op func(*Tx) error) error {
 // Start carries out an operation, and returns the batch to await before anyone is told
 // of its result, good or bad.
 func (db *DB) Start(ctx context.Context, op func(*Tx) error) (journal.Batch, error) {
-	tx := &Tx{User: rpc.User(ctx), Began: time.Now(), db: db}
-	db.lock()
-	defer db.unlock()
-	defer tx.end()
+	return db.StartPrepared(ctx, nil, op)
+}
+
+// StartPrepared is to Start as RunPrepared is to Run.
+func (db *DB) StartPrepared(ctx context.Context, prepare func(*Tx), op func(*Tx) error) (journal.Batch, error) {
+	tx := newTx(db, rpc.User(ctx))
 	for {
-		err := tx.try(op)
-		r, again := errors.AsType[*retry](err)
-		if !again {
-			return max(tx.needs, db.stateBatch), err
+		if tx.prefetched = tx.prefetched[:0]; prepare != nil {
+			prepare(tx)
 		}
-		db.unlock()
-		err = r.wait(ctx, tx)
-		if db.lock(); err != nil {
+		again, err := db.attempt(tx, op)
+		if again == nil {
+			encode(tx.unencoded)
+			return tx.needs, err
+		}
+		if err := again.wait(ctx, tx); err != nil {
+			db.Locked(tx.end)
 			return 0, err
 		}
 	}
 }
 
-func (db *DB) lock() {
+// attempt is the serial part of an operation. It ends the operation, unless that must be retried.
+func (db *DB) attempt(tx *Tx, op func(*Tx) error) (*retry, error) {
 	db.mu.Lock()
-	db.lockedAt = time.Now()
-}
-
-func (db *DB) unlock() {
-	db.locked += time.Since(db.lockedAt)
-	db.mu.Unlock()
+	defer db.mu.Unlock()
+	err := tx.try(op)
+	if again, ok := errors.AsType[*retry](err); ok {
+		return again, nil
+	}
+	tx.DependOn(db.stateBatch)
+	tx.end()
+	return nil, err
 }
 
 // TimeLocked returns how long the lock has been held in all.
 func (db *DB) TimeLocked() (total time.Duration) {
-	db.Locked(func() { total = db.locked })
+	db.Locked(func() { total = db.mu.total })
 	return total
 }
 
 // Locked lets look at the memory that the lock guards. What it sees may not be durable yet.
 func (db *DB) Locked(look func()) {
-	db.lock()
-	defer db.unlock()
+	db.mu.Lock()
+	defer db.mu.Unlock()
 	look()
 }
 

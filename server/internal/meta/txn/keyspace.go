@@ -9,6 +9,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
+	"github.com/pfs/pfs/server/internal/meta/journal"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
@@ -50,19 +51,32 @@ func (k Keyspace) Put(tx *Tx, key string, record proto.Message) {
 	k.PutRaw(tx, key, records.Encode(record))
 }
 
+// PutLater is Put for a record that nobody changes before the attempt's next commit. If that
+// commit ends the operation, the record is encoded without the lock, and must not change until
+// [DB.Run] or [DB.Start] has returned.
+func (k Keyspace) PutLater(tx *Tx, key string, record proto.Message) {
+	tx.writes = append(tx.writes, journal.Write{Key: k.prefix + key, Record: record})
+}
+
+// PutLive is Put for a record that stays in memory under the lock, and that many operations
+// change. It is encoded once for each batch, as it is when the batch is closed. So each change
+// of the record must either be undone or be followed by a write of its key, in the same attempt.
+func (k Keyspace) PutLive(tx *Tx, key string, record proto.Message) {
+	tx.writes = append(tx.writes, journal.Write{Key: k.prefix + key, Record: record, Live: true})
+}
+
 // PutRaw writes a value, or deletes the key if that is nil.
 func (k Keyspace) PutRaw(tx *Tx, key string, value []byte) {
-	tx.writes = append(tx.writes, store.Write{Key: k.prefix + key, Value: value})
+	tx.writes = append(tx.writes, journal.Write{Key: k.prefix + key, Value: value})
 }
 
 // Delete deletes a key.
 func (k Keyspace) Delete(tx *Tx, key string) { k.PutRaw(tx, key, nil) }
 
-// Durable returns the value that the store has, if that is cached, and whether a newer
-// one is on its way there. It does no I/O.
+// Durable reports whether a new value of a key is on its way to the store. If so, it returns
+// the value that the store has, if that is cached. It does no I/O.
 func (k Keyspace) Durable(key string) (value []byte, changing bool) {
-	value, changing, _ = k.journal.Durable(k.prefix + key)
-	return value, changing
+	return k.journal.Durable(k.prefix + key)
 }
 
 // Load brings a key into the cache, which spares a transaction a retry.

@@ -6,7 +6,6 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/server/internal/meta/journal"
-	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
 // A Tx is one operation, over all its attempts. It may be used only by the function that
@@ -24,8 +23,30 @@ type Tx struct {
 	// These belong to one attempt.
 	buffers           []Buffer
 	onCommit, onAbort []func()
-	writes            []store.Write
+	prefetched        []decoded
+	writes            []journal.Write
 	needs             journal.Batch // the newest batch that the result depends on
+	committing        bool
+	// unencoded has the writes of the commit that ended the operation.
+	unencoded []journal.Write
+
+	// room is enough for the lists of most operations, so they need not grow under the lock.
+	room struct {
+		locals            [2]local
+		atEnd             [1]func()
+		buffers           [2]Buffer
+		onCommit, onAbort [4]func()
+		prefetched        [3]decoded
+		writes            [9]journal.Write
+	}
+}
+
+func newTx(db *DB, user *auth.User) *Tx {
+	tx := &Tx{User: user, Began: time.Now(), db: db}
+	room := &tx.room
+	tx.locals, tx.atEnd, tx.buffers, tx.prefetched = room.locals[:0], room.atEnd[:0], room.buffers[:0], room.prefetched[:0]
+	tx.onCommit, tx.onAbort, tx.writes = room.onCommit[:0], room.onAbort[:0], room.writes[:0]
+	return tx
 }
 
 // A Buffer holds changed records of an attempt in decoded form.
@@ -37,7 +58,7 @@ type Buffer interface {
 }
 
 func (tx *Tx) try(op func(*Tx) error) (err error) {
-	tx.Now, tx.buffers, tx.needs = tx.db.lockedAt, tx.buffers[:0], 0
+	tx.Now, tx.buffers, tx.needs = tx.db.mu.lockedAt, tx.buffers[:0], 0
 	if tx.db.Admit != nil {
 		err = tx.db.Admit(tx)
 	}
@@ -45,13 +66,14 @@ func (tx *Tx) try(op func(*Tx) error) (err error) {
 		err = op(tx)
 	}
 	if err == nil {
-		tx.Commit()
+		tx.unencoded = tx.commit()
 		return nil
 	}
 	for _, undo := range slices.Backward(tx.onAbort) {
 		undo()
 	}
-	tx.onCommit, tx.onAbort, tx.writes = nil, nil, nil
+	tx.onCommit, tx.onAbort, tx.writes = tx.onCommit[:0], tx.onAbort[:0], tx.writes[:0]
+	tx.db.step++
 	return err
 }
 
@@ -79,17 +101,30 @@ func (tx *Tx) Dirty() bool {
 }
 
 // Commit makes the changes so far stand, even if the attempt then fails. An attempt that
-// succeeds is committed without a call.
-func (tx *Tx) Commit() {
+// succeeds is committed without a call, which is cheaper: Commit encodes its records under the lock.
+func (tx *Tx) Commit() { encode(tx.commit()) }
+
+func encode(writes []journal.Write) {
+	for i := range writes {
+		writes[i].Encode()
+	}
+}
+
+// commit returns the writes, which the journal now has.
+func (tx *Tx) commit() []journal.Write {
+	tx.committing = true
 	tx.runOnCommit()
 	for _, b := range tx.buffers {
 		b.Flush()
 	}
 	tx.runOnCommit()
-	if len(tx.writes) > 0 {
-		tx.needs = tx.db.journal.Append(tx.writes)
+	writes := tx.writes
+	if len(writes) > 0 {
+		tx.needs = tx.db.journal.Append(writes)
 	}
-	tx.onAbort, tx.writes = tx.onAbort[:0], nil
+	tx.onAbort, tx.writes, tx.committing = tx.onAbort[:0], writes[len(writes):], false
+	tx.db.step++
+	return writes
 }
 
 func (tx *Tx) runOnCommit() {
@@ -108,6 +143,9 @@ func (tx *Tx) CommitState() {
 
 // Needs returns the batch that the result so far depends on.
 func (tx *Tx) Needs() journal.Batch { return tx.needs }
+
+// OpenBatch returns the batch that the attempt's writes will be in.
+func (tx *Tx) OpenBatch() journal.Batch { return tx.db.journal.Open() }
 
 // DependOn makes the reply wait for a batch.
 func (tx *Tx) DependOn(batch journal.Batch) { tx.needs = max(tx.needs, batch) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -86,4 +87,98 @@ func TestAWaitForAClientEnds(t *testing.T) {
 			t.Errorf("got %v after %v", failure, waited)
 		}
 	})
+}
+
+func TestEditsOfACellAreUndoneInAnyMixture(t *testing.T) {
+	k := txntest.New(t)
+	cell, _, err := txn.LoadCell(k, "cell", &records.Counts{InlineFiles: 1})
+	expect.NoError(t, err)
+	add := func(tx *txn.Tx) { cell.EditWithUndo(tx, func(c *records.Counts) { c.InlineFiles-- }).InlineFiles++ }
+	txntest.Abort(t, k, func(tx *txn.Tx) error {
+		add(tx)
+		tx.OnCommit(func() { cell.Edit(tx).InlineFiles *= 10 })
+		tx.Commit()
+		add(tx)
+		cell.Edit(tx).InlineFiles *= 3
+		add(tx)
+		return nil
+	})
+	stored, _, err := txn.LoadCell(k, "cell", new(records.Counts))
+	expect.NoError(t, err)
+	expect.Equal(t, "the cell in memory and in the store", fmt.Sprint(cell.Get().InlineFiles, stored.Get().InlineFiles), "20 20")
+}
+
+func TestARecordMayChangeAgainAfterACommit(t *testing.T) {
+	k, record := txntest.New(t), &records.Counts{InlineFiles: 1}
+	txntest.Abort(t, k, func(tx *txn.Tx) error {
+		k.PutLater(tx, "key", record)
+		tx.Commit()
+		record.InlineFiles = 2
+		k.PutLater(tx, "key", record)
+		return nil
+	})
+	expect.Equal(t, "the stored value", get(t, k, "key"), string(records.Encode(&records.Counts{InlineFiles: 1})))
+}
+
+func TestAPrefetchedRecordIsUsedOnceAndOnlyIfItIsCurrent(t *testing.T) {
+	k := txntest.New(t)
+	set := func(n int64) {
+		txntest.Do(t, k, func(tx *txn.Tx) error {
+			k.Put(tx, "key", &records.Counts{InlineFiles: n})
+			return nil
+		})
+	}
+	set(1)
+	for _, meanwhile := range []int64{1, 2} {
+		var early *records.Counts
+		expect.NoError(t, k.RunPrepared(t.Context(), func(tx *txn.Tx) {
+			early = txn.Prefetch[records.Counts](k, tx, "key")
+			set(meanwhile)
+		}, func(tx *txn.Tx) error {
+			first, err := txn.Fetch[records.Counts](k, tx, "key")
+			second, _ := txn.Fetch[records.Counts](k, tx, "key")
+			if first.InlineFiles != meanwhile || (first == early) != (meanwhile == 1) || first == second {
+				t.Errorf("after a write of %d, got %v at %p and then %p, with %p prefetched", meanwhile, first, first, second, early)
+			}
+			return err
+		}))
+	}
+}
+
+// Each transfer moves one unit from a record to a cell, so any state that is stored has the same sum.
+func TestTheStoreNeverShowsPartOfAnOperation(t *testing.T) {
+	const workers, transfers = 8, 300
+	k := txntest.New(t)
+	total, _, err := txn.LoadCell(k, "total", new(records.Counts))
+	expect.NoError(t, err)
+	var all sync.WaitGroup
+	for worker := range workers {
+		all.Go(func() {
+			key := fmt.Sprint("account", worker%3)
+			prefetch := func(tx *txn.Tx) { txn.Prefetch[records.Counts](k, tx, key) }
+			for range transfers {
+				if err := k.RunPrepared(t.Context(), prefetch, func(tx *txn.Tx) error {
+					total.Edit(tx).InlineFiles++
+					account, err := txn.Fetch[records.Counts](k, tx, key)
+					k.PutLater(tx, key, &records.Counts{InlineFiles: account.GetInlineFiles() - 1})
+					return err
+				}); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	defer all.Wait()
+	for moved := int64(0); moved < workers*transfers && !t.Failed(); time.Sleep(time.Millisecond) {
+		var sum int64
+		expect.NoError(t, k.Snapshot(func(key string, value []byte) bool {
+			record := new(records.Counts)
+			expect.NoError(t, records.Decode(key, value, record))
+			if sum += record.InlineFiles; key == "total" {
+				moved = record.InlineFiles
+			}
+			return true
+		}))
+		expect.Equal(t, "the sum", sum, 0)
+	}
 }
