@@ -4,7 +4,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -36,9 +35,7 @@ func ApplyOnce(c *Call, number uint64, apply func() error) error {
 	if err := apply(); err != nil {
 		return err
 	}
-	c.table.db.Put(c.tx, tables.Answers.Key(s.id, intentSlot), &records.Answer{Number: number})
-	c.tx.Commit()
-	last.number, last.batch = number, c.tx.Needs()
+	c.storeAnswer(intentSlot, last, &records.Answer{Number: number})
 	return nil
 }
 
