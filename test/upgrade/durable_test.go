@@ -2,8 +2,12 @@ package upgrade
 
 import (
 	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/testenv/expect"
@@ -65,4 +69,57 @@ func TestDurabilityMeetsTheRelease(t *testing.T) {
 	s.pfs(s.today, "layout", "set", "--durable", "close", today.Path("d/new"))
 	s.pfs(s.old, "migrate", "--stripe-size", "8K", "pfs:/d/new")
 	s.wantDurable(0, "d/new")
+}
+
+func TestAMountOfTheReleaseWorksBesideALog(t *testing.T) {
+	t.Parallel()
+	s := startRelease(t, 1, "")
+	for _, server := range append(s.metas, s.IO...) {
+		s.today.run(server)
+		server.Restart()
+	}
+	s.await(s.today, "upgrade", "--finish")
+	s.pfs(s.today, "layout", "set", "--durable", "fsync", "pfs:/")
+	old, today := s.mount(s.old, "old"), s.mount(s.today, "today")
+	for round := range 6 {
+		// A new folder is delegated, so the changes below are still in the log when the old mount looks.
+		dir, data := fmt.Sprint(round, "/"), gen.Bytes(uint64(round), 100<<(round*2))
+		check(t, os.Mkdir(today.Path(dir), 0o755))
+		for _, name := range []string{"gone", "f", "new"} {
+			cluster.Put(t, today.Path(dir+name), append(data, name...))
+		}
+		check(t, errors.Join(os.Chmod(today.Path(dir+"new"), 0o600), os.Rename(today.Path(dir+"new"), today.Path(dir+"f")), os.Remove(today.Path(dir+"gone"))))
+		switch round % 3 {
+		case 0:
+			expect.Error(t, "an exclusive create", unix.Mknod(old.Path(dir+"f"), unix.S_IFREG, 0), unix.EEXIST)
+		case 1:
+			expect.Error(t, "an rmdir", unix.Rmdir(old.Path(dir)), unix.ENOTEMPTY)
+		}
+		expect.File(t, old.Path(dir+"f"), append(data, "new"...))
+		expect.Equal(t, "the names", s.Run("ls", old.Path(dir)), "f\n")
+		check(t, os.Rename(old.Path(dir+"f"), old.Path(dir+"moved")))
+		expect.Equal(t, "the mode", s.Run("stat", "-c", "%a", today.Path(dir+"moved")), "600\n")
+	}
+
+	// Both fill one folder at once, and the new mount empties it.
+	const files = 100
+	check(t, os.Mkdir(today.Path("both"), 0o755))
+	var writers errgroup.Group
+	for i, dir := range []string{old.Path("both"), today.Path("both")} {
+		writers.Go(func() (err error) {
+			for n := i; n < files && err == nil; n += 2 {
+				err = os.WriteFile(fmt.Sprint(dir, "/", n), fmt.Append(nil, n), 0o644)
+			}
+			return err
+		})
+	}
+	check(t, writers.Wait())
+	for n := range files {
+		expect.File(t, old.Path(fmt.Sprint("both/", n)), fmt.Append(nil, n))
+	}
+	s.Run("find", today.Path("both"), "-type", "f", "-delete")
+	for n := range files {
+		expect.Error(t, "a removed file", unix.Access(old.Path(fmt.Sprint("both/", n)), unix.F_OK), unix.ENOENT)
+	}
+	s.pfs(s.today, "fsck")
 }
