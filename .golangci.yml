@@ -48,6 +48,17 @@ linters:
           allow: [github.com/pfs/pfs/internal/engine/monitor, github.com/pfs/pfs/internal/engine/extent, github.com/pfs/pfs/internal/engine/session]
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
+        engine-delegate:
+          files: ["${base-path}/internal/engine/delegate/**"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/internal/engine/monitor
+            - github.com/pfs/pfs/internal/engine/session
+            - github.com/pfs/pfs/internal/engine/leases
+            - github.com/pfs/pfs/internal/engine/names
+            - github.com/pfs/pfs/internal/engine/intents
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
         engine-data:
           files: ["${base-path}/internal/engine/data/**"]
           deny:
@@ -57,6 +68,8 @@ linters:
             - pkg: github.com/pfs/pfs/internal/engine/names
             - pkg: github.com/pfs/pfs/internal/engine/openfiles
             - pkg: github.com/pfs/pfs/internal/engine/filelocks
+            - pkg: github.com/pfs/pfs/internal/engine/intents
+            - pkg: github.com/pfs/pfs/internal/engine/delegate
         engine-users:
           files: ["!${base-path}/internal/engine/**"]
           deny:

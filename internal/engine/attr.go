@@ -131,7 +131,7 @@ func (n *node) setAttr(ctx context.Context, c *wire.AttrChange) error {
 		return err
 	}
 	req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.lease.Ino(), Change: c}
-	if done, err := n.e.local.setAttr(ctx, n, req); done || err != nil {
+	if done, err := n.e.delegate.SetAttr(ctx, (*nameOwner)(n), req); done || err != nil {
 		return err
 	}
 	_, err := changeOf(n.e, wire.SetAttr, req, nil).Send(ctx, n.e.meta)

@@ -53,8 +53,8 @@ func (e *Engine) saveAll() error {
 			failures = append(failures, fmt.Errorf("%s (inode %d): %w", n.path(), n.lease.Ino(), failure))
 		}
 	}
-	unreported := e.local.log.Failures.Open()
-	return errors.Join(append(failures, e.local.log.Failures.Report(&unreported))...)
+	unreported := e.log.Failures.Open()
+	return errors.Join(append(failures, e.log.Failures.Report(&unreported))...)
 }
 
 // awaitSaved gives up after the timeout even if the client is hard, or nothing could end it.

@@ -7,68 +7,50 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/engine/intents"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// A committer takes a file's commits to the server, through the intent log or past it.
+// A committer is an Engine as it takes a file's commits to the server, through the intent log or past it.
 //
 // Where changes are durable only at a sync, they reach the server in order, bytes included: as
 // with data=ordered in ext4, a commit is sent only once the writes that it covers are synced.
-type committer delegate
+type committer Engine
 
 // commit is the Commit of [data.Server].
 func (c *committer) commit(ctx context.Context, s *session.Session, n *node, req *wire.CommitRequest, deadline time.Time) error {
-	if n.durableAtSync() {
-		if done, err := c.postpone(ctx, s, n, req); done || err != nil {
-			return err
-		}
-		if len(req.Ends) > 0 && n.data.Writer.Unsynced() {
-			if c.syncWrites(ctx, s, n); ctx.Err() != nil {
-				return ctx.Err()
-			}
+	ordered := n.durableAtSync() && len(req.Ends) > 0 && n.data.Writer.Unsynced()
+	switch entry, err := c.delegate.Commit(ctx, s, (*nameOwner)(n), req); {
+	case entry != nil && ordered:
+		release := c.log.Hold(entry)
+		c.mon.Background(func() {
+			c.syncWrites(c.mon.Life(), s, n)
+			release()
+		})
+		return nil
+	case entry != nil || err != nil:
+		return err
+	case ordered:
+		if c.syncWrites(ctx, s, n); ctx.Err() != nil {
+			return ctx.Err()
 		}
 	}
 	if c.log.Pending(req.Ino) && !s.Ended() {
 		// The file's create goes in the same message.
-		c.e.changes.Begin(req)
-		defer (*changeTracker)(c.e).End(req)
+		c.delegate.Begin(req)
+		defer c.delegate.End(req)
 		intent := &wire.Intent{Time: time.Now().UnixNano(), Change: &wire.Intent_Commit{Commit: req}}
 		return c.log.Await(ctx, c.log.Append(intent, false, n.lease.Meta()), deadline)
 	}
-	change := changeOf(c.e, wire.Commit, req, func(reply *wire.ChangeReply) {
+	change := changeOf((*Engine)(c), wire.Commit, req, func(reply *wire.ChangeReply) {
 		if reply.Subject.Busy {
-			c.e.node(req.Ino).lease.NoteShared()
+			(*Engine)(c).node(req.Ino).lease.NoteShared()
 		}
 	})
 	change.Channel = session.Priority
-	_, _, err := change.SendIn(ctx, c.e.meta, s, deadline)
+	_, _, err := change.SendIn(ctx, c.meta, s, deadline)
 	return err
-}
-
-// postpone logs a commit without waiting for it, unless the client needs the server's answer.
-func (c *committer) postpone(ctx context.Context, s *session.Session, n *node, req *wire.CommitRequest) (done bool, _ error) {
-	d := (*delegate)(c)
-	if req.Release != nil || req.BeginWriting || req.Failed || !d.mayChange(n) {
-		return false, nil
-	}
-	if err := d.awaitRoom(ctx); err != nil || s.Ended() || !d.mayChange(n) {
-		return false, err
-	}
-	p, err := intents.Commit(req, n.lease.Meta())
-	if err != nil {
-		return false, err
-	}
-	if entry := d.record(p, true); len(req.Ends) > 0 && n.data.Writer.Unsynced() {
-		release := c.log.Hold(entry)
-		c.e.mon.Background(func() {
-			c.syncWrites(c.e.mon.Life(), s, n)
-			release()
-		})
-	}
-	return true, nil
 }
 
 // syncWrites syncs what a commit covers. If that fails the commit goes ahead, as ext4's does, since
@@ -78,7 +60,7 @@ func (c *committer) syncWrites(ctx context.Context, s *session.Session, n *node)
 		return
 	}
 	if err := n.data.Writer.SyncWritten(ctx, s); err != nil && ctx.Err() == nil && !s.Ended() {
-		c.e.config.Log.Error("could not sync a file's writes", zap.String("path", n.path()), zap.Uint64("inode", n.lease.Ino()), zap.Error(err))
+		c.config.Log.Error("could not sync a file's writes", zap.String("path", n.path()), zap.Uint64("inode", n.lease.Ino()), zap.Error(err))
 		c.log.Failures.Add(wire.Errorf(syscall.EIO, "the writes to %s could not be synced: %v", n.path(), err))
 		n.incomplete = true
 	}
@@ -94,7 +76,7 @@ func (c *committer) saveForRename(ctx context.Context, dir *node, entry string) 
 		if err != nil || reply.Child == nil {
 			return err
 		}
-		n = c.e.node(reply.Child.Inode.Ino)
+		n = (*Engine)(c).node(reply.Child.Inode.Ino)
 	}
 	if n == nil {
 		return nil

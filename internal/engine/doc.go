@@ -8,6 +8,7 @@
 //	leases       an inode's metadata and lease: grants, use, release, recall; a user key's capabilities
 //	names        cached entries, missing names and listings; scans of a folder
 //	intents      the log of changes that the client has answered by itself, and what it predicts of them
+//	delegate     decides by leases and names which changes those can be, and makes them
 //	openfiles    an inode's open files, and the errors that they have yet to report
 //	filelocks    fcntl and flock locks
 //	atimes       access times that are newer than the cached inodes, and the reads to report
@@ -24,17 +25,18 @@
 //	quota        quota grants
 //
 // Any part may import monitor, which has the mutex and the waits, and extent, which has
-// byte ranges. Some import session, for the Session that a call runs in. Apart from that
-// the parts don't know of each other. Each declares the interfaces that it needs, and
-// wiring.go connects them.
+// byte ranges. Some import session, for the Session that a call runs in. Package delegate
+// builds on leases, names and intents. Apart from that the parts don't know of each other.
+// Each declares the interfaces that it needs, and wiring.go and intents.go connect them.
 //
 // # Where a change goes
 //
 // A new operation goes here, beside those like it. A new attribute or inode flag goes in
 // Attr and describe, in attr.go, and also in data/dirty.go if a client may change it without
 // asking the server. The client's own checks of names, modes and permissions are in
-// checks.go. A change that the client may answer by itself goes in delegate.go too. Something new that is cached under a lease gets a part of its own and a field
-// in node. It is filled in Engine.install, and dropped in leaseOwner.Invalidate.
+// checks.go. A change that the client may answer by itself goes in package delegate too.
+// Something new that is cached under a lease gets a part of its own and a field in node. It
+// is filled in Engine.install, and dropped in leaseOwner.Invalidate.
 //
 // # Locking
 //

@@ -12,6 +12,7 @@ import (
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/delegate"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/icache"
 	"github.com/pfs/pfs/internal/engine/intents"
@@ -84,19 +85,20 @@ type Engine struct {
 	config  Config
 	hasUser bool // the key is a user key
 
-	mon     *monitor.Monitor
-	meta    *session.Client
-	objects *objects.Client
-	nodes   *icache.Cache[*node]
-	leases  *leases.Manager
-	changes names.Changes
-	local   *delegate
-	locks   *filelocks.Manager
-	data    *data.Client
-	sweeper *sweeper
-	reads   *atimes.Reporter
-	setID   setid.Judge
-	sizes   *sizeWatcher
+	mon      *monitor.Monitor
+	meta     *session.Client
+	objects  *objects.Client
+	nodes    *icache.Cache[*node]
+	leases   *leases.Manager
+	changes  names.Changes
+	log      *intents.Log
+	delegate *delegate.Delegate[*nameOwner]
+	locks    *filelocks.Manager
+	data     *data.Client
+	sweeper  *sweeper
+	reads    *atimes.Reporter
+	setID    setid.Judge
+	sizes    *sizeWatcher
 
 	sizeLimit *topology.SizeLimit
 
@@ -120,11 +122,13 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		nodes:   icache.New[*node](c.Memory / 4),
 		changes: names.Changes{},
 	}
+	e.log, e.Walker = intents.NewLog(e.mon, (*intentCache)(e), (*intentCache)(e)), Walker{e}
+	e.delegate = delegate.New(e.mon, (*intentCache)(e), e.log, e.changes)
 	var err error
 	e.meta, err = session.Dial(ctx, e.mon, session.Config{
 		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
 		Meter: &e.metaMeter, Counters: func() *wire.Counters { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
-		Holder: (*sessionHolder)(e), Changes: (*changeTracker)(e), Load: c.Load,
+		Holder: (*sessionHolder)(e), Changes: e.delegate, Load: c.Load,
 		Unreachable: func() []*wire.Unreachable { return e.objects.Unreachable() },
 	})
 	if err != nil {
@@ -137,7 +141,6 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	})
 	failures := new(logonce.Set[string])
 	e.leases = leases.NewManager(e.mon, leases.Config{Server: e.meta, UserKey: e.hasUser, Log: c.Log, Failures: failures})
-	e.local, e.Walker = &delegate{e: e, log: intents.NewLog(e.mon, e.meta, (*intentCache)(e))}, Walker{e}
 	e.locks = filelocks.NewManager(e.mon, e.meta)
 	e.data = &data.Client{
 		Monitor: e.mon, Server: (*dataServer)(e), Objects: e.objects, SendAll: e.sendAllBatches, Log: c.Log, Failures: failures,

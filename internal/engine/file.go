@@ -72,7 +72,7 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	if err := namespace.CheckDespite(n.lease.Meta(), despite); err != nil && want == wire.Want_WANT_WRITE {
 		return nil, err
 	}
-	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy(), failures: e.local.log.Failures.Open()}
+	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy(), failures: e.log.Failures.Open()}
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
 		n.rememberPath()

@@ -23,7 +23,7 @@ func (e *Engine) OpenFolder(ctx context.Context, ino uint64) (*Folder, error) {
 	if err := n.lease.AwaitRelease(ctx); err != nil {
 		return nil, err
 	}
-	f := &Folder{n: n, failures: e.local.log.Failures.Open()}
+	f := &Folder{n: n, failures: e.log.Failures.Open()}
 	n.files.Open(&f.handle, wire.RightRead)
 	if n.lease.Held() != wire.Lease_LEASE_NONE {
 		return f, nil
@@ -47,14 +47,14 @@ func (f *Folder) Flush(ctx context.Context) error {
 	e := f.n.e
 	e.mon.Lock()
 	defer e.mon.Unlock()
-	return e.local.log.Flush(ctx, e.mon.Deadline())
+	return e.log.Flush(ctx, e.mon.Deadline())
 }
 
 // Sync returns once all of the client's changes of names and closed files can outlive a power cut.
 func (f *Folder) Sync(ctx context.Context) error {
 	f.n.e.mon.Lock()
 	defer f.n.e.mon.Unlock()
-	return f.n.e.local.log.Sync(ctx, &f.failures)
+	return f.n.e.log.Sync(ctx, &f.failures)
 }
 
 // Close must be called once.

@@ -52,7 +52,7 @@ func (e *Engine) lookup(ctx context.Context, name Name, permissionsOnly bool) (A
 // askFor asks the server for one of a folder's entries, and caches the answer if it can.
 func (n *node) askFor(ctx context.Context, entry string, permissionsOnly bool) (*wire.LookupReply, error) {
 	e, name := n.e, Name{n.lease.Ino(), entry}
-	err := e.local.log.FlushName(ctx, name.Dir, entry)
+	err := e.log.FlushName(ctx, name.Dir, entry)
 	if err == nil && n.lease.Delegation().Unborn() {
 		err = n.awaitIntents(ctx)
 	}
@@ -67,7 +67,7 @@ func (n *node) askFor(ctx context.Context, entry string, permissionsOnly bool) (
 	if e.install(reply.Dir); reply.Child != nil {
 		e.install(reply.Child).names.SetCookie(reply.Cookie)
 	}
-	if e.recordName(reply.Dir, entry, reply.Child); reply.Reserved && !e.local.log.Changing(name.Dir, entry) && !e.changes.Has(name.Dir, entry) {
+	if e.recordName(reply.Dir, entry, reply.Child); reply.Reserved && !e.log.Changing(name.Dir, entry) && !e.changes.Has(name.Dir, entry) {
 		n.names.RecordReserved(reply.Dir, entry)
 	}
 	return reply, nil

@@ -28,7 +28,7 @@ func (e *Engine) namesOf(view *wire.View) *names.Node[*nameOwner] {
 // recordName notes that in this view of a folder a name led to child, or to nothing.
 // It reports whether the cache now knows that, as it doesn't if an intent has changed the name since.
 func (e *Engine) recordName(dir *wire.View, entry string, child *wire.View) bool {
-	return !e.local.log.Changing(dir.Inode.Ino, entry) && e.namesOf(dir).Record(dir, entry, e.namesOf(child), child)
+	return !e.log.Changing(dir.Inode.Ino, entry) && e.namesOf(dir).Record(dir, entry, e.namesOf(child), child)
 }
 
 // recordChange is recordName for a change that this client has made.
@@ -71,14 +71,14 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	if err := e.setID.Create(ctx, (*setIDOwner)(dir), req); err != nil {
 		return Attr{}, err
 	}
-	if n, err := e.local.create(ctx, dir, req, spec.Opens); err != nil {
+	if n, err := e.delegate.Create(ctx, (*nameOwner)(dir), req, spec.Opens); err != nil {
 		return Attr{}, err
 	} else if n != nil {
-		return dir.entryAttr(ctx, name.Name, n, justShown)
+		return dir.entryAttr(ctx, name.Name, (*node)(n), justShown)
 	}
-	req.Borrow = e.local.log.Numbers.Wanted()
+	req.Borrow = e.log.Numbers.Wanted()
 	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
-		if e.local.learn(req, reply); name.Name != "" {
+		if e.delegate.Learn(req, reply); name.Name != "" {
 			e.recordChange(reply.Dir, name.Name, reply.Subject)
 			e.namesOf(reply.Subject).SetCookie(wire.FirstCookie + reply.Dir.Inode.Version)
 		}
@@ -99,7 +99,7 @@ func (e *Engine) Link(ctx context.Context, ino uint64, name Name) (Attr, error) 
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
 	req := &wire.LinkRequest{Caller: &wire.Caller{}, Ino: ino, Name: name.wire()}
-	done, err := e.local.link(ctx, dir, req)
+	done, err := e.delegate.Link(ctx, (*nameOwner)(dir), req)
 	if !done && err == nil {
 		_, err = changeOf(e, wire.Link, req, func(reply *wire.ChangeReply) {
 			e.recordChange(reply.Dir, name.Name, reply.Subject)
@@ -116,7 +116,7 @@ func (e *Engine) Remove(ctx context.Context, name Name, folder bool) error {
 	dir := e.enter(name.Dir)
 	defer e.leave(dir)
 	req := &wire.RemoveRequest{Caller: &wire.Caller{}, Name: name.wire(), Dir: folder}
-	if done, err := e.local.remove(ctx, dir, req); done || err != nil {
+	if done, err := e.delegate.Remove(ctx, (*nameOwner)(dir), req); done || err != nil {
 		return err
 	}
 	_, err := changeOf(e, wire.Remove, req, func(reply *wire.ChangeReply) {
@@ -149,11 +149,11 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode, whi
 		method, req.Whiteout = wire.RenameWithWhiteout, whiteout
 	}
 	if target, known := toDir.find(to.Name); toDir.durableAtSync() && mode != NoReplace && (target != nil || !known) {
-		if err := (*committer)(e.local).saveForRename(ctx, fromDir, from.Name); err != nil {
+		if err := (*committer)(e).saveForRename(ctx, fromDir, from.Name); err != nil {
 			return 0, 0, err
 		}
 	}
-	if moved, other, err := e.local.rename(ctx, fromDir, toDir, req); moved != 0 || err != nil {
+	if moved, other, err := e.delegate.Rename(ctx, (*nameOwner)(fromDir), (*nameOwner)(toDir), req); moved != 0 || err != nil {
 		return moved, other, err
 	}
 	reply, err := changeOf(e, method, req, func(reply *wire.ChangeReply) {

@@ -117,14 +117,6 @@ func (n *node) fetch(ctx context.Context, req *wire.AcquireRequest) (*wire.Acqui
 	return reply, err
 }
 
-// awaitIntents returns once the server has the changes of the inode that the client has answered so far.
-func (n *node) awaitIntents(ctx context.Context) error {
-	if log, ino := n.e.local.log, n.lease.Ino(); log.Pending(ino) {
-		return log.FlushInode(ctx, ino, n.e.mon.Deadline())
-	}
-	return nil
-}
-
 // changeOf returns a change of the namespace. Before then runs, the reply's
 // views are in the cache.
 func changeOf[Q interface {

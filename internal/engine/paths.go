@@ -37,7 +37,7 @@ func (n *node) rememberPath() {
 // how many such files there are.
 func (e *Engine) unsavedFiles() (paths []string, count int) {
 	for n := range e.nodes.All() {
-		if !n.data.Dirty() && !e.local.log.Pending(n.lease.Ino()) {
+		if !n.data.Dirty() && !e.log.Pending(n.lease.Ino()) {
 			continue
 		}
 		if count++; count <= maxLoggedPaths {

@@ -52,7 +52,7 @@ func (n *node) fetchPage(ctx context.Context, req *wire.ReadDirRequest) (*Page, 
 		e.install(entry.View).names.SetCookie(entry.Cookie)
 		cachedAll = e.recordName(reply.Dir, page.Entries[i].Name, entry.View) && cachedAll
 	}
-	if reply.Dir != nil && n.lease.IsCurrent(reply.Dir) && !e.local.log.Pending(req.Dir) {
+	if reply.Dir != nil && n.lease.IsCurrent(reply.Dir) && !e.log.Pending(req.Dir) {
 		n.names.RecordPage(page, req.After, cachedAll)
 	}
 	return page, nil

@@ -65,7 +65,7 @@ func (h *sessionHolder) releaseAhead(n *node, gone *wire.Name) {
 
 // Reclaim lists the leases and locks for a server in its grace period.
 func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock, waits []*wire.LockWait) {
-	h.local.log.Numbers = intents.Numbers{} // the server may no longer name objects after them
+	h.log.Numbers = intents.Numbers{} // the server may no longer name objects after them
 	for in := range h.allLeases {
 		if lease := h.leases.Reclaim(in); lease != nil {
 			held = append(held, lease)
@@ -80,7 +80,7 @@ func (h *sessionHolder) Lost() {
 	if paths, count := (*Engine)(h).unsavedFiles(); count > 0 {
 		h.config.Log.Error("files have lost the changes that were not saved yet", zap.Int("files", count), zap.Strings("paths", paths))
 	}
-	h.local.log.Lose()
+	h.log.Lose()
 	h.locks.LoseAll(func(ino uint64) {
 		if n := h.nodes.Get(ino); n != nil {
 			n.files.Break(session.ErrEvicted)

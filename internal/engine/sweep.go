@@ -19,8 +19,6 @@ const (
 	// can go back to caching once the others have left. That stops its writes for two
 	// syncs, so each commit that finds another writer puts it off.
 	sharingInterval = data.CommitInterval * 3 / 2
-	// delegationRest is how long a delegation that cost a request is kept unused.
-	delegationRest = time.Second
 	// sweepBatch bounds the leases given up in one message.
 	sweepBatch = 1024
 )
@@ -71,7 +69,7 @@ func (w *sweeper) sweepActive(now time.Time) {
 	if e.meta.Current() == nil {
 		return
 	}
-	e.local.log.SendIfDue(now)
+	e.log.SendIfDue(now)
 	e.reads.StartIfDue(now)
 	e.sizes.startIfDue(now)
 	var unused, deleted []release
@@ -95,8 +93,8 @@ func (w *sweeper) sweepActive(now time.Time) {
 			} else if resting {
 				deleted = append(deleted, n.beginRelease())
 			}
-		case resting && keepsDelegation(n, now):
-		case resting && lease == wire.Lease_LEASE_EXCLUSIVE:
+		case n.lease.Delegation().Worthwhile(now) && !n.data.Dirty():
+		case lease == wire.Lease_LEASE_EXCLUSIVE && (resting || in.IsDir() && n.idle()):
 			// The next reader then needs no recall.
 			unused = append(unused, n.beginRelease())
 		case resting && lease == wire.Lease_LEASE_SHARED_WRITE, lease.Shared() && now.Sub(n.lease.SharedAt()) > sharingInterval:
@@ -114,16 +112,6 @@ func (w *sweeper) sweepActive(now time.Time) {
 	for batch := range slices.Chunk(deleted, sweepBatch) {
 		e.mon.Background(func() { w.releaseAll(batch, wire.Lease_LEASE_NONE) })
 	}
-}
-
-// keepsDelegation reports whether an inode that is not in use is likely to be changed again soon. A
-// file that the client has just written is more likely to be read elsewhere.
-func keepsDelegation(n *node, now time.Time) bool {
-	d := n.lease.Delegation()
-	if !d.Usable() || now.Sub(n.entry.UsedAt()) > delegationRest || d.Shared() && now.Sub(n.lease.SharedAt()) > sharingInterval {
-		return false
-	}
-	return d.Granted() || n.lease.Meta().IsDir()
 }
 
 func (w *sweeper) renewCredentials(n *node) {

@@ -75,7 +75,7 @@ func (f *File) Sync(ctx context.Context) error {
 	began := n.files.BeginSync(&f.handle)
 	err := n.sync(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ})
 	if err == nil {
-		err = f.e.local.log.Sync(ctx, &f.failures)
+		err = f.e.log.Sync(ctx, &f.failures)
 	}
 	return n.files.EndSync(&f.handle, began, err)
 }

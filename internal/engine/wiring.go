@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/pfs/pfs/internal/engine/atimes"
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/filelocks"
@@ -50,49 +48,7 @@ func (o *leaseOwner) Commit(s *session.Session, req *wire.CommitRequest) error {
 
 func (o *leaseOwner) AwaitIntents() {
 	if !o.data.Dirty() {
-		_ = o.e.local.log.FlushInode(o.e.mon.Life(), o.lease.Ino(), time.Time{}) // it fails only once the engine has closed
-	}
-}
-
-// changeTracker is an Engine as a [session.Tracker].
-type changeTracker Engine
-
-func (t *changeTracker) Begin(req proto.Message) { t.changes.Begin(req) }
-
-func (t *changeTracker) End(req proto.Message) {
-	t.changes.End(req)
-	t.local.answered.Fire()
-}
-
-func (t *changeTracker) AwaitEarlier(ctx context.Context, deadline time.Time) error {
-	return t.local.log.Flush(ctx, deadline)
-}
-
-// intentCache is an Engine as an [intents.Cache].
-type intentCache Engine
-
-func (c *intentCache) Pin(ino uint64) { c.nodes.Get(ino).entry.Pin() }
-
-func (c *intentCache) Settle(ino uint64) {
-	n := c.nodes.Get(ino)
-	n.lease.Delegation().Predict(nil)
-	n.entry.Unpin()
-}
-
-func (c *intentCache) LoseContent(ino uint64) {
-	if n := c.nodes.Get(ino); n.lease.Meta().IsRegular() {
-		n.files.Break(session.ErrEvicted)
-		n.incomplete = true
-	}
-}
-
-func (c *intentCache) Show(view *wire.View) {
-	n := (*Engine)(c).install(view)
-	if n.lease.Delegation().RaiseMapVersion(view.MapVersion); view.Inode.IsDir() {
-		n.names.RecordVersion(view.Inode.Version)
-	}
-	if view.Busy {
-		n.lease.NoteShared()
+		_ = o.e.log.FlushInode(o.e.mon.Life(), o.lease.Ino(), time.Time{}) // it fails only once the engine has closed
 	}
 }
 
@@ -124,7 +80,7 @@ func (o *dataOwner) Access() (uint64, *wire.Inode, []*wire.Capability) {
 type dataServer Engine
 
 func (d *dataServer) Commit(ctx context.Context, s *session.Session, req *wire.CommitRequest, deadline time.Time) error {
-	return (*committer)(d.local).commit(ctx, s, (*Engine)(d).node(req.Ino), req, deadline)
+	return (*committer)(d).commit(ctx, s, (*Engine)(d).node(req.Ino), req, deadline)
 }
 
 func (d *dataServer) Allow(ctx context.Context, req *wire.AllowRequest) (*wire.View, error) {
@@ -196,7 +152,7 @@ type atimeServer Engine
 // ReportReads comes after the intents, which may make the inodes or set their times.
 func (s *atimeServer) ReportReads(ctx context.Context, reads []*wire.AccessTime) ([]*wire.AccessTime, error) {
 	for _, read := range reads {
-		if err := s.local.log.FlushInode(ctx, read.Ino, time.Time{}); err != nil {
+		if err := s.log.FlushInode(ctx, read.Ino, time.Time{}); err != nil {
 			return nil, err
 		}
 	}

@@ -8,6 +8,9 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
+// delegationLife is how long a delegation is kept with no change under it, or a shared one with no company.
+const delegationLife = time.Second
+
 // A Delegation is an [Inode] as far as it concerns the changes that the client answers by itself.
 // While some of those are not durable, the inode's Meta is what they are predicted to make of it,
 // and the lease is kept.
@@ -28,8 +31,12 @@ func (d *Delegation) Shared() bool { return d.delegated && d.lease.Shared() }
 // Unborn reports whether the server has yet to show an inode that this client has made.
 func (d *Delegation) Unborn() bool { return d.meta != nil && d.meta.Version == 0 }
 
-// Granted reports whether the server has granted the lease, as it has not for an inode that an intent made.
-func (d *Delegation) Granted() bool { return d.seq != 0 }
+// Worthwhile reports whether the delegation is likely to serve for another change. One that is
+// kept in vain holds others up if the client dies. And a file that an intent has made, for which
+// there is no grant, is more likely to be read elsewhere.
+func (d *Delegation) Worthwhile(now time.Time) bool {
+	return d.Usable() && now.Sub(d.sharedAt) < delegationLife && (d.seq != 0 || d.meta.IsDir())
+}
 
 // Adopt gives an inode that an intent makes the delegation that it is born with.
 func (d *Delegation) Adopt(born *wire.Inode) {
@@ -42,8 +49,11 @@ func (d *Delegation) Adopt(born *wire.Inode) {
 // Predict replaces what Meta returns, until it is called with nil. Nothing is predicted of a
 // shared folder, whose counts and times others change too.
 func (d *Delegation) Predict(n *wire.Inode) {
-	if n == nil || !d.Shared() {
-		d.predicted = n
+	switch {
+	case n == nil:
+		d.predicted = nil
+	case !d.Shared():
+		d.predicted, d.sharedAt = n, time.Now()
 	}
 }
 

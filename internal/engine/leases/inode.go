@@ -28,7 +28,7 @@ type Inode struct {
 	// is the highest seq of any view.
 	seq, void, newest uint64
 	mapVersion        uint64    // as in the last grant
-	sharedAt          time.Time // when the lease was granted, or last known to have another writer
+	sharedAt          time.Time // when the lease was granted, last known to have another writer, or used for an intent
 	lapses            uint64
 	credentials       *Credentials // nil with the cluster key
 

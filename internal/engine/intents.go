@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/pfs/pfs/internal/engine/delegate"
+	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/names"
+	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// The types in this file connect the intent log and the delegate, as those in wiring.go do the other parts.
+
+// These make a nameOwner a [delegate.Inode].
+func (o *nameOwner) Lease() *leases.Inode           { return &o.lease }
+func (o *nameOwner) Names() *names.Node[*nameOwner] { return &o.names }
+func (o *nameOwner) Xattrs() *wire.Xattrs           { return o.xattrs }
+func (o *nameOwner) SetXattrs(xattrs *wire.Xattrs)  { o.xattrs = xattrs }
+func (o *nameOwner) Dirty() bool                    { return o.data.Dirty() }
+
+func (o *nameOwner) FetchXattrs(ctx context.Context) error {
+	_, err := (*node)(o).getXattrs(ctx)
+	return err
+}
+
+func (o *nameOwner) FetchEntry(ctx context.Context, entry string) error {
+	_, err := (*node)(o).askFor(ctx, entry, true)
+	return err
+}
+
+func (o *nameOwner) FetchPage(ctx context.Context, req *wire.ReadDirRequest) error {
+	_, err := (*node)(o).fetchPage(ctx, req)
+	return err
+}
+
+func (n *node) durableAtSync() bool { return delegate.DurableAtSync((*nameOwner)(n)) }
+
+// intentCache is an Engine as a [delegate.Client], and as an [intents.Server] and [intents.Cache].
+type intentCache Engine
+
+func (c *intentCache) Inode(ino uint64) *nameOwner                         { return (*nameOwner)((*Engine)(c).node(ino)) }
+func (c *intentCache) Await(ctx context.Context) (*session.Session, error) { return c.meta.Await(ctx) }
+func (c *intentCache) Current() *session.Session                           { return c.meta.Current() }
+
+func (c *intentCache) ApplyIntents(ctx context.Context, s *session.Session, req *wire.ApplyIntentsRequest, deadline time.Time) (*wire.ApplyIntentsReply, error) {
+	return c.meta.ApplyIntents(ctx, s, req, deadline)
+}
+
+func (c *intentCache) Pin(ino uint64) { c.nodes.Get(ino).entry.Pin() }
+
+func (c *intentCache) Settle(ino uint64) {
+	n := c.nodes.Get(ino)
+	n.lease.Delegation().Predict(nil)
+	n.entry.Unpin()
+}
+
+func (c *intentCache) LoseContent(ino uint64) {
+	if n := c.nodes.Get(ino); n.lease.Meta().IsRegular() {
+		n.files.Break(session.ErrEvicted)
+		n.incomplete = true
+	}
+}
+
+func (c *intentCache) Show(view *wire.View) {
+	n := (*Engine)(c).install(view)
+	if n.lease.Delegation().RaiseMapVersion(view.MapVersion); view.Inode.IsDir() {
+		n.names.RecordVersion(view.Inode.Version)
+	}
+	if view.Busy {
+		n.lease.NoteShared()
+	}
+}
+
+// awaitIntents returns once the server has the changes of the inode that the client has answered so far.
+func (n *node) awaitIntents(ctx context.Context) error {
+	if log, ino := n.e.log, n.lease.Ino(); log.Pending(ino) {
+		return log.FlushInode(ctx, ino, n.e.mon.Deadline())
+	}
+	return nil
+}
