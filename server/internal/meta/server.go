@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -45,6 +46,8 @@ type Config struct {
 	// HealAfter is how long an I/O server may be away before its copies are made
 	// anew on others. Zero means 10 minutes.
 	HealAfter time.Duration
+	// Memory sets the lease budget, which all namespaces share. Zero means the default budget.
+	Memory int64
 	// Encrypt makes the I/O servers require TLS.
 	Encrypt bool
 	// Dial is nil on a real network.
@@ -60,6 +63,7 @@ type Server struct {
 	db      txn.Keyspace
 	super   *txn.Cell[*records.Super]
 	commits meter.Meter
+	reads   atomic.Uint64
 	jobs    *jobs.Runner
 
 	cluster  *cluster.Cluster
@@ -101,7 +105,7 @@ func startOn(db store.Store, c Config, listeners ...net.Listener) (*Server, erro
 		return nil, err
 	}
 	s := &Server{config: c, store: db}
-	s.db = txn.New(timed{logged, &s.commits}).Keyspace("")
+	s.db = txn.New(timed{logged, &s.commits, &s.reads}).Keyspace("")
 	s.jobs = jobs.NewRunner(s.db.Flush)
 	if err := s.load(len(listeners)); err != nil {
 		if s.objects != nil {
