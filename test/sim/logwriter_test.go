@@ -185,7 +185,7 @@ func (wr *writer) newKey() int {
 
 func (wr *writer) someSize(r *rand.Rand) int {
 	if wr.small {
-		return r.IntN(200)
+		return pick(r, 0, 1+r.IntN(200), 1+r.IntN(200))
 	}
 	return pick(r, 0, 1+r.IntN(200), 1+r.IntN(200), 1+r.IntN(inlineSize), inlineSize+1+r.IntN(2*inlineSize))
 }
