@@ -21,6 +21,8 @@ type tree struct {
 	inodes map[int]inode
 	// asUser means that the writer has a user key, so that modes bind it.
 	asUser bool
+	// cramped means that the metadata disk may be full, so that even a small write may go to objects.
+	cramped bool
 	// firm means that the change which made this tree must be durable once its call returns.
 	// tentative means that only a file that is still open promises it, and reports its loss.
 	firm, tentative bool
@@ -196,6 +198,7 @@ func (t *tree) update(key int, change func(*inode) error) error {
 		return syscall.ENOENT
 	}
 	before := n
+	n.striped = n.striped || t.cramped
 	err := change(&n)
 	t.inodes[key], t.firm = n, !n.deferred && (n.mode != before.mode && n.modes == nil || n.data != before.data)
 	t.tentative = n.modes != nil && n.data == before.data

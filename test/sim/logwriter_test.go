@@ -89,6 +89,7 @@ func (wr *writer) perform(s step) bool {
 	what := fmt.Sprintf("#%d %s", wr.run.serial, s.what)
 	var refusal error
 	if next := wr.now().clone(); s.apply != nil {
+		next.cramped = wr.run.excuses(syscall.ENOSPC, began)
 		if refusal = s.apply(next); refusal == nil {
 			wr.pending = &state{tree: next, call: what}
 		}
