@@ -256,18 +256,18 @@ func (l *logRun) restartHistory(wr *writer, after harshness) {
 // checkLossIsReported is for a program that is back from an eviction. left has, for each of its
 // writers, the states that its tree was like meanwhile.
 func (l *logRun) checkLossIsReported(wr *writer, left map[*writer][]*state) {
-	var lost bool
-	var results []error
+	var lost, reported bool
 	for thread, matches := range left {
-		if lost = lost || thread.lostSome(matches); thread.straggler != nil && thread.straggler.syncs {
-			results = append(results, thread.stragglerErr)
+		lost = lost || thread.lostSome(matches)
+		if s := thread.straggler; s != nil && s.syncs {
+			// It may be older than another thread's changes, so it need cover only those of its own.
+			if reported = reported || errors.Is(thread.stragglerErr, syscall.EIO); thread.stragglerErr == nil && thread.lostSome(matches) {
+				l.w.violation(nil, "the eviction of %s has lost changes, but the fsync that was under way has succeeded", wr.host)
+			}
 		}
 	}
-	if results == nil {
-		results = append(results, wr.call("the first fsync", wr.syncing(wr.ownAtClose()).do))
-	}
-	if lost && !errors.Is(errors.Join(results...), syscall.EIO) {
-		l.w.violation(nil, "the eviction of %s has lost changes, but its next fsync gives %v", wr.host, results)
+	if err := wr.call("the first fsync", wr.syncing(wr.ownAtClose()).do); lost && !reported && !errors.Is(err, syscall.EIO) {
+		l.w.violation(nil, "the eviction of %s has lost changes, but its next fsync gives %v", wr.host, err)
 	}
 }
 
@@ -283,7 +283,7 @@ func (l *logRun) checkNothingArrivesLate(wr *writer, left map[*writer][]*state) 
 			matches = afterCall(matches, closing, wr.call(closing.what, closing.do), nil)
 		}
 		if len(matches) == 0 {
-			l.w.violation(nil, "a call of %s has succeeded, though what it needs was lost with the session", thread.name)
+			l.w.violation(nil, "a call of %s has succeeded in its new session, though what it needs was lost with the old one", thread.name)
 			return
 		}
 		thread.history = &history{states: matches}
@@ -296,7 +296,7 @@ func (l *logRun) checkNothingArrivesLate(wr *writer, left map[*writer][]*state) 
 	}
 	// The claims that it has won stay with the old session.
 	revived := *wr.program
-	revived.lost = false
+	revived.lost, revived.evictedAt = false, l.serial+1
 	wr.continueIn(&revived)
 }
 

@@ -29,6 +29,8 @@ type program struct {
 	calls *sync.WaitGroup
 	// lost is set from the moment of a fault that ends the session.
 	lost bool
+	// evictedAt is the run's serial number at its last eviction. Older inodes have lower keys.
+	evictedAt int
 }
 
 // programTimeout outlasts every outage, so that only the loss of its session fails a program's call.

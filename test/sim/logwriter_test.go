@@ -64,6 +64,8 @@ type step struct {
 	// final means that the call only completes acknowledged changes, so that nothing may refuse it.
 	final bool
 	syncs bool
+	// doubtful means that it renames a file whose writes an eviction may have taken, which may be refused.
+	doubtful bool
 }
 
 func (wr *writer) ownAtSync() string  { return "/" + wr.host + "-fsync" }
@@ -117,6 +119,8 @@ func (wr *writer) perform(s step) bool {
 		}
 	case refusal != nil && isAny(err, syscall.ENOENT, syscall.EEXIST, syscall.ENOTEMPTY, syscall.EISDIR, syscall.ENOTDIR, syscall.EINVAL, syscall.EACCES):
 		w.counts["calls that were rightly refused"]++
+	case s.doubtful && errors.Is(err, syscall.EIO):
+		w.counts["renames refused after an eviction"]++
 	case !s.final && wr.run.excuses(err, began):
 		w.counts["calls refused for a quota, a full disk or a closed folder"]++
 	default:
@@ -335,13 +339,23 @@ func (wr *writer) rename(r *rand.Rand) {
 }
 
 func (wr *writer) move(from, to string) {
-	if names := wr.now().names; names[from] != names[to] {
-		wr.take(step{
-			what: "rename " + from + " to " + to, names: []string{from, to},
-			do:    func(ctx context.Context) error { return wr.Rename(ctx, from, to) },
-			apply: func(t *tree) error { return t.rename(from, to) },
-		})
+	key, meant := wr.now().names[from], wr.now().inodes[wr.now().names[from]]
+	if key == wr.now().names[to] {
+		return
 	}
+	wr.take(step{
+		what: "rename " + from + " to " + to, names: []string{from, to}, doubtful: key < wr.evictedAt,
+		do: func(ctx context.Context) error { return wr.Rename(ctx, from, to) },
+		apply: func(t *tree) error {
+			// A rename that outlasts an eviction must not put what is left of a closed file in another's place.
+			into, _ := t.at(path.Dir(to))
+			n := t.inodes[key]
+			if _, replaces := t.names[to]; replaces && into.atSync && t.names[from] == key && meant.modes == nil && n.data != meant.data {
+				return syscall.EIO
+			}
+			return t.rename(from, to)
+		},
+	})
 }
 
 func (wr *writer) mkdir(r *rand.Rand) {
