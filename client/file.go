@@ -62,8 +62,8 @@ func (f *File) Chtimes(atime, mtime time.Time) error {
 }
 
 // Sync returns once all that any client has written to the file would survive a
-// power cut, and so would all of this client's changes of names and closed files.
-// Only those in a folder that is durable at fsync need that. Sync works on folders too.
+// power cut, and so would all of this client's changes and closed files in folders
+// that are durable at fsync. Sync works on folders too.
 func (f *File) Sync() error {
 	return f.h.call(f.ctx, "sync", anyAccess, func() error {
 		if f.h.file == nil {

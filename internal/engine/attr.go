@@ -107,6 +107,7 @@ func (e *Engine) SetAttr(ctx context.Context, ino uint64, f *File, c *wire.AttrC
 	var err error
 	if c.Size != nil {
 		err = n.truncate(ctx, f, c)
+		n.incomplete = n.incomplete && (err != nil || *c.Size > 0)
 	} else {
 		err = n.setAttr(ctx, c)
 	}

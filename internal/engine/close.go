@@ -54,7 +54,7 @@ func (e *Engine) saveAll() error {
 		}
 	}
 	unreported := e.log.Failures.Open()
-	return errors.Join(append(failures, e.log.Failures.Report(&unreported))...)
+	return errors.Join(append(failures, e.log.Sync(e.mon.Life(), &unreported, time.Now().Add(e.config.Timeout)))...)
 }
 
 // awaitSaved gives up after the timeout even if the client is hard, or nothing could end it.

@@ -2,15 +2,20 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"syscall"
 	"time"
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/internal/engine/leases"
+	"github.com/pfs/pfs/internal/engine/extent"
+	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 )
+
+// orderPatience is how long a commit waits for a sync at a server that is out of reach.
+const orderPatience = 2 * time.Second
 
 // A committer is an Engine as it takes a file's commits to the server, through the intent log or past it.
 //
@@ -20,28 +25,34 @@ type committer Engine
 
 // commit is the Commit of [data.Server].
 func (c *committer) commit(ctx context.Context, s *session.Session, n *node, req *wire.CommitRequest, deadline time.Time) error {
-	ordered := n.durableAtSync() && len(req.Ends) > 0 && n.data.Writer.Unsynced()
+	n.incomplete = n.incomplete || req.Failed && n.durableAtSync()
+	ordered := n.durableAtSync() && len(req.Ends) > 0 && n.data.Writer.Unsynced() && !req.Failed
 	switch entry, err := c.delegate.Commit(ctx, s, (*nameOwner)(n), req); {
 	case entry != nil && ordered:
-		release := c.log.Hold(entry)
+		release, sync := c.log.Hold(entry), c.startSync(s, n)
 		c.mon.Background(func() {
-			c.syncWrites(c.mon.Life(), s, n)
+			_ = sync.await(c.mon.Life()) // it fails only once the engine has closed
 			release()
 		})
 		return nil
 	case entry != nil || err != nil:
 		return err
 	case ordered:
-		if c.syncWrites(ctx, s, n); ctx.Err() != nil {
-			return ctx.Err()
+		if err := c.startSync(s, n).await(ctx); err != nil {
+			return err
+		}
+	}
+	// A recall must not wait for room, and adds only one commit for each lease.
+	if c.log.Pending(req.Ino) && req.Release == nil {
+		if err := c.log.AwaitRoom(ctx); err != nil {
+			return err
 		}
 	}
 	if c.log.Pending(req.Ino) && !s.Ended() {
 		// The file's create goes in the same message.
 		c.delegate.Begin(req)
 		defer c.delegate.End(req)
-		intent := &wire.Intent{Time: time.Now().UnixNano(), Change: &wire.Intent_Commit{Commit: req}}
-		return c.log.Await(ctx, c.log.Append(intent, false, n.lease.Meta()), deadline)
+		return c.log.Commit(ctx, req, n.lease.Meta(), deadline)
 	}
 	change := changeOf((*Engine)(c), wire.Commit, req, func(reply *wire.ChangeReply) {
 		if reply.Subject.Busy {
@@ -53,46 +64,44 @@ func (c *committer) commit(ctx context.Context, s *session.Session, n *node, req
 	return err
 }
 
-// syncWrites syncs what a commit covers. If that fails the commit goes ahead, as ext4's does, since
-// the changes behind it must not wait for ever. The next sync of any file then reports the failure.
-func (c *committer) syncWrites(ctx context.Context, s *session.Session, n *node) {
-	if s.Ended() {
-		return
-	}
-	if err := n.data.Writer.SyncWritten(ctx, s); err != nil && ctx.Err() == nil && !s.Ended() {
-		c.config.Log.Error("could not sync a file's writes", zap.String("path", n.path()), zap.Uint64("inode", n.lease.Ino()), zap.Error(err))
-		c.log.Failures.Add(wire.Errorf(syscall.EIO, "the writes to %s could not be synced: %v", n.path(), err))
-		n.incomplete = true
-	}
+// An orderedSync is the sync of the writes that a commit covers.
+type orderedSync struct {
+	file  stalledFile
+	done  bool
+	ended monitor.Signal
 }
 
-var errIncomplete = wire.Errorf(syscall.EIO, "the file may have lost writes, so it may not replace another: write it again")
-
-// saveForRename makes sure that the file with that name is whole before it can replace another.
-func (c *committer) saveForRename(ctx context.Context, dir *node, entry string) error {
-	n, known := dir.find(entry)
-	if !known {
-		reply, err := dir.askFor(ctx, entry, true)
-		if err != nil || reply.Child == nil {
-			return err
-		}
-		n = (*Engine)(c).node(reply.Child.Inode.Ino)
-	}
-	if n == nil {
-		return nil
-	}
+// startSync syncs in the background. A program's next sync of any file waits for that, and reports if it has failed.
+func (c *committer) startSync(s *session.Session, n *node) *orderedSync {
+	sync, end := &orderedSync{file: stalledFile{n, s}}, c.log.Syncs.Begin()
 	n.entry.Pin()
-	defer n.entry.Unpin()
-	if err := n.save(ctx); err != nil {
-		return err
-	}
-	if n.data.Writer.Unsynced() {
-		if err := n.sync(ctx, leases.Need{Want: wire.Want_WANT_READ}); err != nil {
+	c.mon.Background(func() {
+		err := n.data.Writer.SyncWritten(c.mon.Life(), s)
+		// Bytes that another client has cut off since need no sync.
+		if err != nil && !c.mon.Stopped() && wire.CodeOf(err) != wire.CodeStaleGeneration {
+			c.config.Log.Error("could not sync a file's writes", zap.String("path", n.path()), zap.Uint64("inode", n.lease.Ino()), zap.Error(err))
+			c.log.Failures.Add(wire.Errorf(syscall.EIO, "the writes to %s could not be synced: %v", n.path(), err))
+			n.incomplete = true
+		}
+		n.entry.Unpin()
+		sync.done = true
+		sync.ended.Fire()
+		end()
+	})
+	return sync
+}
+
+// await returns when the commit may go. It does if the sync fails, as in ext4, and also while a
+// server is out of reach: all later changes are behind it, and other clients may need those.
+func (o *orderedSync) await(ctx context.Context) error {
+	for !o.done {
+		err := o.file.n.e.mon.WaitFor(ctx, &o.ended, orderPatience)
+		switch timedOut := errors.Is(err, monitor.ErrTimeout); {
+		case timedOut && o.file.Stalled(extent.Everything):
+			return nil
+		case !timedOut && err != nil:
 			return err
 		}
-	}
-	if n.incomplete {
-		return errIncomplete
 	}
 	return nil
 }

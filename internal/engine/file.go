@@ -76,7 +76,6 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
 		n.rememberPath()
-		n.incomplete = false
 	}
 	if nd.Runs {
 		n.files.NoteRunning(&f.handle)

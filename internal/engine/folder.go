@@ -50,11 +50,11 @@ func (f *Folder) Flush(ctx context.Context) error {
 	return e.log.Flush(ctx, e.mon.Deadline())
 }
 
-// Sync returns once all of the client's changes of names and closed files can outlive a power cut.
+// Sync is [File.Sync] with no file of its own.
 func (f *Folder) Sync(ctx context.Context) error {
 	f.n.e.mon.Lock()
 	defer f.n.e.mon.Unlock()
-	return f.n.e.log.Sync(ctx, &f.failures)
+	return f.n.e.log.Sync(ctx, &f.failures, f.n.e.mon.Deadline())
 }
 
 // Close must be called once.

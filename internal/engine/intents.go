@@ -50,10 +50,10 @@ func (c *intentCache) ApplyIntents(ctx context.Context, s *session.Session, req 
 
 func (c *intentCache) Pin(ino uint64) { c.nodes.Get(ino).entry.Pin() }
 
-func (c *intentCache) Settle(ino uint64) {
-	n := c.nodes.Get(ino)
-	n.lease.Delegation().Predict(nil)
-	n.entry.Unpin()
+func (c *intentCache) Unpin(ino uint64) { c.nodes.Get(ino).entry.Unpin() }
+
+func (c *intentCache) Predict(ino uint64, n *wire.Inode) {
+	c.nodes.Get(ino).lease.Delegation().Predict(n)
 }
 
 func (c *intentCache) LoseContent(ino uint64) {
@@ -65,7 +65,8 @@ func (c *intentCache) LoseContent(ino uint64) {
 
 func (c *intentCache) Show(view *wire.View) {
 	n := (*Engine)(c).install(view)
-	if n.lease.Delegation().RaiseMapVersion(view.MapVersion); view.Inode.IsDir() {
+	n.lease.Delegation().RaiseMapVersion(view.MapVersion)
+	if view.Inode.IsDir() {
 		n.names.RecordVersion(view.Inode.Version)
 	}
 	if view.Busy {
@@ -76,7 +77,7 @@ func (c *intentCache) Show(view *wire.View) {
 // awaitIntents returns once the server has the changes of the inode that the client has answered so far.
 func (n *node) awaitIntents(ctx context.Context) error {
 	if log, ino := n.e.log, n.lease.Ino(); log.Pending(ino) {
-		return log.FlushInode(ctx, ino, n.e.mon.Deadline())
+		return log.AwaitInode(ctx, ino, n.e.mon.Deadline())
 	}
 	return nil
 }

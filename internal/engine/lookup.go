@@ -52,7 +52,7 @@ func (e *Engine) lookup(ctx context.Context, name Name, permissionsOnly bool) (A
 // askFor asks the server for one of a folder's entries, and caches the answer if it can.
 func (n *node) askFor(ctx context.Context, entry string, permissionsOnly bool) (*wire.LookupReply, error) {
 	e, name := n.e, Name{n.lease.Ino(), entry}
-	err := e.log.FlushName(ctx, name.Dir, entry)
+	err := e.log.AwaitName(ctx, name.Dir, entry, e.mon.Deadline())
 	if err == nil && n.lease.Delegation().Unborn() {
 		err = n.awaitIntents(ctx)
 	}
@@ -64,11 +64,16 @@ func (n *node) askFor(ctx context.Context, entry string, permissionsOnly bool) (
 	if err != nil {
 		return nil, err
 	}
-	if e.install(reply.Dir); reply.Child != nil {
+	e.install(reply.Dir)
+	if reply.Child != nil {
 		e.install(reply.Child).names.SetCookie(reply.Cookie)
 	}
-	if e.recordName(reply.Dir, entry, reply.Child); reply.Reserved && !e.log.Changing(name.Dir, entry) && !e.changes.Has(name.Dir, entry) {
+	e.recordName(reply.Dir, entry, reply.Child)
+	switch {
+	case reply.Reserved && !e.log.Changing(name.Dir, entry) && !e.changes.Has(name.Dir, entry):
 		n.names.RecordReserved(reply.Dir, entry)
+	case !reply.Reserved && reply.Child == nil && reply.Dir.Delegated && reply.Dir.Lease.Shared():
+		n.lease.GiveUp(wire.Lease_LEASE_HOLD) // which frees the names that were reserved in vain
 	}
 	return reply, nil
 }

@@ -78,7 +78,8 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 	}
 	req.Borrow = e.log.Numbers.Wanted()
 	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
-		if e.delegate.Learn(req, reply); name.Name != "" {
+		e.delegate.Learn(req, reply)
+		if name.Name != "" {
 			e.recordChange(reply.Dir, name.Name, reply.Subject)
 			e.namesOf(reply.Subject).SetCookie(wire.FirstCookie + reply.Dir.Inode.Version)
 		}
@@ -148,15 +149,15 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode, whi
 	if whiteout != nil {
 		method, req.Whiteout = wire.RenameWithWhiteout, whiteout
 	}
-	if target, known := toDir.find(to.Name); toDir.durableAtSync() && mode != NoReplace && (target != nil || !known) {
-		if err := (*committer)(e).saveForRename(ctx, fromDir, from.Name); err != nil {
-			return 0, 0, err
-		}
+	replacing, err := prepareRename(ctx, fromDir, toDir, req)
+	defer replacing.unpin()
+	if err != nil {
+		return 0, 0, err
 	}
-	if moved, other, err := e.delegate.Rename(ctx, (*nameOwner)(fromDir), (*nameOwner)(toDir), req); moved != 0 || err != nil {
+	if moved, other, err := e.delegate.Rename(ctx, (*nameOwner)(fromDir), (*nameOwner)(toDir), req, replacing.checkWhole); moved != 0 || err != nil {
 		return moved, other, err
 	}
-	reply, err := changeOf(e, method, req, func(reply *wire.ChangeReply) {
+	change := changeOf(e, method, req, func(reply *wire.ChangeReply) {
 		left := reply.Other
 		switch {
 		case left.GetInode().GetIno() == reply.Subject.Inode.Ino:
@@ -170,7 +171,9 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode, whi
 		} else {
 			e.recordChange(reply.ToDir, to.Name, reply.Subject)
 		}
-	}).Send(ctx, e.meta)
+	})
+	change.Check = replacing.checkWhole
+	reply, err := change.Send(ctx, e.meta)
 	if wire.Unsupported(err) {
 		err = wire.Errorf(syscall.EINVAL, "the metadata server runs an older pfs, which can't leave a whiteout: upgrade it")
 	}

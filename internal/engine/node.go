@@ -41,7 +41,7 @@ type node struct {
 	lastRead atimes.Latest
 	// toldSizeAt is the lease's count of lapses when the Kernel was last told the size.
 	toldSizeAt uint64
-	// incomplete is set if the file may have lost writes since it was last opened for writing, with no
+	// incomplete is set if the file may have lost writes since it was last emptied, maybe with no
 	// open file left to report that.
 	incomplete bool
 }

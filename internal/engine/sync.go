@@ -67,7 +67,7 @@ func (n *node) save(ctx context.Context) error {
 }
 
 // Sync returns once the file's writes, by any client, can outlive a power cut. So can all of this
-// client's changes of names and closed files by then.
+// client's changes of names by then, and its closed files that are durable at a sync.
 func (f *File) Sync(ctx context.Context) error {
 	n := f.n
 	f.e.mon.Lock()
@@ -75,7 +75,7 @@ func (f *File) Sync(ctx context.Context) error {
 	began := n.files.BeginSync(&f.handle)
 	err := n.sync(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ})
 	if err == nil {
-		err = f.e.log.Sync(ctx, &f.failures)
+		err = f.e.log.Sync(ctx, &f.failures, f.e.mon.Deadline())
 	}
 	return n.files.EndSync(&f.handle, began, err)
 }

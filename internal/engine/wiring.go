@@ -46,10 +46,11 @@ func (o *leaseOwner) Commit(s *session.Session, req *wire.CommitRequest) error {
 	return o.data.Writer.Commit(s, req)
 }
 
-func (o *leaseOwner) AwaitIntents() {
-	if !o.data.Dirty() {
-		_ = o.e.log.FlushInode(o.e.mon.Life(), o.lease.Ino(), time.Time{}) // it fails only once the engine has closed
+func (o *leaseOwner) AwaitIntents() error {
+	if o.data.Dirty() {
+		return nil
 	}
+	return o.e.log.AwaitInode(o.e.mon.Life(), o.lease.Ino(), time.Time{})
 }
 
 // nameOwner is a node as a [names.Inode].
@@ -152,7 +153,7 @@ type atimeServer Engine
 // ReportReads comes after the intents, which may make the inodes or set their times.
 func (s *atimeServer) ReportReads(ctx context.Context, reads []*wire.AccessTime) ([]*wire.AccessTime, error) {
 	for _, read := range reads {
-		if err := s.log.FlushInode(ctx, read.Ino, time.Time{}); err != nil {
+		if err := s.log.AwaitInode(ctx, read.Ino, time.Time{}); err != nil {
 			return nil, err
 		}
 	}

@@ -404,7 +404,7 @@ type View struct {
 	// permissions and the names that the holder has reserved, and nothing else.
 	Delegated bool `protobuf:"varint,26,opt,name=delegated,proto3" json:"delegated,omitempty"`
 	// With a delegation: no other session holds the inode, so its names may be taken away.
-	Alone         bool `protobuf:"varint,27,opt,name=alone,proto3" json:"alone,omitempty"`
+	Sole          bool `protobuf:"varint,27,opt,name=sole,proto3" json:"sole,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -558,9 +558,9 @@ func (x *View) GetDelegated() bool {
 	return false
 }
 
-func (x *View) GetAlone() bool {
+func (x *View) GetSole() bool {
 	if x != nil {
-		return x.Alone
+		return x.Sole
 	}
 	return false
 }
@@ -1779,7 +1779,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xd3\x04\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xd1\x04\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1801,8 +1801,8 @@ const file_session_proto_rawDesc = "" +
 	"\adamaged\x18\f \x01(\bR\adamaged\x12(\n" +
 	"\x10open_for_writing\x18\x18 \x01(\bR\x0eopenForWriting\x12#\n" +
 	"\rwrite_through\x18\x19 \x01(\bR\fwriteThrough\x12\x1c\n" +
-	"\tdelegated\x18\x1a \x01(\bR\tdelegated\x12\x14\n" +
-	"\x05alone\x18\x1b \x01(\bR\x05aloneB\a\n" +
+	"\tdelegated\x18\x1a \x01(\bR\tdelegated\x12\x12\n" +
+	"\x04sole\x18\x1b \x01(\bR\x04soleB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
 	"_allowance\"\xbf\x01\n" +

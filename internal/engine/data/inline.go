@@ -2,6 +2,7 @@ package data
 
 import (
 	"context"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/session"
@@ -59,6 +60,10 @@ func (w *Writer) PrepareObjects(ctx context.Context, s *session.Session) error {
 	}
 	if s.Ended() {
 		return session.ErrEvicted
+	}
+	// Only the server sets this, so the groups of a new file are no longer provisional.
+	if f.inode.Meta().Writing == wire.Writing_WRITING_NONE {
+		return wire.Errorf(syscall.EIO, "the metadata server has not marked inode %d as being written", f.inode.Meta().Ino)
 	}
 	if !f.Inline() {
 		return nil

@@ -21,7 +21,7 @@ func (d *Delegate[T]) SetAttr(ctx context.Context, n T, req *wire.SetAttrRequest
 	}
 	p, err := intents.SetAttr(req, n.Lease().Meta())
 	if err == nil {
-		d.record(p, true)
+		d.log.Append(p)
 	}
 	return err == nil, err
 }
@@ -38,5 +38,5 @@ func (d *Delegate[T]) Commit(ctx context.Context, s *session.Session, n T, req *
 	if err != nil {
 		return nil, err
 	}
-	return d.record(p, true), nil
+	return d.log.Append(p), nil
 }

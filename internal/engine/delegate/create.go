@@ -28,9 +28,14 @@ func (d *Delegate[T]) Create(ctx context.Context, dir T, req *wire.CreateRequest
 		return n, nil
 	}
 	if req.Mode&syscall.S_IFMT == syscall.S_IFREG {
-		if birth.Like = d.log.Placements.Like(at.Dir); birth.Like == nil {
+		if birth.Sample = d.log.Placements.Sample(at.Dir); birth.Sample == nil {
 			return n, nil
 		}
+	}
+	// After a rollback of the metadata numbers come again, and a file from before it may still be open.
+	if d.client.Inode(birth.Numbers.Next()).Lease().Meta() != nil {
+		birth.Numbers.Take()
+		return n, nil
 	}
 	p, xattrs, err := intents.Create(req, at, birth)
 	if err != nil {
@@ -38,13 +43,18 @@ func (d *Delegate[T]) Create(ctx context.Context, dir T, req *wire.CreateRequest
 	}
 	born := p.Inodes[0]
 	n = d.client.Inode(born.Ino)
-	if n.Lease().Delegation().Adopt(born); born.HasXattrs {
+	n.Lease().Delegation().Adopt(born)
+	if born.HasXattrs {
 		n.SetXattrs(xattrs)
 	}
 	if born.IsDir() {
 		n.Names().RecordEmpty()
 	}
-	d.record(p, DurableAtSync(dir))
+	if DurableAtSync(dir) {
+		d.log.Append(p)
+	} else {
+		d.log.AppendUntilClose(p)
+	}
 	dir.Names().Put(entry, n.Names())
 	n.Names().SetCookie(wire.FirstCookie + dir.Lease().Meta().Version)
 	return n, nil

@@ -90,10 +90,8 @@ func DurableAtSync[T Inode[T]](n T) bool {
 	if in := n.Lease().Meta(); in == nil || in.IsDir() || in.IsRegular() {
 		return in.GetLayout().DurableAtSync()
 	}
-	for dir := range n.Names().Links {
-		return DurableAtSync(dir)
-	}
-	return false
+	dir, _, named := n.Names().FirstLink()
+	return named && DurableAtSync(dir)
 }
 
 func usable[T Inode[T]](n T) bool { return n.Lease().Delegation().Usable() }
@@ -109,12 +107,11 @@ func (d *Delegate[T]) mayChange(n T) bool {
 		return false
 	case len(d.changes) == 0 || in.Ino == wire.RootIno:
 		return true
-	case in.IsDir() || in.Nlink == 1:
-		for dir, entry := range n.Names().Links {
-			return !d.changes.Has(dir.Lease().Ino(), entry)
-		}
+	default:
+		// A request may reach the inode by any name that is not cached.
+		dir, entry, named := n.Names().FirstLink()
+		return named && (in.IsDir() || in.Nlink == 1) && !d.changes.Has(dir.Lease().Ino(), entry)
 	}
-	return false // a request may reach it by a name that is not cached
 }
 
 // prepare does the waiting that comes before a change of a name, and looks the name up if the
@@ -156,16 +153,8 @@ func (d *Delegate[T]) find(dir T, entry string) (_ namespace.Entry, child T, ok 
 	case !known || !d.mayChange(dir):
 	case child == none:
 		return namespace.Entry{Dir: dir.Lease().Meta()}, none, true
-	case d.mayChange(child) && child.Lease().Delegation().Alone():
+	case d.mayChange(child) && child.Lease().Delegation().Sole():
 		return namespace.Entry{Dir: dir.Lease().Meta(), Child: child.Lease().Meta()}, child, true
 	}
 	return namespace.Entry{}, none, false
-}
-
-// record logs an intent, and makes the cached inodes show it. promised is as for [intents.Log.Append].
-func (d *Delegate[T]) record(p *intents.Prediction, promised bool) *intents.Entry {
-	for _, n := range p.Inodes {
-		d.client.Inode(n.Ino).Lease().Delegation().Predict(n)
-	}
-	return d.log.Append(p.Intent, promised, p.Inodes...)
 }

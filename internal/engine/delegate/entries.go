@@ -1,6 +1,7 @@
 package delegate
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -26,7 +27,7 @@ func (d *Delegate[T]) Link(ctx context.Context, dir T, req *wire.LinkRequest) (d
 	if err != nil {
 		return false, err
 	}
-	d.record(p, true)
+	d.log.Append(p)
 	dir.Names().Put(entry, n.Names())
 	return true, nil
 }
@@ -51,7 +52,7 @@ func (d *Delegate[T]) Remove(ctx context.Context, dir T, req *wire.RemoveRequest
 	if err != nil {
 		return false, err
 	}
-	d.record(p, true)
+	d.log.Append(p)
 	dir.Names().Delete(entry, !shared(dir))
 	return true, nil
 }
@@ -71,13 +72,14 @@ func (d *Delegate[T]) fetchForRemoval(ctx context.Context, dir T, entry string) 
 	// If this fails, so does the removal, with the error that it should have.
 	_ = dir.FetchPage(ctx, &wire.ReadDirRequest{After: child.Names().Cookie() - 1, Limit: stride, ForRemoval: true})
 	if _, _, ok := d.find(dir, entry); !ok {
-		d.removals.InVain()
+		d.removals.Missed()
 	}
 	return d.awaitRoom(ctx)
 }
 
-// Rename returns the inode that it has moved, and the one that had the new name, or 0.
-func (d *Delegate[T]) Rename(ctx context.Context, fromDir, toDir T, req *wire.RenameRequest) (moved, other uint64, _ error) {
+// Rename returns the inode that it has moved, and the one that had the new name, or 0. It calls
+// check after its last wait.
+func (d *Delegate[T]) Rename(ctx context.Context, fromDir, toDir T, req *wire.RenameRequest, check func() error) (moved, other uint64, _ error) {
 	oldName, newName := string(req.From.Name), string(req.To.Name)
 	if !logsAll(fromDir) || !logsAll(toDir) {
 		return 0, 0, nil
@@ -94,10 +96,10 @@ func (d *Delegate[T]) Rename(ctx context.Context, fromDir, toDir T, req *wire.Re
 		return 0, 0, nil
 	}
 	p, err := intents.Rename(req, from, to)
-	if err != nil {
+	if err := cmp.Or(err, check()); err != nil {
 		return 0, 0, err
 	}
-	d.record(p, true)
+	d.log.Append(p)
 	fromDir.Names().Delete(oldName, !shared(fromDir))
 	toDir.Names().Put(newName, n.Names())
 	return from.Child.Ino, to.Child.GetIno(), nil

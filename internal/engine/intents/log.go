@@ -8,6 +8,7 @@ package intents
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -36,10 +37,13 @@ type Server interface {
 
 // A Cache has the client's inodes. It is called with the mutex, and never lets go of it.
 type Cache interface {
-	// Pin is called when an inode gets its first intent. Settle follows when the last is durable or lost.
+	// Pin is called when an inode gets its first intent, and Unpin when its last is durable or lost.
 	Pin(ino uint64)
-	Settle(ino uint64)
-	// LoseContent comes before Settle if an intent that made or wrote the inode may be lost.
+	Unpin(ino uint64)
+	// Predict says what the intents will make of an inode. It is called with nil once the last
+	// intent that came with a prediction is durable or lost.
+	Predict(ino uint64, n *wire.Inode)
+	// LoseContent is called if an intent that made or wrote the inode may be lost.
 	LoseContent(ino uint64)
 	// Show takes what the server has made of an inode's intents so far.
 	Show(*wire.View)
@@ -50,8 +54,8 @@ type Entry struct {
 	intent *wire.Intent
 	inos   []uint64
 	bytes  int
-	// promised is set if only a sync can tell the program that the change was lost.
-	promised bool
+	// unawaited is set if no call waits for the intent, so that only a sync can tell of its loss.
+	unawaited bool
 	// held is set while the intent must not be sent.
 	held          bool
 	durable, lost bool
@@ -68,6 +72,7 @@ type Log struct {
 	Numbers    Numbers
 	Placements Placements
 	Failures   Failures
+	Syncs      Syncs
 
 	mon    *monitor.Monitor
 	server Server
@@ -76,9 +81,9 @@ type Log struct {
 	queue   []*Entry
 	applied uint64 // the number of the intent before queue[0]
 	bytes   int
-	// The last entry of each inode and name that has any.
-	inodes map[uint64]*Entry
-	names  map[name]*Entry
+	// The last entry of each inode and name that has any, and the last with a prediction.
+	inodes, predicted map[uint64]*Entry
+	names             map[name]*Entry
 	// waitingSince is when the oldest intent was made that no message has taken yet.
 	waitingSince time.Time
 
@@ -88,13 +93,40 @@ type Log struct {
 
 // NewLog returns an empty log.
 func NewLog(mon *monitor.Monitor, server Server, cache Cache) *Log {
-	return &Log{mon: mon, server: server, cache: cache, inodes: map[uint64]*Entry{}, names: map[name]*Entry{}}
+	return &Log{mon: mon, server: server, cache: cache, inodes: map[uint64]*Entry{}, predicted: map[uint64]*Entry{}, names: map[name]*Entry{}}
 }
 
-// Append adds an intent that changes those inodes, and that must not be changed any more. promised
-// says that no call will wait for it.
-func (l *Log) Append(intent *wire.Intent, promised bool, inodes ...*wire.Inode) *Entry {
-	e := &Entry{intent: intent, promised: promised, bytes: len(intent.GetCommit().GetData())}
+// Append adds a change that no call will wait for, and has the cache show it.
+func (l *Log) Append(p *Prediction) *Entry {
+	e := l.AppendUntilClose(p)
+	e.unawaited = true
+	return e
+}
+
+// AppendUntilClose is Append for the create of a file whose close will wait for it.
+func (l *Log) AppendUntilClose(p *Prediction) *Entry {
+	e := l.add(p.Intent, p.Inodes...)
+	for _, n := range p.Inodes {
+		l.predicted[n.Ino] = e
+		l.cache.Predict(n.Ino, n)
+	}
+	return e
+}
+
+// Commit sends a commit of n behind the intents so far, and returns once it is durable. If the
+// wait fails, the commit stays in the log. A zero deadline means none.
+func (l *Log) Commit(ctx context.Context, req *wire.CommitRequest, n *wire.Inode, deadline time.Time) error {
+	e := l.add(&wire.Intent{Time: time.Now().UnixNano(), Change: &wire.Intent_Commit{Commit: req}}, n)
+	err := l.awaitExit(ctx, e, deadline)
+	if e.lost {
+		return session.ErrEvicted
+	}
+	return err
+}
+
+// add takes an intent that changes those inodes, and that must not be changed any more.
+func (l *Log) add(intent *wire.Intent, inodes ...*wire.Inode) *Entry {
+	e := &Entry{intent: intent, bytes: len(intent.GetCommit().GetData())}
 	for _, n := range inodes {
 		if l.inodes[n.Ino] == nil {
 			l.cache.Pin(n.Ino)
@@ -107,7 +139,8 @@ func (l *Log) Append(intent *wire.Intent, promised bool, inodes ...*wire.Inode) 
 		l.names[name{each.Dir, string(each.Name)}] = e
 		e.bytes += len(each.Name)
 	}
-	if l.queue, l.bytes = append(l.queue, e), l.bytes+e.bytes; l.waitingSince.IsZero() {
+	l.queue, l.bytes = append(l.queue, e), l.bytes+e.bytes
+	if l.waitingSince.IsZero() {
 		l.waitingSince = time.Now()
 	}
 	if l.worthSending() {
@@ -132,59 +165,56 @@ func (l *Log) Pending(ino uint64) bool { return l.inodes[ino] != nil }
 // Changing reports whether an intent changes that name.
 func (l *Log) Changing(dir uint64, entry string) bool { return l.names[name{dir, entry}] != nil }
 
-// Len returns the number of intents.
-func (l *Log) Len() int { return len(l.queue) }
-
 // AwaitRoom returns once the log may grow.
 func (l *Log) AwaitRoom(ctx context.Context) error {
 	for len(l.queue) >= maxIntents || l.bytes >= maxBytes {
-		if err := l.outwait(ctx, l.queue[0], l.mon.Deadline()); err != nil {
+		if err := l.awaitExit(ctx, l.queue[0], l.mon.Deadline()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Flush returns once all intents so far are durable or lost. A zero deadline means none.
+// Flush returns once all intents so far have left the log. It fails with ErrLost if that was by the
+// loss of a change which had returned. A zero deadline means none.
 func (l *Log) Flush(ctx context.Context, deadline time.Time) error {
 	if len(l.queue) == 0 {
 		return nil
 	}
-	return l.outwait(ctx, l.queue[len(l.queue)-1], deadline)
+	last, failures := l.queue[len(l.queue)-1], l.Failures.count
+	err := l.awaitExit(ctx, last, deadline)
+	if last.lost && l.Failures.count > failures {
+		return ErrLost
+	}
+	return err
 }
 
-// Sync is Flush for a program, which it also tells of the changes that were lost.
-func (l *Log) Sync(ctx context.Context, c *Cursor) error {
-	if err := l.Flush(ctx, l.mon.Deadline()); err != nil {
+// Sync returns once all changes so far are durable, and else reports the failures that c has not seen.
+func (l *Log) Sync(ctx context.Context, c *Cursor, deadline time.Time) error {
+	if len(l.queue) > 0 {
+		if err := l.awaitExit(ctx, l.queue[len(l.queue)-1], deadline); err != nil {
+			return err
+		}
+	}
+	if err := l.Syncs.await(ctx, l.mon, deadline); err != nil {
 		return err
 	}
 	return l.Failures.Report(c)
 }
 
-// FlushInode is Flush for the intents up to the inode's last.
-func (l *Log) FlushInode(ctx context.Context, ino uint64, deadline time.Time) error {
-	return l.outwait(ctx, l.inodes[ino], deadline)
+// AwaitInode returns once the server can be asked about the inode, because its intents are durable
+// or lost. A zero deadline means none.
+func (l *Log) AwaitInode(ctx context.Context, ino uint64, deadline time.Time) error {
+	return l.awaitExit(ctx, l.inodes[ino], deadline)
 }
 
-// FlushName is Flush for the intents up to the name's last.
-func (l *Log) FlushName(ctx context.Context, dir uint64, entry string) error {
-	if e := l.names[name{dir, entry}]; e != nil {
-		return l.outwait(ctx, e, l.mon.Deadline())
-	}
-	return nil
+// AwaitName is AwaitInode for an entry of a folder.
+func (l *Log) AwaitName(ctx context.Context, dir uint64, entry string, deadline time.Time) error {
+	return l.awaitExit(ctx, l.names[name{dir, entry}], deadline)
 }
 
-// Await is Flush for the intents up to e, but fails if that was lost.
-func (l *Log) Await(ctx context.Context, e *Entry, deadline time.Time) error {
-	err := l.outwait(ctx, e, deadline)
-	if e.lost {
-		return session.ErrEvicted
-	}
-	return err
-}
-
-// outwait returns once an entry has left the log. e may be nil.
-func (l *Log) outwait(ctx context.Context, e *Entry, deadline time.Time) (err error) {
+// awaitExit returns once an entry has left the log, as durable or as lost. e may be nil.
+func (l *Log) awaitExit(ctx context.Context, e *Entry, deadline time.Time) (err error) {
 	for e != nil && !e.durable && !e.lost {
 		switch {
 		case err != nil:
@@ -192,7 +222,7 @@ func (l *Log) outwait(ctx context.Context, e *Entry, deadline time.Time) (err er
 		case !l.sending && !l.queue[0].held:
 			err = l.send(ctx, deadline)
 		case deadline.IsZero():
-			if err = l.mon.Wait(ctx, &l.progress); err == monitor.ErrTimeout { //nolint:errorlint // any EIO would match
+			if err = l.mon.Wait(ctx, &l.progress); errors.Is(err, monitor.ErrTimeout) {
 				err = nil
 			}
 		default:
@@ -246,7 +276,8 @@ func (l *Log) send(ctx context.Context, deadline time.Time) error {
 	for _, view := range reply.Views {
 		l.cache.Show(view)
 	}
-	if l.Numbers.Add(reply.Loan); reply.Stop {
+	l.Numbers.Add(reply.Loan)
+	if reply.Stop {
 		l.Numbers.Suspend()
 		l.Placements = Placements{}
 	}
@@ -271,10 +302,7 @@ func (l *Log) settle(count int) {
 	for _, e := range l.queue[:count] {
 		e.durable, l.bytes = true, l.bytes-e.bytes
 		for _, ino := range e.inos {
-			if l.inodes[ino] == e {
-				delete(l.inodes, ino)
-				l.cache.Settle(ino)
-			}
+			l.release(e, ino)
 		}
 		for _, each := range e.intent.Names() {
 			if key := (name{each.Dir, string(each.Name)}); l.names[key] == e {
@@ -285,22 +313,32 @@ func (l *Log) settle(count int) {
 	l.queue, l.applied = slices.Delete(l.queue, 0, count), l.applied+uint64(count)
 }
 
+// release lets go of one of the inodes of an entry that leaves the log.
+func (l *Log) release(e *Entry, ino uint64) {
+	if l.predicted[ino] == e {
+		delete(l.predicted, ino)
+		l.cache.Predict(ino, nil)
+	}
+	if l.inodes[ino] == e {
+		delete(l.inodes, ino)
+		l.cache.Unpin(ino)
+	}
+}
+
 // Lose empties the log when its session has ended. Some of the first intents may have been applied.
 func (l *Log) Lose() {
-	promised := false
+	if slices.ContainsFunc(l.queue, func(e *Entry) bool { return e.unawaited }) {
+		l.Failures.Add(ErrLost)
+	}
 	for _, e := range l.queue {
-		e.lost, promised = true, promised || e.promised
+		e.lost = true
 		if e.intent.GetCreate() != nil || e.intent.GetCommit() != nil {
 			l.cache.LoseContent(e.inos[0])
 		}
+		for _, ino := range e.inos {
+			l.release(e, ino)
+		}
 	}
-	if promised {
-		l.Failures.Add(ErrLost)
-	}
-	for ino := range l.inodes {
-		l.cache.Settle(ino)
-	}
-	clear(l.inodes)
 	clear(l.names)
 	l.queue, l.applied, l.bytes, l.waitingSince, l.sending = nil, 0, 0, time.Time{}, false
 	l.Numbers, l.Placements = Numbers{}, Placements{}

@@ -18,9 +18,10 @@ import (
 // A fake is a log with its server and its cache. It lists what they are asked to do.
 type fake struct {
 	*Log
-	session *session.Session
-	calls   []string
-	err     error
+	session  *session.Session
+	calls    []string
+	err      error
+	predicts bool
 }
 
 func withLog(t *testing.T, test func(*testing.T, *fake)) {
@@ -35,11 +36,12 @@ func withLog(t *testing.T, test func(*testing.T, *fake)) {
 	})
 }
 
-func (f *fake) Current() *session.Session { return f.session }
-func (f *fake) Pin(uint64)                {}
-func (f *fake) Show(*wire.View)           {}
-func (f *fake) Settle(ino uint64)         { f.calls = append(f.calls, fmt.Sprint("settle ", ino)) }
-func (f *fake) LoseContent(ino uint64)    { f.calls = append(f.calls, fmt.Sprint("lose ", ino)) }
+func (f *fake) Current() *session.Session       { return f.session }
+func (f *fake) Pin(uint64)                      {}
+func (f *fake) Show(*wire.View)                 {}
+func (f *fake) Unpin(ino uint64)                { f.calls = append(f.calls, fmt.Sprint("settle ", ino)) }
+func (f *fake) Predict(_ uint64, n *wire.Inode) { f.predicts = n != nil }
+func (f *fake) LoseContent(ino uint64)          { f.calls = append(f.calls, fmt.Sprint("lose ", ino)) }
 
 func (f *fake) ApplyIntents(_ context.Context, _ *session.Session, req *wire.ApplyIntentsRequest, _ time.Time) (*wire.ApplyIntentsReply, error) {
 	f.calls = append(f.calls, fmt.Sprintf("send %d-%d", req.First, req.First+uint64(len(req.Intents))-1))
@@ -47,9 +49,15 @@ func (f *fake) ApplyIntents(_ context.Context, _ *session.Session, req *wire.App
 	return &wire.ApplyIntentsReply{}, f.err
 }
 
-func (f *fake) commit(ino uint64, promised bool, bytes int) *Entry {
+func (f *fake) commit(ino uint64, bytes int) *Entry {
 	intent := &wire.Intent{Change: &wire.Intent_Commit{Commit: &wire.CommitRequest{Data: make([]byte, bytes)}}}
-	return f.Append(intent, promised, &wire.Inode{Ino: ino})
+	return f.Append(&Prediction{intent, []*wire.Inode{{Ino: ino}}})
+}
+
+func (f *fake) lose() {
+	f.session.End()
+	f.Lose()
+	f.session = &session.Session{ID: f.session.ID + 1}
 }
 
 func (f *fake) pass(d time.Duration) { f.mon.Unlocked(func() { time.Sleep(d) }) }
@@ -64,24 +72,24 @@ func (f *fake) want(t *testing.T, err error, calls string) {
 
 func TestWhatFailedIsSentAgainUnderItsNumbers(t *testing.T) {
 	withLog(t, func(t *testing.T, f *fake) {
-		f.commit(7, true, 0)
+		f.commit(7, 0)
 		if f.err = syscall.EIO; f.Flush(t.Context(), time.Time{}) == nil || !f.Pending(7) {
 			t.Error("an intent that got no answer counts as durable")
 		}
 		f.err = nil
-		f.commit(7, true, 0)
+		f.commit(7, 0)
 		f.want(t, f.Flush(t.Context(), time.Time{}), "send 1-1, send 1-2, settle 7")
-		f.commit(8, true, 0)
-		f.want(t, f.FlushInode(t.Context(), 7, time.Time{}), "")
-		f.want(t, f.FlushInode(t.Context(), 8, time.Time{}), "send 3-3, settle 8")
+		f.commit(8, 0)
+		f.want(t, f.AwaitInode(t.Context(), 7, time.Time{}), "")
+		f.want(t, f.AwaitInode(t.Context(), 8, time.Time{}), "send 3-3, settle 8")
 	})
 }
 
 func TestNothingOvertakesAnIntentThatIsHeld(t *testing.T) {
 	withLog(t, func(t *testing.T, f *fake) {
-		f.commit(7, true, 0)
-		release := f.Hold(f.commit(8, true, 0))
-		f.commit(9, true, 0)
+		f.commit(7, 0)
+		release := f.Hold(f.commit(8, 0))
+		f.commit(9, 0)
 		if err := f.Flush(t.Context(), time.Now().Add(time.Second)); !errors.Is(err, monitor.ErrTimeout) {
 			t.Errorf("the flush gave %v", err)
 		}
@@ -93,14 +101,14 @@ func TestNothingOvertakesAnIntentThatIsHeld(t *testing.T) {
 
 func TestTheLogIsSentUnasked(t *testing.T) {
 	withLog(t, func(t *testing.T, f *fake) {
-		f.commit(7, true, 0)
+		f.commit(7, 0)
 		for _, calls := range []string{"", "send 1-1, settle 7"} {
 			f.SendIfDue(time.Now())
 			f.pass(sendAfter)
 			f.want(t, nil, calls)
 		}
 		for range 3 {
-			f.commit(8, true, maxMessage/3)
+			f.commit(8, maxMessage/3)
 		}
 		f.pass(sendAfter)
 		f.want(t, nil, "send 2-3, send 4-4, settle 8")
@@ -110,22 +118,49 @@ func TestTheLogIsSentUnasked(t *testing.T) {
 func TestEachDescriptorReportsALostLogOnce(t *testing.T) {
 	withLog(t, func(t *testing.T, f *fake) {
 		first, second := f.Failures.Open(), f.Failures.Open()
-		awaited := f.commit(7, false, 0)
-		f.Lose()
-		if err := f.Await(t.Context(), awaited, time.Time{}); !errors.Is(err, syscall.EIO) {
-			t.Errorf("the wait for a lost intent gave %v", err)
+		f.mon.Background(f.lose)
+		if err := f.Commit(t.Context(), &wire.CommitRequest{}, &wire.Inode{Ino: 7}, time.Time{}); !errors.Is(err, session.ErrEvicted) {
+			t.Errorf("the wait for a lost commit gave %v", err)
 		}
-		f.want(t, f.Sync(t.Context(), &first), "lose 7, settle 7")
-		f.commit(8, true, 0)
-		f.Lose()
+		f.want(t, f.Sync(t.Context(), &first, f.mon.Deadline()), "send 1-1, lose 7, settle 7")
+		f.commit(8, 0)
+		f.mon.Background(f.lose)
+		if err := f.Flush(t.Context(), time.Time{}); !errors.Is(err, ErrLost) {
+			t.Errorf("a request behind a lost change may go ahead: %v", err)
+		}
 		later := f.Failures.Open()
 		for _, cursor := range []*Cursor{&later, &first, &second} {
-			if once, twice := f.Sync(t.Context(), cursor), f.Sync(t.Context(), cursor); !errors.Is(once, syscall.EIO) || twice != nil {
+			if once, twice := f.Sync(t.Context(), cursor, f.mon.Deadline()), f.Sync(t.Context(), cursor, f.mon.Deadline()); !errors.Is(once, syscall.EIO) || twice != nil {
 				t.Errorf("two syncs gave %v and %v", once, twice)
 			}
 		}
 		last := f.Failures.Open()
-		f.commit(9, true, 0)
-		f.want(t, f.Sync(t.Context(), &last), "lose 8, settle 8, send 1-1, settle 9")
+		f.commit(9, 0)
+		f.want(t, f.Sync(t.Context(), &last, f.mon.Deadline()), "send 1-1, lose 8, settle 8, send 1-1, settle 9")
+	})
+}
+
+func TestAPredictionEndsWithItsOwnIntent(t *testing.T) {
+	withLog(t, func(t *testing.T, f *fake) {
+		f.commit(7, 0)
+		f.mon.Background(func() { _ = f.Commit(t.Context(), &wire.CommitRequest{}, &wire.Inode{Ino: 7}, time.Time{}) })
+		if err := f.Flush(t.Context(), time.Time{}); err != nil || f.predicts || !f.Pending(7) {
+			t.Errorf("with a later commit pending (%v), the prediction stands: %v; the error is %v", f.Pending(7), f.predicts, err)
+		}
+		f.pass(time.Second)
+	})
+}
+
+func TestASyncWaitsForEarlierSyncsOnly(t *testing.T) {
+	withLog(t, func(t *testing.T, f *fake) {
+		end, began := f.Syncs.Begin(), time.Now()
+		f.mon.Background(func() {
+			f.Syncs.Begin()
+			f.pass(time.Second)
+			end()
+		})
+		if err := f.Sync(t.Context(), new(Cursor), f.mon.Deadline()); err != nil || time.Since(began) != time.Second {
+			t.Errorf("the sync gave %v after %v", err, time.Since(began))
+		}
 	})
 }

@@ -40,7 +40,8 @@ func (p *Prediction) touch(n *wire.Inode) *wire.Inode {
 // replace makes an entry lead to n, which must be the prediction's own, or to nothing if that is nil.
 func (p *Prediction) replace(e namespace.Entry, n *wire.Inode) {
 	dir := p.touch(e.Dir)
-	if dir.Mtime = dir.Ctime; e.Child != nil {
+	dir.Mtime = dir.Ctime
+	if e.Child != nil {
 		namespace.UncountEntry(dir, e.Child.IsDir())
 	}
 	if n != nil {
@@ -50,9 +51,9 @@ func (p *Prediction) replace(e namespace.Entry, n *wire.Inode) {
 
 // A Birth is what a new inode needs besides its request.
 type Birth struct {
-	// OfDir has the folder's xattrs, and Like is from [Placements.Like] for a regular file.
+	// OfDir has the folder's xattrs, and Sample is from [Placements.Sample] for a regular file.
 	OfDir   *wire.Xattrs
-	Like    *wire.Inode
+	Sample  *wire.Inode
 	Numbers *Numbers
 }
 
@@ -71,7 +72,7 @@ func Create(req *wire.CreateRequest, at namespace.Entry, b Birth) (*Prediction, 
 	n.Rdev, n.Target, n.Size, n.HasXattrs = req.Rdev, req.Target, int64(len(req.Target)), len(inherited.Xattrs.List) > 0
 	switch {
 	case n.IsRegular():
-		n.Inline, n.Layout, n.Groups = true, b.Like.Layout, b.Like.Groups
+		n.Inline, n.Layout, n.Groups = true, b.Sample.Layout, b.Sample.Groups
 		p.Intent.Layout, p.Intent.Groups = n.Layout, n.Groups
 	case n.IsDir():
 		n.Layout = at.Dir.Layout
@@ -120,7 +121,8 @@ func Rename(req *wire.RenameRequest, from, to namespace.Entry) (*Prediction, err
 	p := begin()
 	p.Intent.Change = &wire.Intent_Rename{Rename: req}
 	p.replace(to, p.touch(from.Child))
-	if p.replace(from, nil); to.Child != nil {
+	p.replace(from, nil)
+	if to.Child != nil {
 		namespace.DropLink(p.touch(to.Child))
 	}
 	return p, nil

@@ -37,8 +37,11 @@ func (n *Numbers) Add(loan *wire.Loan) {
 	}
 }
 
-// Ready reports whether Take may be called.
+// Ready reports whether Next and Take may be called.
 func (n *Numbers) Ready() bool { return n.left > 0 && !n.suspended }
+
+// Next returns the number that Take would.
+func (n *Numbers) Next() uint64 { return n.loans[0].First }
 
 // Take returns the next number, which must be logged before any other is taken.
 func (n *Numbers) Take() uint64 {
@@ -83,8 +86,8 @@ func (p *Placements) Learn(dir, file *wire.Inode) {
 	p.known = append(p.known[max(0, len(p.known)+1-maxPlacements):], placement{dir.Layout, file})
 }
 
-// Like returns a file that a new one in the folder will be like, or nil.
-func (p *Placements) Like(dir *wire.Inode) *wire.Inode {
+// Sample returns a file that a new one in the folder will be like, or nil.
+func (p *Placements) Sample(dir *wire.Inode) *wire.Inode {
 	if at := p.index(dir); at >= 0 {
 		return p.known[at].file
 	}

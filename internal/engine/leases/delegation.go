@@ -20,10 +20,12 @@ type Delegation Inode
 func (in *Inode) Delegation() *Delegation { return (*Delegation)(in) }
 
 // Usable reports whether the lease is a delegation under which a change may begin.
-func (d *Delegation) Usable() bool { return d.delegated && d.release == nil && d.invalidating == 0 }
+func (d *Delegation) Usable() bool {
+	return d.delegated && d.release == nil && d.invalidating == 0 && !d.m.closing
+}
 
-// Alone reports whether it is also the only lease on the inode, so that its names may be taken away.
-func (d *Delegation) Alone() bool { return d.Usable() && d.alone }
+// Sole reports whether it is also the only lease on the inode, so that its names may be taken away.
+func (d *Delegation) Sole() bool { return d.Usable() && d.sole }
 
 // Shared reports whether it is that of a folder in which other clients make changes too.
 func (d *Delegation) Shared() bool { return d.delegated && d.lease.Shared() }
@@ -42,7 +44,7 @@ func (d *Delegation) Worthwhile(now time.Time) bool {
 func (d *Delegation) Adopt(born *wire.Inode) {
 	d.meta = proto.CloneOf(born)
 	d.meta.Version = 0 // so that any view replaces it
-	d.lease, d.delegated, d.alone, d.sharedAt = wire.Lease_LEASE_EXCLUSIVE, true, true, time.Now()
+	d.lease, d.delegated, d.sole, d.sharedAt = wire.Lease_LEASE_EXCLUSIVE, true, true, time.Now()
 	d.owner.Activate()
 }
 

@@ -43,8 +43,8 @@ type Inode struct {
 	lease     wire.Lease
 	staleness staleness
 	busy      bool
-	// delegated and alone are as in the last grant, while the lease allows writing.
-	delegated, alone bool
+	// delegated and sole are as in the last grant, while the lease allows writing.
+	delegated, sole bool
 	// openForWriting is set if another client may have had the file open for writing at the last grant.
 	openForWriting bool
 	// reclaimed marks a write lease from before the server's restart. The server cuts such
@@ -147,7 +147,7 @@ func (in *Inode) Install(view *wire.View, now time.Time) (u Update) {
 			in.sharedAt = now
 		}
 		in.lease, in.seq, in.mapVersion, in.busy = view.Lease, view.Seq, view.MapVersion, view.Busy
-		in.removed, in.openForWriting, in.delegated, in.alone = false, view.OpenForWriting, view.Delegated, view.Alone
+		in.removed, in.openForWriting, in.delegated, in.sole = false, view.OpenForWriting, view.Delegated, view.Sole
 		in.changed.Fire()
 	}
 	return u

@@ -32,7 +32,7 @@ type Caches interface {
 	Invalidate()
 	// AwaitIntents returns once the inode's intents are durable or lost, unless a commit is to
 	// follow, which waits for them. It lets go of the mutex.
-	AwaitIntents()
+	AwaitIntents() error
 	// DropNames forgets the names that lead to the inode.
 	DropNames()
 }

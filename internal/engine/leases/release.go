@@ -91,7 +91,11 @@ func (r *Release) live() bool { return r.inode.release == r }
 func (r *Release) Finish(recall *wire.Recall) *wire.Held {
 	in, m, keep := r.inode, r.inode.m, r.clearCaches(recall)
 	if r.live() && r.delegated {
-		in.owner.AwaitIntents()
+		// Without the lease the intents can't be applied, and others must not go on as if there were none.
+		if err := in.owner.AwaitIntents(); err != nil {
+			m.config.Server.Lose(r.session)
+			return nil
+		}
 	}
 	if !r.live() {
 		return nil
@@ -136,7 +140,11 @@ func (r *Release) clearCaches(recall *wire.Recall) wire.Lease {
 	}
 	if r.live() && (recall.Unname != nil || keep == wire.Lease_LEASE_NONE) {
 		in.owner.DropNames()
-		mon.Unlocked(func() { kernel.DropNames(in.ino, recall.Unname) })
+		gone := recall.Unname
+		if recall.Speculative {
+			gone = nil // the name may well stay, and with it what is mounted on it
+		}
+		mon.Unlocked(func() { kernel.DropNames(in.ino, gone) })
 	}
 	if in.removed = in.removed || recall.Removes; r.live() && recall.Removes && kernel.Knows(in.ino) {
 		mon.Unlocked(func() { kernel.DropRemoved(in.ino, recall.Unname) })

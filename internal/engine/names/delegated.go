@@ -41,11 +41,10 @@ func (n *Node[T]) RecordCount(count int64) {
 	}
 }
 
-// Links yields the folder and the name of each cached entry that leads to the inode.
-func (n *Node[T]) Links(yield func(dir T, name string) bool) {
-	for _, l := range n.links {
-		if !yield(l.dir.inode, l.name) {
-			return
-		}
+// FirstLink returns the folder and the name of a cached entry that leads to the inode, if there is one.
+func (n *Node[T]) FirstLink() (dir T, name string, found bool) {
+	if len(n.links) == 0 {
+		return dir, "", false
 	}
+	return n.links[0].dir.inode, n.links[0].name, true
 }

@@ -6,8 +6,8 @@ const (
 	// A run of removals has no pause as long as this, and is trusted after firstRemovals of them.
 	removalPause  = time.Second
 	firstRemovals = 3
-	// removalsInVain is how many are left alone after a fetch has been of no use.
-	removalsInVain = 64
+	// removalsAfterMiss is how many are left alone after a fetch has been of no use.
+	removalsAfterMiss = 64
 )
 
 // Removals follows the removals for which a client had to ask the server, to spot a program such
@@ -29,5 +29,5 @@ func (r *Removals) Next(now time.Time) uint32 {
 	return r.stride
 }
 
-// InVain notes that a fetch did not bring the entry that it was for.
-func (r *Removals) InVain() { r.count, r.stride = -removalsInVain, 0 }
+// Missed notes that a fetch did not bring the entry that it was for.
+func (r *Removals) Missed() { r.count, r.stride = -removalsAfterMiss, 0 }

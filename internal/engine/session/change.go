@@ -19,6 +19,8 @@ type Change[Q, R proto.Message] struct {
 	Request Q
 	// Caller is the request's own field, which is filled in when it is sent.
 	Caller *wire.Caller
+	// Check, if not nil, can stop each attempt just before it is sent.
+	Check func() error
 	// Apply brings the caches up to date. It runs if the request succeeds, even
 	// if that becomes known only after the caller has given up, unless the session
 	// has ended meanwhile.
@@ -56,12 +58,7 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 		return reply, false, err
 	}
 	c.config.Changes.Begin(ch.Request)
-	if err = c.config.Changes.AwaitEarlier(ctx, deadline); err == nil && s.Ended() {
-		err = wire.Failf(wire.CodeSessionLost, "session %d has ended", s.ID)
-	} else if err == nil {
-		ch.Caller.Slot, err = c.takeSlot(ctx, &c.channels[ch.Channel])
-	}
-	if err != nil {
+	if ch.Caller.Slot, err = ch.awaitTurn(ctx, c, s, deadline); err != nil {
 		c.config.Changes.End(ch.Request)
 		return reply, false, err
 	}
@@ -78,6 +75,22 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 		c.mon.Background(func() { ch.Resolved(reply) })
 	}
 	return reply, unknown, err
+}
+
+// awaitTurn returns a slot once the request may be sent.
+func (ch Change[Q, R]) awaitTurn(ctx context.Context, c *Client, s *Session, deadline time.Time) (slot uint32, _ error) {
+	if err := c.config.Changes.AwaitEarlier(ctx, deadline); err != nil {
+		return 0, err
+	}
+	if s.Ended() {
+		return 0, wire.Failf(wire.CodeSessionLost, "session %d has ended", s.ID)
+	}
+	if ch.Check != nil {
+		if err := ch.Check(); err != nil {
+			return 0, err
+		}
+	}
+	return c.takeSlot(ctx, &c.channels[ch.Channel])
 }
 
 // awaitWithdrawals holds a change back while one that its caller has given up could still

@@ -128,7 +128,7 @@ func (f *fake) change(ctx context.Context) error {
 	defer f.mon.Unlock()
 	req := &wire.RemoveRequest{Caller: &wire.Caller{}}
 	apply := func(*wire.ChangeReply) { f.events <- fmt.Sprint("apply in ", req.Caller.Session) }
-	_, err := Change[*wire.RemoveRequest, *wire.ChangeReply]{Ordinary, wire.Remove, req, req.Caller, apply, nil}.Send(ctx, f.Client)
+	_, err := Change[*wire.RemoveRequest, *wire.ChangeReply]{Ordinary, wire.Remove, req, req.Caller, nil, apply, nil}.Send(ctx, f.Client)
 	return err
 }
 

@@ -150,3 +150,18 @@ func TestAFullStoreTakesTheIntentsThatWereAnswered(t *testing.T) {
 	}
 	s.wantClean()
 }
+
+func TestALoanOutlastsItsSessionWhileTheMetadataMayBeOld(t *testing.T) {
+	t.Parallel()
+	d := startSite(t, 1).delegate()
+	d.io[0].stop()
+	d.stopMeta()
+	d.startMeta()
+	_, err := rpc.Call(t.Context(), d.site.pool(), wire.CloseSession, &wire.Caller{Session: d.session})
+	d.ok(err)
+	d.db.Locked(func() {
+		if d.cluster.Gate.Current() || d.cluster.Numbers.Issued(d.loan.First) {
+			t.Error("a number that a later history may have used counts as that of a deleted file")
+		}
+	})
+}

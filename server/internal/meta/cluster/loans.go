@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -40,14 +41,14 @@ func (o *Numbers) Lend(tx *txn.Tx, session uint64, count uint32) *wire.Loan {
 
 // Redeem takes a number from a session's loan, which must be used in order, and returns what a
 // file's objects are to be named after. If stale is set, the number may have been redeemed before.
-func (o *Numbers) Redeem(tx *txn.Tx, session, ino uint64) (objectsOf uint64, stale, lent bool) {
+func (o *Numbers) Redeem(tx *txn.Tx, session, ino uint64) (objectsOf uint64, stale bool, _ error) {
 	at, found := o.loans.find(ino)
 	if !found || o.loans[at].Session != session {
-		return 0, false, false
+		return 0, false, fmt.Errorf("inode number %d is not on loan to the client", ino)
 	}
 	if o.stale(o.loans[at]) {
 		fresh := o.NewIno(tx)
-		return cmp.Or(o.ObjectsOf(fresh), fresh), true, true
+		return cmp.Or(o.ObjectsOf(fresh), fresh), true, nil
 	}
 	rest := &records.Loan{Session: session, First: ino + 1, End: o.loans[at].End}
 	if key := tables.Loans.Key(rest.End); rest.First < rest.End {
@@ -57,18 +58,30 @@ func (o *Numbers) Redeem(tx *txn.Tx, session, ino uint64) (objectsOf uint64, sta
 		o.db.Delete(tx, key)
 		tx.OnCommit(func() { o.loans = slices.Delete(o.loans, at, at+1) })
 	}
-	return o.ObjectsOf(ino), false, true
+	return o.ObjectsOf(ino), false, nil
 }
 
-// EndLoans gives up the numbers that a session has left. The caller must commit.
-func (o *Numbers) EndLoans(tx *txn.Tx, session uint64) {
-	o.loans = slices.DeleteFunc(o.loans, func(l *records.Loan) bool {
-		ends := l.Session == session && !o.stale(l)
-		if ends {
+// firstLive returns the position of the first loan that is not stale.
+func (o *Numbers) firstLive() int {
+	at, _ := o.loans.find(o.open().GetFirst())
+	return at
+}
+
+// EndLoans gives up the numbers that a session has left. The caller must commit. While the
+// metadata may be an older copy, nothing says that they were never used, so they stay on loan.
+func (c *Cluster) EndLoans(tx *txn.Tx, session uint64) {
+	o := c.Numbers
+	if !c.Gate.Current() {
+		return
+	}
+	first := o.firstLive()
+	live := slices.DeleteFunc(o.loans[first:], func(l *records.Loan) bool {
+		if l.Session == session {
 			o.db.Delete(tx, tables.Loans.Key(l.End))
 		}
-		return ends
+		return l.Session == session
 	})
+	o.loans = o.loans[:first+len(live)]
 }
 
 // Unused is the numbers that objects could still be named after at some moment. It needs no lock.
@@ -79,7 +92,7 @@ type Unused struct {
 
 // Unused returns those that no inode has had yet.
 func (o *Numbers) Unused() Unused {
-	return Unused{o.NextIno(), slices.DeleteFunc(slices.Clone(o.loans), o.stale)}
+	return Unused{o.NextIno(), slices.Clone(o.loans[o.firstLive():])}
 }
 
 // Has reports whether the number is one of them.

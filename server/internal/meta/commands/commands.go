@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"syscall"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
@@ -16,6 +17,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // A Service serves one namespace.
@@ -48,11 +50,6 @@ func (s *Service) start(ctx context.Context, req *wire.CommandRequest) (*wire.Jo
 	if caller != nil && (len(caller.Gids) == 0 || len(caller.Gids) > wire.MaxGroups) {
 		return nil, errUnknownCaller
 	}
-	if req.Command.GetDu() != nil {
-		if err := s.awaitIntents(ctx); err != nil {
-			return nil, err
-		}
-	}
 	v := viewer{files: s.files, key: rpc.User(ctx), caller: caller}
 	from, err := v.open(ctx, req.Ino)
 	if err != nil {
@@ -71,10 +68,18 @@ func (s *Service) start(ctx context.Context, req *wire.CommandRequest) (*wire.Jo
 	return s.jobs.StartFor(ctx, caller.Uid, work)
 }
 
-// awaitIntents returns once the changes that clients have answered by themselves are stored, so
-// that a walk counts them.
+// intentPatience is how long a walk waits for the changes that clients have yet to send. Totals that
+// lag are better than a wait for a client that is dead.
+const intentPatience = time.Second
+
+// awaitIntents lets a walk count the changes that clients have answered by themselves.
 func (s *Service) awaitIntents(ctx context.Context) error {
-	return s.files.Inodes.Keyspace().Run(ctx, s.files.Sessions.RecallDelegations)
+	return s.files.Inodes.Keyspace().Run(ctx, func(tx *txn.Tx) error {
+		if tx.Now.Sub(tx.Began) > intentPatience {
+			return nil
+		}
+		return s.files.Sessions.RecallDelegations(tx)
+	})
 }
 
 // run carries out a command that has passed its check.
@@ -85,6 +90,9 @@ func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.C
 	}
 	switch kind := c.Kind.(type) {
 	case *wire.Command_Du:
+		if err := s.awaitIntents(ctx); err != nil {
+			return err
+		}
 		walk := duWalk{viewer: v, options: kind.Du, emit: func(row *wire.DuRow) error { return send(out, row) }}
 		if v.caller != nil {
 			walk.share.of = s.keyless
@@ -111,15 +119,15 @@ func send[M proto.Message](out io.Writer, messages ...M) error {
 
 // startPlainDu serves the first release's request, whose output is the totals alone.
 func (s *Service) startPlainDu(ctx context.Context, req *wire.InodeRequest) (*wire.Job, error) {
-	if err := s.awaitIntents(ctx); err != nil {
-		return nil, err
-	}
 	v := viewer{files: s.files, key: rpc.User(ctx)}
 	top, err := v.open(ctx, req.Ino)
 	if err != nil {
 		return nil, err
 	}
 	return s.jobs.Start(ctx, func(ctx context.Context, out io.Writer) error {
+		if err := s.awaitIntents(ctx); err != nil {
+			return err
+		}
 		walk := duWalk{viewer: v, options: &wire.DuCommand{}, emit: func(row *wire.DuRow) error { return send(out, row.Totals) }}
 		return walk.run(ctx, top)
 	})

@@ -95,17 +95,17 @@ func (t *Table) Clear(r *Request, ino uint64, name *wire.Name) (waiting bool) {
 	return waiting
 }
 
-// OfferAlone returns an exclusive lease if the inode may be delegated and no other session
+// OfferSole returns an exclusive lease if the inode may be delegated and no other session
 // holds it, or else none.
-func (t *Table) OfferAlone(r *Request, ino uint64, now time.Time) wire.Lease {
-	if t.Paused(now) || !t.peek(ino).isNext(r) || !t.Alone(ino, r.Session) || t.Of(ino, r.Session).Shared() {
+func (t *Table) OfferSole(r *Request, ino uint64, now time.Time) wire.Lease {
+	if t.Paused(now) || !t.peek(ino).isNext(r) || !t.Sole(ino, r.Session) || t.Of(ino, r.Session).Shared() {
 		return none
 	}
 	return exclusive
 }
 
-// Alone reports whether no other session holds the inode.
-func (t *Table) Alone(ino, session uint64) bool {
+// Sole reports whether no other session holds the inode.
+func (t *Table) Sole(ino, session uint64) bool {
 	return !slices.ContainsFunc(t.peek(ino).holders, func(h holder) bool { return h.session != session })
 }
 
@@ -155,6 +155,10 @@ func (t *Table) Unreserve(session uint64, name *wire.Name) {
 // RecallDelegations recalls all, and reports whether any is left. None is offered for a moment
 // afterwards, so a caller that asks again soon gets through.
 func (t *Table) RecallDelegations(now time.Time) (left bool) {
+	// A dead client keeps its delegations for seconds, and there may be very many to go through.
+	if t.pausedUntil.Sub(now) > quietPeriod*3/4 {
+		return len(t.delegated) > 0
+	}
 	t.pausedUntil = now.Add(quietPeriod)
 	for ino := range t.delegated {
 		n := t.inodes[ino]

@@ -43,7 +43,7 @@ func (s *Service) noteReads(tx *files.Tx, reads []*wire.AccessTime) (kept []*wir
 	if err := tx.Call.Admit(); err != nil {
 		return nil, err
 	}
-	tx.Call.Delegations().LeaveUndisturbed()
+	tx.Call.Delegations().Ignore()
 	for _, read := range reads {
 		n, atime, err := access.PermitRead(tx, read)
 		if errors.Is(err, syscall.ESTALE) || errors.Is(err, syscall.EACCES) {

@@ -46,7 +46,7 @@ func (s *Service) viewOfChanged(tx *files.Tx, dir *wire.Inode, created bool) *wi
 
 // viewOfNew returns the view of an inode that the caller has made in dir.
 func (s *Service) viewOfNew(tx *files.Tx, dir, n *wire.Inode) *wire.View {
-	if offer := tx.Call.Delegations().OfferAlone; (n.IsDir() || dir.Layout.DurableAtSync()) && s.mayDelegate(tx, n) && offer(n.Ino) != wire.Lease_LEASE_NONE {
+	if offer := tx.Call.Delegations().OfferSole; (n.IsDir() || dir.Layout.DurableAtSync()) && s.mayDelegate(tx, n) && offer(n.Ino) != wire.Lease_LEASE_NONE {
 		return s.delegate(tx, n, offer, true)
 	}
 	if n.IsRegular() {

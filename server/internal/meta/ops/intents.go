@@ -44,7 +44,8 @@ func (s *Service) applyIntents(ctx context.Context, req *wire.ApplyIntentsReques
 	if err == nil {
 		err = r.answer(ctx)
 	}
-	if err != nil && wire.CodeOf(err) != wire.CodeUnavailable {
+	// These two say that the server serves nobody for now, and nothing about the intents.
+	if code := wire.CodeOf(err); err != nil && code != wire.CodeUnavailable && code != wire.CodeRefused {
 		cause := err
 		err = cmp.Or(r.start(ctx, func(tx *files.Tx) error {
 			s.Files.Sessions.EvictForIntent(tx.Tx, req.Session, cause)
@@ -126,17 +127,15 @@ func (r *replay) create(tx *files.Tx, req *wire.CreateRequest, intent *wire.Inte
 
 // redeem makes sure that a number is the session's to give, so that no inode is overwritten.
 func (r *replay) redeem(tx *files.Tx, ino uint64) (objectsOf uint64, _ error) {
-	objectsOf, stale, lent := r.Loans.Redeem(tx.Tx, r.req.Session, ino)
-	if stale {
-		existing, err := tx.Inodes.GetOrNil(ino)
-		if lent = existing == nil; err != nil {
-			return 0, err
-		}
+	objectsOf, stale, err := r.Loans.Redeem(tx.Tx, r.req.Session, ino)
+	if err != nil || !stale {
+		return objectsOf, err
 	}
-	if !lent {
-		return 0, fmt.Errorf("inode number %d is not on loan to the client", ino)
+	existing, err := tx.Inodes.GetOrNil(ino)
+	if err == nil && existing != nil {
+		err = fmt.Errorf("inode %d exists already", ino)
 	}
-	return objectsOf, nil
+	return objectsOf, err
 }
 
 // answer adds the views and the loan. A client that may not go on as it has is told so.

@@ -48,7 +48,7 @@ type Numbers interface {
 // Loans lends inode numbers to sessions with delegations. Its methods need the DB's lock.
 type Loans interface {
 	Lend(tx *txn.Tx, session uint64, count uint32) *wire.Loan
-	Redeem(tx *txn.Tx, session, ino uint64) (objectsOf uint64, stale, lent bool)
+	Redeem(tx *txn.Tx, session, ino uint64) (objectsOf uint64, stale bool, _ error)
 }
 
 // A Service serves one namespace.

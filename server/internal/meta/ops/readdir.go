@@ -49,7 +49,7 @@ func (s *Service) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.
 				return nil, err
 			}
 			reply.Dir = s.viewOfChanged(tx, dir, false)
-			s.addViews(tx, reply.Entries, false, func(n *wire.Inode) *wire.View { return s.delegate(tx, n, tx.Call.Delegations().OfferAlone, true) })
+			s.addViews(tx, reply.Entries, false, func(n *wire.Inode) *wire.View { return s.delegate(tx, n, tx.Call.Delegations().OfferSole, true) })
 		default:
 			reply.Dir = s.view(tx, dir, false)
 			if access.Check(tx, dir, wire.RightExecute) == nil {

@@ -19,8 +19,8 @@ type Call struct {
 	// undo has the attempt's changes to the leases since it last committed.
 	undo []lease.Checkpoint
 	lock lockCall
-	// undisturbing is set if the operation recalls no delegation to look at an inode.
-	undisturbing bool
+	// ignoresDelegations is set if the operation recalls no delegation to look at an inode.
+	ignoresDelegations bool
 }
 
 // Call returns the operation's call, which is the same in all its attempts. session is 0 for

@@ -22,14 +22,14 @@ func (c *Call) Delegations() *Delegations { return (*Delegations)(c) }
 // partial its permissions and the entry of that name, which may be nil. The server's own work
 // recalls nothing. It sees each session's changes up to some point.
 func (d *Delegations) Inspect(ino uint64, partial bool, name []byte) error {
-	if d.request.Session == 0 || d.undisturbing || d.table.leases.Inspect(&d.request, ino, lease.Look{Partial: partial, Name: name}, d.tx.Now) {
+	if d.request.Session == 0 || d.ignoresDelegations || d.table.leases.Inspect(&d.request, ino, lease.Look{Partial: partial, Name: name}, d.tx.Now) {
 		return nil
 	}
 	return (*Call)(d).RetryUntil(time.Time{})
 }
 
-// LeaveUndisturbed makes the operation see inodes as the server's own work does.
-func (d *Delegations) LeaveUndisturbed() { d.undisturbing = true }
+// Ignore makes the operation see inodes as the server's own work does.
+func (d *Delegations) Ignore() { d.ignoresDelegations = true }
 
 // Wanted reports whether the session may have delegations. One of a user key may not, since the
 // server has to check each of its changes.
@@ -46,9 +46,9 @@ func (d *Delegations) OfferFolder(ino uint64) wire.Lease {
 	return d.table.leases.OfferFolder(&d.request, ino, d.tx.Now)
 }
 
-// OfferAlone returns the lease under which an inode that no other session holds may be delegated, or none.
-func (d *Delegations) OfferAlone(ino uint64) wire.Lease {
-	return d.table.leases.OfferAlone(&d.request, ino, d.tx.Now)
+// OfferSole returns the lease under which an inode that no other session holds may be delegated, or none.
+func (d *Delegations) OfferSole(ino uint64) wire.Lease {
+	return d.table.leases.OfferSole(&d.request, ino, d.tx.Now)
 }
 
 // Delegate makes a delegation of a write lease that this attempt has granted.
@@ -66,7 +66,7 @@ func (d *Delegations) DelegateNew(ino uint64) {
 func (d *Delegations) Describe(view *wire.View) {
 	leases, ino := d.table.leases, view.Inode.Ino
 	if view.Delegated = view.Lease.Writes() && leases.Delegated(ino, d.request.Session); view.Delegated {
-		view.Alone = view.Lease == wire.Lease_LEASE_EXCLUSIVE && leases.Alone(ino, d.request.Session)
+		view.Sole = view.Lease == wire.Lease_LEASE_EXCLUSIVE && leases.Sole(ino, d.request.Session)
 	}
 }
 

@@ -31,7 +31,7 @@ func ApplyOnce(c *Call, number uint64, apply func() error) error {
 		return wire.Failf(wire.CodeSessionLost, "intent %d follows %d, so the metadata has gone back in time", number, last.number)
 	}
 	// The session holds all that its intents touch, and two that share a folder must not wait for each other.
-	c.Delegations().LeaveUndisturbed()
+	c.Delegations().Ignore()
 	if err := apply(); err != nil {
 		return err
 	}
