@@ -8,8 +8,8 @@ import (
 	"github.com/pfs/pfs/internal/testenv/pgtest"
 )
 
-// storeLoads are the ways in which storesSection creates files. A server knows that a name is
-// free without reading the store only in a folder that it has made since it started.
+// storeLoads are the ways in which storesSection creates files. In a folder from before its
+// start, a server has to read the store to know that a name is free.
 var storeLoads = []struct {
 	name      string
 	writers   int

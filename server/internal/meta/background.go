@@ -31,6 +31,7 @@ func (s *Server) startBackground(ctx context.Context) {
 		s.every(ctx, func(ctx context.Context) error { return ns.files.ReapOrphans(ctx, s.cluster.Gate.Current) })
 		s.every(ctx, func(ctx context.Context) error { return ns.quotas.Trees.Count(ctx, ns.files.Inodes) })
 		s.every(ctx, func(ctx context.Context) error { return ns.quotas.Ledger.CountGroups(ctx, era) })
+		s.every(ctx, ns.files.Inodes.LearnNames)
 		s.every(ctx, ns.meter.Tidy)
 		s.every(ctx, ns.meter.Measure)
 		s.every(ctx, func(ctx context.Context) error { return ns.files.Inodes.Counts.CountInline(ctx, era) })

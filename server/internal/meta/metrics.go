@@ -25,6 +25,11 @@ func (t timed) Get(key string) ([]byte, error) {
 	return t.Store.Get(key)
 }
 
+func (t timed) GetAll(keys []string) ([][]byte, error) {
+	t.reads.Add(1)
+	return t.Store.GetAll(keys)
+}
+
 func (t timed) Apply(writes []store.Write, placed func()) error {
 	defer t.commits.Count(meter.Now(), 0)
 	return t.Store.Apply(writes, placed)
@@ -44,7 +49,7 @@ func (s *Server) Report(r metrics.Report) {
 	}
 	r.Durations("pfs_meta_commit_duration_seconds", "Time that the store took to make a batch of changes durable.", meter.Sum(&s.commits))
 	r.Gauge("pfs_meta_sessions", "Clients that have a session.", float64(status.Sessions))
-	r.Counter("pfs_meta_store_reads_total", "Times that the store was asked for a record that was not cached.", s.reads.Load())
+	r.Counter("pfs_meta_store_reads_total", "Times that the store was asked for records that were not cached.", s.reads.Load())
 	r.Seconds("pfs_meta_lock_seconds_total", "Time for which the lock that orders all operations was held.", s.db.TimeLocked())
 	s.reportLeases(r)
 	var recalls, evictions uint64

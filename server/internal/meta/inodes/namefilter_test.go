@@ -36,3 +36,23 @@ func TestFilterNeverMissesAName(t *testing.T) {
 		t.Error("a full filter did not start again with the next folder")
 	}
 }
+
+func TestFilterSpeaksOfAnOlderFolderOnlyWhileItKnowsAllItsNames(t *testing.T) {
+	const dir, from = 5, 1 << 20
+	taken, free := tables.NameKey(dir, []byte("taken")), tables.NameKey(dir, []byte("free"))
+	var f nameFilter
+	f.reset(from)
+	f.noteOlder(dir).tracked = true
+	if f.add(taken, from); f.lacks(free) {
+		t.Error("a name is said to be missing before the folder has been read")
+	}
+	if f.older[dir].covered = true; f.lacks(taken) || !f.lacks(free) {
+		t.Error("the filter is wrong about a folder that has been read")
+	}
+	for other := range uint64(maxOlderFolders) {
+		f.add(tables.NameKey(dir+1+other, []byte("name")), from)
+	}
+	if f.add(free, from); f.lacks(free) || len(f.older) > maxOlderFolders {
+		t.Errorf("with %d older folders, the filter has missed a name", len(f.older))
+	}
+}

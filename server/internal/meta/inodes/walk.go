@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
@@ -71,15 +72,19 @@ func (t *Table) EachPage(ctx context.Context, dir uint64, visit func([]*wire.Ent
 	return ctx.Err()
 }
 
-// Preload brings an inode into the cache, and its inline content if withData is set. It
-// returns the size of that.
-func (t *Table) Preload(ino uint64, withData bool) (size int, err error) {
-	if err := t.db.Load(tables.Inodes.Key(ino)); err != nil || !withData {
-		return 0, err
+// Preload brings the inodes of entries into the cache, and their inline content if withData is set.
+func (t *Table) Preload(entries []*wire.Entry, withData bool) error {
+	var keys []string
+	for _, entry := range entries {
+		if keys = append(keys, tables.Inodes.Key(entry.Ino)); withData && entry.Type == syscall.S_IFREG {
+			keys = append(keys, tables.Data.Key(entry.Ino))
+		}
 	}
-	err = t.db.Load(tables.Data.Key(ino))
-	return t.db.CachedSize(tables.Data.Key(ino)), err
+	return t.db.Load(keys...)
 }
+
+// CachedDataSize returns the size of a file's inline content, or 0 if that is not cached.
+func (t *Table) CachedDataSize(ino uint64) int { return t.db.CachedSize(tables.Data.Key(ino)) }
 
 // Stored reads an inode past the cache, which a walk would flush. It returns nil if there is none.
 func (t *Table) Stored(ino uint64) (*wire.Inode, error) {

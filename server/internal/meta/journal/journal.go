@@ -38,12 +38,6 @@ type Journal struct {
 	err     error // a failed commit is final
 }
 
-// A load is a read from the store in progress. A commit of its key spoils it.
-type load struct {
-	done    chan struct{}
-	spoiled bool
-}
-
 // New returns a journal that caches about cacheBytes of the store.
 func New(s store.Store, cacheBytes int, guard sync.Locker) *Journal {
 	return &Journal{
@@ -76,33 +70,6 @@ func (j *Journal) Durable(key string) (value []byte, changing bool) {
 		value, _ = j.cache.get(key)
 	}
 	return value, changing
-}
-
-// Load brings the key into the cache, from which it may fall again at any time.
-func (j *Journal) Load(key string) error {
-	if _, cached := j.cache.get(key); cached {
-		return nil
-	}
-	j.mu.Lock()
-	if l := j.loads[key]; l != nil {
-		j.mu.Unlock()
-		<-l.done
-		return nil
-	}
-	l := &load{done: make(chan struct{})}
-	j.loads[key] = l
-	j.mu.Unlock()
-
-	value, err := j.store.Get(key)
-
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if err == nil && !l.spoiled && j.pending[key] == nil {
-		j.cache.put(key, value)
-	}
-	delete(j.loads, key)
-	close(l.done)
-	return err
 }
 
 // Append adds the writes to the open batch, and keeps them. It needs the guard.

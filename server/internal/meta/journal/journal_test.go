@@ -23,7 +23,7 @@ var seed = flag.Uint64("seed", rand.Uint64(), "seed of the random test")
 
 // A slowStore calls a hook wherever a disk would take time.
 type slowStore struct {
-	store.Store // the journal needs only Get and Apply
+	store.Store // the journal needs only reads and Apply
 	afterGet    func()
 	beforeApply func() error
 	sync        func()
@@ -49,6 +49,14 @@ func (s *slowStore) value(key string) []byte {
 func (s *slowStore) Get(key string) ([]byte, error) {
 	defer s.afterGet()
 	return s.value(key), nil
+}
+
+func (s *slowStore) GetAll(keys []string) (values [][]byte, _ error) {
+	defer s.afterGet()
+	for _, key := range keys {
+		values = append(values, s.value(key))
+	}
+	return values, nil
 }
 
 func (s *slowStore) Apply(writes []store.Write, placed func()) error {
@@ -97,7 +105,7 @@ func TestAgainstAMap(t *testing.T) {
 				return value, batch
 			}
 			mu.Unlock()
-			if err := j.Load(key); err != nil {
+			if err := j.Load(key, "key1", "shadow of key2", key); err != nil {
 				t.Error(err)
 			}
 			mu.Lock()

@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"context"
-	"syscall"
 
 	"google.golang.org/protobuf/proto"
 
@@ -52,6 +51,9 @@ func (s *Service) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.
 	})
 }
 
+// preloadEntries are read from the store at once. That bounds the content that is read past the end of a page.
+const preloadEntries = 64
+
 // loadPage brings a page's inodes into the cache. With inline content, it ends the page where
 // a reply would have no more room.
 func (s *Service) loadPage(page *wire.ReadDirReply, withData bool) error {
@@ -61,9 +63,13 @@ func (s *Service) loadPage(page *wire.ReadDirReply, withData bool) error {
 			page.Entries, page.Last = page.Entries[:i], false
 			break
 		}
-		size, err := s.Files.Inodes.Preload(entry.Ino, withData && entry.Type == syscall.S_IFREG)
-		if room -= size; err != nil {
-			return err
+		if i%preloadEntries == 0 {
+			if err := s.Files.Inodes.Preload(page.Entries[i:min(i+preloadEntries, len(page.Entries))], withData); err != nil {
+				return err
+			}
+		}
+		if withData {
+			room -= s.Files.Inodes.CachedDataSize(entry.Ino)
 		}
 	}
 	return nil

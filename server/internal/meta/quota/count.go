@@ -32,10 +32,8 @@ func (t *Trees) Count(ctx context.Context, table *inodes.Table) error {
 			return err
 		}
 		err = table.EachPage(ctx, dir, func(entries []*wire.Entry) error {
-			for _, entry := range entries {
-				if _, err := table.Preload(entry.Ino, false); err != nil {
-					return err
-				}
+			if err := table.Preload(entries, false); err != nil {
+				return err
 			}
 			return t.db.Run(ctx, func(tx *txn.Tx) error { return t.countEntries(table.Begin(tx), dir, entries) })
 		})

@@ -49,6 +49,16 @@ func (s pebbleStore) Get(key string) ([]byte, error) {
 	return append([]byte{}, value...), nil
 }
 
+func (s pebbleStore) GetAll(keys []string) (values [][]byte, err error) {
+	values = make([][]byte, len(keys))
+	for i, key := range keys {
+		if values[i], err = s.Get(key); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
 func (s pebbleStore) Scan(from, to string, visit func(key string, value []byte) bool) error {
 	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: []byte(from), UpperBound: []byte(to)})
 	if err != nil {

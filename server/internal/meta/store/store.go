@@ -7,11 +7,14 @@ import "errors"
 // leaves the store as usable as it was. After any other error the store's user should stop.
 var ErrScanFailed = errors.New("a scan of the metadata failed")
 
-// A Store maps keys to values, in key order. It is safe for concurrent use. Get and
-// Scan may show the writes of an Apply that has not returned.
+// A Store maps keys to values, in key order. It is safe for concurrent use. Reads
+// may show the writes of an Apply that has not returned.
 type Store interface {
 	// Get returns a value that the caller owns, or nil if the key is missing.
 	Get(key string) ([]byte, error)
+	// GetAll is Get for several keys, in one request. The values need not be of one moment,
+	// and there are none after an error.
+	GetAll(keys []string) ([][]byte, error)
 	// Scan visits the keys from from up to, not including, to, as they were at
 	// one moment, until visit returns false. A value is valid only during the visit.
 	Scan(from, to string, visit func(key string, value []byte) bool) error

@@ -153,6 +153,14 @@ func testModel(t *testing.T, open opener) {
 				t.Fatalf("Get(%q) = %#v, %v; want %#v", k, got, err, want)
 			}
 		}
+		keys := []string{key(), key(), key(), key(), key()}
+		values, err := s.GetAll(keys)
+		check(t, err)
+		for i, k := range keys {
+			if want := model[k]; !bytes.Equal(values[i], want) || (values[i] == nil) != (want == nil) {
+				t.Fatalf("GetAll gives %q the value %#v, want %#v", k, values[i], want)
+			}
+		}
 		a, b, limit := key(), key(), 1+r.IntN(200)
 		from, to := min(a, b), max(a, b)
 		want := slices.DeleteFunc(slices.Sorted(maps.Keys(model)), func(k string) bool { return k < from || k >= to })

@@ -79,9 +79,13 @@ func (k Keyspace) Durable(key string) (value []byte, changing bool) {
 	return k.journal.Durable(k.prefix + key)
 }
 
-// Load brings a key into the cache, which spares a transaction a retry.
-func (k Keyspace) Load(key string) error {
-	if err := k.journal.Load(k.prefix + key); err != nil {
+// Load brings keys into the cache with one request to the store, which spares a transaction a retry.
+func (k Keyspace) Load(keys ...string) error {
+	whole := make([]string, len(keys))
+	for i, key := range keys {
+		whole[i] = k.prefix + key
+	}
+	if err := k.journal.Load(whole...); err != nil {
 		return k.Fail(err)
 	}
 	return nil

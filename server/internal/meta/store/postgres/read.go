@@ -11,8 +11,9 @@ import (
 
 // Reads are fenced too: behind one name, a connection may lead to a former primary.
 const (
-	fenced    = ` FROM pfs_term WHERE one AND holder = $1 AND beat >= $2`
-	readValue = `SELECT (SELECT value FROM pfs_records WHERE key = $3)` + fenced
+	fenced     = ` FROM pfs_term WHERE one AND holder = $1 AND beat >= $2`
+	readValue  = `SELECT (SELECT value FROM pfs_records WHERE key = $3)` + fenced
+	readValues = `SELECT key, value FROM pfs_records WHERE key = ANY ($1::bytea[])`
 )
 
 // Get returns a key's value, or nil.
@@ -23,6 +24,37 @@ func (t *Term) Get(key string) (value []byte, err error) {
 		return orFenced(t.host.readers.QueryRow(ctx, readValue, t.holder, t.acknowledged.Load(), []byte(key)).Scan(&value))
 	})
 	return value, err
+}
+
+// GetAll returns the values of the keys, in one round trip.
+func (t *Term) GetAll(keys []string) ([][]byte, error) {
+	wanted := make([][]byte, len(keys))
+	for i, key := range keys {
+		wanted[i] = []byte(key)
+	}
+	var found []record
+	err := t.persist(func() (err error) {
+		ctx, cancel := context.WithTimeout(t.life, pageTimeout)
+		defer cancel()
+		found, err = t.readRecords(ctx, t.host.readers, readValues, wanted)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	byKey, values := valuesByKey(found), make([][]byte, len(keys))
+	for i, key := range keys {
+		values[i] = byKey[key]
+	}
+	return values, nil
+}
+
+func valuesByKey(records []record) map[string][]byte {
+	values := make(map[string][]byte, len(records))
+	for _, r := range records {
+		values[r.key] = r.value
+	}
+	return values
 }
 
 func orFenced(err error) error {

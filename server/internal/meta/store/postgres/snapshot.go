@@ -131,8 +131,6 @@ func (all *snapshots) endCommit() {
 	close(all.committed)
 }
 
-const readValues = `SELECT key, value FROM pfs_records WHERE key = ANY ($1::bytea[])`
-
 // saveOldValues gives the snapshots what the writes are about to replace. It needs t.mu. This is
 // no part of the commit's statement, since a second attempt at that may find the new values.
 func (t *Term) saveOldValues(open []*snapshot, writes []store.Write) error {
@@ -152,10 +150,7 @@ func (t *Term) saveOldValues(open []*snapshot, writes []store.Write) error {
 		if err != nil {
 			return err
 		}
-		values := make(map[string][]byte, len(records))
-		for _, r := range records {
-			values[r.key] = r.value
-		}
+		values := valuesByKey(records)
 		for i, s := range open {
 			s.save(missing[i], values)
 		}

@@ -69,8 +69,9 @@ func TestFences(t *testing.T) {
 		"Apply": func(term *Term) error {
 			return term.Apply([]store.Write{{Key: "k"}, {Key: "new", Value: []byte{1}}}, func() {})
 		},
-		"Get":  func(term *Term) error { _, err := term.Get("k"); return err },
-		"Scan": func(term *Term) error { return term.Scan("a", "z", func(string, []byte) bool { panic("visited") }) },
+		"GetAll": func(term *Term) error { _, err := term.GetAll([]string{"k", "l"}); return err },
+		"Get":    func(term *Term) error { _, err := term.Get("k"); return err },
+		"Scan":   func(term *Term) error { return term.Scan("a", "z", func(string, []byte) bool { panic("visited") }) },
 	}
 	for event, sql := range map[string]string{
 		"another holder": `UPDATE pfs_term SET holder = 'rival', lease = '0'`,
