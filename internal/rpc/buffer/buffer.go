@@ -13,9 +13,15 @@ import (
 const (
 	smallest = 512
 	largest  = 2 * wire.MaxPayload
+	// largestPooled is the size past which a class has a stack, and not a pool.
+	largestPooled = 64 << 10
 )
 
-var pools = make([]sync.Pool, classOf(largest)+1)
+// Both are by class.
+var (
+	pools  = make([]sync.Pool, classOf(largestPooled)+1)
+	stacks = make([]stack, classOf(largest)+1)
+)
 
 // A Buffer is memory on loan from the pool.
 type Buffer struct {
@@ -32,9 +38,14 @@ func Get(n int) *Buffer {
 		whole := make([]byte, n)
 		return &Buffer{Bytes: whole, whole: whole}
 	}
+	var b *Buffer
 	class := classOf(n)
-	b, ok := pools[class].Get().(*Buffer)
-	if !ok {
+	if n <= largestPooled {
+		b, _ = pools[class].Get().(*Buffer)
+	} else {
+		b = stacks[class].get()
+	}
+	if b == nil {
 		b = &Buffer{whole: make([]byte, sizeOf(class))}
 	}
 	b.Bytes, b.free = b.whole[:n], false
@@ -50,8 +61,11 @@ func (b *Buffer) Free() {
 		panic("buffer: freed twice")
 	}
 	b.Bytes, b.free = nil, true
-	if len(b.whole) <= largest {
-		pools[classOf(len(b.whole))].Put(b)
+	switch size := len(b.whole); {
+	case size <= largestPooled:
+		pools[classOf(size)].Put(b)
+	case size <= largest:
+		stacks[classOf(size)].put(b)
 	}
 }
 

@@ -1,6 +1,11 @@
 package buffer
 
-import "testing"
+import (
+	"runtime"
+	"sync"
+	"testing"
+	"weak"
+)
 
 func TestEverySizeGetsTheSmallestClassThatHoldsIt(t *testing.T) {
 	class := 0
@@ -39,4 +44,19 @@ func TestSecondFreePanics(t *testing.T) {
 		}
 	}()
 	b.Free()
+}
+
+func TestALargeBufferIsReusedByAnyGoroutineUntilItIsCollected(t *testing.T) {
+	b := Get(1 << 20)
+	var freer sync.WaitGroup
+	freer.Go(b.Free)
+	freer.Wait()
+	if Get(1<<20) != b {
+		t.Error("the buffer was not reused")
+	}
+	gone := weak.Make(b)
+	b.Free()
+	if runtime.GC(); gone.Value() != nil {
+		t.Error("a free buffer outlived a collection")
+	}
 }
