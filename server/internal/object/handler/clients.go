@@ -84,7 +84,7 @@ func (h *Handler) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Payl
 		}
 		// The protocol calls a repair "mending". Only a primary may ask for one.
 		r.Stamp, r.Repairing = req.Stamp, req.Mending && g.Role == clusterview.Follows
-		r.Guessed = req.Guessed && r.Repairing
+		r.Guessed, r.Spare = req.Guessed && r.Repairing, g.Role == clusterview.Follows
 		state, err := h.Store.Write(r, req.Runs, p.Received)
 		return state, h.compareIfFailed(g, err)
 	})

@@ -18,6 +18,12 @@ const (
 	// writebackSize is how much dense writing starts the disk on it.
 	writebackSize = 4 << 20
 	maxWritebacks = 64
+	// streamWrite is the least write that counts as part of a stream. Smaller ones are likely to
+	// be followed by others into the same blocks, which would then have to be read from the disk.
+	streamWrite = 256 << 10
+	// uncacheSize is how far back from a writeback the bytes of a spare stream are dropped from
+	// memory. Those that the disk has not taken yet get their turn with a later one.
+	uncacheSize = 8 * writebackSize
 )
 
 func (s *Store) syncInBackground(ctx context.Context) {
@@ -100,11 +106,13 @@ func (w *recentWrites) note(s span.Span) span.Span {
 type writeback struct {
 	file disk.File
 	span.Span
+	// uncache is set if the bytes before these are not worth their memory.
+	uncache bool
 }
 
-func (s *Store) startWriteback(f disk.File, bytes span.Span) {
+func (s *Store) startWriteback(w writeback) {
 	select {
-	case s.writebacks <- writeback{f, bytes}:
+	case s.writebacks <- w:
 	default: // the disk has enough to do
 	}
 }
@@ -116,6 +124,9 @@ func (s *Store) writeBack(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case w := <-s.writebacks:
+			if w.uncache {
+				volume.Uncache(w.file, span.Of(max(0, w.Lo-uncacheSize), w.Lo))
+			}
 			w.file.Writeback(w.Lo, w.Len())
 		}
 	}

@@ -79,6 +79,8 @@ type Request struct {
 	// Guessed says that the bytes of a write come from blocks whose sums are guesses,
 	// so that the blocks which it touches get guesses too.
 	Guessed bool
+	// Spare says that no client reads this copy, so that a stream of writes need not stay in memory.
+	Spare bool
 }
 
 // Open opens the store on a disk, making it if the disk has none. It takes no

@@ -37,6 +37,9 @@ func (v *Volume) CreateFile(k format.Key, suffix string) (disk.File, error) {
 }
 
 func (v *Volume) wrap(f disk.File, k format.Key, suffix string) disk.File {
+	if conn, real := f.(syscall.Conn); real && suffix == "" {
+		f = cachedFile{f, conn}
+	}
 	// A sums file is small, and has disk reserved past its end on purpose.
 	if v.speculates && suffix == "" {
 		f = allocation.Exact{File: f, Disk: v.disk}
