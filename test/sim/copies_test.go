@@ -120,6 +120,7 @@ func (c *copies) take(m *wire.ClusterMap) bool {
 			}
 		}
 	}
+	c.w.forgetMovedCopies()
 	return true
 }
 

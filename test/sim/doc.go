@@ -38,6 +38,7 @@
 //     is made from the others meanwhile.
 //   - A copy that has been told to leave does not count. If the members turn out to be
 //     bad, it goes to the quarantine, and only pfs recover gets its bytes back.
+//   - An older copy of a damaged file may be deleted once a member has had the same bytes.
 //   - A power cut during a write may take the holes in the blocks that it touches, even if
 //     the client then repeats the write.
 //   - After a power cut, a garbled block may be served, and migrated, if it has no good copy

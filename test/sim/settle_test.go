@@ -340,6 +340,21 @@ func (w *world) noteOlderCopies(n *node) {
 			s.file.older = append(s.file.older, olderCopy{node: n, server: n.id(), stored: s, data: data})
 		}
 	}
+	w.forgetMovedCopies()
+}
+
+// forgetMovedCopies lets an older copy go once another server has the same bytes as a member of
+// the group. That is the end of a drain or a salvage, even if the object has lost other bytes.
+func (w *world) forgetMovedCopies() {
+	for _, f := range w.liveFiles() {
+		f.older = slices.DeleteFunc(f.older, func(old olderCopy) bool {
+			current := members(w.copies.groups[f.inode.Groups[old.object]])
+			return slices.ContainsFunc(w.servers, func(n *node) bool {
+				data, _ := disk.ReadFile(n.disk, old.name)
+				return n != old.node && current&setOf(n.id()) != 0 && bytes.Equal(data, old.data)
+			})
+		})
+	}
 }
 
 // checkOlderCopies is for a file that gives EIO. Its older bytes must still be where they were, or in the quarantine there.
