@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -80,6 +81,21 @@ func TestComparisonAndChart(t *testing.T) {
 	}
 }
 
+func TestPrograms(t *testing.T) {
+	testenv.FUSE(t)
+	testenv.Program(t, "git")
+	if err := exec.Command("/usr/bin/python3", "-I", "-c", "import pip, wheel").Run(); err != nil {
+		testenv.Missing(t, "python3-pip and python3-wheel are not installed")
+	}
+	other := t.TempDir()
+	out, err := bench(t.Context(), "programs --packages wheel --source sort --layout copies=2 --beside Other="+other+","+other)
+	full := regexp.MustCompile(`(?m)^\| [^|]+(\| [0-9,]+ ms ){4}\|$`)
+	if err != nil || len(full.FindAllString(out, -1)) != 4 || !strings.Contains(out, "| Local disk | pfs | pfs copies=2 | Other |") {
+		t.Errorf("%v\n%s", err, out)
+	}
+	wantEmpty(t, other)
+}
+
 func TestAnInterruptedRunLeavesNothing(t *testing.T) {
 	testenv.FUSE(t)
 	ctx, interrupt := context.WithCancel(t.Context())
@@ -104,13 +120,16 @@ func TestAnInterruptedRunLeavesNothing(t *testing.T) {
 
 func TestBadArguments(t *testing.T) {
 	for args, want := range map[string]string{
-		"mounts":                  "no section",
-		"--only big":              "--only",
-		"--rounds 0":              "--rounds",
-		"--files 1500":            "multiple",
-		"--against /tmp":          "two mounts",
-		"--against /tmp,/missing": "must be a folder",
-		"--chart x.svg":           "needs --against",
+		"mounts":                   "no section",
+		"--only big":               "--only",
+		"--rounds 0":               "--rounds",
+		"--files 1500":             "multiple",
+		"--against /tmp":           "two mounts",
+		"--against /tmp,/missing":  "must be a folder",
+		"--beside /tmp,/tmp":       "a name and two mounts",
+		"--beside X=/tmp,/missing": "must be a folder",
+		"--layout copies=9":        "--layout",
+		"--chart x.svg":            "needs --against",
 	} {
 		if _, err := parse(strings.Fields(args)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v, want %q in it", args, err, want)

@@ -25,6 +25,7 @@ const usage = `Usage: go run ./test/bench [flags] [SECTION...]
 
 Sections, of which all run if none is named:
   mount    thirteen kinds of work through two mounts
+  programs git clone, pip install, an import and rm -r (needs git and Python)
   links    one stream over links of limited speed (needs root, ip and tc)
   api      the Go API beside a bare TCP copy, and scattered data (needs root)
   growth   many files, a huge folder, a restart and many sessions
@@ -40,7 +41,7 @@ type section struct {
 }
 
 var sections = []section{
-	{"mount", mountSection}, {"links", linksSection}, {"api", apiSection}, {"growth", growthSection},
+	{"mount", mountSection}, {"programs", programsSection}, {"links", linksSection}, {"api", apiSection}, {"growth", growthSection},
 	{"meta", metaSection}, {"stores", storesSection},
 }
 
@@ -57,6 +58,7 @@ type options struct {
 	files, crowd int
 	inFlight     int
 	profiles     string
+	programs     programOptions
 	sections     []section
 }
 
@@ -97,6 +99,11 @@ func parse(args []string) (*options, error) {
 	flags.StringSliceVar(&o.against, "against", nil, "mount: compare with another filesystem, which is mounted at these two `folders`")
 	flags.StringVar(&o.name, "name", "Other", "mount: what to call that filesystem")
 	flags.StringVar(&o.chart, "chart", "", "mount: draw the ratios to that filesystem in this SVG `file`")
+	flags.StringArrayVar(&o.programs.layouts, "layout", nil, "programs: add a column for pfs with this `layout`, such as copies=2")
+	flags.StringArrayVar(&o.programs.beside, "beside", nil, "programs: add a column for another filesystem, given as `name=mount,mount`")
+	flags.StringVar(&o.programs.python, "python", "/usr/bin/python3", "programs: a Python `program` that has pip, wheel and the packages")
+	flags.StringSliceVar(&o.programs.packages, "packages", []string{"numpy", "pip", "setuptools"}, "programs: `packages` to install, of which the first is imported")
+	flags.StringSliceVar(&o.programs.source, "source", []string{"runtime", "net", "go"}, "programs: `folders` of Go's source to clone")
 	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files")
 	flags.IntVar(&o.crowd, "sessions", 1000, "growth: number of sessions that write one file")
 	flags.IntVar(&o.inFlight, "callers", 64, "meta: requests in flight, each in a folder of its own")
@@ -140,5 +147,5 @@ func (o *options) validate() error {
 			return fmt.Errorf("%q must be a folder: %w", dir, errors.Unwrap(err))
 		}
 	}
-	return nil
+	return o.programs.validate()
 }

@@ -81,15 +81,18 @@ func runWorkloads(r recorder, mounts pair) {
 		if !slices.Contains(r.only, w.name) {
 			continue
 		}
-		r.apart(func(t *trial) {
-			dir, err := os.MkdirTemp(mounts[0], "bench-")
-			t.check(err)
-			t.Cleanup(func() { t.check(os.RemoveAll(dir)) })
-			d := pair{dir, filepath.Join(mounts[1], filepath.Base(dir))}
-			if _, err := os.Stat(d[1]); err != nil {
-				t.Fatalf("%s and %s must show the same folder: %w", mounts[0], mounts[1], err)
-			}
-			w.run(recorder{t, r.who, r.samples}, d)
-		})
+		r.apart(func(t *trial) { w.run(recorder{t, r.who, r.samples}, newFolder(t, mounts)) })
 	}
+}
+
+// newFolder makes a folder that lasts as long as the trial.
+func newFolder(t *trial, mounts pair) pair {
+	dir, err := os.MkdirTemp(mounts[0], "bench-")
+	t.check(err)
+	t.Cleanup(func() { t.check(os.RemoveAll(dir)) })
+	d := pair{dir, filepath.Join(mounts[1], filepath.Base(dir))}
+	if _, err := os.Stat(d[1]); err != nil {
+		t.Fatalf("%s and %s must show the same folder: %w", mounts[0], mounts[1], err)
+	}
+	return d
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 )
@@ -62,22 +61,15 @@ func smallFiles(r recorder, d pair) {
 
 // sourceTree unpacks part of Go's own source, and compares it through the other mount.
 func sourceTree(r recorder, d pair) {
-	run := func(args ...string) string {
-		out, err := exec.CommandContext(r.ctx, args[0], args[1:]...).CombinedOutput()
-		if err != nil {
-			r.Fatalf("%s: %w: %.300s", strings.Join(args, " "), err, out)
-		}
-		return string(out)
-	}
-	source, archive := strings.TrimSpace(run("go", "env", "GOROOT"))+"/src", newSandbox(r.trial).Path("source.tar")
-	entries := float64(strings.Count(run("tar", "-cvf", archive, "-C", source, "runtime", "net", "go"), "\n"))
+	source, archive := goSource(r.trial), newSandbox(r.trial).Path("source.tar")
+	entries := float64(strings.Count(r.run("tar", "-cvf", archive, "-C", source, "runtime", "net", "go"), "\n"))
 	r.row("untar, files/s", func() float64 {
-		run("tar", "-xf", archive, "-C", d[0])
+		r.run("tar", "-xf", archive, "-C", d[0])
 		return entries
 	})
 	settle()
 	r.row("tree-read, files/s", func() float64 {
-		run("tar", "-df", archive, "-C", d[1])
+		r.run("tar", "-df", archive, "-C", d[1])
 		return entries
 	})
 }
