@@ -6,6 +6,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"math"
 
@@ -70,7 +71,13 @@ func (ns *Namespace) Run(ctx context.Context, session uint64, op func(*Tx) error
 
 // RunPrepared is [txn.DB.RunPrepared] for an operation on the namespace.
 func (ns *Namespace) RunPrepared(ctx context.Context, session uint64, prepare func(*txn.Tx), op func(*Tx) error) error {
-	return ns.Inodes.Keyspace().RunPrepared(ctx, func(tx *txn.Tx) {
+	batch, err := ns.StartPrepared(ctx, session, prepare, op)
+	return cmp.Or(ns.Inodes.Keyspace().Await(batch), err)
+}
+
+// StartPrepared is [txn.DB.StartPrepared] for an operation on the namespace.
+func (ns *Namespace) StartPrepared(ctx context.Context, session uint64, prepare func(*txn.Tx), op func(*Tx) error) (journal.Batch, error) {
+	return ns.Inodes.Keyspace().StartPrepared(ctx, func(tx *txn.Tx) {
 		ns.Sessions.Call(tx, session) // which the attempt then need not make under the lock
 		prepare(tx)
 	}, func(tx *txn.Tx) error { return op(ns.Begin(tx, session)) })

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/journal"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // ReapOrphans deletes the inodes that have no name and that no session holds, and queues the
@@ -27,7 +28,8 @@ func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (fail
 		})
 		var last journal.Batch
 		for _, ino := range due {
-			batch, err := ns.Start(ctx, 0, func(tx *Tx) error {
+			prefetch := func(tx *txn.Tx) { ns.Inodes.Prefetch(tx, ino) }
+			batch, err := ns.StartPrepared(ctx, 0, prefetch, func(tx *Tx) error {
 				if !mayReap() || !ns.Inodes.Orphans.Due(ino, tx.Now) || ns.Sessions.Held(ino) || ns.MayStillGrow != nil && ns.MayStillGrow(ino) {
 					return nil
 				}
