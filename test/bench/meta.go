@@ -12,7 +12,7 @@ import (
 )
 
 // metaSection shows what one request costs the metadata server, when each caller works in a
-// folder of its own. The longer of the two serial stages bounds the rate on any number of cores.
+// folder of its own. The longest of the serial stages bounds the rate on any number of cores.
 func metaSection(t *trial) {
 	defer debug.SetGCPercent(debug.SetGCPercent(1000)) // or so small a heap is collected all the time
 	var figures samples
@@ -20,13 +20,14 @@ func metaSection(t *trial) {
 		t.apart(func(t *trial) { metaRound(startWatchedSite(t), &figures) })
 	}
 	rows := table{{
-		"Request", "Rate, /s", "CPU, µs", "Lock held, µs", "CPU under the lock", "CPU in commits", "Ceiling, /s",
+		"Request", "Rate, /s", "CPU, µs", "Lock held, µs", "CPU under the lock", "Into the store", "Into the cache", "Ceiling, /s",
 		"Commits for 100", "Context switches", "Allocations",
 	}}
 	for _, name := range []string{"create", "commit", "lookup", "unlink"} {
 		of := func(cost string) float64 { return figures.median(name + cost) }
-		rows.add(name, whole(of(perSecond)), ratio(1e6*of(cpuSeconds)), ratio(1e6*of(lockSeconds)), percent(of(lockShare)), percent(of(commitShare)),
-			whole(1/(of(cpuSeconds)*max(of(lockShare), of(commitShare)))), whole(100*of(commits)), ratio(of(switches)), whole(of(allocations)))
+		rows.add(name, whole(of(perSecond)), ratio(1e6*of(cpuSeconds)), ratio(1e6*of(lockSeconds)),
+			percent(of(lockShare)), percent(of(storeShare)), percent(of(cacheShare)),
+			whole(1/(of(cpuSeconds)*max(of(lockShare), of(storeShare), of(cacheShare)))), whole(100*of(commits)), ratio(of(switches)), whole(of(allocations)))
 	}
 	t.print(english.Sprintf("The metadata server, with %d requests in flight", t.inFlight), rows)
 }
@@ -57,7 +58,7 @@ func ask[Q, R proto.Message](c *folderCaller, method wire.Method[Q, R], req Q) R
 }
 
 func metaRound(s watchedSite, figures *samples) {
-	const maxFiles = 200_000
+	const maxFiles = 500_000
 	t, content := s.t, content(0, 1024)
 	pool := s.metaPool(2 * t.inFlight)
 	defer pool.Close()

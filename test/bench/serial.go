@@ -12,17 +12,19 @@ import (
 
 // These name shares of the metadata server's CPU time.
 const (
-	lockShare   = "share under the lock"
-	commitShare = "share in commits"
+	lockShare  = "share under the lock"
+	storeShare = "share in handing batches to the store"
+	cacheShare = "share in caching batches"
 )
 
 // serialStages has the functions that run on one core at a time. A sample counts for the innermost
 // of them on its stack.
 var serialStages = map[string]string{
-	"txn.(*DB).attempt":            lockShare,
-	"journal.(*Journal).closeOpen": lockShare,
-	"txn.(*DB).Locked":             lockShare,
-	"journal.(*Journal).commit":    commitShare,
+	"txn.(*DB).attempt":             lockShare,
+	"journal.(*Journal).closeOpen":  lockShare,
+	"txn.(*DB).Locked":              lockShare,
+	"journal.(*Journal).commit":     storeShare,
+	"journal.(*Journal).settleUpTo": cacheShare,
 	// These only wait.
 	"txn.(*timedMutex).Lock":   "",
 	"txn.(*timedMutex).Unlock": "",
@@ -52,7 +54,7 @@ func (s watchedSite) profile(into *samples, name string, work func()) {
 		total += count
 		byStage[stageOf(sample)] += count
 	}
-	for _, stage := range []string{lockShare, commitShare} {
+	for _, stage := range []string{lockShare, storeShare, cacheShare} {
 		into.add(name+stage, byStage[stage]/max(total, 1))
 	}
 }

@@ -247,7 +247,11 @@ func (r *Recorder) record(from backup.Position, synced uint64) (record []byte, t
 	}
 	// Only a key's last value is sent, which saves most of what a busy folder writes.
 	return backup.Span{From: from, To: to, Synced: synced}.Record(func(yield func(string, []byte) bool) {
-		seen := make(map[string]struct{}, 4*len(batches))
+		writes := 0
+		for _, b := range batches {
+			writes += len(b.writes)
+		}
+		seen := make(map[string]struct{}, writes)
 		for _, b := range slices.Backward(batches) {
 			for _, w := range slices.Backward(b.writes) {
 				if _, later := seen[w.Key]; !later && !yield(w.Key, w.Value) {
