@@ -139,7 +139,9 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 // serve keeps a mount until it is told to stop, is unmounted, or loses its own cluster.
 func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, announce func(dir string), beside ...monitor.Subject) error {
 	tune.Daemon(f.mount.Memory / 8)
+	restore := tune.LimitReaders()
 	mount, err := fuse.Start(ctx, dir, f.mount)
+	restore()
 	if errors.Is(err, context.Canceled) {
 		return errInterrupted
 	}

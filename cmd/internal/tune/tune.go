@@ -15,6 +15,9 @@ const (
 	// for the kernel.
 	socketThreads = 12
 	spareThreads  = 20
+	// minReaders is how many threads a small machine's mount may keep waiting for the kernel. With
+	// fewer, a handful of callers would make them end and start again all the time.
+	minReaders = 4
 )
 
 // heapFloor is never touched, so it takes no memory. It keeps a small heap from
@@ -27,6 +30,16 @@ func Daemon(floor int64) {
 	socket.AllowThreads(socketThreads)
 	heapFloor = make([]byte, floor)
 	LimitMemory(debug.SetMemoryLimit(-1))
+}
+
+// LimitReaders takes back most of the processors that Daemon has added, until restore is called.
+// A mount that starts meanwhile keeps about one thread for each core waiting for the kernel, since
+// go-fuse goes by GOMAXPROCS. The kernel wakes those in turn. If there are so many that each waits
+// for over 10 ms, Go's monitor thread takes its processor away and never gets to rest.
+func LimitReaders() (restore func()) {
+	all := runtime.GOMAXPROCS(0)
+	runtime.GOMAXPROCS(max(all-socketThreads-spareThreads, minReaders))
+	return func() { runtime.GOMAXPROCS(all) }
 }
 
 // LimitMemory is [debug.SetMemoryLimit] with room for the floor, before or after Daemon.
