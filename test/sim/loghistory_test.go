@@ -45,9 +45,26 @@ func (h *history) since(i int) []*state {
 func (h *history) acknowledge(at time.Time) {
 	s := h.pending
 	s.returned, h.states, h.pending = at, append(h.states, s), nil
-	if s.firm {
+	switch {
+	case s.firm && s.closed != 0:
+		h.require(h.closeEarly(s.closed), "its file was closed in a default folder")
+	case s.firm:
 		h.require(h.last(), "it was in a default folder")
 	}
+}
+
+// closeEarly moves a close back to the file's last change, and returns the index of that. A close
+// that finds all saved need not wait for the changes of other files that have come between.
+func (h *history) closeEarly(key int) int {
+	closed, i := h.now().inodes[key], h.last()
+	for ; i > 0; i-- {
+		n, exists := h.states[i-1].inodes[key]
+		if !exists || n.modes == nil || n.mode != closed.mode || n.content() != closed.data {
+			break
+		}
+		h.states[i-1].inodes[key] = closed
+	}
+	return i
 }
 
 // require rules out every prefix that ends before a state.

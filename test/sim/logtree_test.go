@@ -26,6 +26,8 @@ type tree struct {
 	// firm means that the change which made this tree must be durable once its call returns.
 	// tentative means that only a file that is still open promises it, and reports its loss.
 	firm, tentative bool
+	// closed is the key of the file that the change has closed, or 0.
+	closed int
 }
 
 // An inode is a file, a folder or a symbolic link in a tree.

@@ -270,7 +270,7 @@ func (f *openFile) close(t *tree) error {
 		n.adding, n.written, n.modes = "", false, nil
 		return nil
 	})
-	t.firm = t.firm || changed && !t.inodes[f.key].deferred
+	t.firm, t.closed = t.firm || changed && !t.inodes[f.key].deferred, f.key
 	return err
 }
 
