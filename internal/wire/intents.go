@@ -1,5 +1,7 @@
 package wire
 
+import "google.golang.org/protobuf/proto"
+
 // ApplyIntents sends a part of a session's intent log. A client calls it only after the server
 // has given it a delegation, so an older server never sees it.
 var ApplyIntents = Method[*ApplyIntentsRequest, *ApplyIntentsReply]{64, "apply-intents"}
@@ -32,6 +34,25 @@ func (x *Intent) Names() []*Name {
 		return []*Name{change.Remove.Name}
 	case *Intent_Rename:
 		return []*Name{change.Rename.From, change.Rename.To}
+	}
+	return nil
+}
+
+// Request returns the intent's request, or nil if it is of an unknown kind.
+func (x *Intent) Request() proto.Message {
+	switch change := x.Change.(type) {
+	case *Intent_Create:
+		return change.Create
+	case *Intent_Link:
+		return change.Link
+	case *Intent_Remove:
+		return change.Remove
+	case *Intent_Rename:
+		return change.Rename
+	case *Intent_SetAttr:
+		return change.SetAttr
+	case *Intent_Commit:
+		return change.Commit
 	}
 	return nil
 }

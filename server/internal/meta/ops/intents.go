@@ -63,10 +63,11 @@ func (r *replay) start(ctx context.Context, op func(*files.Tx) error) error {
 
 func (r *replay) applyAll(ctx context.Context) error {
 	for i, intent := range r.req.Intents {
-		err := r.start(ctx, func(tx *files.Tx) error {
+		prefetch := func(tx *txn.Tx) { r.prefetch(tx, intent.Request()) }
+		batch, err := r.Files.StartPrepared(ctx, r.req.Session, prefetch, func(tx *files.Tx) error {
 			return sessions.ApplyOnce(tx.Call, r.req.First+uint64(i), func() error { return r.apply(tx, intent) })
 		})
-		if err != nil {
+		if r.last = max(r.last, batch); err != nil {
 			return err
 		}
 	}
@@ -80,19 +81,19 @@ func (r *replay) apply(tx *files.Tx, intent *wire.Intent) (err error) {
 			return fmt.Errorf("folder %d was changed without a delegation", name.GetDir())
 		}
 	}
-	switch change := intent.Change.(type) {
-	case *wire.Intent_Create:
-		err = r.create(tx, change.Create, intent)
-	case *wire.Intent_Link:
-		_, err = r.addLink(tx, change.Link)
-	case *wire.Intent_Remove:
-		_, err = removeEntry(tx, change.Remove)
-	case *wire.Intent_Rename:
-		_, err = r.renameEntry(tx, change.Rename)
-	case *wire.Intent_SetAttr:
-		_, err = r.applyAttrs(tx, change.SetAttr)
-	case *wire.Intent_Commit:
-		_, err = r.applyCommit(tx, change.Commit)
+	switch req := intent.Request().(type) {
+	case *wire.CreateRequest:
+		err = r.create(tx, req, intent)
+	case *wire.LinkRequest:
+		_, err = r.addLink(tx, req)
+	case *wire.RemoveRequest:
+		_, err = removeEntry(tx, req)
+	case *wire.RenameRequest:
+		_, err = r.renameEntry(tx, req)
+	case *wire.SetAttrRequest:
+		_, err = r.applyAttrs(tx, req)
+	case *wire.CommitRequest:
+		_, err = r.applyCommit(tx, req)
 	default:
 		err = errors.New("an intent is of an unknown kind")
 	}

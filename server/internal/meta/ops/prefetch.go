@@ -1,14 +1,15 @@
 package ops
 
 import (
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/meta/sessions"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // prefetch decodes the records that a request names, before its attempt takes the lock. It only
 // saves time under the lock, so it may leave out any request or record.
-func (s *Service) prefetch(tx *txn.Tx, request sessions.Request) {
+func (s *Service) prefetch(tx *txn.Tx, request proto.Message) {
 	table := s.Files.Inodes
 	switch req := request.(type) {
 	case *wire.CreateRequest:
