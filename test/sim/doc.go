@@ -64,9 +64,10 @@
 //
 //	go test ./test/sim -run TestLog -v -for 5m
 //
-// Two writers make random changes through the Go API, in folders that are durable at fsync
+// Two programs make random changes through the Go API, in folders that are durable at fsync
 // and in default ones. Each has folders of its own, and names of its own in two folders that
-// they share. There they also race to create the same names. Other clients look meanwhile.
+// they share. There they also race to create the same names. One may have a user key, and
+// the other a second thread. Each thread is a writer. Another client looks meanwhile.
 //
 // In a round, servers restart, connections break, quotas are set, the metadata disk fills, or
 // a folder is closed to a writer's user key. None of that may cost an acknowledged change. A
@@ -83,6 +84,9 @@
 //     any mode that it has had since it was opened or synced.
 //   - A power cut may do anything to the bytes of a file with objects that is still open, or
 //     that has the default durability and was not synced.
+//   - If an eviction takes only the writes of an open file, or its name in a default folder, that
+//     file's close must fail, and the next fsync of another need not.
+//   - After an eviction, a client may refuse to rename any older file.
 //   - The second does not run while a server or a link is down, or just after.
 //   - A look is judged only if no call that overlaps it changes what it should see.
 package sim

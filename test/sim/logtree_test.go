@@ -21,8 +21,11 @@ type tree struct {
 	inodes map[int]inode
 	// asUser means that the writer has a user key, so that modes bind it.
 	asUser bool
+	// cramped means that the metadata disk may be full, so that even a small write may go to objects.
+	cramped bool
 	// firm means that the change which made this tree must be durable once its call returns.
-	firm bool
+	// tentative means that only a file that is still open promises it, and reports its loss.
+	firm, tentative bool
 }
 
 // An inode is a file, a folder or a symbolic link in a tree.
@@ -37,7 +40,8 @@ type inode struct {
 	// atSync is the inode's own setting. deferred says that it has that, or has been in a folder that has.
 	atSync, deferred bool
 	// striped means that the file has objects, and exposed that those may be unsynced.
-	striped, exposed bool
+	// bygone means that a lost session has left them so, and no later one knows that.
+	striped, exposed, bygone bool
 }
 
 func (n inode) content() string {
@@ -121,7 +125,9 @@ func (t *tree) create(name string, key int, n inode) error {
 	n.atSync = dir.atSync
 	t.inodes[key] = n
 	err := t.attach(name, key)
-	t.firm = t.firm && !n.mode.IsRegular()
+	if t.firm && n.mode.IsRegular() {
+		t.firm, t.tentative = false, true
+	}
 	return err
 }
 
@@ -165,6 +171,16 @@ func (t *tree) rename(from, to string) error {
 	if err = cmp.Or(err, t.attach(to, t.names[from])); err != nil {
 		return err
 	}
+	// What replaces a name in such a folder is whole, with all that has been written to it.
+	if into, _ := t.at(path.Dir(to)); replaces && into.atSync {
+		n := t.inodes[t.names[to]]
+		if n.written {
+			n.store(n.content())
+			n.adding, n.written = "", false
+		}
+		n.exposed = n.exposed && n.bygone
+		t.inodes[t.names[to]] = n
+	}
 	for _, name := range t.paths() {
 		if name == from || isBelow(name, from) {
 			t.names[to+name[len(from):]] = t.names[name]
@@ -182,8 +198,10 @@ func (t *tree) update(key int, change func(*inode) error) error {
 		return syscall.ENOENT
 	}
 	before := n
+	n.striped = n.striped || t.cramped
 	err := change(&n)
 	t.inodes[key], t.firm = n, !n.deferred && (n.mode != before.mode && n.modes == nil || n.data != before.data)
+	t.tentative = n.modes != nil && n.data == before.data
 	return err
 }
 
