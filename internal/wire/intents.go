@@ -13,6 +13,8 @@ const (
 	// MaxIntents bounds the intents of one message, and MaxShown the views that it asks for.
 	MaxIntents = 512
 	MaxShown   = 4 * MaxIntents
+	// MaxLogBytes is about the most that a client has in its log.
+	MaxLogBytes = 4 << 20
 	// MaxLoan bounds the inode numbers of one loan.
 	MaxLoan = 4096
 	// MaxReservedNames bounds the names that a session has reserved in one folder.

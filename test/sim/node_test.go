@@ -65,10 +65,11 @@ func (w *world) newNode(name string, r *rand.Rand) *node {
 	n := &node{w: w, name: name, addr: name + addrSuffix, rand: r, claims: semaphore.NewWeighted(allClaims)}
 	// Servers that differ in free space give a rebalance something to do.
 	n.space = disk.Space{Device: name, Total: 1 << 30, Free: 1<<29 + r.Uint64N(1<<18)}
-	if name == "meta" {
-		n.space.Total, n.space.Free = 16<<20, 16<<20 // which keeps Pebble's buffers small
-	}
 	n.space.Available = n.space.Free
+	if name == "meta" {
+		// The size keeps Pebble's buffers small. What is available stays large, so that there is room for delegations.
+		n.space.Total, n.space.Free = 16<<20, 16<<20
+	}
 	n.disk = disktest.New(r.Uint64())
 	w.spawn(&w.running, n.supervise)
 	return n

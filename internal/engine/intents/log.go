@@ -19,8 +19,8 @@ import (
 
 const (
 	// A change waits for room when the log has this many intents or bytes. They bound what a crash
-	// can cost, and what the server has to take even if its store is full.
-	maxIntents, maxBytes = 4096, 4 << 20
+	// can cost, and what the server has to keep room for.
+	maxIntents, maxBytes = 4096, wire.MaxLogBytes
 	// The log is sent unasked once it has this many intents or bytes, or has waited for sendAfter.
 	sendIntents, sendBytes = 256, maxMessage / 2
 	sendAfter              = 100 * time.Millisecond

@@ -16,7 +16,7 @@ const clearPatience = 100 * time.Millisecond
 // be refused, so nothing may apply that only the server can check.
 func (s *Service) mayDelegate(tx *files.Tx, n *wire.Inode) bool {
 	return tx.Call.Delegations().Wanted() && s.Cluster.Super().Format >= wire.IntentsFormat &&
-		n.Flags == 0 && n.Nlink > 0 && n.Writing == wire.Writing_WRITING_NONE && !s.Quotas.MayLimit(n) && !s.full()
+		n.Flags == 0 && n.Nlink > 0 && n.Writing == wire.Writing_WRITING_NONE && !s.Quotas.MayLimit(n)
 }
 
 // delegate returns a view with a delegation under the lease that is offered. If there is none,

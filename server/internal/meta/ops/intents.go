@@ -167,9 +167,6 @@ func (r *replay) show(tx *files.Tx, inos []uint64) error {
 	if err := tx.Call.Admit(); err != nil {
 		return err
 	}
-	if r.full() {
-		_ = r.Files.Sessions.RecallDelegations(tx.Tx) // this reply is what the recalls wait for
-	}
 	r.reply.Stop = r.reply.Stop || tx.Call.Delegations().Paused()
 	for _, ino := range inos {
 		n, err := tx.Inodes.Read(ino)

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"maps"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -8,8 +9,12 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
-// recallPoll is how often an operation that has recalled many leases looks whether they are back.
-const recallPoll = time.Millisecond
+const (
+	// recallPoll is how often an operation that has recalled many leases looks whether they are back.
+	recallPoll = time.Millisecond
+	// logRoom is the disk that the store may need for one session's log, which it writes more than once.
+	logRoom = 4 * wire.MaxLogBytes
+)
 
 // Delegations is a [Call] as far as it concerns the leases under which clients answer changes by
 // themselves. Package lease has the rules.
@@ -32,10 +37,33 @@ func (d *Delegations) Inspect(ino uint64, partial bool, name []byte) error {
 func (d *Delegations) Ignore() { d.ignoresDelegations = true }
 
 // Wanted reports whether the session may have delegations. One of a user key may not, since the
-// server has to check each of its changes.
+// server has to check each of its changes. Nor may any, unless the store has room for all logs.
 func (d *Delegations) Wanted() bool {
 	s := (*Call)(d).session()
-	return s != nil && s.logsIntents && s.uid == nil && d.tx.User == nil
+	if s == nil || !s.logsIntents || s.uid != nil || d.tx.User != nil {
+		return false
+	}
+	logs := len(d.table.logging)
+	if _, counted := d.table.logging[s.id]; !counted {
+		logs++
+	}
+	return d.table.hasRoomFor(logs)
+}
+
+func (t *Table) hasRoomFor(logs int) bool { return t.db.Room()/logRoom >= uint64(logs) }
+
+// superviseLogs keeps count of the sessions that may have intents, and recalls all delegations while
+// the store could still take what those have. An intent can't be refused, and a store must never fill up.
+func (t *Table) superviseLogs(now time.Time) {
+	// A client gives up a delegation that it doesn't use, or else it is silent and gets evicted.
+	maps.DeleteFunc(t.logging, func(id uint64, usedAt time.Time) bool { return t.sessions[id] == nil || now.Sub(usedAt) > 2*t.timeout })
+	t.recallIfShort(now)
+}
+
+func (t *Table) recallIfShort(now time.Time) {
+	if !t.hasRoomFor(len(t.logging)) {
+		t.leases.RecallDelegations(now)
+	}
 }
 
 // Paused reports whether all delegations are being recalled.
@@ -52,7 +80,10 @@ func (d *Delegations) OfferSole(ino uint64) wire.Lease {
 }
 
 // Delegate makes a delegation of a write lease that this attempt has granted.
-func (d *Delegations) Delegate(ino uint64) { d.table.leases.Delegate(ino, d.request.Session) }
+func (d *Delegations) Delegate(ino uint64) {
+	d.table.leases.Delegate(ino, d.request.Session)
+	d.table.logging[d.request.Session] = d.tx.Now
+}
 
 // DelegateNew records the delegation that a client has of each inode that it makes by an intent.
 // No reply tells of it, so its seq is 0.

@@ -28,6 +28,7 @@ func (t *Table) Supervise(tx *txn.Tx) {
 	}
 	if !t.InGrace() {
 		t.locks.queue.Expire(tx.Now)
+		t.superviseLogs(tx.Now)
 	}
 	t.leaseShare = t.leases.Share(t.LeaseBudget)
 }

@@ -38,7 +38,9 @@ func (t *Table) Reclaim(ctx context.Context, req *wire.ReclaimRequest) (*wire.Em
 			return wire.Failf(wire.CodeSessionLost, "session %d reclaims what it never had", s.id)
 		}
 		for _, held := range req.Leases {
-			held.Delegated = held.Delegated && s.uid == nil
+			if held.Delegated = held.Delegated && s.uid == nil; held.Delegated {
+				t.logging[s.id] = tx.Now
+			}
 			t.leases.Reclaim(s.id, held)
 		}
 		t.locks.reclaim(s.id, req)

@@ -30,6 +30,8 @@ func ApplyOnce(c *Call, number uint64, apply func() error) error {
 	case number > last.number+1:
 		return wire.Failf(wire.CodeSessionLost, "intent %d follows %d, so the metadata has gone back in time", number, last.number)
 	}
+	c.table.logging[s.id] = c.tx.Now
+	c.table.recallIfShort(c.tx.Now)
 	// The session holds all that its intents touch, and two that share a folder must not wait for each other.
 	c.Delegations().Ignore()
 	if err := apply(); err != nil {

@@ -65,13 +65,14 @@ type Table struct {
 	leases     *lease.Table
 	leaseShare int // of each session, or 0 while all fit in the budget
 	locks      lockTable
+	logging    map[uint64]time.Time // when the sessions that may have intents last got or used a delegation
 }
 
 // Load reads the stored sessions, and begins the grace period. A silent session lives for timeout.
 func Load(db txn.Keyspace, cluster Cluster, timeout time.Duration, log *zap.Logger) (*Table, error) {
 	t := &Table{
 		LeaseBudget: DefaultLeaseBudget, db: db, cluster: cluster, timeout: timeout, log: log,
-		sessions: map[uint64]*session{}, reclaimed: make(chan struct{}),
+		sessions: map[uint64]*session{}, reclaimed: make(chan struct{}), logging: map[uint64]time.Time{},
 	}
 	t.leases = lease.New(t.firstSeq(), t.sendRecall)
 	t.locks.init()

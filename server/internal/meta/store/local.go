@@ -48,6 +48,7 @@ type local struct {
 	headroom, reserve uint64
 	spares            *spares
 	full, roomy       atomic.Bool
+	room              atomic.Uint64
 
 	// measuring keeps an older look at the disk from overruling a newer one.
 	measuring iolock.Mutex
@@ -110,7 +111,8 @@ func OpenLocal(f *folder.Folder, log *zap.Logger) (Store, error) {
 	return s, nil
 }
 
-func (s *local) Full() bool { return s.full.Load() }
+func (s *local) Full() bool   { return s.full.Load() }
+func (s *local) Room() uint64 { return s.room.Load() }
 
 func (s *local) Apply(writes []Write, placed func()) error {
 	err := s.pebbleStore.Apply(writes, placed)
@@ -164,6 +166,11 @@ func (s *local) measure(writing bool) {
 		s.hasReserve = s.makeReserve()
 	}
 	full := !s.hasReserve || usage.Available < s.headroom || !hasInodes
+	if full {
+		s.room.Store(0)
+	} else {
+		s.room.Store(usage.Available - s.headroom)
+	}
 	switch was := s.full.Swap(full); {
 	case full && !was && !hasInodes && usage.Available >= s.headroom:
 		s.log.Warn("the metadata server's disk is out of inodes: no file can be made until some are freed", zap.String("dir", s.folder.Path()))

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"math"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -95,7 +96,8 @@ func (s pebbleStore) Apply(writes []Write, placed func()) error {
 	return batch.SyncWait()
 }
 
-func (pebbleStore) Full() bool { return false }
+func (pebbleStore) Full() bool   { return false }
+func (pebbleStore) Room() uint64 { return math.MaxUint64 }
 
 // Held is always nil, since the folder is locked.
 func (pebbleStore) Held() error { return nil }

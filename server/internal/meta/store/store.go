@@ -26,6 +26,9 @@ type Store interface {
 	Apply(writes []Write, placed func()) error
 	// Full reports, without waiting, that the store should not grow. Apply still works.
 	Full() bool
+	// Room returns, without waiting, how many bytes of disk are left until it is full. A store that
+	// can't tell returns the highest number.
+	Room() uint64
 	// Held reports, without waiting, whether this is still the only writer. Once it
 	// gives an error, what was read may be out of date, and every Apply fails.
 	Held() error

@@ -147,6 +147,9 @@ func (db *DB) Flush() error { return db.Await(db.Newest()) }
 // Full reports whether the store should not grow.
 func (db *DB) Full() bool { return db.store.Full() }
 
+// Room returns how many bytes of disk are left until the store is full.
+func (db *DB) Room() uint64 { return db.store.Room() }
+
 // Fail reports that the server can't go on. It returns the error for a caller, who should
 // wait for the next server.
 func (db *DB) Fail(err error) error {

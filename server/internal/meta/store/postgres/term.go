@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -214,6 +215,9 @@ func (t *Term) retry(attempt func() error) error {
 
 // Full is never true: the database's disk is out of sight.
 func (t *Term) Full() bool { return false }
+
+// Room implements store.Store.
+func (t *Term) Room() uint64 { return math.MaxUint64 }
 
 // Close ends the term, and lets another begin at once.
 func (t *Term) Close() error {
