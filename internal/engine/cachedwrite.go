@@ -40,7 +40,6 @@ func (n *node) dropPrivilegesAlone(ctx context.Context, s *session.Session, setg
 		req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: ino, Change: &wire.AttrChange{DropPrivileges: true, DropSetgid: setgid}}
 		err = changeAlone(ctx, n, s, changeOf(n.e, wire.SetAttr, req, nil))
 	}
-	kernel := n.e.leases.Kernel()
-	n.e.mon.Unlocked(func() { kernel.DropAttrs(ino) })
+	n.e.leases.DropAttrs(ino)
 	return err
 }

@@ -140,10 +140,9 @@ func changeOf[Q interface {
 // dropAttrs follows a change that was carried out after its caller had given up, and of which
 // the Kernel therefore knows nothing. reply is nil if it was not carried out.
 func (e *Engine) dropAttrs(reply *wire.ChangeReply) {
-	kernel := e.leases.Kernel()
 	for _, view := range []*wire.View{reply.GetSubject(), reply.GetDir(), reply.GetToDir(), reply.GetOther()} {
 		if view != nil {
-			e.mon.Unlocked(func() { kernel.DropAttrs(view.Inode.Ino) })
+			e.leases.DropAttrs(view.Inode.Ino)
 		}
 	}
 }

@@ -31,7 +31,6 @@ func (n *node) judgeWrite(ctx context.Context, flags Flags) (Flags, error) {
 		return flags | dropSetgid, nil // it has pages locked, so it must not wait for a recall
 	}
 	err := n.setAttr(ctx, &wire.AttrChange{DropPrivileges: true, DropSetgid: true})
-	kernel, ino := n.e.leases.Kernel(), n.lease.Ino()
-	n.e.mon.Unlocked(func() { kernel.DropAttrs(ino) })
+	n.e.leases.DropAttrs(n.lease.Ino())
 	return flags, err
 }

@@ -240,8 +240,7 @@ func (n *node) dropPrivileges(ctx context.Context, flags Flags) (err error) {
 	if (err == nil || errors.Is(err, syscall.ENODATA)) && flags&DropPrivileges != 0 {
 		err = n.setAttr(ctx, &wire.AttrChange{DropPrivileges: true})
 	}
-	kernel := n.e.leases.Kernel()
-	n.e.mon.Unlocked(func() { kernel.DropAttrs(ino) })
+	n.e.leases.DropAttrs(ino)
 	if errors.Is(err, syscall.ENODATA) {
 		return nil
 	}

@@ -67,6 +67,12 @@ func NewManager(mon *monitor.Monitor, config Config) *Manager {
 // Kernel returns the cache above the engine.
 func (m *Manager) Kernel() Kernel { return m.kernel }
 
+// DropAttrs has the kernel drop an inode's attributes. It lets go of the mutex.
+func (m *Manager) DropAttrs(ino uint64) {
+ kernel := m.kernel
+ m.mon.Unlocked(func() { kernel.DropAttrs(ino) })
+}
+
 // SetKernel puts a cache above the engine.
 func (m *Manager) SetKernel(k Kernel) { m.kernel = k }
 

@@ -168,7 +168,7 @@ func (r *Release) clearCaches(recall *wire.Recall) wire.Lease {
 // dropped again in a further pass. Reads outside the range of a pass wait.
 func (r *Release) dropContent(kernel Kernel) {
 	in, mon := r.inode, r.inode.m.mon
-	mon.Unlocked(func() { kernel.DropAttrs(in.ino) })
+	in.m.DropAttrs(in.ino)
 	if !in.paged || !r.live() {
 		return
 	}
