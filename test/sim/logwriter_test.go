@@ -232,6 +232,9 @@ func (wr *writer) openAt(r *rand.Rand, name string, flag int) *openFile {
 		}
 	}
 	if !wr.take(s) {
+		if !wr.dead() && f.File != nil { // the call has outlasted an eviction
+			_ = wr.call("close "+name, f.closing().do) // nothing was written
+		}
 		return nil
 	}
 	wr.open = append(wr.open, f)
