@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -111,4 +112,23 @@ func TestAnUnsyncedFileDoesNotHoldUpOtherFolders(t *testing.T) {
 	wantContent(t, b, "home/small", []byte("inline"))
 	link.paused.Store(false)
 	check(t, small.Sync())
+}
+
+// A power cut must not leave a size that covers bytes which were never synced.
+func TestACommitInScratchWaitsForItsSync(t *testing.T) {
+	t.Parallel()
+	const delay = 500 * time.Millisecond
+	cluster, ctx := pfstest.Start(t), t.Context()
+	a, link := dialSlowly(t, cluster, func(addr string) bool { return addr != cluster.Addr })
+	b := cluster.Dial(t)
+	check(t, a.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtSync}))
+	f := open(t, a, "big", create|syscall.O_DIRECT)
+	must(f.Write(gen.Bytes(1, 100<<10)))
+	link.paused.Store(true)
+	began := time.Now()
+	time.AfterFunc(delay, func() { link.paused.Store(false) })
+	check(t, f.Close())
+	if size := must(b.Stat(ctx, "big")).Size(); size != 100<<10 || time.Since(began) < delay {
+		t.Errorf("the server had a size of %d after %v, and no sync could end before %v", size, time.Since(began), delay)
+	}
 }

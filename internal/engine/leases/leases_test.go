@@ -149,3 +149,20 @@ func TestCredentialsProveRightsUntilTheyAge(t *testing.T) {
 		}
 	})
 }
+
+func TestADelegationIsReclaimedUntilItsReleaseHasEnded(t *testing.T) {
+	withInode(t, func(t *testing.T, f *fake) {
+		granted := view(exclusive, 1, 1)
+		granted.Delegated, f.lastSeq = true, 1
+		f.Install(granted, time.Now())
+		f.use(t, Need{Want: wire.Want_WANT_WRITE})
+		f.recall(read)
+		if f.Delegation().Usable() || !f.m.Reclaim(&f.Inode).Delegated {
+			t.Error("during its recall, the delegation serves for new changes or is not reclaimed")
+		}
+		f.Done()
+		if f.settle(); f.m.Reclaim(&f.Inode).Delegated {
+			t.Error("a delegation that was given up is reclaimed")
+		}
+	})
+}
