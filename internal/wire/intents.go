@@ -15,7 +15,7 @@ const (
 	MaxShown   = 4 * MaxIntents
 	// MaxLogBytes is about the most that a client has in its log.
 	MaxLogBytes = 4 << 20
-	// MaxLoan bounds the inode numbers of one loan.
+	// MaxLoan bounds the inode numbers that one request can ask for.
 	MaxLoan = 4096
 	// MaxReservedNames bounds the names that a session has reserved in one folder.
 	MaxReservedNames = 1024

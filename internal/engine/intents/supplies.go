@@ -1,7 +1,6 @@
 package intents
 
 import (
-	"math/rand/v2"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -19,15 +18,13 @@ type Numbers struct {
 	suspended   bool
 }
 
-// Wanted returns how many numbers to ask for, which is 0 while there are enough. The count varies,
-// because the server spreads files by their numbers: with a fixed one, sessions that make one
-// file each could all hit the same I/O server.
+// Wanted returns how many numbers to ask for, which is 0 while there are enough.
 func (n *Numbers) Wanted() uint32 {
-	size := min(max(2*n.taken, firstLoan), wire.MaxLoan/2)
+	size := min(max(2*n.taken, firstLoan), wire.MaxLoan)
 	if n.left > size/2 {
 		return 0
 	}
-	return uint32(size + rand.Uint64N(size))
+	return uint32(size)
 }
 
 // Add takes a loan, which may be nil.

@@ -29,10 +29,12 @@ func (all loans) find(ino uint64) (int, bool) {
 
 func (o *Numbers) stale(l *records.Loan) bool { return l.First < o.open().GetFirst() }
 
-// Lend sets numbers aside for a session.
+// Lend sets at least count numbers aside for a session. Files are spread by their numbers, so with
+// loans of one size, sessions that make one file each could all hit the same I/O server.
 func (o *Numbers) Lend(tx *txn.Tx, session uint64, count uint32) *wire.Loan {
-	super := o.super.Edit(tx)
-	loan := &records.Loan{Session: session, First: super.NextIno, End: super.NextIno + uint64(min(count, wire.MaxLoan))}
+	const goldenRatio = 0x9e3779b97f4a7c15
+	super, extra := o.super.Edit(tx), session*goldenRatio>>59
+	loan := &records.Loan{Session: session, First: super.NextIno, End: super.NextIno + uint64(min(count, wire.MaxLoan)) + extra}
 	super.NextIno = loan.End
 	o.db.Put(tx, tables.Loans.Key(loan.End), loan)
 	tx.OnCommit(func() { o.loans = append(o.loans, loan) })
