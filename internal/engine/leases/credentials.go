@@ -35,10 +35,14 @@ func (c *Credentials) updated(view *wire.View) *Credentials {
 		*c = Credentials{}
 	}
 	c.pass, c.seq = view.Pass, view.Seq
+	c.takeCapabilities(view)
+	return c
+}
+
+func (c *Credentials) takeCapabilities(view *wire.View) {
 	if view.Capabilities != nil && view.Inode.Version >= c.inode.GetVersion() {
 		c.capabilities, c.inode, c.issuedAt = view.Capabilities, view.Inode, time.Now()
 	}
-	return c
 }
 
 // Capabilities returns them with the inode whose objects they are for, which is nil if

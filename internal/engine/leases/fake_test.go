@@ -29,9 +29,9 @@ const (
 // The monitor's mutex guards it, so the methods that are called without the mutex take it.
 type fake struct {
 	Inode
-	session *session.Session
-	calls   []string
-	lastSeq uint64
+	session       *session.Session
+	calls         []string
+	lastSeq, base uint64
 
 	files, writers int
 	dirty, failed  bool
@@ -87,7 +87,7 @@ func (f *fake) wantCalls(t *testing.T, want string) {
 
 func (f *fake) Await(context.Context) (*session.Session, error) { return f.session, f.awaitErr }
 func (f *fake) Current() *session.Session                       { return f.session }
-func (f *fake) Base() uint64                                    { return 0 }
+func (f *fake) Base() uint64                                    { return f.base }
 
 func (f *fake) Lose(s *session.Session) {
 	s.End()

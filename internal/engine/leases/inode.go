@@ -132,6 +132,9 @@ func (in *Inode) Install(view *wire.View, now time.Time) (u Update) {
 	base := in.m.config.Server.Base()
 	if view.Pass != nil && view.Seq >= base {
 		in.credentials = in.credentials.updated(view)
+	} else if in.credentials != nil && !in.credentials.lapsed {
+		// An answer from before a restart grants nothing, but its capabilities last as long as the session.
+		in.credentials.takeCapabilities(view)
 	}
 	if in.meta.Nlink == 0 || view.Lease > wire.Lease_LEASE_READ {
 		in.owner.Activate()

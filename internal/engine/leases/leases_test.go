@@ -166,3 +166,18 @@ func TestADelegationIsReclaimedUntilItsReleaseHasEnded(t *testing.T) {
 		}
 	})
 }
+
+// The first write to a file's objects goes ahead on the answer to its commit, which a server that
+// has restarted may only repeat.
+func TestAnAnswerFromBeforeARestartBringsItsCapabilities(t *testing.T) {
+	withInode(t, func(t *testing.T, f *fake) {
+		granted, repeated := view(exclusive, 1, 1), view(none, 2, 2)
+		granted.Pass, repeated.Pass, repeated.Capabilities = &wire.Pass{}, &wire.Pass{}, []*wire.Capability{{Rights: wire.RightWrite}}
+		f.Install(granted, time.Now())
+		f.base = 100
+		f.Install(repeated, time.Now())
+		if inode, capabilities := f.Credentials().Capabilities(); inode != repeated.Inode || len(capabilities) != 1 {
+			t.Errorf("the capabilities are %v, for %v", capabilities, inode)
+		}
+	})
+}
