@@ -94,7 +94,9 @@ func (w *sweeper) sweepActive(now time.Time) {
 				deleted = append(deleted, n.beginRelease())
 			}
 		case n.lease.Delegation().Worthwhile(now) && !n.data.Dirty():
-		case lease == wire.Lease_LEASE_EXCLUSIVE && (resting || in.IsDir() && n.idle()):
+		case lease == wire.Lease_LEASE_EXCLUSIVE && in.IsDir() && !resting:
+			n.lease.GiveUp(wire.Lease_LEASE_READ)
+		case resting && lease == wire.Lease_LEASE_EXCLUSIVE:
 			// The next reader then needs no recall.
 			unused = append(unused, n.beginRelease())
 		case resting && lease == wire.Lease_LEASE_SHARED_WRITE, lease.Shared() && now.Sub(n.lease.SharedAt()) > sharingInterval:

@@ -76,6 +76,9 @@ func (f *fake) Allow(context.Context, *wire.AllowRequest) (*wire.View, error) {
 func (f *fake) Commit(_ context.Context, _ *session.Session, req *wire.CommitRequest, _ time.Time) error {
 	f.commits, f.meta = append(f.commits, req), proto.CloneOf(f.meta)
 	f.meta.Size, f.meta.Inline = max(f.meta.Size, req.Change.GetSize()), f.meta.Inline && !req.Spilled
+	if req.BeginWriting {
+		f.meta.Writing = wire.Writing_WRITING_EXCLUSIVE
+	}
 	return nil
 }
 

@@ -15,13 +15,14 @@ const firstLoan = 32
 type Numbers struct {
 	loans       []*wire.Loan
 	left, taken uint64
-	suspended   bool
+	// active is set once the server has delegated a folder. So a session that makes one file borrows nothing.
+	active bool
 }
 
 // Wanted returns how many numbers to ask for, which is 0 while there are enough.
 func (n *Numbers) Wanted() uint32 {
 	size := min(max(2*n.taken, firstLoan), wire.MaxLoan)
-	if n.left > size/2 {
+	if !n.active || n.left > size/2 {
 		return 0
 	}
 	return uint32(size)
@@ -35,7 +36,7 @@ func (n *Numbers) Add(loan *wire.Loan) {
 }
 
 // Ready reports whether Next and Take may be called.
-func (n *Numbers) Ready() bool { return n.left > 0 && !n.suspended }
+func (n *Numbers) Ready() bool { return n.left > 0 && n.active }
 
 // Next returns the number that Take would.
 func (n *Numbers) Next() uint64 { return n.loans[0].First }
@@ -51,10 +52,10 @@ func (n *Numbers) Take() uint64 {
 }
 
 // Suspend withholds the numbers until Resume.
-func (n *Numbers) Suspend() { n.suspended = true }
+func (n *Numbers) Suspend() { n.active = false }
 
 // Resume is called when the server has delegated a folder.
-func (n *Numbers) Resume() { n.suspended = false }
+func (n *Numbers) Resume() { n.active = true }
 
 // maxPlacements bounds the layouts that are remembered.
 const maxPlacements = 8

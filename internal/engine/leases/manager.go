@@ -69,8 +69,8 @@ func (m *Manager) Kernel() Kernel { return m.kernel }
 
 // DropAttrs has the kernel drop an inode's attributes. It lets go of the mutex.
 func (m *Manager) DropAttrs(ino uint64) {
- kernel := m.kernel
- m.mon.Unlocked(func() { kernel.DropAttrs(ino) })
+	kernel := m.kernel
+	m.mon.Unlocked(func() { kernel.DropAttrs(ino) })
 }
 
 // SetKernel puts a cache above the engine.
