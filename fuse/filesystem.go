@@ -9,6 +9,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
@@ -32,6 +33,7 @@ type filesystem struct {
 	calls   callWatcher
 
 	commands   *keyless.Relay
+	lists      *lists.Server
 	features   features
 	sharedMmap mountopt.SharedMmap
 
@@ -39,9 +41,15 @@ type filesystem struct {
 	failures logonce.Set[string]
 }
 
-func newFilesystem(e *engine.Engine, top top, mount *mountpoint.Flags, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) gofuse.RawFileSystem {
+func newFilesystem(e *engine.Engine, top top, mount *mountpoint.Flags, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) *filesystem {
 	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, mount: mount, commands: commands, sharedMmap: sharedMmap, log: log}
-	if top == gofuse.FUSE_ROOT_ID {
+	fs.lists = lists.NewServer(e.Stats().Limit/listShare, func(err error) syscall.Errno { return syscall.Errno(fs.status(err)) })
+	return fs
+}
+
+// rooted returns the filesystem as the kernel must see it, with the mounted folder as its root.
+func (fs *filesystem) rooted() gofuse.RawFileSystem {
+	if fs.top == gofuse.FUSE_ROOT_ID {
 		return fs
 	}
 	return subfolder{fs}

@@ -6,6 +6,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/internal/keyless"
 )
 
@@ -15,6 +16,8 @@ func (fs *filesystem) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, request 
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
 	switch in.Cmd {
+	case lists.Ioctl:
+		return fs.serveList(ctx, in, request, reply)
 	case keyless.IoctlStart:
 		if in.Flags&gofuse.IOCTL_DIR != 0 {
 			// The server may not know the folder yet.

@@ -3,6 +3,7 @@ package fuse
 import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/internal/rpc/yield"
 	"github.com/pfs/pfs/internal/telemetry/load"
 	"github.com/pfs/pfs/internal/telemetry/meter"
@@ -14,7 +15,7 @@ import (
 type metered struct {
 	gofuse.RawFileSystem
 	lookup, getattr, setattr, open, create, mkdir, link, remove, rename, readdir meter.Meter
-	close, fsync, fallocate, read, write, copy, xattr, statfs                    meter.Meter
+	close, fsync, fallocate, read, write, copy, xattr, statfs, list              meter.Meter
 
 	callers *load.Ledger
 }
@@ -25,7 +26,7 @@ func (m *metered) byName() map[string]*meter.Meter {
 		"create": &m.create, "mkdir": &m.mkdir, "link": &m.link, "remove": &m.remove,
 		"rename": &m.rename, "readdir": &m.readdir, "close": &m.close, "fsync": &m.fsync,
 		"fallocate": &m.fallocate, "read": &m.read, "write": &m.write, "copy": &m.copy,
-		"xattr": &m.xattr, "statfs": &m.statfs,
+		"xattr": &m.xattr, "statfs": &m.statfs, "list": &m.list,
 	}
 }
 
@@ -66,10 +67,29 @@ func (m *metered) CopyFileRange(c <-chan struct{}, in *gofuse.CopyFileRangeIn) (
 	return n, m.countData(&m.copy, in.Caller, began, status, int(n), int(n))
 }
 
+// Ioctl counts the bytes of a list when it is carried out, and not as they travel.
+func (m *metered) Ioctl(c <-chan struct{}, in *gofuse.IoctlIn, request []byte, out *gofuse.IoctlOut, reply []byte) gofuse.Status {
+	began := begin()
+	status := m.RawFileSystem.Ioctl(c, in, request, out, reply)
+	if in.Cmd == lists.Ioctl && status.Ok() {
+		read, written, errno := lists.Outcome(reply)
+		m.countData(&m.list, in.Caller, began, gofuse.Status(errno), read, written)
+	}
+	return status
+}
+
+// ofXattr returns the meter for the getting or setting of an extended attribute.
+func (m *metered) ofXattr(name string) *meter.Meter {
+	if _, ok := lists.Token(name); ok {
+		return &m.list
+	}
+	return &m.xattr
+}
+
 func (m *metered) GetXAttr(c <-chan struct{}, in *gofuse.InHeader, name string, out []byte) (uint32, gofuse.Status) {
 	began := begin()
 	n, status := m.RawFileSystem.GetXAttr(c, in, name, out)
-	return n, m.count(&m.xattr, in.Caller, began, status)
+	return n, m.count(m.ofXattr(name), in.Caller, began, status)
 }
 
 func (m *metered) ListXAttr(c <-chan struct{}, in *gofuse.InHeader, out []byte) (uint32, gofuse.Status) {
@@ -79,7 +99,7 @@ func (m *metered) ListXAttr(c <-chan struct{}, in *gofuse.InHeader, out []byte) 
 }
 
 func (m *metered) SetXAttr(c <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
-	return m.count(&m.xattr, in.Caller, begin(), m.RawFileSystem.SetXAttr(c, in, name, value))
+	return m.count(m.ofXattr(name), in.Caller, begin(), m.RawFileSystem.SetXAttr(c, in, name, value))
 }
 
 func (m *metered) RemoveXAttr(c <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {

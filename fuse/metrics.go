@@ -38,7 +38,7 @@ func (m *Mount) report(r metrics.Report) {
 	for to, requests := range map[string]meter.Reading{"meta": stats.Meta, "io": stats.Data} {
 		r.With("to", to).Durations("pfs_mount_request_duration_seconds", "Time that servers took to answer the mount, with the network's.", requests)
 	}
-	for use, bytes := range map[string]int64{"cache": stats.Cached, "write-behind": stats.Dirty, "read-ahead": stats.Ahead} {
+	for use, bytes := range map[string]int64{"cache": stats.Cached, "write-behind": stats.Dirty, "read-ahead": stats.Ahead, "lists": m.lists.Memory()} {
 		r.With("use", use).Gauge("pfs_mount_memory_bytes", "Bytes of buffers and caches.", float64(bytes))
 	}
 	r.Gauge("pfs_mount_memory_limit_bytes", "The bound on buffers and caches.", float64(stats.Limit))

@@ -17,6 +17,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
@@ -67,6 +68,7 @@ type Mount struct {
 	// unguard is nil if the mount has no guard.
 	unguard  func()
 	commands *keyless.Relay
+	lists    *lists.Server
 }
 
 // Check reports why Start could not mount on dir, as far as that can be known
@@ -115,14 +117,15 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
 	commands := keyless.NewRelay(e.MetaEndpoint())
 	flags := mountpoint.WatchFlags(point, options.DirectMountFlags, options.DirectMountStrict)
-	fs := &metered{RawFileSystem: newFilesystem(e, top, flags, commands, options.sharedMmap, log), callers: callers}
+	inner := newFilesystem(e, top, flags, commands, options.sharedMmap, log)
+	fs := &metered{RawFileSystem: inner.rooted(), callers: callers}
 	server, err := gofuse.NewServer(fs, point.Path(), &options.MountOptions)
 	if err != nil {
 		flags.Close()
 		point.Unmake()
 		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.Path(), err), e.Close())
 	}
-	m := &Mount{point: point, engine: e, commands: commands, metered: fs, done: make(chan struct{})}
+	m := &Mount{point: point, engine: e, commands: commands, lists: inner.lists, metered: fs, done: make(chan struct{})}
 	m.close = sync.OnceValue(m.unmount)
 	go func() {
 		server.Serve()

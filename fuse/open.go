@@ -15,6 +15,7 @@ import (
 
 type openFile struct {
 	*engine.File
+	flags uint32 // of its open
 	// cached is set if the kernel sends this file's reads and writes through its page cache.
 	cached   bool
 	rollback rollbackGuard
@@ -53,7 +54,7 @@ func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *
 	// This may read the file, which must not count.
 	cached := fs.usesPageCache(ctx, file, flags)
 	fs.countReads(file, flags)
-	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file, cached: cached}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
+	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file, flags: flags, cached: cached}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
 	if cached {
 		out.OpenFlags = gofuse.FOPEN_KEEP_CACHE
 	}
@@ -125,6 +126,7 @@ func (fs *filesystem) Release(cancel <-chan struct{}, in *gofuse.ReleaseIn) {
 	defer ctx.end()
 	ctx.purpose, ctx.limit = forKernel, releaseLimit
 	file := fs.files.remove(in.Fh)
+	fs.lists.Release(in.Fh)
 	var err error
 	fs.owners.release(file, func(owner locks.Owner) { err = errors.Join(err, file.unlock(ctx, owner)) })
 	if err := errors.Join(err, file.Close(ctx)); err != nil {

@@ -9,10 +9,15 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 func (fs *filesystem) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
+	if token, ok := lists.Token(name); ok {
+		n, err := fs.lists.Pull(token, in.NodeId, dest)
+		return uint32(n), fs.status(err)
+	}
 	ctx := fs.begin(cancel, in)
 	defer ctx.end()
 	value, err := fs.getXattr(ctx, in.NodeId, name)
@@ -28,6 +33,13 @@ func (fs *filesystem) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name
 func (fs *filesystem) getXattr(ctx context.Context, ino uint64, name string) ([]byte, error) {
 	if report, ok := reports[name]; ok {
 		return report(ctx, fs, ino)
+	}
+	if after, ok := lists.ServersAfter(name); ok {
+		status, err := fs.engine.Status(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return lists.ServerPage(status.Servers, after)
 	}
 	if key, ok, err := fs.layoutKey(ctx, ino, name); err != nil {
 		return nil, err
@@ -67,6 +79,9 @@ func (fs *filesystem) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, des
 }
 
 func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
+	if token, ok := lists.Token(name); ok {
+		return fs.status(fs.lists.Push(token, in.NodeId, value))
+	}
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
 	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {

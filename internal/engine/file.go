@@ -94,6 +94,13 @@ func (e *Engine) IsOpen(ino uint64) bool {
 // Ino returns the file's inode number.
 func (f *File) Ino() uint64 { return f.n.lease.Ino() }
 
+// HasWriters reports whether this client has the file open for writing, through any File.
+func (f *File) HasWriters() bool {
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	return f.n.files.Writers() > 0
+}
+
 // Close flushes and closes the file. It is closed even if that fails.
 func (f *File) Close(ctx context.Context) error {
 	e, n := f.e, f.n

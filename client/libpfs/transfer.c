@@ -1,0 +1,103 @@
+/* The calls that move data. Each chooses, window by window, between a list and plain calls. */
+#define _GNU_SOURCE
+#define _FILE_OFFSET_BITS 64
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#include "channel.h"
+#include "plain.h"
+
+/* A call has all the memory that one call of the library needs, however long its pattern is. */
+struct call {
+	struct pfs_channel channel;
+	struct pfs_run runs[];
+};
+
+/* check_access returns 0, or the errno that refuses the descriptor. */
+static int check_access(int fd, enum pfs_direction direction)
+{
+	int flags = fcntl(fd, F_GETFL);
+	if (flags < 0)
+		return errno;
+	int mode = flags & O_ACCMODE;
+	if (flags & O_PATH || (mode != O_RDWR && mode != (direction == PFS_READ ? O_RDONLY : O_WRONLY)))
+		return EBADF;
+	/* There pwritev would ignore its offset. */
+	return direction == PFS_WRITE && flags & O_APPEND ? EINVAL : 0;
+}
+
+/* Only the kernel can enforce the process's limit on the size of files, and send its signal. */
+static bool passes_size_limit(enum pfs_direction direction, const struct pfs_window *window)
+{
+	struct rlimit limit;
+	return direction == PFS_WRITE && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+	       (rlim_t)window->file_end > limit.rlim_cur;
+}
+
+static ssize_t move_windows(struct call *call, enum pfs_direction direction,
+			    const struct pfs_pattern *pattern)
+{
+	ssize_t total = 0;
+	for (size_t first = 0; first < pattern->count;) {
+		struct pfs_window window = pfs_window_cut(pattern, first, call->runs);
+		ssize_t n = PFS_DECLINED;
+		if (pfs_window_is_scattered(&window) && !passes_size_limit(direction, &window))
+			n = pfs_channel_move(&call->channel, direction, &window);
+		if (n == PFS_DECLINED)
+			n = pfs_plain_move(call->channel.fd, direction, window.slice);
+		if (n < 0)
+			return -1;
+		total += n;
+		first = window.slice.end;
+	}
+	return total;
+}
+
+static ssize_t move(int fd, enum pfs_direction direction, const struct pfs_pattern *pattern,
+		    int refusal)
+{
+	int error = check_access(fd, direction);
+	if (error != 0 || refusal != 0) {
+		errno = error != 0 ? error : refusal;
+		return -1;
+	}
+	size_t max_runs = pattern->count < PFS_MAX_RUNS ? pattern->count : PFS_MAX_RUNS;
+	struct call *call = NULL;
+	if (pattern->count > 2 && pfs_is_regular(fd))
+		call = malloc(sizeof *call + max_runs * sizeof *call->runs);
+	if (!call)
+		return pfs_plain_move(fd, direction, (struct pfs_slice){pattern, 0, pattern->count});
+	call->channel.fd = fd;
+	call->channel.absent = false;
+	ssize_t n = move_windows(call, direction, pattern);
+	error = errno;
+	free(call);
+	errno = error;
+	return n;
+}
+
+ssize_t pfs_read_list(int fd, const struct pfs_segment *segments, size_t count)
+{
+	struct pfs_pattern pattern;
+	return move(fd, PFS_READ, &pattern, pfs_pattern_of_list(&pattern, segments, count));
+}
+
+ssize_t pfs_write_list(int fd, const struct pfs_segment *segments, size_t count)
+{
+	struct pfs_pattern pattern;
+	return move(fd, PFS_WRITE, &pattern, pfs_pattern_of_list(&pattern, segments, count));
+}
+
+ssize_t pfs_read_strided(int fd, const struct pfs_strided *pattern)
+{
+	struct pfs_pattern checked;
+	return move(fd, PFS_READ, &checked, pfs_pattern_of_strided(&checked, pattern));
+}
+
+ssize_t pfs_write_strided(int fd, const struct pfs_strided *pattern)
+{
+	struct pfs_pattern checked;
+	return move(fd, PFS_WRITE, &checked, pfs_pattern_of_strided(&checked, pattern));
+}

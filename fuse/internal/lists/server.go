@@ -1,0 +1,150 @@
+package lists
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/pfs/pfs/internal/engine"
+)
+
+// A File is an open file, as the caller of one request may use it.
+type File interface {
+	// Permit returns why the descriptor does not allow an op, if it does not.
+	Permit(Op) error
+	// ReadList fills what lies of the list below the size that it returns.
+	ReadList(context.Context, engine.List) (size int64, err error)
+	WriteList(context.Context, engine.List) error
+}
+
+// An Origin says which open file a request came through, and from whom.
+type Origin struct {
+	Handle, Ino uint64
+	UID         uint32
+}
+
+// A Server takes the lists of one mount. It is safe for concurrent use.
+type Server struct {
+	table *table
+	errno func(error) syscall.Errno
+}
+
+// NewServer returns a server whose transfers share a budget of memory. errno turns its errors
+// into what the caller gets.
+func NewServer(budget int64, errno func(error) syscall.Errno) *Server {
+	return &Server{table: newTable(budget), errno: errno}
+}
+
+// Memory returns the bytes that transfers hold.
+func (s *Server) Memory() int64 { return s.table.inUse() }
+
+// Release drops the transfers of a file that has been closed.
+func (s *Server) Release(handle uint64) { s.table.release(handle) }
+
+// Serve answers an [Ioctl]. Errors travel in the reply, so that libpfs can tell them from those
+// of a filesystem that does not know the ioctl.
+func (s *Server) Serve(ctx context.Context, from Origin, file File, frame []byte, reply *[FrameSize]byte) {
+	answer, err := s.serve(ctx, from, file, frame)
+	switch {
+	case errors.Is(err, ErrDeclined):
+		answer = header{Flags: flagDeclined, Error: uint32(syscall.EAGAIN)}
+	case err != nil:
+		answer = header{Error: uint32(s.errno(err))}
+	}
+	answer.encode(reply)
+}
+
+func (s *Server) serve(ctx context.Context, from Origin, file File, frame []byte) (answer header, err error) {
+	req, err := decode(frame)
+	if err != nil || req.Op == probe {
+		return header{}, err
+	}
+	if err := file.Permit(req.Op); err != nil {
+		return header{}, err
+	}
+	var tr *transfer
+	if req.Token == 0 {
+		if tr, err = s.table.begin(ctx, from, req.header); err != nil {
+			return header{}, err
+		}
+	} else if tr = s.table.enter(req.Token, from.Ino); tr == nil {
+		return header{}, ErrDeclined
+	}
+	runs := req.Flags&flagRun != 0
+	defer func() { s.table.leave(tr, err != nil || runs && (tr.op == Write || len(tr.packed) == 0)) }()
+	if tr.from.Handle != from.Handle || tr.op != req.Op || len(req.runs) > cap(tr.runs)-len(tr.runs) {
+		return header{}, errMalformed
+	}
+	tr.runs = append(tr.runs, req.runs...)
+	answer = header{Op: tr.op, Token: tr.token}
+	if runs {
+		answer.FileSize, err = tr.carryOut(ctx, file)
+		answer.Bytes = uint32(len(tr.packed))
+	}
+	return answer, err
+}
+
+// carryOut reads or writes a transfer, and returns the size of the file that a read went by.
+func (tr *transfer) carryOut(ctx context.Context, file File) (size int64, err error) {
+	all := tr.memory.Bytes
+	list, err := listOf(tr.runs, all)
+	switch {
+	case err != nil:
+		return 0, err
+	case tr.op == Write && len(tr.packed) < len(all):
+		return 0, errMalformed // the rest of the memory holds old data of any file
+	case tr.op == Write:
+		return 0, file.WriteList(ctx, list)
+	}
+	if size, err = file.ReadList(ctx, list); err != nil {
+		return 0, err
+	}
+	// Without its runs it can't be carried out again, and so keep its memory for ever.
+	tr.runs, tr.packed, tr.since = nil, packBelow(list, all, size), time.Now()
+	return size, nil
+}
+
+// xattrPrefix is followed by a token in hexadecimal. Linux checks no permission for system.*.
+const xattrPrefix = "system.pfs.list."
+
+// Token returns the token that an extended attribute is named after, if it is.
+func Token(xattr string) (token uint64, ok bool) {
+	digits, ok := strings.CutPrefix(xattr, xattrPrefix)
+	if !ok {
+		return 0, false
+	}
+	token, err := strconv.ParseUint(digits, 16, 64)
+	return token, err == nil
+}
+
+// Push takes the next packed bytes of a write.
+func (s *Server) Push(token, ino uint64, value []byte) (err error) {
+	tr := s.table.enter(token, ino)
+	if tr == nil {
+		return syscall.ENODATA
+	}
+	defer func() { s.table.leave(tr, err != nil) }()
+	if tr.op != Write || len(value) > len(tr.memory.Bytes)-len(tr.packed) {
+		return errMalformed
+	}
+	tr.packed = append(tr.packed, value...)
+	return nil
+}
+
+// Pull hands over the next packed bytes of a read, and ends the transfer with the last of them.
+func (s *Server) Pull(token, ino uint64, dest []byte) (n int, err error) {
+	tr := s.table.enter(token, ino)
+	if tr == nil {
+		return 0, syscall.ENODATA
+	}
+	defer func() { s.table.leave(tr, err != nil || len(tr.packed) == 0) }()
+	if tr.op != Read || len(tr.packed) == 0 {
+		return 0, errMalformed
+	}
+	n = copy(dest, tr.packed)
+	tr.packed = tr.packed[n:]
+	return n, nil
+}

@@ -1,0 +1,160 @@
+package lists
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"sync"
+	"time"
+
+	"github.com/pfs/pfs/internal/rpc/buffer"
+)
+
+const (
+	// A transfer that has waited for its caller for staleAfter gives way to one that needs its
+	// memory. That is how those of killed and stopped callers end.
+	staleAfter = 2 * time.Second
+	// patience bounds the wait for memory, which transfers to an absent server may hold.
+	patience = 5 * time.Second
+	// overhead is charged for each transfer, and so bounds their number.
+	overhead = 32 << 10
+	// maxCost is that of the largest transfer.
+	maxCost = maxBytes + maxRuns*32 + overhead
+)
+
+// A transfer is one list on its way.
+type transfer struct {
+	token uint64
+	from  Origin
+	op    Op
+	cost  int64
+
+	// busy is set while a request uses the transfer, and only that request may touch the rest.
+	busy bool
+	// since is when it began to wait for its caller: at its start, and again once it has read.
+	since time.Time
+
+	runs   []run // its capacity is the number that was announced
+	memory *buffer.Buffer
+	// packed is what a write has received so far, or what a read has yet to hand over.
+	packed []byte
+}
+
+// A table holds the transfers of a mount, and shares out their memory. They may take the budget
+// together. So that no user can keep others waiting, each may have one transfer beyond that, for as
+// long as the reserve lasts.
+type table struct {
+	budget, reserve int64
+
+	mu        sync.Mutex
+	transfers map[uint64]*transfer
+	ofUser    map[uint32]int
+	used      int64
+	// freed is closed and replaced when a transfer ends.
+	freed chan struct{}
+}
+
+func newTable(budget int64) *table {
+	return &table{budget: budget, reserve: 4 * maxCost, transfers: map[uint64]*transfer{}, ofUser: map[uint32]int{}, freed: make(chan struct{})}
+}
+
+// begin returns a new transfer, which is busy.
+func (t *table) begin(ctx context.Context, from Origin, h header) (*transfer, error) {
+	tr := &transfer{from: from, op: h.Op, cost: int64(h.Bytes) + int64(h.TotalRuns)*32 + overhead, busy: true}
+	for began := time.Now(); ; {
+		freed, ok := t.admit(tr)
+		if ok {
+			break
+		} else if time.Since(began) >= patience {
+			return nil, ErrDeclined
+		}
+		select {
+		case <-freed:
+		case <-time.After(staleAfter / 4):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	tr.since, tr.runs, tr.memory = time.Now(), make([]run, 0, h.TotalRuns), buffer.Get(int(h.Bytes))
+	tr.packed = tr.memory.Bytes[:0]
+	return tr, nil
+}
+
+// admit adds a transfer if there is room, and otherwise returns what to wait for.
+func (t *table) admit(tr *transfer) (freed <-chan struct{}, ok bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.used+tr.cost > t.budget {
+		t.dropIdle(func(other *transfer) bool { return time.Since(other.since) >= staleAfter })
+	}
+	limit := t.budget
+	if t.ofUser[tr.from.UID] == 0 {
+		limit += t.reserve
+	}
+	if t.used+tr.cost > limit {
+		return t.freed, false
+	}
+	// The attribute comes with no descriptor, so the token is all that protects the bytes.
+	for tr.token == 0 || t.transfers[tr.token] != nil {
+		var random [8]byte
+		_, _ = rand.Read(random[:]) // it never fails
+		tr.token = binary.NativeEndian.Uint64(random[:])
+	}
+	t.transfers[tr.token] = tr
+	t.ofUser[tr.from.UID]++
+	t.used += tr.cost
+	return nil, true
+}
+
+// enter returns a transfer of an inode and makes it busy, or nil if there is none to be had.
+func (t *table) enter(token, ino uint64) *transfer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	tr := t.transfers[token]
+	if tr == nil || tr.busy || tr.from.Ino != ino {
+		return nil
+	}
+	tr.busy = true
+	return tr
+}
+
+// leave ends a request's use of a transfer.
+func (t *table) leave(tr *transfer, ended bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if tr.busy = false; ended {
+		t.drop(tr)
+	}
+}
+
+// release drops the transfers of a handle. One that is busy with its attribute goes stale instead.
+func (t *table) release(handle uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.dropIdle(func(tr *transfer) bool { return tr.from.Handle == handle })
+}
+
+func (t *table) dropIdle(chosen func(*transfer) bool) {
+	for _, tr := range t.transfers {
+		if !tr.busy && chosen(tr) {
+			t.drop(tr)
+		}
+	}
+}
+
+func (t *table) drop(tr *transfer) {
+	delete(t.transfers, tr.token)
+	if t.ofUser[tr.from.UID]--; t.ofUser[tr.from.UID] == 0 {
+		delete(t.ofUser, tr.from.UID)
+	}
+	t.used -= tr.cost
+	tr.memory.Free()
+	close(t.freed)
+	t.freed = make(chan struct{})
+}
+
+func (t *table) inUse() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.used
+}
