@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -11,10 +12,12 @@ import (
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/verifier"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// orderPatience is how long a commit waits for a sync at a server that is out of reach.
+// orderPatience is how long a commit waits for a sync that gets nowhere.
 const orderPatience = 2 * time.Second
 
 // A committer is an Engine as it takes a file's commits to the server, through the intent log or past it.
@@ -66,19 +69,23 @@ func (c *committer) commit(ctx context.Context, s *session.Session, n *node, req
 
 // An orderedSync is the sync of the writes that a commit covers.
 type orderedSync struct {
-	file  stalledFile
-	done  bool
-	ended monitor.Signal
+	file     stalledFile
+	setbacks *objects.Setbacks
+	done     bool
+	ended    monitor.Signal
 }
 
 // startSync syncs in the background. A program's next sync of any file waits for that, and reports if it has failed.
 func (c *committer) startSync(s *session.Session, n *node) *orderedSync {
-	sync, end := &orderedSync{file: stalledFile{n, s}}, c.log.Syncs.Begin()
+	ctx, setbacks := objects.WatchSetbacks(c.mon.Life())
+	sync, end, losses := &orderedSync{file: stalledFile{n, s}, setbacks: setbacks}, c.log.Syncs.Begin(), n.losses
 	n.entry.Pin()
 	c.mon.Background(func() {
-		err := n.data.Writer.SyncWritten(c.mon.Life(), s)
-		// Bytes that another client has cut off since need no sync.
-		if err != nil && !c.mon.Stopped() && wire.CodeOf(err) != wire.CodeStaleGeneration {
+		err := n.syncWritten(ctx, s)
+		if err == nil && n.losses != losses {
+			err = verifier.ErrLost // another sync has found that first
+		}
+		if err != nil && !c.mon.Stopped() {
 			c.config.Log.Error("could not sync a file's writes", zap.String("path", n.path()), zap.Uint64("inode", n.lease.Ino()), zap.Error(err))
 			c.log.Failures.Add(wire.Errorf(syscall.EIO, "the writes to %s could not be synced: %v", n.path(), err))
 			n.incomplete = true
@@ -91,13 +98,30 @@ func (c *committer) startSync(s *session.Session, n *node) *orderedSync {
 	return sync
 }
 
-// await returns when the commit may go. It does if the sync fails, as in ext4, and also while a
-// server is out of reach: all later changes are behind it, and other clients may need those.
+// syncWritten needs no lease. So the file may be truncated meanwhile, and what is left must still be synced.
+func (n *node) syncWritten(ctx context.Context, s *session.Session) error {
+	for {
+		generation := n.lease.Meta().Generation
+		failure := n.data.Writer.SyncWritten(ctx, s)
+		if wire.CodeOf(failure) != wire.CodeStaleGeneration {
+			return failure
+		}
+		switch attr, err := n.attr(ctx); {
+		case errors.Is(err, syscall.ESTALE), err == nil && attr.Size == 0:
+			return nil
+		case err != nil || n.lease.Meta().Generation <= generation:
+			return cmp.Or(err, failure)
+		}
+	}
+}
+
+// await returns when the commit may go. It does if the sync fails, as in ext4, and also while a server
+// is out of reach or puts the sync off: all later changes are behind it, and other clients may need those.
 func (o *orderedSync) await(ctx context.Context) error {
 	for !o.done {
 		err := o.file.n.e.mon.WaitFor(ctx, &o.ended, orderPatience)
 		switch timedOut := errors.Is(err, monitor.ErrTimeout); {
-		case timedOut && o.file.Stalled(extent.Everything):
+		case timedOut && (o.setbacks.Lasting() || o.file.Stalled(extent.Everything)):
 			return nil
 		case !timedOut && err != nil:
 			return err

@@ -44,6 +44,8 @@ type node struct {
 	// incomplete is set if the file may have lost writes since it was last emptied, maybe with no
 	// open file left to report that.
 	incomplete bool
+	// losses counts the syncs that have found writes lost.
+	losses uint32
 }
 
 // node returns the inode's node, which stays until the mutex is let go.

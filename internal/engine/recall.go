@@ -89,6 +89,7 @@ func (h *sessionHolder) Lost() {
 	for n := range h.nodes.All() {
 		if n.data.Dirty() || n.lease.Paged() && n.files.Writers() > 0 {
 			n.files.Break(session.ErrEvicted)
+			n.incomplete = true
 		}
 		n.data.Discard()
 		n.names.LoseSession()

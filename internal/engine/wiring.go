@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pfs/pfs/internal/engine/atimes"
@@ -9,6 +10,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/verifier"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -70,7 +72,13 @@ func (o *dataOwner) Activate()                { o.e.nodes.Activate((*node)(o)) }
 func (o *dataOwner) Reweigh()                 { (*node)(o).reweigh() }
 func (o *dataOwner) GiveUp()                  { o.lease.GiveUp(wire.Lease_LEASE_HOLD) }
 func (o *dataOwner) Path() string             { return (*node)(o).path() }
-func (o *dataOwner) Fail(err error)           { o.files.Fail(err) }
+
+func (o *dataOwner) Fail(err error) {
+	o.files.Fail(err)
+	if o.incomplete = true; errors.Is(err, verifier.ErrLost) {
+		o.losses++
+	}
+}
 
 func (o *dataOwner) Access() (uint64, *wire.Inode, []*wire.Capability) {
 	issuedFor, capabilities := o.lease.Credentials().Capabilities()

@@ -132,6 +132,9 @@ func persist(ctx context.Context, deadline time.Time, cause error, attempt func(
 			return cause
 		}
 		err := attempt(bounded)
+		if err != nil {
+			noteSetback(ctx)
+		}
 		if !errors.Is(err, context.DeadlineExceeded) {
 			cause = err
 		}
