@@ -1,5 +1,6 @@
 // Package compat holds every later version to the exported names, flags, mount options,
-// JSON fields, metrics and messages of earlier ones, which testdata lists. After
+// JSON fields, metrics and messages of earlier ones, and to the functions and
+// structures of their libpfs, all of which testdata lists. After
 // adding any, list them with:
 //
 //	go test ./test/compat -add
