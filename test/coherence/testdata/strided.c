@@ -13,7 +13,7 @@ static unsigned char buf[BLOCK * BLOCKS * ROUNDS];
 
 static void require(int ok, const char *what, int round) {
 	if (!ok) {
-		fprintf(stderr, "round %d: %s\n", round, what);
+		(void)fprintf(stderr, "round %d: %s\n", round, what);
 		MPI_Abort(MPI_COMM_WORLD, 1);
 	}
 }
@@ -25,13 +25,15 @@ static void sync_barrier_sync(MPI_File f) {
 }
 
 int main(int argc, char **argv) {
-	int rank, ranks;
+	int rank;
+	int ranks;
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &ranks);
 	require(argc == 3 && chdir(argv[1 + rank % 2]) == 0, "no such folder", 0);
 
-	MPI_Datatype block, column;
+	MPI_Datatype block;
+	MPI_Datatype column;
 	MPI_Type_contiguous(BLOCK, MPI_BYTE, &block);
 	MPI_Type_create_resized(block, 0, BLOCK * ranks, &column);
 	MPI_Type_commit(&column);
@@ -44,8 +46,10 @@ int main(int argc, char **argv) {
 
 	int last = ranks - 1;
 	for (int round = 0; round < ROUNDS; round++) {
-		int alone = round >= 4, collective = round % 2 == 0 && !alone;
-		int count = BLOCK * BLOCKS * (round + 1), source = alone ? last : (rank + 1) % ranks;
+		int alone = round >= 4;
+		int collective = round % 2 == 0 && !alone;
+		int count = BLOCK * BLOCKS * (round + 1);
+		int source = alone ? last : (rank + 1) % ranks;
 
 		memset(buf, 16 * round + rank + 1, count);
 		MPI_File_set_view(f, rank * BLOCK, MPI_BYTE, column, "native", MPI_INFO_NULL);

@@ -10,10 +10,14 @@
 
 atomic_long plain_calls;
 
-ssize_t real_preadv(int, const struct iovec *, int, off64_t) __asm__("__real_preadv64");
-ssize_t real_pwritev(int, const struct iovec *, int, off64_t) __asm__("__real_pwritev64");
-ssize_t counted_preadv(int, const struct iovec *, int, off64_t) __asm__("__wrap_preadv64");
-ssize_t counted_pwritev(int, const struct iovec *, int, off64_t) __asm__("__wrap_pwritev64");
+ssize_t real_preadv(int fd, const struct iovec *vectors, int count, off64_t offset)
+	__asm__("__real_preadv64");
+ssize_t real_pwritev(int fd, const struct iovec *vectors, int count, off64_t offset)
+	__asm__("__real_pwritev64");
+ssize_t counted_preadv(int fd, const struct iovec *vectors, int count, off64_t offset)
+	__asm__("__wrap_preadv64");
+ssize_t counted_pwritev(int fd, const struct iovec *vectors, int count, off64_t offset)
+	__asm__("__wrap_pwritev64");
 
 ssize_t counted_preadv(int fd, const struct iovec *vectors, int count, off64_t offset)
 {
