@@ -45,10 +45,17 @@ func TestSections(t *testing.T) {
 	testenv.FUSE(t)
 	testenv.Root(t)
 	testenv.Program(t, "tc")
-	for args, rows := range map[string]int{"mount --only random,shared,empty,small --copies 2": 10, "links": 3, "api": 6, "growth": 16, "meta": 4, "stores": 6} {
+	for args, rows := range map[string]int{"mount --only random,shared,empty,small --copies 2": 10, "links": 3, "api": 8, "mpi": 12, "growth": 16, "meta": 4, "stores": 6} {
 		t.Run(strings.Fields(args)[0], func(t *testing.T) {
 			t.Parallel()
-			if args == "stores" {
+			switch args {
+			case "api":
+				testenv.Program(t, "cc")
+			case "mpi":
+				if err := mpiIsReady("/usr/bin/python3"); err != nil {
+					testenv.Missing(t, err.Error())
+				}
+			case "stores":
 				pgtest.Need(t)
 			}
 			out, err := bench(t.Context(), args)

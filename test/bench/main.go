@@ -28,6 +28,7 @@ Sections, of which all run if none is named:
   programs git clone, pip install, an import and rm -r (needs git and Python)
   links    one stream over links of limited speed (needs root, ip and tc)
   api      the Go API beside a bare TCP copy, and scattered data (needs root)
+  mpi      MPI-IO and HDF5, with and without pfs's components (needs Open MPI and h5py)
   growth   many files, a huge folder, a restart and many sessions
   meta     the metadata server's CPU for each request, and how much of it is serial
   stores   creates on PostgreSQL beside the embedded store (needs PostgreSQL)
@@ -41,8 +42,8 @@ type section struct {
 }
 
 var sections = []section{
-	{"mount", mountSection}, {"programs", programsSection}, {"links", linksSection}, {"api", apiSection}, {"growth", growthSection},
-	{"meta", metaSection}, {"stores", storesSection},
+	{"mount", mountSection}, {"programs", programsSection}, {"links", linksSection}, {"api", apiSection}, {"mpi", mpiSection},
+	{"growth", growthSection}, {"meta", metaSection}, {"stores", storesSection},
 }
 
 type options struct {
@@ -101,7 +102,7 @@ func parse(args []string) (*options, error) {
 	flags.StringVar(&o.chart, "chart", "", "mount: draw the ratios to that filesystem in this SVG `file`")
 	flags.StringArrayVar(&o.programs.layouts, "layout", nil, "programs: add a column for pfs with this `layout`, such as copies=2")
 	flags.StringArrayVar(&o.programs.beside, "beside", nil, "programs: add a column for another filesystem, given as `name=mount,mount`")
-	flags.StringVar(&o.programs.python, "python", "/usr/bin/python3", "programs: a Python `program` that has pip, wheel and the packages")
+	flags.StringVar(&o.programs.python, "python", "/usr/bin/python3", "programs, mpi: a Python `program` that has pip, wheel and the packages, or mpi4py and h5py")
 	flags.StringSliceVar(&o.programs.packages, "packages", []string{"numpy", "pip", "setuptools"}, "programs: `packages` to install, of which the first is imported")
 	flags.StringSliceVar(&o.programs.source, "source", []string{"runtime", "net", "go"}, "programs: `folders` of Go's source to clone")
 	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files")

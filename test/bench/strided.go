@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"syscall"
 	"time"
@@ -10,10 +11,21 @@ import (
 	"github.com/pfs/pfs/layout/datatype"
 )
 
-// strided moves scattered pieces in three ways. The file is opened with O_DIRECT,
+const (
+	pieces, pieceSize, stride = 16 << 10, 1 << 10, 8 << 10
+	goList, goDatatype        = "A list", "A datatype"
+)
+
+// A way moves all the scattered pieces.
+type way struct {
+	name        string
+	write, read func() (seconds float64)
+	peer        string // the way of the Go API that it is compared with, if any
+}
+
+// strided moves scattered pieces in each way. The file is opened with O_DIRECT,
 // so the client caches nothing and each call of a loop is a round trip.
 func strided(t *trial) {
-	const pieces, pieceSize, stride = 16 << 10, 1 << 10, 8 << 10
 	s := startSite(t, siteConfig{servers: 4})
 	c := s.dial()
 	defer s.hangUp(c)
@@ -26,45 +38,20 @@ func strided(t *trial) {
 	for i := range segments {
 		segments[i] = client.Segment{Offset: int64(i) * stride, Buf: buf[i*pieceSize:][:pieceSize]}
 	}
-	vector, err := datatype.Vector(pieces, pieceSize, stride, datatype.Byte)
-	t.check(err)
-	request := client.Request{File: vector, Buf: buf}
-	type move func() (int, error)
-	loop := func(call func([]byte, int64) (int, error)) move {
-		return func() (total int, err error) {
-			for _, piece := range segments {
-				n, err := call(piece.Buf, piece.Offset)
-				if total += n; err != nil {
-					return total, err
-				}
-			}
-			return total, nil
-		}
-	}
-	ways := []struct {
-		name        string
-		write, read move
-	}{
-		{"A call for each piece", loop(f.WriteAt), loop(f.ReadAt)},
-		{"A list", func() (int, error) { return f.WriteList(t.ctx, segments) }, func() (int, error) { return f.ReadList(t.ctx, segments) }},
-		{"A datatype", func() (int, error) { return f.WriteRequest(t.ctx, request) }, func() (int, error) { return f.ReadRequest(t.ctx, request) }},
-	}
-	seconds := func(m move) float64 {
-		t.check(f.Sync())
-		start := time.Now()
-		_, err := m()
-		t.check(err)
-		return time.Since(start).Seconds()
-	}
+	ways := append(goWays(t, f, buf, segments), s.libpfsWays(buf)...)
 	var writes, reads samples
 	for round := range t.rounds {
 		for i, way := range ways {
 			want := content(int64(round*len(ways)+i), len(buf)) // never what the file had
 			copy(buf, want)
-			write := seconds(way.write)
+			write := way.write()
+			t.check(f.Sync())
 			clear(buf)
-			read := seconds(way.read)
-			if !bytes.Equal(buf, want) {
+			read := way.read()
+			same := bytes.Equal(buf, want)
+			// Every way must have put the pieces in the same places.
+			_, err := f.ReadList(t.ctx, segments)
+			if t.check(err); !same || !bytes.Equal(buf, want) {
 				t.Fatalf("%s: wrong data", way.name)
 			}
 			writes.add(way.name, write)
@@ -72,9 +59,47 @@ func strided(t *trial) {
 			t.Logf("scattered: %s: write %s, read %s", way.name, milliseconds(write), milliseconds(read))
 		}
 	}
-	out := table{{"Way", "Read", "Write"}}
+	out := table{{"Way", "Read", "Write", "Of the Go API's read rate", "Of its write rate"}}
 	for _, way := range ways {
-		out.add(way.name, milliseconds(reads.median(way.name)), milliseconds(writes.median(way.name)))
+		read, write := reads.median(way.name), writes.median(way.name)
+		var readShare, writeShare string
+		if way.peer != "" {
+			readShare, writeShare = percent(reads.median(way.peer)/read), percent(writes.median(way.peer)/write)
+		}
+		out.add(way.name, milliseconds(read), milliseconds(write), readShare, writeShare)
 	}
-	t.print(english.Sprintf("The Go API, %d pieces of 1 KiB at a stride of 8 KiB", pieces), out)
+	t.print(english.Sprintf("The Go API and libpfs, %d pieces of 1 KiB at a stride of 8 KiB", pieces), out)
+}
+
+// goWays are those of the Go API. The segments lie in buf.
+func goWays(t *trial, f *client.File, buf []byte, segments []client.Segment) []way {
+	vector, err := datatype.Vector(pieces, pieceSize, stride, datatype.Byte)
+	t.check(err)
+	timed := func(move func() (int, error)) func() float64 {
+		return func() float64 {
+			start := time.Now()
+			_, err := move()
+			t.check(err)
+			return time.Since(start).Seconds()
+		}
+	}
+	loop := func(call func([]byte, int64) (int, error)) func() float64 {
+		return timed(func() (n int, err error) {
+			for i := 0; i < len(segments) && err == nil; i++ {
+				n, err = call(segments[i].Buf, segments[i].Offset)
+			}
+			return n, err
+		})
+	}
+	list := func(call func(context.Context, []client.Segment) (int, error)) func() float64 {
+		return timed(func() (int, error) { return call(t.ctx, segments) })
+	}
+	request := func(call func(context.Context, client.Request) (int, error)) func() float64 {
+		return timed(func() (int, error) { return call(t.ctx, client.Request{File: vector, Buf: buf}) })
+	}
+	return []way{
+		{name: "A call for each piece", write: loop(f.WriteAt), read: loop(f.ReadAt)},
+		{name: goList, write: list(f.WriteList), read: list(f.ReadList)},
+		{name: goDatatype, write: request(f.WriteRequest), read: request(f.ReadRequest)},
+	}
 }

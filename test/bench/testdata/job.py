@@ -1,0 +1,141 @@
+"""job.py NOISE CALL CALLS SECONDS WRITE1 WRITE2 READ1 READ2: four ranks write a file in each way, and read it back.
+
+Each file holds NOISE over and over. The ranks together move CALL bytes in a call, CALLS times or until SECONDS are up.
+They write through one pair of folders and read through the other. Rank 0 prints a line of JSON for each file.
+"""
+import ctypes
+import json
+import os
+import sys
+
+import h5py
+import numpy
+from mpi4py import MPI
+
+world = MPI.COMM_WORLD
+RANKS, PIECE, SIDE = 4, 1024, 256
+CALL, CALLS, SECONDS = int(sys.argv[2]), int(sys.argv[3]), float(sys.argv[4])
+WRITERS, READERS = sys.argv[5:7], sys.argv[7:9]
+
+
+class Plain:
+    """Plain is an MPI file in which the ranks' pieces take turns."""
+
+    start = 0
+
+    def __init__(self, piece, collective):
+        self.piece, self.collective = piece, collective
+
+    def share(self, data):
+        return data.reshape(-1, RANKS, self.piece)[:, world.rank].flatten()
+
+    def open(self, name, writes):
+        self.file = MPI.File.Open(world, name, MPI.MODE_CREATE | MPI.MODE_WRONLY if writes else MPI.MODE_RDONLY)
+        if self.piece < CALL // RANKS:
+            view = MPI.BYTE.Create_contiguous(self.piece).Create_resized(0, RANKS * self.piece).Commit()
+            self.file.Set_view(world.rank * self.piece, MPI.BYTE, view)
+            self.offset = lambda call: call * CALL // RANKS
+        else:
+            self.offset = lambda call: call * CALL + world.rank * self.piece
+
+    def write(self, call, data):
+        (self.file.Write_at_all if self.collective else self.file.Write_at)(self.offset(call), data)
+
+    def read(self, call, data):
+        (self.file.Read_at_all if self.collective else self.file.Read_at)(self.offset(call), data)
+
+    def sync(self):
+        self.file.Sync()
+
+    def close(self):
+        self.file.Close()
+
+
+class Array:
+    """Array is an HDF5 file with a 3D array of 8-byte numbers. A rank has a quarter of each plane."""
+
+    def __init__(self, collective, individual=False):
+        self.transfer = h5py.h5p.create(h5py.h5p.DATASET_XFER)
+        self.transfer.set_dxpl_mpio(h5py.h5fd.MPIO_COLLECTIVE if collective else h5py.h5fd.MPIO_INDEPENDENT)
+        if individual:  # h5py has no name for this function, nor for H5FD_MPIO_INDIVIDUAL_IO
+            hdf5 = ctypes.CDLL(h5py.h5p.__file__)
+            assert hdf5.H5Pset_dxpl_mpio_collective_opt(ctypes.c_int64(self.transfer.id), 1) >= 0
+        self.shape = CALL // (8 * SIDE * SIDE), SIDE // 2, SIDE // 2
+        self.corner = world.rank // 2 * SIDE // 2, world.rank % 2 * SIDE // 2
+
+    def share(self, data):
+        y, x = self.corner
+        return data.view("u8").reshape(-1, SIDE, SIDE)[:, y : y + SIDE // 2, x : x + SIDE // 2].copy()
+
+    def open(self, name, writes):
+        self.file = h5py.File(name, "w" if writes else "r", driver="mpio", comm=world)
+        if writes:
+            self.file.create_dataset("array", (CALLS * self.shape[0], SIDE, SIDE), "u8", track_times=False)
+        self.dataset = self.file["array"].id
+        self.start = self.dataset.get_offset()
+
+    def spaces(self, call):
+        slab = self.dataset.get_space()
+        slab.select_hyperslab((call * self.shape[0], *self.corner), self.shape)
+        return h5py.h5s.create_simple(self.shape), slab
+
+    def write(self, call, data):
+        self.dataset.write(*self.spaces(call), data, dxpl=self.transfer)
+
+    def read(self, call, data):
+        self.dataset.read(*self.spaces(call), data, dxpl=self.transfer)
+
+    def sync(self):
+        self.file.flush()  # calls MPI_File_sync
+
+    def close(self):
+        self.file.close()
+
+
+def timed(move, buffers, finish=lambda: None):
+    """Returns how many of the buffers were moved, and the seconds until the last rank had finished."""
+    world.Barrier()
+    began = MPI.Wtime()
+    for call, data in enumerate(buffers):
+        move(call, data)
+        if world.allreduce(MPI.Wtime() - began, MPI.MAX) > SECONDS:
+            break
+    finish()
+    return call + 1, world.allreduce(MPI.Wtime() - began, MPI.MAX)
+
+
+def measure(name, file, noise, period):
+    sent = [file.share(noise[call * CALL % period :][:CALL]) for call in range(CALLS)]
+    os.chdir(WRITERS[world.rank % 2])
+    file.open(name, writes=True)
+    written, write_seconds = timed(file.write, sent, file.sync)
+    file.close()
+
+    got = [~data for data in sent[:written]]
+    os.chdir(READERS[world.rank % 2])
+    file.open(name, writes=False)
+    read, read_seconds = timed(file.read, got)
+    file.close()
+    if not all(map(numpy.array_equal, got[:read], sent)):
+        sys.exit(f"rank {world.rank} has read wrong data from {name}")
+    write, read = {"Bytes": written * CALL, "Seconds": write_seconds}, {"Bytes": read * CALL, "Seconds": read_seconds}
+    return {"File": name, "Start": file.start, "Write": write, "Read": read}
+
+
+def main():
+    noise = numpy.fromfile(sys.argv[1], "u1")
+    endless = numpy.resize(noise, noise.size + CALL)
+    for name, file in {
+        "Independent strided": Plain(PIECE, collective=False),
+        "Collective strided": Plain(PIECE, collective=True),
+        "Contiguous": Plain(CALL // RANKS, collective=False),
+        "HDF5 independent": Array(collective=False),
+        "HDF5 individual": Array(collective=True, individual=True),
+        "HDF5 collective": Array(collective=True),
+    }.items():
+        result = measure(name, file, endless, noise.size)
+        if world.rank == 0:
+            print(json.dumps(result), flush=True)
+
+
+main()
