@@ -52,7 +52,8 @@ static int write_at(MPI_File handle, MPI_Offset at, const void *buf, int count, 
 {
 	struct call call;
 	const io_calls *ompio = begin_call(&call, handle, count, type);
-	return end_call(&call, ompio->io_module_file_write_at(handle, at, buf, count, type, status));
+	return end_call(&call,
+			ompio->io_module_file_write_at(handle, at, buf, count, type, status));
 }
 
 static int read_shared(MPI_File handle, void *buf, int count, MPI_Datatype type, MPI_Status *status)
@@ -67,7 +68,8 @@ static int write_shared(MPI_File handle, const void *buf, int count, MPI_Datatyp
 {
 	struct call call;
 	const io_calls *ompio = begin_call(&call, handle, count, type);
-	return end_call(&call, ompio->io_module_file_write_shared(handle, buf, count, type, status));
+	return end_call(&call,
+			ompio->io_module_file_write_shared(handle, buf, count, type, status));
 }
 
 void wrap_independent(io_calls *calls)

@@ -2,18 +2,24 @@
 #include "fbtl.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 
+/* An I/O server reads and checks whole blocks of this size, however small a piece is. */
+enum { SERVER_BLOCK = 4096 };
+
 /*
- * aggregates reports whether a few ranks are to move the data of all. Every rank gives the same
- * answer. Aggregators would mix the pieces of overlapping calls, which atomic mode forbids.
+ * aggregates reports whether a few ranks are to move the data of all. That pays only for small
+ * pieces: reads of less than a block, and writes of less than a stripe unit. In atomic mode it
+ * would mix the pieces of calls that overlap. Collective.
  */
-static bool aggregates(MPI_File handle)
+static bool aggregates(MPI_File handle, int count, MPI_Datatype type, bool writes)
 {
 	const ompio_file_t *fh = find_file(handle)->fh;
-	return !fh->f_atomicity &&
-	       strcmp(fh->f_fcoll_component->mca_component_name, "individual") != 0;
+	if (fh->f_atomicity || strcmp(fh->f_fcoll_component->mca_component_name, "individual") == 0)
+		return false;
+	size_t large = writes ? OMPIO_MAX(fh->f_stripe_size, SERVER_BLOCK) : SERVER_BLOCK;
+	/* f_cc_size is the mean length of a piece in the views of all ranks. */
+	return fh->f_cc_size < large || !agree(fh, (size_t)count * type->super.size >= large);
 }
 
 /*
@@ -24,7 +30,8 @@ static int end_together(struct call *call, int result)
 {
 	result = end_call(call, result);
 	int shared[] = {result < 0 ? MPI_ERR_IO : result, call->met_end};
-	int status = PMPI_Allreduce(MPI_IN_PLACE, shared, 2, MPI_INT, MPI_MAX, call->file->fh->f_comm);
+	MPI_Comm comm = call->file->fh->f_comm;
+	int status = PMPI_Allreduce(MPI_IN_PLACE, shared, 2, MPI_INT, MPI_MAX, comm);
 	call->met_end = shared[1];
 	if (result != MPI_SUCCESS)
 		return result;
@@ -36,9 +43,10 @@ static int read_at_all(MPI_File handle, MPI_Offset at, void *buf, int count, MPI
 		       MPI_Status *status)
 {
 	struct call call;
-	if (aggregates(handle)) {
+	if (aggregates(handle, count, type, false)) {
 		const io_calls *ompio = begin_call(&call, handle, 0, type);
-		int result = ompio->io_module_file_read_at_all(handle, at, buf, count, type, status);
+		int result =
+			ompio->io_module_file_read_at_all(handle, at, buf, count, type, status);
 		result = end_together(&call, result);
 		if (result != MPI_SUCCESS || !call.met_end)
 			return result;
@@ -51,7 +59,7 @@ static int read_at_all(MPI_File handle, MPI_Offset at, void *buf, int count, MPI
 static int read_all(MPI_File handle, void *buf, int count, MPI_Datatype type, MPI_Status *status)
 {
 	struct call call;
-	if (aggregates(handle)) {
+	if (aggregates(handle, count, type, false)) {
 		const io_calls *ompio = begin_call(&call, handle, 0, type);
 		MPI_Offset before = 0;
 		ompio->io_module_file_get_position(handle, &before);
@@ -69,7 +77,7 @@ static int write_at_all(MPI_File handle, MPI_Offset at, const void *buf, int cou
 			MPI_Datatype type, MPI_Status *status)
 {
 	struct call call;
-	bool together = aggregates(handle);
+	bool together = aggregates(handle, count, type, true);
 	const io_calls *ompio = begin_call(&call, handle, together ? 0 : count, type);
 	mca_io_base_module_file_write_at_fn_t write =
 		together ? ompio->io_module_file_write_at_all : ompio->io_module_file_write_at;
@@ -80,7 +88,7 @@ static int write_all(MPI_File handle, const void *buf, int count, MPI_Datatype t
 		     MPI_Status *status)
 {
 	struct call call;
-	bool together = aggregates(handle);
+	bool together = aggregates(handle, count, type, true);
 	const io_calls *ompio = begin_call(&call, handle, together ? 0 : count, type);
 	mca_io_base_module_file_write_fn_t write =
 		together ? ompio->io_module_file_write_all : ompio->io_module_file_write;

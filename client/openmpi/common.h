@@ -1,4 +1,4 @@
-/* What fs/pfs and fbtl/pfs share. Each gets its own copy, so that either works without the other. */
+/* What fs/pfs and fbtl/pfs share. Each has a copy, so that either works without the other. */
 #ifndef PFS_OMPI_COMMON_H
 #define PFS_OMPI_COMMON_H
 

@@ -35,8 +35,9 @@ static bool progress(mca_ompio_request_t *request)
 	const struct list *list = request->req_data;
 	if (!list->done)
 		return false;
-	request->req_ompi.req_status.MPI_ERROR = list->call ? MPI_SUCCESS : error_class(list->error);
-	request->req_ompi.req_status._ucount = list->moved;
+	MPI_Status *status = &request->req_ompi.req_status;
+	status->MPI_ERROR = list->call ? MPI_SUCCESS : error_class(list->error);
+	status->_ucount = list->moved;
 	return true;
 }
 

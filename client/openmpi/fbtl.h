@@ -33,7 +33,7 @@ struct file {
 	ompio_file_t *fh;
 	/* ompio has the calls as they were. */
 	io_calls ompio;
-	/* locking is held with the range lock, which the threads of a rank would otherwise share. */
+	/* locking is held with the range lock, which a rank's threads would otherwise share. */
 	pthread_mutex_t locking;
 	struct worker worker;
 };
