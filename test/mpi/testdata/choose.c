@@ -42,7 +42,7 @@ static void prefixes(void)
 		EXPECT(MPI_File_delete("ufs:prefixed", MPI_INFO_NULL), MPI_SUCCESS);
 		EXPECT(access("prefixed", F_OK), -1);
 	}
-	MPI_File file = open_file("ufs:both", MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL);
+	MPI_File file = open_file("ufs:both", CREATE | MPI_MODE_DELETE_ON_CLOSE, MPI_INFO_NULL);
 	MPI_File_close(&file);
 	EXPECT(access("both", F_OK), -1);
 }

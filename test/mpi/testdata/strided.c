@@ -49,8 +49,10 @@ static void expect_file(const char *name, long size, int piece, int version)
 		unsigned char *all = malloc(size + 1);
 		int fd = open(name, O_RDONLY);
 		EXPECT(read(fd, all, size + 1), size);
-		for (long i = 0; i < size; i++)
-			EXPECT(all[i], i % stride_of(piece) < piece * ranks ? byte_at(i, version) : GAP);
+		for (long i = 0; i < size; i++) {
+			bool owned = i % stride_of(piece) < piece * ranks;
+			EXPECT(all[i], owned ? byte_at(i, version) : GAP);
+		}
 		close(fd);
 		free(all);
 	}
