@@ -8,7 +8,6 @@ package intents
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -59,7 +58,10 @@ type Entry struct {
 	// held is set while the intent must not be sent.
 	held          bool
 	durable, lost bool
+	waiters       int
 }
+
+func (e *Entry) left() bool { return e.durable || e.lost }
 
 type name struct {
 	dir   uint64
@@ -67,7 +69,7 @@ type name struct {
 }
 
 // A Log is one client's intents that are not known to be durable. The monitor's mutex guards it.
-// One message is under way at a time, and is sent by the first caller who waits for it.
+// One message is under way at a time, and is sent by one of the callers who wait for it.
 type Log struct {
 	Numbers    Numbers
 	Placements Placements
@@ -86,6 +88,10 @@ type Log struct {
 	names             map[name]*Entry
 	// waitingSince is when the oldest intent was made that no message has taken yet.
 	waitingSince time.Time
+
+	// waiters is the sum of those of the entries.
+	waiters int
+	pause   pause
 
 	sending, pushing bool
 	progress         monitor.Signal
@@ -213,94 +219,10 @@ func (l *Log) AwaitName(ctx context.Context, dir uint64, entry string, deadline 
 	return l.awaitExit(ctx, l.names[name{dir, entry}], deadline)
 }
 
-// awaitExit returns once an entry has left the log, as durable or as lost. e may be nil.
-func (l *Log) awaitExit(ctx context.Context, e *Entry, deadline time.Time) (err error) {
-	for e != nil && !e.durable && !e.lost {
-		switch {
-		case err != nil:
-			return err
-		case !l.sending && !l.queue[0].held:
-			err = l.send(ctx, deadline)
-		case deadline.IsZero():
-			if err = l.mon.Wait(ctx, &l.progress); errors.Is(err, monitor.ErrTimeout) {
-				err = nil
-			}
-		default:
-			err = l.mon.WaitFor(ctx, &l.progress, time.Until(deadline))
-		}
-	}
-	return nil
-}
-
-func (l *Log) worthSending() bool { return len(l.queue) >= sendIntents || l.bytes >= sendBytes }
-
-// SendIfDue starts to send intents that have waited long enough. It must be called several times a second.
-func (l *Log) SendIfDue(now time.Time) {
-	if len(l.queue) > 0 && now.Sub(l.waitingSince) >= sendAfter {
-		l.push()
-	}
-}
-
-// push sends in the background. What fails to be sent stays, for the next push or caller.
-func (l *Log) push() {
-	if l.pushing {
-		return
-	}
-	l.pushing = true
-	l.mon.Background(func() {
-		for more := true; more; {
-			more = l.Flush(l.mon.Life(), time.Time{}) == nil && l.worthSending()
-		}
-		l.pushing = false
-	})
-}
-
-// send sends the intents at the head of the log. If their fate stays unknown they are sent
-// again later, and the server skips those that it has applied.
-func (l *Log) send(ctx context.Context, deadline time.Time) error {
-	s, req := l.server.Current(), l.request()
-	if len(req.Intents) == len(l.queue) {
-		l.waitingSince = time.Time{}
-	}
-	l.sending = true
-	reply, err := l.server.ApplyIntents(ctx, s, req, deadline)
-	if s.Ended() {
-		return nil // Lose has emptied the log, and another session may be sending by now
-	}
-	l.sending = false
-	l.progress.Fire()
-	if err != nil {
-		return err
-	}
-	l.settle(len(req.Intents))
-	for _, view := range reply.Views {
-		l.cache.Show(view)
-	}
-	l.Numbers.Add(reply.Loan)
-	if reply.Stop {
-		l.Numbers.Suspend()
-		l.Placements = Placements{}
-	}
-	return nil
-}
-
-func (l *Log) request() *wire.ApplyIntentsRequest {
-	req, room := &wire.ApplyIntentsRequest{First: l.applied + 1, Borrow: l.Numbers.Wanted()}, maxMessage
-	for _, e := range l.queue[:min(len(l.queue), wire.MaxIntents)] {
-		if room -= e.bytes; e.held || room < 0 && len(req.Intents) > 0 {
-			break
-		}
-		req.Intents, req.Show = append(req.Intents, e.intent), append(req.Show, e.inos...)
-	}
-	slices.Sort(req.Show)
-	req.Show = slices.Compact(req.Show)
-	return req
-}
-
 // settle takes the first entries, which are durable, out of the log.
 func (l *Log) settle(count int) {
 	for _, e := range l.queue[:count] {
-		e.durable, l.bytes = true, l.bytes-e.bytes
+		e.durable, l.bytes, l.waiters = true, l.bytes-e.bytes, l.waiters-e.waiters
 		for _, ino := range e.inos {
 			l.release(e, ino)
 		}
@@ -341,6 +263,6 @@ func (l *Log) Lose() {
 	}
 	clear(l.names)
 	l.queue, l.applied, l.bytes, l.waitingSince, l.sending = nil, 0, 0, time.Time{}, false
-	l.Numbers, l.Placements = Numbers{}, Placements{}
+	l.Numbers, l.Placements, l.waiters, l.pause = Numbers{}, Placements{}, 0, pause{}
 	l.progress.Fire()
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -163,4 +164,31 @@ func TestASyncWaitsForEarlierSyncsOnly(t *testing.T) {
 			t.Errorf("the sync gave %v after %v", err, time.Since(began))
 		}
 	})
+}
+
+// The fake's messages take a millisecond, and each writer needs a fraction of that between two.
+func TestBusyWritersShareEachSlowMessage(t *testing.T) {
+	const rounds = 100
+	for writers, want := range map[int]time.Duration{1: 1200 * time.Microsecond, 8: 1250 * time.Microsecond} {
+		withLog(t, func(t *testing.T, f *fake) {
+			var all sync.WaitGroup
+			began := time.Now()
+			for w := range writers {
+				all.Go(func() {
+					f.mon.Lock()
+					defer f.mon.Unlock()
+					for range rounds {
+						f.pass(200*time.Microsecond - time.Duration(w)*20*time.Microsecond)
+						if err := f.awaitExit(t.Context(), f.commit(uint64(w), 0), time.Time{}); err != nil {
+							t.Error(err)
+						}
+					}
+				})
+			}
+			f.mon.Unlocked(all.Wait)
+			if took := time.Since(began) / rounds; took > want || f.waiters != 0 {
+				t.Errorf("with %d writers a change took %v, want %v, and %d still count as waiting", writers, took, want, f.waiters)
+			}
+		})
+	}
 }

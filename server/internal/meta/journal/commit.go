@@ -24,7 +24,7 @@ func (j *Journal) Wait(number Batch) error {
 	}
 	b.waiters++
 	leads := b.waiters == 1
-	if b == j.open && !leads && j.mayCommit() && j.pace.complete(b.waiters) {
+	if b == j.open && !leads && j.mayCommit() && j.pace.Complete(b.waiters) {
 		j.wakeLeader()
 	}
 	j.mu.Unlock()
@@ -58,12 +58,12 @@ func (j *Journal) awaitTurn(b *batch) bool {
 		j.sleep(nil)
 	}
 	began, before := time.Now(), b.waiters
-	if delay := j.pace.delay(began, before); delay > 0 && j.syncing == 0 {
+	if delay := j.pace.Delay(began, before); delay > 0 && j.syncing == 0 {
 		timer := time.NewTimer(delay)
 		defer timer.Stop()
-		for j.err == nil && !j.pace.complete(b.waiters) && j.sleep(timer.C) {
+		for j.err == nil && !j.pace.Complete(b.waiters) && j.sleep(timer.C) {
 		}
-		j.pace.delayed(time.Since(began), before, b.waiters)
+		j.pace.Delayed(time.Since(began), before, b.waiters)
 	}
 	return j.err == nil
 }
@@ -101,7 +101,7 @@ func (j *Journal) commit(b *batch) {
 
 	j.mu.Lock()
 	j.syncing, j.placing = j.syncing-1, j.placing && placed
-	j.pace.committed(began, time.Now(), b.waiters+j.open.waiters)
+	j.pace.Committed(began, time.Now(), b.waiters+j.open.waiters)
 	if err != nil {
 		j.fail(err)
 	}

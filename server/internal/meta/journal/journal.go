@@ -4,6 +4,7 @@ package journal
 import (
 	"sync"
 
+	"github.com/pfs/pfs/internal/pacing"
 	"github.com/pfs/pfs/server/internal/meta/store"
 )
 
@@ -34,7 +35,7 @@ type Journal struct {
 	durable Batch
 	syncing int  // how many batches the store has
 	placing bool // the store is not ready for another batch
-	pace    pacer
+	pace    pacing.Pacer
 	err     error // a failed commit is final
 }
 

@@ -1,4 +1,5 @@
-package journal
+// Package pacing lets busy writers share each slow commit. It does no I/O, and reads no clock.
+package pacing
 
 import "time"
 
@@ -12,12 +13,13 @@ const (
 	restBatches = 32
 )
 
-// A pacer decides whether a batch should wait for more writers, on a store whose commits are slow.
+// A Pacer decides whether a batch should wait for more writers, on a store whose commits are slow.
 //
 // A writer that has been answered is often back at once with its next change. If the next commit
 // has just begun by then, the writer waits for two commits. So busy writers fall into two groups
 // that take turns, and each commit has only half of them. A short delay lets all of them share one.
-type pacer struct {
+// The zero value is ready for use.
+type Pacer struct {
 	// expected is how many were waiting, for any batch, as the last commit ended, or enoughWaiters.
 	expected int
 	endedAt  time.Time
@@ -26,28 +28,28 @@ type pacer struct {
 	rest        int
 }
 
-// committed notes a commit, and how many were waiting at its end.
-func (p *pacer) committed(began, ended time.Time, waiting int) {
+// Committed notes a commit, and how many were waiting at its end.
+func (p *Pacer) Committed(began, ended time.Time, waiting int) {
 	took := ended.Sub(began)
 	p.expected, p.endedAt, p.last, p.usual, p.rest = min(waiting, enoughWaiters), ended, took, min(took, p.last), max(p.rest-1, 0)
 }
 
-func (p *pacer) pacing() bool { return p.usual >= minPacedCommit && p.rest == 0 }
+func (p *Pacer) pacing() bool { return p.usual >= minPacedCommit && p.rest == 0 }
 
-// complete reports whether a batch with that many waiters has nobody else to wait for.
-func (p *pacer) complete(waiters int) bool { return !p.pacing() || waiters >= p.expected }
+// Complete reports whether a batch with that many waiters has nobody else to wait for.
+func (p *Pacer) Complete(waiters int) bool { return !p.pacing() || waiters >= p.expected }
 
-// delay returns how long a batch that could be committed now may wait until it is complete.
-func (p *pacer) delay(now time.Time, waiters int) time.Duration {
-	if p.complete(waiters) || now.Sub(p.endedAt) > p.usual {
+// Delay returns how long a batch that could be committed now may wait until it is complete.
+func (p *Pacer) Delay(now time.Time, waiters int) time.Duration {
+	if p.Complete(waiters) || now.Sub(p.endedAt) > p.usual {
 		return 0
 	}
 	return min(p.usual/2, maxDelay)
 }
 
-// delayed notes how a delay has turned out. Those who waited before it have lost that time, and
+// Delayed notes how a delay has turned out. Those who waited before it have lost that time, and
 // those who came during it were spared the rest of a commit.
-func (p *pacer) delayed(took time.Duration, before, after int) {
+func (p *Pacer) Delayed(took time.Duration, before, after int) {
 	if time.Duration(after-before)*(p.usual-took) <= time.Duration(before)*took && after < p.expected {
 		p.rest = restBatches
 	}

@@ -1,0 +1,106 @@
+package intents
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/wire"
+)
+
+// awaitExit returns once an entry has left the log, as durable or as lost. e may be nil.
+func (l *Log) awaitExit(ctx context.Context, e *Entry, deadline time.Time) (err error) {
+	if e == nil || e.left() {
+		return nil
+	}
+	e.waiters, l.waiters = e.waiters+1, l.waiters+1
+	for !e.left() {
+		switch {
+		case err != nil:
+			e.waiters, l.waiters = e.waiters-1, l.waiters-1
+			return err
+		case !l.sending && !l.queue[0].held:
+			if rest := l.pause.rest(l.waiters); rest <= 0 {
+				err = l.send(ctx, deadline)
+			} else if err = l.mon.WaitFor(ctx, &l.progress, rest); errors.Is(err, monitor.ErrTimeout) {
+				err = nil
+			}
+		case deadline.IsZero():
+			if err = l.mon.Wait(ctx, &l.progress); errors.Is(err, monitor.ErrTimeout) {
+				err = nil
+			}
+		default:
+			err = l.mon.WaitFor(ctx, &l.progress, time.Until(deadline))
+		}
+	}
+	return nil
+}
+
+func (l *Log) worthSending() bool { return len(l.queue) >= sendIntents || l.bytes >= sendBytes }
+
+// SendIfDue starts to send intents that have waited long enough. It must be called several times a second.
+func (l *Log) SendIfDue(now time.Time) {
+	if len(l.queue) > 0 && now.Sub(l.waitingSince) >= sendAfter {
+		l.push()
+	}
+}
+
+// push sends in the background. What fails to be sent stays, for the next push or caller.
+func (l *Log) push() {
+	if l.pushing {
+		return
+	}
+	l.pushing = true
+	l.mon.Background(func() {
+		for more := true; more; {
+			more = l.Flush(l.mon.Life(), time.Time{}) == nil && l.worthSending()
+		}
+		l.pushing = false
+	})
+}
+
+// send sends the intents at the head of the log. If their fate stays unknown they are sent
+// again later, and the server skips those that it has applied.
+func (l *Log) send(ctx context.Context, deadline time.Time) error {
+	s, req := l.server.Current(), l.request()
+	if len(req.Intents) == len(l.queue) {
+		l.waitingSince = time.Time{}
+	}
+	l.sending = true
+	began := l.pause.end(l.waiters)
+	reply, err := l.server.ApplyIntents(ctx, s, req, deadline)
+	if s.Ended() {
+		return nil // Lose has emptied the log, and another session may be sending by now
+	}
+	l.sending = false
+	l.progress.Fire()
+	if err != nil {
+		return err
+	}
+	l.pause.pacer.Committed(began, time.Now(), l.waiters)
+	l.settle(len(req.Intents))
+	for _, view := range reply.Views {
+		l.cache.Show(view)
+	}
+	l.Numbers.Add(reply.Loan)
+	if reply.Stop {
+		l.Numbers.Suspend()
+		l.Placements = Placements{}
+	}
+	return nil
+}
+
+func (l *Log) request() *wire.ApplyIntentsRequest {
+	req, room := &wire.ApplyIntentsRequest{First: l.applied + 1, Borrow: l.Numbers.Wanted()}, maxMessage
+	for _, e := range l.queue[:min(len(l.queue), wire.MaxIntents)] {
+		if room -= e.bytes; e.held || room < 0 && len(req.Intents) > 0 {
+			break
+		}
+		req.Intents, req.Show = append(req.Intents, e.intent), append(req.Show, e.inos...)
+	}
+	slices.Sort(req.Show)
+	req.Show = slices.Compact(req.Show)
+	return req
+}
