@@ -87,6 +87,7 @@
 //   - If an eviction takes only the writes of an open file, or its name in a default folder, that
 //     file's close must fail, and the next fsync of another need not.
 //   - After an eviction, a client may refuse to rename any older file.
+//   - A call that outlasts an eviction may act on what its path led to before that.
 //   - The second does not run while a server or a link is down, or just after.
 //   - A look is judged only if no call that overlaps it changes what it should see.
 package sim

@@ -276,7 +276,7 @@ func (l *logRun) checkLossIsReported(wr *writer, left map[*writer][]*state) {
 func (l *logRun) checkNothingArrivesLate(wr *writer, left map[*writer][]*state) {
 	for thread, matches := range left {
 		if s := thread.straggler; s != nil {
-			matches = afterCall(matches, *s, thread.stragglerErr, thread.pending)
+			matches = append(afterCall(matches, *s, thread.stragglerErr, thread.pending), afterOldPath(matches, *s, thread.now().tree)...)
 		}
 		for _, f := range thread.open {
 			closing := f.closing()

@@ -129,6 +129,29 @@ func (h *history) prefixes(found map[string]sight, after harshness) (matches []*
 	return nil, errors.New("the tree is like no prefix of the changes: " + strings.Join(nearest, "; "))
 }
 
+// afterOldPath returns the states that follow from a call which has found a folder or a file in the
+// tree old, and acts on it after an eviction has undone the renames that had put it there.
+func afterOldPath(states []*state, s step, old *tree) (next []*state) {
+	for _, before := range states {
+		for was, key := range old.names {
+			if s.apply == nil || before.names[was] == key || slices.Contains(s.names, was) {
+				continue
+			}
+			for is, other := range before.names {
+				if other != key || isBelow(is, was) || isBelow(was, is) {
+					continue
+				}
+				t := before.clone()
+				if t.swap(was, is); s.apply(t) == nil {
+					t.swap(was, is)
+					next = append(next, &state{tree: t, call: before.call + ", and then " + s.what + " by its old path"})
+				}
+			}
+		}
+	}
+	return next
+}
+
 // lostSome reports whether all the prefixes lack an acknowledged change, of which only an fsync can tell.
 func (h *history) lostSome(matches []*state) bool {
 	newest := slices.Index(h.states, matches[len(matches)-1])

@@ -79,3 +79,21 @@ func TestLogModelFindsEachBrokenPromise(t *testing.T) {
 		t.Error("a stale read passes")
 	}
 }
+
+func TestLogModelFollowsAPathFromBeforeAnEviction(t *testing.T) {
+	left := &tree{names: map[string]int{"/d": 1, "/d/a": 2, "/d/a/f": 3}, inodes: map[int]inode{1: {mode: fs.ModeDir}, 2: {mode: fs.ModeDir}}}
+	old := left.clone()
+	if err := old.rename("/d/a", "/d/b"); err != nil {
+		t.Fatal(err)
+	}
+	// The second is the very name that was lost, and not one in the folder that had it.
+	for name, want := range map[string]string{"/d/b/f": "[/d /d/a]", "/d/b": ""} {
+		remove, got := step{names: []string{name}, apply: func(t *tree) error { return t.remove(name) }}, ""
+		for _, s := range afterOldPath([]*state{{tree: left}}, remove, old) {
+			got += fmt.Sprint(s.paths())
+		}
+		if got != want {
+			t.Errorf("the removal of %s leaves %q, want %q", name, got, want)
+		}
+	}
+}

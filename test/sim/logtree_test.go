@@ -193,6 +193,21 @@ func (t *tree) rename(from, to string) error {
 	return nil
 }
 
+// swap exchanges what is at and below two paths, of which neither is below the other.
+func (t *tree) swap(a, b string) {
+	names := map[string]int{}
+	for name, key := range t.names {
+		switch {
+		case name == a || isBelow(name, a):
+			name = b + name[len(a):]
+		case name == b || isBelow(name, b):
+			name = a + name[len(b):]
+		}
+		names[name] = key
+	}
+	t.names = names
+}
+
 // update changes an inode's attributes or bytes.
 func (t *tree) update(key int, change func(*inode) error) error {
 	n, ok := t.inodes[key]
