@@ -18,6 +18,9 @@ const io_calls *begin_call(struct call *call, MPI_File handle, int count, MPI_Da
 int end_call(struct call *call, int result)
 {
 	current = NULL;
+	/* When OMPIO gives up on a call, it does not wait for its cycles. */
+	if (call->queued)
+		worker_wait(&call->file->worker, NULL);
 	int error = call->locked ? unlock_range(call->file) : 0;
 	if (call->error != 0)
 		error = call->error;

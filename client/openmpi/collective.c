@@ -4,20 +4,23 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* An I/O server reads and checks whole blocks of this size, however small a piece is. */
-enum { SERVER_BLOCK = 4096 };
+/*
+ * An I/O server reads and checks whole blocks of 4 KiB, once for each rank that has a piece there.
+ * Down to this size of piece, that costs less than passing the data between ranks.
+ */
+enum { SMALL_PIECE = 1024 };
 
 /*
  * aggregates reports whether a few ranks are to move the data of all. That pays only for small
- * pieces: reads of less than a block, and writes of less than a stripe unit. In atomic mode it
- * would mix the pieces of calls that overlap. Collective.
+ * pieces, and for writes of less than a stripe unit. In atomic mode it would mix the pieces of
+ * calls that overlap. Collective.
  */
 static bool aggregates(MPI_File handle, int count, MPI_Datatype type, bool writes)
 {
 	const ompio_file_t *fh = find_file(handle)->fh;
 	if (fh->f_atomicity || strcmp(fh->f_fcoll_component->mca_component_name, "individual") == 0)
 		return false;
-	size_t large = writes ? OMPIO_MAX(fh->f_stripe_size, SERVER_BLOCK) : SERVER_BLOCK;
+	size_t large = writes ? OMPIO_MAX(fh->f_stripe_size, SMALL_PIECE) : SMALL_PIECE;
 	/* f_cc_size is the mean length of a piece in the views of all ranks. */
 	return fh->f_cc_size < large || !agree(fh, (size_t)count * type->super.size >= large);
 }

@@ -66,6 +66,8 @@ static ssize_t begin_move(ompio_file_t *fh, ompi_request_t *request, bool writes
 	if (fh->f_atomicity || !worker_add(&file->worker, list)) {
 		move_list_now(file, list);
 		list->done = true;
+	} else if (list->call) {
+		list->call->queued = true;
 	}
 	mca_ompio_request_t *own = (mca_ompio_request_t *)request;
 	own->req_data = list;

@@ -54,6 +54,8 @@ struct call {
 	/* bytes is what the rank moves by itself, or 0 if the ranks work together. */
 	size_t bytes;
 	bool locked;
+	/* queued is set once the worker has been given one of its lists. */
+	bool queued;
 	/* error is the first errno of its lists. The later ones are not moved. */
 	_Atomic int error;
 	_Atomic bool met_end;

@@ -19,14 +19,14 @@ const python = "/usr/bin/python3"
 type rig struct {
 	site
 	mpi openMPI
-	// path is the setting with which Open MPI finds the components.
-	path    string
+	// home is the setting with which Open MPI finds the components.
+	home    string
 	program string
 }
 
 func (r rig) job(t *testing.T, name string, env ...string) string {
 	t.Helper()
-	return r.run(t, r.mpi.launch(append(env, r.path)...), []string{r.program, name}, r.folder(t))
+	return r.run(t, r.mpi.launch(append(env, r.home)...), []string{r.program, name}, r.folder(t))
 }
 
 func TestComponents(t *testing.T) {
@@ -47,7 +47,7 @@ func TestComponents(t *testing.T) {
 		t.Run(build.name, func(t *testing.T) {
 			c.SetLimit(3 * time.Minute)
 			m := build.find(t)
-			r := rig{s, m, m.componentPath(t, s, m.install(t, s)), m.compile(t, s, files...)}
+			r := rig{s, m, "HOME=" + m.install(t, s), m.compile(t, s, files...)}
 			t.Run("Choose", r.choose)
 			t.Run("Strided", r.strided)
 			t.Run("Atomic", func(t *testing.T) {
@@ -99,7 +99,7 @@ func (r rig) full(t *testing.T) {
 }
 
 func (r rig) listed(t *testing.T) {
-	out := r.run(t, []string{"env", r.path, r.mpi.info})
+	out := r.run(t, []string{"env", r.home, r.mpi.info})
 	if got := regexp.MustCompile(`MCA (fs|fbtl): pfs `).FindAllString(out, -1); len(got) != 2 {
 		t.Errorf("ompi_info lists %q", got)
 	}
@@ -109,7 +109,7 @@ func (r rig) hdf5(t *testing.T) {
 	if r.Try(python, "-c", "import importlib.util as u; assert u.find_spec('mpi4py') and u.find_spec('h5py')").Status != 0 {
 		testenv.Missing(t, "needs the packages python3-mpi4py and python3-h5py-mpi")
 	}
-	out := r.run(t, r.mpi.launch(r.path, "OMPI_MCA_fs_base_verbose=1"),
+	out := r.run(t, r.mpi.launch(r.home, "OMPI_MCA_fs_base_verbose=1"),
 		[]string{python, "-m", "mpi4py", source(t, "../coherence/testdata/slabs.py")}, r.folder(t))
 	if !strings.Contains(out, "slabs.h5: pfs_lists true") {
 		t.Errorf("the components were not used:\n%s", out)
@@ -119,8 +119,7 @@ func (r rig) hdf5(t *testing.T) {
 // Every Open MPI of a user looks in the same folder of their home.
 func (r rig) otherSeries(t *testing.T) {
 	other := openMPI5(t)
-	folder, _, _ := strings.Cut(strings.SplitN(r.path, "=", 2)[1], ":")
-	out := r.run(t, other.launch(other.componentPath(t, r.site, folder), "OMPI_MCA_fs_base_verbose=10"),
+	out := r.run(t, other.launch(r.home, "OMPI_MCA_fs_base_verbose=10"),
 		[]string{other.compile(t, r.site, source(t, "../coherence/testdata/strided.c"))}, r.folder(t))
 	if !strings.Contains(out, "found loaded component pfs") || !strings.Contains(out, "component ufs selected") {
 		t.Errorf("Open MPI 5 is to find the components of 4.1, and do without them:\n%s", out)

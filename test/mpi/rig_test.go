@@ -87,7 +87,7 @@ func openMPI5(t *testing.T) openMPI {
 	}
 }
 
-// install builds the components, and returns their folder.
+// install builds the components, and returns a home folder in which Open MPI finds them.
 func (m openMPI) install(t *testing.T, s site) string {
 	t.Helper()
 	testenv.Program(t, "cc")
@@ -96,14 +96,9 @@ func (m openMPI) install(t *testing.T, s site) string {
 		testenv.Program(t, "make"), "-C", source(t, "../../client/openmpi"), "install",
 		"DESTDIR=" + stage, "PREFIX=/opt", "MPICC=" + m.mpicc, "CFLAGS=" + strings.Join(m.cflags, " "),
 	}, m.make)
-	return stage + "/opt/lib/openmpi"
-}
-
-// componentPath is the setting that adds a folder to Open MPI's own.
-func (m openMPI) componentPath(t *testing.T, s site, folder string) string {
-	t.Helper()
-	own := s.run(t, []string{m.info, "--path", "pkglibdir", "--parsable"})
-	return "OMPI_MCA_mca_base_component_path=" + folder + ":" + strings.TrimSpace(strings.TrimPrefix(own, "path:pkglibdir:"))
+	check(t, os.Mkdir(stage+"/.openmpi", 0o755))
+	check(t, os.Symlink(stage+"/opt/lib/openmpi", stage+"/.openmpi/components"))
+	return stage
 }
 
 // compile builds a program from C files, and returns it.
