@@ -7,6 +7,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/pfs/pfs/fuse/internal/lists"
+	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/engine"
 )
 
@@ -21,7 +22,7 @@ func (fs *filesystem) serveList(ctx context.Context, in *gofuse.IoctlIn, request
 	case len(reply) != lists.FrameSize:
 		return gofuse.EINVAL
 	}
-	file := listFile{fs.files.get(in.Fh), fs.kernel, in.Caller}
+	file := listFile{fs.files.get(in.Fh), fs.kernel, fs.mount, in.Caller}
 	fs.lists.Serve(ctx, lists.Origin{Handle: in.Fh, Ino: in.NodeId, UID: in.Uid}, file, request, (*[lists.FrameSize]byte)(reply))
 	return gofuse.OK
 }
@@ -31,6 +32,7 @@ func (fs *filesystem) serveList(ctx context.Context, in *gofuse.IoctlIn, request
 type listFile struct {
 	file   *openFile
 	kernel *kernelCache
+	mount  *mountpoint.Flags
 	who    gofuse.Caller
 }
 
@@ -61,7 +63,7 @@ func (f listFile) WriteList(ctx context.Context, list engine.List) error {
 	}
 	f.kernel.dropWritten(ino, list.Start, list.End-list.Start)
 	f.kernel.DropAttrs(ino)
-	if err == nil && f.file.flags&syscall.O_DSYNC != 0 {
+	if err == nil && (f.file.flags&syscall.O_DSYNC != 0 || f.mount.Synchronous()) {
 		err = f.file.Sync(ctx)
 	}
 	return err

@@ -14,8 +14,8 @@ import (
 )
 
 // liveFlags are the flags of mount(2) that pfs itself must act on. The kernel leaves access
-// times to a FUSE daemon, and never tells it of a remount.
-const liveFlags = unix.MS_RDONLY | unix.MS_NOATIME | unix.MS_STRICTATIME | unix.MS_NODIRATIME
+// times and the syncing of lists to a FUSE daemon, and never tells it of a remount.
+const liveFlags = unix.MS_RDONLY | unix.MS_NOATIME | unix.MS_STRICTATIME | unix.MS_NODIRATIME | unix.MS_SYNCHRONOUS
 
 // Flags follows the liveFlags of a mount in the kernel's table of mounts.
 type Flags struct {
@@ -69,7 +69,7 @@ func (m *Flags) current() uintptr {
 
 // flagsOf reads the options of a line of the table, in which strictatime has no word.
 func flagsOf(options []string) (flags uintptr) {
-	for option, flag := range map[string]uintptr{"ro": unix.MS_RDONLY, "noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME} {
+	for option, flag := range map[string]uintptr{"ro": unix.MS_RDONLY, "noatime": unix.MS_NOATIME, "nodiratime": unix.MS_NODIRATIME, "sync": unix.MS_SYNCHRONOUS} {
 		if slices.Contains(options, option) {
 			flags |= flag
 		}
@@ -82,6 +82,9 @@ func flagsOf(options []string) (flags uintptr) {
 
 // ReadOnly reports whether the mount is read-only now.
 func (m *Flags) ReadOnly() bool { return m.current()&unix.MS_RDONLY != 0 }
+
+// Synchronous reports whether the mount has the option sync now.
+func (m *Flags) Synchronous() bool { return m.current()&unix.MS_SYNCHRONOUS != 0 }
 
 // AtimeRule returns the rule for a file or folder that is open with those flags of open(2).
 func (m *Flags) AtimeRule(openFlags uint32, folder bool) engine.AtimeRule {

@@ -24,13 +24,14 @@ static int descriptor(const char *file, int flags)
 }
 
 /*
- * strided read|write FILE OFFSET LEN STRIDE COUNT LETTER: writes that letter. It prints the result,
- * how many bytes in memory are then that letter, and the way that they took.
+ * strided read|write|write-sync FILE OFFSET LEN STRIDE COUNT LETTER: writes that letter. It prints
+ * the result, how many bytes in memory are then that letter, and the way that they took.
  */
 void run_strided(char **args)
 {
-	bool writes = strcmp(args[0], "write") == 0;
-	int fd = descriptor(args[1], writes ? O_WRONLY | O_CREAT : O_RDONLY);
+	bool writes = strcmp(args[0], "read") != 0;
+	int syncs = strcmp(args[0], "write-sync") == 0 ? O_SYNC : 0;
+	int fd = descriptor(args[1], writes ? O_WRONLY | O_CREAT | syncs : O_RDONLY);
 	struct pfs_strided s = {.offset = number(args[2]), .file_stride = number(args[4])};
 	s.buf_stride = number(args[3]);
 	s.len = s.buf_stride;
