@@ -3,6 +3,8 @@ package libpfs
 import (
 	"bytes"
 	"os"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -49,6 +51,27 @@ func TestMappingSeesAListThatGrowsItsFile(t *testing.T) {
 	expect.NoError(t, expect.SameBytes(touch(t, mapped), want))
 }
 
+// The reader brings the old pages back between the mount's first drop of them and the write.
+func TestMappingThatIsBeingReadSeesEachList(t *testing.T) {
+	r := start(t)
+	r.write(r.a.Path("f"), comb, 'a')
+	mapped := mapShared(t, cluster.Open(t, r.a.Path("f"), os.O_RDONLY), len(comb.over(nil, 'a')), unix.PROT_READ)
+	sink := cluster.Open(t, r.Path("sink"), os.O_WRONLY|os.O_CREATE)
+	var reader sync.WaitGroup
+	var done atomic.Bool
+	defer reader.Wait()
+	defer done.Store(true)
+	reader.Go(func() {
+		for !done.Load() {
+			_, _ = sink.WriteAt(mapped, 0)
+		}
+	})
+	for letter := byte('b'); letter < 'k'; letter++ {
+		r.write(r.a.Path("f"), comb, letter)
+		expect.NoError(t, expect.SameBytes(touch(t, mapped), comb.over(nil, letter)))
+	}
+}
+
 func TestListsAndStoresInAMappingKeepEachOther(t *testing.T) {
 	r := start(t)
 	const size = 256 << 10
@@ -92,5 +115,27 @@ func TestListsMoveTheSizeAndTimes(t *testing.T) {
 		if time.Since(info.ModTime()) > time.Hour {
 			t.Errorf("the time of modification is still %v", info.ModTime())
 		}
+	}
+}
+
+// A stat would not show this: it also asks for the ctime, which the kernel drops as the bytes travel.
+func TestListDropsTheKernelsTimeOfModification(t *testing.T) {
+	r := start(t)
+	// With another writer, the program's close does not give up the lease.
+	f := cluster.Open(t, r.a.Path("f"), os.O_WRONLY|os.O_CREATE)
+	modified := func() int64 {
+		var st unix.Statx_t
+		expect.NoError(t, unix.Statx(int(f.Fd()), "", unix.AT_EMPTY_PATH, unix.STATX_MTIME, &st))
+		return st.Mtime.Sec
+	}
+	r.write(f.Name(), comb, 'x')
+	past := time.Now().Add(-48 * time.Hour)
+	expect.NoError(t, os.Chtimes(f.Name(), past, past))
+	for began := time.Now(); time.Since(began) < 300*time.Millisecond; time.Sleep(10 * time.Millisecond) {
+		modified()
+	}
+	r.write(f.Name(), comb, 'y')
+	if modified() == past.Unix() {
+		t.Error("the time of modification has not moved")
 	}
 }
