@@ -56,6 +56,7 @@ static int send_frame(struct transfer *t, size_t first, size_t count, uint16_t f
 		.token = t->token,
 		.bytes = t->window->bytes,
 		.total_runs = t->window->run_count,
+		.pieces = t->window->piece_count,
 	};
 	memcpy(frame->runs, t->window->runs + first, count * sizeof *frame->runs);
 	if (!answered(t->channel->fd, frame)) {

@@ -16,7 +16,7 @@ enum {
 	/* These bound one transfer. */
 	PFS_MAX_BYTES = 4 << 20,
 	PFS_MAX_RUNS = 16 << 10,
-	PFS_MAX_PIECES = 256 << 10,
+	PFS_MAX_PIECES = 64 << 10,
 
 	PFS_FRAME_RUNS = 339,
 	/* This is the largest value of an extended attribute. */
@@ -46,8 +46,8 @@ struct pfs_frame {
 	uint32_t error;
 	uint64_t token;
 	int64_t file_size;
-	uint32_t bytes, total_runs;
-	uint64_t reserved;
+	uint32_t bytes, total_runs, pieces;
+	uint32_t reserved;
 	struct pfs_run runs[PFS_FRAME_RUNS];
 };
 

@@ -67,6 +67,14 @@ func TestMountOfTheReleaseGivesTheSameResults(t *testing.T) {
 	expect.Equal(t, "the servers", r.check("servers", old.Dir, "1"), "errno 95")
 }
 
+func TestMorePiecesThanOneTransferTakes(t *testing.T) {
+	r := start(t)
+	dust := pattern{length: 1, stride: 2, count: 70000}
+	r.write(r.a.Path("f"), dust, 'x')
+	r.read(r.b.Path("f"), dust, 'x')
+	expect.File(t, r.b.Path("f"), dust.over(nil, 'x'))
+}
+
 func TestBadArgumentsAreRefused(t *testing.T) {
 	r := start(t)
 	r.check("refusals", r.a.Path("f"))

@@ -18,7 +18,7 @@ const (
 	// These bound one transfer.
 	maxBytes  = 4 << 20
 	maxRuns   = 16 << 10
-	maxPieces = 256 << 10
+	maxPieces = 64 << 10
 
 	version    = 1
 	replyMark  = 0x4c736670
@@ -57,9 +57,9 @@ type header struct {
 	Token uint64
 	// FileSize is that which a read went by.
 	FileSize int64
-	// Bytes and TotalRuns are those of the whole transfer. In a reply, Bytes is what was moved.
-	Bytes, TotalRuns uint32
-	Reserved         uint64
+	// These are of the whole transfer. In a reply, Bytes is what was moved.
+	Bytes, TotalRuns, Pieces uint32
+	Reserved                 uint32
 }
 
 var (
@@ -88,9 +88,9 @@ func decode(frame []byte) (r request, err error) {
 		return r, errMalformed
 	case r.Op == probe:
 		return r, nil
-	case r.Bytes > maxBytes || r.TotalRuns > maxRuns:
-		return r, wire.Errorf(syscall.E2BIG, "a list may have %d bytes in %d runs", maxBytes, maxRuns)
-	case r.Bytes == 0 || r.TotalRuns == 0:
+	case r.Bytes > maxBytes || r.TotalRuns > maxRuns || r.Pieces > maxPieces:
+		return r, wire.Errorf(syscall.E2BIG, "a list may have %d bytes in %d runs of %d pieces in all", maxBytes, maxRuns, maxPieces)
+	case r.Bytes == 0 || r.TotalRuns == 0 || r.Pieces == 0:
 		return r, errMalformed
 	}
 	r.runs = make([]run, r.RunCount)

@@ -29,8 +29,9 @@ func (r run) valid() bool {
 	return steps == 0 || r.stride >= -r.offset/steps && r.stride <= (room-r.offset)/steps
 }
 
-// listOf pairs valid runs with their packed bytes. It fails unless they cover those exactly.
-func listOf(runs []run, packed []byte) (engine.List, error) {
+// listOf pairs valid runs with their packed bytes. It fails unless they cover those exactly, in no
+// more pieces than were announced.
+func listOf(runs []run, packed []byte, announced int64) (engine.List, error) {
 	list := engine.List{Start: math.MaxInt64}
 	var bytes, pieces int64
 	for _, r := range runs {
@@ -38,7 +39,7 @@ func listOf(runs []run, packed []byte) (engine.List, error) {
 		list.Start, list.End = min(list.Start, r.offset, last), max(list.End, r.offset+r.length, last+r.length)
 		bytes, pieces = bytes+r.length*r.count, pieces+r.count
 	}
-	if bytes != int64(len(packed)) || pieces > maxPieces {
+	if bytes != int64(len(packed)) || pieces > announced {
 		return list, errMalformed
 	}
 	list.Segments = func(yield func(split.Segment) bool) {

@@ -90,7 +90,7 @@ func (s *Server) serve(ctx context.Context, from Origin, file File, frame []byte
 // carryOut reads or writes a transfer, and returns the size of the file that a read went by.
 func (tr *transfer) carryOut(ctx context.Context, file File) (size int64, err error) {
 	all := tr.memory.Bytes
-	list, err := listOf(tr.runs, all)
+	list, err := listOf(tr.runs, all, tr.pieces)
 	switch {
 	case err != nil:
 		return 0, err

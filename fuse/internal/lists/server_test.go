@@ -99,9 +99,9 @@ func soil(size int) {
 func TestReadGivesOnlyWhatLiesBeforeTheEnd(t *testing.T) {
 	c := newCaller(t, maxCost)
 	soil(400)
-	answer := c.send(header{Op: Read, Flags: flagRun, Bytes: 400, TotalRuns: 1}, run{offset: 1470, stride: -500, length: 100, count: 3}, run{length: 100, count: 1})
+	answer := c.send(header{Op: Read, Flags: flagRun, Bytes: 400, TotalRuns: 1, Pieces: 4}, run{offset: 1470, stride: -500, length: 100, count: 3}, run{length: 100, count: 1})
 	expect.Equal(t, "a run too many", answer.Error, uint32(syscall.EINVAL))
-	answer = c.send(header{Op: Read, Flags: flagRun, Bytes: 400, TotalRuns: 2}, run{offset: 1470, stride: -500, length: 100, count: 3}, run{length: 100, count: 1})
+	answer = c.send(header{Op: Read, Flags: flagRun, Bytes: 400, TotalRuns: 2, Pieces: 4}, run{offset: 1470, stride: -500, length: 100, count: 3}, run{length: 100, count: 1})
 	expect.Equal(t, "the answer", fmt.Sprint(answer.Error, answer.FileSize, answer.Bytes), "0 1000 230")
 
 	dest := make([]byte, 400)
@@ -127,7 +127,7 @@ func TestWriteNeedsAllItsBytesAndItsOwnDescriptor(t *testing.T) {
 		"no right":        {10, 1, syscall.EBADF, syscall.EBADF},
 	} {
 		c := newCaller(t, maxCost)
-		h := header{Op: Write, Bytes: 10, TotalRuns: 1}
+		h := header{Op: Write, Bytes: 10, TotalRuns: 1, Pieces: 2}
 		h.Token, h.Flags = c.send(h).Token, flagRun
 		err := c.Push(h.Token, c.from.Ino, make([]byte, test.pushed))
 		expect.Equal(t, name+": the push is refused", err != nil, test.pushed > 10)
@@ -142,22 +142,24 @@ func TestWriteNeedsAllItsBytesAndItsOwnDescriptor(t *testing.T) {
 func TestBoundsOfATransfer(t *testing.T) {
 	const far = math.MaxInt64
 	for _, test := range []struct {
-		bytes, totalRuns uint32
-		run              run
-		want             syscall.Errno
+		bytes, totalRuns, pieces uint32
+		run                      run
+		want                     syscall.Errno
 	}{
-		{maxBytes, 1, run{0, 16, 16, maxPieces}, 0},
-		{maxBytes + 1, 1, run{0, 0, 1, 1}, syscall.E2BIG},
-		{1, maxRuns + 1, run{0, 0, 1, 1}, syscall.E2BIG},
-		{maxPieces + 1, 1, run{0, 0, 1, maxPieces + 1}, syscall.EINVAL},
-		{2, 1, run{0, far - 1, 1, 2}, 0},
-		{2, 1, run{0, far, 1, 2}, syscall.EINVAL},
-		{3, 1, run{0, math.MinInt64, 1, 3}, syscall.EINVAL},
-		{3, 1, run{6, -3, 1, 3}, 0},
-		{3, 1, run{5, -3, 1, 3}, syscall.EINVAL},
-		{3, 1, run{0, 1, 1, 2}, syscall.EINVAL},
+		{maxBytes, 1, maxPieces, run{0, 64, 64, maxPieces}, 0},
+		{maxBytes + 1, 1, 1, run{0, 0, 1, 1}, syscall.E2BIG},
+		{1, maxRuns + 1, 1, run{0, 0, 1, 1}, syscall.E2BIG},
+		{1, 1, maxPieces + 1, run{0, 0, 1, 1}, syscall.E2BIG},
+		{maxPieces + 1, 1, maxPieces, run{0, 0, 1, maxPieces + 1}, syscall.EINVAL},
+		{2, 1, 1, run{0, 5, 1, 2}, syscall.EINVAL},
+		{2, 1, 2, run{0, far - 1, 1, 2}, 0},
+		{2, 1, 2, run{0, far, 1, 2}, syscall.EINVAL},
+		{3, 1, 3, run{0, math.MinInt64, 1, 3}, syscall.EINVAL},
+		{3, 1, 3, run{6, -3, 1, 3}, 0},
+		{3, 1, 3, run{5, -3, 1, 3}, syscall.EINVAL},
+		{3, 1, 3, run{0, 1, 1, 2}, syscall.EINVAL},
 	} {
-		answer := newCaller(t, maxCost).send(header{Op: Read, Flags: flagRun, Bytes: test.bytes, TotalRuns: test.totalRuns}, test.run)
+		answer := newCaller(t, maxCost).send(header{Op: Read, Flags: flagRun, Bytes: test.bytes, TotalRuns: test.totalRuns, Pieces: test.pieces}, test.run)
 		expect.Equal(t, fmt.Sprint(test), syscall.Errno(answer.Error), test.want)
 	}
 }
@@ -172,7 +174,7 @@ func TestLaterVersionIsDeclined(t *testing.T) {
 // FuzzTransfer sends two frames, the second with the token of the first, and some bytes between them.
 func FuzzTransfer(f *testing.F) {
 	const short = headerSize + 2*runSize
-	write, read := header{Op: Write, Bytes: 30, TotalRuns: 2}, header{Op: Read, Bytes: 30, TotalRuns: 2}
+	write, read := header{Op: Write, Bytes: 30, TotalRuns: 2, Pieces: 9}, header{Op: Read, Bytes: 30, TotalRuns: 2, Pieces: 9}
 	for _, h := range []header{write, read} {
 		first := frameOf(h, run{990, 7, 5, 4})[:short]
 		h.Flags = flagRun

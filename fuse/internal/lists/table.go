@@ -18,8 +18,11 @@ const (
 	patience = 5 * time.Second
 	// overhead is charged for each transfer, and so bounds their number.
 	overhead = 32 << 10
+	// pieceCost is about what the engine takes to sort a piece and put it in a message. For small
+	// pieces that is far more than their bytes.
+	runCost, pieceCost = 32, 80
 	// maxCost is that of the largest transfer.
-	maxCost = maxBytes + maxRuns*32 + overhead
+	maxCost = maxBytes + maxRuns*runCost + maxPieces*pieceCost + overhead
 )
 
 // A transfer is one list on its way.
@@ -27,7 +30,8 @@ type transfer struct {
 	token uint64
 	from  Origin
 	op    Op
-	cost  int64
+	// pieces is the number that was announced, and that cost covers.
+	pieces, cost int64
 
 	// busy is set while a request uses the transfer, and only that request may touch the rest.
 	busy bool
@@ -60,7 +64,8 @@ func newTable(budget int64) *table {
 
 // begin returns a new transfer, which is busy.
 func (t *table) begin(ctx context.Context, from Origin, h header) (*transfer, error) {
-	tr := &transfer{from: from, op: h.Op, cost: int64(h.Bytes) + int64(h.TotalRuns)*32 + overhead, busy: true}
+	tr := &transfer{from: from, op: h.Op, pieces: int64(h.Pieces), busy: true}
+	tr.cost = int64(h.Bytes) + int64(h.TotalRuns)*runCost + tr.pieces*pieceCost + overhead
 	for began := time.Now(); ; {
 		freed, ok := t.admit(tr)
 		if ok {

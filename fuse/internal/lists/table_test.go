@@ -10,11 +10,11 @@ import (
 	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
-var largestWrite = header{Op: Write, Bytes: maxBytes, TotalRuns: maxRuns}
+var largestWrite = header{Op: Write, Bytes: maxBytes, TotalRuns: maxRuns, Pieces: maxPieces}
 
 // stall starts a read that has the largest cost, and waits for the file's gate.
 func (c caller) stall() {
-	go c.send(header{Op: Read, Flags: flagRun, Bytes: maxBytes, TotalRuns: maxRuns}, run{length: maxBytes, count: 1, offset: 5000})
+	go c.send(header{Op: Read, Flags: flagRun, Bytes: maxBytes, TotalRuns: maxRuns, Pieces: maxPieces}, run{length: maxBytes, count: 1, offset: 5000})
 	synctest.Wait()
 }
 
@@ -27,8 +27,22 @@ func TestAbandonedTransferGivesWay(t *testing.T) {
 		expect.Equal(t, "the memory in use", c.Memory(), maxCost)
 
 		expect.Error(t, "a late push", c.Push(abandoned.Token, c.from.Ino, []byte("late")), syscall.ENODATA)
-		late := header{Op: Write, Flags: flagRun, Token: abandoned.Token, Bytes: 4, TotalRuns: 1}
+		late := header{Op: Write, Flags: flagRun, Token: abandoned.Token, Bytes: 4, TotalRuns: 1, Pieces: 1}
 		expect.Equal(t, "the flags for a late frame", c.send(late, run{length: 4, count: 1}).Flags, flagDeclined)
+	})
+}
+
+// The engine's memory grows with the pieces of a list, however few its bytes and runs are.
+func TestSmallPiecesCountAgainstTheBudget(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCaller(t, maxCost)
+		c.file.gate = make(chan struct{})
+		defer close(c.file.gate)
+		dust := header{Op: Read, Flags: flagRun, Bytes: maxPieces, TotalRuns: 1, Pieces: maxPieces}
+		go c.send(dust, run{offset: 5000, stride: 2, length: 1, count: maxPieces})
+		synctest.Wait()
+		dust.Flags = 0
+		expect.Equal(t, "the flags for a second such list", c.send(dust).Flags, flagDeclined)
 	})
 }
 
