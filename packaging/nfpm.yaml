@@ -10,10 +10,17 @@ description: |-
   Parallel filesystem
   pfs stripes files over many servers. This package has the servers (pfsd),
   the FUSE mount (pfsmount, mount.pfs) and the command that manages them (pfs).
+  It also has the C library libpfs, and the source of the components for Open MPI.
 recommends: [fuse3]
 overrides:
-  # For the scripts and for pfsmount. Debian always has it.
-  rpm: {depends: [/bin/sh], recommends: [fuse3]}
+  rpm:
+    # For the scripts and for pfsmount. Debian always has it.
+    depends: [/bin/sh]
+    recommends: [fuse3]
+    # An rpm whose programs link with libpfs asks for these.
+    provides: ["libpfs.so.1()(64bit)", "libpfs.so.1(PFS_1)(64bit)", "pkgconfig(pfs)"]
+deb:
+  triggers: {activate_noawait: [ldconfig]}
 scripts:
   postinstall: packaging/reload
   preremove: packaging/preremove
@@ -27,7 +34,13 @@ contents:
   - {src: packaging/pfs.toml, dst: /etc/pfs/pfs.toml, type: config|noreplace, file_info: {mode: 0644}}
   - {src: "${TREE}/lib/systemd/system/*", dst: /usr/lib/systemd/system/, expand: true}
   - {src: "${TREE}/share/man/man1/*", dst: /usr/share/man/man1/, expand: true}
+  - {src: "${TREE}/share/man/man3/*", dst: /usr/share/man/man3/, expand: true}
   - {src: "${TREE}/share/man/man8/*", dst: /usr/share/man/man8/, expand: true}
+  - {src: "${TREE}/include/*", dst: /usr/include/, expand: true}
+  - {src: "${STAGE}${LIBDIR}/libpfs.{a,so.1.*}", dst: "${LIBDIR}/", expand: true}
+  - {src: "${STAGE}${LIBDIR}/libpfs.{so,so.1}", dst: "${LIBDIR}/", expand: true, file_info: {mode: 0777}}
+  - {src: "${STAGE}${LIBDIR}/pkgconfig/*", dst: "${LIBDIR}/pkgconfig/", expand: true}
+  - {src: "${TREE}/share/pfs", dst: /usr/share/pfs, type: tree, expand: true}
   - {dst: /usr/share/doc/pfs, type: dir}
   - {dst: /usr/share/doc/pfs/docs, type: dir}
   - {dst: /usr/share/doc/pfs/monitoring, type: dir}
