@@ -75,13 +75,15 @@ static int send_frame(struct transfer *t, size_t first, size_t count, uint16_t f
 }
 
 /* run sends all the runs, and has the mount read or write them. */
-static int run(struct transfer *t)
+static int run(struct transfer *t, uint16_t flags)
 {
 	size_t total = t->window->run_count;
 	int status = 0;
 	for (size_t sent = 0; status == 0 && sent < total; sent += PFS_FRAME_RUNS) {
 		size_t count = min(total - sent, PFS_FRAME_RUNS);
-		status = send_frame(t, sent, count, sent + count == total ? PFS_FLAG_RUN : 0);
+		if (sent + count == total)
+			flags |= PFS_FLAG_RUN;
+		status = send_frame(t, sent, count, flags);
 	}
 	return status;
 }
@@ -148,7 +150,7 @@ static ssize_t unpack(const struct transfer *t, int64_t file_size, size_t bytes)
 
 static ssize_t read_window(struct transfer *t)
 {
-	int status = run(t);
+	int status = t->token != 0 ? send_frame(t, 0, 0, PFS_FLAG_RUN) : run(t, 0);
 	const struct pfs_frame *reply = &t->channel->frame;
 	return status == 0 ? unpack(t, reply->file_size, reply->bytes) : status;
 }
@@ -157,16 +159,23 @@ static ssize_t write_window(struct transfer *t)
 {
 	int status = send_frame(t, 0, 0, 0);
 	if (status == 0)
-		status = pack(t) ? run(t) : PFS_DECLINED;
+		status = pack(t) ? run(t, 0) : PFS_DECLINED;
 	return status == 0 ? (ssize_t)t->window->bytes : status;
 }
 
 ssize_t pfs_channel_move(struct pfs_channel *channel, enum pfs_direction direction,
 			 const struct pfs_window *window)
 {
-	struct transfer t = {.channel = channel, .window = window};
+	struct transfer t = {.channel = channel, .window = window, .token = window->token};
 	if (channel->absent)
 		return PFS_DECLINED;
 	t.op = direction == PFS_READ ? PFS_OP_READ : PFS_OP_WRITE;
 	return direction == PFS_READ ? read_window(&t) : write_window(&t);
+}
+
+void pfs_channel_read_ahead(struct pfs_channel *channel, struct pfs_window *window)
+{
+	struct transfer t = {.channel = channel, .window = window, .op = PFS_OP_READ};
+	if (window->token == 0 && !channel->absent && run(&t, PFS_FLAG_AHEAD) == 0)
+		window->token = t.token;
 }

@@ -20,6 +20,9 @@ enum { PFS_DECLINED = -2 };
 ssize_t pfs_channel_move(struct pfs_channel *channel, enum pfs_direction direction,
 			 const struct pfs_window *window);
 
+/* pfs_channel_read_ahead has the mount begin to read a window, if it has room for that now. */
+void pfs_channel_read_ahead(struct pfs_channel *channel, struct pfs_window *window);
+
 /* pfs_is_regular is a check to make first, since a device could give our ioctl any meaning. */
 bool pfs_is_regular(int fd);
 

@@ -30,6 +30,8 @@ enum {
 	PFS_FLAG_RUN = 1,
 	/* In a reply: the mount has done nothing to the file, and has dropped the transfer. */
 	PFS_FLAG_DECLINED = 2,
+	/* In the requests of a read: wait neither for memory nor for the read. */
+	PFS_FLAG_AHEAD = 4,
 };
 
 /* A run is count pieces of len bytes, each a stride after the one before it. */

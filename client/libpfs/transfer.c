@@ -12,6 +12,8 @@
 /* A call has all the memory that one call of the library needs, however long its pattern is. */
 struct call {
 	struct pfs_channel channel;
+	/* Two windows take turns at the runs, and each may have max_runs. */
+	size_t max_runs;
 	struct pfs_run runs[];
 };
 
@@ -36,21 +38,42 @@ static bool passes_size_limit(enum pfs_direction direction, const struct pfs_win
 	       (rlim_t)window->file_end > limit.rlim_cur;
 }
 
+/* read_ahead keeps the servers busy with the next window while the bytes of this one are fetched. */
+static void read_ahead(struct pfs_channel *channel, struct pfs_window *window,
+		       struct pfs_window *next)
+{
+	if (!pfs_window_is_scattered(window) || !pfs_window_is_scattered(next))
+		return;
+	pfs_channel_read_ahead(channel, window);
+	/* A window that has to wait for memory must not wait for that of the next. */
+	if (window->token != 0)
+		pfs_channel_read_ahead(channel, next);
+}
+
+static ssize_t move_window(struct pfs_channel *channel, enum pfs_direction direction,
+			   const struct pfs_window *window)
+{
+	ssize_t n = PFS_DECLINED;
+	if (pfs_window_is_scattered(window) && !passes_size_limit(direction, window))
+		n = pfs_channel_move(channel, direction, window);
+	return n == PFS_DECLINED ? pfs_plain_move(channel->fd, direction, window->slice) : n;
+}
+
 static ssize_t move_windows(struct call *call, enum pfs_direction direction,
 			    const struct pfs_pattern *pattern)
 {
 	ssize_t total = 0;
-	for (size_t first = 0; first < pattern->count;) {
-		struct pfs_window window = pfs_window_cut(pattern, first, call->runs);
-		ssize_t n = PFS_DECLINED;
-		if (pfs_window_is_scattered(&window) && !passes_size_limit(direction, &window))
-			n = pfs_channel_move(&call->channel, direction, &window);
-		if (n == PFS_DECLINED)
-			n = pfs_plain_move(call->channel.fd, direction, window.slice);
+	struct pfs_window window = pfs_window_cut(pattern, 0, call->runs);
+	while (window.slice.first < pattern->count) {
+		struct pfs_run *spare = call->runs + (window.runs == call->runs ? call->max_runs : 0);
+		struct pfs_window next = pfs_window_cut(pattern, window.slice.end, spare);
+		if (direction == PFS_READ)
+			read_ahead(&call->channel, &window, &next);
+		ssize_t n = move_window(&call->channel, direction, &window);
 		if (n < 0)
 			return -1;
 		total += n;
-		first = window.slice.end;
+		window = next;
 	}
 	return total;
 }
@@ -66,9 +89,10 @@ static ssize_t move(int fd, enum pfs_direction direction, const struct pfs_patte
 	size_t max_runs = pattern->count < PFS_MAX_RUNS ? pattern->count : PFS_MAX_RUNS;
 	struct call *call = NULL;
 	if (pattern->count > 2 && pfs_is_regular(fd))
-		call = malloc(sizeof *call + max_runs * sizeof *call->runs);
+		call = malloc(sizeof *call + 2 * max_runs * sizeof *call->runs);
 	if (!call)
 		return pfs_plain_move(fd, direction, (struct pfs_slice){pattern, 0, pattern->count});
+	call->max_runs = max_runs;
 	call->channel.fd = fd;
 	call->channel.absent = false;
 	ssize_t n = move_windows(call, direction, pattern);

@@ -15,6 +15,8 @@ struct pfs_window {
 	/* Segments that touch in the file are one piece, and evenly spaced pieces are one run. */
 	size_t piece_count, run_count;
 	struct pfs_run *runs;
+	/* token is not 0 if the mount has begun to read the window. */
+	uint64_t token;
 };
 
 /*

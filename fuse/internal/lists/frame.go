@@ -42,6 +42,9 @@ const (
 	flagRun = 1
 	// flagDeclined marks a reply after which the caller should use plain calls.
 	flagDeclined = 2
+	// flagAhead marks the requests of a read whose caller has other work. They wait neither for
+	// memory nor for the read. A later request with flagRun alone gets the outcome.
+	flagAhead = 4
 )
 
 // A header begins a request or a reply. Both ends are on one machine, so it has that byte order.
@@ -84,7 +87,7 @@ func decode(frame []byte) (r request, err error) {
 	switch {
 	case r.Version != version:
 		return r, ErrDeclined
-	case r.Op > Write || r.Flags&^flagRun != 0 || r.Reserved != 0 || r.RunCount > frameRuns:
+	case r.Op > Write || r.Flags&^(flagRun|flagAhead) != 0 || r.Flags&flagAhead != 0 && r.Op != Read || r.Reserved != 0 || r.RunCount > frameRuns:
 		return r, errMalformed
 	case r.Op == probe:
 		return r, nil

@@ -41,7 +41,7 @@ func NewServer(budget int64, errno func(error) syscall.Errno) *Server {
 // Memory returns the bytes that transfers hold.
 func (s *Server) Memory() int64 { return s.table.inUse() }
 
-// Release drops the transfers of a file that has been closed.
+// Release drops the transfers of a handle. Its file may be closed once that has returned.
 func (s *Server) Release(handle uint64) { s.table.release(handle) }
 
 // Serve answers an [Ioctl]. Errors travel in the reply, so that libpfs can tell them from those
@@ -65,26 +65,45 @@ func (s *Server) serve(ctx context.Context, from Origin, file File, frame []byte
 	if err := file.Permit(req.Op); err != nil {
 		return header{}, err
 	}
-	var tr *transfer
-	if req.Token == 0 {
-		if tr, err = s.table.begin(ctx, from, req.header); err != nil {
-			return header{}, err
-		}
-	} else if tr = s.table.enter(req.Token, from.Ino); tr == nil {
-		return header{}, ErrDeclined
+	tr, err := s.find(ctx, from, req.header)
+	if err != nil {
+		return header{}, err
 	}
-	runs := req.Flags&flagRun != 0
-	defer func() { s.table.leave(tr, err != nil || runs && (tr.op == Write || len(tr.packed) == 0)) }()
 	if tr.from.Handle != from.Handle || tr.op != req.Op || len(req.runs) > cap(tr.runs)-len(tr.runs) {
+		s.table.leave(tr, true)
 		return header{}, errMalformed
 	}
 	tr.runs = append(tr.runs, req.runs...)
 	answer = header{Op: tr.op, Token: tr.token}
-	if runs {
+	switch {
+	case req.Flags&flagRun == 0:
+		s.table.leave(tr, false)
+		return answer, nil
+	case tr.ahead != nil:
+		answer.FileSize, err = tr.ahead.size, tr.ahead.err
+	case req.Flags&flagAhead != 0:
+		s.table.startAhead(tr, file)
+		return answer, nil
+	default:
 		answer.FileSize, err = tr.carryOut(ctx, file)
-		answer.Bytes = uint32(len(tr.packed))
 	}
+	answer.Bytes = uint32(len(tr.packed))
+	s.table.leave(tr, err != nil || tr.op == Write || len(tr.packed) == 0)
 	return answer, err
+}
+
+// find returns the transfer that a request begins or continues, and makes it busy.
+func (s *Server) find(ctx context.Context, from Origin, h header) (*transfer, error) {
+	if h.Token == 0 {
+		return s.table.begin(ctx, from, h)
+	}
+	if err := s.table.awaitAhead(ctx, h.Token); err != nil {
+		return nil, err
+	}
+	if tr := s.table.enter(h.Token, from.Ino); tr != nil {
+		return tr, nil
+	}
+	return nil, ErrDeclined
 }
 
 // carryOut reads or writes a transfer, and returns the size of the file that a read went by.

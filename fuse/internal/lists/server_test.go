@@ -20,6 +20,7 @@ type fakeFile struct {
 	t       testing.TB
 	size    int64
 	refusal error
+	failure error // of reads
 	written []byte
 	// gate, if it is not nil, holds reads until it is closed.
 	gate chan struct{}
@@ -37,9 +38,16 @@ func (f *fakeFile) each(list engine.List, visit func(offset int64, buf []byte)) 
 	}
 }
 
-func (f *fakeFile) ReadList(_ context.Context, list engine.List) (int64, error) {
+func (f *fakeFile) ReadList(ctx context.Context, list engine.List) (int64, error) {
 	if f.gate != nil {
-		<-f.gate
+		select {
+		case <-f.gate:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+	if f.failure != nil {
+		return 0, f.failure
 	}
 	f.each(list, func(offset int64, buf []byte) {
 		for i := range max(0, min(int64(len(buf)), f.size-offset)) {

@@ -33,6 +33,8 @@ type transfer struct {
 	// pieces is the number that was announced, and that cost covers.
 	pieces, cost int64
 
+	// ahead is set once the transfer is being read ahead.
+	ahead *readAhead
 	// busy is set while a request uses the transfer, and only that request may touch the rest.
 	busy bool
 	// since is when it began to wait for its caller: at its start, and again once it has read.
@@ -70,7 +72,7 @@ func (t *table) begin(ctx context.Context, from Origin, h header) (*transfer, er
 		freed, ok := t.admit(tr)
 		if ok {
 			break
-		} else if time.Since(began) >= patience {
+		} else if h.Flags&flagAhead != 0 || time.Since(began) >= patience {
 			return nil, ErrDeclined
 		}
 		select {
@@ -134,6 +136,7 @@ func (t *table) leave(tr *transfer, ended bool) {
 
 // release drops the transfers of a handle. One that is busy with its attribute goes stale instead.
 func (t *table) release(handle uint64) {
+	t.stopAhead(handle)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.dropIdle(func(tr *transfer) bool { return tr.from.Handle == handle })
