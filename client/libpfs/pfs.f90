@@ -35,7 +35,7 @@ module pfs
     integer(c_int32_t) :: id
     integer(c_int16_t) :: up, draining
     integer(c_int64_t) :: total, used, available
-    character(kind=c_char) :: addr(272), failure_domain(272)
+    character(kind=c_char) :: addr(272), failure_domain(272), reserved(192)
   end type
 
   ! Fortran's integers have signs, so c_size_t also serves for ssize_t. The reads give their

@@ -94,6 +94,8 @@ struct pfs_server {
 	/* addr is the host:port that clients dial. */
 	char addr[272];
 	char failure_domain[272];
+	/* These are zeros, until a later release gives them a meaning. */
+	char reserved[192];
 };
 
 /*

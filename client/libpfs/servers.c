@@ -9,7 +9,7 @@
 #include "pfs.h"
 #include "protocol.h"
 
-_Static_assert(sizeof(struct pfs_server) == 576, "a server must be the same for every compiler");
+_Static_assert(sizeof(struct pfs_server) == 768, "a server must be the same for every compiler");
 
 /* read_page returns the number of servers that follow an id, as far as they fit, or -1. */
 static ssize_t read_page(int fd, uint32_t after, struct pfs_server *page)

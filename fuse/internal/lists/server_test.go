@@ -217,7 +217,7 @@ func TestServersComeInPages(t *testing.T) {
 	for after := uint32(0); after < 300; {
 		page, err := ServerPage(servers, after)
 		expect.NoError(t, err)
-		records := make([]serverRecord, min(113, 300-after))
+		records := make([]serverRecord, min(85, 300-after))
 		n, err := binary.Decode(page, binary.NativeEndian, records)
 		expect.NoError(t, err)
 		expect.Equal(t, "the size of a page", len(page), n)

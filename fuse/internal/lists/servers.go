@@ -19,6 +19,7 @@ type serverRecord struct {
 	Up, Draining           uint16
 	Total, Used, Available uint64
 	Addr, FailureDomain    [272]byte
+	Reserved               [192]byte
 }
 
 // ServersAfter returns the id that an extended attribute with a page of servers names, if it is one.

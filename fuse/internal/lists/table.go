@@ -2,8 +2,6 @@ package lists
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"sync"
 	"time"
 
@@ -14,8 +12,6 @@ const (
 	// A transfer that has waited for its caller for staleAfter gives way to one that needs its
 	// memory. That is how those of killed and stopped callers end.
 	staleAfter = 2 * time.Second
-	// patience bounds the wait for memory, which transfers to an absent server may hold.
-	patience = 5 * time.Second
 	// overhead is charged for each transfer, and so bounds their number.
 	overhead = 32 << 10
 	// pieceCost is about what the engine takes to sort a piece and put it in a message. For small
@@ -37,7 +33,7 @@ type transfer struct {
 	ahead *readAhead
 	// busy is set while a request uses the transfer, and only that request may touch the rest.
 	busy bool
-	// since is when it began to wait for its caller: at its start, and again once it has read.
+	// since is when it began to wait: for memory, then for its caller, and again once it has read.
 	since time.Time
 
 	runs   []run // its capacity is the number that was announced
@@ -56,61 +52,26 @@ type table struct {
 	transfers map[uint64]*transfer
 	ofUser    map[uint32]int
 	used      int64
-	// freed is closed and replaced when a transfer ends.
-	freed chan struct{}
+	// waiting has the transfers that are not in the table yet, in the order in which they came.
+	waiting []*transfer
+	// changed is closed and replaced when one of those may have got its turn.
+	changed chan struct{}
 }
 
 func newTable(budget int64) *table {
-	return &table{budget: budget, reserve: 4 * maxCost, transfers: map[uint64]*transfer{}, ofUser: map[uint32]int{}, freed: make(chan struct{})}
+	return &table{budget: budget, reserve: 4 * maxCost, transfers: map[uint64]*transfer{}, ofUser: map[uint32]int{}, changed: make(chan struct{})}
 }
 
 // begin returns a new transfer, which is busy.
 func (t *table) begin(ctx context.Context, from Origin, h header) (*transfer, error) {
 	tr := &transfer{from: from, op: h.Op, pieces: int64(h.Pieces), busy: true}
 	tr.cost = int64(h.Bytes) + int64(h.TotalRuns)*runCost + tr.pieces*pieceCost + overhead
-	for began := time.Now(); ; {
-		freed, ok := t.admit(tr)
-		if ok {
-			break
-		} else if h.Flags&flagAhead != 0 || time.Since(began) >= patience {
-			return nil, ErrDeclined
-		}
-		select {
-		case <-freed:
-		case <-time.After(staleAfter / 4):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	if err := t.awaitRoom(ctx, tr, h.Flags&flagAhead == 0); err != nil {
+		return nil, err
 	}
 	tr.since, tr.runs, tr.memory = time.Now(), make([]run, 0, h.TotalRuns), buffer.Get(int(h.Bytes))
 	tr.packed = tr.memory.Bytes[:0]
 	return tr, nil
-}
-
-// admit adds a transfer if there is room, and otherwise returns what to wait for.
-func (t *table) admit(tr *transfer) (freed <-chan struct{}, ok bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.used+tr.cost > t.budget {
-		t.dropIdle(func(other *transfer) bool { return time.Since(other.since) >= staleAfter })
-	}
-	limit := t.budget
-	if t.ofUser[tr.from.UID] == 0 {
-		limit += t.reserve
-	}
-	if t.used+tr.cost > limit {
-		return t.freed, false
-	}
-	// The attribute comes with no descriptor, so the token is all that protects the bytes.
-	for tr.token == 0 || t.transfers[tr.token] != nil {
-		var random [8]byte
-		_, _ = rand.Read(random[:]) // it never fails
-		tr.token = binary.NativeEndian.Uint64(random[:])
-	}
-	t.transfers[tr.token] = tr
-	t.ofUser[tr.from.UID]++
-	t.used += tr.cost
-	return nil, true
 }
 
 // enter returns a transfer of an inode and makes it busy, or nil if there is none to be had.
@@ -157,8 +118,7 @@ func (t *table) drop(tr *transfer) {
 	}
 	t.used -= tr.cost
 	tr.memory.Free()
-	close(t.freed)
-	t.freed = make(chan struct{})
+	t.wake()
 }
 
 func (t *table) inUse() int64 {

@@ -2,6 +2,8 @@ package lists
 
 import (
 	"context"
+	"fmt"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -79,5 +81,26 @@ func TestEachUserHasAShareOfTheReserve(t *testing.T) {
 		}
 		c.from.UID = 6
 		expect.Equal(t, "the flags past the reserve", c.send(largestWrite).Flags, flagDeclined)
+	})
+}
+
+func TestAUsersTransfersTakeTurnsForAsLongAsTheyMove(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCaller(t, maxCost)
+		var order []int
+		var all sync.WaitGroup
+		for i := range 10 {
+			all.Go(func() {
+				c := c
+				c.from.Handle = uint64(i)
+				expect.Equal(t, "the flags", c.send(largestWrite).Flags, 0)
+				time.Sleep(time.Second)
+				order = append(order, i)
+				c.Release(c.from.Handle)
+			})
+			synctest.Wait()
+		}
+		all.Wait()
+		expect.Equal(t, "the order", fmt.Sprint(order), "[0 1 2 3 4 5 6 7 8 9]")
 	})
 }
