@@ -14,7 +14,7 @@
 
 /*
  * Every Open MPI looks in ~/.openmpi/components, and would load what was built for another's
- * structures.
+ * structures. Those differ between series, and with options such as --enable-debug.
  */
 int check_version(bool progress_threads, bool mpi_threads)
 {
@@ -24,7 +24,10 @@ int check_version(bool progress_threads, bool mpi_threads)
 	char running[MPI_MAX_LIBRARY_VERSION_STRING] = "";
 	int length = 0;
 	PMPI_Get_library_version(running, &length);
-	return strncmp(running, built, strlen(built)) == 0 ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
+	bool fits = strncmp(running, built, strlen(built)) == 0 &&
+		    OBJ_CLASS(opal_convertor_t)->cls_sizeof == sizeof(opal_convertor_t) &&
+		    OBJ_CLASS(ompi_request_t)->cls_sizeof == sizeof(ompi_request_t);
+	return fits ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
 }
 
 const char *without_prefix(const char *name)

@@ -20,7 +20,7 @@ enum { PRIORITY = 60 };
 
 /* choose.c */
 
-/* check_version is a component's init_query. It declines an Open MPI of another series. */
+/* check_version is a component's init_query. It declines an Open MPI that it does not fit. */
 int check_version(bool progress_threads, bool mpi_threads);
 
 /* all_on_pfs reports whether the file is, or would be made, on pfs for every rank. Collective. */
