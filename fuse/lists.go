@@ -23,7 +23,7 @@ func (fs *filesystem) serveList(ctx context.Context, in *gofuse.IoctlIn, request
 		return gofuse.EINVAL
 	}
 	file := listFile{fs.files.get(in.Fh), fs.kernel, fs.mount, in.Caller}
-	fs.lists.Serve(ctx, lists.Origin{Handle: in.Fh, Ino: in.NodeId, UID: in.Uid}, file, request, (*[lists.FrameSize]byte)(reply))
+	fs.lists.Serve(ctx, lists.Origin{Handle: in.Fh, UID: in.Uid}, file, request, (*[lists.FrameSize]byte)(reply))
 	return gofuse.OK
 }
 

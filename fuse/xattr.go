@@ -15,7 +15,7 @@ import (
 
 func (fs *filesystem) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
 	if token, ok := lists.Token(name); ok {
-		n, err := fs.lists.Pull(token, in.NodeId, dest)
+		n, err := fs.lists.Pull(token, in.Uid, dest)
 		return uint32(n), fs.status(err)
 	}
 	ctx := fs.begin(cancel, in)
@@ -80,7 +80,7 @@ func (fs *filesystem) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, des
 
 func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
 	if token, ok := lists.Token(name); ok {
-		return fs.status(fs.lists.Push(token, in.NodeId, value))
+		return fs.status(fs.lists.Push(token, in.Uid, value))
 	}
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()

@@ -3,19 +3,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 /* A transfer is one window on its way. Its bytes are packed, in the order of the segments. */
 struct transfer {
 	struct pfs_channel *channel;
 	const struct pfs_window *window;
-	uint16_t op;
 	uint64_t token; /* 0 until the mount has answered */
-	char xattr[sizeof PFS_XATTR_LIST + 16];
 };
 
 static size_t min(size_t a, size_t b)
@@ -47,10 +42,11 @@ int pfs_has_lists(int fd)
 /* send_frame sends some of the runs. It returns 0, -1 or PFS_DECLINED. */
 static int send_frame(struct transfer *t, size_t first, size_t count, uint16_t flags)
 {
+	struct pfs_carrier *carrier = &t->channel->carrier;
 	struct pfs_frame *frame = &t->channel->frame;
 	*frame = (struct pfs_frame){
 		.version = PFS_VERSION,
-		.op = t->op,
+		.op = carrier->direction == PFS_READ ? PFS_OP_READ : PFS_OP_WRITE,
 		.flags = flags,
 		.run_count = count,
 		.token = t->token,
@@ -59,7 +55,7 @@ static int send_frame(struct transfer *t, size_t first, size_t count, uint16_t f
 		.pieces = t->window->piece_count,
 	};
 	memcpy(frame->runs, t->window->runs + first, count * sizeof *frame->runs);
-	if (!answered(t->channel->fd, frame)) {
+	if (!answered(carrier->file, frame)) {
 		t->channel->absent = true;
 		return PFS_DECLINED;
 	}
@@ -70,7 +66,9 @@ static int send_frame(struct transfer *t, size_t first, size_t count, uint16_t f
 		return -1;
 	}
 	t->token = frame->token;
-	(void)snprintf(t->xattr, sizeof t->xattr, PFS_XATTR_LIST "%016" PRIx64, t->token);
+	frame->node_name[sizeof frame->node_name - 1] = '\0';
+	if (t->window->bytes >= PFS_CHUNK)
+		pfs_carrier_seek_node(carrier, frame->node_name);
 	return 0;
 }
 
@@ -88,13 +86,15 @@ static int run(struct transfer *t, uint16_t flags)
 	return status;
 }
 
-static bool push(const struct transfer *t, size_t len)
+static bool carry(const struct transfer *t, void *bytes, size_t len)
 {
-	return len == 0 || fsetxattr(t->channel->fd, t->xattr, t->channel->chunk, len, 0) == 0;
+	return len == 0 || pfs_carry(&t->channel->carrier, t->token, bytes, len);
 }
 
 static bool pack(const struct transfer *t)
 {
+	if (t->window->packed)
+		return carry(t, t->window->packed, t->window->bytes);
 	struct pfs_slice slice = t->window->slice;
 	size_t filled = 0;
 	for (size_t i = slice.first; i < slice.end; i++) {
@@ -104,16 +104,11 @@ static bool pack(const struct transfer *t)
 			memcpy(t->channel->chunk + filled, (char *)s.buf + done, n);
 			done += n;
 			filled = (filled + n) % PFS_CHUNK;
-			if (filled == 0 && !push(t, PFS_CHUNK))
+			if (filled == 0 && !carry(t, t->channel->chunk, PFS_CHUNK))
 				return false;
 		}
 	}
-	return push(t, filled);
-}
-
-static bool pull(const struct transfer *t, size_t len)
-{
-	return fgetxattr(t->channel->fd, t->xattr, t->channel->chunk, len) == (ssize_t)len;
+	return carry(t, t->channel->chunk, filled);
 }
 
 /* below returns how much of a segment lies before the end of a file. */
@@ -128,6 +123,8 @@ static size_t below(struct pfs_segment s, int64_t file_size)
 /* unpack takes a read's bytes. The mount has packed only those before the end of the file. */
 static ssize_t unpack(const struct transfer *t, int64_t file_size, size_t bytes)
 {
+	if (t->window->packed && bytes == t->window->bytes)
+		return carry(t, t->window->packed, bytes) ? (ssize_t)bytes : PFS_DECLINED;
 	struct pfs_slice slice = t->window->slice;
 	size_t taken = 0;
 	for (size_t i = slice.first; i < slice.end; i++) {
@@ -137,7 +134,7 @@ static ssize_t unpack(const struct transfer *t, int64_t file_size, size_t bytes)
 			return PFS_DECLINED;
 		for (size_t done = 0; done < len;) {
 			size_t at = taken % PFS_CHUNK;
-			if (at == 0 && !pull(t, min(bytes - taken, PFS_CHUNK)))
+			if (at == 0 && !carry(t, t->channel->chunk, min(bytes - taken, PFS_CHUNK)))
 				return PFS_DECLINED;
 			size_t n = min(len - done, PFS_CHUNK - at);
 			memcpy((char *)s.buf + done, t->channel->chunk + at, n);
@@ -163,19 +160,17 @@ static ssize_t write_window(struct transfer *t)
 	return status == 0 ? (ssize_t)t->window->bytes : status;
 }
 
-ssize_t pfs_channel_move(struct pfs_channel *channel, enum pfs_direction direction,
-			 const struct pfs_window *window)
+ssize_t pfs_channel_move(struct pfs_channel *channel, const struct pfs_window *window)
 {
 	struct transfer t = {.channel = channel, .window = window, .token = window->token};
 	if (channel->absent)
 		return PFS_DECLINED;
-	t.op = direction == PFS_READ ? PFS_OP_READ : PFS_OP_WRITE;
-	return direction == PFS_READ ? read_window(&t) : write_window(&t);
+	return channel->carrier.direction == PFS_READ ? read_window(&t) : write_window(&t);
 }
 
 void pfs_channel_read_ahead(struct pfs_channel *channel, struct pfs_window *window)
 {
-	struct transfer t = {.channel = channel, .window = window, .op = PFS_OP_READ};
+	struct transfer t = {.channel = channel, .window = window};
 	if (window->token == 0 && !channel->absent && run(&t, PFS_FLAG_AHEAD) == 0)
 		window->token = t.token;
 }

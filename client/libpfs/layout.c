@@ -66,11 +66,11 @@ int pfs_get_layout(int fd, struct pfs_layout *layout)
 {
 	if (!layout)
 		return fail(EFAULT);
-	char *text = malloc(1 + PFS_CHUNK);
+	char *text = malloc(1 + PFS_MAX_XATTR);
 	if (!text)
 		return -1;
 	text[0] = ' '; /* so that every key follows a space */
-	int error = pfs_get_layout_text(fd, text + 1, PFS_CHUNK) < 0 ? errno : 0;
+	int error = pfs_get_layout_text(fd, text + 1, PFS_MAX_XATTR) < 0 ? errno : 0;
 	if (error == 0)
 		*layout = (struct pfs_layout){
 			.stripe_size = field(text, " stripe_size="),

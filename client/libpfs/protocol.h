@@ -20,7 +20,7 @@ enum {
 
 	PFS_FRAME_RUNS = 339,
 	/* This is the largest value of an extended attribute. */
-	PFS_CHUNK = 64 << 10,
+	PFS_MAX_XATTR = 64 << 10,
 };
 
 enum { PFS_OP_PROBE = 0, PFS_OP_READ = 1, PFS_OP_WRITE = 2 };
@@ -50,12 +50,17 @@ struct pfs_frame {
 	int64_t file_size;
 	uint32_t bytes, total_runs, pieces;
 	uint32_t reserved;
-	struct pfs_run runs[PFS_FRAME_RUNS];
+	union {
+		struct pfs_run runs[PFS_FRAME_RUNS];
+		char node_name[256]; /* in a reply */
+	};
 };
 
 _Static_assert(sizeof(struct pfs_frame) == 8184, "a frame must be the same for every compiler");
 
 #define PFS_IOCTL_LIST _IOWR('p', 0xc2, struct pfs_frame)
+
+#define PFS_NODE_INO (UINT64_MAX - 1)
 
 /* The token follows as 16 hexadecimal digits. */
 #define PFS_XATTR_LIST "system.pfs.list."

@@ -16,7 +16,7 @@ static ssize_t read_page(int fd, uint32_t after, struct pfs_server *page)
 {
 	char name[sizeof PFS_XATTR_SERVERS + 10];
 	(void)snprintf(name, sizeof name, PFS_XATTR_SERVERS "%" PRIu32, after);
-	ssize_t len = fgetxattr(fd, name, page, PFS_CHUNK);
+	ssize_t len = fgetxattr(fd, name, page, PFS_MAX_XATTR);
 	if (len < 0 && (errno == ENODATA || errno == ENOSYS))
 		errno = ENOTSUP;
 	return len < 0 ? -1 : len / (ssize_t)sizeof *page;
@@ -28,7 +28,7 @@ ssize_t pfs_list_servers(int fd, struct pfs_server *servers, size_t max)
 		errno = EFAULT;
 		return -1;
 	}
-	struct pfs_server *page = malloc(PFS_CHUNK);
+	struct pfs_server *page = malloc(PFS_MAX_XATTR);
 	if (!page)
 		return -1;
 	size_t total = 0;

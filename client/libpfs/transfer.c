@@ -50,26 +50,25 @@ static void read_ahead(struct pfs_channel *channel, struct pfs_window *window,
 		pfs_channel_read_ahead(channel, next);
 }
 
-static ssize_t move_window(struct pfs_channel *channel, enum pfs_direction direction,
-			   const struct pfs_window *window)
+static ssize_t move_window(struct pfs_channel *channel, const struct pfs_window *window)
 {
+	const struct pfs_carrier *c = &channel->carrier;
 	ssize_t n = PFS_DECLINED;
-	if (pfs_window_is_scattered(window) && !passes_size_limit(direction, window))
-		n = pfs_channel_move(channel, direction, window);
-	return n == PFS_DECLINED ? pfs_plain_move(channel->fd, direction, window->slice) : n;
+	if (pfs_window_is_scattered(window) && !passes_size_limit(c->direction, window))
+		n = pfs_channel_move(channel, window);
+	return n == PFS_DECLINED ? pfs_plain_move(c->file, c->direction, window->slice) : n;
 }
 
-static ssize_t move_windows(struct call *call, enum pfs_direction direction,
-			    const struct pfs_pattern *pattern)
+static ssize_t move_windows(struct call *call, const struct pfs_pattern *pattern)
 {
 	ssize_t total = 0;
 	struct pfs_window window = pfs_window_cut(pattern, 0, call->runs);
 	while (window.slice.first < pattern->count) {
 		struct pfs_run *spare = call->runs + (window.runs == call->runs ? call->max_runs : 0);
 		struct pfs_window next = pfs_window_cut(pattern, window.slice.end, spare);
-		if (direction == PFS_READ)
+		if (call->channel.carrier.direction == PFS_READ)
 			read_ahead(&call->channel, &window, &next);
-		ssize_t n = move_window(&call->channel, direction, &window);
+		ssize_t n = move_window(&call->channel, &window);
 		if (n < 0)
 			return -1;
 		total += n;
@@ -93,10 +92,11 @@ static ssize_t move(int fd, enum pfs_direction direction, const struct pfs_patte
 	if (!call)
 		return pfs_plain_move(fd, direction, (struct pfs_slice){pattern, 0, pattern->count});
 	call->max_runs = max_runs;
-	call->channel.fd = fd;
+	call->channel.carrier = pfs_carrier_of(fd, direction);
 	call->channel.absent = false;
-	ssize_t n = move_windows(call, direction, pattern);
+	ssize_t n = move_windows(call, pattern);
 	error = errno;
+	pfs_carrier_close(&call->channel.carrier);
 	free(call);
 	errno = error;
 	return n;

@@ -46,6 +46,10 @@ struct pfs_window pfs_window_cut(const struct pfs_pattern *pattern, size_t first
 			if (w.run_count == PFS_MAX_RUNS || w.piece_count == PFS_MAX_PIECES)
 				break;
 		}
+		if (w.bytes == 0)
+			w.packed = next.buf;
+		else if (w.packed && next.buf != w.packed + w.bytes)
+			w.packed = NULL;
 		open.len += next.len;
 		w.bytes += next.len;
 	}

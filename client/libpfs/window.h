@@ -12,6 +12,8 @@ struct pfs_window {
 	struct pfs_slice slice;
 	size_t bytes;
 	int64_t file_end;
+	/* packed is the memory of all the segments if each follows the last there, and else NULL. */
+	char *packed;
 	/* Segments that touch in the file are one piece, and evenly spaced pieces are one run. */
 	size_t piece_count, run_count;
 	struct pfs_run *runs;

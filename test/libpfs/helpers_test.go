@@ -44,7 +44,7 @@ var (
 func newFlavour(name, cflags, ldflags string) flavour {
 	const script = `make -s -C "$1" install PREFIX="$2" BUILD="$2/build" CFLAGS="$3" &&
 		cc -std=c11 -Wall -Wextra -Werror $3 $4 -I"$2/include" -o "$2/check" testdata/*.c "$2/lib/libpfs.a" \
-			-pthread -Wl,--wrap=preadv64,--wrap=pwritev64`
+			-pthread -Wl,--wrap=preadv64,--wrap=pwritev64,--wrap=fgetxattr,--wrap=fsetxattr`
 	return flavour{name, sync.OnceValue(func() error {
 		if out, err := exec.Command("sh", "-c", script, "build", source, filepath.Join(builds, name), cflags, ldflags).CombinedOutput(); err != nil {
 			return fmt.Errorf("building libpfs: %w\n%s", err, out)
@@ -119,5 +119,9 @@ func (r rig) read(file string, p pattern, letter byte) {
 // refusedBy is what the program prints if the mount has refused its list.
 func refusedBy(errno syscall.Errno) string { return fmt.Sprintf("errno %d, as a list", errno) }
 
-// comb is too long for an inline file.
-var comb = pattern{offset: 100, length: 300, stride: 1000, count: 200}
+var (
+	// comb is too long for an inline file, and too short for the hidden node.
+	comb = pattern{offset: 100, length: 300, stride: 1000, count: 200}
+	// rake takes two transfers.
+	rake = pattern{offset: 7, length: 1000, stride: 1100, count: 5000}
+)

@@ -56,7 +56,7 @@ func TestListsKeepToQuotasAndSizes(t *testing.T) {
 	r := start(t)
 	expect.NoError(t, os.Mkdir(r.a.Path("d"), 0o755))
 	r.PFS("quota", "set", "--bytes", "2M", r.a.Path("d"))
-	sparse := pattern{length: 4096, stride: 1 << 20, count: 100}
+	sparse := pattern{length: 4096, stride: 1 << 20, count: 50}
 	r.write(r.a.Path("d", "fits"), sparse, 'x')
 	sparse.count = 900
 	expect.Equal(t, "a write past the quota", r.check(sparse.args("write", r.a.Path("d", "over"), 'x')...), refusedBy(syscall.EDQUOT))
@@ -77,9 +77,9 @@ func TestListsWorkInAContainer(t *testing.T) {
 		return r.Run(slices.Concat([]string{testenv.Program(t, "unshare"), "--map-root-user", "--mount", "--net", "--pid", "--kill-child",
 			"sh", "-c", script, mode, r.a.Path("f")}, args)...)
 	}
-	expect.Equal(t, "the write", contained("rw", comb.args("write", "/f", 'x')), comb.listed('x'))
-	expect.Equal(t, "the read through a read-only mount", contained("ro", comb.args("read", "/f", 'x')), comb.listed('x'))
-	expect.File(t, r.b.Path("f"), comb.over(nil, 'x'))
+	expect.Equal(t, "the write", contained("rw", rake.args("write", "/f", 'x')), rake.listed('x'))
+	expect.Equal(t, "the read through a read-only mount", contained("ro", rake.args("read", "/f", 'x')), rake.listed('x'))
+	expect.File(t, r.b.Path("f"), rake.over(nil, 'x'))
 }
 
 func TestListsWorkOnAMountOfAFolder(t *testing.T) {

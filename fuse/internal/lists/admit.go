@@ -2,8 +2,6 @@ package lists
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/binary"
 	"slices"
 	"time"
 )
@@ -56,11 +54,9 @@ func (t *table) hasRoom(tr *transfer) bool {
 }
 
 func (t *table) add(tr *transfer) {
-	// The attribute comes with no descriptor, so the token is all that protects the bytes.
+	// Packed bytes come with no descriptor, so the token keeps them from the user's other processes.
 	for tr.token == 0 || t.transfers[tr.token] != nil {
-		var random [8]byte
-		_, _ = rand.Read(random[:]) // it never fails
-		tr.token = binary.NativeEndian.Uint64(random[:])
+		tr.token = randomToken()
 	}
 	t.transfers[tr.token] = tr
 	t.ofUser[tr.from.UID]++

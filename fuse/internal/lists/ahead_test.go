@@ -29,11 +29,11 @@ func TestReadAheadGivesItsOutcomeLater(t *testing.T) {
 	for failure, want := range map[error]string{nil: `0 1000 15 "fffffffffffffff"`, syscall.EIO: `5 0 0 ""`} {
 		withReadAhead(t, failure, func(c caller, collect header) {
 			dest := make([]byte, 20)
-			_, err := c.Pull(collect.Token, c.from.Ino, dest)
+			_, err := c.Pull(collect.Token, c.from.UID, dest)
 			expect.Error(t, "a pull before the read has ended", err, syscall.ENODATA)
 			time.AfterFunc(time.Minute, func() { close(c.file.gate) })
 			answer := c.send(collect)
-			n, _ := c.Pull(collect.Token, c.from.Ino, dest)
+			n, _ := c.Pull(collect.Token, c.from.UID, dest)
 			expect.Equal(t, "the outcome", fmt.Sprintf("%d %d %d %q", answer.Error, answer.FileSize, answer.Bytes, dest[:n]), want)
 		})
 	}

@@ -106,9 +106,10 @@ func decode(frame []byte) (r request, err error) {
 }
 
 // encode overwrites all of frame, which may hold what another user has read.
-func (h header) encode(frame *[FrameSize]byte) {
+func (h header) encode(frame *[FrameSize]byte, nodeName string) {
 	h.Mark, h.Version = replyMark, version
 	clear(frame[headerSize:])
+	copy(frame[headerSize:], nodeName)
 	_, _ = binary.Encode(frame[:], binary.NativeEndian, h) // it fits
 }
 

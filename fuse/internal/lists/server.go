@@ -2,9 +2,8 @@ package lists
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
@@ -22,20 +21,22 @@ type File interface {
 
 // An Origin says which open file a request came through, and from whom.
 type Origin struct {
-	Handle, Ino uint64
-	UID         uint32
+	Handle uint64
+	UID    uint32
 }
 
 // A Server takes the lists of one mount. It is safe for concurrent use.
 type Server struct {
 	table *table
 	errno func(error) syscall.Errno
+	// nodeName is random, so that it hides no real file.
+	nodeName string
 }
 
 // NewServer returns a server whose transfers share a budget of memory. errno turns its errors
 // into what the caller gets.
 func NewServer(budget int64, errno func(error) syscall.Errno) *Server {
-	return &Server{table: newTable(budget), errno: errno}
+	return &Server{table: newTable(budget), errno: errno, nodeName: nodePrefix + rand.Text()}
 }
 
 // Memory returns the bytes that transfers hold.
@@ -54,7 +55,7 @@ func (s *Server) Serve(ctx context.Context, from Origin, file File, frame []byte
 	case err != nil:
 		answer = header{Error: uint32(s.errno(err))}
 	}
-	answer.encode(reply)
+	answer.encode(reply, s.nodeName)
 }
 
 func (s *Server) serve(ctx context.Context, from Origin, file File, frame []byte) (answer header, err error) {
@@ -100,7 +101,7 @@ func (s *Server) find(ctx context.Context, from Origin, h header) (*transfer, er
 	if err := s.table.awaitAhead(ctx, h.Token); err != nil {
 		return nil, err
 	}
-	if tr := s.table.enter(h.Token, from.Ino); tr != nil {
+	if tr := s.table.enter(h.Token, from.UID); tr != nil {
 		return tr, nil
 	}
 	return nil, ErrDeclined
@@ -124,46 +125,4 @@ func (tr *transfer) carryOut(ctx context.Context, file File) (size int64, err er
 	// Without its runs it can't be carried out again, and so keep its memory for ever.
 	tr.runs, tr.packed, tr.since = nil, packBelow(list, all, size), time.Now()
 	return size, nil
-}
-
-// xattrPrefix is followed by a token in hexadecimal. Linux checks no permission for system.*.
-const xattrPrefix = "system.pfs.list."
-
-// Token returns the token that an extended attribute is named after, if it is.
-func Token(xattr string) (token uint64, ok bool) {
-	digits, ok := strings.CutPrefix(xattr, xattrPrefix)
-	if !ok {
-		return 0, false
-	}
-	token, err := strconv.ParseUint(digits, 16, 64)
-	return token, err == nil
-}
-
-// Push takes the next packed bytes of a write.
-func (s *Server) Push(token, ino uint64, value []byte) (err error) {
-	tr := s.table.enter(token, ino)
-	if tr == nil {
-		return syscall.ENODATA
-	}
-	defer func() { s.table.leave(tr, err != nil) }()
-	if tr.op != Write || len(value) > len(tr.memory.Bytes)-len(tr.packed) {
-		return errMalformed
-	}
-	tr.packed = append(tr.packed, value...)
-	return nil
-}
-
-// Pull hands over the next packed bytes of a read, and ends the transfer with the last of them.
-func (s *Server) Pull(token, ino uint64, dest []byte) (n int, err error) {
-	tr := s.table.enter(token, ino)
-	if tr == nil {
-		return 0, syscall.ENODATA
-	}
-	defer func() { s.table.leave(tr, err != nil || len(tr.packed) == 0) }()
-	if tr.op != Read || len(tr.packed) == 0 {
-		return 0, errMalformed
-	}
-	n = copy(dest, tr.packed)
-	tr.packed = tr.packed[n:]
-	return n, nil
 }

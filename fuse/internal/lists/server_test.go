@@ -71,7 +71,7 @@ type caller struct {
 
 func newCaller(t testing.TB, budget int64) caller {
 	errno := func(err error) syscall.Errno { return syscall.Errno(wire.CodeOf(err)) }
-	return caller{NewServer(budget, errno), Origin{Handle: 1, Ino: 7}, &fakeFile{t: t, size: 1000}}
+	return caller{NewServer(budget, errno), Origin{Handle: 1, UID: 7}, &fakeFile{t: t, size: 1000}}
 }
 
 func frameOf(h header, runs ...run) []byte {
@@ -87,7 +87,7 @@ func frameOf(h header, runs ...run) []byte {
 func (c caller) sendFrame(ctx context.Context, frame []byte) (answer header) {
 	reply := [FrameSize]byte(bytes.Repeat([]byte{'s'}, FrameSize))
 	c.Serve(ctx, c.from, c.file, frame, &reply)
-	if _, err := binary.Decode(reply[:], binary.NativeEndian, &answer); err != nil || answer.Mark != replyMark || bytes.IndexByte(reply[headerSize:], 's') >= 0 {
+	if _, err := binary.Decode(reply[:], binary.NativeEndian, &answer); err != nil || answer.Mark != replyMark || string(bytes.TrimRight(reply[headerSize:], "\x00")) != c.NodeName() {
 		c.file.t.Errorf("the reply %+v lacks the mark, or has old bytes: %v", answer, err)
 	}
 	return answer
@@ -113,9 +113,9 @@ func TestReadGivesOnlyWhatLiesBeforeTheEnd(t *testing.T) {
 	expect.Equal(t, "the answer", fmt.Sprint(answer.Error, answer.FileSize, answer.Bytes), "0 1000 230")
 
 	dest := make([]byte, 400)
-	_, err := c.Pull(answer.Token, c.from.Ino+1, dest)
-	expect.Error(t, "a pull from another file", err, syscall.ENODATA)
-	n, err := c.Pull(answer.Token, c.from.Ino, dest)
+	_, err := c.Pull(answer.Token, c.from.UID+1, dest)
+	expect.Error(t, "a pull by another user", err, syscall.ENODATA)
+	n, err := c.Pull(answer.Token, c.from.UID, dest)
 	expect.NoError(t, err)
 	expect.NoError(t, expect.SameBytes(dest[:n], bytes.Repeat([]byte{'f'}, 230)))
 	expect.Equal(t, "the memory in use", c.Memory(), 0)
@@ -137,7 +137,7 @@ func TestWriteNeedsAllItsBytesAndItsOwnDescriptor(t *testing.T) {
 		c := newCaller(t, maxCost)
 		h := header{Op: Write, Bytes: 10, TotalRuns: 1, Pieces: 2}
 		h.Token, h.Flags = c.send(h).Token, flagRun
-		err := c.Push(h.Token, c.from.Ino, make([]byte, test.pushed))
+		err := c.Push(h.Token, c.from.UID, make([]byte, test.pushed))
 		expect.Equal(t, name+": the push is refused", err != nil, test.pushed > 10)
 		c.from.Handle, c.file.refusal = test.handle, test.refusal
 		expect.Equal(t, name, syscall.Errno(c.send(h, run{stride: 9, length: 5, count: 2}).Error), test.want)
@@ -194,13 +194,13 @@ func FuzzTransfer(f *testing.F) {
 		soil(30)
 		token := c.sendFrame(t.Context(), whole(first)).Token
 		if pushed > 0 {
-			_ = c.Push(token, c.from.Ino, bytes.Repeat([]byte{'w'}, int(pushed)))
+			_ = c.Push(token, c.from.UID, bytes.Repeat([]byte{'w'}, int(pushed)))
 		}
 		next := whole(second)
 		binary.NativeEndian.PutUint64(next[16:], token)
 		c.sendFrame(t.Context(), next)
 		dest := make([]byte, 1000)
-		n, _ := c.Pull(token, c.from.Ino, dest)
+		n, _ := c.Pull(token, c.from.UID, dest)
 		if bytes.Count(dest[:n], []byte{'f'}) != n || bytes.Count(c.file.written, []byte{'w'}) != len(c.file.written) {
 			t.Errorf("read %q and wrote %q", dest[:n], c.file.written)
 		}

@@ -74,12 +74,12 @@ func (t *table) begin(ctx context.Context, from Origin, h header) (*transfer, er
 	return tr, nil
 }
 
-// enter returns a transfer of an inode and makes it busy, or nil if there is none to be had.
-func (t *table) enter(token, ino uint64) *transfer {
+// enter returns a transfer of a user and makes it busy, or nil if there is none to be had.
+func (t *table) enter(token uint64, uid uint32) *transfer {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	tr := t.transfers[token]
-	if tr == nil || tr.busy || tr.from.Ino != ino {
+	if tr == nil || tr.busy || tr.from.UID != uid {
 		return nil
 	}
 	tr.busy = true
@@ -95,7 +95,7 @@ func (t *table) leave(tr *transfer, ended bool) {
 	}
 }
 
-// release drops the transfers of a handle. One that is busy with its attribute goes stale instead.
+// release drops the transfers of a handle. One whose bytes are being carried goes stale instead.
 func (t *table) release(handle uint64) {
 	t.stopAhead(handle)
 	t.mu.Lock()

@@ -28,7 +28,7 @@ func TestAbandonedTransferGivesWay(t *testing.T) {
 		expect.Equal(t, "its wait", time.Since(began), staleAfter)
 		expect.Equal(t, "the memory in use", c.Memory(), maxCost)
 
-		expect.Error(t, "a late push", c.Push(abandoned.Token, c.from.Ino, []byte("late")), syscall.ENODATA)
+		expect.Error(t, "a late push", c.Push(abandoned.Token, c.from.UID, []byte("late")), syscall.ENODATA)
 		late := header{Op: Write, Flags: flagRun, Token: abandoned.Token, Bytes: 4, TotalRuns: 1, Pieces: 1}
 		expect.Equal(t, "the flags for a late frame", c.send(late, run{length: 4, count: 1}).Flags, flagDeclined)
 	})

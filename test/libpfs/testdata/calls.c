@@ -44,6 +44,8 @@ void run_strided(char **args)
 	if (!reported_failure(n))
 		printf("%zd bytes, %zu of %s", n, letters, args[6]);
 	printf(", %s", plain_calls == 0 ? "as a list" : "plainly");
+	if (n > 0 && plain_calls == 0 && xattr_calls == 0)
+		printf(" through the node");
 	REQUIRE(plain_calls > 0 || pfs_has_lists(fd) == 1);
 	free(bytes);
 }

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 atomic_long plain_calls;
+atomic_long xattr_calls;
 
 ssize_t real_preadv(int fd, const struct iovec *vectors, int count, off64_t offset)
 	__asm__("__real_preadv64");
@@ -29,6 +30,25 @@ ssize_t counted_pwritev(int fd, const struct iovec *vectors, int count, off64_t 
 {
 	plain_calls++;
 	return real_pwritev(fd, vectors, count, offset);
+}
+
+ssize_t real_get(int fd, const char *name, void *value, size_t size) __asm__("__real_fgetxattr");
+ssize_t counted_get(int fd, const char *name, void *value, size_t size) __asm__("__wrap_fgetxattr");
+int real_set(int fd, const char *name, const void *value, size_t size, int flags)
+	__asm__("__real_fsetxattr");
+int counted_set(int fd, const char *name, const void *value, size_t size, int flags)
+	__asm__("__wrap_fsetxattr");
+
+ssize_t counted_get(int fd, const char *name, void *value, size_t size)
+{
+	xattr_calls++;
+	return real_get(fd, name, value, size);
+}
+
+int counted_set(int fd, const char *name, const void *value, size_t size, int flags)
+{
+	xattr_calls++;
+	return real_set(fd, name, value, size, flags);
 }
 
 _Noreturn void failed(const char *file, int line, const char *condition)

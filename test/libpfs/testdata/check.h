@@ -10,6 +10,8 @@ _Noreturn void failed(const char *file, int line, const char *condition);
 
 /* plain_calls counts the library's calls of preadv and pwritev, which the linker diverts. */
 extern atomic_long plain_calls;
+/* xattr_calls counts those of fgetxattr and fsetxattr. */
+extern atomic_long xattr_calls;
 
 int64_t number(const char *text);
 int open_file(const char *path, int flags);
