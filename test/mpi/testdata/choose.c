@@ -23,7 +23,7 @@ static const char *in(const char *prefix, const char *variable, const char *name
 	static char paths[4][PATH_MAX];
 	static int next;
 	char *path = paths[next++ % 4];
-	snprintf(path, PATH_MAX, "%s%s/%s", prefix, getenv(variable), name);
+	(void)snprintf(path, PATH_MAX, "%s%s/%s", prefix, getenv(variable), name);
 	return path;
 }
 
@@ -56,7 +56,7 @@ void job_choose(void)
 	expect_chosen(in("", "LOCAL", "local"), in("", "LOCAL", "local"), false);
 	prefixes();
 
-	link_once(getenv("MOUNT"), in("", "LOCAL", "folder"));
+	link_once(in("", "MOUNT", "."), in("", "LOCAL", "folder"));
 	expect_chosen(in("", "LOCAL", "folder/through"), "through", true);
 	link_once("folder/target", in("", "LOCAL", "second"));
 	link_once(in("", "LOCAL", "second"), in("", "LOCAL", "first"));
@@ -66,9 +66,9 @@ void job_choose(void)
 
 	/* If the ranks differ, all do without. */
 	if (rank == 1)
-		EXPECT(chdir(getenv("LOCAL")), 0);
+		EXPECT(chdir(in("", "LOCAL", ".")), 0);
 	if (rank < 2)
-		fclose(fopen("mixed", "w"));
+		EXPECT(fclose(fopen("mixed", "w")), 0);
 	barrier();
 	expect_chosen("mixed", "mixed", false);
 }

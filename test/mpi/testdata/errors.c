@@ -50,7 +50,7 @@ static void denied(void)
 void job_errors(void)
 {
 	denied();
-	signal(SIGXFSZ, SIG_IGN);
+	EXPECT(signal(SIGXFSZ, SIG_IGN) != SIG_ERR, true);
 	for (enum way way = 0; way < WAYS; way++)
 		fill("limited", way, rank == 0 ? COUNT : RLIM_INFINITY, MPI_ERR_IO);
 }

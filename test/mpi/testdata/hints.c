@@ -22,8 +22,8 @@ static const struct {
 
 static void expect_layout(MPI_File file, size_t i)
 {
-	EXPECT(atol(hint(file, "striping_unit")), cases[i].want_size);
-	EXPECT(atol(hint(file, "striping_factor")), cases[i].want_count);
+	EXPECT(strtol(hint(file, "striping_unit"), NULL, 10), cases[i].want_size);
+	EXPECT(strtol(hint(file, "striping_factor"), NULL, 10), cases[i].want_count);
 	char layout[256] = "";
 	EXPECT(getxattr("hinted", "user.pfs.layout", layout, sizeof layout - 1) > 0, true);
 	context = layout;

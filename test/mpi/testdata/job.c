@@ -8,8 +8,8 @@ void expect_at(const char *file, int line, const char *what, long long got, long
 {
 	if (got == want)
 		return;
-	fprintf(stderr, "%s:%d: rank %d: %s: %s is %lld, and not %lld\n", file, line, rank, context,
-		what, got, want);
+	(void)fprintf(stderr, "%s:%d: rank %d: %s: %s is %lld, and not %lld\n", file, line, rank,
+		      context, what, got, want);
 	MPI_Abort(MPI_COMM_WORLD, 1);
 }
 
@@ -60,7 +60,8 @@ const char *hint(MPI_File file, const char *key)
 
 void view(MPI_File file, MPI_Offset offset, int piece, int stride)
 {
-	MPI_Datatype bytes, spaced;
+	MPI_Datatype bytes;
+	MPI_Datatype spaced;
 	MPI_Type_contiguous(piece, MPI_BYTE, &bytes);
 	MPI_Type_create_resized(bytes, 0, stride, &spaced);
 	MPI_Type_commit(&spaced);
@@ -92,6 +93,6 @@ int main(int argc, char **argv)
 			return MPI_Finalize();
 		}
 	}
-	fprintf(stderr, "There is no job %s.\n", argv[1]);
+	(void)fprintf(stderr, "There is no job %s.\n", argv[1]);
 	return 2;
 }

@@ -111,10 +111,12 @@ static void interleave(enum way last_way, int piece, int pieces, const char *str
 /* transfers returns the number of reads and writes that this process has asked of the kernel. */
 static long transfers(void)
 {
-	long reads, writes;
+	long reads;
+	long writes;
 	FILE *io = fopen("/proc/self/io", "r");
+	/* NOLINTNEXTLINE(cert-err34-c): the kernel's numbers fit. */
 	EXPECT(fscanf(io, "%*s %*d %*s %*d syscr: %ld syscw: %ld", &reads, &writes), 2);
-	fclose(io);
+	EXPECT(fclose(io), 0);
 	return reads + writes;
 }
 
