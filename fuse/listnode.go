@@ -73,7 +73,10 @@ func (n listNode) Read(c <-chan struct{}, in *gofuse.ReadIn, buf []byte) (gofuse
 		return nil, gofuse.EPERM // the bytes would stay in the page cache, which all users share
 	}
 	count, err := n.lists.Pull(lists.TokenAt(in.Offset), in.Uid, buf[:in.Size])
-	return gofuse.ReadResultData(buf[:count]), gofuse.Status(wire.CodeOf(err))
+	if err != nil {
+		return nil, gofuse.Status(wire.CodeOf(err))
+	}
+	return gofuse.ReadResultData(buf[:count]), gofuse.OK
 }
 
 func (n listNode) Write(c <-chan struct{}, in *gofuse.WriteIn, data []byte) (uint32, gofuse.Status) {
