@@ -1,6 +1,7 @@
 /* Which files the components take. */
 #include "common.h"
 
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,11 @@
 
 #define TEXT(number) #number
 #define SERIES(major, minor) "Open MPI v" TEXT(major) "." TEXT(minor) "."
+
+static bool has_full_name(const char *release)
+{
+	return OPAL_MAJOR_VERSION > 4 || strtol(release, NULL, 10) >= 3;
+}
 
 /*
  * Every Open MPI looks in ~/.openmpi/components, and would load what was built for another's
@@ -25,6 +31,7 @@ int check_version(bool progress_threads, bool mpi_threads)
 	int length = 0;
 	PMPI_Get_library_version(running, &length);
 	bool fits = strncmp(running, built, strlen(built)) == 0 &&
+		    has_full_name(running + strlen(built)) == HAS_FULL_NAME &&
 		    OBJ_CLASS(opal_convertor_t)->cls_sizeof == sizeof(opal_convertor_t) &&
 		    OBJ_CLASS(ompi_request_t)->cls_sizeof == sizeof(ompi_request_t);
 	return fits ? OMPI_SUCCESS : OMPI_ERR_NOT_AVAILABLE;
@@ -57,6 +64,16 @@ static bool is_pfs(dev_t device)
 	return found;
 }
 
+/* A stat of a file could ask all its servers for its size, on pfs and on Lustre alike. */
+static bool device_of(const char *path, dev_t *device)
+{
+	struct statx status;
+	if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, 0, &status) != 0)
+		return false;
+	*device = makedev(status.stx_dev_major, status.stx_dev_minor);
+	return true;
+}
+
 /* find_device gives the device of a file, or of the folder in which open would create it. */
 static bool find_device(const char *name, dev_t *device)
 {
@@ -64,17 +81,14 @@ static bool find_device(const char *name, dev_t *device)
 	char path[PATH_MAX];
 	if (snprintf(path, sizeof path, "%s", name) >= PATH_MAX)
 		return false;
-	struct stat status;
-	for (int links = 0; stat(path, &status) != 0; links++) {
+	for (int links = 0; !device_of(path, device); links++) {
 		char *slash = strrchr(path, '/');
 		size_t folder = slash ? (size_t)(slash + 1 - path) : 0;
 		char target[PATH_MAX];
 		ssize_t length = readlink(path, target, sizeof target - 1);
 		if (length < 0) {
 			path[folder] = '\0';
-			if (stat(slash ? path : ".", &status) != 0)
-				return false;
-			break;
+			return device_of(slash ? path : ".", device);
 		}
 		/* open follows a link that leads nowhere, and creates its target. */
 		target[length] = '\0';
@@ -84,7 +98,6 @@ static bool find_device(const char *name, dev_t *device)
 			return false;
 		memcpy(path + folder, target, (size_t)length + 1);
 	}
-	*device = status.st_dev;
 	return true;
 }
 

@@ -21,8 +21,9 @@ static bool aggregates(MPI_File handle, int count, MPI_Datatype type, bool write
 	if (fh->f_atomicity || strcmp(fh->f_fcoll_component->mca_component_name, "individual") == 0)
 		return false;
 	size_t large = writes ? OMPIO_MAX(fh->f_stripe_size, SMALL_PIECE) : SMALL_PIECE;
-	/* f_cc_size is the mean length of a piece in the views of all ranks. */
-	return fh->f_cc_size < large || !agree(fh, (size_t)count * type->super.size >= large);
+	/* f_cc_size is the mean length of a piece in the views of all ranks, even with no gaps. */
+	bool scattered = fh->f_cc_size < large && !(fh->f_flags & OMPIO_CONTIGUOUS_FVIEW);
+	return !agree(fh, !scattered && (size_t)count * type->super.size >= large);
 }
 
 /*

@@ -13,6 +13,9 @@
 #error "The components need Open MPI 4.1 or 5."
 #endif
 
+/* Open MPI 4.1.3 put f_fullfilename in the middle of a file's structure. */
+#define HAS_FULL_NAME (OMPI_MAJOR_VERSION > 4 || OMPI_RELEASE_VERSION >= 3)
+
 #define EXPORTED __attribute__((visibility("default")))
 
 /* A component that fits the filesystem asks for 50, and fbtl/posix does so on any FUSE mount. */

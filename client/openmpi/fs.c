@@ -88,8 +88,11 @@ static int file_set_size(ompio_file_t *fh, OMPI_MPI_OFFSET_TYPE size)
 
 static int file_get_size(ompio_file_t *fh, OMPI_MPI_OFFSET_TYPE *size)
 {
-	*size = lseek(fh->fd, 0, SEEK_END);
-	return class_of(*size);
+	/* SEEK_END can lag while another rank of this node writes. */
+	struct stat status = {0};
+	int class = class_of(fstat(fh->fd, &status));
+	*size = status.st_size;
+	return class;
 }
 
 static int file_sync(ompio_file_t *fh)
@@ -106,12 +109,14 @@ static int module_init(ompio_file_t *fh)
 	const char *name = without_prefix(fh->f_filename);
 	if (fh->f_comm == MPI_COMM_NULL || name == fh->f_filename)
 		return OMPI_SUCCESS;
+#if HAS_FULL_NAME
 	size_t folder = name[0] == '/' ? 0 : strlen(fh->f_fullfilename) - strlen(fh->f_filename);
 	char *full = NULL;
 	if (asprintf(&full, "%.*s%s", (int)folder, fh->f_fullfilename, name) < 0)
 		return OMPI_ERR_OUT_OF_RESOURCE;
 	free(fh->f_fullfilename);
 	fh->f_fullfilename = full;
+#endif
 	memmove(fh->f_fh->f_filename, name, strlen(name) + 1);
 	return OMPI_SUCCESS;
 }

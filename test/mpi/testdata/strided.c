@@ -161,6 +161,38 @@ static void many_requests(void)
 	MPI_File_close(&file);
 }
 
+/*
+ * As HDF5 does, the ranks make several collective calls in one view, from every other byte of their
+ * memory, and one of them has nothing to move. The stripes are large enough for aggregators.
+ */
+static void uneven_calls(void)
+{
+	enum { PIECE = 100, CALLS = 4, EACH = 20 * PIECE };
+	static unsigned char spread[2 * EACH];
+	context = "uneven calls";
+	long size = (long)stride_of(PIECE) * CALLS * EACH / PIECE;
+	MPI_File file = open_gaps("uneven", size, MPI_INFO_NULL);
+	MPI_Datatype every_other;
+	MPI_Type_vector(EACH, 1, 2, MPI_BYTE, &every_other);
+	MPI_Type_commit(&every_other);
+	fill(PIECE, CALLS * EACH, 1);
+	view(file, rank * PIECE, PIECE, stride_of(PIECE));
+	for (int call = 0, done = 0; call <= CALLS; call++) {
+		int count = call != rank;
+		for (int i = 0; i < count * EACH; i++)
+			spread[2 * i] = buf[done + i];
+		MPI_File_write_at_all(file, done, spread, count, every_other, MPI_STATUS_IGNORE);
+		memset(spread, GAP, sizeof spread);
+		MPI_File_read_at_all(file, done, spread, count, every_other, MPI_STATUS_IGNORE);
+		for (int i = 0; i < 2 * EACH; i++)
+			EXPECT(spread[i], count && i % 2 == 0 ? buf[done + i / 2] : GAP);
+		done += count * EACH;
+	}
+	expect_file("uneven", size, PIECE, 1);
+	MPI_Type_free(&every_other);
+	MPI_File_close(&file);
+}
+
 void job_strided(void)
 {
 	/* These get aggregators that follow stripes, others, and none. */
@@ -169,4 +201,5 @@ void job_strided(void)
 	interleave(ALL, 9000, 5, "8192");
 	lists_and_no_locks();
 	many_requests();
+	uneven_calls();
 }
