@@ -20,15 +20,15 @@ struct pfs_carrier pfs_carrier_of(int file, enum pfs_direction direction)
 }
 
 /* path_beside gives the path of a name in the folder that a file was last seen in. */
-static bool path_beside(int file, const char *name, char path[PATH_MAX])
+static bool path_beside(int file, const char *name, char buf[PATH_MAX])
 {
 	char link[32];
 	(void)snprintf(link, sizeof link, "/proc/self/fd/%d", file);
-	ssize_t len = readlink(link, path, PATH_MAX);
-	char *slash = len > 0 ? memrchr(path, '/', len) : NULL;
+	ssize_t len = readlink(link, buf, PATH_MAX);
+	char *slash = len > 0 ? memrchr(buf, '/', len) : NULL;
 	if (!slash)
 		return false;
-	size_t room = path + PATH_MAX - slash;
+	size_t room = buf + PATH_MAX - slash;
 	return (size_t)snprintf(slash, room, "/%s", name) < room;
 }
 
@@ -66,7 +66,8 @@ void pfs_carrier_seek_node(struct pfs_carrier *carrier, const char *name)
 		(void)close(node);
 }
 
-static bool carry_in_xattr(const struct pfs_carrier *carrier, uint64_t token, char *bytes, size_t len)
+static bool carry_in_xattr(const struct pfs_carrier *carrier, uint64_t token, char *bytes,
+			   size_t len)
 {
 	char name[sizeof PFS_XATTR_LIST + 16];
 	(void)snprintf(name, sizeof name, PFS_XATTR_LIST "%016" PRIx64, token);
@@ -84,9 +85,9 @@ bool pfs_carry(const struct pfs_carrier *carrier, uint64_t token, void *bytes, s
 {
 	if (carrier->node < 0)
 		return carry_in_xattr(carrier, token, bytes, len);
-	ssize_t n = carrier->direction == PFS_WRITE ? pwrite(carrier->node, bytes, len, (off_t)token)
-						    : pread(carrier->node, bytes, len, (off_t)token);
-	return n == (ssize_t)len;
+	if (carrier->direction == PFS_WRITE)
+		return pwrite(carrier->node, bytes, len, (off_t)token) == (ssize_t)len;
+	return pread(carrier->node, bytes, len, (off_t)token) == (ssize_t)len;
 }
 
 void pfs_carrier_close(const struct pfs_carrier *carrier)

@@ -53,7 +53,8 @@ int pfs_pattern_of_strided(struct pfs_pattern *pattern, const struct pfs_strided
 	else if (!fits(&s))
 		return EINVAL;
 	else if (s.file_stride == (int64_t)s.len && s.buf_stride == (ptrdiff_t)s.len)
-		s = (struct pfs_strided){.offset = s.offset, .buf = s.buf, .len = total, .count = 1};
+		s = (struct pfs_strided){
+			.offset = s.offset, .buf = s.buf, .len = total, .count = 1};
 	*pattern = (struct pfs_pattern){.strided = s, .count = s.count};
 	return 0;
 }

@@ -33,10 +33,13 @@ ssize_t pfs_list_servers(int fd, struct pfs_server *servers, size_t max)
 		return -1;
 	size_t total = 0;
 	ssize_t count = 0;
-	for (uint32_t after = 0; (count = read_page(fd, after, page)) > 0; after = page[count - 1].id)
-		for (ssize_t i = 0; i < count; i++, total++)
+	for (uint32_t last = 0; (count = read_page(fd, last, page)) > 0;) {
+		for (ssize_t i = 0; i < count; i++, total++) {
 			if (total < max)
 				servers[total] = page[i];
+			last = page[i].id;
+		}
+	}
 	int error = errno;
 	free(page);
 	errno = error;

@@ -24,7 +24,8 @@ static int check_access(int fd, enum pfs_direction direction)
 	if (flags < 0)
 		return errno;
 	int mode = flags & O_ACCMODE;
-	if (flags & O_PATH || (mode != O_RDWR && mode != (direction == PFS_READ ? O_RDONLY : O_WRONLY)))
+	int one_way = direction == PFS_READ ? O_RDONLY : O_WRONLY;
+	if (flags & O_PATH || (mode != O_RDWR && mode != one_way))
 		return EBADF;
 	/* There pwritev would ignore its offset. */
 	return direction == PFS_WRITE && flags & O_APPEND ? EINVAL : 0;
@@ -38,7 +39,7 @@ static bool passes_size_limit(enum pfs_direction direction, const struct pfs_win
 	       (rlim_t)window->file_end > limit.rlim_cur;
 }
 
-/* read_ahead keeps the servers busy with the next window while the bytes of this one are fetched. */
+/* read_ahead keeps the servers busy with the next window while this one is being fetched. */
 static void read_ahead(struct pfs_channel *channel, struct pfs_window *window,
 		       struct pfs_window *next)
 {
@@ -64,8 +65,9 @@ static ssize_t move_windows(struct call *call, const struct pfs_pattern *pattern
 	ssize_t total = 0;
 	struct pfs_window window = pfs_window_cut(pattern, 0, call->runs);
 	while (window.slice.first < pattern->count) {
-		struct pfs_run *spare = call->runs + (window.runs == call->runs ? call->max_runs : 0);
-		struct pfs_window next = pfs_window_cut(pattern, window.slice.end, spare);
+		size_t spare = window.runs == call->runs ? call->max_runs : 0;
+		struct pfs_window next =
+			pfs_window_cut(pattern, window.slice.end, call->runs + spare);
 		if (call->channel.carrier.direction == PFS_READ)
 			read_ahead(&call->channel, &window, &next);
 		ssize_t n = move_window(&call->channel, &window);
@@ -89,8 +91,9 @@ static ssize_t move(int fd, enum pfs_direction direction, const struct pfs_patte
 	struct call *call = NULL;
 	if (pattern->count > 2 && pfs_is_regular(fd))
 		call = malloc(sizeof *call + 2 * max_runs * sizeof *call->runs);
+	struct pfs_slice all = {pattern, 0, pattern->count};
 	if (!call)
-		return pfs_plain_move(fd, direction, (struct pfs_slice){pattern, 0, pattern->count});
+		return pfs_plain_move(fd, direction, all);
 	call->max_runs = max_runs;
 	call->channel.carrier = pfs_carrier_of(fd, direction);
 	call->channel.absent = false;

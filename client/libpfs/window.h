@@ -12,7 +12,7 @@ struct pfs_window {
 	struct pfs_slice slice;
 	size_t bytes;
 	int64_t file_end;
-	/* packed is the memory of all the segments if each follows the last there, and else NULL. */
+	/* packed is NULL, unless the segments follow each other in memory from there on. */
 	char *packed;
 	/* Segments that touch in the file are one piece, and evenly spaced pieces are one run. */
 	size_t piece_count, run_count;
