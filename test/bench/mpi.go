@@ -25,7 +25,9 @@ type stack struct {
 type outcome struct {
 	File string
 	// Start is where the data begins, after HDF5's header.
-	Start       int64
+	Start int64
+	// Gap is the number of zeros after each piece of 1 KiB.
+	Gap         int
 	Write, Read struct {
 		Bytes   int64
 		Seconds float64
@@ -108,7 +110,7 @@ func (j mpiJob) run(t *trial, stack *stack) {
 
 // verify reads a file without MPI. All stacks must have written the same bytes, as far as each got.
 func (j mpiJob) verify(t *trial, path string, o outcome) {
-	f, buf := t.open(path, syscall.O_RDONLY), make([]byte, mib)
+	f, buf := t.open(path, syscall.O_RDONLY), make([]byte, mib/pieceSize*(pieceSize+o.Gap))
 	defer f.close()
 	if _, known := j.headers[o.File]; !known {
 		_, err := syscall.Pread(f.fd, buf[:o.Start], 0)
@@ -118,6 +120,7 @@ func (j mpiJob) verify(t *trial, path string, o outcome) {
 	f.expect(buf, j.headers[o.File], 0)
 	for off := int64(0); off < o.Write.Bytes; off += mib {
 		t.proceed()
-		f.expect(buf, content(off, mib), o.Start+off)
+		want := bytes.Join(slices.Collect(slices.Chunk(content(off, mib), pieceSize)), make([]byte, o.Gap))
+		f.expect(buf, want, o.Start+off/mib*int64(len(buf)))
 	}
 }

@@ -19,12 +19,12 @@ WRITERS, READERS = sys.argv[5:7], sys.argv[7:9]
 
 
 class Plain:
-    """Plain is an MPI file in which the ranks' pieces take turns."""
+    """Plain is an MPI file in which the ranks' pieces take turns. A gap follows each piece."""
 
     start = 0
 
-    def __init__(self, piece, collective):
-        self.piece, self.collective = piece, collective
+    def __init__(self, piece, collective, gap=0):
+        self.piece, self.collective, self.gap = piece, collective, gap
 
     def share(self, data):
         return data.reshape(-1, RANKS, self.piece)[:, world.rank].flatten()
@@ -32,8 +32,9 @@ class Plain:
     def open(self, name, writes):
         self.file = MPI.File.Open(world, name, MPI.MODE_CREATE | MPI.MODE_WRONLY if writes else MPI.MODE_RDONLY)
         if self.piece < CALL // RANKS:
-            view = MPI.BYTE.Create_contiguous(self.piece).Create_resized(0, RANKS * self.piece).Commit()
-            self.file.Set_view(world.rank * self.piece, MPI.BYTE, view)
+            turn = self.piece + self.gap
+            view = MPI.BYTE.Create_contiguous(self.piece).Create_resized(0, RANKS * turn).Commit()
+            self.file.Set_view(world.rank * turn, MPI.BYTE, view)
             self.offset = lambda call: call * CALL // RANKS
         else:
             self.offset = lambda call: call * CALL + world.rank * self.piece
@@ -53,6 +54,8 @@ class Plain:
 
 class Array:
     """Array is an HDF5 file with a 3D array of 8-byte numbers. A rank has a quarter of each plane."""
+
+    gap = 0
 
     def __init__(self, collective, individual=False):
         self.transfer = h5py.h5p.create(h5py.h5p.DATASET_XFER)
@@ -119,13 +122,14 @@ def measure(name, file, noise, period):
     if not all(map(numpy.array_equal, got[:read], sent)):
         sys.exit(f"rank {world.rank} has read wrong data from {name}")
     write, read = {"Bytes": written * CALL, "Seconds": write_seconds}, {"Bytes": read * CALL, "Seconds": read_seconds}
-    return {"File": name, "Start": file.start, "Write": write, "Read": read}
+    return {"File": name, "Start": file.start, "Gap": file.gap, "Write": write, "Read": read}
 
 
 def main():
     noise = numpy.fromfile(sys.argv[1], "u1")
     endless = numpy.resize(noise, noise.size + CALL)
     for name, file in {
+        "Independent sparse": Plain(PIECE, collective=False, gap=7 * PIECE),
         "Independent strided": Plain(PIECE, collective=False),
         "Collective strided": Plain(PIECE, collective=True),
         "Contiguous": Plain(CALL // RANKS, collective=False),
