@@ -31,6 +31,8 @@ class Plain:
 
     def open(self, name, writes):
         self.file = MPI.File.Open(world, name, MPI.MODE_CREATE | MPI.MODE_WRONLY if writes else MPI.MODE_RDONLY)
+        if writes and self.gap:  # past the end of a file, ROMIO fills gaps with whatever its buffer holds
+            self.file.Set_size(CALLS * CALL // self.piece * (self.piece + self.gap))
         if self.piece < CALL // RANKS:
             turn = self.piece + self.gap
             view = MPI.BYTE.Create_contiguous(self.piece).Create_resized(0, RANKS * turn).Commit()
