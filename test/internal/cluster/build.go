@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"io/fs"
@@ -71,10 +72,8 @@ func build(bin string) error {
 		return fmt.Errorf("go env GOMOD: %w", err)
 	}
 	module := filepath.Dir(strings.TrimSpace(string(goMod)))
-	cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprint("-race=", Race()), "-o", bin+"/", "./cmd/...")
-	cmd.Dir = module
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("building the commands: %w\n%s", err, out)
+	if err := link(module, bin); err != nil {
+		return fmt.Errorf("building the commands: %w", err)
 	}
 	if err := os.Symlink("pfsmount", filepath.Join(bin, "mount.pfs")); err != nil {
 		return err
@@ -87,4 +86,36 @@ func build(bin string) error {
 		}
 		return nil
 	})
+}
+
+// link brings a checkout's commands up to date in the user's cache, and copies them to bin. Go does
+// not cache what it has linked, so each test binary would otherwise spend seconds on the same work.
+func link(module, bin string) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
+	flavour := sha256.Sum256(fmt.Append(nil, module, Race(), os.Getenv("CGO_ENABLED")))
+	linked := filepath.Join(cache, "pfs-test", fmt.Sprintf("commands-%x", flavour[:8]))
+	if err := os.MkdirAll(linked, 0o755); err != nil {
+		return err
+	}
+	lock, err := os.Open(linked)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	for _, cmd := range []*exec.Cmd{
+		exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprint("-race=", Race()), "-o", linked+"/", "./cmd/..."),
+		exec.Command("cp", "-R", linked, bin),
+	} {
+		cmd.Dir = module
+		if out, err := cmd.CombinedOutput(); err != nil {
+			return fmt.Errorf("%w\n%s", err, out)
+		}
+	}
+	return nil
 }
