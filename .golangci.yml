@@ -162,6 +162,12 @@ linters:
             - github.com/pfs/pfs/server/internal/object/quarantine
           deny:
             - pkg: github.com/pfs/pfs/server/internal/object
+        io-store-parts:
+          files: ["${base-path}/server/internal/object/store/{objectcache,syncer}/**"]
+          list-mode: lax
+          allow: [github.com/pfs/pfs/server/internal/object/format]
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/object
         io-repair:
           files: ["${base-path}/server/internal/object/{replication,heartbeat}/**", "!$test"]
           deny:

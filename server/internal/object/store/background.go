@@ -2,19 +2,13 @@ package store
 
 import (
 	"context"
-	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/machine/disk"
-	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
 const (
-	// syncInterval keeps the promise that a sync starts within 5 s of a write.
-	syncInterval = 4 * time.Second
 	// writebackSize is how much dense writing starts the disk on it.
 	writebackSize = 4 << 20
 	maxWritebacks = 64
@@ -25,50 +19,6 @@ const (
 	// memory. Those that the disk has not taken yet get their turn with a later one.
 	uncacheSize = 8 * writebackSize
 )
-
-func (s *Store) syncInBackground(ctx context.Context) {
-	tick := time.NewTicker(syncInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		case <-s.objects.crowded:
-		}
-		s.syncDirty()
-	}
-}
-
-func (s *Store) syncDirty() {
-	began := time.Now()
-	objects := s.objects.takeDirty()
-	s.retire(objects)
-	for _, o := range objects {
-		s.objects.release(o)
-	}
-	if s.behind.Swap(false) {
-		_ = s.volume.SyncAll() // s.Err has the failure
-	}
-	if s.Err() == nil {
-		s.syncedAt.Store(&began)
-	}
-}
-
-// retire syncs objects that were taken off the dirty list. One that fails for a
-// reason of its own is recovered, and so synced, when it is next used.
-func (s *Store) retire(objects []*object) {
-	if err := s.sync(objects, true); err != nil && s.Err() == nil {
-		s.behind.Store(true)
-		if s.unsynced.Begin(logonce.Kind(err.Error())) {
-			s.log.Error("can't sync an object", zap.Error(err))
-		}
-	}
-	// A write that comes after this has put its object on the dirty list again.
-	for _, o := range objects {
-		o.trim()
-	}
-}
 
 // trim frees the disk that the filesystem holds ready past the object's end. It locks the object itself.
 func (o *object) trim() {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
+	"github.com/pfs/pfs/server/internal/object/store/syncer"
 )
 
 func TestPowerCutInAnAppendToASyncedBlock(t *testing.T) {
@@ -114,7 +115,7 @@ func TestRecoveryDoesNotExcuseDamage(t *testing.T) {
 	r.wantEIO(o, 0, 10)
 
 	r.write(o, zoneSize, data)
-	r.syncDirty()
+	r.syncer.SyncDirty()
 	r.write(o, 2*zoneSize, data)
 	r.flip(name, zoneSize)
 	r.powerCut(0)
@@ -161,7 +162,7 @@ func TestSyncsDuringWritesKeepTheirPromise(t *testing.T) {
 						return
 					}
 					if n%3 == 2 {
-						r.syncDirty()
+						r.syncer.SyncDirty()
 					} else if err := r.Sync(ref(1)); err == nil {
 						synced[i] = n + 1
 					}
@@ -182,7 +183,7 @@ func TestSyncsDuringWritesKeepTheirPromise(t *testing.T) {
 func TestWritesAreSyncedWithinFiveSeconds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, data := onMemory(t, 1, 1000), noise(1, 9000)
-		for _, objects := range []uint64{1, 3, 2 * bulkSync} {
+		for _, objects := range []uint64{1, 3, 2 * syncer.Bulk} {
 			for ino := range objects {
 				r.write(ref(objects<<10+ino), 0, data)
 			}

@@ -79,21 +79,21 @@ func (o *object) cut(size, dataSize int64) error {
 // them. It returns an error or nil for each.
 func (s *Store) Advance(refs []*wire.Object) []error {
 	errs := make([]error, 0, len(refs))
-	for batch := range slices.Chunk(refs, max(1, s.objects.limit/4)) {
+	for batch := range slices.Chunk(refs, max(1, s.objects.Limit()/4)) {
 		objects := make([]*object, len(batch))
 		first := len(errs)
 		for i, ref := range batch {
-			objects[i] = s.objects.acquire(format.KeyOf(ref))
+			objects[i] = s.objects.Acquire(format.KeyOf(ref))
 			_, err := s.Stat(Request{Object: ref})
 			if wire.CodeOf(err) == wire.CodeStaleGeneration {
 				err = nil
 			}
 			errs = append(errs, err)
 		}
-		err := s.sync(objects, false)
+		err := s.syncer.Sync(objects)
 		for i, o := range objects {
 			errs[first+i] = errors.Join(errs[first+i], err)
-			s.objects.release(o)
+			s.objects.Release(o)
 		}
 	}
 	return errs

@@ -3,6 +3,8 @@
 // It decides in which order an object's files are changed, and recovers an object after a
 // crash. Package format gives each stored byte. The parts below it each own one thing:
 //
+//	objectcache which objects are open, and which have unsynced changes
+//	syncer      when objects are synced, and the order of the steps of a sync
 //	blockfile   the data of one object and the checksums of its blocks
 //	allocation  which parts of one object have disk, written or reserved
 //	lostlist    which bytes of one object are lost

@@ -183,7 +183,7 @@ func TestALostRecordOfRunsCountsEveryRunAsCut(t *testing.T) {
 			r.write(idle, 0, data)
 			for ino := range uint64(2) {
 				r.write(ref(ino), 0, data)
-				r.syncDirty()
+				r.syncer.SyncDirty()
 				// Only the record of the power cut explains why this block fails its sum.
 				r.write(ref(ino), 0, data[:blockSize])
 				r.flip(format.KeyOf(ref(ino)).File(), blockSize)

@@ -3,14 +3,12 @@ package store
 import (
 	"errors"
 	"io/fs"
-	"math"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/object/format"
-	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
 // load reads the object from the disk, unless it is loaded, and repairs what a
@@ -38,7 +36,8 @@ func (o *object) load() error {
 func (o *object) readHeader() (err error) {
 	if !o.exists() {
 		if o.files.Sums, err = o.store.volume.OpenFile(o.key, format.SumsSuffix); errors.Is(err, fs.ErrNotExist) {
-			return o.findStranded()
+			o.stranded, err = o.store.volume.Stranded(o.key)
+			return err
 		} else if err != nil {
 			return err
 		}
@@ -53,11 +52,12 @@ func (o *object) readHeader() (err error) {
 		return err
 	}
 	if !o.exists() && blocksum.IsZero(b) {
-		return o.findStranded()
+		o.stranded, err = o.store.volume.Stranded(o.key)
+		return err
 	}
 	var ok bool
 	if o.Header, ok = format.DecodeHeader(b, o.key); !ok {
-		o.badHeader = &wire.BadHeader{MaxLength: o.maxLength(b)}
+		o.badHeader = &wire.BadHeader{MaxLength: o.store.volume.MaxLength(o.key, b)}
 		return o.store.volume.Damaged(o.key, "unreadable header", 0)
 	}
 	if o.exists() {
@@ -68,35 +68,6 @@ func (o *object) readHeader() (err error) {
 		o.files.Data, err = o.store.volume.CreateFile(o.key, "")
 		o.unnamed = true
 	}
-	return err
-}
-
-// maxLength returns how long an object with that wrong header may have been. The data
-// file is never shorter, unless it is an outdated copy's.
-func (o *object) maxLength(header []byte) int64 {
-	data, err := o.store.volume.Disk().Open(o.key.File())
-	if err != nil {
-		return wire.MaxFileSize
-	}
-	defer data.Close()
-	size, _, err := data.Stat()
-	if err != nil || format.IsWithdrawn(header) {
-		return wire.MaxFileSize
-	}
-	return size
-}
-
-// findStranded looks at the data file of an object that has no header. A power cut
-// before the first sync leaves bytes there, as does a crash in a deletion. But so does
-// damage to the sums file, and then they may be the only copy.
-func (o *object) findStranded() error {
-	data, err := o.store.volume.OpenFile(o.key, "")
-	if err != nil {
-		return volume.IgnoreMissing(err)
-	}
-	defer data.Close()
-	at, err := data.NextData(0)
-	o.stranded = err == nil && at != math.MaxInt64
 	return err
 }
 

@@ -215,7 +215,7 @@ func (h *history) step() {
 			m.didSync()
 		}
 	case op < 14:
-		h.syncDirty()
+		h.syncer.SyncDirty()
 		if size := m.base + h.randomSpan().Hi; h.rand.IntN(2) == 0 {
 			m.ref.Size = max(m.ref.Size, size)
 		}

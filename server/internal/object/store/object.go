@@ -1,7 +1,6 @@
 package store
 
 import (
-	"container/list"
 	"errors"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -10,6 +9,8 @@ import (
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 	"github.com/pfs/pfs/server/internal/object/store/lostlist"
+	"github.com/pfs/pfs/server/internal/object/store/objectcache"
+	"github.com/pfs/pfs/server/internal/object/store/syncer"
 )
 
 // object is an object in memory, whether or not it exists on the disk. It owns the header,
@@ -19,16 +20,11 @@ import (
 // they change anything. A change that fails halfway clears loaded, so that the
 // next user recovers the object as after a crash.
 type object struct {
+	objectcache.Entry
 	store *Store
 	key   format.Key
-
-	// Guarded by the cache's mutex.
-	users int
-	place *list.Element // nil once out of the cache
-
-	// These serialize the syncs of each file, since the kernel reports a write
-	// error to only one of them. They are taken after mu.
-	dataSync, sumsSync iolock.Mutex
+	// The locks of syncs are taken after mu.
+	syncs syncer.Files
 
 	mu      iolock.RWMutex
 	loaded  bool
@@ -61,7 +57,7 @@ func (o *object) state() *wire.ObjectState {
 // lock returns the acquired and locked object of that key.
 func (s *Store) lock(k format.Key) *object {
 	for {
-		o := s.objects.acquire(k)
+		o := s.objects.Acquire(k)
 		o.mu.Lock()
 		if !o.deleted {
 			return o
@@ -72,7 +68,7 @@ func (s *Store) lock(k format.Key) *object {
 
 func (o *object) unlock() {
 	o.mu.Unlock()
-	o.store.objects.release(o)
+	o.store.objects.Release(o)
 }
 
 // prepare makes the object ready for a request.
@@ -145,7 +141,7 @@ func (o *object) create() error {
 // forget takes out of the cache an object whose files are gone.
 func (o *object) forget() {
 	o.deleted = true
-	o.store.objects.remove(o)
+	o.store.objects.Remove(o)
 }
 
 func (o *object) writeHeader() error {
@@ -161,7 +157,5 @@ func (o *object) nextHeader() []byte {
 
 // syncHeader writes the header durably.
 func (o *object) syncHeader() error {
-	o.sumsSync.Lock()
-	defer o.sumsSync.Unlock()
-	return o.store.volume.Durable(o.files.Sums.WriteSync(o.nextHeader(), 0))
+	return o.syncs.Header(o.store.volume, o.files.Sums, o.nextHeader())
 }

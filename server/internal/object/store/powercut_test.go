@@ -213,7 +213,7 @@ func TestFillingASparseFileTakesFewSyncs(t *testing.T) {
 					})
 				}
 				first := half(0)
-				r.syncDirty()
+				r.syncer.SyncDirty()
 				// Each writer that is behind the synced length opens its zones once.
 				if second := half(writes / 2); first > 2 || second > 5 {
 					t.Errorf("%s, size %d: %d syncs, then %d", name, size, first, second)
@@ -237,7 +237,7 @@ func TestPowerCutSparesTheSyncedPartOfALog(t *testing.T) {
 				o.End = state.Length
 			}
 			if i == 1 && seed%3 == 0 {
-				r.syncDirty()
+				r.syncer.SyncDirty()
 			}
 		}
 		r.powerCut(0.7)
@@ -274,7 +274,7 @@ func TestOnlyAChangingObjectIsInterrupted(t *testing.T) {
 	for _, o := range []*wire.Object{idle, killed, busy} {
 		r.write(o, 0, data)
 	}
-	r.syncDirty()
+	r.syncer.SyncDirty()
 	r.write(killed, 0, data)
 	r.kill()
 	r.write(busy, 0, data)

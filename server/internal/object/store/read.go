@@ -34,8 +34,8 @@ func (s *Store) Read(r Request, runs []*wire.Run, out []byte) (n int, state *wir
 // view calls read on the object, whose runs are verified meanwhile. It
 // shares the object with other readers, unless something has to be done first.
 func (s *Store) view(r Request, runs []*wire.Run, read func(*object) error) error {
-	o := s.objects.acquire(format.KeyOf(r.Object))
-	defer s.objects.release(o)
+	o := s.objects.Acquire(format.KeyOf(r.Object))
+	defer s.objects.Release(o)
 	o.mu.RLock()
 	if o.loaded && !o.deleted && o.Generation == r.Object.Generation && !anyOverlap(o.Unverified, runs) {
 		defer o.mu.RUnlock()

@@ -15,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/syncer"
 	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
@@ -93,7 +94,7 @@ func TestAnUnreadableSumsFileAffectsOnlyItsObject(t *testing.T) {
 		}
 		r.wantInspect(bad, 0, 0)
 		r.write(good, 0, data)
-		r.syncDirty()
+		r.syncer.SyncDirty()
 		must(t, r.Quarantine().Add(bad))
 		r.want(good, 0, data)
 	}
@@ -247,12 +248,12 @@ func TestChangesAndSyncedAt(t *testing.T) {
 			if !r.SyncedAt().Before(written) {
 				t.Fatal("a write counts as synced at once")
 			}
-			time.Sleep(syncInterval)
+			time.Sleep(syncer.Interval)
 			if !r.SyncedAt().After(written) || len(data) > 0 && r.Changes() == changes {
 				t.Fatalf("synced at %v, written at %v, and the sync counts as %d changes", r.SyncedAt(), written, r.Changes()-changes)
 			}
 			changes = r.Changes()
-			if time.Sleep(3 * syncInterval); r.Changes() != changes {
+			if time.Sleep(3 * syncer.Interval); r.Changes() != changes {
 				t.Fatalf("%d changes while idle", r.Changes()-changes)
 			}
 			r.powerCut(0)

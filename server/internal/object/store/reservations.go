@@ -21,6 +21,18 @@ func (s *Store) Survey(ref *wire.Object, runs []*wire.Run) (survey allocation.Su
 	return survey, exists, err
 }
 
+// Growth returns the disk that an object takes, and how much filling the runs would add. Blocks
+// that have been written or reserved add nothing.
+func (s *Store) Growth(r Request, runs []*wire.Run) (used, need int64, err error) {
+	blocks := allocation.BlocksOf(runs)
+	err = s.view(r, nil, func(o *object) (err error) {
+		used = o.used
+		need, err = allocation.Growth(o.files.Data, o.Length, blocks)
+		return err
+	})
+	return used, need, err
+}
+
 func (o *object) reserve(s span.Span) error {
 	if err := o.create(); err != nil {
 		return err
@@ -58,7 +70,8 @@ func (s *Store) Reserved(ref *wire.Object, off int64) (reserved span.Set, next i
 // allows the disk that this needs. It applies no cut, and makes no object.
 func (s *Store) ReserveCopy(ref *wire.Object, within span.Span, reserved span.Set, take func(bytes int64) error) error {
 	return s.ifExists(ref, func(o *object) error {
-		if err := o.releaseAllBut(within, reserved); err != nil {
+		release := func(blocks span.Set) error { return o.mutate(func() error { return o.release(blocks) }) }
+		if err := allocation.EachExcess(&o.files, o.Length, within, reserved, release); err != nil {
 			return err
 		}
 		for _, part := range reserved {
@@ -75,28 +88,6 @@ func (s *Store) ReserveCopy(ref *wire.Object, within span.Span, reserved span.Se
 		}
 		return nil
 	})
-}
-
-// releaseAllBut frees what is reserved within a range, except for the blocks that kept touches.
-func (o *object) releaseAllBut(within span.Span, kept span.Set) error {
-	blocks := func(set span.Set) (widened span.Set) {
-		for _, s := range set {
-			widened = widened.Add(s.Widen(blockSize))
-		}
-		return widened
-	}
-	kept = blocks(kept)
-	for rest := within; !rest.Empty(); {
-		own, next, err := allocation.Reserved(&o.files, o.Length, rest.Lo)
-		if err == nil {
-			err = o.mutate(func() error { return o.release(blocks(own).Within(rest).Minus(kept)) })
-		}
-		if err != nil || next == 0 {
-			return err
-		}
-		rest.Lo = next
-	}
-	return nil
 }
 
 // ifExists calls do on an object of any generation, alone.

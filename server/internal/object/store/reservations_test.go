@@ -81,7 +81,7 @@ func TestOnlyWrittenBytesAreUsed(t *testing.T) {
 	r.wantAbout("used after a reservation", r.space(o, end+100*mib, mib, false, true).Used, written+mib)
 	written, end = written+mib, end+101*mib
 	grow(5)
-	r.syncDirty()
+	r.syncer.SyncDirty()
 	r.wantAbout("taken after the background sync", r.taken(o, ""), written)
 }
 

@@ -4,19 +4,19 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/machine/disk"
-	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/quarantine"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 	"github.com/pfs/pfs/server/internal/object/store/listing"
+	"github.com/pfs/pfs/server/internal/object/store/objectcache"
 	"github.com/pfs/pfs/server/internal/object/store/runlog"
+	"github.com/pfs/pfs/server/internal/object/store/syncer"
 	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
 
@@ -45,18 +45,14 @@ type Config struct {
 //
 // It has no lock of its own. An object's lock comes before those of all of its parts.
 type Store struct {
-	log        *zap.Logger
 	volume     *volume.Volume
-	objects    cache
+	objects    *objectcache.Cache[*object]
+	syncer     *syncer.Syncer[*object]
 	pages      *blockfile.Cache
 	lister     *listing.Lister
 	quarantine *quarantine.Area
 
 	// These belong to the work in the background.
-	syncedAt atomic.Pointer[time.Time]
-	// behind is set from when a sync has had to skip an object until the whole disk is synced.
-	behind     atomic.Bool
-	unsynced   logonce.Set[string]
 	writebacks chan writeback
 	stop       context.CancelFunc
 	workers    sync.WaitGroup
@@ -100,13 +96,20 @@ func Open(c Config) (*Store, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	s := &Store{
-		log: c.Log, volume: v, pages: pages, lister: lister, quarantine: quarantine.New(v, c.Log),
+		volume: v, pages: pages, lister: lister, quarantine: quarantine.New(v, c.Log),
 		writebacks: make(chan writeback, maxWritebacks), stop: stop,
 	}
-	s.objects.init(s, c.MaxOpen)
-	s.syncedAt.Store(new(time.Now()))
+	s.objects = objectcache.New(objectcache.Config[*object]{
+		Limit: c.MaxOpen,
+		New:   func(k format.Key) *object { return &object{store: s, key: k} },
+		Sync:  func(o *object) { s.syncer.Retire([]*object{o}) },
+		Close: func(o *object) { o.files.Close() },
+	})
+	s.syncer = syncer.New(syncer.Config[*object]{
+		Disk: v, Dirty: s.objects, Begin: (*object).beginSync, Retired: (*object).trim, Log: c.Log,
+	})
 	s.quarantine.Start(ctx, &s.workers)
-	s.workers.Go(func() { s.syncInBackground(ctx) })
+	s.workers.Go(func() { s.syncer.Run(ctx) })
 	s.workers.Go(func() { s.writeBack(ctx) })
 	return s, nil
 }
@@ -115,8 +118,8 @@ func Open(c Config) (*Store, error) {
 func (s *Store) Close() error {
 	s.stop()
 	s.workers.Wait()
-	s.syncDirty()
-	s.objects.close()
+	s.syncer.SyncDirty()
+	s.objects.Close()
 	return s.volume.Close()
 }
 
@@ -128,7 +131,7 @@ func (s *Store) Changes() uint64 { return s.volume.Changes() }
 
 // SyncedAt returns a moment such that every change answered before it is durable.
 // It advances with each background sync, even if there is nothing to sync.
-func (s *Store) SyncedAt() time.Time { return *s.syncedAt.Load() }
+func (s *Store) SyncedAt() time.Time { return s.syncer.SyncedAt() }
 
 // Damages returns how often stored bytes were found to be damaged, in this run.
 func (s *Store) Damages() uint64 { return s.volume.Damages() }
@@ -148,7 +151,7 @@ func (s *Store) TakeLostGroup(group uint32) bool {
 	if !s.volume.TakeLostGroup(group) {
 		return false
 	}
-	for _, k := range s.objects.keysOf(group) {
+	for _, k := range s.objects.KeysOf(group) {
 		o := s.lock(k)
 		if there, err := s.volume.AnyExists(k.File(), format.SumsSuffix); !there && err == nil {
 			o.forget()

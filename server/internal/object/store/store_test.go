@@ -250,7 +250,7 @@ func TestRequestsAreAtomic(t *testing.T) {
 				case worker == 3 && i%10 == 0:
 					err = r.Delete([]*wire.Object{o})[0]
 				case worker == 3:
-					r.syncDirty()
+					r.syncer.SyncDirty()
 				case worker == 4:
 					err = r.Sync(o)
 				default:

@@ -1,22 +1,13 @@
 package store
 
 import (
-	"errors"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/iolock"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
-)
-
-const (
-	// From bulkSync objects on, one sync of the whole disk is cheaper than theirs.
-	bulkSync      = 64
-	parallelSyncs = 8
+	"github.com/pfs/pfs/server/internal/object/store/syncer"
 )
 
 // syncState is what an object knows about its changes that aren't durable yet.
@@ -38,7 +29,7 @@ type syncState struct {
 	closer *syncJob
 }
 
-// syncJob is one object's part in a sync. The object is locked only briefly at
+// syncJob is an object's [syncer.Job]. The object is locked only briefly at
 // each step, so requests go on while the disk works.
 type syncJob struct {
 	o                *object
@@ -56,58 +47,20 @@ func (o *object) touch() {
 	o.store.volume.NoteChange()
 	if !o.queued {
 		o.queued = true
-		o.store.objects.markDirty(o)
+		o.store.objects.MarkDirty(o)
 	}
 }
 
 // Sync makes durable every change to the object that has been answered. It
 // applies no cut, and leaves the generation as it is.
 func (s *Store) Sync(ref *wire.Object) error {
-	o := s.objects.acquire(format.KeyOf(ref))
-	defer s.objects.release(o)
-	return s.sync([]*object{o}, false)
-}
-
-// sync makes acquired objects durable. With closing, it also counts as their
-// background sync, and closes their idle zones.
-func (s *Store) sync(objects []*object, closing bool) error {
-	var jobs []*syncJob
-	for _, o := range objects {
-		if j := o.beginSync(closing); j != nil {
-			jobs = append(jobs, j)
-		}
-	}
-	if len(jobs) == 0 {
-		return s.Err()
-	}
-	if err := s.flushJobs(jobs, (*syncJob).flushData); err != nil {
-		return err
-	}
-	for _, j := range jobs {
-		j.step(j.settle)
-	}
-	if err := s.flushJobs(jobs, (*syncJob).flushSums); err != nil {
-		return err
-	}
-	var headers []*syncJob
-	for _, j := range jobs {
-		if j.step(j.updateHeader); j.wroteHeader {
-			headers = append(headers, j)
-		}
-	}
-	if err := s.flushJobs(headers, (*syncJob).flushSums); err != nil {
-		return err
-	}
-	var err error
-	for _, j := range jobs {
-		j.step(j.finish)
-		err = errors.Join(err, j.err)
-	}
-	return err
+	o := s.objects.Acquire(format.KeyOf(ref))
+	defer s.objects.Release(o)
+	return s.syncer.Sync([]*object{o})
 }
 
 // beginSync locks the object itself, and returns nil if there is nothing to do.
-func (o *object) beginSync(closing bool) *syncJob {
+func (o *object) beginSync(closing bool) syncer.Job {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.deleted || !o.exists() {
@@ -139,7 +92,23 @@ func (j *syncJob) step(do func() error) {
 	}
 }
 
-func (j *syncJob) settle() error { return j.o.files.Settle(j.o.Length) }
+func (j *syncJob) FlushData() error {
+	return j.o.syncs.Data(j.o.store.volume, j.data, j.o.key.Group, j.unnamed)
+}
+
+func (j *syncJob) FlushSums() error { return j.o.syncs.Sums(j.o.store.volume, j.sums) }
+
+func (j *syncJob) Settle() { j.step(func() error { return j.o.files.Settle(j.o.Length) }) }
+
+func (j *syncJob) UpdateHeader() bool {
+	j.step(j.updateHeader)
+	return j.wroteHeader
+}
+
+func (j *syncJob) Finish() error {
+	j.step(j.finish)
+	return j.err
+}
 
 func (j *syncJob) updateHeader() error {
 	o := j.o
@@ -180,39 +149,6 @@ func (o *object) noteDurable(changes uint64) {
 	}
 }
 
-func (j *syncJob) flushData() error { return j.o.flushData(j.data, j.unnamed) }
-
-func (j *syncJob) flushSums() error { return j.o.store.syncFile(j.sums, &j.o.sumsSync) }
-
-func (s *Store) flushJobs(jobs []*syncJob, flush func(*syncJob) error) error {
-	if len(jobs) == 1 {
-		return flush(jobs[0])
-	}
-	if len(jobs) >= bulkSync {
-		return s.volume.SyncAll()
-	}
-	var g errgroup.Group
-	g.SetLimit(parallelSyncs)
-	for _, j := range jobs {
-		g.Go(func() error { return flush(j) })
-	}
-	return g.Wait()
-}
-
-// flushData needs no lock.
-func (o *object) flushData(data disk.File, unnamed bool) error {
-	if err := o.store.syncFile(data, &o.dataSync); err != nil || !unnamed {
-		return err
-	}
-	return o.store.volume.SyncDir(format.GroupDir(o.key.Group))
-}
-
-func (s *Store) syncFile(f disk.File, one *iolock.Mutex) error {
-	one.Lock()
-	defer one.Unlock()
-	return s.volume.Durable(f.Sync())
-}
-
 // setSynced moves the start of the tail, in memory.
 func (o *object) setSynced(length int64) {
 	if o.Synced = length; o.SparseEnd <= length {
@@ -226,14 +162,14 @@ func (o *object) setSynced(length int64) {
 
 // flush makes the data, the entries and the names durable, under the object's lock.
 func (o *object) flush() error {
-	if err := o.flushData(o.files.Data, o.unnamed); err != nil {
+	if err := o.syncs.Data(o.store.volume, o.files.Data, o.key.Group, o.unnamed); err != nil {
 		return err
 	}
 	o.unnamed = false
 	if err := o.files.Settle(o.Length); err != nil {
 		return err
 	}
-	return o.store.syncFile(o.files.Sums, &o.sumsSync)
+	return o.syncs.Sums(o.store.volume, o.files.Sums)
 }
 
 // commit makes the whole object durable, under its lock.

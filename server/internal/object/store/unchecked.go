@@ -39,8 +39,8 @@ func (s *Store) ReadUnchecked(r Request, runs []*wire.Run) (read *UncheckedRead,
 		}
 		state = o.state()
 		state.Sums = sums
-		s.objects.retain(o)
-		read = &UncheckedRead{file, extents, func() { s.objects.release(o) }}
+		s.objects.Retain(o)
+		read = &UncheckedRead{file, extents, func() { s.objects.Release(o) }}
 		return nil
 	})
 	return read, state, err

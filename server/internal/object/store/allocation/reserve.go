@@ -153,6 +153,29 @@ func Reserved(files *blockfile.File, length, off int64) (reserved span.Set, resu
 	return reserved, rest.Lo, nil
 }
 
+// EachExcess calls release, a part at a time, with the blocks that are reserved within a range and that
+// kept does not touch.
+func EachExcess(files *blockfile.File, length int64, within span.Span, kept span.Set, release func(span.Set) error) error {
+	blocks := func(set span.Set) (widened span.Set) {
+		for _, s := range set {
+			widened = widened.Add(s.Widen(format.BlockSize))
+		}
+		return widened
+	}
+	kept = blocks(kept)
+	for rest := within; !rest.Empty(); {
+		own, next, err := Reserved(files, length, rest.Lo)
+		if err == nil {
+			err = release(blocks(own).Within(rest).Minus(kept))
+		}
+		if err != nil || next == 0 {
+			return err
+		}
+		rest.Lo = next
+	}
+	return nil
+}
+
 // unwritten returns the holes in a first part of s, and where that part ends. It goes by the sums,
 // since to the filesystem a reserved block counts as data once it has been read.
 func unwritten(files *blockfile.File, length int64, s span.Span) (holes span.Set, end int64, _ error) {

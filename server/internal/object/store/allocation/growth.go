@@ -1,33 +1,21 @@
-package store
+package allocation
 
 import (
 	"cmp"
 	"slices"
 
+	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
-	"github.com/pfs/pfs/server/internal/object/store/allocation"
 )
 
-// Growth returns the disk that an object takes, and how much filling the runs would add. Blocks
-// that have been written or reserved add nothing.
-func (s *Store) Growth(r Request, runs []*wire.Run) (used, need int64, err error) {
-	blocks := blocksOf(runs)
-	err = s.view(r, nil, func(o *object) (err error) {
-		if used = o.used; len(blocks) > 0 {
-			need, err = o.growth(blocks)
-		}
-		return err
-	})
-	return used, need, err
-}
-
-// blocksOf returns the blocks that the runs touch.
-func blocksOf(runs []*wire.Run) (blocks span.Set) {
+// BlocksOf returns the blocks that the runs touch.
+func BlocksOf(runs []*wire.Run) (blocks span.Set) {
 	var pieces []span.Span
 	for piece := range span.Pieces(runs) {
 		if !piece.Empty() {
-			pieces = append(pieces, piece.Widen(blockSize))
+			pieces = append(pieces, piece.Widen(format.BlockSize))
 		}
 	}
 	slices.SortFunc(pieces, func(a, b span.Span) int { return cmp.Compare(a.Lo, b.Lo) })
@@ -41,9 +29,14 @@ func blocksOf(runs []*wire.Run) (blocks span.Set) {
 	return blocks
 }
 
-func (o *object) growth(blocks span.Set) (need int64, _ error) {
+// Growth returns how much disk filling some blocks would add to an object of that length.
+// data is nil for an object that does not exist.
+func Growth(data disk.File, length int64, blocks span.Set) (need int64, _ error) {
+	if len(blocks) == 0 {
+		return 0, nil
+	}
 	// One look at the whole range mostly answers for all its pieces.
-	whole, err := allocation.Of(o.files.Data, span.Of(blocks[0].Lo, blocks[len(blocks)-1].Hi))
+	whole, err := Of(data, span.Of(blocks[0].Lo, blocks[len(blocks)-1].Hi))
 	if err != nil {
 		return 0, err
 	}
@@ -56,11 +49,11 @@ func (o *object) growth(blocks span.Set) (need int64, _ error) {
 		return need, nil
 	}
 	for _, piece := range blocks {
-		survey, err := allocation.Of(o.files.Data, piece)
+		survey, err := Of(data, piece)
 		if err == nil && !survey.Complete() {
 			// A filesystem that does not tell which blocks have disk still tells which have data.
 			var holes int64
-			holes, err = o.holesIn(piece)
+			holes, err = holesIn(data, length, piece)
 			survey.Bytes = min(survey.Bytes, holes)
 		}
 		if need += survey.Bytes; err != nil {
@@ -71,19 +64,19 @@ func (o *object) growth(blocks span.Set) (need int64, _ error) {
 }
 
 // holesIn returns how many bytes of some blocks hold no data.
-func (o *object) holesIn(blocks span.Span) (int64, error) {
+func holesIn(data disk.File, length int64, blocks span.Span) (int64, error) {
 	holes := blocks.Len()
-	for off, end := blocks.Lo, min(blocks.Hi, o.Length); off < end; {
-		from, err := o.files.Data.NextData(off)
+	for off, end := blocks.Lo, min(blocks.Hi, length); off < end; {
+		from, err := data.NextData(off)
 		if err != nil || from >= end {
 			return holes, err
 		}
-		to, err := o.files.Data.NextHole(from)
+		to, err := data.NextHole(from)
 		if err != nil {
 			return 0, err
 		}
-		data := span.Of(from, min(max(to, from+1), end)).Widen(blockSize)
-		holes, off = holes-data.Len(), data.Hi
+		written := span.Of(from, min(max(to, from+1), end)).Widen(format.BlockSize)
+		holes, off = holes-written.Len(), written.Hi
 	}
 	return holes, nil
 }
