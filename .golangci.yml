@@ -96,6 +96,8 @@ linters:
         # The layers of the metadata server, from the bottom: see the doc of package meta.
         meta-no-io:
           files: ["${base-path}/server/internal/meta/{lease,placement}/**"]
+          list-mode: lax
+          allow: [github.com/pfs/pfs/server/internal/meta/lease/holders]
           deny:
             - pkg: github.com/pfs/pfs/server
             - pkg: github.com/pfs/pfs/internal/rpc

@@ -18,7 +18,7 @@
 //
 // A namespace, of which there can be several. It sees the cluster only through small interfaces:
 //
-//   - lease decides, with no I/O, who may cache and write what.
+//   - lease decides, with no I/O, who may cache and write what. Below it, holders has the leases of one inode.
 //   - sessions has the clients, with their recalls, locks and retries, and the grace period.
 //   - inodes stores inodes, names, xattrs and inline content.
 //   - quota counts usage and enforces limits.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/lease/holders"
 )
 
 const folder = 7
@@ -35,7 +36,7 @@ func (b *bench) answer() (sessions []uint64) {
 }
 
 // look returns the sessions that had to be recalled for it.
-func (b *bench) look(session uint64, look Look) (recalled []uint64) {
+func (b *bench) look(session uint64, look holders.Look) (recalled []uint64) {
 	r := &Request{Session: session}
 	defer b.Done(r)
 	for !b.Inspect(r, folder, look, b.now) {
@@ -46,7 +47,7 @@ func (b *bench) look(session uint64, look Look) (recalled []uint64) {
 
 // create returns the lease that a session has after it has made a name through the server.
 func (b *bench) create(session uint64) wire.Lease {
-	b.look(session, Look{Partial: true, Name: []byte("new")})
+	b.look(session, holders.Look{Partial: true, Name: []byte("new")})
 	r := &Request{Session: session}
 	defer b.Done(r)
 	for !b.Change(r, folder, Effect{}, b.now) {
@@ -58,7 +59,7 @@ func (b *bench) create(session uint64) wire.Lease {
 	} else {
 		b.Grant(folder, session, b.Free(r, folder, b.now), false)
 	}
-	return b.Of(folder, session)
+	return b.Holders(folder).Of(session)
 }
 
 func wantRecalled(t *testing.T, what string, got []uint64, want ...uint64) {
@@ -73,8 +74,8 @@ func TestAFolderIsDelegatedWhileNobodyElseLooks(t *testing.T) {
 	if got := b.create(1); got != exclusive || b.Free(&Request{Session: 2}, folder, b.now) != none {
 		t.Fatalf("the first to change a folder gets %v, or others can get a lease past it", got)
 	}
-	wantRecalled(t, "the holder's own look", b.look(1, Look{}))
-	wantRecalled(t, "a look at the permissions", b.look(2, Look{Partial: true}), 1)
+	wantRecalled(t, "the holder's own look", b.look(1, holders.Look{}))
+	wantRecalled(t, "a look at the permissions", b.look(2, holders.Look{Partial: true}), 1)
 	if b.now = b.now.Add(quietPeriod / 2); b.create(1) != read {
 		t.Error("it is delegated again right after another session has looked")
 	}
@@ -93,17 +94,17 @@ func TestASharedFolderIsRecalledOnlyForWhatItHides(t *testing.T) {
 			t.Fatal("two sessions that change a folder don't share it")
 		}
 	}
-	mine := Look{Partial: true, Name: []byte("mine")}
+	mine := holders.Look{Partial: true, Name: []byte("mine")}
 	share()
-	if !b.Reserve(1, &wire.Name{Dir: folder, Name: mine.Name}) || b.Reserve(3, &wire.Name{Dir: folder, Name: []byte("x")}) {
+	if !b.Holders(folder).Reserve(1, mine.Name) || b.Holders(folder).Reserve(3, []byte("x")) {
 		t.Fatal("only the sessions that share a folder can reserve names")
 	}
-	wantRecalled(t, "a look at the permissions", b.look(3, Look{Partial: true}))
-	wantRecalled(t, "a look at another name", b.look(3, Look{Partial: true, Name: []byte("other")}))
+	wantRecalled(t, "a look at the permissions", b.look(3, holders.Look{Partial: true}))
+	wantRecalled(t, "a look at another name", b.look(3, holders.Look{Partial: true, Name: []byte("other")}))
 	wantRecalled(t, "a look at the reserved name", b.look(3, mine), 1)
 	share()
 	wantRecalled(t, "a look at a name that was reserved under an earlier lease", b.look(3, mine))
-	wantRecalled(t, "a look at everything", b.look(3, Look{}), 1, 2)
+	wantRecalled(t, "a look at everything", b.look(3, holders.Look{}), 1, 2)
 
 	b = newBench()
 	b.Reclaim(1, &wire.Held{Ino: folder, Lease: sharedWrite, Delegated: true})

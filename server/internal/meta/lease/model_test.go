@@ -220,7 +220,7 @@ func (w *world) checkBeliefs() {
 	for ino := range uint64(files) {
 		var count [exclusive + 1]int
 		for id, c := range w.clients {
-			if count[c[ino].lease]++; c[ino].lease != none && w.table.Of(ino, id) == none {
+			if count[c[ino].lease]++; c[ino].lease != none && w.table.Holders(ino).Of(id) == none {
 				w.Errorf("session %d has %v on inode %d, unknown to the table", id, c[ino].lease, ino)
 			}
 		}

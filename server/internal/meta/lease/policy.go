@@ -1,10 +1,10 @@
 package lease
 
 import (
-	"slices"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/lease/holders"
 )
 
 const (
@@ -24,13 +24,7 @@ func (t *Table) Busy(ino uint64, now time.Time) bool {
 // Contended reports whether sessions are using the file at the same time.
 func (t *Table) Contended(ino uint64, now time.Time) bool {
 	n := t.peek(ino)
-	return now.Sub(n.contendedAt) < contentionPeriod ||
-		slices.ContainsFunc(n.holders, func(h holder) bool { return h.lease == sharedWrite })
-}
-
-// SharedWith reports whether another session is writing the file under a shared lease.
-func (t *Table) SharedWith(ino, session uint64) bool {
-	return slices.ContainsFunc(t.peek(ino).holders, func(h holder) bool { return h.lease == sharedWrite && h.session != session })
+	return now.Sub(n.contendedAt) < contentionPeriod || n.holders.Shared()
 }
 
 // Acquire returns the lease on a regular file that the request may be granted.
@@ -42,10 +36,10 @@ func (t *Table) Acquire(r *Request, ino uint64, want wire.Want, shareable bool, 
 		t.enqueue(r, ino)
 		return none, false
 	}
-	lease := n.choose(r.Session, want, shareable && t.Contended(ino, now))
+	lease := n.holders.Choose(r.Session, want, shareable && t.Contended(ino, now))
 	ok = true
 	for i := range n.holders {
-		if h := &n.holders[i]; h.blocks(r.Session, lease) {
+		if h := &n.holders[i]; recalling && h.Blocks(r.Session, lease) {
 			keep := hold
 			if lease == read {
 				keep = read
@@ -60,46 +54,6 @@ func (t *Table) Acquire(r *Request, ino uint64, want wire.Want, shareable bool, 
 	return lease, ok
 }
 
-func (n *inode) choose(session uint64, want wire.Want, share bool) wire.Lease {
-	own := none
-	if h := n.holder(session); h != nil {
-		own = h.lease
-	}
-	switch {
-	case own == exclusive, want == wire.Want_WANT_EXCLUSIVE, want == wire.Want_WANT_WRITE && !share:
-		return exclusive
-	case want == wire.Want_WANT_CACHE:
-		return read
-	case own == sharedWrite, want == wire.Want_WANT_WRITE:
-		return sharedWrite
-	case slices.ContainsFunc(n.holders, func(h holder) bool { return h.lease == sharedWrite }):
-		return sharedRead
-	}
-	return read
-}
-
-// blocks reports whether the holder must give way before session gets lease.
-func (h *holder) blocks(session uint64, lease wire.Lease) bool {
-	if !recalling {
-		return false
-	}
-	if h.session == session {
-		// Moving in or out of sharing, it has caches to drop or writes to report.
-		return h.lease == read && lease.Shared() || h.lease == sharedWrite && lease != sharedWrite
-	}
-	switch h.lease {
-	case exclusive:
-		return true
-	case sharedWrite:
-		return !lease.Shared()
-	case read:
-		return lease.Writes()
-	case sharedRead:
-		return lease == exclusive
-	}
-	return false
-}
-
 // Free returns the lease that the request may be granted without waiting or
 // recalling: at best one that caches, at worst none.
 func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
@@ -107,18 +61,18 @@ func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 	if !n.isNext(r) {
 		return none
 	}
-	if h := n.holder(r.Session); h != nil && h.lease != hold {
+	if h := n.holders.Find(r.Session); h != nil && h.Lease() != hold {
 		// After a restart a session may have reclaimed a lease that it was just
 		// giving up, and that the last server had already passed on.
-		if slices.ContainsFunc(n.holders, func(other holder) bool { return other.blocks(r.Session, h.lease) }) {
+		if recalling && n.holders.Blocks(r.Session, h.Lease()) {
 			return none
 		}
-		return h.lease
+		return h.Lease()
 	}
 	switch {
-	case slices.ContainsFunc(n.holders, func(h holder) bool { return h.delegation != nil && !h.shares() }):
+	case n.holders.DelegatedWhole():
 		return none // its holder may be counting on being alone
-	case t.Written(ino) || now.Sub(n.changedByOtherAt(r.Session)) < quietPeriod:
+	case n.holders.Written() || now.Sub(n.changedByOtherAt(r.Session)) < quietPeriod:
 		return hold
 	}
 	return read
@@ -152,11 +106,11 @@ func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) boo
 	ok := true
 	for i := range n.holders {
 		h := &n.holders[i]
-		if h.shares() && r.Session != 0 && !effect.RecallsOwn {
+		if h.Shares() && r.Session != 0 && !effect.RecallsOwn {
 			continue // Inspect has recalled it if the change is of anything that it covers
 		}
-		concerned := h.lease != hold || h.named && effect.Unname != nil || effect.Removes && !h.knowsRemoval
-		if h.lease == sharedWrite || h.lease != hold && effect.RecallsOwn || h.session != r.Session && concerned {
+		concerned := h.MustHear(effect.Unname != nil, effect.Removes)
+		if h.Lease() == sharedWrite || h.Lease() != hold && effect.RecallsOwn || h.Session() != r.Session && concerned {
 			t.recall(h, &wire.Recall{Ino: ino, Keep: hold, Unname: effect.Unname, Removes: effect.Removes}, false)
 			ok = false
 		}
@@ -173,12 +127,12 @@ func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) boo
 }
 
 // recall asks a holder to give way, unless it has been asked already.
-func (t *Table) recall(h *holder, recall *wire.Recall, forData bool) {
-	if h.recall != nil {
+func (t *Table) recall(h *holders.Holder, recall *wire.Recall, forData bool) {
+	if h.Recalled() {
 		return
 	}
 	t.seq++
-	recall.Seq, recall.Granted = t.seq, h.seq
-	h.recall, h.forData = recall, forData
-	t.send(h.session, h.recall)
+	recall.Seq = t.seq
+	h.Recall(recall, forData)
+	t.send(h.Session(), recall)
 }

@@ -71,7 +71,7 @@ func TestLeaseReclaimedInVainIsNotGrantedAgain(t *testing.T) {
 		t.Errorf("%v is free beside a read lease", lease)
 	}
 	o.want(t, 1, wire.Want_WANT_WRITE, exclusive)
-	if lease := o.Of(1, 2); lease != hold {
+	if lease := o.Holders(1).Of(2); lease != hold {
 		t.Errorf("the reader is left with %v", lease)
 	}
 }

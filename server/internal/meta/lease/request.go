@@ -59,7 +59,7 @@ func (t *Table) Done(r *Request) {
 
 // isNext reports whether the request may be granted a lease on the inode now.
 func (n *inode) isNext(r *Request) bool {
-	if h := n.holder(r.Session); h != nil && h.recall != nil {
+	if h := n.holders.Find(r.Session); h != nil && h.Recalled() {
 		return false
 	}
 	return len(n.queue) == 0 || r.ticket != 0 && r.ticket <= n.queue[0].ticket

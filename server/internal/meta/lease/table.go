@@ -3,11 +3,10 @@
 package lease
 
 import (
-	"iter"
-	"slices"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/lease/holders"
 )
 
 const (
@@ -19,7 +18,7 @@ const (
 	exclusive   = wire.Lease_LEASE_EXCLUSIVE
 )
 
-// A Table records the leases of all sessions. It is not safe for concurrent use.
+// A Table records the leases of all sessions. It has no lock: the DB's guards it.
 //
 // A request that finds a lease in its way recalls it, queues on the inode and
 // is tried again when woken. Nothing is granted past an older request in the
@@ -43,7 +42,7 @@ type Table struct {
 }
 
 type inode struct {
-	holders []holder
+	holders holders.List
 	queue   []*Request // by ticket
 	// clean is set while every writer since SetClean has reported all it wrote.
 	clean bool
@@ -55,22 +54,6 @@ type inode struct {
 	changedAt, otherChangedAt time.Time
 	// inspectedAt is when a delegation was last recalled for another session.
 	inspectedAt time.Time
-}
-
-type holder struct {
-	session uint64
-	lease   wire.Lease
-	seq     uint64 // of the last grant
-	named   bool   // it may have cached a name of the inode
-	recall  *wire.Recall
-	forData bool // the recall is for a reader or writer, not just for attributes
-	// knowsRemoval is set if it has answered a recall for the inode's removal since its last grant.
-	knowsRemoval bool
-	// uses are those that it last stated, and answered is the seq of the last recall that it answered.
-	uses     Use
-	answered uint64
-	// delegation is nil unless the lease is one.
-	delegation *delegation
 }
 
 // New returns an empty table whose seqs start above seq. It calls send for each
@@ -101,44 +84,11 @@ func (t *Table) peek(ino uint64) *inode {
 
 var unknown inode
 
-func (n *inode) holder(session uint64) *holder {
-	for i := range n.holders {
-		if n.holders[i].session == session {
-			return &n.holders[i]
-		}
-	}
-	return nil
-}
-
 // Seq returns the latest seq.
 func (t *Table) Seq() uint64 { return t.seq }
 
-// Of returns the session's lease on the inode.
-func (t *Table) Of(ino, session uint64) wire.Lease {
-	if h := t.peek(ino).holder(session); h != nil {
-		return h.lease
-	}
-	return none
-}
-
-// Held reports whether any session holds the inode.
-func (t *Table) Held(ino uint64) bool { return len(t.peek(ino).holders) > 0 }
-
-// Readers returns the sessions that may answer for the inode's attributes without asking.
-func (t *Table) Readers(ino uint64) iter.Seq[uint64] {
-	return func(yield func(uint64) bool) {
-		for _, h := range t.peek(ino).holders {
-			if h.lease > hold && !yield(h.session) {
-				return
-			}
-		}
-	}
-}
-
-// Written reports whether any session may be writing the file.
-func (t *Table) Written(ino uint64) bool {
-	return slices.ContainsFunc(t.peek(ino).holders, func(h holder) bool { return h.lease.Writes() })
-}
+// Holders returns who holds the inode, until the table is next changed. Leases must be changed only through the table.
+func (t *Table) Holders(ino uint64) holders.List { return t.peek(ino).holders }
 
 // SetClean sets whether the file's inode will be right when its writers are gone.
 // Losing a writer unsets it, and so does a restart.
@@ -159,47 +109,53 @@ func (t *Table) Grant(ino, session uint64, lease wire.Lease, named bool) uint64 
 	return t.seq
 }
 
-// Restore records a lease that was granted before a restart.
+// Restore records a lease whose seq is given.
 func (t *Table) Restore(ino, session uint64, lease wire.Lease, named bool, seq uint64) {
+	t.holder(ino, session).Grant(lease, named, seq)
+}
+
+// Reclaim records a lease that was granted before a restart, with its holder's uses.
+func (t *Table) Reclaim(session uint64, held *wire.Held) {
+	h := t.holder(held.Ino, session)
+	if h.Reclaim(held); h.Delegated() {
+		t.delegated[held.Ino] = struct{}{}
+	}
+}
+
+// holder returns the session's holder, which it adds if need be, for a change of its lease.
+func (t *Table) holder(ino, session uint64) *holders.Holder {
 	t.Watch(ino)
 	n := t.inode(ino)
-	h := n.holder(session)
-	if h == nil {
-		n.holders = append(n.holders, holder{session: session})
-		h = &n.holders[len(n.holders)-1]
-		if t.sessions[session] == nil {
-			t.sessions[session] = map[uint64]struct{}{}
-		}
-		t.sessions[session][ino] = struct{}{}
+	if h := n.holders.Find(session); h != nil {
+		return h
 	}
-	h.lease, h.seq, h.named, h.knowsRemoval = lease, seq, h.named || named, false
+	if t.sessions[session] == nil {
+		t.sessions[session] = map[uint64]struct{}{}
+	}
+	t.sessions[session][ino] = struct{}{}
+	return n.holders.Add(session)
 }
 
 // Release cuts a session's lease back to what it kept. It reports whether that
 // ended the last write lease of a file that was clean.
 func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled bool) {
 	n := t.peek(kept.Ino)
-	h := n.holder(session)
-	if h == nil || kept.Seq < h.seq {
+	h := n.holders.Find(session)
+	if h == nil {
 		return false
 	}
-	wrote := h.lease.Writes()
-	h.lease, h.uses = h.lease.Within(kept.Lease), usesOf(kept)
-	if !h.lease.Writes() {
-		h.delegation = nil
+	released, ok := h.Release(kept)
+	if !ok {
+		return false
 	}
-	if r := h.recall; r != nil && kept.Seq >= r.Seq {
-		if wrote && kept.Open {
-			n.takenAt = now
-			if h.forData {
-				n.contendedAt = now
-			}
-		}
-		h.answered = r.Seq
-		h.named, h.knowsRemoval, h.recall = h.named && r.Unname == nil, h.knowsRemoval || r.Removes, nil
+	if released.Taken {
+		n.takenAt = now
 	}
-	settled = wrote && n.clean && !t.Written(kept.Ino)
-	if h.lease == none {
+	if released.Contended {
+		n.contendedAt = now
+	}
+	settled = released.Wrote && n.clean && !n.holders.Written()
+	if h.Lease() == none {
 		t.remove(kept.Ino, session)
 	}
 	t.changed(kept.Ino, n)
@@ -210,7 +166,7 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 func (t *Table) DropSession(session uint64) {
 	for ino := range t.sessions[session] {
 		n := t.inodes[ino]
-		n.clean = n.clean && !n.holder(session).lease.Writes()
+		n.clean = n.clean && !n.holders.Of(session).Writes()
 		t.remove(ino, session)
 		t.changed(ino, n)
 	}
@@ -218,8 +174,7 @@ func (t *Table) DropSession(session uint64) {
 }
 
 func (t *Table) remove(ino, session uint64) {
-	n := t.inodes[ino]
-	n.holders = slices.DeleteFunc(n.holders, func(h holder) bool { return h.session == session })
+	t.inodes[ino].holders.Remove(session)
 	delete(t.sessions[session], ino)
 }
 
@@ -227,7 +182,7 @@ func (t *Table) remove(ino, session uint64) {
 // that nobody holds or waits for.
 func (t *Table) changed(ino uint64, n *inode) {
 	t.Watch(ino)
-	if !n.delegated() {
+	if !n.holders.Delegated() {
 		delete(t.delegated, ino)
 	}
 	for i, r := range n.queue {

@@ -37,7 +37,7 @@ func (a *atimeNews) fill(req *wire.PollRequest, reply *wire.PollReply, now time.
 func (c *Call) AnnounceRead(n *wire.Inode) {
 	news := n.AccessTime()
 	c.tx.OnCommit(func() {
-		for id := range c.table.leases.Readers(news.Ino) {
+		for id := range c.table.leases.Holders(news.Ino).Readers() {
 			if s := c.table.sessions[id]; id != c.request.Session && s.version != "" && len(s.atimes.queue) < maxAtimeNews {
 				s.atimes.queue = append(s.atimes.queue, news)
 				s.news.Fire()

@@ -149,7 +149,7 @@ func (undoLog) Dirty() bool { return false }
 func (u undoLog) Flush()    { u.call.undo = u.call.undo[:0] }
 
 // Lease returns the session's lease on an inode.
-func (c *Call) Lease(ino uint64) wire.Lease { return c.table.leases.Of(ino, c.request.Session) }
+func (c *Call) Lease(ino uint64) wire.Lease { return c.table.leases.Holders(ino).Of(c.request.Session) }
 
 // Leases returns how many inodes the session holds.
 func (c *Call) Leases() int { return c.table.leases.Count(c.request.Session) }
@@ -158,7 +158,7 @@ func (c *Call) Leases() int { return c.table.leases.Count(c.request.Session) }
 func (c *Call) Clean(ino uint64) bool { return c.table.leases.Clean(ino) }
 
 // Written reports whether any session may be writing the file.
-func (c *Call) Written(ino uint64) bool { return c.table.leases.Written(ino) }
+func (c *Call) Written(ino uint64) bool { return c.table.leases.Holders(ino).Written() }
 
 // Busy reports whether the file was lately taken from a writer that had it open.
 func (c *Call) Busy(ino uint64) bool { return c.table.leases.Busy(ino, c.tx.Now) }
@@ -168,7 +168,7 @@ func (c *Call) Contended(ino uint64) bool { return c.table.leases.Contended(ino,
 
 // SharedWithOthers reports whether another session is writing the file under a shared lease.
 func (c *Call) SharedWithOthers(ino uint64) bool {
-	return c.table.leases.SharedWith(ino, c.request.Session)
+	return c.table.leases.Holders(ino).SharedWith(c.request.Session)
 }
 
 // Session returns the id of the session.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/meta/lease"
+	"github.com/pfs/pfs/server/internal/meta/lease/holders"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -27,7 +27,7 @@ func (c *Call) Delegations() *Delegations { return (*Delegations)(c) }
 // partial its permissions and the entry of that name, which may be nil. The server's own work
 // recalls nothing. It sees each session's changes up to some point.
 func (d *Delegations) Inspect(ino uint64, partial bool, name []byte) error {
-	if d.request.Session == 0 || d.ignoresDelegations || d.table.leases.Inspect(&d.request, ino, lease.Look{Partial: partial, Name: name}, d.tx.Now) {
+	if d.request.Session == 0 || d.ignoresDelegations || d.table.leases.Inspect(&d.request, ino, holders.Look{Partial: partial, Name: name}, d.tx.Now) {
 		return nil
 	}
 	return (*Call)(d).RetryUntil(time.Time{})
@@ -96,21 +96,21 @@ func (d *Delegations) DelegateNew(ino uint64) {
 // Describe says in a view whether its grant is a delegation.
 func (d *Delegations) Describe(view *wire.View) {
 	leases, ino := d.table.leases, view.Inode.Ino
-	if view.Delegated = view.Lease.Writes() && leases.Delegated(ino, d.request.Session); view.Delegated {
-		view.Sole = view.Lease == wire.Lease_LEASE_EXCLUSIVE && leases.Sole(ino, d.request.Session)
+	if view.Delegated = view.Lease.Writes() && leases.Holders(ino).DelegatedTo(d.request.Session); view.Delegated {
+		view.Sole = view.Lease == wire.Lease_LEASE_EXCLUSIVE && leases.Holders(ino).Sole(d.request.Session)
 	}
 }
 
 // Reserve keeps a free name for the session if it shares the folder, and reports whether it has.
 // A reservation that the client never hears of only costs a recall.
 func (d *Delegations) Reserve(name *wire.Name) bool {
-	return d.table.leases.Reserve(d.request.Session, name)
+	return d.table.leases.Holders(name.Dir).Reserve(d.request.Session, name.Name)
 }
 
 // Unreserve ends the reservation of a name that the attempt takes.
 func (d *Delegations) Unreserve(name *wire.Name) {
 	if (*Call)(d).Lease(name.Dir) == wire.Lease_LEASE_SHARED_WRITE {
-		d.tx.OnCommit(func() { d.table.leases.Unreserve(d.request.Session, name) })
+		d.tx.OnCommit(func() { d.table.leases.Holders(name.Dir).Unreserve(d.request.Session, name.Name) })
 	}
 }
 

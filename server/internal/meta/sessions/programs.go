@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/meta/lease"
+	"github.com/pfs/pfs/server/internal/meta/lease/holders"
 )
 
 // CheckProgram keeps a file from being written on one client while it runs on another, since the
@@ -14,14 +14,14 @@ import (
 func (c *Call) CheckProgram(req *wire.AcquireRequest, want wire.Want) error {
 	switch {
 	case req.Runs:
-		return c.refuseIf(req.Ino, lease.Writing, "another client has the program open for writing")
+		return c.refuseIf(req.Ino, holders.Writing, "another client has the program open for writing")
 	case want >= wire.Want_WANT_WRITE && !req.MayBeRunning:
-		return c.refuseIf(req.Ino, lease.Running, "another client is running the file as a program")
+		return c.refuseIf(req.Ino, holders.Running, "another client is running the file as a program")
 	}
 	return nil
 }
 
-func (c *Call) refuseIf(ino uint64, use lease.Use, why string) error {
+func (c *Call) refuseIf(ino uint64, use holders.Use, why string) error {
 	switch used, ok := c.table.leases.UsedElsewhere(&c.request, ino, use); {
 	case !ok:
 		return c.RetryUntil(time.Time{})
@@ -33,5 +33,5 @@ func (c *Call) refuseIf(ino uint64, use lease.Use, why string) error {
 
 // OthersMayBeWriting reports whether another session may have the file open for writing.
 func (c *Call) OthersMayBeWriting(ino uint64) bool {
-	return c.table.leases.MayBeWriting(ino, c.request.Session)
+	return c.table.leases.Holders(ino).MayBeWriting(c.request.Session)
 }

@@ -125,10 +125,10 @@ func (t *Table) Leases() (total int) {
 }
 
 // Held reports whether any session holds the inode.
-func (t *Table) Held(ino uint64) bool { return t.leases.Held(ino) }
+func (t *Table) Held(ino uint64) bool { return t.leases.Holders(ino).Held() }
 
 // Written reports whether any session may be writing the file.
-func (t *Table) Written(ino uint64) bool { return t.leases.Written(ino) }
+func (t *Table) Written(ino uint64) bool { return t.leases.Holders(ino).Written() }
 
 // WatchLeases has watch called, under the DB's lock, for each inode on which a lease may have changed.
 func (t *Table) WatchLeases(watch func(ino uint64)) { t.leases.Watch = watch }
