@@ -124,7 +124,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-namespace:
-          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,ops,commands}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,ops,commands}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/journal
@@ -138,13 +138,23 @@ linters:
             - github.com/pfs/pfs/server/internal/meta/quota
             - github.com/pfs/pfs/server/internal/meta/files
             - github.com/pfs/pfs/server/internal/meta/access
+            - github.com/pfs/pfs/server/internal/meta/views
+            - github.com/pfs/pfs/server/internal/meta/intentlog
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
+        meta-below-ops:
+          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog}/**"]
+          deny:
+            - pkg: github.com/pfs/pfs/server/internal/meta/ops
+            - pkg: github.com/pfs/pfs/server/internal/meta/views
+            - pkg: github.com/pfs/pfs/server/internal/meta/intentlog
         meta-upkeep:
           files: ["${base-path}/server/internal/meta/{owners,damage,fsck,shipping,backups,failover}/**"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta/ops
             - pkg: github.com/pfs/pfs/server/internal/meta/access
+            - pkg: github.com/pfs/pfs/server/internal/meta/views
+            - pkg: github.com/pfs/pfs/server/internal/meta/intentlog
         # The layers of the I/O server, from the bottom: see the doc of package object.
         io-leaves:
           files: ["${base-path}/server/internal/object/{span,format,diff,validate,pause,rangelock,reserve,history,clusterview,charge,keeper}/**", "!$test"]

@@ -61,7 +61,7 @@ func (s *site) awaitDamaged(count uint64) {
 func (s *site) viewIsDamaged(name string) (damaged bool) {
 	n := s.at(name).Child
 	s.edit(func(tx *files.Tx) error {
-		damaged = s.ns().ops.Damaged(tx, n)
+		damaged = s.ns().ops.Views.Damaged(tx, n)
 		return nil
 	})
 	return damaged

@@ -24,6 +24,8 @@
 //   - quota counts usage and enforces limits.
 //   - files keeps the inodes of regular files in agreement with their objects.
 //   - access checks the permissions of user keys.
+//   - views decides which lease, delegation and quota grant a reply carries.
+//   - intentlog takes, in order, the changes that clients have made under delegations.
 //   - ops carries out the requests of clients, by the rules in internal/namespace.
 //   - commands runs pfs du and its like, for keys and for the users of a mount.
 //

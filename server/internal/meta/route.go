@@ -9,7 +9,9 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/commands"
 	"github.com/pfs/pfs/server/internal/meta/damage"
 	"github.com/pfs/pfs/server/internal/meta/fsck"
+	"github.com/pfs/pfs/server/internal/meta/intentlog"
 	"github.com/pfs/pfs/server/internal/meta/ops"
+	"github.com/pfs/pfs/server/internal/meta/views"
 )
 
 // route makes a namespace's endpoint, which also serves the requests that concern the cluster.
@@ -32,7 +34,8 @@ func (s *Server) route(ns *servedNamespace) {
 	})
 
 	ns.files.Sessions.Route(r)
-	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Loans: c.Numbers, Damaged: s.damage.Concerns, WhyFull: s.whyFull, Key: config.Key}
+	granter := &views.Granter{Quotas: ns.quotas, Cluster: c, Keyspace: ns.files.Inodes.Keyspace(), Damaged: s.damage.Concerns}
+	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Loans: intentlog.Loans{Lender: c.Numbers}, Views: granter, WhyFull: s.whyFull, Key: config.Key}
 	ns.ops.Route(r)
 	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.status}).Route(r)
 	commands.New(ns.files, ns.quotas.Reporter, s.jobs).Route(r)

@@ -11,7 +11,7 @@ func (s *Service) setAttr(tx *files.Tx, req *wire.SetAttrRequest) (*wire.ChangeR
 	if err != nil {
 		return nil, err
 	}
-	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
+	return &wire.ChangeReply{Subject: s.Views.Free(tx, n, false)}, nil
 }
 
 func (s *Service) applyAttrs(tx *files.Tx, req *wire.SetAttrRequest) (*wire.Inode, error) {
@@ -32,7 +32,7 @@ func (s *Service) applyAttrs(tx *files.Tx, req *wire.SetAttrRequest) (*wire.Inod
 	if err := s.Quotas.Enforcer.CheckOwner(tx.Tx, n, c); err != nil {
 		return nil, err
 	}
-	if s.metered(tx) {
+	if s.Views.Metered(tx) {
 		if err := s.Quotas.Meter.CheckInlineSize(tx.Tx, n, c.GetSize()); err != nil {
 			return nil, err
 		}
@@ -90,5 +90,5 @@ func (s *Service) setXattr(tx *files.Tx, req *wire.SetXattrRequest) (*wire.Chang
 	}
 	tx.Inodes.PutXattrs(n, xattrs)
 	tx.Inodes.Touch(n)
-	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
+	return &wire.ChangeReply{Subject: s.Views.Free(tx, n, false)}, nil
 }

@@ -15,14 +15,7 @@ func (s *Service) commit(tx *files.Tx, req *wire.CommitRequest) (*wire.ChangeRep
 	if err != nil {
 		return nil, err
 	}
-	return &wire.ChangeReply{Subject: s.viewOfCommitted(tx, n)}, nil
-}
-
-// viewOfCommitted returns a view that grants nothing, and tells a sharing writer whether it still has company.
-func (s *Service) viewOfCommitted(tx *files.Tx, n *wire.Inode) *wire.View {
-	view := s.bareView(tx, n)
-	view.Busy = tx.Call.SharedWithOthers(n.Ino)
-	return view
+	return &wire.ChangeReply{Subject: s.Views.OfCommitted(tx, n)}, nil
 }
 
 func (s *Service) applyCommit(tx *files.Tx, req *wire.CommitRequest) (*wire.Inode, error) {
@@ -42,7 +35,7 @@ func (s *Service) applyCommit(tx *files.Tx, req *wire.CommitRequest) (*wire.Inod
 		s.Cluster.FenceGroups(tx.Tx, n.Groups)
 	}
 	used := req.Used
-	if s.metered(tx) {
+	if s.Views.Metered(tx) {
 		if used, err = s.Quotas.Meter.CheckCommit(tx.Tx, n, req); err != nil {
 			return nil, err
 		}

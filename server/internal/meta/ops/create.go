@@ -30,8 +30,8 @@ func (s *Service) Create(tx *files.Tx, req *wire.CreateRequest) (*wire.ChangeRep
 	if err != nil {
 		return nil, err
 	}
-	reply := &wire.ChangeReply{Subject: s.viewOfNew(tx, p.Dir, n), Dir: s.viewOfChanged(tx, p.Dir, n.IsRegular() && !unnamed)}
-	reply.Loan = s.lend(tx, req.Borrow, reply.Subject, reply.Dir)
+	reply := &wire.ChangeReply{Subject: s.Views.OfNew(tx, p.Dir, n), Dir: s.Views.OfChanged(tx, p.Dir, n.IsRegular() && !unnamed)}
+	reply.Loan = s.Loans.Offer(tx, req.Borrow, reply.Subject, reply.Dir)
 	return reply, nil
 }
 

@@ -32,7 +32,7 @@ func (s *Service) setFlags(tx *files.Tx, req *wire.SetFlagsRequest) (*wire.Chang
 	}
 	n.Flags = req.Flags
 	tx.Inodes.Touch(n)
-	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
+	return &wire.ChangeReply{Subject: s.Views.Free(tx, n, false)}, nil
 }
 
 // wantUnderFlags returns the lease to look for. A client that knows of flags gets a read lease

@@ -86,7 +86,7 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 		return nil, err
 	}
 	tx.Inodes.Touch(n)
-	return &wire.ChangeReply{Subject: s.view(tx, n, false)}, nil
+	return &wire.ChangeReply{Subject: s.Views.Free(tx, n, false)}, nil
 }
 
 // changes leaves out of asked the stripe count that an inode has already, and which the cluster

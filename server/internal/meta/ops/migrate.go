@@ -25,7 +25,7 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 	if err := tx.Call.MinCopiesHints().CheckDonor(n, donor); err != nil {
 		return nil, err
 	}
-	if s.metered(tx) {
+	if s.Views.Metered(tx) {
 		if err := s.Quotas.Meter.CheckSwap(tx.Tx, n, donor); err != nil {
 			return nil, err
 		}
@@ -45,7 +45,7 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 	donor.Unnamed = false // so that it can't be linked any more
 	saveWithData(tx, n, donorData)
 	saveWithData(tx, donor, data)
-	return &wire.ChangeReply{Subject: s.bareView(tx, n), Other: s.bareView(tx, donor)}, nil
+	return &wire.ChangeReply{Subject: s.Views.Bare(tx, n), Other: s.Views.Bare(tx, donor)}, nil
 }
 
 // swappable returns a file that only the caller can be using, and its inline content.

@@ -25,11 +25,11 @@ func (s *Service) Lookup(tx *files.Tx, req *wire.LookupRequest) (*wire.LookupRep
 	}
 	reply := &wire.LookupReply{Cookie: p.Cookie}
 	if p.Child != nil {
-		if reply.Child, err = s.currentView(tx, p.Child, wire.Want_WANT_ATTRS, true); err != nil {
+		if reply.Child, err = s.Views.Current(tx, p.Child, wire.Want_WANT_ATTRS, true); err != nil {
 			return nil, err
 		}
 	}
-	reply.Dir = s.view(tx, p.Dir, false)
+	reply.Dir = s.Views.Free(tx, p.Dir, false)
 	reply.Reserved = p.Child == nil && reply.Dir.Delegated && tx.Call.Delegations().Reserve(req.Name)
 	return reply, nil
 }
@@ -48,7 +48,7 @@ func (s *Service) link(tx *files.Tx, req *wire.LinkRequest) (*wire.ChangeReply, 
 	if s.full() {
 		return nil, s.WhyFull()
 	}
-	return &wire.ChangeReply{Subject: s.view(tx, p.Child, true), Dir: s.viewOfChanged(tx, p.Dir, false)}, nil
+	return &wire.ChangeReply{Subject: s.Views.Free(tx, p.Child, true), Dir: s.Views.OfChanged(tx, p.Dir, false)}, nil
 }
 
 // addLink returns the place as it is afterwards.
@@ -95,7 +95,7 @@ func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeRep
 	if err != nil {
 		return nil, err
 	}
-	return &wire.ChangeReply{Subject: s.bareView(tx, p.Child), Dir: s.viewOfChanged(tx, p.Dir, false)}, nil
+	return &wire.ChangeReply{Subject: s.Views.Bare(tx, p.Child), Dir: s.Views.OfChanged(tx, p.Dir, false)}, nil
 }
 
 // removeEntry returns the place as it was found.

@@ -3,12 +3,12 @@
 //
 // Each operation checks the rules of internal/namespace and the quotas, recalls the leases that
 // its change would make untrue, changes the records through package inodes, and replies with
-// views of the inodes and new leases on them.
+// the views of the inodes, and new leases on them, that package views makes.
 //
 // The server never sees an open or a write. A client may write a file once it has a write lease,
 // so a rule that forbids writing must be checked where that is granted, in Service.Acquire.
 // Nor does it see a change under a delegation in time to refuse it. A rule that only the server
-// can check must keep the inode from being delegated, in Service.mayDelegate.
+// can check must keep the inode from being delegated, in [views.Granter.MayDelegate].
 package ops
 
 import (
@@ -23,10 +23,12 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/access"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/intentlog"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
 	"github.com/pfs/pfs/server/internal/meta/txn"
+	"github.com/pfs/pfs/server/internal/meta/views"
 )
 
 // Cluster is what operations need of the cluster. Its methods need the DB's lock.
@@ -45,21 +47,14 @@ type Numbers interface {
 	ObjectsOf(ino uint64) uint64
 }
 
-// Loans lends inode numbers to sessions with delegations. Its methods need the DB's lock.
-type Loans interface {
-	Lend(tx *txn.Tx, session uint64, count uint32) *wire.Loan
-	Redeem(tx *txn.Tx, session, ino uint64) (objectsOf uint64, stale bool, _ error)
-}
-
 // A Service serves one namespace.
 type Service struct {
 	Files   *files.Namespace
 	Quotas  *quota.Quotas
 	Cluster Cluster
 	Numbers Numbers
-	Loans   Loans
-	// Damaged reports whether some bytes of a file are lost, or may be.
-	Damaged func(*files.Tx, *wire.Inode) bool
+	Loans   intentlog.Loans
+	Views   *views.Granter
 	// WhyFull returns the ENOSPC that refuses what would make a full store grow.
 	WhyFull func() error
 	// Key signs the capabilities of user keys.
@@ -68,9 +63,10 @@ type Service struct {
 
 // Route serves the requests of sessions that concern inodes.
 func (s *Service) Route(r *rpc.Server) {
+	logs := &intentlog.Service{Files: s.Files, Loans: s.Loans, Prefetch: s.prefetch, Change: s.applyIntent, View: s.Views.OfCommitted}
 	rpc.Handle(r, wire.Release, s.release)
 	rpc.Handle(r, wire.ReadDir, s.readDir)
-	rpc.Handle(r, wire.ApplyIntents, s.applyIntents)
+	rpc.Handle(r, wire.ApplyIntents, logs.Apply)
 	rpc.Handle(r, wire.FindQuiet, s.findQuiet)
 	rpc.Handle(r, wire.ReportReads, s.reportReads)
 	handle(s, r, wire.Acquire, s.Acquire)
@@ -103,7 +99,7 @@ func serve[Q sessions.Request, R proto.Message](ctx context.Context, s *Service,
 		reply, err = sessions.Once(tx.Call, req, func() (R, error) {
 			reply, err := access.Run(tx, s.Key, req, op)
 			if err == nil {
-				s.forbidDeferredChgrp(tx, reply)
+				s.Views.ForbidDeferredChgrp(tx, reply)
 			}
 			return reply, err
 		})

@@ -16,6 +16,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/txn"
+	"github.com/pfs/pfs/server/internal/meta/views"
 )
 
 // oneGroup puts every object in group 1.
@@ -38,7 +39,8 @@ func TestAFileFromItsCreateToItsRemoval(t *testing.T) {
 	ctx, ns := t.Context(), filestest.New(t)
 	quotas, err := quota.Load(ns.Table)
 	expect.NoError(t, err)
-	s := &Service{Files: ns.Files, Quotas: quotas, Cluster: oneGroup{ns.Cluster}, Numbers: untagged{ns.Numbers}, Damaged: func(*files.Tx, *wire.Inode) bool { return false }}
+	granter := &views.Granter{Quotas: quotas, Cluster: ns.Cluster, Keyspace: ns.Keyspace(), Damaged: func(*files.Tx, *wire.Inode) bool { return false }}
+	s := &Service{Files: ns.Files, Quotas: quotas, Cluster: oneGroup{ns.Cluster}, Numbers: untagged{ns.Numbers}, Views: granter}
 	writer, reader := &wire.Caller{Session: ns.Open(ctx)}, &wire.Caller{Session: ns.Open(ctx)}
 	name := &wire.Name{Dir: wire.RootIno, Name: []byte("f")}
 	made, err := serve(ctx, s, &wire.CreateRequest{Caller: writer, Name: name, Mode: syscall.S_IFREG | 0o666, Umask: 0o022}, s.Create)

@@ -43,16 +43,16 @@ func (s *Service) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.
 		reply.Newest = wire.FirstCookie + dir.Version
 		switch {
 		case dir.Version != before.Version:
-		case req.ForRemoval && dir.Layout.DurableAtSync() && s.mayDelegate(tx, dir):
-			if err := s.clearForRemoval(tx, dir, reply.Entries); err != nil {
+		case req.ForRemoval && dir.Layout.DurableAtSync() && s.Views.MayDelegate(tx, dir):
+			if err := s.Views.ClearForRemoval(tx, dir, reply.Entries); err != nil {
 				return nil, err
 			}
-			reply.Dir = s.viewOfChanged(tx, dir, false)
-			s.addViews(tx, reply.Entries, false, func(n *wire.Inode) *wire.View { return s.delegate(tx, n, tx.Call.Delegations().OfferSole, true) })
+			reply.Dir = s.Views.OfChanged(tx, dir, false)
+			s.addViews(tx, reply.Entries, false, func(n *wire.Inode) *wire.View { return s.Views.Delegate(tx, n, tx.Call.Delegations().OfferSole, true) })
 		default:
-			reply.Dir = s.view(tx, dir, false)
+			reply.Dir = s.Views.Free(tx, dir, false)
 			if access.Check(tx, dir, wire.RightExecute) == nil {
-				s.addViews(tx, reply.Entries, req.Data, func(n *wire.Inode) *wire.View { return s.view(tx, n, true) })
+				s.addViews(tx, reply.Entries, req.Data, func(n *wire.Inode) *wire.View { return s.Views.Free(tx, n, true) })
 			}
 		}
 		return reply, nil

@@ -19,17 +19,17 @@ func (s *Service) rename(tx *files.Tx, req *wire.RenameRequest) (*wire.ChangeRep
 	if err != nil {
 		return nil, err
 	}
-	reply := &wire.ChangeReply{Subject: s.view(tx, r.from.Child, true), Dir: s.viewOfChanged(tx, r.from.Dir, false)}
+	reply := &wire.ChangeReply{Subject: s.Views.Free(tx, r.from.Child, true), Dir: s.Views.OfChanged(tx, r.from.Dir, false)}
 	if r.to.Dir != r.from.Dir {
-		reply.ToDir = s.viewOfChanged(tx, r.to.Dir, false)
+		reply.ToDir = s.Views.OfChanged(tx, r.to.Dir, false)
 	}
 	if req.Exchange {
-		reply.Other = s.view(tx, r.to.Child, true)
+		reply.Other = s.Views.Free(tx, r.to.Child, true)
 	} else if r.to.Child != nil {
-		reply.Other = s.bareView(tx, r.to.Child)
+		reply.Other = s.Views.Bare(tx, r.to.Child)
 	}
 	if r.whiteout != nil {
-		reply.Whiteout = s.grant(tx, r.whiteout, wire.Lease_LEASE_READ, true)
+		reply.Whiteout = s.Views.Grant(tx, r.whiteout, wire.Lease_LEASE_READ, true)
 	}
 	return reply, nil
 }
