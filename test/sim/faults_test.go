@@ -158,25 +158,51 @@ func (w *world) powerOff(r *rand.Rand, nodes ...*node) bool {
 	return true
 }
 
-// dropDisk fails every call to a disk, and mounts it again in the same boot.
+// dropDisk fails every call to a disk, and mounts it again in the same boot. Half the time it waits
+// for a disk with a write that its writer has yet to sync, since few have one at a given moment.
 func dropDisk(w *world, r *rand.Rand) bool {
-	n := pick(r, w.servers...)
+	n, keep, aimed := pick(r, w.servers...), pick(r, 0, 0.3), r.IntN(2) == 0
+	if aimed && w.within(3*time.Second, func() bool { return w.awaitingSync() != nil }) {
+		n = w.awaitingSync()
+	}
 	defer w.claim(1, n)()
 	defer n.hold()()
-	keep := pick(r, 0, 0.3)
-	n.midWrite(r, func() {
+	drop := func() {
 		w.logf("%s's disk drops", n.name)
 		if n.process != nil {
 			n.process.drive.set(diskFaults{dropped: true})
 			n.process.startedAt, n.disk = time.Time{}, n.disk.Clone()
 		}
 		n.forget(keep)
-	})
+	}
+	if aimed {
+		drop()
+	} else {
+		n.midWrite(r, drop)
+	}
 	w.sleep(between(r, 0, pick(r, 100*time.Millisecond, sessionTimeout)))
 	// The server may have answered from its caches meanwhile.
 	n.kill()
 	w.copies.forgot(n)
 	return true
+}
+
+// awaitingSync returns the primary of a recent write that is flushed, unsynced and in a file that is still open, or nil.
+func (w *world) awaitingSync() *node {
+	for _, f := range w.liveFiles() {
+		for _, c := range f.content {
+			if c.data == nil || !c.flushed || c.synced || !c.firm() || time.Since(c.began) > time.Second || !slices.Contains(f.handles, c.by) || !f.hasObjects() {
+				continue
+			}
+			g := w.copies.groups[f.inode.Groups[f.placeOf(c.lo).object]]
+			for _, n := range w.servers {
+				if g != nil && n.serving() && n.id() == g.Primary() {
+					return n
+				}
+			}
+		}
+	}
+	return nil
 }
 
 func (w *world) lasting(r *rand.Rand, n *node, what string, count *int) bool {
