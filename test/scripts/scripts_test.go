@@ -9,11 +9,17 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
 // scriptLimit ends a program that hangs, soon after the sandbox has killed the daemons.
 const scriptLimit = 4 * time.Minute
+
+func TestMain(m *testing.M) {
+	testenv.Overlap(4)
+	os.Exit(m.Run())
+}
 
 func TestScripts(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txtar")

@@ -239,11 +239,10 @@ func TestPowerCutAsAnInlineFileMoves(t *testing.T) {
 			s.wantFile(c, "/f", slices.Concat(got, make([]byte, 200<<10-len(got)), []byte{1}))
 			s.wantClean()
 
-			// The writer can close only once it has heard of its eviction.
+			// The writer can close only once it has heard of its eviction and has a new session.
+			// For that the I/O server has to move back too.
 			s.ok(c.Close())
-			s.stopMeta()
-			s.addr = home
-			s.startMeta()
+			s.whileStopped(func() { s.addr = home })
 		})
 	}
 }
