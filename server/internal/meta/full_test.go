@@ -68,7 +68,7 @@ func TestRemovingFreesADiskThatMetadataFilled(t *testing.T) {
 	s.wantClean()
 }
 
-// fillDisk takes what is free now, and so none of a ballast that is given up meanwhile.
+// fillDisk takes what is free now, and so none of the reserve that is given up meanwhile.
 func (s *site) fillDisk(disk string) (filler string) {
 	var usage unix.Statfs_t
 	s.ok(unix.Statfs(disk, &usage))

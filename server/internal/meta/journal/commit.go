@@ -29,7 +29,7 @@ func (j *Journal) Wait(number Batch) error {
 	}
 	j.mu.Unlock()
 
-	if leads && j.awaitTurn(b) {
+	if leads && j.awaitCommitTime(b) {
 		j.commit(b)
 	}
 	<-b.done
@@ -50,8 +50,8 @@ func (j *Journal) wakeLeader() {
 	}
 }
 
-// awaitTurn returns when the open batch is to be committed, or false if the journal has failed.
-func (j *Journal) awaitTurn(b *batch) bool {
+// awaitCommitTime returns when the open batch is to be committed, or false if the journal has failed.
+func (j *Journal) awaitCommitTime(b *batch) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for j.err == nil && !j.mayCommit() {

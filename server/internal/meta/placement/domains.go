@@ -70,18 +70,18 @@ func (d *domains) mayImprove(id uint32, members []uint32) bool {
 // interleave orders servers so that neighbours are in different domains, and the servers
 // of one domain take turns by host. It returns their domains, which have no copies yet.
 func interleave(all roster, servers []*Server) *domains {
-	turns := func(key func(*Server) string) int {
-		seen, turn := map[string]int{}, map[*Server]int{}
+	roundRobin := func(key func(*Server) string) int {
+		seen, round := map[string]int{}, map[*Server]int{}
 		for _, s := range servers {
-			turn[s] = seen[key(s)]
+			round[s] = seen[key(s)]
 			seen[key(s)]++
 		}
-		slices.SortStableFunc(servers, func(a, b *Server) int { return cmp.Or(turn[a]-turn[b], cmp.Compare(key(a), key(b))) })
+		slices.SortStableFunc(servers, func(a, b *Server) int { return cmp.Or(round[a]-round[b], cmp.Compare(key(a), key(b))) })
 		return len(seen)
 	}
 	d := &domains{servers: all, active: servers, held: map[string]int{}}
-	d.hosts = turns(func(s *Server) string { return s.Domain + "\x00" + s.Host })
-	d.count = turns((*Server).GetDomain)
+	d.hosts = roundRobin(func(s *Server) string { return s.Domain + "\x00" + s.Host })
+	d.count = roundRobin((*Server).GetDomain)
 	return d
 }
 

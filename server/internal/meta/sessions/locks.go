@@ -96,7 +96,7 @@ func (c *Call) Lock(req *wire.LockRequest) (*wire.LockReply, error) {
 		return &wire.LockReply{}, nil
 	case l.Type == wire.LockType_LOCK_TYPE_UNLOCK:
 	case req.Action == wire.LockAction_LOCK_ACTION_WAIT:
-		if err := c.awaitTurn(req, l); err != nil {
+		if err := c.waitInQueue(req, l); err != nil {
 			return nil, err
 		}
 	case req.Queue && req.Action == wire.LockAction_LOCK_ACTION_TRY && (conflicts || table.queue.Behind(ino, l)):
@@ -118,8 +118,8 @@ func (c *Call) Lock(req *wire.LockRequest) (*wire.LockReply, error) {
 
 var errDeadlock = wire.Errorf(syscall.EDEADLK, "waiting for the lock would deadlock")
 
-// awaitTurn returns a retry until the request may have its lock, or has waited for long enough.
-func (c *Call) awaitTurn(req *wire.LockRequest, l locks.Lock) error {
+// waitInQueue returns a retry until the request may have its lock, or has waited for long enough.
+func (c *Call) waitInQueue(req *wire.LockRequest, l locks.Lock) error {
 	queue, now := &c.table.locks.queue, c.tx.Now
 	if c.lock.waiter == nil {
 		c.lock.waiter = queue.Place(req.Lock.Ino, l, req.Ticket)
