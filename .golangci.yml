@@ -59,6 +59,47 @@ linters:
             - github.com/pfs/pfs/internal/engine/intents
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
+        engine-entries:
+          files: ["${base-path}/internal/engine/entries/**"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/internal/engine/monitor
+            - github.com/pfs/pfs/internal/engine/leases
+            - github.com/pfs/pfs/internal/engine/icache
+            - github.com/pfs/pfs/internal/engine/names
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
+        engine-commits:
+          files: ["${base-path}/internal/engine/commits/**"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/internal/engine/monitor
+            - github.com/pfs/pfs/internal/engine/session
+            - github.com/pfs/pfs/internal/engine/leases
+            - github.com/pfs/pfs/internal/engine/icache
+            - github.com/pfs/pfs/internal/engine/intents
+            - github.com/pfs/pfs/internal/engine/verifier
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
+        engine-background:
+          files: ["${base-path}/internal/engine/{sweep,kernelsize}/**"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/internal/engine/monitor
+            - github.com/pfs/pfs/internal/engine/session
+            - github.com/pfs/pfs/internal/engine/leases
+            - github.com/pfs/pfs/internal/engine/icache
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
+        engine-layouts:
+          files: ["${base-path}/internal/engine/layouts/**"]
+          list-mode: lax
+          allow:
+            - github.com/pfs/pfs/internal/engine/monitor
+            - github.com/pfs/pfs/internal/engine/topology
+            - github.com/pfs/pfs/internal/engine/data
+          deny:
+            - pkg: github.com/pfs/pfs/internal/engine
         engine-data:
           files: ["${base-path}/internal/engine/data/**"]
           deny:
@@ -70,6 +111,11 @@ linters:
             - pkg: github.com/pfs/pfs/internal/engine/filelocks
             - pkg: github.com/pfs/pfs/internal/engine/intents
             - pkg: github.com/pfs/pfs/internal/engine/delegate
+            - pkg: github.com/pfs/pfs/internal/engine/entries
+            - pkg: github.com/pfs/pfs/internal/engine/commits
+            - pkg: github.com/pfs/pfs/internal/engine/sweep
+            - pkg: github.com/pfs/pfs/internal/engine/kernelsize
+            - pkg: github.com/pfs/pfs/internal/engine/layouts
         engine-users:
           files: ["!${base-path}/internal/engine/**"]
           deny:

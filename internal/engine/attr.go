@@ -106,8 +106,9 @@ func (e *Engine) SetAttr(ctx context.Context, ino uint64, f *File, c *wire.AttrC
 	}
 	var err error
 	if c.Size != nil {
-		err = n.truncate(ctx, f, c)
-		n.incomplete = n.incomplete && (err != nil || *c.Size > 0)
+		if err = n.truncate(ctx, f, c); err == nil && *c.Size == 0 {
+			n.losses.Emptied()
+		}
 	} else {
 		err = n.setAttr(ctx, c)
 	}

@@ -9,6 +9,11 @@
 //	names        cached entries, missing names and listings; scans of a folder
 //	intents      the log of changes that the client has answered by itself, and what it predicts of them
 //	delegate     decides by leases and names which changes those can be, and makes them
+//	entries      asks the server for names and listings, and keeps its answers from undoing the client's changes
+//	commits      orders a file's commits behind its intents and syncs; which files may have lost writes
+//	sweep        what depends on time: commits old changes, gives up unused leases, evicts inodes
+//	kernelsize   tells the kernel the sizes of open files that other clients have written
+//	layouts      reads and sets layouts, and migrates files
 //	openfiles    an inode's open files, and the errors that they have yet to report
 //	filelocks    fcntl and flock locks
 //	atimes       access times that are newer than the cached inodes, and the reads to report
@@ -25,9 +30,16 @@
 //	quota        quota grants
 //
 // Any part may import monitor, which has the mutex and the waits, and extent, which has
-// byte ranges. Some import session, for the Session that a call runs in. Package delegate
-// builds on leases, names and intents. Apart from that the parts don't know of each other.
-// Each declares the interfaces that it needs, and wiring.go and intents.go connect them.
+// byte ranges. Some import session, for the Session that a call runs in. Six build on others:
+//
+//	delegate           leases, names, intents
+//	entries            leases, names, icache
+//	commits            leases, intents, icache, verifier
+//	sweep, kernelsize  leases, icache
+//	layouts            topology, data
+//
+// Apart from that the parts don't know of each other. Each declares the interfaces that it needs.
+// wiring.go, intents.go, commit.go, background.go and layout.go connect them.
 //
 // # Where a change goes
 //

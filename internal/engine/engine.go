@@ -11,17 +11,22 @@ import (
 
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine/atimes"
+	"github.com/pfs/pfs/internal/engine/commits"
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/delegate"
+	"github.com/pfs/pfs/internal/engine/entries"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/icache"
 	"github.com/pfs/pfs/internal/engine/intents"
+	"github.com/pfs/pfs/internal/engine/kernelsize"
+	"github.com/pfs/pfs/internal/engine/layouts"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/names"
 	"github.com/pfs/pfs/internal/engine/readahead"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/setid"
+	"github.com/pfs/pfs/internal/engine/sweep"
 	"github.com/pfs/pfs/internal/engine/topology"
 	"github.com/pfs/pfs/internal/engine/writebehind"
 	"github.com/pfs/pfs/internal/objects"
@@ -79,7 +84,7 @@ type Kernel = leases.Kernel
 // An Engine is one client of a cluster. It is safe for concurrent use. Its fields don't
 // change after Dial: the state is in the parts, and mon's mutex guards it.
 type Engine struct {
-	Layouts Layouts
+	Layouts *layouts.Manager
 	Walker  Walker
 
 	config  Config
@@ -90,15 +95,16 @@ type Engine struct {
 	objects  *objects.Client
 	nodes    *icache.Cache[*node]
 	leases   *leases.Manager
-	changes  names.Changes
+	entries  *entries.Fetcher[*nameOwner]
 	log      *intents.Log
 	delegate *delegate.Delegate[*nameOwner]
+	commits  *commits.Committer[*commitOwner]
 	locks    *filelocks.Manager
 	data     *data.Client
-	sweeper  *sweeper
+	sweeper  *sweep.Sweeper[*node]
 	reads    *atimes.Reporter
 	setID    setid.Judge
-	sizes    *sizeWatcher
+	sizes    *kernelsize.Watcher[*node]
 
 	sizeLimit *topology.SizeLimit
 
@@ -120,10 +126,12 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		hasUser: c.Key.User() != nil,
 		mon:     monitor.New(c.patience()),
 		nodes:   icache.New[*node](c.Memory / 4),
-		changes: names.Changes{},
 	}
 	e.log, e.Walker = intents.NewLog(e.mon, (*intentCache)(e), (*intentCache)(e)), Walker{e}
-	e.delegate = delegate.New(e.mon, (*intentCache)(e), e.log, e.changes)
+	changes := names.Changes{}
+	e.delegate = delegate.New(e.mon, (*intentCache)(e), e.log, changes)
+	e.entries = entries.NewFetcher(e.mon, (*intentCache)(e), e.log, changes)
+	e.commits = commits.New(e.mon, (*commitClient)(e), e.log, e.delegate, c.Log)
 	var err error
 	e.meta, err = session.Dial(ctx, e.mon, session.Config{
 		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
@@ -147,13 +155,16 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		ReadAhead:   readahead.NewPool(e.mon, c.Memory/8*3),
 		WriteBehind: writebehind.NewPool(e.mon, c.Memory/8*3),
 	}
-	e.Layouts = Layouts{e: e, topology: topology.NewView(e.mon, (*mapServer)(e), e.objects)}
+	e.Layouts = layouts.NewManager(e.mon, (*layoutClient)(e), topology.NewView(e.mon, (*mapServer)(e), e.objects))
 	e.sizeLimit = topology.NewSizeLimit(e.mon, (*mapServer)(e))
-	e.sweeper = &sweeper{e: e, wake: make(chan struct{}, 1)}
-	e.reads, e.sizes = atimes.NewReporter(e.mon, (*atimeServer)(e), (*atimeCache)(e)), &sizeWatcher{e: e}
+	e.reads = atimes.NewReporter(e.mon, (*atimeServer)(e), (*atimeCache)(e))
+	e.sizes = kernelsize.NewWatcher(e.mon, kernelsize.Config[*node]{
+		Cache: e.nodes, Inode: func(n *node) kernelsize.Inode { return (*sweepOwner)(n) }, Use: e.node, Leases: e.leases, Server: e.meta,
+	})
+	e.sweeper = newSweeper(e)
 	e.setID = setid.Judge{Monitor: e.mon, Default: c.Caller}
 	e.meta.Start()
-	e.mon.Go(e.sweeper.run)
+	e.mon.Go(e.sweeper.Run)
 	return e, nil
 }
 

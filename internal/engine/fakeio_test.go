@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine/extent"
+	"github.com/pfs/pfs/internal/engine/layouts"
 	"github.com/pfs/pfs/internal/engine/topology"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
@@ -123,7 +124,7 @@ func fakeIOFor(t *testing.T, e *Engine) *fakeIO {
 	defer e.mon.Unlock()
 	e.objects.Close()
 	e.objects = objects.New(objects.Config{Key: e.config.Key, Cluster: "fake", Timeout: e.config.Timeout, FetchMap: fetchMap})
-	e.data.Objects, e.Layouts.topology = e.objects, topology.NewView(e.mon, (*mapServer)(e), e.objects)
+	e.data.Objects, e.Layouts = e.objects, layouts.NewManager(e.mon, (*layoutClient)(e), topology.NewView(e.mon, (*mapServer)(e), e.objects))
 	return io
 }
 

@@ -75,7 +75,7 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy(), failures: e.log.Failures.Open()}
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
-		n.rememberPath()
+		n.names.RememberPath()
 	}
 	if nd.Runs {
 		n.files.NoteRunning(&f.handle)

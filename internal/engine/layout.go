@@ -1,145 +1,153 @@
 package engine
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"syscall"
-	"time"
 
-	"google.golang.org/protobuf/proto"
-
+	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/layouts"
+	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/engine/topology"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
 
-// Layouts has the operations on where the data of files goes. Its methods take the mutex.
-type Layouts struct {
-	e        *Engine
-	topology *topology.View
+// KeyHolder is the uid of a caller who has all the rights of the client's key.
+const KeyHolder = layouts.KeyHolder
+
+// layoutClient is an Engine as a [layouts.Client].
+type layoutClient Engine
+
+func (c *layoutClient) Enter(ino uint64) layouts.Inode {
+	return (*layoutOwner)((*Engine)(c).enter(ino))
 }
 
-// Get returns a file's layout, or the fields that a folder sets. It is valid, and names no
-// server that has been removed. So a file's has no servers unless each object is on its own.
-func (ls *Layouts) Get(ctx context.Context, ino uint64) (layout.Layout, error) {
-	l, err := ls.GetWithPrimaries(ctx, ino, 0)
-	if l.Validate() != nil {
-		l.Servers = nil
-	}
-	return l, err
+func (c *layoutClient) OpenSource(ctx context.Context, ino uint64) (layouts.Source, error) {
+	f, err := (*Engine)(c).open(ctx, ino, syscall.O_RDONLY, true)
+	return sourceFile{f}, err
 }
 
-// GetWithPrimaries is Get, but names the server of each of a file's objects even if that
-// lists one twice. It may overlook that an object has moved within the last maxAge.
-func (ls *Layouts) GetWithPrimaries(ctx context.Context, ino uint64, maxAge time.Duration) (l layout.Layout, err error) {
-	n := ls.e.enter(ino)
-	defer ls.e.leave(n)
-	if err := n.awaitPlacement(ctx); err != nil {
-		return l, err
-	}
-	in := n.lease.Meta()
-	switch l = in.Layout.Value(); {
-	case in.IsRegular():
-		l.Servers, err = ls.topology.Primaries(ctx, in.Groups, n.lease.MapVersion(), maxAge)
-	case !in.IsDir():
-		err = wire.Errorf(syscall.EINVAL, "only files and folders have layouts")
-	case len(l.Servers) > 0:
-		var left []layout.ServerID
-		left, err = ls.topology.ServersThatAre(ctx, wire.ServerRole_SERVER_ROLE_ACTIVE, wire.ServerRole_SERVER_ROLE_DRAINING)
-		l = topology.Fit(l, left)
-	}
-	return l, err
+func (c *layoutClient) CreateDonor(ctx context.Context, dir uint64, l *layout.Layout) (uint64, error) {
+	attr, err := (*Engine)(c).Create(ctx, Name{Dir: dir}, Spec{Mode: syscall.S_IFREG | 0o600, Layout: l, donor: true})
+	return attr.Ino, err
 }
 
-// Placement returns where a file's data is now.
-func (ls *Layouts) Placement(ctx context.Context, ino uint64) (p layout.Placement, err error) {
-	n := ls.e.enter(ino)
-	defer ls.e.leave(n)
-	if err := n.awaitPlacement(ctx); err != nil {
-		return p, err
-	}
-	if !n.lease.Meta().IsRegular() {
-		return p, wire.Errorf(syscall.EINVAL, "only regular files have data")
-	}
-	p.Inline = n.data.Inline()
-	p.Servers, err = ls.topology.Members(ctx, n.lease.Meta().Groups)
-	return p, err
-}
+// layoutOwner is a node as a [layouts.Inode].
+type layoutOwner node
 
-// awaitPlacement brings the inode up to date, with the groups that the server has chosen for a new file.
-func (n *node) awaitPlacement(ctx context.Context) error {
-	if err := n.awaitIntents(ctx); err != nil {
-		return err
+func (o *layoutOwner) Meta() *wire.Inode  { return o.lease.Meta() }
+func (o *layoutOwner) MapVersion() uint64 { return o.lease.MapVersion() }
+func (o *layoutOwner) Inline() bool       { return o.data.Inline() }
+func (o *layoutOwner) Leave()             { o.e.leave((*node)(o)) }
+
+func (o *layoutOwner) Refresh(ctx context.Context) error {
+	err := (*node)(o).awaitIntents(ctx)
+	if err == nil {
+		_, err = (*node)(o).attr(ctx)
 	}
-	_, err := n.attr(ctx)
 	return err
 }
 
-// KeyHolder is the uid of a caller who has all the rights of the client's key.
-const KeyHolder = 0
-
-// Unset clears the fields that some keys of [layout.Layout.Unset] name. See Set.
-func (ls *Layouts) Unset(ctx context.Context, ino uint64, uid uint32, keys ...string) error {
-	if len(keys) == 1 && keys[0] == "durable" { // this works even if the cluster has become too small for the rest
-		return ls.Set(ctx, ino, uid, layout.Layout{Durable: layout.DurableAtClose}, false)
-	}
-	l, err := ls.Get(ctx, ino)
-	if err != nil {
-		return err
-	}
-	for _, key := range keys {
-		if err := l.Unset(key); err != nil {
-			return wire.Errorf(syscall.EINVAL, "%v", err)
-		}
-	}
-	return ls.Set(ctx, ino, uid, l, true)
-}
-
-// Set sets the fields that l has, on a folder or on a file without data. With replace it
-// keeps none of the others. The server lets uid lower the copies only of what that user owns.
-func (ls *Layouts) Set(ctx context.Context, ino uint64, uid uint32, l layout.Layout, replace bool) error {
-	if err := l.Validate(); err != nil {
-		return wire.Errorf(syscall.EINVAL, "%v", err)
-	}
-	n := ls.e.enter(ino)
-	defer ls.e.leave(n)
+func (o *layoutOwner) SetLayout(ctx context.Context, method wire.Method[*wire.SetLayoutRequest, *wire.ChangeReply], req *wire.SetLayoutRequest) error {
+	n, change := (*node)(o), changeOf(o.e, method, req, nil)
 	attr, err := n.attr(ctx)
 	if err != nil {
 		return err
 	}
-	if replace {
-		// To the server, no minimum or durability means a client that has never heard of them.
-		l.MinCopies, l.Durable = max(l.MinCopies, 1), cmp.Or(l.Durable, layout.DurableAtClose)
-	}
-	method := methodFor(&l, wire.SetLayout, wire.SetLayoutWithMinimum)
-	req := &wire.SetLayoutRequest{Caller: &wire.Caller{}, Ino: ino, Layout: wire.FromLayout(l), Replace: replace, Uid: &uid}
-	change := changeOf(ls.e, method, req, nil)
 	if attr.Type() != syscall.S_IFREG {
-		_, err = change.Send(ctx, ls.e.meta)
-		return explainOlderServer(&l, err)
+		_, err = change.Send(ctx, o.e.meta)
+		return err
 	}
 	return n.alone(ctx, needAlone(nil), func(s *session.Session) error {
 		if err := n.data.Writer.Save(ctx, s); err != nil {
 			return err
 		}
-		return explainOlderServer(&l, changeAlone(ctx, n, s, change))
+		return changeAlone(ctx, n, s, change)
 	})
 }
 
-// methodFor chooses the method for a request with the layout l, which may be nil. An
-// older server would ignore the fields of format 2, so those take a method which it lacks.
-func methodFor[Q, R proto.Message](l *layout.Layout, plain, withMinimum wire.Method[Q, R]) wire.Method[Q, R] {
-	if wire.FirstFormatRefusal(l) != nil {
-		return withMinimum
+// sourceFile is a File as a [layouts.Source]. Its methods take the mutex, as do those of donorFile.
+type sourceFile struct{ *File }
+
+func (f sourceFile) Settle(ctx context.Context) (data.ChangeID, error) {
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	if _, err := f.n.lease.Use(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_CACHE, Alone: true}); err != nil {
+		return data.ChangeID{}, err
 	}
-	return plain
+	defer f.n.lease.Done()
+	return f.n.changeID(), nil
 }
 
-// explainOlderServer is for the outcome of a method from [methodFor].
-func explainOlderServer(l *layout.Layout, err error) error {
-	if wire.Unsupported(err) {
-		return cmp.Or(wire.FirstFormatRefusal(l), err)
-	}
+func (f sourceFile) ChangeID() data.ChangeID {
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	return f.n.changeID()
+}
+
+func (f sourceFile) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
+	return f.Read(ctx, p, off, 0)
+}
+
+func (f sourceFile) Reservations() *objects.Reservations {
+	f.e.mon.Lock()
+	defer f.e.mon.Unlock()
+	return objects.NewReservations(f.n.data.UsedByObjects())
+}
+
+func (f sourceFile) OpenDonor(ctx context.Context, ino uint64) (layouts.Donor, error) {
+	donor, err := f.e.Open(ctx, ino, syscall.O_RDWR)
+	return donorFile{donor, f.File}, err
+}
+
+// donorFile is a File as a [layouts.Donor].
+type donorFile struct {
+	*File
+	source *File
+}
+
+func (d donorFile) CheckSize(ctx context.Context, size int64) error {
+	d.e.mon.Lock()
+	defer d.e.mon.Unlock()
+	return d.n.alone(ctx, needAlone(d.File), func(s *session.Session) error { return d.n.checkEnd(ctx, s, size) })
+}
+
+func (d donorFile) WriteAt(ctx context.Context, p []byte, off int64) error {
+	_, err := d.Write(ctx, p, off, 0)
 	return err
+}
+
+func (d donorFile) Extend(ctx context.Context, size int64) error {
+	_, err := d.e.SetAttr(ctx, d.Ino(), d.File, &wire.AttrChange{Size: &size})
+	return err
+}
+
+func (d donorFile) Reserve(ctx context.Context, off, length int64) error {
+	return d.Allocate(ctx, Space{Offset: off, Length: length, Reserve: true}, 0)
+}
+
+func (d donorFile) Swap(ctx context.Context, copied data.ChangeID) error {
+	e, f := d.e, d.source
+	e.mon.Lock()
+	defer e.mon.Unlock()
+	// Nobody else knows of the donor, so holding it keeps nobody waiting.
+	return d.n.alone(ctx, needAlone(d.File), func(first *session.Session) error {
+		return f.n.alone(ctx, needAlone(f), func(s *session.Session) error {
+			if s != first || f.n.changeID() != copied {
+				return layouts.ErrKeepsChanging
+			}
+			if err := errors.Join(f.n.data.Writer.Save(ctx, s), d.n.data.Writer.Save(ctx, s)); err != nil {
+				return err
+			}
+			req := &wire.SwapRequest{Caller: &wire.Caller{}, Ino: f.Ino(), Donor: d.Ino()}
+			return changeAlone(ctx, f.n, s, changeOf(e, wire.Swap, req, func(*wire.ChangeReply) {
+				for _, n := range []*node{f.n, d.n} {
+					n.data.DropContent()
+					n.reweigh()
+				}
+			}))
+		})
+	})
 }

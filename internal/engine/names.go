@@ -4,7 +4,8 @@ import (
 	"context"
 	"syscall"
 
-	"github.com/pfs/pfs/internal/engine/names"
+	"github.com/pfs/pfs/internal/engine/commits"
+	"github.com/pfs/pfs/internal/engine/layouts"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -16,25 +17,6 @@ type Name struct {
 }
 
 func (n Name) wire() *wire.Name { return &wire.Name{Dir: n.Dir, Name: []byte(n.Name)} }
-
-// namesOf returns the cached names of a view's inode, or nil if there is no view.
-func (e *Engine) namesOf(view *wire.View) *names.Node[*nameOwner] {
-	if view == nil {
-		return nil
-	}
-	return &e.node(view.Inode.Ino).names
-}
-
-// recordName notes that in this view of a folder a name led to child, or to nothing.
-// It reports whether the cache now knows that, as it doesn't if an intent has changed the name since.
-func (e *Engine) recordName(dir *wire.View, entry string, child *wire.View) bool {
-	return !e.log.Changing(dir.Inode.Ino, entry) && e.namesOf(dir).Record(dir, entry, e.namesOf(child), child)
-}
-
-// recordChange is recordName for a change that this client has made.
-func (e *Engine) recordChange(dir *wire.View, entry string, child *wire.View) {
-	e.namesOf(dir).RecordChange(dir, entry, e.namesOf(child), child)
-}
 
 // A Spec describes an inode to make.
 type Spec struct {
@@ -77,20 +59,12 @@ func (e *Engine) Create(ctx context.Context, name Name, spec Spec) (Attr, error)
 		return dir.entryAttr(ctx, name.Name, (*node)(n), justShown)
 	}
 	req.Borrow = e.log.Numbers.Wanted()
-	reply, err := changeOf(e, methodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
+	reply, err := changeOf(e, layouts.MethodFor(spec.Layout, wire.Create, wire.CreateWithMinimum), req, func(reply *wire.ChangeReply) {
 		e.delegate.Learn(req, reply)
-		if name.Name != "" {
-			e.recordChange(reply.Dir, name.Name, reply.Subject)
-			e.namesOf(reply.Subject).SetCookie(wire.FirstCookie + reply.Dir.Inode.Version)
-		}
-		if n := e.node(reply.Subject.Inode.Ino); n.lease.Meta().IsDir() && n.lease.IsCurrent(reply.Subject) {
-			n.names.RecordEmpty()
-		} else {
-			n.lease.Credentials().NoteCreated()
-		}
+		e.entries.RecordCreate(name.Name, reply)
 	}).Send(ctx, e.meta)
 	if err != nil {
-		return Attr{}, explainOlderServer(spec.Layout, err)
+		return Attr{}, layouts.ExplainOlderServer(spec.Layout, err)
 	}
 	return dir.entryAttr(ctx, name.Name, e.node(reply.Subject.Inode.Ino), justShown)
 }
@@ -103,7 +77,7 @@ func (e *Engine) Link(ctx context.Context, ino uint64, name Name) (Attr, error) 
 	done, err := e.delegate.Link(ctx, (*nameOwner)(dir), req)
 	if !done && err == nil {
 		_, err = changeOf(e, wire.Link, req, func(reply *wire.ChangeReply) {
-			e.recordChange(reply.Dir, name.Name, reply.Subject)
+			e.entries.RecordChange(reply.Dir, name.Name, reply.Subject)
 		}).Send(ctx, e.meta)
 	}
 	if err != nil {
@@ -121,7 +95,7 @@ func (e *Engine) Remove(ctx context.Context, name Name, folder bool) error {
 		return err
 	}
 	_, err := changeOf(e, wire.Remove, req, func(reply *wire.ChangeReply) {
-		e.recordChange(reply.Dir, name.Name, nil)
+		e.entries.RecordChange(reply.Dir, name.Name, nil)
 	}).Send(ctx, e.meta)
 	return err
 }
@@ -149,30 +123,18 @@ func (e *Engine) Rename(ctx context.Context, from, to Name, mode RenameMode, whi
 	if whiteout != nil {
 		method, req.Whiteout = wire.RenameWithWhiteout, whiteout
 	}
-	replacing, err := prepareRename(ctx, fromDir, toDir, req)
-	defer replacing.unpin()
+	replacing, err := commits.PrepareRename(ctx, (*commitOwner)(fromDir), (*commitOwner)(toDir), req)
+	defer replacing.Unpin()
 	if err != nil {
 		return 0, 0, err
 	}
-	if moved, other, err := e.delegate.Rename(ctx, (*nameOwner)(fromDir), (*nameOwner)(toDir), req, replacing.checkWhole); moved != 0 || err != nil {
+	if moved, other, err := e.delegate.Rename(ctx, (*nameOwner)(fromDir), (*nameOwner)(toDir), req, replacing.CheckWhole); moved != 0 || err != nil {
 		return moved, other, err
 	}
 	change := changeOf(e, method, req, func(reply *wire.ChangeReply) {
-		left := reply.Other
-		switch {
-		case left.GetInode().GetIno() == reply.Subject.Inode.Ino:
-			return
-		case mode != Exchange:
-			left = reply.Whiteout
-		}
-		e.recordChange(reply.Dir, from.Name, left)
-		if reply.ToDir == nil {
-			e.recordChange(reply.Dir, to.Name, reply.Subject)
-		} else {
-			e.recordChange(reply.ToDir, to.Name, reply.Subject)
-		}
+		e.entries.RecordRename(from.Name, to.Name, mode == Exchange, reply)
 	})
-	change.Check = replacing.checkWhole
+	change.Check = replacing.CheckWhole
 	reply, err := change.Send(ctx, e.meta)
 	if wire.Unsupported(err) {
 		err = wire.Errorf(syscall.EINVAL, "the metadata server runs an older pfs, which can't leave a whiteout: upgrade it")

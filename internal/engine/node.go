@@ -7,9 +7,11 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/engine/atimes"
+	"github.com/pfs/pfs/internal/engine/commits"
 	"github.com/pfs/pfs/internal/engine/data"
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/icache"
+	"github.com/pfs/pfs/internal/engine/kernelsize"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/names"
 	"github.com/pfs/pfs/internal/engine/openfiles"
@@ -23,7 +25,7 @@ const nodeWeight = 900
 
 // A node is a cached inode. It holds each part's state for that inode, so that one
 // allocation and one lookup serve them all. The mutex guards it. A node stays in the
-// cache while it is not idle, or until the mutex is let go.
+// cache while it is pinned, open or its lease is in use, and else until the mutex is let go.
 type node struct {
 	e *Engine
 
@@ -35,17 +37,10 @@ type node struct {
 	data   data.File
 	reads  stall.Reads
 	xattrs *wire.Xattrs // of the lease's version of the inode; nil if not known
-	// openedAs is the path by which the file was last opened for writing, if that was known.
-	openedAs string
 
 	lastRead atimes.Latest
-	// toldSizeAt is the lease's count of lapses when the Kernel was last told the size.
-	toldSizeAt uint64
-	// incomplete is set if the file may have lost writes since it was last emptied, maybe with no
-	// open file left to report that.
-	incomplete bool
-	// losses counts the syncs that have found writes lost.
-	losses uint32
+	told     kernelsize.Told
+	losses   commits.Losses
 }
 
 // node returns the inode's node, which stays until the mutex is let go.
@@ -151,21 +146,11 @@ func (e *Engine) dropAttrs(reply *wire.ChangeReply) {
 
 // reweigh counts the node's memory anew.
 func (n *node) reweigh() {
-	weight := int64(nodeWeight+len(n.lease.Meta().GetTarget())+len(n.openedAs)) + n.data.Weight() + n.names.Weight()
+	weight := int64(nodeWeight+len(n.lease.Meta().GetTarget())) + n.data.Weight() + n.names.Weight()
 	for _, x := range n.xattrs.GetList() {
 		weight += int64(len(x.Name) + len(x.Value))
 	}
 	if full := n.e.nodes.SetWeight(&n.entry, weight); full {
-		n.e.sweeper.evictSoon()
+		n.e.sweeper.EvictSoon()
 	}
-}
-
-// idle reports whether nothing needs the node.
-func (n *node) idle() bool { return !n.entry.Pinned() && n.files.Len() == 0 && n.lease.Idle() }
-
-// forget takes a node that has no lease out of the cache.
-func (n *node) forget() {
-	n.names.Forget()
-	n.e.leases.Forget(&n.lease)
-	n.e.nodes.Remove(n.lease.Ino(), n, &n.entry)
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/sweep"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -18,7 +19,7 @@ func TestRemovalsInOrderFreeTheLeasesAhead(t *testing.T) {
 	cached := func(i int) bool {
 		watcher.mon.Lock()
 		defer watcher.mon.Unlock()
-		child, _ := watcher.node(wire.RootIno).find(fmt.Sprint(i))
+		child, _ := watcher.node(wire.RootIno).names.Find(fmt.Sprint(i))
 		return child != nil
 	}
 	for i := range files {
@@ -26,7 +27,7 @@ func TestRemovalsInOrderFreeTheLeasesAhead(t *testing.T) {
 			t.Fatalf("name %d is not cached", i)
 		}
 	}
-	time.Sleep(restTime)
+	time.Sleep(sweep.RestTime)
 	check(t, remover.Remove(ctx, Name{wire.RootIno, "0"}, false))
 	if !cached(files - 1) {
 		t.Error("one removal cost the other names their leases")

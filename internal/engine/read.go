@@ -64,7 +64,7 @@ func (f *File) ReadZeroCopy(ctx context.Context, p []byte, off int64, flags Flag
 		got.ReleaseLocked() // from a session that was lost
 		// Telling the size takes the lock of the last page, which must not be among these.
 		if flags&Copying != 0 || flags&Pages != 0 && list.End < n.data.Size() {
-			n.tellSize()
+			f.e.sizes.Tell((*sweepOwner)(n))
 		}
 		first := !again
 		if got, readable, again = (Buffers{}), 0, true; first && flags&Direct == 0 && !f.keepsServersBusy(len(p)) && n.lease.Held().Caches() && !n.data.Inline() {

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"time"
-
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine/atimes"
@@ -11,10 +9,6 @@ import (
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/wire"
 )
-
-// restTime is longer than a Kernel keeps a name. A lease that was not used for so
-// long can be given up without a wait.
-const restTime = 250 * time.Millisecond
 
 // sessionHolder is an Engine as a [session.Holder]. It passes what happens to the
 // session on to the parts: a recall, the server's restart, and the session's loss.
@@ -44,22 +38,10 @@ func (h *sessionHolder) Recall(s *session.Session, recall *wire.Recall) {
 // is going through the folder, as rm -r does, it gives up the leases of the files that
 // follow in one message, which spares a recall for each.
 func (h *sessionHolder) releaseAhead(n *node, gone *wire.Name) {
-	dir := h.nodes.Get(gone.Dir)
-	if dir == nil {
-		return
-	}
-	var batch []release
-	now := time.Now()
-	dir.names.FollowRemoval(&n.names, func(o *nameOwner) bool {
-		next := (*node)(o)
-		unused := !next.lease.Meta().KernelOpens() && next.idle() && !next.data.Dirty() && now.Sub(next.entry.UsedAt()) > restTime
-		if unused {
-			batch = append(batch, next.beginRelease())
-		}
-		return unused
-	})
-	if len(batch) > 0 {
-		h.mon.Background(func() { h.sweeper.releaseAll(batch, wire.Lease_LEASE_NONE) })
+	if dir := h.nodes.Get(gone.Dir); dir != nil {
+		h.sweeper.ReleaseAhead(func(offer func(*node) bool) {
+			dir.names.FollowRemoval(&n.names, func(next *nameOwner) bool { return offer((*node)(next)) })
+		})
 	}
 }
 
@@ -77,7 +59,7 @@ func (h *sessionHolder) Reclaim() (held []*wire.Held, locked []*wire.Lock, waits
 // Lost forgets all that a session had. Open files that lose data or locks by it fail
 // from then on. The others carry on in the next session.
 func (h *sessionHolder) Lost() {
-	if paths, count := (*Engine)(h).unsavedFiles(); count > 0 {
+	if paths, count := h.commits.Unsaved(); count > 0 {
 		h.config.Log.Error("files have lost the changes that were not saved yet", zap.Int("files", count), zap.Strings("paths", paths))
 	}
 	h.log.Lose()
@@ -89,7 +71,7 @@ func (h *sessionHolder) Lost() {
 	for n := range h.nodes.All() {
 		if n.data.Dirty() || n.lease.Paged() && n.files.Writers() > 0 {
 			n.files.Break(session.ErrEvicted)
-			n.incomplete = true
+			n.losses.Note(session.ErrEvicted)
 		}
 		n.data.Discard()
 		n.names.LoseSession()

@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pfs/pfs/internal/engine/commits"
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -53,7 +54,7 @@ func TestFileThatHasLostWritesReplacesNoOther(t *testing.T) {
 		}
 		check(t, create(t, e, name).Close(ctx))
 		lose(io, create(t, e, temp), replace)
-		if err := replace(); !errors.Is(err, errIncomplete) {
+		if err := replace(); !errors.Is(err, commits.ErrIncomplete) {
 			t.Errorf("after %s, the rename gave %v", name, err)
 		}
 		_ = e.Close() // it may report the loss

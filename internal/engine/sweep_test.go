@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/engine/sweep"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -26,7 +27,7 @@ func TestSharedLeaseIsKeptWhileAnotherWrites(t *testing.T) {
 	// A client that is held up may give up its lease all the same, hence the tries.
 	var since time.Time
 	var kept uint64
-	for regrants := 0; since.IsZero() || time.Since(since) < sharingInterval+2*sweepInterval; {
+	for regrants := 0; since.IsZero() || time.Since(since) < sharingInterval+2*sweep.Interval; {
 		if lease, seq := write(theirs, mine); !lease.Shared() {
 			since = time.Time{}
 		} else if seq != kept {
@@ -44,24 +45,5 @@ func TestSharedLeaseIsKeptWhileAnotherWrites(t *testing.T) {
 		} else if time.Now().After(deadline) {
 			t.Fatalf("a lone writer still has %v", lease)
 		}
-	}
-}
-
-func TestSweepsLeaveTheMutexToCallsWhenManyFilesAreOpen(t *testing.T) {
-	for open, want := range map[int]time.Duration{1000: sweepInterval, 80_000: 320 * time.Millisecond, 1 << 20: maxSweepPause} {
-		if got := sweepPause(open); got != want {
-			t.Errorf("with %d open files the pause is %v, want %v", open, got, want)
-		}
-	}
-
-	e := dial(t, startCluster(t))
-	f := create(t, e, "open")
-	e.mon.Lock()
-	defer e.mon.Unlock()
-	if !e.sweeper.evict() {
-		t.Error("a cache that fits has too little to evict")
-	}
-	if e.nodes.SetWeight(&f.n.entry, e.config.Memory); e.sweeper.evict() {
-		t.Error("a cache that an open file fills would be searched again at once")
 	}
 }

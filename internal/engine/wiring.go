@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/pfs/pfs/internal/engine/atimes"
@@ -10,7 +9,6 @@ import (
 	"github.com/pfs/pfs/internal/engine/filelocks"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/engine/verifier"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -38,7 +36,7 @@ func (o *leaseOwner) Running() bool                      { return o.files.Runnin
 func (o *leaseOwner) Activate()                          { o.e.nodes.Activate((*node)(o)) }
 func (o *leaseOwner) DropNames()                         { o.names.DropNames() }
 func (o *leaseOwner) LacksInline() bool                  { return o.data.LacksInline() }
-func (o *leaseOwner) Path() string                       { return (*node)(o).path() }
+func (o *leaseOwner) Path() string                       { return o.names.Path() }
 func (o *leaseOwner) Size() int64                        { return o.data.Size() }
 func (o *leaseOwner) WriteFailed() bool                  { return o.data.WriteFailed() }
 func (o *leaseOwner) Quiesce() bool                      { return o.data.Writer.Quiesce() }
@@ -58,6 +56,7 @@ func (o *leaseOwner) AwaitIntents() error {
 // nameOwner is a node as a [names.Inode].
 type nameOwner node
 
+func (o *nameOwner) Ino() uint64                    { return o.lease.Ino() }
 func (o *nameOwner) Counts(view *wire.View) bool    { return o.lease.Counts(view) }
 func (o *nameOwner) IsCurrent(view *wire.View) bool { return o.lease.IsCurrent(view) }
 func (o *nameOwner) Reweigh()                       { (*node)(o).reweigh() }
@@ -71,13 +70,11 @@ func (o *dataOwner) Changed() *monitor.Signal { return o.lease.Changed() }
 func (o *dataOwner) Activate()                { o.e.nodes.Activate((*node)(o)) }
 func (o *dataOwner) Reweigh()                 { (*node)(o).reweigh() }
 func (o *dataOwner) GiveUp()                  { o.lease.GiveUp(wire.Lease_LEASE_HOLD) }
-func (o *dataOwner) Path() string             { return (*node)(o).path() }
+func (o *dataOwner) Path() string             { return o.names.Path() }
 
 func (o *dataOwner) Fail(err error) {
 	o.files.Fail(err)
-	if o.incomplete = true; errors.Is(err, verifier.ErrLost) {
-		o.losses++
-	}
+	o.losses.Note(err)
 }
 
 func (o *dataOwner) Access() (uint64, *wire.Inode, []*wire.Capability) {
@@ -89,7 +86,7 @@ func (o *dataOwner) Access() (uint64, *wire.Inode, []*wire.Capability) {
 type dataServer Engine
 
 func (d *dataServer) Commit(ctx context.Context, s *session.Session, req *wire.CommitRequest, deadline time.Time) error {
-	return (*committer)(d).commit(ctx, s, (*Engine)(d).node(req.Ino), req, deadline)
+	return d.commits.Commit(ctx, s, (*commitOwner)((*Engine)(d).node(req.Ino)), req, deadline)
 }
 
 func (d *dataServer) Allow(ctx context.Context, req *wire.AllowRequest) (*wire.View, error) {

@@ -16,6 +16,7 @@ const maxMissing = 1024
 
 // An Inode is the cached inode that a Node belongs to.
 type Inode interface {
+	Ino() uint64
 	// Counts reports whether a view of the inode has a grant that is still good.
 	Counts(*wire.View) bool
 	// IsCurrent reports whether a view shows the folder as it is now, and the client
@@ -36,6 +37,8 @@ type Node[T Inode] struct {
 	links  []link[T]
 	cookie uint64 // of the name that the inode was last found by
 	folder *folder[T]
+	// remembered is the whole path that the inode had at the last RememberPath that found one.
+	remembered string
 }
 
 // A link is a cached entry, seen from the inode that it leads to.
@@ -75,17 +78,17 @@ func (n *Node[T]) asFolder() *folder[T] {
 	return n.folder
 }
 
-// Weight returns about how much memory a folder's listing and missing names take.
+// Weight returns about how much memory the remembered path, and a folder's listing and missing names take.
 func (n *Node[T]) Weight() int64 {
 	const perName = 96
 	if n.folder == nil {
-		return 0
+		return int64(len(n.remembered))
 	}
 	count := len(n.folder.missing)
 	if n.folder.page != nil {
 		count += len(n.folder.page.Entries)
 	}
-	return int64(count) * perName
+	return int64(len(n.remembered) + count*perName)
 }
 
 // Named reports whether any cached entry leads to the inode.

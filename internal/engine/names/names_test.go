@@ -9,8 +9,12 @@ import (
 )
 
 // A fakeInode takes the lease in a view at its word.
-type fakeInode struct{ Node[*fakeInode] }
+type fakeInode struct {
+	Node[*fakeInode]
+	ino uint64
+}
 
+func (in *fakeInode) Ino() uint64                 { return in.ino }
 func (*fakeInode) Counts(view *wire.View) bool    { return view.Lease != wire.Lease_LEASE_NONE }
 func (*fakeInode) IsCurrent(view *wire.View) bool { return view.Lease.Caches() }
 func (*fakeInode) Reweigh()                       {}
@@ -126,5 +130,18 @@ func TestNameIsChangingUntilItsLastRequestEnds(t *testing.T) {
 	}
 	if c.End(rename); len(c) > 0 {
 		t.Errorf("afterwards: %v", c)
+	}
+}
+
+func TestPathOutlivesTheCachedNamesOnlyIfRemembered(t *testing.T) {
+	root := newInode()
+	dir := root.add("run")
+	root.ino, dir.ino = wire.RootIno, 7
+	written, other := dir.add("written"), dir.add("other")
+	written.RememberPath()
+	dir.DropNames()
+	written.RememberPath()
+	if got := written.Path() + " " + other.Path(); got != "/run/written <inode 7>/other" {
+		t.Errorf("the paths are %s", got)
 	}
 }

@@ -1,0 +1,109 @@
+package layouts
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/internal/engine/topology"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+const migrateAttempts = 3
+
+// ErrKeepsChanging is the error of a migration that a change of the file has overtaken.
+var ErrKeepsChanging = wire.Errorf(syscall.EBUSY, "the file keeps changing: migrate it when nothing is writing it")
+
+// Migrate gives a file the fields that l has, or if it has none those that dir sets, and reports
+// whether it had to. It copies the file into an unnamed one in dir, and swaps their contents.
+func (m *Manager) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout) (moved bool, err error) {
+	source, err := m.client.OpenSource(ctx, ino)
+	if err != nil {
+		return false, err
+	}
+	defer source.Close(ctx)
+	for range migrateAttempts {
+		if moved, err = m.migrate(ctx, source, dir, l); !errors.Is(err, ErrKeepsChanging) {
+			break
+		}
+	}
+	if err != nil {
+		return false, err
+	}
+	changed, err := m.migrateDurability(ctx, dir, ino, l)
+	return moved || changed, err
+}
+
+// migrationFields returns a file's layout, and the fields that a migration is to give it.
+func (m *Manager) migrationFields(ctx context.Context, dir, ino uint64, asked layout.Layout) (current, fields layout.Layout, err error) {
+	if current, err = m.Get(ctx, ino); err != nil || asked.String() != "" {
+		return current, asked, err
+	}
+	fields, err = m.Get(ctx, dir)
+	return current, fields, err
+}
+
+// migrateDurability sets the one field that takes no copy, and that a swap leaves alone.
+func (m *Manager) migrateDurability(ctx context.Context, dir, ino uint64, asked layout.Layout) (changed bool, err error) {
+	current, fields, err := m.migrationFields(ctx, dir, ino, asked)
+	if err != nil || fields.Durable == 0 || fields.Durable == cmp.Or(current.Durable, layout.DurableAtClose) {
+		return false, err
+	}
+	err = m.Set(ctx, ino, KeyHolder, layout.Layout{Durable: fields.Durable}, false)
+	return err == nil, err
+}
+
+// migrate makes one attempt.
+func (m *Manager) migrate(ctx context.Context, source Source, dir uint64, l layout.Layout) (bool, error) {
+	ino, needed, err := m.createDonor(ctx, dir, source.Ino(), l)
+	if err != nil || !needed {
+		return false, err
+	}
+	donor, err := source.OpenDonor(ctx, ino)
+	if err != nil {
+		return false, err
+	}
+	defer donor.Close(ctx)
+	err = copyAndSwap(ctx, source, donor)
+	return err == nil, err
+}
+
+// createDonor makes the unnamed file with the new layout, unless the file has that already.
+// The servers are chosen anew, unless the layout names them.
+func (m *Manager) createDonor(ctx context.Context, dir, ino uint64, asked layout.Layout) (donor uint64, needed bool, err error) {
+	current, fields, err := m.migrationFields(ctx, dir, ino, asked)
+	if err != nil {
+		return 0, false, err
+	}
+	servers := current.Servers
+	current.Servers = nil
+	create := func(wanted layout.Layout) (uint64, bool, error) {
+		shape, err := wanted.Resolve(max(current.StripeCount, len(wanted.Servers), wanted.Copies))
+		shape.Servers, shape.Durable = nil, current.Durable
+		// What this many servers can't give is certainly another layout.
+		if err == nil && shape.String() == current.String() && (len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, servers)) {
+			return 0, false, nil
+		}
+		donor, err := m.client.CreateDonor(ctx, dir, &wanted)
+		return donor, true, err
+	}
+	wanted := fields.Over(current)
+	wanted.MinCopies = max(wanted.MinCopies, 1) // or else the copy would take its folder's
+	donor, needed, err = create(wanted)
+	tooWide := errors.Is(err, syscall.ERANGE) || errors.Is(err, syscall.ENXIO)
+	if !tooWide || asked.StripeCount != 0 || len(asked.Servers) > 0 {
+		return donor, needed, err
+	}
+	// The width came from the file or its folder, and the cluster may have shrunk since.
+	m.mon.Lock()
+	active, err := m.topology.ServersThatAre(ctx, wire.ServerRole_SERVER_ROLE_ACTIVE)
+	m.mon.Unlock()
+	if err != nil {
+		return 0, false, err
+	}
+	wanted.Bands = cmp.Or(asked.Bands, min(wanted.Bands, len(active)))
+	return create(topology.Fit(wanted, active))
+}
