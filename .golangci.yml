@@ -43,7 +43,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         engine-above-session:
-          files: ["${base-path}/internal/engine/{leases,filelocks,writebehind,intents}/**"]
+          files: ["${base-path}/internal/engine/{leases,filelocks,writebehind,intents}/**", "!**/leasestest/*"]
           list-mode: lax
           allow: [github.com/pfs/pfs/internal/engine/monitor, github.com/pfs/pfs/internal/engine/extent, github.com/pfs/pfs/internal/engine/session]
           deny:
@@ -116,6 +116,10 @@ linters:
             - pkg: github.com/pfs/pfs/internal/engine/sweep
             - pkg: github.com/pfs/pfs/internal/engine/kernelsize
             - pkg: github.com/pfs/pfs/internal/engine/layouts
+        client-paths:
+          files: ["${base-path}/client/internal/**"]
+          deny:
+            - pkg: github.com/pfs/pfs/client$
         engine-users:
           files: ["!${base-path}/internal/engine/**"]
           deny:

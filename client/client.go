@@ -5,13 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/client/internal/paths"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/machine"
 	"github.com/pfs/pfs/internal/settings"
@@ -20,13 +19,12 @@ import (
 // A Client is a session with a cluster. It is safe for concurrent use, and one
 // is enough for a program.
 type Client struct {
-	engine *engine.Engine
-	user   user
-	atimes engine.AtimeRule
-
-	mu      sync.Mutex
-	handles map[*handle]struct{} // nil once closed
-	opened  uint64               // files so far
+	engine  *engine.Engine
+	user    user
+	atimes  engine.AtimeRule
+	paths   paths.Resolver
+	attrs   attrSetter
+	handles handleSet
 }
 
 // An Option changes how [Dial] connects.
@@ -103,26 +101,24 @@ func Dial(ctx context.Context, addr string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", cause(err))
 	}
-	c := &Client{engine: e, user: user, atimes: engine.Relatime, handles: map[*handle]struct{}{}}
+	c := &Client{engine: e, user: user, atimes: engine.Relatime, attrs: attrSetter{e, user.dropsPrivileges()}}
 	if o.noatime {
 		c.atimes = engine.Noatime
 	}
+	c.paths = paths.Resolver{Inodes: e, Walker: e.Walker, Atimes: c.atimes, Ready: c.handles.ready}
 	return c, nil
 }
 
 // Close closes the files that are still open, which saves their buffered writes,
 // and ends the session. Later calls fail with [fs.ErrClosed].
 func (c *Client) Close() error {
-	c.mu.Lock()
-	handles := c.handles
-	c.handles = nil
-	c.mu.Unlock()
-	if handles == nil {
+	handles, wasOpen := c.handles.close()
+	if !wasOpen {
 		return fmt.Errorf("pfs: %w", errClientClosed)
 	}
 	failures := make([]error, len(handles))
 	var closing sync.WaitGroup
-	for i, h := range slices.Collect(maps.Keys(handles)) {
+	for i, h := range handles {
 		closing.Go(func() {
 			if err := h.close(); !errors.Is(err, fs.ErrClosed) {
 				failures[i] = pathError("close", h.name, err)
@@ -131,32 +127,4 @@ func (c *Client) Close() error {
 	}
 	closing.Wait()
 	return errors.Join(append(failures, c.engine.Close())...)
-}
-
-// ready returns why a call must not start, if it must not.
-func (c *Client) ready(ctx context.Context) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.handles == nil {
-		return errClientClosed
-	}
-	return ctx.Err()
-}
-
-// adopt makes h one of the files that Close closes.
-func (c *Client) adopt(h *handle) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.handles == nil {
-		return errClientClosed
-	}
-	c.opened++
-	c.handles[h], h.id = struct{}{}, c.opened
-	return nil
-}
-
-func (c *Client) forget(h *handle) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.handles, h)
 }

@@ -40,25 +40,25 @@ func (f *File) Truncate(size int64) error {
 		if err := checkOffset("size", size); err != nil {
 			return err
 		}
-		return f.h.client.truncate(f.ctx, f.h.ino, f.h.file, size)
+		return f.h.client.attrs.truncate(f.ctx, f.h.ino, f.h.file, size)
 	})
 }
 
 // Chmod changes the file's mode. See [Client.Chmod].
 func (f *File) Chmod(mode fs.FileMode) error {
-	return f.h.call(f.ctx, "chmod", anyAccess, func() error { return f.h.client.chmod(f.ctx, f.h.ino, mode) })
+	return f.h.call(f.ctx, "chmod", anyAccess, func() error { return f.h.client.attrs.chmod(f.ctx, f.h.ino, mode) })
 }
 
 // Chown changes the file's user and group. See [Client.Chown].
 func (f *File) Chown(uid, gid int) error {
 	return f.h.call(f.ctx, "chown", anyAccess, func() error {
-		return f.h.client.chown(f.ctx, f.h.ino, f.h.file == nil, uid, gid)
+		return f.h.client.attrs.chown(f.ctx, f.h.ino, f.h.file == nil, uid, gid)
 	})
 }
 
 // Chtimes changes the file's times. See [Client.Chtimes].
 func (f *File) Chtimes(atime, mtime time.Time) error {
-	return f.h.call(f.ctx, "chtimes", anyAccess, func() error { return f.h.client.chtimes(f.ctx, f.h.ino, atime, mtime) })
+	return f.h.call(f.ctx, "chtimes", anyAccess, func() error { return f.h.client.attrs.chtimes(f.ctx, f.h.ino, atime, mtime) })
 }
 
 // Sync returns once all that any client has written to the file would survive a

@@ -21,7 +21,7 @@ const (
 
 // Flags returns the flags of a file or folder.
 func (c *Client) Flags(ctx context.Context, name string) (flags Flags, err error) {
-	err = c.atInode(ctx, name, func(attr engine.Attr) error {
+	err = c.paths.AtInode(ctx, name, func(attr engine.Attr) error {
 		flags = Flags(attr.Flags)
 		return nil
 	})
@@ -31,7 +31,7 @@ func (c *Client) Flags(ctx context.Context, name string) (flags Flags, err error
 // SetFlags replaces the flags of a file or folder. That takes the cluster key or root's user
 // key. If the cluster is still at format 1, the error matches ENOTSUP.
 func (c *Client) SetFlags(ctx context.Context, name string, flags Flags) error {
-	return pathError("setflags", name, c.atInode(ctx, name, func(attr engine.Attr) error {
+	return pathError("setflags", name, c.paths.AtInode(ctx, name, func(attr engine.Attr) error {
 		return c.engine.SetFlags(ctx, attr.Ino, uint32(flags))
 	}))
 }

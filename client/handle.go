@@ -104,7 +104,7 @@ func (h *handle) close() error {
 		h.shut()
 		h.mu.Unlock()
 		h.calls.Wait()
-		defer h.client.forget(h)
+		defer h.client.handles.forget(h)
 		if err = nil; h.file == nil {
 			h.folder.Close()
 			return

@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/pfs/pfs/client/internal/paths"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/striping"
@@ -19,7 +20,7 @@ import (
 // may name one twice after a drain or while a server is down. Such a list can't be
 // set: clear Servers before you give the layout to another file.
 func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err error) {
-	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
+	err = c.paths.AtInode(ctx, name, func(attr engine.Attr) (err error) {
 		l, err = c.engine.Layouts.GetWithPrimaries(ctx, attr.Ino, 0)
 		return err
 	})
@@ -28,7 +29,7 @@ func (c *Client) Layout(ctx context.Context, name string) (l layout.Layout, err 
 
 // Placement returns the servers that have each of a file's objects now.
 func (c *Client) Placement(ctx context.Context, name string) (p layout.Placement, err error) {
-	err = c.atInode(ctx, name, func(attr engine.Attr) (err error) {
+	err = c.paths.AtInode(ctx, name, func(attr engine.Attr) (err error) {
 		p, err = c.engine.Layouts.Placement(ctx, attr.Ino)
 		return err
 	})
@@ -47,13 +48,13 @@ func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) er
 	}
 	spec := c.user.spec(syscall.S_IFREG | 0o666)
 	spec.Layout = &l
-	return pathError("setlayout", name, c.atPlace(ctx, name, func(p *place) error {
-		attr, err := p.find(ctx, true)
+	return pathError("setlayout", name, c.paths.AtPlace(ctx, name, func(p *paths.Place) error {
+		attr, err := p.Find(ctx, true)
 		created := false
-		if errors.Is(err, syscall.ENOENT) && !p.slash {
-			// find may have stopped short of the last name.
-			if p, err = c.locate(ctx, name); err == nil {
-				attr, created, err = p.findOrCreate(ctx, spec, false, true)
+		if errors.Is(err, syscall.ENOENT) && !p.Slash {
+			// Find may have stopped short of the last name.
+			if p, err = c.paths.Locate(ctx, name); err == nil {
+				attr, created, err = p.FindOrCreate(ctx, spec, false, true)
 			}
 		}
 		if err != nil || created {
@@ -66,7 +67,7 @@ func (c *Client) SetLayout(ctx context.Context, name string, l layout.Layout) er
 // ClearLayout unsets all fields of a folder's layout, or gives a file that has
 // not been written the cluster's defaults.
 func (c *Client) ClearLayout(ctx context.Context, name string) error {
-	return pathError("setlayout", name, c.atInode(ctx, name, func(attr engine.Attr) error {
+	return pathError("setlayout", name, c.paths.AtInode(ctx, name, func(attr engine.Attr) error {
 		return c.engine.Layouts.Set(ctx, attr.Ino, engine.KeyHolder, layout.Layout{}, true)
 	}))
 }
@@ -74,7 +75,7 @@ func (c *Client) ClearLayout(ctx context.Context, name string) error {
 // UnsetLayout is [Client.ClearLayout] for the fields that some keys name, as
 // [layout.Layout.Unset] takes them. The others stay as they are.
 func (c *Client) UnsetLayout(ctx context.Context, name string, keys ...string) error {
-	return pathError("setlayout", name, c.atInode(ctx, name, func(attr engine.Attr) error {
+	return pathError("setlayout", name, c.paths.AtInode(ctx, name, func(attr engine.Attr) error {
 		return c.engine.Layouts.Unset(ctx, attr.Ino, engine.KeyHolder, keys...)
 	}))
 }

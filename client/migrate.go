@@ -4,6 +4,7 @@ import (
 	"context"
 	"syscall"
 
+	"github.com/pfs/pfs/client/internal/paths"
 	"github.com/pfs/pfs/layout"
 )
 
@@ -21,8 +22,8 @@ func (c *Client) Migrate(ctx context.Context, name string, l layout.Layout) (cop
 	if err := checkLayout(l); err != nil {
 		return false, pathError("migrate", name, err)
 	}
-	err = c.atPlace(ctx, name, func(p *place) error {
-		attr, err := p.find(ctx, true)
+	err = c.paths.AtPlace(ctx, name, func(p *paths.Place) error {
+		attr, err := p.Find(ctx, true)
 		switch {
 		case err != nil:
 			return err
@@ -31,7 +32,7 @@ func (c *Client) Migrate(ctx context.Context, name string, l layout.Layout) (cop
 		case attr.Type() != syscall.S_IFREG:
 			return invalid("only regular files can be migrated")
 		}
-		copied, err = c.engine.Layouts.Migrate(ctx, p.entry().Dir, attr.Ino, l)
+		copied, err = c.engine.Layouts.Migrate(ctx, p.Entry().Dir, attr.Ino, l)
 		return err
 	})
 	return copied, pathError("migrate", name, err)

@@ -8,16 +8,17 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pfs/pfs/client/internal/paths"
 	"github.com/pfs/pfs/internal/engine"
 )
 
 // Mkdir makes a folder with the mode perm, less the umask.
 func (c *Client) Mkdir(ctx context.Context, name string, perm fs.FileMode) error {
-	return pathError("mkdir", name, c.atPlace(ctx, name, func(p *place) error {
-		if p.name == "" {
+	return pathError("mkdir", name, c.paths.AtPlace(ctx, name, func(p *paths.Place) error {
+		if p.Name == "" {
 			return syscall.EEXIST
 		}
-		_, err := c.engine.Create(ctx, p.entry(), c.user.spec(syscall.S_IFDIR|permBits(perm)))
+		_, err := c.engine.Create(ctx, p.Entry(), c.user.spec(syscall.S_IFDIR|permBits(perm)))
 		return err
 	}))
 }
@@ -50,22 +51,22 @@ func (c *Client) MkdirAll(ctx context.Context, name string, perm fs.FileMode) er
 // Rename moves a file or folder in one step, as rename(2) does: it replaces a
 // file at newName, or an empty folder.
 func (c *Client) Rename(ctx context.Context, oldName, newName string) error {
-	return linkError("rename", oldName, newName, c.atPlace(ctx, oldName, func(from *place) error {
-		to, err := c.locate(ctx, newName)
+	return linkError("rename", oldName, newName, c.paths.AtPlace(ctx, oldName, func(from *paths.Place) error {
+		to, err := c.paths.Locate(ctx, newName)
 		if err != nil {
 			return err
 		}
-		if from.name == "" || to.name == "" {
+		if from.Name == "" || to.Name == "" {
 			return syscall.EBUSY
 		}
-		if from.slash || to.slash {
-			if attr, err := c.engine.Lookup(ctx, from.entry()); err != nil {
+		if from.Slash || to.Slash {
+			if attr, err := c.engine.Lookup(ctx, from.Entry()); err != nil {
 				return err
 			} else if attr.Type() != syscall.S_IFDIR {
 				return syscall.ENOTDIR
 			}
 		}
-		_, _, err = c.engine.Rename(ctx, from.entry(), to.entry(), engine.Replace, nil)
+		_, _, err = c.engine.Rename(ctx, from.Entry(), to.Entry(), engine.Replace, nil)
 		return err
 	}))
 }
@@ -73,13 +74,13 @@ func (c *Client) Rename(ctx context.Context, oldName, newName string) error {
 // Link gives the file at oldName the name newName as well. It does not follow a
 // symbolic link at oldName.
 func (c *Client) Link(ctx context.Context, oldName, newName string) error {
-	return linkError("link", oldName, newName, c.atLink(ctx, oldName, func(attr engine.Attr) error {
-		to, err := c.locate(ctx, newName)
+	return linkError("link", oldName, newName, c.paths.AtLink(ctx, oldName, func(attr engine.Attr) error {
+		to, err := c.paths.Locate(ctx, newName)
 		if err == nil {
-			err = to.takesFile(ctx)
+			err = to.TakesFile(ctx)
 		}
 		if err == nil {
-			_, err = c.engine.Link(ctx, attr.Ino, to.entry())
+			_, err = c.engine.Link(ctx, attr.Ino, to.Entry())
 		}
 		return err
 	}))
@@ -90,13 +91,13 @@ func (c *Client) Link(ctx context.Context, oldName, newName string) error {
 // This package takes an absolute target to start at the cluster's root, while a
 // mount takes it to start at the machine's. A relative one means the same to both.
 func (c *Client) Symlink(ctx context.Context, target, newName string) error {
-	return linkError("symlink", target, newName, c.atPlace(ctx, newName, func(p *place) error {
-		if err := p.takesFile(ctx); err != nil {
+	return linkError("symlink", target, newName, c.paths.AtPlace(ctx, newName, func(p *paths.Place) error {
+		if err := p.TakesFile(ctx); err != nil {
 			return err
 		}
 		spec := c.user.spec(syscall.S_IFLNK)
 		spec.Target = target
-		_, err := c.engine.Create(ctx, p.entry(), spec)
+		_, err := c.engine.Create(ctx, p.Entry(), spec)
 		return err
 	}))
 }
@@ -109,34 +110,20 @@ func (c *Client) Mknod(ctx context.Context, name string, mode fs.FileMode, dev u
 	if !ok || dev > math.MaxUint32 {
 		return pathError("mknod", name, invalid("the mode %v and number %#x are not those of a pipe, socket or device", mode, dev))
 	}
-	return pathError("mknod", name, c.atPlace(ctx, name, func(p *place) error {
-		if err := p.takesFile(ctx); err != nil {
+	return pathError("mknod", name, c.paths.AtPlace(ctx, name, func(p *paths.Place) error {
+		if err := p.TakesFile(ctx); err != nil {
 			return err
 		}
 		spec := c.user.spec(kind | permBits(mode))
 		spec.Rdev = uint32(dev)
-		_, err := c.engine.Create(ctx, p.entry(), spec)
+		_, err := c.engine.Create(ctx, p.Entry(), spec)
 		return err
 	}))
 }
 
-// takesFile fails if the path can only name a folder, so that no file can be made there.
-func (p *place) takesFile(ctx context.Context) error {
-	if p.name == "" {
-		return syscall.EEXIST
-	}
-	if !p.slash {
-		return nil
-	}
-	if _, err := p.engine.Lookup(ctx, p.entry()); err != nil {
-		return err
-	}
-	return syscall.EEXIST
-}
-
 // Readlink returns the target of a symbolic link.
 func (c *Client) Readlink(ctx context.Context, name string) (target string, err error) {
-	err = c.atLink(ctx, name, func(attr engine.Attr) (err error) {
+	err = c.paths.AtLink(ctx, name, func(attr engine.Attr) (err error) {
 		target, err = c.engine.Readlink(ctx, attr.Ino, c.atimes)
 		return err
 	})

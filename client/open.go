@@ -2,11 +2,11 @@ package client
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"syscall"
 
+	"github.com/pfs/pfs/client/internal/paths"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/layout"
 )
@@ -83,12 +83,12 @@ func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.Fi
 		return nil, pathError("open", name, err)
 	}
 	var h *handle
-	err := c.atPlace(ctx, name, func(p *place) error {
+	err := c.paths.AtPlace(ctx, name, func(p *paths.Place) error {
 		attr, created, err := o.find(ctx, p)
 		if err != nil {
 			return err
 		}
-		file, err := c.openInode(ctx, attr, o.flags)
+		file, err := o.open(ctx, c.engine, attr)
 		if err != nil {
 			return err
 		}
@@ -99,10 +99,10 @@ func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.Fi
 			return err
 		}
 		if o.flags.has(os.O_TRUNC) && !created {
-			err = c.truncate(ctx, attr.Ino, file, 0)
+			err = c.attrs.truncate(ctx, attr.Ino, file, 0)
 		}
 		if err == nil {
-			err = c.adopt(h)
+			err = c.handles.adopt(h)
 		}
 		if err != nil {
 			_ = h.close() // nothing was written
@@ -116,52 +116,22 @@ func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.Fi
 }
 
 // find returns the inode to open, which it makes if it must.
-func (o *opening) find(ctx context.Context, p *place) (attr engine.Attr, created bool, err error) {
+func (o *opening) find(ctx context.Context, p *paths.Place) (attr engine.Attr, created bool, err error) {
 	if o.flags.has(unnamedFlag) {
-		attr, err = p.createUnnamed(ctx, o.spec)
+		attr, err = p.CreateUnnamed(ctx, o.spec)
 		return attr, err == nil, err
 	}
 	follow := !o.flags.has(syscall.O_NOFOLLOW)
 	if o.flags.has(os.O_CREATE) {
-		return p.findOrCreate(ctx, o.spec, o.flags.has(os.O_EXCL), follow)
+		return p.FindOrCreate(ctx, o.spec, o.flags.has(os.O_EXCL), follow)
 	}
-	attr, err = p.find(ctx, follow)
+	attr, err = p.Find(ctx, follow)
 	return attr, false, err
 }
 
-// findOrCreate makes a file at the place, or returns what is there unless
-// exclusive is set. It tries to create before it looks, so that a new file costs
-// one round trip.
-func (p *place) findOrCreate(ctx context.Context, spec engine.Spec, exclusive, follow bool) (attr engine.Attr, created bool, err error) {
-	spec.Opens = true
-	for {
-		switch {
-		case p.name == "" && exclusive:
-			return attr, false, syscall.EEXIST
-		case p.name == "" || p.slash:
-			return attr, false, syscall.EISDIR
-		}
-		if _, known := p.engine.Peek(p.entry()); exclusive || !known {
-			if attr, err = p.engine.Create(ctx, p.entry(), spec); exclusive || !errors.Is(err, syscall.EEXIST) {
-				return attr, err == nil, err
-			}
-		}
-		attr, err = p.engine.Lookup(ctx, p.entry())
-		if errors.Is(err, syscall.ENOENT) {
-			return attr, false, syscall.ESTALE // it was there a moment ago
-		}
-		if err != nil || attr.Type() != syscall.S_IFLNK || !follow {
-			return attr, false, err
-		}
-		if err := p.follow(ctx, attr); err != nil {
-			return attr, false, err
-		}
-	}
-}
-
-// openInode returns nil for a folder.
-func (c *Client) openInode(ctx context.Context, attr engine.Attr, flags openFlags) (*engine.File, error) {
-	switch kind := attr.Type(); {
+// open returns nil for a folder.
+func (o *opening) open(ctx context.Context, e *engine.Engine, attr engine.Attr) (*engine.File, error) {
+	switch kind, flags := attr.Type(), o.flags; {
 	case kind == syscall.S_IFDIR && (flags.writes() || flags.has(os.O_CREATE)):
 		return nil, syscall.EISDIR
 	case kind == syscall.S_IFDIR:
@@ -173,5 +143,5 @@ func (c *Client) openInode(ctx context.Context, attr engine.Attr, flags openFlag
 	case kind != syscall.S_IFREG:
 		return nil, errSpecial
 	}
-	return c.engine.Open(ctx, attr.Ino, int(flags))
+	return e.Open(ctx, attr.Ino, int(o.flags))
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pfs/pfs/client/internal/paths"
 	"github.com/pfs/pfs/internal/engine"
 )
 
@@ -18,15 +19,15 @@ var errRemoveSelf = invalid(`the root, "." and ".." can't be removed`)
 
 // Remove removes a name: that of a file, or of an empty folder.
 func (c *Client) Remove(ctx context.Context, name string) error {
-	return pathError("remove", name, c.atPlace(ctx, name, func(p *place) error {
-		if p.name == "" {
+	return pathError("remove", name, c.paths.AtPlace(ctx, name, func(p *paths.Place) error {
+		if p.Name == "" {
 			return errRemoveSelf
 		}
-		attr, _ := c.engine.Peek(p.entry())
-		folder := p.slash || attr.Type() == syscall.S_IFDIR
-		err := c.engine.Remove(ctx, p.entry(), folder)
-		if !p.slash && (errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ENOTDIR)) {
-			err = c.engine.Remove(ctx, p.entry(), !folder)
+		attr, _ := c.engine.Peek(p.Entry())
+		folder := p.Slash || attr.Type() == syscall.S_IFDIR
+		err := c.engine.Remove(ctx, p.Entry(), folder)
+		if !p.Slash && (errors.Is(err, syscall.EISDIR) || errors.Is(err, syscall.ENOTDIR)) {
+			err = c.engine.Remove(ctx, p.Entry(), !folder)
 		}
 		return err
 	}))
@@ -35,32 +36,35 @@ func (c *Client) Remove(ctx context.Context, name string) error {
 // RemoveAll removes a name and all that is below it, without following symbolic
 // links. A name that is missing is no error. It stops at the first failure.
 func (c *Client) RemoveAll(ctx context.Context, name string) error {
-	return pathError("removeall", name, unlessGone(c.atPlace(ctx, name, func(p *place) error {
-		if p.name == "" {
+	return pathError("removeall", name, unlessGone(c.paths.AtPlace(ctx, name, func(p *paths.Place) error {
+		if p.Name == "" {
 			return errRemoveSelf
 		}
-		return c.removeTree(ctx, p.entry())
+		return treeRemover{c.engine}.remove(ctx, p.Entry())
 	})))
 }
 
-func (c *Client) removeTree(ctx context.Context, name engine.Name) error {
-	attr, err := c.engine.Lookup(ctx, name)
+// A treeRemover goes through a tree by inode, so that no path is followed twice.
+type treeRemover struct{ engine *engine.Engine }
+
+func (r treeRemover) remove(ctx context.Context, name engine.Name) error {
+	attr, err := r.engine.Lookup(ctx, name)
 	if err != nil {
 		return err
 	}
 	folder := attr.Type() == syscall.S_IFDIR
 	if folder {
-		if err := c.empty(ctx, attr.Ino); err != nil {
+		if err := r.empty(ctx, attr.Ino); err != nil {
 			return err
 		}
 	}
-	return c.engine.Remove(ctx, name, folder)
+	return r.engine.Remove(ctx, name, folder)
 }
 
 // empty removes all that is in a folder.
-func (c *Client) empty(ctx context.Context, folder uint64) error {
+func (r treeRemover) empty(ctx context.Context, folder uint64) error {
 	for l := (listing{}); !l.last; {
-		if err := l.fetch(ctx, c.engine, folder); err != nil {
+		if err := l.fetch(ctx, r.engine, folder); err != nil {
 			return err
 		}
 		files, filesCtx := errgroup.WithContext(ctx)
@@ -68,7 +72,7 @@ func (c *Client) empty(ctx context.Context, folder uint64) error {
 		for _, entry := range l.entries {
 			if entry.Type != syscall.S_IFDIR {
 				files.Go(func() error {
-					return unlessGone(c.engine.Remove(filesCtx, engine.Name{Dir: folder, Name: entry.Name}, false))
+					return unlessGone(r.engine.Remove(filesCtx, engine.Name{Dir: folder, Name: entry.Name}, false))
 				})
 			}
 		}
@@ -77,7 +81,7 @@ func (c *Client) empty(ctx context.Context, folder uint64) error {
 		}
 		for _, entry := range l.entries {
 			if entry.Type == syscall.S_IFDIR {
-				if err := unlessGone(c.removeTree(ctx, engine.Name{Dir: folder, Name: entry.Name})); err != nil {
+				if err := unlessGone(r.remove(ctx, engine.Name{Dir: folder, Name: entry.Name})); err != nil {
 					return err
 				}
 			}

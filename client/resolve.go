@@ -12,6 +12,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/client/internal/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -71,7 +72,7 @@ func openExisting(local string) (fd int, missing string, err error) {
 	if local == "" {
 		return 0, "", syscall.ENOENT
 	}
-	for links := 0; links <= maxLinks; {
+	for links := 0; links <= paths.MaxLinks; {
 		if fd, err = unix.Open(local, unix.O_PATH|unix.O_CLOEXEC, 0); errors.Is(err, syscall.EINTR) {
 			continue
 		} else if !errors.Is(err, fs.ErrNotExist) {

@@ -47,7 +47,7 @@ type Server struct {
 
 // Servers returns the cluster's I/O servers, sorted by id.
 func (c *Client) Servers(ctx context.Context) ([]Server, error) {
-	if err := c.ready(ctx); err != nil {
+	if err := c.handles.ready(ctx); err != nil {
 		return nil, fmt.Errorf("pfs: list servers: %w", err)
 	}
 	status, err := c.engine.Status(ctx)

@@ -31,7 +31,7 @@ func (c *Client) GetXattr(ctx context.Context, name, attr string) (value []byte,
 
 // ListXattrs returns the sorted names of a file's extended attributes.
 func (c *Client) ListXattrs(ctx context.Context, name string) (attrs []string, err error) {
-	err = c.atInode(ctx, name, func(a engine.Attr) error {
+	err = c.paths.AtInode(ctx, name, func(a engine.Attr) error {
 		xattrs, err := c.engine.Xattrs(ctx, a.Ino)
 		for _, x := range xattrs.GetList() {
 			attrs = append(attrs, string(x.Name))
@@ -64,7 +64,7 @@ var (
 	errXattrSpace  = &explained{`the name of an attribute starts with "user.", "trusted." or "security."`, []error{syscall.ENOTSUP}}
 )
 
-// atXattr is atInode for a call on one attribute. It refuses the names that a
+// atXattr is AtInode for a call on one attribute. It refuses the names that a
 // mount would list but could not read.
 func (c *Client) atXattr(ctx context.Context, name, attr string, work func(engine.Attr) error) error {
 	switch space, rest, _ := strings.Cut(attr, "."); {
@@ -74,7 +74,7 @@ func (c *Client) atXattr(ctx context.Context, name, attr string, work func(engin
 	case rest == "" || space != "user" && space != "trusted" && space != "security":
 		return errXattrSpace
 	}
-	return c.atInode(ctx, name, func(a engine.Attr) error {
+	return c.paths.AtInode(ctx, name, func(a engine.Attr) error {
 		if _, ok := wire.PVFS2Key(attr); ok && a.Type() == syscall.S_IFDIR {
 			return errLayoutXattr
 		}
