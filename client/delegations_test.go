@@ -25,6 +25,7 @@ func scratch(t *testing.T) (a, b *client.Client) {
 // What a client shows of the changes that it has answered by itself must be what the kernel would
 // do, and what another client then gets from the server, down to the nanosecond.
 func TestIntentsArePredictedExactly(t *testing.T) {
+	t.Parallel()
 	r, ctx := gen.Rand(t), t.Context()
 	a, b := scratch(t)
 	for round := range 12 {

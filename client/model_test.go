@@ -32,6 +32,7 @@ const (
 // Two clients take turns at random steps on files of random layouts, and must
 // agree with one slice of bytes.
 func TestTransfersMatchAModel(t *testing.T) {
+	t.Parallel()
 	r := gen.Rand(t)
 	a, b := twoClients(t)
 	for i := range 30 {

@@ -20,6 +20,7 @@ import (
 )
 
 func TestFS(t *testing.T) {
+	t.Parallel()
 	a, b := twoClients(t)
 	ctx := t.Context()
 	check(t, a.MkdirAll(ctx, "/top/sub/empty", 0o755))
@@ -82,6 +83,7 @@ func TestRemoveAll(t *testing.T) {
 }
 
 func TestLongListing(t *testing.T) {
+	t.Parallel()
 	a, b := twoClients(t)
 	ctx := t.Context()
 	check(t, a.Mkdir(ctx, "long", 0o755))
@@ -112,6 +114,7 @@ func TestLongListing(t *testing.T) {
 }
 
 func TestOpenSurvivesRaces(t *testing.T) {
+	t.Parallel()
 	a, b := twoClients(t)
 	ctx := t.Context()
 	check(t, a.WriteFile(ctx, "replaced", []byte("whole"), 0o644))

@@ -21,6 +21,7 @@ import (
 // Random calls on random paths must end as they do in a local folder, errno and
 // all, whichever of two clients makes them.
 func TestNamespaceMatchesTheKernels(t *testing.T) {
+	t.Parallel()
 	r := gen.Rand(t)
 	a, b := twoClients(t)
 	for round := range 12 {

@@ -43,9 +43,10 @@ func TestResolveOutsideAMount(t *testing.T) {
 
 // mount mounts the cluster with a pfsmount process, until the test ends.
 func mount(t *testing.T, cluster *pfstest.Cluster, dir string) {
-	program := filepath.Join(t.TempDir(), "pfsmount")
-	run(t, ".", "go", "build", "-buildvcs=false", "-o", program, module+"/cmd/pfsmount")
-	cmd := exec.Command(program, "--meta", cluster.Addr, "--key", cluster.KeyFile, dir)
+	// Unlike go build, go run keeps what it has linked in the cache. Here it only copies that.
+	bin := t.TempDir()
+	run(t, ".", "go", "run", "-buildvcs=false", "-exec", "cp -t '"+bin+"'", module+"/cmd/pfsmount")
+	cmd := exec.Command(filepath.Join(bin, "pfsmount"), "--meta", cluster.Addr, "--key", cluster.KeyFile, dir)
 	cmd.Stderr = t.Output()
 	out := must(cmd.StdoutPipe())
 	check(t, cmd.Start())

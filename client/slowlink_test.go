@@ -5,15 +5,18 @@ import (
 	"errors"
 	"net"
 	"os"
+	"path/filepath"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/machine"
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server"
 	"github.com/pfs/pfs/test/pfstest"
 )
 
@@ -69,9 +72,19 @@ func TestANewFileSpillsToItsOwnGroupsBesideACommit(t *testing.T) {
 	wantContent(t, cluster.Dial(t), "d/f", data)
 }
 
+// startImpatient returns a cluster that evicts a silent client sooner than by default.
+func startImpatient(t *testing.T) *pfstest.Cluster {
+	keyFile := filepath.Join(t.TempDir(), "key")
+	check(t, auth.Generate().Save(keyFile))
+	meta := must(server.StartMeta(t.Context(), server.MetaConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", KeyFile: keyFile, SessionTimeout: 4 * time.Second}))
+	io := must(server.StartIO(t.Context(), server.IOConfig{Dir: t.TempDir(), Listen: "127.0.0.1:0", Meta: meta.Addr(), KeyFile: keyFile}))
+	t.Cleanup(func() { check(t, errors.Join(io.Close(), meta.Close())) })
+	return &pfstest.Cluster{Addr: meta.Addr(), KeyFile: keyFile}
+}
+
 func TestAFileThatAnEvictionEmptiedReplacesNoOther(t *testing.T) {
 	t.Parallel()
-	cluster, ctx := pfstest.Start(t), t.Context()
+	cluster, ctx := startImpatient(t), t.Context()
 	a, link := dialSlowly(t, cluster, func(addr string) bool { return addr == cluster.Addr })
 	b := cluster.Dial(t)
 	check(t, a.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtSync}))

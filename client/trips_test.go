@@ -90,4 +90,5 @@ func TestOneMessageForEachServer(t *testing.T) {
 		wantData("ReadRequest", func() (int, error) { return f.ReadRequest(ctx, request) })
 	}
 	wantMessages(t, "a read of pieces in one stripe unit", c, 0, 1, func() { must(f.ReadList(ctx, segments[:100])) })
+	check(t, c.Truncate(ctx, "file", 0)) // spares the disk a sync of all those pieces
 }
