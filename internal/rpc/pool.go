@@ -80,7 +80,7 @@ func (p *Pool) take(ctx context.Context) (*link, error) {
 	select {
 	case p.slots <- struct{}{}:
 	default:
-		if err := p.awaitTurn(ctx); err != nil {
+		if err := p.awaitFreeSlot(ctx); err != nil {
 			return nil, p.explain(ctx, err)
 		}
 	}
@@ -101,7 +101,7 @@ func (p *Pool) take(ctx context.Context) (*link, error) {
 	return l, nil
 }
 
-func (p *Pool) awaitTurn(ctx context.Context) error {
+func (p *Pool) awaitFreeSlot(ctx context.Context) error {
 	var late <-chan time.Time
 	if p.endpoint.Timeout > 0 {
 		late = time.After(p.endpoint.Timeout)

@@ -58,7 +58,7 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 		return reply, false, err
 	}
 	c.config.Changes.Begin(ch.Request)
-	if ch.Caller.Slot, err = ch.awaitTurn(ctx, c, s, deadline); err != nil {
+	if ch.Caller.Slot, err = ch.awaitEarlierAndSlot(ctx, c, s, deadline); err != nil {
 		c.config.Changes.End(ch.Request)
 		return reply, false, err
 	}
@@ -77,8 +77,8 @@ func (ch Change[Q, R]) SendIn(ctx context.Context, c *Client, s *Session, deadli
 	return reply, unknown, err
 }
 
-// awaitTurn returns a slot once the request may be sent.
-func (ch Change[Q, R]) awaitTurn(ctx context.Context, c *Client, s *Session, deadline time.Time) (slot uint32, _ error) {
+// awaitEarlierAndSlot waits until the changes that must come first are durable, and then for a free slot.
+func (ch Change[Q, R]) awaitEarlierAndSlot(ctx context.Context, c *Client, s *Session, deadline time.Time) (slot uint32, _ error) {
 	if err := c.config.Changes.AwaitEarlier(ctx, deadline); err != nil {
 		return 0, err
 	}
