@@ -3,6 +3,9 @@ package wire
 import "syscall"
 
 // The flags of an inode have the values of Linux's FS_IOC_GETFLAGS.
+//
+// Both forbid changes, and so a test of Flags against zero often stands for "is restricted". A flag
+// that forbids nothing must be masked out of those tests, and out of namespace.CheckDespite.
 const (
 	// FlagImmutable forbids every change but that of the flags.
 	FlagImmutable uint32 = 0x10

@@ -3,7 +3,8 @@
 // has opened files with are kept in package sessions.
 //
 // The cluster key is not checked here. A mount that has it leaves that to the kernel. So a
-// rule that holds for everyone, root included, belongs in package ops.
+// rule that holds for everyone, root included, belongs in package ops. Who may set an inode's flags,
+// and how those bind a user key, is in flags.go.
 package access
 
 import (
