@@ -82,7 +82,9 @@ func (f *File) Sync(ctx context.Context) error {
 
 // sync syncs the file's objects, and commits its changes.
 func (n *node) sync(ctx context.Context, nd leases.Need) error {
-	ctx, err := objects.WithStart(ctx), data.ErrFailedWrites
+	// A primary with too few copies is in reach, so only its refusals show that a recall need not wait.
+	ctx, _ = objects.WatchSetbacks(objects.WithStart(ctx))
+	err := data.ErrFailedWrites
 	for r := new(monitor.Retries); errors.Is(err, data.ErrFailedWrites); {
 		if err = n.e.mon.Backoff(ctx, r); err == nil {
 			err = n.reading(ctx, nd, func(ctx context.Context, s *session.Session) error { return n.data.Writer.Sync(ctx, s) })

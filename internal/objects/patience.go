@@ -77,18 +77,19 @@ func (c *Client) limit(ctx context.Context, ino uint64, group uint32, e effect) 
 }
 
 // timeLeft returns what is left of the timeout of a program's call, if the group is known to be
-// out of service. Otherwise the call may just be long, and each request has a timeout of its own.
+// out of service, or the call has been put off. Otherwise the call may just be long, and each
+// request has a timeout of its own.
 func (c *Client) timeLeft(ctx context.Context, group uint32) (left time.Duration, ok bool) {
 	start, ok := ctx.Value(startKey{}).(time.Duration)
 	if !ok {
 		return 0, false
 	}
 	if _, overdue := c.patience.overdue.Load(group); !overdue {
-		r, known := c.cluster.current.Load().groups[group]
-		if !known || !r.stalled() {
+		if r, known := c.cluster.current.Load().groups[group]; known && r.stalled() {
+			start = max(start, time.Duration(r.server.progress.Load()))
+		} else if !PutOff(ctx) {
 			return 0, false
 		}
-		start = max(start, time.Duration(r.server.progress.Load()))
 	}
 	return c.timeout - (clock() - start), true
 }

@@ -27,6 +27,12 @@ func WatchSetbacks(ctx context.Context) (context.Context, *Setbacks) {
 // Lasting reports whether a request has failed again when repeated, well after the watch began.
 func (s *Setbacks) Lasting() bool { return s.lasting.Load() }
 
+// PutOff reports whether the context is watched, and its setbacks are Lasting.
+func PutOff(ctx context.Context) bool {
+	s, ok := ctx.Value(setbacksKey{}).(*Setbacks)
+	return ok && s.Lasting()
+}
+
 func noteSetback(ctx context.Context) {
 	if s, ok := ctx.Value(setbacksKey{}).(*Setbacks); ok && time.Since(s.began) > setbackGrace {
 		s.lasting.Store(true)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/monitor"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc/lazyctx"
 )
 
@@ -76,7 +77,7 @@ func (rs *Reads) UnblockRecall(mon *monitor.Monitor, file File) (stop func()) {
 		}
 		timer.Reset(checkInterval)
 		for _, r := range rs.running {
-			if file.Releasing() && file.Stalled(r.awaits) {
+			if file.Releasing() && (file.Stalled(r.awaits) || objects.PutOff(r.ctx)) {
 				r.ctx.Cancel(ErrSteppedAside)
 			}
 		}
