@@ -29,8 +29,9 @@ type outcome struct {
 	// Gap is the number of zeros after each piece of 1 KiB.
 	Gap         int
 	Write, Read struct {
-		Bytes   int64
-		Seconds float64
+		Bytes int64
+		// Seconds includes the sync after the writes, and CallSeconds does not.
+		Seconds, CallSeconds float64
 	}
 }
 
@@ -102,6 +103,9 @@ func (j mpiJob) run(t *trial, stack *stack) {
 		}
 		j.verify(t, filepath.Join(mounts[2], o.File), o)
 		write, read := float64(o.Write.Bytes)/mib/o.Write.Seconds, float64(o.Read.Bytes)/mib/o.Read.Seconds
+		if strings.HasPrefix(o.File, "Independent") {
+			stack.rates.add(o.File+" write, before the sync", float64(o.Write.Bytes)/mib/o.Write.CallSeconds)
+		}
 		stack.rates.add(o.File+" write", write)
 		stack.rates.add(o.File+" read", read)
 		t.Logf("%s: %s, %d MiB: write %s, read %s", stack.name, o.File, o.Write.Bytes/mib, throughput(write), throughput(read))

@@ -98,33 +98,34 @@ class Array:
 
 
 def timed(move, buffers, finish=lambda: None):
-    """Returns how many of the buffers were moved, and the seconds until the last rank had finished."""
+    """Returns how many of the buffers were moved, and their bytes with the seconds that the last rank took."""
     world.Barrier()
     began = MPI.Wtime()
     for call, data in enumerate(buffers):
         move(call, data)
-        if world.allreduce(MPI.Wtime() - began, MPI.MAX) > SECONDS:
+        in_calls = world.allreduce(MPI.Wtime() - began, MPI.MAX)
+        if in_calls > SECONDS:
             break
     finish()
-    return call + 1, world.allreduce(MPI.Wtime() - began, MPI.MAX)
+    in_all = world.allreduce(MPI.Wtime() - began, MPI.MAX)
+    return call + 1, {"Bytes": (call + 1) * CALL, "Seconds": in_all, "CallSeconds": in_calls}
 
 
 def measure(name, file, noise, period):
     sent = [file.share(noise[call * CALL % period :][:CALL]) for call in range(CALLS)]
     os.chdir(WRITERS[world.rank % 2])
     file.open(name, writes=True)
-    written, write_seconds = timed(file.write, sent, file.sync)
+    written, writes = timed(file.write, sent, file.sync)
     file.close()
 
     got = [~data for data in sent[:written]]
     os.chdir(READERS[world.rank % 2])
     file.open(name, writes=False)
-    read, read_seconds = timed(file.read, got)
+    read, reads = timed(file.read, got)
     file.close()
     if not all(map(numpy.array_equal, got[:read], sent)):
         sys.exit(f"rank {world.rank} has read wrong data from {name}")
-    write, read = {"Bytes": written * CALL, "Seconds": write_seconds}, {"Bytes": read * CALL, "Seconds": read_seconds}
-    return {"File": name, "Start": file.start, "Gap": file.gap, "Write": write, "Read": read}
+    return {"File": name, "Start": file.start, "Gap": file.gap, "Write": writes, "Read": reads}
 
 
 def main():
