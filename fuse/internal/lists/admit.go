@@ -44,7 +44,7 @@ func (t *table) hasRoom(tr *transfer) bool {
 		return false
 	}
 	if t.used+tr.cost > t.budget {
-		t.dropIdle(func(other *transfer) bool { return time.Since(other.since) >= staleAfter })
+		t.dropStale()
 	}
 	limit := t.budget
 	if t.ofUser[tr.from.UID] == 0 {

@@ -28,33 +28,25 @@ func (t *table) startAhead(tr *transfer, file File) {
 }
 
 // awaitAhead waits for the read of a token, if it has been started. A caller that gives up ends it.
-func (t *table) awaitAhead(ctx context.Context, token uint64) error {
-	for _, a := range t.aheadOf(func(tr *transfer) bool { return tr.token == token }) {
-		select {
-		case <-a.done:
-		case <-ctx.Done():
-			a.cancel()
-			return ctx.Err()
-		}
+func (t *table) awaitAhead(ctx context.Context, token uint64, uid uint32) error {
+	a := t.aheadOf(token, uid)
+	if a == nil {
+		return nil
 	}
-	return nil
-}
-
-// stopAhead returns once no read uses a handle's file any more.
-func (t *table) stopAhead(handle uint64) {
-	for _, a := range t.aheadOf(func(tr *transfer) bool { return tr.from.Handle == handle }) {
+	select {
+	case <-a.done:
+		return nil
+	case <-ctx.Done():
 		a.cancel()
-		<-a.done
+		return ctx.Err()
 	}
 }
 
-func (t *table) aheadOf(chosen func(*transfer) bool) (reads []*readAhead) {
+func (t *table) aheadOf(token uint64, uid uint32) *readAhead {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, tr := range t.transfers {
-		if tr.ahead != nil && chosen(tr) {
-			reads = append(reads, tr.ahead)
-		}
+	if tr := t.transfers[token]; tr != nil && tr.from.UID == uid {
+		return tr.ahead
 	}
-	return reads
+	return nil
 }

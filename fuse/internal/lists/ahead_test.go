@@ -51,6 +51,20 @@ func TestReadAheadEndsWithItsCallerOrItsFile(t *testing.T) {
 	})
 }
 
+func TestAnotherUserCannotEndAReadAhead(t *testing.T) {
+	withReadAhead(t, nil, func(c caller, collect header) {
+		other := c
+		other.from.UID++
+		killed, kill := context.WithCancel(context.Background())
+		kill()
+		expect.Equal(t, "the other's flags", other.sendFrame(killed, frameOf(collect)).Flags, flagDeclined)
+		synctest.Wait()
+		close(c.file.gate)
+		expect.Equal(t, "the bytes for its own user", c.send(collect).Bytes, 15)
+		c.Release(c.from.Handle)
+	})
+}
+
 func TestReadAheadNeverWaitsForMemory(t *testing.T) {
 	withReadAhead(t, nil, func(c caller, _ header) {
 		began, h := time.Now(), largestWrite

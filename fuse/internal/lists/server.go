@@ -98,7 +98,7 @@ func (s *Server) find(ctx context.Context, from Origin, h header) (*transfer, er
 	if h.Token == 0 {
 		return s.table.begin(ctx, from, h)
 	}
-	if err := s.table.awaitAhead(ctx, h.Token); err != nil {
+	if err := s.table.awaitAhead(ctx, h.Token, from.UID); err != nil {
 		return nil, err
 	}
 	if tr := s.table.enter(h.Token, from.UID); tr != nil {

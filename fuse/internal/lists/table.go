@@ -33,6 +33,8 @@ type transfer struct {
 	ahead *readAhead
 	// busy is set while a request uses the transfer, and only that request may touch the rest.
 	busy bool
+	// released is set if its file was closed while it was busy. It then ends with that use.
+	released bool
 	// since is when it began to wait: for memory, then for its caller, and again once it has read.
 	since time.Time
 
@@ -90,22 +92,36 @@ func (t *table) enter(token uint64, uid uint32) *transfer {
 func (t *table) leave(tr *transfer, ended bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if tr.busy = false; ended {
+	if tr.busy = false; ended || tr.released {
 		t.drop(tr)
 	}
 }
 
-// release drops the transfers of a handle. One whose bytes are being carried goes stale instead.
+// release ends the transfers of a handle, and returns once no read uses its file any more.
 func (t *table) release(handle uint64) {
-	t.stopAhead(handle)
+	var reads []*readAhead
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.dropIdle(func(tr *transfer) bool { return tr.from.Handle == handle })
+	for _, tr := range t.transfers {
+		switch {
+		case tr.from.Handle != handle:
+		case !tr.busy:
+			t.drop(tr)
+		default:
+			if tr.released = true; tr.ahead != nil {
+				tr.ahead.cancel()
+				reads = append(reads, tr.ahead)
+			}
+		}
+	}
+	t.mu.Unlock()
+	for _, a := range reads {
+		<-a.done
+	}
 }
 
-func (t *table) dropIdle(chosen func(*transfer) bool) {
+func (t *table) dropStale() {
 	for _, tr := range t.transfers {
-		if !tr.busy && chosen(tr) {
+		if !tr.busy && time.Since(tr.since) >= staleAfter {
 			t.drop(tr)
 		}
 	}

@@ -34,6 +34,16 @@ func TestAbandonedTransferGivesWay(t *testing.T) {
 	})
 }
 
+// Bytes travel through the node, so they don't keep their file open.
+func TestTransferEndsWithItsFileWhileItsBytesAreCarried(t *testing.T) {
+	c := newCaller(t, maxCost)
+	carried := c.table.enter(c.send(largestWrite).Token, c.from.UID)
+	c.Release(c.from.Handle)
+	expect.Equal(t, "the memory in use meanwhile", c.Memory(), maxCost)
+	c.table.leave(carried, false)
+	expect.Equal(t, "the memory in use", c.Memory(), 0)
+}
+
 // The engine's memory grows with the pieces of a list, however few its bytes and runs are.
 func TestSmallPiecesCountAgainstTheBudget(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
