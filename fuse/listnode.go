@@ -6,8 +6,10 @@ import (
 	"time"
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/fuse/internal/lists"
+	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -18,17 +20,23 @@ const listNodeID = math.MaxUint64 - 1
 // the same random name in every folder, and is in no listing. Anybody may open it, since it holds
 // nothing: an offset names a transfer, which only its own user can reach.
 //
-// It has no handles, so every request that would bring one ends here.
+// It has no handles and the servers don't know it, so every request about it ends here. So do the
+// extended attributes that carry packed bytes in its place, and neither kind is metered.
 type listNode struct {
 	gofuse.RawFileSystem
-	lists *lists.Server
+	lists  *lists.Server
+	engine *engine.Engine
 }
 
 // Writes within the size run side by side.
 var listNodeAttr = gofuse.Attr{Ino: listNodeID, Mode: syscall.S_IFREG | 0o666, Nlink: 1, Size: lists.NodeSize}
 
 func (n listNode) Lookup(c <-chan struct{}, in *gofuse.InHeader, name string, out *gofuse.EntryOut) gofuse.Status {
-	if name != n.lists.NodeName() {
+	switch {
+	case in.NodeId == listNodeID:
+		return gofuse.Status(syscall.ESTALE) // a file handle has led here
+	// The node's name would keep a removed folder in the kernel, and so from being deleted.
+	case name != n.lists.NodeName() || n.engine.IsRemoved(in.NodeId):
 		return n.RawFileSystem.Lookup(c, in, name, out)
 	}
 	*out = gofuse.EntryOut{NodeId: listNodeID, Attr: listNodeAttr}
@@ -46,12 +54,46 @@ func (n listNode) GetAttr(c <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.A
 	return gofuse.OK
 }
 
-// GetXAttr says that the node has no ACL.
+func (n listNode) Statx(c <-chan struct{}, in *gofuse.StatxIn, out *gofuse.StatxOut) gofuse.Status {
+	if in.NodeId != listNodeID {
+		return n.RawFileSystem.Statx(c, in, out)
+	}
+	a := listNodeAttr
+	out.Statx = gofuse.Statx{Mask: unix.STATX_BASIC_STATS, Ino: a.Ino, Mode: uint16(a.Mode), Nlink: a.Nlink, Size: a.Size}
+	out.SetTimeout(time.Hour)
+	return gofuse.OK
+}
+
+func (n listNode) StatFs(c <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
+	if in.NodeId == listNodeID {
+		in.NodeId = gofuse.FUSE_ROOT_ID
+	}
+	return n.RawFileSystem.StatFs(c, in, out)
+}
+
 func (n listNode) GetXAttr(c <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
+	if token, ok := lists.Token(name); ok {
+		count, err := n.lists.Pull(token, in.Uid, dest)
+		return uint32(count), gofuse.Status(wire.CodeOf(err))
+	}
 	if in.NodeId != listNodeID {
 		return n.RawFileSystem.GetXAttr(c, in, name, dest)
 	}
 	return 0, gofuse.ENODATA
+}
+
+func (n listNode) SetXAttr(c <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
+	if token, ok := lists.Token(name); ok {
+		return gofuse.Status(wire.CodeOf(n.lists.Push(token, in.Uid, value)))
+	}
+	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.SetXAttr(c, in, name, value) })
+}
+
+func (n listNode) ListXAttr(c <-chan struct{}, in *gofuse.InHeader, dest []byte) (uint32, gofuse.Status) {
+	if in.NodeId != listNodeID {
+		return n.RawFileSystem.ListXAttr(c, in, dest)
+	}
+	return 0, gofuse.OK
 }
 
 func (n listNode) Open(c <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
@@ -97,59 +139,4 @@ func (n listNode) Release(c <-chan struct{}, in *gofuse.ReleaseIn) {
 	if in.NodeId != listNodeID {
 		n.RawFileSystem.Release(c, in)
 	}
-}
-
-// unlessListNode passes a request on, or refuses it if it is about the node.
-func unlessListNode(id uint64, next func() gofuse.Status) gofuse.Status {
-	if id == listNodeID {
-		return gofuse.EPERM
-	}
-	return next()
-}
-
-func (n listNode) SetAttr(c <-chan struct{}, in *gofuse.SetAttrIn, out *gofuse.AttrOut) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.SetAttr(c, in, out) })
-}
-
-func (n listNode) Fsync(c <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.Fsync(c, in) })
-}
-
-func (n listNode) Fallocate(c <-chan struct{}, in *gofuse.FallocateIn) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.Fallocate(c, in) })
-}
-
-func (n listNode) Lseek(c <-chan struct{}, in *gofuse.LseekIn, out *gofuse.LseekOut) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.Lseek(c, in, out) })
-}
-
-func (n listNode) Ioctl(c <-chan struct{}, in *gofuse.IoctlIn, request []byte, out *gofuse.IoctlOut, reply []byte) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.Ioctl(c, in, request, out, reply) })
-}
-
-func (n listNode) GetLk(c <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOut) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.GetLk(c, in, out) })
-}
-
-func (n listNode) SetLk(c <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.SetLk(c, in) })
-}
-
-func (n listNode) SetLkw(c <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
-	return unlessListNode(in.NodeId, func() gofuse.Status { return n.RawFileSystem.SetLkw(c, in) })
-}
-
-// Rename refuses the node's name as a target, where it would hide the file.
-func (n listNode) Rename(c <-chan struct{}, in *gofuse.RenameIn, from, to string) gofuse.Status {
-	if to == n.lists.NodeName() {
-		return gofuse.EPERM
-	}
-	return n.RawFileSystem.Rename(c, in, from, to)
-}
-
-func (n listNode) CopyFileRange(c <-chan struct{}, in *gofuse.CopyFileRangeIn) (uint32, gofuse.Status) {
-	if in.NodeId == listNodeID || in.NodeIdOut == listNodeID {
-		return 0, gofuse.EPERM
-	}
-	return n.RawFileSystem.CopyFileRange(c, in)
 }

@@ -78,18 +78,10 @@ func (m *metered) Ioctl(c <-chan struct{}, in *gofuse.IoctlIn, request []byte, o
 	return status
 }
 
-// ofXattr returns the meter for the getting or setting of an extended attribute.
-func (m *metered) ofXattr(name string) *meter.Meter {
-	if _, ok := lists.Token(name); ok {
-		return &m.list
-	}
-	return &m.xattr
-}
-
 func (m *metered) GetXAttr(c <-chan struct{}, in *gofuse.InHeader, name string, out []byte) (uint32, gofuse.Status) {
 	began := begin()
 	n, status := m.RawFileSystem.GetXAttr(c, in, name, out)
-	return n, m.count(m.ofXattr(name), in.Caller, began, status)
+	return n, m.count(&m.xattr, in.Caller, began, status)
 }
 
 func (m *metered) ListXAttr(c <-chan struct{}, in *gofuse.InHeader, out []byte) (uint32, gofuse.Status) {
@@ -99,7 +91,7 @@ func (m *metered) ListXAttr(c <-chan struct{}, in *gofuse.InHeader, out []byte) 
 }
 
 func (m *metered) SetXAttr(c <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
-	return m.count(m.ofXattr(name), in.Caller, begin(), m.RawFileSystem.SetXAttr(c, in, name, value))
+	return m.count(&m.xattr, in.Caller, begin(), m.RawFileSystem.SetXAttr(c, in, name, value))
 }
 
 func (m *metered) RemoveXAttr(c <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {

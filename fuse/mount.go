@@ -119,7 +119,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	flags := mountpoint.WatchFlags(point, options.DirectMountFlags, options.DirectMountStrict)
 	inner := newFilesystem(e, top, flags, commands, options.sharedMmap, log)
 	fs := &metered{RawFileSystem: inner.rooted(), callers: callers}
-	server, err := gofuse.NewServer(listNode{fs, inner.lists}, point.Path(), &options.MountOptions)
+	server, err := gofuse.NewServer(listNode{fs, inner.lists, e}, point.Path(), &options.MountOptions)
 	if err != nil {
 		flags.Close()
 		point.Unmake()

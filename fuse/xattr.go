@@ -14,10 +14,6 @@ import (
 )
 
 func (fs *filesystem) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
-	if token, ok := lists.Token(name); ok {
-		n, err := fs.lists.Pull(token, in.Uid, dest)
-		return uint32(n), fs.status(err)
-	}
 	ctx := fs.begin(cancel, in)
 	defer ctx.end()
 	value, err := fs.getXattr(ctx, in.NodeId, name)
@@ -79,9 +75,6 @@ func (fs *filesystem) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, des
 }
 
 func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
-	if token, ok := lists.Token(name); ok {
-		return fs.status(fs.lists.Push(token, in.Uid, value))
-	}
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
 	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {

@@ -3,7 +3,11 @@ package libpfs
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"slices"
 	"syscall"
@@ -91,6 +95,65 @@ func TestNodeIsGoodForNothingElse(t *testing.T) {
 	expect.NoError(t, err)
 	expect.Equal(t, "the number of names", len(entries), 1)
 	expect.File(t, r.b.Path("f"), []byte("kept"))
+}
+
+func TestNoServerIsAskedAboutTheNode(t *testing.T) {
+	r := start(t)
+	path := r.a.Path(nodeName(t, cluster.Open(t, r.a.Path("f"), os.O_RDWR|os.O_CREATE)))
+	var st unix.Statx_t
+	expect.Error(t, "statx", unix.Statx(unix.AT_FDCWD, path, unix.AT_STATX_FORCE_SYNC, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &st), nil)
+	expect.Equal(t, "the mode", st.Mode, unix.S_IFREG|0o666)
+	expect.Error(t, "statfs", unix.Statfs(path, new(unix.Statfs_t)), nil)
+	expect.Error(t, "listxattr", errorOf(unix.Listxattr(path, nil)), nil)
+	expect.Error(t, "setxattr", unix.Setxattr(path, "user.pfs.layout", []byte("copies=2"), 0), syscall.EPERM)
+	expect.Error(t, "removexattr", unix.Removexattr(path, "user.a"), syscall.EPERM)
+	expect.Error(t, "link", unix.Link(path, r.a.Path("link")), syscall.EPERM)
+}
+
+func TestNodeCannotTakeThePlaceOfAFile(t *testing.T) {
+	r := start(t)
+	cluster.Put(t, r.a.Path("f"), []byte("kept"))
+	name := nodeName(t, cluster.Open(t, r.a.Path("f"), os.O_RDONLY))
+	cluster.Put(t, r.b.Path(name), []byte("hidden"))
+	expect.Error(t, "the rename", unix.Rename(r.a.Path(name), r.a.Path("f")), syscall.EPERM)
+	expect.File(t, r.b.Path("f"), []byte("kept"))
+}
+
+func TestNodeKeepsNoRemovedFolder(t *testing.T) {
+	r := start(t)
+	name := nodeName(t, cluster.Open(t, r.a.Path("f"), os.O_RDWR|os.O_CREATE))
+	expect.NoError(t, os.Mkdir(r.a.Path("d"), 0o755))
+	folder := cluster.Open(t, r.a.Path("d"), unix.O_PATH)
+	look := func() error { return unix.Fstatat(int(folder.Fd()), name, new(unix.Stat_t), 0) }
+	expect.NoError(t, look())
+	expect.NoError(t, os.Remove(r.b.Path("d")))
+	cluster.Await(t, "the node to leave the folder", func() bool { return errors.Is(look(), syscall.ENOENT) })
+	expect.NoError(t, folder.Close())
+	cluster.Await(t, "the folder to be deleted", func() bool {
+		var status struct{ Inodes int }
+		expect.NoError(t, json.Unmarshal([]byte(r.Status("--json")), &status))
+		return status.Inodes == 2
+	})
+}
+
+func TestListsCountAlikeByEitherCarrier(t *testing.T) {
+	r := start(t)
+	addr := r.FreeAddr()
+	f := r.Mount("--metrics", addr).Path("f")
+	expectCalls := func(want int) {
+		t.Helper()
+		reply, err := http.Get("http://" + addr + "/metrics")
+		expect.NoError(t, err)
+		defer reply.Body.Close()
+		page, err := io.ReadAll(reply.Body)
+		expect.NoError(t, err)
+		expect.Text(t, string(page), fmt.Sprintf("pfs_mount_operation_duration_seconds_count{op=\"list\"} %d\n", want))
+	}
+	// Each of the two transfers is begun and then carried out, and the program ends with a probe.
+	expect.Equal(t, "the write", r.check(rake.args("write", f, 'x')...), rake.listed('x')+throughNode)
+	expectCalls(5)
+	expect.Equal(t, "a write with a limit on sizes", r.asUser("ulimit -f 100000 && exec 3<>"+f, rake.args("write", "3", 'y')), rake.listed('y'))
+	expectCalls(10)
 }
 
 func errorOf[T any](_ T, err error) error { return err }
