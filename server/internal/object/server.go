@@ -155,7 +155,7 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 	requests := &handler.Handler{
 		Server: s.id, Key: c.Key, Now: s.link.Now, ReportProgress: s.link.ReportProgress, ReportDisk: s.link.ReportDisk, Log: c.Log,
 		Views: s.views, Locks: locks, Store: s.store, Reserve: s.reserve, Peers: others, Repairs: s.replication,
-		Quotas: charge.New(s.link.Meta()),
+		Quotas: charge.New(charge.Through(s.link.Meta())),
 	}
 	requests.Route(s.rpc)
 	rpc.HandleRelay(s.rpc, c.Dial, s.views.Locate)

@@ -26,9 +26,19 @@ const (
 	minSweep = 256
 )
 
+// An Ask sends a request to the metadata server.
+type Ask func(context.Context, *wire.ChargeRequest) (*wire.ChargeReply, error)
+
+// Through returns the Ask that uses a pool.
+func Through(meta *rpc.Pool) Ask {
+	return func(ctx context.Context, req *wire.ChargeRequest) (*wire.ChargeReply, error) {
+		return rpc.Call(ctx, meta, wire.Charge, req)
+	}
+}
+
 // A Gate has the grants of one I/O server. It is safe for concurrent use.
 type Gate struct {
-	meta *rpc.Pool
+	meta Ask
 
 	// mu guards the table and the fields of its grants. It is never held while anything waits.
 	mu      sync.Mutex
@@ -53,7 +63,7 @@ type grant struct {
 }
 
 // New returns a gate that asks that metadata server.
-func New(meta *rpc.Pool) *Gate { return &Gate{meta: meta, grants: map[key]*grant{}, sweepAt: minSweep} }
+func New(meta Ask) *Gate { return &Gate{meta: meta, grants: map[key]*grant{}, sweepAt: minSweep} }
 
 // A Change is a metered request that has its range lock.
 type Change struct {
@@ -136,7 +146,7 @@ func (g *Gate) ask(ctx context.Context, held *grant, c Change, req *wire.ChargeR
 	sent := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	reply, err := rpc.Call(ctx, g.meta, wire.Charge, req)
+	reply, err := g.meta(ctx, req)
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
