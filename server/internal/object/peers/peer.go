@@ -37,10 +37,12 @@ type requestKind struct {
 	needed bool
 	// ordered means that it would do harm if it landed after later ones.
 	ordered bool
+	// source means that other copies may be changed to match its answer.
+	source bool
 }
 
 var (
-	peerLook    = requestKind{timeout: peerTimeout}
+	peerLook    = requestKind{timeout: peerTimeout, source: true}
 	peerListing = requestKind{timeout: syncTimeout}
 	peerSync    = requestKind{timeout: syncTimeout, needed: true}
 	peerWrite   = requestKind{timeout: peerTimeout, needed: true, ordered: true}
@@ -58,6 +60,8 @@ type Peer struct {
 	group  uint32
 	// primarySince says since when this server has been the primary.
 	primarySince uint64
+	// unclean is set for a member that has lost power.
+	unclean bool
 }
 
 // now returns the peer in the current view, and the access for a request to it.
@@ -118,6 +122,10 @@ func (p Peer) persist(ctx context.Context, kind requestKind, send sender) error 
 		now, access, err := p.now()
 		if err != nil {
 			return err
+		}
+		if now.unclean && kind.source {
+			// A repair that began under an older map would take its bytes for a member's.
+			return wire.Failf(wire.CodeUnavailable, "it has lost power")
 		}
 		err = now.attempt(ctx, kind, access, send)
 		switch code := wire.CodeOf(err); {

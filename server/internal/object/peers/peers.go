@@ -42,7 +42,7 @@ type translation struct {
 }
 
 func (c *Client) peer(g *clusterview.Group, p clusterview.Peer) Peer {
-	return Peer{p, c, g.Id, g.PrimarySince}
+	return Peer{p, c, g.Id, g.PrimarySince, slices.Contains(g.Shaken, p.ID)}
 }
 
 // Each calls do for all peers of a group at once, and leaves out those that are dropped.

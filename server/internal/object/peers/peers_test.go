@@ -62,3 +62,17 @@ func TestChangeGoesOnWithoutADroppedPeerButNotAfterAFailover(t *testing.T) {
 		}
 	}
 }
+
+func TestMemberThatLosesPowerTakesWritesButIsNoSource(t *testing.T) {
+	client := &Client{Views: leading(t, 1, 2)}
+	g := client.Views.Current().Groups[1]
+	unclean := &wire.Group{Id: 1, Epoch: 2, Members: []uint32{1, 2}, Shaken: []uint32{2}}
+	client.Views.Install(1, &wire.ClusterMap{Version: 2, Groups: []*wire.Group{unclean}}, nil)
+	p := client.peer(g, g.Peers[0])
+	if err := p.call(t.Context(), peerWrite, answers(nil)); err != nil {
+		t.Errorf("a write gives %v", err)
+	}
+	if err := p.call(t.Context(), peerLook, answers(nil)); wire.CodeOf(err) != wire.CodeUnavailable {
+		t.Errorf("a read gives %v, want to be told to try again", err)
+	}
+}
