@@ -98,6 +98,7 @@ linters:
             - github.com/pfs/pfs/internal/engine/monitor
             - github.com/pfs/pfs/internal/engine/topology
             - github.com/pfs/pfs/internal/engine/data
+            - github.com/pfs/pfs/internal/engine/verifier
           deny:
             - pkg: github.com/pfs/pfs/internal/engine
         engine-data:

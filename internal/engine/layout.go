@@ -9,6 +9,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/layouts"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/verifier"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -98,14 +99,19 @@ func (f sourceFile) Reservations() *objects.Reservations {
 }
 
 func (f sourceFile) OpenDonor(ctx context.Context, ino uint64) (layouts.Donor, error) {
+	losses, err := f.e.objects.WatchLosses(ctx)
+	if err != nil {
+		return nil, err
+	}
 	donor, err := f.e.Open(ctx, ino, syscall.O_RDWR)
-	return donorFile{donor, f.File}, err
+	return donorFile{donor, f.File, losses}, err
 }
 
 // donorFile is a File as a [layouts.Donor].
 type donorFile struct {
 	*File
 	source *File
+	losses objects.LossWatch
 }
 
 func (d donorFile) CheckSize(ctx context.Context, size int64) error {
@@ -126,6 +132,16 @@ func (d donorFile) Extend(ctx context.Context, size int64) error {
 
 func (d donorFile) Reserve(ctx context.Context, off, length int64) error {
 	return d.Allocate(ctx, Space{Offset: off, Length: length, Reserve: true}, 0)
+}
+
+func (d donorFile) Sync(ctx context.Context) error {
+	err := d.File.Sync(ctx)
+	d.e.mon.Lock()
+	defer d.e.mon.Unlock()
+	if err == nil && d.losses.Lost(d.n.lease.Meta().Groups) {
+		return verifier.ErrLost
+	}
+	return err
 }
 
 func (d donorFile) Swap(ctx context.Context, copied data.ChangeID) error {

@@ -21,7 +21,7 @@ type link struct {
 // A route leads to a group's primary.
 type route struct {
 	link
-	epoch uint64
+	epoch, losses uint64
 	// salvaging is set while the server is getting ready to take the group over.
 	salvaging bool
 	// members has the servers with a current copy.
@@ -83,7 +83,7 @@ func (r *routes) next(m *wire.ClusterMap, connect func(*wire.Server) *reach.Path
 	}
 	for _, g := range m.Groups {
 		if l, ok := next.links[leader(g)]; ok {
-			next.groups[g.Id] = route{link: l, epoch: g.Epoch, salvaging: g.Salvager != 0, members: g.Members}
+			next.groups[g.Id] = route{link: l, epoch: g.Epoch, losses: g.Losses, salvaging: g.Salvager != 0, members: g.Members}
 		}
 	}
 	return next

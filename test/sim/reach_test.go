@@ -41,27 +41,29 @@ type scene struct {
 // inScene runs a test with a firewall that drops packets, and with one that refuses connections.
 func inScene(t *testing.T, copies int, test func(*scene)) {
 	for _, refuses := range []bool{false, true} {
-		t.Run(fmt.Sprint("refuses=", refuses), func(t *testing.T) {
-			dir := t.TempDir()
-			synctest.Test(t, func(t *testing.T) {
-				s := &scene{world: newWorld(t, 1, dir), refuses: refuses, data: gen.Bytes(1, sceneSize)}
-				s.startServers()
-				defer func() {
-					s.mu.Lock()
-					s.end()
-				}()
-				s.victim, s.far = s.dial("victim"), s.dial("far")
-				defer s.victim.Close()
-				defer s.far.Close()
-				l := layout.Layout{Servers: []layout.ServerID{1}, Copies: copies}
-				attr, err := s.victim.Create(s.ctx, inRoot("f"), engine.Spec{Mode: syscall.S_IFREG | 0o644, Layout: &l})
-				expect.NoError(t, err)
-				s.ino = attr.Ino
-				expect.NoError(t, s.store(s.victim, s.data))
-				test(s)
-			})
-		})
+		t.Run(fmt.Sprint("refuses=", refuses), func(t *testing.T) { playScene(t, copies, refuses, test) })
 	}
+}
+
+func playScene(t *testing.T, copies int, refuses bool, test func(*scene)) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		s := &scene{world: newWorld(t, 1, dir), refuses: refuses, data: gen.Bytes(1, sceneSize)}
+		s.startServers()
+		defer func() {
+			s.mu.Lock()
+			s.end()
+		}()
+		s.victim, s.far = s.dial("victim"), s.dial("far")
+		defer s.victim.Close()
+		defer s.far.Close()
+		l := layout.Layout{Servers: []layout.ServerID{1}, Copies: copies}
+		attr, err := s.victim.Create(s.ctx, inRoot("f"), engine.Spec{Mode: syscall.S_IFREG | 0o644, Layout: &l})
+		expect.NoError(t, err)
+		s.ino = attr.Ino
+		expect.NoError(t, s.store(s.victim, s.data))
+		test(s)
+	})
 }
 
 func (s *scene) startServers() {

@@ -35,6 +35,7 @@ type Donor interface {
 	WriteAt(ctx context.Context, p []byte, off int64) error
 	Extend(ctx context.Context, size int64) error
 	Reserve(ctx context.Context, off, length int64) error
+	// Sync fails with [verifier.ErrLost] if a power cut may have harmed the copy, holes included.
 	Sync(context.Context) error
 	// Swap exchanges the contents of the two files. It fails with ErrKeepsChanging if the Source is no longer as copied.
 	Swap(ctx context.Context, copied data.ChangeID) error

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/topology"
+	"github.com/pfs/pfs/internal/engine/verifier"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
@@ -26,7 +27,7 @@ func (m *Manager) Migrate(ctx context.Context, dir, ino uint64, l layout.Layout)
 	}
 	defer source.Close(ctx)
 	for range migrateAttempts {
-		if moved, err = m.migrate(ctx, source, dir, l); !errors.Is(err, ErrKeepsChanging) {
+		if moved, err = m.migrate(ctx, source, dir, l); !errors.Is(err, ErrKeepsChanging) && !errors.Is(err, verifier.ErrLost) {
 			break
 		}
 	}
