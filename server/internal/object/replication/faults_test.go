@@ -3,6 +3,10 @@ package replication
 import (
 	"math"
 	"testing"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/quarantine"
@@ -183,4 +187,19 @@ func TestRepairTakesNothingFromAnUncleanMember(t *testing.T) {
 	}
 	r.own.want(1, "a.")
 	r.own.want(2, "!")
+}
+
+func TestHealingThatKeepsBeingPutOffIsLogged(t *testing.T) {
+	r := newRig(t)
+	r.own.fill(1, 'a', 0, block)
+	r.live(1, block, 0)
+	r.start(true)
+	core, logs := observer.New(zap.WarnLevel)
+	r.healer.Log, r.peer.patches = zap.New(core), 0
+	for _, want := range []int{0, 1, 1} {
+		if done := r.healer.pass(t.Context(), r.healer.View()); done || logs.Len() != want {
+			t.Fatalf("done is %t, with the warnings %v, want %d", done, logs.All(), want)
+		}
+		r.healer.putOff[1] = time.Now().Add(-2 * stuckAfter)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,6 +18,9 @@ import (
 // healWidth is how many objects are worked on at once.
 const healWidth = 8
 
+// stuckAfter is how long a group's healing may keep being put off before that is logged.
+const stuckAfter = 30 * time.Second
+
 // healer keeps the copies of the groups that this server leads equal.
 type healer struct {
 	*base
@@ -24,6 +28,8 @@ type healer struct {
 	// compared has the term as primary in which each group was last gone through.
 	// A primary that died may have left its last writes on some copies only.
 	compared map[uint32]uint64
+	// putOff says since when the groups that the last pass had to put off have been.
+	putOff   map[uint32]time.Time
 	progress atomic.Pointer[progress]
 
 	// mu guards suspects, which has the groups whose copies may differ.
@@ -61,6 +67,7 @@ func (h *healer) report() []*wire.Progress {
 }
 
 func (h *healer) pass(ctx context.Context, view *View) (done bool) {
+	putOff := map[uint32]time.Time{}
 	done = true
 	for _, id := range slices.Sorted(maps.Keys(view.Leading)) {
 		// Healing the others may have taken long.
@@ -73,7 +80,14 @@ func (h *healer) pass(ctx context.Context, view *View) (done bool) {
 			delete(h.compared, id)
 			done = false
 		}
+		if transient(err) {
+			putOff[id] = cmp.Or(h.putOff[id], time.Now())
+			if time.Since(putOff[id]) > stuckAfter {
+				h.warn(ctx, id, err)
+			}
+		}
 	}
+	h.putOff = putOff
 	return done
 }
 

@@ -145,7 +145,13 @@ func (b *base) note(ctx context.Context, group uint32, err error) {
 	if err == nil && b.failing.End(group) {
 		b.Log.Info("a group's copies are up to date again", zap.Uint32("group", group))
 	}
-	if err != nil && !transient(err) && ctx.Err() == nil && b.failing.Begin(group) {
+	if err != nil && !transient(err) {
+		b.warn(ctx, group, err)
+	}
+}
+
+func (b *base) warn(ctx context.Context, group uint32, err error) {
+	if ctx.Err() == nil && b.failing.Begin(group) {
 		b.Log.Warn("could not bring a group's copies up to date", zap.Uint32("group", group), zap.Error(err))
 	}
 }
