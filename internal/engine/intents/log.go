@@ -59,6 +59,8 @@ type Entry struct {
 	held          bool
 	durable, lost bool
 	waiters       int
+	// news wakes those when the entry leaves the log, or when one of them should send.
+	news monitor.Signal
 }
 
 func (e *Entry) left() bool { return e.durable || e.lost }
@@ -94,7 +96,6 @@ type Log struct {
 	pause   pause
 
 	sending, pushing bool
-	progress         monitor.Signal
 }
 
 // NewLog returns an empty log.
@@ -161,7 +162,7 @@ func (l *Log) Hold(e *Entry) (release func()) {
 	e.held = true
 	return func() {
 		e.held = false
-		l.progress.Fire()
+		l.wakeSender()
 	}
 }
 
@@ -223,6 +224,7 @@ func (l *Log) AwaitName(ctx context.Context, dir uint64, entry string, deadline 
 func (l *Log) settle(count int) {
 	for _, e := range l.queue[:count] {
 		e.durable, l.bytes, l.waiters = true, l.bytes-e.bytes, l.waiters-e.waiters
+		e.news.Fire()
 		for _, ino := range e.inos {
 			l.release(e, ino)
 		}
@@ -254,6 +256,7 @@ func (l *Log) Lose() {
 	}
 	for _, e := range l.queue {
 		e.lost = true
+		e.news.Fire()
 		if e.intent.GetCreate() != nil || e.intent.GetCommit() != nil {
 			l.cache.LoseContent(e.inos[0])
 		}
@@ -264,5 +267,4 @@ func (l *Log) Lose() {
 	clear(l.names)
 	l.queue, l.applied, l.bytes, l.waitingSince, l.sending = nil, 0, 0, time.Time{}, false
 	l.Numbers, l.Placements, l.waiters, l.pause = Numbers{}, Placements{}, 0, pause{}
-	l.progress.Fire()
 }

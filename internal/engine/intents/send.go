@@ -20,22 +20,34 @@ func (l *Log) awaitExit(ctx context.Context, e *Entry, deadline time.Time) (err 
 		switch {
 		case err != nil:
 			e.waiters, l.waiters = e.waiters-1, l.waiters-1
+			l.wakeSender() // this caller may have been the one to send
 			return err
-		case !l.sending && !l.queue[0].held:
+		case l.maySend():
 			if rest := l.pause.rest(l.waiters); rest <= 0 {
 				err = l.send(ctx, deadline)
-			} else if err = l.mon.WaitFor(ctx, &l.progress, rest); errors.Is(err, monitor.ErrTimeout) {
+			} else if err = l.mon.WaitFor(ctx, &e.news, rest); errors.Is(err, monitor.ErrTimeout) {
 				err = nil
 			}
 		case deadline.IsZero():
-			if err = l.mon.Wait(ctx, &l.progress); errors.Is(err, monitor.ErrTimeout) {
+			if err = l.mon.Wait(ctx, &e.news); errors.Is(err, monitor.ErrTimeout) {
 				err = nil
 			}
 		default:
-			err = l.mon.WaitFor(ctx, &l.progress, time.Until(deadline))
+			err = l.mon.WaitFor(ctx, &e.news, time.Until(deadline))
 		}
 	}
 	return nil
+}
+
+func (l *Log) maySend() bool { return !l.sending && len(l.queue) > 0 && !l.queue[0].held }
+
+// wakeSender has the next message sent, if it may be and anyone waits for it. The other callers
+// sleep on, since waking them only to wait again would cost as much as their calls.
+func (l *Log) wakeSender() {
+	if !l.maySend() || l.waiters == 0 {
+		return
+	}
+	l.queue[slices.IndexFunc(l.queue, func(e *Entry) bool { return e.waiters > 0 })].news.Fire()
 }
 
 func (l *Log) worthSending() bool { return len(l.queue) >= sendIntents || l.bytes >= sendBytes }
@@ -75,7 +87,7 @@ func (l *Log) send(ctx context.Context, deadline time.Time) error {
 		return nil // Lose has emptied the log, and another session may be sending by now
 	}
 	l.sending = false
-	l.progress.Fire()
+	defer l.wakeSender()
 	if err != nil {
 		return err
 	}
