@@ -14,6 +14,8 @@ const (
 	// quietPeriod is how long another session's change keeps a folder from
 	// being cached, since more changes are likely.
 	quietPeriod = 100 * time.Millisecond
+	// quietLooks is how many looks at the folder end that period early. They have cost far more than a recall.
+	quietLooks = 32
 )
 
 // Busy reports whether the file was lately taken from a writer that had it open.
@@ -72,7 +74,7 @@ func (t *Table) Free(r *Request, ino uint64, now time.Time) wire.Lease {
 	switch {
 	case n.holders.DelegatedWhole():
 		return none // its holder may be counting on being alone
-	case n.holders.Written() || now.Sub(n.changedByOtherAt(r.Session)) < quietPeriod:
+	case n.holders.Written() || now.Sub(n.changedByOtherAt(r.Session)) < quietPeriod && n.uncached < quietLooks:
 		return hold
 	}
 	return read
@@ -118,7 +120,7 @@ func (t *Table) Change(r *Request, ino uint64, effect Effect, now time.Time) boo
 	if n.changedBy != r.Session {
 		n.changedBy, n.otherChangedAt = r.Session, n.changedAt
 	}
-	n.changedAt = now
+	n.changedAt, n.uncached = now, 0
 	if !ok {
 		r.changes = true
 		t.enqueue(r, ino)

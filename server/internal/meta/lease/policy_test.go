@@ -92,3 +92,24 @@ func TestLostWriterLeavesTheFileUnclean(t *testing.T) {
 		}
 	}
 }
+
+func TestManyLooksWithNoChangeEndTheQuietPeriod(t *testing.T) {
+	o := newObliging()
+	o.Grant(1, 1, read, false)
+	look := func() wire.Lease {
+		lease := o.Free(&Request{Session: 2}, 1, o.now)
+		o.Grant(1, 2, lease, false)
+		return lease
+	}
+	for _, looks := range []int{quietLooks - 1, quietLooks} {
+		o.Change(&Request{Session: 1}, 1, Effect{}, o.now)
+		for i := range looks {
+			if lease := look(); lease != hold {
+				t.Fatalf("look %d after a change got %v", i, lease)
+			}
+		}
+	}
+	if lease := look(); lease != read || o.recalls != 0 {
+		t.Errorf("the next look got %v, after %d recalls", lease, o.recalls)
+	}
+}

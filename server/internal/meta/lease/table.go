@@ -46,6 +46,8 @@ type inode struct {
 	queue   []*Request // by ticket
 	// clean is set while every writer since SetClean has reported all it wrote.
 	clean bool
+	// uncached counts the grants since the last change under which nothing could be cached, up to quietLooks.
+	uncached uint8
 	// When an open file was last taken from its writer: for any reason, and for
 	// another reader or writer.
 	takenAt, contendedAt time.Time
@@ -106,6 +108,9 @@ func (t *Table) Clean(ino uint64) bool { return t.peek(ino).clean }
 func (t *Table) Grant(ino, session uint64, lease wire.Lease, named bool) uint64 {
 	t.seq++
 	t.Restore(ino, session, lease, named, t.seq)
+	if n := t.inodes[ino]; lease == hold && n.uncached < quietLooks {
+		n.uncached++
+	}
 	return t.seq
 }
 
