@@ -8,7 +8,6 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
-	"github.com/pfs/pfs/fuse/internal/thread"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -44,7 +43,7 @@ func (fs *filesystem) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out 
 	fs.kernel.with(in.NodeId, func(n *kernelInode) { n.acl = false })
 	r := asking(&in.InHeader)
 	// The kernel asks in the same way for a stat and for the permissions of a folder on a path.
-	attr, err := fs.engine.Walker.GetAttr(ctx, in.NodeId, func() bool { return showsSystemCalls() && thread.OpensOrChangesName(in.Pid) })
+	attr, err := fs.engine.Walker.GetAttr(ctx, in.NodeId, func() bool { return showsSystemCalls() && fs.threads.OpensOrChangesName(in.Pid) })
 	if err == nil {
 		fillAttr(&out.Attr, attr)
 		out.SetTimeout(fs.kernel.attrs(r, attr))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
+	"github.com/pfs/pfs/fuse/internal/thread"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
 	"github.com/pfs/pfs/internal/settings/mountopt"
@@ -31,6 +32,7 @@ type filesystem struct {
 	folders handles[*openFolder]
 	owners  lockOwners
 	calls   callWatcher
+	threads thread.Calls
 
 	commands   *keyless.Relay
 	lists      *lists.Server

@@ -129,6 +129,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	m.close = sync.OnceValue(m.unmount)
 	go func() {
 		server.Serve()
+		inner.threads.Close()
 		flags.Close()
 		close(m.done)
 	}()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,31 +17,75 @@ const runningTries = 8
 // the number of a stat in a 32-bit program.
 var pathCalls = append([]int{unix.SYS_OPENAT, unix.SYS_OPENAT2, unix.SYS_MKDIRAT, unix.SYS_UNLINKAT, unix.SYS_RENAMEAT2}, olderPathCalls...)
 
-// OpensOrChangesName reports whether a thread is known to be waiting in a system call that opens a
-// file, or that makes or removes a name. It has the limits of [SecondArgument].
-func OpensOrChangesName(id uint32) bool {
+// Calls finds out which system calls threads are in. It keeps the files of the latest threads open,
+// since opening one costs five times as much as reading it, and each create in a shared folder
+// reads it twice. The zero value is ready, and safe for concurrent use.
+type Calls struct{ idle [64]atomic.Pointer[syscallFile] }
+
+// A syscallFile belongs to a thread and not to its id. Once the thread has ended, reads fail.
+type syscallFile struct {
+	thread uint32
+	fd     int
+}
+
+func openSyscallFile(id uint32) *syscallFile {
 	folder := folderOf(id)
 	if folder == "" {
-		return false
+		return nil
 	}
-	// This is on the way of each create in a shared folder, and os.ReadFile takes twice the calls.
 	fd, err := unix.Open(string(folder)+"/syscall", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return nil
 	}
-	defer unix.Close(fd)
+	return &syscallFile{id, fd}
+}
+
+// read returns "" if it fails, or if f is nil.
+func (f *syscallFile) read() string {
 	var buf [256]byte
-	for range runningTries {
-		n, err := unix.Pread(fd, buf[:], 0)
+	for try := 0; f != nil && try < runningTries; try++ {
+		n, err := unix.Pread(f.fd, buf[:], 0)
 		if err != nil {
-			return false
+			break
 		}
 		if text := string(buf[:n]); !strings.HasPrefix(text, "running") {
-			return isPathCall(text)
+			return text
 		}
 		runtime.Gosched()
 	}
-	return false
+	return ""
+}
+
+func (f *syscallFile) close() {
+	if f != nil {
+		unix.Close(f.fd)
+	}
+}
+
+// OpensOrChangesName reports whether a thread is known to be waiting in a system call that opens a
+// file, or that makes or removes a name. It has the limits of [SecondArgument].
+func (c *Calls) OpensOrChangesName(id uint32) bool { return isPathCall(c.read(id)) }
+
+func (c *Calls) read(id uint32) (text string) {
+	slot := &c.idle[id%uint32(len(c.idle))]
+	f := slot.Swap(nil)
+	if f != nil && f.thread == id {
+		text = f.read()
+	}
+	if text == "" {
+		f.close()
+		f = openSyscallFile(id)
+		text = f.read()
+	}
+	slot.Swap(f).close()
+	return text
+}
+
+// Close closes the files that no call is using.
+func (c *Calls) Close() {
+	for i := range c.idle {
+		c.idle[i].Swap(nil).close()
+	}
 }
 
 // isPathCall takes the number of a system call, its arguments, and the pointers to the stack and

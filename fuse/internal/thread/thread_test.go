@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -75,4 +76,38 @@ func TestOnlyCallsOnPathsCountAsSuch(t *testing.T) {
 			t.Errorf("%q gave %v", text, got)
 		}
 	}
+}
+
+func TestAKeptFileNeverSpeaksForAnotherThread(t *testing.T) {
+	var calls Calls
+	defer calls.Close()
+	fifo := filepath.Join(t.TempDir(), "fifo")
+	expect.NoError(t, unix.Mkfifo(fifo, 0o600))
+	start := func(program string, args ...string) (id uint32, stop func()) {
+		cmd := exec.Command(testenv.Program(t, program), args...)
+		expect.NoError(t, cmd.Start())
+		stop = func() { _, _ = cmd.Process.Kill(), cmd.Wait() } // they fail if it has been called before
+		t.Cleanup(stop)
+		return uint32(cmd.Process.Pid), stop
+	}
+	opener, stopOpener := start("cat", fifo)
+	ended, stopEnded := start("sleep", "1000")
+	stale := openSyscallFile(ended)
+	stopEnded()
+	if _, err := os.ReadFile(string(folderOf(opener)) + "/syscall"); err != nil {
+		t.Skipf("this process may not trace its children: %v", err)
+	}
+	for began := time.Now(); Inspect(opener, time.Now()) != Idle || !calls.OpensOrChangesName(opener); time.Sleep(time.Millisecond) {
+		if time.Since(began) > time.Minute {
+			t.Fatal("cat was never seen to open the FIFO")
+		}
+	}
+	stale.thread = opener // as if the id had been given out again
+	calls.idle[opener%uint32(len(calls.idle))].Swap(stale).close()
+	expect.Equal(t, "whether the heir of an id opens a file", calls.OpensOrChangesName(opener), true)
+	const neverAnID = 1 << 30
+	expect.Equal(t, "whether another thread of that slot does", calls.OpensOrChangesName(neverAnID+opener), false)
+	calls.OpensOrChangesName(opener)
+	stopOpener()
+	expect.Equal(t, "whether a thread that has ended does", calls.OpensOrChangesName(opener), false)
 }
