@@ -39,9 +39,15 @@ type Span struct {
 	Synced uint64
 }
 
-// Record encodes changes, which must have no key twice. A nil value deletes its key.
+// Record encodes changes, which must have no key twice. A nil value deletes its key. It goes
+// through them twice.
 func (s Span) Record(changes func(yield func(key string, value []byte) bool)) []byte {
-	b := make([]byte, recordHeaderSize, 4<<10)
+	// A record of megabytes that grew step by step would be copied several times.
+	size := recordHeaderSize + sumSize
+	for key, value := range changes {
+		size += 2*binary.MaxVarintLen32 + len(key) + len(value)
+	}
+	b := make([]byte, recordHeaderSize, size)
 	for key, value := range changes {
 		b = binary.AppendUvarint(b, uint64(len(key)))
 		if value == nil {

@@ -245,22 +245,31 @@ func (r *Recorder) record(from backup.Position, synced uint64) (record []byte, t
 	} else if !ok {
 		return nil, from, errFellBehind
 	}
-	// Only a key's last value is sent, which saves most of what a busy folder writes.
+	latest := latestWrites(batches)
 	return backup.Span{From: from, To: to, Synced: synced}.Record(func(yield func(string, []byte) bool) {
-		writes := 0
-		for _, b := range batches {
-			writes += len(b.writes)
-		}
-		seen := make(map[string]struct{}, writes)
-		for _, b := range slices.Backward(batches) {
-			for _, w := range slices.Backward(b.writes) {
-				if _, later := seen[w.Key]; !later && !yield(w.Key, w.Value) {
-					return
-				}
-				seen[w.Key] = struct{}{}
+		for _, w := range latest {
+			if !yield(w.Key, w.Value) {
+				return
 			}
 		}
 	}), to, nil
+}
+
+// latestWrites returns the last write of each key, which leaves out most of what a busy folder writes.
+func latestWrites(batches []batch) []*store.Write {
+	writes := 0
+	for _, b := range batches {
+		writes += len(b.writes)
+	}
+	latest, seen := make([]*store.Write, 0, writes), make(map[string]struct{}, writes)
+	for _, b := range slices.Backward(batches) {
+		for i, w := range slices.Backward(b.writes) {
+			if _, later := seen[w.Key]; !later {
+				latest, seen[w.Key] = append(latest, &b.writes[i]), struct{}{}
+			}
+		}
+	}
+	return latest
 }
 
 // snapshot visits the namespace as it is at one moment, and returns the position of
