@@ -21,6 +21,7 @@ type index struct {
 	led           map[uint32][]uint32
 
 	domains *domains
+	chosen  *choice // may be nil
 }
 
 // A home is what the groups that can stand in for each other have in common.

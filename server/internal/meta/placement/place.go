@@ -23,16 +23,16 @@ func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.
 	if slices.ContainsFunc(wanted.Servers, func(id layout.ServerID) bool { return !slices.Contains(all, c.servers[uint32(id)]) }) {
 		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
 	}
-	servers, resolved, err := c.picker().chooseServers(wanted, now)
+	chosen, err := c.choose(wanted, now)
 	if err != nil {
 		return nil, nil, wire.Errorf(syscall.ERANGE, "%v", err)
 	}
-	placed := wire.FromLayout(resolved)
+	servers, placed := chosen.servers, wire.FromLayout(chosen.resolved)
 	at := home{copies: placed.Copies}
 	if placed.MinCopies > 1 {
 		at.minCopies = placed.MinCopies
 	}
-	groups, count := make([]uint32, resolved.StripeCount), uint64(len(servers))
+	groups, count := make([]uint32, chosen.resolved.StripeCount), uint64(len(servers))
 	for i := range groups {
 		if at.server = servers[(ino+uint64(i))%count].Id; len(placed.Servers) > 0 {
 			at.server = placed.Servers[i]
