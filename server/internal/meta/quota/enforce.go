@@ -80,6 +80,9 @@ func (e *Enforcer) CheckGrowth(tx *txn.Tx, n *wire.Inode, bytes int64) error {
 
 // CheckNew checks that a user and a group may have one more inode in a folder.
 func (e *Enforcer) CheckNew(tx *txn.Tx, dir *wire.Inode, uid, gid uint32) error {
+	if dir.Tree == 0 && !e.ledger.limitsOwners() {
+		return nil
+	}
 	return e.checkAll(tx, inodes.Usage{UID: uid, GID: gid, Tree: dir.Tree}, Totals{Files: 1})
 }
 
