@@ -98,3 +98,10 @@ func (f file) close() {
 		f.t.Fatalf("close %s: %w", f.path, err)
 	}
 }
+
+// syncFolder makes a filesystem pay for the changes of names that it has put off.
+func (t *trial) syncFolder(path string) {
+	dir := t.open(path, syscall.O_RDONLY|syscall.O_DIRECTORY)
+	defer dir.close()
+	dir.sync()
+}

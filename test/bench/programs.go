@@ -118,13 +118,10 @@ type inputs struct {
 
 func (c *contestant) runPrograms(t *trial, in inputs) {
 	d := newFolder(t, c.mount(t))
-	// The sync makes a filesystem pay for the changes that it has put off.
 	timed := func(name string, args ...string) {
 		seconds := 1 / rate(func() float64 {
 			t.run(args...)
-			dir, err := os.Open(d[0])
-			t.check(err)
-			t.check(errors.Join(dir.Sync(), dir.Close()))
+			t.syncFolder(d[0])
 			return 1
 		})
 		c.seconds.add(name, seconds)

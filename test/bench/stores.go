@@ -6,6 +6,8 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/testenv/pgtest"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // storeLoads are the ways in which storesSection creates files. In a folder from before its
@@ -13,8 +15,14 @@ import (
 var storeLoads = []struct {
 	name      string
 	writers   int
+	durable   layout.Durability
 	oldFolder bool
-}{{"1 writer", 1, false}, {"8 writers", 8, false}, {"8 writers, in folders from before a restart", 8, true}}
+}{
+	{"1 writer", 1, layout.DurableAtClose, false},
+	{"8 writers", 8, layout.DurableAtClose, false},
+	{"8 writers, with --durable fsync", 8, layout.DurableAtSync, false},
+	{"8 writers, in folders from before a restart", 8, layout.DurableAtClose, true},
+}
 
 // storesSection creates empty files through a mount, with the metadata in each store in turn. The
 // database has a synchronous standby, and both sync their disks.
@@ -49,6 +57,9 @@ func storeRound(s watchedSite, store string, figures *samples) {
 		}
 		for w := range load.writers {
 			t.check(os.Mkdir(dir(w), 0o755))
+			t.call("set the layout of", dir(w), func() error {
+				return syscall.Setxattr(dir(w), wire.XattrLayout, []byte(layout.Layout{Durable: load.durable}.String()), 0)
+			})
 			create(w, -1)
 		}
 		if load.oldFolder {
@@ -56,7 +67,10 @@ func storeRound(s watchedSite, store string, figures *samples) {
 			create(0, -2) // which waits for the end of the grace period
 		}
 		s.measure(figures, load.name+", "+store, func() float64 {
-			return sum(t.together(load.writers, func(w int) int { return t.repeat(10000, func(file int) { create(w, file) }) }))
+			return sum(t.together(load.writers, func(w int) int {
+				defer t.syncFolder(dir(w))
+				return t.repeat(10000, func(file int) { create(w, file) })
+			}))
 		})
 	}
 }
