@@ -1,6 +1,8 @@
 /* The calls that move data. Each chooses, window by window, between a list and plain calls. */
 #define _GNU_SOURCE
 #define _FILE_OFFSET_BITS 64
+#include "transfer.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -12,6 +14,7 @@
 /* A call has all the memory that one call of the library needs, however long its pattern is. */
 struct call {
 	struct pfs_channel channel;
+	bool direct;
 	/* Two windows take turns at the runs, and each may have max_runs. */
 	size_t max_runs;
 	struct pfs_run runs[];
@@ -39,24 +42,29 @@ static bool passes_size_limit(enum pfs_direction direction, const struct pfs_win
 	       (rlim_t)window->file_end > limit.rlim_cur;
 }
 
-/* read_ahead keeps the servers busy with the next window while this one is being fetched. */
-static void read_ahead(struct pfs_channel *channel, struct pfs_window *window,
-		       struct pfs_window *next)
+static bool wants_list(const struct call *call, const struct pfs_window *window)
 {
-	if (!pfs_window_is_scattered(window) || !pfs_window_is_scattered(next))
-		return;
-	pfs_channel_read_ahead(channel, window);
-	/* A window that has to wait for memory must not wait for that of the next. */
-	if (window->token != 0)
-		pfs_channel_read_ahead(channel, next);
+	return window->bytes > 0 && window->bytes <= PFS_MAX_BYTES &&
+	       (call->direct || pfs_window_is_scattered(window));
 }
 
-static ssize_t move_window(struct pfs_channel *channel, const struct pfs_window *window)
+/* read_ahead keeps the servers busy with the next window while this one is being fetched. */
+static void read_ahead(struct call *call, struct pfs_window *window, struct pfs_window *next)
 {
-	const struct pfs_carrier *c = &channel->carrier;
+	if (!wants_list(call, window) || !wants_list(call, next))
+		return;
+	pfs_channel_read_ahead(&call->channel, window);
+	/* A window that has to wait for memory must not wait for that of the next. */
+	if (window->token != 0)
+		pfs_channel_read_ahead(&call->channel, next);
+}
+
+static ssize_t move_window(struct call *call, const struct pfs_window *window)
+{
+	const struct pfs_carrier *c = &call->channel.carrier;
 	ssize_t n = PFS_DECLINED;
-	if (pfs_window_is_scattered(window) && !passes_size_limit(c->direction, window))
-		n = pfs_channel_move(channel, window);
+	if (wants_list(call, window) && !passes_size_limit(c->direction, window))
+		n = pfs_channel_move(&call->channel, window);
 	return n == PFS_DECLINED ? pfs_plain_move(c->file, c->direction, window->slice) : n;
 }
 
@@ -69,8 +77,8 @@ static ssize_t move_windows(struct call *call, const struct pfs_pattern *pattern
 		struct pfs_window next =
 			pfs_window_cut(pattern, window.slice.end, call->runs + spare);
 		if (call->channel.carrier.direction == PFS_READ)
-			read_ahead(&call->channel, &window, &next);
-		ssize_t n = move_window(&call->channel, &window);
+			read_ahead(call, &window, &next);
+		ssize_t n = move_window(call, &window);
 		if (n < 0)
 			return -1;
 		total += n;
@@ -80,7 +88,7 @@ static ssize_t move_windows(struct call *call, const struct pfs_pattern *pattern
 }
 
 static ssize_t move(int fd, enum pfs_direction direction, const struct pfs_pattern *pattern,
-		    int refusal)
+		    int refusal, bool direct)
 {
 	int error = check_access(fd, direction);
 	if (error != 0 || refusal != 0) {
@@ -89,11 +97,12 @@ static ssize_t move(int fd, enum pfs_direction direction, const struct pfs_patte
 	}
 	size_t max_runs = pattern->count < PFS_MAX_RUNS ? pattern->count : PFS_MAX_RUNS;
 	struct call *call = NULL;
-	if (pattern->count > 2 && pfs_is_regular(fd))
+	if ((direct || pattern->count > 2) && pfs_is_regular(fd))
 		call = malloc(sizeof *call + 2 * max_runs * sizeof *call->runs);
 	struct pfs_slice all = {pattern, 0, pattern->count};
 	if (!call)
 		return pfs_plain_move(fd, direction, all);
+	call->direct = direct;
 	call->max_runs = max_runs;
 	call->channel.carrier = pfs_carrier_of(fd, direction);
 	call->channel.absent = false;
@@ -108,23 +117,30 @@ static ssize_t move(int fd, enum pfs_direction direction, const struct pfs_patte
 ssize_t pfs_read_list(int fd, const struct pfs_segment *segments, size_t count)
 {
 	struct pfs_pattern pattern;
-	return move(fd, PFS_READ, &pattern, pfs_pattern_of_list(&pattern, segments, count));
+	return move(fd, PFS_READ, &pattern, pfs_pattern_of_list(&pattern, segments, count), false);
 }
 
 ssize_t pfs_write_list(int fd, const struct pfs_segment *segments, size_t count)
 {
 	struct pfs_pattern pattern;
-	return move(fd, PFS_WRITE, &pattern, pfs_pattern_of_list(&pattern, segments, count));
+	return move(fd, PFS_WRITE, &pattern, pfs_pattern_of_list(&pattern, segments, count), false);
+}
+
+ssize_t pfs_move_direct(int fd, enum pfs_direction direction, const struct pfs_segment *segments,
+			size_t count)
+{
+	struct pfs_pattern pattern;
+	return move(fd, direction, &pattern, pfs_pattern_of_list(&pattern, segments, count), true);
 }
 
 ssize_t pfs_read_strided(int fd, const struct pfs_strided *pattern)
 {
 	struct pfs_pattern checked;
-	return move(fd, PFS_READ, &checked, pfs_pattern_of_strided(&checked, pattern));
+	return move(fd, PFS_READ, &checked, pfs_pattern_of_strided(&checked, pattern), false);
 }
 
 ssize_t pfs_write_strided(int fd, const struct pfs_strided *pattern)
 {
 	struct pfs_pattern checked;
-	return move(fd, PFS_WRITE, &checked, pfs_pattern_of_strided(&checked, pattern));
+	return move(fd, PFS_WRITE, &checked, pfs_pattern_of_strided(&checked, pattern), false);
 }

@@ -64,6 +64,5 @@ bool pfs_window_is_scattered(const struct pfs_window *window)
 	 * as two such requests, and one more for each 256 KiB that it has to pack.
 	 */
 	size_t requests = window->piece_count + (window->slice.end - window->slice.first) / 256;
-	return window->bytes > 0 && window->bytes <= PFS_MAX_BYTES &&
-	       requests > 2 + window->bytes / (256 << 10);
+	return requests > 2 + window->bytes / (256 << 10);
 }
