@@ -17,7 +17,7 @@ CFLAGS ?= -O2 -g
 
 LIBPFS = ../libpfs
 FS = fs.c hints.c common.c choose.c
-FBTL = fbtl.c calls.c collective.c list.c worker.c common.c choose.c
+FBTL = fbtl.c calls.c collective.c exchange.c round.c list.c worker.c common.c choose.c
 
 MPI_INCLUDES := $(shell $(MPICC) --showme:incdirs 2>/dev/null)
 MPI_LIBS = $(shell $(MPICC) --showme:link)

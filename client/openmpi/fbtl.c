@@ -22,7 +22,10 @@ static ssize_t move(ompio_file_t *fh, bool writes)
 	int error = ENOMEM;
 	size_t moved = 0;
 	if (list) {
-		move_list_now(file, list);
+		if (list->call && list->call->together)
+			move_list_together(list);
+		else
+			move_list_now(file, list);
 		error = list->error;
 		moved = list->moved;
 		free(list);
@@ -110,6 +113,7 @@ static int module_finalize(ompio_file_t *fh)
 	struct file *file = file_of(fh);
 	worker_destroy(&file->worker);
 	pthread_mutex_destroy(&file->locking);
+	free(file->image);
 	free(file);
 	fh->f_fbtl = NULL;
 	return OMPI_SUCCESS;
@@ -121,7 +125,7 @@ static int module_init(ompio_file_t *fh)
 	struct file *file = malloc(sizeof *file);
 	if (!file)
 		return OMPI_ERR_OUT_OF_RESOURCE;
-	*file = (struct file){.module = *fh->f_fbtl, .fh = fh};
+	*file = (struct file){.module = *fh->f_fbtl, .fh = fh, .large_end = INT64_MAX};
 	file->module.fbtl_module_finalize = module_finalize;
 	pthread_mutex_init(&file->locking, NULL);
 	worker_init(&file->worker);

@@ -36,6 +36,10 @@ struct file {
 	/* locking is held with the range lock, which a rank's threads would otherwise share. */
 	pthread_mutex_t locking;
 	struct worker worker;
+	/* large_end is where the last large list ended, or INT64_MAX before the first. */
+	_Atomic int64_t large_end;
+	/* image holds an aggregator's domain. It is kept, since fresh memory is slow. */
+	char *image;
 };
 
 static inline struct file *file_of(const ompio_file_t *fh)
@@ -51,20 +55,26 @@ static inline struct file *find_file(MPI_File handle)
 /* A call is a blocking MPI call. */
 struct call {
 	struct file *file;
-	/* bytes is what the rank moves by itself, or 0 if the ranks work together. */
+	/* bytes is what the rank moves, or 0 if each cycle may have a lock of its own. */
 	size_t bytes;
+	/* together is set if all ranks are in the call, and aggregators may move its lists. */
+	bool together;
 	bool locked;
 	/* queued is set once the worker has been given one of its lists. */
 	bool queued;
 	/* error is the first errno of its lists. The later ones are not moved. */
 	_Atomic int error;
-	_Atomic bool met_end;
 };
 
-/* A list is the pieces of one cycle. */
+/* Large pieces are worth a list from this many bytes on, if the mount's caches are of no use. */
+enum { DIRECT_SIZE = 1 << 20 };
+
+/* A list is the pieces of one cycle, or of an aggregator's domain. */
 struct list {
-	int fd;
+	struct file *file;
 	bool writes;
+	/* direct keeps even large pieces out of the mount's caches. */
+	bool direct;
 	/* call is NULL for a nonblocking call. */
 	struct call *call;
 	size_t bytes;
@@ -101,10 +111,28 @@ struct call *current_call(const struct file *file);
 /* wrap_collective puts the module around a file's collective calls. */
 void wrap_collective(io_calls *calls);
 
+/* exchange.c */
+
+/*
+ * move_list_together is move_list for a call that is together. Ranks differ in their number of
+ * cycles, so each must then call help_others, which returns once no rank has a list left.
+ */
+void move_list_together(struct list *list);
+void help_others(struct call *call, bool writes);
+
 /* list.c */
 
-/* new_list copies f_io_array. It returns NULL if memory is short. */
-struct list *new_list(const struct file *file, bool writes);
+/* empty_list has room for count segments. It and the next two return NULL if memory is short. */
+struct list *empty_list(struct file *file, bool writes, size_t count);
+
+/* new_list copies f_io_array. */
+struct list *new_list(struct file *file, bool writes);
+
+/* cut_list returns a copy in which no piece is empty, or lies in more than one unit of the file. */
+struct list *cut_list(const struct list *list);
+
+/* unit_of returns the size of those units. They line up with stripes, and fit in a transfer. */
+int64_t unit_of(const ompio_file_t *fh);
 
 /* move_list reads or writes a list, and takes no lock. */
 void move_list(struct list *list);

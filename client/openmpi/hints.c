@@ -12,7 +12,6 @@
 #include <string.h>
 
 enum { STRIPE_ALIGNMENT = 4096, MAX_STRIPE_SIZE = 1 << 30, MAX_STRIPE_COUNT = 256 };
-enum { MIN_ALIGNED_SIZE = 1 << 20 };
 
 /* A hint has the standard's name, and the one that OMPIO has for it on other filesystems. */
 static const char *const size_names[] = {"striping_unit", "stripe_size"};
@@ -100,12 +99,6 @@ void report_layout(ompio_file_t *fh)
 	PMPI_Bcast(fields, 2, MPI_INT64_T, OMPIO_ROOT, fh->f_comm);
 	fh->f_stripe_size = (size_t)fields[0];
 	fh->f_stripe_count = (int)OMPIO_MAX(fields[1], 1);
-	/*
-	 * Of OMPIO's aggregators, only those for Lustre line up with stripes. They write one stripe
-	 * unit at a time, which is too slow for small ones.
-	 */
-	if (fh->f_stripe_size >= MIN_ALIGNED_SIZE)
-		fh->f_fstype = LUSTRE;
 	report_number(fh, size_names, fields[0]);
 	report_number(fh, count_names, fields[1]);
 	const char *lists = all_send_lists(fh) ? "true" : "false";

@@ -1,6 +1,7 @@
 package mpi
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -50,6 +52,8 @@ func TestComponents(t *testing.T) {
 			r := rig{s, m, "HOME=" + m.install(t, s), m.compile(t, s, files...)}
 			t.Run("Choose", r.choose)
 			t.Run("Strided", r.strided)
+			t.Run("Exchange", r.exchange)
+			t.Run("Turns", func(t *testing.T) { r.job(t, "turns") })
 			t.Run("Atomic", func(t *testing.T) {
 				r.job(t, "atomic", "OMPI_MCA_io_ompio_cycle_buffer_size=32768", "OMPI_MCA_io_ompio_pipeline_buffer_size=32768")
 			})
@@ -77,16 +81,15 @@ func (r rig) choose(t *testing.T) {
 }
 
 func (r rig) strided(t *testing.T) {
-	out := r.job(t, "strided", "OMPI_MCA_fs_base_verbose=1", "OMPI_MCA_fcoll_base_verbose=10")
-	for _, want := range []string{
-		"fs/pfs: strided: pfs_lists true, striping_unit 1048576, striping_factor 3",
-		"component dynamic_gen2 selected", // Its aggregators follow the stripes.
-		"component vulcan selected",
-	} {
-		if !strings.Contains(out, want) {
-			t.Errorf("the job has not printed %q", want)
-		}
+	const want = "fs/pfs: strided: pfs_lists true, striping_unit 1048576, striping_factor 3"
+	if out := r.job(t, "strided", "OMPI_MCA_fs_base_verbose=1"); !strings.Contains(out, want) {
+		t.Errorf("the job has not printed %q", want)
 	}
+}
+
+func (r rig) exchange(t *testing.T) {
+	// The ranks then differ in their number of cycles.
+	r.job(t, "exchange", fmt.Sprint("SEED=", gen.Rand(t).Int32()), "OMPI_MCA_io_ompio_cycle_buffer_size=800000")
 }
 
 func (r rig) full(t *testing.T) {

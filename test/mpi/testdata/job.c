@@ -58,6 +58,15 @@ const char *hint(MPI_File file, const char *key)
 	return found ? value : "";
 }
 
+long io_counter(const char *name)
+{
+	char text[512] = "";
+	FILE *io = fopen("/proc/self/io", "r");
+	EXPECT(fread(text, 1, sizeof text - 1, io) > 0, true);
+	EXPECT(fclose(io), 0);
+	return strtol(strstr(text, name) + strlen(name) + 1, NULL, 10);
+}
+
 void view(MPI_File file, MPI_Offset offset, int piece, int stride)
 {
 	MPI_Datatype bytes;
@@ -76,7 +85,7 @@ static const struct {
 } jobs[] = {
 	{"atomic", job_atomic}, {"choose", job_choose}, {"errors", job_errors},
 	{"files", job_files},	{"full", job_full},	{"hints", job_hints},
-	{"strided", job_strided},
+	{"strided", job_strided}, {"exchange", job_exchange}, {"turns", job_turns},
 };
 
 int main(int argc, char **argv)

@@ -31,6 +31,9 @@ void sync_barrier_sync(MPI_File file);
 /* hint returns what MPI_File_get_info has for a key, or "". It lasts until the next call. */
 const char *hint(MPI_File file, const char *key);
 
+/* io_counter returns a field of /proc/self/io. */
+long io_counter(const char *name);
+
 /* view shows pieces of a file, from an offset on. */
 void view(MPI_File file, MPI_Offset offset, int piece, int stride);
 
@@ -47,9 +50,11 @@ int read_by(enum way way, MPI_File file, MPI_Offset at, void *buf, int count, MP
 void job_atomic(void);
 void job_choose(void);
 void job_errors(void);
+void job_exchange(void);
 void job_files(void);
 void job_full(void);
 void job_hints(void);
 void job_strided(void);
+void job_turns(void);
 
 #endif

@@ -77,7 +77,6 @@ static void interleave(enum way last_way, int piece, int pieces, const char *str
 	MPI_Info info;
 	MPI_Info_create(&info);
 	MPI_Info_set(info, "striping_unit", stripe_size);
-	MPI_Info_set(info, "cb_buffer_size", "65536"); /* so that aggregators need several cycles */
 	int count = piece * pieces;
 	long size = (long)stride_of(piece) * pieces;
 	MPI_File file = open_gaps("strided", size, info);
@@ -111,13 +110,7 @@ static void interleave(enum way last_way, int piece, int pieces, const char *str
 /* transfers returns the number of reads and writes that this process has asked of the kernel. */
 static long transfers(void)
 {
-	long reads;
-	long writes;
-	FILE *io = fopen("/proc/self/io", "r");
-	/* NOLINTNEXTLINE(cert-err34-c): the kernel's numbers fit. */
-	EXPECT(fscanf(io, "%*s %*d %*s %*d syscr: %ld syscw: %ld", &reads, &writes), 2);
-	EXPECT(fclose(io), 0);
-	return reads + writes;
+	return io_counter("syscr") + io_counter("syscw");
 }
 
 static void lists_and_no_locks(void)
@@ -163,7 +156,7 @@ static void many_requests(void)
 
 /*
  * As HDF5 does, the ranks make several collective calls in one view, from every other byte of their
- * memory, and one of them has nothing to move. The stripes are large enough for aggregators.
+ * memory, and one of them has nothing to move.
  */
 static void uneven_calls(void)
 {
@@ -195,7 +188,7 @@ static void uneven_calls(void)
 
 void job_strided(void)
 {
-	/* These get aggregators that follow stripes, others, and none. */
+	/* Aggregators take the first two, and only the writes of the third. */
 	interleave(ALL, 1001, 220, "1048576");
 	interleave(WAYS - 1, 10, 500, "4096");
 	interleave(ALL, 9000, 5, "8192");
