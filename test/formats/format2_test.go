@@ -33,6 +33,26 @@ func wantMinimum(t *testing.T, c *client.Client) {
 	wantFile(t, c, "/guarded/f", noise)
 }
 
+var scratch = layout.Layout{StripeSize: 8192, Durable: layout.DurableAtSync}
+
+// writeScratch makes most of its inodes by intents, and so with numbers from a loan.
+func writeScratch(t *testing.T, c *client.Client) {
+	ctx := t.Context()
+	check(t, errors.Join(c.Mkdir(ctx, "/scratch", 0o755), c.SetLayout(ctx, "/scratch", scratch),
+		c.WriteFile(ctx, "/scratch/new", noise[:100], 0o644), c.Mkdir(ctx, "/scratch/sub", 0o755),
+		c.WriteFile(ctx, "/scratch/sub/f", noise, 0o644), c.Rename(ctx, "/scratch/new", "/scratch/small")))
+}
+
+func wantScratch(t *testing.T, c *client.Client) {
+	wantFile(t, c, "/scratch/small", noise[:100])
+	wantFile(t, c, "/scratch/sub/f", noise)
+	for _, name := range []string{"/scratch", "/scratch/small", "/scratch/sub", "/scratch/sub/f"} {
+		l, err := c.Layout(t.Context(), name)
+		check(t, err)
+		expect.Equal(t, "the durability of "+name, l.Durable, layout.DurableAtSync)
+	}
+}
+
 func glob(t *testing.T, pattern string) []string {
 	names, err := filepath.Glob(pattern)
 	check(t, err)

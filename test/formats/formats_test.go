@@ -82,6 +82,7 @@ func TestWriteFixtures(t *testing.T) {
 	useEmbedded(t, s, func(t *testing.T, c *client.Client) {
 		writeContent(t, c)
 		writeMinimum(t, c)
+		writeScratch(t, c)
 		writeAttributes(t, c)
 	})
 	save(s, "embedded", "embedded")
@@ -138,6 +139,7 @@ func TestEmbeddedClustersOpen(t *testing.T) {
 		useEmbedded(t, c.Sandbox, func(t *testing.T, c *client.Client) {
 			if wantContent(t, c); hasFormat2(t) {
 				wantMinimum(t, c)
+				wantScratch(t, c)
 				wantAttributes(t, c)
 			}
 		})

@@ -28,6 +28,7 @@ func makeHistory(t *testing.T, c *cluster.Cluster) {
 	ctx, admin := t.Context(), c.Dial()
 	writeContent(t, admin)
 	writeMinimum(t, admin)
+	writeScratch(t, admin)
 	writeAttributes(t, admin)
 	writeReservation(t, c, admin)
 	writeQuotas(t, c, admin)
@@ -81,6 +82,7 @@ func wantHistory(t *testing.T, c *cluster.Cluster, fsckFlags ...string) {
 	ctx, admin, user := t.Context(), c.Dial(), c.Dial(client.WithKeyFile(c.Path("user.key")))
 	if hasFormat2(t) {
 		wantRepairs(t, c, admin)
+		wantScratch(t, admin)
 		wantAttributes(t, admin)
 		wantReservation(t, c, admin)
 		wantQuotas(t, c, admin)
