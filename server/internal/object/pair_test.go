@@ -52,6 +52,8 @@ type pair struct {
 	answers []func() error
 	epochs  []uint64
 	damage  []*wire.Damage
+	// looks counts the requests for the follower's digests.
+	looks int
 }
 
 // A port is a listener for pipes.
@@ -228,6 +230,10 @@ func (p *pair) routeFollower(s *rpc.Server) {
 			}
 		})
 		return &wire.ObjectState{}, answer()
+	})
+	rpc.Handle(s, wire.GetDigest, func(context.Context, *wire.DigestRequest) (*wire.Digest, error) {
+		p.locked(func() { p.looks++ })
+		return nil, broken()
 	})
 }
 

@@ -114,6 +114,31 @@ func TestMinimumOfCopies(t *testing.T) {
 	})
 }
 
+func TestRepairTakesNothingFromAnUncleanMember(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		must(p.t, p.write(1, 0))
+		f, err := p.disk.Open("objects/1/1.0")
+		must(p.t, err)
+		must(p.t, errors.Join(f.WriteAt([]byte{'!'}, 0), f.Close()))
+		read := func(unclean ...uint32) (asked bool, err error) {
+			p.locked(func() { p.group.Epoch, p.group.Shaken = p.group.Epoch+1, unclean })
+			time.Sleep(time.Second) // for the map to arrive
+			req := &wire.ReadRequest{Access: p.access(), Object: object(1), Runs: []*wire.Run{{Length: 1, Count: 1}}}
+			_, err = rpc.Receive(p.t.Context(), p.pool, wire.Read, req, func(_ *wire.ObjectState, size int) ([][]byte, error) {
+				return [][]byte{make([]byte, size)}, nil
+			})
+			p.locked(func() { asked = p.looks > 0 })
+			return asked, err
+		}
+		if asked, err := read(peerID); asked || !rpc.Temporary(err) {
+			p.t.Errorf("a read of a bad block gave %v, want to be told to try again; the unclean member was asked: %v", err, asked)
+		}
+		if asked, err := read(); !asked {
+			p.t.Errorf("a sound member was not asked, and the read gave %v", err)
+		}
+	})
+}
+
 func TestOnlyAHungDiskStopsTheHeartbeat(t *testing.T) {
 	withPair(t, 0, func(p *pair) {
 		silence := func() (d time.Duration) {

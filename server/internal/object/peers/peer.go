@@ -124,7 +124,8 @@ func (p Peer) persist(ctx context.Context, kind requestKind, send sender) error 
 			return err
 		}
 		if now.unclean && kind.source {
-			// A repair that began under an older map would take its bytes for a member's.
+			// A repair would take its old bytes, and the length that recovery gave it, for a member's.
+			// It becomes a joiner as soon as the metadata server hears from this server.
 			return wire.Failf(wire.CodeUnavailable, "it has lost power")
 		}
 		err = now.attempt(ctx, kind, access, send)

@@ -168,27 +168,6 @@ func TestCopyThatContradictsAGuessIsHeld(t *testing.T) {
 	}
 }
 
-func TestRepairTakesNothingFromAnUncleanMember(t *testing.T) {
-	r := newRig(t)
-	// The power cut has left the peer's first object longer, and has taken a write from its second.
-	r.file(1, page, 0)
-	r.peer.fill(1, 'x', page, block)
-	r.file(2, block, 0)
-	r.own.fill(2, 'b', 0, block)
-	r.own.garble(2, "", 0)
-	r.start(false)
-	r.group.Shaken = []uint32{2}
-
-	_, err := r.Check(t.Context(), &wire.CheckRequest{Group: 1, Verify: true, Repair: true})
-	for _, err := range []error{err, r.Repair(t.Context(), object(2), runAt(0, 1))} {
-		if !transient(err) {
-			t.Errorf("got %v, want to be told to try again", err)
-		}
-	}
-	r.own.want(1, "a.")
-	r.own.want(2, "!")
-}
-
 func TestHealingThatKeepsBeingPutOffIsLogged(t *testing.T) {
 	r := newRig(t)
 	r.own.fill(1, 'a', 0, block)
@@ -200,6 +179,6 @@ func TestHealingThatKeepsBeingPutOffIsLogged(t *testing.T) {
 		if done := r.healer.pass(t.Context(), r.healer.View()); done || logs.Len() != want {
 			t.Fatalf("done is %t, with the warnings %v, want %d", done, logs.All(), want)
 		}
-		r.healer.putOff[1] = time.Now().Add(-2 * stuckAfter)
+		r.healer.stuckSince[1] = time.Now().Add(-2 * stuckAfter)
 	}
 }

@@ -28,9 +28,9 @@ type healer struct {
 	// compared has the term as primary in which each group was last gone through.
 	// A primary that died may have left its last writes on some copies only.
 	compared map[uint32]uint64
-	// putOff says since when the groups that the last pass had to put off have been.
-	putOff   map[uint32]time.Time
-	progress atomic.Pointer[progress]
+	// stuckSince has the groups that the last pass had to put off, and since when every pass has.
+	stuckSince map[uint32]time.Time
+	progress   atomic.Pointer[progress]
 
 	// mu guards suspects, which has the groups whose copies may differ.
 	mu       sync.Mutex
@@ -67,7 +67,7 @@ func (h *healer) report() []*wire.Progress {
 }
 
 func (h *healer) pass(ctx context.Context, view *View) (done bool) {
-	putOff := map[uint32]time.Time{}
+	stuckSince := map[uint32]time.Time{}
 	done = true
 	for _, id := range slices.Sorted(maps.Keys(view.Leading)) {
 		// Healing the others may have taken long.
@@ -81,13 +81,13 @@ func (h *healer) pass(ctx context.Context, view *View) (done bool) {
 			done = false
 		}
 		if transient(err) {
-			putOff[id] = cmp.Or(h.putOff[id], time.Now())
-			if time.Since(putOff[id]) > stuckAfter {
+			stuckSince[id] = cmp.Or(h.stuckSince[id], time.Now())
+			if time.Since(stuckSince[id]) > stuckAfter {
 				h.warn(ctx, id, err)
 			}
 		}
 	}
-	h.putOff = putOff
+	h.stuckSince = stuckSince
 	return done
 }
 

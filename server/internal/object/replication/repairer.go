@@ -198,11 +198,6 @@ func (m *repairer) digestAll(ctx context.Context, off int64, justAsked bool) (*P
 	if g == nil {
 		return nil, groupChanged(m.group)
 	}
-	if len(g.Shaken) > 0 {
-		// Its old bytes, and the length that recovery gave it, would pass for a member's. It
-		// becomes a joiner as soon as the metadata server hears from this server.
-		return nil, wire.Failf(wire.CodeStaleMap, "group %d still has a member that lost power", m.group)
-	}
 	p := &Page{Offset: off, CatchUp: m.mode.catchUp, NoEviction: m.mode.noEviction, Away: len(g.Absent)+len(g.Leavers) > 0}
 	clear(m.replicas)
 	for _, peer := range slices.Concat([]Peer{{Replica: m.own, Server: m.Server}}, g.Peers) {
