@@ -62,6 +62,9 @@ func (d *Delegate[T]) Create(ctx context.Context, dir T, req *wire.CreateRequest
 
 // Learn takes from the server's answer to a create what later intents need.
 func (d *Delegate[T]) Learn(req *wire.CreateRequest, reply *wire.ChangeReply) {
+	if d.client.Current() == nil {
+		return // one of its views has ended the session, and the next may not use its loan
+	}
 	d.log.Numbers.Add(reply.Loan)
 	if reply.Dir.Delegated || reply.Subject.Delegated {
 		d.log.Numbers.Resume()

@@ -49,6 +49,8 @@ type Client[T any] interface {
 	Inode(ino uint64) T
 	// Await returns once the session is known to be valid.
 	Await(context.Context) (*session.Session, error)
+	// Current returns nil between two sessions.
+	Current() *session.Session
 }
 
 // A Delegate makes one client's intents. If a change returns neither a result nor an error, the

@@ -45,6 +45,16 @@ func TestFolderThatIsDurableAtCloseLogsOnlyTheCreateOfAnOpen(t *testing.T) {
 	})
 }
 
+func TestALoanToASessionThatItsReplyHasEndedIsNotTaken(t *testing.T) {
+	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+		f.delegate.log.Lose()
+		f.between = true
+		view := &wire.View{Inode: f.root.Meta(), Delegated: true}
+		f.delegate.Learn(&wire.CreateRequest{}, &wire.ChangeReply{Dir: view, Subject: view, Loan: &wire.Loan{First: 1000, End: 2000}})
+		expect.Equal(t, "the next session has numbers", f.delegate.log.Numbers.Ready(), false)
+	})
+}
+
 func TestNothingIsLoggedWhileTheLeaseIsGivenUp(t *testing.T) {
 	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
 		f.create(t, "a", true)

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/engine/intents"
-	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/leases/leasestest"
 	"github.com/pfs/pfs/internal/engine/names"
+	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -18,26 +18,24 @@ import (
 // A fake is a client to which an empty root folder is delegated. Its log is never sent.
 type fake struct {
 	*leasestest.Client
+	*leasestest.Inodes[*inode]
 	intents.Cache
 	delegate *Delegate[*inode]
-	inodes   map[uint64]*inode
 	root     *inode
+	// between is set while it has no session.
+	between bool
 }
 
 type inode struct {
-	leases.Inode
+	leasestest.Inode[*inode]
 	f      *fake
-	names  names.Node[*inode]
 	xattrs *wire.Xattrs
 	dirty  bool
 }
 
-func (n *inode) Lease() *leases.Inode                                  { return &n.Inode }
-func (n *inode) Names() *names.Node[*inode]                            { return &n.names }
 func (n *inode) Xattrs() *wire.Xattrs                                  { return n.xattrs }
 func (n *inode) SetXattrs(xattrs *wire.Xattrs)                         { n.xattrs = xattrs }
 func (n *inode) Dirty() bool                                           { return n.dirty }
-func (n *inode) Reweigh()                                              {}
 func (n *inode) FetchXattrs(context.Context) error                     { return nil }
 func (n *inode) FetchPage(context.Context, *wire.ReadDirRequest) error { return nil }
 
@@ -50,7 +48,8 @@ const firstLent = 100
 
 func withRoot(t *testing.T, durable layout.Durability, test func(*testing.T, *fake)) {
 	leasestest.Run(t, func(t *testing.T, c *leasestest.Client) {
-		f := &fake{Client: c, inodes: map[uint64]*inode{}}
+		f := &fake{Client: c}
+		f.Inodes = leasestest.NewInodes(c, func() *inode { return &inode{f: f} })
 		f.delegate, f.root = New(c.Monitor, f, intents.NewLog(c.Monitor, nil, f), names.Changes{}), f.Inode(wire.RootIno)
 		l := wire.FromLayout(layout.Layout{Durable: durable})
 		view := c.View(&wire.Inode{Ino: wire.RootIno, Mode: syscall.S_IFDIR | 0o755, Nlink: 2, Version: 1, Layout: l}, wire.Lease_LEASE_EXCLUSIVE)
@@ -62,18 +61,15 @@ func withRoot(t *testing.T, durable layout.Durability, test func(*testing.T, *fa
 	})
 }
 
-func (f *fake) Inode(ino uint64) *inode {
-	if f.inodes[ino] == nil {
-		n := &inode{f: f}
-		f.Init(&n.Inode, ino)
-		n.names.Init(n)
-		f.inodes[ino] = n
+func (f *fake) Current() *session.Session {
+	if f.between {
+		return nil
 	}
-	return f.inodes[ino]
+	return f.Client.Current()
 }
 
 func (f *fake) Pin(uint64)                        {}
-func (f *fake) Predict(ino uint64, n *wire.Inode) { f.inodes[ino].Delegation().Predict(n) }
+func (f *fake) Predict(ino uint64, n *wire.Inode) { f.Inode(ino).Delegation().Predict(n) }
 
 func inRoot(entry string) *wire.Name { return &wire.Name{Dir: wire.RootIno, Name: []byte(entry)} }
 
@@ -106,7 +102,7 @@ func (f *fake) chmod(t *testing.T, n *inode) bool {
 // wantEntry checks that the cache knows where a name leads, which is nowhere for nil.
 func (f *fake) wantEntry(t *testing.T, entry string, want *inode) {
 	t.Helper()
-	if got, known := f.root.names.Find(entry); got != want || !known {
+	if got, known := f.root.Names().Find(entry); got != want || !known {
 		t.Errorf("%s leads to %p (known: %v), want %p", entry, got, known, want)
 	}
 }

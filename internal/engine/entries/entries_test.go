@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/engine/icache"
-	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/leases/leasestest"
 	"github.com/pfs/pfs/internal/engine/names"
 	"github.com/pfs/pfs/internal/testenv/expect"
@@ -17,24 +16,20 @@ import (
 // A fake is a client whose server has one folder, with the file "a" in it.
 type fake struct {
 	*leasestest.Client
+	*leasestest.Inodes[*inode]
 	fetcher *Fetcher[*inode]
-	inodes  map[uint64]*inode
 	changes names.Changes
 	// logged is the name that an intent changes while the server answers.
 	logged string
 }
 
 type inode struct {
-	leases.Inode
+	leasestest.Inode[*inode]
 	f     *fake
 	entry icache.Entry
-	names names.Node[*inode]
 }
 
-func (n *inode) Lease() *leases.Inode       { return &n.Inode }
-func (n *inode) Entry() *icache.Entry       { return &n.entry }
-func (n *inode) Names() *names.Node[*inode] { return &n.names }
-func (n *inode) Reweigh()                   {}
+func (n *inode) Entry() *icache.Entry { return &n.entry }
 
 func (n *inode) AwaitIntents(context.Context) error {
 	n.f.Note("await the folder")
@@ -43,7 +38,8 @@ func (n *inode) AwaitIntents(context.Context) error {
 
 func withFolder(t *testing.T, test func(*testing.T, *fake, *inode)) {
 	leasestest.Run(t, func(t *testing.T, c *leasestest.Client) {
-		f := &fake{Client: c, inodes: map[uint64]*inode{}, changes: names.Changes{}}
+		f := &fake{Client: c, changes: names.Changes{}}
+		f.Inodes = leasestest.NewInodes(c, func() *inode { return &inode{f: f} })
 		f.fetcher = NewFetcher(c.Monitor, f, f, f.changes)
 		test(t, f, f.Install(f.dirView()))
 	})
@@ -55,16 +51,6 @@ func (f *fake) dirView() *wire.View {
 
 func (f *fake) fileView(ino uint64) *wire.View {
 	return f.View(&wire.Inode{Ino: ino, Mode: syscall.S_IFREG, Nlink: 1, Version: 1}, wire.Lease_LEASE_READ)
-}
-
-func (f *fake) Inode(ino uint64) *inode {
-	if f.inodes[ino] == nil {
-		n := &inode{f: f}
-		f.Init(&n.Inode, ino)
-		n.names.Init(n)
-		f.inodes[ino] = n
-	}
-	return f.inodes[ino]
 }
 
 func (f *fake) Install(view *wire.View) *inode {
@@ -151,7 +137,7 @@ func TestWhatARenameLeavesUnderTheOldName(t *testing.T) {
 				reply := &wire.ChangeReply{Dir: f.dirView(), Subject: f.fileView(7), Other: f.fileView(c.other)}
 				f.fetcher.RecordChange(reply.Dir, "b", reply.Other)
 				f.fetcher.RecordRename("a", "b", c.exchange, reply)
-				f.want(t, dir, "a", f.inodes[c.left], true)
+				f.want(t, dir, "a", map[uint64]*inode{7: f.Inode(7), 8: f.Inode(8)}[c.left], true)
 				f.want(t, dir, "b", f.Inode(7), true)
 			})
 		})

@@ -44,7 +44,7 @@ type Cache interface {
 	Predict(ino uint64, n *wire.Inode)
 	// LoseContent is called if an intent that made or wrote the inode may be lost.
 	LoseContent(ino uint64)
-	// Show takes what the server has made of an inode's intents so far.
+	// Show takes what the server has made of an inode's intents so far. That may end the session.
 	Show(*wire.View)
 }
 

@@ -23,11 +23,12 @@ type fake struct {
 	calls    []string
 	err      error
 	predicts bool
+	reply    *wire.ApplyIntentsReply
 }
 
 func withLog(t *testing.T, test func(*testing.T, *fake)) {
 	synctest.Test(t, func(t *testing.T) {
-		mon, f := monitor.New(time.Minute), &fake{session: &session.Session{ID: 1}}
+		mon, f := monitor.New(time.Minute), &fake{session: &session.Session{ID: 1}, reply: &wire.ApplyIntentsReply{}}
 		f.Log = NewLog(mon, f, f)
 		defer mon.Join()
 		defer mon.Stop()
@@ -39,15 +40,20 @@ func withLog(t *testing.T, test func(*testing.T, *fake)) {
 
 func (f *fake) Current() *session.Session       { return f.session }
 func (f *fake) Pin(uint64)                      {}
-func (f *fake) Show(*wire.View)                 {}
 func (f *fake) Unpin(ino uint64)                { f.calls = append(f.calls, fmt.Sprint("settle ", ino)) }
 func (f *fake) Predict(_ uint64, n *wire.Inode) { f.predicts = n != nil }
 func (f *fake) LoseContent(ino uint64)          { f.calls = append(f.calls, fmt.Sprint("lose ", ino)) }
 
+// Show takes any view for a sign that the metadata has gone back in time.
+func (f *fake) Show(view *wire.View) {
+	f.calls = append(f.calls, fmt.Sprint("show ", view.Inode.Ino))
+	f.lose()
+}
+
 func (f *fake) ApplyIntents(_ context.Context, _ *session.Session, req *wire.ApplyIntentsRequest, _ time.Time) (*wire.ApplyIntentsReply, error) {
 	f.calls = append(f.calls, fmt.Sprintf("send %d-%d", req.First, req.First+uint64(len(req.Intents))-1))
 	f.mon.Unlocked(func() { time.Sleep(time.Millisecond) })
-	return &wire.ApplyIntentsReply{}, f.err
+	return f.reply, f.err
 }
 
 func (f *fake) commit(ino uint64, bytes int) *Entry {
@@ -98,6 +104,52 @@ func TestNothingOvertakesAnIntentThatIsHeld(t *testing.T) {
 		release()
 		f.want(t, f.Flush(t.Context(), time.Time{}), "send 2-3, settle 8, settle 9")
 	})
+}
+
+func TestAReplyThatEndsItsSessionLeavesNothingToTheNext(t *testing.T) {
+	withLog(t, func(t *testing.T, f *fake) {
+		f.reply = &wire.ApplyIntentsReply{Views: []*wire.View{{Inode: &wire.Inode{Ino: 7}}, {Inode: &wire.Inode{Ino: 8}}}, Loan: &wire.Loan{First: 10, End: 20}}
+		f.commit(7, 0)
+		f.want(t, f.Flush(t.Context(), time.Time{}), "send 1-1, settle 7, show 7")
+		if f.Numbers.Resume(); f.Numbers.Ready() {
+			t.Error("the new session would give out numbers that were lent to the old one")
+		}
+	})
+}
+
+// In each case the first waiter is the one to send, and gives up. The second has no deadline, and only a
+// whole timeout would wake it unasked.
+func TestAWaiterThatGivesUpHandsOn(t *testing.T) {
+	for name, hinder := range map[string]func(*fake, *Entry, context.CancelFunc){
+		"as a hold is released": func(f *fake, first *Entry, cancel context.CancelFunc) {
+			release := f.Hold(first)
+			f.pass(time.Second)
+			cancel()
+			release()
+		},
+		"after its message has failed": func(f *fake, _ *Entry, _ context.CancelFunc) {
+			f.err = syscall.EIO
+			f.pass(1500 * time.Microsecond)
+			f.err = nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withLog(t, func(t *testing.T, f *fake) {
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				first, second := f.commit(7, 0), f.commit(8, 0)
+				f.mon.Background(func() { _ = f.awaitExit(ctx, first, time.Time{}) })
+				f.mon.Background(func() {
+					f.pass(time.Microsecond)
+					_ = f.awaitExit(t.Context(), second, time.Time{})
+				})
+				hinder(f, first, cancel)
+				if f.pass(time.Second); !second.durable || f.waiters != 0 {
+					t.Errorf("the calls were %q, and %d still wait", f.calls, f.waiters)
+				}
+			})
+		})
+	}
 }
 
 func TestTheLogIsSentUnasked(t *testing.T) {

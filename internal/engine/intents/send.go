@@ -94,7 +94,9 @@ func (l *Log) send(ctx context.Context, deadline time.Time) error {
 	l.pause.pacer.Committed(began, time.Now(), l.waiters)
 	l.settle(len(req.Intents))
 	for _, view := range reply.Views {
-		l.cache.Show(view)
+		if l.cache.Show(view); s.Ended() {
+			return nil // the view has shown that the metadata went back in time
+		}
 	}
 	l.Numbers.Add(reply.Loan)
 	if reply.Stop {
