@@ -56,13 +56,13 @@ func (e *Engine) MetaEndpoint() rpc.Endpoint {
 	return rpc.Endpoint{Addr: c.Meta, Dial: c.Dial, Key: c.Key, TLS: true, Want: rpc.Identity{Cluster: e.meta.Cluster()}, Timeout: c.patience(), Meter: &e.metaMeter}
 }
 
-// KnownInode returns a copy of an inode as this client last saw it, or nil. It asks
+// KnownInode returns a copy of an inode as the server last showed it to this client, or nil. It asks
 // no server, so that a simulator can look on without disturbing any lease.
 func (e *Engine) KnownInode(ino uint64) *wire.Inode {
 	e.mon.Lock()
 	defer e.mon.Unlock()
 	if n := e.nodes.Get(ino); n != nil {
-		return proto.CloneOf(n.lease.Meta())
+		return proto.CloneOf(n.lease.Shown())
 	}
 	return nil
 }

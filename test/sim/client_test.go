@@ -20,6 +20,8 @@ type mount struct {
 	name string
 	plug *plug
 	dead bool
+	// syncs counts its calls under way that could report a lost change.
+	syncs int
 }
 
 func (w *world) newClient(name string) *client {
@@ -82,6 +84,7 @@ func (w *world) call(f *file, m *mount, what string, do func(context.Context) er
 	} else {
 		f.logf("%s on %s", what, m.name)
 	}
+	w.review()
 	w.observe(f)
 	return err
 }

@@ -31,6 +31,8 @@ type change struct {
 	// failed holds from the start of the call until it succeeds, and again if a flush fails.
 	failed          bool
 	flushed, synced bool
+	// doubted is as in its promise, if it has one.
+	doubted bool
 	// forgotten has the servers that may have lost it before it was synced. It is exposed
 	// once those were all the current copies of some object that it touches.
 	forgotten serverSet
@@ -41,7 +43,7 @@ type change struct {
 }
 
 // firm reports whether the change has certainly taken effect.
-func (c *change) firm() bool { return !c.failed && !c.exposed }
+func (c *change) firm() bool { return !c.failed && !c.doubted && !c.exposed }
 
 func (c *change) String() string {
 	what := fmt.Sprintf("write %d-%d", c.lo, c.hi)
@@ -82,7 +84,7 @@ func (h content) restored() content {
 		if least, _ := h[:i].sizes(); c.truncates && c.firm() && c.size < least {
 			break
 		}
-		if skip := max(end-c.lo, 0); c.failed && c.data != nil && c.hi > end {
+		if skip := max(end-c.lo, 0); (c.failed || c.doubted) && c.data != nil && c.hi > end {
 			h = append(h, &change{lo: c.lo + skip, hi: c.hi, data: c.data[skip:], size: c.size, from: end, failed: true, flushed: true})
 		}
 	}

@@ -53,6 +53,22 @@
 //   - A file that has changed since a backup is not checked after the restore, and any
 //     other may then grow by what a failed write has left past its end.
 //
+// # Durability at fsync
+//
+// In a seed that is even, the root and most files have --durable fsync, and files are made and
+// removed more often. A change or a rename that has returned is then a promise (promises_test.go).
+// It is in doubt once its client has died, been evicted or lost contact, unless another client has
+// opened or read the file before that, or its own has synced any file, or a second has passed.
+// In return the model asks for more than by default: a change counts as synced after that
+// second, and so does a closed file after any sync by its client. It is lenient in these ways:
+//
+//   - The second runs only from when the cluster has settled until the next fault begins.
+//   - A sync that fails may have reported the loss of any of its client's promises, so a later
+//     one says nothing of their bytes. A migration that fails counts as such a sync.
+//   - Any of the promises in doubt may be lost. It is TestLog that checks their order.
+//
+// # Limits
+//
 // One file takes one call at a time: test/coherence has calls that race, and
 // fallocate_test.go has writes that race with the undoing of a failed fallocate. Files are small,
 // the store is Pebble, and there is no kernel above the engine, but for a read that goes

@@ -252,6 +252,11 @@ func resetConnections(w *world, r *rand.Rand) bool {
 func partition(w *world, r *rand.Rand) bool {
 	a, n := w.drawHost(r)
 	b, other := w.drawHost(r)
+	if n == nil {
+		if aimed := w.aimAtLog(r); aimed != nil {
+			a, b, other = aimed.name, w.meta.name, w.meta
+		}
+	}
 	defer w.claim(1, n, other)()
 	if a == b || r.IntN(3) == 0 {
 		b = ""
@@ -295,9 +300,15 @@ func delay(w *world, r *rand.Rand) bool {
 
 func killClient(w *world, r *rand.Rand) bool {
 	c := pick(r, w.clients...)
-	pick(r, w.nodes()...).midWrite(r, func() {
+	kill := func() {
 		w.logf("%s is killed", c.name)
 		c.kill()
-	})
+	}
+	if aimed := w.aimAtLog(r); aimed != nil {
+		c = aimed
+		kill()
+	} else {
+		pick(r, w.nodes()...).midWrite(r, kill)
+	}
 	return true
 }

@@ -19,6 +19,8 @@ type file struct {
 	label string
 	log   *zap.SugaredLogger
 	ino   uint64
+	// atSync is set if it is durable only at fsync.
+	atSync bool
 	// names has those that it may have. There are several after a rename has failed.
 	names   []string
 	content content
@@ -105,7 +107,19 @@ func inRoot(name string) engine.Name { return engine.Name{Dir: wire.RootIno, Nam
 // find returns the file's name, which it must have.
 func (w *world) find(f *file, m *mount) (string, error) {
 	// A rename that has failed may yet move it from an older name to a newer one.
-	for _, name := range f.names {
+	// One that is lost with its client brings back an older name, maybe while a lookup waits for that client.
+	for names := []string(nil); !slices.Equal(names, w.namesOf(f)); {
+		names = w.namesOf(f)
+		if name, err := w.findAmong(f, m, names); !errors.Is(err, syscall.ENOENT) {
+			return name, err
+		}
+	}
+	w.violation(f, "%s has lost its name", f.label)
+	return "", syscall.ENOENT
+}
+
+func (w *world) findAmong(f *file, m *mount, names []string) (string, error) {
+	for _, name := range names {
 		var attr engine.Attr
 		err := w.call(f, m, "look up "+name, func(ctx context.Context) (err error) {
 			attr, err = m.Lookup(ctx, inRoot(name))
@@ -118,7 +132,6 @@ func (w *world) find(f *file, m *mount) (string, error) {
 			return name, err
 		}
 	}
-	w.violation(f, "%s has lost its name", f.label)
 	return "", syscall.ENOENT
 }
 
@@ -135,6 +148,7 @@ func (w *world) open(f *file, m *mount) *handle {
 		return nil
 	}
 	f.handles = append(f.handles, h)
+	w.seen(f, m)
 	return h
 }
 
@@ -143,10 +157,13 @@ func (w *world) apply(f *file, h *handle, c *change, do func(context.Context) er
 	least, _ := f.content.sizes()
 	c.by, c.failed, c.from, c.began = h, true, min(c.lo, least), time.Now()
 	f.content = append(f.content, c)
+	p := beginPromise(f, h.mount)
 	err := w.modify(f, h.mount, c.String(), do)
 	if c.failed = err != nil; c.failed {
 		f.content.flushed(h, err)
 		w.close(f, h)
+	} else if p.change = c; f.atSync {
+		w.addPromise(p)
 	}
 	return err
 }
@@ -156,7 +173,10 @@ func (w *world) flush(f *file, h *handle) {
 }
 
 func (w *world) sync(f *file, h *handle) error {
-	err := w.modify(f, h.mount, "sync", h.Sync)
+	err := w.syncing(h.mount, true, func() error { return w.modify(f, h.mount, "sync", h.Sync) })
+	for _, p := range w.promises {
+		p.stands = p.stands || err == nil && p.change != nil && p.change.by == h && !p.doubted
+	}
 	f.content.synced(h, err)
 	return err
 }
@@ -183,6 +203,7 @@ func (w *world) judge(f *file, check func() error) {
 		w.flush(f, h)
 	}
 	w.copies.survey()
+	w.review()
 	if err := check(); err != nil {
 		w.violation(f, "%s: %v", f.label, err)
 	}
@@ -203,6 +224,7 @@ func (w *world) read(f *file, m *mount, lo, hi int64, flags engine.Flags) error 
 	})
 	if err == nil {
 		w.counts["bytes checked"] += len(got)
+		w.seen(f, m)
 		w.judge(f, func() error { return f.check(lo, hi, got) })
 	}
 	return err

@@ -137,6 +137,7 @@ func setBackMeta(w *world, r *rand.Rand) bool {
 // backup began may then be in any state that they have had, so they leave the model.
 func (w *world) restore(path string, began time.Time) {
 	w.logf("the metadata is restored")
+	w.review()
 	start := w.meta.hold()
 	w.meta.wipe()
 	w.meta.restore, w.copies.version = path, 0

@@ -36,6 +36,7 @@ func (w *world) settle(r *rand.Rand) {
 		}
 		w.closeAll(f)
 	}
+	w.collectPromises()
 	m := pick(r, w.clients...).mount
 	w.removeStrays(m)
 	if !w.converge() {
@@ -58,6 +59,7 @@ func (w *world) settle(r *rand.Rand) {
 		w.violation(w.named(known[0]), "status counted %d damaged files before they were read, but %v give EIO", reported, known)
 	}
 	w.scrubAll()
+	w.calmSince = time.Now()
 	w.checkDamageCount(r, m)
 }
 

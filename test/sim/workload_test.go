@@ -37,7 +37,8 @@ func (w *world) step(r *rand.Rand, slot int) {
 	case m == nil:
 	case m.dead:
 		w.close(f, w.open(f, m))
-	case choice < 2 || len(f.content) > maxChanges:
+	// A client logs changes only of a file that it has just made.
+	case choice < 2 || w.atSync && choice >= 92 || len(f.content) > maxChanges:
 		w.remove(slot, m)
 	case choice < 5:
 		w.rename(f, m)
@@ -169,9 +170,18 @@ func (w *world) create(r *rand.Rand, slot int) {
 	if m == nil {
 		return
 	}
+	spec := engine.Spec{Mode: syscall.S_IFREG | 0o644, Layout: &l}
+	if f.atSync = w.atSync; w.atSync {
+		switch r.IntN(5) {
+		case 0:
+			f.atSync, l.Durable = false, layout.DurableAtClose
+		case 1, 2:
+			spec.Layout = nil // so that the client can log the create
+		}
+	}
 	var attr engine.Attr
-	if w.modify(f, m, "create with "+l.String(), func(ctx context.Context) (err error) {
-		attr, err = m.Create(ctx, inRoot(f.label), engine.Spec{Mode: syscall.S_IFREG | 0o644, Layout: &l})
+	if w.modify(f, m, fmt.Sprint("create with ", spec.Layout), func(ctx context.Context) (err error) {
+		attr, err = m.Create(ctx, inRoot(f.label), spec)
 		return err
 	}) != nil {
 		return
@@ -198,9 +208,14 @@ func (w *world) create(r *rand.Rand, slot int) {
 	default:
 		err = w.write(r, f, h, 0, size/2+1)
 	}
-	if err == nil {
+	if err != nil {
+		return
+	}
+	if !f.atSync || r.IntN(3) == 0 {
 		_ = w.sync(f, h) // the model has the result
-		w.close(f, h)
+	}
+	if w.close(f, h); w.atSync && r.IntN(2) == 0 {
+		w.rename(f, m)
 	}
 }
 
@@ -221,12 +236,13 @@ func (w *world) rename(f *file, m *mount) {
 	}
 	to := w.newName()
 	f.names = append(f.names, to)
+	p := beginPromise(f, m)
 	err = w.call(f, m, "rename to "+to, func(ctx context.Context) error {
 		_, _, err := m.Rename(ctx, inRoot(from), inRoot(to), engine.NoReplace, nil)
 		return err
 	})
 	if f.changedAt = time.Now(); err == nil {
-		f.names = []string{to}
+		w.renamed(p, to)
 	} else if !errors.Is(err, syscall.ENOENT) {
 		f.unsure = true
 	}
@@ -235,9 +251,12 @@ func (w *world) rename(f *file, m *mount) {
 func (w *world) migrate(r *rand.Rand, f *file, m *mount) {
 	l, unknown := drawLayout(r), f.migrating
 	f.migrating = true
-	err := w.modify(f, m, "migrate to "+l.String(), func(ctx context.Context) error {
-		_, err := m.Layouts.Migrate(ctx, wire.RootIno, f.ino, l)
-		return err
+	// It syncs its copy, if it makes one.
+	err := w.syncing(m, false, func() error {
+		return w.modify(f, m, "migrate to "+l.String(), func(ctx context.Context) error {
+			_, err := m.Layouts.Migrate(ctx, wire.RootIno, f.ino, l)
+			return err
+		})
 	})
 	f.migrating = unknown || err != nil
 }

@@ -45,6 +45,11 @@ type world struct {
 	admin  *rpc.Pool
 	files  []*file // nil where a slot has none at the moment
 	copies copies
+	// atSync is set if the root is durable only at fsync. calmSince is when the cluster last settled,
+	// or zero if a fault has begun since.
+	atSync    bool
+	promises  []*promise
+	calmSince time.Time
 	// setBack is how the round is to end with an older namespace, or nil.
 	setBack func()
 	// scrubbedAt is when all copies were last known to be repaired.
@@ -67,6 +72,7 @@ func (w *world) keyFile() string { return filepath.Join(w.dir, "key") }
 func (w *world) run(kinds []kind) {
 	w.mu.Lock()
 	r := rand.New(rand.NewPCG(w.seed, 0))
+	w.atSync = w.seed%2 == 0
 	w.build(r)
 	for round := 0; round < rounds && w.ctx.Err() == nil; round++ {
 		w.logf("round %d", round)
@@ -110,7 +116,10 @@ func (w *world) build(r *rand.Rand) {
 		w.clients = append(w.clients, c)
 		w.require(c.name+" to connect", c.connected)
 	}
-	w.files = make([]*file, 10)
+	if w.atSync {
+		w.makeRootDurableAtSync(fork(r))
+	}
+	w.files, w.calmSince = make([]*file, 10), time.Now()
 	for slot := range w.files {
 		w.create(fork(r), slot)
 	}
@@ -134,7 +143,11 @@ func (w *world) round(r *rand.Rand, kinds []kind) {
 		start += between(r, 0, spread)
 		k, r, start := drawKind(r, kinds), fork(r), start
 		w.spawn(&faults, func() {
-			if w.sleep(start) && k.inject(w, r) {
+			if !w.sleep(start) {
+				return
+			}
+			w.review()
+			if w.calmSince = (time.Time{}); k.inject(w, r) {
 				w.counts["faults"]++
 				w.counts["fault "+k.name]++
 			}

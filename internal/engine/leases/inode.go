@@ -62,6 +62,9 @@ func (in *Inode) Ino() uint64 { return in.ino }
 // must not be changed.
 func (in *Inode) Meta() *wire.Inode { return cmp.Or(in.predicted, in.meta) }
 
+// Shown is Meta without the intents.
+func (in *Inode) Shown() *wire.Inode { return in.meta }
+
 // Trusted reports whether Meta is free of the suspicion that a lost session casts on it.
 func (in *Inode) Trusted() bool { return in.staleness == trusted }
 
