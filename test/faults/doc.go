@@ -6,4 +6,7 @@
 // The seed fixes the faults and each writer's work, but not how they interleave.
 // Each cluster takes the next seed. One with an odd seed has no file with one copy, so
 // it can also have a server's folder put back from an older copy.
+//
+// Some files are in folders with --durable fsync. A step there counts once an fsync of its folder,
+// and not of the file, has succeeded. Reads before that must show the step, or else that fsync must fail.
 package faults

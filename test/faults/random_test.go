@@ -157,8 +157,10 @@ func (s *storm) note(parts ...any) {
 func (s *storm) startWorkload(seed uint64) {
 	s.mounts = []*cluster.Mount{s.mount(), s.mount()}
 	for _, copies := range copyFolders {
-		s.Run("mkdir", "-p", s.mounts[0].Path(copies), s.Path("model", copies))
-		s.PFS("layout", "set", "--copies", copies, "--stripe-size", "64K", "--stripe-count", "3", s.mounts[0].Path(copies))
+		for folder, durable := range map[string]string{copies: "close", copies + atSync: "fsync"} {
+			s.Run("mkdir", "-p", s.mounts[0].Path(folder), s.Path("model", folder))
+			s.PFS("layout", "set", "--copies", copies, "--durable", durable, "--stripe-size", "64K", "--stripe-count", "3", s.mounts[0].Path(folder))
+		}
 	}
 	self, err := os.Executable()
 	check(s.t, err)

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -27,13 +28,17 @@ import (
 const workloadVar = "FAULTS_WORKLOAD"
 
 const (
-	laneSize = 300*kib + 123 // lanes that share a file also share blocks
+	laneSize  = 300*kib + 123 // lanes that share a file also share blocks
+	stepPause = 40 * time.Millisecond
 	// stuckAfter is how long a step may keep failing. No fault lasts nearly as long.
 	stuckAfter = 2 * time.Minute
 )
 
 // copyFolders has the folders of files with one, two and three copies.
 var copyFolders = []string{"1", "2", "3"}
+
+// atSync ends the name of the twin of each, which has --durable fsync.
+const atSync = "-fsync"
 
 // A lane is one writer and the bytes that are its alone: a file, or a part of one.
 // A step that fails is repeated until it is acknowledged, so the model is exact.
@@ -42,6 +47,8 @@ type lane struct {
 	shared bool
 	base   int64
 	mounts []string
+	// turn is the index of the mount that it tries first.
+	turn   int
 	random *rand.Rand
 	tally  *tally
 	model  []byte
@@ -77,17 +84,19 @@ func runWorkload(args []string) int {
 	stop, _ := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	seed, _ := strconv.ParseUint(args[0], 10, 64)
 	var lanes []*lane
-	for _, name := range []string{args[1] + "/fewest", "2/a", "2/b", "2/c", "3/a"} {
+	for _, name := range []string{args[1] + "/fewest", args[1] + atSync + "/fewest", "2/a", "2" + atSync + "/a", "3/a"} {
 		lanes = append(lanes, &lane{name: name})
 	}
-	for i := range int64(4) {
-		lanes = append(lanes, &lane{name: copyFolders[1+i/2] + "/shared", shared: true, base: i % 2 * laneSize, model: make([]byte, laneSize)})
+	for _, folder := range []string{"2", "3" + atSync} {
+		for i := range int64(2) {
+			lanes = append(lanes, &lane{name: folder + "/shared", shared: true, base: i * laneSize, model: make([]byte, laneSize)})
+		}
 	}
 	total := tally{lanes: len(lanes), lap: map[*lane]bool{}}
 	writers, ctx := errgroup.WithContext(stop)
 	for i, l := range lanes {
 		l.mounts, l.random, l.tally = args[3:], rand.New(rand.NewPCG(seed, uint64(i))), &total
-		if err := l.persist("create", func(mount string, _ bool) error { return l.save(filepath.Join(mount, l.name), 0, l.model) }); err != nil {
+		if err := l.change("create", func(mount string, _ bool) error { return l.save(filepath.Join(mount, l.name), 0, l.model) }); err != nil {
 			fmt.Println(err)
 			return 1
 		}
@@ -118,19 +127,59 @@ func (l *lane) work(ctx context.Context) error {
 			return fmt.Errorf("%s %s at %d: %w, after %q", time.Now().Format(time.StampMilli), l.name, l.base, err, l.recent)
 		}
 		l.tally.stepped(l)
-		time.Sleep(40 * time.Millisecond)
+		if !l.durableAtSync() {
+			time.Sleep(stepPause)
+		}
 	}
 	return nil
 }
 
+func (l *lane) durableAtSync() bool { return strings.HasSuffix(filepath.Dir(l.name), atSync) }
+
+// errUnreported ends the workload.
+var errUnreported = errors.New("a change was missing, but the fsync after it succeeded")
+
+// change is persist for a change that leads to the model. Where that may be lost with its mount, it
+// is followed by a pause in which faults can strike, maybe a read, and an fsync of the folder.
+func (l *lane) change(what string, try func(mount string, first bool) error) error {
+	if !l.durableAtSync() {
+		return l.persist(what, try)
+	}
+	reader, reads := l.mounts[l.random.IntN(len(l.mounts))], l.random.IntN(3) == 0
+	return l.persist(what, func(mount string, first bool) error {
+		folder, err := os.Open(filepath.Join(mount, filepath.Dir(l.name)))
+		if err != nil {
+			return err
+		}
+		defer folder.Close()
+		if err := try(mount, first); err != nil {
+			return err
+		}
+		time.Sleep(stepPause)
+		var missing error
+		if reads {
+			if got, err := l.read(reader); err == nil {
+				missing = expect.SameBytes(got, l.model)
+			}
+		}
+		if err := folder.Sync(); err != nil || missing == nil {
+			return err
+		}
+		return fmt.Errorf("%w: %w", errUnreported, missing)
+	})
+}
+
 // persist tries something, on either mount, until it succeeds.
 func (l *lane) persist(what string, try func(mount string, first bool) error) error {
-	turn := l.random.IntN(len(l.mounts))
+	// A mount logs changes only of files that it has just made, and that no other has used.
+	if !l.durableAtSync() || l.random.IntN(8) == 0 {
+		l.turn = l.random.IntN(len(l.mounts))
+	}
 	for i, began := 0, time.Now(); ; i++ {
-		mount := l.mounts[(turn+i)%len(l.mounts)]
+		mount := l.mounts[(l.turn+i)%len(l.mounts)]
 		err := try(mount, i == 0)
 		l.recent = append(l.recent[max(0, len(l.recent)-11):], fmt.Sprintf("%s %s on %s: %v", time.Now().Format("04:05.000"), what, filepath.Base(mount), err))
-		if err == nil || time.Since(began) > stuckAfter {
+		if err == nil || errors.Is(err, errUnreported) || time.Since(began) > stuckAfter {
 			return err
 		}
 		if l.tally.failures.Add(1)%100 == 0 {
@@ -153,12 +202,12 @@ func (l *lane) step() error {
 		return l.write(len(l.model), data, os.O_APPEND)
 	case choice < 9:
 		l.model = resize(l.model, len(data))
-		return l.persist(fmt.Sprint("truncate to ", len(data)), func(mount string, _ bool) error {
+		return l.change(fmt.Sprint("truncate to ", len(data)), func(mount string, _ bool) error {
 			return os.Truncate(filepath.Join(mount, l.name), int64(len(data)))
 		})
 	}
 	l.model = data
-	return l.persist(fmt.Sprint("replace by ", len(data)), func(mount string, _ bool) error {
+	return l.change(fmt.Sprint("replace by ", len(data)), func(mount string, _ bool) error {
 		path := filepath.Join(mount, l.name)
 		if err := l.save(path+".new", os.O_TRUNC, data); err != nil {
 			return err
@@ -172,7 +221,7 @@ func (l *lane) write(off int, data []byte, appending int) error {
 	l.model = resize(l.model, max(len(l.model), off+len(data)))
 	copy(l.model[off:], data)
 	sync := l.random.IntN(3) == 0
-	return l.persist(fmt.Sprint("write ", off, " to ", off+len(data)), func(mount string, first bool) error {
+	return l.change(fmt.Sprint("write ", off, " to ", off+len(data)), func(mount string, first bool) error {
 		if !first {
 			appending = 0
 		}
@@ -201,21 +250,27 @@ func (l *lane) save(path string, flag int, data []byte) error {
 	return errors.Join(err, f.Close())
 }
 
+func (l *lane) read(mount string) ([]byte, error) {
+	f, err := os.Open(filepath.Join(mount, l.name))
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	got := make([]byte, len(l.model)+1)
+	if l.shared {
+		got = got[:laneSize]
+	}
+	n, err := f.ReadAt(got, l.base)
+	if errors.Is(err, io.EOF) {
+		err = nil
+	}
+	return got[:n], err
+}
+
 func (l *lane) verify() error {
 	var got []byte
-	err := l.persist("read", func(mount string, _ bool) error {
-		f, err := os.Open(filepath.Join(mount, l.name))
-		if err != nil {
-			return err
-		}
-		defer f.Close()
-		if got = make([]byte, len(l.model)+1); l.shared {
-			got = got[:laneSize]
-		}
-		n, err := f.ReadAt(got, l.base)
-		if got = got[:n]; errors.Is(err, io.EOF) {
-			return nil
-		}
+	err := l.persist("read", func(mount string, _ bool) (err error) {
+		got, err = l.read(mount)
 		return err
 	})
 	if err != nil {
