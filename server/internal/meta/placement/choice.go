@@ -19,12 +19,11 @@ type choice struct {
 }
 
 // choose is [picker.chooseServers]. The caller must not change what it returns.
-func (c *Cluster) choose(wanted layout.Layout, now time.Time) (*choice, error) {
-	x := c.arranged()
+func (x *index) choose(p picker, wanted layout.Layout, now time.Time) (*choice, error) {
 	if last := x.chosen; last != nil && now.Sub(last.at).Abs() < choiceLife && reflect.DeepEqual(last.wanted, wanted) {
 		return last, nil
 	}
-	servers, resolved, err := c.picker().chooseServers(wanted, now)
+	servers, resolved, err := p.chooseServers(wanted, now)
 	if err != nil {
 		return nil, err
 	}
@@ -32,9 +31,9 @@ func (c *Cluster) choose(wanted layout.Layout, now time.Time) (*choice, error) {
 	return x.chosen, nil
 }
 
-// forgetChoice is called when the health or the room of a server may have changed.
-func (c *Cluster) forgetChoice() {
-	if c.index != nil {
-		c.index.chosen = nil
+// forgetChoice is called when the health or the room of a server may have changed. x may be nil.
+func (x *index) forgetChoice() {
+	if x != nil {
+		x.chosen = nil
 	}
 }

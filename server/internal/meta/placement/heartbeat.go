@@ -33,7 +33,7 @@ func (c *Cluster) NoteProgress(req *wire.BeatRequest) error {
 	if err == nil {
 		c.Folders.noteHistory(s, req.History)
 		s.Disk = cmp.Or(req.Disk, s.Disk)
-		c.forgetChoice()
+		c.index.forgetChoice()
 	}
 	return err
 }
@@ -48,7 +48,7 @@ func (c *Cluster) Heartbeat(req *wire.BeatRequest, now time.Time) error {
 	if h != nil && h.Progress < s.process.progress {
 		return notRegistered(req.Id)
 	}
-	c.forgetChoice()
+	c.index.forgetChoice()
 	c.Network.noteHeartbeat(s, req.Unreachable, now)
 	s.heardAt, s.Disk, s.mapVersion = now, req.Disk, max(s.mapVersion, req.MapVersion)
 	s.process.heardAt, s.process.suspect = now, nil

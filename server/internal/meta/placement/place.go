@@ -23,7 +23,7 @@ func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.
 	if slices.ContainsFunc(wanted.Servers, func(id layout.ServerID) bool { return !slices.Contains(all, c.servers[uint32(id)]) }) {
 		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
 	}
-	chosen, err := c.choose(wanted, now)
+	chosen, err := c.arranged().choose(c.picker(), wanted, now)
 	if err != nil {
 		return nil, nil, wire.Errorf(syscall.ERANGE, "%v", err)
 	}

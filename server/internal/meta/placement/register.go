@@ -28,7 +28,7 @@ func (c *Cluster) Register(req *wire.RegisterRequest, now time.Time) (Admission,
 	if req.Server.GetFolder() == "" || req.Server.Addr == "" {
 		return Admission{}, refuse("an I/O server must name its address and its folder")
 	}
-	c.forgetChoice()
+	c.index.forgetChoice()
 	r := registrar{c}
 	if err := r.checkNotBehind(req); err != nil {
 		return Admission{}, err
