@@ -175,7 +175,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-namespace:
-          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,ops,commands}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,ops,find,commands}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/journal
@@ -191,12 +191,14 @@ linters:
             - github.com/pfs/pfs/server/internal/meta/access
             - github.com/pfs/pfs/server/internal/meta/views
             - github.com/pfs/pfs/server/internal/meta/intentlog
+            - github.com/pfs/pfs/server/internal/meta/find
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-below-ops:
           files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog}/**"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta/ops
+            - pkg: github.com/pfs/pfs/server/internal/meta/find
             - pkg: github.com/pfs/pfs/server/internal/meta/views
             - pkg: github.com/pfs/pfs/server/internal/meta/intentlog
         meta-upkeep:

@@ -26,6 +26,7 @@ type filesystem struct {
 
 	engine  *engine.Engine
 	top     top
+	source  string // as the table of mounts has it
 	mount   *mountpoint.Flags
 	kernel  *kernelCache
 	files   handles[*openFile]

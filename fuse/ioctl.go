@@ -25,9 +25,9 @@ func (fs *filesystem) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, request 
 				return fs.status(err)
 			}
 		}
-		return relay(ctx, fs.commands.Start, in, request, reply)
+		return fs.relay(ctx, fs.commands.Start, in, request, reply)
 	case keyless.IoctlRead:
-		return relay(ctx, fs.commands.Read, in, request, reply)
+		return fs.relay(ctx, fs.commands.Read, in, request, reply)
 	case unix.FS_IOC_GETFLAGS:
 		return fs.status(fs.getFlags(ctx, in, reply))
 	case unix.FS_IOC_SETFLAGS:

@@ -118,6 +118,7 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	commands := keyless.NewRelay(e.MetaEndpoint())
 	flags := mountpoint.WatchFlags(point, options.DirectMountFlags, options.DirectMountStrict)
 	inner := newFilesystem(e, top, flags, commands, options.sharedMmap, log)
+	inner.source = options.FsName
 	fs := &metered{RawFileSystem: inner.rooted(), callers: callers}
 	server, err := gofuse.NewServer(listNode{fs, inner.lists, e}, point.Path(), &options.MountOptions)
 	if err != nil {

@@ -77,6 +77,9 @@ func (fs *filesystem) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, des
 func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
 	ctx := fs.begin(cancel, &in.InHeader)
 	defer ctx.end()
+	if name == wire.XattrConfirm {
+		return fs.status(fs.commands.Confirm(in.NodeId, in.Uid, value))
+	}
 	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {
 		return fs.status(err)
 	} else if ok {

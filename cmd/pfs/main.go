@@ -2,11 +2,14 @@
 package main
 
 import (
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/backups"
 	"github.com/pfs/pfs/cmd/pfs/internal/files"
+	"github.com/pfs/pfs/cmd/pfs/internal/find"
 	"github.com/pfs/pfs/cmd/pfs/internal/keys"
 	"github.com/pfs/pfs/cmd/pfs/internal/layouts"
 	"github.com/pfs/pfs/cmd/pfs/internal/quota"
@@ -37,10 +40,11 @@ path in it is written pfs:/from/the/root.`,
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look:", status.Command(), top.Command(), status.DfCommand(), files.DuCommand())
-	group("Files:", files.CpCommand(), layouts.Command(), layouts.MigrateCommand(), quota.Command())
+	group("Look:", status.Command(), top.Command(), status.DfCommand(), files.DuCommand(), find.Command())
+	group("Files:", files.CpCommand(), find.RmCommand(), layouts.Command(), layouts.MigrateCommand(), quota.Command())
 	group("Keys:", keys.KeygenCommand(), keys.Command())
 	group("Servers:", servers.DrainCommand(), servers.RemoveCommand(), servers.RebalanceCommand(), servers.MaintenanceCommand(), servers.UpgradeCommand())
 	group("Upkeep:", repair.DamagedCommand(), repair.FsckCommand(), repair.ScrubCommand(), backups.Command(), repair.RecoverCommand(), repair.QuarantineCommand())
+	root.SetArgs(find.Respell(os.Args[1:]))
 	cli.Main(root)
 }

@@ -3,6 +3,7 @@ package admin
 import (
 	"bufio"
 	"context"
+	"io"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
@@ -27,10 +28,10 @@ func DuRows(ctx context.Context, meta *rpc.Pool, ino uint64, options *wire.DuCom
 		totals, err := Du(ctx, meta, ino)
 		return []*wire.DuRow{{Totals: totals}}, err
 	}
-	j, err := start(ctx, meta, wire.StartCommand, &wire.CommandRequest{Ino: ino, Command: &wire.Command{Kind: &wire.Command_Du{Du: options}}})
-	if err != nil {
-		return nil, err
-	}
-	defer j.stop()
-	return ReadOutput[wire.DuRow](j)
+	var rows []*wire.DuRow
+	err := RunCommand(ctx, meta, ino, &wire.Command{Kind: &wire.Command_Du{Du: options}}, func(output io.Reader) (err error) {
+		rows, err = ReadOutput[wire.DuRow](output)
+		return err
+	})
+	return rows, err
 }

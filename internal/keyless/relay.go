@@ -2,6 +2,8 @@ package keyless
 
 import (
 	"context"
+	"crypto/rand"
+	"crypto/subtle"
 	"errors"
 	"sync"
 	"syscall"
@@ -34,7 +36,9 @@ type Request struct {
 	// for the command.
 	UID         uint32
 	Credentials func() (*wire.Credentials, error)
-	Frame       []byte
+	// Covered finds the inodes on which the caller has other mounts.
+	Covered func() ([]uint64, error)
+	Frame   []byte
 }
 
 // A Relay runs the commands of a mount's users on the metadata server. It has connections
@@ -51,7 +55,10 @@ type Relay struct {
 // A command is a job of the server, with the output that has been pulled but not yet read.
 type command struct {
 	uid   uint32
+	ino   uint64
 	query bool
+	// token is empty unless the command changes something, and has yet to be confirmed.
+	token string
 	// busy is set while a request uses the command, and only that request may touch the rest.
 	busy   bool
 	usedAt time.Time
@@ -86,33 +93,56 @@ func (r *Relay) Close() {
 
 // Start serves [IoctlStart].
 func (r *Relay) Start(ctx context.Context, req Request, reply *[FrameSize]byte) {
-	replyOf(nil, false, r.start(ctx, req)).encode(reply)
+	token, err := r.start(ctx, req)
+	replyOf([]byte(token), false, err).encode(reply)
 }
 
-func (r *Relay) start(ctx context.Context, req Request) (err error) {
+func (r *Relay) start(ctx context.Context, req Request) (token string, err error) {
 	asked, err := decodeCommand(req.Frame)
 	if err != nil {
-		return err
+		return "", err
 	}
-	c, evicted, err := r.admit(req, asked.GetQuota() != nil)
+	if asked.Changes() {
+		token = rand.Text()
+	}
+	c, evicted, err := r.admit(req, asked.GetQuota() != nil, token)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer func() { r.leave(req.Handle, c, err != nil) }()
 	r.stop(evicted)
-	caller, err := req.Credentials()
-	if err != nil {
-		return wire.Errorf(syscall.EACCES, "the mount can't tell which groups this process is in, so the command needs a key: %v", err)
+	job := &wire.CommandRequest{Ino: req.Ino, Command: asked}
+	if job.Caller, err = req.Credentials(); err != nil {
+		return "", wire.Errorf(syscall.EACCES, "the mount can't tell which groups this process is in, so the command needs a key: %v", err)
 	}
-	// No command changes anything, so it does no harm to start one twice.
-	return rpc.Retry(ctx, time.Now().Add(r.patience), func() (err error) {
-		c.job, err = rpc.Call(ctx, r.meta, wire.StartCommand, &wire.CommandRequest{Ino: req.Ino, Command: asked, Caller: caller})
+	if asked.GetFind() != nil || asked.GetRemove() != nil {
+		if job.Covered, err = req.Covered(); err != nil {
+			return "", err
+		}
+	}
+	// A job changes nothing until it has been pulled, so it does no harm to start one twice.
+	return token, rpc.Retry(ctx, time.Now().Add(r.patience), func() (err error) {
+		c.job, err = rpc.Call(ctx, r.meta, wire.StartCommand, job)
 		return err
 	})
 }
 
+// Confirm serves the setting of [wire.XattrConfirm]. That has come through a mount which is not
+// read-only, or else the kernel would have refused it.
+func (r *Relay) Confirm(ino uint64, uid uint32, token []byte) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, c := range r.running {
+		if c.ino == ino && c.uid == uid && len(token) > 0 && subtle.ConstantTimeCompare([]byte(c.token), token) == 1 {
+			c.token = ""
+			return nil
+		}
+	}
+	return syscall.ESRCH
+}
+
 // admit returns a new command that is busy, and the one that had to give way to it, if any.
-func (r *Relay) admit(req Request, query bool) (c, evicted *command, err error) {
+func (r *Relay) admit(req Request, query bool, token string) (c, evicted *command, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.running[req.Handle] != nil {
@@ -141,7 +171,7 @@ func (r *Relay) admit(req Request, query bool) (c, evicted *command, err error) 
 	default:
 		return nil, nil, wire.Errorf(syscall.EBUSY, "the mount is running %d commands: wait for one to end", maxCommands)
 	}
-	c = &command{uid: req.UID, query: query, busy: true, output: &wire.JobOutput{}}
+	c = &command{uid: req.UID, ino: req.Ino, query: query, token: token, busy: true, output: &wire.JobOutput{}}
 	r.running[req.Handle] = c
 	return c, evicted, nil
 }
@@ -185,6 +215,8 @@ func (r *Relay) enter(req Request) (*command, error) {
 		return nil, wire.Errorf(syscall.ESRCH, "no command of yours is running on this descriptor: it has ended, or was not read for too long")
 	case c.busy:
 		return nil, wire.Errorf(syscall.EALREADY, "another thread is reading this command's output")
+	case c.token != "":
+		return nil, wire.Errorf(syscall.EROFS, "the command changes something, and has not been confirmed")
 	default:
 		c.busy = true
 		return c, nil

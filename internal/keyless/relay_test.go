@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/testenv/expect"
@@ -74,9 +76,10 @@ func (r *rig) jobs() int {
 }
 
 func (r *rig) startAs(uid uint32, handle uint64) error {
-	return r.start(r.t.Context(), Request{Handle: handle, UID: uid, Frame: request(du("", 0)), Credentials: func() (*wire.Credentials, error) {
+	_, err := r.start(r.t.Context(), Request{Handle: handle, UID: uid, Frame: request(du("", 0)), Credentials: func() (*wire.Credentials, error) {
 		return &wire.Credentials{Uid: uid, Gids: []uint32{uid}}, nil
 	}})
+	return err
 }
 
 func (r *rig) readAs(uid uint32, handle uint64) ([]byte, bool, error) {
@@ -136,9 +139,10 @@ func TestCommandsAreBoundedAndStopped(t *testing.T) {
 func TestWalksLeaveRoomForQueries(t *testing.T) {
 	r := newRig(t)
 	query := func(uid uint32, handle uint64) error {
-		return r.start(t.Context(), Request{Handle: handle, UID: uid, Frame: request(quotaOf(nil)), Credentials: func() (*wire.Credentials, error) {
+		_, err := r.start(t.Context(), Request{Handle: handle, UID: uid, Frame: request(quotaOf(nil)), Credentials: func() (*wire.Credentials, error) {
 			return &wire.Credentials{Uid: uid, Gids: []uint32{uid}}, nil
 		}})
+		return err
 	}
 	for handle := range uint64(maxCommands) {
 		expect.NoError(t, r.startAs(uint32(handle/maxOfUser), handle))
@@ -151,7 +155,27 @@ func TestWalksLeaveRoomForQueries(t *testing.T) {
 
 func TestACallerWithUnknownGroupsIsRefused(t *testing.T) {
 	r := newRig(t)
-	err := r.start(t.Context(), Request{Frame: request(du("", 0)), Credentials: func() (*wire.Credentials, error) { return nil, errors.New("hidden") }})
+	_, err := r.start(t.Context(), Request{Frame: request(du("", 0)), Credentials: func() (*wire.Credentials, error) { return nil, errors.New("hidden") }})
 	expect.Error(t, "the command", err, syscall.EACCES)
 	expect.Equal(t, "the jobs and commands", r.jobs()+len(r.running), 0)
+}
+
+func TestAChangeIsNotPulledUntilItIsConfirmed(t *testing.T) {
+	r := newRig(t)
+	remove, err := proto.Marshal(&wire.Command{Path: []byte("f"), Kind: &wire.Command_Remove{Remove: &wire.RemoveCommand{}}})
+	expect.NoError(t, err)
+	token, err := r.start(t.Context(), Request{
+		Handle: 1, Ino: 5, UID: 7, Frame: request(remove),
+		Credentials: func() (*wire.Credentials, error) { return &wire.Credentials{Uid: 7, Gids: []uint32{7}}, nil },
+		Covered:     func() ([]uint64, error) { return nil, nil },
+	})
+	expect.NoError(t, err)
+	expect.Error(t, "a confirmation on another folder", r.Confirm(6, 7, []byte(token)), syscall.ESRCH)
+	expect.Error(t, "one by another user", r.Confirm(5, 8, []byte(token)), syscall.ESRCH)
+	expect.Error(t, "one with another token", r.Confirm(5, 7, []byte("guess")), syscall.ESRCH)
+	_, _, err = r.readAs(7, 1)
+	expect.Error(t, "a read before the confirmation", err, syscall.EROFS)
+	expect.NoError(t, r.Confirm(5, 7, []byte(token)))
+	_, _, err = r.readAs(7, 1)
+	expect.NoError(t, err)
 }

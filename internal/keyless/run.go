@@ -1,6 +1,7 @@
 package keyless
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -39,9 +40,18 @@ func Run(ctx context.Context, folder *os.File, c *wire.Command) (io.Reader, erro
 	o := &output{ctx: ctx, folder: folder}
 	for limit := time.Now().Add(busyPatience); ; time.Sleep(rand.N(busyPause)) {
 		if err := o.exchange(IoctlStart, body); !errors.Is(err, syscall.EBUSY) || time.Now().After(limit) {
-			return o, err
+			return o, cmp.Or(err, o.confirm())
 		}
 	}
+}
+
+// confirm lets a command begin that changes something. It fails with EROFS through a read-only mount.
+func (o *output) confirm() error {
+	token := o.reply.body
+	if o.reply.body = nil; len(token) == 0 {
+		return nil
+	}
+	return unix.Fsetxattr(int(o.folder.Fd()), wire.XattrConfirm, token, 0)
 }
 
 // An output reads what a command sends.

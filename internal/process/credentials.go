@@ -31,7 +31,9 @@ func Credentials(tid, uid, gid uint32) (*wire.Credentials, error) {
 		return nil, err
 	}
 	// The capabilities of another user namespace hold only for the ids that it maps.
-	c.Privileged = c.Privileged && sharesUserNamespace(tid)
+	if c.Privileged && !sharesUserNamespace(tid) {
+		c.Privileged, c.ChangesAll = false, false
+	}
 	return c, nil
 }
 
@@ -95,8 +97,10 @@ func (s status) credentials(uid, gid uint32) (*wire.Credentials, error) {
 	effective, _ := s.field("CapEff")
 	capabilities, err := strconv.ParseUint(effective, 16, 64)
 	readsAll := err == nil && capabilities&(1<<unix.CAP_DAC_OVERRIDE|1<<unix.CAP_DAC_READ_SEARCH) != 0
+	const toChangeAll = 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
+	changesAll := err == nil && capabilities&toChangeAll == toChangeAll
 	others := slices.DeleteFunc(groups, func(g uint32) bool { return g == gid })
-	return &wire.Credentials{Uid: uid, Gids: append([]uint32{gid}, others...), Privileged: uid == 0 && readsAll}, nil
+	return &wire.Credentials{Uid: uid, Gids: append([]uint32{gid}, others...), Privileged: uid == 0 && readsAll, ChangesAll: uid == 0 && changesAll}, nil
 }
 
 func sharesUserNamespace(tid uint32) bool {

@@ -8,13 +8,15 @@ const layoutKeys = "distribution stripe-size stripe-count servers copies min-cop
 //
 // The Go API checks none of them, since its program may be older than the file.
 var Sections = map[string]string{
-	"pfs":                  "",
-	"pfs.backup":           "meta key json list extract no-log",
-	"pfs.cp":               "meta key recursive",
-	"pfs.damaged":          "meta key json",
-	"pfs.df":               "meta key json inodes",
-	"pfs.drain":            "meta key cancel fewer-copies no-wait",
-	"pfs.du":               "meta key json depth by-user",
+	"pfs":         "",
+	"pfs.backup":  "meta key json list extract no-log",
+	"pfs.cp":      "meta key recursive",
+	"pfs.damaged": "meta key json",
+	"pfs.df":      "meta key json inodes",
+	"pfs.drain":   "meta key cancel fewer-copies no-wait",
+	"pfs.du":      "meta key json depth by-user",
+	"pfs.find": "meta key json print0 delete force name iname type user group larger-than smaller-than " +
+		"accessed-after accessed-before modified-after modified-before changed-after changed-before",
 	"pfs.fsck":             "meta key json repair delete-newer",
 	"pfs.key":              "",
 	"pfs.key.issue":        "meta key user groups expires",
@@ -39,6 +41,7 @@ var Sections = map[string]string{
 	"pfs.rebalance":        "meta key",
 	"pfs.recover":          "meta key json in-place recursive ignore-down",
 	"pfs.remove":           "meta key json lost dry-run yes",
+	"pfs.rm":               "meta key recursive force verbose",
 	"pfs.scrub":            "meta key json",
 	"pfs.status":           "meta key json",
 	"pfs.top":              "meta key json count interval by",

@@ -4,6 +4,10 @@ import (
 	"bytes"
 	"slices"
 	"syscall"
+
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 // StartCommand is the metadata server's method that runs a [Command].
@@ -36,25 +40,40 @@ func (c *Command) Check() error {
 	if slices.ContainsFunc(c.Names(), leadsNowhereDown) {
 		return Errorf(syscall.EINVAL, "a command's path must lead down from the open folder, by plain names")
 	}
-	var unknown []byte
-	switch kind := c.GetKind().(type) {
+	if c == nil || hasUnknownFields(c.ProtoReflect()) {
+		return ErrUnknownCommand
+	}
+	switch kind := c.Kind.(type) {
 	case *Command_Du:
 		if kind.Du.GetDepth() > MaxDuDepth {
 			return Errorf(syscall.EINVAL, "the depth is at most %d", MaxDuDepth)
 		}
-		unknown = kind.Du.ProtoReflect().GetUnknown()
 	case *Command_Quota:
 		if owner := kind.Quota.GetOwner(); owner != nil && (kind.Quota.Folders || owner.Ino != 0 || len(owner.Groups) > 0) {
 			return Errorf(syscall.EINVAL, "a command asks for the quota of one owner, or for those of its own path")
 		}
-		unknown = slices.Concat(kind.Quota.ProtoReflect().GetUnknown(), kind.Quota.GetOwner().ProtoReflect().GetUnknown())
+	case *Command_Find:
+		return kind.Find.GetFilter().Check()
+	case *Command_Remove:
+		if len(c.Path) == 0 {
+			return Errorf(syscall.EINVAL, "a removal needs a name in the open folder or below it")
+		}
 	default:
 		return ErrUnknownCommand
 	}
-	if len(unknown) > 0 || len(c.ProtoReflect().GetUnknown()) > 0 {
-		return ErrUnknownCommand
-	}
 	return nil
+}
+
+// Changes reports whether the command may change anything.
+func (c *Command) Changes() bool { return c.GetRemove() != nil || c.GetFind().GetDelete() }
+
+func hasUnknownFields(m protoreflect.Message) bool {
+	return protorange.Range(m, func(at protopath.Values) error {
+		if at.Index(-1).Step.Kind() == protopath.UnknownAccessStep {
+			return ErrUnknownCommand
+		}
+		return nil
+	}) != nil
 }
 
 func leadsNowhereDown(name []byte) bool {

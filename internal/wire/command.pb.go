@@ -33,6 +33,8 @@ type Command struct {
 	//
 	//	*Command_Du
 	//	*Command_Quota
+	//	*Command_Find
+	//	*Command_Remove
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -100,6 +102,24 @@ func (x *Command) GetQuota() *QuotaCommand {
 	return nil
 }
 
+func (x *Command) GetFind() *FindCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Find); ok {
+			return x.Find
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetRemove() *RemoveCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Remove); ok {
+			return x.Remove
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -112,9 +132,21 @@ type Command_Quota struct {
 	Quota *QuotaCommand `protobuf:"bytes,3,opt,name=quota,proto3,oneof"`
 }
 
+type Command_Find struct {
+	Find *FindCommand `protobuf:"bytes,4,opt,name=find,proto3,oneof"`
+}
+
+type Command_Remove struct {
+	Remove *RemoveCommand `protobuf:"bytes,5,opt,name=remove,proto3,oneof"`
+}
+
 func (*Command_Du) isCommand_Kind() {}
 
 func (*Command_Quota) isCommand_Kind() {}
+
+func (*Command_Find) isCommand_Kind() {}
+
+func (*Command_Remove) isCommand_Kind() {}
 
 // DuCommand adds up the subject. Its output is DuRows, each after its length as a
 // varint. The rows of a folder follow those of the folders in it.
@@ -299,7 +331,9 @@ type Credentials struct {
 	// All of them, with the primary group first.
 	Gids []uint32 `protobuf:"varint,2,rep,packed,name=gids,proto3" json:"gids,omitempty"`
 	// The process is root, and has the capability to read any folder.
-	Privileged    bool `protobuf:"varint,3,opt,name=privileged,proto3" json:"privileged,omitempty"`
+	Privileged bool `protobuf:"varint,3,opt,name=privileged,proto3" json:"privileged,omitempty"`
+	// It also has the capabilities to write any folder, and to act as any owner.
+	ChangesAll    bool `protobuf:"varint,4,opt,name=changes_all,json=changesAll,proto3" json:"changes_all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -355,6 +389,13 @@ func (x *Credentials) GetPrivileged() bool {
 	return false
 }
 
+func (x *Credentials) GetChangesAll() bool {
+	if x != nil {
+		return x.ChangesAll
+	}
+	return false
+}
+
 // CommandRequest starts a job whose output is that of the command.
 type CommandRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -362,7 +403,9 @@ type CommandRequest struct {
 	Command *Command               `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
 	// The process for which a mount asks. It has the inode open, so it has come by
 	// it rightly. The command is held to its rights as well as to those of the key.
-	Caller        *Credentials `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
+	Caller *Credentials `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The inodes on which that process has other mounts, for a find or a removal.
+	Covered       []uint64 `protobuf:"varint,4,rep,packed,name=covered,proto3" json:"covered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -418,15 +461,25 @@ func (x *CommandRequest) GetCaller() *Credentials {
 	return nil
 }
 
+func (x *CommandRequest) GetCovered() []uint64 {
+	if x != nil {
+		return x.Covered
+	}
+	return nil
+}
+
 var File_command_proto protoreflect.FileDescriptor
 
 const file_command_proto_rawDesc = "" +
 	"\n" +
-	"\rcommand.proto\x12\x03pfs\x1a\vquota.proto\"r\n" +
+	"\rcommand.proto\x12\x03pfs\x1a\n" +
+	"find.proto\x1a\vquota.proto\"\xc8\x01\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12 \n" +
 	"\x02du\x18\x02 \x01(\v2\x0e.pfs.DuCommandH\x00R\x02du\x12)\n" +
-	"\x05quota\x18\x03 \x01(\v2\x11.pfs.QuotaCommandH\x00R\x05quotaB\x06\n" +
+	"\x05quota\x18\x03 \x01(\v2\x11.pfs.QuotaCommandH\x00R\x05quota\x12&\n" +
+	"\x04find\x18\x04 \x01(\v2\x10.pfs.FindCommandH\x00R\x04find\x12,\n" +
+	"\x06remove\x18\x05 \x01(\v2\x12.pfs.RemoveCommandH\x00R\x06removeB\x06\n" +
 	"\x04kind\":\n" +
 	"\tDuCommand\x12\x14\n" +
 	"\x05depth\x18\x01 \x01(\rR\x05depth\x12\x17\n" +
@@ -438,17 +491,20 @@ const file_command_proto_rawDesc = "" +
 	"\x04_uid\"Q\n" +
 	"\fQuotaCommand\x12'\n" +
 	"\x05owner\x18\x01 \x01(\v2\x11.pfs.QuotaSubjectR\x05owner\x12\x18\n" +
-	"\afolders\x18\x02 \x01(\bR\afolders\"S\n" +
+	"\afolders\x18\x02 \x01(\bR\afolders\"t\n" +
 	"\vCredentials\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04gids\x18\x02 \x03(\rR\x04gids\x12\x1e\n" +
 	"\n" +
 	"privileged\x18\x03 \x01(\bR\n" +
-	"privileged\"t\n" +
+	"privileged\x12\x1f\n" +
+	"\vchanges_all\x18\x04 \x01(\bR\n" +
+	"changesAll\"\x8e\x01\n" +
 	"\x0eCommandRequest\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12&\n" +
 	"\acommand\x18\x02 \x01(\v2\f.pfs.CommandR\acommand\x12(\n" +
-	"\x06caller\x18\x03 \x01(\v2\x10.pfs.CredentialsR\x06callerB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
+	"\x06caller\x18\x03 \x01(\v2\x10.pfs.CredentialsR\x06caller\x12\x18\n" +
+	"\acovered\x18\x04 \x03(\x04R\acoveredB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
 
 var (
 	file_command_proto_rawDescOnce sync.Once
@@ -470,21 +526,25 @@ var file_command_proto_goTypes = []any{
 	(*QuotaCommand)(nil),   // 3: pfs.QuotaCommand
 	(*Credentials)(nil),    // 4: pfs.Credentials
 	(*CommandRequest)(nil), // 5: pfs.CommandRequest
-	(*TreeTotals)(nil),     // 6: pfs.TreeTotals
-	(*QuotaSubject)(nil),   // 7: pfs.QuotaSubject
+	(*FindCommand)(nil),    // 6: pfs.FindCommand
+	(*RemoveCommand)(nil),  // 7: pfs.RemoveCommand
+	(*TreeTotals)(nil),     // 8: pfs.TreeTotals
+	(*QuotaSubject)(nil),   // 9: pfs.QuotaSubject
 }
 var file_command_proto_depIdxs = []int32{
 	1, // 0: pfs.Command.du:type_name -> pfs.DuCommand
 	3, // 1: pfs.Command.quota:type_name -> pfs.QuotaCommand
-	6, // 2: pfs.DuRow.totals:type_name -> pfs.TreeTotals
-	7, // 3: pfs.QuotaCommand.owner:type_name -> pfs.QuotaSubject
-	0, // 4: pfs.CommandRequest.command:type_name -> pfs.Command
-	4, // 5: pfs.CommandRequest.caller:type_name -> pfs.Credentials
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 2: pfs.Command.find:type_name -> pfs.FindCommand
+	7, // 3: pfs.Command.remove:type_name -> pfs.RemoveCommand
+	8, // 4: pfs.DuRow.totals:type_name -> pfs.TreeTotals
+	9, // 5: pfs.QuotaCommand.owner:type_name -> pfs.QuotaSubject
+	0, // 6: pfs.CommandRequest.command:type_name -> pfs.Command
+	4, // 7: pfs.CommandRequest.caller:type_name -> pfs.Credentials
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -492,10 +552,13 @@ func file_command_proto_init() {
 	if File_command_proto != nil {
 		return
 	}
+	file_find_proto_init()
 	file_quota_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Du)(nil),
 		(*Command_Quota)(nil),
+		(*Command_Find)(nil),
+		(*Command_Remove)(nil),
 	}
 	file_command_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

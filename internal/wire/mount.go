@@ -25,6 +25,8 @@ const (
 
 	// XattrStatus is a StatusReply, which every user may see.
 	XattrStatus = "system.pfs.status"
+	// XattrConfirm is set to the token of a command that changes something. See package keyless.
+	XattrConfirm = "system.pfs.confirm"
 	// XattrKeyFile is the path of the mount's key. It can be read while the cluster is down.
 	XattrKeyFile = "system.pfs.key_file"
 )

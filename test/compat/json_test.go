@@ -21,6 +21,7 @@ import (
 var commandsOf = map[string][]string{
 	"backuplist":    {"backup"},
 	"damaged":       {"damaged", "remove"},
+	"findoutput":    {"find"},
 	"fsck":          {"fsck", "scrub"},
 	"keyshow":       {"key show"},
 	"layoutget":     {"layout get"},

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	helpFlag    = regexp.MustCompile(`(?m)^  (?:-\w,|   ) --([a-z-]+)`)
+	helpFlag    = regexp.MustCompile(`(?m)^  (?:-\w,|   ) --([a-z0-9-]+)`)
 	helpCommand = regexp.MustCompile(`(?m)^  ([a-z]+) +[A-Z][a-z]`)
 )
 

@@ -106,4 +106,10 @@
 //   - A call that outlasts an eviction may act on what its path led to before that.
 //   - The second does not run while a server or a link is down, or just after.
 //   - A look is judged only if no call that overlaps it changes what it should see.
+//
+// # Purges
+//
+// In TestPurge, programs open, write and move old files while pfs find --delete runs and the
+// metadata server restarts. No file may go that a program has rescued, and none may come back
+// once its removal has been reported.
 package sim

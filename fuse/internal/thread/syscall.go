@@ -20,7 +20,9 @@ var pathCalls = append([]int{unix.SYS_OPENAT, unix.SYS_OPENAT2, unix.SYS_MKDIRAT
 // Calls finds out which system calls threads are in. It keeps the files of the latest threads open,
 // since opening one costs five times as much as reading it, and each create in a shared folder
 // reads it twice. The zero value is ready, and safe for concurrent use.
-type Calls struct{ idle [64]atomic.Pointer[syscallFile] }
+type Calls struct {
+	idle [64]atomic.Pointer[syscallFile]
+}
 
 // A syscallFile belongs to a thread and not to its id. Once the thread has ended, reads fail.
 type syscallFile struct {

@@ -41,6 +41,8 @@ const (
 	// GroupQuotas is next to the inodes for the same reason. It also has the defaults, and
 	// under its bare prefix a records.QuotaState.
 	GroupQuotas Table = 'j' // kind, gid → wire.Quota
+	// UnreportedReads says until when access times may be too early.
+	UnreportedReads Table = 'R' // → records.UnreportedReads
 )
 
 // All keys of the metadata lie from First up to End. Those past End belong to the

@@ -27,6 +27,7 @@
 //   - views decides which lease, delegation and quota grant a reply carries.
 //   - intentlog takes, in order, the changes that clients have made under delegations.
 //   - ops carries out the requests of clients, by the rules in internal/namespace.
+//   - find walks a tree for pfs find and pfs rm -r.
 //   - commands runs pfs du and its like, for keys and for the users of a mount.
 //
 // Upkeep, which needs both:

@@ -45,7 +45,9 @@ func (s *Server) load(namespaces int) error {
 		}
 		s.cluster.BeginEpoch(tx)
 		for _, ns := range s.namespaces {
-			ns.files.Sessions.BeginEpoch()
+			if ns.files.Sessions.BeginEpoch(); ns.isNew {
+				ns.files.Sessions.UnreportedReads.BeginNamespace(tx)
+			}
 			ns.quotas.Ledger.BeginEpoch(tx, s.cluster.Super().SequencedSince, ns.isNew)
 		}
 		return nil

@@ -19,20 +19,24 @@ import (
 
 var errNoOpenFolder = errors.New("with no key, this needs a folder of the mount that you may list, at or above that path")
 
-// ThroughMount has the mount run a command on the place, with this user's rights. It sets
-// the command's path, and gives the output to read.
+// ThroughMount is [Place.RunInMount] with its error explained.
 func (p Place) ThroughMount(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
+	return p.Explain(p.RunInMount(ctx, c, read))
+}
+
+// RunInMount has the mount run a command with this user's rights, and gives the output to read.
+// The command's path leads from the place.
+func (p Place) RunInMount(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
 	folder, below, err := openAbove(p.Typed)
 	if err != nil {
-		return p.Explain(err)
+		return err
 	}
 	defer folder.Close()
-	c.Path = []byte(below)
-	output, err := keyless.Run(ctx, folder, c)
-	if err == nil {
-		err = read(output)
+	output, err := keyless.Run(ctx, folder, &wire.Command{Path: []byte(path.Join(below, string(c.Path))), Kind: c.Kind})
+	if err != nil {
+		return err
 	}
-	return p.Explain(err)
+	return read(output)
 }
 
 // openAbove opens the highest folder that this user may list on the way from a mount point to

@@ -39,7 +39,7 @@ type Source struct {
 // Route serves pfs backup.
 func (s *Source) Route(r *rpc.Server) {
 	rpc.Handle(r, wire.StartBackup, func(ctx context.Context, _ *wire.Empty) (*wire.Job, error) {
-		return s.Jobs.Start(ctx, func(_ context.Context, out io.Writer) error { return s.Write(out, s.Scan) })
+		return s.Jobs.Start(ctx, func(_ context.Context, out jobs.Output) error { return s.Write(out, s.Scan) })
 	})
 	rpc.Handle(r, wire.NoteBackup, func(ctx context.Context, note *wire.BackupNote) (*wire.Empty, error) {
 		began := time.Now().Add(-time.Duration(max(note.Age, 0)))

@@ -33,13 +33,13 @@ type share struct {
 	reading bool
 }
 
-// read waits until the walk may read the store. If it is reading already, it lets those that
+// Read waits until the walk may read the store. If it is reading already, it lets those that
 // wait go first.
-func (s *share) read(ctx context.Context) error {
+func (s *share) Read(ctx context.Context) error {
 	if s.of == nil {
 		return nil
 	}
-	s.pause()
+	s.Pause()
 	select {
 	case s.of.readers <- struct{}{}:
 		s.reading = true
@@ -49,16 +49,16 @@ func (s *share) read(ctx context.Context) error {
 	}
 }
 
-// pause lets another walk read.
-func (s *share) pause() {
+// Pause lets another walk read.
+func (s *share) Pause() {
 	if s.reading {
 		<-s.of.readers
 		s.reading = false
 	}
 }
 
-// hold notes how many bytes the walk remembers now, and fails if that is too many.
-func (s *share) hold(bytes int64) error {
+// Hold notes how many bytes the walk remembers now, and fails if that is too many.
+func (s *share) Hold(bytes int64) error {
 	if s.of == nil {
 		return nil
 	}
@@ -68,13 +68,13 @@ func (s *share) hold(bytes int64) error {
 	case bytes > s.of.each:
 		return wire.Errorf(syscall.ENOMEM, "the tree has too many hard links, owners or folders side by side for a command with no key: name its parts one by one, or use a key")
 	case grown > 0 && used > s.of.total:
-		return wire.Errorf(syscall.ENOMEM, "too many large trees are being added up: try again later")
+		return wire.Errorf(syscall.ENOMEM, "too many large trees are being walked: try again later")
 	}
 	return nil
 }
 
 // release gives back all of the share.
 func (s *share) release() {
-	s.pause()
-	_ = s.hold(0) // which is never too much
+	s.Pause()
+	_ = s.Hold(0) // which is never too much
 }

@@ -1,4 +1,4 @@
-// Package commands runs the commands that work on a tree for a user, such as pfs du. Each is a
+// Package commands runs the commands that work on a tree for a user, such as pfs du and pfs find. Each is a
 // job, and is held to the rights of the key that asks. If a mount asks for one of its processes,
 // the command is held to the rights of that process too, since the kernel has checked nothing.
 package commands
@@ -15,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/find"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -50,12 +51,15 @@ func (s *Service) start(ctx context.Context, req *wire.CommandRequest) (*wire.Jo
 	if caller != nil && (len(caller.Gids) == 0 || len(caller.Gids) > wire.MaxGroups) {
 		return nil, errUnknownCaller
 	}
-	v := viewer{files: s.files, key: rpc.User(ctx), caller: caller}
+	if len(req.Covered) > wire.MaxCovered {
+		return nil, wire.Errorf(syscall.EINVAL, "a command may leave out %d mount points", wire.MaxCovered)
+	}
+	v := viewer{files: s.files, key: rpc.User(ctx), caller: caller, covered: req.Covered}
 	from, err := v.open(ctx, req.Ino)
 	if err != nil {
 		return nil, err
 	}
-	work := func(ctx context.Context, out io.Writer) error { return s.run(ctx, v, from, req.Command, out) }
+	work := func(ctx context.Context, out jobs.Output) error { return s.run(ctx, v, from, req.Command, out) }
 	// A user key's jobs count against its own user, whichever caller it names.
 	switch query := req.Command.GetQuota() != nil; {
 	case query && v.key != nil:
@@ -83,21 +87,34 @@ func (s *Service) awaitIntents(ctx context.Context) error {
 }
 
 // run carries out a command that has passed its check.
-func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.Command, out io.Writer) error {
+func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.Command, out jobs.Output) error {
+	if c.GetQuota() == nil {
+		if err := s.awaitIntents(ctx); err != nil {
+			return err
+		}
+	}
 	way, err := v.descend(ctx, from, c.Names())
 	if err != nil {
 		return err
 	}
+	subject, part := way[len(way)-1], share{}
+	if v.caller != nil {
+		part.of = s.keyless
+	}
+	defer part.release()
+	finder := find.Request{Files: s.files, Rights: v, Share: &part, Covered: v.covered, Out: out}
 	switch kind := c.Kind.(type) {
 	case *wire.Command_Du:
-		if err := s.awaitIntents(ctx); err != nil {
-			return err
+		walk := duWalk{viewer: v, options: kind.Du, share: part, emit: func(row *wire.DuRow) error { return send(out, row) }}
+		return walk.run(ctx, subject)
+	case *wire.Command_Find:
+		if !subject.IsDir() {
+			return syscall.ENOTDIR
 		}
-		walk := duWalk{viewer: v, options: kind.Du, emit: func(row *wire.DuRow) error { return send(out, row) }}
-		if v.caller != nil {
-			walk.share.of = s.keyless
-		}
-		return walk.run(ctx, way[len(way)-1])
+		return finder.Find(ctx, subject.Ino, kind.Find)
+	case *wire.Command_Remove:
+		entry := &wire.Entry{Name: c.Names()[len(way)-2], Ino: subject.Ino, Type: subject.Type()}
+		return finder.Remove(ctx, way[len(way)-2].Ino, entry, kind.Remove)
 	case *wire.Command_Quota:
 		quotas, err := quotaQuery{v, s.quotas}.run(ctx, kind.Quota, way, c.Names())
 		if err != nil {
@@ -124,7 +141,7 @@ func (s *Service) startPlainDu(ctx context.Context, req *wire.InodeRequest) (*wi
 	if err != nil {
 		return nil, err
 	}
-	return s.jobs.Start(ctx, func(ctx context.Context, out io.Writer) error {
+	return s.jobs.Start(ctx, func(ctx context.Context, out jobs.Output) error {
 		if err := s.awaitIntents(ctx); err != nil {
 			return err
 		}

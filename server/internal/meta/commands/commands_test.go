@@ -56,13 +56,18 @@ func (r *rig) link(ino, dir uint64, name string) {
 	})
 }
 
+// collected is an output that is pulled as it is written.
+type collected struct{ bytes.Buffer }
+
+func (*collected) AwaitPull() error { return nil }
+
 // counts has the apparent size, and the numbers of files, folders and unlisted folders.
 type counts [4]int64
 
 // du returns the rows by their path, with the uid after an "@" if they have one.
 func (r *rig) du(v viewer, below string, options *wire.DuCommand) (map[string]counts, error) {
 	v.files = r.Files
-	var out bytes.Buffer
+	var out collected
 	c := &wire.Command{Path: []byte(below), Kind: &wire.Command_Du{Du: options}}
 	if err := r.service.run(r.t.Context(), v, r.Inode(wire.RootIno), c, &out); err != nil {
 		return nil, err
@@ -229,5 +234,5 @@ func TestAFileCountsOnceAndTheWalkIsBounded(t *testing.T) {
 	full := share{of: newBudget(0, 0, 0)}
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
-	expect.Error(t, "a stopped walk that waits to read", full.read(ctx), context.Canceled)
+	expect.Error(t, "a stopped walk that waits to read", full.Read(ctx), context.Canceled)
 }

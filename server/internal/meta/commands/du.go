@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -113,8 +114,8 @@ func (w *duWalk) finish(depth uint32) error {
 // list counts a folder and its files, and leaves the folders in it for later.
 func (w *duWalk) list(ctx context.Context, dir waitingFolder) error {
 	// A walk must not keep others from reading while its output waits to be pulled.
-	defer w.share.pause()
-	if err := w.share.read(ctx); err != nil {
+	defer w.share.Pause()
+	if err := w.share.Read(ctx); err != nil {
 		return err
 	}
 	w.last().count(dir.uid, &wire.TreeTotals{Folders: 1})
@@ -128,23 +129,21 @@ func (w *duWalk) list(ctx context.Context, dir waitingFolder) error {
 		return err
 	}
 	return w.files.Inodes.EachPage(ctx, dir.ino, func(entries []*wire.Entry) error {
-		for _, entry := range entries {
-			if err := w.visit(dir, entry); err != nil {
-				return err
+		var damaged error
+		err := w.files.Inodes.EachStored(entries, func(entry *wire.Entry, n *wire.Inode, damage error) {
+			if damaged = cmp.Or(damaged, damage); damage == nil {
+				w.visit(dir, entry, n)
 			}
-		}
-		if err := w.share.hold(w.memory()); err != nil {
+		})
+		if err := cmp.Or(err, damaged, w.share.Hold(w.memory())); err != nil {
 			return err
 		}
-		return w.share.read(ctx)
+		return w.share.Read(ctx)
 	})
 }
 
-func (w *duWalk) visit(dir waitingFolder, entry *wire.Entry) error {
-	n, err := w.files.Inodes.Stored(entry.Ino)
+func (w *duWalk) visit(dir waitingFolder, entry *wire.Entry, n *wire.Inode) {
 	switch {
-	case n == nil || err != nil:
-		return err
 	case !n.IsDir():
 		w.countFile(n)
 	// A folder is entered only from its own parent, so even a damaged tree leads to no circle.
@@ -155,7 +154,6 @@ func (w *duWalk) visit(dir waitingFolder, entry *wire.Entry) error {
 		}
 		w.waiting, w.nameBytes = append(w.waiting, next), w.nameBytes+len(next.name)
 	}
-	return nil
 }
 
 func (w *duWalk) countFile(n *wire.Inode) {

@@ -3,6 +3,7 @@ package commands
 import (
 	"cmp"
 	"context"
+	"slices"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/auth"
@@ -19,6 +20,8 @@ type viewer struct {
 	// key is nil for the cluster key, and caller is nil unless a mount asks.
 	key    *auth.User
 	caller *wire.Credentials
+	// covered has the inodes on which the caller has other mounts.
+	covered []uint64
 }
 
 // open returns the inode that a request names. Only the key must be able to reach it from the
@@ -52,6 +55,9 @@ func (v viewer) descend(ctx context.Context, from *wire.Inode, names [][]byte) (
 		if child == nil {
 			return nil, syscall.ENOENT
 		}
+		if slices.Contains(v.covered, child.Ino) {
+			return nil, wire.Errorf(syscall.EBUSY, "something is mounted on it, or on a folder above it")
+		}
 		way = append(way, child)
 	}
 	return way, nil
@@ -71,18 +77,38 @@ func (v viewer) check(ctx context.Context, ino uint64, rights uint32) error {
 		return err
 	})
 	// Many groups and a long ACL take time to compare, so that is done without the lock.
-	if err == nil && (v.key != nil && !namespace.Permits(v.key, dir, xattrs, rights) || !v.callerMay(dir, xattrs, rights)) {
+	if err == nil && !v.may(dir, xattrs, rights) {
 		err = syscall.EACCES
 	}
 	return err
 }
 
-// callerMay gives no more rights to uid 0 than to any other, unless it is privileged.
-func (v viewer) callerMay(dir *wire.Inode, xattrs *wire.Xattrs, rights uint32) bool {
-	if v.caller == nil || v.caller.Privileged {
+// may gives no more rights to a caller with uid 0 than to any other, unless it is privileged.
+func (v viewer) may(dir *wire.Inode, xattrs *wire.Xattrs, rights uint32) bool {
+	switch c := v.caller; {
+	case v.key != nil && !namespace.Permits(v.key, dir, xattrs, rights):
+		return false
+	case c == nil || c.ChangesAll || c.Privileged && rights&wire.RightWrite == 0:
 		return true
 	}
 	value, _ := xattrs.Get(wire.XattrAccessACL)
 	list, err := acl.Parse(value)
 	return err == nil && list.Allows(v.caller.Uid, v.caller.Gids, dir.Mode, dir.Uid, dir.Gid, rights)
+}
+
+// MayList implements [find.Rights].
+func (v viewer) MayList(dir *wire.Inode, xattrs *wire.Xattrs) bool {
+	return v.may(dir, xattrs, wire.RightRead|wire.RightExecute)
+}
+
+// MayChange implements [find.Rights].
+func (v viewer) MayChange(dir *wire.Inode, xattrs *wire.Xattrs) bool {
+	return v.may(dir, xattrs, wire.RightWrite|wire.RightExecute)
+}
+
+// MayUnlink implements [find.Rights].
+func (v viewer) MayUnlink(e namespace.Entry) bool {
+	c := v.caller
+	return (v.key == nil || namespace.MayUnlink(v.key, e)) &&
+		(c == nil || c.ChangesAll || e.Dir.Mode&syscall.S_ISVTX == 0 || c.Uid == e.Dir.Uid || c.Uid == e.Child.Uid)
 }

@@ -62,7 +62,7 @@ func (r Reports) findPaths(ctx context.Context, req *wire.PathsRequest) (*wire.P
 }
 
 func (r Reports) startList(ctx context.Context, req *wire.DamageListRequest) (*wire.Job, error) {
-	return r.Jobs.Start(ctx, func(ctx context.Context, out io.Writer) error {
+	return r.Jobs.Start(ctx, func(ctx context.Context, out jobs.Output) error {
 		names := r.Tracker.Records.Names()
 		if req.Limit > 0 {
 			names = names[:min(len(names), int(req.Limit))]
@@ -111,7 +111,7 @@ func (r Reports) startForecast(ctx context.Context, req *wire.ForecastRequest) (
 	if err != nil {
 		return nil, err
 	}
-	return r.Jobs.Start(ctx, func(ctx context.Context, out io.Writer) error {
+	return r.Jobs.Start(ctx, func(ctx context.Context, out jobs.Output) error {
 		if err := addFiles(ctx, r.Tracker.owners, forecast); err != nil {
 			return err
 		}

@@ -48,7 +48,7 @@ func (s *Service) Route(r *rpc.Server) {
 }
 
 func (s *Service) start(ctx context.Context, req *wire.FsckRequest) (*wire.Job, error) {
-	return s.Jobs.Start(ctx, func(ctx context.Context, out io.Writer) error {
+	return s.Jobs.Start(ctx, func(ctx context.Context, out jobs.Output) error {
 		if req.Repair && !req.Scrub {
 			if !s.repairing.TryLock() {
 				return wire.Errorf(syscall.EBUSY, "another fsck is repairing the cluster: wait for it to end")

@@ -42,6 +42,12 @@ func (t *Tx) findEntry(name *wire.Name, partial bool) (p Place, err error) {
 	return p, err
 }
 
+// Follow returns the inode that a name leads to, or 0. It looks at no inode, and so recalls nothing.
+func (t *Tx) Follow(name *wire.Name) (uint64, error) {
+	entry, err := txn.Fetch[wire.Entry](t.table.db, t.tx, tables.NameKey(name.Dir, name.Name))
+	return entry.GetIno(), err
+}
+
 // FindFree returns a place where a new entry can go.
 func (t *Tx) FindFree(name *wire.Name) (Place, error) {
 	p, err := t.Find(name)

@@ -56,6 +56,11 @@ func (t *Table) EachPage(ctx context.Context, dir uint64, visit func([]*wire.Ent
 	if err := t.db.Flush(); err != nil {
 		return err
 	}
+	return t.EachStoredPage(ctx, dir, visit)
+}
+
+// EachStoredPage is EachPage for a caller that has awaited the folder's latest change.
+func (t *Table) EachStoredPage(ctx context.Context, dir uint64, visit func([]*wire.Entry) error) error {
 	for from := ""; ctx.Err() == nil; {
 		var page []*wire.Entry
 		err := txn.Scan(t.db, tables.Listings.Key(dir), from, func(key string, entry *wire.Entry) bool {

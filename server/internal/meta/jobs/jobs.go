@@ -4,7 +4,6 @@ package jobs
 
 import (
 	"context"
-	"io"
 	"math/rand/v2"
 	"sync"
 	"syscall"
@@ -69,8 +68,8 @@ func (r *Runner) Route(s *rpc.Server) {
 func (r *Runner) Wait() { r.workers.Wait() }
 
 // Start runs work until it returns, is stopped or is forgotten. ctx names the caller,
-// and lasts as long as the server. A write to out waits while the queue is full.
-func (r *Runner) Start(ctx context.Context, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+// and lasts as long as the server.
+func (r *Runner) Start(ctx context.Context, work func(ctx context.Context, out Output) error) (*wire.Job, error) {
 	j := &job{}
 	if u := rpc.User(ctx); u != nil {
 		j.account = account{isUser: true, uid: u.UID}
@@ -80,13 +79,13 @@ func (r *Runner) Start(ctx context.Context, work func(ctx context.Context, out i
 
 // StartFor is [Runner.Start] for a mount that asks for one of its users. The job counts
 // against that user, so users can't take the places that backups and checks need.
-func (r *Runner) StartFor(ctx context.Context, uid uint32, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+func (r *Runner) StartFor(ctx context.Context, uid uint32, work func(ctx context.Context, out Output) error) (*wire.Job, error) {
 	return r.start(ctx, &job{account: account{isUser: true, uid: uid}, keyless: true}, work)
 }
 
 // StartQuery is [Runner.StartFor] for work that ends at once. It has as many places again, so that
 // long jobs never keep it out.
-func (r *Runner) StartQuery(ctx context.Context, uid uint32, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+func (r *Runner) StartQuery(ctx context.Context, uid uint32, work func(ctx context.Context, out Output) error) (*wire.Job, error) {
 	return r.start(ctx, &job{account: account{isUser: true, uid: uid, query: true}, keyless: true}, work)
 }
 
@@ -112,7 +111,7 @@ func (r *Runner) checkRoom(next *job) error {
 	return nil
 }
 
-func (r *Runner) start(ctx context.Context, j *job, work func(ctx context.Context, out io.Writer) error) (*wire.Job, error) {
+func (r *Runner) start(ctx context.Context, j *job, work func(ctx context.Context, out Output) error) (*wire.Job, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err := r.checkRoom(j); err != nil {

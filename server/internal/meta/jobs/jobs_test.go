@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -22,7 +21,7 @@ func TestOutputComesWholeAndInPieces(t *testing.T) {
 	defer r.Wait()
 	defer stop()
 	want, failure := gen.Bytes(1, 3*PieceBytes+5), errors.New("the job fails at its end")
-	id, err := r.Start(ctx, func(_ context.Context, out io.Writer) error {
+	id, err := r.Start(ctx, func(_ context.Context, out Output) error {
 		_, err := out.Write(want)
 		return cmp.Or(err, failure)
 	})
@@ -43,7 +42,7 @@ func TestOutputComesWholeAndInPieces(t *testing.T) {
 func TestAJobThatNobodyPullsFromIsStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := NewRunner(func() error { return nil })
-		id, err := r.Start(t.Context(), func(_ context.Context, out io.Writer) error {
+		id, err := r.Start(t.Context(), func(_ context.Context, out Output) error {
 			_, err := out.Write(make([]byte, 2*PieceBytes))
 			return err
 		})

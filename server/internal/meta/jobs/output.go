@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"io"
 	"slices"
 	"sync"
 	"time"
@@ -9,6 +10,13 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
+
+// An Output takes what a job sends. A write waits while the queue is full.
+type Output interface {
+	io.Writer
+	// AwaitPull returns once all that has been written has been pulled.
+	AwaitPull() error
+}
 
 // An output is the bounded queue between a job and the command that pulls from it.
 type output struct {
@@ -35,6 +43,17 @@ func (o *output) Write(p []byte) (written int, err error) {
 			return written, err
 		}
 	}
+}
+
+func (o *output) AwaitPull() error {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for len(o.queue) > 0 {
+		if err := o.wait(o.ctx); err != nil {
+			return err
+		}
+	}
+	return o.ctx.Err()
 }
 
 func (o *output) end(failure error) {

@@ -83,13 +83,6 @@ func (s *Service) addLink(tx *files.Tx, req *wire.LinkRequest) (p inodes.Place, 
 // unname is the change to an inode that loses the name of that place.
 func unname(p inodes.Place) sessions.Change { return sessions.Change{Inode: p.Child, Unname: p.Name} }
 
-// removal is unname for an inode that gets no other name in exchange.
-func removal(p inodes.Place) sessions.Change {
-	change := unname(p)
-	change.Removes = p.Child.KernelOpens() && (p.Child.IsDir() || p.Child.Nlink == 1)
-	return change
-}
-
 func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeReply, error) {
 	p, err := removeEntry(tx, req)
 	if err != nil {
@@ -107,7 +100,7 @@ func removeEntry(tx *files.Tx, req *wire.RemoveRequest) (inodes.Place, error) {
 	if err := namespace.CheckRemove(p.Entry, req.Dir); err != nil {
 		return p, err
 	}
-	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, removal(p)); err != nil {
+	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, sessions.Removal(p.Child, p.Name)); err != nil {
 		return p, err
 	}
 	tx.Inodes.Detach(p)

@@ -54,7 +54,7 @@ func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequ
 	if err != nil {
 		return nil, err
 	}
-	replaced := removal(to)
+	replaced := sessions.Removal(to.Child, to.Name)
 	if req.Exchange {
 		replaced = unname(to)
 	}

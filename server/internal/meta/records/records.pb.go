@@ -706,6 +706,70 @@ func (x *Audited) GetSequencedSince() uint64 {
 	return 0
 }
 
+// UnreportedReads says until when files may have been read with no effect on their access times.
+type UnreportedReads struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unless this is Super.sequenced_since, that is until now.
+	Era *uint64 `protobuf:"varint,1,opt,name=era,proto3,oneof" json:"era,omitempty"`
+	// In nanoseconds since 1970.
+	Until int64 `protobuf:"fixed64,2,opt,name=until,proto3" json:"until,omitempty"`
+	// A client of the first release may have a session, so it is until now.
+	Ongoing       bool `protobuf:"varint,3,opt,name=ongoing,proto3" json:"ongoing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnreportedReads) Reset() {
+	*x = UnreportedReads{}
+	mi := &file_records_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnreportedReads) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnreportedReads) ProtoMessage() {}
+
+func (x *UnreportedReads) ProtoReflect() protoreflect.Message {
+	mi := &file_records_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnreportedReads.ProtoReflect.Descriptor instead.
+func (*UnreportedReads) Descriptor() ([]byte, []int) {
+	return file_records_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *UnreportedReads) GetEra() uint64 {
+	if x != nil && x.Era != nil {
+		return *x.Era
+	}
+	return 0
+}
+
+func (x *UnreportedReads) GetUntil() int64 {
+	if x != nil {
+		return x.Until
+	}
+	return 0
+}
+
+func (x *UnreportedReads) GetOngoing() bool {
+	if x != nil {
+		return x.Ongoing
+	}
+	return false
+}
+
 var File_records_proto protoreflect.FileDescriptor
 
 const file_records_proto_rawDesc = "" +
@@ -772,7 +836,12 @@ const file_records_proto_rawDesc = "" +
 	"\aobjects\x18\b \x03(\x03R\aobjects\"L\n" +
 	"\aAudited\x12\x18\n" +
 	"\arestore\x18\x01 \x01(\x04R\arestore\x12'\n" +
-	"\x0fsequenced_since\x18\x02 \x01(\x04R\x0esequencedSinceB;Z9github.com/pfs/pfs/server/internal/meta/recordsb\x06proto3"
+	"\x0fsequenced_since\x18\x02 \x01(\x04R\x0esequencedSince\"`\n" +
+	"\x0fUnreportedReads\x12\x15\n" +
+	"\x03era\x18\x01 \x01(\x04H\x00R\x03era\x88\x01\x01\x12\x14\n" +
+	"\x05until\x18\x02 \x01(\x10R\x05until\x12\x18\n" +
+	"\aongoing\x18\x03 \x01(\bR\aongoingB\x06\n" +
+	"\x04_eraB;Z9github.com/pfs/pfs/server/internal/meta/recordsb\x06proto3"
 
 var (
 	file_records_proto_rawDescOnce sync.Once
@@ -786,7 +855,7 @@ func file_records_proto_rawDescGZIP() []byte {
 	return file_records_proto_rawDescData
 }
 
-var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_records_proto_goTypes = []any{
 	(*Super)(nil),            // 0: pfs.meta.Super
 	(*NameRange)(nil),        // 1: pfs.meta.NameRange
@@ -796,10 +865,11 @@ var file_records_proto_goTypes = []any{
 	(*QuotaState)(nil),       // 5: pfs.meta.QuotaState
 	(*FileGrants)(nil),       // 6: pfs.meta.FileGrants
 	(*Audited)(nil),          // 7: pfs.meta.Audited
-	(*wire.ChangeReply)(nil), // 8: pfs.ChangeReply
+	(*UnreportedReads)(nil),  // 8: pfs.meta.UnreportedReads
+	(*wire.ChangeReply)(nil), // 9: pfs.ChangeReply
 }
 var file_records_proto_depIdxs = []int32{
-	8, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
+	9, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -813,13 +883,14 @@ func file_records_proto_init() {
 		return
 	}
 	file_records_proto_msgTypes[5].OneofWrappers = []any{}
+	file_records_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_records_proto_rawDesc), len(file_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,6 +1,7 @@
 package sessions
 
 import (
+	"math"
 	"path"
 	"slices"
 	"time"
@@ -22,6 +23,10 @@ type Call struct {
 	// ignoresDelegations is set if the operation recalls no delegation to look at an inode.
 	ignoresDelegations bool
 }
+
+// OfCommand stands for the session of a command that the server runs for a user. It holds nothing.
+// Unlike the server's own work, it recalls the delegations of what it looks at.
+const OfCommand = math.MaxUint64
 
 // Call returns the operation's call, which is the same in all its attempts. session is 0 for
 // the server's own work. It needs no lock.
@@ -60,6 +65,11 @@ type Change struct {
 	Removes bool
 	// RecallsOwn is set if the caller's own lease must go too.
 	RecallsOwn bool
+}
+
+// Removal is the change to an inode that loses a name, and gets no other in exchange. n may be nil.
+func Removal(n *wire.Inode, name *wire.Name) Change {
+	return Change{Inode: n, Unname: name, Removes: n.KernelOpens() && (n.IsDir() || n.Nlink == 1)}
 }
 
 // Recall recalls, all at once, the leases that the changes would make untrue. It returns a

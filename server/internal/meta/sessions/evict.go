@@ -19,13 +19,15 @@ const (
 // Supervise evicts the clients that are silent or hold others up, and shares out the lease
 // budget. It must be called several times a second.
 func (t *Table) Supervise(tx *txn.Tx) {
+	firstRelease := false
 	for _, s := range t.sessions {
-		if tx.Now.Sub(s.heardAt) > t.timeout {
+		if firstRelease = firstRelease || s.version == ""; tx.Now.Sub(s.heardAt) > t.timeout {
 			t.evict(tx, s, "evicting a silent client")
 		} else if s.uid != nil {
 			t.superviseUser(tx, s)
 		}
 	}
+	t.UnreportedReads.note(tx, firstRelease)
 	if !t.InGrace() {
 		t.locks.queue.Expire(tx.Now)
 		t.superviseLogs(tx.Now)

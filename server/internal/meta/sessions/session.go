@@ -91,6 +91,9 @@ func (t *Table) Open(ctx context.Context, req *wire.OpenSessionRequest) (*wire.O
 		reply.Session, reply.Seq = t.cluster.NewSession(tx), t.leases.Seq()
 		reply.Cluster, reply.Restored = t.cluster.Super().Cluster, t.cluster.Super().RestoredIno
 		t.add(reply.Session, req).user = tx.User
+		if req.Version == "" {
+			t.UnreportedReads.note(tx, true)
+		}
 		t.db.Put(tx, tables.Sessions.Key(reply.Session), req)
 		tx.CommitState()
 		return nil

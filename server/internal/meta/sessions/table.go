@@ -52,6 +52,7 @@ type Table struct {
 	LeaseBudget int
 	// Recalls and Evictions count, and need no lock.
 	Recalls, Evictions atomic.Uint64
+	UnreportedReads    *UnreportedReads
 
 	db      txn.Keyspace
 	cluster Cluster
@@ -77,7 +78,11 @@ func Load(db txn.Keyspace, cluster Cluster, timeout time.Duration, log *zap.Logg
 	t.leases = lease.New(t.firstSeq(), t.sendRecall)
 	t.locks.init()
 	t.locks.queue.SkipTo(t.firstSeq())
-	err := txn.Scan(db, tables.Sessions.Key(), "", func(key string, record *wire.OpenSessionRequest) bool {
+	var err error
+	if t.UnreportedReads, err = loadUnreportedReads(db, cluster); err != nil {
+		return nil, err
+	}
+	err = txn.Scan(db, tables.Sessions.Key(), "", func(key string, record *wire.OpenSessionRequest) bool {
 		t.add(tables.Number(key, 0), record).reclaiming = true
 		return true
 	})

@@ -81,14 +81,18 @@ func (k Keyspace) Durable(key string) (value []byte, changing bool) {
 
 // Load brings keys into the cache with one request to the store, which spares a transaction a retry.
 func (k Keyspace) Load(keys ...string) error {
+	if err := k.journal.Load(k.whole(keys)...); err != nil {
+		return k.Fail(err)
+	}
+	return nil
+}
+
+func (k Keyspace) whole(keys []string) []string {
 	whole := make([]string, len(keys))
 	for i, key := range keys {
 		whole[i] = k.prefix + key
 	}
-	if err := k.journal.Load(whole...); err != nil {
-		return k.Fail(err)
-	}
-	return nil
+	return whole
 }
 
 // CachedSize returns the length of a key's value, or 0 if that is not cached.
@@ -104,6 +108,15 @@ func (k Keyspace) Stored(key string) ([]byte, error) {
 		return nil, k.Fail(err)
 	}
 	return value, nil
+}
+
+// StoredAll is Stored for several keys, with one request to the store.
+func (k Keyspace) StoredAll(keys []string) ([][]byte, error) {
+	values, err := k.store.GetAll(k.whole(keys))
+	if err != nil {
+		return nil, k.Fail(err)
+	}
+	return values, nil
 }
 
 // ScanRaw visits the stored keys from from up to to, as they are at one moment, until visit

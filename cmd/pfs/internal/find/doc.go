@@ -1,0 +1,2 @@
+// Package find has pfs find and pfs rm, which walk a tree on the metadata server.
+package find
