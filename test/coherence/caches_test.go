@@ -187,6 +187,9 @@ func mappingIsWrittenBack(t *testing.T, a, b folder) {
 }
 
 func TestRereadingComesFromThePageCache(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := start(t, cluster.Config{})
 	a, b := c.Mount(), c.Mount()
 	want := pattern(0, 8*mib)

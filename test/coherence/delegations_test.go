@@ -33,6 +33,9 @@ func inBothModes(t *testing.T, test func(*testing.T, *cluster.Cluster)) {
 // A folder that all clients keep looking at is never delegated. So here each round has a new one,
 // which the others come to while its maker is at work in it.
 func TestNamesAreLinearizableUnderDelegations(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	inBothModes(t, func(t *testing.T, c *cluster.Cluster) {
 		seed, api := gen.Seed(t), c.Dial()
 		clients := [players]actor{mounted(c.Mount().Dir), mounted(c.Mount().Dir), native{t.Context(), api}, native{t.Context(), api}}
@@ -77,6 +80,9 @@ func (p *player) remove() ([]step, error) {
 // Both mounts fill one folder, which they then share. Whatever either has made, the other must
 // find at once by its name, in the folder's times and counts, and in its listing.
 func TestASharedFolderShowsEachNewFile(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	inBothModes(t, func(t *testing.T, c *cluster.Cluster) {
 		mounts := [2]folder{folder(c.Mount().Path("d")), folder(c.Mount().Path("d"))}
 		check(t, os.Mkdir(string(mounts[0]), 0o755))

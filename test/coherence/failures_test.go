@@ -15,6 +15,9 @@ import (
 const shortSession = 3 * time.Second
 
 func TestFrozenClientIsEvicted(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	for range 5 {
 		if freezeAndEvict(t) {
 			return
@@ -77,6 +80,9 @@ func freezeAndEvict(t *testing.T) bool {
 }
 
 func TestDeadClientLetsGo(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := start(t, cluster.Config{SessionTimeout: shortSession})
 	a, b := c.Mount(), c.Mount()
 	synced := pattern(0, mib+5)
@@ -97,6 +103,9 @@ func TestDeadClientLetsGo(t *testing.T) {
 }
 
 func TestOpenFilesAndLocksOutliveTheMetadataServer(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := start(t, cluster.Config{})
 	a, b := c.Mount(), c.Mount()
 	successors := []func() *cluster.Process{standBy(t, c, "second"), standBy(t, c, "third")}
@@ -143,6 +152,9 @@ func standBy(t *testing.T, c *cluster.Cluster, name string) func() *cluster.Proc
 }
 
 func TestStalledMetadataServerLosesNothing(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := start(t, cluster.Config{SessionTimeout: shortSession})
 	a, b := c.Mount("--timeout", "2s"), c.Mount()
 	here, there := openBoth(t, folder(a.Dir), folder(b.Dir))

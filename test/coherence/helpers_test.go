@@ -16,8 +16,13 @@ import (
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
-// No test here is parallel: a process that one test starts would briefly hold the
-// open files of the others, and so delay their last close.
+// A test that mostly waits runs apart. Otherwise a process that it starts would briefly hold
+// the open files of the others, and so delay their last close. A test that spins, or that
+// needs the processors for its races, is not parallel at all.
+func TestMain(m *testing.M) {
+	testenv.Overlap(4)
+	os.Exit(m.Run())
+}
 
 const (
 	kib = 1 << 10

@@ -24,7 +24,12 @@ var ops = flag.Int("ops", 1200, "the calls of each player in TestHistoryIsLinear
 // Files start inline, and grow over a few stripe units.
 const unit, maxSize = 8 * kib, 40 * kib
 
-func TestHistoryIsLinearizable(t *testing.T) { inBothModes(t, checkHistory) }
+func TestHistoryIsLinearizable(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	inBothModes(t, checkHistory)
+}
 
 func checkHistory(t *testing.T, c *cluster.Cluster) {
 	history, err := record(t, c, rounds(*ops))
@@ -37,6 +42,9 @@ func checkHistory(t *testing.T, c *cluster.Cluster) {
 }
 
 func TestHistoryIsNotLinearizableWithoutRecall(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	if testing.Short() {
 		t.Skip("builds another pfsd")
 	}

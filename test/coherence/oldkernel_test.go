@@ -189,6 +189,9 @@ func cachedWriteDropsPrivileges(t *testing.T, a, b folder) {
 }
 
 func TestRefusedBytesLeaveAMapping(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := start(t, cluster.Config{})
 	a := c.Mount(asOldKernel...)
 	check(t, os.Mkdir(a.Path("d"), 0o755))
@@ -205,6 +208,9 @@ func TestRefusedBytesLeaveAMapping(t *testing.T) {
 }
 
 func TestFailedDirectWriteKeepsWhatOthersAdded(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := start(t, cluster.Config{})
 	a, b := c.Mount(asOldKernel...), c.Mount("-o", "shared_mmap=off")
 	check(t, os.Mkdir(a.Path("d"), 0o755))

@@ -115,6 +115,9 @@ func renamesMakeNoCycle(t *testing.T, a, b folder) {
 }
 
 func TestOpenFileOutlivesItsName(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := start(t, cluster.Config{})
 	a, b := c.Mount(), c.Mount()
 	empty, want := storedBytes(c), pattern(0, 4*mib)

@@ -66,6 +66,9 @@ func lockByte(f *os.File, command int, kind int16, at int64) error {
 }
 
 func TestDeadlocks(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	play(t,
 		scene{"in one mount", func(t *testing.T, a, _ folder) { ringOfProcesses(t, a, a) }},
 		scene{"across mounts", func(t *testing.T, a, b folder) { ringOfProcesses(t, a, b, a) }},
@@ -135,6 +138,9 @@ func cyclesOfThreads(t *testing.T, a, b folder) {
 }
 
 func TestAReaderWaitsBehindAWriterButNotForEver(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	play(t, scene{"flock", func(t *testing.T, a, b folder) {
 		here, there := openBoth(t, a, b)
 		check(t, flock.set(here, unix.LOCK_SH))

@@ -20,7 +20,9 @@ import (
 
 // Clients still reach a server that has lost its database, so it has to step down by itself.
 func TestCutFromTheDatabase(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	pair := pgtest.Start(t)
 	name := pair.NewDatabase()
 	s, links := newSite(t, "", quick), map[*cluster.Server]*pgtest.Link{}
@@ -55,7 +57,9 @@ func (w pausedWriter) Write(p []byte) (int, error) {
 }
 
 func TestSlowBackup(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	pair := pgtest.Start(t)
 	name, link := pair.NewDatabase(), pair.Primary.NewLink()
 	s := newSite(t, pair.URLThrough(link, name), 10*quick)

@@ -43,7 +43,9 @@ func repeats() int {
 }
 
 func TestKill(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	underLoad(t, pgtest.Start(t), quick, func(s *site, l *load) {
 		for range repeats() {
 			active, standby := s.roles()
@@ -59,7 +61,9 @@ func TestKill(t *testing.T) {
 }
 
 func TestNewClientsWaitForTheTakeover(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	s := startSite(t, pgtest.Start(t), quick)
 	active, _ := s.roles()
 	active.Kill()
@@ -74,7 +78,9 @@ func TestNewClientsWaitForTheTakeover(t *testing.T) {
 }
 
 func TestFreeze(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	underLoad(t, pgtest.Start(t), quick, func(s *site, l *load) {
 		for range repeats() {
 			s.freezeAndThaw(l)
@@ -83,7 +89,9 @@ func TestFreeze(t *testing.T) {
 }
 
 func TestDefaultTimes(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	if testing.Short() {
 		t.Skip("takes as long as a real failover")
 	}
@@ -116,7 +124,9 @@ func (s *site) freezeAndThaw(l *load) {
 }
 
 func TestPromotion(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	pair := pgtest.Start(t)
 	underLoad(t, pair, quick, func(s *site, l *load) {
 		if !testing.Short() {
@@ -145,7 +155,9 @@ func TestPromotion(t *testing.T) {
 
 // The old primary still runs, and takes connections, but can't commit without its standby.
 func TestPromotionBesideTheOldPrimary(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	if testing.Short() {
 		t.Skip("TestPromotion is the usual case")
 	}

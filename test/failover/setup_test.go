@@ -15,7 +15,9 @@ import (
 )
 
 func TestSetup(t *testing.T) {
-	t.Parallel()
+	if cluster.Apart(t) {
+		return
+	}
 	pair := pgtest.Start(t)
 	t.Run("from one store to the other", func(t *testing.T) { testMoves(t, pair) })
 	t.Run("from a log", func(t *testing.T) { testRestoreOfALog(t, pair) })

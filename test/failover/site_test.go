@@ -2,11 +2,13 @@ package failover
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/pgtest"
 	"github.com/pfs/pfs/test/internal/cluster"
@@ -16,6 +18,13 @@ const (
 	quick      = 4 * time.Second
 	standingBy = "\tstanding by\t"
 )
+
+// Each test runs apart. Otherwise a process that one starts would wait for the failover
+// of another, to close its copies of the open files.
+func TestMain(m *testing.M) {
+	testenv.Overlap(4)
+	os.Exit(m.Run())
+}
 
 // A site is a cluster with two metadata servers. None of it has been started.
 type site struct {

@@ -17,6 +17,9 @@ import (
 const timeout = 500 * time.Millisecond
 
 func TestHardMountWaits(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	for _, test := range []struct {
 		name   string
 		flags  []string
@@ -51,6 +54,9 @@ func TestHardMountWaits(t *testing.T) {
 }
 
 func TestHardMountEndsDuringAnOutage(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := startCluster(t, cluster.Config{})
 	cluster.Put(t, c.Path("pfs.toml"), []byte("[pfsmount]\nhard = true\n"))
 	other, m := c.Mount(), c.Mount("--config", c.Path("pfs.toml"), "--timeout", timeout.String())
@@ -64,6 +70,9 @@ func TestHardMountEndsDuringAnOutage(t *testing.T) {
 }
 
 func TestHardClientWaitsUntilItsContextEnds(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := startCluster(t, cluster.Config{})
 	hard := c.Dial(client.WithHard(), client.WithTimeout(timeout))
 	c.Meta.Kill()

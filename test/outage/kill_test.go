@@ -134,6 +134,9 @@ func killWaiting(victims []*victim, caught bool, after time.Duration) {
 }
 
 func TestKillWhileAServerIsAway(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	for _, test := range []struct {
 		name   string
 		caught bool
@@ -171,6 +174,9 @@ func expectUsable(t *testing.T, name string, m, other *cluster.Mount) {
 }
 
 func TestKilledWriterSparesTheWritesOfOthers(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := startCluster(t, cluster.Config{})
 	other, m := c.Mount(), c.Mount("--timeout", "10m")
 	victims := startVictims(t, other, m, "direct write")
@@ -185,6 +191,9 @@ func TestKilledWriterSparesTheWritesOfOthers(t *testing.T) {
 }
 
 func TestReadAheadEndsWithItsReader(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	c := startCluster(t, cluster.Config{})
 	other, m := c.Mount(), c.Mount("-o", "hard")
 	victims := startVictims(t, other, m, "read")
@@ -214,6 +223,9 @@ func TestReadAheadEndsWithItsReader(t *testing.T) {
 }
 
 func TestADyingProcessDoesNotWaitForItsWrites(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	const sessionTimeout = 2 * time.Second
 	c := startCluster(t, cluster.Config{SessionTimeout: sessionTimeout})
 	other, m := c.Mount(), c.Mount("-o", "hard")
@@ -226,6 +238,9 @@ func TestADyingProcessDoesNotWaitForItsWrites(t *testing.T) {
 }
 
 func TestKillInAPidNamespace(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
 	testenv.Root(t)
 	c := startCluster(t, cluster.Config{})
 	other, m := c.Mount(), c.Mount("--timeout", "10m")

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
@@ -48,6 +49,7 @@ func init() {
 func TestMain(m *testing.M) {
 	name := os.Getenv(actVariable)
 	if name == "" {
+		testenv.Overlap(4)
 		os.Exit(m.Run())
 	}
 	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM)

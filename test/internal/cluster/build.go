@@ -39,6 +39,9 @@ for attempt in 1 2 3 4 5; do
 done`
 
 var openWorkshop = sync.OnceValues(func() (w workshop, err error) {
+	if w.dir = os.Getenv(workshopVar); w.dir != "" {
+		return w, nil
+	}
 	if w.dir, err = os.MkdirTemp("", "pfs-test-"); err != nil {
 		return w, err
 	}
@@ -110,7 +113,8 @@ func link(module, bin string) error {
 	}
 	for _, cmd := range []*exec.Cmd{
 		exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", fmt.Sprint("-race=", Race()), "-o", linked+"/", "./cmd/..."),
-		exec.Command("cp", "-R", linked, bin),
+		// Hard links stay as they are, since go build replaces a file and never writes into it.
+		exec.Command("sh", "-c", `cp -Rl "$0" "$1" || cp -RT --remove-destination "$0" "$1"`, linked, bin),
 	} {
 		cmd.Dir = module
 		if out, err := cmd.CombinedOutput(); err != nil {

@@ -14,7 +14,7 @@
 // Tests may run in parallel, with one trap. A new process briefly shares every
 // open file of the test binary, and then closes it. So a file's last close may
 // come a moment late, and while a file is open on a frozen mount, no test can
-// start a process.
+// start a process. A test that runs [Apart] is clear of that.
 package cluster
 
 import (

@@ -10,12 +10,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/moby/sys/mountinfo"
 
 	"github.com/pfs/pfs/internal/testenv"
+	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
 func TestProcessesComeBack(t *testing.T) {
@@ -75,4 +77,24 @@ func getStuck(t *testing.T, fate string) {
 		time.AfterFunc(100*time.Millisecond, func() { panic("timed out") })
 	}
 	t.Log(os.Mkdir(m.Path("d"), 0o755))
+}
+
+// TestApartPassesOnTheVerdict runs itself in a second binary, which runs it apart in a third.
+func TestApartPassesOnTheVerdict(t *testing.T) {
+	if fate := os.Getenv(fateVar); fate != "" {
+		if !Apart(t) {
+			t.Log("the parent is", os.Getppid())
+			map[string]func(){"pass": func() {}, "skip": t.SkipNow, "fail": t.Fail, "exit": func() { syscall.Exit(0) }}[fate]()
+		}
+		return
+	}
+	for fate, verdict := range map[string]string{"pass": "PASS", "skip": "SKIP", "fail": "FAIL", "exit": "FAIL"} {
+		t.Run(fate, func(t *testing.T) {
+			cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^TestApartPassesOnTheVerdict$")
+			cmd.Env = append(os.Environ(), fateVar+"="+fate)
+			out, err := cmd.CombinedOutput()
+			expect.Text(t, string(out), "\n--- "+verdict, fmt.Sprintln("the parent is", cmd.Process.Pid))
+			expect.Equal(t, "failure", err != nil, verdict == "FAIL")
+		})
+	}
 }
