@@ -17,6 +17,7 @@ import (
 
 func TestMain(m *testing.M) {
 	sendIfAsked()
+	testenv.Overlap(4)
 	m.Run()
 }
 
@@ -42,6 +43,7 @@ func wantEmpty(t *testing.T, dir string) {
 var rowOfFigures = regexp.MustCompile(`(?m)^\| [^|]+\| [0-9]`)
 
 func TestSections(t *testing.T) {
+	t.Parallel()
 	testenv.FUSE(t)
 	testenv.Root(t)
 	testenv.Program(t, "tc")
@@ -67,6 +69,7 @@ func TestSections(t *testing.T) {
 }
 
 func TestComparisonAndChart(t *testing.T) {
+	t.Parallel()
 	testenv.FUSE(t)
 	other, chart := t.TempDir(), filepath.Join(t.TempDir(), "chart.svg")
 	out, err := bench(t.Context(), "mount --only seq --name a<b&c --against "+other+","+other+" --chart "+chart)
@@ -89,6 +92,7 @@ func TestComparisonAndChart(t *testing.T) {
 }
 
 func TestPrograms(t *testing.T) {
+	t.Parallel()
 	testenv.FUSE(t)
 	testenv.Program(t, "git")
 	if err := exec.Command("/usr/bin/python3", "-I", "-c", "import pip, wheel").Run(); err != nil {

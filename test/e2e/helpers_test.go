@@ -26,6 +26,7 @@ const (
 
 func TestMain(m *testing.M) {
 	syscall.Umask(0o022)
+	testenv.Overlap(4)
 	os.Exit(m.Run())
 }
 

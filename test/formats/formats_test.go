@@ -23,6 +23,11 @@ var check = expect.NoError
 // config keeps short the wait for a fixture's session, whose client never returns.
 var config = cluster.Config{Servers: 2, SessionTimeout: 4 * time.Second}
 
+func TestMain(m *testing.M) {
+	testenv.Overlap(4)
+	os.Exit(m.Run())
+}
+
 // start launches all before it waits, since a restored cluster serves only once all have reported.
 func start(c *cluster.Cluster, metaFlags ...string) {
 	c.Meta.Args = append(c.Meta.Args, metaFlags...)

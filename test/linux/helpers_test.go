@@ -15,6 +15,7 @@ import (
 
 func TestMain(m *testing.M) {
 	syscall.Umask(0o022)
+	testenv.Overlap(4)
 	os.Exit(m.Run())
 }
 

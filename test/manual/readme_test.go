@@ -56,6 +56,8 @@ func inCheckout(t *testing.T, box *cluster.Sandbox) string {
 		check(t, err)
 		script += fmt.Sprintf("export %s=%q\n", name, strings.TrimSpace(string(value)))
 	}
+	// A link without debugging data takes much less time.
+	script += `export GOFLAGS="$(go env GOFLAGS) -ldflags=-w"` + "\n"
 	return script + fmt.Sprintf("export HOME=%q GOPATH= GOBIN=\n", box.Path("home"))
 }
 

@@ -12,11 +12,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
 const mib = 1 << 20
+
+func TestMain(m *testing.M) {
+	testenv.Overlap(4)
+	os.Exit(m.Run())
+}
 
 // A site is a cluster whose daemons serve metrics and log JSON.
 type site struct {

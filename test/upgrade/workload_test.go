@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
 )
@@ -28,6 +29,7 @@ var workFiles = []string{"one/a", "two/a", "two/b", "two/c"}
 
 func TestMain(m *testing.M) {
 	if os.Getenv(workloadVar) == "" {
+		testenv.Overlap(4)
 		os.Exit(m.Run())
 	}
 	if err := work(os.Args[1], os.Args[2:]); err != nil {

@@ -34,6 +34,7 @@ var (
 )
 
 func TestFsckRepairsTheNamespace(t *testing.T) {
+	t.Parallel()
 	// The tree is /a/b/f, /a/g and /h, and a name in braces stands for its inode's number.
 	cases := map[string]struct {
 		damage func(s *site, tx *files.Tx, a, b, f inodes.Place)

@@ -58,6 +58,7 @@ func TestIntentsThatAreSentAgainAreAppliedOnce(t *testing.T) {
 }
 
 func TestAnIntentThatCanNotBeAppliedEndsTheLogThere(t *testing.T) {
+	t.Parallel()
 	for name, bad := range map[string]func(d delegate) (first uint64, _ *wire.Intent){
 		"number of another inode": func(d delegate) (uint64, *wire.Intent) { return 2, mkdirIntent(d.dir, "b", d.dir) },
 		"number used twice":       func(d delegate) (uint64, *wire.Intent) { return 2, mkdirIntent(d.dir, "b", d.loan.First) },

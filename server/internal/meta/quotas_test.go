@@ -74,6 +74,7 @@ func fill(f *client.File, piece []byte, off, stride int64) (written int64, err e
 }
 
 func TestALoneWriterStopsAtTheLimit(t *testing.T) {
+	t.Parallel()
 	const limit, slack = 3 << 20, 32 << 10 // a disk may count its own records of a file
 	for name, w := range map[string]struct{ piece, stride, size, least int64 }{
 		"small appends": {1000, 1000, 0, limit - slack},
@@ -118,6 +119,7 @@ func TestAListIsChargedForItsPieces(t *testing.T) {
 }
 
 func TestOvershootIsAnAllowanceForEachWriter(t *testing.T) {
+	t.Parallel()
 	const limit, writers, piece = 12 << 20, 4, 64 << 10
 	for name, files := range map[string]int{"own files": writers, "one file": 1} {
 		t.Run(name, func(t *testing.T) {

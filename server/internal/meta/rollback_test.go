@@ -156,6 +156,7 @@ func branchOff(t *testing.T) (s *site, newerMeta string, newer []byte) {
 }
 
 func TestTheLaterHistoryWinsOverOneThatHasBranchedOff(t *testing.T) {
+	t.Parallel()
 	for _, restarted := range []bool{false, true} {
 		t.Run(fmt.Sprint("restarted=", restarted), func(t *testing.T) {
 			s, _, newer := branchOff(t)

@@ -90,6 +90,7 @@ func TestBytesThatContradictAGuessStayInTheQuarantine(t *testing.T) {
 }
 
 func TestCopyThatAWriteFindsDamagedIsRebuilt(t *testing.T) {
+	t.Parallel()
 	for name, off := range map[string]int{"at the start": 0, "in the middle": 96 << 10} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, 2, 1)
@@ -149,6 +150,7 @@ func TestGroupFolderIsRemovedUnderARunningServer(t *testing.T) {
 }
 
 func TestFolderWithoutItsObjectsHasLostEverything(t *testing.T) {
+	t.Parallel()
 	for name, remove := range map[string]bool{"missing": true, "empty": false} {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t, 1, 1)

@@ -194,6 +194,7 @@ func TestOneDiskSurvivesACutOfAll(t *testing.T) {
 }
 
 func TestFailingDiskTakesItsServerOut(t *testing.T) {
+	t.Parallel()
 	for name, breakDisk := range map[string]func(*failingDisk){
 		"writes": func(d *failingDisk) { d.broken.Store(true) },
 		"syncs":  func(d *failingDisk) { d.FailSyncs(syscall.EIO) },

@@ -110,6 +110,7 @@ func deletion(ino uint64) *wire.PendingOp {
 }
 
 func TestPendingOperations(t *testing.T) {
+	t.Parallel()
 	r := running(t)
 	cut := &wire.Object{Ino: 1, Group: 1, Generation: 1, Cuts: []*wire.Cut{{Generation: 1, Size: 3}}}
 	ops := []*wire.PendingOp{{Ino: 1, Objects: []*wire.Object{cut}}}
@@ -127,6 +128,7 @@ func TestPendingOperations(t *testing.T) {
 }
 
 func TestNoPendingOperationsFromStrangers(t *testing.T) {
+	t.Parallel()
 	for cluster, epoch := range map[string]uint64{"ours": 4, "theirs": 9} {
 		t.Run(cluster, func(t *testing.T) {
 			r := running(t)

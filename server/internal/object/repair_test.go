@@ -37,6 +37,7 @@ func (m *machine) garble(name string) {
 }
 
 func TestReturningServerRepairsTheLastMember(t *testing.T) {
+	t.Parallel()
 	for name, harm := range map[string]func(m *machine, file string){
 		"headers": func(m *machine, file string) {
 			if strings.HasSuffix(file, ".sums") {
