@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -19,12 +20,26 @@ func newFilter(f *wire.Filter) filter {
 	made := filter{Filter: f}
 	for _, p := range f.GetNames() {
 		if p.IgnoreCase {
-			made.folded = append(made.folded, strings.ToLower(string(p.Text)))
+			made.folded = append(made.folded, fold(string(p.Text)))
 		} else {
 			made.exact = append(made.exact, string(p.Text))
 		}
 	}
 	return made
+}
+
+// fold is [strings.ToLower], except that it keeps the bytes that are not UTF-8. That would make them all alike.
+func fold(s string) string {
+	if utf8.ValidString(s) {
+		return strings.ToLower(s)
+	}
+	chars := strings.Split(s, "")
+	for i, char := range chars {
+		if utf8.ValidString(char) {
+			chars[i] = strings.ToLower(char)
+		}
+	}
+	return strings.Join(chars, "")
 }
 
 // selectsEntry checks the conditions that need no inode.
@@ -33,7 +48,7 @@ func (f filter) selectsEntry(e *wire.Entry) bool {
 		return false
 	}
 	name := string(e.Name)
-	return len(f.GetNames()) == 0 || matchesAny(f.exact, name) || len(f.folded) > 0 && matchesAny(f.folded, strings.ToLower(name))
+	return len(f.GetNames()) == 0 || matchesAny(f.exact, name) || len(f.folded) > 0 && matchesAny(f.folded, fold(name))
 }
 
 func matchesAny(patterns []string, name string) bool {

@@ -9,15 +9,18 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/namespace"
+	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -219,6 +222,74 @@ func TestEachRemovalGoesByWhatIsTrueThen(t *testing.T) {
 		}
 		expect.NoError(t, r.request().Find(t.Context(), in.top, purgeOld))
 		expect.Equal(t, "what is left if "+name, sorted(r.names(wire.RootIno, "")), c.left)
+	}
+}
+
+// The inode of such a file is behind its objects until somebody asks. So is every inode after a restore.
+func TestAFileWhoseWritersWereLostCountsAsItsObjectsSay(t *testing.T) {
+	lose := func(n *wire.Inode) { n.Writing = wire.Writing_WRITING_SHARED }
+	empty := &wire.Filter{Size: &wire.Bounds{Below: new(int64(1))}}
+	for name, c := range map[string]struct {
+		command    *wire.FindCommand
+		lostMidway bool
+		found      string
+	}{
+		"a search for empty files":  {command: &wire.FindCommand{Filter: empty}},
+		"a search for large files":  {command: &wire.FindCommand{Filter: &wire.Filter{Size: &wire.Bounds{Above: new(int64(899))}}}, found: "f g"},
+		"a purge of empty files":    {command: &wire.FindCommand{Filter: empty, Delete: true}},
+		"a purge of old files":      {command: purgeOld},
+		"a purge that has gone far": {command: purgeOld, lostMidway: true},
+	} {
+		r := newRig(t)
+		r.Cluster.States = []objects.State{{Length: 900, Stamp: time.Now().Add(time.Hour).UnixNano()}}
+		for _, name := range []string{"f", "g"} {
+			ino, before := r.Make(wire.RootIno, name, aFile, filestest.OneObject(0), old).Ino, r.meanwhile
+			if c.lostMidway {
+				r.meanwhile = sync.OnceFunc(func() { before(); r.edit(ino, lose) })
+			} else {
+				r.edit(ino, lose)
+			}
+		}
+		expect.NoError(t, r.request().Find(t.Context(), wire.RootIno, c.command))
+		found, failed := r.outcome()
+		expect.Equal(t, "what is listed by "+name, sorted(append(found, failed...)), c.found)
+		expect.Equal(t, "what is left by "+name, sorted(r.names(wire.RootIno, "")), "f g")
+	}
+}
+
+func TestARemovalHearsOfARenameThatAClientHasYetToSend(t *testing.T) {
+	r := newRig(t)
+	tree := r.Make(wire.RootIno, "tree", aFolder)
+	r.Make(r.Make(tree.Ino, "sub", aFolder).Ino, "f", aFile)
+	session, pauses := r.Open(t.Context()), 0
+	var client sync.WaitGroup
+	r.meanwhile = func() {
+		if pauses++; pauses != 4 { // when the walk has chosen the file
+			return
+		}
+		expect.NoError(t, r.Files.Run(t.Context(), session, func(tx *files.Tx) error {
+			tx.Call.Grant(wire.RootIno, wire.Lease_LEASE_EXCLUSIVE, false)
+			tx.Call.Delegations().Delegate(wire.RootIno)
+			return nil
+		}))
+		client.Go(func() {
+			_, err := r.Files.Sessions.Poll(t.Context(), &wire.PollRequest{Session: session}) // which a recall ends
+			expect.NoError(t, err)
+			r.move(wire.RootIno, "tree", "saved")
+			_, err = r.Files.Sessions.Close(t.Context(), &wire.Caller{Session: session})
+			expect.NoError(t, err)
+		})
+	}
+	entry := &wire.Entry{Name: []byte("tree"), Ino: tree.Ino, Type: syscall.S_IFDIR}
+	expect.NoError(t, r.request().Remove(t.Context(), wire.RootIno, entry, &wire.RemoveCommand{Recursive: true}))
+	client.Wait()
+	expect.Equal(t, "what is left", sorted(r.names(wire.RootIno, "")), "saved saved/sub saved/sub/f")
+}
+
+func TestIgnoringCaseKeepsOtherBytesApart(t *testing.T) {
+	f := newFilter(&wire.Filter{Names: []*wire.Pattern{{Text: []byte("É\xe9*"), IgnoreCase: true}}})
+	for name, want := range map[string]bool{"é\xe9.log": true, "é\xe8.log": false, "é\ufffd": false} {
+		expect.Equal(t, fmt.Sprintf("whether %q is selected", name), f.selectsEntry(&wire.Entry{Name: []byte(name)}), want)
 	}
 }
 

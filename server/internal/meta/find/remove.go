@@ -118,7 +118,7 @@ func (r *remover) ready(tx *files.Tx, f *folder) (*wire.Inode, error) {
 	return f.get(tx, r.Rights)
 }
 
-// removeOne returns the inode as it was. It changes nothing if it fails.
+// removeOne returns the inode as it was. If it fails, it has at most settled that.
 func (r *remover) removeOne(tx *files.Tx, f *folder, each removal) (*wire.Details, error) {
 	p, err := tx.Inodes.Find(&wire.Name{Dir: f.ino, Name: each.Name})
 	if err != nil {
@@ -126,6 +126,11 @@ func (r *remover) removeOne(tx *files.Tx, f *folder, each removal) (*wire.Detail
 	}
 	if p.Child.GetIno() != each.Ino {
 		return nil, errUnselected
+	}
+	if r.filter.needsInode() && mayLag(p.Child) {
+		if err := tx.Settle(p.Child); err != nil {
+			return nil, err
+		}
 	}
 	d := detailsOf(p.Child)
 	if own := each.folder; own != nil && own.ownVersion == p.Child.Version {

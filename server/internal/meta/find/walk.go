@@ -174,7 +174,7 @@ func (w *walk) list(ctx context.Context, f *folder) (waiting []*wire.Entry, _ er
 // visit reports or removes the selected entries, and returns the folders to enter.
 func (w *walk) visit(ctx context.Context, f *folder, entries []*wire.Entry) (folders []*wire.Entry, _ error) {
 	w.report.next.Seen += uint64(len(entries))
-	var candidates []*wire.Entry
+	var named []*wire.Entry
 	for _, e := range entries {
 		enters := e.Type == syscall.S_IFDIR && !w.covered(e.Ino)
 		if enters {
@@ -182,43 +182,19 @@ func (w *walk) visit(ctx context.Context, f *folder, entries []*wire.Entry) (fol
 		}
 		// A folder is removed after its content.
 		if w.filter.selectsEntry(e) && (!enters || w.remover == nil) {
-			candidates = append(candidates, e)
+			named = append(named, e)
 		}
 	}
-	selected, found, err := w.choose(f, candidates)
+	candidates, err := w.read(f, named)
 	// A walk must not keep others from reading while it waits for a client or for its reader.
 	if w.Share.Pause(); err != nil {
 		return nil, err
 	}
+	selected, found := w.choose(ctx, f, candidates)
 	if w.remover == nil {
 		w.report.next.Found = found
 	} else {
 		err = w.remover.removeAll(ctx, f, selected)
 	}
 	return folders, cmp.Or(w.report.endPage(f), err)
-}
-
-// choose returns the entries whose stored inodes are selected, and what to report of them.
-func (w *walk) choose(f *folder, entries []*wire.Entry) (selected []*wire.Entry, found []*wire.Found, _ error) {
-	if !w.filter.needsInode() && !w.details {
-		for _, e := range entries {
-			found = append(found, &wire.Found{Name: e.Name})
-		}
-		return entries, found, nil
-	}
-	err := w.Files.Inodes.EachStored(entries, func(e *wire.Entry, n *wire.Inode, damage error) {
-		if damage != nil {
-			w.report.fail(f, e.Name, damage)
-		} else if d := detailsOf(n); w.filter.selectsInode(d) {
-			selected, found = append(selected, e), append(found, w.describe(e, d))
-		}
-	})
-	return selected, found, err
-}
-
-func (w *walk) describe(e *wire.Entry, d *wire.Details) *wire.Found {
-	if !w.details {
-		d = nil
-	}
-	return &wire.Found{Name: e.Name, Details: d}
 }

@@ -42,8 +42,13 @@ func (t *Tx) findEntry(name *wire.Name, partial bool) (p Place, err error) {
 	return p, err
 }
 
-// Follow returns the inode that a name leads to, or 0. It looks at no inode, and so recalls nothing.
+// Follow returns the inode that a name leads to, or 0. It reads no inode, and asks the guard only about the name.
 func (t *Tx) Follow(name *wire.Name) (uint64, error) {
+	if t.Guard != nil {
+		if err := t.Guard.Inspect(name.Dir, true, name.Name); err != nil {
+			return 0, err
+		}
+	}
 	entry, err := txn.Fetch[wire.Entry](t.table.db, t.tx, tables.NameKey(name.Dir, name.Name))
 	return entry.GetIno(), err
 }
