@@ -45,6 +45,8 @@ path in it is written pfs:/from/the/root.`,
 	group("Keys:", keys.KeygenCommand(), keys.Command())
 	group("Servers:", servers.DrainCommand(), servers.RemoveCommand(), servers.RebalanceCommand(), servers.MaintenanceCommand(), servers.UpgradeCommand())
 	group("Upkeep:", repair.DamagedCommand(), repair.FsckCommand(), repair.ScrubCommand(), backups.Command(), repair.RecoverCommand(), repair.QuarantineCommand())
-	root.SetArgs(find.Respell(os.Args[1:]))
+	args, refusal := find.Respell(os.Args[1:])
+	root.SetArgs(args)
+	root.PersistentPreRunE = func(*cobra.Command, []string) error { return refusal }
 	cli.Main(root)
 }

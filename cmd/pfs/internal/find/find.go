@@ -1,6 +1,7 @@
 package find
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -46,7 +47,7 @@ that are not empty by then.
 			if options.Filter, err = selection.filter(); err != nil {
 				return err
 			}
-			if err := checkDelete(cmd, options); err != nil {
+			if err := cmp.Or(checkDelete(cmd, options), checkUnambiguous(paths), checkNoStrayWord(paths)); err != nil {
 				return err
 			}
 			if asJSON && print0 {

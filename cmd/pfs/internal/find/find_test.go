@@ -18,7 +18,9 @@ func TestOnlyOptionsAreRespelled(t *testing.T) {
 		"find --name=x -delete -- -delete": "find --name=x --delete -- -delete",
 		"cp -name x":                       "cp -name x",
 	} {
-		expect.Equal(t, typed, strings.Join(Respell(strings.Fields(typed)), " "), want)
+		args, refusal := Respell(strings.Fields(typed))
+		expect.NoError(t, refusal)
+		expect.Equal(t, typed, strings.Join(args, " "), want)
 	}
 }
 

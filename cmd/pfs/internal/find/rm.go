@@ -35,6 +35,9 @@ folders above it.
 		Example: "  pfs rm -r /mnt/pfs/scratch/old\n  pfs rm -rf pfs:/run/tmp",
 		Args:    cli.Takes("PATH..."),
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			if err := checkUnambiguous(paths); err != nil {
+				return err
+			}
 			v := newView(cmd, asLines, true)
 			for _, typed := range paths {
 				if err := remove(cmd.Context(), flags, typed, options, v); !force || !errors.Is(err, fs.ErrNotExist) {

@@ -1,6 +1,7 @@
 package find
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,7 +17,8 @@ import (
 // walk runs a command from a folder, and shows its reports. In a mount it always goes through that
 // mount, since only the kernel knows whether the way there is read-only.
 func walk(ctx context.Context, flags cli.ClusterFlags, folder string, c *wire.Command, v *view) error {
-	if ctx.Err() != nil {
+	// Once the output has failed, which has been reported, no removal could be listed.
+	if ctx.Err() != nil || v.out.Flush() != nil {
 		return nil
 	}
 	at, err := locate.Path(flags, folder)
@@ -37,7 +39,7 @@ func walk(ctx context.Context, flags cli.ClusterFlags, folder string, c *wire.Co
 		err = runWithKey(ctx, at, c, show)
 	}
 	switch {
-	case errors.Is(err, context.Canceled):
+	case ctx.Err() != nil:
 		return nil
 	case errors.Is(err, keyless.ErrOldMount):
 		err = wire.Errorf(syscall.EOPNOTSUPP, "this mount is too old for the command: upgrade pfsmount, or write the path as %s%s", locate.ClusterPrefix, at.Name)
@@ -48,22 +50,18 @@ func walk(ctx context.Context, flags cli.ClusterFlags, folder string, c *wire.Co
 }
 
 func runWithKey(ctx context.Context, at locate.Place, c *wire.Command, read func(io.Reader) error) error {
-	ino, err := at.Inode(ctx)
+	session, err := at.Dial(ctx)
 	if err != nil {
-		return cause(err)
+		return errors.New(err.Error()) // so that a missing key file does not pass for a missing path
+	}
+	info, err := session.Stat(ctx, at.Name)
+	if err := cmp.Or(err, session.Close()); err != nil {
+		return err
 	}
 	meta, err := locate.DialMeta(at.Cluster)
 	if err != nil {
 		return err
 	}
 	defer meta.Close()
-	return admin.RunCommand(ctx, meta, ino, c, read)
-}
-
-// cause takes the folder's name off an error that is only an errno, since the caller names the subject.
-func cause(err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok && (errno == syscall.ENOENT || errno == syscall.ENOTDIR || errno == syscall.EACCES) {
-		return errno
-	}
-	return err
+	return admin.RunCommand(ctx, meta, locate.InodeOf(info), c, read)
 }
