@@ -1,11 +1,8 @@
 package find
 
 import (
-	"path"
 	"slices"
-	"strings"
 	"syscall"
-	"unicode/utf8"
 
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -13,33 +10,19 @@ import (
 // A filter is a [wire.Filter] that has passed its check. The zero value selects everything.
 type filter struct {
 	*wire.Filter
-	exact, folded []string
+	exact, folded []pattern
 }
 
 func newFilter(f *wire.Filter) filter {
 	made := filter{Filter: f}
 	for _, p := range f.GetNames() {
 		if p.IgnoreCase {
-			made.folded = append(made.folded, fold(string(p.Text)))
+			made.folded = append(made.folded, newPattern(fold(string(p.Text))))
 		} else {
-			made.exact = append(made.exact, string(p.Text))
+			made.exact = append(made.exact, newPattern(string(p.Text)))
 		}
 	}
 	return made
-}
-
-// fold is [strings.ToLower], except that it keeps the bytes that are not UTF-8. That would make them all alike.
-func fold(s string) string {
-	if utf8.ValidString(s) {
-		return strings.ToLower(s)
-	}
-	chars := strings.Split(s, "")
-	for i, char := range chars {
-		if utf8.ValidString(char) {
-			chars[i] = strings.ToLower(char)
-		}
-	}
-	return strings.Join(chars, "")
 }
 
 // selectsEntry checks the conditions that need no inode.
@@ -51,11 +34,8 @@ func (f filter) selectsEntry(e *wire.Entry) bool {
 	return len(f.GetNames()) == 0 || matchesAny(f.exact, name) || len(f.folded) > 0 && matchesAny(f.folded, fold(name))
 }
 
-func matchesAny(patterns []string, name string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matches, _ := path.Match(pattern, name) // a malformed one matches nothing
-		return matches
-	})
+func matchesAny(patterns []pattern, name string) bool {
+	return slices.ContainsFunc(patterns, func(p pattern) bool { return p.matches(name) })
 }
 
 func (f filter) needsInode() bool {

@@ -286,6 +286,15 @@ func TestARemovalHearsOfARenameThatAClientHasYetToSend(t *testing.T) {
 	expect.Equal(t, "what is left", sorted(r.names(wire.RootIno, "")), "saved saved/sub saved/sub/f")
 }
 
+func TestAStarTakesWholeCharacters(t *testing.T) {
+	for text, want := range map[string]string{
+		"*[^é]": "日.log", "*??.log": "", "*?.log": "日.log", "*é": "café", "c*a*f?**": "café", `[^a-z]\.*g`: "日.log", "*[^a-zé]*": "日.log",
+	} {
+		found := slices.DeleteFunc([]string{"café", "日.log"}, func(name string) bool { return !newPattern(text).matches(name) })
+		expect.Equal(t, "what matches "+text, sorted(found), want)
+	}
+}
+
 func TestIgnoringCaseKeepsOtherBytesApart(t *testing.T) {
 	f := newFilter(&wire.Filter{Names: []*wire.Pattern{{Text: []byte("É\xe9*"), IgnoreCase: true}}})
 	for name, want := range map[string]bool{"é\xe9.log": true, "é\xe8.log": false, "é\ufffd": false} {
