@@ -123,9 +123,16 @@ func (k *kernelCache) DropNames(ino uint64, gone *wire.Name) {
 	if name := (engine.Name{Dir: gone.Dir, Name: string(gone.Name)}); name != n.name {
 		names = append(names, name)
 	}
-	if k.notifyNames(max(time.Until(n.nameUntil), lifeMargin), names...) {
-		k.with(ino, func(now *kernelInode) { now.nameUntil = time.Time{} })
+	if !k.notifyNames(max(time.Until(n.nameUntil), lifeMargin), names...) {
+		return
 	}
+	// A rename of this mount's may have had the folder's lock, and carried the cached name away.
+	// Its new name is right for now, so that has to expire.
+	if k.record(ino).name != n.name {
+		time.Sleep(time.Until(n.nameUntil))
+		return
+	}
+	k.with(ino, func(now *kernelInode) { now.nameUntil = time.Time{} })
 }
 
 // notifyNames drops names, and reports whether that was done in time. It needs
