@@ -121,3 +121,16 @@ func TestADiskThatOthersFilledStillServes(t *testing.T) {
 	s.eventually("room", func() bool { return !s.store.Full() })
 	s.put(c, "/new", 1, narrow)
 }
+
+func TestAProgramThatGoesOnFillingTheDiskGetsOnlyAPartOfTheReserve(t *testing.T) {
+	t.Parallel()
+	s, disk := startOnSmallDisk(t)
+	ctx, c := t.Context(), s.dial()
+	s.put(c, "/0", 100, narrow)
+	for round := range 2 {
+		s.ok(os.Rename(s.fillDisk(disk), filepath.Join(disk, fmt.Sprint(round))))
+		for i := round * 200; i < (round+1)*200; i++ { // which is more than the log has room for
+			s.ok(c.Rename(ctx, fmt.Sprint("/", i), fmt.Sprint("/", i+1)))
+		}
+	}
+}

@@ -26,6 +26,8 @@ const (
 	headroomShare, maxHeadroom = 40, 512 << 20
 	// The reserve covers a new log and a flush.
 	reserveShare, maxReserve = 8, 64 << 20
+	// It is given up in parts, since a program that is still filling the disk takes each.
+	reserveParts = 4
 	// A small disk gets small logs and tables, or they alone would use up its reserve.
 	memTableShare, minMemTable = 128, 256 << 10
 
@@ -53,8 +55,9 @@ type local struct {
 	// measuring keeps an older look at the disk from overruling a newer one.
 	measuring iolock.Mutex
 
-	mu         sync.Mutex
-	hasReserve bool
+	mu sync.Mutex
+	// partsLeft is how much of the reserve has not been given up.
+	partsLeft uint64
 	// deleted has the first and last key that were deleted from each table while the disk was full.
 	deleted map[byte][2]string
 
@@ -73,7 +76,7 @@ func OpenLocal(f *folder.Folder, log *zap.Logger) (Store, error) {
 		return nil, err
 	}
 	s := &local{
-		folder: f, log: log, repeats: logonce.Filter(log), hasReserve: true, deleted: map[byte][2]string{},
+		folder: f, log: log, repeats: logonce.Filter(log), partsLeft: reserveParts, deleted: map[byte][2]string{},
 		headroom: min(usage.Total/headroomShare, maxHeadroom), reserve: min(usage.Total/reserveShare, maxReserve),
 	}
 	if s.spares, err = openSpares(f.Disk()); err != nil {
@@ -157,15 +160,17 @@ func (s *local) measure(writing bool) {
 	s.roomy.Store(usage.Available > plenty && (usage.Inodes == 0 || usage.FreeInodes > plentyOfInodes))
 	// While the store is idle the reserve stays, or whoever is filling the disk would take that too.
 	if writing && usage.Available < s.headroom/2 {
-		s.dropReserve()
+		s.giveUp(1)
 	}
 	hasInodes := s.spares.refill(usage)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.hasReserve && hasInodes && usage.Available >= s.reserve+s.headroom {
-		s.hasReserve = s.makeReserve()
+	if s.partsLeft < reserveParts && hasInodes && usage.Available+s.reserved() >= s.reserve+s.headroom {
+		if s.partsLeft = 0; s.makeReserve() {
+			s.partsLeft = reserveParts
+		}
 	}
-	full := !s.hasReserve || usage.Available < s.headroom || !hasInodes
+	full := s.partsLeft < reserveParts || usage.Available < s.headroom || !hasInodes
 	if full {
 		s.room.Store(0)
 	} else {
@@ -196,17 +201,26 @@ func (s *local) makeReserve() bool {
 
 // makeRoom is for a write that must not fail, and for which either may be lacking.
 func (s *local) makeRoom() {
-	s.dropReserve()
+	s.giveUp(reserveParts)
 	s.spares.release()
 }
 
-func (s *local) dropReserve() {
+// reserved returns the bytes that are left of the reserve. It needs mu.
+func (s *local) reserved() uint64 { return s.reserve / reserveParts * s.partsLeft }
+
+// giveUp frees that many parts of the reserve. If it can't cut the file, it frees all.
+func (s *local) giveUp(parts uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !s.hasReserve {
+	if s.partsLeft == 0 {
 		return
 	}
-	s.hasReserve = false
+	if s.partsLeft -= min(parts, s.partsLeft); s.partsLeft > 0 {
+		if f, err := s.folder.Disk().Open(reserveFile); err == nil && errors.Join(f.Truncate(int64(s.reserved())), f.Close()) == nil {
+			return
+		}
+	}
+	s.partsLeft = 0
 	if err := s.folder.Disk().Remove(reserveFile); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		s.repeats.Error("could not give up the reserve", zap.Error(err))
 	}
