@@ -71,7 +71,7 @@ type name struct {
 }
 
 // A Log is one client's intents that are not known to be durable. The monitor's mutex guards it.
-// One message is under way at a time, and is sent by one of the callers who wait for it.
+// One message is under way at a time, and is sent by or for the callers who wait for it.
 type Log struct {
 	Numbers    Numbers
 	Placements Placements

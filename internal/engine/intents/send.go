@@ -24,7 +24,9 @@ func (l *Log) awaitExit(ctx context.Context, e *Entry, deadline time.Time) (err 
 			return err
 		case l.maySend():
 			if rest := l.pause.rest(l.waiters); rest <= 0 {
-				err = l.send(ctx, deadline)
+				if err = l.send(ctx, deadline); e.left() && l.waiters > 0 {
+					l.mon.Background(l.sendForOthers)
+				}
 			} else if err = l.mon.WaitFor(ctx, &e.news, rest); errors.Is(err, monitor.ErrTimeout) {
 				err = nil
 			}
@@ -48,6 +50,16 @@ func (l *Log) wakeSender() {
 		return
 	}
 	l.queue[slices.IndexFunc(l.queue, func(e *Entry) bool { return e.waiters > 0 })].news.Fire()
+}
+
+// sendForOthers sends for as long as callers keep coming. No message then waits for a caller to wake up.
+func (l *Log) sendForOthers() {
+	defer l.wakeSender()
+	for l.maySend() && l.waiters > 0 && l.pause.rest(l.waiters) <= 0 {
+		if l.send(l.mon.Life(), time.Time{}) != nil {
+			return
+		}
+	}
 }
 
 func (l *Log) worthSending() bool { return len(l.queue) >= sendIntents || l.bytes >= sendBytes }
@@ -87,7 +99,6 @@ func (l *Log) send(ctx context.Context, deadline time.Time) error {
 		return nil // Lose has emptied the log, and another session may be sending by now
 	}
 	l.sending = false
-	defer l.wakeSender()
 	if err != nil {
 		return err
 	}
