@@ -102,7 +102,9 @@ type RemoveCommand struct {
 	// If the name is a folder's, first remove all that is below it.
 	Recursive bool `protobuf:"varint,1,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	// Report what was removed, and not only what was not.
-	Verbose       bool `protobuf:"varint,2,opt,name=verbose,proto3" json:"verbose,omitempty"`
+	Verbose bool `protobuf:"varint,2,opt,name=verbose,proto3" json:"verbose,omitempty"`
+	// The name must be a folder's.
+	Folder        bool `protobuf:"varint,3,opt,name=folder,proto3" json:"folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +149,13 @@ func (x *RemoveCommand) GetRecursive() bool {
 func (x *RemoveCommand) GetVerbose() bool {
 	if x != nil {
 		return x.Verbose
+	}
+	return false
+}
+
+func (x *RemoveCommand) GetFolder() bool {
+	if x != nil {
+		return x.Folder
 	}
 	return false
 }
@@ -691,10 +700,11 @@ const file_find_proto_rawDesc = "" +
 	"\x06filter\x18\x01 \x01(\v2\v.pfs.FilterR\x06filter\x12\x18\n" +
 	"\adetails\x18\x02 \x01(\bR\adetails\x12\x16\n" +
 	"\x06delete\x18\x03 \x01(\bR\x06delete\x12\x14\n" +
-	"\x05force\x18\x04 \x01(\bR\x05force\"G\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\"_\n" +
 	"\rRemoveCommand\x12\x1c\n" +
 	"\trecursive\x18\x01 \x01(\bR\trecursive\x12\x18\n" +
-	"\averbose\x18\x02 \x01(\bR\averbose\"\x8a\x02\n" +
+	"\averbose\x18\x02 \x01(\bR\averbose\x12\x16\n" +
+	"\x06folder\x18\x03 \x01(\bR\x06folder\"\x8a\x02\n" +
 	"\x06Filter\x12\"\n" +
 	"\x05names\x18\x01 \x03(\v2\f.pfs.PatternR\x05names\x12\x14\n" +
 	"\x05types\x18\x02 \x03(\rR\x05types\x12\x15\n" +

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
@@ -70,14 +72,15 @@ that are not empty by then.
 	return cmd
 }
 
-func checkDelete(cmd *cobra.Command, options *wire.FindCommand) error {
-	for flag, set := range map[string]bool{"delete": options.Delete, "force": options.Force} {
-		if set && !cli.Typed(cmd.Flags(), flag) {
-			return fmt.Errorf("--%s counts only on the command line: take it out of the environment and the config file", flag)
+// checkDelete keeps settings that the user can't see from deciding what is deleted.
+func checkDelete(cmd *cobra.Command, options *wire.FindCommand) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if options.Delete && !cli.Typed(cmd.Flags(), f.Name) && !slices.Contains([]string{"meta", "key", "json", "print0"}, f.Name) {
+			err = fmt.Errorf("to delete, --%s counts only on the command line: take it out of the environment and the config file", f.Name)
 		}
-	}
+	})
 	if options.Delete && options.Filter == nil {
 		return errors.New("--delete needs a condition, such as --accessed-before 30d; to remove everything, use pfs rm -r")
 	}
-	return nil
+	return err
 }

@@ -60,6 +60,7 @@ func remove(ctx context.Context, flags cli.ClusterFlags, typed string, options *
 	if err != nil {
 		return err
 	}
+	options.Folder = strings.HasSuffix(typed, "/")
 	err = walk(ctx, flags, dir, &wire.Command{Path: []byte(name), Kind: &wire.Command_Remove{Remove: options}}, v)
 	if errors.Is(err, client.ErrNotMounted) {
 		if _, err = locate.Path(flags, typed); err == nil {

@@ -55,8 +55,11 @@ func (r Request) Find(ctx context.Context, dir uint64, c *wire.FindCommand) erro
 
 // Remove runs the command on an entry of a folder.
 func (r Request) Remove(ctx context.Context, dir uint64, entry *wire.Entry, c *wire.RemoveCommand) error {
-	if entry.Type == syscall.S_IFDIR && !c.Recursive {
+	switch isFolder := entry.Type == syscall.S_IFDIR; {
+	case isFolder && !c.Recursive:
 		return syscall.EISDIR
+	case !isFolder && c.Folder:
+		return syscall.ENOTDIR
 	}
 	w, top := r.begin(filter{}), &folder{ino: dir}
 	w.remover = &remover{walk: w, verbose: c.Verbose}
