@@ -13,14 +13,16 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// A folder has what comes before the names in it: as the user typed it, and from the cluster's root.
-type folder struct{ typed, fromRoot string }
+// A folder has what comes before the names in it: as the user typed it, the same with escapes, and from
+// the cluster's root.
+type folder struct{ typed, plain, fromRoot string }
 
 func folderAt(from locate.Place, below string) folder {
 	if below != "" {
 		below += "/"
 	}
-	return folder{strings.TrimRight(from.Typed, "/") + "/" + below, strings.TrimRight(from.Name, "/") + "/" + below}
+	typed := strings.TrimRight(from.Typed, "/") + "/" + below
+	return folder{typed, output.Plain(typed), strings.TrimRight(from.Name, "/") + "/" + below}
 }
 
 // failed returns the path of an entry, or with no name that of the folder.
@@ -40,7 +42,7 @@ func formatOf(json, print0 bool) format {
 }
 
 func asLines(w *bufio.Writer, dir folder, f *wire.Found) error {
-	_, err := w.WriteString(output.Plain(dir.typed+string(f.Name)) + "\n")
+	_, err := w.WriteString(dir.plain + output.Plain(string(f.Name)) + "\n")
 	return err
 }
 
