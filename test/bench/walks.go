@@ -35,7 +35,7 @@ func walksSection(t *trial) {
 		beside := g.slowestCreates(func() { own = g.timeWalk((folders-few)*g.perFolder(), "many", "pfs rm", "-r") })
 		compare("Remove", usual, own)
 		t.print(english.Sprintf("Walks of %d files", g.files), rows)
-		t.print("Another client's creates", table{{"While", "99th percentile"}, {"Idle", milliseconds(idle)}, {"pfs rm -r runs", milliseconds(beside)}})
+		t.print("Another client's creates", table{{"While", "Time at the 99th percentile"}, {"Idle", milliseconds(idle)}, {"pfs rm -r runs", milliseconds(beside)}})
 	}))
 }
 
