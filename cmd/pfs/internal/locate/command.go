@@ -19,20 +19,22 @@ import (
 
 var errNoOpenFolder = errors.New("with no key, this needs a folder of the mount that you may list, at or above that path")
 
-// ThroughMount is [Place.RunInMount] with its error explained.
+// ThroughMount is [Place.RunInMount] for the place itself, with its error explained.
 func (p Place) ThroughMount(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
+	c.Path = nil
 	return p.Explain(p.RunInMount(ctx, c, read))
 }
 
 // RunInMount has the mount run a command with this user's rights, and gives the output to read.
-// The command's path leads from the place.
+// The command's path leads from the place, and is made to lead from the folder that is opened.
 func (p Place) RunInMount(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
 	folder, below, err := openAbove(p.Typed)
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
-	output, err := keyless.Run(ctx, folder, &wire.Command{Path: []byte(path.Join(below, string(c.Path))), Kind: c.Kind})
+	c.Path = []byte(path.Join(below, string(c.Path)))
+	output, err := keyless.Run(ctx, folder, c)
 	if err != nil {
 		return err
 	}
