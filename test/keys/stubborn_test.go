@@ -86,7 +86,7 @@ func TestAUsersLocksOutliveTheOldClusterKeyAndARestart(t *testing.T) {
 	cluster.Await(t, "the old key to be refused", func() bool { return refusedAs(t, c, c.Path("old.key"), "another key") })
 	c.Meta.Restart()
 	// Each I/O server reads the key file in its own time, and no session opens until they are back.
-	cluster.Await(t, "a session to open", func() bool { return c.Try(c.Command("du", "pfs:/")...).Status == 0 })
+	cluster.Await(t, "a session to open", func() bool { return c.Try(c.Command(c.Program("pfs"), "du", "pfs:/")...).Status == 0 })
 
 	other := get(dialFile(c, c.KeyFile).Open(t.Context(), "/f"))(t)
 	if get(other.TryLock(t.Context(), client.ReadLock))(t) {
