@@ -18,8 +18,8 @@ const runningTries = 8
 var pathCalls = append([]int{unix.SYS_OPENAT, unix.SYS_OPENAT2, unix.SYS_MKDIRAT, unix.SYS_UNLINKAT, unix.SYS_RENAMEAT2}, olderPathCalls...)
 
 // Calls finds out which system calls threads are in. It keeps the files of the latest threads open,
-// since opening one costs five times as much as reading it, and each create in a shared folder
-// reads it twice. The zero value is ready, and safe for concurrent use.
+// since each create in a shared folder reads one twice, and opening it is much of that
+// cost. The zero value is ready, and safe for concurrent use.
 type Calls struct {
 	idle [64]atomic.Pointer[syscallFile]
 }
