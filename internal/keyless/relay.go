@@ -115,7 +115,7 @@ func (r *Relay) start(ctx context.Context, req Request) (token string, err error
 	if job.Caller, err = req.Credentials(); err != nil {
 		return "", wire.Errorf(syscall.EACCES, "the mount can't tell which groups this process is in, so the command needs a key: %v", err)
 	}
-	if asked.GetFind() != nil || asked.GetRemove() != nil {
+	if asked.GetFind() != nil || asked.GetRemove() != nil || asked.GetTrash() != nil {
 		if job.Covered, err = req.Covered(); err != nil {
 			return "", err
 		}

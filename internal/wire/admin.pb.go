@@ -365,8 +365,10 @@ type StatusReply struct {
 	// The I/O server that has seen a later namespace than the metadata server's, which then serves nothing, or 0.
 	Behind uint32 `protobuf:"varint,50,opt,name=behind,proto3" json:"behind,omitempty"`
 	// The metadata server has started, and serves no client until an I/O server has confirmed its namespace.
-	Unconfirmed   bool         `protobuf:"varint,51,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
-	Partitions    []*Partition `protobuf:"bytes,90,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	Unconfirmed bool         `protobuf:"varint,51,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	Partitions  []*Partition `protobuf:"bytes,90,rep,name=partitions,proto3" json:"partitions,omitempty"`
+	// Absent if the metadata server knows no trash.
+	Trash         *TrashTotals `protobuf:"bytes,144,opt,name=trash,proto3" json:"trash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -544,6 +546,13 @@ func (x *StatusReply) GetUnconfirmed() bool {
 func (x *StatusReply) GetPartitions() []*Partition {
 	if x != nil {
 		return x.Partitions
+	}
+	return nil
+}
+
+func (x *StatusReply) GetTrash() *TrashTotals {
+	if x != nil {
+		return x.Trash
 	}
 	return nil
 }
@@ -916,7 +925,7 @@ var File_admin_proto protoreflect.FileDescriptor
 
 const file_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\"\xe3\x01\n" +
+	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\x1a\vtrash.proto\"\xe3\x01\n" +
 	"\fServerStatus\x12#\n" +
 	"\x06server\x18\x01 \x01(\v2\v.pfs.ServerR\x06server\x12\x0e\n" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
@@ -946,7 +955,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\x95\x06\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xbe\x06\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -973,7 +982,8 @@ const file_admin_proto_rawDesc = "" +
 	"\vunconfirmed\x183 \x01(\bR\vunconfirmed\x12.\n" +
 	"\n" +
 	"partitions\x18Z \x03(\v2\x0e.pfs.PartitionR\n" +
-	"partitionsB\x10\n" +
+	"partitions\x12'\n" +
+	"\x05trash\x18\x90\x01 \x01(\v2\x10.pfs.TrashTotalsR\x05trashB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +
 	"\r_inline_files\"\xac\x01\n" +
 	"\tPartition\x12\x16\n" +
@@ -1027,6 +1037,7 @@ var file_admin_proto_goTypes = []any{
 	(*Server)(nil),              // 10: pfs.Server
 	(*Disk)(nil),                // 11: pfs.Disk
 	(*Quarantined)(nil),         // 12: pfs.Quarantined
+	(*TrashTotals)(nil),         // 13: pfs.TrashTotals
 }
 var file_admin_proto_depIdxs = []int32{
 	10, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
@@ -1038,11 +1049,12 @@ var file_admin_proto_depIdxs = []int32{
 	1,  // 6: pfs.StatusReply.health:type_name -> pfs.Health
 	5,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
 	4,  // 8: pfs.StatusReply.partitions:type_name -> pfs.Partition
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	13, // 9: pfs.StatusReply.trash:type_name -> pfs.TrashTotals
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -1051,6 +1063,7 @@ func file_admin_proto_init() {
 		return
 	}
 	file_cluster_proto_init()
+	file_trash_proto_init()
 	file_admin_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

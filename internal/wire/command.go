@@ -25,20 +25,30 @@ const (
 var ErrUnknownCommand = Errorf(syscall.EOPNOTSUPP, "this command is newer than the mount or its metadata server: upgrade them")
 
 // Names returns the parts of the command's path.
-func (c *Command) Names() [][]byte {
-	if len(c.GetPath()) == 0 {
+func (c *Command) Names() [][]byte { return SplitCommandPath(c.GetPath()) }
+
+// SplitCommandPath returns the parts of a path that is written as a command's is.
+func SplitCommandPath(path []byte) [][]byte {
+	if len(path) == 0 {
 		return nil
 	}
-	return bytes.Split(c.Path, []byte("/"))
+	return bytes.Split(path, []byte("/"))
+}
+
+func checkCommandPath(path []byte) error {
+	if len(path) > MaxCommandPath {
+		return Errorf(syscall.ENAMETOOLONG, "a command's path has at most %d bytes", MaxCommandPath)
+	}
+	if slices.ContainsFunc(SplitCommandPath(path), leadsNowhereDown) {
+		return Errorf(syscall.EINVAL, "a command's path must lead down from the open folder, by plain names")
+	}
+	return nil
 }
 
 // Check returns why a command must not be run, or nil. The mount and the server both ask.
 func (c *Command) Check() error {
-	if len(c.GetPath()) > MaxCommandPath {
-		return Errorf(syscall.ENAMETOOLONG, "a command's path has at most %d bytes", MaxCommandPath)
-	}
-	if slices.ContainsFunc(c.Names(), leadsNowhereDown) {
-		return Errorf(syscall.EINVAL, "a command's path must lead down from the open folder, by plain names")
+	if err := checkCommandPath(c.GetPath()); err != nil {
+		return err
 	}
 	if c == nil || hasUnknownFields(c.ProtoReflect()) {
 		return ErrUnknownCommand
@@ -52,6 +62,8 @@ func (c *Command) Check() error {
 		if owner := kind.Quota.GetOwner(); owner != nil && (kind.Quota.Folders || owner.Ino != 0 || len(owner.Groups) > 0) {
 			return Errorf(syscall.EINVAL, "a command asks for the quota of one owner, or for those of its own path")
 		}
+	case *Command_Trash:
+		return c.checkTrash()
 	case *Command_Find:
 		return kind.Find.GetFilter().Check()
 	case *Command_Remove:
@@ -65,7 +77,9 @@ func (c *Command) Check() error {
 }
 
 // Changes reports whether the command may change anything.
-func (c *Command) Changes() bool { return c.GetRemove() != nil || c.GetFind().GetDelete() }
+func (c *Command) Changes() bool {
+	return c.GetRemove() != nil || c.GetFind().GetDelete() || c.GetTrash() != nil && c.GetTrash().GetList() == nil
+}
 
 func hasUnknownFields(m protoreflect.Message) bool {
 	return protorange.Range(m, func(at protopath.Values) error {

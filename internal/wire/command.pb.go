@@ -35,6 +35,7 @@ type Command struct {
 	//	*Command_Quota
 	//	*Command_Find
 	//	*Command_Remove
+	//	*Command_Trash
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -120,6 +121,15 @@ func (x *Command) GetRemove() *RemoveCommand {
 	return nil
 }
 
+func (x *Command) GetTrash() *TrashCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Trash); ok {
+			return x.Trash
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -140,6 +150,10 @@ type Command_Remove struct {
 	Remove *RemoveCommand `protobuf:"bytes,5,opt,name=remove,proto3,oneof"`
 }
 
+type Command_Trash struct {
+	Trash *TrashCommand `protobuf:"bytes,6,opt,name=trash,proto3,oneof"`
+}
+
 func (*Command_Du) isCommand_Kind() {}
 
 func (*Command_Quota) isCommand_Kind() {}
@@ -147,6 +161,8 @@ func (*Command_Quota) isCommand_Kind() {}
 func (*Command_Find) isCommand_Kind() {}
 
 func (*Command_Remove) isCommand_Kind() {}
+
+func (*Command_Trash) isCommand_Kind() {}
 
 // DuCommand adds up the subject. Its output is DuRows, each after its length as a
 // varint. The rows of a folder follow those of the folders in it.
@@ -404,7 +420,7 @@ type CommandRequest struct {
 	// The process for which a mount asks. It has the inode open, so it has come by
 	// it rightly. The command is held to its rights as well as to those of the key.
 	Caller *Credentials `protobuf:"bytes,3,opt,name=caller,proto3" json:"caller,omitempty"`
-	// The inodes on which that process has other mounts, for a find or a removal.
+	// The inodes on which that process has other mounts, for a find, a removal or the trash.
 	Covered       []uint64 `protobuf:"varint,4,rep,packed,name=covered,proto3" json:"covered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -473,13 +489,14 @@ var File_command_proto protoreflect.FileDescriptor
 const file_command_proto_rawDesc = "" +
 	"\n" +
 	"\rcommand.proto\x12\x03pfs\x1a\n" +
-	"find.proto\x1a\vquota.proto\"\xc8\x01\n" +
+	"find.proto\x1a\vquota.proto\x1a\vtrash.proto\"\xf3\x01\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12 \n" +
 	"\x02du\x18\x02 \x01(\v2\x0e.pfs.DuCommandH\x00R\x02du\x12)\n" +
 	"\x05quota\x18\x03 \x01(\v2\x11.pfs.QuotaCommandH\x00R\x05quota\x12&\n" +
 	"\x04find\x18\x04 \x01(\v2\x10.pfs.FindCommandH\x00R\x04find\x12,\n" +
-	"\x06remove\x18\x05 \x01(\v2\x12.pfs.RemoveCommandH\x00R\x06removeB\x06\n" +
+	"\x06remove\x18\x05 \x01(\v2\x12.pfs.RemoveCommandH\x00R\x06remove\x12)\n" +
+	"\x05trash\x18\x06 \x01(\v2\x11.pfs.TrashCommandH\x00R\x05trashB\x06\n" +
 	"\x04kind\":\n" +
 	"\tDuCommand\x12\x14\n" +
 	"\x05depth\x18\x01 \x01(\rR\x05depth\x12\x17\n" +
@@ -528,23 +545,25 @@ var file_command_proto_goTypes = []any{
 	(*CommandRequest)(nil), // 5: pfs.CommandRequest
 	(*FindCommand)(nil),    // 6: pfs.FindCommand
 	(*RemoveCommand)(nil),  // 7: pfs.RemoveCommand
-	(*TreeTotals)(nil),     // 8: pfs.TreeTotals
-	(*QuotaSubject)(nil),   // 9: pfs.QuotaSubject
+	(*TrashCommand)(nil),   // 8: pfs.TrashCommand
+	(*TreeTotals)(nil),     // 9: pfs.TreeTotals
+	(*QuotaSubject)(nil),   // 10: pfs.QuotaSubject
 }
 var file_command_proto_depIdxs = []int32{
-	1, // 0: pfs.Command.du:type_name -> pfs.DuCommand
-	3, // 1: pfs.Command.quota:type_name -> pfs.QuotaCommand
-	6, // 2: pfs.Command.find:type_name -> pfs.FindCommand
-	7, // 3: pfs.Command.remove:type_name -> pfs.RemoveCommand
-	8, // 4: pfs.DuRow.totals:type_name -> pfs.TreeTotals
-	9, // 5: pfs.QuotaCommand.owner:type_name -> pfs.QuotaSubject
-	0, // 6: pfs.CommandRequest.command:type_name -> pfs.Command
-	4, // 7: pfs.CommandRequest.caller:type_name -> pfs.Credentials
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	1,  // 0: pfs.Command.du:type_name -> pfs.DuCommand
+	3,  // 1: pfs.Command.quota:type_name -> pfs.QuotaCommand
+	6,  // 2: pfs.Command.find:type_name -> pfs.FindCommand
+	7,  // 3: pfs.Command.remove:type_name -> pfs.RemoveCommand
+	8,  // 4: pfs.Command.trash:type_name -> pfs.TrashCommand
+	9,  // 5: pfs.DuRow.totals:type_name -> pfs.TreeTotals
+	10, // 6: pfs.QuotaCommand.owner:type_name -> pfs.QuotaSubject
+	0,  // 7: pfs.CommandRequest.command:type_name -> pfs.Command
+	4,  // 8: pfs.CommandRequest.caller:type_name -> pfs.Credentials
+	9,  // [9:9] is the sub-list for method output_type
+	9,  // [9:9] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -554,11 +573,13 @@ func file_command_proto_init() {
 	}
 	file_find_proto_init()
 	file_quota_proto_init()
+	file_trash_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Du)(nil),
 		(*Command_Quota)(nil),
 		(*Command_Find)(nil),
 		(*Command_Remove)(nil),
+		(*Command_Trash)(nil),
 	}
 	file_command_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

@@ -358,7 +358,21 @@ type Inode struct {
 	Flags uint32 `protobuf:"varint,29,opt,name=flags,proto3" json:"flags,omitempty"`
 	// The version in which a program last set the atime. A read moves the atime forward
 	// without raising the version, and does not count if it came before this one.
-	AtimeVersion  uint64 `protobuf:"varint,30,opt,name=atime_version,json=atimeVersion,proto3" json:"atime_version,omitempty"`
+	AtimeVersion uint64 `protobuf:"varint,30,opt,name=atime_version,json=atimeVersion,proto3" json:"atime_version,omitempty"`
+	// For how many seconds what is removed below this folder is kept. 0 means that the
+	// folder inherits the time, and the highest number that nothing is kept.
+	TrashKeep uint32 `protobuf:"varint,31,opt,name=trash_keep,json=trashKeep,proto3" json:"trash_keep,omitempty"`
+	// When the last of what was removed from this folder expires, or 0 if nothing was kept.
+	TrashUntil int64 `protobuf:"fixed64,32,opt,name=trash_until,json=trashUntil,proto3" json:"trash_until,omitempty"`
+	// The names that the inode has in the trash.
+	TrashLinks uint32 `protobuf:"varint,33,opt,name=trash_links,json=trashLinks,proto3" json:"trash_links,omitempty"`
+	// If not 0, the inode has no name and counts for no quota. From this time on it is
+	// gone for clients, unless one still holds it.
+	HiddenAt int64 `protobuf:"fixed64,34,opt,name=hidden_at,json=hiddenAt,proto3" json:"hidden_at,omitempty"`
+	// The folder whose trash this one has taken over, when it was restored in its place.
+	TrashOf uint64 `protobuf:"varint,35,opt,name=trash_of,json=trashOf,proto3" json:"trash_of,omitempty"`
+	// The size of the xattrs' record, while the inode has names in the trash.
+	XattrBytes    uint32 `protobuf:"varint,131,opt,name=xattr_bytes,json=xattrBytes,proto3" json:"xattr_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -599,6 +613,48 @@ func (x *Inode) GetFlags() uint32 {
 func (x *Inode) GetAtimeVersion() uint64 {
 	if x != nil {
 		return x.AtimeVersion
+	}
+	return 0
+}
+
+func (x *Inode) GetTrashKeep() uint32 {
+	if x != nil {
+		return x.TrashKeep
+	}
+	return 0
+}
+
+func (x *Inode) GetTrashUntil() int64 {
+	if x != nil {
+		return x.TrashUntil
+	}
+	return 0
+}
+
+func (x *Inode) GetTrashLinks() uint32 {
+	if x != nil {
+		return x.TrashLinks
+	}
+	return 0
+}
+
+func (x *Inode) GetHiddenAt() int64 {
+	if x != nil {
+		return x.HiddenAt
+	}
+	return 0
+}
+
+func (x *Inode) GetTrashOf() uint64 {
+	if x != nil {
+		return x.TrashOf
+	}
+	return 0
+}
+
+func (x *Inode) GetXattrBytes() uint32 {
+	if x != nil {
+		return x.XattrBytes
 	}
 	return 0
 }
@@ -933,7 +989,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xfc\x05\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xb7\a\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -969,7 +1025,17 @@ const file_inode_proto_rawDesc = "" +
 	"\x04tree\x18\x1b \x01(\x04R\x04tree\x12\x18\n" +
 	"\awritten\x18\x1c \x01(\x04R\awritten\x12\x14\n" +
 	"\x05flags\x18\x1d \x01(\rR\x05flags\x12#\n" +
-	"\ratime_version\x18\x1e \x01(\x04R\fatimeVersion\"f\n" +
+	"\ratime_version\x18\x1e \x01(\x04R\fatimeVersion\x12\x1d\n" +
+	"\n" +
+	"trash_keep\x18\x1f \x01(\rR\ttrashKeep\x12\x1f\n" +
+	"\vtrash_until\x18  \x01(\x10R\n" +
+	"trashUntil\x12\x1f\n" +
+	"\vtrash_links\x18! \x01(\rR\n" +
+	"trashLinks\x12\x1b\n" +
+	"\thidden_at\x18\" \x01(\x10R\bhiddenAt\x12\x19\n" +
+	"\btrash_of\x18# \x01(\x04R\atrashOf\x12 \n" +
+	"\vxattr_bytes\x18\x83\x01 \x01(\rR\n" +
+	"xattrBytes\"f\n" +
 	"\n" +
 	"AccessTime\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +

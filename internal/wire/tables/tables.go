@@ -43,6 +43,11 @@ const (
 	GroupQuotas Table = 'j' // kind, gid → wire.Quota
 	// UnreportedReads says until when access times may be too early.
 	UnreportedReads Table = 'R' // → records.UnreportedReads
+	// Trash has the names that were removed from each folder, the newest first.
+	Trash Table = 'T' // folder, complement of the time of removal → records.TrashItem
+	// TrashQueues has the same items in the order in which they leave.
+	TrashQueues   Table = 'U' // uid, seconds to keep, time of removal → records.TrashTurn
+	TrashAccounts Table = 'V' // uid → records.TrashAccount
 )
 
 // All keys of the metadata lie from First up to End. Those past End belong to the

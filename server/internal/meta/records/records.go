@@ -11,7 +11,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-//go:generate sh -c "protoc --plugin=protoc-gen-go=$(go tool -n protoc-gen-go) -I . -I ../../../../internal/wire --go_out=. --go_opt=paths=source_relative records.proto"
+//go:generate sh -c "protoc --plugin=protoc-gen-go=$(go tool -n protoc-gen-go) -I . -I ../../../../internal/wire --go_out=. --go_opt=paths=source_relative *.proto"
 
 // Encode returns the value that stores a record. It is never nil, since that would delete the key.
 func Encode(record proto.Message) []byte {

@@ -439,8 +439,13 @@ func (x *Answer) GetReply() *wire.ChangeReply {
 type Counts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Unless this is Super.sequenced_since, only the changes of the counts are right.
-	CountedSince  uint64 `protobuf:"varint,1,opt,name=counted_since,json=countedSince,proto3" json:"counted_since,omitempty"`
-	InlineFiles   int64  `protobuf:"zigzag64,2,opt,name=inline_files,json=inlineFiles,proto3" json:"inline_files,omitempty"`
+	CountedSince uint64 `protobuf:"varint,1,opt,name=counted_since,json=countedSince,proto3" json:"counted_since,omitempty"`
+	InlineFiles  int64  `protobuf:"zigzag64,2,opt,name=inline_files,json=inlineFiles,proto3" json:"inline_files,omitempty"`
+	// The inodes that only the trash keeps, the bytes that one copy of each takes, and the
+	// bytes that all their copies take on I/O servers. These do not depend on counted_since.
+	ShelvedInodes int64 `protobuf:"zigzag64,3,opt,name=shelved_inodes,json=shelvedInodes,proto3" json:"shelved_inodes,omitempty"`
+	ShelvedBytes  int64 `protobuf:"zigzag64,4,opt,name=shelved_bytes,json=shelvedBytes,proto3" json:"shelved_bytes,omitempty"`
+	ShelvedDisk   int64 `protobuf:"zigzag64,5,opt,name=shelved_disk,json=shelvedDisk,proto3" json:"shelved_disk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,6 +490,27 @@ func (x *Counts) GetCountedSince() uint64 {
 func (x *Counts) GetInlineFiles() int64 {
 	if x != nil {
 		return x.InlineFiles
+	}
+	return 0
+}
+
+func (x *Counts) GetShelvedInodes() int64 {
+	if x != nil {
+		return x.ShelvedInodes
+	}
+	return 0
+}
+
+func (x *Counts) GetShelvedBytes() int64 {
+	if x != nil {
+		return x.ShelvedBytes
+	}
+	return 0
+}
+
+func (x *Counts) GetShelvedDisk() int64 {
+	if x != nil {
+		return x.ShelvedDisk
 	}
 	return 0
 }
@@ -815,10 +841,13 @@ const file_records_proto_rawDesc = "" +
 	"\x03end\x18\x03 \x01(\x04R\x03end\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
-	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"P\n" +
+	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"\xbf\x01\n" +
 	"\x06Counts\x12#\n" +
 	"\rcounted_since\x18\x01 \x01(\x04R\fcountedSince\x12!\n" +
-	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\"p\n" +
+	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\x12%\n" +
+	"\x0eshelved_inodes\x18\x03 \x01(\x12R\rshelvedInodes\x12#\n" +
+	"\rshelved_bytes\x18\x04 \x01(\x12R\fshelvedBytes\x12!\n" +
+	"\fshelved_disk\x18\x05 \x01(\x12R\vshelvedDisk\"p\n" +
 	"\n" +
 	"QuotaState\x12*\n" +
 	"\x0egroups_counted\x18\x01 \x01(\x04H\x00R\rgroupsCounted\x88\x01\x01\x12#\n" +
