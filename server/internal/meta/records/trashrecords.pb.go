@@ -2,7 +2,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        v3.21.12
-// source: trash.proto
+// source: trashrecords.proto
 
 package records
 
@@ -39,7 +39,7 @@ type TrashItem struct {
 
 func (x *TrashItem) Reset() {
 	*x = TrashItem{}
-	mi := &file_trash_proto_msgTypes[0]
+	mi := &file_trashrecords_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -51,7 +51,7 @@ func (x *TrashItem) String() string {
 func (*TrashItem) ProtoMessage() {}
 
 func (x *TrashItem) ProtoReflect() protoreflect.Message {
-	mi := &file_trash_proto_msgTypes[0]
+	mi := &file_trashrecords_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -64,7 +64,7 @@ func (x *TrashItem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrashItem.ProtoReflect.Descriptor instead.
 func (*TrashItem) Descriptor() ([]byte, []int) {
-	return file_trash_proto_rawDescGZIP(), []int{0}
+	return file_trashrecords_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *TrashItem) GetName() []byte {
@@ -120,7 +120,7 @@ type TrashTurn struct {
 
 func (x *TrashTurn) Reset() {
 	*x = TrashTurn{}
-	mi := &file_trash_proto_msgTypes[1]
+	mi := &file_trashrecords_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -132,7 +132,7 @@ func (x *TrashTurn) String() string {
 func (*TrashTurn) ProtoMessage() {}
 
 func (x *TrashTurn) ProtoReflect() protoreflect.Message {
-	mi := &file_trash_proto_msgTypes[1]
+	mi := &file_trashrecords_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -145,7 +145,7 @@ func (x *TrashTurn) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrashTurn.ProtoReflect.Descriptor instead.
 func (*TrashTurn) Descriptor() ([]byte, []int) {
-	return file_trash_proto_rawDescGZIP(), []int{1}
+	return file_trashrecords_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *TrashTurn) GetFolder() uint64 {
@@ -177,7 +177,7 @@ type TrashAccount struct {
 
 func (x *TrashAccount) Reset() {
 	*x = TrashAccount{}
-	mi := &file_trash_proto_msgTypes[2]
+	mi := &file_trashrecords_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -189,7 +189,7 @@ func (x *TrashAccount) String() string {
 func (*TrashAccount) ProtoMessage() {}
 
 func (x *TrashAccount) ProtoReflect() protoreflect.Message {
-	mi := &file_trash_proto_msgTypes[2]
+	mi := &file_trashrecords_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -202,7 +202,7 @@ func (x *TrashAccount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TrashAccount.ProtoReflect.Descriptor instead.
 func (*TrashAccount) Descriptor() ([]byte, []int) {
-	return file_trash_proto_rawDescGZIP(), []int{2}
+	return file_trashrecords_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *TrashAccount) GetItems() map[uint32]int64 {
@@ -226,11 +226,11 @@ func (x *TrashAccount) GetNewest() int64 {
 	return 0
 }
 
-var File_trash_proto protoreflect.FileDescriptor
+var File_trashrecords_proto protoreflect.FileDescriptor
 
-const file_trash_proto_rawDesc = "" +
+const file_trashrecords_proto_rawDesc = "" +
 	"\n" +
-	"\vtrash.proto\x12\bpfs.meta\"\x8e\x01\n" +
+	"\x12trashrecords.proto\x12\bpfs.meta\"\x8e\x01\n" +
 	"\tTrashItem\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x12\n" +
@@ -251,25 +251,25 @@ const file_trash_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01B;Z9github.com/pfs/pfs/server/internal/meta/recordsb\x06proto3"
 
 var (
-	file_trash_proto_rawDescOnce sync.Once
-	file_trash_proto_rawDescData []byte
+	file_trashrecords_proto_rawDescOnce sync.Once
+	file_trashrecords_proto_rawDescData []byte
 )
 
-func file_trash_proto_rawDescGZIP() []byte {
-	file_trash_proto_rawDescOnce.Do(func() {
-		file_trash_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_trash_proto_rawDesc), len(file_trash_proto_rawDesc)))
+func file_trashrecords_proto_rawDescGZIP() []byte {
+	file_trashrecords_proto_rawDescOnce.Do(func() {
+		file_trashrecords_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_trashrecords_proto_rawDesc), len(file_trashrecords_proto_rawDesc)))
 	})
-	return file_trash_proto_rawDescData
+	return file_trashrecords_proto_rawDescData
 }
 
-var file_trash_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
-var file_trash_proto_goTypes = []any{
+var file_trashrecords_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_trashrecords_proto_goTypes = []any{
 	(*TrashItem)(nil),    // 0: pfs.meta.TrashItem
 	(*TrashTurn)(nil),    // 1: pfs.meta.TrashTurn
 	(*TrashAccount)(nil), // 2: pfs.meta.TrashAccount
 	nil,                  // 3: pfs.meta.TrashAccount.ItemsEntry
 }
-var file_trash_proto_depIdxs = []int32{
+var file_trashrecords_proto_depIdxs = []int32{
 	3, // 0: pfs.meta.TrashAccount.items:type_name -> pfs.meta.TrashAccount.ItemsEntry
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
@@ -278,26 +278,26 @@ var file_trash_proto_depIdxs = []int32{
 	0, // [0:1] is the sub-list for field type_name
 }
 
-func init() { file_trash_proto_init() }
-func file_trash_proto_init() {
-	if File_trash_proto != nil {
+func init() { file_trashrecords_proto_init() }
+func file_trashrecords_proto_init() {
+	if File_trashrecords_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trash_proto_rawDesc), len(file_trash_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trashrecords_proto_rawDesc), len(file_trashrecords_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_trash_proto_goTypes,
-		DependencyIndexes: file_trash_proto_depIdxs,
-		MessageInfos:      file_trash_proto_msgTypes,
+		GoTypes:           file_trashrecords_proto_goTypes,
+		DependencyIndexes: file_trashrecords_proto_depIdxs,
+		MessageInfos:      file_trashrecords_proto_msgTypes,
 	}.Build()
-	File_trash_proto = out.File
-	file_trash_proto_goTypes = nil
-	file_trash_proto_depIdxs = nil
+	File_trashrecords_proto = out.File
+	file_trashrecords_proto_goTypes = nil
+	file_trashrecords_proto_depIdxs = nil
 }
