@@ -175,7 +175,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-namespace:
-          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,ops,find,commands}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,ops,find,commands,trash,undelete}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/journal
@@ -192,10 +192,12 @@ linters:
             - github.com/pfs/pfs/server/internal/meta/views
             - github.com/pfs/pfs/server/internal/meta/intentlog
             - github.com/pfs/pfs/server/internal/meta/find
+            - github.com/pfs/pfs/server/internal/meta/trash
+            - github.com/pfs/pfs/server/internal/meta/undelete
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-below-ops:
-          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog}/**"]
+          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,trash}/**"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta/ops
             - pkg: github.com/pfs/pfs/server/internal/meta/find

@@ -28,7 +28,13 @@ func (d *Disk) NearlyFull() bool { return d.ShortOfBytes() || d.ShortOfInodes() 
 // Low reports whether the disk is nearly full, or so near it that a file of ordinary size may not
 // fit. A file keeps its servers as it grows, so a small disk has to be avoided early.
 func (d *Disk) Low() bool {
-	return d.NearlyFull() || d.GetAvailable() < min(d.GetTotal()/4, 1<<30) || d.GetAvailableInodes() < min(d.GetInodes()/4, 4096)
+	bytes, inodes := d.LowMarks()
+	return d.GetAvailable() < bytes || d.GetAvailableInodes() < inodes
+}
+
+// LowMarks returns how many bytes and inodes must be available for the disk not to be low.
+func (d *Disk) LowMarks() (bytes, inodes uint64) {
+	return max(d.GetTotal()/50, min(d.GetTotal()/4, 1<<30)), max(d.GetInodes()/50, min(d.GetInodes()/4, 4096))
 }
 
 // InodesAreScarcer reports whether a smaller share of the inodes is available than of the bytes.

@@ -527,10 +527,8 @@ type TrashTotals struct {
 	Bytes  uint64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	// The entries that have left before their time since the metadata server started: to make
 	// room on a disk, and because of the bounds on the trash.
-	GaveWay   uint64 `protobuf:"varint,4,opt,name=gave_way,json=gaveWay,proto3" json:"gave_way,omitempty"`
-	OverBound uint64 `protobuf:"varint,5,opt,name=over_bound,json=overBound,proto3" json:"over_bound,omitempty"`
-	// For how many seconds the root folder keeps what is removed.
-	Keep          uint32 `protobuf:"varint,6,opt,name=keep,proto3" json:"keep,omitempty"`
+	GaveWay       uint64 `protobuf:"varint,4,opt,name=gave_way,json=gaveWay,proto3" json:"gave_way,omitempty"`
+	OverBound     uint64 `protobuf:"varint,5,opt,name=over_bound,json=overBound,proto3" json:"over_bound,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -596,13 +594,6 @@ func (x *TrashTotals) GetGaveWay() uint64 {
 func (x *TrashTotals) GetOverBound() uint64 {
 	if x != nil {
 		return x.OverBound
-	}
-	return 0
-}
-
-func (x *TrashTotals) GetKeep() uint32 {
-	if x != nil {
-		return x.Keep
 	}
 	return 0
 }
@@ -747,15 +738,14 @@ const file_trash_proto_rawDesc = "" +
 	"\adetails\x18\x04 \x01(\v2\f.pfs.DetailsR\adetails\x12\x16\n" +
 	"\x06inside\x18\x05 \x01(\x04R\x06inside\x12\x1f\n" +
 	"\vinside_size\x18\x06 \x01(\x03R\n" +
-	"insideSize\"\xa3\x01\n" +
+	"insideSize\"\x8f\x01\n" +
 	"\vTrashTotals\x12\x18\n" +
 	"\aentries\x18\x01 \x01(\x04R\aentries\x12\x16\n" +
 	"\x06inodes\x18\x02 \x01(\x04R\x06inodes\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12\x19\n" +
 	"\bgave_way\x18\x04 \x01(\x04R\agaveWay\x12\x1d\n" +
 	"\n" +
-	"over_bound\x18\x05 \x01(\x04R\toverBound\x12\x12\n" +
-	"\x04keep\x18\x06 \x01(\rR\x04keep\"9\n" +
+	"over_bound\x18\x05 \x01(\x04R\toverBound\"9\n" +
 	"\vRoomRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\rR\x05group\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\x03R\x05bytes\"#\n" +

@@ -31,6 +31,7 @@ Sections, of which all run if none is named:
   mpi      MPI-IO and HDF5, with and without pfs's components (needs Open MPI and h5py)
   growth   many files, a huge folder, a restart and many sessions
   walks    pfs find and pfs rm -r beside find and rm -r
+  trash    removals with the trash beside removals without it
   meta     the metadata server's CPU for each request, and how much of it is serial
   stores   creates on PostgreSQL beside the embedded store (needs PostgreSQL)
 
@@ -44,7 +45,7 @@ type section struct {
 
 var sections = []section{
 	{"mount", mountSection}, {"programs", programsSection}, {"links", linksSection}, {"api", apiSection}, {"mpi", mpiSection},
-	{"growth", growthSection}, {"walks", walksSection}, {"meta", metaSection}, {"stores", storesSection},
+	{"growth", growthSection}, {"walks", walksSection}, {"trash", trashSection}, {"meta", metaSection}, {"stores", storesSection},
 }
 
 type options struct {
@@ -106,7 +107,7 @@ func parse(args []string) (*options, error) {
 	flags.StringVar(&o.programs.python, "python", "/usr/bin/python3", "programs, mpi: a Python `program` that has pip, wheel and the packages, or mpi4py and h5py")
 	flags.StringSliceVar(&o.programs.packages, "packages", []string{"numpy", "pip", "setuptools"}, "programs: `packages` to install, of which the first is imported")
 	flags.StringSliceVar(&o.programs.source, "source", []string{"runtime", "net", "go"}, "programs: `folders` of Go's source to clone")
-	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files, of which walks takes a tenth")
+	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files, of which walks takes a tenth and trash a hundredth")
 	flags.IntVar(&o.crowd, "sessions", 1000, "growth: number of sessions that write one file")
 	flags.IntVar(&o.inFlight, "callers", 64, "meta: requests in flight, each in a folder of its own")
 	flags.StringVar(&o.profiles, "profiles", "", "meta: keep the last round's CPU profiles in this `folder`")

@@ -119,6 +119,7 @@ func TestOpenFileOutlivesItsName(t *testing.T) {
 		return
 	}
 	c := start(t, cluster.Config{})
+	c.PFS("trash", "set", "--keep", "off", "pfs:/")
 	a, b := c.Mount(), c.Mount()
 	empty, want := storedBytes(c), pattern(0, 4*mib)
 	for _, name := range []string{"removed", "replaced", "unopened"} {

@@ -29,6 +29,10 @@ var commandsOf = map[string][]string{
 	"quotaoutput":   {"quota"},
 	"recoveroutput": {"recover"},
 	"topdisplay":    {"top"},
+	"trashempty":    {"trash empty"},
+	"trashlist":     {"trash list"},
+	"trashrestore":  {"trash restore"},
+	"trashset":      {"trash set"},
 }
 
 // The fields come from the types, since no one cluster shows them all.

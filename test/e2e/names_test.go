@@ -81,6 +81,7 @@ func TestRenameFlags(t *testing.T) {
 
 func TestUnlinkedFileLivesUntilItsLastClose(t *testing.T) {
 	c := start(t)
+	c.PFS("trash", "set", "--keep", "off", "pfs:/")
 	m := c.Mount()
 	data := noise(8 * mib)
 	f := open(t, m.Path("f"), os.O_CREATE|os.O_RDWR)

@@ -85,6 +85,7 @@ func TestServersKeepTheirIdentityAtNewAddresses(t *testing.T) {
 
 func TestDeletedFilesGiveTheirSpaceBack(t *testing.T) {
 	c := start(t)
+	c.PFS("trash", "set", "--keep", "off", "pfs:/")
 	m := c.Mount()
 	for _, name := range []string{"removed", "replaced", "truncated"} {
 		put(t, m.Path(name), noise(8*mib))

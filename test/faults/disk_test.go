@@ -87,6 +87,7 @@ func TestFullDiskThenRemove(t *testing.T) {
 	for _, name := range []string{"/big", "/more1", "/more2"} {
 		check(t, u.Remove(u.ctx, name))
 	}
+	r.PFS("trash", "empty", "pfs:/")
 	cluster.Await(t, "the space to be freed", func() bool { return r.stored(1) <= 3*mib })
 	all["/again"] = gen.Bytes(3, diskSize/4)
 	u.create("/again", on(2, 1), all["/again"])

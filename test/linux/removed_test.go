@@ -25,6 +25,7 @@ func awaitInodes(t *testing.T, c *cluster.Cluster, want int) {
 
 func TestWhatIsInUseOutlivesItsRemovalByAnotherClient(t *testing.T) {
 	c, a, b := startTwo(t)
+	c.PFS("trash", "set", "--keep", "off", "pfs:/")
 	ctx := t.Context()
 	for _, name := range []string{"open", "closed first", "working", "moved", "replaced", "replacement", "api", "unused/deep"} {
 		check(t, os.MkdirAll(a.Path(name), 0o755))

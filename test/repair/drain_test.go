@@ -102,6 +102,7 @@ func TestDrainKeepsAnObjectThatItCannotRead(t *testing.T) {
 	}
 	r.awaitDamaged(1)
 	r.remove("f00")
+	r.PFS("trash", "empty", "pfs:/f00")
 	r.drainAndRemove("1")
 	r.server(1).Kill()
 	r.wantAll()

@@ -112,4 +112,12 @@
 // In TestPurge, programs open, write and move old files while pfs find --delete runs and the
 // metadata server restarts. No file may go that a program has rescued, and none may come back
 // once its removal has been reported.
+//
+// # The trash
+//
+// In TestTrash, two programs make, replace and remove files and trees, and restore and empty
+// the trash, while servers restart or lose power and connections break. The model has the
+// versions of each name, and the lists and the restored trees must match it exactly. At the end
+// no object may be left, nor any inode but the top folders. TestSimulation also removes and
+// restores its files amid all its faults. A file that a fault keeps in the trash leaves its model.
 package sim

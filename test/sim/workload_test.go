@@ -44,6 +44,8 @@ func (w *world) step(r *rand.Rand, slot int) {
 		w.rename(f, m)
 	case choice < 8:
 		w.migrate(r, f, m)
+	case choice < 10:
+		w.removeAndRestore(slot, m)
 	case choice < 25:
 		if reader := pick(r, w.clients...).mount; reader != nil {
 			lo := pick(r, 0, r.Int64N(maxSize))

@@ -82,6 +82,7 @@ func TestLogGoesToTwoDomainsAndOutlivesRestarts(t *testing.T) {
 func TestRestoreDeletesOnlyWhatTheLogShowsAsRemoved(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 2)
+	s.turnOffTrash()
 	ctx, c := t.Context(), s.dial()
 	onSecond := layout.Layout{Servers: []layout.ServerID{2}}
 	inos := map[string]uint64{}

@@ -163,6 +163,7 @@ func TestARecordStaysWhileAnyBlockIsBad(t *testing.T) {
 func TestARestoreShowsFilesWhoseObjectsAreGone(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 1)
+	s.turnOffTrash()
 	ctx, c := t.Context(), s.dial()
 	for _, name := range []string{"/cut", "/kept", "/removed"} {
 		s.put(c, name, 200<<10, narrow)

@@ -23,11 +23,13 @@
 //   - inodes stores inodes, names, xattrs and inline content.
 //   - quota counts usage and enforces limits.
 //   - files keeps the inodes of regular files in agreement with their objects.
+//   - trash keeps removed names, until they expire or give way.
 //   - access checks the permissions of user keys.
 //   - views decides which lease, delegation and quota grant a reply carries.
 //   - intentlog takes, in order, the changes that clients have made under delegations.
 //   - ops carries out the requests of clients, by the rules in internal/namespace.
 //   - find walks a tree for pfs find and pfs rm -r.
+//   - undelete lists, restores and empties the trash for pfs trash.
 //   - commands runs pfs du and its like, for keys and for the users of a mount.
 //
 // Upkeep, which needs both:

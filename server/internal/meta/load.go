@@ -40,7 +40,7 @@ func (s *Server) load(namespaces int) error {
 	err := s.db.Run(context.Background(), func(tx *txn.Tx) error {
 		for _, ns := range s.namespaces {
 			if ns.isNew {
-				ns.files.Inodes.Begin(tx).NewRoot(s.config.RootUID, s.config.RootGID)
+				ns.files.Inodes.Begin(tx).NewRoot(s.config.RootUID, s.config.RootGID, wire.DefaultKeep)
 			}
 		}
 		s.cluster.BeginEpoch(tx)

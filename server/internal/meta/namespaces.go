@@ -16,18 +16,22 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // A servedNamespace has the parts of which each namespace has its own. They share the cluster,
 // and through it the numbers of inodes and sessions.
 type servedNamespace struct {
-	files  *files.Namespace
-	quotas *quota.Quotas
-	meter  *ops.Meter
-	ops    *ops.Service
-	rpc    *rpc.Server
-	isNew  bool
+	files   *files.Namespace
+	quotas  *quota.Quotas
+	trash   *trash.Bin
+	keeper  *trash.Keeper
+	yielder *trash.Yielder
+	meter   *ops.Meter
+	ops     *ops.Service
+	rpc     *rpc.Server
+	isNew   bool
 }
 
 // sessionsCluster gathers what package sessions needs of the cluster.
@@ -82,7 +86,7 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 	ns.meter = &ops.Meter{Files: ns.files, Rules: ns.quotas.Meter, Grants: ns.quotas.Grants}
 	ns.files.MayStillGrow = ns.quotas.Grants.MayStillGrow
 	ns.files.Sessions.WatchLeases(ns.quotas.Grants.LeaseChanged)
-	return ns, nil
+	return ns, s.loadTrash(ns)
 }
 
 // charge passes an I/O server's request to whichever namespace has the writer's session.

@@ -27,6 +27,7 @@ func startTwoNamespaces(t *testing.T) (first, second *site) {
 func TestTwoNamespacesShareTheIOServersAndNothingElse(t *testing.T) {
 	t.Parallel()
 	a, b := startTwoNamespaces(t)
+	a.turnOffTrash()
 	ctx, inA, inB := t.Context(), a.dial(), b.dial()
 	twoCopies := layout.Layout{StripeSize: 4096, Copies: 2}
 	ofA, ofB := a.put(inA, "/same", 100<<10, twoCopies), b.put(inB, "/same", 200<<10, twoCopies)

@@ -51,6 +51,7 @@ func (s *site) restartMeta() {
 func TestOwnersFollowMigrations(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 1)
+	s.turnOffTrash()
 	c := s.dial()
 	for _, name := range []string{"/before", "/after", "/removed"} {
 		s.put(c, name, 100<<10, narrow)
@@ -101,6 +102,7 @@ func TestNothingIsGoneWhileAnInodeIsDamaged(t *testing.T) {
 func TestOwnersAfterARestore(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 1)
+	s.turnOffTrash()
 	ctx, c := t.Context(), s.dial()
 	s.put(c, "/old", 100<<10, narrow)
 	s.put(c, "/spilled", 10, narrow)

@@ -60,6 +60,7 @@ func (s *site) restore(backup []byte) {
 func TestRestoreMeetsNewerObjects(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, 2)
+	s.turnOffTrash()
 	ctx, c := t.Context(), s.dial()
 	want := map[string][]byte{}
 	for name, size := range map[string]int{"/small": 100, "/same": 300 << 10, "/grown": 100 << 10, "/cut": 300 << 10, "/spilled": 10, "/removed": 100 << 10} {

@@ -26,6 +26,7 @@ func (s *Server) route(ns *servedNamespace) {
 	s.backups.Route(r)
 	s.jobs.Route(r)
 	rpc.Handle(r, wire.Charge, s.charge)
+	rpc.Handle(r, wire.MakeRoom, s.makeRoom)
 	rpc.Handle(r, wire.Revoke, s.revoke)
 	rpc.Handle(r, wire.Owners, cluster.OnceRestored(c.Gate, s.owners.Answer))
 	rpc.Handle(r, wire.Status, s.status)
@@ -35,10 +36,10 @@ func (s *Server) route(ns *servedNamespace) {
 
 	ns.files.Sessions.Route(r)
 	granter := &views.Granter{Quotas: ns.quotas, Cluster: c, Keyspace: ns.files.Inodes.Keyspace(), Damaged: s.damage.Concerns}
-	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Loans: intentlog.Loans{Lender: c.Numbers}, Views: granter, WhyFull: s.whyFull, Key: config.Key}
+	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Trash: ns.trash, Cluster: c, Numbers: c.Numbers, Loans: intentlog.Loans{Lender: c.Numbers}, Views: granter, WhyFull: s.refuseGrowth, Key: config.Key}
 	ns.ops.Route(r)
-	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.status}).Route(r)
-	commands.New(ns.files, ns.quotas.Reporter, s.jobs).Route(r)
+	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.statusForDf}).Route(r)
+	commands.New(ns.files, ns.quotas, ns.trash, s.jobs).Route(r)
 	damage.Reports{Tracker: s.damage, Files: ns.files, Jobs: s.jobs}.Route(r)
-	(&fsck.Service{Files: ns.files, Quotas: ns.quotas.Ledger, Cluster: c, Owners: s.owners, Damage: s.damage, Objects: s.objects, Jobs: s.jobs}).Route(r)
+	(&fsck.Service{Files: ns.files, Quotas: ns.quotas.Ledger, Trash: ns.trash, Cluster: c, Owners: s.owners, Damage: s.damage, Objects: s.objects, Jobs: s.jobs}).Route(r)
 }

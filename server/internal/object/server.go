@@ -153,7 +153,7 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 
 	s.rpc = rpc.NewServer(rpc.ServerConfig{Key: c.Key, Identity: rpc.Identity{Cluster: cluster, Server: s.id}, RequireTLS: s.link.Encrypted(), Log: c.Log})
 	requests := &handler.Handler{
-		Server: s.id, Key: c.Key, Now: s.link.Now, ReportProgress: s.link.ReportProgress, ReportDisk: s.link.ReportDisk, Log: c.Log,
+		Server: s.id, Key: c.Key, Now: s.link.Now, ReportProgress: s.link.ReportProgress, ReportDisk: s.link.ReportDisk, MakeRoom: s.link.MakeRoom, Log: c.Log,
 		Views: s.views, Locks: locks, Store: s.store, Reserve: s.reserve, Peers: others, Repairs: s.replication,
 		Quotas: charge.New(charge.Through(s.link.Meta())),
 	}

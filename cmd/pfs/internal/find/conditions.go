@@ -3,7 +3,6 @@ package find
 import (
 	"errors"
 	"fmt"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,9 +11,9 @@ import (
 
 	"github.com/docker/go-units"
 	"github.com/spf13/pflag"
-	"github.com/xhit/go-str2duration/v2"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/accounts"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -128,18 +127,4 @@ func parseSize(typed string) (int64, error) {
 	return size, nil
 }
 
-var errTime = errors.New(`write an age with its unit, such as 30d, 2w or 12h, or a date such as 2026-01-31 or "2026-01-31 18:00"`)
-
-// parseTime returns nanoseconds since 1970. A date with no zone is local.
-func (c *conditions) parseTime(typed string) (int64, error) {
-	// Capitals stay an error, since 6M would be taken for minutes where months are meant.
-	if age, err := str2duration.ParseDuration(typed); err == nil && age >= 0 {
-		return c.now.Add(-age).UnixNano(), nil
-	}
-	for _, form := range []string{time.DateOnly, "2006-01-02 15:04", time.DateTime, "2006-01-02T15:04:05", time.RFC3339Nano} {
-		if t, err := time.ParseInLocation(form, typed, time.Local); err == nil && t.After(time.Unix(0, math.MinInt64)) && t.Before(time.Unix(0, math.MaxInt64)) {
-			return t.UnixNano(), nil
-		}
-	}
-	return 0, errTime
-}
+func (c *conditions) parseTime(typed string) (int64, error) { return cli.ParseTime(typed, c.now) }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/internal/testenv/expect"
 )
 
@@ -49,6 +50,6 @@ func TestTimesAreAgesOrDates(t *testing.T) {
 	}
 	for _, typed := range []string{"", "30", "-30d", "6M", "1y", "2026-02-30", "9999-01-01", "99999999w"} {
 		_, err := c.parseTime(typed)
-		expect.Error(t, typed, err, errTime)
+		expect.Error(t, typed, err, cli.ErrTime)
 	}
 }

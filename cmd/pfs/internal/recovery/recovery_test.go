@@ -137,6 +137,7 @@ func TestEntryLeavesWithItsFileOrOnAnAdminsWord(t *testing.T) {
 	r.lose(0)
 	r.awaitEntries(2)
 	check(t, r.Remove(t.Context(), engine.Name{Dir: wire.RootIno, Name: "removed"}, false))
+	r.emptyTrash()
 	r.awaitEntries(1)
 	s := r.survey()
 	check(t, s.Purge(t.Context(), s.Entries))

@@ -3,6 +3,7 @@ package recovery_test
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
 	"github.com/pfs/pfs/cmd/pfs/internal/recovery"
+	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/rpc"
@@ -135,6 +137,16 @@ func (r *rig) survey() *quarantine.Survey {
 	s := must(quarantine.Take(r.t.Context(), meta, rpc.Endpoint{Key: r.key}))
 	r.t.Cleanup(s.Close)
 	return s
+}
+
+func (r *rig) emptyTrash() {
+	meta := rpc.NewPool(rpc.Endpoint{Addr: r.meta, Key: r.key, TLS: true})
+	defer meta.Close()
+	empty := &wire.Command{Kind: &wire.Command_Trash{Trash: &wire.TrashCommand{Action: &wire.TrashCommand_Empty{Empty: &wire.TrashEmpty{}}}}}
+	check(r.t, admin.RunCommand(r.t.Context(), meta, wire.RootIno, empty, func(output io.Reader) error {
+		_, err := io.Copy(io.Discard, output)
+		return err
+	}))
 }
 
 // recoverer has a session of its own, as the command does.

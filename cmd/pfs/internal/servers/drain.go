@@ -89,7 +89,7 @@ func (w *drainWatch) progress(status *wire.StatusReply) (string, error) {
 	case kept != keptBefore:
 		w.keptAt = time.Now()
 	case time.Since(w.keptAt) > quarantinePatience:
-		return "", fmt.Errorf("I/O server %d still has %s that could not be verified elsewhere: see pfs damaged and pfs quarantine list", w.server, output.Count(kept, "object"))
+		return "", fmt.Errorf("I/O server %d still has %s that could not be verified elsewhere: see pfs damaged and pfs quarantine list, and pfs trash empty for a file that you have removed", w.server, output.Count(kept, "object"))
 	}
 	w.kept = kept
 	return output.Count(kept, "object") + " in the quarantine to verify elsewhere", nil

@@ -26,6 +26,8 @@ type status struct {
 	// DamagedFiles and Metadata are absent if the metadata server is too old to say.
 	DamagedFiles *uint64     `json:"damaged_files,omitempty"`
 	Metadata     *protection `json:"metadata,omitempty"`
+	// Trash is absent if the metadata server is too old to have one.
+	Trash *trash `json:"trash,omitempty"`
 	// FirstDamaged names a few damaged files, for holders of the cluster key.
 	FirstDamaged []health.DamagedFile `json:"first_damaged,omitempty"`
 	// Behind is the I/O server that has seen later metadata than the metadata server has.
@@ -81,7 +83,7 @@ func statusOf(reply *wire.StatusReply) status {
 		Maintenance: reply.Maintenance, SingleCopyFiles: reply.SingleCopyFiles, Groups: health.GroupsOf(reply.Health), Awaited: reply.Awaited,
 		DamagedFiles: reply.DamagedFiles, Metadata: protectionOf(reply), Behind: reply.Behind, Unconfirmed: reply.Unconfirmed,
 	}
-	s.Partitions = partitionsOf(reply)
+	s.Partitions, s.Trash = partitionsOf(reply), trashOf(reply.Trash)
 	if reply.BackupTime != 0 {
 		s.LastBackup = time.Unix(0, reply.BackupTime).UTC().Truncate(time.Second)
 	}

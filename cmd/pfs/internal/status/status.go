@@ -91,6 +91,9 @@ func (s status) print(w io.Writer) error {
 	summary.Row("Cluster", s.Cluster)
 	summary.Row("Data", s.Space.summary())
 	summary.Row("Inodes", fmt.Sprint(s.Inodes))
+	if s.Trash != nil {
+		summary.Row("Trash", s.Trash.String())
+	}
 	summary.Row("Sessions", fmt.Sprint(s.Sessions))
 	s.addHealth(summary)
 	servers := output.NewTable(output.Left("SERVER"), output.Left("ADDRESS"), output.Left("STATE"), output.Left("REACHABLE"), output.Left("VERSION"), output.Right("SIZE"), output.Left("USE"), output.Left("FAILURE DOMAIN"))

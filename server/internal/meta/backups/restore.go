@@ -180,7 +180,11 @@ func (r *restoration) takeInode(prefix, key string, n *wire.Inode) error {
 		n.Writing = wire.Writing_WRITING_SHARED
 	}
 	// A file without a name may have been given one since, so its objects stay.
-	if removed || n.Nlink == 0 && !inodes.HasObjects(n) {
+	orphan := removed || n.Nlink == 0 && !inodes.HasObjects(n)
+	if n.InTrash() {
+		orphan = !n.Shelved() // which only has it shelved
+	}
+	if orphan {
 		if err := r.put(prefix+tables.Orphans.Key(n.Ino), &wire.Empty{}); err != nil {
 			return err
 		}
@@ -192,7 +196,7 @@ func (r *restoration) takeInode(prefix, key string, n *wire.Inode) error {
 // deleted. One that was made without a name may have been given one, or may have
 // given its objects to a file by a migration, in the moment that was lost.
 func (r *restoration) removedForGood(prefix string, n *wire.Inode) (bool, error) {
-	if !r.from.Replayed() || n.Nlink > 0 || n.Unnamed {
+	if !r.from.Replayed() || n.Nlink > 0 || n.Unnamed || n.InTrash() {
 		return false, nil
 	}
 	orphan, err := r.from.Get(prefix + tables.Orphans.Key(n.Ino))

@@ -18,21 +18,24 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/find"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
+	"github.com/pfs/pfs/server/internal/meta/undelete"
 )
 
 // A Service serves one namespace.
 type Service struct {
 	files  *files.Namespace
-	quotas *quota.Reporter
+	quotas *quota.Quotas
+	trash  *trash.Bin
 	jobs   *jobs.Runner
 	// keyless bounds the walks that mounts ask for, since their callers have no key to revoke.
 	keyless *budget
 }
 
 // New returns the service of a namespace.
-func New(ns *files.Namespace, quotas *quota.Reporter, runner *jobs.Runner) *Service {
-	return &Service{files: ns, quotas: quotas, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
+func New(ns *files.Namespace, quotas *quota.Quotas, bin *trash.Bin, runner *jobs.Runner) *Service {
+	return &Service{files: ns, quotas: quotas, trash: bin, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
 }
 
 // Route serves the requests that start commands.
@@ -93,16 +96,20 @@ func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.C
 			return err
 		}
 	}
-	way, err := v.descend(ctx, from, c.Names())
-	if err != nil {
-		return err
-	}
-	subject, part := way[len(way)-1], share{}
+	var part share
 	if v.caller != nil {
 		part.of = s.keyless
 	}
 	defer part.release()
-	finder := find.Request{Files: s.files, Rights: v, Share: &part, Covered: v.covered, Out: out}
+	if c.GetTrash() != nil { // whose path need not exist
+		return undelete.Request{Files: s.files, Trash: s.trash, Quotas: s.quotas, Rights: v, Share: &part, Covered: v.covered, Out: out}.Run(ctx, from.Ino, c)
+	}
+	way, err := v.descend(ctx, from, c.Names())
+	if err != nil {
+		return err
+	}
+	subject := way[len(way)-1]
+	finder := find.Request{Files: s.files, Trash: s.trash, Rights: v, Share: &part, Covered: v.covered, Out: out}
 	switch kind := c.Kind.(type) {
 	case *wire.Command_Du:
 		walk := duWalk{viewer: v, options: kind.Du, share: part, emit: func(row *wire.DuRow) error { return send(out, row) }}
@@ -116,7 +123,7 @@ func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.C
 		entry := &wire.Entry{Name: c.Names()[len(way)-2], Ino: subject.Ino, Type: subject.Type()}
 		return finder.Remove(ctx, way[len(way)-2].Ino, entry, kind.Remove)
 	case *wire.Command_Quota:
-		quotas, err := quotaQuery{v, s.quotas}.run(ctx, kind.Quota, way, c.Names())
+		quotas, err := quotaQuery{v, s.quotas.Reporter}.run(ctx, kind.Quota, way, c.Names())
 		if err != nil {
 			return err
 		}

@@ -33,7 +33,7 @@ func newRig(t *testing.T) *rig {
 	ns := filestest.New(t)
 	runner := jobs.NewRunner(ns.Keyspace().Flush)
 	t.Cleanup(runner.Wait)
-	return &rig{ns, New(ns.Files, nil, runner), t}
+	return &rig{ns, New(ns.Files, nil, nil, runner), t}
 }
 
 func owned(uid, gid uint32, size int64) func(*wire.Inode) {

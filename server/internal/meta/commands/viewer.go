@@ -112,3 +112,14 @@ func (v viewer) MayUnlink(e namespace.Entry) bool {
 	return (v.key == nil || namespace.MayUnlink(v.key, e)) &&
 		(c == nil || c.ChangesAll || e.Dir.Mode&syscall.S_ISVTX == 0 || c.Uid == e.Dir.Uid || c.Uid == e.Child.Uid)
 }
+
+// MayEnter implements [undelete.Rights].
+func (v viewer) MayEnter(dir *wire.Inode, xattrs *wire.Xattrs) bool {
+	return v.may(dir, xattrs, wire.RightExecute)
+}
+
+// Owns implements [undelete.Rights].
+func (v viewer) Owns(n *wire.Inode) bool {
+	c := v.caller
+	return (v.key == nil || namespace.Owns(v.key, n)) && (c == nil || c.ChangesAll || c.Uid == n.Uid)
+}

@@ -55,7 +55,7 @@ func (r *record) stored(name uint64) *wire.DamageRecord {
 
 // Matters reports whether a file has bytes that anybody could miss.
 func Matters(n *wire.Inode) bool {
-	return n.IsRegular() && !n.Inline && (n.Nlink > 0 || n.Unnamed) && (n.Size > 0 || n.Writing == wire.Writing_WRITING_SHARED)
+	return n.IsRegular() && !n.Inline && (n.Nlink > 0 || n.Unnamed || n.InTrash()) && (n.Size > 0 || n.Writing == wire.Writing_WRITING_SHARED)
 }
 
 // set replaces a record, or drops it if next is nil.
@@ -98,7 +98,7 @@ func (rs *Records) Add(n *wire.Inode, d *wire.Damage, save Save) (first bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.stamps++
-	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: n.Unnamed, stamp: rs.stamps}
+	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: n.Nlink == 0, stamp: rs.stamps}
 	old := rs.byName[name]
 	if old != nil {
 		if slices.ContainsFunc(old.places, func(p place) bool { return p.index == d.Object.Index }) {
@@ -136,8 +136,8 @@ func (rs *Records) follow(name uint64, n *wire.Inode, save Save) bool {
 	case n == nil || !Matters(n):
 		rs.store(name, nil, save)
 		return false
-	case r.unnamed != n.Unnamed:
-		rs.store(name, &record{r.places, n.Unnamed, r.stamp}, save)
+	case r.unnamed != (n.Nlink == 0):
+		rs.store(name, &record{r.places, n.Nlink == 0, r.stamp}, save)
 	}
 	return true
 }

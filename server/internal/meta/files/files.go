@@ -63,7 +63,16 @@ type Tx struct {
 func (ns *Namespace) Begin(tx *txn.Tx, session uint64) *Tx {
 	attempt := &Tx{Tx: tx, Inodes: ns.Inodes.Begin(tx), Call: ns.Sessions.Call(tx, session), ns: ns}
 	attempt.Inodes.Guard = attempt.Call.Delegations()
+	if session != 0 && session != sessions.OfCommand {
+		attempt.Inodes.Hider = attempt
+	}
 	return attempt
+}
+
+// Hides implements [inodes.Hider]. A shelved inode is gone for clients when an orphan would have been
+// deleted, so nobody can come back to it by its number and write where no quota counts.
+func (tx *Tx) Hides(n *wire.Inode) bool {
+	return tx.Now.UnixNano() > n.HiddenAt && !tx.ns.Sessions.Held(n.Ino) && !tx.ns.Sessions.InGrace()
 }
 
 // Run is [txn.DB.Run] for an operation on the namespace.

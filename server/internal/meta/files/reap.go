@@ -12,7 +12,7 @@ import (
 )
 
 // ReapOrphans deletes the inodes that have no name and that no session holds, and queues the
-// deletion of their objects. It deletes nothing unless current, which it calls under the lock,
+// deletion of their objects. It shelves those that the trash keeps. It deletes nothing unless current, which it calls under the lock,
 // says that the metadata can be trusted.
 func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (failures error) {
 	db, began := ns.Inodes.Keyspace(), time.Now()
@@ -45,9 +45,13 @@ func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (fail
 }
 
 func (tx *Tx) reap(ino uint64) error {
-	n, err := tx.Inodes.Read(ino)
+	n, err := tx.Inodes.Get(ino)
 	if err != nil {
 		return err
+	}
+	if n.InTrash() {
+		tx.Inodes.Shelve(n)
+		return nil
 	}
 	if inodes.HasObjects(n) {
 		tx.ns.Pending.Delete(tx.Tx, n)

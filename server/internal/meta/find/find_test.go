@@ -23,6 +23,8 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -33,6 +35,7 @@ type rig struct {
 	*filestest.Namespace
 	bytes.Buffer
 	t       *testing.T
+	bin     *trash.Bin
 	covered []uint64
 	// meanwhile runs when the walk has chosen from a page, and before it acts on that.
 	meanwhile func()
@@ -41,6 +44,10 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{Namespace: filestest.New(t), t: t, meanwhile: func() {}, pull: func() error { return nil }}
+	quotas, err := quota.Load(r.Table)
+	expect.NoError(t, err)
+	r.bin, err = trash.Load(r.Files, quotas)
+	expect.NoError(t, err)
 	r.edit(wire.RootIno, func(n *wire.Inode) { n.Mode = aFolder })
 	r.Do(func(tx *inodes.Tx) error {
 		r.Files.Sessions.UnreportedReads.BeginNamespace(tx.Txn())
@@ -61,7 +68,7 @@ func (share) Hold(int64) error           { return nil }
 func (s share) Pause()                   { s.meanwhile() }
 
 func (r *rig) request() Request {
-	return Request{Files: r.Files, Rights: r, Share: share{r}, Covered: r.covered, Out: r}
+	return Request{Files: r.Files, Trash: r.bin, Rights: r, Share: share{r}, Covered: r.covered, Out: r}
 }
 
 func (r *rig) edit(ino uint64, change func(*wire.Inode)) {

@@ -36,6 +36,8 @@ type remover struct {
 	// purges says that open files stay, and that a folder which is not empty is no failure.
 	purges          bool
 	forced, verbose bool
+	// sawXattrs is set once an inode has had some. The trash reads them, so from then on they are preloaded.
+	sawXattrs bool
 }
 
 // A removal is one name to remove. folder is set if the walk has been through it.
@@ -52,6 +54,11 @@ func (r *remover) removeAll(ctx context.Context, f *folder, entries []*wire.Entr
 		return err
 	}
 	for some := range slices.Chunk(entries, removalsPerTx) {
+		if r.sawXattrs {
+			if err := r.Files.Inodes.PreloadXattrs(some); err != nil {
+				return err
+			}
+		}
 		removals := make([]removal, len(some))
 		for i, e := range some {
 			removals[i].Entry = e
@@ -156,8 +163,13 @@ func (r *remover) removeOne(tx *files.Tx, f *folder, each removal) (*wire.Detail
 	if r.purges && p.Child.IsRegular() && r.Files.Sessions.Held(each.Ino) {
 		return nil, errOpen
 	}
+	r.sawXattrs = r.sawXattrs || p.Child.HasXattrs
+	removed, err := r.Trash.Prepare(tx, p)
+	if err != nil {
+		return nil, err
+	}
 	tx.Inodes.Detach(p)
-	tx.Inodes.Unlink(p.Child)
+	removed.Unlink()
 	return d, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 )
 
 // waitingBytes is about the memory of a folder that waits for its turn, without its name.
@@ -29,6 +30,7 @@ type Share interface {
 // A Request has what both commands need.
 type Request struct {
 	Files  *files.Namespace
+	Trash  *trash.Bin
 	Rights Rights
 	Share  Share
 	// Covered has the inodes on which the caller has other mounts. They are neither entered nor removed.

@@ -33,7 +33,7 @@ func (c *checker) checkCounts() error {
 			return err
 		}
 	}
-	stored, counted := c.super.Inodes, uint64(len(c.infos))
+	stored, counted := c.super.Inodes, uint64(len(c.infos))-c.shelved
 	if stored == counted {
 		return nil
 	}
@@ -74,7 +74,7 @@ func (t *inodeInfo) miscount() string {
 
 // correctCounts makes an inode that has a name, or is about to, agree with the entries.
 func correctCounts(tx *files.Tx, n *wire.Inode, t *inodeInfo) {
-	n.Nlink, n.Unnamed = t.trueNlink(), false
+	n.Nlink, n.Unnamed, n.HiddenAt = t.trueNlink(), false, 0
 	if n.IsDir() {
 		n.Size, n.Parent = t.entries, t.trueParent()
 	}

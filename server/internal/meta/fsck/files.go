@@ -98,8 +98,10 @@ func (c *checker) checkFile(t *inodeInfo) error {
 	switch {
 	case errors.Is(err, syscall.ESTALE):
 		return nil
-	case err != nil || now.Nlink == 0 || now.ObjectIno() != n.ObjectIno() || now.Generation != n.Generation:
+	case err != nil || now.Nlink+now.TrashLinks == 0 || now.ObjectIno() != n.ObjectIno() || now.Generation != n.Generation:
 		return err
+	case now.InTrash():
+		return c.Damage.Record(c.ctx, missing) // which shows once the file is restored
 	}
 	return errors.Join(c.Damage.Record(c.ctx, missing), c.report(worst))
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/owners"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -32,6 +33,7 @@ import (
 type Service struct {
 	Files   *files.Namespace
 	Quotas  *quota.Ledger
+	Trash   *trash.Bin
 	Cluster *cluster.Cluster
 	Owners  *owners.Index
 	Damage  *damage.Tracker
@@ -81,7 +83,7 @@ type checker struct {
 }
 
 func (c *checker) check() error {
-	steps := []func() error{c.refresh, c.checkRecords, c.checkEntries, c.checkCounts, c.checkReach, c.checkUsage, c.checkGroups, c.checkUnseen}
+	steps := []func() error{c.refresh, c.checkRecords, c.checkEntries, c.checkTrash, c.checkCounts, c.checkReach, c.checkUsage, c.checkGroups, c.checkUnseen}
 	if c.options.Scrub {
 		steps = []func() error{c.refresh, c.checkGroups, c.checkUnseen}
 	}

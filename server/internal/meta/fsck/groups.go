@@ -178,11 +178,13 @@ func (c *checker) reportObject(group uint32, first, second *wire.Finding) error 
 		return nil
 	}
 	n, err := c.fileNow(t.ino)
-	if err != nil || n == nil || n.Nlink == 0 || !holds(n, group, second) || second.Generation < n.Generation && len(n.Cuts) > 0 {
+	if err != nil || n == nil || n.Nlink+n.TrashLinks == 0 || !holds(n, group, second) || second.Generation < n.Generation && len(n.Cuts) > 0 {
 		return err // what is damaged is on its way out
 	}
 	where := fmt.Sprintf("object %d in group %d", first.Index, group)
 	switch {
+	case first.Lost > 0 && second.Lost > 0 && n.InTrash():
+		return c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, int(first.Index))}) // which shows once the file is restored
 	case first.Lost > 0 && second.Lost > 0:
 		return errors.Join(
 			c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, int(first.Index))}),

@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -29,6 +30,9 @@ type snapshot struct {
 	damaged []string // keys of records that make no sense
 	seed    maphash.Seed
 	usage   *quota.Recount
+	trash   *trash.Recount
+	// shelved counts the inodes that the count of all inodes leaves out.
+	shelved uint64
 }
 
 type borrowing struct{ objectIno, ino uint64 }
@@ -51,6 +55,7 @@ type inodeInfo struct {
 
 	badEntries bool // some entry of the folder needs a closer look
 	orphan     bool // it is to be deleted
+	inTrash    bool
 	borrows    bool
 	reach      reach
 }
@@ -60,7 +65,7 @@ const lastBit = 63
 func (t *inodeInfo) isDir() bool { return t.kind == syscall.S_IFDIR }
 
 func takeSnapshot(ctx context.Context, db txn.Keyspace) (*snapshot, error) {
-	s := &snapshot{super: new(records.Super), seed: maphash.MakeSeed(), usage: quota.NewRecount()}
+	s := &snapshot{super: new(records.Super), seed: maphash.MakeSeed(), usage: quota.NewRecount(), trash: trash.NewRecount()}
 	err := db.Snapshot(func(key string, value []byte) bool {
 		if !s.count(key, value) {
 			s.damaged = append(s.damaged, key)
@@ -98,6 +103,8 @@ func (s *snapshot) count(key string, value []byte) bool {
 		}
 	case tables.Quotas, tables.GroupQuotas:
 		return s.usage.AddRecord(key, value)
+	case tables.Trash, tables.TrashQueues, tables.TrashAccounts, tables.Counts:
+		return s.trash.AddRecord(key, value)
 	case tables.Xattrs:
 		return len(key) == oneNumber && records.Decode(key, value, new(wire.Xattrs)) == nil
 	}
@@ -109,6 +116,10 @@ func (s *snapshot) countInode(key string, value []byte) bool {
 	sound := records.Decode(key, value, n) == nil && inodes.Sound(key, n)
 	if sound {
 		s.usage.AddInode(n)
+		s.trash.AddInode(n)
+		if t.inTrash = n.InTrash(); n.Shelved() {
+			s.shelved++
+		}
 		t.version, t.nlink, t.kind, t.size, t.parent = n.Version, n.Nlink, n.Type(), n.Size, n.Parent
 		for i, end := range n.Ends {
 			if end > 0 {

@@ -65,3 +65,12 @@ func (t *Table) PreloadPlaces(dir uint64, entries []*wire.Entry) error {
 	}
 	return t.db.Load(keys...)
 }
+
+// PreloadXattrs brings the xattrs of entries into the cache.
+func (t *Table) PreloadXattrs(entries []*wire.Entry) error {
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = tables.Xattrs.Key(e.Ino)
+	}
+	return t.db.Load(keys...)
+}

@@ -42,6 +42,9 @@ func (c *Counts) change(tx *txn.Tx, from, to Usage) {
 	if from.inline != to.inline {
 		c.inline.Edit(tx).InlineFiles += difference(from.inline, to.inline)
 	}
+	if from.Shelf != to.Shelf {
+		c.AddToShelf(tx, to.Shelf.Plus(from.Shelf, -1))
+	}
 }
 
 func difference(was, is bool) int64 {
@@ -54,7 +57,7 @@ func difference(was, is bool) int64 {
 	return -1
 }
 
-// Inodes returns the number of inodes.
+// Inodes returns the number of inodes that are not shelved.
 func (c *Counts) Inodes() uint64 { return c.super.Get().Inodes }
 
 // CorrectInodes adds to the number of inodes what fsck has found it to be short of.

@@ -36,15 +36,22 @@ type Usage struct {
 	Bytes, Files int64
 	// Removed says that it only waits to be deleted.
 	Removed bool
+	// Trashed is the bytes of content that the metadata has only for the sake of the trash.
+	Trashed int64
+	// Shelf is zero unless it is shelved, and then Bytes and Files are.
+	Shelf Shelf
 
 	inline, singleCopy bool
 }
 
 // UsageOf returns what an inode counts for now.
 func UsageOf(n *wire.Inode) Usage {
+	if n.Shelved() {
+		return Usage{UID: n.Uid, GID: n.Gid, Removed: true, Trashed: trashedContent(n), Shelf: ShelfOf(n)}
+	}
 	return Usage{
 		UID: n.Uid, GID: n.Gid, Tree: n.Tree, Bytes: n.Taken(), Files: 1, Removed: n.Nlink == 0 && !n.Unnamed,
-		inline: isInline(n), singleCopy: n.IsRegular() && n.Layout.GetCopies() == 1,
+		Trashed: trashedContent(n), inline: isInline(n), singleCopy: n.IsRegular() && n.Layout.GetCopies() == 1,
 	}
 }
 

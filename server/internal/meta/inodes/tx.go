@@ -22,6 +22,8 @@ type Tx struct {
 	now   int64
 	// Guard, if it is set, is asked before the attempt gets an inode.
 	Guard Guard
+	// Hider, if it is set, makes shelved inodes seem deleted.
+	Hider Hider
 }
 
 // A Guard knows of the inodes whose latest changes only a client has so far.
@@ -96,6 +98,9 @@ func (t *Tx) get(ino uint64, partial bool, name []byte) (*wire.Inode, error) {
 		}
 	}
 	n, err := t.Read(ino)
+	if err == nil && n.Shelved() && t.Hider != nil && t.Hider.Hides(n) {
+		return new(wire.Inode), syscall.ESTALE
+	}
 	if err == nil {
 		t.open = append(t.open, openInode{Inode: n, stored: UsageOf(n)})
 	}
@@ -148,9 +153,10 @@ func (t *Tx) New(mode, uid, gid uint32) *wire.Inode {
 	return t.NewNumbered(t.table.numbers.NewIno(t.tx), mode, uid, gid)
 }
 
-// NewRoot makes the root folder of a new namespace.
-func (t *Tx) NewRoot(uid, gid uint32) {
-	t.NewNumbered(wire.RootIno, syscall.S_IFDIR|0o755, uid, gid).Parent = wire.RootIno
+// NewRoot makes the root folder of a new namespace, whose trash keeps what is removed for that long.
+func (t *Tx) NewRoot(uid, gid uint32, keep wire.Keep) {
+	root := t.NewNumbered(wire.RootIno, syscall.S_IFDIR|0o755, uid, gid)
+	root.Parent, root.TrashKeep = wire.RootIno, uint32(keep)
 }
 
 // NewNumbered is New for a number that the caller knows to be unused.
@@ -253,6 +259,7 @@ func (t *Tx) PutXattrs(n *wire.Inode, xattrs *wire.Xattrs) {
 	}
 	n.HasXattrs = len(xattrs.List) > 0
 	_, n.HasCapability = xattrs.Get(wire.XattrCapability)
+	noteXattrBytes(n, xattrs)
 }
 
 // InlineData returns the stored content of an inline file. It is never nil, and must not be changed.

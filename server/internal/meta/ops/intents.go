@@ -21,7 +21,7 @@ func (s *Service) applyIntent(tx *files.Tx, intent *wire.Intent) (stop bool, err
 	case *wire.LinkRequest:
 		_, err = s.addLink(tx, req)
 	case *wire.RemoveRequest:
-		_, err = removeEntry(tx, req)
+		_, err = s.removeEntry(tx, req)
 	case *wire.RenameRequest:
 		_, err = s.renameEntry(tx, req)
 	case *wire.SetAttrRequest:

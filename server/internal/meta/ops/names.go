@@ -84,7 +84,7 @@ func (s *Service) addLink(tx *files.Tx, req *wire.LinkRequest) (p inodes.Place, 
 func unname(p inodes.Place) sessions.Change { return sessions.Change{Inode: p.Child, Unname: p.Name} }
 
 func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeReply, error) {
-	p, err := removeEntry(tx, req)
+	p, err := s.removeEntry(tx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (s *Service) remove(tx *files.Tx, req *wire.RemoveRequest) (*wire.ChangeRep
 }
 
 // removeEntry returns the place as it was found.
-func removeEntry(tx *files.Tx, req *wire.RemoveRequest) (inodes.Place, error) {
+func (s *Service) removeEntry(tx *files.Tx, req *wire.RemoveRequest) (inodes.Place, error) {
 	p, err := tx.Inodes.Find(req.Name)
 	if err != nil {
 		return p, err
@@ -103,7 +103,11 @@ func removeEntry(tx *files.Tx, req *wire.RemoveRequest) (inodes.Place, error) {
 	if err := tx.Call.Recall(sessions.Change{Inode: p.Dir}, sessions.Removal(p.Child, p.Name)); err != nil {
 		return p, err
 	}
+	removal, err := s.Trash.Prepare(tx, p)
+	if err != nil {
+		return p, err
+	}
 	tx.Inodes.Detach(p)
-	tx.Inodes.Unlink(p.Child)
+	removal.Unlink()
 	return p, nil
 }

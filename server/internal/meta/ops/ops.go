@@ -27,6 +27,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/server/internal/meta/views"
 )
@@ -51,11 +52,12 @@ type Numbers interface {
 type Service struct {
 	Files   *files.Namespace
 	Quotas  *quota.Quotas
+	Trash   *trash.Bin
 	Cluster Cluster
 	Numbers Numbers
 	Loans   intentlog.Loans
 	Views   *views.Granter
-	// WhyFull returns the ENOSPC that refuses what would make a full store grow.
+	// WhyFull returns the error that refuses what would make a full store grow. It needs the lock.
 	WhyFull func() error
 	// Key signs the capabilities of user keys.
 	Key auth.Key

@@ -15,6 +15,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/server/internal/meta/views"
 )
@@ -40,7 +41,9 @@ func TestAFileFromItsCreateToItsRemoval(t *testing.T) {
 	quotas, err := quota.Load(ns.Table)
 	expect.NoError(t, err)
 	granter := &views.Granter{Quotas: quotas, Cluster: ns.Cluster, Keyspace: ns.Keyspace(), Damaged: func(*files.Tx, *wire.Inode) bool { return false }}
-	s := &Service{Files: ns.Files, Quotas: quotas, Cluster: oneGroup{ns.Cluster}, Numbers: untagged{ns.Numbers}, Views: granter}
+	bin, err := trash.Load(ns.Files, quotas)
+	expect.NoError(t, err)
+	s := &Service{Files: ns.Files, Quotas: quotas, Trash: bin, Cluster: oneGroup{ns.Cluster}, Numbers: untagged{ns.Numbers}, Views: granter}
 	writer, reader := &wire.Caller{Session: ns.Open(ctx)}, &wire.Caller{Session: ns.Open(ctx)}
 	name := &wire.Name{Dir: wire.RootIno, Name: []byte("f")}
 	made, err := serve(ctx, s, &wire.CreateRequest{Caller: writer, Name: name, Mode: syscall.S_IFREG | 0o666, Umask: 0o022}, s.Create)

@@ -6,6 +6,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
+	"github.com/pfs/pfs/server/internal/meta/trash"
 )
 
 // A renaming has the places of a rename as they were found, and the whiteout that it left, if any.
@@ -61,6 +62,12 @@ func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequ
 	if err := tx.Call.Recall(sessions.Change{Inode: from.Dir}, sessions.Change{Inode: to.Dir}, unname(from), replaced); err != nil {
 		return nil, err
 	}
+	var removal trash.Removal
+	if to.Child != nil && !req.Exchange {
+		if removal, err = s.Trash.Prepare(tx, to); err != nil {
+			return nil, err
+		}
+	}
 	if req.Whiteout != nil {
 		if whiteout, err = s.createAt(tx, from, req.Whiteout.Create(req.From)); err != nil {
 			return nil, err
@@ -79,7 +86,7 @@ func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequ
 		tx.Inodes.Detach(from)
 	}
 	if to.Child != nil {
-		tx.Inodes.Unlink(to.Child)
+		removal.Unlink()
 	}
 	return whiteout, nil
 }

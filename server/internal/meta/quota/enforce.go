@@ -100,6 +100,19 @@ func (e *Enforcer) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) err
 	return e.checkOvershoot(tx, to, &from, from.Bytes+e.grants.ofFile(n.Ino).total())
 }
 
+// CheckRestore checks that an inode may come back from the trash, into a tree.
+func (e *Enforcer) CheckRestore(tx *txn.Tx, n *wire.Inode, tree uint64) error {
+	for a := range e.ledger.payers(inodes.Usage{UID: n.Uid, GID: n.Gid, Tree: tree}) {
+		if !n.Shelved() && e.ledger.pays(a, inodes.UsageOf(n)) {
+			continue
+		}
+		if err := e.check(tx, a, Totals{n.Taken(), 1}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (e *Enforcer) checkAll(tx *txn.Tx, payers inodes.Usage, more Totals) error {
 	for a := range e.ledger.payers(payers) {
 		if err := e.check(tx, a, more); err != nil {

@@ -37,7 +37,9 @@ func (r *Recount) AddInode(n *wire.Inode) {
 }
 
 func (r *Recount) charge(id accountID, n *wire.Inode) {
-	r.counted[id] = r.counted[id].plus(Totals{n.Taken(), 1})
+	if !n.Shelved() {
+		r.counted[id] = r.counted[id].plus(Totals{n.Taken(), 1})
+	}
 }
 
 // AddRecord takes a stored quota of the snapshot, and reports whether it makes sense.

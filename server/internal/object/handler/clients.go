@@ -72,7 +72,7 @@ func (h *Handler) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Payl
 	if err := validate.Growth(req.Access, req.Object, span.Reach(req.Runs)); err != nil {
 		return nil, err
 	}
-	return h.serve(ctx, req, rangelock.Write(req.Runs), req.Runs, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
+	state, err := h.serve(ctx, req, rangelock.Write(req.Runs), req.Runs, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
 		if err := h.room(ctx, req.Object, req.Runs, int64(size)); err != nil {
 			return nil, err
 		}
@@ -88,6 +88,7 @@ func (h *Handler) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Payl
 		state, err := h.Store.Write(r, req.Runs, p.Received)
 		return state, h.compareIfFailed(g, err)
 	})
+	return state, h.unlessTrashYields(ctx, req.Object, int64(size), err)
 }
 
 // sync holds no lock while the disks work: it covers what was answered before it came.

@@ -35,7 +35,9 @@ type Handler struct {
 	ReportProgress func(context.Context)
 	// ReportDisk tells the metadata server at once that the disk has filled.
 	ReportDisk func(context.Context)
-	Log        *zap.Logger
+	// MakeRoom asks the metadata server to have the trash give way.
+	MakeRoom func(context.Context, *wire.RoomRequest) (*wire.RoomReply, error)
+	Log      *zap.Logger
 
 	Views   *clusterview.Tracker
 	Locks   *rangelock.Table

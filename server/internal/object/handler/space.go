@@ -22,7 +22,8 @@ func (h *Handler) room(ctx context.Context, o *wire.Object, runs []*wire.Run, by
 		survey, exists, err := h.Store.Survey(o, runs)
 		return survey.Bytes > 0, !exists, err
 	})
-	if h.Reserve.TakeFilled() {
+	// The trash gives way by what the metadata server knows of the disk.
+	if h.Reserve.TakeFilled() || watchdog.IsFull(err) {
 		h.ReportDisk(ctx)
 	}
 	return err
@@ -42,7 +43,7 @@ func (h *Handler) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Obje
 	}
 	// The range may be far too long to repair as a whole.
 	start := []*wire.Run{{Offset: req.Offset, Length: 1, Count: 1}}
-	return h.serve(ctx, req, rangelock.Write(span.Runs(whole)), start, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
+	state, err := h.serve(ctx, req, rangelock.Write(span.Runs(whole)), start, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
 		switch {
 		case len(req.Release) > 0:
 			return h.release(ctx, g, r, req, release)
@@ -51,6 +52,10 @@ func (h *Handler) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Obje
 		}
 		return h.changeSpace(ctx, g, r, req)
 	})
+	if req.Reserve {
+		err = h.unlessTrashYields(ctx, req.Object, req.Length, err)
+	}
+	return state, err
 }
 
 // changeSpace punches or reserves on every copy.

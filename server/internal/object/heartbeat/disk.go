@@ -19,3 +19,8 @@ func (l *Link) ReportDisk(ctx context.Context) {
 	req := &wire.BeatRequest{Id: l.id, Folder: l.config.Folder.Label().ID, Instance: l.instance, Disk: disk}
 	_, _ = rpc.Call(ctx, l.meta, wire.ReportProgress, req) // the next heartbeat says the same
 }
+
+// MakeRoom asks the metadata server to have the trash give way to a change.
+func (l *Link) MakeRoom(ctx context.Context, req *wire.RoomRequest) (*wire.RoomReply, error) {
+	return rpc.Call(ctx, l.meta, wire.MakeRoom, req)
+}

@@ -73,7 +73,7 @@ type Hooks struct {
 // before it acts on it, and takes no pending operation from a metadata server that has not
 // accepted its registration.
 //
-// It has no lock. Only Meta, Now, Health, ReportProgress and ReportDisk may be called beside Run.
+// It has no lock. Only Meta, Now, Health, ReportProgress, ReportDisk and MakeRoom may be called beside Run.
 type Link struct {
 	config Config
 	// instance tells this process from others with the same folder.

@@ -37,7 +37,7 @@ func New(t testing.TB) *Namespace {
 	ns := &Namespace{Numbers: new(Numbers), t: t}
 	ns.load(txntest.New(t))
 	ns.Do(func(tx *inodes.Tx) error {
-		tx.NewRoot(0, 0)
+		tx.NewRoot(0, 0, 0)
 		return nil
 	})
 	return ns
