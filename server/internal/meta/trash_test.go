@@ -1,6 +1,9 @@
 package meta
 
 import (
+	"crypto/rand"
+	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -12,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
 )
 
 func (s *site) trash(path string, action *wire.TrashCommand) error {
@@ -119,4 +123,26 @@ func TestTheTrashSurvivesARestoreAndKeepsItsDamageOnRecord(t *testing.T) {
 	s.wantClean()
 	s.ok(s.undelete("/large", ""))
 	s.wantDamaged("/large")
+}
+
+func TestALargeTreeComesBackAndGivesWayToAFullMetadataDisk(t *testing.T) {
+	t.Parallel()
+	s, disk := startOnSmallDisk(t)
+	ctx, c := t.Context(), s.dial()
+	const count = inodes.PageEntries + 50
+	s.ok(c.Mkdir(ctx, "/many", 0o755))
+	for i := range count {
+		s.ok(c.Symlink(ctx, "target", fmt.Sprint("/many/", i)))
+	}
+	s.ok(c.RemoveAll(ctx, "/many"))
+	s.ok(s.undelete("/many", ""))
+	entries, err := c.ReadDir(ctx, "/many")
+	s.ok(err)
+	expect.Equal(t, "the entries that are back", len(entries), count)
+
+	s.ok(c.RemoveAll(ctx, "/many"))
+	s.fillDisk(disk)
+	s.eventually("ENOSPC", func() bool { return errors.Is(c.Mkdir(ctx, "/"+rand.Text(), 0o755), syscall.ENOSPC) })
+	expect.Equal(t, "the entries in the trash by then", s.state().Trash.Entries, 0)
+	expect.Equal(t, "those that gave way", s.state().Trash.GaveWay, count+1)
 }

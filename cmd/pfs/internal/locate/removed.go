@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/cmd/internal/cli"
 )
 
@@ -42,7 +43,9 @@ func Removed(flags cli.ClusterFlags, typed string, follow bool) (r Remnant, err 
 	if err != nil {
 		return r, Place{Typed: typed}.Explain(err)
 	}
-	if r.Place, err = Path(flags, dir); err != nil {
+	if r.Place, err = Path(flags, dir); errors.Is(err, client.ErrNotMounted) && !follow {
+		return Removed(flags, typed, true) // a link from outside can only stand for what it leads to
+	} else if err != nil {
 		return r, err
 	}
 	r.Typed, r.Name = typed, path.Join(r.Name, missing)
