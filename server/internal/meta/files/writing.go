@@ -33,6 +33,7 @@ func (tx *Tx) Release(kept *wire.Held) error {
 	if !tx.Call.Release(kept) {
 		return nil
 	}
+	tx.Inodes.Hider = nil // the session has held the file until this moment
 	n, err := tx.Inodes.Get(kept.Ino)
 	if err == nil {
 		tx.endWriting(n)

@@ -2,6 +2,7 @@ package trash
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"syscall"
@@ -225,4 +226,27 @@ func TestRepairsDeleteNoInode(t *testing.T) {
 	r.want(root, "unqueued")
 	expect.Equal(t, "the names in the trash", fmt.Sprint(r.Inode(unqueued.Ino).TrashLinks, r.Inode(lost.Ino).TrashLinks), "1 0")
 	expect.Equal(t, "the orphans", r.Orphans.Count(), 0)
+}
+
+func TestAShelvedFileIsGoneOnlyOnceItsLastWriterHasLetGo(t *testing.T) {
+	r := newRig(t)
+	ctx, ino := t.Context(), r.makeAndRemove(root, "f").Ino
+	session := r.Open(ctx)
+	get := func(tx *files.Tx) error {
+		_, err := tx.Inodes.Get(ino)
+		return err
+	}
+	expect.NoError(t, r.Files.Run(ctx, session, func(tx *files.Tx) error {
+		n, err := tx.Inodes.Get(ino)
+		if err == nil {
+			tx.Call.Grant(ino, wire.Lease_LEASE_EXCLUSIVE, false)
+			tx.BeginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
+			n.HiddenAt = 1 // long ago
+		}
+		return err
+	}))
+	expect.NoError(t, r.Files.Run(ctx, session, get))
+	expect.NoError(t, r.Files.Run(ctx, session, func(tx *files.Tx) error { return tx.Release(&wire.Held{Ino: ino, Seq: math.MaxUint64}) }))
+	expect.Equal(t, "how it is being written", r.Inode(ino).Writing, wire.Writing_WRITING_NONE)
+	expect.Error(t, "its use afterwards", r.Files.Run(ctx, session, get), syscall.ESTALE)
 }
