@@ -1,6 +1,11 @@
 package main
 
-import "runtime/debug"
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"syscall"
+)
 
 // trashSection compares removals with the trash and without it, each on a new cluster. The two take turns
 // at going first.
@@ -26,12 +31,20 @@ func trashSection(t *trial) {
 func trashRound(t *trial, keep string, figures *samples) {
 	s := startWatchedSite(t)
 	s.PFS("trash", "set", "--keep", keep, "pfs:/")
-	g := &growth{site: s.site, trial: t}
-	g.folderInos = g.makeFolders()
+	const few, step = folders / 5, 50 // each of its folders stands for that many of the growth section
+	g, c := &growth{site: s.site, trial: t}, s.dial()
+	for folder := 0; folder < folders; folder += step {
+		dir := fmt.Sprint("many/", folder)
+		if folder < few {
+			dir = fmt.Sprint("few/", folder)
+		}
+		t.check(c.MkdirAll(t.ctx, dir, 0o755))
+		info, err := c.Stat(t.ctx, dir)
+		t.check(err)
+		g.folderInos = append(g.folderInos, slices.Repeat([]uint64{info.Sys().(*syscall.Stat_t).Ino}, step)...)
+	}
+	s.hangUp(c)
 	g.fill(0, folders)
-	const few = folders / 5
-	g.gather("few", folders-few, folders)
-	g.gather("many", 0, folders-few)
 	figures.add("rm", g.timeWalk(few*g.perFolder(), "few", "rm", "-r"))
 	figures.add("pfs rm", g.timeWalk((folders-few)*g.perFolder(), "many", "pfs rm", "-r"))
 	metaRound(s, figures)
