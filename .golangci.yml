@@ -175,7 +175,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-namespace:
-          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,ops,find,commands,trash,undelete}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,ops,find,commands,trash,undelete,snapshots}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/journal
@@ -194,13 +194,18 @@ linters:
             - github.com/pfs/pfs/server/internal/meta/find
             - github.com/pfs/pfs/server/internal/meta/trash
             - github.com/pfs/pfs/server/internal/meta/undelete
+            - github.com/pfs/pfs/server/internal/meta/history
+            - github.com/pfs/pfs/server/internal/meta/owners
+            - github.com/pfs/pfs/server/internal/meta/snapshots
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-below-ops:
-          files: ["${base-path}/server/internal/meta/{sessions,inodes,quota,files,access,views,intentlog,trash}/**"]
+          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,trash}/**"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta/ops
             - pkg: github.com/pfs/pfs/server/internal/meta/find
+            - pkg: github.com/pfs/pfs/server/internal/meta/owners
+            - pkg: github.com/pfs/pfs/server/internal/meta/snapshots
             - pkg: github.com/pfs/pfs/server/internal/meta/views
             - pkg: github.com/pfs/pfs/server/internal/meta/intentlog
         meta-upkeep:
@@ -239,6 +244,7 @@ linters:
           files: ["${base-path}/server/internal/object/{replication,heartbeat}/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/object/peers
+            - pkg: github.com/pfs/pfs/server/internal/object/layers
             - pkg: github.com/pfs/pfs/server/internal/object/pending
             - pkg: github.com/pfs/pfs/server/internal/object/handler
         go-fuse:

@@ -52,7 +52,7 @@ func (n *node) showQueuedRead() {
 // queueRead reports whether a read that happens now is going to be reported.
 func (n *node) queueRead(rule AtimeRule) bool {
 	in := n.lease.Meta()
-	if rule == Noatime || in == nil {
+	if rule == Noatime || in == nil || wire.InSnapshot(in.Ino) {
 		return false
 	}
 	now, attrs := time.Now(), n.data.Attrs()

@@ -82,6 +82,8 @@ func CheckRemove(e Entry, folder bool) error {
 		return syscall.EISDIR
 	case folder && n.Size > 0:
 		return syscall.ENOTEMPTY
+	case n.HasSnapshots:
+		return wire.Errorf(syscall.ENOTEMPTY, "the folder has snapshots: delete them first")
 	}
 	return nil
 }

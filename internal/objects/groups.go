@@ -50,3 +50,8 @@ func (c *Client) Losses(ctx context.Context) (map[uint32]uint64, error) {
 		return err
 	})
 }
+
+// WorkOnLayers has a group's primary do one step of work on an object's layers.
+func (c *Client) WorkOnLayers(ctx context.Context, mapVersion uint64, work *wire.LayerWork) (*wire.LayerProgress, error) {
+	return askPrimary(ctx, c, work.Object.Group, mapVersion, wire.WorkOnLayers, work, &work.Access)
+}

@@ -368,7 +368,9 @@ type StatusReply struct {
 	Unconfirmed bool         `protobuf:"varint,51,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	Partitions  []*Partition `protobuf:"bytes,90,rep,name=partitions,proto3" json:"partitions,omitempty"`
 	// Absent if the metadata server knows no trash.
-	Trash         *TrashTotals `protobuf:"bytes,144,opt,name=trash,proto3" json:"trash,omitempty"`
+	Trash *TrashTotals `protobuf:"bytes,144,opt,name=trash,proto3" json:"trash,omitempty"`
+	// Absent if the metadata server knows no snapshots.
+	Snapshots     *SnapshotTotals `protobuf:"bytes,150,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -553,6 +555,13 @@ func (x *StatusReply) GetPartitions() []*Partition {
 func (x *StatusReply) GetTrash() *TrashTotals {
 	if x != nil {
 		return x.Trash
+	}
+	return nil
+}
+
+func (x *StatusReply) GetSnapshots() *SnapshotTotals {
+	if x != nil {
+		return x.Snapshots
 	}
 	return nil
 }
@@ -925,7 +934,7 @@ var File_admin_proto protoreflect.FileDescriptor
 
 const file_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\x1a\vtrash.proto\"\xe3\x01\n" +
+	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\x1a\x0esnapshot.proto\x1a\vtrash.proto\"\xe3\x01\n" +
 	"\fServerStatus\x12#\n" +
 	"\x06server\x18\x01 \x01(\v2\v.pfs.ServerR\x06server\x12\x0e\n" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
@@ -955,7 +964,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xbe\x06\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xf2\x06\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -983,7 +992,8 @@ const file_admin_proto_rawDesc = "" +
 	"\n" +
 	"partitions\x18Z \x03(\v2\x0e.pfs.PartitionR\n" +
 	"partitions\x12'\n" +
-	"\x05trash\x18\x90\x01 \x01(\v2\x10.pfs.TrashTotalsR\x05trashB\x10\n" +
+	"\x05trash\x18\x90\x01 \x01(\v2\x10.pfs.TrashTotalsR\x05trash\x122\n" +
+	"\tsnapshots\x18\x96\x01 \x01(\v2\x13.pfs.SnapshotTotalsR\tsnapshotsB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +
 	"\r_inline_files\"\xac\x01\n" +
 	"\tPartition\x12\x16\n" +
@@ -1038,6 +1048,7 @@ var file_admin_proto_goTypes = []any{
 	(*Disk)(nil),                // 11: pfs.Disk
 	(*Quarantined)(nil),         // 12: pfs.Quarantined
 	(*TrashTotals)(nil),         // 13: pfs.TrashTotals
+	(*SnapshotTotals)(nil),      // 14: pfs.SnapshotTotals
 }
 var file_admin_proto_depIdxs = []int32{
 	10, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
@@ -1050,11 +1061,12 @@ var file_admin_proto_depIdxs = []int32{
 	5,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
 	4,  // 8: pfs.StatusReply.partitions:type_name -> pfs.Partition
 	13, // 9: pfs.StatusReply.trash:type_name -> pfs.TrashTotals
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 10: pfs.StatusReply.snapshots:type_name -> pfs.SnapshotTotals
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -1063,6 +1075,7 @@ func file_admin_proto_init() {
 		return
 	}
 	file_cluster_proto_init()
+	file_snapshot_proto_init()
 	file_trash_proto_init()
 	file_admin_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

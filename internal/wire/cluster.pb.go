@@ -1190,9 +1190,12 @@ func (x *MapRequest) GetKnown() uint64 {
 // Sessions tells an I/O server whom to fence: every session below next that is
 // not in live. Session 0 is the metadata server, and is never fenced.
 type Sessions struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Next          uint64                 `protobuf:"varint,1,opt,name=next,proto3" json:"next,omitempty"`
-	Live          []uint64               `protobuf:"varint,2,rep,packed,name=live,proto3" json:"live,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Next  uint64                 `protobuf:"varint,1,opt,name=next,proto3" json:"next,omitempty"`
+	Live  []uint64               `protobuf:"varint,2,rep,packed,name=live,proto3" json:"live,omitempty"`
+	// 0 while the cluster has no snapshot. Otherwise it is another number whenever one has
+	// been taken or deleted. Clients don't say that, so it comes with the fencing.
+	Snapshots     uint64 `protobuf:"varint,8,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1239,6 +1242,13 @@ func (x *Sessions) GetLive() []uint64 {
 		return x.Live
 	}
 	return nil
+}
+
+func (x *Sessions) GetSnapshots() uint64 {
+	if x != nil {
+		return x.Snapshots
+	}
+	return 0
 }
 
 type RegisterRequest struct {
@@ -2144,10 +2154,11 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06format\x18\x04 \x01(\rR\x06formatJ\x06\b\xff\x0f\x10\x80\x10\"\"\n" +
 	"\n" +
 	"MapRequest\x12\x14\n" +
-	"\x05known\x18\x01 \x01(\x04R\x05known\"2\n" +
+	"\x05known\x18\x01 \x01(\x04R\x05known\"P\n" +
 	"\bSessions\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x04R\x04next\x12\x12\n" +
-	"\x04live\x18\x02 \x03(\x04R\x04live\"\x80\x03\n" +
+	"\x04live\x18\x02 \x03(\x04R\x04live\x12\x1c\n" +
+	"\tsnapshots\x18\b \x01(\x04R\tsnapshots\"\x80\x03\n" +
 	"\x0fRegisterRequest\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12#\n" +
 	"\x06server\x18\x02 \x01(\v2\v.pfs.ServerR\x06server\x12\x18\n" +

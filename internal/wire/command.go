@@ -64,6 +64,8 @@ func (c *Command) Check() error {
 		}
 	case *Command_Trash:
 		return c.checkTrash()
+	case *Command_Snapshot:
+		return kind.Snapshot.check()
 	case *Command_Find:
 		return kind.Find.GetFilter().Check()
 	case *Command_Remove:
@@ -78,7 +80,7 @@ func (c *Command) Check() error {
 
 // Changes reports whether the command may change anything.
 func (c *Command) Changes() bool {
-	return c.GetRemove() != nil || c.GetFind().GetDelete() || c.GetTrash() != nil && c.GetTrash().GetList() == nil
+	return c.GetRemove() != nil || c.GetFind().GetDelete() || c.GetTrash() != nil && c.GetTrash().GetList() == nil || c.GetSnapshot().changes()
 }
 
 func hasUnknownFields(m protoreflect.Message) bool {

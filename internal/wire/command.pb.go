@@ -36,6 +36,7 @@ type Command struct {
 	//	*Command_Find
 	//	*Command_Remove
 	//	*Command_Trash
+	//	*Command_Snapshot
 	Kind          isCommand_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -130,6 +131,15 @@ func (x *Command) GetTrash() *TrashCommand {
 	return nil
 }
 
+func (x *Command) GetSnapshot() *SnapshotCommand {
+	if x != nil {
+		if x, ok := x.Kind.(*Command_Snapshot); ok {
+			return x.Snapshot
+		}
+	}
+	return nil
+}
+
 type isCommand_Kind interface {
 	isCommand_Kind()
 }
@@ -154,6 +164,10 @@ type Command_Trash struct {
 	Trash *TrashCommand `protobuf:"bytes,6,opt,name=trash,proto3,oneof"`
 }
 
+type Command_Snapshot struct {
+	Snapshot *SnapshotCommand `protobuf:"bytes,7,opt,name=snapshot,proto3,oneof"`
+}
+
 func (*Command_Du) isCommand_Kind() {}
 
 func (*Command_Quota) isCommand_Kind() {}
@@ -163,6 +177,8 @@ func (*Command_Find) isCommand_Kind() {}
 func (*Command_Remove) isCommand_Kind() {}
 
 func (*Command_Trash) isCommand_Kind() {}
+
+func (*Command_Snapshot) isCommand_Kind() {}
 
 // DuCommand adds up the subject. Its output is DuRows, each after its length as a
 // varint. The rows of a folder follow those of the folders in it.
@@ -489,14 +505,15 @@ var File_command_proto protoreflect.FileDescriptor
 const file_command_proto_rawDesc = "" +
 	"\n" +
 	"\rcommand.proto\x12\x03pfs\x1a\n" +
-	"find.proto\x1a\vquota.proto\x1a\vtrash.proto\"\xf3\x01\n" +
+	"find.proto\x1a\vquota.proto\x1a\x0esnapshot.proto\x1a\vtrash.proto\"\xa7\x02\n" +
 	"\aCommand\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12 \n" +
 	"\x02du\x18\x02 \x01(\v2\x0e.pfs.DuCommandH\x00R\x02du\x12)\n" +
 	"\x05quota\x18\x03 \x01(\v2\x11.pfs.QuotaCommandH\x00R\x05quota\x12&\n" +
 	"\x04find\x18\x04 \x01(\v2\x10.pfs.FindCommandH\x00R\x04find\x12,\n" +
 	"\x06remove\x18\x05 \x01(\v2\x12.pfs.RemoveCommandH\x00R\x06remove\x12)\n" +
-	"\x05trash\x18\x06 \x01(\v2\x11.pfs.TrashCommandH\x00R\x05trashB\x06\n" +
+	"\x05trash\x18\x06 \x01(\v2\x11.pfs.TrashCommandH\x00R\x05trash\x122\n" +
+	"\bsnapshot\x18\a \x01(\v2\x14.pfs.SnapshotCommandH\x00R\bsnapshotB\x06\n" +
 	"\x04kind\":\n" +
 	"\tDuCommand\x12\x14\n" +
 	"\x05depth\x18\x01 \x01(\rR\x05depth\x12\x17\n" +
@@ -537,17 +554,18 @@ func file_command_proto_rawDescGZIP() []byte {
 
 var file_command_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_command_proto_goTypes = []any{
-	(*Command)(nil),        // 0: pfs.Command
-	(*DuCommand)(nil),      // 1: pfs.DuCommand
-	(*DuRow)(nil),          // 2: pfs.DuRow
-	(*QuotaCommand)(nil),   // 3: pfs.QuotaCommand
-	(*Credentials)(nil),    // 4: pfs.Credentials
-	(*CommandRequest)(nil), // 5: pfs.CommandRequest
-	(*FindCommand)(nil),    // 6: pfs.FindCommand
-	(*RemoveCommand)(nil),  // 7: pfs.RemoveCommand
-	(*TrashCommand)(nil),   // 8: pfs.TrashCommand
-	(*TreeTotals)(nil),     // 9: pfs.TreeTotals
-	(*QuotaSubject)(nil),   // 10: pfs.QuotaSubject
+	(*Command)(nil),         // 0: pfs.Command
+	(*DuCommand)(nil),       // 1: pfs.DuCommand
+	(*DuRow)(nil),           // 2: pfs.DuRow
+	(*QuotaCommand)(nil),    // 3: pfs.QuotaCommand
+	(*Credentials)(nil),     // 4: pfs.Credentials
+	(*CommandRequest)(nil),  // 5: pfs.CommandRequest
+	(*FindCommand)(nil),     // 6: pfs.FindCommand
+	(*RemoveCommand)(nil),   // 7: pfs.RemoveCommand
+	(*TrashCommand)(nil),    // 8: pfs.TrashCommand
+	(*SnapshotCommand)(nil), // 9: pfs.SnapshotCommand
+	(*TreeTotals)(nil),      // 10: pfs.TreeTotals
+	(*QuotaSubject)(nil),    // 11: pfs.QuotaSubject
 }
 var file_command_proto_depIdxs = []int32{
 	1,  // 0: pfs.Command.du:type_name -> pfs.DuCommand
@@ -555,15 +573,16 @@ var file_command_proto_depIdxs = []int32{
 	6,  // 2: pfs.Command.find:type_name -> pfs.FindCommand
 	7,  // 3: pfs.Command.remove:type_name -> pfs.RemoveCommand
 	8,  // 4: pfs.Command.trash:type_name -> pfs.TrashCommand
-	9,  // 5: pfs.DuRow.totals:type_name -> pfs.TreeTotals
-	10, // 6: pfs.QuotaCommand.owner:type_name -> pfs.QuotaSubject
-	0,  // 7: pfs.CommandRequest.command:type_name -> pfs.Command
-	4,  // 8: pfs.CommandRequest.caller:type_name -> pfs.Credentials
-	9,  // [9:9] is the sub-list for method output_type
-	9,  // [9:9] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	9,  // 5: pfs.Command.snapshot:type_name -> pfs.SnapshotCommand
+	10, // 6: pfs.DuRow.totals:type_name -> pfs.TreeTotals
+	11, // 7: pfs.QuotaCommand.owner:type_name -> pfs.QuotaSubject
+	0,  // 8: pfs.CommandRequest.command:type_name -> pfs.Command
+	4,  // 9: pfs.CommandRequest.caller:type_name -> pfs.Credentials
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_command_proto_init() }
@@ -573,6 +592,7 @@ func file_command_proto_init() {
 	}
 	file_find_proto_init()
 	file_quota_proto_init()
+	file_snapshot_proto_init()
 	file_trash_proto_init()
 	file_command_proto_msgTypes[0].OneofWrappers = []any{
 		(*Command_Du)(nil),
@@ -580,6 +600,7 @@ func file_command_proto_init() {
 		(*Command_Find)(nil),
 		(*Command_Remove)(nil),
 		(*Command_Trash)(nil),
+		(*Command_Snapshot)(nil),
 	}
 	file_command_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}

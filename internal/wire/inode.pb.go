@@ -372,7 +372,26 @@ type Inode struct {
 	// The folder whose trash this one has taken over, when it was restored in its place.
 	TrashOf uint64 `protobuf:"varint,35,opt,name=trash_of,json=trashOf,proto3" json:"trash_of,omitempty"`
 	// The size of the xattrs' record, while the inode has names in the trash.
-	XattrBytes    uint32 `protobuf:"varint,131,opt,name=xattr_bytes,json=xattrBytes,proto3" json:"xattr_bytes,omitempty"`
+	XattrBytes uint32 `protobuf:"varint,131,opt,name=xattr_bytes,json=xattrBytes,proto3" json:"xattr_bytes,omitempty"`
+	// The folder has snapshots, which are read through its hidden entry.
+	HasSnapshots bool `protobuf:"varint,36,opt,name=has_snapshots,json=hasSnapshots,proto3" json:"has_snapshots,omitempty"`
+	// The latest snapshot of any folder when the inode last changed. Later ones see it as it is.
+	Epoch uint64 `protobuf:"varint,37,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	// The epoch in which a folder was made, moved or removed. Only later snapshots of the
+	// folders above hold it there.
+	Placed uint64 `protobuf:"varint,38,opt,name=placed,proto3" json:"placed,omitempty"`
+	// The snapshots that held a folder until then, in order.
+	FormerSnapshots []uint64 `protobuf:"varint,39,rep,packed,name=former_snapshots,json=formerSnapshots,proto3" json:"former_snapshots,omitempty"`
+	// Earlier versions of the inode are saved.
+	HasHistory bool `protobuf:"varint,40,opt,name=has_history,json=hasHistory,proto3" json:"has_history,omitempty"`
+	// The layers of the file's objects, the oldest first.
+	Layers []*Layer `protobuf:"bytes,41,rep,name=layers,proto3" json:"layers,omitempty"`
+	// The metadata server's sequence when it last heard that a layer was merged.
+	LayersWritten uint64 `protobuf:"varint,42,opt,name=layers_written,json=layersWritten,proto3" json:"layers_written,omitempty"`
+	// The file that had these objects before, and whose earlier versions may need them.
+	ObjectsFrom uint64 `protobuf:"varint,43,opt,name=objects_from,json=objectsFrom,proto3" json:"objects_from,omitempty"`
+	// The inode has no name, and stays only because snapshots need its objects.
+	Retained      bool `protobuf:"varint,44,opt,name=retained,proto3" json:"retained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -659,6 +678,142 @@ func (x *Inode) GetXattrBytes() uint32 {
 	return 0
 }
 
+func (x *Inode) GetHasSnapshots() bool {
+	if x != nil {
+		return x.HasSnapshots
+	}
+	return false
+}
+
+func (x *Inode) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
+func (x *Inode) GetPlaced() uint64 {
+	if x != nil {
+		return x.Placed
+	}
+	return 0
+}
+
+func (x *Inode) GetFormerSnapshots() []uint64 {
+	if x != nil {
+		return x.FormerSnapshots
+	}
+	return nil
+}
+
+func (x *Inode) GetHasHistory() bool {
+	if x != nil {
+		return x.HasHistory
+	}
+	return false
+}
+
+func (x *Inode) GetLayers() []*Layer {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *Inode) GetLayersWritten() uint64 {
+	if x != nil {
+		return x.LayersWritten
+	}
+	return 0
+}
+
+func (x *Inode) GetObjectsFrom() uint64 {
+	if x != nil {
+		return x.ObjectsFrom
+	}
+	return 0
+}
+
+func (x *Inode) GetRetained() bool {
+	if x != nil {
+		return x.Retained
+	}
+	return false
+}
+
+// Layer has the blocks of a file that were overwritten or cut after a snapshot, and before
+// the snapshot of the next layer. Each object of the file has its own object in it, in the same group.
+type Layer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tells the layer's objects from the file's others. See LayerIndex.
+	Number   uint32 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Snapshot uint64 `protobuf:"varint,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// The length of each of its objects, or 0 for one that has not been made.
+	Lengths []int64 `protobuf:"varint,3,rep,packed,name=lengths,proto3" json:"lengths,omitempty"`
+	// No snapshot reads it any more, and it has no lengths. Its objects are being deleted.
+	Deleted       bool `protobuf:"varint,4,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Layer) Reset() {
+	*x = Layer{}
+	mi := &file_inode_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Layer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Layer) ProtoMessage() {}
+
+func (x *Layer) ProtoReflect() protoreflect.Message {
+	mi := &file_inode_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Layer.ProtoReflect.Descriptor instead.
+func (*Layer) Descriptor() ([]byte, []int) {
+	return file_inode_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Layer) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Layer) GetSnapshot() uint64 {
+	if x != nil {
+		return x.Snapshot
+	}
+	return 0
+}
+
+func (x *Layer) GetLengths() []int64 {
+	if x != nil {
+		return x.Lengths
+	}
+	return nil
+}
+
+func (x *Layer) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
+}
+
 // AccessTime says that an inode was read at some time, when it had some version.
 type AccessTime struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -673,7 +828,7 @@ type AccessTime struct {
 
 func (x *AccessTime) Reset() {
 	*x = AccessTime{}
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +840,7 @@ func (x *AccessTime) String() string {
 func (*AccessTime) ProtoMessage() {}
 
 func (x *AccessTime) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +853,7 @@ func (x *AccessTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessTime.ProtoReflect.Descriptor instead.
 func (*AccessTime) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{4}
+	return file_inode_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *AccessTime) GetIno() uint64 {
@@ -747,7 +902,7 @@ type Capability struct {
 
 func (x *Capability) Reset() {
 	*x = Capability{}
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +914,7 @@ func (x *Capability) String() string {
 func (*Capability) ProtoMessage() {}
 
 func (x *Capability) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +927,7 @@ func (x *Capability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capability.ProtoReflect.Descriptor instead.
 func (*Capability) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{5}
+	return file_inode_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Capability) GetRights() uint32 {
@@ -822,7 +977,7 @@ type Pass struct {
 
 func (x *Pass) Reset() {
 	*x = Pass{}
-	mi := &file_inode_proto_msgTypes[6]
+	mi := &file_inode_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +989,7 @@ func (x *Pass) String() string {
 func (*Pass) ProtoMessage() {}
 
 func (x *Pass) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[6]
+	mi := &file_inode_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1002,7 @@ func (x *Pass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pass.ProtoReflect.Descriptor instead.
 func (*Pass) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{6}
+	return file_inode_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Pass) GetRights() uint32 {
@@ -874,7 +1029,7 @@ type Xattr struct {
 
 func (x *Xattr) Reset() {
 	*x = Xattr{}
-	mi := &file_inode_proto_msgTypes[7]
+	mi := &file_inode_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1041,7 @@ func (x *Xattr) String() string {
 func (*Xattr) ProtoMessage() {}
 
 func (x *Xattr) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[7]
+	mi := &file_inode_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1054,7 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
 func (*Xattr) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{7}
+	return file_inode_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Xattr) GetName() []byte {
@@ -925,7 +1080,7 @@ type Xattrs struct {
 
 func (x *Xattrs) Reset() {
 	*x = Xattrs{}
-	mi := &file_inode_proto_msgTypes[8]
+	mi := &file_inode_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -937,7 +1092,7 @@ func (x *Xattrs) String() string {
 func (*Xattrs) ProtoMessage() {}
 
 func (x *Xattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[8]
+	mi := &file_inode_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -950,7 +1105,7 @@ func (x *Xattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
 func (*Xattrs) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{8}
+	return file_inode_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Xattrs) GetList() []*Xattr {
@@ -989,7 +1144,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xb7\a\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xe0\t\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -1035,7 +1190,23 @@ const file_inode_proto_rawDesc = "" +
 	"\thidden_at\x18\" \x01(\x10R\bhiddenAt\x12\x19\n" +
 	"\btrash_of\x18# \x01(\x04R\atrashOf\x12 \n" +
 	"\vxattr_bytes\x18\x83\x01 \x01(\rR\n" +
-	"xattrBytes\"f\n" +
+	"xattrBytes\x12#\n" +
+	"\rhas_snapshots\x18$ \x01(\bR\fhasSnapshots\x12\x14\n" +
+	"\x05epoch\x18% \x01(\x04R\x05epoch\x12\x16\n" +
+	"\x06placed\x18& \x01(\x04R\x06placed\x12)\n" +
+	"\x10former_snapshots\x18' \x03(\x04R\x0fformerSnapshots\x12\x1f\n" +
+	"\vhas_history\x18( \x01(\bR\n" +
+	"hasHistory\x12\"\n" +
+	"\x06layers\x18) \x03(\v2\n" +
+	".pfs.LayerR\x06layers\x12%\n" +
+	"\x0elayers_written\x18* \x01(\x04R\rlayersWritten\x12!\n" +
+	"\fobjects_from\x18+ \x01(\x04R\vobjectsFrom\x12\x1a\n" +
+	"\bretained\x18, \x01(\bR\bretained\"o\n" +
+	"\x05Layer\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1a\n" +
+	"\bsnapshot\x18\x02 \x01(\x04R\bsnapshot\x12\x18\n" +
+	"\alengths\x18\x03 \x03(\x03R\alengths\x12\x18\n" +
+	"\adeleted\x18\x04 \x01(\bR\adeleted\"f\n" +
 	"\n" +
 	"AccessTime\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
@@ -1077,30 +1248,32 @@ func file_inode_proto_rawDescGZIP() []byte {
 }
 
 var file_inode_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_inode_proto_goTypes = []any{
 	(Writing)(0),       // 0: pfs.Writing
 	(*Layout)(nil),     // 1: pfs.Layout
 	(*Strip)(nil),      // 2: pfs.Strip
 	(*Cut)(nil),        // 3: pfs.Cut
 	(*Inode)(nil),      // 4: pfs.Inode
-	(*AccessTime)(nil), // 5: pfs.AccessTime
-	(*Capability)(nil), // 6: pfs.Capability
-	(*Pass)(nil),       // 7: pfs.Pass
-	(*Xattr)(nil),      // 8: pfs.Xattr
-	(*Xattrs)(nil),     // 9: pfs.Xattrs
+	(*Layer)(nil),      // 5: pfs.Layer
+	(*AccessTime)(nil), // 6: pfs.AccessTime
+	(*Capability)(nil), // 7: pfs.Capability
+	(*Pass)(nil),       // 8: pfs.Pass
+	(*Xattr)(nil),      // 9: pfs.Xattr
+	(*Xattrs)(nil),     // 10: pfs.Xattrs
 }
 var file_inode_proto_depIdxs = []int32{
 	2, // 0: pfs.Layout.strips:type_name -> pfs.Strip
 	1, // 1: pfs.Inode.layout:type_name -> pfs.Layout
 	3, // 2: pfs.Inode.cuts:type_name -> pfs.Cut
 	0, // 3: pfs.Inode.writing:type_name -> pfs.Writing
-	8, // 4: pfs.Xattrs.list:type_name -> pfs.Xattr
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5, // 4: pfs.Inode.layers:type_name -> pfs.Layer
+	9, // 5: pfs.Xattrs.list:type_name -> pfs.Xattr
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_inode_proto_init() }
@@ -1114,7 +1287,7 @@ func file_inode_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inode_proto_rawDesc), len(file_inode_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

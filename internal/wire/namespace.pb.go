@@ -162,7 +162,9 @@ type Entry struct {
 	// The entry's place in the listing, for as long as the name exists.
 	Cookie uint64 `protobuf:"varint,4,opt,name=cookie,proto3" json:"cookie,omitempty"`
 	// In a listing, present if a lease was free.
-	View          *View `protobuf:"bytes,5,opt,name=view,proto3" json:"view,omitempty"`
+	View *View `protobuf:"bytes,5,opt,name=view,proto3" json:"view,omitempty"`
+	// The latest snapshot of any folder when the name came to lead to this inode.
+	Epoch         uint64 `protobuf:"varint,11,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -230,6 +232,13 @@ func (x *Entry) GetView() *View {
 		return x.View
 	}
 	return nil
+}
+
+func (x *Entry) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
 }
 
 type ReadDirRequest struct {
@@ -1726,13 +1735,14 @@ const file_namespace_proto_rawDesc = "" +
 	"\x03dir\x18\x01 \x01(\v2\t.pfs.ViewR\x03dir\x12\x1f\n" +
 	"\x05child\x18\x02 \x01(\v2\t.pfs.ViewR\x05child\x12\x16\n" +
 	"\x06cookie\x18\x03 \x01(\x04R\x06cookie\x12\x1a\n" +
-	"\breserved\x18\x04 \x01(\bR\breserved\"x\n" +
+	"\breserved\x18\x04 \x01(\bR\breserved\"\x8e\x01\n" +
 	"\x05Entry\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\fR\x04name\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\rR\x04type\x12\x16\n" +
 	"\x06cookie\x18\x04 \x01(\x04R\x06cookie\x12\x1d\n" +
-	"\x04view\x18\x05 \x01(\v2\t.pfs.ViewR\x04view\"\xa8\x01\n" +
+	"\x04view\x18\x05 \x01(\v2\t.pfs.ViewR\x04view\x12\x14\n" +
+	"\x05epoch\x18\v \x01(\x04R\x05epoch\"\xa8\x01\n" +
 	"\x0eReadDirRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\x04R\x03dir\x12\x14\n" +

@@ -19,20 +19,24 @@ import (
 
 // commandsOf names the commands whose JSON a source file prints, where the file's name doesn't.
 var commandsOf = map[string][]string{
-	"backuplist":    {"backup"},
-	"damaged":       {"damaged", "remove"},
-	"findoutput":    {"find"},
-	"fsck":          {"fsck", "scrub"},
-	"keyshow":       {"key show"},
-	"layoutget":     {"layout get"},
-	"quarantine":    {"quarantine list", "quarantine purge"},
-	"quotaoutput":   {"quota"},
-	"recoveroutput": {"recover"},
-	"topdisplay":    {"top"},
-	"trashempty":    {"trash empty"},
-	"trashlist":     {"trash list"},
-	"trashrestore":  {"trash restore"},
-	"trashset":      {"trash set"},
+	"backuplist":       {"backup"},
+	"damaged":          {"damaged", "remove"},
+	"findoutput":       {"find"},
+	"fsck":             {"fsck", "scrub"},
+	"keyshow":          {"key show"},
+	"layoutget":        {"layout get"},
+	"quarantine":       {"quarantine list", "quarantine purge"},
+	"quotaoutput":      {"quota"},
+	"recoveroutput":    {"recover"},
+	"snapshotcreate":   {"snapshot create"},
+	"snapshotdiff":     {"snapshot diff"},
+	"snapshotlist":     {"snapshot list"},
+	"snapshotschedule": {"snapshot schedule"},
+	"topdisplay":       {"top"},
+	"trashempty":       {"trash empty"},
+	"trashlist":        {"trash list"},
+	"trashrestore":     {"trash restore"},
+	"trashset":         {"trash set"},
 }
 
 // The fields come from the types, since no one cluster shows them all.

@@ -36,7 +36,11 @@ func (n *Node[T]) RecordVersion(version uint64) {
 // RecordCount notes how many names a folder has that nobody else can change. If as many are
 // cached, any other is missing.
 func (n *Node[T]) RecordCount(count int64) {
-	if f := n.asFolder(); int64(len(f.entries)) == count {
+	f := n.asFolder()
+	if hidden := f.entries[wire.SnapshotsEntry]; hidden != nil && wire.InSnapshot(hidden.inode.Ino()) {
+		count++
+	}
+	if int64(len(f.entries)) == count {
 		f.complete = true
 	}
 }

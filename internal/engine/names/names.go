@@ -104,7 +104,8 @@ func (n *Node[T]) Find(name string) (child T, known bool) {
 		return found.inode, true
 	}
 	_, missing := n.folder.missing[name]
-	return child, missing || n.folder.complete
+	// The hidden entry is in no listing, and comes without a change of the folder's names.
+	return child, (missing || n.folder.complete) && name != wire.SnapshotsEntry
 }
 
 // Record notes that in this view of the folder a name led to child, whose view came

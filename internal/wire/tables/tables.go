@@ -50,6 +50,20 @@ const (
 	TrashAccounts Table = 'V' // uid → records.TrashAccount
 )
 
+// These tables have the snapshots of a namespace. The last number in the key of a saved record
+// is the newest snapshot that held it.
+const (
+	SnapshotCounters Table = 'K' // → records.SnapshotCounters
+	Snapshots        Table = 'k' // id → records.Snapshot
+	SnapshotFolders  Table = 'e' // ino → records.SnapshotFolder
+	Histories        Table = 'p' // ino → records.History
+	SavedContent     Table = 'y' // Data or Xattrs, ino, snapshot → as in that table
+	SavedNames       Table = 'z' // folder, name, a zero byte, snapshot → wire.Entry
+	SavedListings    Table = 'Z' // folder, cookie, snapshot → wire.Entry
+	// Deadlists has each saved version under the newest snapshot that still holds it.
+	Deadlists Table = 'P' // snapshot, ino → empty
+)
+
 // All keys of the metadata lie from First up to End. Those past End belong to the
 // metadata log, and are never copied from one store to another.
 const First, End = "\x00", "\xff"

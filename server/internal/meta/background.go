@@ -8,6 +8,7 @@ import (
 
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/telemetry/meter"
+	"github.com/pfs/pfs/server/internal/meta/snapshots"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -35,6 +36,8 @@ func (s *Server) startBackground(ctx context.Context) {
 		s.every(ctx, ns.keeper.Expire)
 		s.every(ctx, ns.keeper.Trim)
 		s.every(ctx, ns.yielder.Watch)
+		s.every(ctx, (&snapshots.Collector{Namespace: ns.snapshots}).Run)
+		s.every(ctx, func(ctx context.Context) error { return ns.scheduler.Run(ctx, time.Now()) })
 		s.every(ctx, ns.meter.Tidy)
 		s.every(ctx, ns.meter.Measure)
 		s.every(ctx, func(ctx context.Context) error { return ns.files.Inodes.Counts.CountInline(ctx, era) })

@@ -20,6 +20,7 @@
 //
 //   - lease decides, with no I/O, who may cache and write what. Below it, holders has the leases of one inode.
 //   - sessions has the clients, with their recalls, locks and retries, and the grace period.
+//   - history knows the snapshots, and saves the records that they hold before those change.
 //   - inodes stores inodes, names, xattrs and inline content.
 //   - quota counts usage and enforces limits.
 //   - files keeps the inodes of regular files in agreement with their objects.
@@ -30,11 +31,12 @@
 //   - ops carries out the requests of clients, by the rules in internal/namespace.
 //   - find walks a tree for pfs find and pfs rm -r.
 //   - undelete lists, restores and empties the trash for pfs trash.
-//   - commands runs pfs du and its like, for keys and for the users of a mount.
 //
 // Upkeep, which needs both:
 //
 //   - owners says which file an object belongs to.
+//   - snapshots takes, lists, compares and deletes snapshots, and frees their space.
+//   - commands runs pfs du and its like, for keys and for the users of a mount.
 //   - damage keeps track of the files that have lost bytes.
 //   - fsck checks and repairs a namespace and its objects.
 //   - shipping sends backups and the metadata log to I/O servers, and backups makes and restores them.

@@ -130,7 +130,7 @@ func TestScansHandOutNothingThatIsNotDurable(t *testing.T) {
 			_, err := rpc.Call(s.Context(), s.pool(), wire.ListQuotas, &wire.ListQuotasRequest{})
 			return err
 		}},
-		"du": {tables.Listings.Key(wire.RootIno), tables.Listings.Key(wire.RootIno, id), &wire.Entry{Ino: id}, func(s *site) error {
+		"du": {tables.Listings.Key(wire.RootIno, 1), tables.Listings.Key(wire.RootIno, id), &wire.Entry{Ino: id}, func(s *site) error {
 			job, err := rpc.Call(s.Context(), s.pool(), wire.StartDu, &wire.InodeRequest{Ino: wire.RootIno})
 			s.ok(err)
 			for {

@@ -143,9 +143,9 @@ func TestFsckNamesDamagedFilesAndDeletesStrays(t *testing.T) {
 	s.edit(func(tx *files.Tx) error {
 		tx.Inodes.Detach(stray)
 		s.db.Put(tx.Tx, tables.Inodes.Key(stray.Dir.Ino), stray.Dir)
-		tx.Inodes.Delete(stray.Child)
+		err := tx.Inodes.Delete(stray.Child)
 		tx.CommitState()
-		return nil
+		return err
 	})
 	s.whileStopped(func() {
 		path := s.objectFiles(gone.Ino)[0]

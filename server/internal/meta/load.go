@@ -110,6 +110,7 @@ func (s *Server) loadUpkeep() (err error) {
 	for _, ns := range all {
 		ns.Inodes.Observe(s.damage)
 	}
+	s.loadSnapshots()
 	s.backups = &backups.Source{
 		DB: s.db, Cluster: s.cluster, Super: s.super, Jobs: s.jobs,
 		Endpoint: rpc.Endpoint{Dial: s.config.Dial, Key: s.config.Key, Want: rpc.Identity{Cluster: s.cluster.Super().Cluster}},

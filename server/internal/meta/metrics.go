@@ -60,6 +60,7 @@ func (s *Server) Report(r metrics.Report) {
 	r.Counter("pfs_meta_evictions_total", "Sessions that were ended for silence or disobedience.", evictions)
 	reportCluster(r, status)
 	reportTrash(r, status.Trash)
+	reportSnapshots(r, status.Snapshots)
 	s.namespaces[0].quotas.Reporter.Report(r)
 }
 

@@ -11,11 +11,13 @@ import (
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/ops"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
+	"github.com/pfs/pfs/server/internal/meta/snapshots"
 	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -23,15 +25,17 @@ import (
 // A servedNamespace has the parts of which each namespace has its own. They share the cluster,
 // and through it the numbers of inodes and sessions.
 type servedNamespace struct {
-	files   *files.Namespace
-	quotas  *quota.Quotas
-	trash   *trash.Bin
-	keeper  *trash.Keeper
-	yielder *trash.Yielder
-	meter   *ops.Meter
-	ops     *ops.Service
-	rpc     *rpc.Server
-	isNew   bool
+	files     *files.Namespace
+	quotas    *quota.Quotas
+	trash     *trash.Bin
+	keeper    *trash.Keeper
+	yielder   *trash.Yielder
+	snapshots snapshots.Namespace
+	scheduler *snapshots.Scheduler
+	meter     *ops.Meter
+	ops       *ops.Service
+	rpc       *rpc.Server
+	isNew     bool
 }
 
 // sessionsCluster gathers what package sessions needs of the cluster.
@@ -73,8 +77,11 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 		}
 	}
 	c, config := s.cluster, s.config
-	ns := &servedNamespace{files: &files.Namespace{Cluster: c, Pending: s.pending, Objects: s.objects}, isNew: !found}
+	ns := &servedNamespace{files: &files.Namespace{Cluster: c, Names: c.Numbers, Pending: s.pending, Objects: s.objects}, isNew: !found}
 	if ns.files.Inodes, err = inodes.Load(db, c.Numbers, super); err != nil {
+		return nil, err
+	}
+	if ns.files.History, err = history.Load(ns.files.Inodes, c); err != nil {
 		return nil, err
 	}
 	if ns.files.Sessions, err = sessions.Load(db, sessionsCluster{c, c.Gate, c.Numbers}, config.SessionTimeout, config.Log); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/fsck"
 	"github.com/pfs/pfs/server/internal/meta/intentlog"
 	"github.com/pfs/pfs/server/internal/meta/ops"
+	"github.com/pfs/pfs/server/internal/meta/snapshots"
 	"github.com/pfs/pfs/server/internal/meta/views"
 )
 
@@ -20,7 +21,7 @@ func (s *Server) route(ns *servedNamespace) {
 	r := rpc.NewServer(rpc.ServerConfig{Key: config.Key, Identity: rpc.Identity{Cluster: config.Folder.Label().Cluster}, RequireTLS: true, Log: config.Log})
 	ns.rpc = r
 
-	(&cluster.Registry{Cluster: c, Pending: s.pending, Upgrader: s.upgrader, LiveSessions: s.liveSessions, Encrypt: config.Encrypt, Dial: config.Dial}).Route(r)
+	(&cluster.Registry{Cluster: c, Pending: s.pending, Upgrader: s.upgrader, LiveSessions: s.liveSessions, Snapshots: s.snapshotsStamp, Encrypt: config.Encrypt, Dial: config.Dial}).Route(r)
 	cluster.Admin{Cluster: c, Measure: s.objects.Measure}.Route(r)
 	s.upgrader.Route(r)
 	s.backups.Route(r)
@@ -29,6 +30,7 @@ func (s *Server) route(ns *servedNamespace) {
 	rpc.Handle(r, wire.MakeRoom, s.makeRoom)
 	rpc.Handle(r, wire.Revoke, s.revoke)
 	rpc.Handle(r, wire.Owners, cluster.OnceRestored(c.Gate, s.owners.Answer))
+	rpc.Handle(r, wire.GetLayers, snapshots.Layers{DB: s.db, Owners: s.owners, AwaitConfirmed: c.Gate.AwaitConfirmed}.Answer)
 	rpc.Handle(r, wire.Status, s.status)
 	rpc.Handle(r, wire.Activity, func(ctx context.Context, req *wire.ActivityRequest) (*wire.ActivityReply, error) {
 		return s.activity(ctx, ns, req)
@@ -39,7 +41,7 @@ func (s *Server) route(ns *servedNamespace) {
 	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Trash: ns.trash, Cluster: c, Numbers: c.Numbers, Loans: intentlog.Loans{Lender: c.Numbers}, Views: granter, WhyFull: s.refuseGrowth, Key: config.Key}
 	ns.ops.Route(r)
 	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.statusForDf}).Route(r)
-	commands.New(ns.files, ns.quotas, ns.trash, s.jobs).Route(r)
+	commands.New(ns.files, ns.quotas, ns.trash, ns.snapshots, s.jobs).Route(r)
 	damage.Reports{Tracker: s.damage, Files: ns.files, Jobs: s.jobs}.Route(r)
 	(&fsck.Service{Files: ns.files, Quotas: ns.quotas.Ledger, Trash: ns.trash, Cluster: c, Owners: s.owners, Damage: s.damage, Objects: s.objects, Jobs: s.jobs}).Route(r)
 }

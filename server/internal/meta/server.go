@@ -79,6 +79,8 @@ type Server struct {
 	backups    *backups.Source
 	shipper    *shipping.Shipper
 	supervisor supervisor
+	// snapshotsChanged is the version of the map when a snapshot last came or went. The DB's lock guards it.
+	snapshotsChanged uint64
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup

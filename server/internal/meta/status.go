@@ -27,7 +27,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		reply.DamagedFiles, reply.MetadataLog = new(s.damage.Records.Count()), s.shipper.Status(reply.BackupTime, reply.OnMetaDisk)
 		countManualBackup(reply, s.cluster.Super().ManualBackupTime, tx.Now)
 		inline, allCounted := uint64(0), true
-		reply.Trash = &wire.TrashTotals{}
+		reply.Trash, reply.Snapshots = &wire.TrashTotals{}, s.snapshotTotals()
 		for _, ns := range s.namespaces {
 			counts := ns.files.Inodes.Counts
 			reply.Inodes += counts.Inodes()

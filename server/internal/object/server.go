@@ -6,6 +6,7 @@
 //
 //	handler                serves the requests about objects
 //	pending                carries out the deletes and truncations that the metadata server leaves
+//	layers                 saves the blocks that snapshots hold, and reads them
 //	peers                  sends a primary's requests to the other copies
 //	heartbeat, replication keep in touch with the metadata server, and keep copies equal
 //	sweeper, keeper        purge the quarantine, and keep the metadata's backups and log
@@ -40,6 +41,7 @@ import (
 	"github.com/pfs/pfs/server/internal/object/handler"
 	"github.com/pfs/pfs/server/internal/object/heartbeat"
 	"github.com/pfs/pfs/server/internal/object/keeper"
+	"github.com/pfs/pfs/server/internal/object/layers"
 	"github.com/pfs/pfs/server/internal/object/peers"
 	"github.com/pfs/pfs/server/internal/object/pending"
 	"github.com/pfs/pfs/server/internal/object/rangelock"
@@ -157,6 +159,9 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 		Views: s.views, Locks: locks, Store: s.store, Reserve: s.reserve, Peers: others, Repairs: s.replication,
 		Quotas: charge.New(charge.Through(s.link.Meta())),
 	}
+	requests.Layers = layers.New(layers.Config{
+		Cluster: cluster, Views: s.views, Locks: locks, Store: s.store, Peers: others, Repairs: s.replication, Meta: s.link.Meta(), Room: requests.Room,
+	})
 	requests.Route(s.rpc)
 	rpc.HandleRelay(s.rpc, c.Dial, s.views.Locate)
 	keeper.New(keeper.Config{

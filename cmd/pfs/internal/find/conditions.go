@@ -15,18 +15,24 @@ import (
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/accounts"
+	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// A fileType has find's letter for a type, and the word that JSON has for it.
-type fileType struct {
-	letter, word string
-	bits         uint32
+// typeLetters are those of find.
+var typeLetters = map[uint32]string{
+	syscall.S_IFREG: "f", syscall.S_IFDIR: "d", syscall.S_IFLNK: "l", syscall.S_IFIFO: "p",
+	syscall.S_IFSOCK: "s", syscall.S_IFCHR: "c", syscall.S_IFBLK: "b",
 }
 
-var fileTypes = []fileType{
-	{"f", "file", syscall.S_IFREG}, {"d", "folder", syscall.S_IFDIR}, {"l", "symlink", syscall.S_IFLNK}, {"p", "fifo", syscall.S_IFIFO},
-	{"s", "socket", syscall.S_IFSOCK}, {"c", "char", syscall.S_IFCHR}, {"b", "block", syscall.S_IFBLK},
+// typeNamed takes find's letter for a type, or the word that JSON has for it. It returns 0 for anything else.
+func typeNamed(word string) uint32 {
+	for bits, letter := range typeLetters {
+		if word == letter || word == output.TypeWord(bits) {
+			return bits
+		}
+	}
+	return 0
 }
 
 // conditions are the flags that select. Each puts its value into the filter.
@@ -107,12 +113,11 @@ func (c *conditions) pattern(ignoreCase bool) func(string) error {
 
 func (c *conditions) types(typed string) error {
 	for word := range strings.SplitSeq(strings.ToLower(typed), ",") {
-		word = strings.TrimSpace(word)
-		at := slices.IndexFunc(fileTypes, func(t fileType) bool { return word == t.letter || word == t.word })
-		if at < 0 {
+		bits := typeNamed(strings.TrimSpace(word))
+		if bits == 0 {
 			return errors.New("the types are f, d, l, p, s, c and b")
 		}
-		if bits := fileTypes[at].bits; !slices.Contains(c.made.Types, bits) {
+		if !slices.Contains(c.made.Types, bits) {
 			c.made.Types = append(c.made.Types, bits)
 		}
 	}

@@ -3,9 +3,7 @@ package find
 import (
 	"bufio"
 	"fmt"
-	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
@@ -68,12 +66,9 @@ type entry struct {
 func asJSON(w *bufio.Writer, dir folder, f *wire.Found) error {
 	d := f.Details
 	e := entry{
-		JSONPath: output.PathOf(dir.fromRoot + string(f.Name)), Inode: d.GetIno(), Mode: fmt.Sprintf("%04o", d.GetMode()&0o7777),
+		JSONPath: output.PathOf(dir.fromRoot + string(f.Name)), Type: output.TypeWord(d.GetMode()), Inode: d.GetIno(), Mode: fmt.Sprintf("%04o", d.GetMode()&0o7777),
 		UID: d.GetUid(), GID: d.GetGid(), Links: d.GetNlink(), Size: d.GetSize(),
 		Accessed: time.Unix(0, d.GetAtime()).UTC(), Modified: time.Unix(0, d.GetMtime()).UTC(), Changed: time.Unix(0, d.GetCtime()).UTC(),
-	}
-	if at := slices.IndexFunc(fileTypes, func(t fileType) bool { return t.bits == d.GetMode()&syscall.S_IFMT }); at >= 0 {
-		e.Type = fileTypes[at].word
 	}
 	return output.PrintJSONLine(w, e)
 }

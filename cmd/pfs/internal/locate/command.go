@@ -1,6 +1,7 @@
 package locate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -8,16 +9,56 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/cmd/pfs/internal/output"
+	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/keyless"
 	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
 
 var errNoOpenFolder = errors.New("with no key, this needs a folder of the mount that you may list, at or above that path")
+
+// Run runs a command whose path leads from the place, and gives the output to read. In a mount it always
+// goes through that mount, since only the kernel knows whether the way there is read-only.
+func (p Place) Run(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
+	if p.Mounted {
+		return p.ExplainAge(p.RunInMount(ctx, c, read))
+	}
+	return p.ExplainAge(p.runWithKey(ctx, c, read))
+}
+
+// ExplainAge rewords the error of a command that is newer than the mount or the metadata server.
+func (p Place) ExplainAge(err error) error {
+	switch {
+	case errors.Is(err, keyless.ErrOldMount):
+		return wire.Errorf(syscall.EOPNOTSUPP, "this mount is too old for the command: upgrade pfsmount, or write the path as %s%s", ClusterPrefix, output.Plain(p.Name))
+	case wire.Unsupported(err):
+		return wire.ErrUnknownCommand
+	}
+	return err
+}
+
+func (p Place) runWithKey(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
+	session, err := p.Dial(ctx)
+	if err != nil {
+		return errors.New(err.Error()) // so that a missing key file does not pass for a missing path
+	}
+	info, err := session.Stat(ctx, p.Name)
+	if err := cmp.Or(err, session.Close()); err != nil {
+		return err
+	}
+	meta, err := DialMeta(p.Cluster)
+	if err != nil {
+		return err
+	}
+	defer meta.Close()
+	return admin.RunCommand(ctx, meta, InodeOf(info), c, read)
+}
 
 // ThroughMount is [Place.RunInMount] for the place itself, with its error explained.
 func (p Place) ThroughMount(ctx context.Context, c *wire.Command, read func(io.Reader) error) error {
@@ -34,11 +75,11 @@ func (p Place) RunInMount(ctx context.Context, c *wire.Command, read func(io.Rea
 	}
 	defer folder.Close()
 	c.Path = []byte(path.Join(below, string(c.Path)))
-	output, err := keyless.Run(ctx, folder, c)
+	out, err := keyless.Run(ctx, folder, c)
 	if err != nil {
 		return err
 	}
-	return read(output)
+	return read(out)
 }
 
 // openAbove opens the highest folder that this user may list on the way from a mount point to

@@ -28,6 +28,8 @@ type status struct {
 	Metadata     *protection `json:"metadata,omitempty"`
 	// Trash is absent if the metadata server is too old to have one.
 	Trash *trash `json:"trash,omitempty"`
+	// So is Snapshots.
+	Snapshots *snapshots `json:"snapshots,omitempty"`
 	// FirstDamaged names a few damaged files, for holders of the cluster key.
 	FirstDamaged []health.DamagedFile `json:"first_damaged,omitempty"`
 	// Behind is the I/O server that has seen later metadata than the metadata server has.
@@ -83,7 +85,7 @@ func statusOf(reply *wire.StatusReply) status {
 		Maintenance: reply.Maintenance, SingleCopyFiles: reply.SingleCopyFiles, Groups: health.GroupsOf(reply.Health), Awaited: reply.Awaited,
 		DamagedFiles: reply.DamagedFiles, Metadata: protectionOf(reply), Behind: reply.Behind, Unconfirmed: reply.Unconfirmed,
 	}
-	s.Partitions, s.Trash = partitionsOf(reply), trashOf(reply.Trash)
+	s.Partitions, s.Trash, s.Snapshots = partitionsOf(reply), trashOf(reply.Trash), snapshotsOf(reply.Snapshots)
 	if reply.BackupTime != 0 {
 		s.LastBackup = time.Unix(0, reply.BackupTime).UTC().Truncate(time.Second)
 	}

@@ -94,6 +94,9 @@ func (s status) print(w io.Writer) error {
 	if s.Trash != nil {
 		summary.Row("Trash", s.Trash.String())
 	}
+	if s.Snapshots != nil && s.Snapshots.Count+s.Snapshots.Deleting > 0 {
+		summary.Row("Snapshots", s.Snapshots.String())
+	}
 	summary.Row("Sessions", fmt.Sprint(s.Sessions))
 	s.addHealth(summary)
 	servers := output.NewTable(output.Left("SERVER"), output.Left("ADDRESS"), output.Left("STATE"), output.Left("REACHABLE"), output.Left("VERSION"), output.Right("SIZE"), output.Left("USE"), output.Left("FAILURE DOMAIN"))

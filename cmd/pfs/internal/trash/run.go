@@ -7,7 +7,6 @@ import (
 	"io"
 	"path"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -40,13 +39,8 @@ func run(cmd *cobra.Command, at, shown locate.Remnant, action *wire.TrashCommand
 			return nil
 		})
 	})
-	switch {
-	case cmd.Context().Err() != nil:
+	if err = at.ExplainAge(err); cmd.Context().Err() != nil {
 		err = errors.New("interrupted")
-	case errors.Is(err, keyless.ErrOldMount):
-		err = wire.Errorf(syscall.EOPNOTSUPP, "this mount is too old for the command: upgrade pfsmount, or write the path as %s%s", locate.ClusterPrefix, output.Plain(at.Name))
-	case wire.Unsupported(err):
-		err = wire.ErrUnknownCommand
 	}
 	if err != nil && o.last.Done > 0 {
 		err = fmt.Errorf("%w; it had dealt with %s", err, countEntries(o.last.Done))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os/user"
 	"slices"
 	"strconv"
 	"syscall"
@@ -13,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pfs/pfs/cmd/internal/cli"
+	"github.com/pfs/pfs/cmd/pfs/internal/accounts"
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/wire"
@@ -59,28 +59,18 @@ func (o *outcome) printList(w io.Writer) error {
 		return err
 	}
 	table := output.NewTable(output.Left("ID"), output.Left("REMOVED"), output.Left("EXPIRES"), output.Left("OWNER"), output.Right("SIZE"), output.Right("INSIDE"), output.Left("PATH"))
-	owners := map[uint32]string{}
+	owners := accounts.UserNames{}
 	for _, e := range o.entries {
 		d := e.Details
-		if owners[d.GetUid()] == "" {
-			owners[d.GetUid()] = ownerName(d.GetUid())
-		}
 		size, inside, name := output.Size(d.GetSize()), "-", o.typed(e.Path)
 		if d.GetMode()&syscall.S_IFMT == syscall.S_IFDIR {
 			if size, name = "-", name+"/"; e.Inside > 0 {
 				size, inside = output.Size(e.InsideSize), fmt.Sprint(e.Inside)
 			}
 		}
-		table.Row(strconv.FormatInt(e.Removed, idBase), time.Unix(0, e.Removed).Format(time.DateTime), time.Unix(0, e.Expires).Format("2006-01-02 15:04"), owners[d.GetUid()], size, inside, name)
+		table.Row(strconv.FormatInt(e.Removed, idBase), time.Unix(0, e.Removed).Format(time.DateTime), time.Unix(0, e.Expires).Format("2006-01-02 15:04"), owners.Of(d.GetUid()), size, inside, name)
 	}
 	return table.Print(w)
-}
-
-func ownerName(uid uint32) string {
-	if u, err := user.LookupId(fmt.Sprint(uid)); err == nil {
-		return u.Username
-	}
-	return fmt.Sprint(uid)
 }
 
 type listing struct {
@@ -103,18 +93,12 @@ type entry struct {
 	InsideSize int64     `json:"inside_bytes,omitempty"`
 }
 
-// typeWords are those of pfs find.
-var typeWords = map[uint32]string{
-	syscall.S_IFREG: "file", syscall.S_IFDIR: "folder", syscall.S_IFLNK: "symlink", syscall.S_IFIFO: "fifo",
-	syscall.S_IFSOCK: "socket", syscall.S_IFCHR: "char", syscall.S_IFBLK: "block",
-}
-
 func (o *outcome) listing() listing {
 	l := listing{Keep: o.last.GetKeep(), Entries: []entry{}}
 	for _, e := range o.entries {
 		d := e.Details
 		l.Entries = append(l.Entries, entry{
-			ID: strconv.FormatInt(e.Removed, idBase), JSONPath: o.fromRoot(e.Path), Type: typeWords[d.GetMode()&syscall.S_IFMT],
+			ID: strconv.FormatInt(e.Removed, idBase), JSONPath: o.fromRoot(e.Path), Type: output.TypeWord(d.GetMode()),
 			Mode: fmt.Sprintf("%04o", d.GetMode()&0o7777), UID: d.GetUid(), GID: d.GetGid(), Size: d.GetSize(),
 			Modified: time.Unix(0, d.GetMtime()).UTC(), Removed: time.Unix(0, e.Removed).UTC(), Expires: time.Unix(0, e.Expires).UTC(),
 			Inside: e.Inside, InsideSize: e.InsideSize,

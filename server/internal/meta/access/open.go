@@ -63,7 +63,9 @@ func (u user) dropPrivileges(n *wire.Inode) error {
 	}
 	n.Mode = mode
 	namespace.RemoveXattr(xattrs, wire.XattrCapability)
-	u.tx.Inodes.PutXattrs(n, xattrs)
+	if err := u.tx.Inodes.PutXattrs(n, xattrs); err != nil {
+		return err
+	}
 	u.tx.Inodes.Touch(n)
 	u.tx.Commit()
 	return nil

@@ -43,7 +43,7 @@ func (f *fixture) restart() {
 	expect.NoError(f.T, err)
 	c, err := Load(f.db, super, Config{SessionTimeout: time.Minute, HealAfter: time.Hour, GroupsPerHome: 1, Log: zap.NewNop()})
 	expect.NoError(f.T, err)
-	f.Registry = &Registry{Cluster: c, Pending: pending.New(f.db, c, nil), Upgrader: NewUpgrader(c, newest{}, nil), LiveSessions: func() []uint64 { return f.live }}
+	f.Registry = &Registry{Cluster: c, Pending: pending.New(f.db, c, nil), Upgrader: NewUpgrader(c, newest{}, nil), LiveSessions: func() []uint64 { return f.live }, Snapshots: func() uint64 { return 0 }}
 	f.do(c.BeginEpoch)
 }
 

@@ -21,6 +21,8 @@ type Registry struct {
 	Upgrader *Upgrader
 	// LiveSessions returns the sessions of all namespaces in order. It is called under the DB's lock.
 	LiveSessions func() []uint64
+	// Snapshots returns [wire.Sessions.Snapshots], and is called in the same way.
+	Snapshots func() uint64
 	// Encrypt makes the I/O servers require TLS.
 	Encrypt bool
 	// Dial is nil on a real network.
@@ -94,7 +96,7 @@ func (r *Registry) admit(tx *txn.Tx, req *wire.RegisterRequest) (none placement.
 
 // sessions tells an I/O server whom not to fence.
 func (r *Registry) sessions() *wire.Sessions {
-	return &wire.Sessions{Next: r.Cluster.Super().NextSession, Live: r.LiveSessions()}
+	return &wire.Sessions{Next: r.Cluster.Super().NextSession, Live: r.LiveSessions(), Snapshots: r.Snapshots()}
 }
 
 // member takes a primary's word on another server of its group.

@@ -18,6 +18,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/find"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/snapshots"
 	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/server/internal/meta/undelete"
@@ -25,17 +26,18 @@ import (
 
 // A Service serves one namespace.
 type Service struct {
-	files  *files.Namespace
-	quotas *quota.Quotas
-	trash  *trash.Bin
-	jobs   *jobs.Runner
+	files     *files.Namespace
+	quotas    *quota.Quotas
+	trash     *trash.Bin
+	snapshots snapshots.Namespace
+	jobs      *jobs.Runner
 	// keyless bounds the walks that mounts ask for, since their callers have no key to revoke.
 	keyless *budget
 }
 
 // New returns the service of a namespace.
-func New(ns *files.Namespace, quotas *quota.Quotas, bin *trash.Bin, runner *jobs.Runner) *Service {
-	return &Service{files: ns, quotas: quotas, trash: bin, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
+func New(ns *files.Namespace, quotas *quota.Quotas, bin *trash.Bin, past snapshots.Namespace, runner *jobs.Runner) *Service {
+	return &Service{files: ns, quotas: quotas, trash: bin, snapshots: past, jobs: runner, keyless: newBudget(keylessReaders, keylessBytesEach, keylessBytes)}
 }
 
 // Route serves the requests that start commands.
@@ -91,7 +93,13 @@ func (s *Service) awaitIntents(ctx context.Context) error {
 
 // run carries out a command that has passed its check.
 func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.Command, out jobs.Output) error {
-	if c.GetQuota() == nil {
+	// A start may be repeated, and a mount pulls only once it knows that the caller's way is not read-only.
+	if c.Changes() {
+		if err := out.AwaitPull(); err != nil {
+			return err
+		}
+	}
+	if c.GetQuota() == nil && (c.GetSnapshot() == nil || c.GetSnapshot().GetDiff() != nil) {
 		if err := s.awaitIntents(ctx); err != nil {
 			return err
 		}
@@ -109,6 +117,9 @@ func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.C
 		return err
 	}
 	subject := way[len(way)-1]
+	if c.Changes() && wire.InSnapshot(subject.Ino) {
+		return wire.ErrInSnapshot
+	}
 	finder := find.Request{Files: s.files, Trash: s.trash, Rights: v, Share: &part, Covered: v.covered, Out: out}
 	switch kind := c.Kind.(type) {
 	case *wire.Command_Du:
@@ -122,6 +133,8 @@ func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.C
 	case *wire.Command_Remove:
 		entry := &wire.Entry{Name: c.Names()[len(way)-2], Ino: subject.Ino, Type: subject.Type()}
 		return finder.Remove(ctx, way[len(way)-2].Ino, entry, kind.Remove)
+	case *wire.Command_Snapshot:
+		return snapshots.Request{Namespace: s.snapshots, Folder: subject.Ino, Rights: v, Share: &part, Out: out}.Run(ctx, kind.Snapshot)
 	case *wire.Command_Quota:
 		quotas, err := quotaQuery{v, s.quotas.Reporter}.run(ctx, kind.Quota, way, c.Names())
 		if err != nil {

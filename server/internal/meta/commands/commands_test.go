@@ -19,6 +19,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
+	"github.com/pfs/pfs/server/internal/meta/snapshots"
 )
 
 const folder, file = syscall.S_IFDIR, syscall.S_IFREG
@@ -33,7 +34,7 @@ func newRig(t *testing.T) *rig {
 	ns := filestest.New(t)
 	runner := jobs.NewRunner(ns.Keyspace().Flush)
 	t.Cleanup(runner.Wait)
-	return &rig{ns, New(ns.Files, nil, nil, runner), t}
+	return &rig{ns, New(ns.Files, nil, nil, snapshots.Namespace{}, runner), t}
 }
 
 func owned(uid, gid uint32, size int64) func(*wire.Inode) {

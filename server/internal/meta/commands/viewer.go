@@ -24,10 +24,18 @@ type viewer struct {
 	covered []uint64
 }
 
+// look runs an operation that changes nothing.
+func (v viewer) look(ctx context.Context, op func(*files.Tx) error) error {
+	return v.files.Run(ctx, 0, func(tx *files.Tx) error {
+		tx.Inodes.ReadsSnapshots = true
+		return op(tx)
+	})
+}
+
 // open returns the inode that a request names. Only the key must be able to reach it from the
 // root. A caller has it open, and may have come by a bind mount from below a closed folder.
 func (v viewer) open(ctx context.Context, ino uint64) (n *wire.Inode, err error) {
-	err = v.files.Run(ctx, 0, func(tx *files.Tx) (err error) {
+	err = v.look(ctx, func(tx *files.Tx) (err error) {
 		n, err = access.Visible(tx, ino)
 		return err
 	})
@@ -44,7 +52,7 @@ func (v viewer) descend(ctx context.Context, from *wire.Inode, names [][]byte) (
 			return nil, err
 		}
 		var child *wire.Inode
-		err := v.files.Run(ctx, 0, func(tx *files.Tx) error {
+		err := v.look(ctx, func(tx *files.Tx) error {
 			place, err := tx.Inodes.Find(&wire.Name{Dir: dir, Name: name})
 			child = place.Child
 			return err
@@ -70,7 +78,7 @@ func (v viewer) check(ctx context.Context, ino uint64, rights uint32) error {
 	}
 	var dir *wire.Inode
 	var xattrs *wire.Xattrs
-	err := v.files.Run(ctx, 0, func(tx *files.Tx) (err error) {
+	err := v.look(ctx, func(tx *files.Tx) (err error) {
 		if dir, err = tx.Inodes.GetFolder(ino); err == nil {
 			xattrs, err = tx.Inodes.Xattrs(dir)
 		}
@@ -122,4 +130,15 @@ func (v viewer) MayEnter(dir *wire.Inode, xattrs *wire.Xattrs) bool {
 func (v viewer) Owns(n *wire.Inode) bool {
 	c := v.caller
 	return (v.key == nil || namespace.Owns(v.key, n)) && (c == nil || c.ChangesAll || c.Uid == n.Uid)
+}
+
+// User implements [snapshots.Rights]. A user key speaks for its own user, whichever caller it names.
+func (v viewer) User() (uid uint32, admin bool) {
+	switch {
+	case v.key != nil && v.key.UID != 0:
+		return v.key.UID, false
+	case v.caller != nil:
+		return v.caller.Uid, v.caller.ChangesAll
+	}
+	return 0, true
 }

@@ -75,9 +75,11 @@ func (a Auditor) Run(ctx context.Context) error {
 	}
 	_, err = a.Audits.Scan(ctx, func(n *wire.Inode) error {
 		writing := n.Writing != wire.Writing_WRITING_NONE
-		for index, id := range n.Groups {
-			if au := audits[id]; au != nil && au.failure == nil && (writing || Matters(n) || n.Size == 0) && a.Audits.Written(n) >= au.group.Audit.Since {
-				a.add(ctx, au, files.ObjectOf(n, index), writing)
+		for _, index := range files.Indexes(n) {
+			layer, of := wire.SplitIndex(index)
+			// A layer is made and filled before its file is marked as written.
+			if au := audits[n.Groups[of]]; au != nil && au.failure == nil && (writing || Matters(n) || n.Size == 0) && (layer != 0 || a.Audits.Written(n) >= au.group.Audit.Since) {
+				a.add(ctx, au, files.ObjectOf(n, int(index)), writing)
 			}
 		}
 		return nil

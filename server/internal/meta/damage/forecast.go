@@ -43,7 +43,7 @@ func (f *Forecast) FateOf(n *wire.Inode, written uint64) (worst Fate) {
 		prospect, held := f.Groups[group]
 		hasBytes := n.Writing != wire.Writing_WRITING_NONE || index < len(n.Ends) && n.Ends[index] > 0
 		switch {
-		case !held || !hasBytes || n.Nlink == 0 || !Matters(n):
+		case !held || !hasBytes || !counts(n) || !Matters(n):
 		case prospect.Current || prospect.Former.Covers(written, false):
 			worst = max(worst, Saved)
 		case prospect.Old:

@@ -55,8 +55,11 @@ func (r *record) stored(name uint64) *wire.DamageRecord {
 
 // Matters reports whether a file has bytes that anybody could miss.
 func Matters(n *wire.Inode) bool {
-	return n.IsRegular() && !n.Inline && (n.Nlink > 0 || n.Unnamed || n.InTrash()) && (n.Size > 0 || n.Writing == wire.Writing_WRITING_SHARED)
+	return n.IsRegular() && !n.Inline && (n.Unnamed || n.InTrash() || counts(n)) && (n.Size > 0 || n.Writing == wire.Writing_WRITING_SHARED)
 }
+
+// counts reports whether somebody can open the file by a path, if only in a snapshot.
+func counts(n *wire.Inode) bool { return n.Nlink > 0 || n.HasHistory || n.Retained }
 
 // set replaces a record, or drops it if next is nil.
 func (rs *Records) set(name uint64, next *record) {
@@ -98,7 +101,7 @@ func (rs *Records) Add(n *wire.Inode, d *wire.Damage, save Save) (first bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.stamps++
-	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: n.Nlink == 0, stamp: rs.stamps}
+	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: !counts(n), stamp: rs.stamps}
 	old := rs.byName[name]
 	if old != nil {
 		if slices.ContainsFunc(old.places, func(p place) bool { return p.index == d.Object.Index }) {
@@ -130,14 +133,25 @@ func (rs *Records) Follow(name uint64, n *wire.Inode, save Save) {
 
 // follow reports whether a record remains.
 func (rs *Records) follow(name uint64, n *wire.Inode, save Save) bool {
+	dropped := func(p place) bool {
+		layer, index := wire.SplitIndex(p.index)
+		return layer != 0 && n.Layer(layer).Length(index) == 0
+	}
 	switch r := rs.byName[name]; {
 	case r == nil:
 		return false
 	case n == nil || !Matters(n):
 		rs.store(name, nil, save)
 		return false
-	case r.unnamed != (n.Nlink == 0):
-		rs.store(name, &record{r.places, n.Nlink == 0, r.stamp}, save)
+	case slices.ContainsFunc(r.places, dropped):
+		if places := slices.DeleteFunc(slices.Clone(r.places), dropped); len(places) > 0 {
+			rs.store(name, &record{places, !counts(n), r.stamp}, save)
+			break
+		}
+		rs.store(name, nil, save)
+		return false
+	case r.unnamed == counts(n):
+		rs.store(name, &record{r.places, !counts(n), r.stamp}, save)
 	}
 	return true
 }
@@ -148,8 +162,12 @@ type Review struct {
 	Damage []*wire.Damage
 	// Generation is that of the objects that were looked at.
 	Generation uint64
-	stamp      uint64
+	// hasGeneration is false if those were all layers, which no truncation changes.
+	hasGeneration bool
+	stamp         uint64
 }
+
+func (r Review) isOf(n *wire.Inode) bool { return !r.hasGeneration || n.Generation == r.Generation }
 
 // Review begins a review. ok is false if there is no such record.
 func (rs *Records) Review(name uint64) (_ Review, ok bool) {
@@ -179,11 +197,23 @@ func (rs *Records) Amend(review Review, save Save) (whole bool) {
 	return false
 }
 
-// Has reports whether the file is known to be damaged.
+// Has reports whether the file is known to be damaged. Its layers count only in a snapshot.
 func (rs *Records) Has(n *wire.Inode) bool {
+	own, layer := rs.Where(n)
+	return own || layer != 0 && wire.InSnapshot(n.Ino)
+}
+
+// Where reports whether the file's own objects are damaged, and returns the number of a layer that is, or 0.
+func (rs *Records) Where(n *wire.Inode) (own bool, layer uint32) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	return rs.byName[n.ObjectIno()] != nil && Matters(n)
+	if r := rs.byName[n.ObjectIno()]; r != nil && Matters(n) {
+		for _, p := range r.places {
+			number, _ := wire.SplitIndex(p.index)
+			own, layer = own || number == 0, max(layer, number)
+		}
+	}
+	return own, layer
 }
 
 // Count returns the number of damaged files that have a name.

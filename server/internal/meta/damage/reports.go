@@ -14,8 +14,10 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/owners"
+	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -78,18 +80,46 @@ func (r Reports) startList(ctx context.Context, req *wire.DamageListRequest) (*w
 
 func (r Reports) list(ctx context.Context, out io.Writer, names []uint64) error {
 	var inos []uint64
+	var held []heldFile
 	err := r.Tracker.withFiles(ctx, len(names), func(i int) uint64 { return names[i] }, func(_ *txn.Tx, _ int, f owners.File) error {
-		if f.Inode.GetNlink() > 0 && f.Tx.In(r.Files) && r.Tracker.Records.Has(f.Inode) {
-			inos = append(inos, f.Inode.Ino)
+		n := f.Inode
+		if n == nil || !f.Tx.In(r.Files) {
+			return nil
 		}
-		return nil
+		own, layer := r.Tracker.Records.Where(n)
+		if own && n.Nlink > 0 {
+			inos = append(inos, n.Ino)
+			return nil
+		}
+		claims, err := f.Tx.History().ClaimsOn(f.Tx.Tx, n)
+		if snapshot, shown := claims.Newest(cmp.Or(n.Layer(layer).GetSnapshot(), history.Now)); snapshot != 0 && (own || layer != 0) {
+			held = append(held, heldFile{f.Tx.History().Alive(snapshot), shown.Ino})
+		}
+		return err
 	})
+	for i := 0; i < len(held) && err == nil; i++ {
+		err = r.listHeld(out, held[i])
+	}
 	if err != nil {
 		return err
 	}
 	paths, err := r.Files.Inodes.FindPaths(ctx, inos)
 	for i := 0; i < len(inos) && err == nil; i++ {
 		_, err = protodelim.MarshalTo(out, &wire.Problem{Kind: wire.ProblemKind_PROBLEM_KIND_LOST, Ino: inos[i], Path: paths.Of(inos[i])})
+	}
+	return err
+}
+
+// A heldFile is one that is damaged only in snapshots, with the newest of those.
+type heldFile struct {
+	snapshot *records.Snapshot
+	ino      uint64
+}
+
+func (r Reports) listHeld(out io.Writer, f heldFile) error {
+	path, err := r.Files.History.PathIn(r.Files.Inodes, f.snapshot, f.ino)
+	if err == nil {
+		_, err = protodelim.MarshalTo(out, &wire.Problem{Kind: wire.ProblemKind_PROBLEM_KIND_LOST, Ino: f.ino, Path: path})
 	}
 	return err
 }

@@ -68,7 +68,10 @@ func (r *Reviewer) review(ctx context.Context, name uint64) error {
 		if err != nil {
 			return ctx.Err()
 		}
-		if review.Generation = now.Generation; damaged {
+		if layer, _ := wire.SplitIndex(now.Index); layer == 0 {
+			review.Generation, review.hasGeneration = now.Generation, true
+		}
+		if damaged {
 			review.Damage = append(review.Damage, &wire.Damage{Object: now, Offset: at})
 		}
 	}

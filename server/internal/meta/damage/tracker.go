@@ -161,7 +161,7 @@ func (t *Tracker) Current(ctx context.Context, objects []*wire.Object) ([]*wire.
 func (t *Tracker) Amend(ctx context.Context, review Review) error {
 	return t.withFiles(ctx, 1, func(int) uint64 { return review.Name }, func(tx *txn.Tx, _ int, f owners.File) error {
 		tx.OnCommit(func() {
-			if n := f.Inode; n != nil && n.Generation == review.Generation && t.Records.Amend(review, t.saveIn(tx)) {
+			if n := f.Inode; n != nil && review.isOf(n) && t.Records.Amend(review, t.saveIn(tx)) {
 				t.log.Info("a damaged file is whole again", zap.Uint64("inode", n.Ino))
 				announce(f)
 			}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/journal"
 	"github.com/pfs/pfs/server/internal/meta/pending"
@@ -33,6 +34,7 @@ type Objects interface {
 	Stat(ctx context.Context, file objects.File) ([]objects.State, error)
 	Digest(ctx context.Context, mapVersion uint64, object *wire.Object) (*wire.Digest, error)
 	WriteDurably(ctx context.Context, file objects.File, data []byte) ([]objects.State, error)
+	WorkOnLayers(ctx context.Context, mapVersion uint64, work *wire.LayerWork) (*wire.LayerProgress, error)
 }
 
 // A Namespace ties the inodes of one namespace to its leases and to the cluster's objects.
@@ -40,13 +42,17 @@ type Objects interface {
 type Namespace struct {
 	Inodes   *inodes.Table
 	Sessions *sessions.Table
-	Cluster  Cluster
-	Pending  *pending.Queue
-	Objects  Objects
+	History  *history.Catalog
+	// Names says what the objects of a new inode are named after, or 0 if that is the inode.
+	Names   interface{ ObjectsOf(ino uint64) uint64 }
+	Cluster Cluster
+	Pending *pending.Queue
+	Objects Objects
 	// MayStillGrow, if it is set, keeps a file from being deleted for as long as it reports true.
 	MayStillGrow func(ino uint64) bool
 
 	probes txn.Local[probe]
+	tails  txn.Local[savedTails]
 }
 
 // A Tx is one attempt at an operation on a namespace.
@@ -114,15 +120,25 @@ func (ns *Namespace) LastWritten(n *wire.Inode) uint64 {
 // In reports whether the attempt is on that namespace.
 func (tx *Tx) In(ns *Namespace) bool { return tx.ns == ns }
 
+// History returns the catalog of the attempt's namespace.
+func (tx *Tx) History() *history.Catalog { return tx.ns.History }
+
 // LastWritten is [Namespace.LastWritten].
 func (tx *Tx) LastWritten(n *wire.Inode) uint64 { return tx.ns.LastWritten(n) }
 
 // NoteWritten records that a file's objects may have changed until now.
 func (tx *Tx) NoteWritten(n *wire.Inode) { n.Written = tx.ns.Cluster.Super().Sequence }
 
-// Holds reports whether the object with that name, index and group is one of the file's.
+// Holds reports whether the object with that name, index and group is one of the file's, or of its layers.
 func Holds(n *wire.Inode, o *wire.Object) bool {
-	return o != nil && n.ObjectIno() == o.Ino && uint64(o.Index) < uint64(len(n.Groups)) && n.Groups[o.Index] == o.Group
+	layer, index := wire.SplitIndex(o.GetIndex())
+	return MayHold(n, o) && (layer == 0 || n.Layer(layer).Length(index) > 0)
+}
+
+// MayHold is Holds for the layers that the file does not know too.
+func MayHold(n *wire.Inode, o *wire.Object) bool {
+	_, index := wire.SplitIndex(o.GetIndex())
+	return o != nil && n.ObjectIno() == o.Ino && int(index) < len(n.Groups) && n.Groups[index] == o.Group
 }
 
 // ObjectOf returns one of a file's objects as a request would name it, or nil if the inode
@@ -131,6 +147,9 @@ func ObjectOf(n *wire.Inode, index int) *wire.Object {
 	pattern, err := striping.New(n.Layout.Value())
 	if err != nil || pattern.Objects() != len(n.Groups) || len(n.Ends) != 0 && len(n.Ends) != len(n.Groups) {
 		return nil
+	}
+	if layer, of := wire.SplitIndex(uint32(index)); layer != 0 {
+		return &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: n.Groups[of], End: n.Layer(layer).Length(of)}
 	}
 	o := objects.File{Inode: n, Map: pattern, Ends: n.Ends}.Object(index)
 	if !n.Inline {

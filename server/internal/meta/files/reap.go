@@ -54,8 +54,10 @@ func (tx *Tx) reap(ino uint64) error {
 		return nil
 	}
 	if inodes.HasObjects(n) {
+		if retained, err := tx.retain(n); retained || err != nil {
+			return err
+		}
 		tx.ns.Pending.Delete(tx.Tx, n)
 	}
-	tx.Inodes.Delete(n)
-	return nil
+	return tx.Inodes.Delete(n)
 }

@@ -14,14 +14,18 @@ func (tx *Tx) Truncate(n *wire.Inode, size int64) error {
 		return err
 	}
 	if int64(len(data)) > size {
-		tx.Inodes.PutInlineData(n, data[:size])
+		if err := tx.Inodes.PutInlineData(n, data[:size]); err != nil {
+			return err
+		}
 	}
 	if !n.Inline && size <= n.Size {
 		pattern, err := striping.New(n.Layout.Value())
+		if err == nil {
+			err = tx.cutHeld(n, pattern, size)
+		}
 		if err != nil {
 			return err
 		}
-		tx.cut(n, pattern, size)
 	}
 	n.Size = size
 	return nil

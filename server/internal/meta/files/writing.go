@@ -95,6 +95,7 @@ func (tx *Tx) Settle(n *wire.Inode) error {
 		followStates(n, pattern, p.states)
 	}
 	tx.endWriting(n)
+	tx.Inodes.Correct(n)
 	return nil
 }
 
@@ -165,7 +166,9 @@ func (tx *Tx) Spill(n *wire.Inode) error {
 			n.Ends[state.Index], n.Used[state.Index] = state.Length, state.Used
 		}
 		n.Inline = false
-		tx.Inodes.PutInlineData(n, nil)
+		if err := tx.Inodes.PutInlineData(n, nil); err != nil {
+			return err
+		}
 		tx.endWriting(n)
 		tx.Commit()
 		return nil

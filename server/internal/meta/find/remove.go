@@ -144,7 +144,7 @@ func (r *remover) removeOne(tx *files.Tx, f *folder, each removal) (*wire.Detail
 		d.Mtime, d.Ctime = own.found.Mtime, own.found.Ctime // emptying it has not made it any newer
 	}
 	switch {
-	case !r.filter.selectsInode(d), r.purges && p.Child.IsDir() && p.Child.Size > 0:
+	case !r.filter.selectsInode(d), r.purges && p.Child.IsDir() && (p.Child.Size > 0 || p.Child.HasSnapshots):
 		return nil, errUnselected
 	case r.covered(each.Ino):
 		return nil, errCovered
@@ -152,6 +152,8 @@ func (r *remover) removeOne(tx *files.Tx, f *folder, each removal) (*wire.Detail
 		return nil, syscall.EACCES
 	case !r.Rights.MayUnlink(p.Entry):
 		return nil, syscall.EPERM
+	case tx.Inodes.Held(p.Dir) && r.Files.Inodes.Keyspace().Full():
+		return nil, wire.ErrNoRoomToSave
 	}
 	if err := namespace.CheckRemove(p.Entry, p.Child.IsDir()); err != nil {
 		return nil, err

@@ -143,6 +143,7 @@ func (w *walk) open(ctx context.Context, f *folder) error {
 		session = sessions.OfCommand
 	}
 	return w.Files.Run(ctx, session, func(tx *files.Tx) error {
+		tx.Inodes.ReadsSnapshots = true
 		dir, err := f.get(tx, w.Rights)
 		if err != nil {
 			return err

@@ -74,7 +74,7 @@ func (t *inodeInfo) miscount() string {
 
 // correctCounts makes an inode that has a name, or is about to, agree with the entries.
 func correctCounts(tx *files.Tx, n *wire.Inode, t *inodeInfo) {
-	n.Nlink, n.Unnamed, n.HiddenAt = t.trueNlink(), false, 0
+	n.Nlink, n.Unnamed, n.HiddenAt, n.Retained = t.trueNlink(), false, 0, false
 	if n.IsDir() {
 		n.Size, n.Parent = t.entries, t.trueParent()
 	}

@@ -132,7 +132,7 @@ func (c *checker) judgeName(tx *files.Tx, key string) (verdict, error) {
 	case c.isSecondName(name.Dir, entry, child):
 		return drop("is a second name of a folder")
 	}
-	right, listed := &wire.Entry{Name: name.Name, Ino: child.Ino, Type: child.Type(), Cookie: entry.Cookie}, new(wire.Entry)
+	right, listed := &wire.Entry{Name: name.Name, Ino: child.Ino, Type: child.Type(), Cookie: entry.Cookie, Epoch: entry.Epoch}, new(wire.Entry)
 	if entry.Type == right.Type && records.Decode(listKey, listedValue, listed) == nil && proto.Equal(listed, right) {
 		return verdict{}, nil
 	}

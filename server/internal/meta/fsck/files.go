@@ -3,10 +3,12 @@ package fsck
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/records"
 )
@@ -35,12 +37,15 @@ func (c *checker) countObject(group uint32, f *wire.Finding) (owned bool, err er
 	c.findings.Unlock()
 	t := c.owner(f.Ino)
 	if t == nil {
-		return c.madeSince(f.Ino), nil
+		return c.madeSince(f.Ino) || c.history.Claims(f.Ino), nil
 	}
 	n, err := c.fileNow(t.ino)
 	switch {
 	case err != nil || t.kind == 0 || n == nil || n.ObjectIno() != f.Ino:
 		return true, err
+	case isLayer(f.Index) && files.MayHold(n, &wire.Object{Ino: f.Ino, Index: f.Index, Group: group}):
+		layer, _ := wire.SplitIndex(f.Index)
+		return n.Layer(layer) != nil, nil
 	case !holds(n, group, f):
 		return n.IsRegular() && !inodes.HasObjects(n), nil
 	case f.Index < lastBit && (len(n.Ends) == 0 || f.Length >= n.Ends[f.Index]):
@@ -72,8 +77,8 @@ func (c *checker) checkFile(t *inodeInfo) error {
 	}
 	var worst *wire.Problem
 	var missing []*wire.Damage
-	for index, end := range n.Ends {
-		if end == 0 || t.unseen&(1<<min(index, lastBit)) == 0 {
+	for _, index := range files.Indexes(n) {
+		if endOf(n, index) == 0 || t.unseen&(1<<min(index, lastBit)) == 0 {
 			continue
 		}
 		p, err := c.checkObject(n, index)
@@ -98,24 +103,49 @@ func (c *checker) checkFile(t *inodeInfo) error {
 	switch {
 	case errors.Is(err, syscall.ESTALE):
 		return nil
-	case err != nil || now.Nlink+now.TrashLinks == 0 || now.ObjectIno() != n.ObjectIno() || now.Generation != n.Generation:
+	case err != nil || !wanted(now) || now.ObjectIno() != n.ObjectIno() || now.Generation != n.Generation || !slices.Equal(files.Indexes(now), files.Indexes(n)):
 		return err
-	case now.InTrash():
+	case now.InTrash() && !now.HasHistory:
 		return c.Damage.Record(c.ctx, missing) // which shows once the file is restored
 	}
 	return errors.Join(c.Damage.Record(c.ctx, missing), c.report(worst))
 }
 
 // damageTo describes damage at a place in an object that the record's first review will find.
-func damageTo(n *wire.Inode, index int) *wire.Damage {
-	return &wire.Damage{Object: &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: n.Groups[index]}}
+func damageTo(n *wire.Inode, index uint32) *wire.Damage {
+	_, of := wire.SplitIndex(index)
+	return &wire.Damage{Object: &wire.Object{Ino: n.ObjectIno(), Index: index, Group: n.Groups[of]}}
 }
 
-func (c *checker) checkObject(n *wire.Inode, index int) (*wire.Problem, error) {
-	group := n.Groups[index]
-	where := fmt.Sprintf("object %d in group %d", index, group)
+// wanted is false for a file that only waits to be deleted.
+func wanted(n *wire.Inode) bool { return n.Nlink+n.TrashLinks > 0 || n.HasHistory || n.Retained }
+
+func isLayer(index uint32) bool {
+	layer, _ := wire.SplitIndex(index)
+	return layer != 0
+}
+
+// endOf returns how long one of the objects of a file, or of its layers, must be.
+func endOf(n *wire.Inode, index uint32) int64 {
+	if layer, of := wire.SplitIndex(index); layer != 0 {
+		return n.Layer(layer).Length(of)
+	}
+	return history.EndOf(n, index)
+}
+
+func describeObject(index, group uint32) string {
+	if layer, of := wire.SplitIndex(index); layer != 0 {
+		return fmt.Sprintf("what snapshots have saved of object %d in group %d (layer %d)", of, group, layer)
+	}
+	return fmt.Sprintf("object %d in group %d", index, group)
+}
+
+func (c *checker) checkObject(n *wire.Inode, index uint32) (*wire.Problem, error) {
+	object := damageTo(n, index).Object
+	group, end := object.Group, endOf(n, index)
+	where := describeObject(index, group)
 	if !c.unavailable[group] {
-		digest, err := askGroup(c, group, c.Objects.Digest, &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: group})
+		digest, err := askGroup(c, group, c.Objects.Digest, object)
 		switch {
 		case err != nil:
 			if err := c.unlessUnavailable(group, err); err != nil {
@@ -125,8 +155,8 @@ func (c *checker) checkObject(n *wire.Inode, index int) (*wire.Problem, error) {
 			return problem(wire.ProblemKind_PROBLEM_KIND_UNAVAILABLE, n.Ino, "%s can't be read: %s", where, digest.Unknown), nil
 		case !digest.Exists:
 			return problem(wire.ProblemKind_PROBLEM_KIND_MISSING, n.Ino, "%s is gone", where), nil
-		case digest.Length < n.Ends[index] && digest.Generation <= n.Generation:
-			return problem(wire.ProblemKind_PROBLEM_KIND_MISSING, n.Ino, "%s has %d of its %d bytes", where, digest.Length, n.Ends[index]), nil
+		case digest.Length < end && digest.Generation <= n.Generation:
+			return problem(wire.ProblemKind_PROBLEM_KIND_MISSING, n.Ino, "%s has %d of its %d bytes", where, digest.Length, end), nil
 		default:
 			return nil, nil
 		}

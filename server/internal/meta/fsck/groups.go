@@ -178,16 +178,16 @@ func (c *checker) reportObject(group uint32, first, second *wire.Finding) error 
 		return nil
 	}
 	n, err := c.fileNow(t.ino)
-	if err != nil || n == nil || n.Nlink+n.TrashLinks == 0 || !holds(n, group, second) || second.Generation < n.Generation && len(n.Cuts) > 0 {
+	if err != nil || n == nil || !wanted(n) || !holds(n, group, second) || !isLayer(second.Index) && second.Generation < n.Generation && len(n.Cuts) > 0 {
 		return err // what is damaged is on its way out
 	}
-	where := fmt.Sprintf("object %d in group %d", first.Index, group)
+	where := describeObject(first.Index, group)
 	switch {
-	case first.Lost > 0 && second.Lost > 0 && n.InTrash():
-		return c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, int(first.Index))}) // which shows once the file is restored
+	case first.Lost > 0 && second.Lost > 0 && n.InTrash() && !n.HasHistory:
+		return c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, first.Index)}) // which shows once the file is restored
 	case first.Lost > 0 && second.Lost > 0:
 		return errors.Join(
-			c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, int(first.Index))}),
+			c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, first.Index)}),
 			c.report(problem(wire.ProblemKind_PROBLEM_KIND_LOST, n.Ino, "no copy of %s has %d of its bytes", where, second.Lost)))
 	case first.Differing > 0 && (second.Differing > 0 || c.options.Repair):
 		p := problem(wire.ProblemKind_PROBLEM_KIND_DIFFERING, n.Ino, "a copy of %s is wrong in %d bytes", where, first.Differing)

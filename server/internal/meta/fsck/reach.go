@@ -31,7 +31,7 @@ func (c *checker) checkReach() error {
 		t := &c.infos[i]
 		var detail string
 		switch {
-		case t.kind == 0 || t.ino == wire.RootIno || t.names == 0 && (t.orphan || t.inTrash) && t.entries == 0:
+		case t.kind == 0 || t.ino == wire.RootIno || t.names == 0 && (t.orphan || t.inTrash || t.retained) && t.entries == 0:
 			continue
 		case t.names == 0:
 			detail = "it has no name"

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
+	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/quota"
 	"github.com/pfs/pfs/server/internal/meta/records"
@@ -31,6 +32,7 @@ type snapshot struct {
 	seed    maphash.Seed
 	usage   *quota.Recount
 	trash   *trash.Recount
+	history *history.Recount
 	// shelved counts the inodes that the count of all inodes leaves out.
 	shelved uint64
 }
@@ -56,6 +58,7 @@ type inodeInfo struct {
 	badEntries bool // some entry of the folder needs a closer look
 	orphan     bool // it is to be deleted
 	inTrash    bool
+	retained   bool // it is kept only for snapshots
 	borrows    bool
 	reach      reach
 }
@@ -65,7 +68,7 @@ const lastBit = 63
 func (t *inodeInfo) isDir() bool { return t.kind == syscall.S_IFDIR }
 
 func takeSnapshot(ctx context.Context, db txn.Keyspace) (*snapshot, error) {
-	s := &snapshot{super: new(records.Super), seed: maphash.MakeSeed(), usage: quota.NewRecount(), trash: trash.NewRecount()}
+	s := &snapshot{super: new(records.Super), seed: maphash.MakeSeed(), usage: quota.NewRecount(), trash: trash.NewRecount(), history: history.NewRecount()}
 	err := db.Snapshot(func(key string, value []byte) bool {
 		if !s.count(key, value) {
 			s.damaged = append(s.damaged, key)
@@ -108,7 +111,7 @@ func (s *snapshot) count(key string, value []byte) bool {
 	case tables.Xattrs:
 		return len(key) == oneNumber && records.Decode(key, value, new(wire.Xattrs)) == nil
 	}
-	return true
+	return s.history.AddRecord(key, value)
 }
 
 func (s *snapshot) countInode(key string, value []byte) bool {
@@ -117,6 +120,9 @@ func (s *snapshot) countInode(key string, value []byte) bool {
 	if sound {
 		s.usage.AddInode(n)
 		s.trash.AddInode(n)
+		if t.retained = n.Retained && n.Shelved(); len(n.Layers) > 0 {
+			t.unseen |= 1 << lastBit
+		}
 		if t.inTrash = n.InTrash(); n.Shelved() {
 			s.shelved++
 		}

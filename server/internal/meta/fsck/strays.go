@@ -25,14 +25,17 @@ func (c *checker) checkStrays(group uint32, strays []*wire.Finding) error {
 		return nil
 	}
 	name := strays[0].Ino
-	var deleted, accounted bool
+	var deleted, accounted, layers bool
 	err := c.db.Run(c.ctx, func(tx *txn.Tx) (err error) {
 		if accounted, err = c.accountedFor(tx, group, name); err == nil {
 			deleted, err = c.Owners.WasDeleted(tx, name)
 		}
+		if err == nil && c.owner(name) != nil {
+			strays, layers, err = c.withoutNeededLayers(tx, group, strays)
+		}
 		return err
 	})
-	if err != nil || accounted {
+	if err != nil || accounted || len(strays) == 0 {
 		return err
 	}
 	// A pending delete goes only after its objects, so these are not the ones of a delete just done.
@@ -42,7 +45,7 @@ func (c *checker) checkStrays(group uint32, strays []*wire.Finding) error {
 	}
 	p := problem(wire.ProblemKind_PROBLEM_KIND_ORPHANED, 0, "%d bytes in group %d are named after inode %d (%x in hex), and belong to no file", used, group, deletion.Ino, name)
 	// Objects that their own file does not know were written in a history that has been lost.
-	newer := !deleted || c.owner(name) != nil
+	newer := !layers && (!deleted || c.owner(name) != nil)
 	switch {
 	case newer && deletion.Ino < c.restoredIno:
 		p.Kind, p.Detail = wire.ProblemKind_PROBLEM_KIND_NEWER, p.Detail+" of the restored backup"
@@ -56,6 +59,25 @@ func (c *checker) checkStrays(group uint32, strays []*wire.Finding) error {
 		})
 	}
 	return errors.Join(err, c.report(p))
+}
+
+// withoutNeededLayers leaves out the layers that a file has got since the walk, or that a restore may
+// have hidden from it. onlyLayers says that the rest are layers which it has deleted.
+func (c *checker) withoutNeededLayers(tx *txn.Tx, group uint32, strays []*wire.Finding) (rest []*wire.Finding, onlyLayers bool, _ error) {
+	file, _, err := c.Owners.Find(tx, strays[0].Ino)
+	if file.Inode == nil {
+		return strays, false, err
+	}
+	onlyLayers = true
+	for _, f := range strays {
+		switch o := (&wire.Object{Ino: f.Ino, Index: f.Index, Group: group}); {
+		case file.HasDeleted(o) && !slices.ContainsFunc(file.Inode.Layers, (*wire.Layer).GetDeleted):
+			rest = append(rest, f)
+		case !isLayer(f.Index) || !files.MayHold(file.Inode, o):
+			rest, onlyLayers = append(rest, f), false
+		}
+	}
+	return rest, onlyLayers, nil
 }
 
 // accountedFor reports whether the objects of that name in a group are about to be deleted, or

@@ -16,6 +16,9 @@ const scanSpread = 4
 // EachStored is [Table.Stored] for the inodes of entries, which it visits in order. It leaves out
 // those that are gone. damage is set for one that can't be decoded.
 func (t *Table) EachStored(entries []*wire.Entry, visit func(e *wire.Entry, n *wire.Inode, damage error)) error {
+	if len(entries) > 0 && wire.InSnapshot(entries[0].Ino) {
+		return t.eachHeld(entries, visit)
+	}
 	keys := make([]string, len(entries))
 	for i, e := range entries {
 		keys[i] = tables.Inodes.Key(e.Ino)
@@ -73,4 +76,20 @@ func (t *Table) PreloadXattrs(entries []*wire.Entry) error {
 		keys[i] = tables.Xattrs.Key(e.Ino)
 	}
 	return t.db.Load(keys...)
+}
+
+func (t *Table) eachHeld(entries []*wire.Entry, visit func(e *wire.Entry, n *wire.Inode, damage error)) error {
+	if err := t.Preload(entries, false); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		n, err := t.heldAs(e.Ino)
+		if err != nil && !records.IsDamaged(err) {
+			return err
+		}
+		if n != nil {
+			visit(e, n, err)
+		}
+	}
+	return nil
 }

@@ -13,6 +13,8 @@ type Place struct {
 	Name *wire.Name
 	// Cookie is the entry's position in the listing, if the name is taken.
 	Cookie uint64
+	// epoch is that of the entry.
+	epoch uint64
 }
 
 // Find looks a name up. A name that is free is no error.
@@ -26,20 +28,30 @@ func (t *Tx) findEntry(name *wire.Name, partial bool) (p Place, err error) {
 		return p, err
 	}
 	p.Name = name
-	if p.Dir, err = mustBeFolder(t.get(name.Dir, true, name.Name)); err != nil || p.Dir.Size == 0 {
+	if p.Dir, err = mustBeFolder(t.get(name.Dir, true, name.Name)); err != nil {
 		return p, err
 	}
-	key := tables.NameKey(name.Dir, name.Name)
-	if t.table.newNames.lacks(key) {
-		return p, nil
-	}
-	entry, err := txn.Fetch[wire.Entry](t.table.db, t.tx, key)
+	entry, err := t.entryOf(p.Dir, name)
 	if entry == nil || err != nil {
 		return p, err
 	}
-	p.Cookie = entry.Cookie
+	p.Cookie, p.epoch = entry.Cookie, entry.Epoch
 	p.Child, err = t.get(entry.Ino, partial, nil)
 	return p, err
+}
+
+// entryOf returns nil if the name is free. An entry of a folder's own comes before its hidden one.
+func (t *Tx) entryOf(dir *wire.Inode, name *wire.Name) (entry *wire.Entry, err error) {
+	if wire.InSnapshot(dir.Ino) {
+		return t.table.past.Find(t.tx, name)
+	}
+	if key := tables.NameKey(name.Dir, name.Name); dir.Size > 0 && !t.table.newNames.lacks(key) {
+		entry, err = txn.Fetch[wire.Entry](t.table.db, t.tx, key)
+	}
+	if entry == nil && dir.HasSnapshots && string(name.Name) == wire.SnapshotsEntry {
+		entry = &wire.Entry{Ino: t.table.past.Hidden(dir.Ino)}
+	}
+	return entry, err
 }
 
 // Follow returns the inode that a name leads to, or 0. It reads no inode, and asks the guard only about the name.
@@ -48,6 +60,10 @@ func (t *Tx) Follow(name *wire.Name) (uint64, error) {
 		if err := t.Guard.Inspect(name.Dir, true, name.Name); err != nil {
 			return 0, err
 		}
+	}
+	if wire.InSnapshot(name.Dir) {
+		entry, err := t.table.past.Find(t.tx, name)
+		return entry.GetIno(), err
 	}
 	entry, err := txn.Fetch[wire.Entry](t.table.db, t.tx, tables.NameKey(name.Dir, name.Name))
 	return entry.GetIno(), err
@@ -72,15 +88,16 @@ func (t *Tx) Changing(name *wire.Name) bool {
 // that a reader under way neither misses it nor sees it twice.
 func (t *Tx) Attach(p Place, n *wire.Inode) {
 	t.touchEntries(p.Dir)
-	entry := &wire.Entry{Ino: n.Ino, Type: n.Type(), Cookie: wire.FirstCookie + p.Dir.Version}
-	if p.Child != nil {
+	entry := &wire.Entry{Ino: n.Ino, Type: n.Type(), Cookie: wire.FirstCookie + p.Dir.Version, Epoch: t.epoch}
+	if t.displace(n); p.Child != nil {
+		t.unlist(p)
 		entry.Cookie = p.Cookie
 		namespace.UncountEntry(p.Dir, p.Child.IsDir())
 	}
 	key := tables.NameKey(p.Dir.Ino, p.Name.Name)
 	t.table.newNames.add(key, t.table.numbers.NextIno()) // it does no harm if the attempt aborts
 	t.table.db.PutLater(t.tx, key, entry)
-	listed := &wire.Entry{Name: p.Name.Name, Ino: entry.Ino, Type: entry.Type, Cookie: entry.Cookie}
+	listed := &wire.Entry{Name: p.Name.Name, Ino: entry.Ino, Type: entry.Type, Cookie: entry.Cookie, Epoch: t.epoch}
 	t.table.db.PutLater(t.tx, tables.Listings.Key(p.Dir.Ino, entry.Cookie), listed)
 	namespace.CountEntry(p.Dir, n)
 }
@@ -88,6 +105,7 @@ func (t *Tx) Attach(p Place, n *wire.Inode) {
 // Detach removes the name. It leaves the link count of the inode that it led to.
 func (t *Tx) Detach(p Place) {
 	t.touchEntries(p.Dir)
+	t.unlist(p)
 	t.table.db.Delete(t.tx, tables.NameKey(p.Dir.Ino, p.Name.Name))
 	t.table.db.Delete(t.tx, tables.Listings.Key(p.Dir.Ino, p.Cookie))
 	namespace.UncountEntry(p.Dir, p.Child.IsDir())

@@ -50,8 +50,7 @@ func TestEntriesAndCountsFollowTheInodes(t *testing.T) {
 
 	orphan := ns.Inode(first.Ino)
 	ns.Do(func(tx *inodes.Tx) error {
-		tx.Delete(orphan)
-		return nil
+		return tx.Delete(orphan)
 	})
 	expect.Equal(t, "the state after the deletion", state(), "[first4] 1 3 1 1 0")
 }

@@ -76,6 +76,7 @@ type Table struct {
 	numbers   Numbers
 	observers []Observer
 	newNames  nameFilter
+	past      Past // may be nil
 }
 
 // Load opens a namespace. Its numbers of inodes and of files with one copy are fields of

@@ -22,9 +22,9 @@ type Shelf struct {
 	Inodes, Bytes, Disk int64
 }
 
-// ShelfOf returns what an inode adds to the shelf.
+// ShelfOf returns what an inode adds to the shelf. One that only snapshots keep adds nothing.
 func ShelfOf(n *wire.Inode) (s Shelf) {
-	if !n.Shelved() {
+	if !n.Shelved() || n.Retained {
 		return s
 	}
 	for _, used := range n.Used {
@@ -85,7 +85,7 @@ func (t *Tx) SetTrashLinks(n *wire.Inode, links uint32) {
 	if n.TrashLinks = links; links == 0 {
 		n.XattrBytes = 0
 	}
-	t.amend(n)
+	t.Amend(n)
 }
 
 // DropTrashLink counts a name that leaves the trash for good.
@@ -112,7 +112,7 @@ func (t *Tx) Reincarnate(old *wire.Inode, xattrs *wire.Xattrs) *wire.Inode {
 	n := t.New(old.Mode, old.Uid, old.Gid)
 	n.Atime, n.Mtime, n.Btime, n.Layout = old.Atime, old.Mtime, old.Btime, old.Layout
 	n.TrashKeep, n.TrashUntil, n.TrashOf = old.TrashKeep, old.TrashUntil, old.TrashIno()
-	t.PutXattrs(n, xattrs)
+	t.InitXattrs(n, xattrs)
 	old.TrashUntil = 0
 	t.DropTrashLink(old)
 	return n
@@ -134,11 +134,11 @@ func (t *Tx) Shelve(n *wire.Inode) {
 
 func (t *Tx) shelve(n *wire.Inode, hiddenAt time.Time) {
 	n.HiddenAt, n.Tree = hiddenAt.UnixNano(), 0
-	t.amend(n)
+	t.Amend(n)
 }
 
 // SetTrashKeep sets [wire.Inode.TrashKeep]. It leaves the version alone, since no client looks at that.
 func (t *Tx) SetTrashKeep(dir *wire.Inode, stored uint32) {
 	dir.TrashKeep = stored
-	t.amend(dir)
+	t.Amend(dir)
 }

@@ -20,10 +20,13 @@ type Tx struct {
 	table *Table
 	open  []openInode
 	now   int64
+	epoch uint64
 	// Guard, if it is set, is asked before the attempt gets an inode.
 	Guard Guard
 	// Hider, if it is set, makes shelved inodes seem deleted.
 	Hider Hider
+	// ReadsSnapshots lets the attempt get the inodes of snapshots, none of which it may then change.
+	ReadsSnapshots bool
 }
 
 // A Guard knows of the inodes whose latest changes only a client has so far.
@@ -38,11 +41,15 @@ type openInode struct {
 	stored Usage // as the observers last saw it
 	// changed has raised the version, and amended has not.
 	changed, amended bool
+	watch            Watch // may be nil
 }
 
 // Begin returns an attempt's view of the namespace. It must be called at most once in each.
 func (t *Table) Begin(tx *txn.Tx) *Tx {
 	view := &Tx{tx: tx, table: t, now: tx.Now.UnixNano()}
+	if t.past != nil {
+		view.epoch = t.past.Epoch()
+	}
 	tx.Join((*buffer)(view))
 	return view
 }
@@ -59,8 +66,13 @@ func (b *buffer) Flush() {
 		if !n.changed && !n.amended {
 			continue
 		}
+		if n.changed {
+			if n.Epoch = b.epoch; n.watch != nil {
+				n.watch.Changing(n.Inode)
+			}
+		}
 		b.table.db.PutLater(b.tx, tables.Inodes.Key(n.Ino), n.Inode)
-		b.open[i] = openInode{Inode: n.Inode, stored: UsageOf(n.Inode)}
+		b.open[i] = openInode{Inode: n.Inode, stored: UsageOf(n.Inode), watch: n.watch}
 		b.table.Counts.change(b.tx, n.stored, b.open[i].stored)
 		for _, o := range b.table.observers {
 			o.Stored(b.tx, n.Inode, n.stored)
@@ -101,8 +113,15 @@ func (t *Tx) get(ino uint64, partial bool, name []byte) (*wire.Inode, error) {
 	if err == nil && n.Shelved() && t.Hider != nil && t.Hider.Hides(n) {
 		return new(wire.Inode), syscall.ESTALE
 	}
+	if err != nil || wire.InSnapshot(ino) {
+		return n, err
+	}
+	var watch Watch
+	if t.table.past != nil {
+		watch, err = t.table.past.Watch(t.tx, n)
+	}
 	if err == nil {
-		t.open = append(t.open, openInode{Inode: n, stored: UsageOf(n)})
+		t.open = append(t.open, openInode{Inode: n, stored: UsageOf(n), watch: watch})
 	}
 	return n, err
 }
@@ -128,6 +147,9 @@ func mustBeFolder(dir *wire.Inode, err error) (*wire.Inode, error) {
 
 // Read returns an inode that the attempt will not change.
 func (t *Tx) Read(ino uint64) (*wire.Inode, error) {
+	if wire.InSnapshot(ino) {
+		return t.readHeld(ino)
+	}
 	n, err := txn.Fetch[wire.Inode](t.table.db, t.tx, tables.Inodes.Key(ino))
 	if n == nil {
 		return new(wire.Inode), cmp.Or[error](err, syscall.ESTALE)
@@ -186,17 +208,18 @@ func (t *Tx) Touch(n *wire.Inode) {
 // Retag puts an inode in a quota tree. It leaves the version alone, since no client looks at the tag.
 func (t *Tx) Retag(n *wire.Inode, tree uint64) {
 	n.Tree = tree
-	t.amend(n)
+	t.Amend(n)
 }
 
 // NoteRead sets an inode's access time. It leaves the version alone, so that all that clients
 // have cached of that version stays true.
 func (t *Tx) NoteRead(n *wire.Inode, atime int64) {
 	n.Atime = atime
-	t.amend(n)
+	t.Amend(n)
 }
 
-func (t *Tx) amend(n *wire.Inode) {
+// Amend marks an inode as changed, but leaves its version alone. Snapshots save nothing for that.
+func (t *Tx) Amend(n *wire.Inode) {
 	if open := t.find(n); open != nil {
 		open.amended = true
 	}
@@ -224,13 +247,16 @@ func (t *Tx) StoredUsage(n *wire.Inode) Usage {
 }
 
 // Delete deletes an orphan that the attempt has not changed, with its content and xattrs.
-func (t *Tx) Delete(n *wire.Inode) {
-	db := t.table.db
+func (t *Tx) Delete(n *wire.Inode) error {
 	if n.Inline {
-		db.Delete(t.tx, tables.Data.Key(n.Ino))
+		if err := t.PutInlineData(n, nil); err != nil {
+			return err
+		}
 	}
-	t.PutXattrs(n, &wire.Xattrs{})
-	db.Delete(t.tx, tables.Inodes.Key(n.Ino))
+	if err := t.PutXattrs(n, &wire.Xattrs{}); err != nil {
+		return err
+	}
+	t.table.db.Delete(t.tx, tables.Inodes.Key(n.Ino))
 	t.Adopt(n)
 	t.tx.OnCommit(func() {
 		t.table.Counts.change(t.tx, UsageOf(n), Usage{})
@@ -238,43 +264,5 @@ func (t *Tx) Delete(n *wire.Inode) {
 			o.Deleted(t.tx, n)
 		}
 	})
-}
-
-// Xattrs returns the attempt's own copy of an inode's xattrs, as they were before it.
-func (t *Tx) Xattrs(n *wire.Inode) (*wire.Xattrs, error) {
-	xattrs := &wire.Xattrs{}
-	if !n.HasXattrs {
-		return xattrs, nil
-	}
-	_, err := t.table.db.Get(t.tx, tables.Xattrs.Key(n.Ino), xattrs)
-	return xattrs, err
-}
-
-// PutXattrs replaces an inode's xattrs. The caller marks the inode as changed.
-func (t *Tx) PutXattrs(n *wire.Inode, xattrs *wire.Xattrs) {
-	if len(xattrs.List) > 0 {
-		t.table.db.Put(t.tx, tables.Xattrs.Key(n.Ino), xattrs)
-	} else if n.HasXattrs {
-		t.table.db.Delete(t.tx, tables.Xattrs.Key(n.Ino))
-	}
-	n.HasXattrs = len(xattrs.List) > 0
-	_, n.HasCapability = xattrs.Get(wire.XattrCapability)
-	noteXattrBytes(n, xattrs)
-}
-
-// InlineData returns the stored content of an inline file. It is never nil, and must not be changed.
-func (t *Tx) InlineData(n *wire.Inode) ([]byte, error) {
-	if !n.Inline || n.Size == 0 {
-		return []byte{}, nil
-	}
-	data, err := t.table.db.GetRaw(t.tx, tables.Data.Key(n.Ino))
-	if data == nil {
-		data = []byte{}
-	}
-	return data, err
-}
-
-// PutInlineData replaces a file's inline content, or deletes it if data is nil.
-func (t *Tx) PutInlineData(n *wire.Inode, data []byte) {
-	t.table.db.PutRaw(t.tx, tables.Data.Key(n.Ino), data)
+	return nil
 }

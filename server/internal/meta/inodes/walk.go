@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
@@ -47,6 +46,9 @@ func (q *FolderQueue) Next() (dir uint64) {
 
 // List visits a folder's entries after a cookie, until visit returns false.
 func (t *Table) List(dir, after uint64, visit func(*wire.Entry) bool) error {
+	if wire.InSnapshot(dir) {
+		return t.past.List(dir, after, visit)
+	}
 	from := tables.Listings.Key(dir, min(after, math.MaxInt64)+1)
 	return txn.Scan(t.db, tables.Listings.Key(dir), from, func(_ string, entry *wire.Entry) bool { return visit(entry) })
 }
@@ -61,10 +63,10 @@ func (t *Table) EachPage(ctx context.Context, dir uint64, visit func([]*wire.Ent
 
 // EachStoredPage is EachPage for a caller that has awaited the folder's latest change.
 func (t *Table) EachStoredPage(ctx context.Context, dir uint64, visit func([]*wire.Entry) error) error {
-	for from := ""; ctx.Err() == nil; {
+	for after := uint64(0); ctx.Err() == nil; {
 		var page []*wire.Entry
-		err := txn.Scan(t.db, tables.Listings.Key(dir), from, func(key string, entry *wire.Entry) bool {
-			page, from = append(page, entry), key+"\x00"
+		err := t.List(dir, after, func(entry *wire.Entry) bool {
+			page, after = append(page, entry), max(after+1, entry.Cookie)
 			return len(page) < PageEntries
 		})
 		if err == nil && len(page) > 0 {
@@ -81,9 +83,7 @@ func (t *Table) EachStoredPage(ctx context.Context, dir uint64, visit func([]*wi
 func (t *Table) Preload(entries []*wire.Entry, withData bool) error {
 	var keys []string
 	for _, entry := range entries {
-		if keys = append(keys, tables.Inodes.Key(entry.Ino)); withData && entry.Type == syscall.S_IFREG {
-			keys = append(keys, tables.Data.Key(entry.Ino))
-		}
+		keys = append(keys, t.keysOf(entry, withData)...)
 	}
 	return t.db.Load(keys...)
 }
@@ -93,6 +93,9 @@ func (t *Table) CachedDataSize(ino uint64) int { return t.db.CachedSize(tables.D
 
 // Stored reads an inode past the cache, which a walk would flush. It returns nil if there is none.
 func (t *Table) Stored(ino uint64) (*wire.Inode, error) {
+	if wire.InSnapshot(ino) {
+		return t.heldAs(ino)
+	}
 	key, n := tables.Inodes.Key(ino), new(wire.Inode)
 	value, err := t.db.Stored(key)
 	if value == nil {

@@ -53,3 +53,19 @@ func TestAJobThatNobodyPullsFromIsStopped(t *testing.T) {
 		}
 	})
 }
+
+func TestAJobCanWaitForItsFirstPull(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, began := NewRunner(func() error { return nil }), false
+		id, err := r.Start(t.Context(), func(_ context.Context, out Output) error {
+			began = out.AwaitPull() == nil
+			return nil
+		})
+		expect.NoError(t, err)
+		synctest.Wait()
+		expect.Equal(t, "whether it began before the pull", began, false)
+		piece, err := r.Pull(t.Context(), id)
+		expect.NoError(t, err)
+		expect.Equal(t, "whether it began and ended after it", began && piece.Last, true)
+	})
+}

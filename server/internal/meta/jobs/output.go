@@ -14,7 +14,7 @@ import (
 // An Output takes what a job sends. A write waits while the queue is full.
 type Output interface {
 	io.Writer
-	// AwaitPull returns once all that has been written has been pulled.
+	// AwaitPull returns once a pull has come, and all that has been written has been pulled.
 	AwaitPull() error
 }
 
@@ -24,6 +24,7 @@ type output struct {
 
 	mu      sync.Mutex
 	queue   []byte
+	pulled  bool
 	ended   bool
 	failure error
 	changed txn.Signal
@@ -48,7 +49,7 @@ func (o *output) Write(p []byte) (written int, err error) {
 func (o *output) AwaitPull() error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for len(o.queue) > 0 {
+	for len(o.queue) > 0 || !o.pulled {
 		if err := o.wait(o.ctx); err != nil {
 			return err
 		}
@@ -66,6 +67,10 @@ func (o *output) end(failure error) {
 func (o *output) pull(ctx context.Context) (*wire.JobOutput, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if !o.pulled {
+		o.pulled = true
+		o.changed.Fire()
+	}
 	if len(o.queue) == 0 && !o.ended {
 		if err := o.wait(ctx); err != nil {
 			return nil, err

@@ -36,6 +36,7 @@ func (t *Table) Rollback(c Checkpoint) {
 		if h.Rollback(c.holder); h.Delegated() {
 			t.delegated[c.ino] = struct{}{}
 		}
+		t.noteWriter(c.ino, h.Lease())
 	}
 	t.changed(c.ino, n)
 }

@@ -39,6 +39,7 @@ type Table struct {
 
 	delegated   map[uint64]struct{} // the inodes of which some session has a delegation
 	pausedUntil time.Time           // none is offered before
+	written     map[uint64]struct{} // the inodes on which some session has a write lease
 }
 
 type inode struct {
@@ -63,7 +64,7 @@ type inode struct {
 func New(seq uint64, send func(session uint64, r *wire.Recall)) *Table {
 	return &Table{
 		Watch: func(uint64) {}, seq: seq, send: send,
-		inodes: map[uint64]*inode{}, sessions: map[uint64]map[uint64]struct{}{}, delegated: map[uint64]struct{}{},
+		inodes: map[uint64]*inode{}, sessions: map[uint64]map[uint64]struct{}{}, delegated: map[uint64]struct{}{}, written: map[uint64]struct{}{},
 	}
 }
 
@@ -117,6 +118,7 @@ func (t *Table) Grant(ino, session uint64, lease wire.Lease, named bool) uint64 
 // Restore records a lease whose seq is given.
 func (t *Table) Restore(ino, session uint64, lease wire.Lease, named bool, seq uint64) {
 	t.holder(ino, session).Grant(lease, named, seq)
+	t.noteWriter(ino, lease)
 }
 
 // Reclaim records a lease that was granted before a restart, with its holder's uses.
@@ -125,6 +127,7 @@ func (t *Table) Reclaim(session uint64, held *wire.Held) {
 	if h.Reclaim(held); h.Delegated() {
 		t.delegated[held.Ino] = struct{}{}
 	}
+	t.noteWriter(held.Ino, h.Lease())
 }
 
 // holder returns the session's holder, which it adds if need be, for a change of its lease.
@@ -189,6 +192,9 @@ func (t *Table) changed(ino uint64, n *inode) {
 	t.Watch(ino)
 	if !n.holders.Delegated() {
 		delete(t.delegated, ino)
+	}
+	if !n.holders.Written() {
+		delete(t.written, ino)
 	}
 	for i, r := range n.queue {
 		if i == 0 || r.changes {

@@ -46,8 +46,8 @@ func (s *Service) noteReads(tx *files.Tx, reads []*wire.AccessTime) (kept []*wir
 	tx.Call.Delegations().Ignore()
 	for _, read := range reads {
 		n, atime, err := access.PermitRead(tx, read)
-		if errors.Is(err, syscall.ESTALE) || errors.Is(err, syscall.EACCES) {
-			continue // it has been removed or closed to the user since
+		if errors.Is(err, syscall.ESTALE) || errors.Is(err, syscall.EACCES) || wire.InSnapshot(read.Ino) {
+			continue // it has been removed or closed to the user since, or can't change
 		} else if err != nil {
 			return nil, err
 		}

@@ -1,6 +1,8 @@
 package ops
 
 import (
+	"cmp"
+
 	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
@@ -59,7 +61,7 @@ func changeAttrs(tx *files.Tx, n *wire.Inode, c *wire.AttrChange) error {
 	}
 	changed, err := namespace.ApplyChange(n, xattrs, c)
 	if changed {
-		tx.Inodes.PutXattrs(n, xattrs)
+		err = cmp.Or(err, tx.Inodes.PutXattrs(n, xattrs))
 	}
 	return err
 }
@@ -88,7 +90,9 @@ func (s *Service) setXattr(tx *files.Tx, req *wire.SetXattrRequest) (*wire.Chang
 	if err := tx.Call.RecallInode(n); err != nil {
 		return nil, err
 	}
-	tx.Inodes.PutXattrs(n, xattrs)
+	if err := tx.Inodes.PutXattrs(n, xattrs); err != nil {
+		return nil, err
+	}
 	tx.Inodes.Touch(n)
 	return &wire.ChangeReply{Subject: s.Views.Free(tx, n, false)}, nil
 }

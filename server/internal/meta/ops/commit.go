@@ -51,7 +51,9 @@ func (s *Service) applyCommit(tx *files.Tx, req *wire.CommitRequest) (*wire.Inod
 	if err := changeAttrs(tx, n, change); err != nil {
 		return nil, err
 	}
-	noteContent(tx, n, held, req, used)
+	if err := noteContent(tx, n, held, req, used); err != nil {
+		return nil, err
+	}
 	if req.BeginWriting {
 		tx.BeginWriting(n, wire.Writing_WRITING_EXCLUSIVE)
 	}
@@ -67,17 +69,18 @@ func (s *Service) applyCommit(tx *files.Tx, req *wire.CommitRequest) (*wire.Inod
 
 // noteContent takes in what a commit says of the file's objects and inline content. used stands
 // for the request's.
-func noteContent(tx *files.Tx, n *wire.Inode, held wire.Lease, req *wire.CommitRequest, used []int64) {
+func noteContent(tx *files.Tx, n *wire.Inode, held wire.Lease, req *wire.CommitRequest, used []int64) (err error) {
 	if len(req.Ends)+len(req.Used) > 0 || req.Spilled || req.Failed {
 		tx.NoteWritten(n)
 	}
 	switch {
 	case req.Spilled && n.Inline:
-		tx.Inodes.PutInlineData(n, nil)
+		err = tx.Inodes.PutInlineData(n, nil)
 	case req.Data != nil:
-		tx.Inodes.PutInlineData(n, req.Data)
+		err = tx.Inodes.PutInlineData(n, req.Data)
 	}
 	namespace.ApplyWrites(n, req, used, held.Shared())
+	return err
 }
 
 func checkCommit(n *wire.Inode, held wire.Lease, req *wire.CommitRequest) error {

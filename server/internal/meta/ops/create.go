@@ -23,6 +23,9 @@ func (s *Service) Create(tx *files.Tx, req *wire.CreateRequest) (*wire.ChangeRep
 	if err == nil && (!unnamed || !req.Donor) {
 		err = namespace.CheckMutable(p.Dir)
 	}
+	if err == nil {
+		err = tx.History().Barrier.Pass(tx.Tx, p.Dir)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +75,7 @@ func (s *Service) makeInode(tx *files.Tx, p inodes.Place, req *wire.CreateReques
 	n.Layout, n.Groups, n.Rdev = plan.layout, plan.groups, req.Rdev
 	n.Tree = s.Quotas.Trees.Limiting(p.Dir.Tree)
 	n.Target, n.Size = req.Target, int64(len(req.Target))
-	tx.Inodes.PutXattrs(n, plan.inherited.Xattrs)
+	tx.Inodes.InitXattrs(n, plan.inherited.Xattrs)
 	if n.IsRegular() {
 		n.Inline, n.ObjectsOf = true, plan.objectsOf
 	}

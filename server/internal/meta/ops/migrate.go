@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -30,7 +31,12 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 			return nil, err
 		}
 	}
+	claims, err := tx.History().ClaimsOn(tx.Tx, n)
+	if err != nil {
+		return nil, err
+	}
 	s.Quotas.Grants.Swapped(tx.Tx, n, donor)
+	files.Bequeath(n, donor, claims.Size() > 0)
 	n.ObjectsOf, donor.ObjectsOf = donor.ObjectIno(), n.ObjectIno()
 	// The file keeps its durability, which a client of the first release drops from the copy.
 	donor.Layout = withDurability(donor.Layout, n.Layout.Value().Durable)
@@ -43,8 +49,9 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 	exchange(&n.Written, &donor.Written)
 	exchange(&n.Inline, &donor.Inline)
 	donor.Unnamed = false // so that it can't be linked any more
-	saveWithData(tx, n, donorData)
-	saveWithData(tx, donor, data)
+	if err := cmp.Or(saveWithData(tx, n, donorData), saveWithData(tx, donor, data)); err != nil {
+		return nil, err
+	}
 	return &wire.ChangeReply{Subject: s.Views.Bare(tx, n), Other: s.Views.Bare(tx, donor)}, nil
 }
 
@@ -61,12 +68,12 @@ func swappable(tx *files.Tx, ino uint64) (*wire.Inode, []byte, error) {
 	return n, data, err
 }
 
-func saveWithData(tx *files.Tx, n *wire.Inode, data []byte) {
+func saveWithData(tx *files.Tx, n *wire.Inode, data []byte) error {
 	if len(data) == 0 {
 		data = nil
 	}
-	tx.Inodes.PutInlineData(n, data)
 	tx.Inodes.Save(n)
+	return tx.Inodes.PutInlineData(n, data)
 }
 
 func exchange[T any](a, b *T) { *a, *b = *b, *a }

@@ -99,7 +99,11 @@ func serve[Q sessions.Request, R proto.Message](ctx context.Context, s *Service,
 	prefetch := func(tx *txn.Tx) { s.prefetch(tx, req) }
 	err = s.Files.RunPrepared(ctx, req.GetCaller().GetSession(), prefetch, func(tx *files.Tx) (err error) {
 		reply, err = sessions.Once(tx.Call, req, func() (R, error) {
+			tx.Inodes.ReadsSnapshots = onlyLooks(req)
 			reply, err := access.Run(tx, s.Key, req, op)
+			if err == nil {
+				err = s.checkRoomToSave(tx, req)
+			}
 			if err == nil {
 				s.Views.ForbidDeferredChgrp(tx, reply)
 			}

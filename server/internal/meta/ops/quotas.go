@@ -59,6 +59,7 @@ func (u *Usage) quotasOf(tx *files.Tx, subject *wire.QuotaSubject) ([]*wire.Quot
 		}
 		return u.Quotas.Reporter.OfOwner(subject)
 	}
+	tx.Inodes.ReadsSnapshots = true
 	n, err := access.Visible(tx, subject.Ino)
 	if err != nil {
 		return nil, err
@@ -108,6 +109,7 @@ func (u *Usage) withPaths(list []*wire.Quota) (_ *wire.Quotas, err error) {
 func (u *Usage) capacity(ctx context.Context, req *wire.InodeRequest) (*wire.CapacityReply, error) {
 	reply := &wire.CapacityReply{}
 	err := u.Files.Run(ctx, 0, func(tx *files.Tx) error {
+		tx.Inodes.ReadsSnapshots = true
 		n, err := access.Visible(tx, req.Ino)
 		// A program may still be in a folder that has been deleted.
 		if errors.Is(err, syscall.ESTALE) {

@@ -61,6 +61,9 @@ func (x *Index) owner(tx *txn.Tx, object *wire.Object, waitUntil time.Time) (_ *
 		}
 		return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}, false, nil
 	}
+	if file.HasDeleted(object) {
+		return &wire.Owner{Ownership: wire.Ownership_OWNERSHIP_GONE}, false, nil
+	}
 	// A file's groups are fixed before it has objects, so any other object of its name was
 	// written in a history that has been lost.
 	if !inodes.HasObjects(n) || !files.Holds(n, object) {
@@ -72,8 +75,12 @@ func (x *Index) owner(tx *txn.Tx, object *wire.Object, waitUntil time.Time) (_ *
 	if stillWritten = file.recallWriters(); stillWritten && tx.Now.Before(waitUntil) {
 		return nil, false, file.Tx.Call.RetryUntil(waitUntil)
 	}
+	written := file.Tx.LastWritten(n)
+	if layer, _ := wire.SplitIndex(object.Index); layer != 0 {
+		written = max(written, n.LayersWritten)
+	}
 	return &wire.Owner{
-		Ownership: wire.Ownership_OWNERSHIP_LIVE, Ino: n.Ino, Object: object, Written: file.Tx.LastWritten(n),
+		Ownership: wire.Ownership_OWNERSHIP_LIVE, Ino: n.Ino, Object: object, Written: written,
 		ExactEnd: n.Writing == wire.Writing_WRITING_NONE && x.names.Accounted(object.Ino),
 	}, stillWritten, nil
 }
@@ -82,4 +89,12 @@ func (x *Index) owner(tx *txn.Tx, object *wire.Object, waitUntil time.Time) (_ *
 func (f File) recallWriters() bool {
 	n := f.Inode
 	return n.Writing != wire.Writing_WRITING_NONE && f.Tx.Call.Written(n.Ino) && f.Tx.Call.RecallInode(n) != nil
+}
+
+// HasDeleted reports whether an object is of a layer that the file no longer has. A file stores a
+// layer before any of it is made, so only a restore can hide one that a snapshot needs.
+func (f File) HasDeleted(o *wire.Object) bool {
+	layer, _ := wire.SplitIndex(o.Index)
+	l := f.Inode.Layer(layer)
+	return layer != 0 && files.MayHold(f.Inode, o) && (l.GetDeleted() || l == nil && !f.Tx.History().AnyFromBeforeRestore())
 }

@@ -52,6 +52,9 @@ func New(db txn.Keyspace, names Names, namespaces []*files.Namespace) *Index {
 // Build scans the stored inodes once somebody needs that, unless ctx ends first.
 func (x *Index) Build(ctx context.Context) { x.borrowed.Build(ctx, x.EachFile) }
 
+// Prepare has Build begin its scan.
+func (x *Index) Prepare() { x.borrowed.Scanned() }
+
 // EachFile is a [Scan] of all namespaces.
 func (x *Index) EachFile(ctx context.Context, visit func(*wire.Inode) error) (all bool, _ error) {
 	all = true

@@ -30,8 +30,7 @@ func TestOnlyEvidenceMakesAnObjectGone(t *testing.T) {
 	go x.Build(t.Context())
 	doomed := ns.Make(wire.RootIno, "doomed", syscall.S_IFREG, filestest.OneObject(10), borrow(deleted))
 	ns.Do(func(tx *inodes.Tx) error {
-		tx.Delete(doomed)
-		return nil
+		return tx.Delete(doomed)
 	})
 	check := func(name uint64, group uint32, want string) {
 		t.Helper()

@@ -135,6 +135,9 @@ func (t *Table) Held(ino uint64) bool { return t.leases.Holders(ino).Held() }
 // Written reports whether any session may be writing the file.
 func (t *Table) Written(ino uint64) bool { return t.leases.Holders(ino).Written() }
 
+// Writers returns the write leases of all sessions.
+func (t *Table) Writers() lease.Writers { return t.leases.Writers() }
+
 // WatchLeases has watch called, under the DB's lock, for each inode on which a lease may have changed.
 func (t *Table) WatchLeases(watch func(ino uint64)) { t.leases.Watch = watch }
 

@@ -34,6 +34,10 @@ func (g *Granter) Current(tx *files.Tx, n *wire.Inode, want wire.Want, named boo
 		}
 		return g.Free(tx, n, named), nil
 	}
+	n, err := prepare(tx, n, want)
+	if err != nil {
+		return nil, err
+	}
 	data, err := tx.Inodes.InlineData(n)
 	if err != nil {
 		return nil, err
@@ -62,11 +66,33 @@ func (g *Granter) Current(tx *files.Tx, n *wire.Inode, want wire.Want, named boo
 	return view, nil
 }
 
+// prepare does what snapshots need before a file is shown, and returns the file as it then is.
+func prepare(tx *files.Tx, n *wire.Inode, want wire.Want) (*wire.Inode, error) {
+	if want >= wire.Want_WANT_WRITE {
+		return n, tx.History().Barrier.Pass(tx.Tx, n)
+	}
+	live, err := tx.Behind(n)
+	if live == nil {
+		return n, err
+	}
+	if err := tx.Settle(live); err != nil {
+		return nil, err
+	}
+	tx.Commit()
+	return tx.Inodes.Read(n.Ino)
+}
+
+// behind is true too where that is not known.
+func behind(tx *files.Tx, n *wire.Inode) bool {
+	live, err := tx.Behind(n)
+	return live != nil || err != nil || tx.Abandoned(n)
+}
+
 // Free returns a view with whatever lease is free. Unless that lease caches, the size and
 // mtime of a regular file may be behind.
 func (g *Granter) Free(tx *files.Tx, n *wire.Inode, named bool) *wire.View {
 	free := tx.Call.Free(n.Ino)
-	if free == wire.Lease_LEASE_READ && tx.Abandoned(n) && tx.Call.Lease(n.Ino) != free {
+	if free == wire.Lease_LEASE_READ && behind(tx, n) && tx.Call.Lease(n.Ino) != free {
 		free = wire.Lease_LEASE_HOLD
 	}
 	return g.Grant(tx, n, free, named)

@@ -30,6 +30,7 @@ type Tracker struct {
 	leaseUntil  time.Time
 	nextSession uint64
 	live        map[uint64]bool
+	snapshots   uint64
 	// attempts has the sessions whose attempt is not 0.
 	attempts map[uint64]uint64
 }
@@ -64,7 +65,7 @@ func (t *Tracker) publish(v *View, sessions *wire.Sessions) {
 
 	t.mu.Lock()
 	old := t.view
-	t.view, t.nextSession, t.live = v, sessions.GetNext(), live
+	t.view, t.nextSession, t.live, t.snapshots = v, sessions.GetNext(), live, sessions.GetSnapshots()
 	maps.DeleteFunc(t.attempts, func(session, _ uint64) bool { return t.fenced(session) })
 	t.mu.Unlock()
 	old.retire(v)
@@ -86,6 +87,14 @@ func (t *Tracker) Current() *View {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.view
+}
+
+// Snapshots returns 0 if the cluster has no snapshot, and otherwise another number whenever one
+// has been taken or deleted.
+func (t *Tracker) Snapshots() uint64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.snapshots
 }
 
 // Await waits briefly for a map of at least that version.

@@ -64,4 +64,15 @@
 //
 // The moving file is a sector of zeros, or else "pfsQ", a checksum of the rest, uint64
 // inode, uint32 index, uint32 group, uint64 version, and 1 if moving.sums counts.
+//
+// A layer, which needs format 2, is an object with the blocks that snapshots need of another.
+// Its INDEX is that of the other, plus 4096 times the layer's number. It has each saved block
+// 2 MiB past the block's own offset, and zeros for those that it lacks. A saved block of zeros
+// starts with the SHA-256 of "CLUSTER INO.INDEX SNAPSHOT". The first block is its label:
+//
+//	0    "pfsS"
+//	4    checksum of the next 24 bytes
+//	8    uint64 the snapshot for which it was made
+//	16   uint64 the snapshot of the last layer that was merged into it
+//	24   int64 the offset from which the bytes that it lacks were zeros
 package format

@@ -8,6 +8,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
+	"github.com/pfs/pfs/server/internal/object/layers"
 	"github.com/pfs/pfs/server/internal/object/peers"
 	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/span"
@@ -24,6 +25,9 @@ func (h *Handler) read(ctx context.Context, req *wire.ReadRequest, p *rpc.Payloa
 	out, err := p.Buffer(size)
 	if err != nil {
 		return nil, err
+	}
+	if req.Object.Snapshot() != 0 {
+		return h.readHeld(ctx, req, p, out)
 	}
 	return h.serve(ctx, req, rangelock.Read(req.Runs), req.Runs, func(_ *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
 		if req.Unchecked && p.SendsFiles() && worthSendFile(req.Runs) {
@@ -53,6 +57,9 @@ func worthSendFile(runs []*wire.Run) bool {
 }
 
 func (h *Handler) stat(ctx context.Context, req *wire.ObjectRequest) (*wire.ObjectState, error) {
+	if req.Object.Snapshot() != 0 {
+		return h.look(ctx, req, rangelock.Read(nil), nil, func(layers.Held) error { return nil })
+	}
 	if req.Access.GetSession() == 0 {
 		h.Quotas.Await(req.Object) // the metadata server charges what it finds
 	}
@@ -72,8 +79,13 @@ func (h *Handler) write(ctx context.Context, req *wire.WriteRequest, p *rpc.Payl
 	if err := validate.Growth(req.Access, req.Object, span.Reach(req.Runs)); err != nil {
 		return nil, err
 	}
+	saving := h.Layers.Begin(req.Object)
+	defer saving.End(ctx)
 	state, err := h.serve(ctx, req, rangelock.Write(req.Runs), req.Runs, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
-		if err := h.room(ctx, req.Object, req.Runs, int64(size)); err != nil {
+		if err := h.Room(ctx, req.Object, req.Runs, int64(size)); err != nil {
+			return nil, err
+		}
+		if err := saving.BeforeWrite(ctx, g, r, req.Runs); err != nil {
 			return nil, err
 		}
 		err := h.forward(g, req.Object, func(to peers.Peer, o *wire.Object) error {
@@ -125,6 +137,9 @@ func (h *Handler) sync(ctx context.Context, req *wire.ObjectRequest) (*wire.Obje
 func (h *Handler) seek(ctx context.Context, req *wire.SeekRequest) (*wire.SeekReply, error) {
 	if err := validate.Range(req.Offset, 0); err != nil {
 		return nil, err
+	}
+	if req.Object.Snapshot() != 0 {
+		return h.seekHeld(ctx, req)
 	}
 	reply := &wire.SeekReply{}
 	_, err := h.serve(ctx, req, rangelock.ReadAll(), nil, func(_ *clusterview.Group, r store.Request) (_ *wire.ObjectState, err error) {

@@ -16,6 +16,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/charge"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
+	"github.com/pfs/pfs/server/internal/object/layers"
 	"github.com/pfs/pfs/server/internal/object/peers"
 	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/replication"
@@ -46,6 +47,7 @@ type Handler struct {
 	Peers   *peers.Client
 	Repairs *replication.Service
 	Quotas  *charge.Gate
+	Layers  *layers.Keeper
 }
 
 // Route makes a server answer with h.
@@ -67,6 +69,8 @@ func (h *Handler) Route(s *rpc.Server) {
 	rpc.Handle(s, wire.Inspect, h.inspect)
 	rpc.Handle(s, wire.Check, h.check)
 	rpc.Handle(s, wire.Measure, h.measure)
+	rpc.Handle(s, wire.WorkOnLayers, h.workOnLayers)
+	rpc.Handle(s, wire.SyncAll, h.syncAll)
 	quarantineHandler{h.Store.Quarantine().Area, h.Log}.route(s)
 }
 

@@ -15,9 +15,9 @@ import (
 	"github.com/pfs/pfs/server/internal/object/validate"
 )
 
-// room refuses a change that would eat into the disk's reserve. One within what the
+// Room refuses a change that would eat into the disk's reserve. One within what the
 // object has allocated takes none.
-func (h *Handler) room(ctx context.Context, o *wire.Object, runs []*wire.Run, bytes int64) error {
+func (h *Handler) Room(ctx context.Context, o *wire.Object, runs []*wire.Run, bytes int64) error {
 	err := h.Reserve.Admit(bytes, func() (disk, object bool, err error) {
 		survey, exists, err := h.Store.Survey(o, runs)
 		return survey.Bytes > 0, !exists, err
@@ -43,7 +43,14 @@ func (h *Handler) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Obje
 	}
 	// The range may be far too long to repair as a whole.
 	start := []*wire.Run{{Offset: req.Offset, Length: 1, Count: 1}}
+	saving := h.Layers.Begin(req.Object)
+	defer saving.End(ctx)
 	state, err := h.serve(ctx, req, rangelock.Write(span.Runs(whole)), start, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
+		if req.Punch {
+			if err := saving.BeforePunch(ctx, g, r, whole); err != nil {
+				return nil, err
+			}
+		}
 		switch {
 		case len(req.Release) > 0:
 			return h.release(ctx, g, r, req, release)
@@ -76,7 +83,7 @@ func (h *Handler) changeSpace(ctx context.Context, g *clusterview.Group, r store
 func (h *Handler) reserve(ctx context.Context, g *clusterview.Group, r store.Request, req *wire.SpaceRequest, whole span.Span) (*wire.ObjectState, error) {
 	survey, _, err := h.Store.Survey(req.Object, span.Runs(whole))
 	if err == nil {
-		err = h.room(ctx, req.Object, span.Runs(whole), survey.Bytes)
+		err = h.Room(ctx, req.Object, span.Runs(whole), survey.Bytes)
 	}
 	if err != nil {
 		return nil, err
@@ -107,6 +114,9 @@ func (h *Handler) reserved(ctx context.Context, req *wire.SeekRequest) (*wire.Re
 		return nil, err
 	}
 	reply := &wire.ReservedReply{}
+	if req.Object.Snapshot() != 0 {
+		return reply, nil // a snapshot holds no reservations
+	}
 	_, err := h.serve(ctx, req, rangelock.ReadAll(), nil, func(_ *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
 		// This applies the cuts, which may take reservations with them.
 		state, err := h.Store.Stat(r)

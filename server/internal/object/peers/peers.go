@@ -69,6 +69,16 @@ func (c *Client) Each(g *clusterview.Group, do func(Peer) error) (members int, f
 	return members, failure
 }
 
+// Members returns the other members of a group.
+func (c *Client) Members(g *clusterview.Group) (members []Peer) {
+	for _, p := range g.Peers {
+		if !p.Joining {
+			members = append(members, c.peer(g, p))
+		}
+	}
+	return members
+}
+
 // RequireSynced refuses a sync that too few members have made.
 // An old copy counts too if it has synced
 // every write to the object, since the sync then covers nothing new.

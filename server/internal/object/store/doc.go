@@ -59,6 +59,10 @@
 // failed, and then leaves a guess. And a write to a hole below the synced length or
 // the sparse end that left no trace at all reads as the hole did.
 //
+// In a layer, a saved block that fails its sum after a power cut becomes a hole again. Such a
+// block is written only once, and the original is overwritten only after that has been synced.
+// So a sync of saved blocks need not settle their entries, and flushes both files at once.
+//
 // # Guesses
 //
 // A guess is no evidence against another copy. Digests list guessed blocks, a read may

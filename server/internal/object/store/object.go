@@ -79,6 +79,9 @@ func (o *object) prepare(r Request, runs []*wire.Run) error {
 	if err := o.load(); err != nil {
 		return err
 	}
+	if r.AsItIs {
+		r.Object = &wire.Object{Generation: o.Generation}
+	}
 	if o.Generation > r.Object.Generation {
 		return wire.Failf(wire.CodeStaleGeneration, "%v was truncated after the request was made", o.key)
 	}

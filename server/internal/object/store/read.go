@@ -37,7 +37,7 @@ func (s *Store) view(r Request, runs []*wire.Run, read func(*object) error) erro
 	o := s.objects.Acquire(format.KeyOf(r.Object))
 	defer s.objects.Release(o)
 	o.mu.RLock()
-	if o.loaded && !o.deleted && o.Generation == r.Object.Generation && !anyOverlap(o.Unverified, runs) {
+	if o.loaded && !o.deleted && (r.AsItIs || o.Generation == r.Object.Generation) && !anyOverlap(o.Unverified, runs) {
 		defer o.mu.RUnlock()
 		if err := s.Err(); err != nil {
 			return err

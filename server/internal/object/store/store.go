@@ -77,6 +77,8 @@ type Request struct {
 	Guessed bool
 	// Spare says that no client reads this copy, so that a stream of writes need not stay in memory.
 	Spare bool
+	// AsItIs makes a request that only looks leave the object's generation alone, whatever it names.
+	AsItIs bool
 }
 
 // Open opens the store on a disk, making it if the disk has none. It takes no
@@ -122,6 +124,9 @@ func (s *Store) Close() error {
 	s.objects.Close()
 	return s.volume.Close()
 }
+
+// SyncAll makes durable every change that has been answered.
+func (s *Store) SyncAll(ctx context.Context) error { return s.syncer.RunNow(ctx) }
 
 // Restarts returns a number that changes whenever unsynced writes may have been lost.
 func (s *Store) Restarts() uint64 { return s.volume.Runs().Restarts() }

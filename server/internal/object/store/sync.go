@@ -7,6 +7,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
+	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 	"github.com/pfs/pfs/server/internal/object/store/syncer"
 )
 
@@ -56,7 +57,24 @@ func (o *object) touch() {
 func (s *Store) Sync(ref *wire.Object) error {
 	o := s.objects.Acquire(format.KeyOf(ref))
 	defer s.objects.Release(o)
+	if files, ok := o.filesOfPlainLayer(); ok {
+		defer s.volume.NoteChange() // as in noteDurable
+		return o.syncs.Both(s.volume, files.Data, files.Sums)
+	}
 	return s.syncer.Sync([]*object{o})
+}
+
+// filesOfPlainLayer returns the files of a layer in which only blocks have changed. Those may be synced
+// in any order, since a block that matches its newer sum is kept after a power cut. The background sync
+// settles the entries. It locks the object itself.
+func (o *object) filesOfPlainLayer() (_ blockfile.File, ok bool) {
+	if !o.key.IsLayer() {
+		return blockfile.File{}, false
+	}
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	ok = o.loaded && !o.deleted && o.exists() && o.clean != o.changes && !o.unnamed && o.Length <= o.flushed && o.lost.Empty() && !o.Interrupted
+	return blockfile.File{Data: o.files.Data, Sums: o.files.Sums}, ok
 }
 
 // beginSync locks the object itself, and returns nil if there is nothing to do.

@@ -21,7 +21,14 @@ func (o *object) verifyZones(s span.Span) error {
 		return err
 	}
 	zones.Hi = max(zones.Hi, span.RoundDown(next, zoneSize))
-	verify := func(blocks span.Span) error { return o.files.Verify(blocks, o.Length, o.lose) }
+	verify := func(blocks span.Span) error {
+		if o.key.IsLayer() {
+			if err := o.files.DropTorn(span.Of(max(blocks.Lo, format.LayerStart), blocks.Hi)); err != nil {
+				return err
+			}
+		}
+		return o.files.Verify(blocks, o.Length, o.lose)
+	}
 	for _, blocks := range o.Unverified.Within(zones.Intersect(span.Of(0, span.RoundUp(o.Length, blockSize)))) {
 		if err := blockfile.EachPage(blocks, o.files.NextEntryOrData, verify); err != nil {
 			return err

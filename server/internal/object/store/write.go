@@ -96,7 +96,7 @@ func (c change) writeWindow(w *blockfile.Window) error {
 			return err
 		}
 		if dense := o.recent.note(s); !dense.Empty() {
-			o.store.startWriteback(writeback{o.files.Data, dense, c.Spare && s.Len() >= streamWrite})
+			o.store.startWriteback(writeback{o.files.Data, dense, (c.Spare || o.key.IsLayer()) && s.Len() >= streamWrite})
 		}
 	}
 	o.Length = max(o.Length, w.Bounds.Hi)

@@ -17,6 +17,9 @@ func Object(o *wire.Object) error {
 	if o == nil {
 		return Invalid("the request names no object")
 	}
+	if o.Snapshot() != 0 {
+		return wire.ErrInSnapshot
+	}
 	if o.End < 0 || o.End > wire.MaxFileSize {
 		return Invalid("an object can't end at %d", o.End)
 	}

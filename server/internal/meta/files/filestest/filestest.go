@@ -15,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/inodes/inodestest"
 	"github.com/pfs/pfs/server/internal/meta/pending"
 	"github.com/pfs/pfs/server/internal/meta/records"
@@ -56,6 +57,10 @@ func (*Cluster) WriteDurably(context.Context, objects.File, []byte) ([]objects.S
 	return nil, errors.ErrUnsupported
 }
 
+func (*Cluster) WorkOnLayers(context.Context, uint64, *wire.LayerWork) (*wire.LayerProgress, error) {
+	return nil, errors.ErrUnsupported
+}
+
 // A Namespace has a root folder and no session. Its methods fail the test on any error.
 type Namespace struct {
 	*inodestest.Namespace
@@ -70,6 +75,8 @@ func New(t testing.TB) *Namespace {
 	table, err := sessions.Load(ns.Keyspace(), ns.Cluster, time.Hour, zap.NewNop())
 	expect.NoError(t, err)
 	ns.Files = &files.Namespace{Inodes: ns.Table, Sessions: table, Cluster: ns.Cluster, Objects: ns.Cluster}
+	ns.Files.History, err = history.Load(ns.Table, ns.Cluster)
+	expect.NoError(t, err)
 	ns.Files.Pending = pending.New(ns.Keyspace(), ns.Cluster, func(tx *txn.Tx, ino uint64, object *wire.Object) error {
 		return ns.Files.Begin(tx, 0).Truncated(ino, object)
 	})

@@ -74,3 +74,22 @@ func (f *File) Verify(blocks span.Span, length int64, lose func(span.Set) error)
 		}
 	})
 }
+
+// DropTorn turns into holes those of some blocks of one page that don't match their latest sums.
+func (f *File) DropTorn(blocks span.Span) error {
+	if blocks.Empty() {
+		return nil
+	}
+	scratch := buffer.Get(int(blocks.Len()))
+	defer scratch.Free()
+	m := Image{blocks, scratch.Bytes}
+	if err := f.Data.ReadAt(m.Bytes, m.Lo); err != nil {
+		return err
+	}
+	return f.RewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, bool, error) {
+		if blocksum.Matches(m.Block(off), sum) {
+			return sum, format.IsGuess(sum, previous), nil
+		}
+		return format.Hole, false, f.Data.Punch(off, format.BlockSize)
+	})
+}

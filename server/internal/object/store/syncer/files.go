@@ -1,6 +1,8 @@
 package syncer
 
 import (
+	"errors"
+
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/server/internal/iolock"
 	"github.com/pfs/pfs/server/internal/object/format"
@@ -24,6 +26,13 @@ func (f *Files) Data(d Disk, data disk.File, group uint32, unnamed bool) error {
 
 // Sums makes the sums file durable.
 func (f *Files) Sums(d Disk, sums disk.File) error { return syncFile(d, sums, &f.sums) }
+
+// Both makes the two files durable side by side, so that one commit of the filesystem's journal can serve both.
+func (f *Files) Both(d Disk, data, sums disk.File) error {
+	ofSums := make(chan error)
+	go func() { ofSums <- f.Sums(d, sums) }()
+	return errors.Join(syncFile(d, data, &f.data), <-ofSums)
+}
 
 // Header durably writes the start of the sums file.
 func (f *Files) Header(d Disk, sums disk.File, header []byte) error {

@@ -74,11 +74,13 @@ type Syncer[O any] struct {
 	// behind is set from when a sync has had to skip an object until the whole disk is synced.
 	behind   atomic.Bool
 	unsynced logonce.Set[string]
+	// wanted takes channels that are closed after the next round.
+	wanted chan chan struct{}
 }
 
 // New returns the syncer of a disk on which everything is durable.
 func New[O any](c Config[O]) *Syncer[O] {
-	s := &Syncer[O]{config: c}
+	s := &Syncer[O]{config: c, wanted: make(chan chan struct{})}
 	s.syncedAt.Store(new(time.Now()))
 	return s
 }
@@ -96,8 +98,27 @@ func (s *Syncer[O]) Run(ctx context.Context) {
 			return
 		case <-tick.C:
 		case <-s.config.Dirty.Crowded():
+		case done := <-s.wanted:
+			s.SyncDirty()
+			close(done)
+			continue
 		}
 		s.SyncDirty()
+	}
+}
+
+// RunNow has Run begin a round as soon as it can, and waits for that.
+func (s *Syncer[O]) RunNow(ctx context.Context) error {
+	done := make(chan struct{})
+	for wanted := s.wanted; ; {
+		select {
+		case wanted <- done:
+			wanted = nil
+		case <-done:
+			return s.config.Disk.Err()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
 	}
 }
 

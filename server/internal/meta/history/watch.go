@@ -1,0 +1,173 @@
+package history
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/records"
+	"github.com/pfs/pfs/server/internal/meta/txn"
+)
+
+// A watch saves what snapshots hold of one inode, as one attempt changes that.
+type watch struct {
+	catalog *Catalog
+	tx      *txn.Tx
+	ino     uint64
+	// holders is empty unless the inode is a folder.
+	holders []uint64
+	// unsaved has the inode as it is stored, if a snapshot holds that. stored is its record, which
+	// is decoded only once the inode changes, into the version that has no inode.
+	unsaved []*records.Version
+	stored  []byte
+	// history is nil until it is needed.
+	history *records.History
+	saved   bool
+}
+
+// Watch implements [inodes.Past].
+func (c *Catalog) Watch(tx *txn.Tx, n *wire.Inode) (inodes.Watch, error) {
+	if len(c.alive) == 0 && !n.HasHistory {
+		return nil, nil
+	}
+	var holders []uint64
+	current, err := c.current(tx, n)
+	if err == nil && n.IsDir() {
+		holders, err = c.holdersOf(tx, n, 0)
+	}
+	if err != nil || current == nil && len(holders) == 0 && !n.HasHistory {
+		return nil, err
+	}
+	w := &watch{catalog: c, tx: tx, ino: n.Ino, holders: holders}
+	if !n.HasHistory {
+		w.history = new(records.History)
+	}
+	if current == nil {
+		return w, nil
+	}
+	// Nothing can fail once the inode has changed.
+	if w.stored, err = c.db.GetRaw(tx, tables.Inodes.Key(n.Ino)); err == nil {
+		w.unsaved, err = []*records.Version{current}, w.load()
+	}
+	return w, err
+}
+
+func (w *watch) load() (err error) {
+	if w.history == nil {
+		w.history, err = w.catalog.History(w.tx, w.ino)
+	}
+	return err
+}
+
+// History returns the attempt's own copy of an inode's saved versions.
+func (c *Catalog) History(tx *txn.Tx, ino uint64) (*records.History, error) {
+	history := new(records.History)
+	_, err := c.db.Get(tx, tables.Histories.Key(ino), history)
+	return history, err
+}
+
+func (w *watch) decodeStored() *wire.Inode {
+	n := new(wire.Inode)
+	if err := records.Decode(tables.Inodes.Key(w.ino), w.stored, n); err != nil {
+		panic(err) // the attempt has decoded the same bytes
+	}
+	return n
+}
+
+func (w *watch) save() {
+	if len(w.unsaved) == 0 {
+		return
+	}
+	db := w.catalog.db
+	for _, v := range w.unsaved {
+		if v.Inode == nil {
+			v.Inode = w.decodeStored()
+		}
+		v.Inode.Layers, v.Inode.FormerSnapshots, v.Inode.Cuts = nil, nil, nil
+		w.catalog.Enlist(w.tx, w.ino, v, v.Until)
+	}
+	w.history.Versions, w.unsaved, w.saved = append(w.history.Versions, w.unsaved...), nil, true
+	db.Put(w.tx, tables.Histories.Key(w.ino), w.history)
+}
+
+func (w *watch) Changing(n *wire.Inode) {
+	w.save()
+	n.HasHistory = n.HasHistory || w.saved
+}
+
+// ContentKey returns the key of saved inline data or xattrs.
+func ContentKey(table tables.Table, ino, until uint64) string {
+	return tables.SavedContent.Key(uint64(table), ino, until)
+}
+
+// ContentOf returns the field of a version that says where its content of that table is.
+func ContentOf(v *records.Version, table tables.Table) *uint64 {
+	if table == tables.Data {
+		return &v.Data
+	}
+	return &v.Xattrs
+}
+
+// Replacing gives the content to the newest version. All older ones that have none of their own had the same.
+func (w *watch) Replacing(table tables.Table) error {
+	if err := w.load(); err != nil {
+		return err
+	}
+	w.save()
+	if len(w.history.Versions) == 0 {
+		return nil
+	}
+	db, newest := w.catalog.db, w.history.Versions[len(w.history.Versions)-1]
+	if *ContentOf(newest, table) != 0 {
+		return nil
+	}
+	content, err := db.GetRaw(w.tx, table.Key(w.ino))
+	if err != nil {
+		return err
+	}
+	if *ContentOf(newest, table) = newest.Until; content != nil {
+		db.PutRaw(w.tx, ContentKey(table, w.ino, newest.Until), content)
+	}
+	db.Put(w.tx, tables.Histories.Key(w.ino), w.history)
+	return nil
+}
+
+// NameKey returns the key of a saved name.
+func NameKey(dir uint64, name []byte, until uint64) string {
+	return namePrefix(dir, name) + tables.SavedNames.Key(until)[1:]
+}
+
+func namePrefix(dir uint64, name []byte) string {
+	return tables.SavedNames.Key(dir) + string(name) + "\x00"
+}
+
+func (w *watch) Unlisting(e *wire.Entry) {
+	if until := last(w.holders); until > e.Epoch {
+		w.catalog.db.Put(w.tx, NameKey(w.ino, e.Name, until), &wire.Entry{Ino: e.Ino, Type: e.Type, Cookie: e.Cookie, Epoch: e.Epoch})
+		w.catalog.db.Put(w.tx, tables.SavedListings.Key(w.ino, e.Cookie, until), e)
+	}
+}
+
+// Corrected leaves the stored inode to the snapshots from before a restore. It was right for them,
+// and has been overtaken by the history that was lost.
+func (w *watch) Corrected(n *wire.Inode) {
+	if len(w.unsaved) != 1 || w.unsaved[0].Inode != nil {
+		return
+	}
+	c, whole := w.catalog, w.unsaved[0]
+	restored := c.Restored()
+	older := &records.Version{Inode: w.decodeStored(), Snapshots: upTo(whole.Snapshots, restored), UnsureUntil: min(whole.UnsureUntil, restored)}
+	newer := &records.Version{Inode: proto.CloneOf(n), Snapshots: after(whole.Snapshots, restored), UnsureUntil: whole.UnsureUntil}
+	newer.Inode.Epoch = max(n.Epoch, restored)
+	w.unsaved = slices.DeleteFunc([]*records.Version{older, newer}, func(v *records.Version) bool {
+		v.Until = c.NewestHolder(v, whole.Until)
+		return v.Until == 0
+	})
+}
+
+func (w *watch) Holders() []uint64 { return w.holders }
+
+func (w *watch) Saves() bool { return len(w.unsaved) > 0 || w.saved || len(w.holders) > 0 }
