@@ -120,4 +120,19 @@
 // versions of each name, and the lists and the restored trees must match it exactly. At the end
 // no object may be left, nor any inode but the top folders. TestSimulation also removes and
 // restores its files amid all its faults. A file that a fault keeps in the trash leaves its model.
+//
+// # Snapshots
+//
+// TestSnapshots has a model of its own, of trees, in the files snap*_test.go.
+//
+//	go test ./test/sim -run TestSnapshots -v -for 5m
+//
+// Two programs change a tree and restore from its trash, a third appends to a file that it keeps
+// open, and a fourth reads old snapshots. Nested snapshots are taken, compared and deleted meanwhile.
+// Servers restart, are drained or lost, files migrate, the metadata is restored, and power is cut
+// in the middle of a copy-on-write. Each snapshot must stay equal to the model's tree of its time. At
+// the end all is deleted, and no object or record may be left. The model is lenient in these ways:
+//
+//   - Where a power cut or a full disk may have taken writes, the content of their files is not checked.
+//   - A diff is not checked in a seed with such faults, or after a restore.
 package sim

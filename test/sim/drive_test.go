@@ -19,6 +19,8 @@ type drive struct {
 	// trap is called before the change that trapIn counts down to.
 	trap   func()
 	trapIn int
+	// trapAfter, if it is set, keeps trapIn from counting until a file that it matches is written.
+	trapAfter func(name string) bool
 	// onMap is shown each cluster map that an I/O server is about to follow.
 	onMap func(encoded []byte)
 }
@@ -47,7 +49,21 @@ func (d *drive) set(faults diskFaults) {
 func (d *drive) setTrap(changes int, trap func()) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.trapIn, d.trap = changes, trap
+	d.trapIn, d.trap, d.trapAfter = changes, trap, nil
+}
+
+func (d *drive) setTrapOn(matches func(name string) bool, later int, trap func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.trapIn, d.trap, d.trapAfter = later+1, trap, matches
+}
+
+func (d *drive) noteWrite(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.trapAfter != nil && d.trapAfter(name) {
+		d.trapAfter = nil
+	}
 }
 
 // look runs a call that changes nothing. file is the one whose content it reads, if any.
@@ -66,7 +82,9 @@ func (d *drive) change(do func() error) error {
 	for d.faults.frozen {
 		d.thawed.Wait()
 	}
-	d.trapIn--
+	if d.trapAfter == nil {
+		d.trapIn--
+	}
 	trap, due := d.trap, d.trapIn == 0
 	d.mu.Unlock()
 	if due {
@@ -135,6 +153,7 @@ func (f driveFile) ReadAt(p []byte, off int64) error {
 }
 
 func (f driveFile) WriteAt(p []byte, off int64) error {
+	f.drive.noteWrite(f.name)
 	return f.drive.change(func() error { return f.File.WriteAt(p, off) })
 }
 
