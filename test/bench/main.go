@@ -24,16 +24,17 @@ import (
 const usage = `Usage: go run ./test/bench [flags] [SECTION...]
 
 Sections, of which all run if none is named:
-  mount    thirteen kinds of work through two mounts
-  programs git clone, pip install, an import and rm -r (needs git and Python)
-  links    one stream over links of limited speed (needs root, ip and tc)
-  api      the Go API beside a bare TCP copy, and scattered data (needs root)
-  mpi      MPI-IO and HDF5, with and without pfs's components (needs Open MPI and h5py)
-  growth   many files, a huge folder, a restart and many sessions
-  walks    pfs find and pfs rm -r beside find and rm -r
-  trash    removals with the trash beside removals without it
-  meta     the metadata server's CPU for each request, and how much of it is serial
-  stores   creates on PostgreSQL beside the embedded store (needs PostgreSQL)
+  mount     thirteen kinds of work through two mounts
+  programs  git clone, pip install, an import and rm -r (needs git and Python)
+  links     one stream over links of limited speed (needs root, ip and tc)
+  api       the Go API beside a bare TCP copy, and scattered data (needs root)
+  mpi       MPI-IO and HDF5, with and without pfs's components (needs Open MPI and h5py)
+  growth    many files, a huge folder, a restart and many sessions
+  walks     pfs find and pfs rm -r beside find and rm -r
+  trash     removals with the trash beside removals without it
+  snapshots the time and space that a snapshot takes, and writes with and without one
+  meta      the metadata server's CPU for each request, and how much of it is serial
+  stores    creates on PostgreSQL beside the embedded store (needs PostgreSQL)
 
 Flags:
 `
@@ -45,7 +46,8 @@ type section struct {
 
 var sections = []section{
 	{"mount", mountSection}, {"programs", programsSection}, {"links", linksSection}, {"api", apiSection}, {"mpi", mpiSection},
-	{"growth", growthSection}, {"walks", walksSection}, {"trash", trashSection}, {"meta", metaSection}, {"stores", storesSection},
+	{"growth", growthSection}, {"walks", walksSection}, {"trash", trashSection}, {"snapshots", snapshotsSection},
+	{"meta", metaSection}, {"stores", storesSection},
 }
 
 type options struct {
@@ -107,7 +109,7 @@ func parse(args []string) (*options, error) {
 	flags.StringVar(&o.programs.python, "python", "/usr/bin/python3", "programs, mpi: a Python `program` that has pip, wheel and the packages, or mpi4py and h5py")
 	flags.StringSliceVar(&o.programs.packages, "packages", []string{"numpy", "pip", "setuptools"}, "programs: `packages` to install, of which the first is imported")
 	flags.StringSliceVar(&o.programs.source, "source", []string{"runtime", "net", "go"}, "programs: `folders` of Go's source to clone")
-	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files, of which walks takes a tenth and trash a hundredth")
+	flags.IntVar(&o.files, "files", 10_000_000, "growth: number of files, of which walks and snapshots take a tenth, and trash a hundredth")
 	flags.IntVar(&o.crowd, "sessions", 1000, "growth: number of sessions that write one file")
 	flags.IntVar(&o.inFlight, "callers", 64, "meta: requests in flight, each in a folder of its own")
 	flags.StringVar(&o.profiles, "profiles", "", "meta: keep the last round's CPU profiles in this `folder`")
