@@ -3,9 +3,12 @@ package trash
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
+	"syscall"
 
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -19,8 +22,51 @@ type Permit func(*files.Tx) error
 
 // Discard takes items out of the trash for good, with all that was in the folders among them. It
 // returns how many have gone, without waiting until that is durable.
+//
+// A folder goes after its content, so whatever an interrupted call leaves can still be found by its path.
+// Only below [wire.MaxWalkDepth] does it go first, which bounds the memory.
 func (b *Bin) Discard(ctx context.Context, items []Item, permit Permit) (count uint64, _ error) {
-	return b.discard(ctx, turnsOf(items), permit)
+	return b.discardInsideOut(ctx, items, permit, 0)
+}
+
+// errLeft stops the discards inside a folder that has been restored or discarded meanwhile.
+var errLeft = errors.New("the folder has left the trash")
+
+func (b *Bin) discardInsideOut(ctx context.Context, items []Item, permit Permit, depth int) (count uint64, _ error) {
+	var folders []Item
+	for _, it := range items {
+		if it.Type == syscall.S_IFDIR && depth < wire.MaxWalkDepth {
+			folders = append(folders, it)
+		}
+	}
+	stored, err := b.Inodes(folders)
+	if err != nil {
+		return 0, err
+	}
+	for i, folder := range folders {
+		if stored[i].TrashUntil == 0 {
+			continue
+		}
+		err := b.EachPage(stored[i].TrashIno(), func(inside []Item) error {
+			more, err := b.discardInsideOut(ctx, inside, b.whileThere(folder, permit), depth+1)
+			count += more
+			return err
+		})
+		if err != nil && !errors.Is(err, errLeft) {
+			return count, err
+		}
+	}
+	more, err := b.discard(ctx, turnsOf(items), permit)
+	return count + more, err
+}
+
+func (b *Bin) whileThere(folder Item, permit Permit) Permit {
+	return func(tx *files.Tx) error {
+		if has, err := b.Has(tx, folder); !has {
+			return cmp.Or(err, errLeft)
+		}
+		return permit(tx)
+	}
 }
 
 func (b *Bin) discard(ctx context.Context, turns []turn, permit Permit) (count uint64, err error) {

@@ -167,6 +167,27 @@ func TestATimeHoldsBelowItsFolderWhereverThatIsMoved(t *testing.T) {
 	expect.Equal(t, "the items that left", count, 3)
 }
 
+func TestAnInterruptedDiscardLeavesNothingOutOfReach(t *testing.T) {
+	r := newRig(t)
+	outer := r.Make(root, "outer", aFolder).Ino
+	inner := r.Make(outer, "inner", aFolder).Ino
+	for i := range discardsPerTx + 1 {
+		r.makeAndRemove(inner, fmt.Sprint(i))
+	}
+	r.remove(outer, "inner")
+	r.remove(root, "outer")
+	_, err := r.bin.Discard(t.Context(), r.items(root), func(*files.Tx) error {
+		if r.bin.ledger.items < discardsPerTx+3 {
+			return syscall.EINTR
+		}
+		return nil
+	})
+	expect.Error(t, "the discard", err, syscall.EINTR)
+	_, err = r.bin.Discard(t.Context(), r.items(root), func(*files.Tx) error { return nil })
+	expect.NoError(t, err)
+	expect.Equal(t, "the items after a second one", r.bin.ledger.items, 0)
+}
+
 func TestItemsExpireButNotRightAfterARestore(t *testing.T) {
 	r := newRig(t)
 	r.makeAndRemove(root, "long")
