@@ -64,3 +64,16 @@ func TestWritesToAFollowerWithAFullDisk(t *testing.T) {
 		}
 	}
 }
+
+func TestAReservationAsksTheTrashOnlyForWhatItLacks(t *testing.T) {
+	h, asked := follower(t), int64(0)
+	h.Views.Install(2, &wire.ClusterMap{Groups: []*wire.Group{{Id: 1, Members: []uint32{2}}}}, nil)
+	h.MakeRoom = func(_ context.Context, req *wire.RoomRequest) (*wire.RoomReply, error) {
+		asked = req.Bytes
+		return &wire.RoomReply{Coming: true}, nil
+	}
+	_, err := h.space(t.Context(), &wire.SpaceRequest{Access: &wire.Access{}, Object: &wire.Object{Ino: 1, Group: 1}, Length: 3 * 4096, Reserve: true})
+	if wire.CodeOf(err) != wire.CodeUnavailable || asked != 4096 {
+		t.Errorf("it asked for %d bytes, and failed with %v", asked, err)
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store"
+	"github.com/pfs/pfs/server/internal/object/store/allocation"
 	"github.com/pfs/pfs/server/internal/object/store/watchdog"
 	"github.com/pfs/pfs/server/internal/object/validate"
 )
@@ -43,6 +44,7 @@ func (h *Handler) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Obje
 	}
 	// The range may be far too long to repair as a whole.
 	start := []*wire.Run{{Offset: req.Offset, Length: 1, Count: 1}}
+	var lacking int64 // how much of the range has no disk yet
 	saving := h.Layers.Begin(req.Object)
 	defer saving.End(ctx)
 	state, err := h.serve(ctx, req, rangelock.Write(span.Runs(whole)), start, func(g *clusterview.Group, r store.Request) (*wire.ObjectState, error) {
@@ -55,12 +57,17 @@ func (h *Handler) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Obje
 		case len(req.Release) > 0:
 			return h.release(ctx, g, r, req, release)
 		case req.Reserve:
-			return h.reserve(ctx, g, r, req, whole)
+			survey, _, err := h.Store.Survey(req.Object, span.Runs(whole))
+			if err != nil {
+				return nil, err
+			}
+			lacking = survey.Bytes
+			return h.reserve(ctx, g, r, req, whole, survey)
 		}
 		return h.changeSpace(ctx, g, r, req)
 	})
 	if req.Reserve {
-		err = h.unlessTrashYields(ctx, req.Object, req.Length, err)
+		err = h.unlessTrashYields(ctx, req.Object, lacking, err)
 	}
 	return state, err
 }
@@ -80,12 +87,8 @@ func (h *Handler) changeSpace(ctx context.Context, g *clusterview.Group, r store
 
 // reserve leaves no copy with more disk if one of them is full. Its reply says what it has added,
 // so that the client can undo that if another of the file's objects does not fit.
-func (h *Handler) reserve(ctx context.Context, g *clusterview.Group, r store.Request, req *wire.SpaceRequest, whole span.Span) (*wire.ObjectState, error) {
-	survey, _, err := h.Store.Survey(req.Object, span.Runs(whole))
-	if err == nil {
-		err = h.Room(ctx, req.Object, span.Runs(whole), survey.Bytes)
-	}
-	if err != nil {
+func (h *Handler) reserve(ctx context.Context, g *clusterview.Group, r store.Request, req *wire.SpaceRequest, whole span.Span, survey allocation.Survey) (*wire.ObjectState, error) {
+	if err := h.Room(ctx, req.Object, span.Runs(whole), survey.Bytes); err != nil {
 		return nil, err
 	}
 	state, err := h.changeSpace(ctx, g, r, req)
