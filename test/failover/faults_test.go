@@ -1,6 +1,7 @@
 package failover
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/pfs/pfs/client"
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/pgtest"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/test/internal/cluster"
@@ -47,6 +49,8 @@ func TestKill(t *testing.T) {
 		return
 	}
 	underLoad(t, pgtest.Start(t), quick, func(s *site, l *load) {
+		c, ctx := s.Dial(), t.Context()
+		check(t, errors.Join(c.Mkdir(ctx, "/removed", 0o755), c.Symlink(ctx, "target", "/removed/link"), c.RemoveAll(ctx, "/removed"), c.Close()))
 		for range repeats() {
 			active, standby := s.roles()
 			active.Kill()
@@ -54,6 +58,7 @@ func TestKill(t *testing.T) {
 			l.progress()
 			active.Launch()
 		}
+		expect.Text(t, s.PFS("trash", "restore", "pfs:/removed"), "Restored 2 entries")
 		active, standby := s.roles()
 		active.Stop()
 		s.awaitServing(standby)
