@@ -165,7 +165,8 @@ func lackOf(report *wire.Disk, need, inTrash int64) (lack room) {
 // free begins a round, if the trash has anything on the disk.
 func (y *Yielder) free(ctx context.Context, d *disk, lack room) error {
 	for b := y.Bin; lack.some() && len(d.freeing) < maxFreeing; {
-		page, err := b.oldest(y.unseen(d))
+		heads, newest := y.unseen(d)
+		page, err := b.oldest(heads)
 		if len(page) == 0 {
 			return err
 		}
@@ -191,28 +192,29 @@ func (y *Yielder) free(ctx context.Context, d *disk, lack room) error {
 		if b.db.Locked(func() { b.gaveWay += count }); err != nil {
 			return err
 		}
-		if d.looked.until = until; len(freeing) > 0 {
+		// Of the items that came during the scan, it may have seen a later one and missed an earlier one.
+		if d.looked.until = min(until, newest+1); len(freeing) > 0 {
 			d.freeing, d.roundAt = append(d.freeing, freeing...), time.Now()
 		}
 	}
 	return nil
 }
 
-// unseen returns the queues from where they may have something on the disk.
-func (y *Yielder) unseen(d *disk) (heads []head) {
+// unseen returns the queues from where they may have something on the disk, and the latest time of removal so far.
+func (y *Yielder) unseen(d *disk) (heads []head, newest int64) {
 	l := y.Bin.ledger
 	y.Bin.db.Locked(func() {
 		if d.looked.growth != l.growth || time.Since(d.looked.began) > lookAgain {
 			d.looked = look{began: time.Now(), growth: l.growth}
 		}
-		if d.looked.until <= l.newest {
+		if newest = l.newest; d.looked.until <= newest {
 			heads = l.heads()
 		}
 	})
 	for i := range heads {
 		heads[i].from = max(heads[i].from, d.looked.until)
 	}
-	return heads
+	return heads, newest
 }
 
 // takenOn returns what a file is known to take of a disk. It needs the lock.

@@ -225,6 +225,25 @@ func TestOneShortageTakesOnlyWhatIsLacking(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsRemovedDuringALookStillGivesWay(t *testing.T) {
+	r := newRig(t)
+	r.makeAndRemove(root, "before")
+	l := r.bin.ledger
+	before := l.newest
+	r.makeAndRemove(root, "large", filestest.OneObject(1<<20), ownedBy(7), func(n *wire.Inode) { n.Groups[0], n.Used = 1, []int64{1 << 20} })
+	r.makeAndRemove(root, "after")
+	r.disk = &wire.Disk{Total: 100 << 20}
+	y := &Yielder{Bin: r.bin, Disks: r, Current: r.keeper.Current}
+
+	// The look begins with the ledger as it was before the last two removals.
+	account, after := l.accounts[7], l.newest
+	r.Keyspace().Locked(func() { l.newest = before; delete(l.accounts, 7) })
+	expect.NoError(t, y.Watch(t.Context()))
+	r.Keyspace().Locked(func() { l.newest, l.accounts[7] = after, account })
+	expect.NoError(t, y.Watch(t.Context()))
+	r.want(root, "before after")
+}
+
 func TestRepairsDeleteNoInode(t *testing.T) {
 	r := newRig(t)
 	unqueued, lost, missing := r.makeAndRemove(root, "unqueued"), r.makeAndRemove(root, "lost"), r.makeAndRemove(root, "missing")
