@@ -54,6 +54,8 @@ type pair struct {
 	damage  []*wire.Damage
 	// looks counts the requests for the follower's digests.
 	looks int
+	// layers answers the questions about snapshots. Once it is set, the next map says that there are some.
+	layers func() *wire.LayersReply
 }
 
 // A port is a listener for pipes.
@@ -189,7 +191,13 @@ func (p *pair) routeMeta(s *rpc.Server) {
 		p.locked(func() { p.lastHeartbeat = time.Now() })
 		pause.For(ctx, 200*time.Millisecond)
 		if m := p.clusterMap(); m.Version != req.MapVersion {
-			return &wire.BeatReply{Map: m}, nil
+			reply := &wire.BeatReply{Map: m}
+			p.locked(func() {
+				if p.layers != nil {
+					reply.Sessions = &wire.Sessions{Snapshots: 1}
+				}
+			})
+			return reply, nil
 		}
 		return &wire.BeatReply{}, nil
 	})
@@ -208,6 +216,7 @@ func (p *pair) routeMeta(s *rpc.Server) {
 		})
 		return &wire.Empty{}, err
 	})
+	rpc.Handle(s, wire.GetLayers, func(context.Context, *wire.LayersRequest) (*wire.LayersReply, error) { return p.layers(), nil })
 	rpc.Handle(s, wire.ReportDamage, func(_ context.Context, req *wire.DamageReport) (*wire.Empty, error) {
 		p.locked(func() { p.damage = append(p.damage, req.Damage...) })
 		return &wire.Empty{}, nil

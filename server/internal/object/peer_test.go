@@ -34,6 +34,28 @@ func TestUnansweredWriteIsFencedAndSentAgain(t *testing.T) {
 	})
 }
 
+// In the new epoch a healer may have copied the layer already, to a joiner that the write does not know.
+func TestWriteOfAnOldEpochChangesNoLayer(t *testing.T) {
+	withPair(t, 0, func(p *pair) {
+		must(p.t, p.write(1, 0))
+		p.locked(func() {
+			p.group.Epoch, p.group.Members = 2, p.group.Members[:1]
+			p.layers = func() *wire.LayersReply {
+				p.locked(func() { p.group.Epoch++ })
+				time.Sleep(time.Second)
+				return &wire.LayersReply{Target: 1, Layers: []*wire.ObjectLayer{{Number: 1, Snapshot: 1, Length: 1}}}
+			}
+		})
+		if err := p.write(1, 0); wire.CodeOf(err) != wire.CodeStaleMap {
+			p.t.Errorf("the write gave %v", err)
+		}
+		layer := &wire.Object{Ino: 1, Index: wire.LayerIndex(1, 0), Group: 1}
+		if d, err := rpc.Call(p.t.Context(), p.pool, wire.GetDigest, &wire.DigestRequest{Access: p.access(), Object: layer}); err != nil || d.Exists {
+			p.t.Errorf("the layer is {%v}: %v", d, err)
+		}
+	})
+}
+
 func TestCopyThatStaysOutOfReachIsDropped(t *testing.T) {
 	withPair(t, 0, func(p *pair) {
 		began, follower := time.Now(), p.ports["follower:1"]

@@ -61,6 +61,11 @@ func (h *Handler) workOnLayers(ctx context.Context, req *wire.LayerWork) (*wire.
 	if err := validate.Range(req.GetCut(), req.Progress.GetOffset()); err != nil {
 		return nil, err
 	}
+	progress, err := h.workLocked(ctx, req)
+	return progress, h.unlessTrashYields(ctx, req.Object, wire.MaxPayload, err)
+}
+
+func (h *Handler) workLocked(ctx context.Context, req *wire.LayerWork) (*wire.LayerProgress, error) {
 	work := h.Layers.Begin(req.Object)
 	defer work.End(ctx)
 	g, lock, err := h.enter(ctx, req.Access, req.Object, rangelock.WriteAll())
@@ -71,8 +76,7 @@ func (h *Handler) workOnLayers(ctx context.Context, req *wire.LayerWork) (*wire.
 	if g.Role != clusterview.Leads {
 		return nil, clusterview.NotServed(g.Id, g.Epoch)
 	}
-	progress, err := work.Work(ctx, g, req)
-	return progress, h.unlessTrashYields(ctx, req.Object, wire.MaxPayload, err)
+	return work.Work(ctx, g, req)
 }
 
 func (h *Handler) syncAll(ctx context.Context, _ *wire.Empty) (*wire.Empty, error) {

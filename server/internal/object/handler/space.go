@@ -66,7 +66,10 @@ func (h *Handler) space(ctx context.Context, req *wire.SpaceRequest) (*wire.Obje
 		}
 		return h.changeSpace(ctx, g, r, req)
 	})
-	if req.Reserve {
+	if req.Punch {
+		lacking = max(lacking, min(req.Length, wire.MaxPayload)) // for the blocks that snapshots hold
+	}
+	if req.Reserve || req.Punch {
 		err = h.unlessTrashYields(ctx, req.Object, lacking, err)
 	}
 	return state, err

@@ -12,6 +12,7 @@ import (
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/peers"
+	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/replication"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store"
@@ -28,6 +29,20 @@ type copies struct {
 }
 
 func isDamage(err error) bool { return wire.CodeOf(err) == wire.Code(syscall.EIO) }
+
+// locked changes some bytes of a layer. The request was admitted before it had this lock, so a healer
+// of a later epoch may have copied those bytes meanwhile, to a joiner that the request does not know.
+func (c copies) locked(o *wire.Object, s span.Span, do func() error) error {
+	lock, err := c.keeper.Locks.Take(c.ctx, o, rangelock.Write(span.Runs(s)))
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
+	if now := c.keeper.Views.Current().Groups[c.group.Id]; now == nil || now.Epoch != c.group.Epoch {
+		return clusterview.NotServed(c.group.Id, c.group.Epoch)
+	}
+	return do()
+}
 
 // change makes a change on all copies at once. No client sees a layer's bytes differ, so they need no order.
 func (c copies) change(do func(replication.Replica) error) error {

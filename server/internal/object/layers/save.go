@@ -11,7 +11,6 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/format"
-	"github.com/pfs/pfs/server/internal/object/rangelock"
 	"github.com/pfs/pfs/server/internal/object/replication"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store"
@@ -141,15 +140,6 @@ func batches(blocks span.Set) iter.Seq[span.Set] {
 			yield(batch)
 		}
 	}
-}
-
-func (c copies) locked(o *wire.Object, s span.Span, do func() error) error {
-	lock, err := c.keeper.Locks.Take(c.ctx, o, rangelock.Write(span.Runs(s)))
-	if err != nil {
-		return err
-	}
-	defer lock.Release()
-	return do()
 }
 
 // write copies blocks to the layer. One that the layer has already is written again as it is,

@@ -27,7 +27,7 @@ func (o *object) announce(blocks span.Span, sums []uint32, guessed span.Set) err
 		i := (off - blocks.Lo) / blockSize
 		o.TailSum += format.Fingerprint(off, sums[i]) - format.Fingerprint(off, old[i])
 	}
-	return o.files.Announce(p, blocks, sums, guessed)
+	return o.files.Announce(p, blocks, sums, guessed, o.key.IsLayer())
 }
 
 // guard durably records the zones of some blocks as open before they are changed, if they

@@ -59,9 +59,10 @@
 // failed, and then leaves a guess. And a write to a hole below the synced length or
 // the sparse end that left no trace at all reads as the hole did.
 //
-// In a layer, a saved block that fails its sum after a power cut becomes a hole again. Such a
-// block is written only once, and the original is overwritten only after that has been synced.
-// So a sync of saved blocks need not settle their entries, and flushes both files at once.
+// In a layer, a block whose first write was torn by a power cut becomes a hole again, since the
+// original is overwritten only after that has been synced. So a sync of saved blocks need not settle
+// their entries, and flushes both files at once. An entry is settled only once its block is durable,
+// and from then on a block that fails its sum is lost.
 //
 // # Guesses
 //

@@ -116,7 +116,14 @@ func (j *syncJob) FlushData() error {
 
 func (j *syncJob) FlushSums() error { return j.o.syncs.Sums(j.o.store.volume, j.sums) }
 
-func (j *syncJob) Settle() { j.step(func() error { return j.o.files.Settle(j.o.Length) }) }
+func (j *syncJob) Settle() {
+	j.step(func() error {
+		if j.o.key.IsLayer() && j.o.changes != j.changes {
+			return nil // in a layer, a settled entry must prove that its block is durable
+		}
+		return j.o.files.Settle(j.o.Length)
+	})
+}
 
 func (j *syncJob) UpdateHeader() bool {
 	j.step(j.updateHeader)

@@ -23,7 +23,7 @@ func (o *object) verifyZones(s span.Span) error {
 	zones.Hi = max(zones.Hi, span.RoundDown(next, zoneSize))
 	verify := func(blocks span.Span) error {
 		if o.key.IsLayer() {
-			if err := o.files.DropTorn(span.Of(max(blocks.Lo, format.LayerStart), blocks.Hi)); err != nil {
+			if err := o.files.DropTorn(span.Of(max(blocks.Lo, format.LayerStart), blocks.Hi), o.lose); err != nil {
 				return err
 			}
 		}

@@ -1,6 +1,8 @@
 package blockfile
 
 import (
+	"slices"
+
 	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
@@ -44,13 +46,23 @@ func (f *File) Page(off, length int64) (*Page, error) {
 
 // Announce stores the sums that some blocks of the page p are about to have. It must come
 // before the change to their data. guessed has the blocks whose new sums are guesses.
-func (f *File) Announce(p *Page, blocks span.Span, sums []uint32, guessed span.Set) error {
+// With keepPrevious, a block whose sum stays the same goes on showing that it is not settled.
+func (f *File) Announce(p *Page, blocks span.Span, sums []uint32, guessed span.Set, keepPrevious bool) (err error) {
 	old := p.Sums[Slot(blocks.Lo):][:len(sums)]
+	var stored []byte
+	if keepPrevious && slices.ContainsFunc(old, func(sum uint32) bool { return sum != format.Hole }) {
+		if stored, err = f.ReadEntries(blocks); err != nil {
+			return err
+		}
+	}
 	entries := buffer.Get(len(sums) * format.EntrySize)
 	defer entries.Free()
 	b := entries.Bytes[:0]
 	for i, sum := range sums {
 		previous := old[i]
+		if stored != nil && sum == previous {
+			_, previous = format.DecodeEntry(stored[i*format.EntrySize:])
+		}
 		if off := blocks.Lo + int64(i)*format.BlockSize; p.Guesses(off) || len(guessed) > 0 && guessed.Overlaps(span.Of(off, off+1)) {
 			// If a guess became the previous sum, recovery would take it for one that a write made.
 			previous = ^sum

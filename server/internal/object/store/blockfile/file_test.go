@@ -28,7 +28,7 @@ func filled(letter byte) []byte { return bytes.Repeat([]byte{letter}, format.Blo
 func announce(t *testing.T, f *File, i int64, letter byte) {
 	p, err := f.Page(0, length)
 	must(t, err)
-	must(t, f.Announce(p, block(i), []uint32{blocksum.Of(filled(letter))}, nil))
+	must(t, f.Announce(p, block(i), []uint32{blocksum.Of(filled(letter))}, nil, false))
 }
 
 // interrupted returns a file of "aaa" whose change to "bbb" has announced all blocks,

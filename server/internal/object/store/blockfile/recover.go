@@ -75,8 +75,10 @@ func (f *File) Verify(blocks span.Span, length int64, lose func(span.Set) error)
 	})
 }
 
-// DropTorn turns into holes those of some blocks of one page that don't match their latest sums.
-func (f *File) DropTorn(blocks span.Span) error {
+// DropTorn looks at some blocks of one page of a layer after a power cut. One that was being written
+// for the first time, and has not arrived whole, becomes a hole again. Any other that matches neither
+// of its sums is given to lose.
+func (f *File) DropTorn(blocks span.Span, lose func(span.Set) error) error {
 	if blocks.Empty() {
 		return nil
 	}
@@ -86,10 +88,22 @@ func (f *File) DropTorn(blocks span.Span) error {
 	if err := f.Data.ReadAt(m.Bytes, m.Lo); err != nil {
 		return err
 	}
-	return f.RewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, bool, error) {
-		if blocksum.Matches(m.Block(off), sum) {
-			return sum, format.IsGuess(sum, previous), nil
+	var lost span.Set
+	err := f.RewriteEntries(blocks, func(off int64, sum, previous uint32) (uint32, bool, error) {
+		switch block, guessed := m.Block(off), format.IsGuess(sum, previous); {
+		case blocksum.Matches(block, sum):
+			return sum, guessed, nil
+		case previous == format.Hole:
+			return format.Hole, false, f.Data.Punch(off, format.BlockSize)
+		case !guessed && blocksum.Matches(block, previous):
+			return previous, false, nil
+		default:
+			lost = lost.Add(span.Of(off, off+format.BlockSize))
+			return sum, guessed, nil
 		}
-		return format.Hole, false, f.Data.Punch(off, format.BlockSize)
 	})
+	if err != nil {
+		return err
+	}
+	return lose(lost)
 }
