@@ -9,6 +9,7 @@ import (
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/files"
 )
 
 func (s *site) snapshot(folder, name string) {
@@ -40,5 +41,50 @@ func TestLinkedFileIsSavedOnlyForSnapshotsThatHaveIt(t *testing.T) {
 	s.eventually("the end of the layer that no snapshot needs", func() bool { return len(s.at("apart").Child.Layers) == 0 })
 	expect.Equal(t, "layers of the held file", len(s.at("held").Child.Layers), 1)
 	s.wantFile(s.dial(), "/older/.snapshots/s/sub/held", want)
+	s.wantClean()
+}
+
+// inode returns a stored inode, even one with no name.
+func (s *site) inode(ino uint64) (n *wire.Inode) {
+	s.Helper()
+	s.edit(func(tx *files.Tx) (err error) {
+		n, err = tx.Inodes.Read(ino)
+		return err
+	})
+	return n
+}
+
+func TestASnapshotHasTheWritesOfLostSharingWriters(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.turnOffTrash()
+	ctx, c := t.Context(), s.dial()
+	s.ok(c.Mkdir(ctx, "/d", 0o755))
+	want := map[string][]byte{}
+	for _, name := range []string{"untouched", "removed", "renamed", "replaced", "linked", "cut"} {
+		want[name] = s.put(c, "/d/"+name, 200<<10, narrow)
+	}
+	s.ok(c.Close())
+	for name := range want {
+		ino := s.at("d", name).Child.Ino
+		s.edit(func(tx *files.Tx) error {
+			n, err := tx.Inodes.Get(ino)
+			n.Size, n.Ends, n.Writing = 0, nil, wire.Writing_WRITING_SHARED
+			tx.Inodes.Save(n)
+			return err
+		})
+	}
+	removed := s.at("d", "removed").Child.Ino
+	s.snapshot("d", "first")
+	c = s.dial()
+	s.ok(errors.Join(c.Remove(ctx, "/d/removed"), c.Rename(ctx, "/d/renamed", "/d/replaced"), c.Link(ctx, "/d/linked", "/link"), c.Rename(ctx, "/d/cut", "/d/short")))
+	s.snapshot("d", "second")
+	s.ok(c.Truncate(ctx, "/d/short", 10<<10))
+	s.eventually("the removed file's end", func() bool { return s.inode(removed).Retained })
+	for name, content := range want {
+		s.wantFile(c, "/d/.snapshots/first/"+name, content)
+	}
+	s.wantFile(c, "/d/.snapshots/second/short", want["cut"])
+	s.wantFile(c, "/d/.snapshots/second/replaced", want["renamed"])
 	s.wantClean()
 }

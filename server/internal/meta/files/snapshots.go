@@ -105,7 +105,10 @@ func (tx *Tx) retain(n *wire.Inode) (bool, error) {
 	if err != nil || size == 0 && len(n.Layers) == 0 {
 		return false, err
 	}
-	n.Written, n.Writing = min(tx.LastWritten(n), tx.ns.Cluster.Super().Sequence), wire.Writing_WRITING_NONE
+	// A file that is behind is settled when a snapshot shows it, so that its removal needs no I/O server.
+	if !claims.Behind() {
+		n.Written, n.Writing = min(tx.LastWritten(n), tx.ns.Cluster.Super().Sequence), wire.Writing_WRITING_NONE
+	}
 	// What was appended after the last snapshot is of no use.
 	if pattern, err := striping.New(n.Layout.Value()); err == nil && size < n.Size && len(n.Layers) == 0 {
 		tx.cut(n, pattern, size)
@@ -126,8 +129,11 @@ func (tx *Tx) Behind(shown *wire.Inode) (*wire.Inode, error) {
 	if ino == 0 {
 		return nil, err
 	}
-	n, err := tx.Inodes.Get(ino)
-	if err != nil || !tx.Abandoned(n) {
+	hider := tx.Inodes.Hider
+	tx.Inodes.Hider = nil // the file may have been removed since
+	n, err := tx.Inodes.GetOrNil(ino)
+	tx.Inodes.Hider = hider
+	if err != nil || n == nil || !tx.Abandoned(n) {
 		return nil, err
 	}
 	return n, nil

@@ -57,7 +57,7 @@ func (p *probe) isOf(n *wire.Inode) bool { return p.ino == n.Ino && p.version ==
 
 // Settle makes an abandoned file's inode and objects agree again. What a lost exclusive writer
 // had not reported is cut off. Shared writers were told that their writes were done, so there
-// the inode follows the objects.
+// the inode follows the objects. If that corrects what a snapshot holds, it commits.
 func (tx *Tx) Settle(n *wire.Inode) error {
 	if !tx.Abandoned(n) {
 		return nil
@@ -88,14 +88,19 @@ func (tx *Tx) Settle(n *wire.Inode) error {
 			return err
 		})
 	}
-	n.Written = min(tx.LastWritten(n), tx.ns.Cluster.Super().Sequence)
-	if p.digests != nil {
-		followDigests(n, pattern, p.digests)
-	} else {
-		followStates(n, pattern, p.states)
+	written := min(tx.LastWritten(n), tx.ns.Cluster.Super().Sequence)
+	follow := func(n *wire.Inode) {
+		if n.Written, n.Writing = written, wire.Writing_WRITING_NONE; p.digests != nil {
+			followDigests(n, pattern, p.digests)
+		} else {
+			followStates(n, pattern, p.states)
+		}
 	}
+	follow(n)
 	tx.endWriting(n)
-	tx.Inodes.Correct(n)
+	if tx.Inodes.Correct(n, follow) {
+		tx.Commit() // the claims on the objects are read from the stored versions
+	}
 	return nil
 }
 

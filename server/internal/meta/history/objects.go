@@ -63,8 +63,14 @@ func (cs Claims) In(snapshot uint64) *wire.Inode {
 	return nil
 }
 
-// Size returns the largest size in which a snapshot holds bytes of the objects, or 0 if none does.
+// Behind reports whether it is not known how much of the objects a snapshot holds, until the file is settled.
+func (cs Claims) Behind() bool { return slices.ContainsFunc(cs.versions, cs.catalog.behind) }
+
+// Size returns the largest size in which a snapshot may hold bytes of the objects, or 0 if none does.
 func (cs Claims) Size() (size int64) {
+	if cs.Behind() {
+		return wire.MaxFileSize
+	}
 	for _, v := range cs.versions {
 		if HasBlocks(v.Inode) && cs.catalog.NewestHolder(v, Now) != 0 {
 			size = max(size, v.Inode.Size)

@@ -76,7 +76,7 @@ func (c *Catalog) Behind(tx *txn.Tx, number uint64) (uint64, error) {
 	if s == nil || s.Id <= c.Restored() {
 		return 0, err
 	}
-	if n, live, err := c.within(tx, s.Id).Inode(ino); !live || n.Writing != wire.Writing_WRITING_SHARED {
+	if n, _, err := c.within(tx, s.Id).Inode(ino); err != nil || n.Writing != wire.Writing_WRITING_SHARED {
 		return 0, err
 	}
 	return ino, nil

@@ -45,10 +45,13 @@ func (c *Catalog) Watch(tx *txn.Tx, n *wire.Inode) (inodes.Watch, error) {
 	if !n.HasHistory {
 		w.history = new(records.History)
 	}
+	// Nothing can fail once the inode has changed, so what may be saved or corrected is loaded now.
 	if current == nil {
-		return w, nil
+		if n.Writing == wire.Writing_WRITING_SHARED {
+			err = w.load()
+		}
+		return w, err
 	}
-	// Nothing can fail once the inode has changed.
 	if w.stored, err = c.db.GetRaw(tx, tables.Inodes.Key(n.Ino)); err == nil {
 		w.unsaved, err = []*records.Version{current}, w.load()
 	}
@@ -151,21 +154,43 @@ func (w *watch) Unlisting(e *wire.Entry) {
 	}
 }
 
-// Corrected leaves the stored inode to the snapshots from before a restore. It was right for them,
-// and has been overtaken by the history that was lost.
-func (w *watch) Corrected(n *wire.Inode) {
-	if len(w.unsaved) != 1 || w.unsaved[0].Inode != nil {
-		return
+// Correct covers the versions that were saved earlier too, since a file can be renamed or removed
+// without being settled. Its objects can't change until it is, so they are still those of each version.
+func (w *watch) Correct(update func(*wire.Inode)) bool {
+	c := w.catalog
+	if w.save(); !slices.ContainsFunc(w.history.GetVersions(), c.behind) {
+		return false
 	}
-	c, whole := w.catalog, w.unsaved[0]
+	var versions []*records.Version
+	for _, v := range w.history.Versions {
+		if c.behind(v) {
+			if older := c.splitAtRestore(v); older.Until != 0 {
+				c.Enlist(w.tx, w.ino, older, older.Until)
+				versions = append(versions, older)
+			}
+			update(v.Inode)
+			v.Inode.Version++ // a client may have seen it as it was
+		}
+		versions = append(versions, v)
+	}
+	w.history.Versions = versions
+	c.db.Put(w.tx, tables.Histories.Key(w.ino), w.history)
+	return true
+}
+
+// behind reports whether a snapshot holds a version whose lost sharing writers may have passed its size.
+func (c *Catalog) behind(v *records.Version) bool {
+	return v.Inode.Writing == wire.Writing_WRITING_SHARED && c.NewestHolder(v, Now) > c.Restored()
+}
+
+// splitAtRestore takes the snapshots from before a restore out of a version, and returns a copy for
+// them. It was right for those, and has been overtaken by the history that was lost.
+func (c *Catalog) splitAtRestore(v *records.Version) (older *records.Version) {
 	restored := c.Restored()
-	older := &records.Version{Inode: w.decodeStored(), Snapshots: upTo(whole.Snapshots, restored), UnsureUntil: min(whole.UnsureUntil, restored)}
-	newer := &records.Version{Inode: proto.CloneOf(n), Snapshots: after(whole.Snapshots, restored), UnsureUntil: whole.UnsureUntil}
-	newer.Inode.Epoch = max(n.Epoch, restored)
-	w.unsaved = slices.DeleteFunc([]*records.Version{older, newer}, func(v *records.Version) bool {
-		v.Until = c.NewestHolder(v, whole.Until)
-		return v.Until == 0
-	})
+	older = &records.Version{Inode: proto.CloneOf(v.Inode), Snapshots: upTo(v.Snapshots, restored), UnsureUntil: min(v.UnsureUntil, restored)}
+	older.Until = c.NewestHolder(older, v.Until)
+	v.Snapshots, v.Inode.Epoch = after(v.Snapshots, restored), max(v.Inode.Epoch, restored)
+	return older
 }
 
 func (w *watch) Holders() []uint64 { return w.holders }

@@ -37,8 +37,8 @@ type Watch interface {
 	Replacing(tables.Table) error
 	// Unlisting is told that an entry of the folder is about to be removed or replaced.
 	Unlisting(*wire.Entry)
-	// Corrected is told that the stored inode has been behind the truth, which is n.
-	Corrected(n *wire.Inode)
+	// Correct is as [Tx.Correct].
+	Correct(update func(*wire.Inode)) bool
 	// Holders returns the snapshots that hold a folder, in order.
 	Holders() []uint64
 	// Saves reports whether a change of the inode makes the store grow.
@@ -90,12 +90,11 @@ func (t *Tx) displace(n *wire.Inode) {
 	}
 }
 
-// Correct says that the attempt's changes to an inode so far only bring it up to date, and so
-// hold for the snapshots that were taken while it was behind.
-func (t *Tx) Correct(n *wire.Inode) {
-	if watch := t.watchOf(n); watch != nil {
-		watch.Corrected(n)
-	}
+// Correct updates an inode in the snapshots that were taken while it was behind its lost sharing
+// writers, and reports whether there are any. The attempt must change the inode itself too.
+func (t *Tx) Correct(n *wire.Inode, update func(*wire.Inode)) bool {
+	watch := t.watchOf(n)
+	return watch != nil && watch.Correct(update)
 }
 
 // SavesForSnapshots reports whether the attempt's changes make the store grow for their sake.
