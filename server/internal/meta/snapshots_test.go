@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"testing"
 
 	"github.com/pfs/pfs/internal/admin"
@@ -14,9 +15,13 @@ import (
 
 func (s *site) snapshot(folder, name string) {
 	s.Helper()
-	create := &wire.SnapshotCommand{Action: &wire.SnapshotCommand_Create{Create: []byte(name)}}
-	s.ok(admin.RunCommand(s.Context(), s.pool(), wire.RootIno, &wire.Command{Path: []byte(folder), Kind: &wire.Command_Snapshot{Snapshot: create}}, func(output io.Reader) error {
-		_, err := admin.ReadOutput[wire.SnapshotInfo](output)
+	s.snapshotCommand(folder, &wire.SnapshotCommand{Action: &wire.SnapshotCommand_Create{Create: []byte(name)}})
+}
+
+func (s *site) snapshotCommand(folder string, c *wire.SnapshotCommand) {
+	s.Helper()
+	s.ok(admin.RunCommand(s.Context(), s.pool(), wire.RootIno, &wire.Command{Path: []byte(folder), Kind: &wire.Command_Snapshot{Snapshot: c}}, func(output io.Reader) error {
+		_, err := io.ReadAll(output)
 		return err
 	}))
 }
@@ -86,5 +91,39 @@ func TestASnapshotHasTheWritesOfLostSharingWriters(t *testing.T) {
 	}
 	s.wantFile(c, "/d/.snapshots/second/short", want["cut"])
 	s.wantFile(c, "/d/.snapshots/second/replaced", want["renamed"])
+	s.wantClean()
+}
+
+func TestARemovedFileIsCutToWhatSnapshotsHold(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.turnOffTrash()
+	ctx, c := t.Context(), s.dial()
+	s.ok(c.Mkdir(ctx, "/d", 0o755))
+	small := s.put(c, "/d/f", 100<<10+1, narrow)
+	ino := s.at("d", "f").Child.Ino
+	grow := func(content []byte, size int) []byte {
+		f, err := c.OpenFile(ctx, "/d/f", os.O_WRONLY, 0)
+		s.ok(err)
+		grown := slices.Concat(randomBytes(8<<10), content[8<<10:], randomBytes(size-len(content)))
+		_, err = f.WriteAt(grown[:8<<10], 0)
+		s.ok(err)
+		_, err = f.WriteAt(grown[len(content):], int64(len(content)))
+		s.ok(errors.Join(err, f.Close()))
+		return grown
+	}
+	awaitCut := func(content []byte) {
+		s.eventually("the cut", func() bool { n := s.inode(ino); return n.Size == int64(len(content)) && len(n.Cuts) == 0 })
+	}
+	s.snapshot("d", "small")
+	large := grow(small, 300<<10)
+	s.snapshot("d", "large")
+	grow(large, 1<<20)
+	s.ok(errors.Join(c.Remove(ctx, "/d/f"), c.Close()))
+	awaitCut(large)
+	s.wantFile(s.dial(), "/d/.snapshots/large/f", large)
+	s.snapshotCommand("d", &wire.SnapshotCommand{Action: &wire.SnapshotCommand_Delete{Delete: []byte("large")}})
+	awaitCut(small)
+	s.wantFile(s.dial(), "/d/.snapshots/small/f", small)
 	s.wantClean()
 }

@@ -109,8 +109,8 @@ func (tx *Tx) retain(n *wire.Inode) (bool, error) {
 	if !claims.Behind() {
 		n.Written, n.Writing = min(tx.LastWritten(n), tx.ns.Cluster.Super().Sequence), wire.Writing_WRITING_NONE
 	}
-	// What was appended after the last snapshot is of no use.
-	if pattern, err := striping.New(n.Layout.Value()); err == nil && size < n.Size && len(n.Layers) == 0 {
+	// No snapshot reads past its own size, through a layer or not, so the rest goes without being saved.
+	if pattern, err := striping.New(n.Layout.Value()); err == nil && 0 < size && size < n.Size {
 		tx.cut(n, pattern, size)
 		n.Size = size
 	}

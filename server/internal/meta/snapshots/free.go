@@ -39,7 +39,8 @@ func (t *tidying) freeObjects(tx *txn.Tx, name uint64) error {
 			return txn.Retry(func(ctx context.Context) error { return t.mergeLayer(ctx, n, l.Number, older.GetNumber()) })
 		}
 	}
-	if n.Retained && n.Shelved() && claims.Size() == 0 && len(n.Layers) == 0 {
+	// As an orphan it is deleted, or else cut to what the other snapshots hold.
+	if size := claims.Size(); n.Retained && n.Shelved() && (size == 0 && len(n.Layers) == 0 || 0 < size && size < n.Size) {
 		file.Tx.Inodes.Orphan(n)
 	}
 	return nil
