@@ -12,6 +12,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 const (
@@ -62,6 +63,8 @@ type look struct {
 	until  int64
 	began  time.Time
 	growth uint64 // as in the ledger
+	// deletions rises with each snapshot that is deleted, which may have held an item.
+	deletions uint64
 }
 
 // room is bytes and inodes of a disk.
@@ -174,13 +177,17 @@ func (y *Yielder) free(ctx context.Context, d *disk, lack room) error {
 		if err != nil {
 			return err
 		}
+		held, err := y.heldBySnapshots(ctx, stored)
+		if err != nil {
+			return err
+		}
 		var chosen []turn
 		var freeing []*wire.Inode
 		var until int64
 		b.db.Locked(func() {
 			for i := 0; i < len(page) && lack.some(); i++ {
 				n, taken := stored[i], y.takenOn(d, stored[i])
-				if until = page[i].removed + 1; !taken.some() {
+				if until = page[i].removed + 1; !taken.some() || held[n.Ino] {
 					continue
 				}
 				if chosen = append(chosen, page[i]); n.InTrash() {
@@ -204,8 +211,10 @@ func (y *Yielder) free(ctx context.Context, d *disk, lack room) error {
 func (y *Yielder) unseen(d *disk) (heads []head, newest int64) {
 	l := y.Bin.ledger
 	y.Bin.db.Locked(func() {
-		if d.looked.growth != l.growth || time.Since(d.looked.began) > lookAgain {
-			d.looked = look{began: time.Now(), growth: l.growth}
+		alive, _ := y.Bin.files.History.Count()
+		deletions := y.Bin.files.History.Epoch() - uint64(alive)
+		if d.looked.growth != l.growth || d.looked.deletions != deletions || time.Since(d.looked.began) > lookAgain {
+			d.looked = look{began: time.Now(), growth: l.growth, deletions: deletions}
 		}
 		if newest = l.newest; d.looked.until <= newest {
 			heads = l.heads()
@@ -215,6 +224,28 @@ func (y *Yielder) unseen(d *disk) (heads []head, newest int64) {
 		heads[i].from = max(heads[i].from, d.looked.until)
 	}
 	return heads, newest
+}
+
+// heldBySnapshots returns those of some files whose objects would stay if they were discarded.
+func (y *Yielder) heldBySnapshots(ctx context.Context, stored []*wire.Inode) (map[uint64]bool, error) {
+	held := map[uint64]bool{}
+	for _, n := range stored {
+		if !n.HasHistory || !inodes.HasObjects(n) {
+			continue
+		}
+		_, err := y.Bin.files.Start(ctx, 0, func(tx *files.Tx) error {
+			claims, err := tx.History().ClaimsOn(tx.Tx, n)
+			if txn.IsRetry(err) {
+				return err
+			}
+			held[n.Ino] = err != nil || claims.Size() > 0 // a damaged history keeps the objects too
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return held, nil
 }
 
 // takenOn returns what a file is known to take of a disk. It needs the lock.
@@ -256,7 +287,7 @@ func (y *Yielder) dropFreed(ctx context.Context, d *disk) error {
 func (y *Yielder) beingFreed(tx *files.Tx, file *wire.Inode) (bool, error) {
 	ns := y.Bin.files
 	if n, err := tx.Inodes.GetOrNil(file.Ino); n != nil || err != nil {
-		return err == nil && n.Nlink == 0 && n.TrashLinks == 0 && !ns.Sessions.Held(n.Ino), err
+		return err == nil && n.Nlink == 0 && n.TrashLinks == 0 && !n.Retained && !ns.Sessions.Held(n.Ino), err
 	}
 	for _, group := range file.Groups {
 		if op, err := ns.Pending.Get(tx.Tx, group, file.ObjectIno()); op != nil || err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/records"
 )
 
 const aFolder, aFile, root = syscall.S_IFDIR | 0o777, syscall.S_IFREG, wire.RootIno
@@ -223,6 +224,24 @@ func TestOneShortageTakesOnlyWhatIsLacking(t *testing.T) {
 		expect.Equal(t, "whether room is coming", coming, true)
 		r.want(root, "0 2 3")
 	}
+}
+
+func TestAFileThatASnapshotHoldsDoesNotGiveWay(t *testing.T) {
+	r := newRig(t)
+	r.Make(root, "held", aFile, filestest.OneObject(1<<20), func(n *wire.Inode) { n.Used = []int64{1 << 20} })
+	snapshot := &records.Snapshot{Folder: root}
+	r.run(func(tx *files.Tx) error { tx.History().Add(tx.Tx, snapshot); return nil })
+	r.remove(root, "held")
+	r.disk = &wire.Disk{Total: 100 << 20}
+	y := &Yielder{Bin: r.bin, Disks: r, Current: r.keeper.Current}
+	coming, err := y.MakeRoom(t.Context(), &wire.RoomRequest{Group: 1, Bytes: 4096})
+	expect.NoError(t, err)
+	expect.Equal(t, "whether room is coming", coming, false)
+	r.want(root, "held")
+
+	r.run(func(tx *files.Tx) error { tx.History().Delete(tx.Tx, snapshot); return nil })
+	expect.NoError(t, y.Watch(t.Context()))
+	r.want(root, "")
 }
 
 func TestAFileThatIsRemovedDuringALookStillGivesWay(t *testing.T) {
