@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -38,6 +39,9 @@ var periods = []period{
 	}},
 	{"monthly", (*wire.SnapshotSchedule).GetMonthly, labelBy("2006-01")},
 }
+
+// scheduledName matches the names that periods give. If anyone could take one, a schedule would skip that period.
+var scheduledName = regexp.MustCompile(`^(hourly-\d{4}-\d\d-\d\d-\d\d|daily-\d{4}-\d\d-\d\d|weekly-\d{4}-W\d\d|monthly-\d{4}-\d\d)$`)
 
 // expires reports whether a schedule will delete a snapshot. One whose period it no longer has stays.
 func expires(s *records.Snapshot, schedule *wire.SnapshotSchedule) bool {

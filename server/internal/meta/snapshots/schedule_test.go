@@ -106,3 +106,12 @@ func TestAScheduleThatFailsDeletesNothing(t *testing.T) {
 	c.wantAt("2027-01-02T00:01:00Z", "daily-2027-01-02")
 	expect.Equal(t, "overdue folders", c.Overdue(), 0)
 }
+
+func TestNobodyTakesTheNameOfAScheduledSnapshot(t *testing.T) {
+	c := newCalendar(t)
+	for _, p := range periods {
+		name := p.name + "-" + p.label(time.Now())
+		expect.Error(t, name, c.as(7).create(t.Context(), []byte(name)), syscall.EINVAL)
+		expect.NoError(t, c.as(7).create(t.Context(), []byte(name+"-own")))
+	}
+}

@@ -20,6 +20,9 @@ import (
 const writersPoll = 2 * time.Millisecond
 
 func (r Request) create(ctx context.Context, name []byte) error {
+	if scheduledName.Match(name) {
+		return wire.Errorf(syscall.EINVAL, "names of the form of %q are kept for schedules: choose another", name)
+	}
 	uid, admin := r.Rights.User()
 	s := &records.Snapshot{Folder: r.Folder, Name: name, Uid: uid}
 	err := r.take(ctx, s, func(dir *wire.Inode) error {
