@@ -33,10 +33,14 @@ func numberIn(window uint32, ino uint64) uint64 {
 	return wire.FirstSnapshotIno | uint64(window)<<32 | uint64(uint32(ino))
 }
 
-// CheckNumbersLeft refuses a snapshot that might not get numbers for its inodes.
-func (c *Catalog) CheckNumbersLeft() error {
-	if c.counters.Get().Window > maxWindow-maxWindow/16 {
+// CheckNumbersLeft refuses a user's snapshot or schedule that might not get numbers for its inodes.
+// The last half of them is root's, so that other users can't stop its snapshots.
+func (c *Catalog) CheckNumbersLeft(uid uint32) error {
+	switch taken := c.counters.Get().Window; {
+	case taken > maxWindow-maxWindow/16:
 		return wire.Errorf(syscall.ENOSPC, "the cluster has taken all the snapshots for which it has inode numbers")
+	case taken > maxWindow/2 && uid != 0:
+		return wire.Errorf(syscall.ENOSPC, "the inode numbers that the cluster has left for snapshots are kept for those of root")
 	}
 	return nil
 }

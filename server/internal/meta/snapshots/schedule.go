@@ -69,9 +69,12 @@ func (r Request) setSchedule(ctx context.Context, schedule *wire.SnapshotSchedul
 			return errNotOwner
 		case !admin && old.GetSchedule().Total() > 0 && old.Uid != uid:
 			return wire.Errorf(syscall.EPERM, "the folder's schedule was set by user %d, so only that user or root may change it", old.Uid)
+		case old == nil && schedule.Total() == 0:
+			return nil // a new record would take inode numbers for nothing
 		case schedule.Total() > 0:
 			wanted := &records.SnapshotFolder{Schedule: schedule, Uid: uid}
-			if err := r.checkLimits(claim{folder: r.Folder, uid: uid, admin: admin, schedule: wanted}); err != nil {
+			err := r.checkLimits(claim{folder: r.Folder, uid: uid, admin: admin, schedule: wanted})
+			if err := cmp.Or(err, r.catalog().CheckNumbersLeft(uid)); err != nil {
 				return err
 			}
 		}

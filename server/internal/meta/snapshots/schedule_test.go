@@ -11,7 +11,10 @@ import (
 
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
+	"github.com/pfs/pfs/server/internal/meta/history"
+	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -114,4 +117,22 @@ func TestNobodyTakesTheNameOfAScheduledSnapshot(t *testing.T) {
 		expect.Error(t, name, c.as(7).create(t.Context(), []byte(name)), syscall.EINVAL)
 		expect.NoError(t, c.as(7).create(t.Context(), []byte(name+"-own")))
 	}
+}
+
+func TestUsersLeaveInodeNumbersForRoot(t *testing.T) {
+	c := newCalendar(t)
+	ctx, daily := t.Context(), &wire.SnapshotSchedule{Daily: 1}
+	err := c.db().Run(ctx, func(tx *txn.Tx) error {
+		c.db().Put(tx, tables.SnapshotCounters.Key(), &records.SnapshotCounters{Window: 1<<29 - 1}) // one is left for users
+		return nil
+	})
+	expect.NoError(t, err)
+	c.Files.History, err = history.Load(c.Files.Inodes, c.cluster)
+	expect.NoError(t, err)
+	expect.NoError(t, c.as(7).setSchedule(ctx, &wire.SnapshotSchedule{}))
+	expect.NoError(t, c.as(7).create(ctx, []byte("last")))
+	expect.Error(t, "a user's snapshot", c.as(7).create(ctx, []byte("more")), syscall.ENOSPC)
+	expect.Error(t, "a user's schedule", c.as(7).setSchedule(ctx, daily), syscall.ENOSPC)
+	expect.NoError(t, c.as(0).setSchedule(ctx, daily))
+	c.wantAt("2027-01-01T00:00:00Z", "daily-2027-01-01 last")
 }

@@ -83,7 +83,7 @@ func (ns Namespace) checkNew(s *records.Snapshot, dir *wire.Inode, permit func(d
 	case ns.db().Full():
 		return wire.Errorf(syscall.ENOSPC, "the metadata server's disk is full")
 	}
-	return ns.catalog().CheckNumbersLeft()
+	return ns.catalog().CheckNumbersLeft(s.Uid)
 }
 
 // hidden stands for a folder's hidden entry in a recall. It is nil if there is none.
