@@ -7,6 +7,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/objects"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // A Target is an empty file to recover to.
@@ -41,6 +42,9 @@ func (r *Recoverer) Copy(ctx context.Context, ino uint64, to Target) (*Report, e
 
 // open returns a file to read, and its objects as they are now.
 func (r *Recoverer) open(ctx context.Context, ino uint64) (f *engine.File, file objects.File, err error) {
+	if wire.InSnapshot(ino) {
+		return nil, file, ErrInSnapshot
+	}
 	if f, err = r.engine.Open(ctx, ino, syscall.O_RDONLY); err != nil {
 		return nil, file, err
 	}

@@ -95,6 +95,10 @@ func compareAge(g *wire.Group, a, b quarantine.Entry) int {
 	return cmp.Or(cmp.Compare(generation(a), generation(b)), cmp.Compare(currentUntil(a), currentUntil(b)), cmp.Compare(a.Key.Number, b.Key.Number))
 }
 
+// ErrInSnapshot refuses a snapshot's file. The entries that a quarantine has under its name are those of
+// the live file, and may have been written after the snapshot.
+var ErrInSnapshot = errors.New("nothing in a snapshot can be recovered: copy what can still be read with cp, or recover the live file, which may have changed since the snapshot")
+
 var errChanged = errors.New("it was truncated or migrated while it was being recovered: try again")
 
 // sameObjects fails if the offsets in a file's objects no longer mean what they did.

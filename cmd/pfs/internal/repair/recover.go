@@ -18,6 +18,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/quarantine"
 	"github.com/pfs/pfs/cmd/pfs/internal/recovery"
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // failoverPatience is long enough for another copy to take over from a silent server.
@@ -147,6 +148,10 @@ func (r *recovering) repairAll(ctx context.Context, paths []string) (err error) 
 			switch {
 			case err != nil:
 				return at.Explain(err)
+			case wire.InSnapshot(locate.InodeOf(info)):
+				// pfs damaged lists such paths among the others, which can still be recovered.
+				r.results.fail(at.Explain(recovery.ErrInSnapshot))
+				return nil
 			case info.IsDir() && !r.recursive:
 				return fmt.Errorf("%s is a folder: give -r to recover the files below it", output.Plain(at.Typed))
 			case info.IsDir():
