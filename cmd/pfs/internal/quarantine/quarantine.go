@@ -39,6 +39,8 @@ type Survey struct {
 	Entries []Entry
 	// Unreached has the servers that could not be asked. They may have entries too.
 	Unreached map[uint32]error
+	// AnySnapshot says whether the cluster has a snapshot.
+	AnySnapshot bool
 
 	meta  *rpc.Pool
 	pools map[uint32]*rpc.Pool
@@ -51,7 +53,7 @@ func Take(ctx context.Context, meta *rpc.Pool, like rpc.Endpoint) (*Survey, erro
 	if err != nil {
 		return nil, err
 	}
-	s := &Survey{Unreached: map[uint32]error{}, meta: meta, pools: map[uint32]*rpc.Pool{}}
+	s := &Survey{Unreached: map[uint32]error{}, AnySnapshot: status.Snapshots.GetCount() > 0, meta: meta, pools: map[uint32]*rpc.Pool{}}
 	// This fails with a user key, before every I/O server refuses that too.
 	if _, err := rpc.Call(ctx, meta, wire.Owners, &wire.OwnersRequest{}); err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package recovery
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -30,8 +31,18 @@ func (r *Recoverer) RepairInPlace(ctx context.Context, ino uint64, ignoreDown bo
 	if m.writer != nil {
 		err = cmp.Or(err, m.writer.Close(ctx))
 	}
+	// Only the servers know which files a snapshot holds, so any snapshot counts.
+	if m.writer != nil && r.survey.AnySnapshot {
+		if err != nil {
+			return report.finish(), fmt.Errorf("%w; if a snapshot holds the file, recover it under a new name with pfs recover FILE NEW", err)
+		}
+		report.note(errSnapshotsStayDamaged)
+	}
 	return report.finish(), err
 }
+
+// A write first saves the blocks that it replaces for the snapshots that hold them, and saves lost ones as lost.
+var errSnapshotsStayDamaged = errors.New("if a snapshot holds this file, its copy stays damaged for good; pfs recover FILE NEW changes neither the file nor the quarantine")
 
 type inPlace struct {
 	// The file is opened for writing only once it needs that, since it stops others from caching it.

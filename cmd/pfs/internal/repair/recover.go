@@ -39,6 +39,8 @@ its end are left off. NEW is in the cluster or local, and must not exist.
 With --in-place the older bytes are served under the file's own name. Only lost
 bytes are replaced, so the file may end up part old and part new, and programs can't
 tell. Look at a recovered copy first: the quarantine is purged once a file is whole.
+If a snapshot holds the file, --in-place either fails or leaves the snapshot's copy
+damaged for good, so recover such a file under a new name.
 
 The exit status is 1 if some bytes could not be had. This needs the cluster key.
 
