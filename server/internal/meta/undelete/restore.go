@@ -18,6 +18,7 @@ var (
 	errNoTarget     = wire.Errorf(syscall.ENOENT, "the folder to restore it to does not exist")
 	errInPlaceOnly  = wire.Errorf(syscall.EINVAL, "this folder has not been removed, so what was in it can only go back there: leave out --to and --id, or name one entry")
 	errOthersFolder = wire.Errorf(syscall.EACCES, "it was in a folder that has been removed too, and that is not yours: restore it elsewhere with --to")
+	errOthersWay    = wire.Errorf(syscall.EACCES, "it was in a folder that has been removed, and another user's folder has that name now: say where to restore it with --to")
 	errOthersInside = wire.Errorf(syscall.EACCES, "you may not list or change this folder, so what was in it stays in the trash for its owner")
 )
 
@@ -124,8 +125,13 @@ func (c *command) restoreWay(ctx context.Context, f *folder) (*folder, error) {
 	if !parent.mayEnter {
 		return nil, syscall.EACCES
 	}
-	if now, err := c.openChild(ctx, parent, f.name); now != nil || err != nil {
-		return now, err
+	switch now, err := c.openChild(ctx, parent, f.name); {
+	case err != nil:
+		return nil, err
+	case now != nil && !c.mayStandIn(now, f):
+		return nil, errOthersWay
+	case now != nil:
+		return now, nil
 	}
 	e := entry{*f.item, f.Inode}
 	if !f.parent.mayList || !c.owns(f.parent, e) {
@@ -136,6 +142,12 @@ func (c *command) restoreWay(ctx context.Context, f *folder) (*folder, error) {
 		err = wire.Errorf(syscall.ENOTDIR, "the name of a folder above it has been taken by a file: restore it elsewhere with --to")
 	}
 	return restored, err
+}
+
+// mayStandIn reports whether a folder may get what was in the removed one whose name it has. Anyone may
+// have taken that name, and a file may have been private only because its folder was.
+func (c *command) mayStandIn(now, removed *folder) bool {
+	return c.Rights.Owns(now.Inode) || now.Uid == removed.Uid || now.Uid == 0
 }
 
 // restoreBelow brings back what was removed below a folder since a time. Without one, that is what went in
