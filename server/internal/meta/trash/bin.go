@@ -74,9 +74,7 @@ func (b *Bin) Prepare(tx *files.Tx, p inodes.Place) (r Removal, err error) {
 	if until := time.Unix(0, n.TrashUntil); until.After(tx.Now.Add(r.keep.Duration())) {
 		r.keep = wire.KeepFor(until.Sub(tx.Now))
 	}
-	// The bound is kept by discarding the oldest. Only a flood that outruns that meets this limit.
-	flooded := b.ledger.accounts[n.Uid].weight() > b.Bounds.User+b.Bounds.User/8
-	if flooded || b.db.Full() || !n.IsDir() && n.Nlink > 1 && n.TrashLinks >= maxSpareNames {
+	if !b.hasRoomFor(n, tx.Now) {
 		r.keep = 0
 	}
 	if r.keep == 0 || !n.HasXattrs {
@@ -86,6 +84,21 @@ func (b *Bin) Prepare(tx *files.Tx, p inodes.Place) (r Removal, err error) {
 		err = nil // which must not keep the file from being removed
 	}
 	return r, err
+}
+
+// hasRoomFor reports whether the trash can take another name of an inode. A user's bound is kept by
+// discarding the oldest, so only a flood that outruns that meets the limits here.
+func (b *Bin) hasRoomFor(n *wire.Inode, now time.Time) bool {
+	excess := b.ledger.accounts[n.Uid].weight() - b.Bounds.User
+	switch {
+	case n.TrashUntil > now.UnixNano():
+		// This folder is the only way to the items that were in it. A full store takes it too, since it
+		// takes no new folders, and so these come to an end.
+		return excess <= b.Bounds.User/4
+	case !n.IsDir() && n.Nlink > 1 && n.TrashLinks >= maxSpareNames:
+		return false
+	}
+	return excess <= b.Bounds.User/8 && !b.db.Full()
 }
 
 // Unlink is [inodes.Tx.Unlink] once the name has been detached or replaced.

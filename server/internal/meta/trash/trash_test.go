@@ -136,6 +136,22 @@ func TestAFloodPushesOutOnlyItsOwnersOldest(t *testing.T) {
 	expect.Equal(t, "the faults", len(r.faults()), 0)
 }
 
+func TestAFloodLeavesRoomForAFolderThatHasItems(t *testing.T) {
+	r := newRig(t)
+	r.bin.Bounds.User = 8 * itemBytes
+	outer := r.Make(root, "outer", aFolder).Ino
+	used := r.Make(outer, "used", aFolder).Ino
+	r.Make(outer, "unused", aFolder)
+	for i := range 11 {
+		r.makeAndRemove(used, fmt.Sprint(i))
+	}
+	r.remove(outer, "unused")
+	r.remove(outer, "used")
+	r.want(outer, "used")
+	r.remove(root, "outer")
+	r.want(root, "") // that room has a bound too
+}
+
 func TestATimeHoldsBelowItsFolderWhereverThatIsMoved(t *testing.T) {
 	r := newRig(t)
 	off, outer := r.Make(root, "off", aFolder).Ino, r.Make(root, "outer", aFolder).Ino
