@@ -23,6 +23,9 @@ type Keeper struct {
 
 	// gaveWayAt is when it last made room in the store. The DB's lock guards it.
 	gaveWayAt time.Time
+	// stuck is set while the items that must leave next are missing from their queues, which takes fsck
+	// to repair. The DB's lock guards it.
+	stuck bool
 }
 
 // errNotCurrent stops the discards of a server that may have an outdated namespace.
@@ -90,9 +93,11 @@ func (k *Keeper) Trim(ctx context.Context) error {
 	b, cramped := k.Bin, k.Cramped()
 	for pages := 0; ; pages++ {
 		var heads []head
-		var excess int64
+		var uid uint32
+		var weight, excess int64
 		b.db.Locked(func() {
-			uid, weight := b.ledger.heaviest()
+			k.stuck = false
+			uid, weight = b.ledger.heaviest()
 			heads, excess = b.ledger.headsOf(uid), max(weight-b.Bounds.User, b.ledger.weight()-b.Bounds.All)
 		})
 		if len(heads) == 0 || excess <= 0 && (!cramped || pages >= crampedPages) {
@@ -103,6 +108,8 @@ func (k *Keeper) Trim(ctx context.Context) error {
 			page, err = b.weighing(page, excess)
 		}
 		if len(page) == 0 || err != nil {
+			// If the weight has changed, the items may just have left in another way.
+			b.db.Locked(func() { k.stuck = b.ledger.accounts[uid].weight() == weight })
 			return err
 		}
 		count, err := b.discardOldest(ctx, page, whileCurrent(k.Current))
@@ -132,5 +139,5 @@ func (b *Bin) weighing(page []turn, bytes int64) ([]turn, error) {
 
 // MakingRoom reports whether a full store may soon have room again. It needs the lock.
 func (k *Keeper) MakingRoom() bool {
-	return k.Bin.ledger.items > 0 || time.Since(k.gaveWayAt) < settleTime
+	return k.Bin.ledger.items > 0 && !k.stuck || time.Since(k.gaveWayAt) < settleTime
 }

@@ -152,6 +152,20 @@ func TestAFloodLeavesRoomForAFolderThatHasItems(t *testing.T) {
 	r.want(root, "") // that room has a bound too
 }
 
+func TestADamagedQueuePromisesNoRoom(t *testing.T) {
+	r := newRig(t)
+	r.keeper.Cramped = func() bool { return true }
+	r.makeAndRemove(root, "unqueued")
+	key := r.items(root)[0].turn().key()
+	r.run(func(tx *files.Tx) error {
+		r.Keyspace().Delete(tx.Tx, key)
+		return nil
+	})
+	expect.Equal(t, "whether room is promised at first", r.keeper.MakingRoom(), true)
+	expect.NoError(t, r.keeper.Trim(t.Context()))
+	expect.Equal(t, "whether room is promised after a try", r.keeper.MakingRoom(), false)
+}
+
 func TestATimeHoldsBelowItsFolderWhereverThatIsMoved(t *testing.T) {
 	r := newRig(t)
 	off, outer := r.Make(root, "off", aFolder).Ino, r.Make(root, "outer", aFolder).Ino
