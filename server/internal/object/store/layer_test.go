@@ -31,3 +31,17 @@ func TestPowerCutTellsATornSaveFromAnOldBlockThatIsDamaged(t *testing.T) {
 		}
 	}
 }
+
+func TestALabelOutlivesAPowerCutAsItIsRewritten(t *testing.T) {
+	r, o := onMemory(t, 1, 16), &wire.Object{Ino: 5, Index: wire.LayerIndex(1, 0), Group: 1}
+	must(t, r.Shape(o, format.LayerLength(1<<20), nil))
+	must(t, r.Sync(o))
+	r.write(o, 0, format.LayerLabel{}.Encode())
+	must(t, r.Sync(o))
+	// Only the data of a second write arrives.
+	r.powerCut(1)
+	r.flip(format.KeyOf(o).File(), 24)
+	if _, err := r.read(o, 0, blockSize); err != nil {
+		t.Fatalf("the label is lost: %v", err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc/buffer"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/blocksum"
+	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/blockfile"
 	"github.com/pfs/pfs/server/internal/object/store/volume"
@@ -40,6 +41,10 @@ func (c change) write(runs []*wire.Run, payload []byte) error {
 		_, err := blockfile.EachWindow(runs, wire.MaxFileSize, payload, c.writeWindow)
 		return err
 	})
+	// A label is the one block of a layer that changes, so its entry must not go on saying that it was a hole.
+	if err == nil && o.key.IsLayer() && runs[0].Offset < format.LayerStart {
+		err = o.flush()
+	}
 	if err != nil {
 		return err
 	}
