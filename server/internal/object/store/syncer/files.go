@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"github.com/pfs/pfs/internal/machine/disk"
 	"github.com/pfs/pfs/server/internal/iolock"
@@ -14,6 +15,9 @@ import (
 // The caller may have the object locked, and need not.
 type Files struct {
 	data, sums iolock.Mutex
+	// both is held over a round of [Files.Both], and rounds counts those that have begun.
+	both   iolock.Mutex
+	rounds atomic.Uint64
 }
 
 // Data makes the data file durable, and then, if the object is unnamed, the names in its group's folder.
@@ -28,7 +32,14 @@ func (f *Files) Data(d Disk, data disk.File, group uint32, unnamed bool) error {
 func (f *Files) Sums(d Disk, sums disk.File) error { return syncFile(d, sums, &f.sums) }
 
 // Both makes the two files durable side by side, so that one commit of the filesystem's journal can serve both.
+// Callers that wait together share one round.
 func (f *Files) Both(d Disk, data, sums disk.File) error {
+	before := f.rounds.Load()
+	f.both.Lock()
+	defer f.both.Unlock()
+	if !f.rounds.CompareAndSwap(before, before+1) {
+		return d.Err()
+	}
 	ofSums := make(chan error)
 	go func() { ofSums <- f.Sums(d, sums) }()
 	return errors.Join(syncFile(d, data, &f.data), <-ofSums)
