@@ -264,6 +264,7 @@ func (s *storm) finish() {
 	s.SetLimit(3 * time.Minute)
 	s.workload.Stop()
 	s.wantSound()
+	s.PFS("trash", "empty", "pfs:/") // a quarantine may keep an entry until its file is gone for good
 	s.awaitCleanStatus()
 	c := s.dial()
 	models, err := filepath.Glob(s.Path("model", "*", "*"))
