@@ -1,6 +1,7 @@
 package accounts
 
 import (
+	"cmp"
 	"os/user"
 	"strconv"
 )
@@ -18,4 +19,9 @@ func (n UserNames) Of(uid uint32) string {
 		n[uid] = name
 	}
 	return name
+}
+
+// OrNumber returns the name of a uid, or else the number.
+func (n UserNames) OrNumber(uid uint32) string {
+	return cmp.Or(n.Of(uid), strconv.FormatUint(uint64(uid), 10))
 }

@@ -1,7 +1,6 @@
 package snapshots
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"time"
@@ -77,7 +76,7 @@ func printList(w io.Writer, at locate.Place, list []snapshot) error {
 		if s.Partial {
 			holds = "at least " + holds
 		}
-		table.Row(s.Name, s.Taken.Local().Format(time.DateTime), cmp.Or(users.Of(s.UID), fmt.Sprint(s.UID)), fmt.Sprint(s.SavedFiles), holds)
+		table.Row(s.Name, s.Taken.Local().Format(time.DateTime), users.OrNumber(s.UID), fmt.Sprint(s.SavedFiles), holds)
 	}
 	return table.Print(w)
 }

@@ -68,7 +68,7 @@ func (o *outcome) printList(w io.Writer) error {
 				size, inside = output.Size(e.InsideSize), fmt.Sprint(e.Inside)
 			}
 		}
-		table.Row(strconv.FormatInt(e.Removed, idBase), time.Unix(0, e.Removed).Format(time.DateTime), time.Unix(0, e.Expires).Format("2006-01-02 15:04"), owners.Of(d.GetUid()), size, inside, name)
+		table.Row(strconv.FormatInt(e.Removed, idBase), time.Unix(0, e.Removed).Format(time.DateTime), time.Unix(0, e.Expires).Format("2006-01-02 15:04"), owners.OrNumber(d.GetUid()), size, inside, name)
 	}
 	return table.Print(w)
 }
