@@ -20,8 +20,8 @@
 //
 //   - lease decides, with no I/O, who may cache and write what. Below it, holders has the leases of one inode.
 //   - sessions has the clients, with their recalls, locks and retries, and the grace period.
-//   - history knows the snapshots, and saves the records that they hold before those change.
 //   - inodes stores inodes, names, xattrs and inline content.
+//   - history knows the snapshots, and saves the records that they hold before those change.
 //   - quota counts usage and enforces limits.
 //   - files keeps the inodes of regular files in agreement with their objects.
 //   - trash keeps removed names, until they expire or give way.

@@ -57,7 +57,7 @@ func mayLag(n *wire.Inode) bool { return n.Writing == wire.Writing_WRITING_SHARE
 
 // trueDetails has the size and times that stat would give, unless the file is being written.
 func (w *walk) trueDetails(ctx context.Context, stored *wire.Inode) (*wire.Details, error) {
-	d := detailsOf(stored)
+	d := DetailsOf(stored)
 	if !mayLag(stored) {
 		return d, nil
 	}
@@ -73,7 +73,7 @@ func (w *walk) trueDetails(ctx context.Context, stored *wire.Inode) (*wire.Detai
 		if mayLag(n) {
 			err = tx.Settle(n)
 		}
-		d = detailsOf(n)
+		d = DetailsOf(n)
 		return err
 	})
 	return d, err

@@ -55,6 +55,7 @@ func (f filter) mayMisjudge(unreportedUntil int64) bool {
 	return atime != nil && atime.Below != nil && unreportedUntil != 0 && *atime.Below < unreportedUntil
 }
 
-func detailsOf(n *wire.Inode) *wire.Details {
+// DetailsOf returns what a command shows of an inode.
+func DetailsOf(n *wire.Inode) *wire.Details {
 	return &wire.Details{Ino: n.Ino, Mode: n.Mode, Uid: n.Uid, Gid: n.Gid, Nlink: n.Nlink, Size: n.Size, Atime: n.Atime, Mtime: n.Mtime, Ctime: n.Ctime}
 }

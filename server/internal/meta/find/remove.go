@@ -139,7 +139,7 @@ func (r *remover) removeOne(tx *files.Tx, f *folder, each removal) (*wire.Detail
 			return nil, err
 		}
 	}
-	d := detailsOf(p.Child)
+	d := DetailsOf(p.Child)
 	if own := each.folder; own != nil && own.ownVersion == p.Child.Version {
 		d.Mtime, d.Ctime = own.found.Mtime, own.found.Ctime // emptying it has not made it any newer
 	}

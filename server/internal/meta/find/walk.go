@@ -148,7 +148,7 @@ func (w *walk) open(ctx context.Context, f *folder) error {
 		if err != nil {
 			return err
 		}
-		if f.found, f.ownVersion = detailsOf(dir), dir.Version; !f.mayList && dir.Size > 0 {
+		if f.found, f.ownVersion = DetailsOf(dir), dir.Version; !f.mayList && dir.Size > 0 {
 			return syscall.EACCES
 		}
 		return nil

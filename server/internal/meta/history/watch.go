@@ -19,9 +19,9 @@ type watch struct {
 	ino     uint64
 	// holders is empty unless the inode is a folder.
 	holders []uint64
-	// unsaved has the inode as it is stored, if a snapshot holds that. stored is its record, which
-	// is decoded only once the inode changes, into the version that has no inode.
-	unsaved []*records.Version
+	// unsaved is the inode's stored version, if a snapshot holds that. stored is its record, which
+	// is decoded only once the inode changes.
+	unsaved *records.Version
 	stored  []byte
 	// history is nil until it is needed.
 	history *records.History
@@ -53,7 +53,7 @@ func (c *Catalog) Watch(tx *txn.Tx, n *wire.Inode) (inodes.Watch, error) {
 		return w, err
 	}
 	if w.stored, err = c.db.GetRaw(tx, tables.Inodes.Key(n.Ino)); err == nil {
-		w.unsaved, err = []*records.Version{current}, w.load()
+		w.unsaved, err = current, w.load()
 	}
 	return w, err
 }
@@ -81,19 +81,15 @@ func (w *watch) decodeStored() *wire.Inode {
 }
 
 func (w *watch) save() {
-	if len(w.unsaved) == 0 {
+	v := w.unsaved
+	if v == nil {
 		return
 	}
-	db := w.catalog.db
-	for _, v := range w.unsaved {
-		if v.Inode == nil {
-			v.Inode = w.decodeStored()
-		}
-		v.Inode.Layers, v.Inode.FormerSnapshots, v.Inode.Cuts = nil, nil, nil
-		w.catalog.Enlist(w.tx, w.ino, v, v.Until)
-	}
-	w.history.Versions, w.unsaved, w.saved = append(w.history.Versions, w.unsaved...), nil, true
-	db.Put(w.tx, tables.Histories.Key(w.ino), w.history)
+	v.Inode = w.decodeStored()
+	v.Inode.Layers, v.Inode.FormerSnapshots, v.Inode.Cuts = nil, nil, nil
+	w.catalog.Enlist(w.tx, w.ino, v, v.Until)
+	w.history.Versions, w.unsaved, w.saved = append(w.history.Versions, v), nil, true
+	w.catalog.db.Put(w.tx, tables.Histories.Key(w.ino), w.history)
 }
 
 func (w *watch) Changing(n *wire.Inode) {
@@ -195,4 +191,4 @@ func (c *Catalog) splitAtRestore(v *records.Version) (older *records.Version) {
 
 func (w *watch) Holders() []uint64 { return w.holders }
 
-func (w *watch) Saves() bool { return len(w.unsaved) > 0 || w.saved || len(w.holders) > 0 }
+func (w *watch) Saves() bool { return w.unsaved != nil || w.saved || len(w.holders) > 0 }

@@ -125,8 +125,8 @@ func (t *Table) heldAs(ino uint64) (n *wire.Inode, _ error) {
 	return n, err
 }
 
-// keysOf returns those that reading an entry's inode needs, and its inline content if withData is set.
-func (t *Table) keysOf(e *wire.Entry, withData bool) (keys []string) {
+// appendKeys adds those that reading an entry's inode needs, and its inline content if withData is set.
+func (t *Table) appendKeys(keys []string, e *wire.Entry, withData bool) []string {
 	ino := e.Ino
 	if wire.InSnapshot(ino) {
 		t.db.Locked(func() { ino = t.past.Live(ino) })

@@ -83,7 +83,7 @@ func (t *Table) EachStoredPage(ctx context.Context, dir uint64, visit func([]*wi
 func (t *Table) Preload(entries []*wire.Entry, withData bool) error {
 	var keys []string
 	for _, entry := range entries {
-		keys = append(keys, t.keysOf(entry, withData)...)
+		keys = t.appendKeys(keys, entry, withData)
 	}
 	return t.db.Load(keys...)
 }

@@ -38,10 +38,10 @@ func (u *unsureFiles) resolve(ctx context.Context, ns Namespace) error {
 	}
 	ns.db().Locked(func() {
 		u.due = append(u.due, ns.catalog().TakeDoubted()...)
+		if u.started {
+			return
+		}
 		for s := range ns.catalog().All() {
-			if u.started {
-				break
-			}
 			u.due = append(u.due, s.Id)
 		}
 		u.started = true

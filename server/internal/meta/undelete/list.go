@@ -7,6 +7,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/find"
 )
 
 // list reports the caller's entries at a path and below it. Unless all is set, a removed folder below the
@@ -61,9 +62,5 @@ func countIn(listed *wire.TrashEntry) visitor {
 }
 
 func (c *command) describe(path string, e entry) *wire.TrashEntry {
-	n := e.inode
-	return &wire.TrashEntry{
-		Path: []byte(path), Removed: e.Removed, Expires: e.Expiry(c.restoredAt),
-		Details: &wire.Details{Ino: n.Ino, Mode: n.Mode, Uid: n.Uid, Gid: n.Gid, Nlink: n.Nlink, Size: n.Size, Atime: n.Atime, Mtime: n.Mtime, Ctime: n.Ctime},
-	}
+	return &wire.TrashEntry{Path: []byte(path), Removed: e.Removed, Expires: e.Expiry(c.restoredAt), Details: find.DetailsOf(e.inode)}
 }
