@@ -12,7 +12,7 @@ import (
 // l has none, it takes those that the file's folder sets. It reports whether the
 // file had to be changed, which is not so if it had that layout already. The file
 // is copied, unless only its durability changes.
-// A stripe count that l does not name is lowered if the cluster has become too
+// A stripe count that l does not name is lowered if the pool is too
 // small for it. With a user key, only the file's owner may migrate it.
 //
 // The file keeps its inode number, times and holes, and programs that have it

@@ -31,6 +31,8 @@ type Server struct {
 	Draining bool `json:"draining"`
 	// FailureDomain is the same for servers that fail together. By default it is the host.
 	FailureDomain string `json:"failure_domain"`
+	// Pool is the one that a layout must have to use the server.
+	Pool layout.Pool `json:"pool"`
 
 	// Disk is the same for servers that share one, whose space counts only once.
 	Disk string `json:"disk"`
@@ -58,7 +60,7 @@ func (c *Client) Servers(ctx context.Context) ([]Server, error) {
 	for i, s := range status.Servers {
 		server, disk := s.GetServer(), s.GetDisk()
 		servers[i] = Server{
-			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Draining: s.Draining(), FailureDomain: server.GetDomain(),
+			ID: layout.ServerID(server.GetId()), Addr: server.GetAddr(), State: ServerDown, Draining: s.Draining(), FailureDomain: server.GetDomain(), Pool: server.InPool(),
 			Disk: disk.GetId(), Total: int64(disk.GetTotal()), Used: int64(disk.GetTotal() - disk.GetFree()), Available: int64(disk.GetAvailable()),
 			Inodes: int64(disk.GetInodes()), AvailableInodes: int64(disk.GetAvailableInodes()),
 		}

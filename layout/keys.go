@@ -8,7 +8,7 @@ import (
 // keys names the fields, in the order of a layout's text.
 var keys = []string{
 	"distribution", "stripe_size", "stripe_count", "servers", "copies", "min_copies",
-	"inline_size", "bands", "band_stripes", "strips", "durable",
+	"inline_size", "bands", "band_stripes", "strips", "durable", "pool", "spill",
 }
 
 // Set sets one field from text, as a person would type it. On an error l is
@@ -26,6 +26,8 @@ var keys = []string{
 //	band_stripes   256
 //	strips         0:32K;1:64K
 //	durable        close or fsync
+//	pool           ssd, or default
+//	spill          hdd, or none
 //
 // It also takes the keys and values of PVFS2:
 //
@@ -68,6 +70,10 @@ func (l *Layout) parse(key, value string) (err error) {
 		l.Strips, err = parseStrips(value)
 	case "durable":
 		err = l.Durable.UnmarshalText([]byte(value))
+	case "pool":
+		l.Pool, err = ParsePool(value)
+	case "spill":
+		l.Spill, err = parseSpill(value)
 	case "dist_params":
 		err = l.parseDistParams(value)
 	case "num_dfiles":
@@ -127,6 +133,10 @@ func (l Layout) format(key string) string {
 		if l.Durable != 0 {
 			return l.Durable.String()
 		}
+	case "pool":
+		return string(l.Pool)
+	case "spill":
+		return string(l.Spill)
 	case "dist_name":
 		if l.Distribution.known() {
 			return distributionNames[l.Distribution].pvfs2

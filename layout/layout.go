@@ -61,6 +61,15 @@ type Layout struct {
 	// DurableAtSync needs a cluster of format 2. This is the one field that can still
 	// be changed once a file has been written.
 	Durable Durability `json:"durable,omitempty"`
+
+	// Pool has the servers that hold the file. If it is unset, Servers implies it. Otherwise it
+	// is DefaultPool, or the largest pool while that has no server. A cluster stores DefaultPool
+	// as unset, and any other needs a cluster of format 2.
+	Pool Pool `json:"pool,omitempty"`
+
+	// Spill takes the new files while Pool is low on room. The default is NoSpill, which a cluster
+	// stores as unset. A file has the Pool that it was given, and no Spill.
+	Spill Pool `json:"spill,omitempty"`
 }
 
 // A Strip is one stripe unit of the Variable distribution.

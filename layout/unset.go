@@ -1,9 +1,12 @@
 package layout
 
+import "cmp"
+
 // Unset clears the field that a key of [Layout.Set] names, together with those that
 // would keep it in force or make no sense without it. So stripe_count and servers
 // clear each other, copies clears min_copies, and distribution clears the bands and
-// strips. On an error l is unchanged.
+// strips. pool clears spill, and leaves of the servers only their number. On an error
+// l is unchanged.
 func (l *Layout) Unset(key string) error {
 	switch key = word(key); key {
 	case "distribution", "dist_name":
@@ -29,6 +32,11 @@ func (l *Layout) Unset(key string) error {
 		l.unsetStrips()
 	case "durable":
 		l.Durable = 0
+	case "pool":
+		l.StripeCount = cmp.Or(l.StripeCount, len(l.Servers))
+		l.Pool, l.Spill, l.Servers = "", "", nil
+	case "spill":
+		l.Spill = ""
 	default:
 		return unknownKey(key)
 	}

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -48,7 +49,7 @@ func (l Layout) checkRanges() error {
 	case l.Durable < 0 || l.Durable > DurableAtSync:
 		return fmt.Errorf("unknown durability %d: use close or fsync", l.Durable)
 	}
-	if err := checkServers(l.Servers); err != nil {
+	if err := cmp.Or(checkServers(l.Servers), l.checkPools()); err != nil {
 		return err
 	}
 	return checkStrips(l.Strips)

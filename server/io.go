@@ -40,6 +40,10 @@ type IOConfig struct {
 	// FailureHost is the same for the servers of one machine. The default follows from
 	// the machine's id, and outlasts a change of its name.
 	FailureHost string
+	// Pool names the servers among which this one counts, in any case. The default is the pool of
+	// the server that this one replaced, or else [layout.DefaultPool]. If it differs from the last
+	// start's, the server's data moves to the other servers of the old pool.
+	Pool layout.Pool
 	// Replace, if not 0, is the lost server whose place an empty Dir takes.
 	Replace layout.ServerID
 	// Log may be nil.
@@ -64,6 +68,12 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	var pool layout.Pool
+	if strings.TrimSpace(string(c.Pool)) != "" {
+		if pool, err = layout.ParsePool(string(c.Pool)); err != nil {
+			return nil, err
+		}
+	}
 	at, err := claim(ctx, c.Listen, settings.IOPort, c.Dir, folder.IO)
 	if err != nil {
 		return nil, err
@@ -74,7 +84,7 @@ func StartIO(ctx context.Context, c IOConfig) (*Server, error) {
 	}
 	d, err := object.Start(ctx, object.Config{
 		Folder: at.folder, Dial: at.dial, Key: key, Log: cmp.Or(c.Log, zap.NewNop()),
-		Meta: metaAddr, Advertise: advertise, Domain: cmp.Or(settings.Label(c.FailureDomain), host), Host: host, Replace: uint32(c.Replace),
+		Meta: metaAddr, Advertise: advertise, Domain: cmp.Or(settings.Label(c.FailureDomain), host), Host: host, Pool: pool, Replace: uint32(c.Replace),
 	}, at.listener)
 	if err == nil {
 		return at.runBy(d), nil

@@ -32,11 +32,17 @@ func ioCommand() *cobra.Command {
 It waits for the metadata server. A new or empty folder joins the cluster as a
 new server, and keeps that identity when its address changes. An empty folder at
 a known server's address is refused, since it is usually a disk that is not
-mounted; if the disk is really lost, say so with --replace.`,
+mounted; if the disk is really lost, say so with --replace.
+
+Give the same --pool at each start. If it changes, the server's data moves to the
+other servers of its old pool.`,
 		Example: `  pfsd io --dir /srv/disk1 --listen node1:3335 --meta head:3334 --key cluster.key
 
   # A second disk of the same machine needs a port of its own.
   pfsd io --dir /srv/disk2 --listen node1:3336 --meta head:3334 --key cluster.key
+
+  # A fast disk holds only the files whose layouts ask for its pool.
+  pfsd io --dir /srv/nvme1 --listen node1:3337 --meta head:3334 --key cluster.key --pool ssd
 
   # A new disk takes the place of server 2, whose disk is lost.
   pfsd io --dir /srv/disk2 --listen node1:3336 --meta head:3334 --key cluster.key --replace 2`,
@@ -79,6 +85,7 @@ mounted; if the disk is really lost, say so with --replace.`,
 		"`address` that clients dial (default: --listen, or the one that reaches --meta)")
 	flags.StringVar(&config.FailureDomain, "failure-domain", "", "`name` shared by servers that fail together, such as a rack (default: this machine)")
 	flags.StringVar(&config.FailureHost, "failure-host", "", "`name` shared by the servers of one machine (default: from its machine id)")
+	flags.StringVar((*string)(&config.Pool), "pool", "", "`name` shared by servers of one kind, such as ssd, which a layout can ask for (default: the pool named default)")
 	flags.Uint32Var((*uint32)(&config.Replace), "replace", 0, "`id` of the lost server whose place this empty folder takes")
 	cluster.Add(flags)
 	metrics.Add(flags, monitor.IOPort)

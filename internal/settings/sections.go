@@ -1,6 +1,6 @@
 package settings
 
-const layoutKeys = "distribution stripe-size stripe-count servers copies min-copies inline-size bands band-stripes strips durable"
+const layoutKeys = "distribution stripe-size stripe-count servers copies min-copies inline-size bands band-stripes strips durable pool spill"
 
 // Sections has the keys of every section of the config file, with spaces between
 // them, so that each program can check the whole file. They are the flags of the
@@ -34,10 +34,10 @@ var Sections = map[string]string{
 	"pfs.quarantine.list":   "meta key json",
 	"pfs.quarantine.purge":  "meta key json dry-run",
 	"pfs.quota":             "",
-	"pfs.quota.clear":       "meta key json user group default-usr default-grp",
-	"pfs.quota.get":         "meta key json user group default-usr default-grp",
-	"pfs.quota.list":        "meta key json groups",
-	"pfs.quota.set":         "meta key json user group default-usr default-grp bytes files block-softlimit block-hardlimit block-grace inode-softlimit inode-hardlimit inode-grace",
+	"pfs.quota.clear":       "meta key json pool user group default-usr default-grp",
+	"pfs.quota.get":         "meta key json pool user group default-usr default-grp",
+	"pfs.quota.list":        "meta key json pool groups",
+	"pfs.quota.set":         "meta key json pool user group default-usr default-grp bytes files block-softlimit block-hardlimit block-grace inode-softlimit inode-hardlimit inode-grace",
 	"pfs.rebalance":         "meta key",
 	"pfs.recover":           "meta key json in-place recursive ignore-down",
 	"pfs.remove":            "meta key json lost dry-run yes",
@@ -58,7 +58,7 @@ var Sections = map[string]string{
 	"pfs.trash.set":         "meta key json keep",
 	"pfs.upgrade":           "meta key json finish",
 	"pfsd":                  "",
-	"pfsd.io":               "meta key dir listen advertise failure-domain failure-host replace metrics log-format",
+	"pfsd.io":               "meta key dir listen advertise failure-domain failure-host pool replace metrics log-format",
 	"pfsd.meta":             "key dir listen store session-timeout heal-after encrypt restore metrics log-format",
 	"pfsmount":              "meta key dir listen subfolder options daemon wait timeout hard memory metrics log-format",
 }

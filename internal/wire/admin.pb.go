@@ -370,7 +370,9 @@ type StatusReply struct {
 	// Absent if the metadata server knows no trash.
 	Trash *TrashTotals `protobuf:"bytes,144,opt,name=trash,proto3" json:"trash,omitempty"`
 	// Absent if the metadata server knows no snapshots.
-	Snapshots     *SnapshotTotals `protobuf:"bytes,150,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	Snapshots *SnapshotTotals `protobuf:"bytes,150,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
+	// By name. Absent if the metadata server knows no pools.
+	Pools         []*PoolStatus `protobuf:"bytes,160,rep,name=pools,proto3" json:"pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -566,6 +568,94 @@ func (x *StatusReply) GetSnapshots() *SnapshotTotals {
 	return nil
 }
 
+func (x *StatusReply) GetPools() []*PoolStatus {
+	if x != nil {
+		return x.Pools
+	}
+	return nil
+}
+
+// PoolStatus describes a pool that has servers, or still has data.
+type PoolStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The default pool is named too.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// It takes the files whose layouts name no pool.
+	TakesRest bool   `protobuf:"varint,2,opt,name=takes_rest,json=takesRest,proto3" json:"takes_rest,omitempty"`
+	Groups    uint32 `protobuf:"varint,3,opt,name=groups,proto3" json:"groups,omitempty"`
+	// The groups with a copy on a server of another pool.
+	Outside uint32 `protobuf:"varint,4,opt,name=outside,proto3" json:"outside,omitempty"`
+	// Those of them for which the pool has no place.
+	Stranded      uint32 `protobuf:"varint,5,opt,name=stranded,proto3" json:"stranded,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolStatus) Reset() {
+	*x = PoolStatus{}
+	mi := &file_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolStatus) ProtoMessage() {}
+
+func (x *PoolStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
+func (*PoolStatus) Descriptor() ([]byte, []int) {
+	return file_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *PoolStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PoolStatus) GetTakesRest() bool {
+	if x != nil {
+		return x.TakesRest
+	}
+	return false
+}
+
+func (x *PoolStatus) GetGroups() uint32 {
+	if x != nil {
+		return x.Groups
+	}
+	return 0
+}
+
+func (x *PoolStatus) GetOutside() uint32 {
+	if x != nil {
+		return x.Outside
+	}
+	return 0
+}
+
+func (x *PoolStatus) GetStranded() uint32 {
+	if x != nil {
+		return x.Stranded
+	}
+	return 0
+}
+
 // Partition says who has been unable for some time to connect to an I/O server that is up.
 type Partition struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -584,7 +674,7 @@ type Partition struct {
 
 func (x *Partition) Reset() {
 	*x = Partition{}
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +686,7 @@ func (x *Partition) String() string {
 func (*Partition) ProtoMessage() {}
 
 func (x *Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +699,7 @@ func (x *Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partition.ProtoReflect.Descriptor instead.
 func (*Partition) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{4}
+	return file_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Partition) GetServer() uint32 {
@@ -670,7 +760,7 @@ type MetadataLog struct {
 
 func (x *MetadataLog) Reset() {
 	*x = MetadataLog{}
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +772,7 @@ func (x *MetadataLog) String() string {
 func (*MetadataLog) ProtoMessage() {}
 
 func (x *MetadataLog) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +785,7 @@ func (x *MetadataLog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetadataLog.ProtoReflect.Descriptor instead.
 func (*MetadataLog) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{5}
+	return file_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MetadataLog) GetKeepers() []uint32 {
@@ -732,7 +822,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +834,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +847,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{6}
+	return file_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *DrainRequest) GetServer() uint32 {
@@ -792,7 +882,7 @@ type RemoveServerRequest struct {
 
 func (x *RemoveServerRequest) Reset() {
 	*x = RemoveServerRequest{}
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +894,7 @@ func (x *RemoveServerRequest) String() string {
 func (*RemoveServerRequest) ProtoMessage() {}
 
 func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +907,7 @@ func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveServerRequest.ProtoReflect.Descriptor instead.
 func (*RemoveServerRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{7}
+	return file_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RemoveServerRequest) GetServer() uint32 {
@@ -843,7 +933,7 @@ type MaintenanceRequest struct {
 
 func (x *MaintenanceRequest) Reset() {
 	*x = MaintenanceRequest{}
-	mi := &file_admin_proto_msgTypes[8]
+	mi := &file_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -855,7 +945,7 @@ func (x *MaintenanceRequest) String() string {
 func (*MaintenanceRequest) ProtoMessage() {}
 
 func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[8]
+	mi := &file_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -868,7 +958,7 @@ func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequest.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{8}
+	return file_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *MaintenanceRequest) GetOn() bool {
@@ -888,7 +978,7 @@ type RebalanceReply struct {
 
 func (x *RebalanceReply) Reset() {
 	*x = RebalanceReply{}
-	mi := &file_admin_proto_msgTypes[9]
+	mi := &file_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -900,7 +990,7 @@ func (x *RebalanceReply) String() string {
 func (*RebalanceReply) ProtoMessage() {}
 
 func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[9]
+	mi := &file_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -913,7 +1003,7 @@ func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceReply.ProtoReflect.Descriptor instead.
 func (*RebalanceReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{9}
+	return file_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RebalanceReply) GetGroups() uint32 {
@@ -964,7 +1054,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xf2\x06\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\x9a\a\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -993,9 +1083,18 @@ const file_admin_proto_rawDesc = "" +
 	"partitions\x18Z \x03(\v2\x0e.pfs.PartitionR\n" +
 	"partitions\x12'\n" +
 	"\x05trash\x18\x90\x01 \x01(\v2\x10.pfs.TrashTotalsR\x05trash\x122\n" +
-	"\tsnapshots\x18\x96\x01 \x01(\v2\x13.pfs.SnapshotTotalsR\tsnapshotsB\x10\n" +
+	"\tsnapshots\x18\x96\x01 \x01(\v2\x13.pfs.SnapshotTotalsR\tsnapshots\x12&\n" +
+	"\x05pools\x18\xa0\x01 \x03(\v2\x0f.pfs.PoolStatusR\x05poolsB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +
-	"\r_inline_files\"\xac\x01\n" +
+	"\r_inline_files\"\x8d\x01\n" +
+	"\n" +
+	"PoolStatus\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"takes_rest\x18\x02 \x01(\bR\ttakesRest\x12\x16\n" +
+	"\x06groups\x18\x03 \x01(\rR\x06groups\x12\x18\n" +
+	"\aoutside\x18\x04 \x01(\rR\aoutside\x12\x1a\n" +
+	"\bstranded\x18\x05 \x01(\rR\bstranded\"\xac\x01\n" +
 	"\tPartition\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x18\n" +
 	"\arelayed\x18\x02 \x01(\bR\arelayed\x12!\n" +
@@ -1032,41 +1131,43 @@ func file_admin_proto_rawDescGZIP() []byte {
 	return file_admin_proto_rawDescData
 }
 
-var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_admin_proto_goTypes = []any{
 	(*ServerStatus)(nil),        // 0: pfs.ServerStatus
 	(*Health)(nil),              // 1: pfs.Health
 	(*Salvage)(nil),             // 2: pfs.Salvage
 	(*StatusReply)(nil),         // 3: pfs.StatusReply
-	(*Partition)(nil),           // 4: pfs.Partition
-	(*MetadataLog)(nil),         // 5: pfs.MetadataLog
-	(*DrainRequest)(nil),        // 6: pfs.DrainRequest
-	(*RemoveServerRequest)(nil), // 7: pfs.RemoveServerRequest
-	(*MaintenanceRequest)(nil),  // 8: pfs.MaintenanceRequest
-	(*RebalanceReply)(nil),      // 9: pfs.RebalanceReply
-	(*Server)(nil),              // 10: pfs.Server
-	(*Disk)(nil),                // 11: pfs.Disk
-	(*Quarantined)(nil),         // 12: pfs.Quarantined
-	(*TrashTotals)(nil),         // 13: pfs.TrashTotals
-	(*SnapshotTotals)(nil),      // 14: pfs.SnapshotTotals
+	(*PoolStatus)(nil),          // 4: pfs.PoolStatus
+	(*Partition)(nil),           // 5: pfs.Partition
+	(*MetadataLog)(nil),         // 6: pfs.MetadataLog
+	(*DrainRequest)(nil),        // 7: pfs.DrainRequest
+	(*RemoveServerRequest)(nil), // 8: pfs.RemoveServerRequest
+	(*MaintenanceRequest)(nil),  // 9: pfs.MaintenanceRequest
+	(*RebalanceReply)(nil),      // 10: pfs.RebalanceReply
+	(*Server)(nil),              // 11: pfs.Server
+	(*Disk)(nil),                // 12: pfs.Disk
+	(*Quarantined)(nil),         // 13: pfs.Quarantined
+	(*TrashTotals)(nil),         // 14: pfs.TrashTotals
+	(*SnapshotTotals)(nil),      // 15: pfs.SnapshotTotals
 }
 var file_admin_proto_depIdxs = []int32{
-	10, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
-	11, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
-	12, // 2: pfs.ServerStatus.quarantined:type_name -> pfs.Quarantined
+	11, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
+	12, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
+	13, // 2: pfs.ServerStatus.quarantined:type_name -> pfs.Quarantined
 	2,  // 3: pfs.Health.salvages:type_name -> pfs.Salvage
 	0,  // 4: pfs.StatusReply.servers:type_name -> pfs.ServerStatus
-	11, // 5: pfs.StatusReply.disk:type_name -> pfs.Disk
+	12, // 5: pfs.StatusReply.disk:type_name -> pfs.Disk
 	1,  // 6: pfs.StatusReply.health:type_name -> pfs.Health
-	5,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
-	4,  // 8: pfs.StatusReply.partitions:type_name -> pfs.Partition
-	13, // 9: pfs.StatusReply.trash:type_name -> pfs.TrashTotals
-	14, // 10: pfs.StatusReply.snapshots:type_name -> pfs.SnapshotTotals
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	6,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
+	5,  // 8: pfs.StatusReply.partitions:type_name -> pfs.Partition
+	14, // 9: pfs.StatusReply.trash:type_name -> pfs.TrashTotals
+	15, // 10: pfs.StatusReply.snapshots:type_name -> pfs.SnapshotTotals
+	4,  // 11: pfs.StatusReply.pools:type_name -> pfs.PoolStatus
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -1084,7 +1185,7 @@ func file_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

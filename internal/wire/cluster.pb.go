@@ -230,8 +230,12 @@ type Server struct {
 	Host string `protobuf:"bytes,7,opt,name=host,proto3" json:"host,omitempty"`
 	// The domain is that of the server which this one replaced.
 	DomainInherited bool `protobuf:"varint,8,opt,name=domain_inherited,json=domainInherited,proto3" json:"domain_inherited,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Its pool, which needs format 2. It is empty for the default pool, unless a registration names that.
+	Pool string `protobuf:"bytes,9,opt,name=pool,proto3" json:"pool,omitempty"`
+	// The pool is that of the server which this one replaced.
+	PoolInherited bool `protobuf:"varint,10,opt,name=pool_inherited,json=poolInherited,proto3" json:"pool_inherited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Server) Reset() {
@@ -320,6 +324,20 @@ func (x *Server) GetDomainInherited() bool {
 	return false
 }
 
+func (x *Server) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Server) GetPoolInherited() bool {
+	if x != nil {
+		return x.PoolInherited
+	}
+	return false
+}
+
 // Group is a placement group: the servers that hold a set of objects.
 type Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -356,7 +374,9 @@ type Group struct {
 	// The primary takes no write with fewer members than this. 0 means 1.
 	MinCopies uint32 `protobuf:"varint,15,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
 	// Present from a loss until the files that it may have damaged have been examined.
-	Audit         *Audit `protobuf:"bytes,16,opt,name=audit,proto3" json:"audit,omitempty"`
+	Audit *Audit `protobuf:"bytes,16,opt,name=audit,proto3" json:"audit,omitempty"`
+	// The pool whose servers should hold it, or empty for the default. It never changes.
+	Pool          string `protobuf:"bytes,17,opt,name=pool,proto3" json:"pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -501,6 +521,13 @@ func (x *Group) GetAudit() *Audit {
 		return x.Audit
 	}
 	return nil
+}
+
+func (x *Group) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
 }
 
 type Joiner struct {
@@ -2070,7 +2097,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06inodes\x18\x05 \x01(\x04R\x06inodes\x12)\n" +
 	"\x10available_inodes\x18\x06 \x01(\x04R\x0favailableInodes\x12\"\n" +
 	"\rmax_file_size\x18\a \x01(\x03R\vmaxFileSize\x12\"\n" +
-	"\rcopy_on_write\x18\b \x01(\bR\vcopyOnWrite\"\xdc\x01\n" +
+	"\rcopy_on_write\x18\b \x01(\bR\vcopyOnWrite\"\x97\x02\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04addr\x18\x02 \x01(\tR\x04addr\x12\x16\n" +
@@ -2079,7 +2106,10 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04role\x18\x05 \x01(\x0e2\x0f.pfs.ServerRoleR\x04role\x12\x1a\n" +
 	"\brestarts\x18\x06 \x01(\x04R\brestarts\x12\x12\n" +
 	"\x04host\x18\a \x01(\tR\x04host\x12)\n" +
-	"\x10domain_inherited\x18\b \x01(\bR\x0fdomainInherited\"\xbb\x03\n" +
+	"\x10domain_inherited\x18\b \x01(\bR\x0fdomainInherited\x12\x12\n" +
+	"\x04pool\x18\t \x01(\tR\x04pool\x12%\n" +
+	"\x0epool_inherited\x18\n" +
+	" \x01(\bR\rpoolInherited\"\xcf\x03\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
@@ -2099,7 +2129,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"min_copies\x18\x0f \x01(\rR\tminCopies\x12 \n" +
 	"\x05audit\x18\x10 \x01(\v2\n" +
-	".pfs.AuditR\x05audit\"6\n" +
+	".pfs.AuditR\x05audit\x12\x12\n" +
+	"\x04pool\x18\x11 \x01(\tR\x04pool\"6\n" +
 	"\x06Joiner\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x04R\x05since\"P\n" +

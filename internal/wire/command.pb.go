@@ -307,7 +307,9 @@ type QuotaCommand struct {
 	Owner *QuotaSubject `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
 	// The folders that hold the subject. Their paths are from the inode that the
 	// command is sent to. One above that has neither a path nor a folder.
-	Folders       bool `protobuf:"varint,2,opt,name=folders,proto3" json:"folders,omitempty"`
+	Folders bool `protobuf:"varint,2,opt,name=folders,proto3" json:"folders,omitempty"`
+	// As in a QuotaSubject. If it is empty, those in pools that have a limit come too.
+	Pool          string `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -354,6 +356,13 @@ func (x *QuotaCommand) GetFolders() bool {
 		return x.Folders
 	}
 	return false
+}
+
+func (x *QuotaCommand) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
 }
 
 // Credentials are those of a process, as its mount got them from the kernel.
@@ -522,10 +531,11 @@ const file_command_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x15\n" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12'\n" +
 	"\x06totals\x18\x03 \x01(\v2\x0f.pfs.TreeTotalsR\x06totalsB\x06\n" +
-	"\x04_uid\"Q\n" +
+	"\x04_uid\"e\n" +
 	"\fQuotaCommand\x12'\n" +
 	"\x05owner\x18\x01 \x01(\v2\x11.pfs.QuotaSubjectR\x05owner\x12\x18\n" +
-	"\afolders\x18\x02 \x01(\bR\afolders\"t\n" +
+	"\afolders\x18\x02 \x01(\bR\afolders\x12\x12\n" +
+	"\x04pool\x18\x03 \x01(\tR\x04pool\"t\n" +
 	"\vCredentials\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x12\n" +
 	"\x04gids\x18\x02 \x03(\rR\x04gids\x12\x1e\n" +

@@ -88,7 +88,11 @@ type Layout struct {
 	Strips       []*Strip               `protobuf:"bytes,9,rep,name=strips,proto3" json:"strips,omitempty"`
 	MinCopies    uint32                 `protobuf:"varint,10,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
 	// A layout.Durability. Only DurableAtSync is ever stored.
-	Durable       uint32 `protobuf:"varint,11,opt,name=durable,proto3" json:"durable,omitempty"`
+	Durable uint32 `protobuf:"varint,11,opt,name=durable,proto3" json:"durable,omitempty"`
+	// These need format 2. A file stores the pool that it is in, and no spill. The default
+	// pool and no spill are stored as empty.
+	Pool          string `protobuf:"bytes,12,opt,name=pool,proto3" json:"pool,omitempty"`
+	Spill         string `protobuf:"bytes,13,opt,name=spill,proto3" json:"spill,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +202,20 @@ func (x *Layout) GetDurable() uint32 {
 		return x.Durable
 	}
 	return 0
+}
+
+func (x *Layout) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Layout) GetSpill() string {
+	if x != nil {
+		return x.Spill
+	}
+	return ""
 }
 
 type Strip struct {
@@ -1119,7 +1137,7 @@ var File_inode_proto protoreflect.FileDescriptor
 
 const file_inode_proto_rawDesc = "" +
 	"\n" +
-	"\vinode.proto\x12\x03pfs\"\xd9\x02\n" +
+	"\vinode.proto\x12\x03pfs\"\x83\x03\n" +
 	"\x06Layout\x12\"\n" +
 	"\fdistribution\x18\x01 \x01(\rR\fdistribution\x12\x1f\n" +
 	"\vstripe_size\x18\x02 \x01(\x03R\n" +
@@ -1136,7 +1154,9 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"min_copies\x18\n" +
 	" \x01(\rR\tminCopies\x12\x18\n" +
-	"\adurable\x18\v \x01(\rR\adurable\"3\n" +
+	"\adurable\x18\v \x01(\rR\adurable\x12\x12\n" +
+	"\x04pool\x18\f \x01(\tR\x04pool\x12\x14\n" +
+	"\x05spill\x18\r \x01(\tR\x05spill\"3\n" +
 	"\x05Strip\x12\x16\n" +
 	"\x06object\x18\x01 \x01(\rR\x06object\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\"9\n" +

@@ -15,6 +15,8 @@ func FromLayout(l layout.Layout) *Layout {
 		Bands:        uint32(l.Bands),
 		BandStripes:  uint32(l.BandStripes),
 		Durable:      uint32(l.Durable),
+		Pool:         string(l.Pool),
+		Spill:        string(l.Spill),
 	}
 	for _, id := range l.Servers {
 		m.Servers = append(m.Servers, uint32(id))
@@ -41,6 +43,8 @@ func (l *Layout) Value() layout.Layout {
 		Bands:        int(l.Bands),
 		BandStripes:  int(l.BandStripes),
 		Durable:      layout.Durability(l.Durable),
+		Pool:         layout.Pool(l.Pool),
+		Spill:        layout.Pool(l.Spill),
 	}
 	for _, id := range l.Servers {
 		v.Servers = append(v.Servers, layout.ServerID(id))
@@ -65,6 +69,8 @@ func FirstFormatRefusal(l *layout.Layout) error {
 		return ErrMinCopiesFormat
 	case l.Durable == layout.DurableAtSync:
 		return ErrDurableFormat
+	case NeedsPools(*l):
+		return ErrPoolsFormat
 	}
 	return nil
 }

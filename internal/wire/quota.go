@@ -14,7 +14,7 @@ var (
 	Capacity   = Method[*InodeRequest, *CapacityReply]{154, "capacity"}
 	StartDu    = Method[*InodeRequest, *Job]{155, "start-du"}
 
-	// SetNewQuota is SetQuota for a request that [SetQuotaRequest.NeedsFormat]. The first release
+	// SetNewQuota is SetQuota for a request with a [SetQuotaRequest.FirstFormatRefusal]. The first release
 	// would take that for another, but it refuses a method that it lacks.
 	SetNewQuota = Method[*SetQuotaRequest, *Empty]{156, "set-new-quota"}
 	Charge      = Method[*ChargeRequest, *ChargeReply]{157, "charge"}
@@ -29,10 +29,20 @@ const QuotaFormat = 2
 // ErrQuotaFormat refuses such a quota in a cluster of an older format.
 var ErrQuotaFormat = Errorf(syscall.ENOTSUP, "group quotas, defaults, exemptions and soft limits need format %d: upgrade all servers, and run pfs upgrade --finish", QuotaFormat)
 
-// NeedsFormat reports whether the request sets something that needs [QuotaFormat].
-func (r *SetQuotaRequest) NeedsFormat() bool {
+func (r *SetQuotaRequest) needsQuotaFormat() bool {
 	sets := func(c *TermsChange) bool { return c.GetSoft() != 0 || c.GetGrace() != 0 || c.GetExempt() }
 	return r.Subject.GetKind() != QuotaKind_QUOTA_KIND_USER_OR_TREE || sets(r.BytesTerms) || sets(r.FilesTerms)
+}
+
+// FirstFormatRefusal returns the error with which a cluster of the first format refuses the request, or nil.
+func (r *SetQuotaRequest) FirstFormatRefusal() error {
+	switch {
+	case r.Subject.GetPool() != "":
+		return ErrPoolsFormat
+	case r.needsQuotaFormat():
+		return ErrQuotaFormat
+	}
+	return nil
 }
 
 // Limited reports whether the quota has any limit.

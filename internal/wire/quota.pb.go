@@ -100,7 +100,10 @@ type Quota struct {
 	BytesTerms *QuotaTerms `protobuf:"bytes,13,opt,name=bytes_terms,json=bytesTerms,proto3" json:"bytes_terms,omitempty"`
 	FilesTerms *QuotaTerms `protobuf:"bytes,14,opt,name=files_terms,json=filesTerms,proto3" json:"files_terms,omitempty"`
 	// Only in a reply: the bytes that metered writers have been granted, but have not yet used.
-	SetAside      int64 `protobuf:"varint,15,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	SetAside int64 `protobuf:"varint,15,opt,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	// If not empty, it counts only the files in this pool. A tree's then has its folder, and
+	// whether it is being counted, only in a reply.
+	Pool          string `protobuf:"bytes,16,opt,name=pool,proto3" json:"pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -240,6 +243,13 @@ func (x *Quota) GetSetAside() int64 {
 	return 0
 }
 
+func (x *Quota) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
 // QuotaTerms is what a quota says of bytes or of files, besides the hard limit.
 type QuotaTerms struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -340,7 +350,11 @@ type QuotaSubject struct {
 	Kind  QuotaKind              `protobuf:"varint,3,opt,name=kind,proto3,enum=pfs.QuotaKind" json:"kind,omitempty"`
 	Gid   uint32                 `protobuf:"varint,4,opt,name=gid,proto3" json:"gid,omitempty"`
 	// With a user, also get the quotas of those of these groups that have a limit.
-	Groups        []uint32 `protobuf:"varint,5,rep,packed,name=groups,proto3" json:"groups,omitempty"`
+	Groups []uint32 `protobuf:"varint,5,rep,packed,name=groups,proto3" json:"groups,omitempty"`
+	// The quota in this pool, in place of the whole one.
+	Pool string `protobuf:"bytes,6,opt,name=pool,proto3" json:"pool,omitempty"`
+	// With no pool, let those in pools that have a limit follow each quota.
+	WithPools     bool `protobuf:"varint,7,opt,name=with_pools,json=withPools,proto3" json:"with_pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -408,6 +422,20 @@ func (x *QuotaSubject) GetGroups() []uint32 {
 		return x.Groups
 	}
 	return nil
+}
+
+func (x *QuotaSubject) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *QuotaSubject) GetWithPools() bool {
+	if x != nil {
+		return x.WithPools
+	}
+	return false
 }
 
 // SetQuotaRequest sets the limits that are present.
@@ -610,7 +638,9 @@ type ListQuotasRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	After *Quota                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
 	// List the groups and the defaults, in place of the users and the trees.
-	Groups        bool `protobuf:"varint,2,opt,name=groups,proto3" json:"groups,omitempty"`
+	Groups bool `protobuf:"varint,2,opt,name=groups,proto3" json:"groups,omitempty"`
+	// List the quotas in pools, in place of all those.
+	Pools         bool `protobuf:"varint,3,opt,name=pools,proto3" json:"pools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -655,6 +685,13 @@ func (x *ListQuotasRequest) GetAfter() *Quota {
 func (x *ListQuotasRequest) GetGroups() bool {
 	if x != nil {
 		return x.Groups
+	}
+	return false
+}
+
+func (x *ListQuotasRequest) GetPools() bool {
+	if x != nil {
+		return x.Pools
 	}
 	return false
 }
@@ -1099,7 +1136,7 @@ var File_quota_proto protoreflect.FileDescriptor
 
 const file_quota_proto_rawDesc = "" +
 	"\n" +
-	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rcluster.proto\x1a\rsession.proto\"\xa8\x03\n" +
+	"\vquota.proto\x12\x03pfs\x1a\vadmin.proto\x1a\rcluster.proto\x1a\rsession.proto\"\xbc\x03\n" +
 	"\x05Quota\x12\x12\n" +
 	"\x04tree\x18\x01 \x01(\x04R\x04tree\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x14\n" +
@@ -1118,7 +1155,8 @@ const file_quota_proto_rawDesc = "" +
 	"bytesTerms\x120\n" +
 	"\vfiles_terms\x18\x0e \x01(\v2\x0f.pfs.QuotaTermsR\n" +
 	"filesTerms\x12\x1b\n" +
-	"\tset_aside\x18\x0f \x01(\x03R\bsetAside\"\xaa\x01\n" +
+	"\tset_aside\x18\x0f \x01(\x03R\bsetAside\x12\x12\n" +
+	"\x04pool\x18\x10 \x01(\tR\x04pool\"\xaa\x01\n" +
 	"\n" +
 	"QuotaTerms\x12\x12\n" +
 	"\x04soft\x18\x01 \x01(\x03R\x04soft\x12\x14\n" +
@@ -1128,13 +1166,16 @@ const file_quota_proto_rawDesc = "" +
 	"\x06exempt\x18\x04 \x01(\bR\x06exempt\x12\x1c\n" +
 	"\tinherited\x18\x05 \x01(\bR\tinherited\x12\x1d\n" +
 	"\n" +
-	"grace_left\x18\x06 \x01(\x03R\tgraceLeft\"\x80\x01\n" +
+	"grace_left\x18\x06 \x01(\x03R\tgraceLeft\"\xb3\x01\n" +
 	"\fQuotaSubject\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x10\n" +
 	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\"\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x0e.pfs.QuotaKindR\x04kind\x12\x10\n" +
 	"\x03gid\x18\x04 \x01(\rR\x03gid\x12\x16\n" +
-	"\x06groups\x18\x05 \x03(\rR\x06groups\"\x84\x02\n" +
+	"\x06groups\x18\x05 \x03(\rR\x06groups\x12\x12\n" +
+	"\x04pool\x18\x06 \x01(\tR\x04pool\x12\x1d\n" +
+	"\n" +
+	"with_pools\x18\a \x01(\bR\twithPools\"\x84\x02\n" +
 	"\x0fSetQuotaRequest\x12+\n" +
 	"\asubject\x18\x01 \x01(\v2\x11.pfs.QuotaSubjectR\asubject\x12 \n" +
 	"\tmax_bytes\x18\x02 \x01(\x03H\x00R\bmaxBytes\x88\x01\x01\x12 \n" +
@@ -1156,11 +1197,12 @@ const file_quota_proto_rawDesc = "" +
 	"\x06_grace\"(\n" +
 	"\x06Quotas\x12\x1e\n" +
 	"\x04list\x18\x01 \x03(\v2\n" +
-	".pfs.QuotaR\x04list\"M\n" +
+	".pfs.QuotaR\x04list\"c\n" +
 	"\x11ListQuotasRequest\x12 \n" +
 	"\x05after\x18\x01 \x01(\v2\n" +
 	".pfs.QuotaR\x05after\x12\x16\n" +
-	"\x06groups\x18\x02 \x01(\bR\x06groups\"[\n" +
+	"\x06groups\x18\x02 \x01(\bR\x06groups\x12\x14\n" +
+	"\x05pools\x18\x03 \x01(\bR\x05pools\"[\n" +
 	"\fAllowRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +

@@ -23,7 +23,7 @@ var (
 	GetUpgrade    = Method[*Empty, *UpgradeState]{200, "upgrade"}
 	FinishUpgrade = Method[*FinishUpgradeRequest, *UpgradeState]{201, "finish-upgrade"}
 
-	// These are Create and SetLayout for a layout with a minimum of copies, or one that is
+	// These are Create and SetLayout for a layout with a minimum of copies or a pool, or one that is
 	// durable at fsync. The first release would skip those fields, but it refuses a method that it lacks.
 	CreateWithMinimum    = Method[*CreateRequest, *ChangeReply]{202, "create-with-minimum"}
 	SetLayoutWithMinimum = Method[*SetLayoutRequest, *ChangeReply]{203, "set-layout-with-minimum"}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/topology"
@@ -59,7 +58,11 @@ func (m *Manager) migrateDurability(ctx context.Context, dir, ino uint64, asked 
 
 // migrate makes one attempt.
 func (m *Manager) migrate(ctx context.Context, source Source, dir uint64, l layout.Layout) (bool, error) {
-	ino, needed, err := m.createDonor(ctx, dir, source.Ino(), l)
+	current, fields, err := m.migrationFields(ctx, dir, source.Ino(), l)
+	if err != nil {
+		return false, err
+	}
+	ino, needed, err := m.createDonor(ctx, dir, current, fields, l)
 	if err != nil || !needed {
 		return false, err
 	}
@@ -68,39 +71,55 @@ func (m *Manager) migrate(ctx context.Context, source Source, dir uint64, l layo
 		return false, err
 	}
 	defer donor.Close(ctx)
+	if fields.Spills() {
+		// The copy may have spilled to where the file is already.
+		placed, err := m.Get(ctx, ino)
+		if fields.Pool = cmp.Or(placed.Pool, layout.DefaultPool); err != nil || has(current, over(fields, current)) {
+			return false, err
+		}
+	}
 	err = copyAndSwap(ctx, source, donor)
 	return err == nil, err
 }
 
-// createDonor makes the unnamed file with the new layout, unless the file has that already.
-// The servers are chosen anew, unless the layout names them.
-func (m *Manager) createDonor(ctx context.Context, dir, ino uint64, asked layout.Layout) (donor uint64, needed bool, err error) {
-	current, fields, err := m.migrationFields(ctx, dir, ino, asked)
-	if err != nil {
-		return 0, false, err
-	}
-	servers := current.Servers
+// over lays fields over a file's layout. The servers are chosen anew, unless the fields name them.
+func over(fields, current layout.Layout) layout.Layout {
 	current.Servers = nil
+	return fields.Over(current)
+}
+
+// has reports whether a file's layout is the wanted one, but for its durability.
+func has(current, wanted layout.Layout) bool {
+	if len(wanted.Servers) == 0 {
+		current.Servers = nil
+	}
+	// What this many servers can't give is certainly another layout.
+	shape, err := wanted.Resolve(max(current.StripeCount, len(wanted.Servers), wanted.Copies))
+	shape.Durable = current.Durable
+	return err == nil && shape.String() == current.String()
+}
+
+// createDonor makes the unnamed file with the new layout, unless the file has that already.
+func (m *Manager) createDonor(ctx context.Context, dir uint64, current, fields, asked layout.Layout) (donor uint64, needed bool, err error) {
 	create := func(wanted layout.Layout) (uint64, bool, error) {
-		shape, err := wanted.Resolve(max(current.StripeCount, len(wanted.Servers), wanted.Copies))
-		shape.Servers, shape.Durable = nil, current.Durable
-		// What this many servers can't give is certainly another layout.
-		if err == nil && shape.String() == current.String() && (len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, servers)) {
+		if has(current, wanted) {
 			return 0, false, nil
 		}
 		donor, err := m.client.CreateDonor(ctx, dir, &wanted)
 		return donor, true, err
 	}
-	wanted := fields.Over(current)
-	wanted.MinCopies = max(wanted.MinCopies, 1) // or else the copy would take its folder's
+	wanted := over(fields, current)
+	// What is left unset, the copy would take from its folder.
+	wanted.MinCopies = max(wanted.MinCopies, 1)
+	wanted.Pool, wanted.Spill = cmp.Or(wanted.Pool, layout.DefaultPool), cmp.Or(wanted.Spill, layout.NoSpill)
 	donor, needed, err = create(wanted)
 	tooWide := errors.Is(err, syscall.ERANGE) || errors.Is(err, syscall.ENXIO)
 	if !tooWide || asked.StripeCount != 0 || len(asked.Servers) > 0 {
 		return donor, needed, err
 	}
-	// The width came from the file or its folder, and the cluster may have shrunk since.
+	// The width came from the file or its folder, and the pool may be a smaller one, or have shrunk since.
 	m.mon.Lock()
-	active, err := m.topology.ServersThatAre(ctx, wire.ServerRole_SERVER_ROLE_ACTIVE)
+	active, err := m.topology.ActiveIn(ctx, wanted.Pool)
 	m.mon.Unlock()
 	if err != nil {
 		return 0, false, err

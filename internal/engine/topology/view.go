@@ -99,6 +99,17 @@ func (v *View) ServersThatAre(ctx context.Context, roles ...wire.ServerRole) (id
 	return ids, err
 }
 
+// ActiveIn returns the I/O servers of a pool that take new files now.
+func (v *View) ActiveIn(ctx context.Context, pool layout.Pool) (ids []layout.ServerID, err error) {
+	m, err := v.askMap(ctx)
+	for _, server := range m.GetServers() {
+		if server.Role == wire.ServerRole_SERVER_ROLE_ACTIVE && server.InPool() == pool {
+			ids = append(ids, layout.ServerID(server.Id))
+		}
+	}
+	return ids, err
+}
+
 func (v *View) askMap(ctx context.Context) (m *wire.ClusterMap, err error) {
 	v.mon.Unlocked(func() { m, err = v.server.Map(ctx) })
 	return m, err

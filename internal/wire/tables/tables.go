@@ -41,6 +41,7 @@ const (
 	// GroupQuotas is next to the inodes for the same reason. It also has the defaults, and
 	// under its bare prefix a records.QuotaState.
 	GroupQuotas Table = 'j' // kind, gid → wire.Quota
+	PoolQuotas  Table = 'Q' // kind, tree, uid or gid, pool → wire.Quota
 	// UnreportedReads says until when access times may be too early.
 	UnreportedReads Table = 'R' // → records.UnreportedReads
 	// Trash has the names that were removed from each folder, the newest first.

@@ -59,6 +59,7 @@ func (s *Server) Report(r metrics.Report) {
 	r.Counter("pfs_meta_recalls_total", "Leases that clients were asked to give up.", recalls)
 	r.Counter("pfs_meta_evictions_total", "Sessions that were ended for silence or disobedience.", evictions)
 	reportCluster(r, status)
+	reportPools(r, status)
 	reportTrash(r, status.Trash)
 	reportSnapshots(r, status.Snapshots)
 	s.namespaces[0].quotas.Reporter.Report(r)

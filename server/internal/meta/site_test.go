@@ -47,6 +47,7 @@ type site struct {
 
 type siteIO struct {
 	dir, addr, domain string
+	pool              layout.Pool
 	stop              func()
 }
 
@@ -122,8 +123,10 @@ func (s *site) startMeta() {
 	}
 }
 
-func (s *site) addIO(domain string) {
-	io := &siteIO{dir: s.TempDir(), domain: domain, stop: func() {}}
+func (s *site) addIO(domain string) { s.addIOIn("", domain) }
+
+func (s *site) addIOIn(pool layout.Pool, domain string) {
+	io := &siteIO{dir: s.TempDir(), domain: domain, pool: pool, stop: func() {}}
 	s.io = append(s.io, io)
 	s.Cleanup(func() { io.stop() })
 	s.launchIO(io)()
@@ -134,7 +137,7 @@ func (s *site) addIO(domain string) {
 func (s *site) launchIO(io *siteIO) func() {
 	f, err := folder.Open(io.dir, folder.IO)
 	s.ok(err)
-	config, l := object.Config{Folder: f, Key: s.key, Log: s.logger(), Meta: s.addr, Domain: io.domain}, s.listen(&io.addr)
+	config, l := object.Config{Folder: f, Key: s.key, Log: s.logger(), Meta: s.addr, Domain: io.domain, Pool: io.pool}, s.listen(&io.addr)
 	start := sync.OnceValues(func() (*object.Server, error) { return object.Start(s.Context(), config, l) })
 	go func() { _, _ = start() }()
 	io.stop = sync.OnceFunc(func() {

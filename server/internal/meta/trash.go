@@ -6,6 +6,7 @@ import (
 
 	"github.com/pfs/pfs/internal/telemetry/metrics"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
 	"github.com/pfs/pfs/server/internal/meta/trash"
 )
@@ -68,13 +69,14 @@ func (s *Server) refuseGrowth() error {
 	return s.whyFull()
 }
 
-// statusForDf is the status with the room that the trash would give up.
-func (s *Server) statusForDf(ctx context.Context, req *wire.Empty) (*wire.StatusReply, error) {
-	reply, err := s.status(ctx, req)
+// statusForDf is the status with only the servers of some pools, and with the room that the trash would give up.
+func (s *Server) statusForDf(ctx context.Context, pools []layout.Pool) (*wire.StatusReply, error) {
+	reply, err := s.status(ctx, nil)
 	if err == nil {
+		reply.Servers = reply.ServersIn(pools...)
 		s.db.Locked(func() {
 			for _, ns := range s.namespaces {
-				ns.trash.AsIfEmpty(reply)
+				ns.trash.AsIfEmpty(reply, pools)
 			}
 		})
 	}

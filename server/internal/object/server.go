@@ -35,6 +35,7 @@ import (
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/charge"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
@@ -66,6 +67,8 @@ type Config struct {
 	Advertise string
 	// Domain is shared by servers that fail together, and Host by those of one machine in it.
 	Domain, Host string
+	// Pool is empty if none was named.
+	Pool layout.Pool
 	// Replace is the id of the lost server whose place an empty folder takes.
 	Replace uint32
 	// Dial is nil on a real network.
@@ -114,7 +117,7 @@ func Start(ctx context.Context, c Config, l net.Listener) (*Server, error) {
 func (s *Server) register(ctx context.Context, c Config, addr net.Addr) (err error) {
 	s.link, err = heartbeat.Introduce(ctx, heartbeat.Config{
 		Folder: c.Folder, Emptied: volume.Emptied(c.Disk), Space: s.reserve.Disk, Views: s.views, Log: c.Log,
-		Meta: c.Meta, Key: c.Key, Dial: c.Dial, Advertise: c.Advertise, ListenAddr: addr, Domain: c.Domain, Host: c.Host, Replace: c.Replace,
+		Meta: c.Meta, Key: c.Key, Dial: c.Dial, Advertise: c.Advertise, ListenAddr: addr, Domain: c.Domain, Host: c.Host, Pool: c.Pool, Replace: c.Replace,
 	})
 	if err != nil {
 		return err

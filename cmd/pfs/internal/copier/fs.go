@@ -56,10 +56,11 @@ type tempFile interface {
 // writing over that file would. Its servers count only if it is still empty, as pfs
 // layout set leaves it: since an older one was made, they may have gone.
 func keepLayout(l layout.Layout, old fs.FileInfo, apply func(layout.Layout) error) error {
-	if l.MinCopies == 0 || l.Durable == 0 {
-		// The temporary file must not take its folder's minimum or durability. An older mount refuses those keys.
+	if l.Spill == "" {
+		// The temporary file must not take its folder's minimum, durability or pools. An older mount refuses those keys.
 		stated := l
 		stated.MinCopies, stated.Durable = max(l.MinCopies, 1), cmp.Or(l.Durable, layout.DurableAtClose)
+		stated.Pool, stated.Spill = cmp.Or(l.Pool, layout.DefaultPool), layout.NoSpill
 		if err := keepLayout(stated, old, apply); !errors.Is(err, syscall.EINVAL) {
 			return err
 		}

@@ -1,6 +1,7 @@
 package layouts
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -28,6 +29,8 @@ var layoutFlags = []struct{ name, usage string }{
 	{"band-stripes", "twod: `number` of stripes that a band takes in its turn (default 256)"},
 	{"strips", "variable: repeating `list` of object:size, such as 0:32K,1:64K"},
 	{"durable", "`when` changes are safe from a crash: at close, or at fsync, which is faster (default close)"},
+	{"pool", "`name` of the pool whose servers hold the file, as pfs df lists them (default: the servers without one)"},
+	{"spill", "`name` of the pool that takes new files while --pool is low on room, or none (default none)"},
 }
 
 // Command returns the command pfs layout.
@@ -71,6 +74,7 @@ has called fsync since.
   pfs layout set --servers 1,3 /mnt/pfs/run/out.h5
   pfs layout set --distribution twod --bands 2 --band-stripes 64 /mnt/pfs/wide
   pfs layout set --durable fsync /mnt/pfs/scratch
+  pfs layout set --pool ssd --spill hdd /mnt/pfs/hot
   pfs layout set --unset servers,stripe-size /mnt/pfs/run`,
 		Args: cli.Takes("PATH"),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -98,7 +102,7 @@ has called fsync since.
 			if made { // a mistyped folder would otherwise go without its copies unnoticed
 				fmt.Fprintf(cmd.ErrOrStderr(), "pfs: %s did not exist, and is now an empty file with this layout\n", output.Plain(at.Typed))
 			}
-			warnOfFewHosts(cmd, at, max(l.Copies, l.MinCopies))
+			warnOfFewHosts(cmd, at, l)
 			return nil
 		},
 	}
@@ -135,8 +139,9 @@ func layoutFromFlags(cmd *cobra.Command) (l layout.Layout, err error) {
 	return l, err
 }
 
-// warnOfFewHosts warns if a cluster can't keep that many copies apart.
-func warnOfFewHosts(cmd *cobra.Command, at locate.Place, copies int) {
+// warnOfFewHosts warns if the pool of a place can't keep apart the copies that were asked for.
+func warnOfFewHosts(cmd *cobra.Command, at locate.Place, asked layout.Layout) {
+	copies := max(asked.Copies, asked.MinCopies)
 	if copies < 2 {
 		return
 	}
@@ -147,10 +152,33 @@ func warnOfFewHosts(cmd *cobra.Command, at locate.Place, copies int) {
 	} else {
 		status, err = locate.CallMeta(cmd.Context(), at.Cluster, wire.Status, &wire.Empty{})
 	}
+	where := "the cluster"
+	if err == nil && status.HasPools() {
+		var pool layout.Pool
+		pool, err = poolAt(cmd.Context(), at, asked, status)
+		status, where = status.OfPools(pool), "pool "+string(pool)
+	}
 	if err != nil {
 		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: can't tell whether there are hosts enough for %d copies: %s\n", copies, output.Plain(err.Error()))
 	} else if status.Hosts() < copies {
-		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: the cluster has %s for %d copies, so some share a host and fail with it: start an I/O server on another\n",
-			output.Count(status.Hosts(), "host"), copies)
+		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: %s has %s for %d copies, so some share a host and fail with it: start an I/O server on another\n",
+			where, output.Count(status.Hosts(), "host"), copies)
 	}
+}
+
+// poolAt returns the pool that was asked for, or else that of a file or of a folder's new files.
+func poolAt(ctx context.Context, at locate.Place, asked layout.Layout, status *wire.StatusReply) (layout.Pool, error) {
+	if asked.Pool != "" {
+		return asked.Pool, nil
+	}
+	stored, err := getLayout(ctx, at)
+	if l := stored.layout; err != nil || l.Pool != "" {
+		return l.Pool, err
+	} else if len(l.Servers) > 0 {
+		return status.Server(uint32(l.Servers[0])).GetServer().InPool(), nil
+	}
+	if i := slices.IndexFunc(status.Pools, (*wire.PoolStatus).GetTakesRest); i >= 0 {
+		return status.Pools[i].Pool(), nil
+	}
+	return layout.DefaultPool, nil
 }

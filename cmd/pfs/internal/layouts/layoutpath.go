@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -22,8 +23,9 @@ import (
 
 // layoutRefusals says what a mount means by an errno, which is all that it can answer.
 var layoutRefusals = map[syscall.Errno]string{
-	syscall.ERANGE:    "the layout needs more I/O servers than the cluster has: ask for fewer, or add servers (pfs status lists them)",
-	syscall.ENXIO:     "the layout names an I/O server that the cluster does not have: pfs status lists their ids",
+	syscall.ERANGE:    "the layout needs more I/O servers than the cluster has in its pool: ask for fewer, or add servers (pfs status lists them)",
+	syscall.ENXIO:     "the layout names an I/O server that the cluster does not have in its pool: pfs status lists their ids",
+	syscall.ENODEV:    "the layout's pool has no I/O server that takes new files: pfs df lists the pools",
 	syscall.ENOTEMPTY: "the file has been written, so its layout is fixed: set the layout on a new file or on its folder",
 	syscall.EINVAL:    "the cluster finds the layout impossible: compare it with what pfs layout get shows",
 	syscall.EACCES:    "permission denied: it takes read permission to see a layout, and write permission to set one",
@@ -70,13 +72,17 @@ func getLayout(ctx context.Context, p locate.Place) (s storedLayout, err error) 
 // setLayout reports whether the path was missing, and is now an empty file.
 func setLayout(ctx context.Context, p locate.Place, l layout.Layout) (made bool, err error) {
 	if p.Mounted {
-		made, err = setLayoutXattr(p.Typed, []byte(l.String()))
+		made, err = setLayoutXattr(p.Typed, l)
 		// The layout is valid, so EINVAL means that a key is unknown.
 		switch {
 		case l.MinCopies != 0 && errors.Is(err, syscall.EINVAL):
 			return made, p.Explain(errOlderMount("min-copies"))
 		case l.Durable != 0 && errors.Is(err, syscall.EINVAL):
 			return made, p.Explain(errOlderMount("durable"))
+		case l.Pool+l.Spill != "" && errors.Is(err, syscall.EINVAL):
+			return made, p.Explain(errOlderMount("pool"))
+		case l.Pool+l.Spill != "" && errors.Is(err, syscall.ENODEV):
+			return made, cmp.Or(p.Explain(whyNoPool(p, l)), explainRefusal(p, err))
 		case errors.Is(err, syscall.ENOTSUP):
 			return made, p.Explain(cmp.Or(wire.FirstFormatRefusal(&l), err))
 		}
@@ -90,6 +96,26 @@ func setLayout(ctx context.Context, p locate.Place, l layout.Layout) (made bool,
 		return p.Explain(c.SetLayout(ctx, p.Name, l))
 	})
 	return made, err
+}
+
+// whyNoPool names the pool of l that a mount has refused. It returns nil if it can't tell.
+func whyNoPool(p locate.Place, l layout.Layout) error {
+	status, err := p.StatusOfMount()
+	if err != nil {
+		return nil
+	}
+	var open []layout.Pool
+	for _, s := range status.Servers {
+		if !s.Draining() {
+			open = append(open, s.Server.InPool())
+		}
+	}
+	for _, pool := range []layout.Pool{l.Pool, l.Spill} {
+		if pool != "" && pool != layout.NoSpill && !slices.Contains(open, pool) {
+			return wire.EmptyPool(pool, open)
+		}
+	}
+	return nil
 }
 
 func getLayoutXattrs(path string) (s storedLayout, err error) {
@@ -112,29 +138,39 @@ func getLayoutXattrs(path string) (s storedLayout, err error) {
 	return s, err
 }
 
-func setLayoutXattr(path string, text []byte) (made bool, err error) {
+func setLayoutXattr(path string, l layout.Layout) (made bool, err error) {
 	_, err = statForLayout(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		if err = createWithLayout(path, text); !errors.Is(err, syscall.EEXIST) {
+		if err = createWithLayout(path, l); !errors.Is(err, syscall.EEXIST) {
 			return true, err
 		}
 	} else if err != nil {
 		return false, err
 	}
-	return false, unix.Setxattr(path, wire.XattrLayout, text, 0)
+	return false, unix.Setxattr(path, wire.XattrLayout, []byte(l.String()), 0)
 }
 
 // createWithLayout gives the file its name last, so nobody sees it without the
 // layout, and a refusal leaves nothing behind.
-func createWithLayout(path string, text []byte) error {
+func createWithLayout(path string, l layout.Layout) error {
 	dir, _ := filepath.Split(path)
-	fd, err := unix.Open(cmp.Or(dir, "."), unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o666)
+	dir = cmp.Or(dir, ".")
+	fd, err := unix.Open(dir, unix.O_TMPFILE|unix.O_WRONLY|unix.O_CLOEXEC, 0o666)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	if err := unix.Fsetxattr(fd, wire.XattrLayout, text, 0); err != nil {
+	if err := unix.Fsetxattr(fd, wire.XattrLayout, []byte(l.String()), 0); err != nil {
 		return err
+	}
+	// The file was made as wide as its folder's pool. Unless that width was asked for, it gets that of its own.
+	if l.Pool+l.Spill != "" {
+		folder, err := getLayoutXattrs(dir)
+		if merged := l.Over(folder.layout); err == nil && merged.StripeCount == 0 && len(merged.Servers) == 0 {
+			if err := unix.Fremovexattr(fd, wire.XattrLayoutPrefix+"stripe_count"); err != nil {
+				return err
+			}
+		}
 	}
 	return unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", fd), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 }

@@ -36,7 +36,8 @@ needs a key.
 
 ` + locate.PathHelp,
 		Example: `  pfs migrate --stripe-count 8 /mnt/pfs/run/out.h5
-  pfs migrate -r --copies 2 /mnt/pfs/run`,
+  pfs migrate -r --copies 2 /mnt/pfs/run
+  pfs migrate -r --pool hdd /mnt/pfs/run`,
 		Args: cli.Takes("PATH..."),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			if namesFields(cmd) {
@@ -56,7 +57,7 @@ needs a key.
 					return err
 				}
 			}
-			warnOfFewHosts(cmd, places[0], max(m.layout.Copies, m.layout.MinCopies))
+			warnOfFewHosts(cmd, places[0], m.layout)
 			fmt.Fprintf(cmd.OutOrStdout(), "Files migrated: %d. With that layout already: %d.\n", m.copied, m.skipped)
 			if m.failed > 0 {
 				return fmt.Errorf("%s could not be migrated, and did not change", output.Count(m.failed, "file"))
@@ -100,7 +101,7 @@ func (m *migration) file(ctx context.Context, c *client.Client, at locate.Place)
 	return at.Explain(err)
 }
 
-// folder goes on past a file that is gone, busy or damaged. Any other failure
+// folder goes on past a file that is gone, busy, damaged or over a quota. Any other failure
 // would be that of the next file too.
 func (m *migration) folder(ctx context.Context, c *client.Client, at locate.Place) error {
 	entries, err := c.ReadDir(ctx, at.Name)
@@ -114,7 +115,7 @@ func (m *migration) folder(ctx context.Context, c *client.Client, at locate.Plac
 		} else if entry.Type().IsRegular() {
 			err = m.file(ctx, c, below)
 		}
-		if errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EIO) {
+		if errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EDQUOT) {
 			m.failed++
 			fmt.Fprintln(m.complaints, "pfs:", err)
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {

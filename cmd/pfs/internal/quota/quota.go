@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // Command returns the command pfs quota.
@@ -36,7 +37,7 @@ takes a user key, and in a mount needs none.
 // quotaFlags are those of a command about one quota. They have the names that Lustre gives them.
 type quotaFlags struct {
 	cluster                   cli.ClusterFlags
-	user, group               string
+	user, group, pool         string
 	userDefault, groupDefault bool
 	asJSON                    bool
 	// ownIfUnnamed makes the caller the subject if none was typed.
@@ -49,9 +50,22 @@ func (f *quotaFlags) add(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVarP(&f.group, "group", "g", "", "the `group`'s name or gid, in place of a path")
 	cmd.Flags().BoolVarP(&f.userDefault, "default-usr", "U", false, "the default for users who have no limit of their own")
 	cmd.Flags().BoolVarP(&f.groupDefault, "default-grp", "G", false, "the default for groups that have no limit of their own")
+	cmd.Flags().StringVar(&f.pool, "pool", "", "the quota for the files in the pool of that `name`, in place of the one for all files")
 	output.AddJSONFlag(cmd, &f.asJSON)
 	f.cluster.Add(cmd.Flags())
 	return cmd
+}
+
+// poolFlag returns the pool that was typed, which is empty without --pool.
+func poolFlag(cmd *cobra.Command, typed string) (string, error) {
+	if !cmd.Flag("pool").Changed {
+		return "", nil
+	}
+	pool, err := layout.ParsePool(typed)
+	if err != nil {
+		return "", err
+	}
+	return string(pool), wire.CheckQuotaPool(string(pool))
 }
 
 // named counts the subjects that were typed.
@@ -94,10 +108,15 @@ func (f *quotaFlags) subject(cmd *cobra.Command, args []string) (_ cli.ClusterFl
 
 // run prints the quotas that work returns for the subject that was typed.
 func (f *quotaFlags) run(cmd *cobra.Command, args []string, work func(context.Context, *rpc.Pool, *wire.QuotaSubject) ([]*wire.Quota, error)) error {
+	pool, err := poolFlag(cmd, f.pool)
+	if err != nil {
+		return err
+	}
 	cluster, subject, err := f.subject(cmd, args)
 	if err != nil {
 		return err
 	}
+	subject.Pool, subject.WithPools = pool, true
 	meta, err := locate.DialMeta(cluster)
 	if err != nil {
 		return err

@@ -1,7 +1,10 @@
 package quota
 
 import (
+	"context"
+	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -9,6 +12,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -19,7 +23,8 @@ func quotaGetCommand() *cobra.Command {
 		Short: "Show the usage and limits of a user, a group, or the folders that hold a path",
 		Long: `Show the usage and limits of a user, of a group, or of the limited folders that
 hold a path, the nearest first. With none of them, show those of the key's user,
-or your own, and those of that user's groups that have a limit.
+or your own, and those of that user's groups that have a limit. The limits in
+single pools follow each, unless --pool asks for the quotas in one alone.
 
 This needs no key if the path, or else the current folder, is in a mount.`,
 		Example: `  cd /mnt/pfs && pfs quota get
@@ -53,35 +58,49 @@ func processSubject() (*wire.QuotaSubject, error) {
 func quotaListCommand() *cobra.Command {
 	var cluster cli.ClusterFlags
 	var allGroups, asJSON bool
+	var typedPool string
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "Show the usage and limits of all users, and of limited groups and folders",
 		Example: "  pfs quota list --json\n  pfs quota list --groups",
 		Args:    cli.Takes(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			pool, err := poolFlag(cmd, typedPool)
+			if err != nil {
+				return err
+			}
 			meta, err := locate.DialMeta(cluster)
 			if err != nil {
 				return err
 			}
 			defer meta.Close()
-			quotas, err := admin.Quotas(cmd.Context(), meta)
-			if err != nil {
-				return err
-			}
-			groups, err := admin.GroupQuotas(cmd.Context(), meta)
-			if err != nil {
-				return err
-			}
-			for _, q := range groups {
-				if allGroups || q.Kind != wire.QuotaKind_QUOTA_KIND_GROUP || q.Limited() || q.BytesTerms.GetExempt() || q.FilesTerms.GetExempt() {
-					quotas = append(quotas, q)
+			var quotas []*wire.Quota
+			for _, list := range []func(context.Context, *rpc.Pool) ([]*wire.Quota, error){admin.Quotas, admin.GroupQuotas, admin.PoolQuotas} {
+				more, err := list(cmd.Context(), meta)
+				if err != nil {
+					return err
 				}
+				quotas = append(quotas, slices.DeleteFunc(more, func(q *wire.Quota) bool { return !listed(q, pool, allGroups) })...)
+			}
+			if len(quotas) == 0 && pool != "" && !asJSON {
+				_, err := fmt.Fprintf(cmd.OutOrStdout(), "Nobody has a file or a limit in pool %s.\n", pool)
+				return err
 			}
 			return printQuotas(cmd.OutOrStdout(), quotas, asJSON)
 		},
 	}
 	cmd.Flags().BoolVarP(&allGroups, "groups", "g", false, "also show the groups that have no limit")
+	cmd.Flags().StringVar(&typedPool, "pool", "", "show the usage and limits in the pool of that `name`")
 	output.AddJSONFlag(cmd, &asJSON)
 	cluster.Add(cmd.Flags())
 	return cmd
+}
+
+// listed reports whether pfs quota list shows a quota. pool is empty unless one was asked for.
+func listed(q *wire.Quota, pool string, allGroups bool) bool {
+	set := q.Limited() || q.BytesTerms.GetExempt() || q.FilesTerms.GetExempt()
+	if q.Pool != pool {
+		return pool == "" && set
+	}
+	return set || allGroups || q.Kind != wire.QuotaKind_QUOTA_KIND_GROUP
 }

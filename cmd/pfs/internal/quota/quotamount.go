@@ -23,6 +23,9 @@ func (f *quotaFlags) get(cmd *cobra.Command, args []string) error {
 		return failure
 	}
 	asked := &wire.QuotaCommand{Folders: len(args) > 0}
+	if asked.Pool, err = poolFlag(cmd, f.pool); err != nil {
+		return err
+	}
 	if f.named(cmd, args) > len(args) {
 		if _, asked.Owner, err = f.subject(cmd, args); err != nil {
 			return err

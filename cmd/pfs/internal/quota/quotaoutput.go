@@ -24,6 +24,8 @@ type quotaRow struct {
 	DefaultFor string `json:"default_for,omitempty"`
 	Inode      uint64 `json:"inode,omitempty"`
 	output.JSONPath
+	// Pool is set if only the files in that pool count.
+	Pool     string `json:"pool,omitempty"`
 	Bytes    int64  `json:"used_bytes"`
 	MaxBytes *int64 `json:"max_bytes"`
 	Files    int64  `json:"used_files"`
@@ -50,7 +52,7 @@ type quotaRow struct {
 func newQuotaRow(q *wire.Quota) quotaRow {
 	bytes, files := q.BytesTerms, q.FilesTerms
 	row := quotaRow{
-		Bytes: q.Bytes, Files: q.Files, Counting: q.Counting,
+		Bytes: q.Bytes, Files: q.Files, Counting: q.Counting, Pool: q.Pool,
 		MaxBytes: limitOrNil(q.MaxBytes), MaxFiles: limitOrNil(q.MaxFiles),
 		SoftBytes: limitOrNil(bytes.GetSoft()), SoftFiles: limitOrNil(files.GetSoft()),
 		BytesGrace: seconds(bytes.GetGrace()), FilesGrace: seconds(files.GetGrace()),
@@ -189,6 +191,9 @@ func (row quotaRow) whose() (of string) {
 		of = "a folder further up"
 	default:
 		of = cmp.Or(row.Path, fmt.Sprint("inode ", row.Inode))
+	}
+	if row.Pool != "" {
+		of += " in pool " + row.Pool
 	}
 	switch {
 	case row.DefaultBytes && row.DefaultFiles:

@@ -48,6 +48,7 @@ Files can't be renamed or linked into or out of a limited folder, so mv copies t
 		Example: `  pfs quota set --user alice --bytes 500G --files 1M
   pfs quota set --group climate -b 8T -B 10T --block-grace 14d
   pfs quota set --default-usr -b 40G -B 50G
+  pfs quota set --default-usr --pool ssd --bytes 100G
   pfs quota set --bytes 20T /mnt/pfs/projects/climate`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			req := &wire.SetQuotaRequest{}

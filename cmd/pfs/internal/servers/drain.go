@@ -21,7 +21,8 @@ func DrainCommand() *cobra.Command {
 		Use:   "drain SERVER",
 		Short: "Move all data off an I/O server",
 		Long: `Move all data off an I/O server, given by its id or address, while the cluster
-is in use. It takes no new files from now on. Once it is empty, pfs remove takes it out.
+is in use. The data stays in its pool. The server takes no new files from now on.
+Once it is empty, pfs remove takes it out.
 
 The cluster does the work, and carries on through an interruption of this command
 or a restart of any server. Run the command again to follow it.`,
@@ -77,7 +78,7 @@ func (w *drainWatch) progress(status *wire.StatusReply) (string, error) {
 	kept, keptBefore := server.Quarantined.GetObjects(), w.kept
 	switch w.kept = 0; {
 	case server.Groups > 0:
-		return output.Count(server.Groups, "group") + " to move" + health.GroupsOf(h).Progress() + holdUp(status), nil
+		return output.Count(server.Groups, "group") + " to move" + health.GroupsOf(h).Progress() + holdUp(status.OfPools(server.Server.InPool())), nil
 	case h.GetAuditsBlocked() > 0:
 		return "Waiting to check that every file has its objects" + holdUp(status), nil
 	case h.GetAuditing() > 0:

@@ -23,8 +23,8 @@ func RebalanceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rebalance",
 		Short: "Even out the I/O servers' use of space",
-		Long: `Move data from the fullest I/O servers to the emptiest, such as after adding
-some, while the cluster is in use.
+		Long: `Move data from the fullest I/O servers of each pool to its emptiest, such as
+after adding some, while the cluster is in use.
 
 The cluster does the work, and carries on through an interruption of this command
 or a restart of any server. Run the command again to follow it.`,

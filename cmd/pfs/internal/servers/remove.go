@@ -87,8 +87,9 @@ func lossProgress(status *wire.StatusReply) string {
 		}
 		unserved -= salvage.Groups
 	}
+	closed := func(s *wire.ServerStatus) bool { return status.OfPools(s.Server.InPool()).Hosts() == 0 }
 	switch {
-	case unserved > 0 && status.Hosts() > 0 && !slices.ContainsFunc(status.Servers, isDown):
+	case unserved > 0 && status.Hosts() > 0 && !slices.ContainsFunc(status.Servers, closed) && !slices.ContainsFunc(status.Servers, isDown):
 		return "Waiting for other servers to take on the lost groups."
 	case h.GetAuditing() > h.GetAuditsBlocked():
 		return "Waiting for the files of " + output.Count(h.Auditing, "group") + " to be examined."

@@ -11,6 +11,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // DfCommand returns the command pfs df.
@@ -24,7 +25,8 @@ other cluster is named, it shows that mount's cluster and needs no key.
 
 A server's sizes are those of the filesystem that holds its folder, and every copy
 of a file counts. The total has the I/O servers that are up and not draining, and
-a disk once however many of them share it. pfs quota get shows a folder's limits.
+a disk once however many of them share it. Each pool has such a total too, if there
+are pools. pfs quota get shows a folder's limits.
 
 A disk can also run out of inodes, of which each copy of an object takes two. With
 --inodes it shows those, or a dash for a filesystem that has no fixed number.`,
@@ -43,6 +45,8 @@ type disks struct {
 	Space     space        `json:"space"`
 	MetaSpace space        `json:"meta_space"`
 	Servers   []serverDisk `json:"servers"`
+	// Pools is absent if the metadata server is too old to have any.
+	Pools pools `json:"pools,omitempty"`
 }
 
 type serverDisk struct {
@@ -52,15 +56,16 @@ type serverDisk struct {
 	Role  string `json:"role"`
 	Space space  `json:"space,omitzero"`
 	// SameDiskAs is the first server on this one's disk, if that is another.
-	SameDiskAs uint32 `json:"same_disk_as,omitempty"`
+	SameDiskAs uint32      `json:"same_disk_as,omitempty"`
+	Pool       layout.Pool `json:"pool"`
 }
 
 func disksOf(reply *wire.StatusReply) disks {
-	d := disks{Space: spaceOf(reply.Space()), MetaSpace: spaceOf(reply.Disk), Servers: []serverDisk{}}
+	d := disks{Space: spaceOf(reply.Space()), MetaSpace: spaceOf(reply.Disk), Servers: []serverDisk{}, Pools: poolsOf(reply)}
 	first := map[string]uint32{}
 	for _, s := range reply.Servers {
 		id, disk := s.Server.GetId(), s.Disk.GetId()
-		d.Servers = append(d.Servers, serverDisk{id, s.Server.GetAddr(), health.StateOf(s), health.RoleOf(s), spaceOf(s.Disk), first[disk]})
+		d.Servers = append(d.Servers, serverDisk{id, s.Server.GetAddr(), health.StateOf(s), health.RoleOf(s), spaceOf(s.Disk), first[disk], s.Server.InPool()})
 		if disk != "" && first[disk] == 0 {
 			first[disk] = id
 		}
@@ -73,12 +78,13 @@ func (d disks) print(w io.Writer, inodes bool) error {
 	if inodes {
 		size, cells = "INODES", space.inodeCells
 	}
-	t := output.NewTable(output.Left("SERVER"), output.Left("ADDRESS"), output.Right(size), output.Right("USED"), output.Right("AVAILABLE"), output.Left("USE"), output.Left(""))
-	row := func(name, addr string, s space, note string) {
+	t := output.NewTable(slices.Concat([]output.Column{output.Left("SERVER"), output.Left("ADDRESS")}, d.Pools.column(),
+		[]output.Column{output.Right(size), output.Right("USED"), output.Right("AVAILABLE"), output.Left("USE"), output.Left("")})...)
+	row := func(name, addr string, pool layout.Pool, s space, note string) {
 		if note == "" && s.shortOfInodes() {
 			note = "short of inodes"
 		}
-		t.Row(slices.Concat([]string{name, addr}, cells(s), []string{note})...)
+		t.Row(slices.Concat([]string{name, addr}, d.Pools.cell(pool), cells(s), []string{note})...)
 	}
 	for _, s := range d.Servers {
 		var note string
@@ -87,9 +93,14 @@ func (d disks) print(w io.Writer, inodes bool) error {
 		} else if s.SameDiskAs != 0 {
 			note = fmt.Sprint("same disk as ", s.SameDiskAs)
 		}
-		row(fmt.Sprint(s.ID), s.Addr, s.Space, note)
+		row(fmt.Sprint(s.ID), s.Addr, s.Pool, s.Space, note)
 	}
-	row("total", "", d.Space, "")
-	row("meta", "", d.MetaSpace, "")
+	if d.Pools.shown() {
+		for _, p := range d.Pools {
+			row("pool", "", p.Name, p.Space, "")
+		}
+	}
+	row("total", "", "", d.Space, "")
+	row("meta", "", "", d.MetaSpace, "")
 	return t.Print(w)
 }

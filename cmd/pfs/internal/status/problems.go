@@ -66,6 +66,7 @@ func (s status) warnings() []string {
 	add, g := warnings.add, s.Groups
 	add(s.Unconfirmed && s.Behind == 0 && len(s.Awaited) == 0, "the metadata server has just started, and clients wait until the I/O servers have confirmed that its folder is current")
 	warnings = append(warnings, s.diskWarnings()...)
+	warnings = append(warnings, s.Pools.warnings()...)
 	if t := s.Snapshots; t != nil {
 		add(t.Overdue > 0, "scheduled snapshots are overdue in %s: see the metadata server's log", output.Count(t.Overdue, "folder"))
 	}

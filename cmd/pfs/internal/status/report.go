@@ -7,6 +7,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/health"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // A status is what pfs status --json prints. Only I/O servers have the state "up",
@@ -30,6 +31,8 @@ type status struct {
 	Trash *trash `json:"trash,omitempty"`
 	// So is Snapshots.
 	Snapshots *snapshots `json:"snapshots,omitempty"`
+	// And so is Pools.
+	Pools pools `json:"pools,omitempty"`
 	// FirstDamaged names a few damaged files, for holders of the cluster key.
 	FirstDamaged []health.DamagedFile `json:"first_damaged,omitempty"`
 	// Behind is the I/O server that has seen later metadata than the metadata server has.
@@ -59,6 +62,7 @@ type serverStatus struct {
 	reach
 	Role          string      `json:"role"`
 	Groups        uint32      `json:"groups"`
+	Pool          layout.Pool `json:"pool"`
 	FailureDomain string      `json:"failure_domain"`
 	FailureHost   string      `json:"failure_host,omitempty"`
 	Space         space       `json:"space,omitzero"` // unknown until the server is heard from
@@ -86,6 +90,7 @@ func statusOf(reply *wire.StatusReply) status {
 		DamagedFiles: reply.DamagedFiles, Metadata: protectionOf(reply), Behind: reply.Behind, Unconfirmed: reply.Unconfirmed,
 	}
 	s.Partitions, s.Trash, s.Snapshots = partitionsOf(reply), trashOf(reply.Trash), snapshotsOf(reply.Snapshots)
+	s.Pools = poolsOf(reply)
 	if reply.BackupTime != 0 {
 		s.LastBackup = time.Unix(0, reply.BackupTime).UTC().Truncate(time.Second)
 	}
@@ -93,7 +98,7 @@ func statusOf(reply *wire.StatusReply) status {
 		s.Servers = append(s.Servers, serverStatus{
 			ID: server.Server.GetId(), Addr: server.Server.GetAddr(), State: health.StateOf(server), Version: server.Version,
 			Role: health.RoleOf(server), Groups: server.Groups, FailureDomain: server.Server.GetDomain(), FailureHost: server.Server.GetHost(), Space: spaceOf(server.Disk),
-			Quarantine: quarantined{server.Quarantined.GetObjects(), server.Quarantined.GetBytes()},
+			Pool: server.Server.InPool(), Quarantine: quarantined{server.Quarantined.GetObjects(), server.Quarantined.GetBytes()},
 		})
 	}
 	return s

@@ -17,6 +17,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
 	"github.com/pfs/pfs/internal/admin"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/layout"
 )
 
 // Command returns the command pfs status.
@@ -90,6 +91,7 @@ func (s status) print(w io.Writer) error {
 	summary := output.NewTable()
 	summary.Row("Cluster", s.Cluster)
 	summary.Row("Data", s.Space.summary())
+	s.Pools.addRows(summary)
 	summary.Row("Inodes", fmt.Sprint(s.Inodes))
 	if s.Trash != nil {
 		summary.Row("Trash", s.Trash.String())
@@ -99,16 +101,19 @@ func (s status) print(w io.Writer) error {
 	}
 	summary.Row("Sessions", fmt.Sprint(s.Sessions))
 	s.addHealth(summary)
-	servers := output.NewTable(output.Left("SERVER"), output.Left("ADDRESS"), output.Left("STATE"), output.Left("REACHABLE"), output.Left("VERSION"), output.Right("SIZE"), output.Left("USE"), output.Left("FAILURE DOMAIN"))
+	servers := output.NewTable(append([]output.Column{
+		output.Left("SERVER"), output.Left("ADDRESS"), output.Left("STATE"), output.Left("REACHABLE"), output.Left("VERSION"), output.Right("SIZE"), output.Left("USE"), output.Left("FAILURE DOMAIN"),
+	}, s.Pools.column()...)...)
+	row := func(pool layout.Pool, cells ...string) { servers.Row(append(cells, s.Pools.cell(pool)...)...) }
 	for _, m := range s.MetaServers {
 		var disk space
 		if m.State == health.Active {
 			disk = s.MetaSpace
 		}
-		servers.Row("meta", m.Addr, m.State, m.answer(), cmp.Or(m.Version, "-"), disk.cell(disk.Total), disk.bar(), "-")
+		row("-", "meta", m.Addr, m.State, m.answer(), cmp.Or(m.Version, "-"), disk.cell(disk.Total), disk.bar(), "-")
 	}
 	for _, server := range s.Servers {
-		servers.Row(fmt.Sprint(server.ID), server.Addr, health.DescribeState(server.State, server.Role), server.answer(), cmp.Or(server.Version, "-"),
+		row(server.Pool, fmt.Sprint(server.ID), server.Addr, health.DescribeState(server.State, server.Role), server.answer(), cmp.Or(server.Version, "-"),
 			server.Space.cell(server.Space.Total), server.Space.bar(), s.placeOf(server))
 	}
 	var text strings.Builder

@@ -45,9 +45,17 @@ func (r *Registry) Route(s *rpc.Server) {
 func (r *Registry) Register(ctx context.Context, req *wire.RegisterRequest) (reply *wire.RegisterReply, err error) {
 	c, outdated := r.Cluster, false
 	err = c.db.Run(ctx, func(tx *txn.Tx) error {
+		var before *wire.Server
+		if known := c.placement.Server(req.Server.GetId()); known != nil {
+			before = known.Server
+		}
 		admitted, err := r.admit(tx, req)
 		if err != nil {
 			return err
+		}
+		if pool := c.placement.Server(admitted.Server).InPool(); before != nil && before.InPool() != pool {
+			c.log.Warn("an I/O server has changed pools, so its data moves to the servers of the old one",
+				zap.Uint32("id", admitted.Server), zap.String("from", string(before.InPool())), zap.String("to", string(pool)))
 		}
 		contact, super := c.contacts.of(admitted.Server), c.Super()
 		contact.version, contact.format, contact.told, outdated = req.Version, req.Format, 0, admitted.Outdated

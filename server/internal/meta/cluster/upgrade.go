@@ -13,6 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/version"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/placement"
 	"github.com/pfs/pfs/server/internal/meta/store"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -93,6 +94,11 @@ func (u *Upgrader) admit(req *wire.RegisterRequest) error {
 	}
 	if known < u.target {
 		return wire.Failf(wire.CodeUnavailable, "the cluster is rising to format %d, which this I/O server does not know", u.target)
+	}
+	// After the restore of an older backup a server keeps the pool that it had, or the format could not be raised again.
+	pool := wire.StoredPool(layout.Pool(req.Server.GetPool()))
+	if had := u.cluster.placement.Server(req.Server.GetId()); pool != "" && u.cluster.Super().Format < wire.PoolsFormat && (had == nil || had.Pool != pool) {
+		return refuse("%v; until then, start this I/O server without --pool", wire.ErrPoolsFormat)
 	}
 	return nil
 }

@@ -136,7 +136,7 @@ func (s *Service) run(ctx context.Context, v viewer, from *wire.Inode, c *wire.C
 	case *wire.Command_Snapshot:
 		return snapshots.Request{Namespace: s.snapshots, Folder: subject.Ino, Rights: v, Share: &part, Out: out}.Run(ctx, kind.Snapshot)
 	case *wire.Command_Quota:
-		quotas, err := quotaQuery{v, s.quotas.Reporter}.run(ctx, kind.Quota, way, c.Names())
+		quotas, err := quotaQuery{v, s.quotas.Reporter, kind.Quota.GetPool()}.run(ctx, kind.Quota, way, c.Names())
 		if err != nil {
 			return err
 		}

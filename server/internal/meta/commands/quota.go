@@ -20,11 +20,15 @@ const groupsAtOnce = 256
 type quotaQuery struct {
 	viewer
 	quotas *quota.Reporter
+	// pool is empty for the whole quotas, with those in pools that have a limit.
+	pool string
 }
 
 // run is given the inodes from the open folder to the subject, and the names between them.
 func (q quotaQuery) run(ctx context.Context, c *wire.QuotaCommand, way []*wire.Inode, names [][]byte) ([]*wire.Quota, error) {
-	switch {
+	switch err := wire.CheckQuotaPool(q.pool); {
+	case err != nil:
+		return nil, err
 	case q.caller == nil:
 		return nil, errUnknownCaller
 	case c.Folders:
@@ -50,7 +54,7 @@ func (q quotaQuery) own(ctx context.Context) (list []*wire.Quota, err error) {
 		if err != nil {
 			return nil, err
 		}
-		list = append(list, found[1:]...) // the first is the user's again
+		list = append(list, slices.DeleteFunc(found, func(q *wire.Quota) bool { return quota.KindOf(q) == quota.User })...)
 	}
 	return list, nil
 }
@@ -74,6 +78,7 @@ func (q quotaQuery) read(ctx context.Context, owner *wire.QuotaSubject) (list []
 	if err := access.MaySeeQuota(q.key, owner); err != nil {
 		return nil, err
 	}
+	owner.Pool, owner.WithPools = q.pool, true
 	err = q.files.Run(ctx, 0, func(*files.Tx) (err error) {
 		list, err = q.quotas.OfOwner(owner)
 		return err
@@ -86,7 +91,7 @@ func (q quotaQuery) read(ctx context.Context, owner *wire.QuotaSubject) (list []
 func (q quotaQuery) ofFolders(ctx context.Context, way []*wire.Inode, names [][]byte) ([]*wire.Quota, error) {
 	var all, shown, above []*wire.Quota
 	err := q.files.Run(ctx, 0, func(*files.Tx) error {
-		all = q.quotas.OfTrees(way[len(way)-1])
+		all = q.quotas.OfTrees(way[len(way)-1], &wire.QuotaSubject{Pool: q.pool, WithPools: true})
 		return nil
 	})
 	for _, tree := range all {
@@ -97,16 +102,20 @@ func (q quotaQuery) ofFolders(ctx context.Context, way []*wire.Inode, names [][]
 			tree.Folder, above = 0, append(above, tree)
 		}
 	}
-	forBytes := tightest(above, func(t *wire.Quota) (int64, int64) { return cmp.Or(t.BytesTerms.GetSoft(), t.MaxBytes), t.Bytes })
-	forFiles := tightest(above, func(t *wire.Quota) (int64, int64) { return cmp.Or(t.FilesTerms.GetSoft(), t.MaxFiles), t.Files })
-	return append(shown, slices.DeleteFunc(above, func(t *wire.Quota) bool { return t != forBytes && t != forFiles })...), err
+	for _, tree := range above {
+		if tree == tightest(above, tree.Pool, func(t *wire.Quota) (int64, int64) { return cmp.Or(t.BytesTerms.GetSoft(), t.MaxBytes), t.Bytes }) ||
+			tree == tightest(above, tree.Pool, func(t *wire.Quota) (int64, int64) { return cmp.Or(t.FilesTerms.GetSoft(), t.MaxFiles), t.Files }) {
+			shown = append(shown, tree)
+		}
+	}
+	return shown, err
 }
 
-// tightest returns the first of the quotas with the least room left, or nil if none has a limit.
-func tightest(quotas []*wire.Quota, measure func(*wire.Quota) (limit, used int64)) (found *wire.Quota) {
+// tightest returns the first of a pool's quotas with the least room left, or nil if none has a limit.
+func tightest(quotas []*wire.Quota, pool string, measure func(*wire.Quota) (limit, used int64)) (found *wire.Quota) {
 	var least int64
 	for _, q := range quotas {
-		if limit, used := measure(q); limit > 0 && (found == nil || max(limit-used, 0) < least) {
+		if limit, used := measure(q); q.Pool == pool && limit > 0 && (found == nil || max(limit-used, 0) < least) {
 			found, least = q, max(limit-used, 0)
 		}
 	}

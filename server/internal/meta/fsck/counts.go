@@ -92,8 +92,8 @@ func (c *checker) checkUsage() error {
 		if m.Stored.Tree == 0 {
 			whose = quota.OwnerName(m.Stored)
 		}
-		p := problem(wire.ProblemKind_PROBLEM_KIND_COUNT, m.Stored.Folder, "%s has %d bytes in %d files, but its quota counts %d in %d",
-			whose, m.True.Bytes, m.True.Files, m.Stored.Bytes, m.Stored.Files)
+		p := problem(wire.ProblemKind_PROBLEM_KIND_COUNT, m.Stored.Folder, "%s has %d bytes in %d files%s, but its quota counts %d in %d",
+			whose, m.True.Bytes, m.True.Files, quota.InPool(m.Stored), m.Stored.Bytes, m.Stored.Files)
 		err := c.repairAndReport(p, func(tx *files.Tx) error {
 			if !c.Quotas.Correct(tx.Tx, m) {
 				return errMoved

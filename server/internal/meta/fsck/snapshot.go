@@ -104,7 +104,7 @@ func (s *snapshot) count(key string, value []byte) bool {
 		if t := s.find(tables.Number(key, 0)); t != nil {
 			t.orphan = true
 		}
-	case tables.Quotas, tables.GroupQuotas:
+	case tables.Quotas, tables.GroupQuotas, tables.PoolQuotas:
 		return s.usage.AddRecord(key, value)
 	case tables.Trash, tables.TrashQueues, tables.TrashAccounts, tables.Counts:
 		return s.trash.AddRecord(key, value)

@@ -45,6 +45,10 @@ func (c *Counts) change(tx *txn.Tx, from, to Usage) {
 	if from.Shelf != to.Shelf {
 		c.AddToShelf(tx, to.Shelf.Plus(from.Shelf, -1))
 	}
+	if from.Shelf.Disk != to.Shelf.Disk || from.Pool != to.Pool {
+		c.AddToShelfIn(tx, from.Pool, -from.Shelf.Disk)
+		c.AddToShelfIn(tx, to.Pool, to.Shelf.Disk)
+	}
 }
 
 func difference(was, is bool) int64 {

@@ -34,6 +34,8 @@ type Usage struct {
 	UID, GID     uint32
 	Tree         uint64
 	Bytes, Files int64
+	// Pool is that of a regular file, or empty for the default.
+	Pool string
 	// Removed says that it only waits to be deleted.
 	Removed bool
 	// Trashed is the bytes of content that the metadata has only for the sake of the trash.
@@ -47,12 +49,20 @@ type Usage struct {
 // UsageOf returns what an inode counts for now.
 func UsageOf(n *wire.Inode) Usage {
 	if n.Shelved() {
-		return Usage{UID: n.Uid, GID: n.Gid, Removed: true, Trashed: trashedContent(n), Shelf: ShelfOf(n)}
+		return Usage{UID: n.Uid, GID: n.Gid, Pool: PoolOf(n), Removed: true, Trashed: trashedContent(n), Shelf: ShelfOf(n)}
 	}
 	return Usage{
-		UID: n.Uid, GID: n.Gid, Tree: n.Tree, Bytes: n.Taken(), Files: 1, Removed: n.Nlink == 0 && !n.Unnamed,
+		UID: n.Uid, GID: n.Gid, Tree: n.Tree, Pool: PoolOf(n), Bytes: n.Taken(), Files: 1, Removed: n.Nlink == 0 && !n.Unnamed,
 		Trashed: trashedContent(n), inline: isInline(n), singleCopy: n.IsRegular() && n.Layout.GetCopies() == 1,
 	}
+}
+
+// PoolOf returns the pool that an inode counts in. A folder's layout is only for its files.
+func PoolOf(n *wire.Inode) string {
+	if !n.IsRegular() {
+		return ""
+	}
+	return n.Layout.GetPool()
 }
 
 // HasObjects reports whether any I/O server may hold an object of the inode.

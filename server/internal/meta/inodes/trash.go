@@ -7,6 +7,7 @@ import (
 
 	"github.com/pfs/pfs/internal/namespace"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -60,6 +61,33 @@ func (c *Counts) Shelf() Shelf {
 func (c *Counts) AddToShelf(tx *txn.Tx, more Shelf) {
 	sum, counts := c.Shelf().Plus(more, 1), c.inline.Edit(tx)
 	counts.ShelvedInodes, counts.ShelvedBytes, counts.ShelvedDisk = sum.Inodes, sum.Bytes, sum.Disk
+}
+
+// ShelfIn returns the part of the shelf's disk that is in a pool. The default pool has what no other has.
+func (c *Counts) ShelfIn(pool layout.Pool) int64 {
+	counts := c.inline.Get()
+	if pool != layout.DefaultPool {
+		return counts.ShelvedDiskByPool[string(pool)]
+	}
+	rest := counts.ShelvedDisk
+	for _, disk := range counts.ShelvedDiskByPool {
+		rest -= disk
+	}
+	return rest
+}
+
+// AddToShelfIn is [Counts.AddToShelf] for the part in a pool, as an inode's [Usage] names that.
+func (c *Counts) AddToShelfIn(tx *txn.Tx, pool string, disk int64) {
+	if pool == "" || disk == 0 {
+		return
+	}
+	counts := c.inline.Edit(tx)
+	if counts.ShelvedDiskByPool == nil {
+		counts.ShelvedDiskByPool = map[string]int64{}
+	}
+	if counts.ShelvedDiskByPool[pool] += disk; counts.ShelvedDiskByPool[pool] == 0 {
+		delete(counts.ShelvedDiskByPool, pool)
+	}
 }
 
 // A Hider knows whether the caller may still use an inode that is shelved.

@@ -55,10 +55,11 @@ func (s *Service) createAt(tx *files.Tx, p inodes.Place, req *wire.CreateRequest
 	if plan.inherited, err = inherit(tx, p.Dir, req); err != nil {
 		return nil, err
 	}
-	if err := s.Quotas.Enforcer.CheckNew(tx.Tx, p.Dir, req.Uid, plan.inherited.GID); err != nil {
+	if plan.layout, plan.groups, err = s.layoutOfNew(tx, p.Dir, req, s.Numbers.NextIno()); err != nil {
 		return nil, err
 	}
-	plan.layout, plan.groups, err = s.layoutOfNew(tx, p.Dir, req, s.Numbers.NextIno())
+	pool := inodes.PoolOf(&wire.Inode{Mode: req.Mode, Layout: plan.layout})
+	err = s.Quotas.Enforcer.CheckNew(tx.Tx, p.Dir, req.Uid, plan.inherited.GID, pool)
 	if err == nil && p.Name != nil {
 		err = tx.Call.RecallInode(p.Dir)
 	}
@@ -82,6 +83,7 @@ func (s *Service) makeInode(tx *files.Tx, p inodes.Place, req *wire.CreateReques
 	if p.Name == nil {
 		n.Nlink, n.Unnamed = 0, true
 		tx.Inodes.Orphan(n)
+		tx.Call.PoolHints().NoteUnnamed(n.Ino, p.Dir.Ino, req.Layout)
 	} else {
 		attach(tx, p, n)
 	}

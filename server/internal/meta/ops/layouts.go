@@ -21,6 +21,9 @@ func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateReq
 	if req.Layout != nil {
 		asked := req.Layout.Value()
 		asked.MinCopies = cmp.Or(asked.MinCopies, int(tx.Call.MinCopiesHints().MinimumOf(req)))
+		if len(req.Name.GetName()) == 0 {
+			asked = tx.Call.PoolHints().ForUnnamed(dir.Ino, asked)
+		}
 		wanted = asked.Over(wanted)
 		if err := s.Cluster.CheckLayout(asked, wanted); err != nil {
 			return nil, nil, err
@@ -41,6 +44,9 @@ func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateReq
 func folderLayout(l layout.Layout) *wire.Layout {
 	if l.MinCopies == 1 {
 		l.MinCopies = 0
+	}
+	if l.Pool = layout.Pool(wire.StoredPool(l.Pool)); !l.Spills() {
+		l.Spill = ""
 	}
 	l.Durable = storedDurability(l.Durable)
 	return wire.FromLayout(l)
@@ -64,6 +70,12 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 		if kept = (layout.Layout{Durable: kept.Durable}); asked.MinCopies == 0 {
 			kept.MinCopies = int(n.Layout.GetMinCopies())
 		}
+		if tx.Call.OfFirstRelease() {
+			kept.Pool, kept.Spill = n.Layout.Value().Pool, n.Layout.Value().Spill
+		}
+	}
+	if n.Unnamed {
+		asked = tx.Call.PoolHints().ForLayoutOf(n.Ino, asked)
 	}
 	merged := asked.Over(kept)
 	checked := merged
@@ -90,7 +102,7 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 }
 
 // changes leaves out of asked the stripe count that an inode has already, and which the cluster
-// may have become too small for. So it does with the servers that a replacement only repeats.
+// may have become too small for. So it does with the servers and the spill that a replacement only repeats.
 func (s *Service) changes(n *wire.Inode, asked layout.Layout, replace bool) layout.Layout {
 	if asked.Validate() != nil {
 		return asked
@@ -104,6 +116,9 @@ func (s *Service) changes(n *wire.Inode, asked layout.Layout, replace bool) layo
 	}
 	if replace && slices.Equal(asked.Servers, stored.Servers) {
 		asked.Servers = nil
+	}
+	if replace && asked.Spill == stored.Spill {
+		asked.Spill = ""
 	}
 	return asked
 }
@@ -120,15 +135,19 @@ func (s *Service) primaries(n *wire.Inode) []layout.ServerID {
 // moves no data, so a written file may change that.
 func (s *Service) placeAgain(tx *files.Tx, n *wire.Inode, wanted layout.Layout) error {
 	current, inPlace := s.primaries(n), withDurability(n.Layout, wanted.Durable)
-	keepsServers := len(wanted.Servers) == 0 || slices.Equal(wanted.Servers, current)
+	written := n.Size > 0 || inodes.HasObjects(n)
+	keepsPool := wire.StoredPool(wanted.Pool) == n.Layout.GetPool() && (written || !wanted.Spills())
+	keepsServers := len(wanted.Servers) == 0 && keepsPool || slices.Equal(wanted.Servers, current)
 	if same, err := wanted.Resolve(math.MaxInt); err == nil && keepsServers && wanted.StripeCount == len(current) {
 		if same.Servers = nil; proto.Equal(wire.FromLayout(same), inPlace) {
 			n.Layout = inPlace
 			return nil
 		}
 	}
-	// After a drain two objects may be on one server, which a list can't say.
-	if keepsServers && wanted.StripeCount == len(current) && (layout.Layout{Servers: current}).Validate() == nil {
+	// After a drain two objects may be on one server, which a list can't say. And a server that has
+	// changed pools must not take the file along.
+	listed := layout.Layout{Servers: current}
+	if keepsServers && wanted.StripeCount == len(current) && listed.Validate() == nil && s.Cluster.PoolOf(listed) == n.InPool() {
 		wanted.Servers = current
 	}
 	placed, groups, err := s.Cluster.Place(tx.Tx, wanted, n.Ino)
@@ -138,8 +157,11 @@ func (s *Service) placeAgain(tx *files.Tx, n *wire.Inode, wanted layout.Layout) 
 	case proto.Equal(placed, inPlace) && slices.Equal(wanted.Servers, current):
 		n.Layout = inPlace
 		return nil
-	case n.Size > 0 || inodes.HasObjects(n):
+	case written:
 		return wire.Errorf(syscall.ENOTEMPTY, "the file has been written, so its layout is fixed: set the layout on a new file or on its folder")
+	}
+	if err := s.Quotas.Enforcer.CheckPool(tx.Tx, n, placed.Pool, nil); err != nil {
+		return err
 	}
 	n.Layout, n.Groups = placed, groups
 	return nil

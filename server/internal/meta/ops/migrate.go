@@ -6,6 +6,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
 )
 
 // swap ends a migration. The file takes the donor's content, which is a copy of its own, and
@@ -24,6 +25,12 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 		return nil, wire.Errorf(syscall.EINVAL, "inode %d is not an unnamed copy of inode %d", donor.Ino, n.Ino)
 	}
 	if err := tx.Call.MinCopiesHints().CheckDonor(n, donor); err != nil {
+		return nil, err
+	}
+	if err := tx.Call.PoolHints().CheckReplacement(n, donor); err != nil {
+		return nil, err
+	}
+	if err := s.Quotas.Enforcer.CheckPool(tx.Tx, n, inodes.PoolOf(donor), donor); err != nil {
 		return nil, err
 	}
 	if s.Views.Metered(tx) {

@@ -36,6 +36,8 @@ import (
 type Cluster interface {
 	Super() *records.Super
 	CheckLayout(asked, merged layout.Layout) error
+	CheckPool(layout.Pool) error
+	PoolOf(layout.Layout) layout.Pool
 	PrimaryOf(group uint32) uint32
 	// These may commit, so they must come before the operation's own changes.
 	FenceGroups(tx *txn.Tx, groups []uint32)

@@ -24,6 +24,8 @@ import (
 type oneGroup struct{ *filestest.Cluster }
 
 func (oneGroup) CheckLayout(_, _ layout.Layout) error { return nil }
+func (oneGroup) CheckPool(layout.Pool) error          { return nil }
+func (oneGroup) PoolOf(layout.Layout) layout.Pool     { return layout.DefaultPool }
 func (oneGroup) FenceGroups(*txn.Tx, []uint32)        {}
 func (oneGroup) PrimaryOf(uint32) uint32              { return 1 }
 func (oneGroup) Place(_ *txn.Tx, wanted layout.Layout, _ uint64) (*wire.Layout, []uint32, error) {

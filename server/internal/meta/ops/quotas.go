@@ -7,6 +7,7 @@ import (
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/access"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
@@ -20,8 +21,8 @@ type Usage struct {
 	Quotas  *quota.Quotas
 	Cluster Cluster
 	Numbers inodes.Numbers
-	// Status describes the cluster.
-	Status func(context.Context, *wire.Empty) (*wire.StatusReply, error)
+	// Status describes the cluster, as if it had only the servers of some pools.
+	Status func(context.Context, []layout.Pool) (*wire.StatusReply, error)
 }
 
 // Route serves those commands.
@@ -36,8 +37,11 @@ func (u *Usage) Route(r *rpc.Server) {
 func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.Empty, error) {
 	return &wire.Empty{}, u.Files.Run(ctx, 0, func(tx *files.Tx) error {
 		upgraded := u.Cluster.Super().Format >= wire.QuotaFormat
-		if req.NeedsFormat() && !upgraded {
-			return wire.ErrQuotaFormat
+		if refusal := req.FirstFormatRefusal(); refusal != nil && !upgraded {
+			return refusal
+		}
+		if err := u.checkPool(req); err != nil {
+			return err
 		}
 		// A client answers changes by itself only while no quota can refuse them.
 		if err := u.Files.Sessions.RecallDelegations(tx.Tx); err != nil {
@@ -51,8 +55,22 @@ func (u *Usage) setQuota(ctx context.Context, req *wire.SetQuotaRequest) (*wire.
 	})
 }
 
+// checkPool refuses a limit in a pool that has no server, which is likely a mistyped one. The
+// limits of a pool that is gone can still be lifted.
+func (u *Usage) checkPool(req *wire.SetQuotaRequest) error {
+	pool := req.Subject.GetPool()
+	limits := req.GetMaxBytes() > 0 || req.GetMaxFiles() > 0 || req.BytesTerms.GetSoft() > 0 || req.FilesTerms.GetSoft() > 0
+	if err := wire.CheckQuotaPool(pool); err != nil || pool == "" || !limits {
+		return err
+	}
+	return u.Cluster.CheckPool(layout.Pool(pool))
+}
+
 // quotasOf returns the quotas that answer a subject, if the caller may see them.
 func (u *Usage) quotasOf(tx *files.Tx, subject *wire.QuotaSubject) ([]*wire.Quota, error) {
+	if err := wire.CheckQuotaPool(subject.Pool); err != nil {
+		return nil, err
+	}
 	if subject.Ino == 0 {
 		if err := access.MaySeeQuota(tx.User, subject); err != nil {
 			return nil, err
@@ -64,7 +82,7 @@ func (u *Usage) quotasOf(tx *files.Tx, subject *wire.QuotaSubject) ([]*wire.Quot
 	if err != nil {
 		return nil, err
 	}
-	return u.Quotas.Reporter.OfTrees(n), nil
+	return u.Quotas.Reporter.OfTrees(n, subject), nil
 }
 
 func (u *Usage) getQuota(ctx context.Context, subject *wire.QuotaSubject) (*wire.Quotas, error) {
@@ -108,6 +126,7 @@ func (u *Usage) withPaths(list []*wire.Quota) (_ *wire.Quotas, err error) {
 
 func (u *Usage) capacity(ctx context.Context, req *wire.InodeRequest) (*wire.CapacityReply, error) {
 	reply := &wire.CapacityReply{}
+	var pools []layout.Pool
 	err := u.Files.Run(ctx, 0, func(tx *files.Tx) error {
 		tx.Inodes.ReadsSnapshots = true
 		n, err := access.Visible(tx, req.Ino)
@@ -117,11 +136,24 @@ func (u *Usage) capacity(ctx context.Context, req *wire.InodeRequest) (*wire.Cap
 		} else if err != nil {
 			return err
 		}
-		reply.Quotas = u.Quotas.Reporter.ForStatfs(n, access.CreatorIn(tx, n, req.Asker))
+		pools = u.poolsAt(n)
+		reply.Quotas = u.Quotas.Reporter.ForStatfs(n, access.CreatorIn(tx, n, req.Asker), pools[0])
 		return nil
 	})
 	if err == nil {
-		reply.Status, err = u.Status(ctx, &wire.Empty{})
+		reply.Status, err = u.Status(ctx, pools)
 	}
 	return reply, err
+}
+
+// poolsAt returns the pool of a file, or that of a folder's new files and then the one that they spill to.
+func (u *Usage) poolsAt(n *wire.Inode) []layout.Pool {
+	if n.IsRegular() {
+		return []layout.Pool{n.InPool()}
+	}
+	l := n.Layout.Value()
+	if l.Pool = u.Cluster.PoolOf(l); l.Spills() {
+		return []layout.Pool{l.Pool, l.Spill}
+	}
+	return []layout.Pool{l.Pool}
 }

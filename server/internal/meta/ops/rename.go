@@ -64,6 +64,9 @@ func (s *Service) move(tx *files.Tx, from, to inodes.Place, req *wire.RenameRequ
 	}
 	var removal trash.Removal
 	if to.Child != nil && !req.Exchange {
+		if err := tx.Call.PoolHints().CheckReplacement(to.Child, from.Child); err != nil {
+			return nil, err
+		}
 		if removal, err = s.Trash.Prepare(tx, to); err != nil {
 			return nil, err
 		}

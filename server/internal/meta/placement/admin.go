@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"slices"
 	"syscall"
 	"time"
 
@@ -43,16 +44,35 @@ func (a Admin) Drain(req *wire.DrainRequest) error {
 		a.setRole(s, wire.ServerRole_SERVER_ROLE_ACTIVE)
 		return nil
 	}
-	others := c.Active() - 1
-	if others == 0 {
+	if c.Active() == 1 {
 		return wire.Errorf(syscall.ERANGE, "no other I/O server can take the data: start one first")
 	}
 	for _, g := range c.Groups() {
-		if int(g.Copies) > others && !req.FewerCopies {
-			return wire.Errorf(syscall.ERANGE, "%d other I/O servers can't hold %d copies: start one more first, or give --fewer-copies", others, g.Copies)
+		if err := a.checkPlaces(g, s, req.FewerCopies); err != nil {
+			return err
 		}
 	}
 	a.setRole(s, wire.ServerRole_SERVER_ROLE_DRAINING)
+	return nil
+}
+
+// checkPlaces refuses the drain of an active server that a group can't do without.
+func (a Admin) checkPlaces(g *wire.Group, s *Server, fewerCopies bool) error {
+	ps := a.cluster.arranged().pools
+	own := ps.of(g)
+	if !own.has(s) && !slices.Contains(g.Holders(), s.Id) {
+		return nil
+	}
+	var ofPool string
+	if len(ps.named) > 1 && own.name != "" {
+		ofPool = " of pool " + string(own.name)
+	}
+	switch others := ps.places(g) - 1; {
+	case others == 0:
+		return wire.Errorf(syscall.ERANGE, "no other I/O server%s can take the data: start one first, or give the pool up by restarting all its servers with another --pool", ofPool)
+	case int(g.Copies) > others && !fewerCopies:
+		return wire.Errorf(syscall.ERANGE, "%d other I/O servers%s can't hold %d copies: start one more first, or give --fewer-copies", others, ofPool, g.Copies)
+	}
 	return nil
 }
 

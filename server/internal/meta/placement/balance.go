@@ -17,14 +17,14 @@ func (a Admin) CheckCalm(now time.Time) error {
 	return nil
 }
 
-// Rebalance starts to move groups from the fullest servers to the emptiest. bytes has the size of each group.
+// Rebalance starts to move groups from the fullest servers of each pool to its emptiest. bytes has the size of each group.
 func (a Admin) Rebalance(bytes map[uint32]int64, now time.Time) (*wire.RebalanceReply, error) {
 	c := a.cluster
 	if err := a.CheckCalm(now); err != nil {
 		return nil, err
 	}
 	b := &balance{cluster: c, now: now, bytes: bytes, held: map[uint32]int64{}}
-	for _, s := range c.arranged().spread {
+	for _, s := range c.arranged().pools.everywhere.spread {
 		if s.Up(now) && !c.Network.Isolated(s.Id, now) && s.Disk.GetTotal() > 0 {
 			b.servers = append(b.servers, s)
 		}
@@ -75,12 +75,15 @@ func (b *balance) move() int64 {
 
 // best returns the group whose move leaves the fuller of two servers emptiest.
 func (b *balance) best(from, to *Server) (best *wire.Group) {
+	if from.Pool != to.Pool {
+		return nil
+	}
 	// A gain of less than a few percent is not worth the copying.
 	c, worst := b.cluster, b.fill(from, 0)*0.97
 	for _, g := range c.Groups() {
 		size, others := b.bytes[g.Id], without(slices.Clone(g.Members), from.Id)
 		movable := len(others) < len(g.Members) && len(g.Holders()) == len(g.Members) && len(g.Leavers)+len(g.Shaken) == 0 &&
-			!slices.Contains(others, to.Id)
+			!slices.Contains(others, to.Id) && c.arranged().pools.of(g).has(to)
 		if after := max(b.fill(from, -size), b.fill(to, size)); movable && after < worst && uint64(size) < to.Disk.Available && !to.nearlyFull() && b.safe(g, from, to) {
 			best, worst = g, after
 		}
@@ -91,7 +94,7 @@ func (b *balance) best(from, to *Server) (best *wire.Group) {
 // safe reports whether a copy may move. It never comes closer to the others, except that a
 // domain gives up what it has beyond its share, to any host without a copy.
 func (b *balance) safe(g *wire.Group, from, to *Server) bool {
-	d, others := b.cluster.arranged().domains, without(slices.Clone(g.Members), from.Id)
+	d, others := b.cluster.arranged().pools.of(g).domains, without(slices.Clone(g.Members), from.Id)
 	now, then := d.exposureOf(from.Id, others), d.exposureOf(to.Id, others)
 	return then.compare(now) <= 0 || then.host == 0 && d.surplusOf(g.Copies).filled(from, 1)
 }

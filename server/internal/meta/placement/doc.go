@@ -11,7 +11,7 @@
 // Copies are kept on different hosts, and in different failure domains as far as the sizes of
 // those allow, by the measures in domains.go. A new rule of that kind belongs in picker.go, which
 // chooses the servers of new groups and new copies. steer.go moves the copies that break a rule,
-// and balance.go must keep to it too.
+// and balance.go must keep to it too. All of that happens within one pool, as pools.go explains.
 //
 // # What must hold
 //
@@ -25,6 +25,7 @@
 //     serves the group until the best old copy has been salvaged.
 //   - Only I/O servers move a group by what they say of the network. A client's word never does.
 //   - A copy is told to leave only while the group has all the members that it can have.
+//   - While a group's pool has a server, the group is given no server of another.
 //   - Whenever acknowledged bytes may be gone, the group's losses rise and it awaits an audit.
 //
 // docs/replication.md has the whole protocol.

@@ -13,7 +13,7 @@ import (
 // that a rack of twice its size has, and keeps one new disk in a new rack from being asked to.
 const domainStretch = 1.6
 
-// domains describes the failure domains of the active servers, and measures how well copies are
+// domains describes the failure domains of a pool's active servers, and measures how well copies are
 // spread over them. It is part of an [index], and does not change once that has been built.
 type domains struct {
 	servers      roster

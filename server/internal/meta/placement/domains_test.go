@@ -22,6 +22,7 @@ type site struct {
 }
 
 // newSite starts a server at each place, which is written as domain/host or as a host alone.
+// A pool and a colon may come first.
 func newSite(t *testing.T, places string) *site {
 	s := &site{t: t, now: time.Unix(1e9, 0), running: map[uint32]*wire.BeatRequest{}}
 	s.Cluster = New(Timing(10*time.Second), time.Minute, State{NextServer: 1, NextGroup: 1}, Records{}, s.now)
@@ -43,13 +44,17 @@ func (s *site) newFolder() string {
 
 func (s *site) start(place, folder string, replace uint32) {
 	s.t.Helper()
+	var pool string
+	if before, after, ok := strings.Cut(place, ":"); ok {
+		pool, place = before, after
+	}
 	domain, host, named := strings.Cut(place, "/")
 	if !named {
 		host = domain
 	}
 	disk := &wire.Disk{Total: 1 << 40, Available: 1 << 40}
 	admitted, err := s.Register(&wire.RegisterRequest{
-		Server: &wire.Server{Addr: folder + ":1", Folder: folder, Domain: domain, Host: host}, Replace: replace, Disk: disk, Ready: true, Started: true,
+		Server: &wire.Server{Addr: folder + ":1", Folder: folder, Domain: domain, Host: host, Pool: pool}, Replace: replace, Disk: disk, Ready: true, Started: true,
 	}, s.now)
 	if s.Commit(); err != nil {
 		s.t.Fatal(err)
@@ -164,7 +169,7 @@ func TestNewCopiesAreAsFarApartAsTheyCanBe(t *testing.T) {
 
 func TestStripesTakeDomainsAndHostsInTurn(t *testing.T) {
 	var got []string
-	for _, server := range newSite(t, "r/a r/a r/b r/b q/c q/c q/d q/d").arranged().spread {
+	for _, server := range newSite(t, "r/a r/a r/b r/b q/c q/c q/d q/d").arranged().pools.everywhere.spread {
 		got = append(got, server.Host)
 	}
 	if got := strings.Join(got, ""); got != "cadbcadb" {

@@ -16,8 +16,9 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 			*n++
 		}
 	}
-	d, salvages := c.arranged().domains, map[uint32]uint32{}
+	ps, salvages := c.arranged().pools, map[uint32]uint32{}
 	for _, g := range c.groups {
+		d := ps.of(g.Group).domains
 		running := slices.DeleteFunc(g.Sound(), func(id uint32) bool { return g.Salvager != 0 || !c.servers[id].Up(now) })
 		count(&h.Degraded, len(running) < int(g.Copies))
 		count(&h.Unavailable, len(running) == 0)

@@ -6,13 +6,12 @@ import (
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // An index is the cluster's records, arranged for placing files.
 type index struct {
-	// spread has the active servers, with neighbours in different failure domains:
-	// the first of each domain, then the second of each, and so on.
-	spread []*Server
+	pools  pools
 	groups []*wire.Group // by id
 	homes  map[home][]*wire.Group
 	// These are by server.
@@ -20,25 +19,26 @@ type index struct {
 	leavingAlone  map[uint32]int // counts the groups with one copy among those in leaving
 	led           map[uint32][]uint32
 
-	domains *domains
-	chosen  *choice // may be nil
+	chosen *choice // may be nil
 }
 
 // A home is what the groups that can stand in for each other have in common.
-type home struct{ server, copies, minCopies uint32 }
+type home struct {
+	server, copies, minCopies uint32
+	pool                      layout.Pool
+}
 
 func (c *Cluster) arranged() *index {
 	if c.index != nil {
 		return c.index
 	}
 	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, leaving: map[uint32]int{}, leavingAlone: map[uint32]int{}, led: map[uint32][]uint32{}}
-	x.spread = slices.DeleteFunc(c.Servers(), func(s *Server) bool { return !s.Active() })
-	x.domains = interleave(c.servers, x.spread)
+	x.pools = arrangePools(c.servers)
 	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
 		g := c.groups[id].Group
-		at := home{g.Home, g.Copies, g.MinCopies}
+		at := home{g.Home, g.Copies, g.MinCopies, g.InPool()}
 		x.groups, x.homes[at] = append(x.groups, g), append(x.homes[at], g)
-		x.domains.add(g)
+		x.pools.of(g).domains.add(g)
 		if g.Salvager == 0 {
 			x.led[g.Primary()] = append(x.led[g.Primary()], id)
 		}
@@ -56,7 +56,7 @@ func (c *Cluster) arranged() *index {
 }
 
 // Active returns how many servers take new data.
-func (c *Cluster) Active() int { return len(c.arranged().spread) }
+func (c *Cluster) Active() int { return len(c.arranged().pools.everywhere.spread) }
 
 // Load returns of how many groups a server holds a copy that is still needed. One that
 // is leaving counts while its server runs, since that checks each object at its new place.

@@ -57,6 +57,7 @@ func allEvents() []event {
 			known.isolatedAt, known.isolatedUntil = w.now, w.now.Add(5*timeout)
 			w.Network.known[id] = known
 		})
+		add("change the pool of", false, func(w *world, n *node) bool { return w.pooled && n.connected() && w.changePool(id) }, nothing)
 		add("lose the disk of", true, func(_ *world, n *node) bool { return !n.diskLost }, func(w *world, _ *node) { w.loseDisk(id) })
 		add("replace", false, func(w *world, n *node) bool { return n.diskLost && w.start(id, id) }, func(_ *world, n *node) { n.diskLost = false })
 		add("remove --lost", true, func(w *world, _ *node) bool { return w.remove(id, true) }, nothing)
@@ -164,8 +165,13 @@ func (w *world) checkRecovery() {
 			w.failf("after recovery file %d reads as version %d (served: %v), though a disk had version %d: %v", f, version, served, file.latest, g)
 		}
 	}
-	if want := min(int(g.Copies), w.Active()); len(g.Members) < want {
-		w.failf("after recovery the group has fewer than %d members: %v", want, g)
+	want := min(int(g.Copies), len(w.places()))
+	if within := slices.DeleteFunc(w.places(), func(id uint32) bool { return !slices.Contains(g.Members, id) }); len(within) < want {
+		w.failf("after recovery the group has fewer than %d members in its pool: %v", want, g)
+	}
+	outside := slices.ContainsFunc(g.Holders(), func(id uint32) bool { return w.Server(id).Pool != "" })
+	if pools := w.Pools(w.now); outside != (pools[0].Stranded == 1) {
+		w.failf("after recovery status says %v of the group %v", pools, g)
 	}
 }
 
@@ -216,7 +222,7 @@ func (w *world) fingerprint(seed maphash.Seed) uint64 {
 			folder(n.snapshot, s)
 		}
 		number(int(s.Role), int(min(w.now.Sub(s.heardAt), 2*w.healAfter)/time.Second))
-		flags(n.running(), n.cutOff, n.diskLost, n.snapshot != nil, s.left, s.registered, w.Network.Isolated(id, w.now), s.mapVersion >= w.group().PrimarySince, w.now.Before(n.leaseUntil))
+		flags(n.pool == "", s.Pool == "", s.PoolInherited, n.running(), n.cutOff, n.diskLost, n.snapshot != nil, s.left, s.registered, w.Network.Isolated(id, w.now), s.mapVersion >= w.group().PrimarySince, w.now.Before(n.leaseUntil))
 		sequences = append(sequences, s.folder.Durable)
 	}
 	for _, f := range w.files {
@@ -286,10 +292,13 @@ func TestEveryOrderOfEvents(t *testing.T) {
 		"replaced":                {2, []string{"stop 2", "write and sync file 0", "lose the disk of 1", "silent servers time out", "replace 1"}},
 		"unsynced":                {2, []string{"write file 0", "cut power to 2"}},
 		"salvaging":               {3, []string{"stop 3", "write and sync file 0", "stop 2", "lose the disk of 1", "silent servers time out", "remove --lost 1"}},
+		"one copy changes pools":  {1, []string{"change the pool of 1"}},
+		"nowhere to go":           {2, []string{"change the pool of 3", "change the pool of 2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			w := newWorld(c.copies)
+			w.pooled = slices.ContainsFunc(c.after, func(step string) bool { return strings.Contains(step, "pool") })
 			for _, step := range c.after {
 				if !w.apply(events[slices.IndexFunc(events, func(e event) bool { return e.name == step })]) {
 					t.Fatalf("%q can't happen", step)

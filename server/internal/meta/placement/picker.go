@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -17,10 +18,41 @@ type picker struct {
 	network *Network
 }
 
-// chooseServers leaves out the servers that have little room, and those that are
+func (p picker) down(s *Server, now time.Time) bool {
+	return !s.Awake(now) || p.network.Isolated(s.Id, now)
+}
+
+// chooseServers chooses among those of the layout's pool. It takes the pool to spill to instead
+// if that has more room than one that is low, and can give the file all its copies.
+func (p picker) chooseServers(wanted layout.Layout, now time.Time) ([]*Server, layout.Layout, error) {
+	ps := p.index.pools
+	own, err := ps.find(ps.meantBy(wanted))
+	// A folder's list may be older than the pool's shrinking.
+	if len(wanted.Servers) > 0 && (err != nil || !own.takesAll(wanted.Servers)) {
+		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
+	}
+	if spill := ps.named[wanted.Spill]; spill != nil && len(spill.spread) >= copiesOf(wanted) && len(wanted.Servers) == 0 {
+		if err != nil || p.crowdingIn(spill, wanted, now) < p.crowdingIn(own, wanted, now) {
+			if servers, resolved, err := p.chooseIn(spill, wanted, now); err == nil {
+				return servers, resolved, nil
+			}
+		}
+	}
+	if err != nil {
+		return nil, layout.Layout{}, err
+	}
+	servers, resolved, err := p.chooseIn(own, wanted, now)
+	if err != nil {
+		err = wire.Errorf(syscall.ERANGE, "%v", err)
+	}
+	return servers, resolved, err
+}
+
+// chooseIn leaves out the servers that have little room, and those that are
 // down, as far as the layout can do without them.
-func (p picker) chooseServers(wanted layout.Layout, now time.Time) (servers []*Server, resolved layout.Layout, err error) {
-	down := func(s *Server) bool { return !s.Awake(now) || p.network.Isolated(s.Id, now) }
+func (p picker) chooseIn(in *pool, wanted layout.Layout, now time.Time) (servers []*Server, resolved layout.Layout, err error) {
+	wanted.Pool = in.name
+	down := func(s *Server) bool { return p.down(s, now) }
 	for _, unfit := range []func(*Server) bool{
 		func(s *Server) bool { return down(s) || p.crowdingAt(s, wanted) >= diskLow },
 		func(s *Server) bool { return down(s) || p.crowdingAt(s, wanted) >= diskNearlyFull },
@@ -28,7 +60,7 @@ func (p picker) chooseServers(wanted layout.Layout, now time.Time) (servers []*S
 		down,
 		func(*Server) bool { return false },
 	} {
-		if servers = p.index.spread; slices.ContainsFunc(servers, unfit) {
+		if servers = in.spread; slices.ContainsFunc(servers, unfit) {
 			servers = slices.DeleteFunc(slices.Clone(servers), unfit)
 		}
 		if len(servers) == 0 {
@@ -63,6 +95,9 @@ func (p picker) bestGroup(at home, rotation uint64, now time.Time) uint32 {
 		if len(g.Members) < int(g.Copies) {
 			n += 2
 		}
+		if slices.ContainsFunc(g.Members, func(id uint32) bool { return p.servers[id].Pool != g.Pool }) {
+			n++
+		}
 		return n
 	}
 	groups := p.index.homes[at]
@@ -79,22 +114,27 @@ func (p picker) bestGroup(at home, rotation uint64, now time.Time) uint32 {
 	return best.Id
 }
 
-// candidate picks a server for one more copy of a group. As far as it can, that is one with room, on another
+// candidate picks a server of a group's pool for one more copy. As far as it can, that is one with room, on another
 // host than the copies beside it, in another domain unless that has its share, and with the fewest groups.
 func (p picker) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32, bool) {
-	x, taken := p.index, slices.Concat(g.Holders(), g.Leavers)
-	free := slices.DeleteFunc(slices.Clone(x.spread), func(s *Server) bool {
+	x, in, taken := p.index, p.index.pools.of(g), slices.Concat(g.Holders(), g.Leavers)
+	free := slices.DeleteFunc(slices.Clone(in.spread), func(s *Server) bool {
 		return slices.Contains(taken, s.Id) || !s.Up(now) || p.network.Isolated(s.Id, now)
 	})
 	if len(free) == 0 {
 		return 0, false
 	}
-	over := x.domains.surplusOf(g.Copies)
+	// A group whose pool is gone keeps to the one that it has come to be in.
+	over, near := in.domains.surplusOf(g.Copies), g.Pool
+	if len(g.Members) > 0 {
+		near = p.servers[g.Primary()].Pool
+	}
 	return slices.MinFunc(free, func(a, b *Server) int {
-		ofA, ofB := x.domains.exposureOf(a.Id, beside), x.domains.exposureOf(b.Id, beside)
+		ofA, ofB := in.domains.exposureOf(a.Id, beside), in.domains.exposureOf(b.Id, beside)
 		return cmp.Or(
 			falseFirst(a.nearlyFull(), b.nearlyFull()),
 			ofA.host-ofB.host,
+			falseFirst(a.Pool != near, b.Pool != near),
 			falseFirst(over.filled(a, 0), over.filled(b, 0)),
 			ofA.domain-ofB.domain,
 			x.load[a.Id]-x.load[b.Id],

@@ -2,8 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"slices"
-	"syscall"
 	"time"
 
 	"github.com/pfs/pfs/internal/wire"
@@ -15,20 +13,15 @@ const groupsPerHome = 8
 
 // Place resolves the layout of a file, and picks a group for each of its objects. It may make groups.
 func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.Layout, []uint32, error) {
-	all := c.arranged().spread
-	if len(all) == 0 {
+	if c.Active() == 0 {
 		return nil, nil, wire.Failf(wire.CodeUnavailable, "no I/O server has joined the cluster: start pfsd io")
-	}
-	// A folder's layout may be older than the cluster's shrinking.
-	if slices.ContainsFunc(wanted.Servers, func(id layout.ServerID) bool { return !slices.Contains(all, c.servers[uint32(id)]) }) {
-		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
 	}
 	chosen, err := c.arranged().choose(c.picker(), wanted, now)
 	if err != nil {
-		return nil, nil, wire.Errorf(syscall.ERANGE, "%v", err)
+		return nil, nil, err
 	}
 	servers, placed := chosen.servers, wire.FromLayout(chosen.resolved)
-	at := home{copies: placed.Copies}
+	at := home{copies: placed.Copies, pool: wire.PoolNamed(placed.Pool)}
 	if placed.MinCopies > 1 {
 		at.minCopies = placed.MinCopies
 	}
@@ -47,7 +40,7 @@ func (c *Cluster) Place(wanted layout.Layout, ino uint64, now time.Time) (*wire.
 // fillHome makes the groups that a home lacks.
 func (c *Cluster) fillHome(at home, now time.Time) {
 	for len(c.arranged().homes[at]) < cmp.Or(c.GroupsPerHome, groupsPerHome) {
-		g := &wire.Group{Id: c.state.NextGroup, Epoch: 1, Copies: at.copies, MinCopies: at.minCopies, Home: at.server, Members: []uint32{at.server}}
+		g := &wire.Group{Id: c.state.NextGroup, Epoch: 1, Copies: at.copies, MinCopies: at.minCopies, Home: at.server, Members: []uint32{at.server}, Pool: wire.StoredPool(at.pool)}
 		c.state.NextGroup++
 		for len(g.Members) < int(at.copies) {
 			id, ok := c.picker().candidate(g, g.Members, now)

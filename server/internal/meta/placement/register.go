@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 func refuse(format string, args ...any) error { return wire.Failf(wire.CodeRefused, format, args...) }
@@ -27,6 +28,9 @@ type registrar struct{ cluster *Cluster }
 func (c *Cluster) Register(req *wire.RegisterRequest, now time.Time) (Admission, error) {
 	if req.Server.GetFolder() == "" || req.Server.Addr == "" {
 		return Admission{}, refuse("an I/O server must name its address and its folder")
+	}
+	if err := (layout.Layout{Pool: layout.Pool(req.Server.Pool)}).Validate(); err != nil {
+		return Admission{}, refuse("%v", err)
 	}
 	c.index.forgetChoice()
 	r := registrar{c}
@@ -102,13 +106,15 @@ func (r registrar) checkReplace(id uint32, now time.Time) error {
 func (r registrar) enrol(id uint32, req *wire.RegisterRequest, outdated bool, now time.Time) *Server {
 	c := r.cluster
 	record := &wire.Server{Id: id, Addr: req.Server.Addr, Domain: req.Server.Domain, Host: req.Server.Host, Folder: req.Server.Folder, Restarts: req.Server.Restarts}
-	known := c.servers[id]
+	known, pool := c.servers[id], layout.Pool(req.Server.Pool)
 	if known == nil {
+		settlePool(record, pool, nil)
 		record.Id = c.state.NextServer
 		c.state.NextServer++
 		return c.putServer(record)
 	}
 	inheritDomain(record, known.Server)
+	settlePool(record, pool, known.Server)
 	replaced := known.Folder != record.Folder
 	if record.Role = known.Role; !req.Ready && !replaced {
 		record.Restarts = known.Restarts

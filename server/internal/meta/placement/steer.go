@@ -23,7 +23,8 @@ func (c *Cluster) Steer(now time.Time) {
 func settled(c *Cluster, g *wire.Group, now time.Time) bool {
 	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
 		!slices.ContainsFunc(g.Members, func(id uint32) bool {
-			return !c.servers[id].Active() || c.servers[id].Gone(now) || c.Network.Isolated(id, now) || c.arranged().domains.mayImprove(id, g.Members)
+			s, own := c.servers[id], c.arranged().pools.of(g)
+			return !s.Active() || !own.has(s) || s.Gone(now) || c.Network.Isolated(id, now) || own.domains.mayImprove(id, g.Members)
 		})
 }
 
@@ -45,6 +46,7 @@ func (e edit) step(mayRejoin bool) {
 			return
 		}
 		if mayRejoin {
+			e.bringBack()
 			e.spread()
 			e.recruit()
 		}
@@ -67,11 +69,18 @@ func (e edit) dropGone() (serving bool) {
 }
 
 // target returns how many members the group can have.
-func (e edit) target() int { return max(1, min(int(e.Copies), e.cluster.Active())) }
+func (e edit) target() int {
+	return max(1, min(int(e.Copies), e.cluster.arranged().pools.places(e.Group)))
+}
+
+// atRest reports whether the group has all the members that it can have, and no other copy.
+func (e edit) atRest() bool {
+	return e.Moving == 0 && len(e.onlyWanted(e.Members)) == e.target() && len(e.Holders()) == e.target()
+}
 
 // spread moves a copy off a host or out of a failure domain that has another, if it now can.
 func (e edit) spread() {
-	if e.Moving != 0 || len(e.onlyWanted(e.Members)) != e.target() || len(e.Holders()) != e.target() {
+	if !e.atRest() {
 		return
 	}
 	for _, from := range slices.Backward(e.Members) {
@@ -80,7 +89,7 @@ func (e edit) spread() {
 		if !ok || c.servers[to].nearlyFull() {
 			continue
 		}
-		d := c.arranged().domains
+		d := c.arranged().pools.of(e.Group).domains
 		now, then := d.exposureOf(from, others), d.exposureOf(to, others)
 		if then.host < now.host || then.compare(now) < 0 && !d.surplusOf(e.Copies).filled(c.servers[to], 0) {
 			e.move(from, to)

@@ -25,6 +25,8 @@ type world struct {
 	files     [files]file
 	instances uint64
 	broken    string // the first promise that was
+	// pooled lets servers change pools. The group is of the default one.
+	pooled bool
 }
 
 type file struct {
@@ -40,6 +42,7 @@ type node struct {
 	instance   uint64 // 0 while no process runs
 	cutOff     bool   // from the metadata server
 	diskLost   bool
+	pool       string
 	view       *wire.Group
 	version    uint64
 	leaseUntil time.Time
@@ -117,7 +120,7 @@ func (w *world) start(id, replace uint32) bool {
 	w.instances++
 	for _, ready := range []bool{false, true} {
 		req := &wire.RegisterRequest{
-			Server:  &wire.Server{Addr: fmt.Sprint("host", id, ":1"), Domain: fmt.Sprint(id), Folder: n.disk.id, Restarts: n.disk.restarts},
+			Server:  &wire.Server{Addr: fmt.Sprint("host", id, ":1"), Domain: fmt.Sprint(id), Folder: n.disk.id, Restarts: n.disk.restarts, Pool: n.pool},
 			Replace: replace, Ready: ready, Started: ready, Known: n.disk.known, Instance: w.instances, History: n.disk.history(),
 		}
 		admitted, err := w.Register(req, w.now)
@@ -173,12 +176,32 @@ func (w *world) settle() {
 				w.beat(id, &wire.BeatRequest{})
 			}
 		}
+		before := w.group()
 		w.Steer(w.now)
+		w.checkSteps(before)
 		if w.Commit(); w.state.MapVersion == version {
 			return
 		}
 	}
 	w.failf("the group never settles: %v", w.group())
+}
+
+// checkSteps checks that steering has kept to the pool, and has not taken a copy for the sake of it.
+func (w *world) checkSteps(before *wire.Group) {
+	g := w.group()
+	if g == before {
+		return
+	}
+	for _, id := range g.Holders() {
+		if !slices.Contains(before.Holders(), id) && !slices.Contains(before.Leavers, id) && !slices.Contains(w.places(), id) {
+			w.failf("server %d was given a copy from outside the pool: %v", id, g)
+		}
+	}
+	for _, id := range g.Leavers {
+		if slices.Contains(before.Members, id) && w.Server(id).Active() && len(g.Members) < int(g.Copies) {
+			w.failf("server %d was told to give up a copy that is needed: %v", id, g)
+		}
+	}
 }
 
 // pass lets time go by, in which only the connected servers are heard.
@@ -312,6 +335,26 @@ func (w *world) stop(id uint32) {
 	n.instance, n.disk.progress, n.disk.stopped = 0, n.disk.progress+1, true
 }
 
+// changePool starts a server again, in the pool that it was not in.
+func (w *world) changePool(id uint32) bool {
+	n := &w.nodes[id]
+	w.stop(id)
+	w.settle()
+	n.pool = map[string]string{"": "other"}[n.pool]
+	return w.start(id, 0)
+}
+
+// places returns the active servers that are in the group's pool, or all if that has none left.
+func (w *world) places() (list []uint32) {
+	gone := !slices.ContainsFunc(w.Servers(), func(s *Server) bool { return s.Pool == "" })
+	for _, s := range w.Servers() {
+		if s.Active() && (gone || s.Pool == "") {
+			list = append(list, s.Id)
+		}
+	}
+	return list
+}
+
 func (w *world) cutPower(id uint32) {
 	n := &w.nodes[id]
 	n.instance = 0
@@ -324,7 +367,7 @@ func (w *world) cutPower(id uint32) {
 }
 
 func (w *world) loseDisk(id uint32) {
-	w.nodes[id] = node{diskLost: true, disk: folder{id: w.nodes[id].disk.id + "'"}}
+	w.nodes[id] = node{diskLost: true, pool: w.nodes[id].pool, disk: folder{id: w.nodes[id].disk.id + "'"}}
 }
 
 func (w *world) remove(id uint32, lost bool) bool {

@@ -41,11 +41,12 @@ func KindOf(q *wire.Quota) Kind {
 // OwnerName names the user or the group of a quota, for a message.
 func OwnerName(q *wire.Quota) string { return fmt.Sprint(KindOf(q), " ", idOf(q).number) }
 
-// An accountID names a tree, a user, a group or a default.
+// An accountID names a tree, a user, a group or a default, as a whole or in one pool.
 type accountID struct {
 	kind   wire.QuotaKind
 	tree   uint64
 	number uint32 // the uid or the gid
+	pool   string
 }
 
 func userID(uid uint32) accountID  { return accountID{number: uid} }
@@ -53,13 +54,16 @@ func groupID(gid uint32) accountID { return accountID{kind: groupKind, number: g
 
 func idOf(q *wire.Quota) accountID {
 	if q.Kind == groupKind {
-		return groupID(q.Gid)
+		return groupID(q.Gid).in(q.Pool)
 	}
-	return accountID{q.Kind, q.Tree, q.Uid}
+	return accountID{q.Kind, q.Tree, q.Uid, q.Pool}
 }
 
 // key keeps the kinds that the first release would take for users out of its table.
 func (id accountID) key() string {
+	if id.pool != "" {
+		return tables.PoolQuotas.Key(uint64(id.kind), id.tree, uint64(id.number)) + id.pool
+	}
 	if id.kind == userOrTreeKind {
 		return tables.Quotas.Key(id.tree, uint64(id.number))
 	}
@@ -86,9 +90,9 @@ func (all accounts) peek(id accountID) *account {
 		return a
 	}
 	if id.kind == groupKind {
-		return &account{Quota: &wire.Quota{Kind: id.kind, Gid: id.number}}
+		return &account{Quota: &wire.Quota{Kind: id.kind, Gid: id.number, Pool: id.pool}}
 	}
-	return &account{Quota: &wire.Quota{Kind: id.kind, Tree: id.tree, Uid: id.number}}
+	return &account{Quota: &wire.Quota{Kind: id.kind, Tree: id.tree, Uid: id.number, Pool: id.pool}}
 }
 
 // open returns an account, which it makes if need be.
@@ -113,19 +117,26 @@ func (all accounts) around(tree uint64) iter.Seq[*account] {
 }
 
 // payers yields the accounts that an inode's usage is charged to. A default may limit an
-// owner that has no account yet, so that one is yielded too.
+// owner that has no account yet, so those that don't exist are yielded too.
 func (all accounts) payers(u inodes.Usage) iter.Seq[*account] {
 	return func(yield func(*account) bool) {
-		if yield(all.peek(userID(u.UID))) && yield(all.peek(groupID(u.GID))) {
-			all.around(u.Tree)(yield)
+		both := func(whole *account) bool {
+			return yield(whole) && (u.Pool == "" || yield(all.peek(idOf(whole.Quota).in(u.Pool))))
+		}
+		if both(all.peek(userID(u.UID))) && both(all.peek(groupID(u.GID))) {
+			all.around(u.Tree)(both)
 		}
 	}
 }
 
 // pays reports whether the account is charged for that usage.
 func (all accounts) pays(a *account, u inodes.Usage) bool {
-	if a.Tree != 0 {
+	switch whole := idOf(a.Quota).in(""); {
+	case a.Pool != "" && a.Pool != u.Pool:
+		return false
+	case a.Tree != 0:
 		return all.within(u.Tree, a.Tree)
+	default:
+		return whole == userID(u.UID) || whole == groupID(u.GID)
 	}
-	return idOf(a.Quota) == userID(u.UID) || idOf(a.Quota) == groupID(u.GID)
 }

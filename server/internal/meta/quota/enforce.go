@@ -78,17 +78,17 @@ func (e *Enforcer) CheckGrowth(tx *txn.Tx, n *wire.Inode, bytes int64) error {
 	return e.checkAll(tx, inodes.UsageOf(n), Totals{Bytes: max(bytes, 0)})
 }
 
-// CheckNew checks that a user and a group may have one more inode in a folder.
-func (e *Enforcer) CheckNew(tx *txn.Tx, dir *wire.Inode, uid, gid uint32) error {
+// CheckNew checks that a user and a group may have one more inode in a folder. pool is as in [inodes.Usage].
+func (e *Enforcer) CheckNew(tx *txn.Tx, dir *wire.Inode, uid, gid uint32, pool string) error {
 	if dir.Tree == 0 && !e.ledger.limitsOwners() {
 		return nil
 	}
-	return e.checkAll(tx, inodes.Usage{UID: uid, GID: gid, Tree: dir.Tree}, Totals{Files: 1})
+	return e.checkAll(tx, inodes.Usage{UID: uid, GID: gid, Tree: dir.Tree, Pool: pool}, Totals{Files: 1})
 }
 
 // CheckOwner checks that an inode may be given the owner and the group that a change names.
 func (e *Enforcer) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) error {
-	from, to := inodes.UsageOf(n), inodes.Usage{UID: *cmp.Or(c.Uid, &n.Uid), GID: *cmp.Or(c.Gid, &n.Gid)}
+	from, to := inodes.UsageOf(n), inodes.Usage{UID: *cmp.Or(c.Uid, &n.Uid), GID: *cmp.Or(c.Gid, &n.Gid), Pool: inodes.PoolOf(n)}
 	for a := range e.ledger.payers(to) {
 		if e.ledger.pays(a, from) {
 			continue
@@ -100,9 +100,28 @@ func (e *Enforcer) CheckOwner(tx *txn.Tx, n *wire.Inode, c *wire.AttrChange) err
 	return e.checkOvershoot(tx, to, &from, from.Bytes+e.grants.ofFile(n.Ino).total())
 }
 
+// CheckPool checks that a file may go to a pool, which is as in [inodes.Usage]. donor is nil for an
+// empty file. Otherwise it has the new content, and the accounts that pay for it have made room already.
+func (e *Enforcer) CheckPool(tx *txn.Tx, n *wire.Inode, pool string, donor *wire.Inode) error {
+	from, more := inodes.UsageOf(n), Totals{Files: 1}
+	to := from
+	if to.Pool = pool; donor != nil {
+		more.Bytes = donor.Taken()
+	}
+	for a := range e.ledger.payers(to) {
+		if e.ledger.pays(a, from) || donor != nil && e.ledger.pays(a, inodes.UsageOf(donor)) {
+			continue
+		}
+		if err := e.check(tx, a, more); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // CheckRestore checks that an inode may come back from the trash, into a tree.
 func (e *Enforcer) CheckRestore(tx *txn.Tx, n *wire.Inode, tree uint64) error {
-	for a := range e.ledger.payers(inodes.Usage{UID: n.Uid, GID: n.Gid, Tree: tree}) {
+	for a := range e.ledger.payers(inodes.Usage{UID: n.Uid, GID: n.Gid, Tree: tree, Pool: inodes.PoolOf(n)}) {
 		if !n.Shelved() && e.ledger.pays(a, inodes.UsageOf(n)) {
 			continue
 		}
@@ -160,7 +179,7 @@ func (e *Enforcer) refuse(tx *txn.Tx, a *account, r Resource) error {
 	}
 	e.refusals[KindOf(a.Quota)]++
 	limits := e.ledger.limitsOf(a.Quota, r)
-	limit := amount(r, limits.inForce(tx.Now))
+	limit := amount(r, limits.inForce(tx.Now)) + InPool(a.Quota)
 	if limits.expired(tx.Now) {
 		limit += ", now that its grace time has run out"
 	}

@@ -109,7 +109,7 @@ func (s *Grants) ofFile(ino uint64) *fileGrants {
 
 func (s *Grants) addToTotals(g *fileGrants, sign int64) {
 	bytes := sign * g.total()
-	for a := range s.accounts.payers(inodes.Usage{UID: g.Uid, GID: g.Gid, Tree: g.Tree}) {
+	for a := range s.accounts.payers(inodes.Usage{UID: g.Uid, GID: g.Gid, Tree: g.Tree, Pool: g.Pool}) {
 		s.add(a, bytes)
 	}
 }
@@ -144,7 +144,7 @@ func (s *Grants) change(tx *txn.Tx, ino uint64, change func(*fileGrants)) {
 // the accounts that it now has.
 func (g *fileGrants) follow(n *wire.Inode) {
 	g.Client, g.Taken = g.unspent(n.Taken()), n.Taken()
-	g.Uid, g.Gid, g.Tree = n.Uid, n.Gid, n.Tree
+	g.Uid, g.Gid, g.Tree, g.Pool = n.Uid, n.Gid, n.Tree, inodes.PoolOf(n)
 }
 
 // changeOnCommit changes a file's grants after the attempt's changes to the file have counted.

@@ -29,15 +29,26 @@ type Ledger struct {
 	limitedUsers, limitedGroups int
 	// uncounted has the trees whose accounts are marked as Counting.
 	uncounted map[uint64]struct{}
+	// pools has each pool in which there has been an account.
+	pools map[string]struct{}
 }
 
 func loadLedger(db txn.Keyspace, state *txn.Cell[*records.QuotaState]) (*Ledger, error) {
-	l := &Ledger{db: db, accounts: accounts{}, state: state, uncounted: map[uint64]struct{}{}}
+	l := &Ledger{db: db, accounts: accounts{}, state: state, uncounted: map[uint64]struct{}{}, pools: map[string]struct{}{}}
 	load := func(_ string, q *wire.Quota) bool {
 		l.setQuota(q)
 		return true
 	}
-	return l, cmp.Or(txn.Scan(db, tables.Quotas.Key(), "", load), txn.Scan(db, tables.GroupQuotas.Key(), stateKey+"\x00", load))
+	return l, cmp.Or(txn.Scan(db, tables.Quotas.Key(), "", load), txn.Scan(db, tables.GroupQuotas.Key(), stateKey+"\x00", load),
+		txn.Scan(db, tables.PoolQuotas.Key(), "", load))
+}
+
+// open returns an account, which it makes if need be.
+func (l *Ledger) open(id accountID) *account {
+	if id.pool != "" {
+		l.pools[id.pool] = struct{}{}
+	}
+	return l.accounts.open(id)
 }
 
 // setQuota replaces the record of an account, which it makes if need be.
@@ -76,9 +87,16 @@ func (l *Ledger) endCount(tree *account) {
 	delete(l.uncounted, tree.Tree)
 }
 
-// clear lifts a tree's limits. Its account stays for as long as an inode is charged to it.
-func (l *Ledger) clear(tree *account) {
-	tree.MaxBytes, tree.MaxFiles, tree.BytesTerms, tree.FilesTerms = 0, 0, nil, nil
+// lift takes away an account's limits. It stays for as long as an inode is charged to it.
+func (a *account) lift() { a.MaxBytes, a.MaxFiles, a.BytesTerms, a.FilesTerms = 0, 0, nil, nil }
+
+// clear lifts all limits of a tree. The caller saves its whole account.
+func (l *Ledger) clear(tx *txn.Tx, tree *account) {
+	for _, a := range l.inPools(idOf(tree.Quota)) {
+		a.lift()
+		l.save(tx, a)
+	}
+	tree.lift()
 	l.endCount(tree)
 }
 
@@ -102,15 +120,14 @@ func (l *Ledger) recharge(tx *txn.Tx, ino uint64, from, to inodes.Usage) {
 		if u.Files == 0 {
 			return
 		}
-		l.open(userID(u.UID))
-		l.open(groupID(u.GID))
-		for a := range l.payers(u) {
+		for payer := range l.payers(u) {
+			a := l.open(idOf(payer.Quota))
 			a.Bytes, a.Files = a.Bytes+sign*u.Bytes, a.Files+sign*u.Files
 			if to.Removed && !from.Removed {
 				a.freedBy = tx.Now.Add(reapDelay)
 			}
 			if to.Removed && a.Folder == ino {
-				l.clear(a)
+				l.clear(tx, a)
 			}
 			if !slices.Contains(changed, a) {
 				changed = append(changed, a)
@@ -128,7 +145,8 @@ func (l *Ledger) recharge(tx *txn.Tx, ino uint64, from, to inodes.Usage) {
 // usage passes through here, so this is where grace times begin and end.
 func (l *Ledger) save(tx *txn.Tx, a *account) {
 	l.timeGrace(a, tx.Now)
-	if id := idOf(a.Quota); a.Files == 0 && a.Bytes == 0 && !a.configured() {
+	id := idOf(a.Quota)
+	if isTree := id.tree != 0 && id.pool == ""; a.Files == 0 && a.Bytes == 0 && !a.configured() && (!isTree || !l.bounds(a)) {
 		delete(l.accounts, id)
 		l.db.Delete(tx, id.key())
 	} else {

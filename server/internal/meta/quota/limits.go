@@ -17,11 +17,11 @@ var errNoSubject = wire.Errorf(syscall.EINVAL, "a quota is of one user, group, f
 func ownerID(s *wire.QuotaSubject) (accountID, error) {
 	switch s.Kind {
 	case userOrTreeKind:
-		return userID(s.Uid), nil
+		return userID(s.Uid).in(s.Pool), nil
 	case groupKind:
-		return groupID(s.Gid), nil
+		return groupID(s.Gid).in(s.Pool), nil
 	case userDefaultKind, groupDefaultKind:
-		return accountID{kind: s.Kind}, nil
+		return accountID{kind: s.Kind, pool: s.Pool}, nil
 	}
 	return accountID{}, errNoSubject
 }
@@ -121,15 +121,19 @@ func (e *Editor) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.Se
 	if dir.Nlink == 0 {
 		return syscall.ENOENT
 	}
-	a := e.ledger.toppedBy(dir)
-	isNew := a == nil
+	tree := e.ledger.toppedBy(dir)
+	isNew := tree == nil
 	if isNew {
 		outer, err := e.trees.treeOf(tx, dir)
 		if err != nil {
 			return err
 		}
 		// The number is taken only once the tree is known to have a limit.
-		a = &account{Quota: &wire.Quota{Tree: numbers.NextIno(), Folder: dir.Ino, Outer: outer, Counting: dir.Size > 0}}
+		tree = &account{Quota: &wire.Quota{Tree: numbers.NextIno(), Folder: dir.Ino, Outer: outer, Counting: dir.Size > 0}}
+	}
+	a := tree
+	if pool := req.Subject.Pool; pool != "" {
+		a = e.ledger.peek(idOf(tree.Quota).in(pool))
 	}
 	q, err := e.ledger.revised(a.Quota, req)
 	switch {
@@ -142,14 +146,19 @@ func (e *Editor) limitFolder(tx *inodes.Tx, numbers inodes.Numbers, req *wire.Se
 	}
 	if isNew {
 		q.Tree = numbers.NewIno(tx.Txn())
+		tree.Tree = q.Tree
 		tx.Retag(dir, q.Tree)
 	}
 	tx.Txn().OnCommit(func() {
-		a := e.ledger.setQuota(q)
+		whole, a := e.ledger.setQuota(tree.Quota), e.ledger.setQuota(q)
 		if !q.Limited() {
-			e.ledger.clear(a)
+			a.lift()
+		}
+		if !e.ledger.bounds(whole) {
+			e.ledger.endCount(whole)
 		}
 		e.ledger.save(tx.Txn(), a)
+		e.ledger.save(tx.Txn(), whole)
 	})
 	return nil
 }

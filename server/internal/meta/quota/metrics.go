@@ -16,6 +16,7 @@ const reportedQuotas = 100
 // A reading is one resource of one limited account.
 type reading struct {
 	id   uint64 // the uid, the gid, or the folder's inode
+	pool string
 	used int64
 	limits
 }
@@ -40,9 +41,11 @@ func (rep *Reporter) Report(report metrics.Report) {
 				used, _, _ := r.Of(a.Quota)
 				switch s, limits := (series{KindOf(a.Quota), r}), rep.ledger.limitsOf(a.Quota, r); {
 				case id.kind == userDefaultKind || id.kind == groupDefaultKind:
-					defaults[s] = limits
+					if id.pool == "" {
+						defaults[s] = limits
+					}
 				case limits.hard > 0 || limits.soft > 0:
-					readings[s] = append(readings[s], reading{cmp.Or(a.Folder, uint64(id.number)), max(used, 0), limits})
+					readings[s] = append(readings[s], reading{cmp.Or(rep.ledger.peek(id.in("")).Folder, uint64(id.number)), id.pool, max(used, 0), limits})
 				}
 			}
 		}
@@ -84,10 +87,13 @@ func reportTotals(r metrics.Report, readings []reading) {
 
 func reportFullest(report metrics.Report, readings []reading) {
 	slices.SortFunc(readings, func(a, b reading) int {
-		return cmp.Or(cmp.Compare(b.fullness(), a.fullness()), cmp.Compare(a.id, b.id))
+		return cmp.Or(cmp.Compare(b.fullness(), a.fullness()), cmp.Compare(a.id, b.id), cmp.Compare(a.pool, b.pool))
 	})
 	for _, each := range readings[:min(len(readings), reportedQuotas)] {
 		r := report.With("id", fmt.Sprint(each.id))
+		if each.pool != "" {
+			r = r.With("pool", each.pool)
+		}
 		r.Gauge("pfs_quota_used", "Bytes or files that are charged to one of the fullest quotas.", float64(each.used))
 		if each.hard > 0 {
 			r.Gauge("pfs_quota_hard_limit", "The hard limit of that quota, in bytes or files.", float64(each.hard))

@@ -10,6 +10,8 @@
 //   - An [Editor] changes limits.
 //   - A [Reporter] shows quotas in replies and as metrics.
 //
+// Each account has a further one for each pool in which it has files or a limit. pools.go has those.
+//
 // The requests of pfs quota are served by [ops.Usage].
 //
 // A further kind of account needs its field in wire.Quota and in inodes.Usage, and a key

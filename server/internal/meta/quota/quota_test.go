@@ -32,7 +32,7 @@ func TestANewTreeIsCountedAndThenLimited(t *testing.T) {
 	q, err = Load(ns.Table)
 	expect.NoError(t, errors.Join(err, q.Trees.Count(t.Context(), ns.Table)))
 	file = ns.Inode(file.Ino)
-	tree, user := q.Reporter.OfTrees(file)[0], q.Reporter.OfUser(7)
+	tree, user := q.Reporter.OfTrees(file, nil)[0], q.Reporter.OfUser(7)
 	expect.Equal(t, "the usage", fmt.Sprint(tree.Bytes, tree.Files, tree.Counting, user.Bytes, user.Files), "600 3 false 650 2")
 
 	grow := func(n *wire.Inode, bytes int64) error {

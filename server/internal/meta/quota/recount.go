@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -29,11 +30,17 @@ func NewRecount() *Recount { return &Recount{stored: accounts{}, counted: map[ac
 
 // AddInode takes an inode of the snapshot.
 func (r *Recount) AddInode(n *wire.Inode) {
-	if n.Tree != 0 {
-		r.charge(accountID{tree: n.Tree}, n)
+	both := func(whole accountID) {
+		r.charge(whole, n)
+		if pool := inodes.PoolOf(n); pool != "" {
+			r.charge(whole.in(pool), n)
+		}
 	}
-	r.charge(userID(n.Uid), n)
-	r.charge(groupID(n.Gid), n)
+	if n.Tree != 0 {
+		both(accountID{tree: n.Tree})
+	}
+	both(userID(n.Uid))
+	both(groupID(n.Gid))
 }
 
 func (r *Recount) charge(id accountID, n *wire.Inode) {
@@ -75,14 +82,16 @@ func (r *Recount) Miscounts() (list []Miscount) {
 			totals[id] = own
 		}
 		for tree := range r.stored.around(id.tree) {
-			totals[idOf(tree.Quota)] = totals[idOf(tree.Quota)].plus(own)
+			payer := idOf(tree.Quota).in(id.pool)
+			totals[payer] = totals[payer].plus(own)
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(totals), func(a, b accountID) int { return cmp.Compare(a.key(), b.key()) }) {
-		if id.kind == groupKind && !r.groupsCounted {
+		if id.kind == groupKind && id.pool == "" && !r.groupsCounted {
 			continue
 		}
 		if stored := r.stored.open(id); totals[id] != (Totals{stored.Bytes, stored.Files}) {
+			stored.Folder = r.stored.peek(id.in("")).Folder
 			list = append(list, Miscount{stored.Quota, totals[id]})
 		}
 	}
@@ -93,7 +102,7 @@ func (r *Recount) Miscounts() (list []Miscount) {
 // is. It reports false if the account's tree is gone.
 func (l *Ledger) Correct(tx *txn.Tx, m Miscount) bool {
 	id := idOf(m.Stored)
-	if id.tree != 0 && l.accounts[id] == nil {
+	if id.tree != 0 && l.accounts[id.in("")] == nil {
 		return false
 	}
 	tx.OnCommit(func() {

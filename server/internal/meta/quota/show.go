@@ -10,6 +10,7 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -41,7 +42,11 @@ func (rep *Reporter) show(stored *wire.Quota) *wire.Quota {
 		}
 		r.set(q, applying.hard, terms)
 	}
-	if q.Kind == groupKind && !rep.ledger.groupsCounted() {
+	if q.Tree != 0 && q.Pool != "" {
+		tree := rep.ledger.peek(idOf(q).in(""))
+		q.Folder, q.Counting = tree.Folder, tree.Counting
+	}
+	if q.Kind == groupKind && q.Pool == "" && !rep.ledger.groupsCounted() {
 		q.Bytes, q.Files, q.Counting = max(q.Bytes, 0), max(q.Files, 0), true
 	}
 	return q
@@ -57,8 +62,28 @@ func (rep *Reporter) OfGroup(gid uint32) *wire.Quota {
 	return rep.show(rep.ledger.peek(groupID(gid)).Quota)
 }
 
-// OfOwner returns the quota of a subject that is not an inode, and then those of its further
-// groups that have a limit.
+// limited returns those quotas of a whole account that have a limit: the one in the subject's pool, or
+// else the whole one, and if the subject asks for them those in all pools.
+func (rep *Reporter) limited(whole accountID, subject *wire.QuotaSubject) []*wire.Quota {
+	list := append([]*wire.Quota{rep.show(rep.ledger.peek(whole.in(subject.GetPool())).Quota)}, rep.inPools(whole, subject)...)
+	return slices.DeleteFunc(list, func(q *wire.Quota) bool { return !q.Limited() })
+}
+
+// inPools returns the quotas with a limit that a whole account has in pools, if the subject asks for them.
+func (rep *Reporter) inPools(whole accountID, subject *wire.QuotaSubject) (list []*wire.Quota) {
+	if !subject.GetWithPools() || subject.Pool != "" {
+		return nil
+	}
+	for _, pool := range rep.ledger.poolNames() {
+		if q := rep.show(rep.ledger.peek(whole.in(pool)).Quota); q.Limited() {
+			list = append(list, q)
+		}
+	}
+	return list
+}
+
+// OfOwner returns the quota of a subject that is not an inode, and then those in its pools and
+// those of its further groups that have a limit.
 func (rep *Reporter) OfOwner(subject *wire.QuotaSubject) ([]*wire.Quota, error) {
 	id, err := ownerID(subject)
 	if err != nil {
@@ -67,33 +92,33 @@ func (rep *Reporter) OfOwner(subject *wire.QuotaSubject) ([]*wire.Quota, error) 
 	if len(subject.Groups) > maxGroupsAsked {
 		return nil, wire.Errorf(syscall.EINVAL, "the quotas of at most %d groups can be asked for at once", maxGroupsAsked)
 	}
-	list := []*wire.Quota{rep.show(rep.ledger.peek(id).Quota)}
+	list := append([]*wire.Quota{rep.show(rep.ledger.peek(id).Quota)}, rep.inPools(id, subject)...)
 	for _, gid := range slices.Compact(slices.Sorted(slices.Values(subject.Groups))) {
-		if q := rep.OfGroup(gid); q.Limited() {
-			list = append(list, q)
-		}
+		list = append(list, rep.limited(groupID(gid), subject)...)
 	}
 	return list, nil
 }
 
-// OfTrees returns the quotas of the limited folders that hold an inode.
-func (rep *Reporter) OfTrees(n *wire.Inode) (list []*wire.Quota) {
+// OfTrees returns the quotas of the limited folders that hold an inode. Of the subject, which may
+// be nil, only the pools count.
+func (rep *Reporter) OfTrees(n *wire.Inode, subject *wire.QuotaSubject) (list []*wire.Quota) {
 	for a := range rep.ledger.around(n.Tree) {
-		if a.Limited() {
-			list = append(list, rep.show(a.Quota))
-		}
+		list = append(list, rep.limited(idOf(a.Quota), subject)...)
 	}
 	return list
 }
 
 // ForStatfs returns the quotas that limit a creator's new files at an inode, or only those of
 // folders if creator is nil. As ext4 does for a project, it gives the soft limit as the size.
-// The creator's group is the one that those files would get.
-func (rep *Reporter) ForStatfs(n *wire.Inode, creator *wire.Creator) []*wire.Quota {
-	list := rep.OfTrees(n)
+// The creator's group and the pool are those that the files would get.
+func (rep *Reporter) ForStatfs(n *wire.Inode, creator *wire.Creator, pool layout.Pool) []*wire.Quota {
+	all := &wire.QuotaSubject{WithPools: true}
+	list := rep.OfTrees(n, all)
 	if creator != nil {
-		list = append(list, rep.OfUser(creator.Uid), rep.OfGroup(creator.Gid))
+		list = slices.Concat(list, []*wire.Quota{rep.OfUser(creator.Uid), rep.OfGroup(creator.Gid)},
+			rep.inPools(userID(creator.Uid), all), rep.inPools(groupID(creator.Gid), all))
 	}
+	list = slices.DeleteFunc(list, func(q *wire.Quota) bool { return !q.Limited() || q.Pool != "" && q.Pool != string(pool) })
 	for i, q := range list {
 		// The creator need not be a member of the group, so it is told only what df shows.
 		list[i] = &wire.Quota{
@@ -101,7 +126,7 @@ func (rep *Reporter) ForStatfs(n *wire.Inode, creator *wire.Creator) []*wire.Quo
 			MaxBytes: cmp.Or(q.BytesTerms.Soft, q.MaxBytes), MaxFiles: cmp.Or(q.FilesTerms.Soft, q.MaxFiles),
 		}
 	}
-	return slices.DeleteFunc(list, func(q *wire.Quota) bool { return !q.Limited() })
+	return list
 }
 
 // List returns the next page of a listing. It reads the store, and must be called without the lock.
@@ -110,7 +135,9 @@ func (rep *Reporter) List(req *wire.ListQuotasRequest) (list []*wire.Quota, err 
 		return nil, err
 	}
 	prefix, from := tables.Quotas.Key(), ""
-	if req.Groups {
+	if req.Pools {
+		prefix = tables.PoolQuotas.Key()
+	} else if req.Groups {
 		prefix, from = tables.GroupQuotas.Key(), stateKey+"\x00"
 	}
 	if req.After != nil {

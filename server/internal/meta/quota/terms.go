@@ -61,13 +61,13 @@ func (l limits) inForce(now time.Time) int64 {
 // lowest returns the lowest limit that is in force now, or may come to be.
 func (l limits) lowest() int64 { return cmp.Or(l.soft, l.hard) }
 
-// defaultFor returns the default of an account's kind, or nil.
+// defaultFor returns the default of an account's kind and pool, or nil.
 func (all accounts) defaultFor(q *wire.Quota) *account {
 	switch {
 	case q.Kind == groupKind:
-		return all[accountID{kind: groupDefaultKind}]
+		return all[accountID{kind: groupDefaultKind, pool: q.Pool}]
 	case q.Kind == userOrTreeKind && q.Tree == 0:
-		return all[accountID{kind: userDefaultKind}]
+		return all[accountID{kind: userDefaultKind, pool: q.Pool}]
 	}
 	return nil
 }

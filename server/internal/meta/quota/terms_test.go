@@ -121,7 +121,7 @@ func TestAGraceTimeForFilesBeginsWhenTheLimitIsSet(t *testing.T) {
 		r.set(&wire.SetQuotaRequest{Subject: subject, FilesTerms: softly(1, time.Minute)})
 		expect.NoError(r.t, r.q.Trees.Count(r.t.Context(), r.Table))
 		create := func() error {
-			return r.Try(func(tx *inodes.Tx) error { return r.q.Enforcer.CheckNew(tx.Txn(), r.Inode(dir.Ino), 7, 8) })
+			return r.Try(func(tx *inodes.Tx) error { return r.q.Enforcer.CheckNew(tx.Txn(), r.Inode(dir.Ino), 7, 8, "") })
 		}
 		time.Sleep(59 * time.Second)
 		expect.NoError(r.t, create())

@@ -26,7 +26,7 @@ var errOtherTree = wire.Errorf(syscall.EXDEV, "the two places are under differen
 // Limiting returns the tree that an inode's tag stands for, or 0.
 func (t *Trees) Limiting(tag uint64) uint64 {
 	for a := range t.ledger.around(tag) {
-		if a.Limited() {
+		if t.ledger.bounds(a) {
 			return a.Tree
 		}
 	}
@@ -44,8 +44,8 @@ func (all accounts) within(tree, outer uint64) bool {
 }
 
 // toppedBy returns the tree that has the inode at its top, or nil.
-func (all accounts) toppedBy(n *wire.Inode) *account {
-	if a := all[accountID{tree: n.Tree}]; a != nil && a.Folder == n.Ino && a.Limited() {
+func (l *Ledger) toppedBy(n *wire.Inode) *account {
+	if a := l.accounts[accountID{tree: n.Tree}]; a != nil && a.Folder == n.Ino && l.bounds(a) {
 		return a
 	}
 	return nil
@@ -117,16 +117,21 @@ func (t *Trees) nest(tx *txn.Tx, inner *account, outer uint64) {
 		return
 	}
 	left, joined := slices.Collect(t.ledger.around(inner.Outer)), slices.Collect(t.ledger.around(outer))
-	for _, a := range left {
-		a.Bytes, a.Files = a.Bytes-inner.Bytes, a.Files-inner.Files
-		t.grants.add(a, -t.grants.of(inner))
+	changed := []*account{inner}
+	add := func(trees []*account, part *account, sign int64) {
+		for _, tree := range trees {
+			a := t.ledger.open(idOf(tree.Quota).in(part.Pool))
+			a.Bytes, a.Files = a.Bytes+sign*part.Bytes, a.Files+sign*part.Files
+			t.grants.add(a, sign*t.grants.of(part))
+			changed = append(changed, a)
+		}
 	}
-	for _, a := range joined {
-		a.Bytes, a.Files = a.Bytes+inner.Bytes, a.Files+inner.Files
-		t.grants.add(a, t.grants.of(inner))
+	for _, part := range append(t.ledger.inPools(idOf(inner.Quota)), inner) {
+		add(left, part, -1)
+		add(joined, part, 1)
 	}
 	inner.Outer = outer
-	for _, a := range slices.Concat(left, joined, []*account{inner}) {
+	for _, a := range changed {
 		t.ledger.save(tx, a)
 	}
 }

@@ -446,8 +446,10 @@ type Counts struct {
 	ShelvedInodes int64 `protobuf:"zigzag64,3,opt,name=shelved_inodes,json=shelvedInodes,proto3" json:"shelved_inodes,omitempty"`
 	ShelvedBytes  int64 `protobuf:"zigzag64,4,opt,name=shelved_bytes,json=shelvedBytes,proto3" json:"shelved_bytes,omitempty"`
 	ShelvedDisk   int64 `protobuf:"zigzag64,5,opt,name=shelved_disk,json=shelvedDisk,proto3" json:"shelved_disk,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The part of shelved_disk in each pool but the default.
+	ShelvedDiskByPool map[string]int64 `protobuf:"bytes,6,rep,name=shelved_disk_by_pool,json=shelvedDiskByPool,proto3" json:"shelved_disk_by_pool,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"zigzag64,2,opt,name=value"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Counts) Reset() {
@@ -513,6 +515,13 @@ func (x *Counts) GetShelvedDisk() int64 {
 		return x.ShelvedDisk
 	}
 	return 0
+}
+
+func (x *Counts) GetShelvedDiskByPool() map[string]int64 {
+	if x != nil {
+		return x.ShelvedDiskByPool
+	}
+	return nil
 }
 
 // QuotaState has what concerns all quotas of a namespace.
@@ -587,7 +596,9 @@ type FileGrants struct {
 	Client int64 `protobuf:"varint,7,opt,name=client,proto3" json:"client,omitempty"`
 	// What each object's server has been granted. It is empty once the objects have
 	// been measured for the last time.
-	Objects       []int64 `protobuf:"varint,8,rep,packed,name=objects,proto3" json:"objects,omitempty"`
+	Objects []int64 `protobuf:"varint,8,rep,packed,name=objects,proto3" json:"objects,omitempty"`
+	// As the inode's layout had it when it last changed.
+	Pool          string `protobuf:"bytes,9,opt,name=pool,proto3" json:"pool,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -676,6 +687,13 @@ func (x *FileGrants) GetObjects() []int64 {
 		return x.Objects
 	}
 	return nil
+}
+
+func (x *FileGrants) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
 }
 
 // Audited says which events have been followed by audits, by fields of Super.
@@ -841,18 +859,22 @@ const file_records_proto_rawDesc = "" +
 	"\x03end\x18\x03 \x01(\x04R\x03end\"H\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12&\n" +
-	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"\xbf\x01\n" +
+	"\x05reply\x18\x02 \x01(\v2\x10.pfs.ChangeReplyR\x05reply\"\xdf\x02\n" +
 	"\x06Counts\x12#\n" +
 	"\rcounted_since\x18\x01 \x01(\x04R\fcountedSince\x12!\n" +
 	"\finline_files\x18\x02 \x01(\x12R\vinlineFiles\x12%\n" +
 	"\x0eshelved_inodes\x18\x03 \x01(\x12R\rshelvedInodes\x12#\n" +
 	"\rshelved_bytes\x18\x04 \x01(\x12R\fshelvedBytes\x12!\n" +
-	"\fshelved_disk\x18\x05 \x01(\x12R\vshelvedDisk\"p\n" +
+	"\fshelved_disk\x18\x05 \x01(\x12R\vshelvedDisk\x12X\n" +
+	"\x14shelved_disk_by_pool\x18\x06 \x03(\v2'.pfs.meta.Counts.ShelvedDiskByPoolEntryR\x11shelvedDiskByPool\x1aD\n" +
+	"\x16ShelvedDiskByPoolEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x12R\x05value:\x028\x01\"p\n" +
 	"\n" +
 	"QuotaState\x12*\n" +
 	"\x0egroups_counted\x18\x01 \x01(\x04H\x00R\rgroupsCounted\x88\x01\x01\x12#\n" +
 	"\rmetered_since\x18\x02 \x01(\x10R\fmeteredSinceB\x11\n" +
-	"\x0f_groups_counted\"\xc0\x01\n" +
+	"\x0f_groups_counted\"\xd4\x01\n" +
 	"\n" +
 	"FileGrants\x12\x10\n" +
 	"\x03uid\x18\x01 \x01(\rR\x03uid\x12\x10\n" +
@@ -862,7 +884,8 @@ const file_records_proto_rawDesc = "" +
 	"\x06leased\x18\x05 \x01(\bR\x06leased\x12\x1a\n" +
 	"\bpredates\x18\x06 \x01(\bR\bpredates\x12\x16\n" +
 	"\x06client\x18\a \x01(\x03R\x06client\x12\x18\n" +
-	"\aobjects\x18\b \x03(\x03R\aobjects\"L\n" +
+	"\aobjects\x18\b \x03(\x03R\aobjects\x12\x12\n" +
+	"\x04pool\x18\t \x01(\tR\x04pool\"L\n" +
 	"\aAudited\x12\x18\n" +
 	"\arestore\x18\x01 \x01(\x04R\arestore\x12'\n" +
 	"\x0fsequenced_since\x18\x02 \x01(\x04R\x0esequencedSince\"`\n" +
@@ -884,7 +907,7 @@ func file_records_proto_rawDescGZIP() []byte {
 	return file_records_proto_rawDescData
 }
 
-var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_records_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_records_proto_goTypes = []any{
 	(*Super)(nil),            // 0: pfs.meta.Super
 	(*NameRange)(nil),        // 1: pfs.meta.NameRange
@@ -895,15 +918,17 @@ var file_records_proto_goTypes = []any{
 	(*FileGrants)(nil),       // 6: pfs.meta.FileGrants
 	(*Audited)(nil),          // 7: pfs.meta.Audited
 	(*UnreportedReads)(nil),  // 8: pfs.meta.UnreportedReads
-	(*wire.ChangeReply)(nil), // 9: pfs.ChangeReply
+	nil,                      // 9: pfs.meta.Counts.ShelvedDiskByPoolEntry
+	(*wire.ChangeReply)(nil), // 10: pfs.ChangeReply
 }
 var file_records_proto_depIdxs = []int32{
-	9, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	10, // 0: pfs.meta.Answer.reply:type_name -> pfs.ChangeReply
+	9,  // 1: pfs.meta.Counts.shelved_disk_by_pool:type_name -> pfs.meta.Counts.ShelvedDiskByPoolEntry
+	2,  // [2:2] is the sub-list for method output_type
+	2,  // [2:2] is the sub-list for method input_type
+	2,  // [2:2] is the sub-list for extension type_name
+	2,  // [2:2] is the sub-list for extension extendee
+	0,  // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_records_proto_init() }
@@ -919,7 +944,7 @@ func file_records_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_records_proto_rawDesc), len(file_records_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // maxHints bounds the folders that one session's hints tell apart.
@@ -36,19 +37,23 @@ func hintsFor(req *wire.OpenSessionRequest) *MinCopiesHints {
 
 // noteReply notes the files that a reply gives names to.
 func (h *MinCopiesHints) noteReply(request, reply proto.Message) {
-	if h == nil {
-		return
+	if h != nil {
+		eachNamed(request, reply, h.note)
 	}
+}
+
+// eachNamed calls note with each inode that a reply gives a name to, and its folder. Either may be nil.
+func eachNamed(request, reply proto.Message, note func(dir, file *wire.View)) {
 	switch reply := reply.(type) {
 	case *wire.LookupReply:
-		h.note(reply.GetDir(), reply.GetChild())
+		note(reply.GetDir(), reply.GetChild())
 	case *wire.ReadDirReply:
 		for _, entry := range reply.GetEntries() {
-			h.note(reply.Dir, entry.View)
+			note(reply.Dir, entry.View)
 		}
 	case *wire.ChangeReply:
 		if create, ok := request.(*wire.CreateRequest); !ok || len(create.Name.GetName()) > 0 {
-			h.note(cmp.Or(reply.GetToDir(), reply.GetDir()), reply.GetSubject())
+			note(cmp.Or(reply.GetToDir(), reply.GetDir()), reply.GetSubject())
 		}
 	}
 }
@@ -67,12 +72,15 @@ func (h *MinCopiesHints) note(dir, file *wire.View) {
 
 // MinimumOf returns the minimum that a new file needs if it is to take another's place, or 0.
 func (h *MinCopiesHints) MinimumOf(req *wire.CreateRequest) uint32 {
-	// Only a layout that was read from a file is sure to have all of these.
-	l := req.Layout
-	if h == nil || len(req.Name.GetName()) > 0 || l.GetDistribution() == 0 || l.GetInlineSize() == 0 || l.GetCopies() == 0 {
+	if h == nil || len(req.Name.GetName()) > 0 || !readFromFile(req.Layout.Value()) {
 		return 0
 	}
-	return min(max(h.byFolder[req.Name.GetDir()], h.anywhere), l.Copies)
+	return min(max(h.byFolder[req.Name.GetDir()], h.anywhere), req.Layout.Copies)
+}
+
+// readFromFile reports whether a layout has all the fields that only one which was read from a file is sure to have.
+func readFromFile(l layout.Layout) bool {
+	return l.Distribution != 0 && l.InlineSize != 0 && l.Copies != 0
 }
 
 // CheckDonor refuses a swap that would take a file's minimum away unasked. That is left

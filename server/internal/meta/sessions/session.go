@@ -37,6 +37,7 @@ type session struct {
 	news        txn.Signal     // ends the wait of its poll
 	atimes      atimeNews
 	minCopies   *MinCopiesHints
+	pools       *PoolHints
 	activity    meter.Samples
 	load        load.Latest
 	reach       reachReport
@@ -55,7 +56,7 @@ type session struct {
 func (t *Table) add(id uint64, req *wire.OpenSessionRequest) *session {
 	s := &session{
 		id: id, tag: req.Tag, info: req.Info, version: req.Version, uid: req.Uid, secret: req.Secret,
-		heardAt: time.Now(), slots: map[uint32]*slot{}, minCopies: hintsFor(req), logsIntents: req.LogsIntents,
+		heardAt: time.Now(), slots: map[uint32]*slot{}, minCopies: hintsFor(req), pools: poolHintsFor(req), logsIntents: req.LogsIntents,
 	}
 	if req.Uid != nil {
 		s.rights, s.owes = map[uint64]uint32{}, map[uint64]pendingRecall{}

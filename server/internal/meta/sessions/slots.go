@@ -47,7 +47,10 @@ func Once[R proto.Message](c *Call, req Request, op func() (R, error)) (reply R,
 		return reply, err
 	}
 	s, caller := c.session(), req.GetCaller()
-	defer func() { s.minCopies.noteReply(req, reply) }()
+	defer func() {
+		s.minCopies.noteReply(req, reply)
+		s.pools.noteReply(req, reply)
+	}()
 	if caller.Number == 0 {
 		return op()
 	}

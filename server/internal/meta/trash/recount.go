@@ -24,6 +24,7 @@ type Recount struct {
 	items   map[queue]int64
 	content map[uint32]int64
 	shelf   inodes.Shelf
+	pools   map[string]int64 // the shelf's disk in each but the default
 
 	miscounted []miscount
 }
@@ -35,7 +36,7 @@ type miscount struct {
 
 // NewRecount returns an empty recount.
 func NewRecount() *Recount {
-	return &Recount{unqueued: map[turn]struct{}{}, links: map[uint64][]turn{}, items: map[queue]int64{}, content: map[uint32]int64{}}
+	return &Recount{unqueued: map[turn]struct{}{}, links: map[uint64][]turn{}, items: map[queue]int64{}, content: map[uint32]int64{}, pools: map[string]int64{}}
 }
 
 // AddRecord takes a record of the trash or the counts of the inodes, and reports whether it makes sense.
@@ -65,6 +66,9 @@ func (r *Recount) AddRecord(key string, value []byte) (sound bool) {
 	case tables.Counts:
 		if c := new(records.Counts); records.Decode(key, value, c) == nil {
 			r.shelf = r.shelf.Plus(inodes.Shelf{Inodes: c.ShelvedInodes, Bytes: c.ShelvedBytes, Disk: c.ShelvedDisk}, -1)
+			for pool, disk := range c.ShelvedDiskByPool {
+				r.pools[pool] -= disk
+			}
 		}
 		sound = true
 	}
@@ -81,6 +85,9 @@ func (r *Recount) AddInode(n *wire.Inode) {
 		r.content[n.Uid] += bytes
 	}
 	r.shelf = r.shelf.Plus(inodes.ShelfOf(n), 1)
+	if pool := inodes.PoolOf(n); pool != "" {
+		r.pools[pool] += inodes.ShelfOf(n).Disk
+	}
 }
 
 // A Fault is something wrong in the trash. Its repair deletes no inode, and stays right whatever has changed
@@ -157,6 +164,11 @@ func (b *Bin) countFaults(r *Recount) (faults []Fault) {
 	}
 	if r.shelf != (inodes.Shelf{}) {
 		add(func(tx *files.Tx) { b.files.Inodes.Counts.AddToShelf(tx.Tx, r.shelf) }, "the totals of the trash are off by %d inodes and %d bytes", -r.shelf.Inodes, -r.shelf.Bytes)
+	}
+	for pool, short := range r.pools {
+		if short != 0 {
+			add(func(tx *files.Tx) { b.files.Inodes.Counts.AddToShelfIn(tx.Tx, pool, short) }, "the total of the trash in pool %s is off by %d bytes", pool, -short)
+		}
 	}
 	return faults
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -153,7 +154,8 @@ func (y *Yielder) step(ctx context.Context, d *disk, need int64) error {
 func lackOf(report *wire.Disk, need, inTrash int64) (lack room) {
 	lowBytes, lowInodes := report.LowMarks()
 	available := int64(report.Available)
-	if need <= available || need-available > inTrash {
+	// The trash may be on larger disks, as those of another pool are.
+	if need <= available || need-available > min(inTrash, int64(report.Total-report.Free)) {
 		need = 0
 	}
 	if need > 0 || report.Available < lowBytes {
@@ -298,9 +300,13 @@ func (y *Yielder) beingFreed(tx *files.Tx, file *wire.Inode) (bool, error) {
 }
 
 // AsIfEmpty changes a status to show the room that there would be without the trash, since that gives way
-// to any writer. Only the sums over the disks are right afterwards. It needs the lock.
-func (b *Bin) AsIfEmpty(status *wire.StatusReply) {
-	left, seen := uint64(max(b.files.Inodes.Counts.Shelf().Disk, 0)), map[string]bool{}
+// to any writer. The status must have only the servers of those pools, and only the sums over their disks
+// are right afterwards. It needs the lock.
+func (b *Bin) AsIfEmpty(status *wire.StatusReply, pools []layout.Pool) {
+	left, seen := uint64(0), map[string]bool{}
+	for _, pool := range pools {
+		left += uint64(max(b.files.Inodes.Counts.ShelfIn(pool), 0))
+	}
 	for _, server := range status.Servers {
 		if d := server.Disk; d != nil && server.Up && !server.Draining() && !seen[d.Id] {
 			freed := min(left, d.Total-min(d.Free, d.Total))

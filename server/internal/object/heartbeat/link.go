@@ -18,6 +18,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/clusterview"
 	"github.com/pfs/pfs/server/internal/object/history"
@@ -44,6 +45,8 @@ type Config struct {
 	ListenAddr net.Addr
 	Domain     string
 	Host       string
+	// Pool is empty if none was named.
+	Pool layout.Pool
 	// Replace is the id of the lost server whose place an empty folder takes.
 	Replace uint32
 }

@@ -47,7 +47,11 @@ func (l *Link) register(ctx context.Context, pool *rpc.Pool) error {
 	if err := l.checkCluster(who.Cluster); err != nil {
 		return err
 	}
+	if err := l.checkKnowsPools(ctx, pool); err != nil {
+		return err
+	}
 	req := &wire.RegisterRequest{Cluster: label.Cluster, Epoch: l.epoch, Version: version.String(), Server: &wire.Server{Id: label.Server, Folder: label.ID, Domain: l.config.Domain, Host: l.config.Host}}
+	req.Server.Pool = string(l.config.Pool)
 	req.Known, req.Ready, req.Started = l.maps.Known(), l.objects != nil, l.objects != nil && !l.started
 	req.Instance, req.Path, req.History, req.Format = l.instance, []byte(l.config.Folder.Path()), l.history.Report(), wire.NewestFormat
 	if req.Ready {
@@ -85,18 +89,32 @@ func (l *Link) register(ctx context.Context, pool *rpc.Pool) error {
 	if l.encrypt = reply.Encrypt; l.hooks.RequireTLS != nil {
 		l.hooks.RequireTLS(l.encrypt)
 	}
-	l.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr), zap.String("failure_domain", domainOf(reply)))
+	own := recordOf(reply)
+	l.config.Log.Info("registered", zap.Uint32("id", reply.Id), zap.String("addr", req.Server.Addr), zap.String("failure_domain", own.GetDomain()), zap.String("pool", string(own.InPool())))
 	return nil
 }
 
-// domainOf returns the failure domain that a registration has settled on, which may be inherited.
-func domainOf(reply *wire.RegisterReply) string {
+// recordOf returns what a registration has settled on, or nil. The failure domain and the pool may be inherited.
+func recordOf(reply *wire.RegisterReply) *wire.Server {
 	for _, server := range reply.Map.GetServers() {
 		if server.Id == reply.Id {
-			return server.Domain
+			return server
 		}
 	}
-	return ""
+	return nil
+}
+
+// checkKnowsPools keeps a server with a pool from joining the first release, which would overlook that
+// and give it any file. A later metadata server checks the cluster's format by itself.
+func (l *Link) checkKnowsPools(ctx context.Context, meta *rpc.Pool) error {
+	if l.started || wire.StoredPool(l.config.Pool) == "" {
+		return nil
+	}
+	_, err := rpc.Call(ctx, meta, wire.GetUpgrade, &wire.Empty{})
+	if wire.Unsupported(err) {
+		return wire.Failf(wire.CodeRefused, "%v; until then, start this I/O server without --pool", wire.ErrPoolsFormat)
+	}
+	return err
 }
 
 func (l *Link) checkCluster(cluster string) error {

@@ -1,0 +1,48 @@
+package meta
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/testenv/expect"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/server/internal/meta/files"
+)
+
+func TestPoolsOutlastTheTrashFsckAndARestore(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.addIOIn("ssd", "fast")
+	ctx, c, ssd := t.Context(), s.dial(), layout.Layout{Pool: "ssd"}
+	want := s.put(c, "/kept", 100<<10, ssd)
+	s.put(c, "/removed", 200<<10, ssd)
+	inTrash, user := s.at("removed").Child.Taken(), &wire.QuotaSubject{Uid: s.at("kept").Child.Uid, Pool: "ssd"}
+	_, err := admin.SetQuota(ctx, s.pool(), &wire.SetQuotaRequest{Subject: user, MaxFiles: new(int64(2))})
+	s.ok(err)
+	s.ok(c.Remove(ctx, "/removed"))
+	s.ok(c.Close())
+	shelves := func() (text string) {
+		counts := s.ns().files.Inodes.Counts
+		s.db.Locked(func() { text = fmt.Sprint(counts.ShelfIn("ssd"), counts.ShelfIn(layout.DefaultPool)) })
+		return text
+	}
+	s.eventually("the trash to count for its pool", func() bool { return shelves() == fmt.Sprint(inTrash, 0) })
+	s.edit(func(tx *files.Tx) error {
+		s.ns().files.Inodes.Counts.AddToShelfIn(tx.Tx, "ssd", 5)
+		return nil
+	})
+	expect.Equal(t, "the repairs", len(s.fsck(&wire.FsckRequest{Repair: true})), 1)
+
+	s.restore(s.backup())
+	s.awaitUp(2)
+	s.wantFile(s.dial(), "/kept", want)
+	expect.Equal(t, "the trash", shelves(), fmt.Sprint(inTrash, 0))
+	s.ok(s.undelete("/removed", ""))
+	quotas, err := admin.GetQuota(ctx, s.pool(), user)
+	s.ok(err)
+	expect.Equal(t, "the files in the pool, their limit and the trash", fmt.Sprint(quotas[0].Files, quotas[0].MaxFiles, " ", shelves()), "2 2 0 0")
+	expect.Equal(t, "the pool after the trash", s.at("removed").Child.InPool(), "ssd")
+	s.wantClean()
+}
