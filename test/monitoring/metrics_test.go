@@ -48,6 +48,24 @@ func TestCountsAreExact(t *testing.T) {
 	}
 }
 
+func TestEachPoolHasItsMetrics(t *testing.T) {
+	s := newSite(t, 1)
+	meta := s.start().ports[s.Meta.Process]
+	s.AddIO("--pool", "ssd").Start()
+	s.PFS("layout", "set", "--pool", "ssd", "pfs:/f")
+	s.PFS("quota", "set", "--files", "7", "pfs:/")
+	s.PFS("quota", "set", "--pool", "ssd", "--files", "5", "pfs:/")
+	meta.want(`pfs_pool_server_up{pool="ssd",server="2"}`, 1)
+	meta.want(`pfs_pool_groups{pool="ssd"}`, 8)
+	meta.want(`pfs_pool_groups{pool="default"}`, 0)
+	meta.want(`pfs_pool_stranded_groups{pool="ssd"}`, 0)
+	meta.want(`pfs_quota_hard_limit{id="1",kind="folder",resource="files"}`, 7)
+	meta.want(`pfs_quota_used{id="1",kind="folder",pool="ssd",resource="files"}`, 1)
+	if size := meta.value(`pfs_pool_size_bytes{pool="ssd"}`); size <= 0 {
+		t.Errorf("the pool has the size %v", size)
+	}
+}
+
 func TestTheLeaseBudgetFollowsTheServersMemory(t *testing.T) {
 	s := newSite(t, 0)
 	s.Meta.Env = []string{"GOMEMLIMIT=384MiB"}

@@ -67,6 +67,12 @@
 //     one says nothing of their bytes. A migration that fails counts as such a sync.
 //   - Any of the promises in doubt may be lost. It is TestLog that checks their order.
 //
+// # Pools
+//
+// In every third seed there are two pools of three servers. Files are made in either, may spill, and
+// migrate between them, and servers change pools amid the other faults. Once the cluster has settled,
+// each file must be in a pool that was asked for, with all its copies (pools_test.go).
+//
 // # Limits
 //
 // One file takes one call at a time: test/coherence has calls that race, and

@@ -38,6 +38,7 @@ var allKinds = []kind{
 	{"replace", 2, loseAndReplace},
 	{"drain", 2, drain},
 	{"rebalance", 2, rebalance},
+	{"pool", 4, swapPools},
 	{"scrub", 2, scrub},
 	{"fsck", 2, fsck},
 	{"maintenance", 1, maintenance},

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // A file is what the model knows of one. It takes one call at a time, from any client.
@@ -21,6 +22,8 @@ type file struct {
 	ino   uint64
 	// atSync is set if it is durable only at fsync.
 	atSync bool
+	// pools has those that its layouts have named.
+	pools []layout.Pool
 	// names has those that it may have. There are several after a rename has failed.
 	names   []string
 	content content

@@ -53,7 +53,7 @@ func startTwin(w *world, r *rand.Rand) bool {
 		return false
 	}
 	w.logf("a second server starts on a copy of %s's folder", n.name)
-	twin := &node{w: w, name: "twin", addr: "twin" + addrSuffix, rand: r, disk: n.disk.Clone(), space: n.space}
+	twin := &node{w: w, name: "twin", addr: "twin" + addrSuffix, rand: r, disk: n.disk.Clone(), space: n.space, pool: n.pool}
 	first := n.process
 	twin.launch()
 	defer twin.kill()

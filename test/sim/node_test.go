@@ -35,6 +35,7 @@ type node struct {
 	healAfter time.Duration
 	replace   uint32
 	restore   string
+	pool      layout.Pool
 	// groupsPerHome is lower than on a real cluster, where the map would take most of the time.
 	groupsPerHome int
 
@@ -130,7 +131,7 @@ func (p *process) run(ctx context.Context) (err error) {
 		w.unlocked(func() { s, err = server.StartMeta(machine.WithGroupsPerHome(ctx, n.groupsPerHome), c) })
 	} else {
 		c := server.IOConfig{
-			Dir: "/srv", Listen: n.addr, Advertise: n.addr, Meta: w.meta.addr, KeyFile: w.keyFile(), FailureDomain: n.name, Replace: layout.ServerID(n.replace), Log: log,
+			Dir: "/srv", Listen: n.addr, Advertise: n.addr, Meta: w.meta.addr, KeyFile: w.keyFile(), FailureDomain: n.name, Pool: n.pool, Replace: layout.ServerID(n.replace), Log: log,
 		}
 		w.unlocked(func() { s, err = server.StartIO(ctx, c) })
 	}

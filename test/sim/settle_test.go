@@ -47,6 +47,7 @@ func (w *world) settle(r *rand.Rand) {
 	for _, f := range w.liveFiles() {
 		if f.unsure, f.migrating = false, false; w.verify(f, m, pick(r, 0, engine.Direct)) {
 			f.older = nil // the file is whole, so its older copies may go
+			w.checkPools(f)
 			continue
 		}
 		w.counts["damaged files"]++
@@ -75,7 +76,7 @@ func (w *world) converge() bool {
 	if w.within(patience, func() bool {
 		status = w.status()
 		h := status.GetHealth()
-		sound := status != nil && !status.Unconfirmed && h.Degraded+h.Unavailable+h.Healing+h.Moving+h.Auditing == 0
+		sound := status != nil && !status.Unconfirmed && h.Degraded+h.Unavailable+h.Healing+h.Moving+h.Auditing == 0 && !anyOutsidePool(status)
 		for _, n := range w.servers {
 			sound = sound && n.serving() && statusOf(status, n.id()).GetUp()
 		}

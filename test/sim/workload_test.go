@@ -168,7 +168,7 @@ func (w *world) newFile() *file {
 // create fills a slot with a file that is dense, sparse, preallocated or small. If that
 // fails, it may leave a name for the end of the round to remove.
 func (w *world) create(r *rand.Rand, slot int) {
-	m, l, f := pick(r, w.clients...).mount, drawLayout(r), w.newFile()
+	m, l, f := pick(r, w.clients...).mount, w.drawPooledLayout(r), w.newFile()
 	if m == nil {
 		return
 	}
@@ -180,6 +180,9 @@ func (w *world) create(r *rand.Rand, slot int) {
 		case 1, 2:
 			spec.Layout = nil // so that the client can log the create
 		}
+	}
+	if f.pools = []layout.Pool{l.Pool, l.Spill}; spec.Layout == nil {
+		f.pools = simPools // the root names none, which is the other pool while the default has no server
 	}
 	var attr engine.Attr
 	if w.modify(f, m, fmt.Sprint("create with ", spec.Layout), func(ctx context.Context) (err error) {
@@ -251,7 +254,8 @@ func (w *world) rename(f *file, m *mount) {
 }
 
 func (w *world) migrate(r *rand.Rand, f *file, m *mount) {
-	l, unknown := drawLayout(r), f.migrating
+	l, unknown := w.drawPooledLayout(r), f.migrating
+	f.pools = append(f.pools, l.Pool, l.Spill)
 	f.migrating = true
 	// It syncs its copy, if it makes one.
 	err := w.syncing(m, false, func() error {

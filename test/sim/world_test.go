@@ -50,6 +50,8 @@ type world struct {
 	atSync    bool
 	promises  []*promise
 	calmSince time.Time
+	// pooled is set if the servers are in two pools.
+	pooled, swappingPools bool
 	// setBack is how the round is to end with an older namespace, or nil.
 	setBack func()
 	// scrubbedAt is when all copies were last known to be repaired.
@@ -72,7 +74,7 @@ func (w *world) keyFile() string { return filepath.Join(w.dir, "key") }
 func (w *world) run(kinds []kind) {
 	w.mu.Lock()
 	r := rand.New(rand.NewPCG(w.seed, 0))
-	w.atSync = w.seed%2 == 0
+	w.atSync, w.pooled = w.seed%2 == 0, w.seed%3 == 0
 	w.build(r)
 	for round := 0; round < rounds && w.ctx.Err() == nil; round++ {
 		w.logf("round %d", round)
@@ -106,8 +108,15 @@ func (w *world) build(r *rand.Rand) {
 	w.copies.init(w)
 	w.meta.healAfter, w.meta.groupsPerHome = pick(r, 8*time.Second, 10*time.Minute), pick(r, 1, 1, 1, 2)
 	w.admin = rpc.NewPool(rpc.Endpoint{Addr: w.meta.addr, Dial: w.net.plug("admin", 0).Dial, Key: w.key, TLS: true, Timeout: 20 * time.Second})
-	for i := range 3 + r.IntN(2) {
+	servers := 3 + r.IntN(2)
+	if w.pooled {
+		servers = poolSize * len(simPools)
+	}
+	for i := range servers {
 		n := w.newNode(fmt.Sprint("io", i+1), fork(r))
+		if w.pooled {
+			n.pool = simPools[i/poolSize]
+		}
 		w.servers = append(w.servers, n)
 		w.require(n.name+" to start", n.serving)
 	}
