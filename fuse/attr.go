@@ -37,8 +37,8 @@ func joinTime(t time.Time) *int64 {
 	return new(min(max(t.Unix(), -limit), limit)*int64(time.Second) + int64(t.Nanosecond()))
 }
 
-func (fs *filesystem) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) GetAttr(_ <-chan struct{}, in *gofuse.GetAttrIn, out *gofuse.AttrOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	fs.kernel.with(in.NodeId, func(n *kernelInode) { n.acl = false })
 	r := asking(&in.InHeader)
@@ -51,8 +51,8 @@ func (fs *filesystem) GetAttr(cancel <-chan struct{}, in *gofuse.GetAttrIn, out 
 	return fs.status(err)
 }
 
-func (fs *filesystem) Statx(cancel <-chan struct{}, in *gofuse.StatxIn, out *gofuse.StatxOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Statx(_ <-chan struct{}, in *gofuse.StatxIn, out *gofuse.StatxOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	r := asking(&in.InHeader)
 	attr, err := fs.engine.GetAttr(ctx, in.NodeId)
@@ -73,8 +73,8 @@ func (fs *filesystem) Statx(cancel <-chan struct{}, in *gofuse.StatxIn, out *gof
 	return gofuse.OK
 }
 
-func (fs *filesystem) SetAttr(cancel <-chan struct{}, in *gofuse.SetAttrIn, out *gofuse.AttrOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) SetAttr(_ <-chan struct{}, in *gofuse.SetAttrIn, out *gofuse.AttrOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	change := &wire.AttrChange{DropPrivileges: in.Valid&gofuse.FATTR_KILL_SUIDGID != 0}
 	if mode, ok := in.GetMode(); ok {

@@ -2,6 +2,7 @@ package fuse
 
 import (
 	"context"
+	"github.com/pfs/pfs/fuse/internal/device"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,11 +16,10 @@ import (
 //
 // Most requests never wait, so a call is watched only once something asks for Done.
 type call struct {
-	// header is a copy, since go-fuse reuses the request. Its Pid is the caller's thread.
-	header gofuse.InHeader
-	// interrupted is closed at the first signal that the caller gets, whichever that is.
-	interrupted <-chan struct{}
-	purpose     purpose
+	// header is a copy, since the memory of a request is reused. Its Pid is the caller's thread.
+	header  gofuse.InHeader
+	conn    *device.Conn
+	purpose purpose
 	// limit, unless it is 0, is how long the call may wait.
 	limit   time.Duration
 	watcher *callWatcher
@@ -41,8 +41,8 @@ const (
 )
 
 // begin returns the context of a request. Its handler must call end before it returns.
-func (fs *filesystem) begin(interrupted <-chan struct{}, in *gofuse.InHeader) *call {
-	return &call{header: *in, interrupted: interrupted, purpose: forCaller, watcher: &fs.calls}
+func (fs *filesystem) begin(in *gofuse.InHeader) *call {
+	return &call{header: *in, conn: fs.conn, purpose: forCaller, watcher: &fs.calls}
 }
 
 func (c *call) end() {
@@ -72,9 +72,13 @@ func (c *call) current() context.Context {
 	return context.Background()
 }
 
+// interrupted is closed at the first signal that the caller gets, whichever that is. The channel that
+// go-fuse passes to each handler is never closed, since it sees no INTERRUPT.
+func (c *call) interrupted() <-chan struct{} { return c.conn.Interrupted(c.header.Unique) }
+
 func (c *call) wasInterrupted() bool {
 	select {
-	case <-c.interrupted:
+	case <-c.interrupted():
 		return true
 	default:
 		return false

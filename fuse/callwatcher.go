@@ -98,7 +98,6 @@ func (cw *callWatcher) check(w *watch) {
 	}
 	cw.mu.Lock()
 	defer cw.mu.Unlock()
-	// go-fuse gives the channel of a request that has ended to another.
 	if _, waiting := cw.waiting[w]; waiting {
 		if w.abandon(); !expired {
 			cw.dying[w.call.header.Pid] = time.Now()
@@ -123,7 +122,7 @@ func (w *watch) orphaned() bool {
 		return interrupted || w.call.purpose == forPages
 	case thread.Idle:
 		// An interrupted caller sleeps uninterruptibly until it has its reply. If it does
-		// not, the interrupt is go-fuse's own, for a connection that has ended.
+		// not, the interrupt is the daemon's own, for a connection that has ended.
 		return interrupted
 	}
 	return false

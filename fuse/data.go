@@ -12,8 +12,8 @@ import (
 	"github.com/pfs/pfs/internal/rpc/buffer"
 )
 
-func (fs *filesystem) Read(cancel <-chan struct{}, in *gofuse.ReadIn, buf []byte) (gofuse.ReadResult, gofuse.Status) {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Read(_ <-chan struct{}, in *gofuse.ReadIn, buf []byte) (gofuse.ReadResult, gofuse.Status) {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	var flags engine.Flags
 	switch {
@@ -35,8 +35,8 @@ func (fs *filesystem) Read(cancel <-chan struct{}, in *gofuse.ReadIn, buf []byte
 	return zeroCopyResult(got), gofuse.OK
 }
 
-// A zeroCopyResult goes to the kernel straight from the engine's buffers. It needs Slices,
-// because only then does go-fuse call Done after the reply and not before.
+// A zeroCopyResult goes to the kernel straight from the engine's buffers. Package device
+// sends its Slices, and then calls Done.
 type zeroCopyResult engine.Buffers
 
 func (r zeroCopyResult) Slices() ([][]byte, gofuse.Status) { return r.Pieces, gofuse.OK }
@@ -54,8 +54,8 @@ func (r zeroCopyResult) Size() (n int) {
 	return n
 }
 
-func (fs *filesystem) Write(cancel <-chan struct{}, in *gofuse.WriteIn, data []byte) (uint32, gofuse.Status) {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Write(_ <-chan struct{}, in *gofuse.WriteIn, data []byte) (uint32, gofuse.Status) {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	file := fs.files.get(in.Fh)
 	if in.WriteFlags&gofuse.WRITE_CACHE != 0 {
@@ -100,8 +100,8 @@ func (fs *filesystem) write(ctx context.Context, file *openFile, data []byte, of
 const maxCopy = 64 << 20
 
 // CopyFileRange keeps the copy out of the page cache, whose size may be behind.
-func (fs *filesystem) CopyFileRange(cancel <-chan struct{}, in *gofuse.CopyFileRangeIn) (uint32, gofuse.Status) {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) CopyFileRange(_ <-chan struct{}, in *gofuse.CopyFileRangeIn) (uint32, gofuse.Status) {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	from, to, length := fs.files.get(in.FhIn), fs.files.get(in.FhOut), int64(min(in.Len, maxCopy))
 	buf := buffer.Get(int(min(length, requestSize)))
@@ -125,8 +125,8 @@ func (fs *filesystem) CopyFileRange(cancel <-chan struct{}, in *gofuse.CopyFileR
 	return uint32(copied), gofuse.OK
 }
 
-func (fs *filesystem) Fallocate(cancel <-chan struct{}, in *gofuse.FallocateIn) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Fallocate(_ <-chan struct{}, in *gofuse.FallocateIn) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	space := engine.Space{Offset: int64(in.Offset), Length: int64(in.Length), Extend: in.Mode&unix.FALLOC_FL_KEEP_SIZE == 0}
 	switch in.Mode &^ unix.FALLOC_FL_KEEP_SIZE {
@@ -147,8 +147,8 @@ func (fs *filesystem) Fallocate(cancel <-chan struct{}, in *gofuse.FallocateIn) 
 }
 
 // Lseek gets only SEEK_DATA and SEEK_HOLE.
-func (fs *filesystem) Lseek(cancel <-chan struct{}, in *gofuse.LseekIn, out *gofuse.LseekOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Lseek(_ <-chan struct{}, in *gofuse.LseekIn, out *gofuse.LseekOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	off, err := fs.files.get(in.Fh).Seek(ctx, int64(in.Offset), in.Whence == unix.SEEK_HOLE)
 	out.Offset = uint64(off)

@@ -23,6 +23,8 @@ type features struct {
 	largeRequests bool
 	// marksPrivileges says of each write and truncating open whether it must clear set-ID bits.
 	marksPrivileges bool
+	// stripsSetgid takes set-group-ID from a new file whose group its maker is not in.
+	stripsSetgid bool
 	// prunes lets a mount ask the kernel to forget any inode that is not in use.
 	prunes bool
 }
@@ -34,6 +36,7 @@ func featuresOf(offer *gofuse.InitIn) features {
 		parallelWithMaps: offer.SupportsVersion(7, 40),
 		largeRequests:    offer.Flags64()&gofuse.CAP_MAX_PAGES != 0,
 		marksPrivileges:  offer.Flags64()&gofuse.CAP_HANDLE_KILLPRIV_V2 != 0,
+		stripsSetgid:     offer.SupportsVersion(7, 37),
 		prunes:           offer.SupportsNotify(gofuse.NOTIFY_PRUNE),
 	}
 }

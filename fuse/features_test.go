@@ -8,6 +8,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/settings/mountopt"
@@ -54,7 +55,7 @@ func TestUnmarkedChangesOfAnOldKernelClearSetIDBits(t *testing.T) {
 	e, err := engine.Dial(ctx, engine.Config{Meta: cluster.Addr(), Key: key})
 	expect.NoError(t, err)
 	defer e.Close()
-	fs := &filesystem{engine: e, top: wire.RootIno, kernel: newKernelCache(nil, wire.RootIno), log: zap.NewNop()}
+	fs := &filesystem{engine: e, top: wire.RootIno, kernel: newKernelCache(device.Notifier{}, false, nil, wire.RootIno), log: zap.NewNop()}
 	for name, c := range map[string]struct{ uid, flags, mode uint32 }{
 		"a user's write": {4321, 0, 0o777}, "a user's O_TRUNC": {4321, syscall.O_TRUNC, 0o777},
 		"root's write": {0, 0, 0o6777}, "root's O_TRUNC": {0, syscall.O_TRUNC, 0o6777},

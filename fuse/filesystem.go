@@ -9,11 +9,13 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/fuse/internal/thread"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/keyless"
+	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/settings/mountopt"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 	"github.com/pfs/pfs/internal/wire"
@@ -25,6 +27,8 @@ type filesystem struct {
 	gofuse.RawFileSystem // answers ENOSYS, for the calls that pfs doesn't have
 
 	engine  *engine.Engine
+	conn    *device.Conn
+	book    *ledger.Ledger
 	top     top
 	source  string // as the table of mounts has it
 	mount   *mountpoint.Flags
@@ -44,24 +48,12 @@ type filesystem struct {
 	failures logonce.Set[string]
 }
 
-func newFilesystem(e *engine.Engine, top top, mount *mountpoint.Flags, commands *keyless.Relay, sharedMmap mountopt.SharedMmap, log *zap.Logger) *filesystem {
-	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), engine: e, top: top, mount: mount, commands: commands, sharedMmap: sharedMmap, log: log}
-	fs.lists = lists.NewServer(e.Stats().Limit/listShare, func(err error) syscall.Errno { return syscall.Errno(fs.status(err)) })
-	return fs
-}
-
 // rooted returns the filesystem as the kernel must see it, with the mounted folder as its root.
 func (fs *filesystem) rooted() gofuse.RawFileSystem {
 	if fs.top == gofuse.FUSE_ROOT_ID {
 		return fs
 	}
 	return subfolder{fs}
-}
-
-func (fs *filesystem) Init(server *gofuse.Server) {
-	fs.features = featuresOf(server.KernelSettings())
-	fs.kernel = newKernelCache(server, fs.top)
-	fs.engine.SetKernel(fs.kernel)
 }
 
 // status is where an error becomes an errno. EIO says little, so its cause is logged.
@@ -80,8 +72,8 @@ func (fs *filesystem) status(err error) gofuse.Status {
 	return gofuse.EIO
 }
 
-func (fs *filesystem) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) StatFs(_ <-chan struct{}, in *gofuse.InHeader, out *gofuse.StatfsOut) gofuse.Status {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	capacity, err := fs.engine.Capacity(ctx, in.NodeId, &wire.Creator{Uid: in.Uid, Gid: in.Gid})
 	if err != nil {
@@ -98,22 +90,19 @@ func (fs *filesystem) StatFs(cancel <-chan struct{}, in *gofuse.InHeader, out *g
 	return gofuse.OK
 }
 
-// handles numbers open files. The zero value is empty.
+// handles has open files by their ids. The zero value is empty.
 type handles[T any] struct {
 	mu   sync.RWMutex
 	open map[uint64]T
-	last uint64
 }
 
-func (h *handles[T]) add(value T) uint64 {
+func (h *handles[T]) add(id uint64, value T) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.open == nil {
 		h.open = map[uint64]T{}
 	}
-	h.last++
-	h.open[h.last] = value
-	return h.last
+	h.open[id] = value
 }
 
 func (h *handles[T]) get(id uint64) T {

@@ -9,6 +9,7 @@ import (
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/ledger"
 )
 
 // dotsEnd is the offset after "." and "..". Later offsets are the entries' cookies.
@@ -22,38 +23,51 @@ type openFolder struct {
 	// newest leaves out the entries made since the listing began, so that a
 	// program which makes one for each that it reads comes to an end.
 	newest uint64
+	cell   ledger.Cell
 }
 
-func (fs *filesystem) OpenDir(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+// keep records the folder for the next daemon, which reads the page again.
+func (f *openFolder) keep(book *ledger.Ledger, ino uint64) {
+	book.Put(&f.cell, &ledger.Handle{Id: f.ID(), Ino: ino, Folder: true, Newest: f.newest})
+}
+
+func (fs *filesystem) OpenDir(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	folder, err := fs.engine.OpenFolder(ctx, in.NodeId)
 	if err != nil {
 		return fs.status(err)
 	}
-	out.Fh = fs.folders.add(&openFolder{Folder: folder, newest: math.MaxUint64})
+	opened := &openFolder{Folder: folder, newest: math.MaxUint64}
+	opened.keep(fs.book, in.NodeId)
+	fs.folders.add(folder.ID(), opened)
+	out.Fh = folder.ID()
 	return gofuse.OK
 }
 
 func (fs *filesystem) ReleaseDir(in *gofuse.ReleaseIn) {
-	fs.folders.remove(in.Fh).Close()
+	// The last daemon may have all but answered this.
+	if folder := fs.folders.remove(in.Fh); folder != nil {
+		fs.book.Drop(&folder.cell)
+		folder.Close()
+	}
 	fs.commands.Release(in.Fh)
 }
 
-func (fs *filesystem) FsyncDir(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) FsyncDir(_ <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	return fs.status(fs.folders.get(in.Fh).Sync(ctx))
 }
 
-func (fs *filesystem) ReadDir(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) ReadDir(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	return fs.status(fs.list(ctx, in, out.AddDirEntry))
 }
 
-func (fs *filesystem) ReadDirPlus(cancel <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) ReadDirPlus(_ <-chan struct{}, in *gofuse.ReadIn, out *gofuse.DirEntryList) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	return fs.status(fs.list(ctx, in, func(entry gofuse.DirEntry) bool {
 		slot := out.AddDirLookupEntry(entry)
@@ -101,6 +115,7 @@ func (fs *filesystem) list(ctx context.Context, in *gofuse.ReadIn, add func(gofu
 		}
 		if folder.page, folder.after, entries = page, after, page.Entries; after == 0 {
 			folder.newest = page.Newest
+			folder.keep(fs.book, in.NodeId)
 		}
 	}
 	for _, dot := range dots {

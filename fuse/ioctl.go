@@ -12,8 +12,8 @@ import (
 
 // Ioctl gets buffers of the size that the command's number states. The kernel has checked no
 // permission, and sends all of reply back, which go-fuse has not cleared.
-func (fs *filesystem) Ioctl(cancel <-chan struct{}, in *gofuse.IoctlIn, request []byte, _ *gofuse.IoctlOut, reply []byte) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Ioctl(_ <-chan struct{}, in *gofuse.IoctlIn, request []byte, _ *gofuse.IoctlOut, reply []byte) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	switch in.Cmd {
 	case lists.Ioctl:

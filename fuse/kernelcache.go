@@ -6,7 +6,9 @@ import (
 
 	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/ledger"
 )
 
 const (
@@ -36,8 +38,10 @@ const (
 // only if something is cached, and attributes are cached only once the kernel is
 // known to have them: see kernelCopy.
 type kernelCache struct {
-	server *gofuse.Server
-	top    top
+	notifier device.Notifier
+	prunes   bool
+	book     *ledger.Ledger
+	top      top
 
 	mu       sync.Mutex
 	inodes   map[uint64]*kernelInode
@@ -48,8 +52,14 @@ type kernelCache struct {
 
 type kernelInode struct {
 	lookups uint64
+	kind    uint32 // the bits of the mode that give the type
 	folder  bool
-	attrs   kernelCopy[keyAttrs]
+	cell    ledger.Cell
+	// cached is set from a reply with cacheable attributes until they are next dropped.
+	cached bool
+	// inherited is set if the kernel may have pages from an earlier daemon, under no lease.
+	inherited bool
+	attrs     kernelCopy[keyAttrs]
 	// ctime stands for the other attributes. The kernel marks a reply as cached just
 	// before it stores it, so if they have changed, another core could get the old ones.
 	ctime kernelCopy[int64]
@@ -96,8 +106,11 @@ func changing(in *gofuse.InHeader) request {
 	return request{thread: in.Pid, arrived: time.Now(), forced: true}
 }
 
-func newKernelCache(server *gofuse.Server, top top) *kernelCache {
-	return &kernelCache{server: server, top: top, oldNames: oldNames{}, inodes: map[uint64]*kernelInode{uint64(top): {lookups: 1, folder: true}}}
+func newKernelCache(notifier device.Notifier, prunes bool, book *ledger.Ledger, top top) *kernelCache {
+	root := &kernelInode{lookups: 1, kind: gofuse.S_IFDIR, folder: true}
+	k := &kernelCache{notifier: notifier, prunes: prunes, book: book, top: top, oldNames: oldNames{}, inodes: map[uint64]*kernelInode{uint64(top): root}}
+	k.keep(uint64(top), root)
+	return k
 }
 
 // with runs update on the inode's record, if the kernel knows the inode.
@@ -122,11 +135,12 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 	defer k.mu.Unlock()
 	n, now := k.inodes[attr.Ino], time.Now()
 	if n == nil {
-		n = &kernelInode{folder: attr.Type() == gofuse.S_IFDIR, droppedAt: k.droppedAt, name: name}
+		n = &kernelInode{kind: attr.Type(), folder: attr.Type() == gofuse.S_IFDIR, droppedAt: k.droppedAt, name: name}
 		n.attrs, n.ctime = firstCopy(keyAttrsOf(attr)), firstCopy(attr.Ctime)
 		k.inodes[attr.Ino] = n
 	}
 	n.lookups++
+	defer k.keep(attr.Ino, n)
 	delete(k.oldNames, name)
 	k.oldNames.forget(n.name, attr.Ino)
 	if n.acl {
@@ -148,7 +162,12 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 
 // attrs notes a reply with attributes, and returns how long the kernel may keep them.
 func (k *kernelCache) attrs(r request, attr engine.Attr) (life time.Duration) {
-	k.with(attr.Ino, func(n *kernelInode) { life = n.tell(r, attr, time.Now()) })
+	k.with(attr.Ino, func(n *kernelInode) {
+		was := n.cached
+		if life = n.tell(r, attr, time.Now()); n.cached != was {
+			k.keep(attr.Ino, n)
+		}
+	})
 	return life
 }
 
@@ -163,7 +182,7 @@ func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Dura
 	if r.newborn {
 		life, n.newborn = newbornLife, true
 	}
-	n.attrsUntil = now.Add(life + lateStart)
+	n.attrsUntil, n.cached = now.Add(life+lateStart), true
 	n.pendingReplies.add(r.thread, now)
 	return life
 }
@@ -171,7 +190,8 @@ func (n *kernelInode) tell(r request, attr engine.Attr, now time.Time) time.Dura
 // paging notes that a thread's read is about to fill pages.
 func (k *kernelCache) paging(ino uint64, thread uint32) {
 	k.with(ino, func(n *kernelInode) {
-		n.paged, n.read = true, true
+		k.notePaged(ino, n)
+		n.read = true
 		n.pageReads.add(thread, time.Now())
 		n.attrs.heardFrom(thread)
 		n.ctime.heardFrom(thread)
@@ -206,8 +226,10 @@ func (k *kernelCache) elsewhere(ino, dir uint64) (engine.Name, bool) {
 func (k *kernelCache) forget(ino, lookups uint64) {
 	k.with(ino, func(n *kernelInode) {
 		if n.lookups -= min(lookups, n.lookups); n.lookups > 0 || ino == uint64(k.top) {
+			k.keep(ino, n)
 			return
 		}
+		k.book.Drop(&n.cell)
 		if n.droppedAt.After(k.droppedAt) {
 			k.droppedAt = n.droppedAt
 		}

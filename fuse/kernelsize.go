@@ -30,7 +30,7 @@ func (k *kernelCache) RaiseSize(ino uint64, size int64) {
 	}
 	before, stored := time.Now(), make(chan struct{})
 	go func() {
-		k.server.InodeNotifyStoreCache(k.top.nodeID(ino), size-1, unreadableByte())
+		k.notifier.Store(k.top.nodeID(ino), size-1, unreadableByte())
 		close(stored)
 	}()
 	select {

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/namespace/locks"
 )
 
@@ -11,12 +12,14 @@ import (
 const releaseLag = 500 * time.Millisecond
 
 // lockOwners records through which open file each owner last locked an inode,
-// since the kernel names no owner at the last close. The zero value is empty.
+// since the kernel names no owner at the last close.
 //
 // The owner of a flock or an OFD lock is the address of the kernel's open file,
 // and the next open can get that address before the Release of the last one has
 // been served. The old locks must then go before the new ones are taken.
 type lockOwners struct {
+	book *ledger.Ledger
+
 	mu     sync.Mutex
 	inodes map[uint64]map[locks.Owner]*openFile
 }
@@ -32,6 +35,11 @@ func (o *lockOwners) claim(f *openFile, owner locks.Owner) {
 			o.await(last, nil)
 		}
 	}
+	o.set(f, owner)
+}
+
+// set needs the mutex.
+func (o *lockOwners) set(f *openFile, owner locks.Owner) {
 	if o.inodes == nil {
 		o.inodes = map[uint64]map[locks.Owner]*openFile{}
 	}
@@ -41,7 +49,22 @@ func (o *lockOwners) claim(f *openFile, owner locks.Owner) {
 	if f.unlocked == nil {
 		f.unlocked = make(chan struct{})
 	}
-	o.inodes[f.Ino()][owner] = f
+	if last := o.inodes[f.Ino()][owner]; last != f {
+		o.inodes[f.Ino()][owner] = f
+		if o.keep(f); last != nil {
+			o.keep(last)
+		}
+	}
+}
+
+func (o *lockOwners) keep(f *openFile) { f.keep(o.book, o.of(f)) }
+
+// inherit takes a file of the last daemon's, before any request.
+func (o *lockOwners) inherit(f *openFile, owners []*ledger.LockOwner) {
+	f.keep(o.book, nil)
+	for _, owner := range owners {
+		o.set(f, locks.Owner{ID: owner.Id, Flock: owner.Flock})
+	}
 }
 
 func (o *lockOwners) await(f *openFile, late <-chan time.Time) {
@@ -58,8 +81,11 @@ func (o *lockOwners) await(f *openFile, late <-chan time.Time) {
 func (o *lockOwners) flush(f *openFile, process locks.Owner) []locks.Owner {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	first := !f.flushed
 	f.flushed = true
-	o.remove(f.Ino(), process)
+	if o.remove(f.Ino(), process); first && f.unlocked != nil {
+		o.keep(f)
+	}
 	return o.of(f)
 }
 
@@ -90,7 +116,11 @@ func (o *lockOwners) of(f *openFile) (owners []locks.Owner) {
 }
 
 func (o *lockOwners) remove(ino uint64, owner locks.Owner) {
+	through := o.inodes[ino][owner]
 	if delete(o.inodes[ino], owner); len(o.inodes[ino]) == 0 {
 		delete(o.inodes, ino)
+	}
+	if through != nil {
+		o.keep(through)
 	}
 }

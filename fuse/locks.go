@@ -24,8 +24,8 @@ func lockOf(in *gofuse.LkIn) locks.Lock {
 	return locks.Lock{Owner: owner, Type: lockTypes[in.Lk.Typ], Start: in.Lk.Start, End: in.Lk.End, PID: in.Lk.Pid}
 }
 
-func (fs *filesystem) GetLk(cancel <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) GetLk(_ <-chan struct{}, in *gofuse.LkIn, out *gofuse.LkOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	held, found, err := fs.files.get(in.Fh).TestLock(ctx, lockOf(in))
 	out.Lk = gofuse.FileLock{Typ: syscall.F_RDLCK, Start: held.Start, End: held.End, Pid: held.PID}
@@ -37,16 +37,16 @@ func (fs *filesystem) GetLk(cancel <-chan struct{}, in *gofuse.LkIn, out *gofuse
 	return fs.status(err)
 }
 
-func (fs *filesystem) SetLk(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) SetLk(_ <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	return fs.status(fs.lock(ctx, ctx, in, nil))
 }
 
-func (fs *filesystem) SetLkw(cancel <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) SetLkw(_ <-chan struct{}, in *gofuse.LkIn) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
-	err := fs.lock(&gofuse.Context{Cancel: cancel}, ctx, in, func() wire.Waiter { return waiterOf(ctx, in) })
+	err := fs.lock(&gofuse.Context{Cancel: ctx.interrupted()}, ctx, in, func() wire.Waiter { return waiterOf(ctx, in) })
 	if errors.Is(err, context.Canceled) && ctx.Err() == nil {
 		// A signal ends only a wait. A lock that is free is taken.
 		if err = fs.lock(ctx, ctx, in, nil); errors.Is(err, syscall.EAGAIN) {
@@ -77,7 +77,7 @@ func waiterOf(ctx *call, in *gofuse.LkIn) wire.Waiter {
 	select {
 	case waiter := <-found:
 		return waiter
-	case <-ctx.interrupted:
+	case <-ctx.interrupted():
 		return wire.Waiter_WAITER_EXEMPT
 	}
 }

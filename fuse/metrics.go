@@ -17,7 +17,7 @@ func (m *Mount) Health() error {
 	case <-m.done:
 		return errors.New("unmounted")
 	default:
-		return m.engine.Health()
+		return m.fs.engine.Health()
 	}
 }
 
@@ -34,11 +34,11 @@ func (m *Mount) report(r metrics.Report) {
 	r.Counter("pfs_mount_read_bytes_total", "Bytes that the kernel has read from the mount.", all.Read)
 	r.Counter("pfs_mount_written_bytes_total", "Bytes that the kernel has written to the mount.", all.Written)
 
-	stats := m.engine.Stats()
+	stats := m.fs.engine.Stats()
 	for to, requests := range map[string]meter.Reading{"meta": stats.Meta, "io": stats.Data} {
 		r.With("to", to).Durations("pfs_mount_request_duration_seconds", "Time that servers took to answer the mount, with the network's.", requests)
 	}
-	for use, bytes := range map[string]int64{"cache": stats.Cached, "write-behind": stats.Dirty, "read-ahead": stats.Ahead, "lists": m.lists.Memory()} {
+	for use, bytes := range map[string]int64{"cache": stats.Cached, "write-behind": stats.Dirty, "read-ahead": stats.Ahead, "lists": m.fs.lists.Memory()} {
 		r.With("use", use).Gauge("pfs_mount_memory_bytes", "Bytes of buffers and caches.", float64(bytes))
 	}
 	r.Gauge("pfs_mount_memory_limit_bytes", "The bound on buffers and caches.", float64(stats.Limit))

@@ -11,26 +11,23 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
-	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
+	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/engine"
-	"github.com/pfs/pfs/internal/keyless"
-	"github.com/pfs/pfs/internal/process"
+	"github.com/pfs/pfs/internal/handover"
+	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/settings/mountopt"
-	"github.com/pfs/pfs/internal/telemetry/load"
-	"github.com/pfs/pfs/internal/telemetry/logonce"
 )
 
 // requestSize is the most that the kernel reads or writes in one request.
-const requestSize = 1 << 20
+const requestSize = device.MaxRequest
 
 // Config describes a mount.
 type Config struct {
@@ -56,19 +53,18 @@ type Config struct {
 	Tag string
 	// Log may be nil.
 	Log *zap.Logger
+	// Daemon is set by pfsmount alone, whose mounts outlive their process.
+	Daemon *handover.Daemon
 }
 
 // A Mount is a mounted filesystem.
 type Mount struct {
 	point   mountpoint.Point
-	engine  *engine.Engine
+	estate  *handover.Estate
+	fs      *filesystem
 	metered *metered
 	done    chan struct{}
 	close   func() error
-	// unguard is nil if the mount has no guard.
-	unguard  func()
-	commands *keyless.Relay
-	lists    *lists.Server
 }
 
 // Check reports why Start could not mount on dir, as far as that can be known
@@ -101,54 +97,83 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := cmp.Or(c.Log, zap.NewNop())
-	callers := load.NewLedger(process.NewIdentifier())
-	e, err := dial(ctx, c.Wait, engine.Config{Meta: cluster.Addr, Key: cluster.Key, Timeout: c.Timeout, Hard: c.hard(), Memory: c.Memory, Tag: c.Tag, Name: point.Path(), Load: callers.Report, Log: log})
+	c.Log = cmp.Or(c.Log, zap.NewNop())
+	estate, err := handover.NewEstate()
 	if err != nil {
 		return nil, err
 	}
-	top, err := findTop(ctx, e, c.Subfolder)
+	m, err := newMount(point, estate, options, c.Log)
 	if err == nil {
-		err = point.Clear()
+		options.FsName = c.source(cluster.Addr)
+		err = m.start(ctx, c, cluster, options)
 	}
 	if err != nil {
-		return nil, errors.Join(err, e.Close())
+		estate.Close()
+		return nil, err
 	}
-	options.FsName, options.Logger = c.source(cluster.Addr), zap.NewStdLog(logonce.Filter(log))
-	commands := keyless.NewRelay(e.MetaEndpoint())
-	flags := mountpoint.WatchFlags(point, options.DirectMountFlags, options.DirectMountStrict)
-	inner := newFilesystem(e, top, flags, commands, options.sharedMmap, log)
-	inner.source = options.FsName
-	fs := &metered{RawFileSystem: inner.rooted(), callers: callers}
-	server, err := gofuse.NewServer(listNode{fs, inner.lists, e}, point.Path(), &options.MountOptions)
-	if err != nil {
-		flags.Close()
-		point.Unmake()
-		return nil, errors.Join(fmt.Errorf("cannot mount on %s: %w", point.Path(), err), e.Close())
-	}
-	m := &Mount{point: point, engine: e, commands: commands, lists: inner.lists, metered: fs, done: make(chan struct{})}
-	m.close = sync.OnceValue(m.unmount)
-	go func() {
-		server.Serve()
-		inner.threads.Close()
-		flags.Close()
-		close(m.done)
-	}()
-	if err := point.CheckNoSymfollow(options.DirectMountFlags); err != nil {
+	if err := m.point.CheckNoSymfollow(options.DirectMountFlags); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
-	for _, warning := range featuresOf(server.KernelSettings()).lacks(options.sharedMmap, kernelRelease()) {
-		log.Warn(warning)
-	}
-	if m.unguard, err = point.Guard(); err != nil {
-		log.Info("if this process is killed, the mount may hang until root runs umount -f", zap.Error(err))
+	for _, warning := range m.fs.features.lacks(options.sharedMmap, kernelRelease()) {
+		c.Log.Warn(warning)
 	}
 	if os.Geteuid() == 0 {
-		if err := point.SetReadAhead(requestSize); err != nil {
-			log.Info("the kernel keeps its default read-ahead", zap.Error(err))
+		if err := m.point.SetReadAhead(requestSize); err != nil {
+			c.Log.Info("the kernel keeps its default read-ahead", zap.Error(err))
 		}
 	}
 	return m, nil
+}
+
+func (m *Mount) start(ctx context.Context, c Config, cluster settings.Cluster, options *options) (err error) {
+	fs := m.fs
+	if fs.engine, err = dial(ctx, c.Wait, m.engineConfig(c, cluster)); err != nil {
+		return err
+	}
+	top, err := findTop(ctx, fs.engine, c.Subfolder)
+	if err == nil {
+		err = m.point.Clear()
+	}
+	if err != nil {
+		return errors.Join(err, fs.engine.Close())
+	}
+	fs.mount = mountpoint.WatchFlags(m.point, options.DirectMountFlags, options.DirectMountStrict)
+	if err := m.mount(top, options); err != nil {
+		fs.mount.Close()
+		m.point.Unmake()
+		return errors.Join(fmt.Errorf("cannot mount on %s: %w", m.point.Path(), err), fs.engine.Close())
+	}
+	fs.engine.SetKernel(fs.kernel)
+	m.guard(c)
+	m.serve()
+	return nil
+}
+
+// mount makes the mount, and answers the kernel's first request.
+func (m *Mount) mount(top top, options *options) (err error) {
+	if m.estate.Conn, err = m.point.Mount(&options.MountOptions); err != nil {
+		return err
+	}
+	number := m.point.Device()
+	record := &ledger.Mount{
+		Path: []byte(m.point.Path()), Source: []byte(options.FsName), Top: uint64(top), ListNode: lists.NewNodeName(), Major: number.Major, Minor: number.Minor,
+	}
+	if err = m.connect(); err == nil {
+		record.Init, err = m.fs.conn.ReadInit()
+	}
+	if err == nil {
+		err = m.assemble(record, options)
+	}
+	if err == nil && !m.fs.conn.Send(record.InitReply).Ok() {
+		err = errors.New("the kernel has refused the answer to its first request")
+	}
+	if err != nil {
+		return errors.Join(err, m.point.Detach())
+	}
+	if m.estate.Abort, err = m.point.OpenAbort(); err != nil {
+		m.fs.log.Info("if this process is killed, the mount may hang until root runs umount -f", zap.Error(err))
+	}
+	return nil
 }
 
 func dial(ctx context.Context, wait time.Duration, c engine.Config) (*engine.Engine, error) {
@@ -194,14 +219,13 @@ func (m *Mount) Done() <-chan struct{} { return m.done }
 func (m *Mount) Close() error { return m.close() }
 
 func (m *Mount) unmount() (err error) {
-	if m.unguard != nil {
-		defer m.unguard()
-	}
+	defer m.estate.Close()
+	defer m.estate.End()
 	select {
 	case <-m.done:
 	default:
 		err = m.point.Detach()
 	}
-	m.commands.Close()
-	return errors.Join(err, m.engine.Close())
+	m.fs.commands.Close()
+	return errors.Join(err, m.fs.engine.Close())
 }

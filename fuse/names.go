@@ -32,8 +32,8 @@ func (fs *filesystem) changed(in *gofuse.InHeader, err error) gofuse.Status {
 }
 
 // Lookup never lets the kernel cache a missing name: the engine's cache answers that.
-func (fs *filesystem) Lookup(cancel <-chan struct{}, in *gofuse.InHeader, entry string, out *gofuse.EntryOut) gofuse.Status {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) Lookup(_ <-chan struct{}, in *gofuse.InHeader, entry string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	r, name := asking(in), engine.Name{Dir: in.NodeId, Name: entry}
 	if isDots(entry) {
@@ -70,33 +70,33 @@ func (fs *filesystem) makeEntry(ctx context.Context, in *gofuse.InHeader, entry 
 	return fs.changed(in, err)
 }
 
-func (fs *filesystem) Mknod(cancel <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Mknod(_ <-chan struct{}, in *gofuse.MknodIn, name string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	return fs.makeEntry(ctx, &in.InHeader, name, engine.Spec{Mode: in.Mode, Umask: in.Umask, Rdev: in.Rdev}, out)
 }
 
-func (fs *filesystem) Mkdir(cancel <-chan struct{}, in *gofuse.MkdirIn, name string, out *gofuse.EntryOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Mkdir(_ <-chan struct{}, in *gofuse.MkdirIn, name string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	return fs.makeEntry(ctx, &in.InHeader, name, engine.Spec{Mode: syscall.S_IFDIR | in.Mode, Umask: in.Umask}, out)
 }
 
-func (fs *filesystem) Symlink(cancel <-chan struct{}, in *gofuse.InHeader, target, name string, out *gofuse.EntryOut) gofuse.Status {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) Symlink(_ <-chan struct{}, in *gofuse.InHeader, target, name string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	return fs.makeEntry(ctx, in, name, engine.Spec{Mode: syscall.S_IFLNK, Target: target}, out)
 }
 
-func (fs *filesystem) Readlink(cancel <-chan struct{}, in *gofuse.InHeader) ([]byte, gofuse.Status) {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) Readlink(_ <-chan struct{}, in *gofuse.InHeader) ([]byte, gofuse.Status) {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	target, err := fs.engine.Readlink(ctx, in.NodeId, fs.mount.AtimeRule(0, false))
 	return []byte(target), fs.status(err)
 }
 
-func (fs *filesystem) Link(cancel <-chan struct{}, in *gofuse.LinkIn, entry string, out *gofuse.EntryOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Link(_ <-chan struct{}, in *gofuse.LinkIn, entry string, out *gofuse.EntryOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
 	attr, err := fs.engine.Link(ctx, in.Oldnodeid, name)
@@ -106,22 +106,22 @@ func (fs *filesystem) Link(cancel <-chan struct{}, in *gofuse.LinkIn, entry stri
 	return fs.changed(&in.InHeader, err)
 }
 
-func (fs *filesystem) Unlink(cancel <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) Unlink(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	return fs.changed(in, fs.engine.Remove(ctx, engine.Name{Dir: in.NodeId, Name: name}, false))
 }
 
-func (fs *filesystem) Rmdir(cancel <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) Rmdir(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	return fs.changed(in, fs.engine.Remove(ctx, engine.Name{Dir: in.NodeId, Name: name}, true))
 }
 
 var renameModes = map[uint32]engine.RenameMode{0: engine.Replace, unix.RENAME_NOREPLACE: engine.NoReplace, unix.RENAME_EXCHANGE: engine.Exchange}
 
-func (fs *filesystem) Rename(cancel <-chan struct{}, in *gofuse.RenameIn, oldName, newName string) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Rename(_ <-chan struct{}, in *gofuse.RenameIn, oldName, newName string) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	mode, known := renameModes[in.Flags&^unix.RENAME_WHITEOUT]
 	if !known {

@@ -30,7 +30,7 @@ func (k *kernelCache) beginDrop(ino uint64) kernelInode {
 // notify drops an inode's attributes and, unless off is negative, pages.
 func (k *kernelCache) notify(ino uint64, off, length int64) gofuse.Status {
 	before := time.Now()
-	status := k.server.InodeNotify(k.top.nodeID(ino), off, length)
+	status := k.notifier.InvalidateInode(k.top.nodeID(ino), off, length)
 	k.with(ino, func(n *kernelInode) {
 		now := time.Now()
 		n.attrs.invalidated(before, now)
@@ -42,6 +42,14 @@ func (k *kernelCache) notify(ino uint64, off, length int64) gofuse.Status {
 // DropAttrs implements engine.Kernel.
 func (k *kernelCache) DropAttrs(ino uint64) {
 	n := k.beginDrop(ino)
+	if n.cached {
+		defer k.with(ino, func(now *kernelInode) {
+			if !now.attrsUntil.After(n.attrsUntil) {
+				now.cached = false
+				k.keep(ino, now)
+			}
+		})
+	}
 	if time.Now().After(n.attrsUntil) {
 		return
 	}
@@ -141,7 +149,7 @@ func (k *kernelCache) notifyNames(wait time.Duration, names ...engine.Name) bool
 	dropped := make(chan struct{})
 	go func() {
 		for _, name := range names {
-			k.server.EntryNotify(k.top.nodeID(name.Dir), name.Name)
+			k.notifier.InvalidateEntry(k.top.nodeID(name.Dir), name.Name)
 		}
 		close(dropped)
 	}()
@@ -155,14 +163,15 @@ func (k *kernelCache) notifyNames(wait time.Duration, names ...engine.Name) bool
 
 // Evict implements engine.Kernel.
 func (k *kernelCache) Evict(inos []uint64) {
-	if k.server.PruneNotify(inos) != gofuse.ENOSYS {
+	if k.prunes {
+		k.notifier.Prune(inos)
 		return
 	}
 	// Before Linux 6.18 an inode goes only with its name. A folder's is spared,
 	// since that would unmount what is below it and fail getcwd there.
 	for _, ino := range inos {
 		if n := k.record(ino); n.name.Name != "" && !n.folder {
-			k.server.EntryNotify(k.top.nodeID(n.name.Dir), n.name.Name)
+			k.notifier.InvalidateEntry(k.top.nodeID(n.name.Dir), n.name.Name)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/namespace/locks"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -23,10 +24,20 @@ type openFile struct {
 	// These belong to lockOwners.
 	flushed, releasing bool
 	unlocked           chan struct{} // nil until it has locked; closed after its Release
+	cell               ledger.Cell
 }
 
-func (fs *filesystem) Open(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+// keep records the file for the next daemon, with those who have last locked through it.
+func (f *openFile) keep(book *ledger.Ledger, owners []locks.Owner) {
+	r := &ledger.Handle{Id: f.ID(), Ino: f.Ino(), Flags: f.flags, Cached: f.cached, Flushed: f.flushed}
+	for _, owner := range owners {
+		r.Owners = append(r.Owners, &ledger.LockOwner{Id: owner.ID, Flock: owner.Flock})
+	}
+	book.Put(&f.cell, r)
+}
+
+func (fs *filesystem) Open(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	if err := fs.checkOpenByHandle(ctx, in.NodeId); err != nil {
 		return fs.status(err)
@@ -36,6 +47,7 @@ func (fs *filesystem) Open(cancel <-chan struct{}, in *gofuse.OpenIn, out *gofus
 }
 
 func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *gofuse.OpenOut) error {
+	fs.kernel.dropInherited(ino)
 	file, err := fs.engine.Open(ctx, ino, int(flags))
 	if err != nil {
 		return err
@@ -53,8 +65,11 @@ func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *
 	}
 	// This may read the file, which must not count.
 	cached := fs.usesPageCache(ctx, file, flags)
-	fs.countReads(file, flags)
-	out.Fh, out.OpenFlags = fs.files.add(&openFile{File: file, flags: flags, cached: cached}), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
+	fs.countReads(file, flags, true)
+	opened := &openFile{File: file, flags: flags, cached: cached}
+	opened.keep(fs.book, nil)
+	fs.files.add(file.ID(), opened)
+	out.Fh, out.OpenFlags = file.ID(), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES
 	if cached {
 		out.OpenFlags = gofuse.FOPEN_KEEP_CACHE
 	}
@@ -64,8 +79,8 @@ func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *
 // maxCreates bounds the tries at a name that others keep making and removing.
 const maxCreates = 1000
 
-func (fs *filesystem) Create(cancel <-chan struct{}, in *gofuse.CreateIn, entry string, out *gofuse.CreateOut) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Create(_ <-chan struct{}, in *gofuse.CreateIn, entry string, out *gofuse.CreateOut) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	r, name := changing(&in.InHeader), engine.Name{Dir: in.NodeId, Name: entry}
 	spec := engine.Spec{Mode: syscall.S_IFREG | in.Mode&0o7777, Umask: in.Umask, UID: in.Uid, GID: in.Gid, Opens: true}
@@ -101,14 +116,14 @@ func surelyOpens(in *gofuse.CreateIn, attr engine.Attr) bool {
 	return attr.Type() == syscall.S_IFREG && attr.UID == in.Uid && attr.Mode&0o600 == 0o600
 }
 
-func (fs *filesystem) Tmpfile(cancel <-chan struct{}, in *gofuse.CreateIn, out *gofuse.CreateOut) gofuse.Status {
+func (fs *filesystem) Tmpfile(_ <-chan struct{}, in *gofuse.CreateIn, out *gofuse.CreateOut) gofuse.Status {
 	in.Flags |= syscall.O_CREAT
-	return fs.Create(cancel, in, "", out)
+	return fs.Create(nil, in, "", out)
 }
 
 // Flush comes with every close of a descriptor.
-func (fs *filesystem) Flush(cancel <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Flush(_ <-chan struct{}, in *gofuse.FlushIn) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	fs.kernel.opened(in.NodeId)
 	file := fs.files.get(in.Fh)
@@ -121,11 +136,15 @@ func (fs *filesystem) Flush(cancel <-chan struct{}, in *gofuse.FlushIn) gofuse.S
 const releaseLimit = 500 * time.Millisecond
 
 // Release comes some time after the last close has returned.
-func (fs *filesystem) Release(cancel <-chan struct{}, in *gofuse.ReleaseIn) {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Release(_ <-chan struct{}, in *gofuse.ReleaseIn) {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	ctx.purpose, ctx.limit = forKernel, releaseLimit
 	file := fs.files.remove(in.Fh)
+	if file == nil {
+		return // the last daemon had all but answered it
+	}
+	defer fs.book.Drop(&file.cell)
 	fs.lists.Release(in.Fh)
 	var err error
 	fs.owners.release(file, func(owner locks.Owner) { err = errors.Join(err, file.unlock(ctx, owner)) })
@@ -134,8 +153,8 @@ func (fs *filesystem) Release(cancel <-chan struct{}, in *gofuse.ReleaseIn) {
 	}
 }
 
-func (fs *filesystem) Fsync(cancel <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) Fsync(_ <-chan struct{}, in *gofuse.FsyncIn) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	return fs.status(fs.files.get(in.Fh).Sync(ctx))
 }

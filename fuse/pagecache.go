@@ -44,7 +44,7 @@ func (f *openFile) throughPages(in *gofuse.WriteIn) bool {
 // follows an O_SYNC write with a sync of its own.
 func (fs *filesystem) writeCached(ctx context.Context, thread uint32, file *openFile, data []byte, off int64, flags engine.Flags) error {
 	ino, arrived := file.Ino(), time.Now()
-	fs.kernel.with(ino, func(n *kernelInode) { n.paged = true })
+	fs.kernel.with(ino, func(n *kernelInode) { fs.kernel.notePaged(ino, n) })
 	at, err := file.Write(ctx, data, off, flags|engine.Cached)
 	if err == nil {
 		fs.kernel.grew(ino, off+int64(len(data)))

@@ -67,8 +67,7 @@ func (fs *filesystem) judgeSetAttr(ctx context.Context, in *gofuse.SetAttrIn, ch
 // creating returns the context in which to make a file. Since Linux 6.0 the kernel itself takes
 // set-group-ID from one whose group the caller is not in, and 6.1 is the first that can be told.
 func (fs *filesystem) creating(ctx context.Context, who gofuse.Caller) context.Context {
-	const linux61 = 37
-	if fs.kernel.server.KernelSettings().Minor >= linux61 {
+	if fs.features.stripsSetgid {
 		return ctx
 	}
 	return engine.WithCaller(ctx, caller{Caller: who})

@@ -110,7 +110,7 @@ func (s subfolder) Rename(c <-chan struct{}, in *gofuse.RenameIn, from, to strin
 
 func (s subfolder) OpenDir(c <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
 	fs := s.toInode(&in.NodeId)
-	ctx := fs.begin(c, &in.InHeader)
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	if err := fs.checkOpenByHandle(ctx, in.NodeId); err != nil {
 		return fs.status(err)

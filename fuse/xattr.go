@@ -13,8 +13,8 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-func (fs *filesystem) GetXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) GetXAttr(_ <-chan struct{}, in *gofuse.InHeader, name string, dest []byte) (uint32, gofuse.Status) {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	value, err := fs.getXattr(ctx, in.NodeId, name)
 	if name == wire.XattrAccessACL || name == wire.XattrDefaultACL {
@@ -58,8 +58,8 @@ func reply(value, dest []byte) (uint32, gofuse.Status) {
 	return uint32(copy(dest, value)), gofuse.OK
 }
 
-func (fs *filesystem) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, dest []byte) (uint32, gofuse.Status) {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) ListXAttr(_ <-chan struct{}, in *gofuse.InHeader, dest []byte) (uint32, gofuse.Status) {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	xattrs, err := fs.engine.Xattrs(ctx, in.NodeId)
 	if err != nil {
@@ -74,8 +74,8 @@ func (fs *filesystem) ListXAttr(cancel <-chan struct{}, in *gofuse.InHeader, des
 	return reply(names, dest)
 }
 
-func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
-	ctx := fs.begin(cancel, &in.InHeader)
+func (fs *filesystem) SetXAttr(_ <-chan struct{}, in *gofuse.SetXAttrIn, name string, value []byte) gofuse.Status {
+	ctx := fs.begin(&in.InHeader)
 	defer ctx.end()
 	if name == wire.XattrConfirm {
 		return fs.status(fs.commands.Confirm(in.NodeId, in.Uid, value))
@@ -99,8 +99,8 @@ func (fs *filesystem) SetXAttr(cancel <-chan struct{}, in *gofuse.SetXAttrIn, na
 	return fs.status(fs.setXattr(ctx, req))
 }
 
-func (fs *filesystem) RemoveXAttr(cancel <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
-	ctx := fs.begin(cancel, in)
+func (fs *filesystem) RemoveXAttr(_ <-chan struct{}, in *gofuse.InHeader, name string) gofuse.Status {
+	ctx := fs.begin(in)
 	defer ctx.end()
 	if key, ok, err := fs.layoutKey(ctx, in.NodeId, name); err != nil {
 		return fs.status(err)

@@ -1,126 +1,193 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
-	"os/signal"
-	"strings"
-	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/cmd/internal/monitor"
 	"github.com/pfs/pfs/cmd/internal/systemd"
+	"github.com/pfs/pfs/cmd/internal/tune"
+	"github.com/pfs/pfs/fuse"
+	"github.com/pfs/pfs/internal/handover"
+	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/settings/mountopt"
 	"github.com/pfs/pfs/internal/settings/paths"
 )
 
-// A mount in the background is a second pfsmount, with a socket to the first. It
-// answers with mounted or with its error, and gives up if the first goes away before that.
 const (
-	childVar = "_PFSMOUNT_CHILD"
-	parentFD = 3
-	mounted  = "mounted"
+	// A process that takes over is given so long, and longer if it has servers to start.
+	takeOverLimit, embeddedTakeOverLimit = 5 * time.Second, time.Minute
+	// takeOverWait is how long it tries to reach the metadata server.
+	takeOverWait = time.Second
+	forever      = 20 * 365 * 24 * time.Hour
 )
 
-var errInterrupted = errors.New("interrupted; nothing is mounted")
+// A daemon keeps a mount until it is told to stop, is unmounted, loses its own cluster or is taken over.
+type daemon struct {
+	*flags
+	cmd *cobra.Command
+	dir string
+	// patience is how long it waits for the metadata server when no other daemon could go on.
+	patience time.Duration
+	offer    *handover.Daemon
 
-// spawn runs pfsmount in the background, and returns once its mount works.
-func spawn(ctx context.Context, args []string, out io.Writer) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return os.NewSyscallError("socketpair", err)
-	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "child"), os.NewFile(uintptr(fds[1]), "parent")
-	defer ours.Close()
-	child := exec.Command(self, args...)
-	child.Args[0], child.Env, child.ExtraFiles = "pfsmount", append(os.Environ(), childVar+"=1"), []*os.File{theirs}
-	child.Stdout, child.Stderr, child.SysProcAttr = out, os.Stderr, &syscall.SysProcAttr{Setsid: true}
-	if err := errors.Join(child.Start(), theirs.Close()); err != nil {
-		return err
-	}
-	stop := context.AfterFunc(ctx, func() { _ = child.Process.Signal(syscall.SIGTERM) }) // it may have ended
-	answer, err := io.ReadAll(ours)
-	if stop() && string(answer) == mounted {
-		return nil
-	}
-	switch ended := child.Wait(); {
-	case ctx.Err() != nil:
-		return errInterrupted
-	case len(answer) == 0:
-		return fmt.Errorf("pfsmount ended before it had mounted: %w", errors.Join(err, ended))
-	}
-	return errors.New(strings.TrimPrefix(string(answer), "pfsmount: "))
+	// A daemon closes these to hand over, and opens them anew if the other fails.
+	port    *monitor.Port
+	servers *embedded // nil for a named cluster
+	served  *fuse.Mount
 }
 
-// A parent is the process that waits in spawn for this one.
-type parent struct {
-	cmd    *cobra.Command
-	socket *os.File
-	syslog *os.File
+func (f *flags) newDaemon(cmd *cobra.Command, dir string, options mountopt.Options) (d *daemon, err error) {
+	d = &daemon{flags: f, cmd: cmd, dir: dir, patience: f.mount.Timeout}
+	if *cmp.Or(options.Hard, &f.mount.Hard) {
+		d.patience = forever
+	}
+	d.offer = &handover.Daemon{Background: f.parent != nil || f.died != nil, Restarted: f.died != nil, Restart: f.restart, Log: f.nextLog()}
+	if f.mount.Daemon = d.offer; f.died != nil {
+		return d, nil // the mount is not served yet, so its path must not be followed
+	}
+	if d.dir, err = paths.Resolve(dir); err == nil && f.isEmbedded {
+		err = checkApart(f.embedded.Dir, dir)
+	}
+	return d, err
 }
 
-// findParent returns nil unless spawn started this process. The command's error
-// then goes to the parent.
-func findParent(cmd *cobra.Command) *parent {
-	if os.Getenv(childVar) == "" || unix.SetNonblock(parentFD, true) != nil {
+func (d *daemon) run(ctx context.Context) (err error) {
+	defer d.offer.Close()
+	switch {
+	case d.died != nil:
+		d.mount.Log.Warn("the mount's daemon has died, and this one takes its place", zap.String("mount", d.dir))
+		err = d.goOn(ctx, d.died)
+	case d.predecessor != nil:
+		err = d.takeOver(ctx)
+	default:
+		if err = d.open(ctx, nil); errors.Is(err, context.Canceled) {
+			err = errInterrupted
+		}
+	}
+	if d.served == nil {
+		return err
+	}
+	if err := d.announce(); err != nil && d.predecessor == nil {
+		return errors.Join(err, d.close())
+	}
+	for d.served != nil {
+		select {
+		case <-ctx.Done():
+			return d.close()
+		case <-d.served.Done():
+			return d.close()
+		case err := <-d.failed():
+			return errors.Join(err, d.close())
+		case demand := <-d.offer.Demands():
+			err = d.handOver(ctx, demand)
+		}
+	}
+	return err
+}
+
+func (d *daemon) failed() <-chan error {
+	if d.servers == nil {
 		return nil
 	}
-	unix.CloseOnExec(parentFD)
-	p := &parent{cmd: cmd, socket: os.NewFile(parentFD, "parent")}
-	cmd.SetErr(p.socket)
-	go func() {
-		if _, err := p.socket.Read(make([]byte, 1)); errors.Is(err, io.EOF) {
-			_ = unix.Kill(os.Getpid(), unix.SIGTERM) // a process may always signal itself
+	return d.servers.Failed()
+}
+
+// open serves a new mount, or carries on from an estate.
+func (d *daemon) open(ctx context.Context, from *handover.Estate) (err error) {
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, d.closeBeside())
 		}
 	}()
-	return p
-}
-
-// settle detaches this process from its parent. It must come before the mount, so
-// that the programs which this one starts are in its unit.
-func (p *parent) settle(ctx context.Context, dir string, netdev bool, log *zap.Logger) error {
-	dir, err := paths.Resolve(dir)
+	// A daemon that has died may keep its port until its requests have been answered.
+	d.port = d.metrics.Another()
+	portFirst := from == nil || d.offer.TakesOver
+	if portFirst {
+		if err := d.port.Open(d.mount.Log); err != nil {
+			return err
+		}
+	}
+	subjects, err := d.findCluster(ctx)
 	if err != nil {
 		return err
 	}
-	if err := systemd.EnterScope(ctx, dir, netdev); err != nil {
-		log.Warn("systemd gave this mount no unit of its own, and may stop it early", zap.Error(err))
+	restore := tune.LimitReaders()
+	if from == nil {
+		d.served, err = fuse.Start(ctx, d.dir, d.mount)
+	} else {
+		d.served, err = fuse.Resume(ctx, from, d.mount)
 	}
-	return p.openSyslog()
-}
-
-// openSyslog starts logger(1), which unlike a library also gets what a crash prints.
-// It runs until its input ends, so it also logs this process's last lines.
-func (p *parent) openSyslog() error {
-	lines, syslog, err := os.Pipe()
-	if err != nil {
+	if restore(); err != nil {
 		return err
 	}
-	defer lines.Close()
-	// By default it splits a line at 1 KiB. rsyslog takes 8 KiB, and BusyBox has no --size.
-	const script = `trap '' HUP INT TERM; logger --size 8000 "$@" || exec logger "$@"`
-	logger := exec.Command("/bin/sh", "-c", script, "sh", "-t", fmt.Sprintf("pfsmount[%d]", os.Getpid()), "-p", "daemon.info")
-	logger.Dir, logger.Stdin, p.syslog = "/", lines, syslog
-	signal.Ignore(syscall.SIGPIPE) // the mount matters more than its log
-	return logger.Start()
+	if !portFirst {
+		if err := whileInUse(ctx, func() error { return d.port.Open(d.mount.Log) }); err != nil {
+			d.mount.Log.Warn("the mount goes on without its metrics", zap.Error(err))
+		}
+	}
+	d.port.Watch(append(subjects, d.served)...)
+	return nil
 }
 
-// release leaves the parent's current folder, closes its output, and tells it that the mount works.
-func (p *parent) release() error {
-	log := int(p.syslog.Fd())
-	if err := errors.Join(os.Chdir("/"), unix.Dup3(log, unix.Stdout, 0), unix.Dup3(log, unix.Stderr, 0)); err != nil {
-		return err
+// findCluster starts the cluster if it is embedded, and notes how the next daemon finds it.
+func (d *daemon) findCluster(ctx context.Context) (_ []monitor.Subject, err error) {
+	if !d.isEmbedded {
+		cluster, err := settings.Find(d.mount.Meta, d.mount.KeyFile)
+		if err == nil {
+			d.mount.KeyFile = cluster.Key.File()
+			d.offer.Arguments = arguments(d.cmd.Flags(), d.dir, argument("meta", d.mount.Meta), argument("key", d.mount.KeyFile))
+		}
+		return nil, err
 	}
-	p.cmd.SetErr(nil)
-	_, err := p.socket.WriteString(mounted)
-	return errors.Join(err, p.socket.Close())
+	if d.servers, err = startEmbedded(ctx, d.embedded, d.mount.Log); err != nil {
+		return nil, err
+	}
+	d.embedded.Dir, d.embedded.Listen = d.servers.Dir(), d.servers.listenAgain(d.embedded.Listen)
+	// The lock on the folder shows that the last such mount is dead.
+	d.mount.Meta, d.mount.KeyFile, d.mount.Tag = d.servers.Addr(), d.servers.KeyFile(), "embedded"
+	d.offer.Arguments = arguments(d.cmd.Flags(), d.dir, argument("dir", d.embedded.Dir), argument("listen", d.embedded.Listen))
+	return []monitor.Subject{d.servers}, nil
+}
+
+func (d *daemon) announce() error {
+	out, end := d.cmd.OutOrStdout(), "Ctrl-C unmounts it"
+	if d.offer.Background {
+		end = "umount stops it"
+	}
+	switch {
+	case d.isEmbedded:
+		fmt.Fprintf(out, "Mounted an embedded cluster of 4 I/O servers on %s\nIts data is in %s, and it listens on %s. %s.\n",
+			d.served.Dir(), d.servers.Dir(), d.servers.Addr(), end)
+	case d.mount.Subfolder != "":
+		fmt.Fprintf(out, "Mounted %s of the cluster at %s on %s\n", d.mount.Subfolder, d.mount.Meta, d.served.Dir())
+	default:
+		fmt.Fprintf(out, "Mounted the cluster at %s on %s\n", d.mount.Meta, d.served.Dir())
+	}
+	if d.predecessor != nil {
+		fmt.Fprintln(out, "It has been taken over from the last daemon, and its programs go on.")
+	}
+	if d.parent != nil {
+		return d.parent.release()
+	}
+	systemd.Ready(d.mount.Log)
+	return nil
+}
+
+// closeBeside closes what the daemon has besides the mount.
+func (d *daemon) closeBeside() error {
+	d.port.Close()
+	defer func() { d.served, d.servers = nil, nil }()
+	return d.servers.stop()
+}
+
+func (d *daemon) close() error {
+	d.offer.Close()
+	return errors.Join(d.served.Close(), d.closeBeside())
 }

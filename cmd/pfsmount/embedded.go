@@ -5,9 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net"
 	"os"
 	"strconv"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
@@ -21,6 +24,9 @@ import (
 // wantsEmbedded decides between a named cluster and an embedded one. Where flags
 // ask for both, what was typed comes before the environment and the config file.
 func (f *flags) wantsEmbedded(set *pflag.FlagSet) (bool, error) {
+	if f.takeOver && f.predecessor != nil {
+		return f.isEmbedded, nil
+	}
 	named := settings.Meta(f.cluster.Meta)
 	typed := cli.Typed(set, "dir") || cli.Typed(set, "listen")
 	switch {
@@ -34,31 +40,55 @@ func (f *flags) wantsEmbedded(set *pflag.FlagSet) (bool, error) {
 	return typed, nil
 }
 
-func (f *flags) runEmbedded(ctx context.Context, dir string, out io.Writer) error {
-	if err := checkApart(f.embedded.Dir, dir); err != nil {
+// claimPatience is how long the data folder and the port are waited for. A daemon that was restarted
+// just before its mount was unmounted has them for a moment.
+const claimPatience = 3 * time.Second
+
+// An embedded cluster logs only warnings as it starts and stops, so that a recovery shows and routine doesn't.
+type embedded struct {
+	*server.Embedded
+	level zap.AtomicLevel
+}
+
+func startEmbedded(ctx context.Context, c server.EmbeddedConfig, log *zap.Logger) (*embedded, error) {
+	c.RootUID, c.RootGID = invoker("SUDO_UID", os.Getuid()), invoker("SUDO_GID", os.Getgid())
+	e := &embedded{level: zap.NewAtomicLevelAt(zap.WarnLevel)}
+	c.Log = log.WithOptions(zap.IncreaseLevel(e.level))
+	err := whileInUse(ctx, func() (err error) {
+		e.Embedded, err = server.StartEmbedded(ctx, c)
 		return err
-	}
-	f.embedded.RootUID, f.embedded.RootGID = invoker("SUDO_UID", os.Getuid()), invoker("SUDO_GID", os.Getgid())
-	// Only warnings are logged, so that a recovery shows and routine starts and stops don't.
-	level := zap.NewAtomicLevelAt(zap.WarnLevel)
-	f.embedded.Log = f.mount.Log.WithOptions(zap.IncreaseLevel(level))
-	cluster, err := server.StartEmbedded(ctx, f.embedded)
+	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	level.SetLevel(zap.InfoLevel)
-	// The lock on the folder shows that the last such mount is dead.
-	f.mount.Meta, f.mount.KeyFile, f.mount.Tag = cluster.Addr(), cluster.KeyFile(), "embedded"
-	err = f.serve(ctx, dir, cluster.Failed(), func(dir string) {
-		end := "Ctrl-C unmounts it"
-		if f.parent != nil {
-			end = "umount stops it"
+	e.level.SetLevel(zap.InfoLevel)
+	return e, nil
+}
+
+// whileInUse repeats an attempt to get a port or a data folder.
+func whileInUse(ctx context.Context, attempt func() error) error {
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		if err := attempt(); !errors.Is(err, syscall.EADDRINUSE) || time.Since(began) > claimPatience || ctx.Err() != nil {
+			return err
 		}
-		fmt.Fprintf(out, "Mounted an embedded cluster of 4 I/O servers on %s\nIts data is in %s, and it listens on %s. %s.\n",
-			dir, cluster.Dir(), cluster.Addr(), end)
-	}, cluster)
-	level.SetLevel(zap.WarnLevel)
-	return errors.Join(err, cluster.Close())
+	}
+}
+
+// stop may be called on nil.
+func (e *embedded) stop() error {
+	if e == nil {
+		return nil
+	}
+	e.level.SetLevel(zap.WarnLevel)
+	return e.Close()
+}
+
+// listenAgain returns the address on which the cluster's clients will find its next start.
+func (e *embedded) listenAgain(typed string) string {
+	listen, _ := settings.Addr(cmp.Or(strings.TrimSpace(typed), settings.EmbeddedAddr), settings.MetaPort) // both have been listened on
+	host, _, _ := net.SplitHostPort(listen)
+	_, port, _ := net.SplitHostPort(e.Addr())
+	return net.JoinHostPort(host, port)
 }
 
 // checkApart refuses a mount that would hide the servers' own data from them.

@@ -28,7 +28,7 @@ const mountFailure = 32
 const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // ownFlags of pfsmount follow from the helper's arguments, or are for an embedded cluster.
-var ownFlags = []string{"meta", "subfolder", "options", "daemon", "dir", "listen"}
+var ownFlags = []string{"meta", "subfolder", "options", "daemon", "dir", "listen", "take-over", "outdated"}
 
 type helper struct {
 	options               mountopt.List
@@ -49,7 +49,9 @@ the one to mount, by its path from the cluster's root.
 The options are the standard ones, such as ro, nosuid, noexec and remount, and
 allow_other or noallow_other. With hard, a call waits for an absent server and does
 not fail. A flag of pfsmount is written as name=value: key=FILE,
-config=FILE, timeout=60s, memory=1G, wait=5m.
+config=FILE, timeout=60s, memory=1G, wait=5m, restart=false.
+
+If pfsmount has been upgraded, a remount also lets it take over the mount.
 
 In fstab give _netdev. The mount then comes after the network, waits a minute for
 the metadata server, and is undone before this machine's servers stop.
@@ -64,7 +66,11 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dir := args[1]
 			if slices.Contains(h.options, "remount") {
-				return namespace(h.namespace).run(func() error { return h.remount(dir) })
+				if err := namespace(h.namespace).run(func() error { return h.remount(dir) }); err != nil || h.fake || h.namespace != "" {
+					return err
+				}
+				// This is what systemctl reload does to a mount's unit.
+				return cli.WithStatus(takeOverIfOutdated(cmd.Context(), dir, nil), mountFailure)
 			}
 			args, err := h.arguments(args[0])
 			if err != nil || h.fake {
@@ -78,7 +84,7 @@ The exit status is 1 for wrong arguments, and 32 if the mount failed.`,
 			if h.verbose {
 				out = cmd.OutOrStdout()
 			}
-			err = namespace(h.namespace).mount(dir, func(dir string) error { return spawn(cmd.Context(), append(args, "--", dir), out) })
+			err = namespace(h.namespace).mount(dir, func(dir string) error { return child{args: append(args, "--", dir), out: out}.spawn(cmd.Context()) })
 			return cli.WithStatus(inOptions(err), mountFailure)
 		},
 	}
@@ -135,7 +141,7 @@ func (h *helper) optionFlags(options []string) (args []string, err error) {
 	return append(args, "--options="+standard.String()), nil
 }
 
-var flagInText = regexp.MustCompile(`([ "]|^)--(key|config|timeout|memory|wait|metrics|log-format)\b`)
+var flagInText = regexp.MustCompile(`([ "]|^)--(key|config|timeout|memory|wait|restart|metrics|log-format)\b`)
 
 // inOptions words an error of pfsmount for someone who gave options, and not flags.
 func inOptions(err error) error {

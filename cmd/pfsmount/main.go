@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -17,10 +16,10 @@ import (
 
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/internal/monitor"
-	"github.com/pfs/pfs/cmd/internal/systemd"
 	"github.com/pfs/pfs/cmd/internal/tune"
 	"github.com/pfs/pfs/fuse"
 	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/handover"
 	"github.com/pfs/pfs/internal/settings"
 	"github.com/pfs/pfs/internal/settings/mountopt"
 	"github.com/pfs/pfs/server"
@@ -33,6 +32,10 @@ func main() {
 	var f flags
 	cmd := f.command()
 	f.parent = findParent(cmd)
+	if err := f.findDied(); err != nil {
+		fmt.Fprintln(os.Stderr, "pfsmount:", err)
+		os.Exit(1)
+	}
 	cli.Main(cmd)
 }
 
@@ -40,13 +43,18 @@ func main() {
 const bootWait = time.Minute
 
 type flags struct {
-	cluster  cli.ClusterFlags
-	embedded server.EmbeddedConfig
-	mount    fuse.Config
-	memory   string
-	metrics  monitor.Port
-	daemon   bool
-	parent   *parent // nil in the foreground
+	cluster                             cli.ClusterFlags
+	embedded                            server.EmbeddedConfig
+	mount                               fuse.Config
+	memory                              string
+	metrics                             monitor.Port
+	daemon, restart, takeOver, outdated bool
+
+	isEmbedded bool
+	parent     *parent // nil in the foreground
+	// At most one of these is set: the daemon whose place this one takes, or what one that has died has left.
+	predecessor *handover.Predecessor
+	died        *handover.Estate
 }
 
 func (f *flags) command() *cobra.Command {
@@ -59,17 +67,38 @@ With no cluster named, by --meta, PFS_META or the config file, it runs one of it
 own: a metadata server and four I/O servers, which keep their data in --dir.
 
 With --daemon it returns once the mount works, or fails with the reason. It then
-logs to syslog, and umount ends it. For fstab, see mount.pfs.`,
+logs to syslog, and umount ends it. For fstab, see mount.pfs.
+
+With --take-over it replaces the daemon of a mount, under the programs that use it,
+and keeps that one's settings but for those that are typed. It goes to the
+background if that one was there. If nothing is mounted, and --meta or --dir is
+typed, it mounts.`,
 		Example: `  pfsmount /mnt/pfs
   pfsmount --meta head:3334 --key cluster.key /mnt/pfs
-  pfsmount --daemon --meta head:3334 --key alice.key --subfolder /home/alice -o ro ~/pfs`,
-		Args: cli.Takes("MOUNTPOINT"),
+  pfsmount --daemon --meta head:3334 --key alice.key --subfolder /home/alice -o ro ~/pfs
+  pfsmount --take-over /mnt/pfs`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if !f.outdated {
+				return cli.Takes("MOUNTPOINT")(cmd, args)
+			} else if len(args) > 0 || !f.takeOver {
+				return errors.New("--outdated goes with --take-over, in place of a mount point")
+			}
+			return nil
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if f.outdated {
+				return takeOverOutdated(cmd.Context(), cmd.OutOrStdout())
+			}
 			if args[0] == "help" && cmd.ArgsLenAtDash() < 0 { // as the other commands take it
 				return cmd.Help()
 			}
+			if f.takeOver {
+				if done, err := f.prepareTakeOver(cmd, args[0]); done || err != nil {
+					return err
+				}
+			}
 			if f.daemon && f.parent == nil {
-				return spawn(cmd.Context(), os.Args[1:], cmd.OutOrStdout())
+				return f.spawn(cmd)
 			}
 			return f.run(cmd, args[0])
 		},
@@ -86,11 +115,14 @@ logs to syslog, and umount ends it. For fstab, see mount.pfs.`,
 	cmd.Flags().StringVar(&f.mount.Subfolder, "subfolder", "", "mount only the folder at this `path` from the cluster's root")
 	cmd.Flags().DurationVar(&f.mount.Wait, "wait", 0, "how long to wait for the metadata server before mounting (default 0s, or 1m with -o _netdev)")
 	cmd.Flags().BoolVar(&f.daemon, "daemon", false, "go on in the background once the mount works")
+	cmd.Flags().BoolVar(&f.restart, "restart", true, "start a new daemon on the same mount if this one dies")
+	cmd.Flags().BoolVar(&f.takeOver, "take-over", false, "replace the daemon of the mount, while programs go on using it")
+	cmd.Flags().BoolVar(&f.outdated, "outdated", false, "with --take-over, replace each daemon in the background whose program has been upgraded")
 	return cmd
 }
 
 func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
-	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	ctx := cmd.Context()
 	if f.mount.Memory, err = units.RAMInBytes(f.memory); err != nil || f.mount.Memory < engine.MinMemory {
 		return fmt.Errorf("--memory %q is not a size of at least %s", f.memory, units.BytesSize(engine.MinMemory))
 	}
@@ -107,11 +139,13 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 	if options.Netdev && !cmd.Flags().Changed("wait") {
 		f.mount.Wait = bootWait
 	}
-	if err := fuse.Check(dir, f.mount); err != nil {
-		return err
+	if f.died == nil && f.predecessor == nil {
+		f.parent.endWith()
+		if err := f.check(cmd.Flags(), dir); err != nil {
+			return err
+		}
 	}
-	embedded, err := f.wantsEmbedded(cmd.Flags())
-	if err != nil {
+	if f.isEmbedded, err = f.wantsEmbedded(cmd.Flags()); err != nil {
 		return err
 	}
 	f.mount.Meta, f.mount.KeyFile, f.mount.Log = settings.Meta(f.cluster.Meta), f.cluster.Key, cli.Logger(cmd, zap.InfoLevel)
@@ -120,45 +154,14 @@ func (f *flags) run(cmd *cobra.Command, dir string) (err error) {
 			return err
 		}
 	}
-	if err := f.metrics.Open(f.mount.Log); err != nil {
-		return err
-	}
-	defer f.metrics.Close()
-	if embedded {
-		return f.runEmbedded(ctx, dir, out)
-	}
 	// Without a limit, garbage could double the memory that was asked for.
-	tune.LimitMemory(f.mount.Memory*3/2 + 32<<20)
-	what := "the cluster"
-	if f.mount.Subfolder != "" {
-		what = f.mount.Subfolder + " of the cluster"
+	if !f.isEmbedded {
+		tune.LimitMemory(f.mount.Memory*3/2 + 32<<20)
 	}
-	return f.serve(ctx, dir, nil, func(dir string) { fmt.Fprintf(out, "Mounted %s at %s on %s\n", what, f.mount.Meta, dir) })
-}
-
-// serve keeps a mount until it is told to stop, is unmounted, or loses its own cluster.
-func (f *flags) serve(ctx context.Context, dir string, failed <-chan error, announce func(dir string), beside ...monitor.Subject) error {
 	tune.Daemon(f.mount.Memory / 8)
-	restore := tune.LimitReaders()
-	mount, err := fuse.Start(ctx, dir, f.mount)
-	restore()
-	if errors.Is(err, context.Canceled) {
-		return errInterrupted
-	}
+	d, err := f.newDaemon(cmd, dir, options)
 	if err != nil {
 		return err
 	}
-	f.metrics.Watch(append(beside, mount)...)
-	announce(mount.Dir())
-	if f.parent == nil {
-		systemd.Ready(f.mount.Log)
-	} else if err := f.parent.release(); err != nil {
-		return errors.Join(err, mount.Close())
-	}
-	select {
-	case <-ctx.Done():
-	case <-mount.Done():
-	case err = <-failed:
-	}
-	return errors.Join(err, mount.Close())
+	return d.run(ctx)
 }

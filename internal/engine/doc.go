@@ -41,6 +41,9 @@
 // Apart from that the parts don't know of each other. Each declares the interfaces that it needs.
 // wiring.go, intents.go, commit.go, background.go and layout.go connect them.
 //
+// A mount's daemon may die or be replaced. record.go keeps what its successor needs in a ledger,
+// handover.go stops an engine with nothing lost, and inherit.go starts one from a ledger.
+//
 // # Where a change goes
 //
 // A new operation goes here, beside those like it. A new attribute or inode flag goes in
@@ -48,7 +51,8 @@
 // asking the server. The client's own checks of names, modes and permissions are in
 // checks.go. A change that the client may answer by itself goes in package delegate too.
 // Something new that is cached under a lease gets a part of its own and a field in node. It
-// is filled in Engine.install, and dropped in leaseOwner.Invalidate.
+// is filled in Engine.install, and dropped in leaseOwner.Invalidate. What an open file must
+// not forget goes in node.record too.
 //
 // # Locking
 //

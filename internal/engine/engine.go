@@ -29,6 +29,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/sweep"
 	"github.com/pfs/pfs/internal/engine/topology"
 	"github.com/pfs/pfs/internal/engine/writebehind"
+	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/logonce"
@@ -65,6 +66,8 @@ type Config struct {
 	Load func() *wire.Load
 	// Caller is whom calls are made for, unless their context says. It may be nil.
 	Caller Caller
+	// Ledger, unless it is nil, gets what a successor needs. See [Inherit].
+	Ledger *ledger.Ledger
 	// Log may be nil.
 	Log *zap.Logger
 }
@@ -84,8 +87,9 @@ type Kernel = leases.Kernel
 // An Engine is one client of a cluster. It is safe for concurrent use. Its fields don't
 // change after Dial: the state is in the parts, and mon's mutex guards it.
 type Engine struct {
-	Layouts *layouts.Manager
-	Walker  Walker
+	Layouts  *layouts.Manager
+	Walker   Walker
+	Handover Handover
 
 	config  Config
 	hasUser bool // the key is a user key
@@ -107,12 +111,24 @@ type Engine struct {
 	sizes    *kernelsize.Watcher[*node]
 
 	sizeLimit *topology.SizeLimit
+	standing  standing
 
 	metaMeter, dataMeter meter.Meter
 }
 
 // Dial opens a session. A server that can't be reached is an error at once.
 func Dial(ctx context.Context, c Config) (*Engine, error) {
+	e, err := connect(ctx, c, nil)
+	if err != nil {
+		return nil, err
+	}
+	e.keepLedger()
+	e.start()
+	return e, nil
+}
+
+// connect returns an engine that has a session, and does nothing yet. from may be nil.
+func connect(ctx context.Context, c Config, from *session.Predecessor) (*Engine, error) {
 	c.Timeout, c.Memory = cmp.Or(c.Timeout, DefaultTimeout), cmp.Or(c.Memory, DefaultMemory)
 	c.Tag, c.Log = cmp.Or(c.Tag, rand.Text()), cmp.Or(c.Log, zap.NewNop())
 	if c.Timeout < 0 {
@@ -128,6 +144,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 		nodes:   icache.New[*node](c.Memory / 4),
 	}
 	e.log, e.Walker = intents.NewLog(e.mon, (*intentCache)(e), (*intentCache)(e)), Walker{e}
+	e.Handover = Handover{e}
 	changes := names.Changes{}
 	e.delegate = delegate.New(e.mon, (*intentCache)(e), e.log, changes)
 	e.entries = entries.NewFetcher(e.mon, (*intentCache)(e), e.log, changes)
@@ -136,7 +153,7 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	e.meta, err = session.Dial(ctx, e.mon, session.Config{
 		Addr: c.Meta, Dial: c.Dial, Key: c.Key, Timeout: c.Timeout, Tag: c.Tag, Name: c.Name, Log: c.Log,
 		Meter: &e.metaMeter, Counters: func() *wire.Counters { return meter.Sum(&e.metaMeter, &e.dataMeter).Tally() },
-		Holder: (*sessionHolder)(e), Changes: e.delegate, Load: c.Load,
+		Holder: (*sessionHolder)(e), Changes: e.delegate, Load: c.Load, Predecessor: from,
 		Unreachable: func() []*wire.Unreachable { return e.objects.Unreachable() },
 	})
 	if err != nil {
@@ -163,9 +180,12 @@ func Dial(ctx context.Context, c Config) (*Engine, error) {
 	})
 	e.sweeper = newSweeper(e)
 	e.setID = setid.Judge{Monitor: e.mon, Default: c.Caller}
+	return e, nil
+}
+
+func (e *Engine) start() {
 	e.meta.Start()
 	e.mon.Go(e.sweeper.Run)
-	return e, nil
 }
 
 // SetKernel puts a cache above the engine.

@@ -5,7 +5,6 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/extent"
-	"github.com/pfs/pfs/internal/engine/intents"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/engine/readahead"
@@ -26,7 +25,6 @@ type File struct {
 	handle    openfiles.Handle
 	flushed   bool // it has saved writes in a Flush
 	atimeRule AtimeRule
-	failures  intents.Cursor
 	streams   readahead.Streams
 
 	pageReads stall.PageReads
@@ -72,7 +70,7 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	if err := namespace.CheckDespite(n.lease.Meta(), despite); err != nil && want == wire.Want_WANT_WRITE {
 		return nil, err
 	}
-	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy(), failures: e.log.Failures.Open()}
+	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy(), handle: e.newHandle()}
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
 		n.names.RememberPath()
@@ -81,8 +79,16 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 		n.files.NoteRunning(&f.handle)
 	}
 	e.nodes.Activate(n)
+	n.record()
 	return f, nil
 }
+
+func (e *Engine) newHandle() openfiles.Handle {
+	return openfiles.Handle{ID: uint64(e.log.Failures.Open())}
+}
+
+// ID tells the file from all other files and folders that the client or its predecessors have opened.
+func (f *File) ID() uint64 { return f.handle.ID }
 
 // IsOpen reports whether this client has the inode open.
 func (e *Engine) IsOpen(ino uint64) bool {
@@ -121,6 +127,7 @@ func (f *File) Close(ctx context.Context) error {
 	if n.files.Close(&f.handle); n.files.Len() == 0 {
 		n.data.Reader.DropAhead()
 		e.node(f.Ino()) // counts as a use
+		e.config.Ledger.Drop(&n.cell)
 	}
 	return err
 }

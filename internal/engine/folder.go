@@ -10,9 +10,8 @@ import (
 
 // A Folder is an open folder. Its inode stays usable until Close, even if it is removed.
 type Folder struct {
-	n        *node
-	handle   openfiles.Handle
-	failures intents.Cursor
+	n      *node
+	handle openfiles.Handle
 }
 
 // OpenFolder opens a folder that has just been looked up.
@@ -23,7 +22,7 @@ func (e *Engine) OpenFolder(ctx context.Context, ino uint64) (*Folder, error) {
 	if err := n.lease.AwaitRelease(ctx); err != nil {
 		return nil, err
 	}
-	f := &Folder{n: n, failures: e.log.Failures.Open()}
+	f := &Folder{n: n, handle: e.newHandle()}
 	n.files.Open(&f.handle, wire.RightRead)
 	if n.lease.Held() != wire.Lease_LEASE_NONE {
 		return f, nil
@@ -42,6 +41,9 @@ func (e *Engine) IsRemoved(ino uint64) bool {
 	return n.lease.Meta() != nil && n.lease.Meta().Nlink == 0
 }
 
+// ID is as for a [File].
+func (f *Folder) ID() uint64 { return f.handle.ID }
+
 // Flush returns once the metadata server has all changes that the client has answered by itself.
 func (f *Folder) Flush(ctx context.Context) error {
 	e := f.n.e
@@ -54,7 +56,7 @@ func (f *Folder) Flush(ctx context.Context) error {
 func (f *Folder) Sync(ctx context.Context) error {
 	f.n.e.mon.Lock()
 	defer f.n.e.mon.Unlock()
-	return f.n.e.log.Sync(ctx, &f.failures, f.n.e.mon.Deadline())
+	return f.n.e.log.Sync(ctx, intents.Cursor(f.handle.ID), f.n.e.mon.Deadline())
 }
 
 // Close must be called once.

@@ -63,9 +63,19 @@ func (c *intentCache) ApplyIntents(ctx context.Context, s *session.Session, req 
 	return c.meta.ApplyIntents(ctx, s, req, deadline)
 }
 
-func (c *intentCache) Pin(ino uint64) { c.nodes.Get(ino).entry.Pin() }
+func (c *intentCache) Pin(ino uint64) {
+	n := c.nodes.Get(ino)
+	n.entry.Pin()
+	n.logged = true
+	n.record()
+}
 
-func (c *intentCache) Unpin(ino uint64) { c.nodes.Get(ino).entry.Unpin() }
+func (c *intentCache) Unpin(ino uint64) {
+	n := c.nodes.Get(ino)
+	n.entry.Unpin()
+	n.logged = false
+	n.record()
+}
 
 func (c *intentCache) Predict(ino uint64, n *wire.Inode) {
 	c.nodes.Get(ino).lease.Delegation().Predict(n)

@@ -17,6 +17,7 @@ import (
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/stall"
+	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -41,6 +42,10 @@ type node struct {
 	lastRead atimes.Latest
 	told     kernelsize.Told
 	losses   commits.Losses
+
+	// cell is in the ledger while a regular file is open. logged is set while the inode has intents.
+	cell   ledger.Cell
+	logged bool
 }
 
 // node returns the inode's node, which stays until the mutex is let go.
@@ -83,10 +88,12 @@ func (e *Engine) install(view *wire.View) *node {
 	u := n.lease.Install(view, n.entry.UsedAt())
 	if u.Replaced {
 		n.files.Break(errReplaced)
+		n.record()
 	} else if u.WentBack {
 		// A writer whose earlier writes have been undone must not go on, or zeros
 		// would stand in for them.
 		n.files.BreakWriters(errWentBack)
+		n.record()
 	}
 	// Under a delegation only this client's requests change the xattrs.
 	if u.NewMeta && !delegated {

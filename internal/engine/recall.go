@@ -66,6 +66,7 @@ func (h *sessionHolder) Lost() {
 	h.locks.LoseAll(func(ino uint64) {
 		if n := h.nodes.Get(ino); n != nil {
 			n.files.Break(session.ErrEvicted)
+			n.record()
 		}
 	})
 	for n := range h.nodes.All() {
@@ -80,8 +81,18 @@ func (h *sessionHolder) Lost() {
 	h.leases.LoseAll(h.allLeases)
 }
 
+// Opened records the session that a successor would carry on.
+func (h *sessionHolder) Opened(id uint64) {
+	h.standing.session = id
+	(*Engine)(h).record()
+}
+
 // Restored notes that the metadata was restored from a backup.
-func (h *sessionHolder) Restored() { h.leases.NoteRestore(h.allLeases) }
+func (h *sessionHolder) Restored() {
+	if h.standing.restored = true; h.leases != nil {
+		h.leases.NoteRestore(h.allLeases)
+	}
+}
 
 func (h *sessionHolder) allLeases(yield func(*leases.Inode) bool) {
 	for n := range h.nodes.All() {

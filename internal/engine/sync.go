@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/pfs/pfs/internal/engine/data"
+	"github.com/pfs/pfs/internal/engine/intents"
 	"github.com/pfs/pfs/internal/engine/leases"
 	"github.com/pfs/pfs/internal/engine/monitor"
 	"github.com/pfs/pfs/internal/engine/session"
@@ -75,7 +76,7 @@ func (f *File) Sync(ctx context.Context) error {
 	began := n.files.BeginSync(&f.handle)
 	err := n.sync(ctx, leases.Need{File: &f.handle, Want: wire.Want_WANT_READ})
 	if err == nil {
-		err = f.e.log.Sync(ctx, &f.failures, f.e.mon.Deadline())
+		err = f.e.log.Sync(ctx, intents.Cursor(f.handle.ID), f.e.mon.Deadline())
 	}
 	return n.files.EndSync(&f.handle, began, err)
 }

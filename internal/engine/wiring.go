@@ -34,6 +34,7 @@ func (o *leaseOwner) Invalidate() {
 func (o *leaseOwner) Opens() (files, writers int)        { return o.files.Len(), o.files.Writers() }
 func (o *leaseOwner) Running() bool                      { return o.files.Running() }
 func (o *leaseOwner) Activate()                          { o.e.nodes.Activate((*node)(o)) }
+func (o *leaseOwner) Restate()                           { (*node)(o).record() }
 func (o *leaseOwner) DropNames()                         { o.names.DropNames() }
 func (o *leaseOwner) LacksInline() bool                  { return o.data.LacksInline() }
 func (o *leaseOwner) Path() string                       { return o.names.Path() }
@@ -68,6 +69,7 @@ func (o *dataOwner) Meta() *wire.Inode        { return o.lease.Meta() }
 func (o *dataOwner) Held() wire.Lease         { return o.lease.Held() }
 func (o *dataOwner) Changed() *monitor.Signal { return o.lease.Changed() }
 func (o *dataOwner) Activate()                { o.e.nodes.Activate((*node)(o)) }
+func (o *dataOwner) Restate()                 { (*node)(o).record() }
 func (o *dataOwner) Reweigh()                 { (*node)(o).reweigh() }
 func (o *dataOwner) GiveUp()                  { o.lease.GiveUp(wire.Lease_LEASE_HOLD) }
 func (o *dataOwner) Path() string             { return o.names.Path() }
@@ -75,6 +77,7 @@ func (o *dataOwner) Path() string             { return o.names.Path() }
 func (o *dataOwner) Fail(err error) {
 	o.files.Fail(err)
 	o.losses.Note(err)
+	(*node)(o).record()
 }
 
 func (o *dataOwner) Access() (uint64, *wire.Inode, []*wire.Capability) {

@@ -60,5 +60,5 @@ var Sections = map[string]string{
 	"pfsd":                  "",
 	"pfsd.io":               "meta key dir listen advertise failure-domain failure-host pool replace metrics log-format",
 	"pfsd.meta":             "key dir listen store session-timeout heal-after encrypt restore metrics log-format",
-	"pfsmount":              "meta key dir listen subfolder options daemon wait timeout hard memory metrics log-format",
+	"pfsmount":              "meta key dir listen subfolder options daemon restart take-over outdated wait timeout hard memory metrics log-format",
 }

@@ -29,7 +29,7 @@ var openToUsers = func() map[Op]bool {
 	open := map[Op]bool{}
 	for _, op := range []Op{
 		GetMap.Op, GetMapSince.Op, Status.Op, Activity.Op,
-		OpenSession.Op, CloseSession.Op, Poll.Op, Reclaim.Op, Acquire.Op, Release.Op, SetLock.Op, Interrupt.Op,
+		OpenSession.Op, CloseSession.Op, Poll.Op, Reclaim.Op, Acquire.Op, Release.Op, SetLock.Op, Interrupt.Op, Inherit.Op,
 		Lookup.Op, ReadDir.Op, Create.Op, Link.Op, Remove.Op, Rename.Op, SetAttr.Op, SetXattr.Op, SetLayout.Op, Commit.Op, Swap.Op,
 		CreateWithMinimum.Op, SetLayoutWithMinimum.Op,
 		SetFlags.Op, FindQuiet.Op, RenameWithWhiteout.Op, ReportReads.Op,

@@ -37,6 +37,7 @@ var (
 	// Interrupt makes the caller's request of that slot and number fail with
 	// EINTR, unless it has been answered.
 	Interrupt = Method[*Caller, *Empty]{27, "interrupt"}
+	Inherit   = Method[*InheritRequest, *InheritReply]{28, "inherit"}
 )
 
 // Methods of the metadata server about the namespace.

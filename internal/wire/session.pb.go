@@ -577,7 +577,12 @@ type OpenSessionRequest struct {
 	// The client's version of pfs, or empty for the first release.
 	Version string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	// The client can use delegations.
-	LogsIntents   bool `protobuf:"varint,6,opt,name=logs_intents,json=logsIntents,proto3" json:"logs_intents,omitempty"`
+	LogsIntents bool `protobuf:"varint,6,opt,name=logs_intents,json=logsIntents,proto3" json:"logs_intents,omitempty"`
+	// If not 0, the new session succeeds the one that it evicts, provided that one has this
+	// id or has itself succeeded it. It then has all that one held, until its last Inherit.
+	Succeeds uint64 `protobuf:"varint,7,opt,name=succeeds,proto3" json:"succeeds,omitempty"`
+	// Orders the successors of one session. One is refused if a later one has come first.
+	Generation    uint32 `protobuf:"varint,8,opt,name=generation,proto3" json:"generation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -654,6 +659,20 @@ func (x *OpenSessionRequest) GetLogsIntents() bool {
 	return false
 }
 
+func (x *OpenSessionRequest) GetSucceeds() uint64 {
+	if x != nil {
+		return x.Succeeds
+	}
+	return 0
+}
+
+func (x *OpenSessionRequest) GetGeneration() uint32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
 type OpenSessionReply struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Session uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
@@ -663,7 +682,10 @@ type OpenSessionReply struct {
 	// Grants up to this seq were for earlier sessions.
 	Seq uint64 `protobuf:"varint,4,opt,name=seq,proto3" json:"seq,omitempty"`
 	// The sessions below this one were from before the metadata was last restored.
-	Restored      uint64 `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored uint64 `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
+	// The session has succeeded another. If that one had yet to reclaim, so has this one.
+	Succeeded     bool `protobuf:"varint,6,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	Reclaiming    bool `protobuf:"varint,7,opt,name=reclaiming,proto3" json:"reclaiming,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -731,6 +753,20 @@ func (x *OpenSessionReply) GetRestored() uint64 {
 		return x.Restored
 	}
 	return 0
+}
+
+func (x *OpenSessionReply) GetSucceeded() bool {
+	if x != nil {
+		return x.Succeeded
+	}
+	return false
+}
+
+func (x *OpenSessionReply) GetReclaiming() bool {
+	if x != nil {
+		return x.Reclaiming
+	}
+	return false
 }
 
 type Name struct {
@@ -1074,7 +1110,9 @@ type Held struct {
 	// The file is running as a program.
 	Running bool `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
 	// In a reclaim, the lease is a delegation.
-	Delegated     bool `protobuf:"varint,7,opt,name=delegated,proto3" json:"delegated,omitempty"`
+	Delegated bool `protobuf:"varint,7,opt,name=delegated,proto3" json:"delegated,omitempty"`
+	// In an InheritRequest, there were writes under the lease that will never be committed.
+	Abandoned     bool `protobuf:"varint,8,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1154,6 +1192,13 @@ func (x *Held) GetRunning() bool {
 func (x *Held) GetDelegated() bool {
 	if x != nil {
 		return x.Delegated
+	}
+	return false
+}
+
+func (x *Held) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
 	}
 	return false
 }
@@ -1244,6 +1289,148 @@ func (x *ReclaimRequest) GetWaits() []*LockWait {
 	return nil
 }
 
+// InheritRequest names what a session keeps of all that it has succeeded to. The rest goes with
+// the last of these. A session that has to reclaim does so by them.
+type InheritRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Session       uint64                 `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	Leases        []*Held                `protobuf:"bytes,2,rep,name=leases,proto3" json:"leases,omitempty"`
+	Locks         []*Lock                `protobuf:"bytes,3,rep,name=locks,proto3" json:"locks,omitempty"`
+	Last          bool                   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InheritRequest) Reset() {
+	*x = InheritRequest{}
+	mi := &file_session_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InheritRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InheritRequest) ProtoMessage() {}
+
+func (x *InheritRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_session_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InheritRequest.ProtoReflect.Descriptor instead.
+func (*InheritRequest) Descriptor() ([]byte, []int) {
+	return file_session_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *InheritRequest) GetSession() uint64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *InheritRequest) GetLeases() []*Held {
+	if x != nil {
+		return x.Leases
+	}
+	return nil
+}
+
+func (x *InheritRequest) GetLocks() []*Lock {
+	if x != nil {
+		return x.Locks
+	}
+	return nil
+}
+
+func (x *InheritRequest) GetLast() bool {
+	if x != nil {
+		return x.Last
+	}
+	return false
+}
+
+type InheritReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The leases that are kept: with a view, or as mere holds.
+	Views []*View `protobuf:"bytes,1,rep,name=views,proto3" json:"views,omitempty"`
+	Holds []*Held `protobuf:"bytes,2,rep,name=holds,proto3" json:"holds,omitempty"`
+	// The first so many of the request's leases are dealt with. The others must be sent
+	// again, and so must the locks and last.
+	Done uint32 `protobuf:"varint,3,opt,name=done,proto3" json:"done,omitempty"`
+	// The inodes on which some of the locks are no longer the session's.
+	Unlocked      []uint64 `protobuf:"varint,4,rep,packed,name=unlocked,proto3" json:"unlocked,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InheritReply) Reset() {
+	*x = InheritReply{}
+	mi := &file_session_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InheritReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InheritReply) ProtoMessage() {}
+
+func (x *InheritReply) ProtoReflect() protoreflect.Message {
+	mi := &file_session_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InheritReply.ProtoReflect.Descriptor instead.
+func (*InheritReply) Descriptor() ([]byte, []int) {
+	return file_session_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *InheritReply) GetViews() []*View {
+	if x != nil {
+		return x.Views
+	}
+	return nil
+}
+
+func (x *InheritReply) GetHolds() []*Held {
+	if x != nil {
+		return x.Holds
+	}
+	return nil
+}
+
+func (x *InheritReply) GetDone() uint32 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *InheritReply) GetUnlocked() []uint64 {
+	if x != nil {
+		return x.Unlocked
+	}
+	return nil
+}
+
 type LockWait struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lock          *Lock                  `protobuf:"bytes,1,opt,name=lock,proto3" json:"lock,omitempty"`
@@ -1254,7 +1441,7 @@ type LockWait struct {
 
 func (x *LockWait) Reset() {
 	*x = LockWait{}
-	mi := &file_session_proto_msgTypes[10]
+	mi := &file_session_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1453,7 @@ func (x *LockWait) String() string {
 func (*LockWait) ProtoMessage() {}
 
 func (x *LockWait) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[10]
+	mi := &file_session_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1466,7 @@ func (x *LockWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockWait.ProtoReflect.Descriptor instead.
 func (*LockWait) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{10}
+	return file_session_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LockWait) GetLock() *Lock {
@@ -1308,7 +1495,7 @@ type ReleaseRequest struct {
 
 func (x *ReleaseRequest) Reset() {
 	*x = ReleaseRequest{}
-	mi := &file_session_proto_msgTypes[11]
+	mi := &file_session_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1507,7 @@ func (x *ReleaseRequest) String() string {
 func (*ReleaseRequest) ProtoMessage() {}
 
 func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[11]
+	mi := &file_session_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1520,7 @@ func (x *ReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{11}
+	return file_session_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReleaseRequest) GetSession() uint64 {
@@ -1377,7 +1564,7 @@ type AcquireRequest struct {
 
 func (x *AcquireRequest) Reset() {
 	*x = AcquireRequest{}
-	mi := &file_session_proto_msgTypes[12]
+	mi := &file_session_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1576,7 @@ func (x *AcquireRequest) String() string {
 func (*AcquireRequest) ProtoMessage() {}
 
 func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[12]
+	mi := &file_session_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1589,7 @@ func (x *AcquireRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireRequest.ProtoReflect.Descriptor instead.
 func (*AcquireRequest) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{12}
+	return file_session_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AcquireRequest) GetCaller() *Caller {
@@ -1485,7 +1672,7 @@ type AcquireReply struct {
 
 func (x *AcquireReply) Reset() {
 	*x = AcquireReply{}
-	mi := &file_session_proto_msgTypes[13]
+	mi := &file_session_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1497,7 +1684,7 @@ func (x *AcquireReply) String() string {
 func (*AcquireReply) ProtoMessage() {}
 
 func (x *AcquireReply) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[13]
+	mi := &file_session_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1510,7 +1697,7 @@ func (x *AcquireReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcquireReply.ProtoReflect.Descriptor instead.
 func (*AcquireReply) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{13}
+	return file_session_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AcquireReply) GetView() *View {
@@ -1544,7 +1731,7 @@ type Lock struct {
 
 func (x *Lock) Reset() {
 	*x = Lock{}
-	mi := &file_session_proto_msgTypes[14]
+	mi := &file_session_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1743,7 @@ func (x *Lock) String() string {
 func (*Lock) ProtoMessage() {}
 
 func (x *Lock) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[14]
+	mi := &file_session_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1756,7 @@ func (x *Lock) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lock.ProtoReflect.Descriptor instead.
 func (*Lock) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{14}
+	return file_session_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Lock) GetIno() uint64 {
@@ -1638,7 +1825,7 @@ type LockRequest struct {
 
 func (x *LockRequest) Reset() {
 	*x = LockRequest{}
-	mi := &file_session_proto_msgTypes[15]
+	mi := &file_session_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1837,7 @@ func (x *LockRequest) String() string {
 func (*LockRequest) ProtoMessage() {}
 
 func (x *LockRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[15]
+	mi := &file_session_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1850,7 @@ func (x *LockRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockRequest.ProtoReflect.Descriptor instead.
 func (*LockRequest) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{15}
+	return file_session_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LockRequest) GetCaller() *Caller {
@@ -1722,7 +1909,7 @@ type LockReply struct {
 
 func (x *LockReply) Reset() {
 	*x = LockReply{}
-	mi := &file_session_proto_msgTypes[16]
+	mi := &file_session_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1734,7 +1921,7 @@ func (x *LockReply) String() string {
 func (*LockReply) ProtoMessage() {}
 
 func (x *LockReply) ProtoReflect() protoreflect.Message {
-	mi := &file_session_proto_msgTypes[16]
+	mi := &file_session_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1747,7 +1934,7 @@ func (x *LockReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockReply.ProtoReflect.Descriptor instead.
 func (*LockReply) Descriptor() ([]byte, []int) {
-	return file_session_proto_rawDescGZIP(), []int{16}
+	return file_session_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LockReply) GetConflict() *Lock {
@@ -1805,21 +1992,29 @@ const file_session_proto_rawDesc = "" +
 	"\x04sole\x18\x1b \x01(\bR\x04soleB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
-	"_allowance\"\xbf\x01\n" +
+	"_allowance\"\xfb\x01\n" +
 	"\x12OpenSessionRequest\x12\x10\n" +
 	"\x03tag\x18\x01 \x01(\tR\x03tag\x12\x15\n" +
 	"\x03uid\x18\x02 \x01(\rH\x00R\x03uid\x88\x01\x01\x12\x16\n" +
 	"\x06secret\x18\x03 \x01(\fR\x06secret\x12#\n" +
 	"\x04info\x18\x04 \x01(\v2\x0f.pfs.ClientInfoR\x04info\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\tR\aversion\x12!\n" +
-	"\flogs_intents\x18\x06 \x01(\bR\vlogsIntentsB\x06\n" +
-	"\x04_uid\"\x8e\x01\n" +
+	"\flogs_intents\x18\x06 \x01(\bR\vlogsIntents\x12\x1a\n" +
+	"\bsucceeds\x18\a \x01(\x04R\bsucceeds\x12\x1e\n" +
+	"\n" +
+	"generation\x18\b \x01(\rR\n" +
+	"generationB\x06\n" +
+	"\x04_uid\"\xcc\x01\n" +
 	"\x10OpenSessionReply\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x18\n" +
 	"\atimeout\x18\x03 \x01(\x03R\atimeout\x12\x10\n" +
 	"\x03seq\x18\x04 \x01(\x04R\x03seq\x12\x1a\n" +
-	"\brestored\x18\x05 \x01(\x04R\brestored\",\n" +
+	"\brestored\x18\x05 \x01(\x04R\brestored\x12\x1c\n" +
+	"\tsucceeded\x18\x06 \x01(\bR\tsucceeded\x12\x1e\n" +
+	"\n" +
+	"reclaiming\x18\a \x01(\bR\n" +
+	"reclaiming\",\n" +
 	"\x04Name\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\"\xc5\x01\n" +
@@ -1850,7 +2045,7 @@ const file_session_proto_rawDesc = "" +
 	"\acut_off\x18\x1e \x03(\rR\x06cutOff\x12'\n" +
 	"\x06atimes\x18\b \x03(\v2\x0f.pfs.AccessTimeR\x06atimes\x12\x1f\n" +
 	"\vatimes_mark\x18\t \x01(\x04R\n" +
-	"atimesMark\"\xb7\x01\n" +
+	"atimesMark\"\xd5\x01\n" +
 	"\x04Held\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12 \n" +
 	"\x05lease\x18\x02 \x01(\x0e2\n" +
@@ -1859,14 +2054,25 @@ const file_session_proto_rawDesc = "" +
 	"\x04open\x18\x04 \x01(\bR\x04open\x12\x1d\n" +
 	"\x04pass\x18\x05 \x01(\v2\t.pfs.PassR\x04pass\x12\x18\n" +
 	"\arunning\x18\x06 \x01(\bR\arunning\x12\x1c\n" +
-	"\tdelegated\x18\a \x01(\bR\tdelegated\"\xc1\x01\n" +
+	"\tdelegated\x18\a \x01(\bR\tdelegated\x12\x1c\n" +
+	"\tabandoned\x18\b \x01(\bR\tabandoned\"\xc1\x01\n" +
 	"\x0eReclaimRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x18\n" +
 	"\areclaim\x18\x02 \x01(\x04R\areclaim\x12!\n" +
 	"\x06leases\x18\x03 \x03(\v2\t.pfs.HeldR\x06leases\x12\x1f\n" +
 	"\x05locks\x18\x04 \x03(\v2\t.pfs.LockR\x05locks\x12\x12\n" +
 	"\x04last\x18\x05 \x01(\bR\x04last\x12#\n" +
-	"\x05waits\x18\x06 \x03(\v2\r.pfs.LockWaitR\x05waits\"A\n" +
+	"\x05waits\x18\x06 \x03(\v2\r.pfs.LockWaitR\x05waits\"\x82\x01\n" +
+	"\x0eInheritRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x04R\asession\x12!\n" +
+	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\x12\x1f\n" +
+	"\x05locks\x18\x03 \x03(\v2\t.pfs.LockR\x05locks\x12\x12\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\"\x80\x01\n" +
+	"\fInheritReply\x12\x1f\n" +
+	"\x05views\x18\x01 \x03(\v2\t.pfs.ViewR\x05views\x12\x1f\n" +
+	"\x05holds\x18\x02 \x03(\v2\t.pfs.HeldR\x05holds\x12\x12\n" +
+	"\x04done\x18\x03 \x01(\rR\x04done\x12\x1a\n" +
+	"\bunlocked\x18\x04 \x03(\x04R\bunlocked\"A\n" +
 	"\bLockWait\x12\x1d\n" +
 	"\x04lock\x18\x01 \x01(\v2\t.pfs.LockR\x04lock\x12\x16\n" +
 	"\x06ticket\x18\x02 \x01(\x04R\x06ticket\"M\n" +
@@ -1955,7 +2161,7 @@ func file_session_proto_rawDescGZIP() []byte {
 }
 
 var file_session_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_session_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_session_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_session_proto_goTypes = []any{
 	(Lease)(0),                 // 0: pfs.Lease
 	(Want)(0),                  // 1: pfs.Want
@@ -1972,58 +2178,64 @@ var file_session_proto_goTypes = []any{
 	(*PollReply)(nil),          // 12: pfs.PollReply
 	(*Held)(nil),               // 13: pfs.Held
 	(*ReclaimRequest)(nil),     // 14: pfs.ReclaimRequest
-	(*LockWait)(nil),           // 15: pfs.LockWait
-	(*ReleaseRequest)(nil),     // 16: pfs.ReleaseRequest
-	(*AcquireRequest)(nil),     // 17: pfs.AcquireRequest
-	(*AcquireReply)(nil),       // 18: pfs.AcquireReply
-	(*Lock)(nil),               // 19: pfs.Lock
-	(*LockRequest)(nil),        // 20: pfs.LockRequest
-	(*LockReply)(nil),          // 21: pfs.LockReply
-	(*Inode)(nil),              // 22: pfs.Inode
-	(*Pass)(nil),               // 23: pfs.Pass
-	(*Capability)(nil),         // 24: pfs.Capability
-	(*ClientInfo)(nil),         // 25: pfs.ClientInfo
-	(*Unreachable)(nil),        // 26: pfs.Unreachable
-	(*Tally)(nil),              // 27: pfs.Tally
-	(*Load)(nil),               // 28: pfs.Load
-	(*AccessTime)(nil),         // 29: pfs.AccessTime
-	(*Xattrs)(nil),             // 30: pfs.Xattrs
+	(*InheritRequest)(nil),     // 15: pfs.InheritRequest
+	(*InheritReply)(nil),       // 16: pfs.InheritReply
+	(*LockWait)(nil),           // 17: pfs.LockWait
+	(*ReleaseRequest)(nil),     // 18: pfs.ReleaseRequest
+	(*AcquireRequest)(nil),     // 19: pfs.AcquireRequest
+	(*AcquireReply)(nil),       // 20: pfs.AcquireReply
+	(*Lock)(nil),               // 21: pfs.Lock
+	(*LockRequest)(nil),        // 22: pfs.LockRequest
+	(*LockReply)(nil),          // 23: pfs.LockReply
+	(*Inode)(nil),              // 24: pfs.Inode
+	(*Pass)(nil),               // 25: pfs.Pass
+	(*Capability)(nil),         // 26: pfs.Capability
+	(*ClientInfo)(nil),         // 27: pfs.ClientInfo
+	(*Unreachable)(nil),        // 28: pfs.Unreachable
+	(*Tally)(nil),              // 29: pfs.Tally
+	(*Load)(nil),               // 30: pfs.Load
+	(*AccessTime)(nil),         // 31: pfs.AccessTime
+	(*Xattrs)(nil),             // 32: pfs.Xattrs
 }
 var file_session_proto_depIdxs = []int32{
-	22, // 0: pfs.View.inode:type_name -> pfs.Inode
+	24, // 0: pfs.View.inode:type_name -> pfs.Inode
 	0,  // 1: pfs.View.lease:type_name -> pfs.Lease
-	23, // 2: pfs.View.pass:type_name -> pfs.Pass
-	24, // 3: pfs.View.capabilities:type_name -> pfs.Capability
-	25, // 4: pfs.OpenSessionRequest.info:type_name -> pfs.ClientInfo
+	25, // 2: pfs.View.pass:type_name -> pfs.Pass
+	26, // 3: pfs.View.capabilities:type_name -> pfs.Capability
+	27, // 4: pfs.OpenSessionRequest.info:type_name -> pfs.ClientInfo
 	0,  // 5: pfs.Recall.keep:type_name -> pfs.Lease
 	9,  // 6: pfs.Recall.unname:type_name -> pfs.Name
-	26, // 7: pfs.PollRequest.unreachable:type_name -> pfs.Unreachable
-	27, // 8: pfs.PollRequest.tally:type_name -> pfs.Tally
-	28, // 9: pfs.PollRequest.load:type_name -> pfs.Load
+	28, // 7: pfs.PollRequest.unreachable:type_name -> pfs.Unreachable
+	29, // 8: pfs.PollRequest.tally:type_name -> pfs.Tally
+	30, // 9: pfs.PollRequest.load:type_name -> pfs.Load
 	10, // 10: pfs.PollReply.recalls:type_name -> pfs.Recall
-	29, // 11: pfs.PollReply.atimes:type_name -> pfs.AccessTime
+	31, // 11: pfs.PollReply.atimes:type_name -> pfs.AccessTime
 	0,  // 12: pfs.Held.lease:type_name -> pfs.Lease
-	23, // 13: pfs.Held.pass:type_name -> pfs.Pass
+	25, // 13: pfs.Held.pass:type_name -> pfs.Pass
 	13, // 14: pfs.ReclaimRequest.leases:type_name -> pfs.Held
-	19, // 15: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
-	15, // 16: pfs.ReclaimRequest.waits:type_name -> pfs.LockWait
-	19, // 17: pfs.LockWait.lock:type_name -> pfs.Lock
-	13, // 18: pfs.ReleaseRequest.leases:type_name -> pfs.Held
-	5,  // 19: pfs.AcquireRequest.caller:type_name -> pfs.Caller
-	1,  // 20: pfs.AcquireRequest.want:type_name -> pfs.Want
-	6,  // 21: pfs.AcquireReply.view:type_name -> pfs.View
-	30, // 22: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
-	2,  // 23: pfs.Lock.type:type_name -> pfs.LockType
-	5,  // 24: pfs.LockRequest.caller:type_name -> pfs.Caller
-	19, // 25: pfs.LockRequest.lock:type_name -> pfs.Lock
-	3,  // 26: pfs.LockRequest.action:type_name -> pfs.LockAction
-	4,  // 27: pfs.LockRequest.waiter:type_name -> pfs.Waiter
-	19, // 28: pfs.LockReply.conflict:type_name -> pfs.Lock
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	21, // 15: pfs.ReclaimRequest.locks:type_name -> pfs.Lock
+	17, // 16: pfs.ReclaimRequest.waits:type_name -> pfs.LockWait
+	13, // 17: pfs.InheritRequest.leases:type_name -> pfs.Held
+	21, // 18: pfs.InheritRequest.locks:type_name -> pfs.Lock
+	6,  // 19: pfs.InheritReply.views:type_name -> pfs.View
+	13, // 20: pfs.InheritReply.holds:type_name -> pfs.Held
+	21, // 21: pfs.LockWait.lock:type_name -> pfs.Lock
+	13, // 22: pfs.ReleaseRequest.leases:type_name -> pfs.Held
+	5,  // 23: pfs.AcquireRequest.caller:type_name -> pfs.Caller
+	1,  // 24: pfs.AcquireRequest.want:type_name -> pfs.Want
+	6,  // 25: pfs.AcquireReply.view:type_name -> pfs.View
+	32, // 26: pfs.AcquireReply.xattrs:type_name -> pfs.Xattrs
+	2,  // 27: pfs.Lock.type:type_name -> pfs.LockType
+	5,  // 28: pfs.LockRequest.caller:type_name -> pfs.Caller
+	21, // 29: pfs.LockRequest.lock:type_name -> pfs.Lock
+	3,  // 30: pfs.LockRequest.action:type_name -> pfs.LockAction
+	4,  // 31: pfs.LockRequest.waiter:type_name -> pfs.Waiter
+	21, // 32: pfs.LockReply.conflict:type_name -> pfs.Lock
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_session_proto_init() }
@@ -2042,7 +2254,7 @@ func file_session_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_session_proto_rawDesc), len(file_session_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

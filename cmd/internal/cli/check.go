@@ -14,7 +14,7 @@ var oneRun = []string{
 	// These give up or replace data, or can't be undone.
 	"replace", "restore", "repair", "delete-newer", "lost", "fewer-copies", "finish", "yes", "in-place", "ignore-down",
 	// These make a command do something else than its name says.
-	"list", "extract", "no-log", "dry-run", "unset",
+	"list", "extract", "no-log", "dry-run", "unset", "take-over", "outdated",
 }
 
 // checkFile refuses a section that names no command, and a key that names no flag.

@@ -60,6 +60,9 @@ func (p *Port) Add(flags *pflag.FlagSet, defaultPort int) {
 		fmt.Sprintf("serve metrics, a health check and pprof on this `address`, such as localhost:%d, with no key", defaultPort))
 }
 
+// Another returns a port with the same address, which can be opened once this one is closed.
+func (p *Port) Another() *Port { return &Port{addr: p.addr, defaultPort: p.defaultPort} }
+
 // Open starts to answer. The health check fails until Watch.
 func (p *Port) Open(log *zap.Logger) error {
 	if strings.TrimSpace(p.addr) == "" {

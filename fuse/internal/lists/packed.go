@@ -27,6 +27,9 @@ func randomToken() uint64 {
 // TokenAt returns the token that an offset in the hidden node belongs to.
 func TokenAt(offset uint64) uint64 { return offset - offset%maxBytes }
 
+// NewNodeName returns a name for a mount's hidden node. It is random, so that it hides no real file.
+func NewNodeName() string { return nodePrefix + rand.Text() }
+
 // NodeName returns the name that the hidden node has in every folder.
 func (s *Server) NodeName() string { return s.nodeName }
 

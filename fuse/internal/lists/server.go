@@ -2,7 +2,6 @@ package lists
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"syscall"
 	"time"
@@ -27,16 +26,15 @@ type Origin struct {
 
 // A Server takes the lists of one mount. It is safe for concurrent use.
 type Server struct {
-	table *table
-	errno func(error) syscall.Errno
-	// nodeName is random, so that it hides no real file.
+	table    *table
+	errno    func(error) syscall.Errno
 	nodeName string
 }
 
 // NewServer returns a server whose transfers share a budget of memory. errno turns its errors
 // into what the caller gets.
-func NewServer(budget int64, errno func(error) syscall.Errno) *Server {
-	return &Server{table: newTable(budget), errno: errno, nodeName: nodePrefix + rand.Text()}
+func NewServer(budget int64, nodeName string, errno func(error) syscall.Errno) *Server {
+	return &Server{table: newTable(budget), errno: errno, nodeName: nodeName}
 }
 
 // Memory returns the bytes that transfers hold.

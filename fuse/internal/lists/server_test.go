@@ -71,7 +71,7 @@ type caller struct {
 
 func newCaller(t testing.TB, budget int64) caller {
 	errno := func(err error) syscall.Errno { return syscall.Errno(wire.CodeOf(err)) }
-	return caller{NewServer(budget, errno), Origin{Handle: 1, UID: 7}, &fakeFile{t: t, size: 1000}}
+	return caller{NewServer(budget, NewNodeName(), errno), Origin{Handle: 1, UID: 7}, &fakeFile{t: t, size: 1000}}
 }
 
 func frameOf(h header, runs ...run) []byte {

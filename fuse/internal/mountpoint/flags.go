@@ -44,6 +44,13 @@ func WatchFlags(point Point, asked uintptr, byRoot bool) *Flags {
 	return m
 }
 
+// Reread is for a mount that was made earlier, and may have been remounted since.
+func (m *Flags) Reread() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.reread()
+}
+
 // Close stops following the table.
 func (m *Flags) Close() {
 	m.mu.Lock()
@@ -57,14 +64,17 @@ func (m *Flags) Close() {
 func (m *Flags) current() uintptr {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(m.table), Events: unix.POLLPRI}}, 0); ready <= 0 {
-		return m.flags
+	if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(m.table), Events: unix.POLLPRI}}, 0); ready > 0 {
+		m.reread()
 	}
+	return m.flags
+}
+
+func (m *Flags) reread() {
 	// A mount that has been moved or covered keeps the flags that it had.
 	if top, _ := m.point.top(); top != nil && top.FSType == wire.MountType {
 		m.flags = flagsOf(strings.Split(top.Options+","+top.VFSOptions, ",")) | m.unlisted
 	}
-	return m.flags
 }
 
 // flagsOf reads the options of a line of the table, in which strictatime has no word.

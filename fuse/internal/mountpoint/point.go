@@ -1,5 +1,5 @@
 // Package mountpoint deals with a mount from outside: the folder that it covers, its line in the
-// kernel's table of mounts, and the guard that ends it if its process dies.
+// kernel's table of mounts, and the calls that make and end it.
 package mountpoint
 
 import (
@@ -18,6 +18,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"github.com/pfs/pfs/internal/handover"
 	"github.com/pfs/pfs/internal/settings/paths"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -49,6 +50,8 @@ type Point struct {
 	path    string
 	missing bool
 	dead    bool // a pfs mount whose process is gone is in the way
+	// device is zero until the mount has been made.
+	device handover.Device
 }
 
 // Find returns the mount point for dir, or why pfs can't be mounted there. It changes nothing.
@@ -66,7 +69,7 @@ func Find(dir string) (Point, error) {
 	} else if top != nil && top.FSType == wire.MountType {
 		// Unlike stat, statfs is never answered from the kernel's cache.
 		if p.dead = errors.Is(unix.Statfs(path, new(unix.Statfs_t)), syscall.ENOTCONN); !p.dead {
-			return p, fmt.Errorf("pfs is already mounted on %s: unmount it first, or choose another folder", path)
+			return p, wire.Errorf(syscall.EBUSY, "pfs is already mounted on %s: unmount it first, choose another folder, or give --take-over", path)
 		}
 		return p, nil
 	}
@@ -108,9 +111,15 @@ func (p Point) top() (*mountinfo.Info, error) {
 	return mounts[len(mounts)-1], nil
 }
 
+// is reports whether a line of the table is this mount's, and not that of a later one in its place.
+func (p Point) is(m *mountinfo.Info) bool {
+	return p.device == handover.Device{Major: uint32(m.Major), Minor: uint32(m.Minor)}
+}
+
 // Clear makes the mount point ready.
-func (p Point) Clear() error {
+func (p *Point) Clear() error {
 	if p.dead {
+		defer func() { p.dead = false }()
 		return p.Detach()
 	}
 	return os.MkdirAll(p.path, 0o755)
@@ -125,7 +134,8 @@ func (p Point) Unmake() {
 
 // Detach unmounts, even if programs are using the mount.
 func (p Point) Detach() error {
-	if top, err := p.top(); err != nil || top == nil || top.FSType != wire.MountType {
+	top, err := p.top()
+	if err != nil || top == nil || top.FSType != wire.MountType || !p.dead && !p.is(top) {
 		return err
 	}
 	if os.Geteuid() == 0 {

@@ -34,8 +34,7 @@ func (c *Committer[T]) SaveAll(timeout time.Duration) error {
 			failures = append(failures, fmt.Errorf("%s (inode %d): %w", n.Path(), n.Lease().Ino(), failure))
 		}
 	}
-	unreported := c.log.Failures.Open()
-	return errors.Join(append(failures, c.log.Sync(c.mon.Life(), &unreported, time.Now().Add(timeout)))...)
+	return errors.Join(append(failures, c.log.Sync(c.mon.Life(), c.log.Failures.Open(), time.Now().Add(timeout)))...)
 }
 
 // Unsaved returns the paths of the first files whose changes only this client has, and

@@ -39,6 +39,9 @@ func (l *Losses) Note(cause error) {
 	}
 }
 
+// Incomplete reports whether the file may have lost writes since it was last emptied.
+func (l *Losses) Incomplete() bool { return l.incomplete }
+
 // Emptied records that the file was truncated to nothing, which makes it whole again.
 func (l *Losses) Emptied() { l.incomplete = false }
 

@@ -100,7 +100,7 @@ func (f *fake) commit(t *testing.T) {
 }
 
 func (f *fake) syncClient(t *testing.T) error {
-	return f.log.Sync(t.Context(), &intents.Cursor{}, f.Monitor.Deadline())
+	return f.log.Sync(t.Context(), f.log.Failures.Open(), f.Monitor.Deadline())
 }
 
 func TestCommitWaitsForTheSyncOfItsWrites(t *testing.T) {

@@ -52,7 +52,7 @@ func (w *Writer) Commit(s *session.Session, req *wire.CommitRequest) error {
 	f, d := w.file, w.file.dirty
 	err := f.client.Server.Commit(f.client.Monitor.Life(), s, req, time.Time{})
 	if err == nil && f.dirty == d {
-		f.dirty = nil
+		f.markClean()
 	}
 	return err
 }
@@ -97,7 +97,7 @@ func (w *Writer) Save(ctx context.Context, s *session.Session) error {
 	}
 	d.forgetAttrs(req.Change)
 	if f.dirty == d && d.count == count && !d.queue.InFlight() {
-		f.dirty = nil
+		f.markClean()
 	}
 	return nil
 }

@@ -38,6 +38,8 @@ type Inode interface {
 	Changed() *monitor.Signal
 	// Activate is called when the file gets changes that will have to be committed.
 	Activate()
+	// Restate is called when the file's Dirty, Unsaved or Receipts may have changed.
+	Restate()
 	// Reweigh is called when the file's Weight has changed.
 	Reweigh()
 	// GiveUp starts to give the write lease back.

@@ -37,10 +37,14 @@ type dirty struct {
 	lostFrom int64
 
 	saving bool // a commit is under way
+	shared bool // the changes are under a shared lease, and so the objects have them all
 }
 
 // Dirty reports whether the file has changes that are not committed.
 func (f *File) Dirty() bool { return f.dirty != nil }
+
+// Unsaved reports whether any of those changes would be lost with this client.
+func (f *File) Unsaved() bool { return f.dirty != nil && !f.dirty.shared }
 
 // WriteFailed reports whether one of those changes has failed. The lease is then being
 // given up, so that the metadata server can cut off what lies past the size.
@@ -49,8 +53,9 @@ func (f *File) WriteFailed() bool { return f.dirty != nil && f.dirty.failed }
 // markDirty returns the file's changes for the caller to add to.
 func (f *File) markDirty() *dirty {
 	if f.dirty == nil {
-		f.dirty = &dirty{lostFrom: wire.MaxFileSize}
+		f.dirty = &dirty{lostFrom: wire.MaxFileSize, shared: f.inode.Held().Shared()}
 		f.inode.Activate()
+		f.inode.Restate()
 	}
 	if f.dirty.since.IsZero() {
 		f.dirty.since = time.Now()
@@ -64,7 +69,12 @@ func (f *File) Discard() {
 	if f.dirty != nil {
 		f.dirty.queue.DiscardOpen(f.client.WriteBehind)
 	}
+	f.markClean()
+}
+
+func (f *File) markClean() {
 	f.dirty = nil
+	f.inode.Restate()
 }
 
 // nextTime returns a time of change that is later than the last.

@@ -63,6 +63,7 @@ func (f *fake) Held() wire.Lease                                  { return f.lea
 func (f *fake) Access() (uint64, *wire.Inode, []*wire.Capability) { return 0, nil, nil }
 func (f *fake) Changed() *monitor.Signal                          { return &f.changed }
 func (f *fake) Path() string                                      { return "/fake" }
+func (f *fake) Restate()                                          {}
 func (f *fake) Activate()                                         {}
 func (f *fake) Reweigh()                                          {}
 func (f *fake) GiveUp()                                           { f.gaveUp = true }

@@ -1,6 +1,9 @@
 package data
 
-import "github.com/pfs/pfs/internal/wire"
+import (
+	"github.com/pfs/pfs/internal/engine/verifier"
+	"github.com/pfs/pfs/internal/wire"
+)
 
 // A File is what the client knows of a file's content beyond its inode. The monitor's
 // mutex guards it, with its Reader and Writer. It must not be copied after Init.
@@ -19,6 +22,8 @@ type File struct {
 	inline  []byte       // nil if not known
 	objects *objectState // nil until the client uses the file's objects
 	dirty   *dirty       // nil if there are no changes
+
+	unsynced verifier.Log
 }
 
 // Init readies the File of an inode that has just come into the cache.

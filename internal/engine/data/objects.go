@@ -6,7 +6,6 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/internal/engine/session"
-	"github.com/pfs/pfs/internal/engine/verifier"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/striping"
@@ -19,8 +18,7 @@ type objectState struct {
 	pattern striping.Map
 	probed  probed
 
-	reads    readState    // the Reader's
-	unsynced verifier.Log // the Writer's
+	reads readState // the Reader's
 }
 
 // probed is what the objects have said under a shared lease, while other clients may

@@ -5,11 +5,15 @@ import (
 
 	"github.com/pfs/pfs/internal/engine/extent"
 	"github.com/pfs/pfs/internal/engine/session"
+	"github.com/pfs/pfs/internal/engine/verifier"
 	"github.com/pfs/pfs/internal/objects"
 )
 
 // Unsynced reports whether this client has made writes that no sync has verified.
-func (w *Writer) Unsynced() bool { return w.file.objects != nil && w.file.objects.unsynced.Pending() }
+func (w *Writer) Unsynced() bool { return w.file.unsynced.Pending() }
+
+// Receipts returns those of such writes.
+func (w *Writer) Receipts() *verifier.Log { return &w.file.unsynced }
 
 // Sync makes the file's writes, by any client, outlive a power cut, and commits this client's.
 func (w *Writer) Sync(ctx context.Context, s *session.Session) error {
@@ -40,7 +44,7 @@ func (w *Writer) syncObjects(ctx context.Context, s *session.Session, all bool) 
 		return err
 	}
 	in := f.inode.Meta()
-	check := f.objects.unsynced.Begin(in.ObjectIno(), file.Inode.Groups)
+	check := f.unsynced.Begin(in.ObjectIno(), file.Inode.Groups)
 	written, migrated := check.Written()
 	var indexes []int
 	for i := range in.Groups {
@@ -58,8 +62,9 @@ func (w *Writer) syncObjects(ctx context.Context, s *session.Session, all bool) 
 	if err != nil {
 		return err
 	}
-	if err = f.objects.unsynced.End(check, states, ofGroup); err != nil {
+	if err = f.unsynced.End(check, states, ofGroup); err != nil {
 		f.inode.Fail(err)
 	}
+	f.inode.Restate()
 	return err
 }

@@ -64,7 +64,9 @@ func (w *Writer) noteStates(states []objects.State) {
 		}
 		d.ends[state.Index] = max(d.ends[state.Index], state.Length)
 		d.used[state.Index] = max(d.used[state.Index], state.Used)
-		f.objects.unsynced.Add(in, state)
+		if f.unsynced.Add(in, state) {
+			f.inode.Restate()
+		}
 	}
 	f.observe(states)
 }

@@ -250,5 +250,5 @@ func (m *Manager) LoseAll(lost func(ino uint64)) {
 	for ino := range m.held.All() {
 		lost(ino)
 	}
-	m.held = locks.Table{}
+	m.held.DropSession(0)
 }

@@ -85,6 +85,8 @@ type Log struct {
 	queue   []*Entry
 	applied uint64 // the number of the intent before queue[0]
 	bytes   int
+	// unawaited counts the entries for which no call waits.
+	unawaited int
 	// The last entry of each inode and name that has any, and the last with a prediction.
 	inodes, predicted map[uint64]*Entry
 	names             map[name]*Entry
@@ -107,6 +109,7 @@ func NewLog(mon *monitor.Monitor, server Server, cache Cache) *Log {
 func (l *Log) Append(p *Prediction) *Entry {
 	e := l.AppendUntilClose(p)
 	e.unawaited = true
+	l.countUnawaited(1)
 	return e
 }
 
@@ -197,7 +200,7 @@ func (l *Log) Flush(ctx context.Context, deadline time.Time) error {
 }
 
 // Sync returns once all changes so far are durable, and else reports the failures that c has not seen.
-func (l *Log) Sync(ctx context.Context, c *Cursor, deadline time.Time) error {
+func (l *Log) Sync(ctx context.Context, c Cursor, deadline time.Time) error {
 	if len(l.queue) > 0 {
 		if err := l.awaitExit(ctx, l.queue[len(l.queue)-1], deadline); err != nil {
 			return err
@@ -224,7 +227,9 @@ func (l *Log) AwaitName(ctx context.Context, dir uint64, entry string, deadline 
 func (l *Log) settle(count int) {
 	for _, e := range l.queue[:count] {
 		e.durable, l.bytes, l.waiters = true, l.bytes-e.bytes, l.waiters-e.waiters
-		e.news.Fire()
+		if e.news.Fire(); e.unawaited {
+			l.countUnawaited(-1)
+		}
 		for _, ino := range e.inos {
 			l.release(e, ino)
 		}
@@ -251,8 +256,9 @@ func (l *Log) release(e *Entry, ino uint64) {
 
 // Lose empties the log when its session has ended. Some of the first intents may have been applied.
 func (l *Log) Lose() {
-	if slices.ContainsFunc(l.queue, func(e *Entry) bool { return e.unawaited }) {
+	if l.unawaited > 0 {
 		l.Failures.Add(ErrLost)
+		l.countUnawaited(-l.unawaited)
 	}
 	for _, e := range l.queue {
 		e.lost = true
@@ -267,4 +273,19 @@ func (l *Log) Lose() {
 	clear(l.names)
 	l.queue, l.applied, l.bytes, l.waitingSince, l.sending = nil, 0, 0, time.Time{}, false
 	l.Numbers, l.Placements, l.waiters, l.pause = Numbers{}, Placements{}, 0, pause{}
+}
+
+// Watch has changed called when Unsaved or the Failures may have changed.
+func (l *Log) Watch(changed func()) { l.Failures.Changed, l.Syncs.changed = changed, changed }
+
+// Unsaved reports whether any change that has returned would be lost with this client, unbeknown to its file.
+func (l *Log) Unsaved() bool { return l.unawaited > 0 || len(l.Syncs.running) > 0 }
+
+// Idle reports whether there is nothing to send or to sync.
+func (l *Log) Idle() bool { return len(l.queue) == 0 && !l.Unsaved() }
+
+func (l *Log) countUnawaited(more int) {
+	if l.unawaited += more; l.unawaited == 0 || l.unawaited == more {
+		notify(l.Failures.Changed)
+	}
 }

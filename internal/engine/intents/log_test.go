@@ -175,21 +175,21 @@ func TestEachDescriptorReportsALostLogOnce(t *testing.T) {
 		if err := f.Commit(t.Context(), &wire.CommitRequest{}, &wire.Inode{Ino: 7}, time.Time{}); !errors.Is(err, session.ErrEvicted) {
 			t.Errorf("the wait for a lost commit gave %v", err)
 		}
-		f.want(t, f.Sync(t.Context(), &first, f.mon.Deadline()), "send 1-1, lose 7, settle 7")
+		f.want(t, f.Sync(t.Context(), first, f.mon.Deadline()), "send 1-1, lose 7, settle 7")
 		f.commit(8, 0)
 		f.mon.Background(f.lose)
 		if err := f.Flush(t.Context(), time.Time{}); !errors.Is(err, ErrLost) {
 			t.Errorf("a request behind a lost change may go ahead: %v", err)
 		}
 		later := f.Failures.Open()
-		for _, cursor := range []*Cursor{&later, &first, &second} {
+		for _, cursor := range []Cursor{later, first, second} {
 			if once, twice := f.Sync(t.Context(), cursor, f.mon.Deadline()), f.Sync(t.Context(), cursor, f.mon.Deadline()); !errors.Is(once, syscall.EIO) || twice != nil {
 				t.Errorf("two syncs gave %v and %v", once, twice)
 			}
 		}
 		last := f.Failures.Open()
 		f.commit(9, 0)
-		f.want(t, f.Sync(t.Context(), &last, f.mon.Deadline()), "send 1-1, lose 8, settle 8, send 1-1, settle 9")
+		f.want(t, f.Sync(t.Context(), last, f.mon.Deadline()), "send 1-1, lose 8, settle 8, send 1-1, settle 9")
 	})
 }
 
@@ -212,7 +212,7 @@ func TestASyncWaitsForEarlierSyncsOnly(t *testing.T) {
 			f.pass(time.Second)
 			end()
 		})
-		if err := f.Sync(t.Context(), new(Cursor), f.mon.Deadline()); err != nil || time.Since(began) != time.Second {
+		if err := f.Sync(t.Context(), f.Failures.Open(), f.mon.Deadline()); err != nil || time.Since(began) != time.Second {
 			t.Errorf("the sync gave %v after %v", err, time.Since(began))
 		}
 	})

@@ -13,6 +13,7 @@ type Syncs struct {
 	begun   uint64
 	running []uint64 // in order
 	ended   monitor.Signal
+	changed func()
 }
 
 // Begin adds one, until end is called.
@@ -20,10 +21,12 @@ func (s *Syncs) Begin() (end func()) {
 	s.begun++
 	number := s.begun
 	s.running = append(s.running, number)
+	notify(s.changed)
 	return func() {
 		at, _ := slices.BinarySearch(s.running, number)
 		s.running = slices.Delete(s.running, at, at+1)
 		s.ended.Fire()
+		notify(s.changed)
 	}
 }
 

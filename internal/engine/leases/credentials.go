@@ -54,6 +54,14 @@ func (c *Credentials) Capabilities() (*wire.Inode, []*wire.Capability) {
 	return c.inode, c.capabilities
 }
 
+// Pass returns what proves the session's rights to a server that has restarted. c may be nil.
+func (c *Credentials) Pass() *wire.Pass {
+	if c == nil {
+		return nil
+	}
+	return c.pass
+}
+
 // NoteCreated lets the first open of a file that this client has made have any rights,
 // whatever its mode. c may be nil.
 func (c *Credentials) NoteCreated() {

@@ -112,6 +112,7 @@ func (f *fake) Opens() (files, writers int) { return f.files, f.writers }
 func (f *fake) Path() string                { return "/fake" }
 func (f *fake) Running() bool               { return false }
 func (f *fake) AwaitIntents() error         { return nil }
+func (f *fake) Restate()                    {}
 func (f *fake) Activate()                   {}
 func (f *fake) LacksInline() bool           { return false }
 func (f *fake) Invalidate()                 { f.calls = append(f.calls, "invalidate") }

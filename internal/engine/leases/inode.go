@@ -139,6 +139,7 @@ func (in *Inode) Install(view *wire.View, now time.Time) (u Update) {
 		// An answer from before a restart grants nothing, but its capabilities last as long as the session.
 		in.credentials.takeCapabilities(view)
 	}
+	defer in.owner.Restate()
 	if in.meta.Nlink == 0 || view.Lease > wire.Lease_LEASE_READ {
 		in.owner.Activate()
 	}
@@ -180,5 +181,6 @@ func (in *Inode) downgrade(lease wire.Lease) {
 		in.lapses++
 		in.owner.Invalidate()
 	}
+	in.owner.Restate()
 	in.changed.Fire()
 }

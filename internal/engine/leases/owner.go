@@ -20,6 +20,8 @@ type Owner interface {
 	Running() bool
 	// Activate has the inode looked at from time to time, to see if its lease is still needed.
 	Activate()
+	// Restate follows a change of the lease, of its pass, or of whether the kernel may have pages.
+	Restate()
 	// Path names the file in the log.
 	Path() string
 }

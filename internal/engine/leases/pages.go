@@ -19,6 +19,13 @@ func (in *Inode) Park(pages extent.Span) (unpark func()) {
 	}
 }
 
+func (in *Inode) setPaged(paged bool) {
+	if in.paged != paged {
+		in.paged = paged
+		in.owner.Restate()
+	}
+}
+
 // dropPages has the kernel drop a range of pages, but for those of parked reads.
 func (r *Release) dropPages(kernel Kernel, pages extent.Span) {
 	in, mon := r.inode, r.inode.m.mon

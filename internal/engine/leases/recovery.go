@@ -44,11 +44,7 @@ func (m *Manager) Reclaim(in *Inode) *wire.Held {
 	}
 	in.reclaimed = in.lease.Writes()
 	_, writers := in.owner.Opens()
-	held := &wire.Held{Ino: in.ino, Lease: lease, Seq: in.seq, Open: writers > 0, Running: in.owner.Running(), Delegated: delegated}
-	if in.credentials != nil {
-		held.Pass = in.credentials.pass
-	}
-	return held
+	return &wire.Held{Ino: in.ino, Lease: lease, Seq: in.seq, Open: writers > 0, Running: in.owner.Running(), Delegated: delegated, Pass: in.credentials.Pass()}
 }
 
 // LoseAll drops the leases of a session that has ended, and has the kernel's caches

@@ -182,6 +182,7 @@ func (r *Release) dropContent(kernel Kernel) {
 		r.dropPages(kernel, pages)
 	}
 	if r.live() {
-		r.dropping, in.paged = extent.Span{}, false
+		r.dropping = extent.Span{}
+		in.setPaged(false)
 	}
 }

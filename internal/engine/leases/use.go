@@ -129,7 +129,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 			in.users.count++
 			in.users.alone = nd.Alone
 			if nd.Paging {
-				in.paged = true
+				in.setPaged(true)
 				in.release.notePages(nd.Pages)
 			}
 			return s, nil

@@ -16,6 +16,9 @@ import (
 // A failed write is reported twice: by the next write, and by the next sync. Flushes
 // report it until one of those has.
 type Handle struct {
+	// ID tells it from the client's other handles.
+	ID uint64
+
 	rights uint32
 	runs   bool // it was opened to run as a program
 	closed bool

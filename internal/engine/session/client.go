@@ -37,6 +37,8 @@ type Holder interface {
 	Reclaim() ([]*wire.Held, []*wire.Lock, []*wire.LockWait)
 	// Lost drops all that was held, since the session has ended.
 	Lost()
+	// Opened is called with the id of each session that succeeds no other.
+	Opened(id uint64)
 	// Restored is called between two sessions if the metadata was restored from a backup.
 	Restored()
 }
@@ -69,6 +71,9 @@ type Config struct {
 	Load func() *wire.Load
 	// Unreachable, if not nil, returns the I/O servers that each heartbeat reports as out of reach.
 	Unreachable func() []*wire.Unreachable
+
+	// Predecessor is nil unless the client carries on from another.
+	Predecessor *Predecessor
 
 	Holder  Holder
 	Changes Tracker
@@ -105,10 +110,13 @@ func Dial(ctx context.Context, mon *monitor.Monitor, config Config) (*Client, er
 		// A standby may be about to take over.
 		endpoint.Timeout = min(config.Timeout, callTimeout)
 	}
+	if p := config.Predecessor; p != nil {
+		endpoint.Want.Cluster, c.lastID = p.Cluster, p.Session
+	}
 	first := rpc.NewPool(endpoint)
 	defer first.Close()
 	var err error
-	if c.cluster, err = c.open(ctx, first); err != nil {
+	if c.cluster, err = c.open(ctx, first, config.Predecessor); err != nil {
 		return nil, err
 	}
 	endpoint.Want.Cluster, endpoint.Meter = c.cluster, config.Meter

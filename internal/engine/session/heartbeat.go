@@ -24,9 +24,12 @@ const (
 )
 
 // open starts a session, and returns the cluster's identity. It takes the mutex itself.
-func (c *Client) open(ctx context.Context, pool *rpc.Pool) (string, error) {
-	sent := time.Now()
-	reply, err := rpc.Call(ctx, pool, wire.OpenSession, &wire.OpenSessionRequest{Tag: c.config.Tag, Info: c.info(), Version: version.String(), LogsIntents: true})
+func (c *Client) open(ctx context.Context, pool *rpc.Pool, p *Predecessor) (string, error) {
+	req, sent := &wire.OpenSessionRequest{Tag: c.config.Tag, Info: c.info(), Version: version.String(), LogsIntents: true}, time.Now()
+	if p != nil {
+		req.Succeeds, req.Generation = p.Session, p.Generation
+	}
+	reply, err := rpc.Call(ctx, pool, wire.OpenSession, req)
 	if err != nil {
 		return "", err
 	}
@@ -38,6 +41,9 @@ func (c *Client) open(ctx context.Context, pool *rpc.Pool) (string, error) {
 	}
 	c.lastID = reply.Session
 	c.current, c.base = &Session{ID: reply.Session, timeout: time.Duration(reply.Timeout)}, reply.Seq
+	if c.current.Succeeded, c.current.Reclaiming = reply.Succeeded, reply.Reclaiming; !reply.Succeeded {
+		c.config.Holder.Opened(reply.Session)
+	}
 	c.current.renew(sent)
 	c.renewed.Fire()
 	return reply.Cluster, nil
@@ -86,7 +92,7 @@ func (c *Client) poll() (err error) {
 	defer c.mon.Unlock()
 	s := c.current
 	if s == nil {
-		c.mon.Unlocked(func() { _, err = c.open(c.mon.Life(), c.polls) })
+		c.mon.Unlocked(func() { _, err = c.open(c.mon.Life(), c.polls, nil) })
 		return err
 	}
 	var reply *wire.PollReply

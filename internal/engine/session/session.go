@@ -18,9 +18,12 @@ var ErrEvicted = wire.Errorf(syscall.EIO, "the client was out of contact for too
 
 // A Session is the time during which the server keeps a client's leases and locks.
 // Once it has ended it never comes back, so a call that has let go of the mutex asks
-// Ended before it trusts a reply. The monitor's mutex guards all but ID.
+// Ended before it trusts a reply. The monitor's mutex guards all but the exported fields.
 type Session struct {
 	ID uint64
+	// Succeeded is set if it began with all that a [Predecessor] held. Reclaiming is set if the
+	// server did not know then what that was.
+	Succeeded, Reclaiming bool
 
 	ended   bool
 	timeout time.Duration

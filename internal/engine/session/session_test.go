@@ -36,6 +36,7 @@ type fake struct {
 func (f *fake) Recall(_ *Session, r *wire.Recall)             { f.events <- fmt.Sprint("recall ", r.Ino) }
 func (f *fake) Lost()                                         { f.events <- "lost" }
 func (f *fake) Read([]*wire.AccessTime)                       { f.events <- "read" }
+func (f *fake) Opened(uint64)                                 {}
 func (f *fake) Restored()                                     { f.events <- "restored" }
 func (f *fake) Begin(proto.Message)                           { f.events <- "begin" }
 func (f *fake) AwaitEarlier(context.Context, time.Time) error { return nil }

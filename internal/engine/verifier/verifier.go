@@ -10,6 +10,7 @@ import (
 	"maps"
 	"syscall"
 
+	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 )
@@ -36,13 +37,34 @@ type Log struct {
 	writes   uint64
 }
 
-// Add records an object's answer to a write.
-func (l *Log) Add(in *wire.Inode, state objects.State) {
+// Add records an object's answer to a write, and reports whether its receipt is a new one.
+func (l *Log) Add(in *wire.Inode, state objects.State) bool {
+	return l.add(receipt{in.ObjectIno(), state.Index, in.Groups[state.Index], state.Losses})
+}
+
+func (l *Log) add(r receipt) (isNew bool) {
 	if l.receipts == nil {
 		l.receipts = map[receipt]uint64{}
 	}
 	l.writes++
-	l.receipts[receipt{in.ObjectIno(), state.Index, in.Groups[state.Index], state.Losses}] = l.writes
+	before := len(l.receipts)
+	l.receipts[r] = l.writes
+	return len(l.receipts) > before
+}
+
+// Record returns the receipts for a successor.
+func (l *Log) Record() (records []*ledger.Receipt) {
+	for r := range l.receipts {
+		records = append(records, &ledger.Receipt{ObjectIno: r.objectIno, Index: uint32(r.index), Group: r.group, Verifier: r.verifier})
+	}
+	return records
+}
+
+// Inherit adds a predecessor's receipts.
+func (l *Log) Inherit(records []*ledger.Receipt) {
+	for _, r := range records {
+		l.add(receipt{r.ObjectIno, int(r.Index), r.Group, r.Verifier})
+	}
 }
 
 // Pending reports whether any write has yet to be verified.

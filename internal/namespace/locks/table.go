@@ -11,10 +11,16 @@ import (
 // A Table holds the locks of many files. Setting or testing a lock takes time in the
 // logarithm of their number. The zero Table is empty.
 type Table struct {
+	// Watch may be nil.
+	Watch Watcher
+
 	files    map[fileKey]*file
 	sessions map[uint64]*session
 	serial   uint64 // of the latest span
 }
+
+// A Watcher is told how a call of [Table.Set] has changed the ranges that are locked.
+type Watcher func(ino uint64, added, removed []Lock)
 
 // A fileKey keeps a file's flocks apart from its byte-range locks.
 type fileKey struct {
@@ -101,7 +107,14 @@ func (t *Table) Blocks(ino uint64, owner Owner, l Lock) bool {
 // locks are cut back to make room, or merged if they are of the same type.
 func (t *Table) Set(ino uint64, l Lock) {
 	s, f, h := t.open(holdingKey{ino, l.Owner})
+	var added, removed []Lock
+	if t.Watch != nil {
+		defer func() { t.Watch(ino, added, removed) }()
+	}
 	add := func(piece span) {
+		if t.Watch != nil {
+			added = append(added, piece.lock())
+		}
 		all := f.of(piece.kind)
 		*all, h.spans = (*all).insert(&piece), h.spans.insert(&piece)
 		s.spans++
@@ -109,6 +122,9 @@ func (t *Table) Set(ino uint64, l Lock) {
 	for _, held := range h.spans.within(max(l.Start, 1)-1, l.End+1) {
 		if held.kind == l.Type {
 			l.Start, l.End = min(l.Start, held.start), max(l.End, held.end)
+		}
+		if t.Watch != nil {
+			removed = append(removed, held.lock())
 		}
 		all := f.of(held.kind)
 		*all, h.spans = (*all).remove(held), h.spans.remove(held)
@@ -200,7 +216,20 @@ func (t *Table) DropSession(session uint64) (inos []uint64) {
 // All yields every lock with its file.
 func (t *Table) All() iter.Seq2[uint64, Lock] {
 	return func(yield func(uint64, Lock) bool) {
-		for _, s := range t.sessions {
+		for id := range t.sessions {
+			for ino, l := range t.Of(id) {
+				if !yield(ino, l) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Of is All for one session.
+func (t *Table) Of(session uint64) iter.Seq2[uint64, Lock] {
+	return func(yield func(uint64, Lock) bool) {
+		if s := t.sessions[session]; s != nil {
 			for key, h := range s.holdings {
 				if !h.spans.visit(0, math.MaxUint64, nil, func(each *span) bool { return yield(key.ino, each.lock()) }) {
 					return

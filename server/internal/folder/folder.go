@@ -54,7 +54,7 @@ func Open(path string, kind Kind) (*Folder, error) {
 	}
 	if err := f.lock(); errors.Is(err, unix.EWOULDBLOCK) {
 		f.Close()
-		return nil, fmt.Errorf("data folder %s is in use by another pfs process; stop that one, or choose another folder", path)
+		return nil, wire.Errorf(unix.EADDRINUSE, "data folder %s is in use by another pfs process; stop that one, or choose another folder", path)
 	} else if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot lock data folder %s: %w", path, err), f.Discard())
 	}

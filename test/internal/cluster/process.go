@@ -111,6 +111,7 @@ func (p *Process) launch(stdout io.Writer) error {
 func (s *Sandbox) environment() []string {
 	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "PFS_") || strings.HasPrefix(v, "SUDO_") })
 	return append(env, "PATH="+s.bin+string(filepath.ListSeparator)+os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0",
+		"PFS_MOUNT_RESTART=false", // so that a kill stands for the death of a client's machine
 		"PFS_CONFIG="+os.DevNull, "XDG_CONFIG_HOME="+s.Path("config"))
 }
 

@@ -97,6 +97,7 @@ type emptyOwner struct{ leases.Owner }
 
 func (emptyOwner) Opens() (files, writers int)        { return 0, 0 }
 func (emptyOwner) Running() bool                      { return false }
+func (emptyOwner) Restate()                           {}
 func (emptyOwner) Activate()                          {}
 func (emptyOwner) Invalidate()                        {}
 func (emptyOwner) AwaitIntents() error                { return nil }

@@ -173,12 +173,17 @@ func (t *Table) Release(session uint64, kept *wire.Held, now time.Time) (settled
 // DropSession takes away all of a session's leases.
 func (t *Table) DropSession(session uint64) {
 	for ino := range t.sessions[session] {
-		n := t.inodes[ino]
-		n.clean = n.clean && !n.holders.Of(session).Writes()
-		t.remove(ino, session)
-		t.changed(ino, n)
+		t.drop(ino, session)
 	}
 	delete(t.sessions, session)
+}
+
+// drop takes away a lease whose holder has not said what it wrote.
+func (t *Table) drop(ino, session uint64) {
+	n := t.inodes[ino]
+	n.clean = n.clean && !n.holders.Of(session).Writes()
+	t.remove(ino, session)
+	t.changed(ino, n)
 }
 
 func (t *Table) remove(ino, session uint64) {

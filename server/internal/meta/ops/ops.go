@@ -69,6 +69,7 @@ type Service struct {
 func (s *Service) Route(r *rpc.Server) {
 	logs := &intentlog.Service{Files: s.Files, Loans: s.Loans, Prefetch: s.prefetch, Change: s.applyIntent, View: s.Views.OfCommitted}
 	rpc.Handle(r, wire.Release, s.release)
+	rpc.Handle(r, wire.Inherit, (*successors)(s).inherit)
 	rpc.Handle(r, wire.ReadDir, s.readDir)
 	rpc.Handle(r, wire.ApplyIntents, logs.Apply)
 	rpc.Handle(r, wire.FindQuiet, s.findQuiet)

@@ -42,6 +42,11 @@ type session struct {
 	load        load.Latest
 	reach       reachReport
 
+	// succeeds and generation are as in its record, and inheritance is set until its last Inherit.
+	succeeds    uint64
+	generation  uint32
+	inheritance *inheritance
+
 	// The rest is for a session of a user key.
 	uid    *uint32
 	user   *auth.User               // of the last request
@@ -57,6 +62,7 @@ func (t *Table) add(id uint64, req *wire.OpenSessionRequest) *session {
 	s := &session{
 		id: id, tag: req.Tag, info: req.Info, version: req.Version, uid: req.Uid, secret: req.Secret,
 		heardAt: time.Now(), slots: map[uint32]*slot{}, minCopies: hintsFor(req), pools: poolHintsFor(req), logsIntents: req.LogsIntents,
+		succeeds: req.Succeeds, generation: req.Generation,
 	}
 	if req.Uid != nil {
 		s.rights, s.owes = map[uint64]uint32{}, map[uint64]pendingRecall{}
@@ -83,22 +89,40 @@ func (t *Table) Open(ctx context.Context, req *wire.OpenSessionRequest) (*wire.O
 		if err := t.prepareRecord(tx.User, req); err != nil {
 			return err
 		}
-		for _, old := range t.sessions {
-			if req.Tag != "" && old.tag == req.Tag && old.ownedBy(req.Uid) {
-				t.end(tx, old)
-			}
+		old := t.tagged(req)
+		succeeds, err := checkSuccession(old, req)
+		if err != nil {
+			return err
+		}
+		if old != nil && !succeeds {
+			t.end(tx, old)
 		}
 		t.BeginEpoch() // a restore may have raised it since the start
 		reply.Session, reply.Seq = t.cluster.NewSession(tx), t.leases.Seq()
 		reply.Cluster, reply.Restored = t.cluster.Super().Cluster, t.cluster.Super().RestoredIno
-		t.add(reply.Session, req).user = tx.User
+		s := t.add(reply.Session, req)
+		s.user = tx.User
 		if req.Version == "" {
 			t.UnreportedReads.note(tx, true)
 		}
 		t.db.Put(tx, tables.Sessions.Key(reply.Session), req)
+		if succeeds {
+			t.bequeath(tx, old, s)
+			reply.Succeeded, reply.Reclaiming = true, s.reclaiming
+		}
 		tx.CommitState()
 		return nil
 	})
+}
+
+// tagged returns the session that a new one evicts, or nil.
+func (t *Table) tagged(req *wire.OpenSessionRequest) *session {
+	for _, old := range t.sessions {
+		if req.Tag != "" && old.tag == req.Tag && old.ownedBy(req.Uid) {
+			return old
+		}
+	}
+	return nil
 }
 
 // prepareRecord turns a request into the record of a session. That names the caller as its

@@ -50,6 +50,14 @@ func (h *Holder) Reclaim(held *wire.Held) {
 	}
 }
 
+// PassTo makes the lease another session's, which has heard of no recall and has no delegation.
+func (h *Holder) PassTo(session uint64) { h.session, h.recall, h.delegation = session, nil, nil }
+
+// Inherit cuts the lease back to a successor's claim, and forgets any recall.
+func (h *Holder) Inherit(claim *wire.Held) {
+	h.lease, h.uses, h.recall = h.lease.Within(claim.Lease), usesOf(claim), nil
+}
+
 // Recalled reports whether it has yet to answer a recall.
 func (h *Holder) Recalled() bool { return h.recall != nil }
 

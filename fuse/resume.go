@@ -1,0 +1,144 @@
+package fuse
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/pfs/pfs/fuse/internal/device"
+	"github.com/pfs/pfs/fuse/internal/mountpoint"
+	"github.com/pfs/pfs/internal/engine"
+	"github.com/pfs/pfs/internal/handover"
+	"github.com/pfs/pfs/internal/ledger"
+	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/settings"
+)
+
+// Resume carries on a mount whose daemon has been suspended or has died, and is for pfsmount alone.
+// It waits for the metadata server for c.Wait. The caller must still close the estate.
+//
+// After an error another try may be made from the same estate, unless it is [handover.ErrSuperseded].
+func Resume(ctx context.Context, from *handover.Estate, c Config) (*Mount, error) {
+	c.Log = cmp.Or(c.Log, zap.NewNop())
+	options, err := mountOptions(c.Options)
+	if err != nil {
+		return nil, err
+	}
+	cluster, err := settings.Find(c.Meta, c.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	estate, err := from.Next()
+	if err != nil {
+		return nil, err
+	}
+	m, err := resume(ctx, from, estate, c, cluster, options)
+	if err != nil {
+		if estate.Contested() {
+			err = handover.ErrSuperseded
+		}
+		estate.Close()
+	}
+	return m, err
+}
+
+func resume(ctx context.Context, from, estate *handover.Estate, c Config, cluster settings.Cluster, options *options) (*Mount, error) {
+	records, err := ledger.Read(from.Ledger)
+	if err != nil {
+		return nil, err
+	}
+	r := records.GetMount()
+	m, err := newMount(mountpoint.Existing(string(r.GetPath()), handover.Device{Major: r.GetMajor(), Minor: r.GetMinor()}), estate, options, c.Log)
+	if err != nil {
+		return nil, err
+	}
+	if err := m.connect(); err != nil {
+		return nil, err
+	}
+	failed, err := m.fs.conn.Inherit(from.Requests)
+	if err != nil {
+		return nil, err
+	}
+	if failed > 0 {
+		c.Log.Warn("changes that were under way have failed with EIO, and may or may not have been made", zap.Int("calls", failed))
+	}
+	clearInherited(m.fs.conn.Notifier, records)
+	heir, err := m.inherit(ctx, c, cluster, records)
+	if err != nil {
+		return nil, err
+	}
+	start, err := m.adopt(heir, records, options)
+	if err == nil {
+		m.guard(c)
+		err = estate.Commit()
+	}
+	if err != nil {
+		heir.Abandon()
+		return nil, err
+	}
+	m.fs.mount = mountpoint.WatchFlags(m.point, options.DirectMountFlags, options.DirectMountStrict)
+	m.fs.mount.Reread()
+	for _, h := range records.Handles {
+		if !h.Folder {
+			m.fs.countReads(m.fs.files.get(h.Id).File, h.Flags, false)
+		}
+	}
+	start()
+	m.serve()
+	return m, nil
+}
+
+var errUnmounted = errors.New("it has been unmounted")
+
+// inherit gets the last daemon's session.
+func (m *Mount) inherit(ctx context.Context, c Config, cluster settings.Cluster, records *ledger.Contents) (heir *engine.Heir, err error) {
+	deadline, waiting := time.Now().Add(c.Wait), false
+	attempt := func() (err error) {
+		if device.Ended(m.estate.Conn) {
+			return errUnmounted
+		}
+		heir, err = engine.Inherit(ctx, m.engineConfig(c, cluster), records, m.estate.Generation)
+		if rpc.Temporary(err) && c.Wait > 0 && !waiting {
+			waiting = true
+			c.Log.Info("waiting for the metadata server", zap.Error(err))
+		}
+		return err
+	}
+	if err := rpc.Retry(ctx, deadline, attempt); err != nil {
+		return nil, err
+	}
+	if !heir.Succeeded() && c.Daemon != nil && c.Daemon.TakesOver {
+		heir.Abandon()
+		return nil, errors.New("the metadata server did not pass on the mount's session, as when the key is another user's")
+	}
+	if !heir.Succeeded() {
+		c.Log.Warn("the last daemon's session had ended, with its locks")
+	}
+	return heir, nil
+}
+
+// adopt takes over what the kernel knows, and records it in the new ledger.
+func (m *Mount) adopt(heir *engine.Heir, records *ledger.Contents, options *options) (start func(), _ error) {
+	fs := m.fs
+	fs.engine = heir.Engine()
+	if err := m.assemble(records.Mount, options); err != nil {
+		return nil, err
+	}
+	fs.kernel.inherit(records)
+	open, start := heir.Adopt(fs.kernel)
+	for _, h := range records.Handles {
+		if h.Folder {
+			folder := &openFolder{Folder: open.Folders[h.Id], newest: h.Newest}
+			folder.keep(fs.book, h.Ino)
+			fs.folders.add(h.Id, folder)
+		} else {
+			file := &openFile{File: open.Files[h.Id], flags: h.Flags, cached: h.Cached, flushed: h.Flushed}
+			fs.owners.inherit(file, h.Owners)
+			fs.files.add(h.Id, file)
+		}
+	}
+	return start, nil
+}
