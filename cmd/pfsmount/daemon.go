@@ -139,12 +139,7 @@ func (d *daemon) open(ctx context.Context, from *handover.Estate) (err error) {
 // findCluster starts the cluster if it is embedded, and notes how the next daemon finds it.
 func (d *daemon) findCluster(ctx context.Context) (_ []monitor.Subject, err error) {
 	if !d.isEmbedded {
-		cluster, err := settings.Find(d.mount.Meta, d.mount.KeyFile)
-		if err == nil {
-			d.mount.KeyFile = cluster.Key.File()
-			d.offer.Arguments = arguments(d.cmd.Flags(), d.dir, argument("meta", d.mount.Meta), argument("key", d.mount.KeyFile))
-		}
-		return nil, err
+		return nil, d.findNamed()
 	}
 	if d.servers, err = startEmbedded(ctx, d.embedded, d.mount.Log); err != nil {
 		return nil, err
@@ -154,6 +149,15 @@ func (d *daemon) findCluster(ctx context.Context) (_ []monitor.Subject, err erro
 	d.mount.Meta, d.mount.KeyFile, d.mount.Tag = d.servers.Addr(), d.servers.KeyFile(), "embedded"
 	d.offer.Arguments = arguments(d.cmd.Flags(), d.dir, argument("dir", d.embedded.Dir), argument("listen", d.embedded.Listen))
 	return []monitor.Subject{d.servers}, nil
+}
+
+func (d *daemon) findNamed() error {
+	cluster, err := settings.Find(d.mount.Meta, d.mount.KeyFile)
+	if err == nil {
+		d.mount.KeyFile = cluster.Key.File()
+		d.offer.Arguments = arguments(d.cmd.Flags(), d.dir, argument("meta", d.mount.Meta), argument("key", d.mount.KeyFile))
+	}
+	return err
 }
 
 func (d *daemon) announce() error {

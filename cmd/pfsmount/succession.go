@@ -1,18 +1,27 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/internal/handover"
+	"github.com/pfs/pfs/internal/settings"
 )
 
 // takeOver takes the mount from its daemon, which goes on if this fails.
 func (d *daemon) takeOver(ctx context.Context) error {
-	p, estate, err := demand(ctx, d.predecessor, d.dir)
+	var p *handover.Predecessor
+	var estate *handover.Estate
+	err := d.leaveFolder()
+	if err == nil {
+		p, estate, err = demand(ctx, d.predecessor, d.dir)
+	}
 	if err == nil {
 		defer p.Close()
 		defer estate.Close()
@@ -24,6 +33,20 @@ func (d *daemon) takeOver(ctx context.Context) error {
 		return fmt.Errorf("cannot take over the mount on %s, whose daemon goes on: %w", d.dir, err)
 	}
 	return nil
+}
+
+// leaveFolder makes this process independent of its current folder, which may be in the mount. It
+// also finds a bad key before any program has to wait.
+func (d *daemon) leaveFolder() (err error) {
+	if d.isEmbedded {
+		d.embedded.Dir, err = filepath.Abs(cmp.Or(d.embedded.Dir, settings.EmbeddedDir()))
+	} else {
+		err = d.findNamed()
+	}
+	if err != nil {
+		return err
+	}
+	return os.Chdir("/")
 }
 
 // handOver leaves the daemon without a mount if another has taken that, or it could not go on.

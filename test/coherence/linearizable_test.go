@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -19,7 +21,10 @@ import (
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
-var ops = flag.Int("ops", 1200, "the calls of each player in TestHistoryIsLinearizable")
+var (
+	ops       = flag.Int("ops", 1200, "the calls of each player in TestHistoryIsLinearizable")
+	takeOvers = flag.Int("takeovers", 100, "the take-overs in TestHistoryIsLinearizableThroughTakeOvers, over both settings of --durable")
+)
 
 // Files start inline, and grow over a few stripe units.
 const unit, maxSize = 8 * kib, 40 * kib
@@ -32,8 +37,30 @@ func TestHistoryIsLinearizable(t *testing.T) {
 }
 
 func checkHistory(t *testing.T, c *cluster.Cluster) {
-	history, err := record(t, c, rounds(*ops))
+	history, err := record(t, c, rounds(*ops), nil)
 	check(t, err)
+	wantLinearizable(t, history)
+}
+
+func TestHistoryIsLinearizableThroughTakeOvers(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	inBothModes(t, func(t *testing.T, c *cluster.Cluster) {
+		history, err := record(t, c, 0, func(a, b *cluster.Mount) {
+			for range rounds(rounds(*takeOvers / 4)) {
+				first, second := a.BeginTakeOver(), b.BeginTakeOver()
+				if !first() || !second() {
+					t.Fatal("a take-over failed")
+				}
+			}
+		})
+		check(t, err)
+		wantLinearizable(t, history)
+	})
+}
+
+func wantLinearizable(t *testing.T, history []porcupine.Operation) {
 	for _, part := range model.Partition(history) {
 		if result, info := porcupine.CheckOperationsVerbose(model, part, 2*time.Minute); result != porcupine.Ok {
 			t.Errorf("porcupine says %s, at the end of:\n%s", result, explain(part, info))
@@ -60,7 +87,7 @@ func TestHistoryIsNotLinearizableWithoutRecall(t *testing.T) {
 		server.Start()
 	}
 	// Calls may fail here, but only wrong results from before that count.
-	history, _ := record(t, c, 100)
+	history, _ := record(t, c, 100, nil)
 	var wrongNames, wrongData bool
 	for _, part := range model.Partition(history) {
 		if porcupine.CheckOperationsTimeout(model, part, time.Minute) == porcupine.Illegal {
@@ -74,12 +101,13 @@ func TestHistoryIsNotLinearizableWithoutRecall(t *testing.T) {
 }
 
 // record returns the history of two mounts and one Go client, with two players,
-// and the first error of each player.
-func record(t *testing.T, c *cluster.Cluster, calls int) ([]porcupine.Operation, error) {
+// and the first error of each player. If beside is not nil, they play for as long as that runs.
+func record(t *testing.T, c *cluster.Cluster, calls int, beside func(a, b *cluster.Mount)) ([]porcupine.Operation, error) {
 	seed := gen.Seed(t)
 	api := c.Dial()
 	check(t, api.SetLayout(t.Context(), "/", layout.Layout{StripeSize: unit}))
-	clients := [players]actor{mounted(c.Mount().Dir), mounted(c.Mount().Dir), native{t.Context(), api}, native{t.Context(), api}}
+	a, b := c.Mount(), c.Mount()
+	clients := [players]actor{mounted(a.Dir), mounted(b.Dir), native{t.Context(), api}, native{t.Context(), api}}
 	var histories [players][]porcupine.Operation
 	began := time.Now()
 	play := func(id int, call func() ([]step, error)) error {
@@ -115,12 +143,23 @@ func record(t *testing.T, c *cluster.Cluster, calls int) ([]porcupine.Operation,
 		}
 	}
 	var failures [players]error
-	together(t, players, func(id int) error {
-		for range calls {
-			failures[id] = cmp.Or(failures[id], play(id, all[id].move()))
+	var playing sync.WaitGroup
+	var goOn atomic.Bool
+	goOn.Store(beside != nil)
+	for id := range players {
+		playing.Go(func() {
+			for i := 0; i < calls || goOn.Load(); i++ {
+				failures[id] = cmp.Or(failures[id], play(id, all[id].move()))
+			}
+		})
+	}
+	func() {
+		defer playing.Wait()
+		defer goOn.Store(false)
+		if beside != nil {
+			beside(a, b)
 		}
-		return nil
-	})
+	}()
 	return slices.Concat(histories[:]...), errors.Join(failures[:]...)
 }
 

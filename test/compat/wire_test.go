@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	_ "github.com/pfs/pfs/internal/ledger" // what a mount's daemon hands over
 	"github.com/pfs/pfs/internal/testenv/expect"
 	_ "github.com/pfs/pfs/server" // registers every message, the stored ones too
 )

@@ -54,6 +54,8 @@ type storm struct {
 	filesystems map[*cluster.Server]*cluster.Filesystem
 	// fewestCopies is the fewest that any file has.
 	fewestCopies int
+	// settle, if it is set, waits for the outcome of this round's change of a mount's daemon.
+	settle func()
 }
 
 // newStorm leaves out the files with one copy for every other seed.
@@ -76,6 +78,16 @@ type fault struct {
 	alone bool
 	// copies is the fewest with which a file outlives it.
 	copies int
+	// follower, if it is set, says which faults may begin beside this one, after it.
+	follower func(name string) bool
+}
+
+func onNoClient(name string) bool {
+	return !strings.Contains(name, "client") && !strings.Contains(name, "mount")
+}
+
+func onMeta(name string) bool {
+	return strings.HasSuffix(name, " the metadata server") && !strings.HasPrefix(name, "cut")
 }
 
 var faults = []fault{
@@ -88,6 +100,8 @@ var faults = []fault{
 	{name: "stop the metadata server", begin: func(s *storm) func() { return stop(s.Meta.Process) }},
 	// Nothing may delay the writes that a dead client had sent, which nobody waits for.
 	{name: "kill a client", begin: func(s *storm) func() { return kill(s.client()) }, alone: true},
+	{name: "crash a mount's daemon", begin: (*storm).crash, follower: onMeta},
+	{name: "take over a mount", begin: (*storm).takeOver, follower: onNoClient},
 	{name: "freeze a client", begin: func(s *storm) func() { return freeze(s.client()) }},
 	{name: "cut a client from an I/O server", begin: func(s *storm) func() { return s.cut(s.client(), s.server()) }},
 	{name: "cut a client from the metadata server", begin: func(s *storm) func() { return s.cut(s.client(), s.Meta) }},
@@ -128,10 +142,36 @@ func (s *storm) server() *cluster.Server {
 	}
 }
 
-func (s *storm) client() *cluster.Process {
+func (s *storm) client() *cluster.Process { return s.anyMount().Process }
+
+func (s *storm) anyMount() *cluster.Mount {
 	i := s.random.IntN(len(s.mounts))
 	s.note("  mount ", i+1)
-	return s.mounts[i].Process
+	return s.mounts[i]
+}
+
+// takeOver may fail under another fault, and then the old daemon must go on.
+func (s *storm) takeOver() func() {
+	settle := s.anyMount().BeginTakeOver()
+	s.settle = func() { s.note("  taken over: ", settle()) }
+	return func() {}
+}
+
+// crash leaves the mount as it was, with a daemon that the storm can kill for good.
+func (s *storm) crash() func() {
+	m := s.anyMount()
+	takeOver := func(flag string) {
+		cluster.Await(s.t, "a take-over", func() bool { return m.BeginTakeOver(flag)() })
+	}
+	takeOver("--restart=true")
+	s.pause(300 * time.Millisecond)
+	restarted := m.BeginCrash()
+	s.settle = func() {
+		restarted()
+		s.pause(300 * time.Millisecond)
+		takeOver("--restart=false")
+	}
+	return func() {}
 }
 
 func (s *storm) cut(from *cluster.Process, to *cluster.Server) func() {
@@ -211,6 +251,10 @@ func (s *storm) awaitReady() {
 	for _, server := range s.IO {
 		server.AwaitReady()
 	}
+	if s.settle != nil {
+		s.settle()
+		s.settle = nil
+	}
 	for _, m := range s.mounts {
 		m.AwaitReady()
 	}
@@ -230,10 +274,10 @@ func (s *storm) awaitLap() {
 func (s *storm) choose(most int) []fault {
 	survivable := slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return f.copies > s.fewestCopies })
 	first, second := survivable[s.random.IntN(len(survivable))], survivable[s.random.IntN(len(survivable))]
-	onMeta := func(f fault) bool {
-		return strings.HasSuffix(f.name, " the metadata server") && !strings.HasPrefix(f.name, "cut")
+	if second.follower != nil {
+		first, second = second, first
 	}
-	if most == 1 || first.alone || second.alone || onMeta(first) && onMeta(second) {
+	if most == 1 || first.alone || second.alone || onMeta(first.name) && onMeta(second.name) || first.follower != nil && !first.follower(second.name) {
 		return []fault{first}
 	}
 	return []fault{first, second}

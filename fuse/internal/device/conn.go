@@ -95,6 +95,7 @@ func (c *Conn) Serve() <-chan struct{} {
 	defer c.mu.Unlock()
 	c.idleReaders = min(runtime.GOMAXPROCS(0), maxIdleReaders)
 	c.workers.Go(c.readAndServe)
+	c.sendFailures()
 	c.startParked()
 	done := make(chan struct{})
 	go func() {

@@ -15,7 +15,8 @@ import (
 const maxDeaths = 3
 
 // Inherit takes over the requests of a daemon that has sealed its connection or has died. It sends
-// the replies that are ready, fails the changes whose outcome is unknown, and keeps the rest for Serve.
+// the replies that are ready, and keeps the rest for Serve. That fails the changes whose outcome is
+// unknown, so that their programs go on only once the dead daemon has been fenced.
 func (c *Conn) Inherit(requests *os.File) (failed int, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -35,9 +36,11 @@ func (c *Conn) Inherit(requests *os.File) (failed int, _ error) {
 			c.busy[s.header().Unique] = s
 			continue
 		case s.kind != forget:
-			if c.Send(failure(s.header().Unique, gofuse.EIO)).Ok() {
-				failed++
-			}
+			failed++
+			s.setStage(stageBegun) // as which it fails after another crash too
+			s.failed, c.busy[s.header().Unique] = true, s
+			binary.NativeEndian.PutUint32(s.memory[deathsAt:], maxDeaths)
+			continue
 		}
 		s.clear()
 		if c.slots.give(s); errors.Is(err, io.EOF) {
@@ -52,6 +55,18 @@ func (c *Conn) Inherit(requests *os.File) (failed int, _ error) {
 		c.slots.give(s)
 	}
 	return failed, nil
+}
+
+// sendFailures needs the mutex.
+func (c *Conn) sendFailures() {
+	for unique, s := range c.busy {
+		if s.failed {
+			c.Send(failure(unique, gofuse.EIO))
+			delete(c.busy, unique)
+			s.clear()
+			c.slots.give(s)
+		}
+	}
 }
 
 // load copies another daemon's slot.

@@ -44,6 +44,8 @@ type slot struct {
 	kind   kind
 	// signal is nil until somebody asks for it.
 	signal chan struct{}
+	// failed is set for a request that the last daemon died over, and that can't be made again.
+	failed bool
 	// touched is set if the slot has more than its first pages.
 	touched bool
 
@@ -81,7 +83,7 @@ func (s *slot) interruption() <-chan struct{} {
 }
 
 func (s *slot) clear() {
-	s.touched, s.signal, s.parts = s.touched || s.header().Length > 4096, nil, [4][]byte{}
+	s.touched, s.failed, s.signal, s.parts = s.touched || s.header().Length > 4096, false, nil, [4][]byte{}
 	shm.Uint32(s.space()).Store(0)
 	clear(s.memory[:stagedAt])
 }

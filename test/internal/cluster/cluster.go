@@ -57,6 +57,8 @@ type Server struct {
 type Mount struct {
 	*Process
 	Dir string
+	// orphan is the daemon that a guard has started, or 0.
+	orphan int
 }
 
 // Path returns a path in the mount.

@@ -115,6 +115,9 @@ func (s *Sandbox) environment() []string {
 		"PFS_CONFIG="+os.DevNull, "XDG_CONFIG_HOME="+s.Path("config"))
 }
 
+// Ready reports whether the process has become ready since it last started.
+func (p *Process) Ready() bool { return strings.Contains(p.Output(), p.ready) }
+
 // AwaitReady waits until the process is ready.
 func (p *Process) AwaitReady() {
 	p.box.t.Helper()
@@ -242,6 +245,21 @@ func (p *Process) Freeze() {
 			return err == nil && !strings.Contains(string(status), "\nState:\tT") && !strings.Contains(string(status), "\nState:\tD")
 		})
 	})
+}
+
+// LaunchFrozen starts the process, which runs its program only at Thaw. A new process closes the
+// test's open files, and so flushes them and waits for their mounts. This lets it do that early.
+func (p *Process) LaunchFrozen() *Process {
+	p.box.t.Helper()
+	usual := p.wrapper
+	p.wrapper = append(slices.Clip(usual), "sh", "-c", `kill -STOP $$; exec "$@"`, "frozen")
+	p.Launch()
+	p.wrapper = usual
+	Await(p.box.t, p.name+" to freeze", func() bool {
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID())) // it has no other way to end
+		return strings.Contains(string(status), "\nState:\tT")
+	})
+	return p
 }
 
 // Thaw lets a frozen process go on.

@@ -49,6 +49,7 @@ type Sandbox struct {
 	processes []*Process
 	ports     []func()                 // each releases one
 	frozen    map[*Filesystem]*os.File // with the root of each
+	crashed   []string                 // the mounts whose daemons may not be among the processes
 	over      bool                     // nothing more may start
 }
 
@@ -167,6 +168,7 @@ func (s *Sandbox) free() {
 		p.signal(syscall.SIGCONT)
 	}
 	time.Sleep(time.Second)
+	s.endOrphans()
 	for _, p := range s.processes {
 		p.signal(syscall.SIGKILL)
 	}
@@ -178,6 +180,7 @@ func (s *Sandbox) clean() {
 	s.over = true
 	s.thawAll()
 	s.mu.Unlock()
+	s.endOrphans()
 	for _, p := range s.processes {
 		p.signal(syscall.SIGKILL)
 	}
