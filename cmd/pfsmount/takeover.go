@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 
@@ -60,11 +61,38 @@ func (f *flags) prepareTakeOver(cmd *cobra.Command, dir string) (done bool, err 
 		return false, fmt.Errorf("no live pfs mount is on %s: findmnt -t %s lists those that there are", dir, wire.MountType)
 	case int(p.Owner.Uid) != os.Geteuid():
 		// Root must not act on settings that a user has chosen.
-		return true, f.spawn(cmd)
+		return true, takeOverAsOwner(cmd, p, dir)
 	case !cli.Typed(set, "daemon"):
 		f.daemon = p.Background
 	}
 	return false, f.inheritFlags(set)
+}
+
+// takeOverAsOwner passes on the flags that were typed, to a process with another current folder.
+func takeOverAsOwner(cmd *cobra.Command, p *handover.Predecessor, dir string) (err error) {
+	p.Close()
+	var args []string
+	absolute := func(path string) string {
+		path, failure := filepath.Abs(path)
+		err = errors.Join(err, failure)
+		return path
+	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		value := flag.Value.String()
+		if kind, _ := pflag.UnquoteUsage(flag); kind == "file" || kind == "folder" {
+			value = absolute(value)
+		}
+		if cli.Typed(cmd.Flags(), flag.Name) {
+			args = append(args, argument(flag.Name, value))
+		}
+	})
+	if args = append(args, "--", absolute(dir)); err == nil {
+		err = child{args: args, replaces: p}.spawn(cmd.Context())
+	}
+	if err == nil {
+		fmt.Fprintf(cmd.OutOrStdout(), "A daemon of uid %d has taken over the mount on %s, and its programs go on.\n", p.Owner.Uid, dir)
+	}
+	return err
 }
 
 // check reports why there can be no new mount on dir. Whoever has killed a daemon and mounts again

@@ -150,6 +150,9 @@ func record(t *testing.T, c *cluster.Cluster, calls int, beside func(a, b *clust
 		playing.Go(func() {
 			for i := 0; i < calls || goOn.Load(); i++ {
 				failures[id] = cmp.Or(failures[id], play(id, all[id].move()))
+				if beside != nil {
+					time.Sleep(time.Millisecond) // or the history would take longer to check than to make
+				}
 			}
 		})
 	}

@@ -13,7 +13,7 @@ import (
 // statusOf returns a field of a thread's or a process's status, or "" if that has gone.
 func statusOf(id int, field string) string {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", id))
-	_, rest, _ := strings.Cut(string(status), "\n"+field+":\t")
+	_, rest, _ := strings.Cut("\n"+string(status), "\n"+field+":\t")
 	value, _, _ := strings.Cut(rest, "\n")
 	return value
 }
