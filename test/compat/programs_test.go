@@ -44,7 +44,7 @@ func TestPrograms(t *testing.T) {
 	p := programs(dir)
 	t.Run("ShortFlagsStay", func(t *testing.T) {
 		wantListed(t, "testdata/short-flags.txt",
-			slices.Concat(p.shortFlags(t, "pfs"), p.shortFlags(t, "pfsd"), p.shortFlags(t, "pfsmount"), p.shortFlags(t, "mount.pfs")))
+			slices.Concat(p.shortFlags(t, "pfs"), p.shortFlags(t, "pfsd"), p.shortFlags(t, "pfsmount"), p.shortFlags(t, "mount.pfs"), p.shortFlags(t, "pfscsi")))
 	})
 	t.Run("MountOptionsStay", func(t *testing.T) { wantListed(t, "testdata/mount-options.txt", p.mountOptions(t)) })
 }

@@ -28,9 +28,10 @@ func listed(pattern *regexp.Regexp, help string, except ...string) (names []stri
 func TestEveryCommandHasItsSectionAndAVersion(t *testing.T) {
 	t.Parallel()
 	box, unseen := cluster.NewSandbox(t), maps.Clone(settings.Sections)
+	onPath := []string{"env"}
 	var visit func(command ...string)
 	visit = func(command ...string) {
-		section, help := strings.Join(command, "."), box.Run(slices.Concat(command, []string{"--help"})...)
+		section, help := strings.Join(command, "."), box.Run(slices.Concat(onPath, command, []string{"--help"})...)
 		flags := listed(helpFlag, help, "config", "help", "version")
 		for _, sub := range listed(helpCommand, help, "completion", "help") {
 			flags = nil // they belong in the sections below
@@ -40,11 +41,11 @@ func TestEveryCommandHasItsSectionAndAVersion(t *testing.T) {
 			t.Errorf("%s has the flags %v, and settings.Sections has %q (%v)", command, flags, keys, known)
 		}
 		delete(unseen, section)
-		if got := box.Run(slices.Concat(command, []string{"--version"})...); !strings.HasPrefix(got, command[0]+" version ") {
+		if got := box.Run(slices.Concat(onPath, command, []string{"--version"})...); !strings.HasPrefix(got, command[0]+" version ") {
 			t.Errorf("%s --version gave %q", command, got)
 		}
 	}
-	for _, program := range []string{"pfs", "pfsd", "pfsmount"} {
+	for _, program := range []string{"pfs", "pfsd", "pfsmount", "pfscsi"} {
 		visit(program)
 	}
 	if len(unseen) > 0 {
