@@ -66,7 +66,8 @@ func (fs *filesystem) status(err error) gofuse.Status {
 	if code < wire.CodeSessionLost && code != wire.Code(syscall.EIO) && code != wire.Code(syscall.ENOSYS) {
 		return gofuse.Status(code)
 	}
-	if fs.failures.Begin(logonce.Kind(err.Error())) {
+	// Whatever fails because the engine has made way for another is answered by that one.
+	if !fs.conn.Paused() && fs.failures.Begin(logonce.Kind(err.Error())) {
 		fs.log.Error("a call failed with EIO", zap.Error(err))
 	}
 	return gofuse.EIO

@@ -47,7 +47,7 @@ func TestSections(t *testing.T) {
 	testenv.FUSE(t)
 	testenv.Root(t)
 	testenv.Program(t, "tc")
-	for args, rows := range map[string]int{"mount --only random,shared,empty,small --copies 2": 10, "links": 3, "api": 8, "mpi": 16, "growth": 16, "walks": 6, "trash": 3, "snapshots": 7, "meta": 4, "stores": 8} {
+	for args, rows := range map[string]int{"mount --only random,shared,empty,small --copies 2": 10, "links": 3, "api": 8, "mpi": 16, "growth": 16, "walks": 6, "trash": 3, "snapshots": 7, "meta": 4, "stores": 8, "handover": 3} {
 		t.Run(strings.Fields(args)[0], func(t *testing.T) {
 			t.Parallel()
 			switch args {

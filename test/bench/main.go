@@ -35,6 +35,7 @@ Sections, of which all run if none is named:
   snapshots the time and space that a snapshot takes, and writes with and without one
   meta      the metadata server's CPU for each request, and how much of it is serial
   stores    creates on PostgreSQL beside the embedded store (needs PostgreSQL)
+  handover  the pause when a mount's daemon is taken over or dies (needs root)
 
 Flags:
 `
@@ -47,7 +48,7 @@ type section struct {
 var sections = []section{
 	{"mount", mountSection}, {"programs", programsSection}, {"links", linksSection}, {"api", apiSection}, {"mpi", mpiSection},
 	{"growth", growthSection}, {"walks", walksSection}, {"trash", trashSection}, {"snapshots", snapshotsSection},
-	{"meta", metaSection}, {"stores", storesSection},
+	{"meta", metaSection}, {"stores", storesSection}, {"handover", handoverSection},
 }
 
 type options struct {

@@ -34,7 +34,7 @@ func Daemon(floor int64) {
 
 // LimitReaders takes back most of the processors that Daemon has added, until restore is called.
 // A mount that starts meanwhile keeps about one thread for each core waiting for the kernel, since
-// go-fuse goes by GOMAXPROCS. The kernel wakes those in turn. If there are so many that each waits
+// it goes by GOMAXPROCS. The kernel wakes those in turn. If there are so many that each waits
 // for over 10 ms, Go's monitor thread takes its processor away and never gets to rest.
 func LimitReaders() (restore func()) {
 	all := runtime.GOMAXPROCS(0)

@@ -80,6 +80,13 @@ func (c *Conn) Pause() bool {
 	return c.gate.paused
 }
 
+// Paused reports whether replies are being kept back.
+func (c *Conn) Paused() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.gate.paused
+}
+
 // Unpause goes back to holding.
 func (c *Conn) Unpause() { c.open(true) }
 
