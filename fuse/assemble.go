@@ -10,6 +10,7 @@ import (
 	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
+	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/handover"
 	"github.com/pfs/pfs/internal/keyless"
@@ -43,16 +44,20 @@ func (m *Mount) engineConfig(c Config, cluster settings.Cluster) engine.Config {
 }
 
 // connect needs the estate's descriptor of /dev/fuse.
-func (m *Mount) connect() (err error) {
-	if m.fs.conn, err = device.New(m.estate.Conn, m.fs.book.Spoil, logonce.Filter(m.fs.log)); err == nil {
-		m.estate.Requests = m.fs.conn.Requests()
+func (m *Mount) connect(c Config) (err error) {
+	if m.fs.conn, err = device.New(m.estate.Conn, m.fs.book.Spoil, logonce.Filter(m.fs.log)); err != nil {
+		return err
 	}
-	return err
+	if m.estate.Requests = m.fs.conn.Requests(); c.Daemon != nil && c.Daemon.Restart && c.Daemon.HasServers {
+		m.fs.conn.NotifyApart()
+	}
+	return nil
 }
 
 // assemble needs the engine and the connection. It completes the record of a new mount, and keeps it.
-func (m *Mount) assemble(r *ledger.Mount, options *options) error {
+func (m *Mount) assemble(r *ledger.Mount, key auth.Key, options *options) error {
 	fs := m.fs
+	r.Key = key.Secret()
 	fs.top, fs.source, fs.features = top(r.Top), string(r.Source), featuresOf(device.Offer(r.Init))
 	fs.kernel = newKernelCache(fs.conn.Notifier, fs.features.prunes, fs.book, fs.top)
 	fs.commands = keyless.NewRelay(fs.engine.MetaEndpoint())

@@ -26,9 +26,9 @@ type openFolder struct {
 	cell   ledger.Cell
 }
 
-// keep records the folder for the next daemon, which reads the page again.
-func (f *openFolder) keep(book *ledger.Ledger, ino uint64) {
-	book.Put(&f.cell, &ledger.Handle{Id: f.ID(), Ino: ino, Folder: true, Newest: f.newest})
+// keep records the folder for the next daemon, which reads the page again. request is as for a file.
+func (f *openFolder) keep(book *ledger.Ledger, ino, request uint64) {
+	book.Put(&f.cell, &ledger.Handle{Id: f.ID(), Request: request, Ino: ino, Folder: true, Newest: f.newest})
 }
 
 func (fs *filesystem) OpenDir(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.OpenOut) gofuse.Status {
@@ -39,7 +39,7 @@ func (fs *filesystem) OpenDir(_ <-chan struct{}, in *gofuse.OpenIn, out *gofuse.
 		return fs.status(err)
 	}
 	opened := &openFolder{Folder: folder, newest: math.MaxUint64}
-	opened.keep(fs.book, in.NodeId)
+	opened.keep(fs.book, in.NodeId, in.Unique)
 	fs.folders.add(folder.ID(), opened)
 	out.Fh = folder.ID()
 	return gofuse.OK
@@ -115,7 +115,7 @@ func (fs *filesystem) list(ctx context.Context, in *gofuse.ReadIn, add func(gofu
 		}
 		if folder.page, folder.after, entries = page, after, page.Entries; after == 0 {
 			folder.newest = page.Newest
-			folder.keep(fs.book, in.NodeId)
+			folder.keep(fs.book, in.NodeId, 0)
 		}
 	}
 	for _, dot := range dots {

@@ -18,6 +18,7 @@ import (
 	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/fuse/internal/lists"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
+	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/handover"
 	"github.com/pfs/pfs/internal/ledger"
@@ -138,7 +139,7 @@ func (m *Mount) start(ctx context.Context, c Config, cluster settings.Cluster, o
 		return errors.Join(err, fs.engine.Close())
 	}
 	fs.mount = mountpoint.WatchFlags(m.point, options.DirectMountFlags, options.DirectMountStrict)
-	if err := m.mount(top, options); err != nil {
+	if err := m.mount(c, top, cluster.Key, options); err != nil {
 		fs.mount.Close()
 		m.point.Unmake()
 		return errors.Join(fmt.Errorf("cannot mount on %s: %w", m.point.Path(), err), fs.engine.Close())
@@ -150,7 +151,7 @@ func (m *Mount) start(ctx context.Context, c Config, cluster settings.Cluster, o
 }
 
 // mount makes the mount, and answers the kernel's first request.
-func (m *Mount) mount(top top, options *options) (err error) {
+func (m *Mount) mount(c Config, top top, key auth.Key, options *options) (err error) {
 	if m.estate.Conn, err = m.point.Mount(&options.MountOptions); err != nil {
 		return err
 	}
@@ -158,11 +159,11 @@ func (m *Mount) mount(top top, options *options) (err error) {
 	record := &ledger.Mount{
 		Path: []byte(m.point.Path()), Source: []byte(options.FsName), Top: uint64(top), ListNode: lists.NewNodeName(), Major: number.Major, Minor: number.Minor,
 	}
-	if err = m.connect(); err == nil {
+	if err = m.connect(c); err == nil {
 		record.Init, err = m.fs.conn.ReadInit()
 	}
 	if err == nil {
-		err = m.assemble(record, options)
+		err = m.assemble(record, key, options)
 	}
 	if err == nil && !m.fs.conn.Send(record.InitReply).Ok() {
 		err = errors.New("the kernel has refused the answer to its first request")

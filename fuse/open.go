@@ -17,6 +17,8 @@ import (
 type openFile struct {
 	*engine.File
 	flags uint32 // of its open
+	// request is the kernel's number for that open, or 0 if an earlier daemon has answered it.
+	request uint64
 	// cached is set if the kernel sends this file's reads and writes through its page cache.
 	cached   bool
 	rollback rollbackGuard
@@ -29,7 +31,7 @@ type openFile struct {
 
 // keep records the file for the next daemon, with those who have last locked through it.
 func (f *openFile) keep(book *ledger.Ledger, owners []locks.Owner) {
-	r := &ledger.Handle{Id: f.ID(), Ino: f.Ino(), Flags: f.flags, Cached: f.cached, Flushed: f.flushed}
+	r := &ledger.Handle{Id: f.ID(), Request: f.request, Ino: f.Ino(), Flags: f.flags, Cached: f.cached, Flushed: f.flushed}
 	for _, owner := range owners {
 		r.Owners = append(r.Owners, &ledger.LockOwner{Id: owner.ID, Flock: owner.Flock})
 	}
@@ -66,7 +68,7 @@ func (fs *filesystem) open(ctx *call, ino uint64, flags, fuseFlags uint32, out *
 	// This may read the file, which must not count.
 	cached := fs.usesPageCache(ctx, file, flags)
 	fs.countReads(file, flags, true)
-	opened := &openFile{File: file, flags: flags, cached: cached}
+	opened := &openFile{File: file, flags: flags, request: ctx.header.Unique, cached: cached}
 	opened.keep(fs.book, nil)
 	fs.files.add(file.ID(), opened)
 	out.Fh, out.OpenFlags = file.ID(), gofuse.FOPEN_DIRECT_IO|gofuse.FOPEN_PARALLEL_DIRECT_WRITES

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
+	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
 	"github.com/pfs/pfs/internal/handover"
 	"github.com/pfs/pfs/internal/ledger"
@@ -27,15 +29,11 @@ func Resume(ctx context.Context, from *handover.Estate, c Config) (*Mount, error
 	if err != nil {
 		return nil, err
 	}
-	cluster, err := settings.Find(c.Meta, c.KeyFile)
-	if err != nil {
-		return nil, err
-	}
 	estate, err := from.Next()
 	if err != nil {
 		return nil, err
 	}
-	m, err := resume(ctx, from, estate, c, cluster, options)
+	m, err := resume(ctx, from, estate, c, options)
 	if err != nil {
 		if estate.Contested() {
 			err = handover.ErrSuperseded
@@ -45,17 +43,21 @@ func Resume(ctx context.Context, from *handover.Estate, c Config) (*Mount, error
 	return m, err
 }
 
-func resume(ctx context.Context, from, estate *handover.Estate, c Config, cluster settings.Cluster, options *options) (*Mount, error) {
+func resume(ctx context.Context, from, estate *handover.Estate, c Config, options *options) (*Mount, error) {
 	records, err := ledger.Read(from.Ledger)
 	if err != nil {
 		return nil, err
 	}
 	r := records.GetMount()
+	cluster, err := findAgain(c, r)
+	if err != nil {
+		return nil, err
+	}
 	m, err := newMount(mountpoint.Existing(string(r.GetPath()), handover.Device{Major: r.GetMajor(), Minor: r.GetMinor()}), estate, options, c.Log)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.connect(); err != nil {
+	if err := m.connect(c); err != nil {
 		return nil, err
 	}
 	failed, err := m.fs.conn.Inherit(from.Requests)
@@ -65,19 +67,27 @@ func resume(ctx context.Context, from, estate *handover.Estate, c Config, cluste
 	if failed > 0 {
 		c.Log.Warn("changes that were under way have failed with EIO, and may or may not have been made", zap.Int("calls", failed))
 	}
+	records.Handles = slices.DeleteFunc(records.Handles, func(h *ledger.Handle) bool { return m.fs.conn.Unanswered(h.Request) })
 	clearInherited(m.fs.conn.Notifier, records)
 	heir, err := m.inherit(ctx, c, cluster, records)
 	if err != nil {
 		return nil, err
 	}
-	start, err := m.adopt(heir, records, options)
-	if err == nil {
+	start, err := m.adopt(heir, records, cluster.Key, options)
+	// A guard that restarts does nothing until the claim has been committed. Any other would end the mount.
+	restarts := c.Daemon != nil && c.Daemon.Restart
+	if err == nil && restarts {
 		m.guard(c)
+	}
+	if err == nil {
 		err = estate.Commit()
 	}
 	if err != nil {
 		heir.Abandon()
 		return nil, err
+	}
+	if !restarts {
+		m.guard(c)
 	}
 	m.fs.mount = mountpoint.WatchFlags(m.point, options.DirectMountFlags, options.DirectMountStrict)
 	m.fs.mount.Reread()
@@ -89,6 +99,18 @@ func resume(ctx context.Context, from, estate *handover.Estate, c Config, cluste
 	start()
 	m.serve()
 	return m, nil
+}
+
+// findAgain does without the key's file, as a daemon that runs does.
+func findAgain(c Config, r *ledger.Mount) (cluster settings.Cluster, err error) {
+	if cluster, err = settings.Find(c.Meta, c.KeyFile); err == nil {
+		return cluster, nil
+	}
+	c.Log.Warn("going on with the key that the last daemon had", zap.Error(err))
+	if cluster.Addr, err = settings.MetaAddrs(c.Meta); err == nil {
+		cluster.Key, err = auth.FromSecret(r.GetKey(), c.KeyFile)
+	}
+	return cluster, err
 }
 
 var errUnmounted = errors.New("it has been unmounted")
@@ -121,10 +143,10 @@ func (m *Mount) inherit(ctx context.Context, c Config, cluster settings.Cluster,
 }
 
 // adopt takes over what the kernel knows, and records it in the new ledger.
-func (m *Mount) adopt(heir *engine.Heir, records *ledger.Contents, options *options) (start func(), _ error) {
+func (m *Mount) adopt(heir *engine.Heir, records *ledger.Contents, key auth.Key, options *options) (start func(), _ error) {
 	fs := m.fs
 	fs.engine = heir.Engine()
-	if err := m.assemble(records.Mount, options); err != nil {
+	if err := m.assemble(records.Mount, key, options); err != nil {
 		return nil, err
 	}
 	fs.kernel.inherit(records)
@@ -132,7 +154,7 @@ func (m *Mount) adopt(heir *engine.Heir, records *ledger.Contents, options *opti
 	for _, h := range records.Handles {
 		if h.Folder {
 			folder := &openFolder{Folder: open.Folders[h.Id], newest: h.Newest}
-			folder.keep(fs.book, h.Ino)
+			folder.keep(fs.book, h.Ino, 0)
 			fs.folders.add(h.Id, folder)
 		} else {
 			file := &openFile{File: open.Files[h.Id], flags: h.Flags, cached: h.Cached, flushed: h.Flushed}

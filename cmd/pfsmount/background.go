@@ -8,9 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
+	"time"
 
+	"github.com/moby/sys/mountinfo"
+	"github.com/prometheus/procfs"
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
@@ -57,21 +62,31 @@ func (c child) spawn(ctx context.Context) error {
 	if err != nil {
 		return os.NewSyscallError("socketpair", err)
 	}
+	if err := unix.SetNonblock(fds[0], true); err != nil { // so that it takes a deadline
+		return err
+	}
 	ours, theirs := os.NewFile(uintptr(fds[0]), "child"), os.NewFile(uintptr(fds[1]), "parent")
 	defer ours.Close()
 	cmd := exec.Command(self, c.args...)
 	cmd.Args[0], cmd.Env, cmd.ExtraFiles = "pfsmount", append(os.Environ(), childVar+"=1"), []*os.File{theirs}
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = c.out, os.Stderr, &syscall.SysProcAttr{Setsid: true}
-	if p := c.replaces; p != nil && int(p.Owner.Uid) != os.Geteuid() {
+	p := c.replaces
+	another := p != nil && int(p.Owner.Uid) != os.Geteuid()
+	if another {
 		// A user's process gets nothing of root's: no variable, no terminal and no current folder.
 		cmd.Env = []string{"PATH=" + systemPath, settings.ConfigVar + "=" + os.DevNull, childVar + "=1"}
 		cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr.Credential = "/", nil, nil, &p.Owner
+		// Nor does it end with the login or the service in which root has run this.
+		if group := cgroupOf(p.PID); group != nil {
+			defer group.Close()
+			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, int(group.Fd())
+		}
 	}
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return err
 	}
-	if c.replaces != nil {
-		ctx = context.WithoutCancel(ctx) // since the signal could come just late enough to unmount
+	if p != nil {
+		return awaitTakeOver(ours)
 	}
 	stop := context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) }) // it may have ended
 	answer, err := io.ReadAll(ours)
@@ -85,6 +100,38 @@ func (c child) spawn(ctx context.Context) error {
 		return fmt.Errorf("pfsmount ended before it had mounted: %w", errors.Join(err, ended))
 	}
 	return errors.New(strings.TrimPrefix(string(answer), "pfsmount: "))
+}
+
+// awaitTakeOver never signals the child, since that could come just late enough to unmount. Nor does
+// it wait for ever, since the child may be another user's to stop.
+func awaitTakeOver(child *os.File) error {
+	const patience, maxAnswer = 2 * time.Minute, 64 << 10
+	if err := child.SetReadDeadline(time.Now().Add(patience)); err != nil {
+		return err
+	}
+	switch answer, err := io.ReadAll(io.LimitReader(child, maxAnswer)); {
+	case string(answer) == mounted:
+		return nil
+	case err != nil:
+		return fmt.Errorf("the pfsmount that is to take over has given no answer: %w", err)
+	case len(answer) == 0:
+		return errors.New("the pfsmount that was to take over has died")
+	default:
+		return errors.New(strings.TrimPrefix(string(answer), "pfsmount: "))
+	}
+}
+
+// cgroupOf returns a process's folder in the unified hierarchy, or nil if this machine has none.
+func cgroupOf(pid int) *os.File {
+	mounts, _ := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup2"))
+	process, _ := procfs.NewProc(pid)
+	groups, _ := process.Cgroups()
+	at := slices.IndexFunc(groups, func(g procfs.Cgroup) bool { return g.HierarchyID == 0 })
+	if len(mounts) == 0 || at < 0 {
+		return nil
+	}
+	folder, _ := os.Open(filepath.Join(mounts[0].Mountpoint, groups[at].Path))
+	return folder
 }
 
 // A parent is the process that waits in spawn for this one.

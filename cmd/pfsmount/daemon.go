@@ -48,7 +48,7 @@ func (f *flags) newDaemon(cmd *cobra.Command, dir string, options mountopt.Optio
 	if *cmp.Or(options.Hard, &f.mount.Hard) {
 		d.patience = forever
 	}
-	d.offer = &handover.Daemon{Background: f.parent != nil || f.died != nil, Restarted: f.died != nil, Restart: f.restart, Log: f.nextLog()}
+	d.offer = &handover.Daemon{Background: f.parent != nil || f.died != nil, Restarted: f.died != nil, HasServers: f.isEmbedded, Restart: f.restart, Log: f.nextLog()}
 	if f.mount.Daemon = d.offer; f.died != nil {
 		return d, nil // the mount is not served yet, so its path must not be followed
 	}
@@ -114,7 +114,7 @@ func (d *daemon) open(ctx context.Context, from *handover.Estate) (err error) {
 			return err
 		}
 	}
-	subjects, err := d.findCluster(ctx)
+	subjects, err := d.findCluster(ctx, from == nil)
 	if err != nil {
 		return err
 	}
@@ -137,9 +137,13 @@ func (d *daemon) open(ctx context.Context, from *handover.Estate) (err error) {
 }
 
 // findCluster starts the cluster if it is embedded, and notes how the next daemon finds it.
-func (d *daemon) findCluster(ctx context.Context) (_ []monitor.Subject, err error) {
+func (d *daemon) findCluster(ctx context.Context, first bool) (_ []monitor.Subject, err error) {
 	if !d.isEmbedded {
-		return nil, d.findNamed()
+		if first {
+			err = d.findKey()
+		}
+		d.offer.Arguments = arguments(d.cmd.Flags(), d.dir, argument("meta", d.mount.Meta), argument("key", d.mount.KeyFile))
+		return nil, err
 	}
 	if d.servers, err = startEmbedded(ctx, d.embedded, d.mount.Log); err != nil {
 		return nil, err
@@ -151,11 +155,11 @@ func (d *daemon) findCluster(ctx context.Context) (_ []monitor.Subject, err erro
 	return []monitor.Subject{d.servers}, nil
 }
 
-func (d *daemon) findNamed() error {
+// findKey settles which file the key is in.
+func (d *daemon) findKey() error {
 	cluster, err := settings.Find(d.mount.Meta, d.mount.KeyFile)
 	if err == nil {
 		d.mount.KeyFile = cluster.Key.File()
-		d.offer.Arguments = arguments(d.cmd.Flags(), d.dir, argument("meta", d.mount.Meta), argument("key", d.mount.KeyFile))
 	}
 	return err
 }

@@ -1,14 +1,18 @@
 package main
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 
 	"github.com/pfs/pfs/internal/handover"
 )
 
-// findDied notes whether a guard has started this process. If anything goes wrong from here until
-// the mount is served again, a guard of its own ends the mount, so that no program waits for ever.
+// maxFailures is how many daemons in a row may die before they serve.
+const maxFailures = 5
+
+// findDied notes whether a guard has started this process. If so, another guard stands by until the
+// mount is served again.
 func (f *flags) findDied() (err error) {
 	if f.died, err = handover.Died(); f.died == nil {
 		return err
@@ -17,17 +21,21 @@ func (f *flags) findDied() (err error) {
 	if f.died.Superseded() {
 		os.Exit(0)
 	}
-	if err := f.died.GuardToAbort(); err != nil {
-		f.died.End()
-		return err
-	}
 	null, _ := os.Stat(os.DevNull) // SameFile takes nil
 	if log, err := os.Stderr.Stat(); err == nil && os.SameFile(log, null) {
 		if syslog, err := openSyslog(); err == nil {
 			_ = logTo(syslog) // the mount matters more than its log
 		}
 	}
-	return nil
+	if f.died.Failures > maxFailures {
+		err = fmt.Errorf("%d daemons in a row have died before they served, so the mount has been ended", maxFailures)
+	} else {
+		err = f.died.GuardToRestart(os.Args[1:], os.Stderr)
+	}
+	if err != nil {
+		f.died.End()
+	}
+	return err
 }
 
 // nextLog returns where a daemon that is restarted after this one logs, or nil for syslog.

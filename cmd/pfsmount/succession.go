@@ -41,7 +41,7 @@ func (d *daemon) leaveFolder() (err error) {
 	if d.isEmbedded {
 		d.embedded.Dir, err = filepath.Abs(cmp.Or(d.embedded.Dir, settings.EmbeddedDir()))
 	} else {
-		err = d.findNamed()
+		err = d.findKey()
 	}
 	if err != nil {
 		return err
@@ -59,6 +59,9 @@ func (d *daemon) handOver(ctx context.Context, demand *handover.Demand) error {
 	}
 	if err := d.closeBeside(); err != nil {
 		d.mount.Log.Warn("the embedded cluster did not stop cleanly", zap.Error(err))
+	}
+	if !d.restart {
+		estate.Dismiss() // or this process's death would end the other's mount
 	}
 	limit := takeOverLimit
 	if d.isEmbedded {

@@ -129,8 +129,8 @@ func demand(ctx context.Context, p *handover.Predecessor, dir string) (*handover
 			return nil, nil, err
 		}
 		time.Sleep(demandPause)
-		if p, err = findPredecessor(dir); p == nil {
-			return nil, nil, errors.Join(err, errors.New("the mount's daemon has gone"))
+		if p, err = findPredecessor(dir); p == nil || int(p.Owner.Uid) != os.Geteuid() {
+			return nil, nil, errors.Join(err, errors.New("the mount has gone"))
 		}
 	}
 }

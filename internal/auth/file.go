@@ -37,6 +37,18 @@ func Load(path string) (Key, error) {
 	return keyOf(c, path), nil
 }
 
+// Secret returns the key as its file has it.
+func (k Key) Secret() []byte { return []byte(k.content().text()) }
+
+// FromSecret returns a key that was loaded from a path, and follows that file if it comes back.
+func FromSecret(secret []byte, path string) (Key, error) {
+	c, err := parse(string(secret))
+	if err != nil {
+		return Key{}, fmt.Errorf("the key from %s %w", path, err)
+	}
+	return keyOf(c, path), nil
+}
+
 // LoadCluster is Load for a caller that needs the cluster key.
 func LoadCluster(path string) (Key, error) {
 	k, err := Load(path)

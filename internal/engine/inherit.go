@@ -147,6 +147,9 @@ func (h *Heir) Adopt(k Kernel) (_ Inheritance, start func()) {
 		if losesWrites || in.Incomplete {
 			n.losses.Note(errDaemonDied)
 		}
+		if in.Unborn {
+			n.files.Break(errDaemonDied)
+		}
 		if unlocked[ino] {
 			n.files.Break(errLocksLost)
 		}

@@ -38,7 +38,7 @@ func (n *node) record() {
 	}
 	book.Put(&n.cell, &ledger.OpenInode{
 		Ino: l.Ino(), Btime: l.Meta().Btime, Lease: l.Held(), Pass: l.Credentials().Pass(), Paged: l.Paged(),
-		Dirty: n.data.Dirty() || n.logged, Unsaved: n.data.Unsaved() || n.logged, Incomplete: n.losses.Incomplete(),
+		Dirty: n.data.Dirty() || n.logged, Unsaved: n.data.Unsaved() || n.logged, Unborn: n.logged && l.Delegation().Unborn(), Incomplete: n.losses.Incomplete(),
 		Unsynced: n.data.Writer.Receipts().Record(), Failures: n.files.Record(),
 	})
 }

@@ -26,6 +26,8 @@ type Daemon struct {
 	Background, Restarted bool
 	// TakesOver is set while another daemon stands by to go on, so that this one must not if anything would be lost.
 	TakesOver bool
+	// HasServers is set if the cluster runs in this process.
+	HasServers bool
 	// Restart is set if the guard is to start another when this one dies. That one writes to Log, which may be nil.
 	Restart bool
 	Log     *os.File
@@ -51,6 +53,7 @@ func socketPrefix(device Device) string { return fmt.Sprintf("@pfsmount/%s/", de
 
 func (d *Daemon) open(device Device) (err error) {
 	greeting := &ledger.Greeting{Version: ledger.Version, Background: d.Background, Restarted: d.Restarted, Program: ownProgram()}
+	greeting.PidNamespace, greeting.MountNamespace = ownNamespace("pid"), ownNamespace("mnt")
 	for _, arg := range d.Arguments {
 		greeting.Arguments = append(greeting.Arguments, []byte(arg))
 	}
@@ -79,6 +82,12 @@ func ownProgram() *ledger.Program {
 	var file unix.Stat_t
 	_ = unix.Stat("/proc/self/exe", &file)
 	return &ledger.Program{Path: []byte(path), Device: file.Dev, Inode: file.Ino}
+}
+
+func ownNamespace(kind string) uint64 {
+	var file unix.Stat_t
+	_ = unix.Stat("/proc/self/ns/"+kind, &file) // a kernel with no such namespaces leaves 0 for all
+	return file.Ino
 }
 
 // greet does not wait for anybody.

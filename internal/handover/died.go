@@ -20,9 +20,9 @@ func Died() (*Estate, error) {
 	if !restarted {
 		return nil, nil
 	}
-	var pid int
+	var pid, failures int
 	var generation uint32
-	if _, err := fmt.Sscan(value, &pid, &generation); err != nil {
+	if _, err := fmt.Sscan(value, &pid, &generation, &failures); err != nil {
 		return nil, fmt.Errorf("%s: %w", diedVar, err)
 	}
 	os.Unsetenv(diedVar)
@@ -36,7 +36,11 @@ func Died() (*Estate, error) {
 	// A program that was run by its descriptor is named after that.
 	_ = os.WriteFile("/proc/self/comm", []byte("pfsmount"), 0) // only people look at it
 	awaitStillness(pid)
-	return estateOf(files, generation)
+	e, err := estateOf(files, generation)
+	if err == nil {
+		e.Failures = failures + 1
+	}
+	return e, err
 }
 
 // isInherited tells a descriptor of the guard's from one that Go's runtime has opened in a gap.

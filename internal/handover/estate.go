@@ -28,6 +28,8 @@ type Estate struct {
 	Abort *os.File
 	// Generation is that of the daemon whose ledger it is.
 	Generation uint32
+	// Failures counts the processes that guards have started for this estate.
+	Failures int
 
 	// dismiss is nil unless this process has a guard for it.
 	dismiss func()

@@ -30,7 +30,7 @@ act() { trap '' USR1; %s; }; trap act USR1; echo >&0; read -r _; act`
 const restartScript = `[ "$_PFSMOUNT_0" -ef /proc/self/fd/8 ] || _PFSMOUNT_0=/proc/self/fd/8; exec "$_PFSMOUNT_0"`
 
 const (
-	// diedVar gives a new daemon the pid and the generation of the one that has died.
+	// diedVar gives a new daemon the pid and the generation of the one that has died, and the estate's Failures.
 	diedVar = "_PFSMOUNT_DIED"
 	// The estate has the descriptors from firstFD on.
 	firstFD, abortFD, programFD = 3, 7, 8
@@ -71,7 +71,7 @@ func (e *Estate) GuardToRestart(args []string, log *os.File) error {
 			env = append(env, variable)
 		}
 	}
-	env = append(env, settings.ConfigVar+"="+os.DevNull, fmt.Sprintf("%s=%d %d", diedVar, os.Getpid(), e.Generation))
+	env = append(env, settings.ConfigVar+"="+os.DevNull, fmt.Sprintf("%s=%d %d %d", diedVar, os.Getpid(), e.Generation, e.Failures))
 	err = e.guard(func() *exec.Cmd {
 		cmd := exec.Command("/bin/sh", "-c", fmt.Sprintf(guardScript, abortFD, script), "pfsmount-guard")
 		cmd.Env, cmd.ExtraFiles = env, []*os.File{e.Conn, e.Ledger, e.Requests, e.Baton, e.Abort, program}

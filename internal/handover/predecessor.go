@@ -32,12 +32,11 @@ type Predecessor struct {
 	// These are as in its [Daemon].
 	Arguments             []string
 	Background, Restarted bool
-	// PID is 0 if it runs in another pid namespace.
-	PID   int
-	Owner syscall.Credential
+	PID                   int
+	Owner                 syscall.Credential
 
-	conn    *net.UnixConn
-	program *ledger.Program
+	conn     *net.UnixConn
+	greeting *ledger.Greeting
 }
 
 // Find connects to the daemon of the mount on dir. It never uses the mount. The caller must call Close.
@@ -127,8 +126,12 @@ func meet(name string, owner int) (*Predecessor, error) {
 	if err := ledger.CheckVersion(greeting.Version); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
+	// The kernel goes on naming callers by their pids in the namespace of whoever has mounted.
+	if greeting.PidNamespace != ownNamespace("pid") {
+		return nil, errors.Join(errors.New("the mount's daemon runs in another pid namespace: run this in that one"), conn.Close())
+	}
 	p := &Predecessor{
-		Background: greeting.Background, Restarted: greeting.Restarted, PID: int(peer.Pid), conn: conn, program: greeting.Program,
+		Background: greeting.Background, Restarted: greeting.Restarted, PID: int(peer.Pid), conn: conn, greeting: greeting,
 		Owner: syscall.Credential{Uid: peer.Uid, Gid: peer.Gid},
 	}
 	if p.Owner.Groups, err = groupsOf(conn); err != nil {
@@ -142,8 +145,9 @@ func meet(name string, owner int) (*Predecessor, error) {
 
 // Outdated reports whether the daemon runs a file that has since been replaced by this program.
 func (p *Predecessor) Outdated() bool {
-	own := ownProgram()
-	return string(own.Path) == string(p.program.GetPath()) && (own.Device != p.program.GetDevice() || own.Inode != p.program.GetInode())
+	own, its := ownProgram(), p.greeting.Program
+	samePath := string(own.Path) == string(its.GetPath()) && p.greeting.MountNamespace == ownNamespace("mnt")
+	return samePath && (own.Device != its.GetDevice() || own.Inode != its.GetInode())
 }
 
 // Demand has the daemon stop and hand over its estate. The daemon then waits for Close, and goes on

@@ -212,7 +212,7 @@ func (r *Relay) enter(req Request) (*command, error) {
 	defer r.mu.Unlock()
 	switch c := r.running[req.Handle]; {
 	case c == nil || c.uid != req.UID:
-		return nil, wire.Errorf(syscall.ESRCH, "no command of yours is running on this descriptor: it has ended, or was not read for too long")
+		return nil, wire.Errorf(syscall.ESRCH, "no command of yours is running on this descriptor: it has ended, or was not read for too long, or the mount's daemon has been replaced")
 	case c.busy:
 		return nil, wire.Errorf(syscall.EALREADY, "another thread is reading this command's output")
 	case c.token != "":

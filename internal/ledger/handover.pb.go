@@ -31,10 +31,13 @@ type Greeting struct {
 	// Nobody waits for the process.
 	Background bool `protobuf:"varint,3,opt,name=background,proto3" json:"background,omitempty"`
 	// A guard has started it.
-	Restarted     bool     `protobuf:"varint,4,opt,name=restarted,proto3" json:"restarted,omitempty"`
-	Program       *Program `protobuf:"bytes,5,opt,name=program,proto3" json:"program,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Restarted bool     `protobuf:"varint,4,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	Program   *Program `protobuf:"bytes,5,opt,name=program,proto3" json:"program,omitempty"`
+	// The inodes of its namespaces.
+	PidNamespace   uint64 `protobuf:"varint,6,opt,name=pid_namespace,json=pidNamespace,proto3" json:"pid_namespace,omitempty"`
+	MountNamespace uint64 `protobuf:"varint,7,opt,name=mount_namespace,json=mountNamespace,proto3" json:"mount_namespace,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Greeting) Reset() {
@@ -100,6 +103,20 @@ func (x *Greeting) GetProgram() *Program {
 		return x.Program
 	}
 	return nil
+}
+
+func (x *Greeting) GetPidNamespace() uint64 {
+	if x != nil {
+		return x.PidNamespace
+	}
+	return 0
+}
+
+func (x *Greeting) GetMountNamespace() uint64 {
+	if x != nil {
+		return x.MountNamespace
+	}
+	return 0
 }
 
 // Program is the file that a process runs.
@@ -275,7 +292,7 @@ var File_handover_proto protoreflect.FileDescriptor
 const file_handover_proto_rawDesc = "" +
 	"\n" +
 	"\x0ehandover.proto\x12\n" +
-	"pfs.ledger\x1a\fledger.proto\"\xaf\x01\n" +
+	"pfs.ledger\x1a\fledger.proto\"\xfd\x01\n" +
 	"\bGreeting\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x1c\n" +
 	"\targuments\x18\x02 \x03(\fR\targuments\x12\x1e\n" +
@@ -283,7 +300,9 @@ const file_handover_proto_rawDesc = "" +
 	"background\x18\x03 \x01(\bR\n" +
 	"background\x12\x1c\n" +
 	"\trestarted\x18\x04 \x01(\bR\trestarted\x12-\n" +
-	"\aprogram\x18\x05 \x01(\v2\x13.pfs.ledger.ProgramR\aprogram\"K\n" +
+	"\aprogram\x18\x05 \x01(\v2\x13.pfs.ledger.ProgramR\aprogram\x12#\n" +
+	"\rpid_namespace\x18\x06 \x01(\x04R\fpidNamespace\x12'\n" +
+	"\x0fmount_namespace\x18\a \x01(\x04R\x0emountNamespace\"K\n" +
 	"\aProgram\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06device\x18\x02 \x01(\x04R\x06device\x12\x14\n" +

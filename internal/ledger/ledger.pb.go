@@ -118,9 +118,11 @@ type Mount struct {
 	Init      []byte `protobuf:"bytes,4,opt,name=init,proto3" json:"init,omitempty"`
 	InitReply []byte `protobuf:"bytes,5,opt,name=init_reply,json=initReply,proto3" json:"init_reply,omitempty"`
 	// The name of the hidden file for lists.
-	ListNode      string `protobuf:"bytes,6,opt,name=list_node,json=listNode,proto3" json:"list_node,omitempty"`
-	Major         uint32 `protobuf:"varint,7,opt,name=major,proto3" json:"major,omitempty"`
-	Minor         uint32 `protobuf:"varint,8,opt,name=minor,proto3" json:"minor,omitempty"`
+	ListNode string `protobuf:"bytes,6,opt,name=list_node,json=listNode,proto3" json:"list_node,omitempty"`
+	Major    uint32 `protobuf:"varint,7,opt,name=major,proto3" json:"major,omitempty"`
+	Minor    uint32 `protobuf:"varint,8,opt,name=minor,proto3" json:"minor,omitempty"`
+	// The key as the daemon found it at its start, for a time when its file has gone.
+	Key           []byte `protobuf:"bytes,9,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -209,6 +211,13 @@ func (x *Mount) GetMinor() uint32 {
 		return x.Minor
 	}
 	return 0
+}
+
+func (x *Mount) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
 }
 
 // Client is the daemon's standing with the cluster.
@@ -501,9 +510,11 @@ type OpenInode struct {
 	Dirty   bool `protobuf:"varint,6,opt,name=dirty,proto3" json:"dirty,omitempty"`
 	Unsaved bool `protobuf:"varint,7,opt,name=unsaved,proto3" json:"unsaved,omitempty"`
 	// It may have lost writes since it was last emptied.
-	Incomplete    bool              `protobuf:"varint,8,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
-	Unsynced      []*Receipt        `protobuf:"bytes,9,rep,name=unsynced,proto3" json:"unsynced,omitempty"`
-	Failures      []*HandleFailures `protobuf:"bytes,10,rep,name=failures,proto3" json:"failures,omitempty"`
+	Incomplete bool              `protobuf:"varint,8,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	Unsynced   []*Receipt        `protobuf:"bytes,9,rep,name=unsynced,proto3" json:"unsynced,omitempty"`
+	Failures   []*HandleFailures `protobuf:"bytes,10,rep,name=failures,proto3" json:"failures,omitempty"`
+	// Its create may not have reached the server.
+	Unborn        bool `protobuf:"varint,11,opt,name=unborn,proto3" json:"unborn,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -606,6 +617,13 @@ func (x *OpenInode) GetFailures() []*HandleFailures {
 		return x.Failures
 	}
 	return nil
+}
+
+func (x *OpenInode) GetUnborn() bool {
+	if x != nil {
+		return x.Unborn
+	}
+	return false
 }
 
 // Receipt says that an object took writes, which no sync has verified, under a write verifier.
@@ -762,7 +780,10 @@ type Handle struct {
 	// Those who have last locked the inode through it.
 	Owners []*LockOwner `protobuf:"bytes,7,rep,name=owners,proto3" json:"owners,omitempty"`
 	// The highest cookie that a folder's listing shows.
-	Newest        uint64 `protobuf:"varint,8,opt,name=newest,proto3" json:"newest,omitempty"`
+	Newest uint64 `protobuf:"varint,8,opt,name=newest,proto3" json:"newest,omitempty"`
+	// The kernel's number for the request that opens it, or 0. The kernel has no such handle while
+	// that is unanswered.
+	Request       uint64 `protobuf:"varint,9,opt,name=request,proto3" json:"request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -849,6 +870,13 @@ func (x *Handle) GetOwners() []*LockOwner {
 func (x *Handle) GetNewest() uint64 {
 	if x != nil {
 		return x.Newest
+	}
+	return 0
+}
+
+func (x *Handle) GetRequest() uint64 {
+	if x != nil {
+		return x.Request
 	}
 	return 0
 }
@@ -961,7 +989,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\x05known\x18\x03 \x03(\v2\x17.pfs.ledger.KernelInodeR\x05known\x12-\n" +
 	"\x06inodes\x18\x04 \x03(\v2\x15.pfs.ledger.OpenInodeR\x06inodes\x12,\n" +
 	"\ahandles\x18\x05 \x03(\v2\x12.pfs.ledger.HandleR\ahandles\x12*\n" +
-	"\x05locks\x18\x06 \x03(\v2\x14.pfs.ledger.HeldLockR\x05locks\"\xc1\x01\n" +
+	"\x05locks\x18\x06 \x03(\v2\x14.pfs.ledger.HeldLockR\x05locks\"\xd3\x01\n" +
 	"\x05Mount\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\fR\x06source\x12\x10\n" +
@@ -971,7 +999,8 @@ const file_ledger_proto_rawDesc = "" +
 	"init_reply\x18\x05 \x01(\fR\tinitReply\x12\x1b\n" +
 	"\tlist_node\x18\x06 \x01(\tR\blistNode\x12\x14\n" +
 	"\x05major\x18\a \x01(\rR\x05major\x12\x14\n" +
-	"\x05minor\x18\b \x01(\rR\x05minor\"\xb3\x01\n" +
+	"\x05minor\x18\b \x01(\rR\x05minor\x12\x10\n" +
+	"\x03key\x18\t \x01(\fR\x03key\"\xb3\x01\n" +
 	"\x06Client\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\tR\x03tag\x12\x18\n" +
@@ -991,7 +1020,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\alookups\x18\x02 \x01(\x04R\alookups\x12\x12\n" +
 	"\x04type\x18\x03 \x01(\rR\x04type\x12\x14\n" +
 	"\x05paged\x18\x04 \x01(\bR\x05paged\x12\x16\n" +
-	"\x06cached\x18\x05 \x01(\bR\x06cached\"\xc3\x02\n" +
+	"\x06cached\x18\x05 \x01(\bR\x06cached\"\xdb\x02\n" +
 	"\tOpenInode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
 	"\x05btime\x18\x02 \x01(\x03R\x05btime\x12 \n" +
@@ -1006,7 +1035,8 @@ const file_ledger_proto_rawDesc = "" +
 	"incomplete\x12/\n" +
 	"\bunsynced\x18\t \x03(\v2\x13.pfs.ledger.ReceiptR\bunsynced\x126\n" +
 	"\bfailures\x18\n" +
-	" \x03(\v2\x1a.pfs.ledger.HandleFailuresR\bfailures\"p\n" +
+	" \x03(\v2\x1a.pfs.ledger.HandleFailuresR\bfailures\x12\x16\n" +
+	"\x06unborn\x18\v \x01(\bR\x06unborn\"p\n" +
 	"\aReceipt\x12\x1d\n" +
 	"\n" +
 	"object_ino\x18\x01 \x01(\x04R\tobjectIno\x12\x14\n" +
@@ -1019,7 +1049,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"unreported\x18\x03 \x01(\v2\x13.pfs.ledger.FailureR\n" +
 	"unreported\x12/\n" +
-	"\bunsynced\x18\x04 \x01(\v2\x13.pfs.ledger.FailureR\bunsynced\"\xd1\x01\n" +
+	"\bunsynced\x18\x04 \x01(\v2\x13.pfs.ledger.FailureR\bunsynced\"\xeb\x01\n" +
 	"\x06Handle\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x16\n" +
@@ -1028,7 +1058,8 @@ const file_ledger_proto_rawDesc = "" +
 	"\x06cached\x18\x05 \x01(\bR\x06cached\x12\x18\n" +
 	"\aflushed\x18\x06 \x01(\bR\aflushed\x12-\n" +
 	"\x06owners\x18\a \x03(\v2\x15.pfs.ledger.LockOwnerR\x06owners\x12\x16\n" +
-	"\x06newest\x18\b \x01(\x04R\x06newest\"1\n" +
+	"\x06newest\x18\b \x01(\x04R\x06newest\x12\x18\n" +
+	"\arequest\x18\t \x01(\x04R\arequest\"1\n" +
 	"\tLockOwner\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05flock\x18\x02 \x01(\bR\x05flock\")\n" +

@@ -14,7 +14,6 @@ import (
 
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
-	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
@@ -29,12 +28,6 @@ func crashWhile(m *cluster.Mount, frozen []*cluster.Server, work func()) {
 		s.Thaw()
 	}
 	restarted()
-}
-
-// awaitBegun returns once the daemon has begun all calls that were waiting for it. It reads them
-// in order, so a later one that is answered shows that.
-func awaitBegun(t *testing.T, m *cluster.Mount) {
-	check(t, errorOf(unix.Getxattr(m.Dir, wire.XattrKeyFile, make([]byte, 4*kib))))
 }
 
 func TestADescriptorWhoseWritesWereLostGivesEIO(t *testing.T) {
@@ -75,8 +68,8 @@ func TestAnAppendThatWasUnderWayHappensAtMostOnce(t *testing.T) {
 	f := open(t, ours.Path("f"), os.O_WRONLY|os.O_APPEND|os.O_SYNC)
 	var appending *call
 	crashWhile(ours, c.IO, func() {
-		appending = begin(t, func() error { return errorOf(f.Write(record)) }).awaitMount()
-		awaitBegun(t, ours)
+		appending = begin(t, func() error { return errorOf(f.Write(record)) })
+		awaitBegun(t, ours, opWrite)
 	})
 	expect.Error(t, "the append", appending.wait(), syscall.EIO)
 	got, err := os.ReadFile(theirs.Path("f"))
@@ -92,24 +85,20 @@ func TestARenameThatWasUnderWayHappensAtMostOnce(t *testing.T) {
 	c, ours, theirs := startTwo(t, cluster.Config{})
 	put(t, ours.Path("a"), []byte("first"))
 	put(t, ours.Path("b"), []byte("second"))
-	check(t, open(t, ours.Dir, os.O_RDONLY).Sync())
+	// The lookups must need no server.
+	expect.File(t, ours.Path("a"), []byte("first"))
+	expect.File(t, ours.Path("b"), []byte("second"))
 	var renaming *call
 	crashWhile(ours, []*cluster.Server{c.Meta}, func() {
 		// A second exchange would undo the first.
 		renaming = begin(t, func() error {
 			return unix.Renameat2(unix.AT_FDCWD, ours.Path("a"), unix.AT_FDCWD, ours.Path("b"), unix.RENAME_EXCHANGE)
-		}).awaitMount()
-		time.Sleep(200 * time.Millisecond) // for the lookups, after which either outcome is right
+		})
+		awaitBegun(t, ours, opRename2)
 	})
-	err := renaming.wait()
-	if err != nil {
-		expect.Error(t, "the rename", err, syscall.EIO)
-	}
-	a, failure := os.ReadFile(theirs.Path("a"))
-	if check(t, failure); err == nil {
-		expect.Equal(t, "a after a rename that succeeded", string(a), "second")
-	}
-	t.Logf("the rename gave %v, and a has %q", err, a)
+	expect.Error(t, "the rename", renaming.wait(), syscall.EIO)
+	a, err := os.ReadFile(theirs.Path("a"))
+	check(t, err)
 	expect.File(t, ours.Path("a"), a)
 	expect.File(t, ours.Path("b"), []byte(map[string]string{"first": "second", "second": "first"}[string(a)]))
 }
@@ -249,4 +238,51 @@ func TestAGuardThatIsKilledIsReplaced(t *testing.T) {
 	})
 	ours.Crash()
 	put(t, ours.Path("f"), nil)
+}
+
+func TestANewFileThatWasLostFailsEvenItsReaders(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	c, ours, theirs := startTwo(t, cluster.Config{})
+	// A create returns at once while the mount has the folder's delegation.
+	for i := 0; ; i++ {
+		put(t, ours.Path(fmt.Sprint("before", i)), nil)
+		c.Meta.Freeze()
+		var marker *os.File
+		making := begin(t, func() (err error) {
+			marker, err = os.OpenFile(ours.Path(fmt.Sprint(i)), os.O_RDONLY|os.O_CREATE|os.O_EXCL, 0o644)
+			return err
+		})
+		if time.Sleep(30 * time.Millisecond); len(making.result) > 0 {
+			crashWhile(ours, []*cluster.Server{c.Meta}, func() {})
+			check(t, making.wait())
+			if marker.Close() == nil {
+				expect.File(t, theirs.Path(fmt.Sprint(i)), nil)
+			}
+			return
+		}
+		c.Meta.Thaw()
+		check(t, errors.Join(making.wait(), marker.Close()))
+	}
+}
+
+func TestARestartOutlivesItsKeyFileAndASecondCrash(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	c, _, _ := startTwo(t, cluster.Config{})
+	c.Run("cp", "-p", c.KeyFile, "own.key")
+	ours, startMeta := c.Mount("--restart=true", "--key", "own.key"), armMeta(c)
+	put(t, ours.Path("f"), []byte("content"))
+	f := open(t, ours.Path("f"), os.O_RDONLY)
+	check(t, os.Remove(c.Path("own.key")))
+	c.Meta.Kill()
+	guard := guardOf(ours.PID())
+	restarted := ours.BeginCrash()
+	awaitLog(t, ours, "waiting for the metadata server")
+	check(t, unix.Kill(guard, unix.SIGKILL)) // which has become the next daemon
+	startMeta()
+	restarted()
+	wantAt(t, f, 0, []byte("content"))
 }

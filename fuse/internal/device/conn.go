@@ -51,7 +51,7 @@ func New(file *os.File, spoil func(), log *zap.Logger) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Notifier: Notifier{raw}, log: log, readers: map[*slot]int{}, busy: map[uint64]*slot{}}
+	c := &Conn{Notifier: Notifier{raw: raw}, log: log, readers: map[*slot]int{}, busy: map[uint64]*slot{}}
 	c.changed.L = &c.mu
 	c.slots, err = newSlots(spoil)
 	return c, err

@@ -57,6 +57,13 @@ func (c *Conn) Inherit(requests *os.File) (failed int, _ error) {
 	return failed, nil
 }
 
+// Unanswered reports whether a request has yet to be answered.
+func (c *Conn) Unanswered(unique uint64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.busy[unique] != nil
+}
+
 // sendFailures needs the mutex.
 func (c *Conn) sendFailures() {
 	for unique, s := range c.busy {
