@@ -89,6 +89,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		{wire.Interrupt.Op, hers, syscall.EACCES},
 		{wire.Poll.Op, &wire.PollRequest{Session: alice.id}, syscall.EACCES},
 		{wire.Reclaim.Op, &wire.ReclaimRequest{Session: alice.id}, syscall.EACCES},
+		{wire.Inherit.Op, &wire.InheritRequest{Session: alice.id, Last: true}, syscall.EACCES},
 		{wire.Release.Op, &wire.ReleaseRequest{Session: alice.id, Leases: []*wire.Held{{Ino: private}}}, syscall.EACCES},
 		{wire.Acquire.Op, &wire.AcquireRequest{Caller: hers, Ino: private}, syscall.EACCES},
 		{wire.Acquire.Op, &wire.AcquireRequest{Caller: as, Ino: hidden}, syscall.EACCES},
