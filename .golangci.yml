@@ -175,7 +175,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-namespace:
-          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,ops,find,commands,trash,undelete,snapshots}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,convert,ops,find,commands,trash,undelete,snapshots}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/journal
@@ -191,6 +191,7 @@ linters:
             - github.com/pfs/pfs/server/internal/meta/access
             - github.com/pfs/pfs/server/internal/meta/views
             - github.com/pfs/pfs/server/internal/meta/intentlog
+            - github.com/pfs/pfs/server/internal/meta/convert
             - github.com/pfs/pfs/server/internal/meta/find
             - github.com/pfs/pfs/server/internal/meta/trash
             - github.com/pfs/pfs/server/internal/meta/undelete
@@ -200,7 +201,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-below-ops:
-          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,trash}/**"]
+          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,trash,convert}/**"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta/ops
             - pkg: github.com/pfs/pfs/server/internal/meta/find
@@ -209,7 +210,7 @@ linters:
             - pkg: github.com/pfs/pfs/server/internal/meta/views
             - pkg: github.com/pfs/pfs/server/internal/meta/intentlog
         meta-upkeep:
-          files: ["${base-path}/server/internal/meta/{owners,damage,fsck,shipping,backups,failover}/**"]
+          files: ["${base-path}/server/internal/meta/{owners,damage,rebuild,fsck,shipping,backups,failover}/**"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta/ops
             - pkg: github.com/pfs/pfs/server/internal/meta/access
@@ -241,7 +242,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/object
         io-repair:
-          files: ["${base-path}/server/internal/object/{replication,heartbeat}/**", "!$test"]
+          files: ["${base-path}/server/internal/object/{replication,heartbeat,recode}/**", "!$test"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/object/peers
             - pkg: github.com/pfs/pfs/server/internal/object/layers

@@ -8,4 +8,7 @@ type Placement struct {
 	// Servers has, for each object, the servers with a current copy. The first
 	// one serves the reads.
 	Servers [][]ServerID `json:"servers"`
+	// Parity is zero unless the file has parity. ParityServers is then as Servers, for the objects of that.
+	Parity        Parity       `json:"parity,omitzero"`
+	ParityServers [][]ServerID `json:"parity_servers,omitempty"`
 }

@@ -55,7 +55,7 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 		want = wire.Want_WANT_READ
 		n.prefetchInline(ctx)
 	}
-	nd := leases.Need{Want: want, Upkeep: upkeep}
+	nd := leases.Need{Want: want, Upkeep: upkeep, OnlyOpens: want == wire.Want_WANT_WRITE}
 	if flags&openExec != 0 {
 		// Only a lease that caches is sure to be recalled for a writer.
 		nd.Want, nd.Runs = wire.Want_WANT_CACHE, true
@@ -70,6 +70,11 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	if err := namespace.CheckDespite(n.lease.Meta(), despite); err != nil && want == wire.Want_WANT_WRITE {
 		return nil, err
 	}
+	if nd.OnlyOpens {
+		if err := n.lease.DropPagesForWriter(ctx); err != nil {
+			return nil, err
+		}
+	}
 	f := &File{e: e, n: n, upkeep: upkeep, cacheable: n.lease.Held().Caches() && !n.lease.Busy(), handle: e.newHandle()}
 	n.files.Open(&f.handle, rights)
 	if rights&wire.RightWrite != 0 {
@@ -80,6 +85,8 @@ func (e *Engine) open(ctx context.Context, ino uint64, flags int, upkeep bool) (
 	}
 	e.nodes.Activate(n)
 	n.record()
+	// Beside a writer, pages take an exclusive lease, and that would cost the file its parity.
+	f.cacheable = f.cacheable && (n.lease.Meta().Parity == nil || n.files.Writers() == 0)
 	return f, nil
 }
 

@@ -57,7 +57,7 @@ func (o *layoutOwner) SetLayout(ctx context.Context, method wire.Method[*wire.Se
 	if err != nil {
 		return err
 	}
-	if attr.Type() != syscall.S_IFREG {
+	if attr.Type() != syscall.S_IFREG || n.lease.Meta().Parity != nil { // which nobody is writing
 		_, err = change.Send(ctx, o.e.meta)
 		return err
 	}
@@ -67,6 +67,11 @@ func (o *layoutOwner) SetLayout(ctx context.Context, method wire.Method[*wire.Se
 		}
 		return changeAlone(ctx, n, s, change)
 	})
+}
+
+func (o *layoutOwner) Convert(ctx context.Context, req *wire.ConvertRequest) (*wire.ConvertReply, error) {
+	req.Caller, req.Ino = &wire.Caller{}, o.lease.Ino()
+	return session.Ask(ctx, o.e.meta, wire.Convert, req, req.Caller)
 }
 
 // sourceFile is a File as a [layouts.Source]. Its methods take the mutex, as do those of donorFile.

@@ -27,6 +27,13 @@ func (n *node) truncate(ctx context.Context, f *File, c *wire.AttrChange) error 
 			return err
 		}
 	}
+	if size == 0 && n.lease.Meta().GetParity() != nil {
+		// The lease would have all the bytes copied first.
+		req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.lease.Ino(), Change: c, OnlyWithParity: true}
+		if _, err := changeOf(n.e, wire.SetAttr, req, nil).Send(ctx, n.e.meta); err != nil {
+			return err
+		}
+	}
 	nd := needAlone(f)
 	nd.Truncates = true
 	return n.alone(ctx, nd, func(s *session.Session) error {

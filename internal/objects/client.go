@@ -47,6 +47,7 @@ type Client struct {
 	cluster  *cluster
 	messages atomic.Uint64
 	patience patience
+	derived  derivedShards
 }
 
 // New returns a client that connects on demand.

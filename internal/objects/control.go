@@ -77,21 +77,31 @@ func (c *Client) Seek(ctx context.Context, f File, off, size int64, hole bool) (
 		return 0, wire.Errorf(syscall.EINVAL, "offset %d is negative", off)
 	}
 	found, err := each(f.objectsIn(off, size), func(index int) (int64, error) {
-		req := &wire.SeekRequest{Object: f.Object(index), Offset: f.Map.ObjectSize(index, off), Hole: hole}
-		reply, err := exchange(ctx, c, f, index, readOnly,
-			func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.SeekReply, error) {
-				req.Access = access
-				return rpc.Call(ctx, p, wire.Seek, req)
-			})
-		if err != nil || reply.Offset < 0 || reply.Offset >= f.Map.ObjectSize(index, size) {
+		seek, from := c.seekObject, f.Map.ObjectSize(index, off)
+		if f.Inode.Parity != nil {
+			seek = c.seekWithParity
+		}
+		at, err := seek(ctx, f, index, from, hole)
+		if err != nil || at < 0 || at >= f.Map.ObjectSize(index, size) {
 			return size, err
 		}
-		return f.Map.FileSize(index, max(reply.Offset, req.Offset)+1) - 1, nil
+		return f.Map.FileSize(index, max(at, from)+1) - 1, nil
 	})
 	if err != nil {
 		return 0, err
 	}
 	return slices.Min(append(found, size)), nil
+}
+
+// seekObject returns an offset in one object, or -1 if that has no more data.
+func (c *Client) seekObject(ctx context.Context, f File, index int, off int64, hole bool) (int64, error) {
+	req := &wire.SeekRequest{Object: f.Object(index), Offset: off, Hole: hole}
+	reply, err := exchange(ctx, c, f, index, readOnly,
+		func(ctx context.Context, p *rpc.Pool, access *wire.Access) (*wire.SeekReply, error) {
+			req.Access = access
+			return rpc.Call(ctx, p, wire.Seek, req)
+		})
+	return reply.GetOffset(), err
 }
 
 // gather is [each] for requests that are answered with a state.

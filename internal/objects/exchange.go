@@ -27,7 +27,7 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 	if _, err := c.cluster.routes(ctx, f.MapVersion); err != nil {
 		return reply, err
 	}
-	group := f.Inode.Groups[index]
+	group := f.Inode.GroupOf(index)
 	ctx, done := c.limit(ctx, f.Inode.Ino, group, e)
 	defer done()
 	r, since, waited, err := c.cluster.enter(ctx, group)
@@ -72,10 +72,10 @@ func exchange[R any](ctx context.Context, c *Client, f File, index int, e effect
 	// A first attempt that has all of the timeout is bounded by its pool, which
 	// spares the usual request a timer.
 	err = errSilent
-	if !waited {
+	if !waited || f.hasty {
 		err = attempt(ctx)
 	}
-	if err != nil && rpc.Temporary(err) {
+	if err != nil && rpc.Temporary(err) && !f.hasty {
 		err = persist(ctx, clockStart.Add(since+c.timeout), err, attempt)
 	}
 	if err == nil {

@@ -27,6 +27,19 @@ type File struct {
 	// Steady promises that nobody writes what is being read, or that the result is
 	// thrown away if they do. The servers then leave the checksums to the client.
 	Steady bool
+
+	// hasty makes a request fail with its first attempt.
+	hasty bool
+}
+
+// FileOf returns a file as its inode has it, for a caller with the cluster key.
+func FileOf(n *wire.Inode, session, mapVersion uint64) (File, error) {
+	pattern, err := striping.New(n.GetLayout().Value())
+	if err != nil {
+		return File{}, wire.Errorf(syscall.EINVAL, "inode %d: %v", n.GetIno(), err)
+	}
+	f := File{Inode: n, Map: pattern, Ends: n.Ends, Session: session, MapVersion: mapVersion}
+	return f, f.check()
 }
 
 func (f File) check() error {
@@ -43,10 +56,12 @@ func (f File) Object(index int) *wire.Object {
 	o := &wire.Object{
 		Ino:        f.Inode.ObjectIno(),
 		Index:      uint32(index),
-		Group:      f.Inode.Groups[index],
+		Group:      f.Inode.GroupOf(index),
 		Generation: f.Inode.Generation,
 	}
-	if len(f.Ends) > 0 {
+	if index >= len(f.Inode.Groups) {
+		o.End = f.Inode.EndOf(index)
+	} else if len(f.Ends) > 0 {
 		o.End = f.Ends[index]
 	}
 	for _, cut := range f.Inode.Cuts {

@@ -113,6 +113,12 @@ func (c *Client) Stalled(f File, start, end int64) bool {
 		r, known := groups[f.Inode.Groups[index]]
 		return known && r.stalled()
 	})
+	if scheme := f.Inode.Scheme(); stalled && !scheme.IsZero() {
+		stalled = len(slices.DeleteFunc(f.Inode.AllGroups(), func(id uint32) bool {
+			r, known := groups[id]
+			return known && !r.stalled()
+		})) > scheme.Spare
+	}
 	if stalled {
 		c.cluster.suspectMap()
 	}

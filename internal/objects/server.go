@@ -28,6 +28,8 @@ type server struct {
 	// still has its slot at the server before.
 	asked   atomic.Int32
 	contact logonce.Spell
+	// avoided is set while the reads that have parity to go by do without this server.
+	avoided atomic.Bool
 }
 
 // noteContact logs when attempts stop reaching the server, and when they succeed again.

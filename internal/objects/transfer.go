@@ -95,7 +95,9 @@ func (t *transfer) run() ([]State, error) {
 		t.pipeline.send, t.pipeline.ordered = t.write, true
 		err = split.Write(t.file.Map, t.admitted, limits, t.emit)
 	} else {
-		t.pipeline.send = t.read
+		if t.pipeline.send = t.read; t.file.Inode.Parity != nil {
+			t.pipeline.send = t.readWithParity
+		}
 		err = split.Read(t.file.Map, t.admitted, limits, t.emit)
 	}
 	if err == nil {

@@ -372,7 +372,9 @@ type StatusReply struct {
 	// Absent if the metadata server knows no snapshots.
 	Snapshots *SnapshotTotals `protobuf:"bytes,150,opt,name=snapshots,proto3" json:"snapshots,omitempty"`
 	// By name. Absent if the metadata server knows no pools.
-	Pools         []*PoolStatus `protobuf:"bytes,160,rep,name=pools,proto3" json:"pools,omitempty"`
+	Pools []*PoolStatus `protobuf:"bytes,160,rep,name=pools,proto3" json:"pools,omitempty"`
+	// Absent unless some file has been given parity.
+	Parity        *ParityStatus `protobuf:"bytes,170,opt,name=parity,proto3" json:"parity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -575,6 +577,85 @@ func (x *StatusReply) GetPools() []*PoolStatus {
 	return nil
 }
 
+func (x *StatusReply) GetParity() *ParityStatus {
+	if x != nil {
+		return x.Parity
+	}
+	return nil
+}
+
+// ParityStatus counts the sets of groups that hold the files with parity.
+type ParityStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Sets  uint32                 `protobuf:"varint,1,opt,name=sets,proto3" json:"sets,omitempty"`
+	// Those that would survive the loss of fewer servers than they should.
+	Degraded uint32 `protobuf:"varint,2,opt,name=degraded,proto3" json:"degraded,omitempty"`
+	// Those of them that lack more groups than their parity makes up for.
+	Unavailable uint32 `protobuf:"varint,3,opt,name=unavailable,proto3" json:"unavailable,omitempty"`
+	// The files that can be read, but have damaged objects.
+	RebuildingFiles uint64 `protobuf:"varint,4,opt,name=rebuilding_files,json=rebuildingFiles,proto3" json:"rebuilding_files,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ParityStatus) Reset() {
+	*x = ParityStatus{}
+	mi := &file_admin_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParityStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParityStatus) ProtoMessage() {}
+
+func (x *ParityStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_admin_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParityStatus.ProtoReflect.Descriptor instead.
+func (*ParityStatus) Descriptor() ([]byte, []int) {
+	return file_admin_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ParityStatus) GetSets() uint32 {
+	if x != nil {
+		return x.Sets
+	}
+	return 0
+}
+
+func (x *ParityStatus) GetDegraded() uint32 {
+	if x != nil {
+		return x.Degraded
+	}
+	return 0
+}
+
+func (x *ParityStatus) GetUnavailable() uint32 {
+	if x != nil {
+		return x.Unavailable
+	}
+	return 0
+}
+
+func (x *ParityStatus) GetRebuildingFiles() uint64 {
+	if x != nil {
+		return x.RebuildingFiles
+	}
+	return 0
+}
+
 // PoolStatus describes a pool that has servers, or still has data.
 type PoolStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -593,7 +674,7 @@ type PoolStatus struct {
 
 func (x *PoolStatus) Reset() {
 	*x = PoolStatus{}
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +686,7 @@ func (x *PoolStatus) String() string {
 func (*PoolStatus) ProtoMessage() {}
 
 func (x *PoolStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[4]
+	mi := &file_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +699,7 @@ func (x *PoolStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolStatus.ProtoReflect.Descriptor instead.
 func (*PoolStatus) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{4}
+	return file_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PoolStatus) GetName() string {
@@ -674,7 +755,7 @@ type Partition struct {
 
 func (x *Partition) Reset() {
 	*x = Partition{}
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -686,7 +767,7 @@ func (x *Partition) String() string {
 func (*Partition) ProtoMessage() {}
 
 func (x *Partition) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[5]
+	mi := &file_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -699,7 +780,7 @@ func (x *Partition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Partition.ProtoReflect.Descriptor instead.
 func (*Partition) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{5}
+	return file_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Partition) GetServer() uint32 {
@@ -760,7 +841,7 @@ type MetadataLog struct {
 
 func (x *MetadataLog) Reset() {
 	*x = MetadataLog{}
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +853,7 @@ func (x *MetadataLog) String() string {
 func (*MetadataLog) ProtoMessage() {}
 
 func (x *MetadataLog) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[6]
+	mi := &file_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +866,7 @@ func (x *MetadataLog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MetadataLog.ProtoReflect.Descriptor instead.
 func (*MetadataLog) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{6}
+	return file_admin_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MetadataLog) GetKeepers() []uint32 {
@@ -822,7 +903,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +915,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[7]
+	mi := &file_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +928,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{7}
+	return file_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *DrainRequest) GetServer() uint32 {
@@ -882,7 +963,7 @@ type RemoveServerRequest struct {
 
 func (x *RemoveServerRequest) Reset() {
 	*x = RemoveServerRequest{}
-	mi := &file_admin_proto_msgTypes[8]
+	mi := &file_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -894,7 +975,7 @@ func (x *RemoveServerRequest) String() string {
 func (*RemoveServerRequest) ProtoMessage() {}
 
 func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[8]
+	mi := &file_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -907,7 +988,7 @@ func (x *RemoveServerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveServerRequest.ProtoReflect.Descriptor instead.
 func (*RemoveServerRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{8}
+	return file_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RemoveServerRequest) GetServer() uint32 {
@@ -933,7 +1014,7 @@ type MaintenanceRequest struct {
 
 func (x *MaintenanceRequest) Reset() {
 	*x = MaintenanceRequest{}
-	mi := &file_admin_proto_msgTypes[9]
+	mi := &file_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1026,7 @@ func (x *MaintenanceRequest) String() string {
 func (*MaintenanceRequest) ProtoMessage() {}
 
 func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[9]
+	mi := &file_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1039,7 @@ func (x *MaintenanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequest.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequest) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{9}
+	return file_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MaintenanceRequest) GetOn() bool {
@@ -978,7 +1059,7 @@ type RebalanceReply struct {
 
 func (x *RebalanceReply) Reset() {
 	*x = RebalanceReply{}
-	mi := &file_admin_proto_msgTypes[10]
+	mi := &file_admin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -990,7 +1071,7 @@ func (x *RebalanceReply) String() string {
 func (*RebalanceReply) ProtoMessage() {}
 
 func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
-	mi := &file_admin_proto_msgTypes[10]
+	mi := &file_admin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1003,7 +1084,7 @@ func (x *RebalanceReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RebalanceReply.ProtoReflect.Descriptor instead.
 func (*RebalanceReply) Descriptor() ([]byte, []int) {
-	return file_admin_proto_rawDescGZIP(), []int{10}
+	return file_admin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RebalanceReply) GetGroups() uint32 {
@@ -1054,7 +1135,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\x9a\a\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xc6\a\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -1084,9 +1165,15 @@ const file_admin_proto_rawDesc = "" +
 	"partitions\x12'\n" +
 	"\x05trash\x18\x90\x01 \x01(\v2\x10.pfs.TrashTotalsR\x05trash\x122\n" +
 	"\tsnapshots\x18\x96\x01 \x01(\v2\x13.pfs.SnapshotTotalsR\tsnapshots\x12&\n" +
-	"\x05pools\x18\xa0\x01 \x03(\v2\x0f.pfs.PoolStatusR\x05poolsB\x10\n" +
+	"\x05pools\x18\xa0\x01 \x03(\v2\x0f.pfs.PoolStatusR\x05pools\x12*\n" +
+	"\x06parity\x18\xaa\x01 \x01(\v2\x11.pfs.ParityStatusR\x06parityB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +
-	"\r_inline_files\"\x8d\x01\n" +
+	"\r_inline_files\"\x8b\x01\n" +
+	"\fParityStatus\x12\x12\n" +
+	"\x04sets\x18\x01 \x01(\rR\x04sets\x12\x1a\n" +
+	"\bdegraded\x18\x02 \x01(\rR\bdegraded\x12 \n" +
+	"\vunavailable\x18\x03 \x01(\rR\vunavailable\x12)\n" +
+	"\x10rebuilding_files\x18\x04 \x01(\x04R\x0frebuildingFiles\"\x8d\x01\n" +
 	"\n" +
 	"PoolStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
@@ -1131,43 +1218,45 @@ func file_admin_proto_rawDescGZIP() []byte {
 	return file_admin_proto_rawDescData
 }
 
-var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_admin_proto_goTypes = []any{
 	(*ServerStatus)(nil),        // 0: pfs.ServerStatus
 	(*Health)(nil),              // 1: pfs.Health
 	(*Salvage)(nil),             // 2: pfs.Salvage
 	(*StatusReply)(nil),         // 3: pfs.StatusReply
-	(*PoolStatus)(nil),          // 4: pfs.PoolStatus
-	(*Partition)(nil),           // 5: pfs.Partition
-	(*MetadataLog)(nil),         // 6: pfs.MetadataLog
-	(*DrainRequest)(nil),        // 7: pfs.DrainRequest
-	(*RemoveServerRequest)(nil), // 8: pfs.RemoveServerRequest
-	(*MaintenanceRequest)(nil),  // 9: pfs.MaintenanceRequest
-	(*RebalanceReply)(nil),      // 10: pfs.RebalanceReply
-	(*Server)(nil),              // 11: pfs.Server
-	(*Disk)(nil),                // 12: pfs.Disk
-	(*Quarantined)(nil),         // 13: pfs.Quarantined
-	(*TrashTotals)(nil),         // 14: pfs.TrashTotals
-	(*SnapshotTotals)(nil),      // 15: pfs.SnapshotTotals
+	(*ParityStatus)(nil),        // 4: pfs.ParityStatus
+	(*PoolStatus)(nil),          // 5: pfs.PoolStatus
+	(*Partition)(nil),           // 6: pfs.Partition
+	(*MetadataLog)(nil),         // 7: pfs.MetadataLog
+	(*DrainRequest)(nil),        // 8: pfs.DrainRequest
+	(*RemoveServerRequest)(nil), // 9: pfs.RemoveServerRequest
+	(*MaintenanceRequest)(nil),  // 10: pfs.MaintenanceRequest
+	(*RebalanceReply)(nil),      // 11: pfs.RebalanceReply
+	(*Server)(nil),              // 12: pfs.Server
+	(*Disk)(nil),                // 13: pfs.Disk
+	(*Quarantined)(nil),         // 14: pfs.Quarantined
+	(*TrashTotals)(nil),         // 15: pfs.TrashTotals
+	(*SnapshotTotals)(nil),      // 16: pfs.SnapshotTotals
 }
 var file_admin_proto_depIdxs = []int32{
-	11, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
-	12, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
-	13, // 2: pfs.ServerStatus.quarantined:type_name -> pfs.Quarantined
+	12, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
+	13, // 1: pfs.ServerStatus.disk:type_name -> pfs.Disk
+	14, // 2: pfs.ServerStatus.quarantined:type_name -> pfs.Quarantined
 	2,  // 3: pfs.Health.salvages:type_name -> pfs.Salvage
 	0,  // 4: pfs.StatusReply.servers:type_name -> pfs.ServerStatus
-	12, // 5: pfs.StatusReply.disk:type_name -> pfs.Disk
+	13, // 5: pfs.StatusReply.disk:type_name -> pfs.Disk
 	1,  // 6: pfs.StatusReply.health:type_name -> pfs.Health
-	6,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
-	5,  // 8: pfs.StatusReply.partitions:type_name -> pfs.Partition
-	14, // 9: pfs.StatusReply.trash:type_name -> pfs.TrashTotals
-	15, // 10: pfs.StatusReply.snapshots:type_name -> pfs.SnapshotTotals
-	4,  // 11: pfs.StatusReply.pools:type_name -> pfs.PoolStatus
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	7,  // 7: pfs.StatusReply.metadata_log:type_name -> pfs.MetadataLog
+	6,  // 8: pfs.StatusReply.partitions:type_name -> pfs.Partition
+	15, // 9: pfs.StatusReply.trash:type_name -> pfs.TrashTotals
+	16, // 10: pfs.StatusReply.snapshots:type_name -> pfs.SnapshotTotals
+	5,  // 11: pfs.StatusReply.pools:type_name -> pfs.PoolStatus
+	4,  // 12: pfs.StatusReply.parity:type_name -> pfs.ParityStatus
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -1185,7 +1274,7 @@ func file_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_admin_proto_rawDesc), len(file_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

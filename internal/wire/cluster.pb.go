@@ -376,7 +376,9 @@ type Group struct {
 	// Present from a loss until the files that it may have damaged have been examined.
 	Audit *Audit `protobuf:"bytes,16,opt,name=audit,proto3" json:"audit,omitempty"`
 	// The pool whose servers should hold it, or empty for the default. It never changes.
-	Pool          string `protobuf:"bytes,17,opt,name=pool,proto3" json:"pool,omitempty"`
+	Pool string `protobuf:"bytes,17,opt,name=pool,proto3" json:"pool,omitempty"`
+	// Present if the group holds only objects of files with parity. It never changes.
+	Set           *ParitySet `protobuf:"bytes,18,opt,name=set,proto3" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -530,6 +532,75 @@ func (x *Group) GetPool() string {
 	return ""
 }
 
+func (x *Group) GetSet() *ParitySet {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+// ParitySet names groups of one copy that are kept on different servers. Their ids follow each other.
+type ParitySet struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	First uint32                 `protobuf:"varint,1,opt,name=first,proto3" json:"first,omitempty"`
+	// How many of them hold data, and how many after those hold parity.
+	Data          uint32 `protobuf:"varint,2,opt,name=data,proto3" json:"data,omitempty"`
+	Parity        uint32 `protobuf:"varint,3,opt,name=parity,proto3" json:"parity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ParitySet) Reset() {
+	*x = ParitySet{}
+	mi := &file_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParitySet) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParitySet) ProtoMessage() {}
+
+func (x *ParitySet) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParitySet.ProtoReflect.Descriptor instead.
+func (*ParitySet) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ParitySet) GetFirst() uint32 {
+	if x != nil {
+		return x.First
+	}
+	return 0
+}
+
+func (x *ParitySet) GetData() uint32 {
+	if x != nil {
+		return x.Data
+	}
+	return 0
+}
+
+func (x *ParitySet) GetParity() uint32 {
+	if x != nil {
+		return x.Parity
+	}
+	return 0
+}
+
 type Joiner struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Server uint32                 `protobuf:"varint,1,opt,name=server,proto3" json:"server,omitempty"`
@@ -541,7 +612,7 @@ type Joiner struct {
 
 func (x *Joiner) Reset() {
 	*x = Joiner{}
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -553,7 +624,7 @@ func (x *Joiner) String() string {
 func (*Joiner) ProtoMessage() {}
 
 func (x *Joiner) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -566,7 +637,7 @@ func (x *Joiner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Joiner.ProtoReflect.Descriptor instead.
 func (*Joiner) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{4}
+	return file_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Joiner) GetServer() uint32 {
@@ -598,7 +669,7 @@ type Former struct {
 
 func (x *Former) Reset() {
 	*x = Former{}
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +681,7 @@ func (x *Former) String() string {
 func (*Former) ProtoMessage() {}
 
 func (x *Former) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +694,7 @@ func (x *Former) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Former.ProtoReflect.Descriptor instead.
 func (*Former) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{5}
+	return file_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Former) GetServer() uint32 {
@@ -660,7 +731,7 @@ type Audit struct {
 
 func (x *Audit) Reset() {
 	*x = Audit{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +743,7 @@ func (x *Audit) String() string {
 func (*Audit) ProtoMessage() {}
 
 func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +756,7 @@ func (x *Audit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Audit.ProtoReflect.Descriptor instead.
 func (*Audit) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Audit) GetSince() uint64 {
@@ -720,7 +791,7 @@ type History struct {
 
 func (x *History) Reset() {
 	*x = History{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +803,7 @@ func (x *History) String() string {
 func (*History) ProtoMessage() {}
 
 func (x *History) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +816,7 @@ func (x *History) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use History.ProtoReflect.Descriptor instead.
 func (*History) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *History) GetProgress() uint64 {
@@ -804,7 +875,7 @@ type FolderRecord struct {
 
 func (x *FolderRecord) Reset() {
 	*x = FolderRecord{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -816,7 +887,7 @@ func (x *FolderRecord) String() string {
 func (*FolderRecord) ProtoMessage() {}
 
 func (x *FolderRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -829,7 +900,7 @@ func (x *FolderRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FolderRecord.ProtoReflect.Descriptor instead.
 func (*FolderRecord) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FolderRecord) GetServer() uint32 {
@@ -913,7 +984,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +996,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1009,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Start) GetProgress() uint64 {
@@ -974,7 +1045,7 @@ type MemberRequest struct {
 
 func (x *MemberRequest) Reset() {
 	*x = MemberRequest{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1057,7 @@ func (x *MemberRequest) String() string {
 func (*MemberRequest) ProtoMessage() {}
 
 func (x *MemberRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1070,7 @@ func (x *MemberRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemberRequest.ProtoReflect.Descriptor instead.
 func (*MemberRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MemberRequest) GetGroup() uint32 {
@@ -1055,7 +1126,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1067,7 +1138,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1080,7 +1151,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Progress) GetObjects() uint64 {
@@ -1112,7 +1183,7 @@ type ClusterMap struct {
 
 func (x *ClusterMap) Reset() {
 	*x = ClusterMap{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1195,7 @@ func (x *ClusterMap) String() string {
 func (*ClusterMap) ProtoMessage() {}
 
 func (x *ClusterMap) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1208,7 @@ func (x *ClusterMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterMap.ProtoReflect.Descriptor instead.
 func (*ClusterMap) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClusterMap) GetVersion() uint64 {
@@ -1179,7 +1250,7 @@ type MapRequest struct {
 
 func (x *MapRequest) Reset() {
 	*x = MapRequest{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1262,7 @@ func (x *MapRequest) String() string {
 func (*MapRequest) ProtoMessage() {}
 
 func (x *MapRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1275,7 @@ func (x *MapRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MapRequest.ProtoReflect.Descriptor instead.
 func (*MapRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MapRequest) GetKnown() uint64 {
@@ -1229,7 +1300,7 @@ type Sessions struct {
 
 func (x *Sessions) Reset() {
 	*x = Sessions{}
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1312,7 @@ func (x *Sessions) String() string {
 func (*Sessions) ProtoMessage() {}
 
 func (x *Sessions) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1325,7 @@ func (x *Sessions) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sessions.ProtoReflect.Descriptor instead.
 func (*Sessions) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Sessions) GetNext() uint64 {
@@ -1312,7 +1383,7 @@ type RegisterRequest struct {
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1324,7 +1395,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1337,7 +1408,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{15}
+	return file_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RegisterRequest) GetCluster() string {
@@ -1455,7 +1526,7 @@ type RegisterReply struct {
 
 func (x *RegisterReply) Reset() {
 	*x = RegisterReply{}
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1538,7 @@ func (x *RegisterReply) String() string {
 func (*RegisterReply) ProtoMessage() {}
 
 func (x *RegisterReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1551,7 @@ func (x *RegisterReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterReply.ProtoReflect.Descriptor instead.
 func (*RegisterReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{16}
+	return file_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RegisterReply) GetCluster() string {
@@ -1575,7 +1646,7 @@ type Object struct {
 
 func (x *Object) Reset() {
 	*x = Object{}
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1658,7 @@ func (x *Object) String() string {
 func (*Object) ProtoMessage() {}
 
 func (x *Object) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1671,7 @@ func (x *Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Object.ProtoReflect.Descriptor instead.
 func (*Object) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{17}
+	return file_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Object) GetIno() uint64 {
@@ -1667,7 +1738,7 @@ type Chore struct {
 
 func (x *Chore) Reset() {
 	*x = Chore{}
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +1750,7 @@ func (x *Chore) String() string {
 func (*Chore) ProtoMessage() {}
 
 func (x *Chore) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +1763,7 @@ func (x *Chore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chore.ProtoReflect.Descriptor instead.
 func (*Chore) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Chore) GetIno() uint64 {
@@ -1744,7 +1815,7 @@ type BeatRequest struct {
 
 func (x *BeatRequest) Reset() {
 	*x = BeatRequest{}
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1756,7 +1827,7 @@ func (x *BeatRequest) String() string {
 func (*BeatRequest) ProtoMessage() {}
 
 func (x *BeatRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1769,7 +1840,7 @@ func (x *BeatRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatRequest.ProtoReflect.Descriptor instead.
 func (*BeatRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{19}
+	return file_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *BeatRequest) GetId() uint32 {
@@ -1880,7 +1951,7 @@ type Unreachable struct {
 
 func (x *Unreachable) Reset() {
 	*x = Unreachable{}
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1892,7 +1963,7 @@ func (x *Unreachable) String() string {
 func (*Unreachable) ProtoMessage() {}
 
 func (x *Unreachable) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1905,7 +1976,7 @@ func (x *Unreachable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unreachable.ProtoReflect.Descriptor instead.
 func (*Unreachable) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{20}
+	return file_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Unreachable) GetServer() uint32 {
@@ -1954,7 +2025,7 @@ type Quarantined struct {
 
 func (x *Quarantined) Reset() {
 	*x = Quarantined{}
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2037,7 @@ func (x *Quarantined) String() string {
 func (*Quarantined) ProtoMessage() {}
 
 func (x *Quarantined) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2050,7 @@ func (x *Quarantined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Quarantined.ProtoReflect.Descriptor instead.
 func (*Quarantined) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{21}
+	return file_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Quarantined) GetObjects() uint64 {
@@ -2013,7 +2084,7 @@ type BeatReply struct {
 
 func (x *BeatReply) Reset() {
 	*x = BeatReply{}
-	mi := &file_cluster_proto_msgTypes[22]
+	mi := &file_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2025,7 +2096,7 @@ func (x *BeatReply) String() string {
 func (*BeatReply) ProtoMessage() {}
 
 func (x *BeatReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[22]
+	mi := &file_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2038,7 +2109,7 @@ func (x *BeatReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BeatReply.ProtoReflect.Descriptor instead.
 func (*BeatReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{22}
+	return file_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *BeatReply) GetMap() *ClusterMap {
@@ -2109,7 +2180,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x10domain_inherited\x18\b \x01(\bR\x0fdomainInherited\x12\x12\n" +
 	"\x04pool\x18\t \x01(\tR\x04pool\x12%\n" +
 	"\x0epool_inherited\x18\n" +
-	" \x01(\bR\rpoolInherited\"\xcf\x03\n" +
+	" \x01(\bR\rpoolInherited\"\xf1\x03\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x12\x18\n" +
@@ -2130,7 +2201,12 @@ const file_cluster_proto_rawDesc = "" +
 	"min_copies\x18\x0f \x01(\rR\tminCopies\x12 \n" +
 	"\x05audit\x18\x10 \x01(\v2\n" +
 	".pfs.AuditR\x05audit\x12\x12\n" +
-	"\x04pool\x18\x11 \x01(\tR\x04pool\"6\n" +
+	"\x04pool\x18\x11 \x01(\tR\x04pool\x12 \n" +
+	"\x03set\x18\x12 \x01(\v2\x0e.pfs.ParitySetR\x03set\"M\n" +
+	"\tParitySet\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\rR\x05first\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\rR\x04data\x12\x16\n" +
+	"\x06parity\x18\x03 \x01(\rR\x06parity\"6\n" +
 	"\x06Joiner\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x14\n" +
 	"\x05since\x18\x02 \x01(\x04R\x05since\"P\n" +
@@ -2285,67 +2361,69 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_cluster_proto_goTypes = []any{
 	(ServerRole)(0),         // 0: pfs.ServerRole
 	(*Empty)(nil),           // 1: pfs.Empty
 	(*Disk)(nil),            // 2: pfs.Disk
 	(*Server)(nil),          // 3: pfs.Server
 	(*Group)(nil),           // 4: pfs.Group
-	(*Joiner)(nil),          // 5: pfs.Joiner
-	(*Former)(nil),          // 6: pfs.Former
-	(*Audit)(nil),           // 7: pfs.Audit
-	(*History)(nil),         // 8: pfs.History
-	(*FolderRecord)(nil),    // 9: pfs.FolderRecord
-	(*Start)(nil),           // 10: pfs.Start
-	(*MemberRequest)(nil),   // 11: pfs.MemberRequest
-	(*Progress)(nil),        // 12: pfs.Progress
-	(*ClusterMap)(nil),      // 13: pfs.ClusterMap
-	(*MapRequest)(nil),      // 14: pfs.MapRequest
-	(*Sessions)(nil),        // 15: pfs.Sessions
-	(*RegisterRequest)(nil), // 16: pfs.RegisterRequest
-	(*RegisterReply)(nil),   // 17: pfs.RegisterReply
-	(*Object)(nil),          // 18: pfs.Object
-	(*Chore)(nil),           // 19: pfs.Chore
-	(*BeatRequest)(nil),     // 20: pfs.BeatRequest
-	(*Unreachable)(nil),     // 21: pfs.Unreachable
-	(*Quarantined)(nil),     // 22: pfs.Quarantined
-	(*BeatReply)(nil),       // 23: pfs.BeatReply
-	(*Cut)(nil),             // 24: pfs.Cut
-	(*Tally)(nil),           // 25: pfs.Tally
+	(*ParitySet)(nil),       // 5: pfs.ParitySet
+	(*Joiner)(nil),          // 6: pfs.Joiner
+	(*Former)(nil),          // 7: pfs.Former
+	(*Audit)(nil),           // 8: pfs.Audit
+	(*History)(nil),         // 9: pfs.History
+	(*FolderRecord)(nil),    // 10: pfs.FolderRecord
+	(*Start)(nil),           // 11: pfs.Start
+	(*MemberRequest)(nil),   // 12: pfs.MemberRequest
+	(*Progress)(nil),        // 13: pfs.Progress
+	(*ClusterMap)(nil),      // 14: pfs.ClusterMap
+	(*MapRequest)(nil),      // 15: pfs.MapRequest
+	(*Sessions)(nil),        // 16: pfs.Sessions
+	(*RegisterRequest)(nil), // 17: pfs.RegisterRequest
+	(*RegisterReply)(nil),   // 18: pfs.RegisterReply
+	(*Object)(nil),          // 19: pfs.Object
+	(*Chore)(nil),           // 20: pfs.Chore
+	(*BeatRequest)(nil),     // 21: pfs.BeatRequest
+	(*Unreachable)(nil),     // 22: pfs.Unreachable
+	(*Quarantined)(nil),     // 23: pfs.Quarantined
+	(*BeatReply)(nil),       // 24: pfs.BeatReply
+	(*Cut)(nil),             // 25: pfs.Cut
+	(*Tally)(nil),           // 26: pfs.Tally
 }
 var file_cluster_proto_depIdxs = []int32{
 	0,  // 0: pfs.Server.role:type_name -> pfs.ServerRole
-	5,  // 1: pfs.Group.joiners:type_name -> pfs.Joiner
-	6,  // 2: pfs.Group.former:type_name -> pfs.Former
-	7,  // 3: pfs.Group.audit:type_name -> pfs.Audit
-	10, // 4: pfs.FolderRecord.starts:type_name -> pfs.Start
-	22, // 5: pfs.FolderRecord.quarantined:type_name -> pfs.Quarantined
-	3,  // 6: pfs.ClusterMap.servers:type_name -> pfs.Server
-	4,  // 7: pfs.ClusterMap.groups:type_name -> pfs.Group
-	3,  // 8: pfs.RegisterRequest.server:type_name -> pfs.Server
-	2,  // 9: pfs.RegisterRequest.disk:type_name -> pfs.Disk
-	13, // 10: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
-	8,  // 11: pfs.RegisterRequest.history:type_name -> pfs.History
-	13, // 12: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
-	15, // 13: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
-	24, // 14: pfs.Object.cuts:type_name -> pfs.Cut
-	18, // 15: pfs.Chore.objects:type_name -> pfs.Object
-	2,  // 16: pfs.BeatRequest.disk:type_name -> pfs.Disk
-	19, // 17: pfs.BeatRequest.done:type_name -> pfs.Chore
-	12, // 18: pfs.BeatRequest.progress:type_name -> pfs.Progress
-	25, // 19: pfs.BeatRequest.tally:type_name -> pfs.Tally
-	8,  // 20: pfs.BeatRequest.history:type_name -> pfs.History
-	22, // 21: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
-	21, // 22: pfs.BeatRequest.unreachable:type_name -> pfs.Unreachable
-	13, // 23: pfs.BeatReply.map:type_name -> pfs.ClusterMap
-	15, // 24: pfs.BeatReply.sessions:type_name -> pfs.Sessions
-	19, // 25: pfs.BeatReply.chores:type_name -> pfs.Chore
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	6,  // 1: pfs.Group.joiners:type_name -> pfs.Joiner
+	7,  // 2: pfs.Group.former:type_name -> pfs.Former
+	8,  // 3: pfs.Group.audit:type_name -> pfs.Audit
+	5,  // 4: pfs.Group.set:type_name -> pfs.ParitySet
+	11, // 5: pfs.FolderRecord.starts:type_name -> pfs.Start
+	23, // 6: pfs.FolderRecord.quarantined:type_name -> pfs.Quarantined
+	3,  // 7: pfs.ClusterMap.servers:type_name -> pfs.Server
+	4,  // 8: pfs.ClusterMap.groups:type_name -> pfs.Group
+	3,  // 9: pfs.RegisterRequest.server:type_name -> pfs.Server
+	2,  // 10: pfs.RegisterRequest.disk:type_name -> pfs.Disk
+	14, // 11: pfs.RegisterRequest.known:type_name -> pfs.ClusterMap
+	9,  // 12: pfs.RegisterRequest.history:type_name -> pfs.History
+	14, // 13: pfs.RegisterReply.map:type_name -> pfs.ClusterMap
+	16, // 14: pfs.RegisterReply.sessions:type_name -> pfs.Sessions
+	25, // 15: pfs.Object.cuts:type_name -> pfs.Cut
+	19, // 16: pfs.Chore.objects:type_name -> pfs.Object
+	2,  // 17: pfs.BeatRequest.disk:type_name -> pfs.Disk
+	20, // 18: pfs.BeatRequest.done:type_name -> pfs.Chore
+	13, // 19: pfs.BeatRequest.progress:type_name -> pfs.Progress
+	26, // 20: pfs.BeatRequest.tally:type_name -> pfs.Tally
+	9,  // 21: pfs.BeatRequest.history:type_name -> pfs.History
+	23, // 22: pfs.BeatRequest.quarantined:type_name -> pfs.Quarantined
+	22, // 23: pfs.BeatRequest.unreachable:type_name -> pfs.Unreachable
+	14, // 24: pfs.BeatReply.map:type_name -> pfs.ClusterMap
+	16, // 25: pfs.BeatReply.sessions:type_name -> pfs.Sessions
+	20, // 26: pfs.BeatReply.chores:type_name -> pfs.Chore
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -2361,7 +2439,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

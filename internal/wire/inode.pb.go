@@ -409,7 +409,10 @@ type Inode struct {
 	// The file that had these objects before, and whose earlier versions may need them.
 	ObjectsFrom uint64 `protobuf:"varint,43,opt,name=objects_from,json=objectsFrom,proto3" json:"objects_from,omitempty"`
 	// The inode has no name, and stays only because snapshots need its objects.
-	Retained      bool `protobuf:"varint,44,opt,name=retained,proto3" json:"retained,omitempty"`
+	Retained bool `protobuf:"varint,44,opt,name=retained,proto3" json:"retained,omitempty"`
+	// Present if the file is kept with parity, which needs format 2. Its objects then never change,
+	// and no session has a lease to write it. Each has one copy, and the layout has the copies that a write gives it.
+	Parity        *Parity `protobuf:"bytes,45,opt,name=parity,proto3" json:"parity,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -759,6 +762,85 @@ func (x *Inode) GetRetained() bool {
 	return false
 }
 
+func (x *Inode) GetParity() *Parity {
+	if x != nil {
+		return x.Parity
+	}
+	return nil
+}
+
+// Parity describes the objects that follow a file's own, with the next indexes. Each byte of them is
+// computed from the bytes at the same offset in the file's own, where a hole counts as zeros.
+type Parity struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These are as in an Inode.
+	Groups []uint32 `protobuf:"varint,1,rep,packed,name=groups,proto3" json:"groups,omitempty"`
+	Ends   []int64  `protobuf:"varint,2,rep,packed,name=ends,proto3" json:"ends,omitempty"`
+	Used   []int64  `protobuf:"varint,3,rep,packed,name=used,proto3" json:"used,omitempty"`
+	// The stripe size that was asked for. A small file has a lower one, which makes its objects equally long.
+	StripeSize    int64 `protobuf:"varint,4,opt,name=stripe_size,json=stripeSize,proto3" json:"stripe_size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Parity) Reset() {
+	*x = Parity{}
+	mi := &file_inode_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Parity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Parity) ProtoMessage() {}
+
+func (x *Parity) ProtoReflect() protoreflect.Message {
+	mi := &file_inode_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Parity.ProtoReflect.Descriptor instead.
+func (*Parity) Descriptor() ([]byte, []int) {
+	return file_inode_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Parity) GetGroups() []uint32 {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *Parity) GetEnds() []int64 {
+	if x != nil {
+		return x.Ends
+	}
+	return nil
+}
+
+func (x *Parity) GetUsed() []int64 {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+func (x *Parity) GetStripeSize() int64 {
+	if x != nil {
+		return x.StripeSize
+	}
+	return 0
+}
+
 // Layer has the blocks of a file that were overwritten or cut after a snapshot, and before
 // the snapshot of the next layer. Each object of the file has its own object in it, in the same group.
 type Layer struct {
@@ -776,7 +858,7 @@ type Layer struct {
 
 func (x *Layer) Reset() {
 	*x = Layer{}
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +870,7 @@ func (x *Layer) String() string {
 func (*Layer) ProtoMessage() {}
 
 func (x *Layer) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[4]
+	mi := &file_inode_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +883,7 @@ func (x *Layer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Layer.ProtoReflect.Descriptor instead.
 func (*Layer) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{4}
+	return file_inode_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Layer) GetNumber() uint32 {
@@ -846,7 +928,7 @@ type AccessTime struct {
 
 func (x *AccessTime) Reset() {
 	*x = AccessTime{}
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +940,7 @@ func (x *AccessTime) String() string {
 func (*AccessTime) ProtoMessage() {}
 
 func (x *AccessTime) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[5]
+	mi := &file_inode_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +953,7 @@ func (x *AccessTime) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AccessTime.ProtoReflect.Descriptor instead.
 func (*AccessTime) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{5}
+	return file_inode_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AccessTime) GetIno() uint64 {
@@ -920,7 +1002,7 @@ type Capability struct {
 
 func (x *Capability) Reset() {
 	*x = Capability{}
-	mi := &file_inode_proto_msgTypes[6]
+	mi := &file_inode_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1014,7 @@ func (x *Capability) String() string {
 func (*Capability) ProtoMessage() {}
 
 func (x *Capability) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[6]
+	mi := &file_inode_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1027,7 @@ func (x *Capability) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Capability.ProtoReflect.Descriptor instead.
 func (*Capability) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{6}
+	return file_inode_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Capability) GetRights() uint32 {
@@ -995,7 +1077,7 @@ type Pass struct {
 
 func (x *Pass) Reset() {
 	*x = Pass{}
-	mi := &file_inode_proto_msgTypes[7]
+	mi := &file_inode_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1089,7 @@ func (x *Pass) String() string {
 func (*Pass) ProtoMessage() {}
 
 func (x *Pass) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[7]
+	mi := &file_inode_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1102,7 @@ func (x *Pass) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pass.ProtoReflect.Descriptor instead.
 func (*Pass) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{7}
+	return file_inode_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Pass) GetRights() uint32 {
@@ -1047,7 +1129,7 @@ type Xattr struct {
 
 func (x *Xattr) Reset() {
 	*x = Xattr{}
-	mi := &file_inode_proto_msgTypes[8]
+	mi := &file_inode_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1141,7 @@ func (x *Xattr) String() string {
 func (*Xattr) ProtoMessage() {}
 
 func (x *Xattr) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[8]
+	mi := &file_inode_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1154,7 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
 func (*Xattr) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{8}
+	return file_inode_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Xattr) GetName() []byte {
@@ -1098,7 +1180,7 @@ type Xattrs struct {
 
 func (x *Xattrs) Reset() {
 	*x = Xattrs{}
-	mi := &file_inode_proto_msgTypes[9]
+	mi := &file_inode_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1192,7 @@ func (x *Xattrs) String() string {
 func (*Xattrs) ProtoMessage() {}
 
 func (x *Xattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_inode_proto_msgTypes[9]
+	mi := &file_inode_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1205,7 @@ func (x *Xattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
 func (*Xattrs) Descriptor() ([]byte, []int) {
-	return file_inode_proto_rawDescGZIP(), []int{9}
+	return file_inode_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Xattrs) GetList() []*Xattr {
@@ -1164,7 +1246,8 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\xe0\t\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\x85\n" +
+	"\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -1221,7 +1304,14 @@ const file_inode_proto_rawDesc = "" +
 	".pfs.LayerR\x06layers\x12%\n" +
 	"\x0elayers_written\x18* \x01(\x04R\rlayersWritten\x12!\n" +
 	"\fobjects_from\x18+ \x01(\x04R\vobjectsFrom\x12\x1a\n" +
-	"\bretained\x18, \x01(\bR\bretained\"o\n" +
+	"\bretained\x18, \x01(\bR\bretained\x12#\n" +
+	"\x06parity\x18- \x01(\v2\v.pfs.ParityR\x06parity\"i\n" +
+	"\x06Parity\x12\x16\n" +
+	"\x06groups\x18\x01 \x03(\rR\x06groups\x12\x12\n" +
+	"\x04ends\x18\x02 \x03(\x03R\x04ends\x12\x12\n" +
+	"\x04used\x18\x03 \x03(\x03R\x04used\x12\x1f\n" +
+	"\vstripe_size\x18\x04 \x01(\x03R\n" +
+	"stripeSize\"o\n" +
 	"\x05Layer\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\x04R\bsnapshot\x12\x18\n" +
@@ -1268,32 +1358,34 @@ func file_inode_proto_rawDescGZIP() []byte {
 }
 
 var file_inode_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_inode_proto_goTypes = []any{
 	(Writing)(0),       // 0: pfs.Writing
 	(*Layout)(nil),     // 1: pfs.Layout
 	(*Strip)(nil),      // 2: pfs.Strip
 	(*Cut)(nil),        // 3: pfs.Cut
 	(*Inode)(nil),      // 4: pfs.Inode
-	(*Layer)(nil),      // 5: pfs.Layer
-	(*AccessTime)(nil), // 6: pfs.AccessTime
-	(*Capability)(nil), // 7: pfs.Capability
-	(*Pass)(nil),       // 8: pfs.Pass
-	(*Xattr)(nil),      // 9: pfs.Xattr
-	(*Xattrs)(nil),     // 10: pfs.Xattrs
+	(*Parity)(nil),     // 5: pfs.Parity
+	(*Layer)(nil),      // 6: pfs.Layer
+	(*AccessTime)(nil), // 7: pfs.AccessTime
+	(*Capability)(nil), // 8: pfs.Capability
+	(*Pass)(nil),       // 9: pfs.Pass
+	(*Xattr)(nil),      // 10: pfs.Xattr
+	(*Xattrs)(nil),     // 11: pfs.Xattrs
 }
 var file_inode_proto_depIdxs = []int32{
-	2, // 0: pfs.Layout.strips:type_name -> pfs.Strip
-	1, // 1: pfs.Inode.layout:type_name -> pfs.Layout
-	3, // 2: pfs.Inode.cuts:type_name -> pfs.Cut
-	0, // 3: pfs.Inode.writing:type_name -> pfs.Writing
-	5, // 4: pfs.Inode.layers:type_name -> pfs.Layer
-	9, // 5: pfs.Xattrs.list:type_name -> pfs.Xattr
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	2,  // 0: pfs.Layout.strips:type_name -> pfs.Strip
+	1,  // 1: pfs.Inode.layout:type_name -> pfs.Layout
+	3,  // 2: pfs.Inode.cuts:type_name -> pfs.Cut
+	0,  // 3: pfs.Inode.writing:type_name -> pfs.Writing
+	6,  // 4: pfs.Inode.layers:type_name -> pfs.Layer
+	5,  // 5: pfs.Inode.parity:type_name -> pfs.Parity
+	10, // 6: pfs.Xattrs.list:type_name -> pfs.Xattr
+	7,  // [7:7] is the sub-list for method output_type
+	7,  // [7:7] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_inode_proto_init() }
@@ -1307,7 +1399,7 @@ func file_inode_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_inode_proto_rawDesc), len(file_inode_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

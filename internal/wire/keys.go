@@ -31,7 +31,7 @@ var openToUsers = func() map[Op]bool {
 		GetMap.Op, GetMapSince.Op, Status.Op, Activity.Op,
 		OpenSession.Op, CloseSession.Op, Poll.Op, Reclaim.Op, Acquire.Op, Release.Op, SetLock.Op, Interrupt.Op, Inherit.Op,
 		Lookup.Op, ReadDir.Op, Create.Op, Link.Op, Remove.Op, Rename.Op, SetAttr.Op, SetXattr.Op, SetLayout.Op, Commit.Op, Swap.Op,
-		CreateWithMinimum.Op, SetLayoutWithMinimum.Op,
+		CreateWithMinimum.Op, SetLayoutWithMinimum.Op, Convert.Op,
 		SetFlags.Op, FindQuiet.Op, RenameWithWhiteout.Op, ReportReads.Op,
 		GetQuota.Op, Allow.Op, Capacity.Op, StartDu.Op, StartCommand.Op, PullJob.Op, StopJob.Op,
 		Read.Op, Write.Op, Stat.Op, Sync.Op, Space.Op, Seek.Op, Reserved.Op, Relay.Op,

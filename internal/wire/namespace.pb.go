@@ -1050,12 +1050,14 @@ func (x *AttrChange) GetDropSetgid() bool {
 }
 
 type SetAttrRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Caller        *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
-	Ino           uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
-	Change        *AttrChange            `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Caller *Caller                `protobuf:"bytes,1,opt,name=caller,proto3" json:"caller,omitempty"`
+	Ino    uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
+	Change *AttrChange            `protobuf:"bytes,3,opt,name=change,proto3" json:"change,omitempty"`
+	// The change is to a size of 0, and needs no lease. It is made only if the file has parity.
+	OnlyWithParity bool `protobuf:"varint,4,opt,name=only_with_parity,json=onlyWithParity,proto3" json:"only_with_parity,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SetAttrRequest) Reset() {
@@ -1107,6 +1109,13 @@ func (x *SetAttrRequest) GetChange() *AttrChange {
 		return x.Change
 	}
 	return nil
+}
+
+func (x *SetAttrRequest) GetOnlyWithParity() bool {
+	if x != nil {
+		return x.OnlyWithParity
+	}
+	return false
 }
 
 // SetFlagsRequest replaces an inode's flags.
@@ -1817,11 +1826,12 @@ const file_namespace_proto_rawDesc = "" +
 	"\x04_gidB\a\n" +
 	"\x05_sizeB\b\n" +
 	"\x06_atimeB\b\n" +
-	"\x06_mtime\"p\n" +
+	"\x06_mtime\"\x9a\x01\n" +
 	"\x0eSetAttrRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12'\n" +
-	"\x06change\x18\x03 \x01(\v2\x0f.pfs.AttrChangeR\x06change\"^\n" +
+	"\x06change\x18\x03 \x01(\v2\x0f.pfs.AttrChangeR\x06change\x12(\n" +
+	"\x10only_with_parity\x18\x04 \x01(\bR\x0eonlyWithParity\"^\n" +
 	"\x0fSetFlagsRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x14\n" +

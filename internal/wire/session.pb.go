@@ -404,7 +404,9 @@ type View struct {
 	// permissions and the names that the holder has reserved, and nothing else.
 	Delegated bool `protobuf:"varint,26,opt,name=delegated,proto3" json:"delegated,omitempty"`
 	// With a delegation: no other session holds the inode, so its names may be taken away.
-	Sole          bool `protobuf:"varint,27,opt,name=sole,proto3" json:"sole,omitempty"`
+	Sole bool `protobuf:"varint,27,opt,name=sole,proto3" json:"sole,omitempty"`
+	// In place of a write lease: the file's parity is being turned into copies, and that has made progress. Ask again.
+	Converting    bool `protobuf:"varint,40,opt,name=converting,proto3" json:"converting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -561,6 +563,13 @@ func (x *View) GetDelegated() bool {
 func (x *View) GetSole() bool {
 	if x != nil {
 		return x.Sole
+	}
+	return false
+}
+
+func (x *View) GetConverting() bool {
+	if x != nil {
+		return x.Converting
 	}
 	return false
 }
@@ -1558,8 +1567,10 @@ type AcquireRequest struct {
 	MayBeRunning bool `protobuf:"varint,9,opt,name=may_be_running,json=mayBeRunning,proto3" json:"may_be_running,omitempty"`
 	// A folder's times, size and link count may be behind. No shared delegation is recalled.
 	PermissionsOnly bool `protobuf:"varint,10,opt,name=permissions_only,json=permissionsOnly,proto3" json:"permissions_only,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The caller is only opening the file. If that has parity, it keeps it, and the lease is one for reading.
+	OnlyOpens     bool `protobuf:"varint,20,opt,name=only_opens,json=onlyOpens,proto3" json:"only_opens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AcquireRequest) Reset() {
@@ -1658,6 +1669,13 @@ func (x *AcquireRequest) GetMayBeRunning() bool {
 func (x *AcquireRequest) GetPermissionsOnly() bool {
 	if x != nil {
 		return x.PermissionsOnly
+	}
+	return false
+}
+
+func (x *AcquireRequest) GetOnlyOpens() bool {
+	if x != nil {
+		return x.OnlyOpens
 	}
 	return false
 }
@@ -1966,7 +1984,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06Caller\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x16\n" +
-	"\x06number\x18\x03 \x01(\x04R\x06number\"\xd1\x04\n" +
+	"\x06number\x18\x03 \x01(\x04R\x06number\"\xf1\x04\n" +
 	"\x04View\x12 \n" +
 	"\x05inode\x18\x01 \x01(\v2\n" +
 	".pfs.InodeR\x05inode\x12 \n" +
@@ -1989,7 +2007,10 @@ const file_session_proto_rawDesc = "" +
 	"\x10open_for_writing\x18\x18 \x01(\bR\x0eopenForWriting\x12#\n" +
 	"\rwrite_through\x18\x19 \x01(\bR\fwriteThrough\x12\x1c\n" +
 	"\tdelegated\x18\x1a \x01(\bR\tdelegated\x12\x12\n" +
-	"\x04sole\x18\x1b \x01(\bR\x04soleB\a\n" +
+	"\x04sole\x18\x1b \x01(\bR\x04sole\x12\x1e\n" +
+	"\n" +
+	"converting\x18( \x01(\bR\n" +
+	"convertingB\a\n" +
 	"\x05_dataB\f\n" +
 	"\n" +
 	"_allowance\"\xfb\x01\n" +
@@ -2078,7 +2099,7 @@ const file_session_proto_rawDesc = "" +
 	"\x06ticket\x18\x02 \x01(\x04R\x06ticket\"M\n" +
 	"\x0eReleaseRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12!\n" +
-	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xaf\x02\n" +
+	"\x06leases\x18\x02 \x03(\v2\t.pfs.HeldR\x06leases\"\xce\x02\n" +
 	"\x0eAcquireRequest\x12#\n" +
 	"\x06caller\x18\x01 \x01(\v2\v.pfs.CallerR\x06caller\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x1d\n" +
@@ -2090,7 +2111,9 @@ const file_session_proto_rawDesc = "" +
 	"\x04runs\x18\b \x01(\bR\x04runs\x12$\n" +
 	"\x0emay_be_running\x18\t \x01(\bR\fmayBeRunning\x12)\n" +
 	"\x10permissions_only\x18\n" +
-	" \x01(\bR\x0fpermissionsOnly\"R\n" +
+	" \x01(\bR\x0fpermissionsOnly\x12\x1d\n" +
+	"\n" +
+	"only_opens\x18\x14 \x01(\bR\tonlyOpens\"R\n" +
 	"\fAcquireReply\x12\x1d\n" +
 	"\x04view\x18\x01 \x01(\v2\t.pfs.ViewR\x04view\x12#\n" +
 	"\x06xattrs\x18\x02 \x01(\v2\v.pfs.XattrsR\x06xattrs\"\xa1\x01\n" +

@@ -48,7 +48,7 @@ func (w *Writer) syncObjects(ctx context.Context, s *session.Session, all bool) 
 	written, migrated := check.Written()
 	var indexes []int
 	for i := range in.Groups {
-		if written[i] || all && (f.inode.Held().Shared() || i < len(file.Ends) && file.Ends[i] > 0) {
+		if written[i] || all && in.Parity == nil && (f.inode.Held().Shared() || i < len(file.Ends) && file.Ends[i] > 0) {
 			indexes = append(indexes, i)
 		}
 	}

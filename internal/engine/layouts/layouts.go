@@ -26,6 +26,8 @@ type Inode interface {
 	Inline() bool
 	// SetLayout sends the request behind the file's own changes.
 	SetLayout(context.Context, wire.Method[*wire.SetLayoutRequest, *wire.ChangeReply], *wire.SetLayoutRequest) error
+	// Convert fills in the request's caller and inode.
+	Convert(context.Context, *wire.ConvertRequest) (*wire.ConvertReply, error)
 	// Leave undoes [Client.Enter].
 	Leave()
 }
@@ -97,8 +99,11 @@ func (m *Manager) Placement(ctx context.Context, ino uint64) (p layout.Placement
 	if !n.Meta().IsRegular() {
 		return p, wire.Errorf(syscall.EINVAL, "only regular files have data")
 	}
-	p.Inline = n.Inline()
-	p.Servers, err = m.topology.Members(ctx, n.Meta().Groups)
+	p.Inline, p.Parity = n.Inline(), n.Meta().Scheme()
+	p.Servers, err = m.topology.Members(ctx, n.Meta().AllGroups())
+	if data := p.Parity.Data; data > 0 {
+		p.Servers, p.ParityServers = p.Servers[:data:data], p.Servers[data:]
+	}
 	return p, err
 }
 

@@ -58,6 +58,11 @@ func (m *Manager) migrateDurability(ctx context.Context, dir, ino uint64, asked 
 
 // migrate makes one attempt.
 func (m *Manager) migrate(ctx context.Context, source Source, dir uint64, l layout.Layout) (bool, error) {
+	if scheme, err := m.schemeOf(ctx, source.Ino()); err != nil {
+		return false, err
+	} else if !scheme.IsZero() {
+		return m.migrateWithParity(ctx, source.Ino(), scheme, l)
+	}
 	current, fields, err := m.migrationFields(ctx, dir, source.Ino(), l)
 	if err != nil {
 		return false, err

@@ -50,9 +50,11 @@ type Inode struct {
 	// reclaimed marks a write lease from before the server's restart. The server cuts such
 	// a file to its size for the next client, and recalls no read lease for that.
 	reclaimed bool
-	acquiring bool // a request for a lease is under way
-	paged     bool
-	removed   bool // a recall since the last grant was for the removal of the last name
+	// converting is as in the last view.
+	converting bool
+	acquiring  bool // a request for a lease is under way
+	paged      bool
+	removed    bool // a recall since the last grant was for the removal of the last name
 }
 
 // Ino returns the inode's number. It needs no mutex.
@@ -125,7 +127,7 @@ type Update struct {
 // Install takes a view of the inode.
 func (in *Inode) Install(view *wire.View, now time.Time) (u Update) {
 	in.m.noteRollback(in, view)
-	in.newest = max(in.newest, view.Seq)
+	in.newest, in.converting = max(in.newest, view.Seq), view.Converting
 	if in.staleness != trusted {
 		u.Replaced, u.WentBack = in.staleness.compare(in.meta, view.Inode)
 		in.meta, in.staleness, u.NewMeta = view.Inode, trusted, true

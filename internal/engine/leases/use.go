@@ -45,12 +45,14 @@ type Need struct {
 	Upkeep bool
 	// Runs marks the open of a program that is about to run.
 	Runs bool
+	// OnlyOpens marks an open for writing, which leaves a file its parity. The lease is then one for reading.
+	OnlyOpens bool
 }
 
 // request returns the request for a lease that covers the need.
 func (nd Need) request(want wire.Want, rights uint32) *wire.AcquireRequest {
 	writer := nd.File != nil && nd.File.Rights()&wire.RightWrite != 0
-	return &wire.AcquireRequest{Want: want, Rights: rights, Despite: nd.despite(), Runs: nd.Runs, MayBeRunning: writer || nd.Paging || nd.Upkeep}
+	return &wire.AcquireRequest{Want: want, Rights: rights, Despite: nd.despite(), Runs: nd.Runs, OnlyOpens: nd.OnlyOpens, MayBeRunning: writer || nd.Paging || nd.Upkeep}
 }
 
 // despite returns the flags that don't keep the call from a write lease.
@@ -123,6 +125,9 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 			}
 			want, rights = nd.Want, rights&^wire.RightWrite
 		}
+		if nd.OnlyOpens && in.meta.GetParity() != nil && in.lease > wire.Lease_LEASE_HOLD {
+			want = wire.Want_WANT_READ
+		}
 		allowed := in.allows(want, nd.Inline) && (!nd.Runs || !in.openForWriting)
 		switch allowed = allowed && (!m.config.UserKey || in.credentials.prove(in.meta, rights, in.release != nil)); {
 		case allowed && in.admits(nd):
@@ -157,6 +162,18 @@ func (in *Inode) sessionFor(ctx context.Context, nd Need) (*session.Session, err
 		return s, nil
 	}
 	return server.Await(ctx)
+}
+
+// DropPagesForWriter comes between Use and Done, before a file is counted as open for writing. The kernel must not
+// keep pages under a read lease then. They could be dirtied, and a recall would wait for a read that waits for it.
+func (in *Inode) DropPagesForWriter(ctx context.Context) (err error) {
+	for err == nil && in.lease == wire.Lease_LEASE_READ && in.paged && in.m.config.Server.Current() != nil {
+		in.Done()
+		in.GiveUp(wire.Lease_LEASE_HOLD)
+		err = in.AwaitRelease(ctx)
+		in.UseHeld()
+	}
+	return err
 }
 
 // UseHeld is Use for a commit, which needs only the lease that is held, and may run
@@ -210,6 +227,9 @@ func (in *Inode) acquire(ctx context.Context, r *monitor.Retries, req *wire.Acqu
 	err := in.m.mon.Backoff(ctx, r)
 	if err == nil {
 		err = in.owner.Fetch(ctx, req)
+	}
+	if in.converting {
+		*r = monitor.Retries{} // that is progress, however long it takes
 	}
 	in.acquiring = false
 	in.changed.Fire()

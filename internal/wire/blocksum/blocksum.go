@@ -65,3 +65,17 @@ func MatchAll(pieces [][]byte, sums []uint32) bool {
 	}
 	return (len(joined) == 0 || next(joined)) && len(sums) == 0
 }
+
+// Fingerprint stands for the block at an offset of an object, and is 0 for a hole. The sum of the
+// fingerprints of an object's blocks, in any order, tells whether two objects are the same.
+func Fingerprint(off int64, sum uint32) uint64 {
+	if sum == Hole {
+		return 0
+	}
+	// Without the mixing, blocks that had changed places would add up to the same.
+	x := uint64(off/Size)<<32 | uint64(sum)
+	for range 2 {
+		x = (x ^ x>>32) * 0x9e3779b97f4a7c15
+	}
+	return x ^ x>>32
+}

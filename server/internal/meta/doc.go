@@ -28,6 +28,7 @@
 //   - access checks the permissions of user keys.
 //   - views decides which lease, delegation and quota grant a reply carries.
 //   - intentlog takes, in order, the changes that clients have made under delegations.
+//   - convert has the I/O servers give a file parity, or copies in its place.
 //   - ops carries out the requests of clients, by the rules in internal/namespace.
 //   - find walks a tree for pfs find and pfs rm -r.
 //   - undelete lists, restores and empties the trash for pfs trash.
@@ -38,6 +39,7 @@
 //   - snapshots takes, lists, compares and deletes snapshots, and frees their space.
 //   - commands runs pfs du and its like, for keys and for the users of a mount.
 //   - damage keeps track of the files that have lost bytes.
+//   - rebuild has the damaged objects of files with parity computed anew.
 //   - fsck checks and repairs a namespace and its objects.
 //   - shipping sends backups and the metadata log to I/O servers, and backups makes and restores them.
 //   - failover hands the service from one metadata server to another.

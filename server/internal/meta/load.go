@@ -16,6 +16,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/owners"
 	"github.com/pfs/pfs/server/internal/meta/pending"
+	"github.com/pfs/pfs/server/internal/meta/rebuild"
 	"github.com/pfs/pfs/server/internal/meta/revocation"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -110,6 +111,7 @@ func (s *Server) loadUpkeep() (err error) {
 	for _, ns := range all {
 		ns.Inodes.Observe(s.damage)
 	}
+	s.rebuilder = &rebuild.Rebuilder{DB: s.db, Cluster: s.cluster, Owners: s.owners, Records: &s.damage.Records, Objects: s.objects, Log: s.config.Log}
 	s.loadSnapshots()
 	s.backups = &backups.Source{
 		DB: s.db, Cluster: s.cluster, Super: s.super, Jobs: s.jobs,

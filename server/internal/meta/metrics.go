@@ -60,6 +60,7 @@ func (s *Server) Report(r metrics.Report) {
 	r.Counter("pfs_meta_evictions_total", "Sessions that were ended for silence or disobedience.", evictions)
 	reportCluster(r, status)
 	reportPools(r, status)
+	reportParity(r, status.Parity)
 	reportTrash(r, status.Trash)
 	reportSnapshots(r, status.Snapshots)
 	s.namespaces[0].quotas.Reporter.Report(r)
@@ -109,4 +110,10 @@ func reportCluster(r metrics.Report, status *wire.StatusReply) {
 	r.Flag("pfs_cluster_maintenance", "1 while servers that are away are not replaced.", status.Maintenance)
 	r.Gauge("pfs_cluster_last_backup_timestamp_seconds", "When I/O servers or pfs backup last took a backup of the metadata, or 0.",
 		time.Duration(status.BackupTime).Seconds())
+}
+
+func reportParity(r metrics.Report, p *wire.ParityStatus) {
+	r.Gauge("pfs_cluster_parity_sets", "Sets of groups that hold files with parity.", float64(p.GetSets()))
+	r.Gauge("pfs_cluster_parity_degraded_sets", "Those of them that would survive the loss of fewer servers than they should.", float64(p.GetDegraded()))
+	r.Gauge("pfs_cluster_parity_rebuilding_files", "Files that can be read, but have objects to be rebuilt from parity.", float64(p.GetRebuildingFiles()))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
+	"github.com/pfs/pfs/server/internal/meta/convert"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
@@ -33,6 +34,7 @@ type servedNamespace struct {
 	snapshots snapshots.Namespace
 	scheduler *snapshots.Scheduler
 	meter     *ops.Meter
+	converter *convert.Converter
 	ops       *ops.Service
 	rpc       *rpc.Server
 	isNew     bool
@@ -93,6 +95,7 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 	ns.meter = &ops.Meter{Files: ns.files, Rules: ns.quotas.Meter, Grants: ns.quotas.Grants}
 	ns.files.MayStillGrow = ns.quotas.Grants.MayStillGrow
 	ns.files.Sessions.WatchLeases(ns.quotas.Grants.LeaseChanged)
+	ns.converter = convert.New(convert.Config{Files: ns.files, Quotas: ns.quotas, Cluster: c, Objects: s.objects, Log: config.Log})
 	return ns, s.loadTrash(ns)
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/owners"
 	"github.com/pfs/pfs/server/internal/meta/pending"
+	"github.com/pfs/pfs/server/internal/meta/rebuild"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/revocation"
 	"github.com/pfs/pfs/server/internal/meta/shipping"
@@ -76,6 +77,7 @@ type Server struct {
 
 	owners     *owners.Index
 	damage     *damage.Tracker
+	rebuilder  *rebuild.Rebuilder
 	backups    *backups.Source
 	shipper    *shipping.Shipper
 	supervisor supervisor
@@ -154,6 +156,9 @@ func (s *Server) Close() error {
 		ns.rpc.Close()
 	}
 	s.workers.Wait()
+	for _, ns := range s.namespaces {
+		ns.converter.Close()
+	}
 	s.jobs.Wait()
 	s.objects.Close()
 	_ = s.db.Run(context.Background(), s.cluster.Gate.NoteStop) // without it, the stop counts as a crash

@@ -26,6 +26,9 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		s.cluster.AddStatus(reply, tx.Now)
 		s.dropRetiredPools(reply)
 		reply.DamagedFiles, reply.MetadataLog = new(s.damage.Records.Count()), s.shipper.Status(reply.BackupTime, reply.OnMetaDisk)
+		if reply.Parity != nil {
+			reply.Parity.RebuildingFiles = s.damage.Records.Rebuilding()
+		}
 		countManualBackup(reply, s.cluster.Super().ManualBackupTime, tx.Now)
 		inline, allCounted := uint64(0), true
 		reply.Trash, reply.Snapshots = &wire.TrashTotals{}, s.snapshotTotals()

@@ -5,6 +5,7 @@
 // lines below its own:
 //
 //	handler                serves the requests about objects
+//	recode                 copies files to and from parity, and rebuilds their objects
 //	pending                carries out the deletes and truncations that the metadata server leaves
 //	layers                 saves the blocks that snapshots hold, and reads them
 //	peers                  sends a primary's requests to the other copies
@@ -35,6 +36,7 @@ import (
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/reach"
 	"github.com/pfs/pfs/internal/rpc"
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/object/charge"
@@ -46,6 +48,7 @@ import (
 	"github.com/pfs/pfs/server/internal/object/peers"
 	"github.com/pfs/pfs/server/internal/object/pending"
 	"github.com/pfs/pfs/server/internal/object/rangelock"
+	"github.com/pfs/pfs/server/internal/object/recode"
 	"github.com/pfs/pfs/server/internal/object/replication"
 	"github.com/pfs/pfs/server/internal/object/reserve"
 	"github.com/pfs/pfs/server/internal/object/store"
@@ -87,6 +90,7 @@ type Server struct {
 	store       *store.Store
 	reserve     *reserve.Reserve
 	replication *replication.Service
+	recoder     *recode.Worker
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup
@@ -166,6 +170,10 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 		Cluster: cluster, Views: s.views, Locks: locks, Store: s.store, Peers: others, Repairs: s.replication, Meta: s.link.Meta(), Room: requests.Room,
 	})
 	requests.Route(s.rpc)
+	s.recoder = recode.New(recode.Config{Views: s.views, Locks: locks, Store: s.store, Connect: func() *objects.Client {
+		return objects.New(objects.Config{Dial: c.Dial, Key: c.Key, Cluster: cluster, Timeout: recode.Timeout, FetchMap: s.fetchMap})
+	}})
+	s.recoder.Route(s.rpc)
 	rpc.HandleRelay(s.rpc, c.Dial, s.views.Locate)
 	keeper.New(keeper.Config{
 		Disk: c.Disk, Cluster: cluster, Log: c.Log, Epoch: func() uint64 { return c.Folder.Label().Epoch },
@@ -174,6 +182,10 @@ func (s *Server) connect(c Config) heartbeat.Hooks {
 
 	runner := &pending.Runner{Views: s.views, Locks: locks, Peers: others, Own: s.replication.Own(), Repairs: s.replication, Log: c.Log}
 	return heartbeat.Hooks{Describe: s.describe, Apply: runner.Apply, RequireTLS: s.rpc.RequireTLS, Fail: s.fail}
+}
+
+func (s *Server) fetchMap(ctx context.Context) (*wire.ClusterMap, error) {
+	return rpc.Call(ctx, s.link.Meta(), wire.GetMap, &wire.Empty{})
 }
 
 // run starts the goroutines, which shutDown waits for.
@@ -219,6 +231,7 @@ func (s *Server) shutDown() error {
 	s.stop()
 	s.rpc.Close()
 	s.workers.Wait()
+	s.recoder.Close()
 	s.views.Close()
 	err := s.store.Close()
 	return errors.Join(err, s.link.Close(err == nil))

@@ -102,7 +102,7 @@ has called fsync since.
 			if made { // a mistyped folder would otherwise go without its copies unnoticed
 				fmt.Fprintf(cmd.ErrOrStderr(), "pfs: %s did not exist, and is now an empty file with this layout\n", output.Plain(at.Typed))
 			}
-			warnOfFewHosts(cmd, at, l)
+			warnOfFewHosts(cmd, at, l, layout.Parity{})
 			return nil
 		},
 	}
@@ -139,9 +139,13 @@ func layoutFromFlags(cmd *cobra.Command) (l layout.Layout, err error) {
 	return l, err
 }
 
-// warnOfFewHosts warns if the pool of a place can't keep apart the copies that were asked for.
-func warnOfFewHosts(cmd *cobra.Command, at locate.Place, asked layout.Layout) {
+// warnOfFewHosts warns if the pool of a place can't keep apart the copies that were asked for, or the objects of the parity.
+func warnOfFewHosts(cmd *cobra.Command, at locate.Place, asked layout.Layout, parity layout.Parity) {
 	copies := max(asked.Copies, asked.MinCopies)
+	what := fmt.Sprintf("%d copies", copies)
+	if !parity.IsZero() {
+		copies, what = parity.Objects(), fmt.Sprintf("the %d objects of parity %v", parity.Objects(), parity)
+	}
 	if copies < 2 {
 		return
 	}
@@ -159,10 +163,10 @@ func warnOfFewHosts(cmd *cobra.Command, at locate.Place, asked layout.Layout) {
 		status, where = status.OfPools(pool), "pool "+string(pool)
 	}
 	if err != nil {
-		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: can't tell whether there are hosts enough for %d copies: %s\n", copies, output.Plain(err.Error()))
+		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: can't tell whether there are hosts enough for %s: %s\n", what, output.Plain(err.Error()))
 	} else if status.Hosts() < copies {
-		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: %s has %s for %d copies, so some share a host and fail with it: start an I/O server on another\n",
-			where, output.Count(status.Hosts(), "host"), copies)
+		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: %s has %s for %s, so some share a host and fail with it: start an I/O server on another\n",
+			where, output.Count(status.Hosts(), "host"), what)
 	}
 }
 

@@ -68,7 +68,10 @@ type fileReport struct {
 	Size    int64          `json:"apparent_bytes"`
 	Inline  bool           `json:"inline"`
 	Objects []objectReport `json:"objects"`
-	pattern striping.Map
+	// Parity is absent unless the file has it. The copies are then those that a write would give it.
+	Parity        layout.Parity  `json:"parity,omitzero"`
+	ParityObjects []objectReport `json:"parity_objects,omitempty"`
+	pattern       striping.Map
 }
 
 type objectReport struct {
@@ -88,9 +91,12 @@ func reportOf(s storedLayout) (layoutReport, error) {
 	if len(s.placement.Servers) != pattern.Objects() {
 		return layoutReport{}, errors.New("the layout has just changed: try again")
 	}
-	file := &fileReport{Size: s.info.Size(), Inline: s.placement.Inline, pattern: pattern}
+	file := &fileReport{Size: s.info.Size(), Inline: s.placement.Inline, Parity: s.placement.Parity, pattern: pattern}
 	for i, servers := range s.placement.Servers {
 		file.Objects = append(file.Objects, objectReport{servers, pattern.ObjectSize(i, file.striped())})
+	}
+	for _, servers := range s.placement.ParityServers {
+		file.ParityObjects = append(file.ParityObjects, objectReport{servers, file.Objects[0].Size})
 	}
 	return layoutReport{layoutFields(s.layout), file}, nil
 }
@@ -106,7 +112,11 @@ func (f *fileReport) striped() int64 {
 func (r layoutReport) print(w io.Writer) error {
 	fields := output.NewTable()
 	for field := range strings.FieldsSeq(layout.Layout(r.layoutFields).String()) {
-		fields.Row(strings.SplitN(field, "=", 2)...)
+		key, value, _ := strings.Cut(field, "=")
+		if key == "copies" && r.fileReport != nil && !r.Parity.IsZero() {
+			key, value = "parity", fmt.Sprintf("%v, and %s copies once it is written", r.Parity, value)
+		}
+		fields.Row(key, value)
 	}
 	text := fields.String()
 	switch {
@@ -136,6 +146,9 @@ func (f *fileReport) draw() string {
 	for i, object := range f.Objects {
 		from := f.pattern.FileSize(i, 1) - 1
 		t.Row(fmt.Sprint(i), cmp.Or(output.IDs(object.Servers), "none"), output.Size(object.Size), output.Size(from), string(rows[i]))
+	}
+	for i, object := range f.ParityObjects {
+		t.Row(fmt.Sprint(len(f.Objects)+i), cmp.Or(output.IDs(object.Servers), "none"), output.Size(object.Size), "-", "parity")
 	}
 	if f.Inline && f.Size > 0 {
 		return "The file is inline: the metadata server holds its data. Once more is written:\n" + t.String()

@@ -21,9 +21,10 @@ import (
 func MigrateCommand() *cobra.Command {
 	var cluster cli.ClusterFlags
 	var m migration
+	var parity string
 	cmd := &cobra.Command{
 		Use:   "migrate [flags] PATH...",
-		Short: "Give existing files a new layout, or more copies",
+		Short: "Give existing files a new layout, more copies or parity",
 		Long: `Give existing files a new layout, or more copies. Fields that no flag names stay
 as they are. With no such flag, a file takes the fields that its folder sets.
 
@@ -31,17 +32,31 @@ A file is copied, and keeps its inode number, times and holes. Programs that hav
 it open carry on, but a file that keeps changing is left as it was. Files that have
 the layout already are skipped, so an interrupted run can be repeated.
 
+--parity K+M stores files that are at rest on K servers, with parity on M more.
+Any M of those may be lost. Files that are too small to gain get M+1 copies, or 3
+if that is fewer, and so does any file when it is next written. Otherwise a file
+keeps its parity until it is migrated with --copies.
+
 Folders keep their layouts: use pfs layout set for the files to come. This command
 needs a key.
 
 ` + locate.PathHelp,
 		Example: `  pfs migrate --stripe-count 8 /mnt/pfs/run/out.h5
   pfs migrate -r --copies 2 /mnt/pfs/run
-  pfs migrate -r --pool hdd /mnt/pfs/run`,
+  pfs migrate -r --pool hdd /mnt/pfs/run
+  pfs migrate -r --pool hdd --parity 4+2 /mnt/pfs/datasets`,
 		Args: cli.Takes("PATH..."),
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			if namesFields(cmd) {
 				if m.layout, err = layoutFromFlags(cmd); err != nil {
+					return err
+				}
+			}
+			if cmd.Flag("parity").Changed {
+				if m.parity, err = layout.ParseParity(parity); err == nil {
+					err = m.parity.CheckFields(m.layout)
+				}
+				if err != nil {
 					return err
 				}
 			}
@@ -57,8 +72,11 @@ needs a key.
 					return err
 				}
 			}
-			warnOfFewHosts(cmd, places[0], m.layout)
+			warnOfFewHosts(cmd, places[0], m.layout, m.parity)
 			fmt.Fprintf(cmd.OutOrStdout(), "Files migrated: %d. With that layout already: %d.\n", m.copied, m.skipped)
+			if m.small > 0 {
+				fmt.Fprintf(cmd.OutOrStdout(), "Too small for parity, and kept with copies: %d.\n", m.small)
+			}
 			if m.failed > 0 {
 				return fmt.Errorf("%s could not be migrated, and did not change", output.Count(m.failed, "file"))
 			}
@@ -67,16 +85,18 @@ needs a key.
 	}
 	cli.AddRecursive(cmd.Flags(), &m.recursive, "migrate all files below a folder")
 	addLayoutFlags(cmd)
+	cmd.Flags().StringVar(&parity, "parity", "", "`K+M` servers for data and for parity in place of copies, from 2+1 to 16+4")
 	cluster.Add(cmd.Flags())
 	return cmd
 }
 
 type migration struct {
 	layout     layout.Layout
+	parity     layout.Parity // zero unless it was asked for
 	recursive  bool
 	complaints io.Writer
 
-	copied, skipped, failed int
+	copied, skipped, small, failed int
 }
 
 func (m *migration) run(ctx context.Context, at locate.Place) error {
@@ -92,10 +112,19 @@ func (m *migration) run(ctx context.Context, at locate.Place) error {
 }
 
 func (m *migration) file(ctx context.Context, c *client.Client, at locate.Place) error {
-	copied, err := c.Migrate(ctx, at.Name, m.layout)
-	if copied {
+	var result client.ParityResult
+	var err error
+	if m.parity.IsZero() {
+		result.Changed, err = c.Migrate(ctx, at.Name, m.layout)
+	} else {
+		result, err = c.MigrateToParity(ctx, at.Name, m.parity, m.layout)
+	}
+	switch {
+	case result.TooSmall && err == nil:
+		m.small++
+	case result.Changed:
 		m.copied++
-	} else if err == nil {
+	case err == nil:
 		m.skipped++
 	}
 	return at.Explain(err)

@@ -22,6 +22,11 @@ func (r *Recoverer) RepairInPlace(ctx context.Context, ino uint64, ignoreDown bo
 		return nil, err
 	}
 	defer f.Close(ctx)
+	if file.Inode.Parity != nil && f.HasLostBytes(ctx) {
+		return nil, errHasParity
+	} else if file.Inode.Parity != nil {
+		return &Report{Size: file.Inode.Size}, nil // the servers rebuild whatever it lacks
+	}
 	m := &inPlace{reader: f, ignoreDown: ignoreDown}
 	report := &Report{Size: file.Inode.Size}
 	for index := 0; index < file.Map.Objects() && !file.Inode.Inline && err == nil; index++ {

@@ -31,7 +31,11 @@ type object struct {
 
 func (r *Recoverer) object(file objects.File, index int, report *Report) *object {
 	ref := file.Object(index)
-	return &object{r, file, index, report, r.entries[objectName{ref.Group, ref.Index, ref.Ino}], r.silentGroups[ref.Group]}
+	o := &object{r, file, index, report, r.entries[objectName{ref.Group, ref.Index, ref.Ino}], r.silentGroups[ref.Group]}
+	if file.Inode.Parity != nil {
+		o.failure = nil // the others may make up for it
+	}
+	return o
 }
 
 // size returns the object's share of the file.
@@ -146,6 +150,9 @@ func (l live) read(ctx context.Context, p page, set ...Range) error {
 // fetch fills a page with the live bytes, but for those that it finds to be lost.
 // It reads first, since that has the primary repair what its other copies have.
 func (l live) fetch(ctx context.Context, p page) (finding, error) {
+	if l.now.Inode.Parity != nil {
+		return l.fetchWithParity(ctx, p)
+	}
 	err := l.read(ctx, p, p.Range)
 	damaged := errors.Is(err, objects.ErrUnreadable)
 	if err != nil && !damaged {

@@ -89,7 +89,7 @@ func lossProgress(status *wire.StatusReply) string {
 	}
 	closed := func(s *wire.ServerStatus) bool { return status.OfPools(s.Server.InPool()).Hosts() == 0 }
 	switch {
-	case unserved > 0 && status.Hosts() > 0 && !slices.ContainsFunc(status.Servers, closed) && !slices.ContainsFunc(status.Servers, isDown):
+	case (unserved > 0 || h.GetAuditsBlocked() > 0 && status.Parity.GetDegraded() > 0 && len(h.Salvages) == 0) && status.Hosts() > 0 && !slices.ContainsFunc(status.Servers, closed) && !slices.ContainsFunc(status.Servers, isDown):
 		return "Waiting for other servers to take on the lost groups."
 	case h.GetAuditing() > h.GetAuditsBlocked():
 		return "Waiting for the files of " + output.Count(h.Auditing, "group") + " to be examined."

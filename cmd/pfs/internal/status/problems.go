@@ -53,6 +53,7 @@ func (s status) problems() []string {
 	}
 	add(g.Unavailable > 0, "data is unavailable in %s", g.Some(g.Unavailable))
 	add(g.Degraded > g.Unavailable, "data has fewer copies than were asked for in %s", g.Some(g.Degraded))
+	problems = append(problems, s.Parity.problems()...)
 	add(g.Unwritable > 0, "writes are refused in %s, which have fewer current copies than their --min-copies", g.Some(g.Unwritable))
 	if n := s.DamagedFiles; n != nil {
 		add(*n > 0, "data is lost in %s: pfs damaged lists them, and pfs recover gets back what is left; then remove or replace them", output.Count(*n, "file"))

@@ -33,6 +33,7 @@ The exit status is 1 if the cluster does not answer, or has any of these problem
   - There is no I/O server, or a server is down, out of reach, nearly full or
     short of inodes.
   - Data is unavailable, waits for a salvage, or has fewer copies than were asked for.
+  - Files with parity lack a server, or have objects to be rebuilt.
   - Writes are refused because of --min-copies.
   - Files have lost data.
   - A restore waits for I/O servers.

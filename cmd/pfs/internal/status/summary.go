@@ -17,6 +17,9 @@ func (s status) addHealth(t output.Table) {
 	row(s.LastBackup.IsZero(), "Backup", "none yet")
 	row(!s.LastBackup.IsZero(), "Backup", ago(s.LastBackup))
 	row(true, "One copy", output.Count(s.SingleCopyFiles, "file"))
+	if s.Parity != nil {
+		t.Row("Parity", s.Parity.String())
+	}
 	s.Metadata.addRows(t)
 	t.Row("Damaged", s.describeDamage())
 	for _, f := range s.FirstDamaged {

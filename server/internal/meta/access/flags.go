@@ -47,6 +47,8 @@ func (u user) holdToFlags(n *wire.Inode, req *wire.AcquireRequest) error {
 // sealed returns the offset in one of a file's objects below which the user may change nothing.
 func (u user) sealed(n *wire.Inode, pattern striping.Map, index int) int64 {
 	switch {
+	case n.Parity != nil:
+		return math.MaxInt64
 	case u.root():
 	case n.Immutable():
 		return math.MaxInt64

@@ -78,7 +78,7 @@ func (u user) capabilities(view *wire.View, key auth.Key) (list []*wire.Capabili
 		return nil // the client finds the same fault
 	}
 	file := objects.File{Inode: n, Map: pattern}
-	for index := range n.Groups {
+	for index := range n.AllGroups() {
 		c := &wire.Capability{Rights: rights, Expires: u.tx.Now.Add(wire.CapabilityLife).UnixNano()}
 		if view.Metered {
 			c.ChargeTo = n.Ino

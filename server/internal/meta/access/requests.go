@@ -54,6 +54,9 @@ func (u user) permit(request proto.Message) error {
 		// Both take an exclusive lease, and so the right to write.
 		n, err := u.reach(req.Ino)
 		return cmp.Or(err, u.mustOwn(n), u.mustHave(n, read), u.permitRewrite(n))
+	case *wire.ConvertRequest:
+		n, err := u.reach(req.Ino)
+		return cmp.Or(err, u.mustOwn(n), u.mustHave(n, read), u.permitRewrite(n))
 	case *wire.AllowRequest:
 		n, err := u.reach(req.Ino)
 		if err != nil {

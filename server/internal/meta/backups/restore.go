@@ -169,7 +169,7 @@ func (r *restoration) takeInode(prefix, key string, n *wire.Inode) error {
 	switch {
 	case err != nil:
 		return err
-	case !n.IsRegular(), removed:
+	case !n.IsRegular(), removed, n.Parity != nil: // objects with parity never change
 	case n.Inline:
 		// It may have grown into objects since. Those must not show through when it grows again.
 		n.ObjectsOf, n.Generation, n.Cuts, n.Ends, n.Used = r.super.NextIno, 0, nil, nil, nil

@@ -13,7 +13,7 @@ func (c *Cluster) AddStatus(reply *wire.StatusReply, now time.Time) {
 	reply.Cluster, reply.Maintenance, reply.BackupTime = super.Cluster, super.Maintenance, super.BackupTime
 	reply.Health, reply.Awaited = c.placement.Health(now), c.Gate.awaited()
 	reply.Behind, reply.Unconfirmed = super.Behind, !c.Gate.confirmed
-	reply.Pools = c.placement.Pools(now)
+	reply.Pools, reply.Parity = c.placement.Pools(now), c.placement.Sets(now)
 	c.addPartitions(reply, now)
 	for _, salvage := range reply.Health.Salvages {
 		salvage.TooOld = c.placement.Server(salvage.Server).Up(now) && c.contacts.of(salvage.Server).format <= wire.FirstFormat

@@ -77,8 +77,8 @@ func (a Auditor) Run(ctx context.Context) error {
 		writing := n.Writing != wire.Writing_WRITING_NONE
 		for _, index := range files.Indexes(n) {
 			layer, of := wire.SplitIndex(index)
-			// A layer is made and filled before its file is marked as written.
-			if au := audits[n.Groups[of]]; au != nil && au.failure == nil && (writing || Matters(n) || n.Size == 0) && (layer != 0 || a.Audits.Written(n) >= au.group.Audit.Since) {
+			// A layer is made and filled before its file is marked as written, and a rebuild does not mark it at all.
+			if au := audits[n.GroupOf(int(of))]; au != nil && au.failure == nil && (writing || Matters(n) || n.Size == 0) && (layer != 0 || n.Parity != nil || a.Audits.Written(n) >= au.group.Audit.Since) {
 				a.add(ctx, au, files.ObjectOf(n, int(index)), writing)
 			}
 		}

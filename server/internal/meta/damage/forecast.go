@@ -32,6 +32,9 @@ type Prospect struct {
 type Forecast struct {
 	// Groups has those of which the server holds a copy.
 	Groups map[uint32]Prospect
+	// Unserved has the groups that are out of reach, and Damaged is [Records.Indexes]. They are for files with parity.
+	Unserved map[uint32]bool
+	Damaged  func(name uint64) []int
 	// Totals and Examples are by fate. Examples has inodes.
 	Totals   [Lost + 1]struct{ Files, Bytes uint64 }
 	Examples [Lost + 1][]uint64
@@ -39,6 +42,9 @@ type Forecast struct {
 
 // FateOf returns the fate of a file whose objects have not changed since that sequence.
 func (f *Forecast) FateOf(n *wire.Inode, written uint64) (worst Fate) {
+	if n.Parity != nil {
+		return f.fateWithParity(n)
+	}
 	for index, group := range n.Groups {
 		prospect, held := f.Groups[group]
 		hasBytes := n.Writing != wire.Writing_WRITING_NONE || index < len(n.Ends) && n.Ends[index] > 0

@@ -19,7 +19,9 @@ type Records struct {
 	byName  map[uint64]*record
 	due     map[uint64]struct{} // for a review
 	counted uint64
-	stamps  uint64
+	// rebuilding counts the records of files whose parity makes up for the damage.
+	rebuilding uint64
+	stamps     uint64
 }
 
 type record struct {
@@ -27,7 +29,12 @@ type record struct {
 	unnamed bool
 	// stamp is new after each report, so that no review overrules what it has not seen.
 	stamp uint64
+	// spare is how many damaged objects the file's parity makes up for.
+	spare int
 }
+
+// lost reports whether the file may have lost bytes. r may be nil.
+func (r *record) lost() bool { return r != nil && len(r.places) > r.spare }
 
 type place struct {
 	index, group uint32
@@ -46,7 +53,7 @@ func placesOf(damage []*wire.Damage) (places []place) {
 }
 
 func (r *record) stored(name uint64) *wire.DamageRecord {
-	stored := &wire.DamageRecord{Unnamed: r.unnamed}
+	stored := &wire.DamageRecord{Unnamed: r.unnamed, Spare: uint32(r.spare)}
 	for _, p := range r.places {
 		stored.Damage = append(stored.Damage, &wire.Damage{Object: &wire.Object{Ino: name, Index: p.index, Group: p.group}, Offset: p.offset})
 	}
@@ -63,8 +70,8 @@ func counts(n *wire.Inode) bool { return n.Nlink > 0 || n.HasHistory || n.Retain
 
 // set replaces a record, or drops it if next is nil.
 func (rs *Records) set(name uint64, next *record) {
-	if old := rs.byName[name]; old != nil && !old.unnamed {
-		rs.counted--
+	if count := rs.countOf(rs.byName[name]); count != nil {
+		*count--
 	}
 	if next == nil {
 		delete(rs.byName, name)
@@ -74,9 +81,21 @@ func (rs *Records) set(name uint64, next *record) {
 	if rs.byName == nil {
 		rs.byName, rs.due = map[uint64]*record{}, map[uint64]struct{}{}
 	}
-	if rs.byName[name] = next; !next.unnamed {
-		rs.counted++
+	rs.byName[name] = next
+	if count := rs.countOf(next); count != nil {
+		*count++
 	}
+}
+
+// countOf returns the count that a record is in, or nil. r may be nil.
+func (rs *Records) countOf(r *record) *uint64 {
+	switch {
+	case r == nil || r.unnamed:
+		return nil
+	case r.lost():
+		return &rs.counted
+	}
+	return &rs.rebuilding
 }
 
 func (rs *Records) store(name uint64, next *record, save Save) {
@@ -92,16 +111,16 @@ func (rs *Records) store(name uint64, next *record, save Save) {
 func (rs *Records) Load(name uint64, stored *wire.DamageRecord) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.set(name, &record{places: placesOf(stored.Damage), unnamed: stored.Unnamed})
+	rs.set(name, &record{places: placesOf(stored.Damage), unnamed: stored.Unnamed, spare: int(stored.Spare)})
 	rs.due[name] = struct{}{}
 }
 
-// Add records damage to one of the file's objects, and reports whether the file had none.
+// Add records damage to one of the file's objects, and reports whether the file has only now lost bytes.
 func (rs *Records) Add(n *wire.Inode, d *wire.Damage, save Save) (first bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.stamps++
-	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: !counts(n), stamp: rs.stamps}
+	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: !counts(n), stamp: rs.stamps, spare: n.Scheme().Spare}
 	old := rs.byName[name]
 	if old != nil {
 		if slices.ContainsFunc(old.places, func(p place) bool { return p.index == d.Object.Index }) {
@@ -112,7 +131,7 @@ func (rs *Records) Add(n *wire.Inode, d *wire.Damage, save Save) (first bool) {
 	}
 	rs.store(name, next, save)
 	rs.due[name] = struct{}{}
-	return old == nil
+	return next.lost() && !old.lost()
 }
 
 // Changed must be told of each inode that is stored.
@@ -145,13 +164,13 @@ func (rs *Records) follow(name uint64, n *wire.Inode, save Save) bool {
 		return false
 	case slices.ContainsFunc(r.places, dropped):
 		if places := slices.DeleteFunc(slices.Clone(r.places), dropped); len(places) > 0 {
-			rs.store(name, &record{places, !counts(n), r.stamp}, save)
+			rs.store(name, &record{places, !counts(n), r.stamp, r.spare}, save)
 			break
 		}
 		rs.store(name, nil, save)
 		return false
 	case r.unnamed == counts(n):
-		rs.store(name, &record{r.places, !counts(n), r.stamp}, save)
+		rs.store(name, &record{r.places, !counts(n), r.stamp, r.spare}, save)
 	}
 	return true
 }
@@ -190,9 +209,10 @@ func (rs *Records) Amend(review Review, save Save) (whole bool) {
 		rs.due[review.Name] = struct{}{}
 	case len(places) == 0:
 		rs.store(review.Name, nil, save)
-		return true
+		return r.lost()
 	default:
-		rs.store(review.Name, &record{places, r.unnamed, r.stamp}, save)
+		rs.store(review.Name, &record{places, r.unnamed, r.stamp, r.spare}, save)
+		return r.lost() && len(places) <= r.spare
 	}
 	return false
 }
@@ -207,7 +227,7 @@ func (rs *Records) Has(n *wire.Inode) bool {
 func (rs *Records) Where(n *wire.Inode) (own bool, layer uint32) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if r := rs.byName[n.ObjectIno()]; r != nil && Matters(n) {
+	if r := rs.byName[n.ObjectIno()]; r.lost() && Matters(n) {
 		for _, p := range r.places {
 			number, _ := wire.SplitIndex(p.index)
 			own, layer = own || number == 0, max(layer, number)
@@ -224,9 +244,15 @@ func (rs *Records) Count() uint64 {
 }
 
 // Names returns the names of the objects of all damaged files, in order.
-func (rs *Records) Names() []uint64 {
+func (rs *Records) Names() []uint64 { return rs.namesOf((*record).lost) }
+
+func (rs *Records) namesOf(wanted func(*record) bool) (names []uint64) {
 	rs.mu.Lock()
-	names := slices.Collect(maps.Keys(rs.byName))
+	for name, r := range rs.byName {
+		if wanted(r) {
+			names = append(names, name)
+		}
+	}
 	rs.mu.Unlock()
 	slices.Sort(names)
 	return names

@@ -126,7 +126,7 @@ func (r Reports) listHeld(out io.Writer, f heldFile) error {
 
 // startForecast works out what the loss of a server would do to the files.
 func (r Reports) startForecast(ctx context.Context, req *wire.ForecastRequest) (*wire.Job, error) {
-	c, forecast, reply := r.Tracker.cluster, &Forecast{}, &wire.Forecast{}
+	c, forecast, reply := r.Tracker.cluster, &Forecast{Unserved: map[uint32]bool{}, Damaged: r.Tracker.Records.Indexes}, &wire.Forecast{}
 	err := r.Tracker.db.Run(ctx, func(tx *txn.Tx) error {
 		_, err := c.View().Named(req.Server)
 		if req.MustBeGone {
@@ -136,6 +136,9 @@ func (r Reports) startForecast(ctx context.Context, req *wire.ForecastRequest) (
 			return err
 		}
 		forecast.Groups, reply.Provisional = prospects(c.View(), req.Server, tx.Now), c.Super().Restoring
+		for _, g := range c.View().Groups() {
+			forecast.Unserved[g.Id] = !c.View().Served(g, tx.Now)
+		}
 		return nil
 	})
 	if err != nil {

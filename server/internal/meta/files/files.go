@@ -50,6 +50,8 @@ type Namespace struct {
 	Objects Objects
 	// MayStillGrow, if it is set, keeps a file from being deleted for as long as it reports true.
 	MayStillGrow func(ino uint64) bool
+	// BeingFilled, if it is set, does the same for the unnamed file of a conversion.
+	BeingFilled func(ino uint64) bool
 
 	probes txn.Local[probe]
 	tails  txn.Local[savedTails]
@@ -138,7 +140,7 @@ func Holds(n *wire.Inode, o *wire.Object) bool {
 // MayHold is Holds for the layers that the file does not know too.
 func MayHold(n *wire.Inode, o *wire.Object) bool {
 	_, index := wire.SplitIndex(o.GetIndex())
-	return o != nil && n.ObjectIno() == o.Ino && int(index) < len(n.Groups) && n.Groups[index] == o.Group
+	return o != nil && n.ObjectIno() == o.Ino && int(index) < len(n.AllGroups()) && n.GroupOf(int(index)) == o.Group
 }
 
 // ObjectOf returns one of a file's objects as a request would name it, or nil if the inode
@@ -152,7 +154,9 @@ func ObjectOf(n *wire.Inode, index int) *wire.Object {
 		return &wire.Object{Ino: n.ObjectIno(), Index: uint32(index), Group: n.Groups[of], End: n.Layer(layer).Length(of)}
 	}
 	o := objects.File{Inode: n, Map: pattern, Ends: n.Ends}.Object(index)
-	if !n.Inline {
+	if index >= len(n.Groups) {
+		o.Size = o.End
+	} else if !n.Inline {
 		o.Size = pattern.ObjectSize(index, n.Size)
 	}
 	return o

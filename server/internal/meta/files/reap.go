@@ -30,7 +30,7 @@ func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (fail
 		for _, ino := range due {
 			prefetch := func(tx *txn.Tx) { ns.Inodes.Prefetch(tx, ino) }
 			batch, err := ns.StartPrepared(ctx, 0, prefetch, func(tx *Tx) error {
-				if !mayReap() || !ns.Inodes.Orphans.Due(ino, tx.Now) || ns.Sessions.Held(ino) || ns.MayStillGrow != nil && ns.MayStillGrow(ino) {
+				if !mayReap() || !ns.Inodes.Orphans.Due(ino, tx.Now) || ns.inUse(ino) {
 					return nil
 				}
 				return tx.reap(ino)
@@ -42,6 +42,10 @@ func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (fail
 		}
 	}
 	return failures
+}
+
+func (ns *Namespace) inUse(ino uint64) bool {
+	return ns.Sessions.Held(ino) || ns.MayStillGrow != nil && ns.MayStillGrow(ino) || ns.BeingFilled != nil && ns.BeingFilled(ino)
 }
 
 func (tx *Tx) reap(ino uint64) error {

@@ -139,9 +139,9 @@ func (tx *Tx) Behind(shown *wire.Inode) (*wire.Inode, error) {
 	return n, nil
 }
 
-// Indexes returns the indexes of a file's objects, with those of its layers that have been made.
+// Indexes returns the indexes of a file's objects, with those of its parity and of its layers that have been made.
 func Indexes(n *wire.Inode) (indexes []uint32) {
-	for i := range uint32(len(n.Groups)) {
+	for i := range uint32(len(n.AllGroups())) {
 		indexes = append(indexes, i)
 		for _, l := range n.Layers {
 			if l.Length(i) > 0 {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
-	"github.com/pfs/pfs/server/internal/meta/history"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/records"
 )
@@ -48,7 +47,7 @@ func (c *checker) countObject(group uint32, f *wire.Finding) (owned bool, err er
 		return n.Layer(layer) != nil, nil
 	case !holds(n, group, f):
 		return n.IsRegular() && !inodes.HasObjects(n), nil
-	case f.Index < lastBit && (len(n.Ends) == 0 || f.Length >= n.Ends[f.Index]):
+	case f.Index < lastBit && f.Length >= n.EndOf(int(f.Index)):
 		c.findings.Lock()
 		t.unseen &^= 1 << f.Index
 		c.findings.Unlock()
@@ -107,6 +106,8 @@ func (c *checker) checkFile(t *inodeInfo) error {
 		return err
 	case now.InTrash() && !now.HasHistory:
 		return c.Damage.Record(c.ctx, missing) // which shows once the file is restored
+	case now.Parity != nil && len(missing) > 0:
+		return c.reportWithParity(now, worst, missing)
 	}
 	return errors.Join(c.Damage.Record(c.ctx, missing), c.report(worst))
 }
@@ -114,7 +115,7 @@ func (c *checker) checkFile(t *inodeInfo) error {
 // damageTo describes damage at a place in an object that the record's first review will find.
 func damageTo(n *wire.Inode, index uint32) *wire.Damage {
 	_, of := wire.SplitIndex(index)
-	return &wire.Damage{Object: &wire.Object{Ino: n.ObjectIno(), Index: index, Group: n.Groups[of]}}
+	return &wire.Damage{Object: &wire.Object{Ino: n.ObjectIno(), Index: index, Group: n.GroupOf(int(of))}}
 }
 
 // wanted is false for a file that only waits to be deleted.
@@ -130,7 +131,7 @@ func endOf(n *wire.Inode, index uint32) int64 {
 	if layer, of := wire.SplitIndex(index); layer != 0 {
 		return n.Layer(layer).Length(of)
 	}
-	return history.EndOf(n, index)
+	return n.EndOf(int(index))
 }
 
 func describeObject(index, group uint32) string {

@@ -24,6 +24,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/jobs"
 	"github.com/pfs/pfs/server/internal/meta/owners"
 	"github.com/pfs/pfs/server/internal/meta/quota"
+	"github.com/pfs/pfs/server/internal/meta/rebuild"
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
@@ -31,14 +32,15 @@ import (
 
 // A Service runs the checks of one namespace.
 type Service struct {
-	Files   *files.Namespace
-	Quotas  *quota.Ledger
-	Trash   *trash.Bin
-	Cluster *cluster.Cluster
-	Owners  *owners.Index
-	Damage  *damage.Tracker
-	Objects *objects.Client
-	Jobs    *jobs.Runner
+	Files     *files.Namespace
+	Quotas    *quota.Ledger
+	Trash     *trash.Bin
+	Cluster   *cluster.Cluster
+	Owners    *owners.Index
+	Damage    *damage.Tracker
+	Objects   *objects.Client
+	Rebuilder *rebuild.Rebuilder
+	Jobs      *jobs.Runner
 
 	// repairing is held by the one check that may change the namespace.
 	repairing sync.Mutex

@@ -185,6 +185,9 @@ func (c *checker) reportObject(group uint32, first, second *wire.Finding) error 
 	switch {
 	case first.Lost > 0 && second.Lost > 0 && n.InTrash() && !n.HasHistory:
 		return c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, first.Index)}) // which shows once the file is restored
+	case first.Lost > 0 && second.Lost > 0 && n.Parity != nil:
+		p := problem(wire.ProblemKind_PROBLEM_KIND_LOST, n.Ino, "%s lacks %d of its bytes", where, second.Lost)
+		return c.reportWithParity(n, p, []*wire.Damage{damageTo(n, first.Index)})
 	case first.Lost > 0 && second.Lost > 0:
 		return errors.Join(
 			c.Damage.Record(c.ctx, []*wire.Damage{damageTo(n, first.Index)}),

@@ -127,7 +127,7 @@ func (s *snapshot) countInode(key string, value []byte) bool {
 			s.shelved++
 		}
 		t.version, t.nlink, t.kind, t.size, t.parent = n.Version, n.Nlink, n.Type(), n.Size, n.Parent
-		for i, end := range n.Ends {
+		for i, end := range slices.Concat(n.Ends, n.Parity.GetEnds()) {
 			if end > 0 {
 				t.unseen |= 1 << min(i, lastBit)
 			}

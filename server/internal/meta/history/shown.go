@@ -40,13 +40,15 @@ func (p *past) Read(tx *txn.Tx, number uint64) (*wire.Inode, error) {
 		Ino: number, Version: n.Version, Mode: n.Mode, Uid: n.Uid, Gid: n.Gid, Nlink: n.Nlink, Size: n.Size, Rdev: n.Rdev, Target: n.Target,
 		// Reads save no version, so only the snapshot's time bounds a later one.
 		Atime: n.Atime, Mtime: n.Mtime, Ctime: n.Ctime, Btime: n.Btime, AtimeVersion: n.AtimeVersion,
-		Layout: n.Layout, Groups: n.Groups, Inline: n.Inline, Ends: n.Ends, Used: n.Used, Written: n.Written,
+		Layout: n.Layout, Groups: n.Groups, Parity: n.Parity, Inline: n.Inline, Ends: n.Ends, Used: n.Used, Written: n.Written,
 		HasXattrs: n.HasXattrs, HasCapability: n.HasCapability, Flags: n.Flags,
 	}
 	if n.Atime > s.Time && n.Atime <= tx.Now.UnixNano() {
 		shown.Atime = s.Time
 	}
-	if n.IsRegular() && !n.Inline {
+	if n.Parity != nil {
+		shown.ObjectsOf, shown.Generation = n.ObjectIno(), n.Generation // its objects never change, and have no layers
+	} else if n.IsRegular() && !n.Inline {
 		shown.ObjectsOf, shown.Generation = n.ObjectIno(), wire.SnapshotGeneration(s.Id)
 	}
 	switch {

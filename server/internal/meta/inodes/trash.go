@@ -1,6 +1,7 @@
 package inodes
 
 import (
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -28,8 +29,12 @@ func ShelfOf(n *wire.Inode) (s Shelf) {
 	if !n.Shelved() || n.Retained {
 		return s
 	}
-	for _, used := range n.Used {
-		s.Disk += used * int64(max(n.Layout.GetCopies(), 1))
+	copies := int64(max(n.Layout.GetCopies(), 1))
+	if n.Parity != nil {
+		copies = 1
+	}
+	for _, used := range slices.Concat(n.Used, n.Parity.GetUsed()) {
+		s.Disk += used * copies
 	}
 	s.Inodes, s.Bytes = 1, n.Taken()
 	return s

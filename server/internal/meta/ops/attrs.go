@@ -9,7 +9,11 @@ import (
 )
 
 func (s *Service) setAttr(tx *files.Tx, req *wire.SetAttrRequest) (*wire.ChangeReply, error) {
-	n, err := s.applyAttrs(tx, req)
+	apply := s.applyAttrs
+	if req.OnlyWithParity {
+		apply = s.emptyWithParity
+	}
+	n, err := apply(tx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -24,6 +28,9 @@ func (s *Service) applyAttrs(tx *files.Tx, req *wire.SetAttrRequest) (*wire.Inod
 	c := req.Change
 	if err := namespace.CheckChange(n, c); err != nil {
 		return nil, err
+	}
+	if c.Size != nil && n.Parity != nil {
+		return nil, errHasParity(n)
 	}
 	if err := tx.Call.RecallInode(n); err != nil {
 		return nil, err

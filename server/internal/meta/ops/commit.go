@@ -91,6 +91,8 @@ func checkCommit(n *wire.Inode, held wire.Lease, req *wire.CommitRequest) error 
 	switch {
 	case !held.Writes():
 		return wire.Errorf(syscall.EIO, "inode %d was changed without a lease", n.Ino)
+	case n.Parity != nil && (req.BeginWriting || req.Failed || size != n.Size || len(req.Ends)+len(req.Used) > 0):
+		return errHasParity(n)
 	case size > wire.MaxFileSize:
 		return syscall.EFBIG
 	case !perObject(req.Ends), !perObject(req.Used), req.Release != nil && req.Release.Ino != n.Ino,

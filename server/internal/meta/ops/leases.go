@@ -35,7 +35,11 @@ func (s *Service) Acquire(tx *files.Tx, req *wire.AcquireRequest) (*wire.Acquire
 			return nil, err
 		}
 	}
-	reply.View, err = s.Views.Current(tx, n, want, false)
+	if n.Parity != nil && want >= wire.Want_WANT_WRITE {
+		reply.View, err = s.viewForWriter(tx, n, req)
+	} else {
+		reply.View, err = s.Views.Current(tx, n, want, false)
+	}
 	return reply, err
 }
 

@@ -38,24 +38,12 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 			return nil, err
 		}
 	}
-	claims, err := tx.History().ClaimsOn(tx.Tx, n)
-	if err != nil {
-		return nil, err
-	}
 	s.Quotas.Grants.Swapped(tx.Tx, n, donor)
-	files.Bequeath(n, donor, claims.Size() > 0)
-	n.ObjectsOf, donor.ObjectsOf = donor.ObjectIno(), n.ObjectIno()
 	// The file keeps its durability, which a client of the first release drops from the copy.
 	donor.Layout = withDurability(donor.Layout, n.Layout.Value().Durable)
-	exchange(&n.Layout, &donor.Layout)
-	exchange(&n.Groups, &donor.Groups)
-	exchange(&n.Generation, &donor.Generation)
-	exchange(&n.Cuts, &donor.Cuts)
-	exchange(&n.Ends, &donor.Ends)
-	exchange(&n.Used, &donor.Used)
-	exchange(&n.Written, &donor.Written)
-	exchange(&n.Inline, &donor.Inline)
-	donor.Unnamed = false // so that it can't be linked any more
+	if err := tx.Exchange(n, donor); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(saveWithData(tx, n, donorData), saveWithData(tx, donor, data)); err != nil {
 		return nil, err
 	}
@@ -82,5 +70,3 @@ func saveWithData(tx *files.Tx, n *wire.Inode, data []byte) error {
 	tx.Inodes.Save(n)
 	return tx.Inodes.PutInlineData(n, data)
 }
-
-func exchange[T any](a, b *T) { *a, *b = *b, *a }

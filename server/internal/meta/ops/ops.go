@@ -21,6 +21,7 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/access"
+	"github.com/pfs/pfs/server/internal/meta/convert"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
 	"github.com/pfs/pfs/server/internal/meta/intentlog"
@@ -59,6 +60,8 @@ type Service struct {
 	Numbers Numbers
 	Loans   intentlog.Loans
 	Views   *views.Granter
+	// Converter gives files parity, and copies in its place.
+	Converter *convert.Converter
 	// WhyFull returns the error that refuses what would make a full store grow. It needs the lock.
 	WhyFull func() error
 	// Key signs the capabilities of user keys.
@@ -89,6 +92,7 @@ func (s *Service) Route(r *rpc.Server) {
 	handle(s, r, wire.SetLayoutWithMinimum, s.setLayout)
 	handle(s, r, wire.Commit, s.commit)
 	handle(s, r, wire.Swap, s.swap)
+	handle(s, r, wire.Convert, s.convert)
 	handle(s, r, wire.Allow, s.allowGrowth)
 	handle(s, r, wire.SetLock, func(tx *files.Tx, req *wire.LockRequest) (*wire.LockReply, error) { return tx.Call.Lock(req) })
 }

@@ -73,7 +73,7 @@ func (q *Queue) Truncate(tx *txn.Tx, n *wire.Inode, cuts func(index int) []*wire
 
 func (q *Queue) addForFile(tx *txn.Tx, n *wire.Inode, remove bool, cuts func(index int) []*wire.Cut) {
 	byGroup := map[uint32]*wire.PendingOp{}
-	for index, id := range n.Groups {
+	for index, id := range n.AllGroups() {
 		if byGroup[id] == nil {
 			byGroup[id] = &wire.PendingOp{Ino: n.Ino, Delete: remove}
 		}

@@ -70,6 +70,8 @@ func (a Admin) checkPlaces(g *wire.Group, s *Server, fewerCopies bool) error {
 	switch others := ps.places(g) - 1; {
 	case others == 0:
 		return wire.Errorf(syscall.ERANGE, "no other I/O server%s can take the data: start one first, or give the pool up by restarting all its servers with another --pool", ofPool)
+	case g.Set != nil && own.has(s) && len(own.spread) <= g.Set.Scheme().Objects() && !fewerCopies:
+		return wire.Errorf(syscall.ERANGE, "%d other I/O servers%s can't hold parity %v: start one more first, or give --fewer-copies", len(own.spread)-1, ofPool, g.Set.Scheme())
 	case int(g.Copies) > others && !fewerCopies:
 		return wire.Errorf(syscall.ERANGE, "%d other I/O servers%s can't hold %d copies: start one more first, or give --fewer-copies", others, ofPool, g.Copies)
 	}

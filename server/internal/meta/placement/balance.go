@@ -11,7 +11,7 @@ import (
 
 // CheckCalm fails while data is unavailable or being moved.
 func (a Admin) CheckCalm(now time.Time) error {
-	if h := a.cluster.Health(now); h.Unavailable+h.Healing+h.Moving > 0 {
+	if h := a.cluster.Health(now); h.Unavailable+h.Healing+h.Moving > 0 || a.cluster.anyUnserved(now) {
 		return wire.Errorf(syscall.EBUSY, "data is unavailable or being moved already: wait until pfs status shows neither")
 	}
 	return nil
@@ -94,6 +94,9 @@ func (b *balance) best(from, to *Server) (best *wire.Group) {
 // safe reports whether a copy may move. It never comes closer to the others, except that a
 // domain gives up what it has beyond its share, to any host without a copy.
 func (b *balance) safe(g *wire.Group, from, to *Server) bool {
+	if g.Set != nil {
+		return b.cluster.arranged().keepsApart(g, from.Id, to.Id)
+	}
 	d, others := b.cluster.arranged().pools.of(g).domains, without(slices.Clone(g.Members), from.Id)
 	now, then := d.exposureOf(from.Id, others), d.exposureOf(to.Id, others)
 	return then.compare(now) <= 0 || then.host == 0 && d.surplusOf(g.Copies).filled(from, 1)

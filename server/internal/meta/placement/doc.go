@@ -12,6 +12,7 @@
 // those allow, by the measures in domains.go. A new rule of that kind belongs in picker.go, which
 // chooses the servers of new groups and new copies. steer.go moves the copies that break a rule,
 // and balance.go must keep to it too. All of that happens within one pool, as pools.go explains.
+// The groups of files with parity keep apart in sets, by the rules in sets.go and setsteer.go.
 //
 // # What must hold
 //
@@ -22,7 +23,8 @@
 //   - A server that stops being a member keeps a [wire.Former] for as long as it keeps
 //     its copy, which says of each file whether that copy missed a write to it.
 //   - The last member is never dropped. If it is lost or has gone back in time, nobody
-//     serves the group until the best old copy has been salvaged.
+//     serves the group until the best old copy has been salvaged. Only a group of a set goes on
+//     without one that stays away, and gets that one's copy back if it returns.
 //   - Only I/O servers move a group by what they say of the network. A client's word never does.
 //   - A copy is told to leave only while the group has all the members that it can have.
 //   - While a group's pool has a server, the group is given no server of another.

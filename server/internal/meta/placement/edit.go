@@ -116,11 +116,15 @@ func (e edit) deposed(id uint32) bool {
 
 // wanted reports whether a server should go on holding a copy.
 func (e edit) wanted(id uint32) bool {
+	return e.cluster.servers[id].Active() && id != e.Moving && !e.overdue(id)
+}
+
+// overdue reports whether a server has been away for so long that others should take its place.
+func (e edit) overdue(id uint32) bool {
 	c, s := e.cluster, e.cluster.servers[id]
 	silent := s.Gone(e.now) && e.now.Sub(s.heardAt) > c.healAfter
 	isolated := e.isolated(id) && !e.current(id) && c.Network.isolatedFor(id, e.now) > c.healAfter
-	overdue := !c.state.Maintenance && (silent || isolated)
-	return s.Active() && id != e.Moving && !overdue
+	return !c.state.Maintenance && (silent || isolated)
 }
 
 func (e edit) onlyWanted(ids []uint32) []uint32 {

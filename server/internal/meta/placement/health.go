@@ -19,9 +19,9 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 	ps, salvages := c.arranged().pools, map[uint32]uint32{}
 	for _, g := range c.groups {
 		d := ps.of(g.Group).domains
-		running := slices.DeleteFunc(g.Sound(), func(id uint32) bool { return g.Salvager != 0 || !c.servers[id].Up(now) })
+		running := c.running(g.Group, now)
 		count(&h.Degraded, len(running) < int(g.Copies))
-		count(&h.Unavailable, len(running) == 0)
+		count(&h.Unavailable, len(running) == 0 && !c.madeUpFor(g.Group, now))
 		count(&h.Auditing, g.Audit != nil)
 		count(&h.AuditsBlocked, g.Audit != nil && !c.Served(g.Group, now))
 		count(&h.Unwritable, len(running) > 0 && !g.Writable())
@@ -30,11 +30,16 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 		}
 		count(&h.Healing, len(g.Joiners) > 0)
 		count(&h.Moving, g.Moving != 0)
-		count(&h.Crowded, len(g.Members) <= int(g.Copies) && d.sharesHost(g.Members))
+		count(&h.Crowded, len(g.Members) <= int(g.Copies) && (d.sharesHost(g.Members) || c.sharesHostInSet(g.Group)))
 		count(&h.InOneDomain, d.count > 1 && d.inOneDomain(g.Members) && !d.sharesHost(g.Members))
 	}
 	for _, server := range slices.Sorted(maps.Keys(salvages)) {
 		h.Salvages = append(h.Salvages, &wire.Salvage{Server: server, Groups: salvages[server]})
 	}
 	return h
+}
+
+// running returns the members of a group that are up, and have every write.
+func (c *Cluster) running(g *wire.Group, now time.Time) []uint32 {
+	return slices.DeleteFunc(g.Sound(), func(id uint32) bool { return g.Salvager != 0 || !c.servers[id].Up(now) })
 }

@@ -14,6 +14,7 @@ type index struct {
 	pools  pools
 	groups []*wire.Group // by id
 	homes  map[home][]*wire.Group
+	sets   map[uint32]set // by the first group
 	// These are by server.
 	load, leaving map[uint32]int
 	leavingAlone  map[uint32]int // counts the groups with one copy among those in leaving
@@ -33,11 +34,15 @@ func (c *Cluster) arranged() *index {
 		return c.index
 	}
 	x := &index{homes: map[home][]*wire.Group{}, load: map[uint32]int{}, leaving: map[uint32]int{}, leavingAlone: map[uint32]int{}, led: map[uint32][]uint32{}}
-	x.pools = arrangePools(c.servers)
+	x.pools, x.sets = arrangePools(c.servers), map[uint32]set{}
 	for _, id := range slices.Sorted(maps.Keys(c.groups)) {
 		g := c.groups[id].Group
 		at := home{g.Home, g.Copies, g.MinCopies, g.InPool()}
-		x.groups, x.homes[at] = append(x.groups, g), append(x.homes[at], g)
+		if x.groups = append(x.groups, g); g.Set != nil {
+			x.sets[g.Set.First] = append(x.sets[g.Set.First], g)
+		} else {
+			x.homes[at] = append(x.homes[at], g)
+		}
 		x.pools.of(g).domains.add(g)
 		if g.Salvager == 0 {
 			x.led[g.Primary()] = append(x.led[g.Primary()], id)

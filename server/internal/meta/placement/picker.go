@@ -123,6 +123,8 @@ func (p picker) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32
 	})
 	if len(free) == 0 {
 		return 0, false
+	} else if g.Set != nil {
+		return p.candidateInSet(g, free)
 	}
 	// A group whose pool is gone keeps to the one that it has come to be in.
 	over, near := in.domains.surplusOf(g.Copies), g.Pool

@@ -22,6 +22,7 @@ func (c *Cluster) Steer(now time.Time) {
 // settled spares the usual group an edit.
 func settled(c *Cluster, g *wire.Group, now time.Time) bool {
 	return len(g.Members) == int(g.Copies) && len(g.Joiners)+len(g.Absent)+len(g.Shaken) == 0 && g.Moving == 0 && g.Primary() == g.Home &&
+		!c.arranged().crowdedInSet(g) &&
 		!slices.ContainsFunc(g.Members, func(id uint32) bool {
 			s, own := c.servers[id], c.arranged().pools.of(g)
 			return !s.Active() || !own.has(s) || s.Gone(now) || c.Network.Isolated(id, now) || own.domains.mayImprove(id, g.Members)
@@ -38,6 +39,8 @@ func (e edit) step(mayRejoin bool) {
 		if id, ok := e.candidate(nil); ok {
 			e.Members, e.Home = []uint32{id}, id
 		}
+		return
+	case e.replaceOverdue():
 		return
 	}
 	e.reviewUnclean()
@@ -82,6 +85,9 @@ func (e edit) atRest() bool {
 func (e edit) spread() {
 	if !e.atRest() {
 		return
+	} else if e.Set != nil {
+		e.spreadInSet()
+		return
 	}
 	for _, from := range slices.Backward(e.Members) {
 		c, others := e.cluster, without(slices.Clone(e.Members), from)
@@ -108,8 +114,8 @@ func (e edit) move(from, to uint32) {
 
 // recruit takes back the absent, and finds servers for the copies that are missing.
 func (e edit) recruit() {
-	for _, id := range e.onlyWanted(e.Absent) {
-		if e.reachable(id) && len(e.onlyWanted(e.Members)) < e.target() {
+	for _, id := range slices.Clone(e.Absent) {
+		if e.reachable(id) && (e.owesCopy(id) || e.wanted(id) && len(e.onlyWanted(e.Members)) < e.target()) {
 			e.join(id)
 		}
 	}
@@ -141,7 +147,7 @@ func (e edit) trim() {
 	}
 	keep = keep[:e.target()]
 	for _, id := range e.Holders() {
-		if !slices.Contains(keep, id) && (!slices.Contains(e.Members, id) || e.deposed(id)) {
+		if !slices.Contains(keep, id) && !e.owesCopy(id) && (!slices.Contains(e.Members, id) || e.deposed(id)) {
 			if e.current(id) && !e.cluster.servers[id].Active() {
 				// A drain copies the objects that it finds. Only the files can say which there should be.
 				e.Audit = &wire.Audit{Precaution: e.Audit == nil || e.Audit.Precaution}

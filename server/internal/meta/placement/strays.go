@@ -16,7 +16,7 @@ func (p picker) wayBack(g *wire.Group, now time.Time) (from, to uint32, ok bool)
 	for _, from := range p.index.pools.strays(g) {
 		others := without(slices.Clone(g.Members), from)
 		to, ok := p.candidate(g, others, now)
-		if ok && !p.servers[to].nearlyFull() && d.exposureOf(to, others).compare(d.exposureOf(from, others)) <= 0 {
+		if ok && !p.servers[to].nearlyFull() && p.index.keepsApart(g, from, to) && d.exposureOf(to, others).compare(d.exposureOf(from, others)) <= 0 {
 			return from, to, true
 		}
 	}

@@ -33,6 +33,8 @@ func (l Layers) Answer(ctx context.Context, req *wire.LayersRequest) (reply *wir
 			return err
 		case !sure:
 			return wire.Failf(wire.CodeUnavailable, "the object may be of a file whose record is damaged: run pfs fsck")
+		case file.Inode.GetParity() != nil:
+			// Its objects are written only to rebuild them, which gives snapshots their bytes back too.
 		case file.Inode != nil && files.MayHold(file.Inode, req.Object) && int(req.Object.Index) < len(file.Inode.Groups):
 			reply, err = answer(file, req)
 			return err

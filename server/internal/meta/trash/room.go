@@ -255,11 +255,8 @@ func (y *Yielder) takenOn(d *disk, n *wire.Inode) (taken room) {
 	if !inodes.HasObjects(n) {
 		return taken
 	}
-	for i, group := range n.Groups {
-		var used int64
-		if i < len(n.Used) {
-			used = n.Used[i]
-		}
+	for i, group := range n.AllGroups() {
+		used := n.UsedBy(i)
 		for _, server := range y.Disks.Holders(group) {
 			// A writer that was lost has not said what it wrote.
 			if d.reports[server] != nil && (used > 0 || n.Writing != wire.Writing_WRITING_NONE) {
@@ -291,7 +288,7 @@ func (y *Yielder) beingFreed(tx *files.Tx, file *wire.Inode) (bool, error) {
 	if n, err := tx.Inodes.GetOrNil(file.Ino); n != nil || err != nil {
 		return err == nil && n.Nlink == 0 && n.TrashLinks == 0 && !n.Retained && !ns.Sessions.Held(n.Ino), err
 	}
-	for _, group := range file.Groups {
+	for _, group := range file.AllGroups() {
 		if op, err := ns.Pending.Get(tx.Tx, group, file.ObjectIno()); op != nil || err != nil {
 			return err == nil, err
 		}

@@ -16,7 +16,7 @@ const clearPatience = 100 * time.Millisecond
 // be refused, so nothing may apply that only the server can check.
 func (g *Granter) MayDelegate(tx *files.Tx, n *wire.Inode) bool {
 	return tx.Call.Delegations().Wanted() && g.Cluster.Super().Format >= wire.IntentsFormat &&
-		n.Flags == 0 && n.Nlink > 0 && n.Writing == wire.Writing_WRITING_NONE && !g.Quotas.MayLimit(n)
+		n.Flags == 0 && n.Parity == nil && n.Nlink > 0 && n.Writing == wire.Writing_WRITING_NONE && !g.Quotas.MayLimit(n)
 }
 
 // Delegate returns a view with a delegation under the lease that is offered. If there is none,

@@ -1,0 +1,68 @@
+package wire
+
+import (
+	"slices"
+	"syscall"
+
+	"github.com/pfs/pfs/layout"
+)
+
+// ParityFormat is the first format in which a file may have parity.
+const ParityFormat = 2
+
+// Convert is the metadata server's method that gives a file parity, or copies in its place.
+var Convert = Method[*ConvertRequest, *ConvertReply]{230, "convert"}
+
+// Methods of an I/O server, for the metadata server.
+var (
+	CopyRange     = Method[*CopyStep, *StepReply]{231, "copy-range"}
+	RebuildObject = Method[*RebuildStep, *StepReply]{232, "rebuild-object"}
+)
+
+// ErrParityFormat refuses parity in a cluster of an older format.
+var ErrParityFormat = Errorf(syscall.ENOTSUP, "parity needs format %d: upgrade all servers, and run pfs upgrade --finish", ParityFormat)
+
+// Scheme returns the file's parity, which is zero if it has none.
+func (n *Inode) Scheme() layout.Parity {
+	if n.Parity == nil {
+		return layout.Parity{}
+	}
+	return layout.Parity{Data: len(n.Groups), Spare: len(n.Parity.Groups)}
+}
+
+// AllGroups returns the group of each of a file's objects, with those of its parity. The caller must not change the list.
+func (n *Inode) AllGroups() []uint32 {
+	if n.Parity == nil {
+		return n.Groups
+	}
+	return slices.Concat(n.Groups, n.Parity.Groups)
+}
+
+// GroupOf returns the group of one of a file's objects, which may be one of its parity.
+func (n *Inode) GroupOf(index int) uint32 {
+	if index < len(n.Groups) {
+		return n.Groups[index]
+	}
+	return n.Parity.Groups[index-len(n.Groups)]
+}
+
+// EndOf returns how far such an object was written.
+func (n *Inode) EndOf(index int) int64 { return n.ofObject(index, n.Ends, n.Parity.GetEnds()) }
+
+// UsedBy returns the bytes of disk that such an object takes.
+func (n *Inode) UsedBy(index int) int64 { return n.ofObject(index, n.Used, n.Parity.GetUsed()) }
+
+func (n *Inode) ofObject(index int, list, ofParity []int64) int64 {
+	if index >= len(n.Groups) {
+		index, list = index-len(n.Groups), ofParity
+	}
+	if index < len(list) {
+		return list[index]
+	}
+	return 0
+}
+
+// Scheme returns the parity of the set's files.
+func (s *ParitySet) Scheme() layout.Parity {
+	return layout.Parity{Data: int(s.GetData()), Spare: int(s.GetParity())}
+}

@@ -1,0 +1,69 @@
+package layout
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+const (
+	minData, maxData = 2, 16
+	maxSpare         = 4
+)
+
+// A Parity says how a file at rest is protected without copies. It is striped over Data objects, and has
+// Spare more of parity. Each is on a server of its own, and any Spare of them may be lost. The zero value is no parity.
+type Parity struct {
+	// Data is from 2 to 16.
+	Data int `json:"data"`
+	// Spare is from 1 to 4.
+	Spare int `json:"spare"`
+}
+
+// ParseParity returns the parity that a person has typed, such as 4+2.
+func ParseParity(typed string) (Parity, error) {
+	data, spare, _ := strings.Cut(typed, "+")
+	k, errData := strconv.Atoi(trim(data))
+	m, errSpare := strconv.Atoi(trim(spare))
+	if errData != nil || errSpare != nil {
+		return Parity{}, fmt.Errorf("%s is not a parity: write the servers for data and those for parity, as in 4+2", quote(typed))
+	}
+	p := Parity{k, m}
+	if err := p.Validate(); err != nil {
+		return Parity{}, err
+	}
+	return p, nil
+}
+
+// Validate reports why no file can have p. That includes the zero value.
+func (p Parity) Validate() error {
+	if p.Data < minData || p.Data > maxData || p.Spare < 1 || p.Spare > maxSpare {
+		return fmt.Errorf("parity %v is impossible: use %d to %d servers for data, and 1 to %d for parity", p, minData, maxData, maxSpare)
+	}
+	return nil
+}
+
+// String returns "4+2" and the like.
+func (p Parity) String() string { return fmt.Sprintf("%d+%d", p.Data, p.Spare) }
+
+// IsZero reports whether p stands for no parity.
+func (p Parity) IsZero() bool { return p == Parity{} }
+
+// Objects returns how many objects, and so how many servers, a file needs.
+func (p Parity) Objects() int { return p.Data + p.Spare }
+
+// Copies returns how many copies take the place of the parity when a file is written.
+func (p Parity) Copies() int { return min(p.Spare+1, maxCopies) }
+
+// CheckFields reports why a file can't be given p together with the fields that l has.
+func (p Parity) CheckFields(l Layout) error {
+	if err := cmp.Or(p.Validate(), l.Validate()); err != nil {
+		return err
+	}
+	l.Pool, l.StripeSize, l.Durable = "", 0, 0
+	if rest := l.String(); rest != "" {
+		return fmt.Errorf("a file with parity can't have %s: name only its pool, stripe size and durability, or ask for copies in place of parity", rest)
+	}
+	return nil
+}
