@@ -29,7 +29,7 @@ var Sections = map[string]string{
 	"pfs.layout.get":        "meta key json",
 	"pfs.layout.set":        "meta key unset " + layoutKeys,
 	"pfs.maintenance":       "meta key",
-	"pfs.migrate":           "meta key recursive " + layoutKeys,
+	"pfs.migrate":           "meta key parity recursive " + layoutKeys,
 	"pfs.quarantine":        "",
 	"pfs.quarantine.list":   "meta key json",
 	"pfs.quarantine.purge":  "meta key json dry-run",

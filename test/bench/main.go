@@ -33,6 +33,7 @@ Sections, of which all run if none is named:
   walks     pfs find and pfs rm -r beside find and rm -r
   trash     removals with the trash beside removals without it
   snapshots the time and space that a snapshot takes, and writes with and without one
+  parity    a 4+2 file beside a plain one: space, reads, conversions and a rebuild
   meta      the metadata server's CPU for each request, and how much of it is serial
   stores    creates on PostgreSQL beside the embedded store (needs PostgreSQL)
   handover  the pause when a mount's daemon is taken over or dies (needs root)
@@ -48,7 +49,7 @@ type section struct {
 var sections = []section{
 	{"mount", mountSection}, {"programs", programsSection}, {"links", linksSection}, {"api", apiSection}, {"mpi", mpiSection},
 	{"growth", growthSection}, {"walks", walksSection}, {"trash", trashSection}, {"snapshots", snapshotsSection},
-	{"meta", metaSection}, {"stores", storesSection}, {"handover", handoverSection},
+	{"parity", paritySection}, {"meta", metaSection}, {"stores", storesSection}, {"handover", handoverSection},
 }
 
 type options struct {

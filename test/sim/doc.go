@@ -141,4 +141,20 @@
 //
 //   - Where a power cut or a full disk may have taken writes, the content of their files is not checked.
 //   - A diff is not checked in a seed with such faults, or after a restore.
+//
+// # Parity
+//
+// TestParityAmidFaults has a model of its own, of the files' bytes, in the files parity*_test.go.
+//
+//	go test ./test/sim -run TestParityAmidFaults -v -for 5m
+//	go test ./test/sim -run TestParityOutlives -parity-files 3000
+//
+// Files go to parity and back while a program with the cluster key and one with a user key read and write them.
+// Rounds of outages, power cuts and drains take turns with rounds in which as many disks are lost or garbled as
+// the files stand to survive. After each, every file must read without any M servers. At the end no object may be
+// left. The model is lenient in these ways:
+//
+//   - Amid outages any call may fail, and a write is repeated until it has been synced.
+//   - No file is written while disks are being lost, though they go to copies and back.
+//   - An fsck may first delete the objects that a step has written after its conversion was given up.
 package sim
