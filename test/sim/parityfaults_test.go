@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"os"
 	"runtime"
 	"sync"
 	"syscall"
@@ -168,6 +169,10 @@ func (s *paritySite) losses(r *rand.Rand) {
 				release()
 				return
 			}
+			if r.IntN(2) == 0 {
+				s.ruinObjects(r, n)
+				return
+			}
 			n.midWrite(r, func() {
 				for _, name := range objectsOn(n) {
 					if overwrite(r, n.disk, name, r.Int64N(12)*blockSize, blockSize) {
@@ -179,4 +184,24 @@ func (s *paritySite) losses(r *rand.Rand) {
 	}
 	s.unlocked(faults.Wait)
 	s.sleep(4 * time.Second)
+}
+
+// ruinObjects stops a server, and garbles the headers of its objects or removes their files.
+func (s *paritySite) ruinObjects(r *rand.Rand, n *node) {
+	defer s.halt(r, n, true)()
+	var err error
+	for _, name := range objectsOn(n) {
+		suffixes := pick(r, nil, []string{""}, []string{".sums"}, []string{"", ".sums"})
+		s.logf("%s: %s loses %q, or else its header", n.name, name, suffixes)
+		if suffixes == nil {
+			overwrite(r, n.disk, name+".sums", 0, 64)
+		}
+		for _, suffix := range suffixes {
+			if failure := n.disk.Remove(name + suffix); !errors.Is(failure, os.ErrNotExist) {
+				err = errors.Join(err, failure)
+			}
+		}
+	}
+	err = errors.Join(err, n.disk.SyncAll())
+	s.want(err == nil, "%s's objects can't be ruined: %v", n.name, err)
 }

@@ -41,7 +41,7 @@ func (p *parity) problems() (problems remarks) {
 	if p == nil {
 		return nil
 	}
-	problems.add(p.Degraded > p.Unavailable, "files with parity would survive the loss of fewer servers than they should, in %d of %s: start the servers that are down, or add some",
+	problems.add(p.Degraded > p.Unavailable, "files with parity would survive the loss of fewer servers than they should, in %d of %s: if that lasts, start the servers that are down, or add some",
 		p.Degraded, output.Count(p.Sets, "set"))
 	problems.add(p.Rebuilding > 0, "objects of %s have yet to be rebuilt from parity: if that lasts, see the metadata server's log", output.Count(p.Rebuilding, "file"))
 	return problems

@@ -44,7 +44,7 @@ func (m *Meter) Charge(ctx context.Context, req *wire.ChargeRequest) (*wire.Char
 		if err != nil {
 			return err
 		}
-		if n == nil || !files.Holds(n, req.Object) || n.Generation != req.Object.Generation {
+		if n == nil || n.Parity != nil || !files.Holds(n, req.Object) || n.Generation != req.Object.Generation {
 			return wire.Failf(wire.CodeStaleGeneration, "inode %d was truncated, migrated or deleted after the request was made", req.Ino)
 		}
 		reply.Grant, err = m.Rules.Charge(tx.Inodes, n, req, tx.Call.Lease(n.Ino).Writes())

@@ -39,7 +39,10 @@ func (c *Cluster) Health(now time.Time) *wire.Health {
 	return h
 }
 
-// running returns the members of a group that are up, and have every write.
+// running returns the members of a group that are up, and have every write. g may be nil.
 func (c *Cluster) running(g *wire.Group, now time.Time) []uint32 {
+	if g == nil {
+		return nil
+	}
 	return slices.DeleteFunc(g.Sound(), func(id uint32) bool { return g.Salvager != 0 || !c.servers[id].Up(now) })
 }

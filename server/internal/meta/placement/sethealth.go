@@ -61,7 +61,9 @@ func (c *Cluster) Sets(now time.Time) *wire.ParityStatus {
 	status := &wire.ParityStatus{Sets: uint32(len(sets))}
 	for _, s := range sets {
 		tolerance := c.toleranceOf(s, now)
-		if tolerance < int(s[0].Set.Parity) {
+		// Until the audit, it is not known which files have to be rebuilt.
+		unknown := slices.ContainsFunc(s, func(g *wire.Group) bool { return g.Audit != nil && !g.Audit.Precaution && g.Audit.Since == 0 })
+		if unknown || tolerance < int(s[0].Set.Parity) {
 			status.Degraded++
 		}
 		if tolerance < 0 {

@@ -158,7 +158,7 @@ func TestEveryOrderOfEventsForASet(t *testing.T) {
 		for calm, total := 0, 0; calm < 3; total++ {
 			version := s.State().MapVersion
 			for _, g := range s.Groups() {
-				if g.Salvager != 0 {
+				if s.EndAudit(g.Id, g.Losses); g.Salvager != 0 {
 					s.must(s.Report(&wire.MemberRequest{Group: g.Id, Epoch: g.Epoch, Server: g.Salvager, Salvaged: true}, s.now))
 				}
 			}

@@ -30,6 +30,8 @@ const (
 	perServer = 2
 	// An object that is still on record after an attempt waits for the next, each time for twice as long.
 	firstPause, longestPause = 5 * time.Second, 5 * time.Minute
+	// lookShare keeps going through the records to a twentieth of the time, however many can't be rebuilt.
+	lookShare = 20
 )
 
 // A Rebuilder serves the files of all namespaces.
@@ -42,8 +44,9 @@ type Rebuilder struct {
 	Log     *zap.Logger
 
 	failures logonce.Set[objectID]
-	// tried belongs to Run.
-	tried map[objectID]attempt
+	// These belong to Run.
+	tried  map[objectID]attempt
+	lookAt time.Time
 }
 
 type objectID struct {
@@ -60,7 +63,12 @@ type attempt struct {
 
 // Run goes once through the objects that are due. Only one goroutine may call it.
 func (r *Rebuilder) Run(ctx context.Context) error {
+	began := time.Now()
+	if began.Before(r.lookAt) {
+		return nil
+	}
 	byServer, err := r.due(ctx)
+	r.lookAt = began.Add(lookShare * time.Since(began))
 	var servers sync.WaitGroup
 	for _, ids := range byServer {
 		servers.Go(func() {
