@@ -19,6 +19,7 @@ import (
 
 // A fake is one file on two servers, with its client and its donor. It lists what they are asked to do.
 type fake struct {
+	Inode // for the methods that no test here comes to
 	topology.Server
 	mon   *monitor.Monitor
 	calls []string
