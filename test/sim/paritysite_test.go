@@ -190,7 +190,7 @@ func (s *paritySite) awaitWhole() {
 	s.want(s.within(patience, func() bool {
 		status = s.status()
 		h, p := status.GetHealth(), status.GetParity()
-		return status != nil && !slices.ContainsFunc(s.servers, func(n *node) bool { return n.holds == 0 && !(n.serving() && statusOf(status, n.id()).GetUp()) }) &&
+		return status != nil && !slices.ContainsFunc(s.servers, func(n *node) bool { return n.holds == 0 && (!n.serving() || !statusOf(status, n.id()).GetUp()) }) &&
 			!status.Unconfirmed && h.Degraded+h.Healing+h.Moving+h.Auditing+p.GetDegraded() == 0 && status.GetDamagedFiles()+p.GetRebuildingFiles() == 0
 	}), "the cluster does not become whole: {%v}", status)
 }
