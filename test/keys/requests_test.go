@@ -131,6 +131,7 @@ func TestEveryRequestHoldsAUserToItsRights(t *testing.T) {
 		}, syscall.EACCES},
 		{wire.PullJob.Op, herJob, syscall.ESRCH},
 		{wire.Swap.Op, &wire.SwapRequest{Caller: as, Ino: private, Donor: hidden}, syscall.EPERM},
+		{wire.Convert.Op, &wire.ConvertRequest{Caller: as, Ino: private, Data: 2, Parity: 1}, syscall.EPERM},
 		{wire.Relay.Op, &wire.RelayRequest{Server: primary.Id}, syscall.EPERM},
 	}
 	// These show nothing of any user's.
