@@ -175,7 +175,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-namespace:
-          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,convert,ops,find,commands,trash,undelete,snapshots}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
+          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,convert,tiering,ops,find,commands,trash,undelete,snapshots}/**", "!$test", "!**/{txntest,inodestest,filestest}/*"]
           list-mode: lax
           allow:
             - github.com/pfs/pfs/server/internal/meta/journal
@@ -201,7 +201,7 @@ linters:
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta
         meta-below-ops:
-          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,trash,convert}/**"]
+          files: ["${base-path}/server/internal/meta/{sessions,history,inodes,quota,files,access,views,intentlog,trash,convert,tiering}/**"]
           deny:
             - pkg: github.com/pfs/pfs/server/internal/meta/ops
             - pkg: github.com/pfs/pfs/server/internal/meta/find

@@ -17,6 +17,7 @@ import (
 	"github.com/pfs/pfs/cmd/pfs/internal/servers"
 	"github.com/pfs/pfs/cmd/pfs/internal/snapshots"
 	"github.com/pfs/pfs/cmd/pfs/internal/status"
+	"github.com/pfs/pfs/cmd/pfs/internal/tiers"
 	"github.com/pfs/pfs/cmd/pfs/internal/top"
 	"github.com/pfs/pfs/cmd/pfs/internal/trash"
 )
@@ -43,7 +44,7 @@ path in it is written pfs:/from/the/root.`,
 		}
 	}
 	group("Look:", status.Command(), top.Command(), status.DfCommand(), files.DuCommand(), find.Command())
-	group("Files:", files.CpCommand(), find.RmCommand(), trash.Command(), snapshots.Command(), layouts.Command(), layouts.MigrateCommand(), quota.Command())
+	group("Files:", files.CpCommand(), find.RmCommand(), trash.Command(), snapshots.Command(), layouts.Command(), layouts.MigrateCommand(), tiers.Command(), quota.Command())
 	group("Keys:", keys.KeygenCommand(), keys.Command())
 	group("Servers:", servers.DrainCommand(), servers.RemoveCommand(), servers.RebalanceCommand(), servers.MaintenanceCommand(), servers.UpgradeCommand())
 	group("Upkeep:", repair.DamagedCommand(), repair.FsckCommand(), repair.ScrubCommand(), backups.Command(), repair.RecoverCommand(), repair.QuarantineCommand())

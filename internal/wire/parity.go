@@ -52,6 +52,17 @@ func (n *Inode) EndOf(index int) int64 { return n.ofObject(index, n.Ends, n.Pari
 // UsedBy returns the bytes of disk that such an object takes.
 func (n *Inode) UsedBy(index int) int64 { return n.ofObject(index, n.Used, n.Parity.GetUsed()) }
 
+// Disk returns what all the copies of a file's objects take, or the objects with their parity.
+func (n *Inode) Disk() (bytes int64) {
+	for _, used := range slices.Concat(n.Used, n.Parity.GetUsed()) {
+		bytes += used
+	}
+	if n.Parity != nil {
+		return bytes
+	}
+	return bytes * int64(max(n.Layout.GetCopies(), 1))
+}
+
 func (n *Inode) ofObject(index int, list, ofParity []int64) int64 {
 	if index >= len(n.Groups) {
 		index, list = index-len(n.Groups), ofParity

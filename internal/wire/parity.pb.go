@@ -205,7 +205,7 @@ type CopyStep struct {
 	Access *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
 	Source *Inode                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	Target *Inode                 `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
-	// The range starts at a page, and ends at one.
+	// The range starts at a page, and ends at one or with the objects.
 	Offset        int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
 	End           int64 `protobuf:"varint,5,opt,name=end,proto3" json:"end,omitempty"`
 	unknownFields protoimpl.UnknownFields

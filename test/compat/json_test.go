@@ -32,6 +32,7 @@ var commandsOf = map[string][]string{
 	"snapshotdiff":     {"snapshot diff"},
 	"snapshotlist":     {"snapshot list"},
 	"snapshotschedule": {"snapshot schedule"},
+	"tierstatus":       {"tier status"},
 	"topdisplay":       {"top"},
 	"trashempty":       {"trash empty"},
 	"trashlist":        {"trash list"},

@@ -49,6 +49,8 @@ const (
 	// TrashQueues has the same items in the order in which they leave.
 	TrashQueues   Table = 'U' // uid, seconds to keep, time of removal → records.TrashTurn
 	TrashAccounts Table = 'V' // uid → records.TrashAccount
+	// Tiers has the rules by which files at rest are moved.
+	Tiers Table = 'I' // folder → wire.TierRule
 )
 
 // These tables have the snapshots of a namespace. The last number in the key of a saved record

@@ -29,6 +29,7 @@
 //   - views decides which lease, delegation and quota grant a reply carries.
 //   - intentlog takes, in order, the changes that clients have made under delegations.
 //   - convert has the I/O servers give a file parity, or copies in its place.
+//   - tiering has files at rest converted, by the rules of their folders.
 //   - ops carries out the requests of clients, by the rules in internal/namespace.
 //   - find walks a tree for pfs find and pfs rm -r.
 //   - undelete lists, restores and empties the trash for pfs trash.

@@ -19,6 +19,7 @@ import (
 	"github.com/pfs/pfs/server/internal/meta/records"
 	"github.com/pfs/pfs/server/internal/meta/sessions"
 	"github.com/pfs/pfs/server/internal/meta/snapshots"
+	"github.com/pfs/pfs/server/internal/meta/tiering"
 	"github.com/pfs/pfs/server/internal/meta/trash"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -35,6 +36,7 @@ type servedNamespace struct {
 	scheduler *snapshots.Scheduler
 	meter     *ops.Meter
 	converter *convert.Converter
+	tiers     *tiering.Rules
 	ops       *ops.Service
 	rpc       *rpc.Server
 	isNew     bool
@@ -96,6 +98,9 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 	ns.files.MayStillGrow = ns.quotas.Grants.MayStillGrow
 	ns.files.Sessions.WatchLeases(ns.quotas.Grants.LeaseChanged)
 	ns.converter = convert.New(convert.Config{Files: ns.files, Quotas: ns.quotas, Cluster: c, Objects: s.objects, Log: config.Log})
+	if ns.tiers, err = tiering.Load(ns.files, c); err != nil {
+		return nil, err
+	}
 	return ns, s.loadTrash(ns)
 }
 

@@ -40,6 +40,7 @@ func (s *Server) route(ns *servedNamespace) {
 	granter := &views.Granter{Quotas: ns.quotas, Cluster: c, Keyspace: ns.files.Inodes.Keyspace(), Damaged: s.damage.Concerns}
 	ns.ops = &ops.Service{Files: ns.files, Quotas: ns.quotas, Trash: ns.trash, Cluster: c, Numbers: c.Numbers, Loans: intentlog.Loans{Lender: c.Numbers}, Views: granter, Converter: ns.converter, WhyFull: s.refuseGrowth, Key: config.Key}
 	ns.ops.Route(r)
+	ns.tiers.Route(r)
 	(&ops.Usage{Files: ns.files, Quotas: ns.quotas, Cluster: c, Numbers: c.Numbers, Status: s.statusForDf}).Route(r)
 	commands.New(ns.files, ns.quotas, ns.trash, ns.snapshots, s.jobs).Route(r)
 	damage.Reports{Tracker: s.damage, Files: ns.files, Jobs: s.jobs}.Route(r)

@@ -34,9 +34,14 @@ type conversion struct {
 	*Converter
 	ino uint64
 	to  Target
+	// ctx ends with the server, or by abandon.
+	ctx     context.Context
+	abandon context.CancelFunc
 	// progress rises with each step that an I/O server has taken.
 	progress atomic.Uint64
-	done     chan struct{}
+	// hurried is set once somebody waits whom the rate is not meant for.
+	hurried atomic.Bool
+	done    chan struct{}
 
 	// The DB's lock guards the rest.
 	current *attempt // nil unless the file is being copied
@@ -66,6 +71,7 @@ func (v *conversion) expired(now time.Time) bool {
 func (v *conversion) locked(do func()) { v.Files.Inodes.Keyspace().Locked(do) }
 
 func (v *conversion) run() {
+	defer v.abandon()
 	outcome, err := v.try()
 	for attempts := 1; attempts < maxAttempts && (errors.Is(err, ErrChanged) || errors.Is(err, errHarmed)); attempts++ {
 		outcome, err = v.try()
@@ -73,6 +79,8 @@ func (v *conversion) run() {
 	switch {
 	case v.life.Err() != nil:
 		err = txn.ErrStopping
+	case err != nil && v.ctx.Err() != nil:
+		err = wire.Errorf(syscall.ECANCELED, "the conversion was given up")
 	case rpc.Temporary(err) && v.progress.Load() > 0:
 		// Its caller would start it again, and take each new start for progress.
 		err = wire.Errorf(syscall.EIO, "gave up converting the file: %v", err)
@@ -90,7 +98,7 @@ func (v *conversion) run() {
 // try makes one attempt.
 func (v *conversion) try() (outcome wire.Conversion, err error) {
 	a := &attempt{}
-	a.ctx, a.spoil = context.WithCancelCause(v.life)
+	a.ctx, a.spoil = context.WithCancelCause(v.ctx)
 	defer a.spoil(nil)
 	defer v.locked(func() {
 		v.current = nil
@@ -142,7 +150,7 @@ func persist(ctx context.Context, work func() error) error {
 
 // begin takes the file from its writers, and makes the donor unless there is nothing to do.
 func (v *conversion) begin(tx *files.Tx, n *wire.Inode, a *attempt) (wire.Conversion, error) {
-	if v.to.Parity.IsZero() && n.Parity == nil {
+	if v.to.Verdict(n) == wire.Conversion_CONVERSION_NEEDLESS {
 		return wire.Conversion_CONVERSION_NEEDLESS, nil
 	}
 	if tx.Call.Written(n.Ino) {
@@ -156,7 +164,7 @@ func (v *conversion) begin(tx *files.Tx, n *wire.Inode, a *attempt) (wire.Conver
 		}
 		tx.Commit()
 	}
-	if verdict := v.to.verdict(n); verdict != wire.Conversion_CONVERSION_WORKING {
+	if verdict := v.to.Verdict(n); verdict != wire.Conversion_CONVERSION_WORKING {
 		return verdict, nil
 	}
 	if v.Files.Inodes.Keyspace().Full() {
@@ -231,7 +239,7 @@ func (v *conversion) finish(tx *files.Tx, n *wire.Inode, a *attempt, f filling) 
 }
 
 // wantedTolerance returns how many servers the new objects must survive the loss of before the old ones go.
-// Copies need not be safer than the parity that they replace is at this moment.
+// Copies need not be safer than what they replace is at this moment.
 func (v *conversion) wantedTolerance(n, donor *wire.Inode, now time.Time) int {
 	if donor.Parity != nil {
 		return donor.Scheme().Spare

@@ -1,4 +1,4 @@
-// Package convert gives a file parity, or copies in its place. The I/O servers move the bytes.
+// Package convert gives a file parity, copies in its place, or another pool. The I/O servers move the bytes.
 //
 // A conversion makes an unnamed file, the donor, and has the servers fill it. It syncs that, reads back the
 // checksum of every block, and only then exchanges the objects of the two files, in one transaction. Until
@@ -38,6 +38,7 @@ const (
 type Cluster interface {
 	CheckLayout(asked, merged layout.Layout) error
 	CheckSet(layout.Pool, layout.Parity) error
+	PoolOf(layout.Layout) layout.Pool
 	Width(layout.Pool) (int, error)
 	Serving(group uint32, now time.Time) uint32
 	Tolerance(groups []uint32, now time.Time) int
@@ -96,7 +97,7 @@ func (c *Converter) Close() {
 }
 
 // Await starts a file's conversion unless that is running, and gives its outcome or says that it is still at work.
-// A conversion goes on whether anybody waits for it or not. The server's own work may call this too.
+// A conversion goes on whether anybody waits for it or not.
 //
 // A writer, whose target is zero, is told that it is at work only if it has made progress. Otherwise
 // it gets [wire.CodeUnavailable], which counts against its timeout.
@@ -110,6 +111,9 @@ func (c *Converter) Await(tx *files.Tx, ino uint64, to Target) (wire.Conversion,
 		}
 		w = &wait{running, running.progress.Load()}
 		c.waiting[who] = w
+		if !running.to.equal(to) {
+			running.hurried.Store(true)
+		}
 	}
 	switch left, progress := pollTime-tx.Now.Sub(tx.Began), w.progress.Load(); {
 	case !w.ended.IsZero():
@@ -125,6 +129,30 @@ func (c *Converter) Await(tx *files.Tx, ino uint64, to Target) (wire.Conversion,
 	}
 }
 
+// Convert is Await for the server's own work, which waits to the end, and gives the conversion
+// up if it returns before that. It must be called without the lock.
+func (c *Converter) Convert(ctx context.Context, ino uint64, to Target) (outcome wire.Conversion, err error) {
+	defer c.Files.Inodes.Keyspace().Locked(func() {
+		if w := c.waiting[caller{0, ino}]; w != nil && w.to.equal(to) {
+			w.abandon()
+		}
+		delete(c.waiting, caller{0, ino})
+	})
+	for err == nil && outcome == wire.Conversion_CONVERSION_WORKING {
+		err = c.Files.Run(ctx, 0, func(tx *files.Tx) error {
+			n, err := tx.Inodes.Read(ino)
+			if err == nil {
+				err = c.Check(n, to)
+			}
+			if err == nil {
+				outcome, err = c.Await(tx, ino, to)
+			}
+			return err
+		})
+	}
+	return outcome, err
+}
+
 // start returns the file's running conversion, which may have another target.
 func (c *Converter) start(ino uint64, to Target, now time.Time) (*conversion, error) {
 	if running := c.running[ino]; running != nil {
@@ -135,6 +163,7 @@ func (c *Converter) start(ino uint64, to Target, now time.Time) (*conversion, er
 	}
 	maps.DeleteFunc(c.waiting, func(_ caller, w *wait) bool { return w.expired(now) })
 	v := &conversion{Converter: c, ino: ino, to: to, done: make(chan struct{})}
+	v.ctx, v.abandon = context.WithCancel(c.life)
 	c.running[ino] = v
 	c.workers.Go(v.run)
 	return v, nil

@@ -13,12 +13,15 @@ import (
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/blocksum"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/striping"
 )
 
 const (
 	// A large file is copied in up to maxLanes ranges at once, in which each object has at least laneBytes.
 	maxLanes, laneBytes = 8, 8 * objects.PageSize
+	// pacedStep keeps the bursts of a conversion with a rate short. That has one lane.
+	pacedStep = 2 * objects.PageSize
 	// stepsPerServer leaves an I/O server room to rebuild beside its conversions.
 	stepsPerServer = 2
 )
@@ -79,6 +82,10 @@ func (v *conversion) copyAll(a *attempt, pattern striping.Map) ([]uint64, error)
 		longest = max(longest, pattern.ObjectSize(index, a.source.Size))
 	}
 	laneLength := max(laneBytes, ceilDiv(longest, maxLanes*objects.PageSize)*objects.PageSize)
+	reach := laneLength // of one step
+	if v.to.Rate > 0 {
+		laneLength, reach = longest, pacedStep
+	}
 	var mu sync.Mutex
 	fingerprints := make([]uint64, len(a.donor.AllGroups()))
 	lanes, ctx := errgroup.WithContext(a.ctx)
@@ -87,9 +94,10 @@ func (v *conversion) copyAll(a *attempt, pattern striping.Map) ([]uint64, error)
 			turn := a.donor.Ino + uint64(start/laneLength)
 			for off, end := start, min(start+laneLength, longest); off < end; {
 				var reply *wire.StepReply
+				began := time.Now()
 				if err := persist(ctx, func() (err error) {
 					turn++
-					reply, err = v.step(ctx, turn, &wire.CopyStep{Source: a.source, Target: a.donor, Offset: off, End: end})
+					reply, err = v.step(ctx, turn, &wire.CopyStep{Source: a.source, Target: a.donor, Offset: off, End: min(end, off+reach)})
 					return unlessFinal(err)
 				}); err != nil {
 					return err
@@ -99,12 +107,23 @@ func (v *conversion) copyAll(a *attempt, pattern striping.Map) ([]uint64, error)
 					fingerprints[index] += sum
 				}
 				mu.Unlock()
+				v.pace(ctx, began, float64(a.source.Taken())*float64(min(reply.Next, end)-off)/float64(longest))
 				off = reply.Next
 			}
 			return nil
 		})
 	}
 	return fingerprints, lanes.Wait()
+}
+
+// pace waits until so many bytes have had their time, if the target has a rate.
+func (v *conversion) pace(ctx context.Context, began time.Time, bytes float64) {
+	if v.to.Rate == 0 {
+		return
+	}
+	until := began.Add(time.Duration(bytes / float64(v.to.Rate) * float64(time.Second)))
+	for !v.hurried.Load() && time.Now().Before(until) && txn.Sleep(ctx, nil, min(time.Until(until), pollTime/4)) == nil {
+	}
 }
 
 // step has one of the donor's servers take a step. They take turns.

@@ -25,10 +25,14 @@ type Target struct {
 	Fields layout.Layout
 	// Parity is zero for copies.
 	Parity layout.Parity
+	// WrittenBefore, unless it is 0, leaves a file alone whose mtime is not below it.
+	WrittenBefore int64
+	// Rate, unless it is 0, bounds the bytes of the file that are copied in a second while nobody else waits for them.
+	Rate int64
 }
 
 func (t Target) equal(other Target) bool {
-	return t.Parity == other.Parity && t.Fields.String() == other.Fields.String()
+	return t.Parity == other.Parity && t.WrittenBefore == other.WrittenBefore && t.Rate == other.Rate && t.Fields.String() == other.Fields.String()
 }
 
 func (t Target) poolFor(n *wire.Inode) layout.Pool { return cmp.Or(t.Fields.Pool, n.InPool()) }
@@ -51,10 +55,23 @@ func (c *Converter) Check(n *wire.Inode, to Target) error {
 	return c.Cluster.CheckSet(to.poolFor(n), to.Parity)
 }
 
-// verdict returns why a settled file is not to be converted, or that it is.
-func (t Target) verdict(n *wire.Inode) wire.Conversion {
+// isMetBy reports whether a file is as it should be. One that is inline has no objects to change.
+func (t Target) isMetBy(n *wire.Inode) bool {
+	switch own := n.Layout.Value(); {
+	case t.Parity != n.Scheme():
+		return false
+	case n.Parity != nil:
+		return t.poolFor(n) == n.InPool() && t.stripeSizeFor(n) == n.Parity.StripeSize
+	default:
+		own.Pool = n.InPool()
+		return n.Inline || t.Fields.Over(own).String() == own.String()
+	}
+}
+
+// Verdict returns why a file is not to be converted, or that it is. Only a settled file is sure to be too small.
+func (t Target) Verdict(n *wire.Inode) wire.Conversion {
 	switch {
-	case t.Parity == n.Scheme() && (t.Parity.IsZero() || t.poolFor(n) == n.InPool() && t.stripeSizeFor(n) == n.Parity.StripeSize):
+	case t.isMetBy(n), t.WrittenBefore != 0 && n.Mtime >= t.WrittenBefore:
 		return wire.Conversion_CONVERSION_NEEDLESS
 	case t.Parity != n.Scheme() && !t.Parity.IsZero() && (n.Inline || min(n.Size, n.Taken()) < int64(t.Parity.Data)*leastPerObject):
 		return wire.Conversion_CONVERSION_TOO_SMALL
@@ -62,7 +79,7 @@ func (t Target) verdict(n *wire.Inode) wire.Conversion {
 	return wire.Conversion_CONVERSION_WORKING
 }
 
-// layoutOfCopies returns the layout that a file with parity is to get in place of that.
+// layoutOfCopies returns the layout that a file is to get with copies.
 func (c *Converter) layoutOfCopies(n *wire.Inode, to Target) layout.Layout {
 	own := n.Layout.Value()
 	own.StripeSize, own.Pool = cmp.Or(n.Parity.GetStripeSize(), own.StripeSize), n.InPool()

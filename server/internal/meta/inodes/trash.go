@@ -1,7 +1,6 @@
 package inodes
 
 import (
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -29,14 +28,7 @@ func ShelfOf(n *wire.Inode) (s Shelf) {
 	if !n.Shelved() || n.Retained {
 		return s
 	}
-	copies := int64(max(n.Layout.GetCopies(), 1))
-	if n.Parity != nil {
-		copies = 1
-	}
-	for _, used := range slices.Concat(n.Used, n.Parity.GetUsed()) {
-		s.Disk += used * copies
-	}
-	s.Inodes, s.Bytes = 1, n.Taken()
+	s.Inodes, s.Bytes, s.Disk = 1, n.Taken(), n.Disk()
 	return s
 }
 
