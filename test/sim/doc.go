@@ -157,4 +157,6 @@
 //   - Amid outages any call may fail, and a write is repeated until it has been synced.
 //   - No file is written while disks are being lost, though they go to copies and back.
 //   - An fsck may first delete the objects that a step has written after its conversion was given up.
+//
+// TestTieringAmidFaults has the same model. There it is the changing rule of a folder that moves the files, between two pools.
 package sim

@@ -40,8 +40,8 @@ func TestParityAmidFaults(t *testing.T) {
 			s.takeSnapshot()
 		}
 		for round := 0; round < 2 && w.ctx.Err() == nil; round++ {
-			s.amid(fork(r), files, s.outages, true)
-			s.amid(fork(r), files, s.losses, false)
+			s.amid(fork(r), files, s.migrate, s.outages, true)
+			s.amid(fork(r), files, s.migrate, s.losses, false)
 		}
 		s.wantClean(&wire.FsckRequest{Repair: true}) // a step that outlasts its conversion leaves a stray object
 		s.removeAll()
@@ -50,14 +50,14 @@ func TestParityAmidFaults(t *testing.T) {
 
 // amid has programs convert and read the files, and perhaps write them, for as long as some faults last.
 // Then the cluster must become whole, and every file must be as it was written, without any M of the servers.
-func (s *paritySite) amid(r *rand.Rand, files []string, faults func(*rand.Rand), writes bool) {
+func (s *paritySite) amid(r *rand.Rand, files []string, convert func(*rand.Rand, string), faults func(*rand.Rand), writes bool) {
 	var workers sync.WaitGroup
 	working := true
 	for _, name := range files {
 		converter, user := fork(r), fork(r)
 		s.spawn(&workers, func() {
 			for s.sleep(between(converter, 0, 2*time.Second)) && working {
-				s.migrate(converter, name)
+				convert(converter, name)
 			}
 		})
 		s.spawn(&workers, func() {

@@ -1,0 +1,64 @@
+package sim
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
+)
+
+// The folder's rule keeps changing, so the files go back and forth between two pools while they are read and written.
+func TestTieringAmidFaults(t *testing.T) {
+	if *faultsFlag > 0 || *onlyFlag+*withoutFlag != "" {
+		t.Skip("these flags choose among the faults of TestSimulation")
+	}
+	runSeeds(t, 2*time.Second/time.Duration(runtime.GOMAXPROCS(0)), func(w *world) {
+		w.mu.Lock()
+		defer w.end()
+		r := rand.New(rand.NewPCG(w.seed, 9))
+		s := newParitySite(w, twoPlusOne, 2*poolSize, never)
+		defer s.close()
+		for _, n := range s.servers[poolSize:] {
+			start := s.halt(r, n, true)
+			n.pool = simPools[1]
+			start()
+		}
+		s.awaitWhole()
+		l := layout.Layout{StripeSize: 16 << 10, Copies: 2, MinCopies: 2}
+		s.put("/d/a", l, 200<<10)
+		s.put("/d/b", l, 1<<20, 0, 80<<10, 700<<10, 50<<10)
+		files, folder := s.names(), s.stat("/d").Ino
+		setRule := func(pool layout.Pool, scheme layout.Parity, rate int64) error {
+			return command(w, wire.SetTier, &wire.TierRule{
+				Folder: folder, After: int64(100 * time.Millisecond), Pool: string(pool), Data: uint32(scheme.Data), Parity: uint32(scheme.Spare), Rate: rate,
+			})
+		}
+		// The low rate holds a move open, for a write or a fault to meet it. A rule that is refused changes nothing.
+		changeRule := func(r *rand.Rand, _ string) {
+			if r.IntN(2) == 0 {
+				_ = setRule(pick(r, simPools...), pick(r, s.scheme, layout.Parity{}, layout.Parity{}), pick[int64](r, 200<<10, 1<<30))
+			}
+		}
+		s.amid(fork(r), files, changeRule, s.outages, true)
+		s.amid(fork(r), files, changeRule, s.losses, false)
+
+		pool := pick(r, simPools...)
+		s.require("the last rule to be set", func() bool { return setRule(pool, s.scheme, 1<<30) == nil })
+		for _, name := range files {
+			s.require(name+" to follow the last rule", func() bool {
+				return s.placement(name).Parity == s.scheme && !slices.ContainsFunc(s.holders(name), func(n *node) bool { return cmp.Or(n.pool, layout.DefaultPool) != pool })
+			})
+		}
+		s.readAll(s.user)
+		if tiers, err := ask(w, wire.ListTiers, &wire.Empty{}); err == nil {
+			s.counts["files moved by rules"] += int(tiers.List[0].Rule.MovedFiles)
+		}
+		s.wantClean(&wire.FsckRequest{Repair: true}) // a step that outlasts its conversion leaves a stray object
+		s.removeAll()
+	})
+}
