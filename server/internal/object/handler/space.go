@@ -23,8 +23,7 @@ func (h *Handler) Room(ctx context.Context, o *wire.Object, runs []*wire.Run, by
 		survey, exists, err := h.Store.Survey(o, runs)
 		return survey.Bytes > 0, !exists, err
 	})
-	// The trash gives way by what the metadata server knows of the disk.
-	if h.Reserve.TakeFilled() || watchdog.IsFull(err) {
+	if h.Reserve.TakeFilled() {
 		h.ReportDisk(ctx)
 	}
 	return err

@@ -20,6 +20,9 @@ func (h *Handler) unlessTrashYields(ctx context.Context, o *wire.Object, bytes i
 	if wire.CodeOf(failure) != wire.Code(syscall.ENOSPC) {
 		return failure
 	}
+	// The trash gives way, and new files go elsewhere, by what the metadata server knows of the disk.
+	// Writes that were admitted side by side may have filled it without the reserve noticing.
+	h.ReportDisk(ctx)
 	if g := h.Views.Current().Groups[o.GetGroup()]; g == nil || g.Role != clusterview.Leads {
 		return failure
 	}
