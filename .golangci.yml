@@ -4,7 +4,9 @@ run:
   allow-parallel-runners: true
 
 linters:
-  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  default: standard # errcheck, ineffassign, staticcheck, unused
+  disable:
+    - govet # .ci/run calls go vet itself
   enable:
     - depguard
     - errorlint
@@ -138,7 +140,7 @@ linters:
         prometheus:
           files: ["${base-path}/internal/**", "${base-path}/client/**", "!${base-path}/internal/telemetry/metrics/**"]
           deny:
-            - pkg: github.com/prometheus
+            - pkg: github.com/prometheus/client_golang
             - pkg: github.com/pfs/pfs/internal/telemetry/metrics
         servers:
           files: ["${base-path}/server/**", "!$test"]

@@ -56,7 +56,7 @@ func (k *kernelCache) inherit(from *ledger.Contents) {
 	for _, r := range from.Known {
 		n := &kernelInode{
 			lookups: r.Lookups, kind: r.Type, folder: r.Type == gofuse.S_IFDIR, acl: true,
-			paged: r.Paged, read: r.Paged, inherited: r.Paged && !(open[r.Ino] && leased[r.Ino]),
+			paged: r.Paged, read: r.Paged, inherited: r.Paged && (!open[r.Ino] || !leased[r.Ino]),
 		}
 		n.attrs.invalidatedAt, n.ctime.invalidatedAt = now, now
 		if root := k.inodes[r.Ino]; root != nil {

@@ -57,7 +57,7 @@ func handoverSection(t *trial) {
 
 func statAll(g *growth, m *cluster.Mount) {
 	for i := range g.files {
-		g.trial.stat(m.Path(g.path(i)))
+		g.stat(m.Path(g.path(i)))
 	}
 }
 

@@ -82,7 +82,8 @@ func TestOnlyAnUnbrokenLineSucceeds(t *testing.T) {
 		expect.NoError(t, err)
 		return reply.Succeeded
 	}
-	expect.Equal(t, "the first successor, and its repeat", succeeds(2) && succeeds(2), true)
+	expect.Equal(t, "the first successor", succeeds(2), true)
+	expect.Equal(t, "its repeat", succeeds(2), true)
 	f.restart()
 	_, err = f.succeed(first.Session, 1)
 	expect.Error(t, "an earlier generation", err, syscall.EBUSY)
@@ -95,6 +96,7 @@ func TestOnlyAnUnbrokenLineSucceeds(t *testing.T) {
 
 	_, err = f.Close(f.Context(), &wire.Caller{Session: reply.Session})
 	expect.NoError(t, err)
-	// The second finds the session that the first has opened, which never had what the line had.
-	expect.Equal(t, "successors of a session that has ended", succeeds(4) || succeeds(4), false)
+	expect.Equal(t, "a successor of a session that has ended", succeeds(4), false)
+	// This one finds the session that the first has opened, which never had what the line had.
+	expect.Equal(t, "its repeat", succeeds(4), false)
 }
