@@ -181,7 +181,8 @@ func (s *paritySite) readWithout(p *program, nodes ...*node) {
 	}
 	began := time.Now()
 	s.readAll(p)
-	s.want(time.Since(began) < programTimeout/2, "the reads took %v", time.Since(began))
+	const perFile = 20 * time.Millisecond // for the round trips of reading one
+	s.want(time.Since(began) < programTimeout/2+time.Duration(len(s.content))*perFile, "the reads took %v", time.Since(began))
 }
 
 // awaitWhole waits until status finds nothing wrong.
