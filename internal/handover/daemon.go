@@ -10,9 +10,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/internal/ledger"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // patience bounds each wait for a message that takes no work.
@@ -97,15 +99,38 @@ func (d *Daemon) greet(conn *net.UnixConn, greeting *ledger.Greeting) {
 		conn.Close()
 		return
 	}
+	// A container may share the network, and its root is not to have the mount or its key.
+	stranger := checkSamePidNamespace(int(peer.Pid))
 	go func() {
-		if send(conn, greeting) == nil {
-			if _, err := receive(conn, &ledger.Demand{}); err == nil {
-				d.demands <- &Demand{conn: conn, pid: int(peer.Pid)}
-				return
-			}
+		err := send(conn, greeting)
+		if err == nil {
+			_, err = receive(conn, &ledger.Demand{})
 		}
-		conn.Close()
+		switch demand := (&Demand{conn: conn, pid: int(peer.Pid)}); {
+		case err != nil:
+			conn.Close()
+		case stranger != nil:
+			demand.Refuse(stranger)
+		default:
+			d.demands <- demand
+		}
 	}()
+}
+
+// checkSamePidNamespace goes by how many pids a process has, since only root may read which namespace another user's is in.
+// A process that has a pid here is in this namespace or below it.
+func checkSamePidNamespace(pid int) error {
+	depth := func(p procfs.Proc, err error) int {
+		if err != nil {
+			return 0
+		}
+		status, _ := p.NewStatus() // it then has no pids
+		return len(status.NSpids)
+	}
+	if own := depth(procfs.Self()); own == 0 || depth(procfs.NewProc(pid)) != own {
+		return wire.Errorf(syscall.EPERM, "the mount's daemon does not see this process in its own pid namespace")
+	}
+	return nil
 }
 
 // Demands yields each process that wants to take over. It follows Attach.
@@ -144,7 +169,7 @@ func (d *Demand) Grant(e *Estate, limit time.Duration) {
 		return
 	}
 	// After a later claim it can't commit any more.
-	if _, err := claim(e.Baton, e.Generation); err == nil && d.pid != 0 {
+	if _, err := claim(e.Baton, e.Generation); err == nil {
 		_ = process.Signal(syscall.SIGKILL) // it may be root's, and then ends when it finds that out
 	}
 }
