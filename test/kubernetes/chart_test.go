@@ -99,6 +99,7 @@ func TestChartValues(t *testing.T) {
 		"image=x,meta=head,parent=/":  "parent",
 		"image=x,meta=head,mata=head": "mata",
 		"image=x,meta=head,storageClass.parameters.mode=770":   "mode",
+		"image=x,meta=head,trial.enabled=true":                 "either meta or",
 		"image=x,trial.enabled=true,storageClass.default=true": "on pfs itself",
 	} {
 		expect.Text(t, render("--set", values).Stderr, says)

@@ -48,6 +48,10 @@ func TestSizeIsEnforcedAndGrows(t *testing.T) {
 	bytes, _ = r.usage(v, pod)
 	expect.Equal(t, "size in the pod", bytes.Total, 32*mib)
 	expect.Text(t, r.Try("env", "-C", pod, "touch", "a", "b", "c", "d").Stderr, "'d': Disk quota exceeded")
+
+	r.sh(r.admin.Dir, "pfs quota set --bytes 100M kubernetes/volumes/v/data")
+	expect.NoError(t, failure(r.expand(v, 64*mib)))
+	expect.Text(t, r.sh(r.admin.Dir, "pfs quota get --json kubernetes/volumes/v/data"), "104857600")
 }
 
 func TestClass(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sync/semaphore"
@@ -16,18 +17,39 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// setQuota sets the limits that are not nil, and returns once the folder has been counted.
-func (s *Store) setQuota(ctx context.Context, folder string, bytes, files *int64) error {
+func (s *Store) quotaSubject(ctx context.Context, folder string) (*wire.QuotaSubject, error) {
 	if err := s.sync(ctx); err != nil {
-		return err
+		return nil, err
 	}
 	info, err := s.files.Lstat(ctx, folder)
 	if err != nil {
+		return nil, err
+	}
+	return &wire.QuotaSubject{Ino: info.Sys().(*syscall.Stat_t).Ino}, nil
+}
+
+// setQuota sets the limits that are not nil, and returns once the folder has been counted.
+func (s *Store) setQuota(ctx context.Context, folder string, bytes, files *int64) error {
+	subject, err := s.quotaSubject(ctx, folder)
+	if err != nil {
 		return err
 	}
-	subject := &wire.QuotaSubject{Ino: info.Sys().(*syscall.Stat_t).Ino}
 	_, err = admin.SetQuota(ctx, s.meta, &wire.SetQuotaRequest{Subject: subject, MaxBytes: bytes, MaxFiles: files})
 	return err
+}
+
+// raiseQuota leaves a folder as it is if an admin has given it more, or has cleared its limit.
+func (s *Store) raiseQuota(ctx context.Context, folder string, bytes int64) error {
+	subject, err := s.quotaSubject(ctx, folder)
+	if err != nil {
+		return err
+	}
+	quotas, err := admin.GetQuota(ctx, s.meta, subject)
+	isLess := func(q *wire.Quota) bool { return q.Folder == subject.Ino && q.MaxBytes != 0 && q.MaxBytes < bytes }
+	if err != nil || !slices.ContainsFunc(quotas, isLess) {
+		return err
+	}
+	return s.setQuota(ctx, folder, &bytes, nil)
 }
 
 // run has the metadata server run a command on a path, in which it follows no link.

@@ -58,7 +58,7 @@ func (s *Store) Expand(ctx context.Context, name handles.Name, size Range) (int6
 		return v.Bytes, nil
 	}
 	// The record comes last, since a repeated call goes by it.
-	if err := s.setQuota(ctx, s.parent.Data(name), &size.Least, nil); err != nil {
+	if err := s.raiseQuota(ctx, s.parent.Data(name), size.Least); err != nil {
 		return 0, err
 	}
 	v.Bytes = size.Least

@@ -19,7 +19,7 @@ imagePullPolicy: {{ .Values.imagePullPolicy }}
 {{- end }}
 
 {{- define "pfs.meta" -}}
-{{- if and .Values.trial.enabled (not .Values.meta) -}}
+{{- if .Values.trial.enabled -}}
 {{ .Release.Name }}-meta.{{ .Release.Namespace }}.svc:3334
 {{- else -}}
 {{ required "set meta to the address of the metadata server, or set trial.enabled=true" .Values.meta }}

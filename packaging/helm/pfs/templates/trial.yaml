@@ -1,4 +1,7 @@
 {{- if .Values.trial.enabled }}
+{{- if .Values.meta }}
+{{- fail "the trial's I/O servers would join the cluster that meta names: set either meta or trial.enabled" }}
+{{- end }}
 {{- if and .Values.storageClass.create (eq .Values.trial.storageClass .Values.storageClass.name | or (and .Values.storageClass.default (not .Values.trial.storageClass))) }}
 {{- fail "the trial's servers can't keep their data on pfs itself: set trial.storageClass to another class" }}
 {{- end }}
