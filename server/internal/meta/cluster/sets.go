@@ -45,3 +45,11 @@ func (c *Cluster) Serving(group uint32, now time.Time) uint32 {
 
 // Width returns how many servers of a pool take new files. It fails with ENODEV if none does.
 func (c *Cluster) Width(pool layout.Pool) (int, error) { return c.placement.Width(pool) }
+
+// Epochs returns the epoch of each of those groups.
+func (c *Cluster) Epochs(groups []uint32) []uint64 { return c.placement.Epochs(groups) }
+
+// HasPartialCopies reports whether a server may have taken only some of the writes to a set's groups since they had those epochs.
+func (c *Cluster) HasPartialCopies(groups []uint32, since []uint64) bool {
+	return c.placement.HasPartialCopies(groups, since)
+}

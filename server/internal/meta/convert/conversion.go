@@ -54,8 +54,10 @@ type conversion struct {
 type attempt struct {
 	// source and donor are the inodes as they were at the start.
 	source, donor *wire.Inode
-	ctx           context.Context
-	spoil         context.CancelCauseFunc
+	// epochs are those that the donor's groups had then.
+	epochs []uint64
+	ctx    context.Context
+	spoil  context.CancelCauseFunc
 }
 
 // isOf reports whether a file still has the bytes that are being copied, and anybody could want them.
@@ -178,6 +180,7 @@ func (v *conversion) begin(tx *files.Tx, n *wire.Inode, a *attempt) (wire.Conver
 		return 0, err
 	}
 	a.source, a.donor = proto.CloneOf(n), proto.CloneOf(tx.NewDonor(n.Size, placed, groups, parity))
+	a.epochs = v.Cluster.Epochs(a.donor.AllGroups())
 	tx.OnCommit(func() { v.current, v.donors[a.donor.Ino] = a, true })
 	return wire.Conversion_CONVERSION_WORKING, nil
 }
@@ -213,7 +216,7 @@ func (v *conversion) finish(tx *files.Tx, n *wire.Inode, a *attempt, f filling) 
 		return ErrChanged
 	case v.Cluster.Losses(groups) != f.losses || donor.Generation != a.donor.Generation:
 		return errHarmed
-	case v.Cluster.Tolerance(groups, tx.Now) < v.wantedTolerance(n, donor, tx.Now):
+	case v.Cluster.Tolerance(groups, tx.Now) < v.wantedTolerance(n, donor, tx.Now), v.Cluster.HasPartialCopies(groups, a.epochs):
 		// A server that has missed some writes is soon healed. One that stays away is left out of the next attempt.
 		if tx.Now.Sub(tx.Began) > txn.MaxWait {
 			return errHarmed

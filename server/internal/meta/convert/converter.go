@@ -43,6 +43,8 @@ type Cluster interface {
 	Serving(group uint32, now time.Time) uint32
 	Tolerance(groups []uint32, now time.Time) int
 	Losses(groups []uint32) uint64
+	Epochs(groups []uint32) []uint64
+	HasPartialCopies(groups []uint32, since []uint64) bool
 
 	// These may commit, so they must come before the operation's own changes.
 	Place(tx *txn.Tx, wanted layout.Layout, ino uint64) (*wire.Layout, []uint32, error)

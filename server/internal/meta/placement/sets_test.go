@@ -192,3 +192,22 @@ func checkSetStep(t *testing.T, s *site, was *wire.Group, trace string) {
 		t.Fatalf("after%s an empty server leads with no audit: {%v} became {%v}", trace, was, g)
 	}
 }
+
+func TestAServerThatJoinsAmidWritesHasAPartialCopy(t *testing.T) {
+	s := newSite(t, "a b c d e f g")
+	groups, err := s.PlaceSet(layout.DefaultPool, fourPlusTwo, 1, s.now)
+	s.Commit()
+	s.must(err)
+	before := s.Epochs(groups)
+	s.FenceGroups(groups, s.now)
+	expect.Equal(t, "partial copies in a set at rest", s.HasPartialCopies(groups, before), false)
+
+	s.must(s.Admin().Drain(&wire.DrainRequest{Server: s.Group(groups[0]).Primary()}))
+	s.Steer(s.now)
+	s.Commit()
+	expect.Equal(t, "joiners", len(s.Group(groups[0]).Joiners), 1)
+	expect.Equal(t, "partial copies of writes from before the join", s.HasPartialCopies(groups, before), true)
+	expect.Equal(t, "of those since", s.HasPartialCopies(groups, s.Epochs(groups)), false)
+	s.settle()
+	expect.Equal(t, "partial copies once it has caught up", s.HasPartialCopies(groups, before), false)
+}

@@ -78,7 +78,7 @@ func (e edit) replaceOverdue() (replaced bool) {
 	if c.served(c.arranged().siblings(e.Group), e.now) < int(e.Set.Data) {
 		return false
 	}
-	// The objects never change, so whatever an old or partial copy can read is right.
+	// The objects never change, and no file gets them while [Cluster.HasPartialCopies]. So whatever an old or partial copy can read is right.
 	next, ok := e.candidate(nil)
 	if at := slices.IndexFunc(e.Holders(), e.reachable); at >= 0 {
 		next, ok = e.Holders()[at], true
@@ -99,4 +99,23 @@ func (e edit) replaceOverdue() (replaced bool) {
 // It is told to leave only after it has joined again, and so has given the members whatever they lack.
 func (e edit) owesCopy(id uint32) bool {
 	return e.Set != nil && e.FormerOf(id) != nil && !slices.Contains(e.Members, id)
+}
+
+// Epochs returns the epoch of each of those groups.
+func (c *Cluster) Epochs(groups []uint32) (epochs []uint64) {
+	for _, id := range groups {
+		epochs = append(epochs, c.Group(id).GetEpoch())
+	}
+	return epochs
+}
+
+// HasPartialCopies reports whether a server may have taken only some of the writes to a set's groups since they had those epochs.
+// One that joins or drops out raises the epoch, and has gaps that look like holes until it is a member.
+func (c *Cluster) HasPartialCopies(groups []uint32, since []uint64) bool {
+	for i, id := range groups {
+		if g := c.Group(id); g.Set != nil && g.Epoch != since[i] && len(g.Holders()) > len(g.Members) {
+			return true
+		}
+	}
+	return false
 }
