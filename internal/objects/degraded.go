@@ -80,9 +80,15 @@ func (d degradedRead) read(ctx context.Context, m split.Message) error {
 	return nil
 }
 
+func errUnfinished(n *wire.Inode) error {
+	return unreadable{wire.Errorf(syscall.EIO, "the parity of inode %d was never finished", n.Ino)}
+}
+
 // fetch reads the message's own object.
 func (d degradedRead) fetch(ctx context.Context, m split.Message) error {
 	switch start, _ := m.Span(); {
+	case d.file.Inode.IsUnfinished(m.Object):
+		return errUnfinished(d.file.Inode)
 	case start >= d.file.Inode.EndOf(m.Object):
 		m.Finish(0)
 		return nil
@@ -184,6 +190,8 @@ func (c *Client) seekWithParity(ctx context.Context, f File, index int, off int6
 
 func (c *Client) seekHastily(ctx context.Context, f File, index int, off int64, hole bool) (at int64, _ error) {
 	switch past := off >= f.Inode.EndOf(index); {
+	case f.Inode.IsUnfinished(index):
+		return 0, errUnfinished(f.Inode)
 	case past && hole:
 		return off, nil
 	case past:

@@ -59,7 +59,9 @@ func (c Code) Derive(row [][]byte, wanted map[int][]byte) error {
 	row = slices.Clone(row)
 	required, onlyData := make([]bool, c.scheme.Data), true
 	for index, shard := range wanted {
-		if row[index] = shard[:0]; index < c.scheme.Data {
+		if row[index] != nil {
+			copy(shard, row[index]) // the others may be too few without it
+		} else if row[index] = shard[:0]; index < c.scheme.Data {
 			required[index] = true
 		} else {
 			onlyData = false

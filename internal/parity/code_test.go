@@ -47,6 +47,13 @@ func TestAnyShardsMakeUpForTheOthers(t *testing.T) {
 	}
 }
 
+func TestAWantedShardMayBeAmongTheKnown(t *testing.T) {
+	code, row := rowOf(t, layout.Parity{Data: 2, Spare: 2}, gen.Bytes(1, 200))
+	wanted := map[int][]byte{0: make([]byte, 100), 1: make([]byte, 100)}
+	expect.NoError(t, code.Derive([][]byte{nil, row[1], row[2], nil}, wanted))
+	expect.NoError(t, expect.SameBytes(slices.Concat(wanted[0], wanted[1]), slices.Concat(row[:2]...)))
+}
+
 // times multiplies in GF(2^8), by the polynomial 0x11d.
 func times(a, b byte) (product byte) {
 	for ; b > 0; a, b = a<<1^(a>>7)*0x1d, b>>1 {

@@ -49,6 +49,12 @@ func (n *Inode) GroupOf(index int) uint32 {
 // EndOf returns how far such an object was written.
 func (n *Inode) EndOf(index int) int64 { return n.ofObject(index, n.Ends, n.Parity.GetEnds()) }
 
+// IsUnfinished reports whether such an object is parity that no conversion has verified. A restore of the
+// metadata may keep such a file, and nothing is known of that object then.
+func (n *Inode) IsUnfinished(index int) bool {
+	return index >= len(n.Groups) && len(n.Parity.GetEnds()) == 0
+}
+
 // UsedBy returns the bytes of disk that such an object takes.
 func (n *Inode) UsedBy(index int) int64 { return n.ofObject(index, n.Used, n.Parity.GetUsed()) }
 
