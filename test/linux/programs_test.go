@@ -13,6 +13,7 @@ import (
 	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/layout"
+	"github.com/pfs/pfs/test/internal/cluster"
 )
 
 // The programs here are written by cp, since a child of this process could inherit a
@@ -47,6 +48,33 @@ func TestAProgramThatRunsElsewhereIsNotOverwritten(t *testing.T) {
 		c.Run("cp", testenv.Program(t, name), a.Path("prog"))
 		expect.Equal(t, name+" succeeds", exec.Command(b.Path("prog")).Run() == nil, name == "true")
 	}
+}
+
+func TestAProgramWithParityIsNotOverwrittenEither(t *testing.T) {
+	t.Parallel()
+	testenv.FUSE(t)
+	bash := testenv.Program(t, "bash")
+	c := cluster.Start(t, cluster.Config{Servers: 3})
+	a, b := c.Mount(), c.Mount()
+	c.Run("cp", bash, a.Path("prog"))
+	c.PFS("migrate", "--parity", "2+1", a.Path("prog"))
+	prog := exec.CommandContext(t.Context(), b.Path("prog"), "-c", `echo; read -r; true`)
+	input, errIn := prog.StdinPipe()
+	output, errOut := prog.StdoutPipe()
+	check(t, errors.Join(errIn, errOut, prog.Start()))
+	check(t, errorOf(output.Read(make([]byte, 1))))
+
+	expect.Error(t, "a truncation", os.Truncate(a.Path("prog"), 0), syscall.ETXTBSY)
+	c.Run("cmp", bash, a.Path("prog")) // which leaves this mount a read lease
+	expect.Error(t, "an open for writing", tryOpen(a.Path("prog"), os.O_WRONLY), syscall.ETXTBSY)
+	check(t, errors.Join(input.Close(), prog.Wait()))
+
+	f, err := c.Dial().OpenFile(t.Context(), "/prog", os.O_WRONLY, 0)
+	check(t, err)
+	expect.Text(t, c.Try("env", "LC_ALL=C", "env", b.Path("prog"), "-c", "").Stderr, "Text file busy")
+	check(t, f.Close())
+	expect.Text(t, c.PFS("layout", "get", a.Path("prog")), "2+1")
+	check(t, os.Truncate(a.Path("prog"), 0))
 }
 
 func TestAProgramThatIsBeingWrittenElsewhereDoesNotRun(t *testing.T) {

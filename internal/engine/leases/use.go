@@ -106,6 +106,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 		}()
 	}
 	m := in.m
+	asked := false // only the server knows whether the file is running elsewhere
 	for r, pause := new(monitor.Retries), firstClosePause; ; {
 		s, err := in.sessionFor(ctx, nd)
 		if err == nil && nd.File != nil {
@@ -125,7 +126,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 			}
 			want, rights = nd.Want, rights&^wire.RightWrite
 		}
-		if nd.OnlyOpens && in.meta.GetParity() != nil && in.lease > wire.Lease_LEASE_HOLD {
+		if nd.OnlyOpens && asked && in.meta.GetParity() != nil && in.lease > wire.Lease_LEASE_HOLD {
 			want = wire.Want_WANT_READ
 		}
 		allowed := in.allows(want, nd.Inline) && (!nd.Runs || !in.openForWriting)
@@ -142,6 +143,7 @@ func (in *Inode) Use(ctx context.Context, nd Need) (*session.Session, error) {
 			err = m.mon.Wait(ctx, &in.changed)
 		default:
 			err = in.acquire(ctx, r, nd.request(want, rights))
+			asked = asked || err == nil && in.lease > wire.Lease_LEASE_HOLD
 			if errors.Is(err, syscall.ETXTBSY) && pause <= lastClosePause {
 				_ = m.mon.WaitFor(ctx, &monitor.Signal{}, pause) // the next attempt meets any error but the timeout
 				err, pause = nil, 2*pause

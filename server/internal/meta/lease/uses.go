@@ -29,3 +29,10 @@ func (t *Table) UsedElsewhere(r *Request, ino uint64, use holders.Use) (used, ok
 	}
 	return false, ok
 }
+
+// BeginUse is [holders.Holder.Begin] for a session's hold on a file. The others' leases must have been recalled.
+func (t *Table) BeginUse(session, ino uint64, use holders.Use) {
+	if h := t.peek(ino).holders.Find(session); h != nil {
+		h.Begin(use)
+	}
+}

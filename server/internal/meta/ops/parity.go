@@ -35,7 +35,7 @@ func (s *Service) convert(tx *files.Tx, req *wire.ConvertRequest) (*wire.Convert
 // viewForWriter answers a request for a write lease on a file with parity. Such a file gets copies first.
 func (s *Service) viewForWriter(tx *files.Tx, n *wire.Inode, req *wire.AcquireRequest) (*wire.View, error) {
 	if req.OnlyOpens {
-		return s.Views.Current(tx, n, wire.Want_WANT_READ, false)
+		return s.viewForOpener(tx, n)
 	}
 	if _, err := s.Converter.Await(tx, n.Ino, convert.Target{}); err != nil {
 		return nil, err
@@ -43,6 +43,19 @@ func (s *Service) viewForWriter(tx *files.Tx, n *wire.Inode, req *wire.AcquireRe
 	view := s.Views.Free(tx, n, false)
 	view.Converting = true
 	return view, nil
+}
+
+// viewForOpener lets a file be opened for writing under a read lease. It recalls the others' leases as a write lease
+// would, so that they say whether they run it, and ask before they do.
+func (s *Service) viewForOpener(tx *files.Tx, n *wire.Inode) (*wire.View, error) {
+	if err := tx.Call.RecallInode(n); err != nil {
+		return nil, err
+	}
+	view, err := s.Views.Current(tx, n, wire.Want_WANT_READ, false)
+	if err == nil {
+		tx.Call.NoteWriter(n.Ino)
+	}
+	return view, err
 }
 
 // emptyWithParity truncates a file with parity to nothing, for which no byte has to be copied.
@@ -55,6 +68,9 @@ func (s *Service) emptyWithParity(tx *files.Tx, req *wire.SetAttrRequest) (*wire
 		return nil, syscall.EINVAL
 	}
 	if err := namespace.CheckChange(n, req.Change); err != nil {
+		return nil, err
+	}
+	if err := tx.Call.CheckProgram(&wire.AcquireRequest{Ino: n.Ino}, wire.Want_WANT_WRITE); err != nil {
 		return nil, err
 	}
 	if err := s.Converter.Empty(tx, n); err != nil {

@@ -35,3 +35,8 @@ func (c *Call) refuseIf(ino uint64, use holders.Use, why string) error {
 func (c *Call) OthersMayBeWriting(ino uint64) bool {
 	return c.table.leases.Holders(ino).MayBeWriting(c.request.Session)
 }
+
+// NoteWriter records that the session opens the file for writing, although it has been granted no write lease.
+func (c *Call) NoteWriter(ino uint64) {
+	c.table.leases.BeginUse(c.request.Session, ino, holders.Writing)
+}

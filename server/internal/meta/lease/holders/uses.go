@@ -26,6 +26,9 @@ func usesOf(held *wire.Held) (uses Use) {
 	return uses
 }
 
+// Begin records a use that begins under a lesser lease than it usually does.
+func (h *Holder) Begin(use Use) { h.uses |= use }
+
 // MayHave reports whether the holder may have that use.
 func (h *Holder) MayHave(use Use) bool { return h.uses&use != 0 || use == Writing && h.lease.Writes() }
 
