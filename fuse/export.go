@@ -79,7 +79,7 @@ func (fs *filesystem) checkOpenByHandle(ctx context.Context, ino uint64) error {
 	n := fs.kernel.record(ino)
 	since := time.Since(n.namedAt)
 	// Whoever looked up a name just before it was removed may still open the file.
-	mayBeGone := !n.folder && since > lateStart
+	mayBeGone := !n.isFolder() && since > lateStart
 	mayBeOutside := fs.top != gofuse.FUSE_ROOT_ID && ino != uint64(fs.top) &&
 		(since > nameLife+lifeMargin || n.droppedAt.After(n.namedAt))
 	if !mayBeGone && !mayBeOutside {
@@ -91,7 +91,7 @@ func (fs *filesystem) checkOpenByHandle(ctx context.Context, ino uint64) error {
 		return err
 	case attr.Nlink == 0 && mayBeGone && !fs.engine.IsOpen(ino):
 		return syscall.ESTALE
-	case attr.Nlink == 0, !n.folder && (attr.Nlink > 1 || attr.Parent == 0):
+	case attr.Nlink == 0, !n.isFolder() && (attr.Nlink > 1 || attr.Parent == 0):
 		return nil // it was within the mount, and there is no telling where its names are now
 	}
 	return fs.checkBelowTop(ctx, attr)

@@ -53,7 +53,6 @@ type kernelCache struct {
 type kernelInode struct {
 	lookups uint64
 	kind    uint32 // the bits of the mode that give the type
-	folder  bool
 	cell    ledger.Cell
 	// cached is set from a reply with cacheable attributes until they are next dropped.
 	cached bool
@@ -106,8 +105,10 @@ func changing(in *gofuse.InHeader) request {
 	return request{thread: in.Pid, arrived: time.Now(), forced: true}
 }
 
+func (n *kernelInode) isFolder() bool { return n.kind == gofuse.S_IFDIR }
+
 func newKernelCache(notifier device.Notifier, prunes bool, book *ledger.Ledger, top top) *kernelCache {
-	root := &kernelInode{lookups: 1, kind: gofuse.S_IFDIR, folder: true}
+	root := &kernelInode{lookups: 1, kind: gofuse.S_IFDIR}
 	k := &kernelCache{notifier: notifier, prunes: prunes, book: book, top: top, oldNames: oldNames{}, inodes: map[uint64]*kernelInode{uint64(top): root}}
 	k.keep(uint64(top), root)
 	return k
@@ -135,7 +136,7 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 	defer k.mu.Unlock()
 	n, now := k.inodes[attr.Ino], time.Now()
 	if n == nil {
-		n = &kernelInode{kind: attr.Type(), folder: attr.Type() == gofuse.S_IFDIR, droppedAt: k.droppedAt, name: name}
+		n = &kernelInode{kind: attr.Type(), droppedAt: k.droppedAt, name: name}
 		n.attrs, n.ctime = firstCopy(keyAttrsOf(attr)), firstCopy(attr.Ctime)
 		k.inodes[attr.Ino] = n
 	}
@@ -149,7 +150,7 @@ func (k *kernelCache) entry(r request, name engine.Name, attr engine.Attr) (name
 	if name == (engine.Name{}) {
 		return 0, n.tell(r, attr, now)
 	}
-	if n.namedAt = now; n.folder {
+	if n.namedAt = now; n.isFolder() {
 		n.name = name // the kernel moves a folder's one name
 	}
 	dir := k.inodes[name.Dir]
@@ -220,7 +221,7 @@ func (k *kernelCache) renamed(ino uint64, from, to engine.Name) {
 // elsewhere returns the kernel's name for a folder, if that is not in dir.
 func (k *kernelCache) elsewhere(ino, dir uint64) (engine.Name, bool) {
 	n := k.record(ino)
-	return n.name, n.folder && n.name.Dir != dir && n.name.Dir != 0
+	return n.name, n.isFolder() && n.name.Dir != dir && n.name.Dir != 0
 }
 
 func (k *kernelCache) forget(ino, lookups uint64) {

@@ -3,8 +3,6 @@ package fuse
 import (
 	"time"
 
-	gofuse "github.com/hanwen/go-fuse/v2/fuse"
-
 	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/internal/ledger"
 )
@@ -55,7 +53,7 @@ func (k *kernelCache) inherit(from *ledger.Contents) {
 	defer k.mu.Unlock()
 	for _, r := range from.Known {
 		n := &kernelInode{
-			lookups: r.Lookups, kind: r.Type, folder: r.Type == gofuse.S_IFDIR, acl: true,
+			lookups: r.Lookups, kind: r.Type, acl: true,
 			paged: r.Paged, read: r.Paged, inherited: r.Paged && (!open[r.Ino] || !leased[r.Ino]),
 		}
 		n.attrs.invalidatedAt, n.ctime.invalidatedAt = now, now

@@ -170,7 +170,7 @@ func (k *kernelCache) Evict(inos []uint64) {
 	// Before Linux 6.18 an inode goes only with its name. A folder's is spared,
 	// since that would unmount what is below it and fail getcwd there.
 	for _, ino := range inos {
-		if n := k.record(ino); n.name.Name != "" && !n.folder {
+		if n := k.record(ino); n.name.Name != "" && !n.isFolder() {
 			k.notifier.InvalidateEntry(k.top.nodeID(n.name.Dir), n.name.Name)
 		}
 	}

@@ -68,21 +68,19 @@ func (e *Estate) Commit() error {
 }
 
 // Superseded reports whether another daemon has committed its claim.
-func (e *Estate) Superseded() bool {
-	return errors.Is(withBaton(e.Baton, func(word *atomic.Uint64) error {
-		if uint32(word.Load()) != e.Generation {
-			return ErrSuperseded
-		}
-		return nil
-	}), ErrSuperseded)
-}
+func (e *Estate) Superseded() bool { return e.differsFrom(ownerShift) }
 
 // Contested reports whether there has been a later claim than this estate's own.
-func (e *Estate) Contested() bool {
-	return errors.Is(withBaton(e.Baton, func(word *atomic.Uint64) error {
-		if uint32(word.Load()>>32) != e.Generation {
-			return ErrSuperseded
-		}
+func (e *Estate) Contested() bool { return e.differsFrom(claimShift) }
+
+// These pick a half of the baton.
+const ownerShift, claimShift = 0, 32
+
+// differsFrom reports whether that half has another generation. It is false if there is no baton.
+func (e *Estate) differsFrom(shift int) (differs bool) {
+	_ = withBaton(e.Baton, func(word *atomic.Uint64) error {
+		differs = uint32(word.Load()>>shift) != e.Generation
 		return nil
-	}), ErrSuperseded)
+	})
+	return differs
 }
