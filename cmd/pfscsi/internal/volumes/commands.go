@@ -28,13 +28,13 @@ func (s *Store) quotaSubject(ctx context.Context, folder string) (*wire.QuotaSub
 	return &wire.QuotaSubject{Ino: info.Sys().(*syscall.Stat_t).Ino}, nil
 }
 
-// setQuota sets the limits that are not nil, and returns once the folder has been counted.
-func (s *Store) setQuota(ctx context.Context, folder string, bytes, files *int64) error {
+// setQuota sets a folder's limits, and returns once the folder has been counted.
+func (s *Store) setQuota(ctx context.Context, folder string, bytes, files int64) error {
 	subject, err := s.quotaSubject(ctx, folder)
 	if err != nil {
 		return err
 	}
-	_, err = admin.SetQuota(ctx, s.meta, &wire.SetQuotaRequest{Subject: subject, MaxBytes: bytes, MaxFiles: files})
+	_, err = admin.SetQuota(ctx, s.meta, &wire.SetQuotaRequest{Subject: subject, MaxBytes: &bytes, MaxFiles: &files})
 	return err
 }
 
@@ -49,7 +49,8 @@ func (s *Store) raiseQuota(ctx context.Context, folder string, bytes int64) erro
 	if err != nil || !slices.ContainsFunc(quotas, isLess) {
 		return err
 	}
-	return s.setQuota(ctx, folder, &bytes, nil)
+	_, err = admin.SetQuota(ctx, s.meta, &wire.SetQuotaRequest{Subject: subject, MaxBytes: &bytes})
+	return err
 }
 
 // run has the metadata server run a command on a path, in which it follows no link.

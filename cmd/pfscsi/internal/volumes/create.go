@@ -96,7 +96,7 @@ func (s *Store) build(ctx context.Context, r Request) (Volume, error) {
 	}
 	// The quota comes after the copy, since a full volume may be a little over its own.
 	if v.Bytes != 0 || r.Class.Files != 0 {
-		if err := s.setQuota(ctx, draft, &v.Bytes, &r.Class.Files); err != nil {
+		if err := s.setQuota(ctx, draft, v.Bytes, r.Class.Files); err != nil {
 			return v, err
 		}
 	}
