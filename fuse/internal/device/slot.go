@@ -26,6 +26,10 @@ const (
 	slotSize  = MaxRequest + 64<<10
 )
 
+// residentBytes of each slot are always mapped, and hold any request that is not a write or the like. The kernel
+// can't fault in a page for a daemon that is being killed, and would fail the request that it was copying there.
+var residentBytes = max(2*4096, os.Getpagesize())
+
 // A stage says how far a request has got. A slot whose request has the length 0 is empty at any stage.
 type stage uint32
 
@@ -120,6 +124,7 @@ func (p *slots) take() *slot {
 	if !shared {
 		p.spoil()
 	}
+	clear(memory[:residentBytes])
 	return &slot{memory: memory}
 }
 
@@ -139,7 +144,7 @@ func (p *slots) trim() {
 	for i, s := range p.free {
 		if s.touched && i < p.unused {
 			s.touched = false
-			_ = unix.Madvise(s.memory[os.Getpagesize():], unix.MADV_REMOVE) // it only saves memory
+			_ = unix.Madvise(s.memory[residentBytes:], unix.MADV_REMOVE) // it only saves memory
 		}
 		p.trimming = p.trimming || s.touched
 	}
