@@ -36,8 +36,13 @@ func (s *Store) Digest(ref *wire.Object, off int64, verify bool) (*wire.Digest, 
 }
 
 func (o *object) digest(off int64, verify bool) (*wire.Digest, error) {
-	if err := o.loadKnown(); err != nil || !o.exists() {
-		return &wire.Digest{}, err
+	o.loaded = o.loaded && o.exists() // only a fresh look may lead to a removal
+	if err := o.loadKnown(); err != nil {
+		return nil, err
+	}
+	if !o.exists() {
+		o.removeLeftovers()
+		return &wire.Digest{}, nil
 	}
 	whole := span.Of(off, off+pageSize)
 	err := o.mutate(func() error { return o.verifyZones(whole) })

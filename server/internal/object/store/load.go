@@ -78,3 +78,11 @@ func (o *object) loadKnown() error {
 	}
 	return wire.Errorf(syscall.EIO, "%v has data but no header", o.key)
 }
+
+// removeLeftovers removes the files of an object that was just found to have neither a header nor a byte, as after a
+// crash in its creation. A server that was away when the file was deleted would otherwise keep them for good.
+func (o *object) removeLeftovers() {
+	if o.store.volume.RemoveFiles(o.key) == nil { // or else the next digest tries again
+		o.store.lister.Note(o.key, false)
+	}
+}

@@ -211,7 +211,7 @@ func TestUnknownIsNotMissing(t *testing.T) {
 	}
 }
 
-func TestEmptyLeftoversAreMissing(t *testing.T) {
+func TestEmptyLeftoversAreMissingAndGo(t *testing.T) {
 	r, o := onMemory(t, 1, 8), ref(1)
 	r.memory.DieIn(6)
 	if _, err := r.Write(Request{Object: o}, at(0, 1), []byte{1}); err == nil {
@@ -221,6 +221,9 @@ func TestEmptyLeftoversAreMissing(t *testing.T) {
 	names, err := r.ListAfter(o.Group, format.Name{}, 9)
 	if d := r.digest(o); err != nil || len(names) != 1 || d.Exists || d.Unknown != "" {
 		t.Fatalf("listed %v, %v, with the digest %v", names, err, d)
+	}
+	if files, err := r.disk.List(format.GroupDir(o.Group)); err != nil || len(files) > 0 {
+		t.Fatalf("the digest has left %v, %v", files, err)
 	}
 }
 
