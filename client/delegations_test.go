@@ -18,7 +18,7 @@ import (
 // scratch returns two clients of a cluster in which changes are durable only at a sync.
 func scratch(t *testing.T) (a, b *client.Client) {
 	a, b = twoClients(t)
-	check(t, a.SetLayout(t.Context(), "/", layout.Layout{Durable: layout.DurableAtSync}))
+	check(t, a.SetLayout(t.Context(), "/", layout.Layout{Durable: layout.DurableAtFsync}))
 	return a, b
 }
 

@@ -87,7 +87,7 @@ func TestAFileThatAnEvictionEmptiedReplacesNoOther(t *testing.T) {
 	cluster, ctx := startImpatient(t), t.Context()
 	a, link := dialSlowly(t, cluster, func(addr string) bool { return addr == cluster.Addr })
 	b := cluster.Dial(t)
-	check(t, a.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtSync}))
+	check(t, a.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtFsync}))
 	check(t, errors.Join(a.Mkdir(ctx, "d", 0o755), a.WriteFile(ctx, "d/file", []byte("old"), 0o644)))
 	f := open(t, a, "d/new", create|os.O_EXCL)
 	check(t, f.Sync())
@@ -97,7 +97,7 @@ func TestAFileThatAnEvictionEmptiedReplacesNoOther(t *testing.T) {
 	// The rename begins while the session is valid, and waits for the server. A request that is under way
 	// in the folder keeps it from being an intent.
 	renamed := make(chan error)
-	go func() { _ = a.SetLayout(ctx, "d", layout.Layout{Durable: layout.DurableAtSync}) }()
+	go func() { _ = a.SetLayout(ctx, "d", layout.Layout{Durable: layout.DurableAtFsync}) }()
 	time.Sleep(200 * time.Millisecond)
 	go func() { renamed <- a.Rename(ctx, "d/new", "d/file") }()
 	must(b.Stat(ctx, "d/new")) // this returns once the other client has been evicted
@@ -114,7 +114,7 @@ func TestAnUnsyncedFileDoesNotHoldUpOtherFolders(t *testing.T) {
 	a, link := dialSlowly(t, cluster, func(addr string) bool { return addr != cluster.Addr })
 	b := cluster.Dial(t)
 	check(t, errors.Join(a.Mkdir(ctx, "scratch", 0o755), a.Mkdir(ctx, "home", 0o755)))
-	check(t, a.SetLayout(ctx, "scratch", layout.Layout{Durable: layout.DurableAtSync}))
+	check(t, a.SetLayout(ctx, "scratch", layout.Layout{Durable: layout.DurableAtFsync}))
 	big, small := open(t, a, "scratch/big", create), open(t, a, "home/small", create)
 	check(t, small.Sync())
 	must(big.Write(gen.Bytes(1, 100<<10)))
@@ -134,7 +134,7 @@ func TestACommitInScratchWaitsForItsSync(t *testing.T) {
 	cluster, ctx := pfstest.Start(t), t.Context()
 	a, link := dialSlowly(t, cluster, func(addr string) bool { return addr != cluster.Addr })
 	b := cluster.Dial(t)
-	check(t, a.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtSync}))
+	check(t, a.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtFsync}))
 	f := open(t, a, "big", create|syscall.O_DIRECT)
 	must(f.Write(gen.Bytes(1, 100<<10)))
 	link.paused.Store(true)

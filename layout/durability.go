@@ -12,9 +12,9 @@ const (
 	// DurableAtClose stores a change of names before its call returns, and a new
 	// file by the time that it is closed.
 	DurableAtClose Durability = iota + 1
-	// DurableAtSync lets a client store its changes later, in order: at the next
+	// DurableAtFsync lets a client store its changes later, in order: at the next
 	// fsync, or within about a second.
-	DurableAtSync
+	DurableAtFsync
 )
 
 // String returns "close", "fsync" or "unset".
@@ -24,7 +24,7 @@ func (d Durability) String() string {
 		return "unset"
 	case DurableAtClose:
 		return "close"
-	case DurableAtSync:
+	case DurableAtFsync:
 		return "fsync"
 	}
 	return "Durability(" + strconv.Itoa(int(d)) + ")"
@@ -35,7 +35,7 @@ func (d Durability) MarshalText() ([]byte, error) { return []byte(d.String()), n
 
 // UnmarshalText accepts "close" or "fsync", in any case.
 func (d *Durability) UnmarshalText(text []byte) error {
-	for _, known := range []Durability{DurableAtClose, DurableAtSync} {
+	for _, known := range []Durability{DurableAtClose, DurableAtFsync} {
 		if word(string(text)) == known.String() {
 			*d = known
 			return nil

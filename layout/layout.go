@@ -58,7 +58,7 @@ type Layout struct {
 
 	// Durable says from when changes of a file, or of the names in a folder, survive
 	// a crash. The default is DurableAtClose, which a cluster stores as unset.
-	// DurableAtSync needs a cluster of format 2. This is the one field that can still
+	// DurableAtFsync needs a cluster of format 2. This is the one field that can still
 	// be changed once a file has been written.
 	Durable Durability `json:"durable,omitempty"`
 

@@ -9,24 +9,24 @@ import (
 
 const (
 	minData, maxData = 2, 16
-	maxSpare         = 4
+	maxRedundant     = 4
 )
 
 // A Parity says how a file at rest is protected without copies. It is striped over Data objects, and has
-// Spare more of parity. Each is on a server of its own, and any Spare of them may be lost. The zero value is no parity.
+// Redundant more of parity. Each is on a server of its own, and any Redundant of them may be lost. The zero value is no parity.
 type Parity struct {
 	// Data is from 2 to 16.
 	Data int `json:"data"`
-	// Spare is from 1 to 4.
-	Spare int `json:"spare"`
+	// Redundant is from 1 to 4.
+	Redundant int `json:"redundant"`
 }
 
 // ParseParity returns the parity that a person has typed, such as 4+2.
 func ParseParity(typed string) (Parity, error) {
-	data, spare, _ := strings.Cut(typed, "+")
+	data, redundant, _ := strings.Cut(typed, "+")
 	k, errData := strconv.Atoi(trim(data))
-	m, errSpare := strconv.Atoi(trim(spare))
-	if errData != nil || errSpare != nil {
+	m, errRedundant := strconv.Atoi(trim(redundant))
+	if errData != nil || errRedundant != nil {
 		return Parity{}, fmt.Errorf("%s is not a parity: write the servers for data and those for parity, as in 4+2", quote(typed))
 	}
 	p := Parity{k, m}
@@ -38,23 +38,23 @@ func ParseParity(typed string) (Parity, error) {
 
 // Validate reports why no file can have p. That includes the zero value.
 func (p Parity) Validate() error {
-	if p.Data < minData || p.Data > maxData || p.Spare < 1 || p.Spare > maxSpare {
-		return fmt.Errorf("parity %v is impossible: use %d to %d servers for data, and 1 to %d for parity", p, minData, maxData, maxSpare)
+	if p.Data < minData || p.Data > maxData || p.Redundant < 1 || p.Redundant > maxRedundant {
+		return fmt.Errorf("parity %v is impossible: use %d to %d servers for data, and 1 to %d for parity", p, minData, maxData, maxRedundant)
 	}
 	return nil
 }
 
 // String returns "4+2" and the like.
-func (p Parity) String() string { return fmt.Sprintf("%d+%d", p.Data, p.Spare) }
+func (p Parity) String() string { return fmt.Sprintf("%d+%d", p.Data, p.Redundant) }
 
 // IsZero reports whether p stands for no parity.
 func (p Parity) IsZero() bool { return p == Parity{} }
 
 // Objects returns how many objects, and so how many servers, a file needs.
-func (p Parity) Objects() int { return p.Data + p.Spare }
+func (p Parity) Objects() int { return p.Data + p.Redundant }
 
 // Copies returns how many copies take the place of the parity when a file is written.
-func (p Parity) Copies() int { return min(p.Spare+1, maxCopies) }
+func (p Parity) Copies() int { return min(p.Redundant+1, maxCopies) }
 
 // CheckFields reports why a file can't be given p together with the fields that l has.
 func (p Parity) CheckFields(l Layout) error {

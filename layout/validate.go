@@ -46,7 +46,7 @@ func (l Layout) checkRanges() error {
 		return fmt.Errorf("%d bands are impossible: use 1 to %d", l.Bands, maxObjects)
 	case l.BandStripes < 0 || l.BandStripes > maxBandStripes:
 		return fmt.Errorf("%d band stripes are impossible: use 1 to %d", l.BandStripes, maxBandStripes)
-	case l.Durable < 0 || l.Durable > DurableAtSync:
+	case l.Durable < 0 || l.Durable > DurableAtFsync:
 		return fmt.Errorf("unknown durability %d: use close or fsync", l.Durable)
 	}
 	if err := cmp.Or(checkServers(l.Servers), l.checkPools()); err != nil {

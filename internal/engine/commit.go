@@ -21,7 +21,7 @@ func (o *commitOwner) Lease() *leases.Inode           { return &o.lease }
 func (o *commitOwner) Entry() *icache.Entry           { return &o.entry }
 func (o *commitOwner) Losses() *commits.Losses        { return &o.losses }
 func (o *commitOwner) Path() string                   { return o.names.Path() }
-func (o *commitOwner) DurableAtSync() bool            { return (*node)(o).durableAtSync() }
+func (o *commitOwner) DurableAtFsync() bool           { return (*node)(o).durableAtSync() }
 func (o *commitOwner) Dirty() bool                    { return o.data.Dirty() }
 func (o *commitOwner) Unsynced() bool                 { return o.data.Writer.Unsynced() }
 func (o *commitOwner) Writers() int                   { return o.files.Writers() }

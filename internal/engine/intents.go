@@ -39,7 +39,7 @@ func (o *nameOwner) FetchPage(ctx context.Context, req *wire.ReadDirRequest) err
 	return err
 }
 
-func (n *node) durableAtSync() bool { return delegate.DurableAtSync((*nameOwner)(n)) }
+func (n *node) durableAtSync() bool { return delegate.DurableAtFsync((*nameOwner)(n)) }
 
 // intentCache is an Engine as a [delegate.Client] and an [entries.Client], and as an [intents.Server] and [intents.Cache].
 type intentCache Engine

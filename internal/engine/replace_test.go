@@ -13,7 +13,7 @@ import (
 
 func TestFileThatHasLostWritesReplacesNoOther(t *testing.T) {
 	config, ctx := startCluster(t), t.Context()
-	check(t, dial(t, config).Layouts.Set(ctx, wire.RootIno, KeyHolder, layout.Layout{Durable: layout.DurableAtSync}, false))
+	check(t, dial(t, config).Layouts.Set(ctx, wire.RootIno, KeyHolder, layout.Layout{Durable: layout.DurableAtFsync}, false))
 	// Each case makes a new file lose writes. It may try the replacement meanwhile.
 	for name, lose := range map[string]func(io *fakeIO, f *File, replace func() error){
 		"an eviction while it is open": func(_ *fakeIO, f *File, _ func() error) {

@@ -157,16 +157,16 @@ func (d degradedRead) derive(ctx context.Context, m split.Message, out []byte) (
 // readInParts is for a message that too many objects have failed. Those that are damaged
 // may be so in different places, and then each part has enough of them.
 func (d degradedRead) readInParts(ctx context.Context, m split.Message, out []byte, failures []error) error {
-	spare := d.file.Inode.Scheme().Spare
+	redundant := d.file.Inode.Scheme().Redundant
 	damaged := slices.DeleteFunc(slices.Clone(failures), rpc.Temporary)
 	first, second, divisible := m.Halves(out, blocksum.Size)
 	switch {
-	case divisible && len(failures)-len(damaged) <= spare:
+	case divisible && len(failures)-len(damaged) <= redundant:
 		if err := d.read(ctx, first); err != nil {
 			return err
 		}
 		return d.read(ctx, second)
-	case len(damaged) > spare:
+	case len(damaged) > redundant:
 		return fmt.Errorf("parity can't make up for %d damaged objects: %w", len(damaged), damaged[0])
 	}
 	return fmt.Errorf("parity can't make up for %d objects: %w", len(failures), failures[slices.IndexFunc(failures, rpc.Temporary)])

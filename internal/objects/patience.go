@@ -117,7 +117,7 @@ func (c *Client) Stalled(f File, start, end int64) bool {
 		stalled = len(slices.DeleteFunc(f.Inode.AllGroups(), func(id uint32) bool {
 			r, known := groups[id]
 			return known && !r.stalled()
-		})) > scheme.Spare
+		})) > scheme.Redundant
 	}
 	if stalled {
 		c.cluster.suspectMap()

@@ -8,9 +8,21 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
-// CopyRange has a group's primary take one step of copying a file.
-func (c *Client) CopyRange(ctx context.Context, mapVersion uint64, group uint32, step *wire.CopyStep) (*wire.StepReply, error) {
-	return askPrimary(ctx, c, group, mapVersion, wire.CopyRange, step, &step.Access)
+// CopyRow has a group's primary take one step of copying a file.
+func (c *Client) CopyRow(ctx context.Context, mapVersion uint64, group uint32, step *wire.CopyStep) (*wire.StepReply, error) {
+	return askPrimary(ctx, c, group, mapVersion, wire.CopyRow, step, &step.Access)
+}
+
+// SyncObject makes an object durable.
+func (c *Client) SyncObject(ctx context.Context, mapVersion uint64, object *wire.Object) (*wire.ObjectState, error) {
+	req := &wire.ObjectRequest{Object: object}
+	return askPrimary(ctx, c, object.Group, mapVersion, wire.Sync, req, &req.Access)
+}
+
+// ReadBack is [Client.DigestPage] with verify, for a page that has been synced and need not stay in the server's memory.
+func (c *Client) ReadBack(ctx context.Context, mapVersion uint64, object *wire.Object, off int64) (*wire.Digest, error) {
+	req := &wire.DigestRequest{Object: object, Offset: off, Verify: true, Uncache: true}
+	return askPrimary(ctx, c, object.Group, mapVersion, wire.GetDigest, req, &req.Access)
 }
 
 // RebuildObject has an object's primary take one step of rebuilding it.

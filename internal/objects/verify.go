@@ -26,8 +26,7 @@ func (c *Client) DigestPage(ctx context.Context, mapVersion uint64, object *wire
 // Verify reports whether an object's primary durably holds all of it up to its end,
 // with every block read and matching a checksum that a write made.
 func (c *Client) Verify(ctx context.Context, object *wire.Object) (whole bool, err error) {
-	req := &wire.ObjectRequest{Object: object}
-	if _, err := askPrimary(ctx, c, object.Group, 0, wire.Sync, req, &req.Access); err != nil {
+	if _, err := c.SyncObject(ctx, 0, object); err != nil {
 		return false, err
 	}
 	// The first pass spares a damaged object the reading of its data.

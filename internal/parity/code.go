@@ -5,6 +5,7 @@
 package parity
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"sync"
@@ -33,7 +34,7 @@ func CodeOf(scheme layout.Parity) (Code, error) {
 		return Code{}, err
 	}
 	// Its callers work on many rows at once already.
-	encoder, err := reedsolomon.New(scheme.Data, scheme.Spare, reedsolomon.WithMaxGoroutines(1))
+	encoder, err := reedsolomon.New(scheme.Data, scheme.Redundant, reedsolomon.WithMaxGoroutines(1))
 	if err != nil {
 		return Code{}, err
 	}
@@ -45,13 +46,28 @@ func CodeOf(scheme layout.Parity) (Code, error) {
 // Encode fills a row's shards of parity from those of data.
 func (c Code) Encode(row [][]byte) error { return c.encoder.Encode(row) }
 
-// Verify fails unless a row's parity is that of its data.
+// Verify fails unless a row's parity is that of its data. It goes by parts, since the
+// library's own would allocate all the parity anew.
 func (c Code) Verify(row [][]byte) error {
-	ok, err := c.encoder.Verify(row)
-	if err == nil && !ok {
-		err = errors.New("the parity does not match the data that it was computed from")
+	const partSize = 16 << 10
+	part, scratch := make([][]byte, len(row)), make([]byte, c.scheme.Redundant*partSize)
+	for lo := 0; lo < len(row[0]); lo += partSize {
+		hi := min(lo+partSize, len(row[0]))
+		for i, shard := range row {
+			if part[i] = shard[lo:hi]; i >= c.scheme.Data {
+				part[i] = scratch[(i-c.scheme.Data)*partSize:][:hi-lo]
+			}
+		}
+		if err := c.Encode(part); err != nil {
+			return err
+		}
+		for i := c.scheme.Data; i < len(row); i++ {
+			if !bytes.Equal(part[i], row[i][lo:hi]) {
+				return errors.New("the parity does not match the data that it was computed from")
+			}
+		}
 	}
-	return err
+	return nil
 }
 
 // Derive fills the wanted shards, by their indexes, from a row in which the missing ones are nil.

@@ -228,7 +228,9 @@ type DigestRequest struct {
 	// The start of a 2 MiB page.
 	Offset int64 `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
 	// Read the page's data too, to find bad blocks.
-	Verify        bool `protobuf:"varint,4,opt,name=verify,proto3" json:"verify,omitempty"`
+	Verify bool `protobuf:"varint,4,opt,name=verify,proto3" json:"verify,omitempty"`
+	// Then free the memory of as much of the page as is on the disk.
+	Uncache       bool `protobuf:"varint,5,opt,name=uncache,proto3" json:"uncache,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,6 +289,13 @@ func (x *DigestRequest) GetOffset() int64 {
 func (x *DigestRequest) GetVerify() bool {
 	if x != nil {
 		return x.Verify
+	}
+	return false
+}
+
+func (x *DigestRequest) GetUncache() bool {
+	if x != nil {
+		return x.Uncache
 	}
 	return false
 }
@@ -828,12 +837,13 @@ const file_copies_proto_rawDesc = "" +
 	"\tListReply\x12\x12\n" +
 	"\x04inos\x18\x01 \x03(\x04R\x04inos\x12\x18\n" +
 	"\aindexes\x18\x02 \x03(\rR\aindexes\x12\x12\n" +
-	"\x04last\x18\x03 \x01(\bR\x04last\"\x89\x01\n" +
+	"\x04last\x18\x03 \x01(\bR\x04last\"\xa3\x01\n" +
 	"\rDigestRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12#\n" +
 	"\x06object\x18\x02 \x01(\v2\v.pfs.ObjectR\x06object\x12\x16\n" +
 	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
-	"\x06verify\x18\x04 \x01(\bR\x06verify\"\xff\x02\n" +
+	"\x06verify\x18\x04 \x01(\bR\x06verify\x12\x18\n" +
+	"\auncache\x18\x05 \x01(\bR\auncache\"\xff\x02\n" +
 	"\x06Digest\x12\x16\n" +
 	"\x06exists\x18\x01 \x01(\bR\x06exists\x12\x1e\n" +
 	"\n" +

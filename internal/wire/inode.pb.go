@@ -87,7 +87,7 @@ type Layout struct {
 	BandStripes  uint32                 `protobuf:"varint,8,opt,name=band_stripes,json=bandStripes,proto3" json:"band_stripes,omitempty"`
 	Strips       []*Strip               `protobuf:"bytes,9,rep,name=strips,proto3" json:"strips,omitempty"`
 	MinCopies    uint32                 `protobuf:"varint,10,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
-	// A layout.Durability. Only DurableAtSync is ever stored.
+	// A layout.Durability. Only DurableAtFsync is ever stored.
 	Durable uint32 `protobuf:"varint,11,opt,name=durable,proto3" json:"durable,omitempty"`
 	// These need format 2. A file stores the pool that it is in, and no spill. The default
 	// pool and no spill are stored as empty.

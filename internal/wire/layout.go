@@ -55,9 +55,9 @@ func (l *Layout) Value() layout.Layout {
 	return v
 }
 
-// DurableAtSync reports whether l, which may be nil, lets changes wait for an fsync.
-func (l *Layout) DurableAtSync() bool {
-	return layout.Durability(l.GetDurable()) == layout.DurableAtSync
+// DurableAtFsync reports whether l, which may be nil, lets changes wait for an fsync.
+func (l *Layout) DurableAtFsync() bool {
+	return layout.Durability(l.GetDurable()) == layout.DurableAtFsync
 }
 
 // FirstFormatRefusal returns the error with which a cluster of the first format refuses l,
@@ -67,7 +67,7 @@ func FirstFormatRefusal(l *layout.Layout) error {
 	case l == nil:
 	case l.MinCopies > 1:
 		return ErrMinCopiesFormat
-	case l.Durable == layout.DurableAtSync:
+	case l.Durable == layout.DurableAtFsync:
 		return ErrDurableFormat
 	case NeedsPools(*l):
 		return ErrPoolsFormat

@@ -11,7 +11,7 @@ func TestLayoutKeepsEveryField(t *testing.T) {
 	l := layout.Layout{
 		Distribution: layout.TwoD, StripeSize: 8192, StripeCount: 5, Servers: []layout.ServerID{7, 3},
 		Copies: 3, MinCopies: 2, InlineSize: layout.NoInline, Bands: 4, BandStripes: 9, Strips: []layout.Strip{{Object: 1, Size: 6}},
-		Durable: layout.DurableAtSync, Pool: "ssd", Spill: "hdd",
+		Durable: layout.DurableAtFsync, Pool: "ssd", Spill: "hdd",
 	}
 	for field, value := range reflect.ValueOf(l).Fields() {
 		if value.IsZero() {

@@ -15,7 +15,7 @@ var Convert = Method[*ConvertRequest, *ConvertReply]{230, "convert"}
 
 // Methods of an I/O server, for the metadata server.
 var (
-	CopyRange     = Method[*CopyStep, *StepReply]{231, "copy-range"}
+	CopyRow       = Method[*CopyStep, *StepReply]{231, "copy-row"}
 	RebuildObject = Method[*RebuildStep, *StepReply]{232, "rebuild-object"}
 )
 
@@ -27,7 +27,7 @@ func (n *Inode) Scheme() layout.Parity {
 	if n.Parity == nil {
 		return layout.Parity{}
 	}
-	return layout.Parity{Data: len(n.Groups), Spare: len(n.Parity.Groups)}
+	return layout.Parity{Data: len(n.Groups), Redundant: len(n.Parity.Groups)}
 }
 
 // AllGroups returns the group of each of a file's objects, with those of its parity. The caller must not change the list.
@@ -81,5 +81,5 @@ func (n *Inode) ofObject(index int, list, ofParity []int64) int64 {
 
 // Scheme returns the parity of the set's files.
 func (s *ParitySet) Scheme() layout.Parity {
-	return layout.Parity{Data: int(s.GetData()), Spare: int(s.GetParity())}
+	return layout.Parity{Data: int(s.GetData()), Redundant: int(s.GetParity())}
 }

@@ -198,16 +198,14 @@ func (x *ConvertReply) GetState() Conversion {
 	return Conversion_CONVERSION_WORKING
 }
 
-// CopyStep has an I/O server fill a range of all of one file's objects, with their parity, from another
-// file of the same size. It may stop early. Doing it again changes nothing.
+// CopyStep has an I/O server fill a row, which is one page of all of a file's objects with their parity,
+// from another file of the same size. Doing it again changes nothing.
 type CopyStep struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	Access *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
-	Source *Inode                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
-	Target *Inode                 `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
-	// The range starts at a page, and ends at one or with the objects.
-	Offset        int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
-	End           int64 `protobuf:"varint,5,opt,name=end,proto3" json:"end,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Access        *Access                `protobuf:"bytes,1,opt,name=access,proto3" json:"access,omitempty"`
+	Source        *Inode                 `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
+	Target        *Inode                 `protobuf:"bytes,3,opt,name=target,proto3" json:"target,omitempty"`
+	Offset        int64                  `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -266,13 +264,6 @@ func (x *CopyStep) GetTarget() *Inode {
 func (x *CopyStep) GetOffset() int64 {
 	if x != nil {
 		return x.Offset
-	}
-	return 0
-}
-
-func (x *CopyStep) GetEnd() int64 {
-	if x != nil {
-		return x.End
 	}
 	return 0
 }
@@ -349,7 +340,7 @@ func (x *RebuildStep) GetOffset() int64 {
 
 type StepReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The page to go on with.
+	// The page to go on with, which is further on if there is nothing to do in between.
 	Next int64 `protobuf:"varint,1,opt,name=next,proto3" json:"next,omitempty"`
 	// After a copy: for each object, the sum of the fingerprints of the blocks that were written.
 	Fingerprints  []uint64 `protobuf:"fixed64,2,rep,packed,name=fingerprints,proto3" json:"fingerprints,omitempty"`
@@ -413,15 +404,14 @@ const file_parity_proto_rawDesc = "" +
 	"\x04data\x18\x04 \x01(\rR\x04data\x12\x16\n" +
 	"\x06parity\x18\x05 \x01(\rR\x06parity\"5\n" +
 	"\fConvertReply\x12%\n" +
-	"\x05state\x18\x01 \x01(\x0e2\x0f.pfs.ConversionR\x05state\"\xa1\x01\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x0f.pfs.ConversionR\x05state\"\x8f\x01\n" +
 	"\bCopyStep\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12\"\n" +
 	"\x06source\x18\x02 \x01(\v2\n" +
 	".pfs.InodeR\x06source\x12\"\n" +
 	"\x06target\x18\x03 \x01(\v2\n" +
 	".pfs.InodeR\x06target\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x10\n" +
-	"\x03end\x18\x05 \x01(\x03R\x03end\"\x80\x01\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\"\x80\x01\n" +
 	"\vRebuildStep\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12\x1e\n" +
 	"\x04file\x18\x02 \x01(\v2\n" +

@@ -423,7 +423,7 @@ type DamageRecord struct {
 	// The file has yet to be given a name, so it is neither counted nor listed.
 	Unnamed bool `protobuf:"varint,2,opt,name=unnamed,proto3" json:"unnamed,omitempty"`
 	// The file's parity makes up for this many damaged objects.
-	Spare         uint32 `protobuf:"varint,3,opt,name=spare,proto3" json:"spare,omitempty"`
+	Redundant     uint32 `protobuf:"varint,3,opt,name=redundant,proto3" json:"redundant,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,9 +472,9 @@ func (x *DamageRecord) GetUnnamed() bool {
 	return false
 }
 
-func (x *DamageRecord) GetSpare() uint32 {
+func (x *DamageRecord) GetRedundant() uint32 {
 	if x != nil {
-		return x.Spare
+		return x.Redundant
 	}
 	return 0
 }
@@ -740,11 +740,11 @@ const file_repair_proto_rawDesc = "" +
 	"\x0eInspectRequest\x12#\n" +
 	"\x06access\x18\x01 \x01(\v2\v.pfs.AccessR\x06access\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\rR\x05group\x12'\n" +
-	"\bsuspects\x18\x03 \x03(\v2\v.pfs.DamageR\bsuspects\"c\n" +
+	"\bsuspects\x18\x03 \x03(\v2\v.pfs.DamageR\bsuspects\"k\n" +
 	"\fDamageRecord\x12#\n" +
 	"\x06damage\x18\x01 \x03(\v2\v.pfs.DamageR\x06damage\x12\x18\n" +
-	"\aunnamed\x18\x02 \x01(\bR\aunnamed\x12\x14\n" +
-	"\x05spare\x18\x03 \x01(\rR\x05spare\")\n" +
+	"\aunnamed\x18\x02 \x01(\bR\aunnamed\x12\x1c\n" +
+	"\tredundant\x18\x03 \x01(\rR\tredundant\")\n" +
 	"\x11DamageListRequest\x12\x14\n" +
 	"\x05limit\x18\x01 \x01(\rR\x05limit\"K\n" +
 	"\x0fForecastRequest\x12\x16\n" +

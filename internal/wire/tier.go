@@ -24,5 +24,5 @@ var ErrTierFormat = Errorf(syscall.ENOTSUP, "tiering needs format %d: upgrade al
 
 // Scheme returns the parity that the rule gives files, which is zero if it gives none.
 func (r *TierRule) Scheme() layout.Parity {
-	return layout.Parity{Data: int(r.Data), Spare: int(r.Parity)}
+	return layout.Parity{Data: int(r.Data), Redundant: int(r.Parity)}
 }

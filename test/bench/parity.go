@@ -19,6 +19,7 @@ const (
 	degradedRead = "Read it with two servers of its data down"
 	rebuildTwo   = "Rebuild those two objects"
 	toCopies     = "Convert it to three copies, by a write"
+	copiesWrite  = "Write a file with three copies"
 )
 
 // paritySection measures a 4+2 file beside a plain one, on eight servers.
@@ -72,6 +73,7 @@ func parityRound(r recorder) (space float64) {
 	cluster.Await(r.trial, "the old objects to go", func() bool { return used()-empty < int64(size)*mib*7/4 })
 	time.Sleep(time.Second) // for the last of them
 	space = float64(used()-empty) / float64(size*mib)
+	s.PFS("scrub") // which brings it into the servers' memory, where the plain file was
 	read(parityRead)
 
 	c := s.dial()
@@ -102,5 +104,7 @@ func parityRound(r recorder) (space float64) {
 		defer f.close()
 		f.write(content(0, page), 0)
 	})
+	s.PFS("layout", "set", "--copies", "3", m.Path())
+	timed(copiesWrite, func() { size = r.stream(m.Path("g"), size) })
 	return space
 }

@@ -20,7 +20,7 @@ var storeLoads = []struct {
 }{
 	{"1 writer", 1, layout.DurableAtClose, false},
 	{"8 writers", 8, layout.DurableAtClose, false},
-	{"8 writers, with --durable fsync", 8, layout.DurableAtSync, false},
+	{"8 writers, with --durable fsync", 8, layout.DurableAtFsync, false},
 	{"8 writers, in folders from before a restart", 8, layout.DurableAtClose, true},
 }
 

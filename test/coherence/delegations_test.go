@@ -19,7 +19,7 @@ import (
 
 // inBothModes runs a test on a cluster with each kind of durability.
 func inBothModes(t *testing.T, test func(*testing.T, *cluster.Cluster)) {
-	for _, durable := range []layout.Durability{layout.DurableAtClose, layout.DurableAtSync} {
+	for _, durable := range []layout.Durability{layout.DurableAtClose, layout.DurableAtFsync} {
 		t.Run(durable.String(), func(t *testing.T) {
 			c := start(t, cluster.Config{})
 			c.SetLimit(3*time.Minute + time.Duration(*ops)*100*time.Millisecond)

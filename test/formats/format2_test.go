@@ -33,7 +33,7 @@ func wantMinimum(t *testing.T, c *client.Client) {
 	wantFile(t, c, "/guarded/f", noise)
 }
 
-var scratch = layout.Layout{StripeSize: 8192, Durable: layout.DurableAtSync}
+var scratch = layout.Layout{StripeSize: 8192, Durable: layout.DurableAtFsync}
 
 // writeScratch makes most of its inodes by intents, and so with numbers from a loan.
 func writeScratch(t *testing.T, c *client.Client) {
@@ -49,7 +49,7 @@ func wantScratch(t *testing.T, c *client.Client) {
 	for _, name := range []string{"/scratch", "/scratch/small", "/scratch/sub", "/scratch/sub/f"} {
 		l, err := c.Layout(t.Context(), name)
 		check(t, err)
-		expect.Equal(t, "the durability of "+name, l.Durable, layout.DurableAtSync)
+		expect.Equal(t, "the durability of "+name, l.Durable, layout.DurableAtFsync)
 	}
 }
 

@@ -102,7 +102,7 @@ func (l *logRun) addWriter(name, host string, asUser bool, shape layout.Layout) 
 		key, atSync := wr.newKey(), strings.HasSuffix(top, "fsync")
 		t.names[top], t.inodes[key] = key, inode{mode: fs.ModeDir | fs.ModePerm, atSync: atSync}
 		if shape.Durable = layout.DurableAtClose; atSync {
-			shape.Durable = layout.DurableAtSync
+			shape.Durable = layout.DurableAtFsync
 		}
 		l.makeTop(top, shape)
 	}

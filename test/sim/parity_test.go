@@ -23,7 +23,7 @@ var parityFilesFlag = flag.Int("parity-files", 200, "how many files TestParityOu
 
 const never = time.Hour
 
-var twoPlusOne, fourPlusTwo = layout.Parity{Data: 2, Spare: 1}, layout.Parity{Data: 4, Spare: 2}
+var twoPlusOne, fourPlusTwo = layout.Parity{Data: 2, Redundant: 1}, layout.Parity{Data: 4, Redundant: 2}
 
 // subsets yields each choice of so many nodes.
 func subsets(from []*node, count int, chosen []*node, visit func([]*node)) {
@@ -37,12 +37,12 @@ func subsets(from []*node, count int, chosen []*node, visit func([]*node)) {
 }
 
 func TestParityReadsWithoutAnySetOfServers(t *testing.T) {
-	for _, scheme := range []layout.Parity{twoPlusOne, fourPlusTwo, {Data: 2, Spare: 3}} {
+	for _, scheme := range []layout.Parity{twoPlusOne, fourPlusTwo, {Data: 2, Redundant: 3}} {
 		t.Run(scheme.String(), func(t *testing.T) {
 			t.Parallel()
 			atParitySite(t, scheme, scheme.Objects(), never, func(s *paritySite) {
 				s.putSamples()
-				subsets(s.servers, scheme.Spare, nil, func(down []*node) {
+				subsets(s.servers, scheme.Redundant, nil, func(down []*node) {
 					s.readWithout(pick(s.rand, s.root, s.user), down...)
 					s.awaitWhole()
 				})
@@ -181,7 +181,7 @@ func TestOnlyAWriteTakesParityAway(t *testing.T) {
 				}
 				return errors.Join(second(f.ReadAt(make([]byte, 10), 5)), f.Chmod(0o640), f.Chtimes(time.Now(), time.Now()), f.Sync(), f.Close(),
 					p.Rename(ctx, "/d/old", "/d/new"), p.Link(ctx, "/d/new", "/d/old"), p.Remove(ctx, "/d/new"),
-					p.SetLayout(ctx, "/d/old", layout.Layout{Durable: layout.DurableAtSync}), second(p.Migrate(ctx, "/d/old", layout.Layout{})))
+					p.SetLayout(ctx, "/d/old", layout.Layout{Durable: layout.DurableAtFsync}), second(p.Migrate(ctx, "/d/old", layout.Layout{})))
 			})
 		}
 		s.root.must("remove", func(ctx context.Context) error { return s.root.Remove(ctx, "/d/old") })

@@ -24,7 +24,7 @@ func TestParityAmidFaults(t *testing.T) {
 		w.mu.Lock()
 		defer w.end()
 		r := rand.New(rand.NewPCG(w.seed, 8))
-		scheme := pick(r, twoPlusOne, layout.Parity{Data: 3, Spare: 1}, layout.Parity{Data: 2, Spare: 2}, fourPlusTwo)
+		scheme := pick(r, twoPlusOne, layout.Parity{Data: 3, Redundant: 1}, layout.Parity{Data: 2, Redundant: 2}, fourPlusTwo)
 		s := newParitySite(w, scheme, scheme.Objects()+1, pick(r, 8*time.Second, never))
 		defer s.close()
 		// A write that only some copies had could go with a power cut, whatever becomes of parity.
@@ -76,7 +76,7 @@ func (s *paritySite) amid(r *rand.Rand, files []string, convert func(*rand.Rand,
 	})
 	s.awaitWhole()
 	var down []*node
-	for _, i := range r.Perm(len(s.servers))[:s.scheme.Spare] {
+	for _, i := range r.Perm(len(s.servers))[:s.scheme.Redundant] {
 		down = append(down, s.servers[i])
 	}
 	s.readWithout(pick(r, s.root, s.user), down...)
@@ -152,7 +152,7 @@ func (s *paritySite) outages(r *rand.Rand) {
 // losses harms the disks of as many servers as every file stands to survive, if it can while they are being written.
 func (s *paritySite) losses(r *rand.Rand) {
 	var faults sync.WaitGroup
-	for _, i := range r.Perm(len(s.servers))[:s.scheme.Spare] {
+	for _, i := range r.Perm(len(s.servers))[:s.scheme.Redundant] {
 		n, r := s.servers[i], fork(r)
 		s.spawn(&faults, func() {
 			s.sleep(between(r, 0, 4*time.Second))

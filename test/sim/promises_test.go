@@ -29,10 +29,10 @@ type promise struct {
 	excused bool
 }
 
-// makeRootDurableAtSync also gives the root a layout, for the files that are made without one.
-func (w *world) makeRootDurableAtSync(r *rand.Rand) {
+// makeRootDurableAtFsync also gives the root a layout, for the files that are made without one.
+func (w *world) makeRootDurableAtFsync(r *rand.Rand) {
 	l, m := drawLayout(r), w.clients[0].mount
-	l.Durable = layout.DurableAtSync
+	l.Durable = layout.DurableAtFsync
 	if err := w.call(w.newFile(), m, "give the root "+l.String(), func(ctx context.Context) error {
 		return m.Layouts.Set(ctx, wire.RootIno, engine.KeyHolder, l, false)
 	}); err != nil {

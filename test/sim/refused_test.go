@@ -14,7 +14,7 @@ import (
 
 // The primary answers, but refuses the sync for as long as the other copy is away.
 func TestRefusedSyncOfAnOpenFileStepsAsideAndWaitsOnce(t *testing.T) {
-	for _, durable := range []layout.Durability{layout.DurableAtClose, layout.DurableAtSync} {
+	for _, durable := range []layout.Durability{layout.DurableAtClose, layout.DurableAtFsync} {
 		t.Run(durable.String(), func(t *testing.T) {
 			inScene(t, 2, func(s *scene) {
 				f, restart := s.writeAndLoseACopy(durable)

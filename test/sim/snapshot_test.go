@@ -80,7 +80,7 @@ func newSnapRun(w *world, r *rand.Rand) *snapRun {
 	for _, top := range s.tops() {
 		l := s.drawLayout(r)
 		if strings.HasSuffix(top, "fsync") {
-			l.Durable = layout.DurableAtSync
+			l.Durable = layout.DurableAtFsync
 		}
 		s.run(p, "make "+top, func(ctx context.Context) error {
 			return errors.Join(p.Mkdir(ctx, top, 0o700), p.SetLayout(ctx, top, l))

@@ -35,7 +35,7 @@ func TestTieringAmidFaults(t *testing.T) {
 		files, folder := s.names(), s.stat("/d").Ino
 		setRule := func(pool layout.Pool, scheme layout.Parity, rate int64) error {
 			return command(w, wire.SetTier, &wire.TierRule{
-				Folder: folder, After: int64(100 * time.Millisecond), Pool: string(pool), Data: uint32(scheme.Data), Parity: uint32(scheme.Spare), Rate: rate,
+				Folder: folder, After: int64(100 * time.Millisecond), Pool: string(pool), Data: uint32(scheme.Data), Parity: uint32(scheme.Redundant), Rate: rate,
 			})
 		}
 		// The low rate holds a move open, for a write or a fault to meet it. A rule that is refused changes nothing.

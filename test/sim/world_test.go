@@ -126,7 +126,7 @@ func (w *world) build(r *rand.Rand) {
 		w.require(c.name+" to connect", c.connected)
 	}
 	if w.atSync {
-		w.makeRootDurableAtSync(fork(r))
+		w.makeRootDurableAtFsync(fork(r))
 	}
 	w.files, w.calmSince = make([]*file, 10), time.Now()
 	for slot := range w.files {

@@ -62,7 +62,7 @@ func TestDurabilityMeetsTheRelease(t *testing.T) {
 	s.Run("mkdir", old.Path("d/sub"))
 	s.Run("cp", "source", old.Path("d/new"))
 	s.pfs(s.old, "migrate", "--stripe-size", "8K", "pfs:/f")
-	s.wantDurable(layout.DurableAtSync, "d", "d/sub", "d/new", "f")
+	s.wantDurable(layout.DurableAtFsync, "d", "d/sub", "d/new", "f")
 	expect.File(t, today.Path("f"), data)
 
 	// Nor does a file gain the setting of its folder.

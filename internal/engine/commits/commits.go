@@ -53,8 +53,8 @@ type Inode[T any] interface {
 	Losses() *Losses
 	// Path names the file for a person.
 	Path() string
-	// DurableAtSync reports whether its changes may return before they are durable.
-	DurableAtSync() bool
+	// DurableAtFsync reports whether its changes may return before they are durable.
+	DurableAtFsync() bool
 	// Dirty reports whether it has changes that are not committed, and Unsynced whether it has
 	// writes that no sync has verified.
 	Dirty() bool
@@ -107,10 +107,10 @@ func New[T Inode[T]](mon *monitor.Monitor, client Client[T], log *intents.Log, r
 
 // Commit records changes of a file that were prepared in session s. A zero deadline means none.
 func (c *Committer[T]) Commit(ctx context.Context, s *session.Session, n T, req *wire.CommitRequest, deadline time.Time) error {
-	if req.Failed && n.DurableAtSync() {
+	if req.Failed && n.DurableAtFsync() {
 		n.Losses().incomplete = true
 	}
-	ordered := n.DurableAtSync() && len(req.Ends) > 0 && n.Unsynced() && !req.Failed
+	ordered := n.DurableAtFsync() && len(req.Ends) > 0 && n.Unsynced() && !req.Failed
 	switch entry, err := c.client.Delegate(ctx, s, n, req); {
 	case entry != nil && ordered:
 		release, sync := c.log.Hold(entry), c.startSync(s, n)

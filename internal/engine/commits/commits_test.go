@@ -55,7 +55,7 @@ func (f *fake) Lease() *leases.Inode                     { return &f.lease }
 func (f *fake) Entry() *icache.Entry                     { return &f.entry }
 func (f *fake) Losses() *Losses                          { return &f.losses }
 func (f *fake) Path() string                             { return "/file" }
-func (f *fake) DurableAtSync() bool                      { return !f.durableAtClose }
+func (f *fake) DurableAtFsync() bool                     { return !f.durableAtClose }
 func (f *fake) Dirty() bool                              { return true }
 func (f *fake) Unsynced() bool                           { return true }
 func (f *fake) Stalled(*session.Session) bool            { return f.stalled }

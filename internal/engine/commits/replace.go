@@ -31,12 +31,12 @@ func PrepareRename[T Inode[T]](ctx context.Context, fromDir, toDir T, req *wire.
 func (r *Replacements[T]) add(ctx context.Context, dir T, entry string, toDir T) (err error) {
 	var none T
 	n, known := dir.Child(entry)
-	if !known && (dir.DurableAtSync() || toDir.DurableAtSync()) {
+	if !known && (dir.DurableAtFsync() || toDir.DurableAtFsync()) {
 		if n, err = dir.FetchChild(ctx, entry); err != nil {
 			return err
 		}
 	}
-	if n == none || !n.DurableAtSync() && !toDir.DurableAtSync() {
+	if n == none || !n.DurableAtFsync() && !toDir.DurableAtFsync() {
 		return nil
 	}
 	n.Entry().Pin()

@@ -12,7 +12,7 @@ import (
 // file that the caller opens, whose close then waits for the intent.
 func (d *Delegate[T]) Create(ctx context.Context, dir T, req *wire.CreateRequest, opens bool) (n T, _ error) {
 	entry := string(req.Name.Name)
-	allowed := func() bool { return usable(dir) && (opens || DurableAtSync(dir)) }
+	allowed := func() bool { return usable(dir) && (opens || DurableAtFsync(dir)) }
 	if !allowed() || entry == "" || req.Layout != nil {
 		return n, nil
 	}
@@ -50,7 +50,7 @@ func (d *Delegate[T]) Create(ctx context.Context, dir T, req *wire.CreateRequest
 	if born.IsDir() {
 		n.Names().RecordEmpty()
 	}
-	if DurableAtSync(dir) {
+	if DurableAtFsync(dir) {
 		d.log.Append(p)
 	} else {
 		d.log.AppendUntilClose(p)

@@ -86,21 +86,21 @@ func (d *Delegate[T]) AwaitEarlier(ctx context.Context, deadline time.Time) erro
 	return d.log.Flush(ctx, deadline)
 }
 
-// DurableAtSync reports whether changes of an inode may return before they are durable. One that
+// DurableAtFsync reports whether changes of an inode may return before they are durable. One that
 // has no layout goes by its folder's.
-func DurableAtSync[T Inode[T]](n T) bool {
+func DurableAtFsync[T Inode[T]](n T) bool {
 	if in := n.Lease().Meta(); in == nil || in.IsDir() || in.IsRegular() {
-		return in.GetLayout().DurableAtSync()
+		return in.GetLayout().DurableAtFsync()
 	}
 	dir, _, named := n.Names().FirstLink()
-	return named && DurableAtSync(dir)
+	return named && DurableAtFsync(dir)
 }
 
 func usable[T Inode[T]](n T) bool { return n.Lease().Delegation().Usable() }
 func shared[T Inode[T]](n T) bool { return n.Lease().Delegation().Shared() }
 
 // logsAll reports whether the client may answer any kind of change of the inode, as things stand.
-func logsAll[T Inode[T]](n T) bool { return usable(n) && DurableAtSync(n) }
+func logsAll[T Inode[T]](n T) bool { return usable(n) && DurableAtFsync(n) }
 
 // mayChange reports whether an intent may change the inode now.
 func (d *Delegate[T]) mayChange(n T) bool {
@@ -130,7 +130,7 @@ func (d *Delegate[T]) prepare(ctx context.Context, dir T, entry string) error {
 	if d.mayChange(dir) && !shared(dir) {
 		dir.Names().RecordCount(dir.Lease().Meta().Size)
 	}
-	if _, known := dir.Names().Find(entry); !known && DurableAtSync(dir) {
+	if _, known := dir.Names().Find(entry); !known && DurableAtFsync(dir) {
 		if err := dir.FetchEntry(ctx, entry); err != nil {
 			return err
 		}

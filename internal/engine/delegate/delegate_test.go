@@ -11,7 +11,7 @@ import (
 )
 
 func TestCacheShowsEachChange(t *testing.T) {
-	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+	withRoot(t, layout.DurableAtFsync, func(t *testing.T, f *fake) {
 		a, b := f.create(t, "a", false), f.create(t, "b", false)
 		expect.Equal(t, "the first inode", a.Ino(), firstLent)
 		_, err := f.delegate.Create(t.Context(), f.root, newFile("a"), false)
@@ -46,7 +46,7 @@ func TestFolderThatIsDurableAtCloseLogsOnlyTheCreateOfAnOpen(t *testing.T) {
 }
 
 func TestALoanToASessionThatItsReplyHasEndedIsNotTaken(t *testing.T) {
-	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+	withRoot(t, layout.DurableAtFsync, func(t *testing.T, f *fake) {
 		f.delegate.log.Lose()
 		f.between = true
 		view := &wire.View{Inode: f.root.Meta(), Delegated: true}
@@ -56,7 +56,7 @@ func TestALoanToASessionThatItsReplyHasEndedIsNotTaken(t *testing.T) {
 }
 
 func TestNothingIsLoggedWhileTheLeaseIsGivenUp(t *testing.T) {
-	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+	withRoot(t, layout.DurableAtFsync, func(t *testing.T, f *fake) {
 		f.create(t, "a", true)
 		f.root.BeginRelease()
 		expect.Equal(t, "a create", f.create(t, "b", true), nil)
@@ -65,7 +65,7 @@ func TestNothingIsLoggedWhileTheLeaseIsGivenUp(t *testing.T) {
 }
 
 func TestIntentWaitsAMomentForARequestInItsFolder(t *testing.T) {
-	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+	withRoot(t, layout.DurableAtFsync, func(t *testing.T, f *fake) {
 		n, request := f.create(t, "a", true), &wire.RemoveRequest{Name: inRoot("a")}
 		f.delegate.Begin(request)
 		expect.Equal(t, "a chmod of what it may remove is logged", f.chmod(t, n), false)
@@ -79,7 +79,7 @@ func TestIntentWaitsAMomentForARequestInItsFolder(t *testing.T) {
 }
 
 func TestCreateTakesNoNumberThatIsInUseOrNotLent(t *testing.T) {
-	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+	withRoot(t, layout.DurableAtFsync, func(t *testing.T, f *fake) {
 		f.Inode(firstLent).Install(f.View(&wire.Inode{Ino: firstLent, Version: 1}, wire.Lease_LEASE_HOLD), time.Now())
 		expect.Equal(t, "a create with the number of a file from before a rollback", f.create(t, "a", true), nil)
 		expect.Equal(t, "the next inode", f.create(t, "a", true).Ino(), firstLent+1)
@@ -89,7 +89,7 @@ func TestCreateTakesNoNumberThatIsInUseOrNotLent(t *testing.T) {
 }
 
 func TestRenameThatFailsItsCheckChangesNothing(t *testing.T) {
-	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+	withRoot(t, layout.DurableAtFsync, func(t *testing.T, f *fake) {
 		a, b := f.create(t, "a", true), f.create(t, "b", true)
 		_, _, err := f.delegate.Rename(t.Context(), f.root, f.root, &wire.RenameRequest{From: inRoot("a"), To: inRoot("b")}, func() error { return syscall.EIO })
 		expect.Error(t, "the rename", err, syscall.EIO)
@@ -100,7 +100,7 @@ func TestRenameThatFailsItsCheckChangesNothing(t *testing.T) {
 }
 
 func TestWhatNeedsTheServersAnswerIsNotLogged(t *testing.T) {
-	withRoot(t, layout.DurableAtSync, func(t *testing.T, f *fake) {
+	withRoot(t, layout.DurableAtFsync, func(t *testing.T, f *fake) {
 		n := f.create(t, "a", true)
 		n.dirty = true
 		expect.Equal(t, "a chmod ahead of uncommitted changes is logged", f.chmod(t, n), false)

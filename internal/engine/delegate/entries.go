@@ -35,7 +35,7 @@ func (d *Delegate[T]) Link(ctx context.Context, dir T, req *wire.LinkRequest) (d
 // Remove removes a name. It asks for the delegations that it lacks, if more removals are likely.
 func (d *Delegate[T]) Remove(ctx context.Context, dir T, req *wire.RemoveRequest) (done bool, _ error) {
 	entry := string(req.Name.Name)
-	if !DurableAtSync(dir) || dir.Lease().Held() <= wire.Lease_LEASE_HOLD || dir.Lease().Credentials() != nil {
+	if !DurableAtFsync(dir) || dir.Lease().Held() <= wire.Lease_LEASE_HOLD || dir.Lease().Credentials() != nil {
 		return false, nil
 	}
 	if err := d.prepare(ctx, dir, entry); err != nil {

@@ -137,7 +137,7 @@ func TestOnlyANewShapeTakesACopy(t *testing.T) {
 	moved, err := m.Migrate(t.Context(), wire.RootIno, 7, layout.Layout{StripeSize: 4096})
 	expect.NoError(t, err)
 	expect.Equal(t, "moved to the same layout", moved, false)
-	atSync := layout.Layout{Durable: layout.DurableAtSync}
+	atSync := layout.Layout{Durable: layout.DurableAtFsync}
 	moved, err = m.Migrate(t.Context(), wire.RootIno, 7, atSync)
 	expect.NoError(t, err)
 	expect.Equal(t, "moved to another durability", moved, true)

@@ -63,7 +63,7 @@ func (m *Manager) convert(ctx context.Context, ino uint64, scheme layout.Parity,
 	}
 	fields.Durable = 0
 	for {
-		reply, err := n.Convert(ctx, &wire.ConvertRequest{Layout: wire.FromLayout(fields), Data: uint32(scheme.Data), Parity: uint32(scheme.Spare)})
+		reply, err := n.Convert(ctx, &wire.ConvertRequest{Layout: wire.FromLayout(fields), Data: uint32(scheme.Data), Parity: uint32(scheme.Redundant)})
 		if wire.Unsupported(err) {
 			err = wire.ErrParityFormat
 		}

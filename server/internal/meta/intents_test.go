@@ -13,7 +13,7 @@ import (
 	"github.com/pfs/pfs/layout"
 )
 
-var scratch = layout.Layout{Durable: layout.DurableAtSync}
+var scratch = layout.Layout{Durable: layout.DurableAtFsync}
 
 // A delegate is a session with a delegation of a new folder /d, and a loan.
 type delegate struct {
@@ -133,7 +133,7 @@ func TestAFullStoreTakesTheIntentsThatWereAnswered(t *testing.T) {
 	t.Parallel()
 	s, _ := startOnSmallDisk(t)
 	ctx, c := t.Context(), s.dial()
-	s.ok(errors.Join(c.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtSync, InlineSize: 64 << 10}), c.Mkdir(ctx, "/d", 0o755)))
+	s.ok(errors.Join(c.SetLayout(ctx, "/", layout.Layout{Durable: layout.DurableAtFsync, InlineSize: 64 << 10}), c.Mkdir(ctx, "/d", 0o755)))
 	var files [][]byte
 	for {
 		data := randomBytes(60 << 10)

@@ -28,21 +28,21 @@ func (l live) fetchWithParity(ctx context.Context, p page) (f finding, err error
 func (l live) beyondParity(ctx context.Context, p page) Ranges {
 	scheme := l.now.Inode.Scheme()
 	// lackedBy has, for each number, the bytes that more than that many objects lack.
-	lackedBy := make([]Ranges, scheme.Spare+1)
+	lackedBy := make([]Ranges, scheme.Redundant+1)
 	var own Ranges
 	for index := range scheme.Objects() {
 		f, err := l.lacking(ctx, p, index, true)
 		if err != nil {
 			f.lost = fromWire(p.Range, &wire.Span{End: l.now.Inode.EndOf(index)})
 		}
-		for n := scheme.Spare; n > 0; n-- {
+		for n := scheme.Redundant; n > 0; n-- {
 			lackedBy[n] = merged(slices.Concat(lackedBy[n], shared(lackedBy[n-1], f.lost))...)
 		}
 		if lackedBy[0] = merged(slices.Concat(lackedBy[0], f.lost)...); index == l.index {
 			own = f.lost
 		}
 	}
-	return shared(own, lackedBy[scheme.Spare])
+	return shared(own, lackedBy[scheme.Redundant])
 }
 
 func shared(a, b Ranges) Ranges { return a.without(a.without(b)) }

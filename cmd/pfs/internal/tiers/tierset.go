@@ -71,7 +71,7 @@ func (t terms) rule(hasPool, hasParity bool) (*wire.TierRule, error) {
 	if hasParity && err == nil {
 		scheme, err = layout.ParseParity(t.parity)
 	}
-	return &wire.TierRule{After: int64(after), Rate: rate, Pool: string(pool), Data: uint32(scheme.Data), Parity: uint32(scheme.Spare)}, err
+	return &wire.TierRule{After: int64(after), Rate: rate, Pool: string(pool), Data: uint32(scheme.Data), Parity: uint32(scheme.Redundant)}, err
 }
 
 func unsetCommand(flags *cli.ClusterFlags) *cobra.Command {

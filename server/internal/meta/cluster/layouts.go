@@ -19,7 +19,7 @@ func (c *Cluster) CheckLayout(asked, merged layout.Layout) error {
 	if merged.MinCopies > 1 && c.Super().Format < wire.MinCopiesFormat {
 		return wire.ErrMinCopiesFormat
 	}
-	if merged.Durable == layout.DurableAtSync && c.Super().Format < wire.DurableFormat {
+	if merged.Durable == layout.DurableAtFsync && c.Super().Format < wire.DurableFormat {
 		return wire.ErrDurableFormat
 	}
 	if wire.NeedsPools(merged) && c.Super().Format < wire.PoolsFormat {

@@ -245,7 +245,7 @@ func (v *conversion) finish(tx *files.Tx, n *wire.Inode, a *attempt, f filling) 
 // Copies need not be safer than what they replace is at this moment.
 func (v *conversion) wantedTolerance(n, donor *wire.Inode, now time.Time) int {
 	if donor.Parity != nil {
-		return donor.Scheme().Spare
+		return donor.Scheme().Redundant
 	}
 	width, _ := v.Cluster.Width(donor.InPool())
 	return max(0, min(int(donor.Layout.Copies)-1, width-1, v.Cluster.Tolerance(n.Groups, now)))

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -12,16 +11,13 @@ import (
 
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/internal/wire/blocksum"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/striping"
 )
 
 const (
-	// A large file is copied in up to maxLanes ranges at once, in which each object has at least laneBytes.
-	maxLanes, laneBytes = 8, 8 * objects.PageSize
-	// pacedStep keeps the bursts of a conversion with a rate short. That has one lane.
-	pacedStep = 2 * objects.PageSize
+	// maxLanes bounds the rows of a file that are being copied at once.
+	maxLanes = 8
 	// stepsPerServer leaves an I/O server room to rebuild beside its conversions.
 	stepsPerServer = 2
 )
@@ -42,29 +38,21 @@ func (f filling) describe(donor *wire.Inode) {
 
 // fill copies the file into the donor, makes that durable and verifies it.
 func (v *conversion) fill(a *attempt) (f filling, err error) {
-	donor, err := objects.FileOf(a.donor, 0, 0)
+	pattern, err := striping.New(a.donor.Layout.Value())
 	if err != nil {
 		return f, err
 	}
-	fingerprints, err := v.copyAll(a, donor.Map)
+	copied, err := v.copyAll(a, pattern)
 	if err != nil {
 		return f, err
 	}
-	v.locked(func() {
-		donor.MapVersion, f.losses = v.Files.Cluster.Super().MapVersion, v.Cluster.Losses(a.donor.AllGroups())
+	v.locked(func() { f.losses = v.Cluster.Losses(a.donor.AllGroups()) })
+	f.ends, f.used = make([]int64, len(copied.fingerprints)), make([]int64, len(copied.fingerprints))
+	return f, v.eachObject(a.ctx, a, func(ctx context.Context, o newObject) error {
+		state, err := o.verify(ctx, copied.readUpTo, copied.fingerprints[o.Index])
+		f.ends[o.Index], f.used[o.Index] = state.GetLength(), state.GetUsed()
+		return err
 	})
-	f.ends, f.used = make([]int64, len(fingerprints)), make([]int64, len(fingerprints))
-	calls, ctx := errgroup.WithContext(a.ctx)
-	for index, written := range fingerprints {
-		calls.Go(func() error {
-			return persist(ctx, func() error {
-				state, err := v.verify(ctx, donor, index, written)
-				f.ends[index], f.used[index] = state.Length, state.Used
-				return unlessFinal(err)
-			})
-		})
-	}
-	return f, calls.Wait()
 }
 
 // unlessFinal makes the error of a server that has not answered in time a temporary one.
@@ -75,45 +63,43 @@ func unlessFinal(err error) error {
 	return err
 }
 
-// copyAll returns the fingerprint of what was written to each object.
-func (v *conversion) copyAll(a *attempt, pattern striping.Map) ([]uint64, error) {
-	var longest int64
+// copyAll has all rows copied, several at once unless the target has a rate.
+func (v *conversion) copyAll(a *attempt, pattern striping.Map) (*rows, error) {
+	todo := &rows{fingerprints: make([]uint64, len(a.donor.AllGroups()))}
 	for index := range pattern.Objects() {
-		longest = max(longest, pattern.ObjectSize(index, a.source.Size))
+		todo.end = max(todo.end, pattern.ObjectSize(index, a.source.Size))
 	}
-	laneLength := max(laneBytes, ceilDiv(longest, maxLanes*objects.PageSize)*objects.PageSize)
-	reach := laneLength // of one step
+	count := min(maxLanes, ceilDiv(todo.end, objects.PageSize))
 	if v.to.Rate > 0 {
-		laneLength, reach = longest, pacedStep
+		count = 1
 	}
-	var mu sync.Mutex
-	fingerprints := make([]uint64, len(a.donor.AllGroups()))
 	lanes, ctx := errgroup.WithContext(a.ctx)
-	for start := int64(0); start < longest; start += laneLength {
-		lanes.Go(func() error {
-			turn := a.donor.Ino + uint64(start/laneLength)
-			for off, end := start, min(start+laneLength, longest); off < end; {
-				var reply *wire.StepReply
-				began := time.Now()
-				if err := persist(ctx, func() (err error) {
-					turn++
-					reply, err = v.step(ctx, turn, &wire.CopyStep{Source: a.source, Target: a.donor, Offset: off, End: min(end, off+reach)})
-					return unlessFinal(err)
-				}); err != nil {
-					return err
-				}
-				mu.Lock()
-				for index, sum := range reply.Fingerprints {
-					fingerprints[index] += sum
-				}
-				mu.Unlock()
-				v.pace(ctx, began, float64(a.source.Taken())*float64(min(reply.Next, end)-off)/float64(longest))
-				off = reply.Next
-			}
-			return nil
-		})
+	for range count {
+		lanes.Go(func() error { return v.copyRows(ctx, a, todo) })
 	}
-	return fingerprints, lanes.Wait()
+	return todo, lanes.Wait()
+}
+
+// copyRows has one row copied after another, until none is left. Now and then it has those that are done read back.
+func (v *conversion) copyRows(ctx context.Context, a *attempt, todo *rows) error {
+	for off, ok := todo.take(); ok; off, ok = todo.take() {
+		var reply *wire.StepReply
+		began, turn := time.Now(), a.donor.Ino+uint64(off/objects.PageSize)
+		if err := persist(ctx, func() (err error) {
+			turn++
+			reply, err = v.step(ctx, turn, &wire.CopyStep{Source: a.source, Target: a.donor, Offset: off})
+			return unlessFinal(err)
+		}); err != nil {
+			return err
+		}
+		if from, to := todo.done(off, reply); from < to {
+			if err := v.eachObject(ctx, a, func(ctx context.Context, o newObject) error { return o.readBack(ctx, from, to) }); err != nil {
+				return err
+			}
+		}
+		v.pace(ctx, began, float64(a.source.Taken())*float64(min(reply.Next, todo.end)-off)/float64(todo.end))
+	}
+	return nil
 }
 
 // pace waits until so many bytes have had their time, if the target has a rate.
@@ -149,35 +135,9 @@ func (v *conversion) step(ctx context.Context, turn uint64, step *wire.CopyStep)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	reply, err := v.Objects.CopyRange(ctx, mapVersion, group, step)
+	reply, err := v.Objects.CopyRow(ctx, mapVersion, group, step)
 	if err == nil {
 		v.progress.Add(1)
 	}
 	return reply, err
-}
-
-// verify syncs one of the donor's objects, and has its server read it all. It must have just the blocks that were written.
-func (v *conversion) verify(ctx context.Context, donor objects.File, index int, written uint64) (objects.State, error) {
-	states, err := v.Objects.Sync(ctx, donor, []int{index})
-	if err != nil {
-		return objects.State{}, err
-	}
-	var stored uint64
-	for off := int64(0); off < states[0].Length; v.progress.Add(1) {
-		d, err := v.Objects.DigestPage(ctx, donor.MapVersion, donor.Object(index), off, true)
-		if err != nil {
-			return objects.State{}, err
-		}
-		if d.Unknown != "" || d.Length != states[0].Length || len(d.Lost)+len(d.Bad)+len(d.Guessed) > 0 {
-			return objects.State{}, errHarmed
-		}
-		for i, sum := range d.Sums {
-			stored += blocksum.Fingerprint(off+int64(i)*blocksum.Size, sum)
-		}
-		off = max(d.Next, off+objects.PageSize)
-	}
-	if stored != written {
-		return objects.State{}, errHarmed
-	}
-	return states[0], nil
 }

@@ -18,7 +18,7 @@ func (rs *Records) Rebuilding() uint64 {
 
 // WithParity returns the names of the objects of the files with parity that have a record, in order.
 func (rs *Records) WithParity() []uint64 {
-	return rs.namesOf(func(r *record) bool { return r.spare > 0 })
+	return rs.namesOf(func(r *record) bool { return r.redundant > 0 })
 }
 
 // Indexes returns those of the damaged objects of that name.
@@ -58,7 +58,7 @@ func (f *Forecast) fateWithParity(n *wire.Inode) Fate {
 	switch {
 	case !touched || !counts(n) || !Matters(n):
 		return Untouched
-	case lacking > n.Scheme().Spare:
+	case lacking > n.Scheme().Redundant:
 		return Lost
 	}
 	return Saved

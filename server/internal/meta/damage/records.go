@@ -29,12 +29,12 @@ type record struct {
 	unnamed bool
 	// stamp is new after each report, so that no review overrules what it has not seen.
 	stamp uint64
-	// spare is how many damaged objects the file's parity makes up for.
-	spare int
+	// redundant is how many damaged objects the file's parity makes up for.
+	redundant int
 }
 
 // lost reports whether the file may have lost bytes. r may be nil.
-func (r *record) lost() bool { return r != nil && len(r.places) > r.spare }
+func (r *record) lost() bool { return r != nil && len(r.places) > r.redundant }
 
 type place struct {
 	index, group uint32
@@ -53,7 +53,7 @@ func placesOf(damage []*wire.Damage) (places []place) {
 }
 
 func (r *record) stored(name uint64) *wire.DamageRecord {
-	stored := &wire.DamageRecord{Unnamed: r.unnamed, Spare: uint32(r.spare)}
+	stored := &wire.DamageRecord{Unnamed: r.unnamed, Redundant: uint32(r.redundant)}
 	for _, p := range r.places {
 		stored.Damage = append(stored.Damage, &wire.Damage{Object: &wire.Object{Ino: name, Index: p.index, Group: p.group}, Offset: p.offset})
 	}
@@ -111,7 +111,7 @@ func (rs *Records) store(name uint64, next *record, save Save) {
 func (rs *Records) Load(name uint64, stored *wire.DamageRecord) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	rs.set(name, &record{places: placesOf(stored.Damage), unnamed: stored.Unnamed, spare: int(stored.Spare)})
+	rs.set(name, &record{places: placesOf(stored.Damage), unnamed: stored.Unnamed, redundant: int(stored.Redundant)})
 	rs.due[name] = struct{}{}
 }
 
@@ -120,7 +120,7 @@ func (rs *Records) Add(n *wire.Inode, d *wire.Damage, save Save) (first bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.stamps++
-	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: !counts(n), stamp: rs.stamps, spare: n.Scheme().Spare}
+	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: !counts(n), stamp: rs.stamps, redundant: n.Scheme().Redundant}
 	old := rs.byName[name]
 	if old != nil {
 		if slices.ContainsFunc(old.places, func(p place) bool { return p.index == d.Object.Index }) {
@@ -164,13 +164,13 @@ func (rs *Records) follow(name uint64, n *wire.Inode, save Save) bool {
 		return false
 	case slices.ContainsFunc(r.places, dropped):
 		if places := slices.DeleteFunc(slices.Clone(r.places), dropped); len(places) > 0 {
-			rs.store(name, &record{places, !counts(n), r.stamp, r.spare}, save)
+			rs.store(name, &record{places, !counts(n), r.stamp, r.redundant}, save)
 			break
 		}
 		rs.store(name, nil, save)
 		return false
 	case r.unnamed == counts(n):
-		rs.store(name, &record{r.places, !counts(n), r.stamp, r.spare}, save)
+		rs.store(name, &record{r.places, !counts(n), r.stamp, r.redundant}, save)
 	}
 	return true
 }
@@ -211,8 +211,8 @@ func (rs *Records) Amend(review Review, save Save) (whole bool) {
 		rs.store(review.Name, nil, save)
 		return r.lost()
 	default:
-		rs.store(review.Name, &record{places, r.unnamed, r.stamp, r.spare}, save)
-		return r.lost() && len(places) <= r.spare
+		rs.store(review.Name, &record{places, r.unnamed, r.stamp, r.redundant}, save)
+		return r.lost() && len(places) <= r.redundant
 	}
 	return false
 }

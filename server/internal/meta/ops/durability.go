@@ -32,7 +32,7 @@ func namesOnlyDurability(req *wire.SetLayoutRequest) bool {
 // checkLessDurable lets only an inode's owner, or root, make its changes wait for an fsync.
 // Like fewer copies, that puts other users' work at risk.
 func checkLessDurable(tx *files.Tx, n *wire.Inode, wanted layout.Layout, req *wire.SetLayoutRequest) error {
-	if wanted.Durable != layout.DurableAtSync || n.Layout.DurableAtSync() {
+	if wanted.Durable != layout.DurableAtFsync || n.Layout.DurableAtFsync() {
 		return nil
 	}
 	if uid := askingUser(tx, req); uid != nil && *uid != 0 && *uid != n.Uid {

@@ -21,7 +21,7 @@ func (s *Service) convert(tx *files.Tx, req *wire.ConvertRequest) (*wire.Convert
 	if err != nil {
 		return nil, err
 	}
-	to := convert.Target{Fields: req.Layout.Value(), Parity: layout.Parity{Data: int(req.Data), Spare: int(req.Parity)}}
+	to := convert.Target{Fields: req.Layout.Value(), Parity: layout.Parity{Data: int(req.Data), Redundant: int(req.Parity)}}
 	if err := s.Converter.Check(n, to); err != nil {
 		return nil, err
 	}

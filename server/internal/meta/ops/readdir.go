@@ -43,7 +43,7 @@ func (s *Service) readDir(ctx context.Context, req *wire.ReadDirRequest) (*wire.
 		reply.Newest = wire.FirstCookie + dir.Version
 		switch {
 		case dir.Version != before.Version:
-		case req.ForRemoval && dir.Layout.DurableAtSync() && s.Views.MayDelegate(tx, dir):
+		case req.ForRemoval && dir.Layout.DurableAtFsync() && s.Views.MayDelegate(tx, dir):
 			if err := s.Views.ClearForRemoval(tx, dir, reply.Entries); err != nil {
 				return nil, err
 			}

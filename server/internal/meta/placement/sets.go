@@ -74,7 +74,7 @@ func (c *Cluster) makeSet(in *pool, scheme layout.Parity, fit []*Server, turn in
 			return cmp.Or(in.domains.nearnessOf(a.Id, chosen).compare(in.domains.nearnessOf(b.Id, chosen)), load[a.Id]-load[b.Id])
 		}).Id)
 	}
-	record := &wire.ParitySet{First: c.state.NextGroup, Data: uint32(scheme.Data), Parity: uint32(scheme.Spare)}
+	record := &wire.ParitySet{First: c.state.NextGroup, Data: uint32(scheme.Data), Parity: uint32(scheme.Redundant)}
 	for i := range chosen {
 		server := chosen[(i+turn)%len(chosen)]
 		c.putGroup(&wire.Group{Id: c.state.NextGroup, Epoch: 1, Copies: 1, Home: server, Members: []uint32{server}, Pool: wire.StoredPool(in.name), Set: record})

@@ -15,7 +15,7 @@ import (
 	"github.com/pfs/pfs/layout"
 )
 
-var fourPlusTwo = layout.Parity{Data: 4, Spare: 2}
+var fourPlusTwo = layout.Parity{Data: 4, Redundant: 2}
 
 // fillSets makes as many sets as a pool gets.
 func (s *site) fillSets(pool layout.Pool, scheme layout.Parity) {
@@ -109,7 +109,7 @@ func TestSetsShareAServerOnlyWhenTheyMust(t *testing.T) {
 // Each order of events is tried on a set of 2+1 with a server to spare. No copy may be told to leave unless its group
 // has been served with it since, and once all servers are back the set must be on three of them.
 func TestEveryOrderOfEventsForASet(t *testing.T) {
-	scheme := layout.Parity{Data: 2, Spare: 1}
+	scheme := layout.Parity{Data: 2, Redundant: 1}
 	const kinds, servers = 4, 2 // the events befall two servers, which are together in some set
 	for order := range int(math.Pow(kinds*servers+1, float64(*depth))) {
 		s := newSite(t, "")

@@ -38,7 +38,7 @@ func (g *Granter) Delegate(tx *files.Tx, n *wire.Inode, offer func(ino uint64) w
 // OfChanged returns the view of a folder whose entries the caller has changed. The folder is
 // delegated if the caller could answer the next change of that kind by itself.
 func (g *Granter) OfChanged(tx *files.Tx, dir *wire.Inode, created bool) *wire.View {
-	if created || dir.Layout.DurableAtSync() {
+	if created || dir.Layout.DurableAtFsync() {
 		return g.Delegate(tx, dir, tx.Call.Delegations().OfferFolder, false)
 	}
 	return g.Free(tx, dir, false)
@@ -46,7 +46,7 @@ func (g *Granter) OfChanged(tx *files.Tx, dir *wire.Inode, created bool) *wire.V
 
 // OfNew returns the view of an inode that the caller has made in dir.
 func (g *Granter) OfNew(tx *files.Tx, dir, n *wire.Inode) *wire.View {
-	if offer := tx.Call.Delegations().OfferSole; (n.IsDir() || dir.Layout.DurableAtSync()) && g.MayDelegate(tx, n) && offer(n.Ino) != wire.Lease_LEASE_NONE {
+	if offer := tx.Call.Delegations().OfferSole; (n.IsDir() || dir.Layout.DurableAtFsync()) && g.MayDelegate(tx, n) && offer(n.Ino) != wire.Lease_LEASE_NONE {
 		return g.Delegate(tx, n, offer, true)
 	}
 	if n.IsRegular() {

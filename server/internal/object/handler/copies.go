@@ -65,6 +65,9 @@ func (h *Handler) digest(ctx context.Context, req *wire.DigestRequest) (*wire.Di
 		return nil, err
 	}
 	defer lock.Release()
+	if req.Uncache {
+		defer h.Store.Uncache(req.Object, req.Offset)
+	}
 	return h.Store.Digest(req.Object, req.Offset, req.Verify)
 }
 

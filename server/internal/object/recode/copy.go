@@ -26,7 +26,7 @@ type copier struct {
 	fingerprints   []uint64
 }
 
-func (w *Worker) copyRange(ctx context.Context, req *wire.CopyStep) (*wire.StepReply, error) {
+func (w *Worker) copyStep(ctx context.Context, req *wire.CopyStep) (*wire.StepReply, error) {
 	source, errSource := objects.FileOf(req.Source, w.session, req.Access.GetMapVersion())
 	target, errTarget := objects.FileOf(req.Target, w.session, req.Access.GetMapVersion())
 	if err := cmp.Or(errSource, errTarget); err != nil {
@@ -34,7 +34,7 @@ func (w *Worker) copyRange(ctx context.Context, req *wire.CopyStep) (*wire.StepR
 	}
 	source.Steady = true // the copy is thrown away if the file changes
 	c := copier{source, target, req.Source.Size, make([]uint64, len(req.Target.AllGroups()))}
-	next, err := w.step(ctx, req.Offset, req.End, func(client *objects.Client, off int64) (int64, error) { return c.copyPage(ctx, client, off) })
+	next, err := w.step(ctx, req.Offset, req.Offset+pageSize, func(client *objects.Client, off int64) (int64, error) { return c.copyPage(ctx, client, off) })
 	return &wire.StepReply{Next: next, Fingerprints: c.fingerprints}, err
 }
 
@@ -57,7 +57,7 @@ func (c copier) copyPage(ctx context.Context, client *objects.Client, off int64)
 // copyRow fills one page of some objects of data, and of any parity. It reports whether the file has holes there.
 func (c copier) copyRow(ctx context.Context, client *objects.Client, off int64, first, count int) (sparse bool, err error) {
 	scheme := c.target.Inode.Scheme()
-	lengths := make([]int, count, count+scheme.Spare)
+	lengths := make([]int, count, count+scheme.Redundant)
 	for i := range lengths {
 		lengths[i] = int(min(max(c.objectSize(first+i)-off, 0), pageSize))
 	}
@@ -65,7 +65,7 @@ func (c copier) copyRow(ctx context.Context, client *objects.Client, off int64, 
 	if width == 0 {
 		return false, nil
 	}
-	lengths = append(lengths, slices.Repeat([]int{width}, scheme.Spare)...)
+	lengths = append(lengths, slices.Repeat([]int{width}, scheme.Redundant)...)
 	row := make([][]byte, len(lengths))
 	var segments []split.Segment
 	for i, length := range lengths {

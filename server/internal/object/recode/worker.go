@@ -73,7 +73,7 @@ func (w *Worker) Close() {
 
 // Route serves the steps.
 func (w *Worker) Route(s *rpc.Server) {
-	rpc.Handle(s, wire.CopyRange, w.copyRange)
+	rpc.Handle(s, wire.CopyRow, w.copyStep)
 	rpc.Handle(s, wire.RebuildObject, w.rebuildObject)
 }
 

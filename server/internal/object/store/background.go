@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/pfs/pfs/internal/machine/disk"
+	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/server/internal/object/format"
 	"github.com/pfs/pfs/server/internal/object/span"
 	"github.com/pfs/pfs/server/internal/object/store/volume"
 )
@@ -26,6 +28,15 @@ func (o *object) trim() {
 	defer o.mu.Unlock()
 	if !o.deleted && o.exists() {
 		_ = o.store.volume.ChangeFailed(volume.Trim(o.files.Data)) // it only takes up room, unless the disk has failed
+	}
+}
+
+// Uncache frees the memory of those bytes of a page that are on the disk.
+func (s *Store) Uncache(ref *wire.Object, off int64) {
+	o := s.lock(format.KeyOf(ref))
+	defer o.unlock()
+	if o.exists() {
+		volume.Uncache(o.files.Data, span.Of(off, off+pageSize))
 	}
 }
 
