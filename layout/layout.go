@@ -63,8 +63,8 @@ type Layout struct {
 	Durable Durability `json:"durable,omitempty"`
 
 	// Pool has the servers that hold the file. If it is unset, Servers implies it. Otherwise it
-	// is DefaultPool, or the largest pool while that has no server. A cluster stores DefaultPool
-	// as unset, and any other needs a cluster of format 2.
+	// is DefaultPool, or the largest pool while that has no server. A file in DefaultPool has this
+	// unset, and any other pool needs a cluster of format 2.
 	Pool Pool `json:"pool,omitempty"`
 
 	// Spill takes the new files while Pool is low on room. The default is NoSpill, which a cluster

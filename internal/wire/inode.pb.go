@@ -89,8 +89,8 @@ type Layout struct {
 	MinCopies    uint32                 `protobuf:"varint,10,opt,name=min_copies,json=minCopies,proto3" json:"min_copies,omitempty"`
 	// A layout.Durability. Only DurableAtFsync is ever stored.
 	Durable uint32 `protobuf:"varint,11,opt,name=durable,proto3" json:"durable,omitempty"`
-	// These need format 2. A file stores the pool that it is in, and no spill. The default
-	// pool and no spill are stored as empty.
+	// These need format 2. A file stores the pool that it is in, and no spill. No spill is stored
+	// as empty, and so is a file's default pool. A folder that names the default pool stores that name.
 	Pool          string `protobuf:"bytes,12,opt,name=pool,proto3" json:"pool,omitempty"`
 	Spill         string `protobuf:"bytes,13,opt,name=spill,proto3" json:"spill,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -46,3 +46,25 @@ func TestPoolsOutlastTheTrashFsckAndARestore(t *testing.T) {
 	expect.Equal(t, "the pool after the trash", s.at("removed").Child.InPool(), "ssd")
 	s.wantClean()
 }
+
+func (s *site) wantPool(want layout.Pool, names ...string) {
+	s.Helper()
+	expect.Equal(s.T, fmt.Sprint("the pool of ", names), s.at(names...).Child.InPool(), want)
+}
+
+func TestAFolderCanNameTheDefaultPool(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.addIOIn("ssd", "fast")
+	ctx, c := t.Context(), s.dial()
+	s.ok(c.Mkdir(ctx, "/d", 0o755))
+	s.ok(c.SetLayout(ctx, "/d", layout.Layout{Servers: []layout.ServerID{2}}))
+	s.put(c, "/d/f", 100<<10, layout.Layout{})
+	s.wantPool("ssd", "d", "f")
+
+	s.ok(c.SetLayout(ctx, "/d", layout.Layout{Pool: layout.DefaultPool}))
+	expect.Equal(t, "the folder's layout", s.at("d").Child.Layout.Value().String(), "pool=default")
+	s.migrate(c, "/d/f", layout.Layout{})
+	s.wantPool(layout.DefaultPool, "d", "f")
+	s.wantClean()
+}

@@ -24,7 +24,7 @@ func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateReq
 		if len(req.Name.GetName()) == 0 {
 			asked = tx.Call.PoolHints().ForUnnamed(dir.Ino, asked)
 		}
-		wanted = asked.Over(wanted)
+		wanted = s.over(asked, wanted)
 		if err := s.Cluster.CheckLayout(asked, wanted); err != nil {
 			return nil, nil, err
 		}
@@ -34,19 +34,31 @@ func (s *Service) layoutOfNew(tx *files.Tx, dir *wire.Inode, req *wire.CreateReq
 		return s.Cluster.Place(tx.Tx, wanted, ino)
 	case syscall.S_IFDIR:
 		if req.Layout != nil || dir.Layout != nil {
-			return folderLayout(wanted), nil, nil
+			return s.folderLayout(wanted), nil, nil
 		}
 	}
 	return nil, nil, nil
 }
 
-// folderLayout returns what a folder stores. A minimum of one copy is none.
-func folderLayout(l layout.Layout) *wire.Layout {
+// over is [layout.Layout.Over], but knows the pool that a list of servers implies. So the list stays only if that pool is named.
+func (s *Service) over(asked, base layout.Layout) layout.Layout {
+	if asked.Pool != "" && len(base.Servers) > 0 {
+		base.Pool = s.Cluster.PoolOf(base)
+	}
+	return asked.Over(base)
+}
+
+// folderLayout returns what a folder stores. A minimum of one copy is none. The default pool is
+// kept by name where the format allows, since a migration gives files only what their folder sets.
+func (s *Service) folderLayout(l layout.Layout) *wire.Layout {
 	if l.MinCopies == 1 {
 		l.MinCopies = 0
 	}
-	if l.Pool = layout.Pool(wire.StoredPool(l.Pool)); !l.Spills() {
+	if !l.Spills() {
 		l.Spill = ""
+	}
+	if s.Cluster.Super().Format < wire.PoolsFormat {
+		l.Pool = ""
 	}
 	l.Durable = storedDurability(l.Durable)
 	return wire.FromLayout(l)
@@ -77,7 +89,7 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 	if n.Unnamed {
 		asked = tx.Call.PoolHints().ForLayoutOf(n.Ino, asked)
 	}
-	merged := asked.Over(kept)
+	merged := s.over(asked, kept)
 	checked := merged
 	if namesOnlyDurability(req) {
 		checked = asked // the cluster may have become too small for the other fields
@@ -93,7 +105,7 @@ func (s *Service) setLayout(tx *files.Tx, req *wire.SetLayoutRequest) (*wire.Cha
 		return nil, err
 	}
 	if n.IsDir() {
-		n.Layout = folderLayout(merged)
+		n.Layout = s.folderLayout(merged)
 	} else if err := s.placeAgain(tx, n, merged); err != nil {
 		return nil, err
 	}

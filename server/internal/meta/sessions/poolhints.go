@@ -56,7 +56,7 @@ func (h *PoolHints) noteReply(request, reply proto.Message) {
 	eachNamed(request, reply, func(dir, file *wire.View) {
 		switch n := file.GetInode(); {
 		case dir == nil || n == nil || !n.IsRegular() || h.find(n.Ino).copies():
-		case n.Layout.GetPool() == dir.Inode.GetLayout().GetPool():
+		case n.InPool() == wire.PoolNamed(dir.Inode.GetLayout().GetPool()):
 			delete(h.byFolder, dir.Inode.GetIno())
 		default:
 			h.note(dir.Inode.GetIno(), n.InPool())
