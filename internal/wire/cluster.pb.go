@@ -868,7 +868,9 @@ type FolderRecord struct {
 	Quarantined *Quarantined `protobuf:"bytes,9,opt,name=quarantined,proto3" json:"quarantined,omitempty"`
 	// The server may have taken part in a history that branched off from a later one, and
 	// which has told it no higher sequence than this. It is cleared when a restore ends.
-	Diverged      uint64 `protobuf:"varint,10,opt,name=diverged,proto3" json:"diverged,omitempty"`
+	Diverged uint64 `protobuf:"varint,10,opt,name=diverged,proto3" json:"diverged,omitempty"`
+	// Roughly the size of the folder's disk in bytes, or 0 if that has not been reported.
+	DiskSize      uint64 `protobuf:"varint,11,opt,name=disk_size,json=diskSize,proto3" json:"disk_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -969,6 +971,13 @@ func (x *FolderRecord) GetQuarantined() *Quarantined {
 func (x *FolderRecord) GetDiverged() uint64 {
 	if x != nil {
 		return x.Diverged
+	}
+	return 0
+}
+
+func (x *FolderRecord) GetDiskSize() uint64 {
+	if x != nil {
+		return x.DiskSize
 	}
 	return 0
 }
@@ -2223,7 +2232,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
 	"\adurable\x18\x03 \x01(\x04R\adurable\x12\x18\n" +
-	"\astopped\x18\x04 \x01(\bR\astopped\"\xb0\x02\n" +
+	"\astopped\x18\x04 \x01(\bR\astopped\"\xcd\x02\n" +
 	"\fFolderRecord\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12\x12\n" +
@@ -2238,7 +2247,8 @@ const file_cluster_proto_rawDesc = "" +
 	"unrecorded\x122\n" +
 	"\vquarantined\x18\t \x01(\v2\x10.pfs.QuarantinedR\vquarantined\x12\x1a\n" +
 	"\bdiverged\x18\n" +
-	" \x01(\x04R\bdiverged\"?\n" +
+	" \x01(\x04R\bdiverged\x12\x1b\n" +
+	"\tdisk_size\x18\v \x01(\x04R\bdiskSize\"?\n" +
 	"\x05Start\x12\x1a\n" +
 	"\bprogress\x18\x01 \x01(\x04R\bprogress\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\"\xa2\x01\n" +

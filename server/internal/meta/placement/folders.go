@@ -75,6 +75,16 @@ func (f *Folders) noteHistory(s *Server, h *wire.History) {
 	}
 }
 
+// noteDisk takes a report of a server's disk, which may be nil. The size is stored, so that the
+// largest pool stays the same through a restart, whichever servers have reported since.
+func (f *Folders) noteDisk(s *Server, d *wire.Disk) {
+	s.Disk = d
+	// Some filesystems change their size a little with every write.
+	if size, stored := d.GetTotal(), s.folder.DiskSize; size > 0 && max(size, stored)-min(size, stored) > stored/64 {
+		f.edit(s).DiskSize = size
+	}
+}
+
 // edit returns a server's folder record, to be changed before the next commit.
 func (f *Folders) edit(s *Server) *wire.FolderRecord {
 	s.folder = proto.CloneOf(s.folder)

@@ -32,7 +32,7 @@ func (c *Cluster) NoteProgress(req *wire.BeatRequest) error {
 	s, err := c.sender(req)
 	if err == nil {
 		c.Folders.noteHistory(s, req.History)
-		s.Disk = cmp.Or(req.Disk, s.Disk)
+		c.Folders.noteDisk(s, cmp.Or(req.Disk, s.Disk))
 		c.index.forgetChoice()
 	}
 	return err
@@ -50,7 +50,8 @@ func (c *Cluster) Heartbeat(req *wire.BeatRequest, now time.Time) error {
 	}
 	c.index.forgetChoice()
 	c.Network.noteHeartbeat(s, req.Unreachable, now)
-	s.heardAt, s.Disk, s.mapVersion = now, req.Disk, max(s.mapVersion, req.MapVersion)
+	c.Folders.noteDisk(s, req.Disk)
+	s.heardAt, s.mapVersion = now, max(s.mapVersion, req.MapVersion)
 	s.process.heardAt, s.process.suspect = now, nil
 	if c.Folders.noteHistory(s, h); req.Quarantined != nil && !proto.Equal(req.Quarantined, cmp.Or(s.folder.Quarantined, &wire.Quarantined{})) {
 		c.Folders.edit(s).Quarantined = req.Quarantined

@@ -42,7 +42,7 @@ func (p *pool) takesAll(ids []layout.ServerID) bool {
 
 func (p *pool) size() (bytes uint64) {
 	for _, s := range p.spread {
-		bytes += s.Disk.GetTotal()
+		bytes += s.folder.DiskSize
 	}
 	return bytes
 }

@@ -88,6 +88,14 @@ func TestFilesWithNoPoolGoToTheLargestIfAllServersHaveOne(t *testing.T) {
 	expect.Equal(t, "the place", s.place(layout.Layout{}), "slow[2 3]")
 	_, _, err := s.Place(layout.Layout{Pool: layout.DefaultPool}, 0, s.now)
 	expect.Error(t, "the default pool by name", err, syscall.ENODEV)
+
+	stored := Records{Servers: s.Map().Servers, Groups: s.Groups()}
+	for _, server := range s.Servers() {
+		stored.Folders = append(stored.Folders, server.folder)
+	}
+	s.Cluster = New(s.Timing, s.healAfter, s.State(), stored, s.now)
+	s.start("fast:a", s.running[1].Folder, 0)
+	expect.Equal(t, "the place after a restart, when only the small pool has reported", s.place(layout.Layout{}), "slow[2 3]")
 }
 
 func TestALowPoolSpills(t *testing.T) {

@@ -51,7 +51,8 @@ func (c *Cluster) Register(req *wire.RegisterRequest, now time.Time) (Admission,
 		}
 	}
 	s := r.enrol(id, req, outdated, now)
-	s.Disk, s.process = req.Disk, process{instance: req.Instance, heardAt: now, rival: s.process.rival}
+	c.Folders.noteDisk(s, req.Disk)
+	s.process = process{instance: req.Instance, heardAt: now, rival: s.process.rival}
 	// A server that is outdated is not ready before its folder has the new progress.
 	if s.registered = req.Ready && !outdated; s.registered {
 		s.heardAt, s.left = now, false
