@@ -27,7 +27,7 @@ var keys = []string{
 //	strips         0:32K;1:64K
 //	durable        close or fsync
 //	pool           ssd, or default
-//	spill          hdd, or none
+//	spill          hdd, or none, which off means too
 //
 // It also takes the keys and values of PVFS2:
 //

@@ -16,6 +16,8 @@ const (
 	DefaultPool Pool = "default"
 	// NoSpill is the Spill of a layout whose files go to no other pool, whatever it would inherit.
 	NoSpill Pool = "none"
+	// spillOff is taken for NoSpill, since other settings are turned off with that word.
+	spillOff Pool = "off"
 )
 
 var poolName = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]{0,31}$`)
@@ -34,8 +36,8 @@ func foldPool(typed string) Pool { return Pool(strings.ToLower(trim(typed))) }
 // Validate reports why p can't be the name of a pool.
 func (p Pool) Validate() error {
 	switch {
-	case p == NoSpill:
-		return fmt.Errorf("no pool can be named %s: the servers without a pool are in the one named %s", NoSpill, DefaultPool)
+	case p == NoSpill, p == spillOff:
+		return fmt.Errorf("no pool can be named %s: the servers without a pool are in the one named %s", p, DefaultPool)
 	case !poolName.MatchString(string(p)):
 		return fmt.Errorf("%.60q is not a pool's name: use up to 32 of a-z, 0-9, dot, dash and underscore, with a letter or digit first", string(p))
 	}
@@ -43,7 +45,7 @@ func (p Pool) Validate() error {
 }
 
 func parseSpill(typed string) (Pool, error) {
-	if foldPool(typed) == NoSpill {
+	if p := foldPool(typed); p == NoSpill || p == spillOff {
 		return NoSpill, nil
 	}
 	return ParsePool(typed)

@@ -11,6 +11,8 @@ func TestPoolsAsPeopleTypeThem(t *testing.T) {
 		"POOL = NVMe-2.a_b\r\n":           "pool=nvme-2.a_b",
 		"pool=ssd, spill=Default\x00":     "pool=ssd spill=default",
 		"spill=NONE":                      "spill=none",
+		"spill=Off":                       "spill=none",
+		"pool=off":                        "no pool can be named off",
 		"pool=none":                       "the one named default",
 		"pool=":                           `"" is not a pool's name`,
 		`pool="ssd"`:                      `"\"ssd\"" is not a pool's name`,

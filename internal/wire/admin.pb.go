@@ -662,8 +662,8 @@ type PoolStatus struct {
 	// The default pool is named too.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// It takes the files whose layouts name no pool.
-	TakesRest bool   `protobuf:"varint,2,opt,name=takes_rest,json=takesRest,proto3" json:"takes_rest,omitempty"`
-	Groups    uint32 `protobuf:"varint,3,opt,name=groups,proto3" json:"groups,omitempty"`
+	TakesUnassigned bool   `protobuf:"varint,2,opt,name=takes_unassigned,json=takesUnassigned,proto3" json:"takes_unassigned,omitempty"`
+	Groups          uint32 `protobuf:"varint,3,opt,name=groups,proto3" json:"groups,omitempty"`
 	// The groups with a copy on a server of another pool.
 	Outside uint32 `protobuf:"varint,4,opt,name=outside,proto3" json:"outside,omitempty"`
 	// Those of them for which the pool has no place.
@@ -709,9 +709,9 @@ func (x *PoolStatus) GetName() string {
 	return ""
 }
 
-func (x *PoolStatus) GetTakesRest() bool {
+func (x *PoolStatus) GetTakesUnassigned() bool {
 	if x != nil {
-		return x.TakesRest
+		return x.TakesUnassigned
 	}
 	return false
 }
@@ -1173,12 +1173,11 @@ const file_admin_proto_rawDesc = "" +
 	"\x04sets\x18\x01 \x01(\rR\x04sets\x12\x1a\n" +
 	"\bdegraded\x18\x02 \x01(\rR\bdegraded\x12 \n" +
 	"\vunavailable\x18\x03 \x01(\rR\vunavailable\x12)\n" +
-	"\x10rebuilding_files\x18\x04 \x01(\x04R\x0frebuildingFiles\"\x8d\x01\n" +
+	"\x10rebuilding_files\x18\x04 \x01(\x04R\x0frebuildingFiles\"\x99\x01\n" +
 	"\n" +
 	"PoolStatus\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
-	"\n" +
-	"takes_rest\x18\x02 \x01(\bR\ttakesRest\x12\x16\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
+	"\x10takes_unassigned\x18\x02 \x01(\bR\x0ftakesUnassigned\x12\x16\n" +
 	"\x06groups\x18\x03 \x01(\rR\x06groups\x12\x18\n" +
 	"\aoutside\x18\x04 \x01(\rR\aoutside\x12\x1a\n" +
 	"\bstranded\x18\x05 \x01(\rR\bstranded\"\xac\x01\n" +

@@ -181,7 +181,7 @@ func poolAt(ctx context.Context, at locate.Place, asked layout.Layout, status *w
 	} else if len(l.Servers) > 0 {
 		return status.Server(uint32(l.Servers[0])).GetServer().InPool(), nil
 	}
-	if i := slices.IndexFunc(status.Pools, (*wire.PoolStatus).GetTakesRest); i >= 0 {
+	if i := slices.IndexFunc(status.Pools, (*wire.PoolStatus).GetTakesUnassigned); i >= 0 {
 		return status.Pools[i].Pool(), nil
 	}
 	return layout.DefaultPool, nil

@@ -12,11 +12,11 @@ import (
 // A pool is one that has servers, or still has data.
 type pool struct {
 	Name    layout.Pool `json:"name"`
-	Servers []uint32    `json:"servers"`
+	Servers []uint32    `json:"server_ids"`
 	Space   space       `json:"space"`
-	// TakesRest is set for the pool of the files whose layouts name none.
-	TakesRest bool   `json:"takes_rest"`
-	Groups    uint32 `json:"groups"`
+	// TakesUnassigned is set for the pool of the files whose layouts name none.
+	TakesUnassigned bool   `json:"takes_unassigned"`
+	Groups          uint32 `json:"groups"`
 	// Outside counts the groups with a copy in another pool, and Stranded those of them for which this one has no place.
 	Outside  uint32 `json:"outside_groups"`
 	Stranded uint32 `json:"stranded_groups"`
@@ -30,7 +30,7 @@ func poolsOf(reply *wire.StatusReply) (list pools) {
 		for _, s := range own.Servers {
 			ids = append(ids, s.Server.GetId())
 		}
-		list = append(list, pool{p.Pool(), ids, spaceOf(own.Space()), p.TakesRest, p.Groups, p.Outside, p.Stranded})
+		list = append(list, pool{p.Pool(), ids, spaceOf(own.Space()), p.TakesUnassigned, p.Groups, p.Outside, p.Stranded})
 	}
 	return list
 }
@@ -65,7 +65,7 @@ func (list pools) addRows(summary output.Table) {
 		if len(p.Servers) == 0 {
 			text = "no server"
 		}
-		if p.TakesRest && p.Name != layout.DefaultPool {
+		if p.TakesUnassigned && p.Name != layout.DefaultPool {
 			text += "; takes the files that name no pool"
 		}
 		if p.Outside > 0 {

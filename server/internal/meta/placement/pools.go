@@ -99,9 +99,9 @@ func (ps pools) find(name layout.Pool) (*pool, error) {
 	return nil, wire.EmptyPool(name, ps.open())
 }
 
-// forRest returns the pool of the files that name none. That is the default one, or while that has
+// forUnassigned returns the pool of the files that name none. That is the default one, or while that has
 // no active server the largest, so that a cluster whose servers all have pools still takes any file.
-func (ps pools) forRest() layout.Pool {
+func (ps pools) forUnassigned() layout.Pool {
 	if p := ps.named[layout.DefaultPool]; p != nil && len(p.spread) > 0 || len(ps.everywhere.spread) == 0 {
 		return layout.DefaultPool
 	}
@@ -118,7 +118,7 @@ func (ps pools) meantBy(l layout.Layout) layout.Pool {
 			return first.InPool()
 		}
 	}
-	return ps.forRest()
+	return ps.forUnassigned()
 }
 
 // PoolOf returns the pool of a new file with that layout, unless it spills.

@@ -36,10 +36,10 @@ func (e edit) bringBack() {
 // Pools describes each pool that has servers or groups.
 func (c *Cluster) Pools(now time.Time) []*wire.PoolStatus {
 	ps, found := c.arranged().pools, map[layout.Pool]*wire.PoolStatus{}
-	rest := ps.forRest()
+	rest := ps.forUnassigned()
 	statusOf := func(name layout.Pool) *wire.PoolStatus {
 		if found[name] == nil {
-			found[name] = &wire.PoolStatus{Name: string(name), TakesRest: name == rest}
+			found[name] = &wire.PoolStatus{Name: string(name), TakesUnassigned: name == rest}
 		}
 		return found[name]
 	}
