@@ -21,17 +21,17 @@ import (
 	"github.com/pfs/pfs/internal/telemetry/logonce"
 )
 
-// These are the steps that Start and Resume share, in the order in which they come.
+// These are the steps that startNew and resume share, in the order in which they come.
 
 // newMount returns one with an empty ledger, and neither an engine nor a connection.
-func newMount(point mountpoint.Point, estate *handover.Estate, options *options, log *zap.Logger) (*Mount, error) {
+func newMount(point mountpoint.Point, daemon *handover.Daemon, estate *handover.Estate, options *options, log *zap.Logger) (*Mount, error) {
 	book, err := ledger.New()
 	if err != nil {
 		return nil, err
 	}
 	estate.Ledger, options.Logger = book.File(), zap.NewStdLog(logonce.Filter(log))
 	fs := &filesystem{RawFileSystem: gofuse.NewDefaultRawFileSystem(), book: book, owners: lockOwners{book: book}, sharedMmap: options.sharedMmap, log: log}
-	m := &Mount{point: point, estate: estate, fs: fs, metered: &metered{callers: load.NewLedger(process.NewIdentifier())}, done: make(chan struct{})}
+	m := &Mount{point: point, daemon: daemon, estate: estate, fs: fs, metered: &metered{callers: load.NewLedger(process.NewIdentifier())}, done: make(chan struct{})}
 	m.close = sync.OnceValue(m.unmount)
 	return m, nil
 }
@@ -44,11 +44,11 @@ func (m *Mount) engineConfig(c Config, cluster settings.Cluster) engine.Config {
 }
 
 // connect needs the estate's descriptor of /dev/fuse.
-func (m *Mount) connect(c Config) (err error) {
+func (m *Mount) connect() (err error) {
 	if m.fs.conn, err = device.New(m.estate.Conn, m.fs.book.Spoil, logonce.Filter(m.fs.log)); err != nil {
 		return err
 	}
-	if m.estate.Requests = m.fs.conn.Requests(); c.Daemon != nil && c.Daemon.Restart && c.Daemon.HasServers {
+	if m.estate.Requests = m.fs.conn.Requests(); m.daemon != nil && m.daemon.Restart && m.daemon.HasServers {
 		m.fs.conn.NotifyApart()
 	}
 	return nil
@@ -71,15 +71,15 @@ func (m *Mount) assemble(r *ledger.Mount, key auth.Key, options *options) error 
 	return err
 }
 
-func (m *Mount) guard(c Config) {
+func (m *Mount) guard() {
 	var err error
-	if c.Daemon != nil {
-		err = c.Daemon.Attach(m.estate, m.point.Device())
+	if m.daemon != nil {
+		err = m.daemon.Attach(m.estate, m.point.Device())
 	} else {
 		err = m.estate.GuardToAbort()
 	}
 	if err != nil {
-		c.Log.Warn("the mount may not outlive this process, and may hang if that is killed", zap.Error(err))
+		m.fs.log.Warn("the mount may not outlive this process, and may hang if that is killed", zap.Error(err))
 	}
 }
 

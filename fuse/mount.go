@@ -54,14 +54,13 @@ type Config struct {
 	Tag string
 	// Log may be nil.
 	Log *zap.Logger
-	// Daemon is set by pfsmount alone, whose mounts outlive their process.
-	Daemon *handover.Daemon
 }
 
 // A Mount is a mounted filesystem.
 type Mount struct {
 	point   mountpoint.Point
 	estate  *handover.Estate
+	daemon  *handover.Daemon // nil unless this is pfsmount, whose mounts outlive their process
 	fs      *filesystem
 	metered *metered
 	done    chan struct{}
@@ -90,6 +89,22 @@ func prepare(dir string, c Config) (mountpoint.Point, *options, error) {
 // Start mounts the cluster on dir, and returns once the mount works. It makes
 // dir if it is missing, and takes it over from a pfs mount whose process has died.
 func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
+	var m *Mount
+	var err error
+	c.Log = cmp.Or(c.Log, zap.NewNop())
+	tenure := handover.TenureOf(ctx)
+	if tenure.From != nil {
+		m, err = resume(ctx, tenure, c)
+	} else {
+		m, err = startNew(ctx, dir, tenure.Daemon, c)
+	}
+	if err == nil {
+		tenure.Suspend = m.suspend
+	}
+	return m, err
+}
+
+func startNew(ctx context.Context, dir string, daemon *handover.Daemon, c Config) (*Mount, error) {
 	point, options, err := prepare(dir, c)
 	if err != nil {
 		return nil, err
@@ -98,12 +113,11 @@ func Start(ctx context.Context, dir string, c Config) (*Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Log = cmp.Or(c.Log, zap.NewNop())
 	estate, err := handover.NewEstate()
 	if err != nil {
 		return nil, err
 	}
-	m, err := newMount(point, estate, options, c.Log)
+	m, err := newMount(point, daemon, estate, options, c.Log)
 	if err == nil {
 		options.FsName = c.source(cluster.Addr)
 		err = m.start(ctx, c, cluster, options)
@@ -139,19 +153,19 @@ func (m *Mount) start(ctx context.Context, c Config, cluster settings.Cluster, o
 		return errors.Join(err, fs.engine.Close())
 	}
 	fs.mount = mountpoint.WatchFlags(m.point, options.DirectMountFlags, options.DirectMountStrict)
-	if err := m.mount(c, top, cluster.Key, options); err != nil {
+	if err := m.mount(top, cluster.Key, options); err != nil {
 		fs.mount.Close()
 		m.point.Unmake()
 		return errors.Join(fmt.Errorf("cannot mount on %s: %w", m.point.Path(), err), fs.engine.Close())
 	}
 	fs.engine.SetKernel(fs.kernel)
-	m.guard(c)
+	m.guard()
 	m.serve()
 	return nil
 }
 
 // mount makes the mount, and answers the kernel's first request.
-func (m *Mount) mount(c Config, top top, key auth.Key, options *options) (err error) {
+func (m *Mount) mount(top top, key auth.Key, options *options) (err error) {
 	if m.estate.Conn, err = m.point.Mount(&options.MountOptions); err != nil {
 		return err
 	}
@@ -159,7 +173,7 @@ func (m *Mount) mount(c Config, top top, key auth.Key, options *options) (err er
 	record := &ledger.Mount{
 		Path: []byte(m.point.Path()), Source: []byte(options.FsName), Top: uint64(top), ListNode: lists.NewNodeName(), Major: number.Major, Minor: number.Minor,
 	}
-	if err = m.connect(c); err == nil {
+	if err = m.connect(); err == nil {
 		record.Init, err = m.fs.conn.ReadInit()
 	}
 	if err == nil {

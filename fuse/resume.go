@@ -1,7 +1,6 @@
 package fuse
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -19,21 +18,17 @@ import (
 	"github.com/pfs/pfs/internal/settings"
 )
 
-// Resume carries on a mount whose daemon has been suspended or has died, and is for pfsmount alone.
-// It waits for the metadata server for c.Wait. The caller must still close the estate.
-//
-// After an error another try may be made from the same estate, unless it is [handover.ErrSuperseded].
-func Resume(ctx context.Context, from *handover.Estate, c Config) (*Mount, error) {
-	c.Log = cmp.Or(c.Log, zap.NewNop())
+// resume carries on the mount of [handover.Tenure.From]. It waits for the metadata server for c.Wait.
+func resume(ctx context.Context, tenure *handover.Tenure, c Config) (*Mount, error) {
 	options, err := mountOptions(c.Options)
 	if err != nil {
 		return nil, err
 	}
-	estate, err := from.Next()
+	estate, err := tenure.From.Next()
 	if err != nil {
 		return nil, err
 	}
-	m, err := resume(ctx, from, estate, c, options)
+	m, err := resumeInto(ctx, tenure, estate, c, options)
 	if err != nil {
 		if estate.Contested() {
 			err = handover.ErrSuperseded
@@ -43,8 +38,8 @@ func Resume(ctx context.Context, from *handover.Estate, c Config) (*Mount, error
 	return m, err
 }
 
-func resume(ctx context.Context, from, estate *handover.Estate, c Config, options *options) (*Mount, error) {
-	records, err := ledger.Read(from.Ledger)
+func resumeInto(ctx context.Context, tenure *handover.Tenure, estate *handover.Estate, c Config, options *options) (*Mount, error) {
+	records, err := ledger.Read(tenure.From.Ledger)
 	if err != nil {
 		return nil, err
 	}
@@ -53,14 +48,14 @@ func resume(ctx context.Context, from, estate *handover.Estate, c Config, option
 	if err != nil {
 		return nil, err
 	}
-	m, err := newMount(mountpoint.Existing(string(r.GetPath()), handover.Device{Major: r.GetMajor(), Minor: r.GetMinor()}), estate, options, c.Log)
+	m, err := newMount(mountpoint.Existing(string(r.GetPath()), handover.Device{Major: r.GetMajor(), Minor: r.GetMinor()}), tenure.Daemon, estate, options, c.Log)
 	if err != nil {
 		return nil, err
 	}
-	if err := m.connect(c); err != nil {
+	if err := m.connect(); err != nil {
 		return nil, err
 	}
-	failed, err := m.fs.conn.Inherit(from.Requests)
+	failed, err := m.fs.conn.Inherit(tenure.From.Requests)
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +70,9 @@ func resume(ctx context.Context, from, estate *handover.Estate, c Config, option
 	}
 	start, err := m.adopt(heir, records, cluster.Key, options)
 	// A guard that restarts does nothing until the claim has been committed. Any other would end the mount.
-	restarts := c.Daemon != nil && c.Daemon.Restart
+	restarts := m.daemon != nil && m.daemon.Restart
 	if err == nil && restarts {
-		m.guard(c)
+		m.guard()
 	}
 	if err == nil {
 		err = estate.Commit()
@@ -87,7 +82,7 @@ func resume(ctx context.Context, from, estate *handover.Estate, c Config, option
 		return nil, err
 	}
 	if !restarts {
-		m.guard(c)
+		m.guard()
 	}
 	m.fs.mount = mountpoint.WatchFlags(m.point, options.DirectMountFlags, options.DirectMountStrict)
 	m.fs.mount.Reread()
@@ -132,7 +127,7 @@ func (m *Mount) inherit(ctx context.Context, c Config, cluster settings.Cluster,
 	if err := rpc.Retry(ctx, deadline, attempt); err != nil {
 		return nil, err
 	}
-	if !heir.Succeeded() && c.Daemon != nil && c.Daemon.TakesOver {
+	if !heir.Succeeded() && m.daemon != nil && m.daemon.TakesOver {
 		heir.Abandon()
 		return nil, errors.New("the metadata server did not pass on the mount's session, as when the key is another user's")
 	}

@@ -19,11 +19,8 @@ const (
 	prepareLimit = 5 * time.Second
 )
 
-// Suspend saves all buffered writes, stops serving, and returns what [Resume] needs. The mount
-// stays, and its programs wait. In place of the Mount, the caller must then close the estate.
-//
-// After an error the Mount goes on. If that matches EAGAIN, a later try may work.
-func (m *Mount) Suspend(ctx context.Context) (*handover.Estate, error) {
+// suspend is [handover.Tenure.Suspend].
+func (m *Mount) suspend(ctx context.Context) (*handover.Estate, error) {
 	if m.fs.book.Spoiled() {
 		return nil, ledger.ErrSpoiled
 	}

@@ -41,6 +41,7 @@ type daemon struct {
 	port    *monitor.Port
 	servers *embedded // nil for a named cluster
 	served  *fuse.Mount
+	tenure  *handover.Tenure
 }
 
 func (f *flags) newDaemon(cmd *cobra.Command, dir string, options mountopt.Options) (d *daemon, err error) {
@@ -49,7 +50,7 @@ func (f *flags) newDaemon(cmd *cobra.Command, dir string, options mountopt.Optio
 		d.patience = forever
 	}
 	d.offer = &handover.Daemon{Background: f.parent != nil || f.died != nil, Restarted: f.died != nil, HasServers: f.isEmbedded, Restart: f.restart, Log: f.nextLog()}
-	if f.mount.Daemon = d.offer; f.died != nil {
+	if f.died != nil {
 		return d, nil // the mount is not served yet, so its path must not be followed
 	}
 	if d.dir, err = paths.Resolve(dir); err == nil && f.isEmbedded {
@@ -119,11 +120,8 @@ func (d *daemon) open(ctx context.Context, from *handover.Estate) (err error) {
 		return err
 	}
 	restore := tune.LimitReaders()
-	if from == nil {
-		d.served, err = fuse.Start(ctx, d.dir, d.mount)
-	} else {
-		d.served, err = fuse.Resume(ctx, from, d.mount)
-	}
+	d.tenure = &handover.Tenure{Daemon: d.offer, From: from}
+	d.served, err = fuse.Start(handover.WithTenure(ctx, d.tenure), d.dir, d.mount)
 	if restore(); err != nil {
 		return err
 	}
@@ -191,7 +189,7 @@ func (d *daemon) announce() error {
 // closeBeside closes what the daemon has besides the mount.
 func (d *daemon) closeBeside() error {
 	d.port.Close()
-	defer func() { d.served, d.servers = nil, nil }()
+	defer func() { d.served, d.tenure, d.servers = nil, nil, nil }()
 	return d.servers.stop()
 }
 

@@ -51,7 +51,7 @@ func (d *daemon) leaveFolder() (err error) {
 
 // handOver leaves the daemon without a mount if another has taken that, or it could not go on.
 func (d *daemon) handOver(ctx context.Context, demand *handover.Demand) error {
-	estate, err := d.served.Suspend(ctx)
+	estate, err := d.tenure.Suspend(ctx)
 	if err != nil {
 		d.mount.Log.Warn("cannot hand the mount over", zap.Error(err))
 		demand.Refuse(err)
