@@ -5,6 +5,7 @@ import (
 	"syscall"
 
 	"github.com/pfs/pfs/client/internal/paths"
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
 
@@ -45,7 +46,7 @@ type ParityResult struct {
 //
 // The error matches ERANGE if the pool has too few servers, and EHOSTDOWN if too few are up.
 func (c *Client) MigrateToParity(ctx context.Context, name string, p layout.Parity, l layout.Layout) (result ParityResult, err error) {
-	if err := p.CheckFields(l); err != nil {
+	if err := wire.CheckParityFields(p, l); err != nil {
 		return result, pathError("migrate", name, invalid("%v", err))
 	}
 	err = c.migrate(ctx, name, func(dir, ino uint64) (err error) {

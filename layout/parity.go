@@ -1,7 +1,6 @@
 package layout
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -55,15 +54,3 @@ func (p Parity) Objects() int { return p.Data + p.Redundant }
 
 // Copies returns how many copies take the place of the parity when a file is written.
 func (p Parity) Copies() int { return min(p.Redundant+1, maxCopies) }
-
-// CheckFields reports why a file can't be given p together with the fields that l has.
-func (p Parity) CheckFields(l Layout) error {
-	if err := cmp.Or(p.Validate(), l.Validate()); err != nil {
-		return err
-	}
-	l.Pool, l.StripeSize, l.Durable = "", 0, 0
-	if rest := l.String(); rest != "" {
-		return fmt.Errorf("a file with parity can't have %s: name only its pool, stripe size and durability, or ask for copies in place of parity", rest)
-	}
-	return nil
-}

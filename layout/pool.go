@@ -62,6 +62,3 @@ func (l Layout) checkPools() error {
 	}
 	return nil
 }
-
-// Spills reports whether new files may go to another pool than the layout's own.
-func (l Layout) Spills() bool { return l.Spill != "" && l.Spill != NoSpill && l.Spill != l.Pool }

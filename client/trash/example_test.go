@@ -31,7 +31,7 @@ func Example() {
 	c, err := client.Dial(ctx, "") // $PFS_META and $PFS_KEY, or the embedded cluster
 	check(err)
 	defer c.Close()
-	bin, err := trash.Open("", "")
+	bin, err := trash.Open("")
 	check(err)
 	defer bin.Close()
 

@@ -28,10 +28,24 @@ const callTimeout = 20 * time.Second
 // A Trash is that of one cluster. It is safe for concurrent use, but a key may run only four calls at once.
 type Trash struct{ meta *rpc.Pool }
 
-// Open returns the trash of the cluster whose metadata server is at addr. If addr or keyFile is empty,
+// An Option changes how [Open] connects.
+type Option func(*options)
+
+type options struct{ keyFile string }
+
+// WithKeyFile names the file that holds the cluster's key or a user key. The default is that of package client.
+func WithKeyFile(path string) Option {
+	return func(o *options) { o.keyFile = path }
+}
+
+// Open returns the trash of the cluster whose metadata server is at addr. If addr is empty,
 // it has the default that package client has. The first call connects.
-func Open(addr, keyFile string) (*Trash, error) {
-	cluster, err := settings.Find(addr, keyFile)
+func Open(addr string, opts ...Option) (*Trash, error) {
+	var o options
+	for _, opt := range opts {
+		opt(&o)
+	}
+	cluster, err := settings.Find(addr, o.keyFile)
 	if err != nil {
 		return nil, fmt.Errorf("pfs: %w", err)
 	}
@@ -39,7 +53,10 @@ func Open(addr, keyFile string) (*Trash, error) {
 }
 
 // Close closes the connections.
-func (t *Trash) Close() { t.meta.Close() }
+func (t *Trash) Close() error {
+	t.meta.Close()
+	return nil
+}
 
 // An Entry is a name that was removed.
 type Entry struct {

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 	"syscall"
 
@@ -21,6 +23,18 @@ var (
 
 // ErrParityFormat refuses parity in a cluster of an older format.
 var ErrParityFormat = Errorf(syscall.ENOTSUP, "parity needs format %d: upgrade all servers, and run pfs upgrade --finish", ParityFormat)
+
+// CheckParityFields reports why a file can't be given p together with the fields that l has.
+func CheckParityFields(p layout.Parity, l layout.Layout) error {
+	if err := cmp.Or(p.Validate(), l.Validate()); err != nil {
+		return err
+	}
+	l.Pool, l.StripeSize, l.Durable = "", 0, 0
+	if rest := l.String(); rest != "" {
+		return fmt.Errorf("a file with parity can't have %s: name only its pool, stripe size and durability, or ask for copies in place of parity", rest)
+	}
+	return nil
+}
 
 // Scheme returns the file's parity, which is zero if it has none.
 func (n *Inode) Scheme() layout.Parity {

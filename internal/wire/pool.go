@@ -30,7 +30,12 @@ func EmptyPool(pool layout.Pool, open []layout.Pool) error {
 
 // NeedsPools reports whether a layout means anything else than it would without its pools.
 func NeedsPools(l layout.Layout) bool {
-	return StoredPool(l.Pool) != "" || l.Spills()
+	return StoredPool(l.Pool) != "" || Spills(l)
+}
+
+// Spills reports whether new files may go to another pool than the layout's own.
+func Spills(l layout.Layout) bool {
+	return l.Spill != "" && l.Spill != layout.NoSpill && l.Spill != l.Pool
 }
 
 // PoolNamed returns the pool that a record means by a name, which is empty for the default.

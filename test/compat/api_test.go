@@ -2,8 +2,12 @@ package compat
 
 import (
 	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"go/types"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -32,15 +36,50 @@ func TestExportedNamesStay(t *testing.T) {
 			public = append(public, p.PkgPath)
 		}
 	}
+	typed := imports{}
 	for _, p := range load(t, packages.NeedTypes, public...) {
-		scope := p.Types.Scope()
+		typed[p.PkgPath] = p.Types
+	}
+	const mpi = "client/collective/mpi"
+	typed[module+mpi] = declaredIn(t, mpi, typed)
+	for path, p := range typed {
+		scope := p.Scope()
 		for _, name := range scope.Names() {
 			for _, line := range describe(scope.Lookup(name)) {
-				lines = append(lines, strings.TrimPrefix(p.PkgPath, module)+": "+line)
+				lines = append(lines, strings.TrimPrefix(path, module)+": "+line)
 			}
 		}
 	}
 	wantListed(t, "testdata/api.txt", lines)
+}
+
+// imports has packages by their paths.
+type imports map[string]*types.Package
+
+func (i imports) Import(path string) (*types.Package, error) {
+	if i[path] == nil {
+		return nil, os.ErrNotExist
+	}
+	return i[path], nil
+}
+
+// declaredIn reads a package whatever its build tags say, and without the C library that it needs. It
+// overlooks errors, since a type that it could not find is described as invalid, and so is not as listed.
+func declaredIn(t *testing.T, dir string, known imports) *types.Package {
+	names, err := filepath.Glob(filepath.Join(*from, dir, "*.go"))
+	expect.NoError(t, err)
+	var files []*ast.File
+	positions := token.NewFileSet()
+	for _, name := range names {
+		if !strings.HasSuffix(name, "_test.go") {
+			file, err := parser.ParseFile(positions, name, nil, 0)
+			expect.NoError(t, err)
+			files = append(files, file)
+		}
+	}
+	config := types.Config{Importer: known, FakeImportC: true, IgnoreFuncBodies: true, Error: func(error) {}}
+	p, _ := config.Check(module+dir, positions, files, nil)
+	return p
 }
 
 // describe has a line for each thing that a program can rely on, so that a new

@@ -76,7 +76,7 @@ func (m *Manager) migrate(ctx context.Context, source Source, dir uint64, l layo
 		return false, err
 	}
 	defer donor.Close(ctx)
-	if fields.Spills() {
+	if wire.Spills(fields) {
 		// The copy may have spilled to where the file is already.
 		placed, err := m.Get(ctx, ino)
 		if fields.Pool = cmp.Or(placed.Pool, layout.DefaultPool); err != nil || has(current, over(fields, current)) {

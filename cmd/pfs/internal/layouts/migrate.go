@@ -14,6 +14,7 @@ import (
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
+	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
 
@@ -54,7 +55,7 @@ needs a key.
 			}
 			if cmd.Flag("parity").Changed {
 				if m.parity, err = layout.ParseParity(parity); err == nil {
-					err = m.parity.CheckFields(m.layout)
+					err = wire.CheckParityFields(m.parity, m.layout)
 				}
 				if err != nil {
 					return err

@@ -34,10 +34,10 @@ func (c *Cluster) CheckLayout(asked, merged layout.Layout) error {
 		merged.StripeCount, merged.Servers = 0, nil
 	}
 	// A pool that has been emptied does not stop the files that can spill.
-	if err := c.checkFit(merged); err != nil && (asked.Pool != "" || !merged.Spills() || !errors.Is(err, syscall.ENODEV)) {
+	if err := c.checkFit(merged); err != nil && (asked.Pool != "" || !wire.Spills(merged) || !errors.Is(err, syscall.ENODEV)) {
 		return err
 	}
-	if asked.Spill == "" || !merged.Spills() {
+	if asked.Spill == "" || !wire.Spills(merged) {
 		return nil
 	}
 	// A file that spills is made as narrow as it has to be, but keeps its copies.

@@ -49,7 +49,7 @@ func (c *Converter) Check(n *wire.Inode, to Target) error {
 	if to.Parity.IsZero() {
 		return c.Cluster.CheckLayout(to.Fields, c.layoutOfCopies(n, to))
 	}
-	if err := to.Parity.CheckFields(to.Fields); err != nil {
+	if err := wire.CheckParityFields(to.Parity, to.Fields); err != nil {
 		return wire.Errorf(syscall.EINVAL, "%v", err)
 	}
 	return c.Cluster.CheckSet(to.poolFor(n), to.Parity)

@@ -54,7 +54,7 @@ func (s *Service) folderLayout(l layout.Layout) *wire.Layout {
 	if l.MinCopies == 1 {
 		l.MinCopies = 0
 	}
-	if !l.Spills() {
+	if !wire.Spills(l) {
 		l.Spill = ""
 	}
 	if s.Cluster.Super().Format < wire.PoolsFormat {
@@ -148,7 +148,7 @@ func (s *Service) primaries(n *wire.Inode) []layout.ServerID {
 func (s *Service) placeAgain(tx *files.Tx, n *wire.Inode, wanted layout.Layout) error {
 	current, inPlace := s.primaries(n), withDurability(n.Layout, wanted.Durable)
 	written := n.Size > 0 || inodes.HasObjects(n)
-	keepsPool := wire.StoredPool(wanted.Pool) == n.Layout.GetPool() && (written || !wanted.Spills())
+	keepsPool := wire.StoredPool(wanted.Pool) == n.Layout.GetPool() && (written || !wire.Spills(wanted))
 	keepsServers := len(wanted.Servers) == 0 && keepsPool || slices.Equal(wanted.Servers, current)
 	if same, err := wanted.Resolve(math.MaxInt); err == nil && keepsServers && wanted.StripeCount == len(current) {
 		if same.Servers = nil; proto.Equal(wire.FromLayout(same), inPlace) {

@@ -152,7 +152,7 @@ func (u *Usage) poolsAt(n *wire.Inode) []layout.Pool {
 		return []layout.Pool{n.InPool()}
 	}
 	l := n.Layout.Value()
-	if l.Pool = u.Cluster.PoolOf(l); l.Spills() {
+	if l.Pool = u.Cluster.PoolOf(l); wire.Spills(l) {
 		return []layout.Pool{l.Pool, l.Spill}
 	}
 	return []layout.Pool{l.Pool}
