@@ -172,7 +172,9 @@ groups:
           description: Copies on servers that are away are not made anew until pfs maintenance off.
 
       - alert: PfsQuotaNearlyFull
-        expr: pfs_quota_used / pfs_quota_hard_limit > 0.9
+        expr: >-
+          label_replace(pfs_quota_used_bytes / pfs_quota_hard_limit_bytes, "resource", "bytes", "", "") > 0.9
+          or label_replace(pfs_quota_used_files / pfs_quota_hard_limit_files, "resource", "files", "", "") > 0.9
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -187,7 +189,7 @@ groups:
           description: After that the soft limit acts as a hard one. Have files removed, or give more time or room with pfs quota set.
 
       - alert: PfsQuotaGraceExpired
-        expr: pfs_quota_grace_expired > 0
+        expr: pfs_quota_grace_expired_accounts > 0
         labels: {severity: warning}
         annotations:
           summary: "The grace time for {{ $labels.resource }} has run out for {{ $value }} {{ $labels.kind }} quotas of {{ $labels.job }}"

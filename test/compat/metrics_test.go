@@ -11,7 +11,7 @@ import (
 )
 
 // reported says what the first argument of each method of metrics.Report names.
-var reported = map[string]string{"Gauge": "gauge", "Flag": "gauge", "Counter": "counter", "Durations": "histogram", "With": "label"}
+var reported = map[string]string{"Gauge": "gauge", "Flag": "gauge", "Counter": "counter", "Seconds": "counter", "Durations": "histogram", "With": "label"}
 
 // The names come from the code, since a metric may be absent until something goes wrong.
 func TestMetricsStay(t *testing.T) {

@@ -59,8 +59,8 @@ func TestEachPoolHasItsMetrics(t *testing.T) {
 	meta.want(`pfs_pool_groups{pool="ssd"}`, 8)
 	meta.want(`pfs_pool_groups{pool="default"}`, 0)
 	meta.want(`pfs_pool_stranded_groups{pool="ssd"}`, 0)
-	meta.want(`pfs_quota_hard_limit{id="1",kind="folder",resource="files"}`, 7)
-	meta.want(`pfs_quota_used{id="1",kind="folder",pool="ssd",resource="files"}`, 1)
+	meta.want(`pfs_quota_hard_limit_files{id="1",kind="folder"}`, 7)
+	meta.want(`pfs_quota_used_files{id="1",kind="folder",pool="ssd"}`, 1)
 	if size := meta.value(`pfs_pool_size_bytes{pool="ssd"}`); size <= 0 {
 		t.Errorf("the pool has the size %v", size)
 	}

@@ -55,14 +55,23 @@ func (rep *Reporter) Report(report metrics.Report) {
 		ofKind := report.With("kind", string(kind))
 		ofKind.Counter("pfs_quota_refusals_total", "Requests that the metadata server has refused because of a quota.", refusals[kind])
 		for _, resource := range Resources {
-			s, r := series{kind, resource}, ofKind.With("resource", string(resource))
+			s := series{kind, resource}
 			if kind != Folder {
-				r.Gauge("pfs_quota_default_hard_limit", "The hard limit of those who have no limit of their own, or 0.", float64(defaults[s].hard))
-				r.Gauge("pfs_quota_default_soft_limit", "The soft limit of those who have no limit of their own, or 0.", float64(defaults[s].soft))
+				reportDefaults(ofKind, resource, defaults[s])
 			}
-			reportTotals(r, readings[s])
-			reportFullest(r, readings[s])
+			reportTotals(ofKind.With("resource", string(resource)), readings[s])
+			reportFullest(ofKind, resource, readings[s])
 		}
+	}
+}
+
+func reportDefaults(r metrics.Report, resource Resource, l limits) {
+	if resource == Bytes {
+		r.Gauge("pfs_quota_default_hard_limit_bytes", "The hard limit on bytes of those who have none of their own, or 0.", float64(l.hard))
+		r.Gauge("pfs_quota_default_soft_limit_bytes", "The soft limit on bytes of those who have none of their own, or 0.", float64(l.soft))
+	} else {
+		r.Gauge("pfs_quota_default_hard_limit_files", "The hard limit on files of those who have none of their own, or 0.", float64(l.hard))
+		r.Gauge("pfs_quota_default_soft_limit_files", "The soft limit on files of those who have none of their own, or 0.", float64(l.soft))
 	}
 }
 
@@ -79,13 +88,13 @@ func reportTotals(r metrics.Report, readings []reading) {
 			full++
 		}
 	}
-	r.Gauge("pfs_quota_limited", "Users, groups or folders that have a limit.", float64(len(readings)))
-	r.Gauge("pfs_quota_in_grace", "Those that are above their soft limit, and have grace time left.", inGrace)
-	r.Gauge("pfs_quota_grace_expired", "Those that are above their soft limit, and whose grace time has run out.", expired)
-	r.Gauge("pfs_quota_at_hard_limit", "Those that are at or above their hard limit.", full)
+	r.Gauge("pfs_quota_limited_accounts", "Users, groups or folders that have a limit.", float64(len(readings)))
+	r.Gauge("pfs_quota_in_grace_accounts", "Those that are above their soft limit, and have grace time left.", inGrace)
+	r.Gauge("pfs_quota_grace_expired_accounts", "Those that are above their soft limit, and whose grace time has run out.", expired)
+	r.Gauge("pfs_quota_at_hard_limit_accounts", "Those that are at or above their hard limit.", full)
 }
 
-func reportFullest(report metrics.Report, readings []reading) {
+func reportFullest(report metrics.Report, resource Resource, readings []reading) {
 	slices.SortFunc(readings, func(a, b reading) int {
 		return cmp.Or(cmp.Compare(b.fullness(), a.fullness()), cmp.Compare(a.id, b.id), cmp.Compare(a.pool, b.pool))
 	})
@@ -94,15 +103,33 @@ func reportFullest(report metrics.Report, readings []reading) {
 		if each.pool != "" {
 			r = r.With("pool", each.pool)
 		}
-		r.Gauge("pfs_quota_used", "Bytes or files that are charged to one of the fullest quotas.", float64(each.used))
-		if each.hard > 0 {
-			r.Gauge("pfs_quota_hard_limit", "The hard limit of that quota, in bytes or files.", float64(each.hard))
-		}
-		if each.soft > 0 {
-			r.Gauge("pfs_quota_soft_limit", "The soft limit of that quota, in bytes or files.", float64(each.soft))
+		if resource == Bytes {
+			reportBytes(r, each)
+		} else {
+			reportFiles(r, each)
 		}
 		if !each.graceEnd.IsZero() {
-			r.Gauge("pfs_quota_grace_left_seconds", "What is left of the grace time of a quota that is above its soft limit.", max(time.Until(each.graceEnd), 0).Seconds())
+			r.With("resource", string(resource)).Gauge("pfs_quota_grace_left_seconds", "What is left of the grace time of a quota that is above its soft limit.", max(time.Until(each.graceEnd), 0).Seconds())
 		}
+	}
+}
+
+func reportBytes(r metrics.Report, q reading) {
+	r.Gauge("pfs_quota_used_bytes", "Bytes that are charged to one of the fullest quotas.", float64(q.used))
+	if q.hard > 0 {
+		r.Gauge("pfs_quota_hard_limit_bytes", "The hard limit of that quota on bytes.", float64(q.hard))
+	}
+	if q.soft > 0 {
+		r.Gauge("pfs_quota_soft_limit_bytes", "The soft limit of that quota on bytes.", float64(q.soft))
+	}
+}
+
+func reportFiles(r metrics.Report, q reading) {
+	r.Gauge("pfs_quota_used_files", "Files that are charged to one of the fullest quotas.", float64(q.used))
+	if q.hard > 0 {
+		r.Gauge("pfs_quota_hard_limit_files", "The hard limit of that quota on files.", float64(q.hard))
+	}
+	if q.soft > 0 {
+		r.Gauge("pfs_quota_soft_limit_files", "The soft limit of that quota on files.", float64(q.soft))
 	}
 }
