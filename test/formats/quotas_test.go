@@ -33,8 +33,8 @@ type limits struct {
 	SoftFiles    int64 `json:"soft_files"`
 	MaxFiles     int64 `json:"max_files"`
 	FilesGrace   int64 `json:"files_grace_seconds"`
-	DefaultBytes bool  `json:"default_bytes"`
-	ExemptBytes  bool  `json:"exempt_bytes"`
+	DefaultBytes bool  `json:"bytes_from_default"`
+	ExemptBytes  bool  `json:"bytes_exempt"`
 }
 
 type quota struct {

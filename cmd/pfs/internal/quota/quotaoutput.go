@@ -40,11 +40,11 @@ type quotaRow struct {
 	BytesGraceLeft *int64 `json:"bytes_grace_left_seconds"`
 	FilesGraceLeft *int64 `json:"files_grace_left_seconds"`
 	// These say that the limits are the default's.
-	DefaultBytes bool `json:"default_bytes,omitempty"`
-	DefaultFiles bool `json:"default_files,omitempty"`
+	BytesFromDefault bool `json:"bytes_from_default,omitempty"`
+	FilesFromDefault bool `json:"files_from_default,omitempty"`
 	// These say that there is no limit, whatever the default is.
-	ExemptBytes bool `json:"exempt_bytes,omitempty"`
-	ExemptFiles bool `json:"exempt_files,omitempty"`
+	BytesExempt bool `json:"bytes_exempt,omitempty"`
+	FilesExempt bool `json:"files_exempt,omitempty"`
 	// SetAside is what user keys have been granted, but have not yet written.
 	SetAside int64 `json:"set_aside_bytes,omitempty"`
 }
@@ -57,8 +57,8 @@ func newQuotaRow(q *wire.Quota) quotaRow {
 		SoftBytes: limitOrNil(bytes.GetSoft()), SoftFiles: limitOrNil(files.GetSoft()),
 		BytesGrace: seconds(bytes.GetGrace()), FilesGrace: seconds(files.GetGrace()),
 		BytesGraceLeft: graceLeft(bytes), FilesGraceLeft: graceLeft(files),
-		DefaultBytes: bytes.GetInherited(), DefaultFiles: files.GetInherited(),
-		ExemptBytes: bytes.GetExempt(), ExemptFiles: files.GetExempt(), SetAside: q.SetAside,
+		BytesFromDefault: bytes.GetInherited(), FilesFromDefault: files.GetInherited(),
+		BytesExempt: bytes.GetExempt(), FilesExempt: files.GetExempt(), SetAside: q.SetAside,
 	}
 	switch {
 	case q.Tree != 0:
@@ -125,8 +125,8 @@ func printQuotas(w io.Writer, quotas []*wire.Quota, asJSON bool) error {
 	}
 	t := output.NewTable(append(slices.Concat(columns("USED"), columns("FILES")), output.Left("OF"))...)
 	for _, row := range rows {
-		bytes := resourceCells{output.Size[int64], row.Bytes, row.SoftBytes, row.MaxBytes, row.BytesGrace, row.BytesGraceLeft, row.ExemptBytes}
-		files := resourceCells{func(n int64) string { return fmt.Sprint(n) }, row.Files, row.SoftFiles, row.MaxFiles, row.FilesGrace, row.FilesGraceLeft, row.ExemptFiles}
+		bytes := resourceCells{output.Size[int64], row.Bytes, row.SoftBytes, row.MaxBytes, row.BytesGrace, row.BytesGraceLeft, row.BytesExempt}
+		files := resourceCells{func(n int64) string { return fmt.Sprint(n) }, row.Files, row.SoftFiles, row.MaxFiles, row.FilesGrace, row.FilesGraceLeft, row.FilesExempt}
 		isDefault := row.DefaultFor != ""
 		t.Row(append(slices.Concat(bytes.cells(soft, isDefault), files.cells(soft, isDefault)), row.whose())...)
 	}
@@ -196,11 +196,11 @@ func (row quotaRow) whose() (of string) {
 		of += " in pool " + row.Pool
 	}
 	switch {
-	case row.DefaultBytes && row.DefaultFiles:
+	case row.BytesFromDefault && row.FilesFromDefault:
 		of += " (default limits)"
-	case row.DefaultBytes:
+	case row.BytesFromDefault:
 		of += " (default for bytes)"
-	case row.DefaultFiles:
+	case row.FilesFromDefault:
 		of += " (default for files)"
 	}
 	if row.Counting {

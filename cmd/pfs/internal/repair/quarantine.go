@@ -110,7 +110,7 @@ type quarantineEntry struct {
 	ID     string    `json:"id"`
 	Server uint32    `json:"server"`
 	Used   int64     `json:"used_bytes"`
-	Length int64     `json:"length_bytes"`
+	Length int64     `json:"size_bytes"`
 	Since  time.Time `json:"since"`
 	// FileState is live, gone or unknown.
 	FileState string `json:"file_state"`

@@ -14,14 +14,18 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
+type listing struct {
+	Snapshots []snapshot `json:"snapshots"`
+}
+
 type snapshot struct {
 	Name string `json:"name"`
 	output.JSONPath
-	Taken      time.Time `json:"taken"`
-	UID        uint32    `json:"uid"`
-	Scheduled  bool      `json:"scheduled"`
-	SavedFiles uint64    `json:"saved_files"`
-	SavedBytes uint64    `json:"saved_bytes"`
+	Taken        time.Time `json:"taken"`
+	UID          uint32    `json:"uid"`
+	Scheduled    bool      `json:"scheduled"`
+	ChangedFiles uint64    `json:"changed_files"`
+	HeldBytes    uint64    `json:"held_bytes"`
 	// Partial says that an I/O server has not answered, so there may be more bytes.
 	Partial bool `json:"partial,omitempty"`
 }
@@ -29,7 +33,7 @@ type snapshot struct {
 func describe(folder locate.Place, s *wire.SnapshotInfo) snapshot {
 	return snapshot{
 		Name: string(s.Name), JSONPath: output.PathOf(placeOf(folder, s.Name).Name), Taken: time.Unix(0, s.Time).UTC(),
-		UID: s.Uid, Scheduled: s.Scheduled, SavedFiles: s.SavedFiles, SavedBytes: s.SavedBytes, Partial: s.Partial,
+		UID: s.Uid, Scheduled: s.Scheduled, ChangedFiles: s.SavedFiles, HeldBytes: s.SavedBytes, Partial: s.Partial,
 	}
 }
 
@@ -58,7 +62,7 @@ the oldest snapshot frees that much.`,
 			case err != nil:
 				return err
 			case flags.asJSON:
-				return output.PrintJSON(cmd.OutOrStdout(), list)
+				return output.PrintJSON(cmd.OutOrStdout(), listing{list})
 			}
 			return printList(cmd.OutOrStdout(), at, list)
 		},
@@ -72,11 +76,11 @@ func printList(w io.Writer, at locate.Place, list []snapshot) error {
 	}
 	table, users := output.NewTable(output.Left("NAME"), output.Left("TAKEN"), output.Left("BY"), output.Right("CHANGED"), output.Right("HOLDS")), accounts.UserNames{}
 	for _, s := range list {
-		holds := output.Size(s.SavedBytes)
+		holds := output.Size(s.HeldBytes)
 		if s.Partial {
 			holds = "at least " + holds
 		}
-		table.Row(s.Name, s.Taken.Local().Format(time.DateTime), users.OrNumber(s.UID), fmt.Sprint(s.SavedFiles), holds)
+		table.Row(s.Name, s.Taken.Local().Format(time.DateTime), users.OrNumber(s.UID), fmt.Sprint(s.ChangedFiles), holds)
 	}
 	return table.Print(w)
 }

@@ -13,6 +13,14 @@ import (
 	"github.com/pfs/pfs/internal/wire"
 )
 
+// A schedule says how many snapshots of each period are kept.
+type schedule struct {
+	Hourly  uint32 `json:"hourly"`
+	Daily   uint32 `json:"daily"`
+	Weekly  uint32 `json:"weekly"`
+	Monthly uint32 `json:"monthly"`
+}
+
 // A period is one of a schedule's counts, under the name of its flag.
 type period struct {
 	name  string
@@ -69,14 +77,14 @@ oldest snapshots at once. 0 ends a period, and keeps the snapshots that it has.`
 }
 
 func printSchedule(cmd *cobra.Command, at locate.Place, s *wire.SnapshotSchedule, asJSON bool) error {
-	counts, parts := map[string]uint32{}, []string{}
+	if asJSON {
+		return output.PrintJSON(cmd.OutOrStdout(), schedule{Hourly: s.Hourly, Daily: s.Daily, Weekly: s.Weekly, Monthly: s.Monthly})
+	}
+	var parts []string
 	for _, p := range periodsOf(s) {
-		if counts[p.name] = *p.count; *p.count > 0 {
+		if *p.count > 0 {
 			parts = append(parts, fmt.Sprint(*p.count, " ", p.name))
 		}
-	}
-	if asJSON {
-		return output.PrintJSON(cmd.OutOrStdout(), counts)
 	}
 	text := "has no schedule"
 	if len(parts) > 0 {

@@ -89,7 +89,7 @@ type entry struct {
 	Modified   time.Time `json:"modified"`
 	Removed    time.Time `json:"removed"`
 	Expires    time.Time `json:"expires"`
-	Inside     uint64    `json:"inside,omitempty"`
+	Inside     uint64    `json:"inside_entries,omitempty"`
 	InsideSize int64     `json:"inside_bytes,omitempty"`
 }
 
