@@ -13,9 +13,9 @@ import (
 )
 
 var (
-	helpCommands = regexp.MustCompile(`(?m)^  ([a-z][a-z-]*) +[A-Z]`)
-	helpFlags    = regexp.MustCompile(`(?m)^  (?:(-\w),|   ) --([a-z-]+)`)
-	quotedWord   = regexp.MustCompile(`"([a-z_=-]+)"`)
+	helpCommands = regexp.MustCompile(`(?m)^  ([a-z][a-z0-9-]*) +[A-Z]`)
+	helpFlags    = regexp.MustCompile(`(?m)^  (?:(-\w),|   ) --([a-z0-9-]+)`)
+	quotedWord   = regexp.MustCompile(`"([a-z0-9_=-]+)"`)
 )
 
 // programs is a folder with the commands.
