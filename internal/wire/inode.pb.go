@@ -412,7 +412,9 @@ type Inode struct {
 	Retained bool `protobuf:"varint,44,opt,name=retained,proto3" json:"retained,omitempty"`
 	// Present if the file is kept with parity, which needs format 2. Its objects then never change,
 	// and no session has a lease to write it. Each has one copy, and the layout has the copies that a write gives it.
-	Parity        *Parity `protobuf:"bytes,45,opt,name=parity,proto3" json:"parity,omitempty"`
+	Parity *Parity `protobuf:"bytes,45,opt,name=parity,proto3" json:"parity,omitempty"`
+	// The inode never had a name, and has the objects that a conversion has taken from a file.
+	Replaced      bool `protobuf:"varint,46,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -767,6 +769,13 @@ func (x *Inode) GetParity() *Parity {
 		return x.Parity
 	}
 	return nil
+}
+
+func (x *Inode) GetReplaced() bool {
+	if x != nil {
+		return x.Replaced
+	}
+	return false
 }
 
 // Parity describes the objects that follow a file's own, with the next indexes. Each byte of them is
@@ -1246,7 +1255,7 @@ const file_inode_proto_rawDesc = "" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
 	"generation\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x03R\x04size\"\x85\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\"\xa1\n" +
 	"\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x18\n" +
@@ -1305,7 +1314,8 @@ const file_inode_proto_rawDesc = "" +
 	"\x0elayers_written\x18* \x01(\x04R\rlayersWritten\x12!\n" +
 	"\fobjects_from\x18+ \x01(\x04R\vobjectsFrom\x12\x1a\n" +
 	"\bretained\x18, \x01(\bR\bretained\x12#\n" +
-	"\x06parity\x18- \x01(\v2\v.pfs.ParityR\x06parity\"i\n" +
+	"\x06parity\x18- \x01(\v2\v.pfs.ParityR\x06parity\x12\x1a\n" +
+	"\breplaced\x18. \x01(\bR\breplaced\"i\n" +
 	"\x06Parity\x12\x16\n" +
 	"\x06groups\x18\x01 \x03(\rR\x06groups\x12\x12\n" +
 	"\x04ends\x18\x02 \x03(\x03R\x04ends\x12\x12\n" +

@@ -63,10 +63,16 @@ func (n *Inode) GroupOf(index int) uint32 {
 // EndOf returns how far such an object was written.
 func (n *Inode) EndOf(index int) int64 { return n.ofObject(index, n.Ends, n.Parity.GetEnds()) }
 
-// IsUnfinished reports whether such an object is parity that no conversion has verified. A restore of the
-// metadata may keep such a file, and nothing is known of that object then.
+// HasUnfinishedParity reports whether the file has parity that no conversion has verified. A restore of the
+// metadata may keep such a file, and nothing is known of those objects then.
+func (n *Inode) HasUnfinishedParity() bool { return n.Parity != nil && n.Redundancy() == 0 }
+
+// Redundancy returns how many of the file's objects its parity makes up for.
+func (n *Inode) Redundancy() int { return len(n.Parity.GetEnds()) }
+
+// IsUnfinished reports whether such an object is one of those.
 func (n *Inode) IsUnfinished(index int) bool {
-	return index >= len(n.Groups) && len(n.Parity.GetEnds()) == 0
+	return index >= len(n.Groups) && n.HasUnfinishedParity()
 }
 
 // UsedBy returns the bytes of disk that such an object takes.

@@ -97,7 +97,7 @@ func (s *Server) loadNamespace(number uint64) (_ *servedNamespace, err error) {
 	ns.meter = &ops.Meter{Files: ns.files, Rules: ns.quotas.Meter, Grants: ns.quotas.Grants}
 	ns.files.MayStillGrow = ns.quotas.Grants.MayStillGrow
 	ns.files.Sessions.WatchLeases(ns.quotas.Grants.LeaseChanged)
-	ns.converter = convert.New(convert.Config{Files: ns.files, Quotas: ns.quotas, Cluster: c, Objects: s.objects, Log: config.Log})
+	ns.converter = convert.New(convert.Config{Files: ns.files, Quotas: ns.quotas, Cluster: c, Objects: s.objects, BackedUp: s.backedUp, Log: config.Log})
 	if ns.tiers, err = tiering.Load(ns.files, c); err != nil {
 		return nil, err
 	}

@@ -49,6 +49,15 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 	})
 }
 
+// backedUp returns a time before which all durable changes are in a backup or its log, wherever that lies. It needs the lock.
+func (s *Server) backedUp(now time.Time) time.Time {
+	began := s.cluster.Super().BackupTime
+	if log := s.shipper.Status(began, func(uint32) bool { return false }); log != nil {
+		return now.Add(-time.Duration(log.AtRisk))
+	}
+	return time.Unix(0, began)
+}
+
 // countManualBackup lets the last pfs backup bound what is at risk. The time of the last backup of
 // any kind can't do that, since a later one may lie on the metadata's own disk.
 func countManualBackup(reply *wire.StatusReply, began int64, now time.Time) {

@@ -194,9 +194,10 @@ func (r *restoration) takeInode(prefix, key string, n *wire.Inode) error {
 
 // removedForGood reports whether the log shows that an inode was only waiting to be
 // deleted. One that was made without a name may have been given one, or may have
-// given its objects to a file by a migration, in the moment that was lost.
+// given its objects to a file by a migration, in the moment that was lost. The old
+// objects of a converted file need no log, since the backup has the new ones.
 func (r *restoration) removedForGood(prefix string, n *wire.Inode) (bool, error) {
-	if !r.from.Replayed() || n.Nlink > 0 || n.Unnamed || n.InTrash() {
+	if !r.from.Replayed() && !n.Replaced || n.Nlink > 0 || n.Unnamed || n.InTrash() {
 		return false, nil
 	}
 	orphan, err := r.from.Get(prefix + tables.Orphans.Key(n.Ino))

@@ -53,3 +53,15 @@ func (c *Cluster) Epochs(groups []uint32) []uint64 { return c.placement.Epochs(g
 func (c *Cluster) HasPartialCopies(groups []uint32, since []uint64) bool {
 	return c.placement.HasPartialCopies(groups, since)
 }
+
+// HaveAvailable reports whether each disk of those groups has that share of its bytes available, and is not low.
+func (c *Cluster) HaveAvailable(groups []uint32, share float64) bool {
+	for _, id := range groups {
+		for _, member := range c.placement.Group(id).GetMembers() {
+			if d := c.placement.Server(member).Disk; d.Low() || float64(d.GetAvailable()) < share*float64(d.GetTotal()) {
+				return false
+			}
+		}
+	}
+	return true
+}

@@ -120,6 +120,7 @@ func (v *conversion) try() (outcome wire.Conversion, err error) {
 	if err != nil {
 		return 0, cmp.Or(context.Cause(a.ctx), err)
 	}
+	v.locked(func() { v.replaced.add(a.donor.Ino, a.source.AllGroups(), time.Now()) })
 	return wire.Conversion_CONVERSION_DONE, nil
 }
 
@@ -227,7 +228,7 @@ func (v *conversion) finish(tx *files.Tx, n *wire.Inode, a *attempt, f filling) 
 		return err
 	}
 	f.describe(donor)
-	donor.Layout.Durable, donor.Writing = n.Layout.Durable, wire.Writing_WRITING_NONE
+	donor.Layout.Durable, donor.Writing, donor.Replaced = n.Layout.Durable, wire.Writing_WRITING_NONE, true
 	tx.NoteWritten(donor)
 	v.Quotas.Grants.Swapped(tx.Tx, n, donor)
 	if err := tx.Exchange(n, donor); err != nil {

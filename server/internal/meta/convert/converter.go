@@ -45,6 +45,7 @@ type Cluster interface {
 	Losses(groups []uint32) uint64
 	Epochs(groups []uint32) []uint64
 	HasPartialCopies(groups []uint32, since []uint64) bool
+	HaveAvailable(groups []uint32, share float64) bool
 
 	// These may commit, so they must come before the operation's own changes.
 	Place(tx *txn.Tx, wanted layout.Layout, ino uint64) (*wire.Layout, []uint32, error)
@@ -57,7 +58,9 @@ type Config struct {
 	Quotas  *quota.Quotas
 	Cluster Cluster
 	Objects *objects.Client
-	Log     *zap.Logger
+	// BackedUp returns, under the lock, a time before which all durable changes of the metadata are in a backup or its log.
+	BackedUp func(now time.Time) time.Time
+	Log      *zap.Logger
 }
 
 // A Converter runs the conversions of one namespace. It is guarded by the DB's lock.
@@ -67,9 +70,10 @@ type Converter struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	running map[uint64]*conversion // by inode
-	donors  map[uint64]bool
-	waiting map[caller]*wait
+	running  map[uint64]*conversion // by inode
+	donors   map[uint64]bool
+	replaced replaced
+	waiting  map[caller]*wait
 	// slots has an element for each step that a server is taking.
 	slots map[uint32]chan struct{}
 }
@@ -87,7 +91,8 @@ type wait struct {
 func New(config Config) *Converter {
 	c := &Converter{Config: config, running: map[uint64]*conversion{}, donors: map[uint64]bool{}, waiting: map[caller]*wait{}, slots: map[uint32]chan struct{}{}}
 	c.life, c.stop = context.WithCancel(context.Background())
-	c.Files.BeingFilled = func(ino uint64) bool { return c.donors[ino] }
+	c.replaced = replaced{config: config, byDonor: map[uint64]oldObjects{}}
+	c.Files.KeptByConversion = func(ino uint64) bool { return c.donors[ino] || c.replaced.keeps(ino, time.Now()) }
 	c.Files.Inodes.Observe(c)
 	return c
 }

@@ -61,7 +61,7 @@ func (t Target) isMetBy(n *wire.Inode) bool {
 	case t.Parity != n.Scheme():
 		return false
 	case n.Parity != nil:
-		return t.poolFor(n) == n.InPool() && t.stripeSizeFor(n) == n.Parity.StripeSize
+		return t.poolFor(n) == n.InPool() && t.stripeSizeFor(n) == n.Parity.StripeSize && !n.HasUnfinishedParity()
 	default:
 		own.Pool = n.InPool()
 		return n.Inline || t.Fields.Over(own).String() == own.String()

@@ -58,7 +58,7 @@ func (f *Forecast) fateWithParity(n *wire.Inode) Fate {
 	switch {
 	case !touched || !counts(n) || !Matters(n):
 		return Untouched
-	case lacking > n.Scheme().Redundant:
+	case lacking > n.Redundancy():
 		return Lost
 	}
 	return Saved

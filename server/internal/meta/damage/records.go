@@ -120,7 +120,7 @@ func (rs *Records) Add(n *wire.Inode, d *wire.Damage, save Save) (first bool) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.stamps++
-	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: !counts(n), stamp: rs.stamps, redundant: n.Scheme().Redundant}
+	name, next := n.ObjectIno(), &record{places: []place{placeOf(d)}, unnamed: !counts(n), stamp: rs.stamps, redundant: n.Redundancy()}
 	old := rs.byName[name]
 	if old != nil {
 		if slices.ContainsFunc(old.places, func(p place) bool { return p.index == d.Object.Index }) {

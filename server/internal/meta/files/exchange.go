@@ -43,7 +43,7 @@ func (tx *Tx) FenceWrites(n *wire.Inode) error {
 }
 
 // NewDonor makes an unnamed file that the servers will fill. No user can reach it, and it is deleted
-// unless [Namespace.BeingFilled] keeps it. It counts as being written in a way that nothing cuts off.
+// unless [Namespace.KeptByConversion] keeps it. It counts as being written in a way that nothing cuts off.
 func (tx *Tx) NewDonor(size int64, l *wire.Layout, groups []uint32, p *wire.Parity) *wire.Inode {
 	donor := tx.Inodes.New(syscall.S_IFREG, 0, 0)
 	donor.Nlink, donor.Unnamed, donor.Writing = 0, true, wire.Writing_WRITING_SHARED

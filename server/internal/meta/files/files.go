@@ -50,8 +50,8 @@ type Namespace struct {
 	Objects Objects
 	// MayStillGrow, if it is set, keeps a file from being deleted for as long as it reports true.
 	MayStillGrow func(ino uint64) bool
-	// BeingFilled, if it is set, does the same for the unnamed file of a conversion.
-	BeingFilled func(ino uint64) bool
+	// KeptByConversion, if it is set, does the same for the unnamed file of a conversion.
+	KeptByConversion func(ino uint64) bool
 
 	probes txn.Local[probe]
 	tails  txn.Local[savedTails]

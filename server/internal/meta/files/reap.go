@@ -24,7 +24,7 @@ func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (fail
 			if more = mayReap(); more {
 				due, more = ns.Inodes.Orphans.Take(began)
 			}
-			due = slices.DeleteFunc(due, ns.Sessions.Held)
+			due = slices.DeleteFunc(due, ns.inUse)
 		})
 		var last journal.Batch
 		for _, ino := range due {
@@ -45,7 +45,7 @@ func (ns *Namespace) ReapOrphans(ctx context.Context, current func() bool) (fail
 }
 
 func (ns *Namespace) inUse(ino uint64) bool {
-	return ns.Sessions.Held(ino) || ns.MayStillGrow != nil && ns.MayStillGrow(ino) || ns.BeingFilled != nil && ns.BeingFilled(ino)
+	return ns.Sessions.Held(ino) || ns.MayStillGrow != nil && ns.MayStillGrow(ino) || ns.KeptByConversion != nil && ns.KeptByConversion(ino)
 }
 
 func (tx *Tx) reap(ino uint64) error {

@@ -85,7 +85,7 @@ type checker struct {
 }
 
 func (c *checker) check() error {
-	steps := []func() error{c.refresh, c.checkRecords, c.checkEntries, c.checkTrash, c.checkHistory, c.checkCounts, c.checkReach, c.checkUsage, c.checkGroups, c.checkUnseen}
+	steps := []func() error{c.refresh, c.checkRecords, c.checkEntries, c.checkTrash, c.checkHistory, c.checkCounts, c.checkReach, c.checkUsage, c.checkUnfinished, c.checkGroups, c.checkUnseen}
 	if c.options.Scrub {
 		steps = []func() error{c.refresh, c.checkGroups, c.checkUnseen}
 	}

@@ -37,3 +37,18 @@ func (c *checker) reportWithParity(n *wire.Inode, p *wire.Problem, found []*wire
 	}
 	return c.report(p)
 }
+
+// checkUnfinished reports the files that a restore has left with the parity of a conversion that was under way.
+func (c *checker) checkUnfinished() error {
+	for _, ino := range c.unfinished {
+		n, err := c.fileNow(ino)
+		if err == nil && n != nil && n.HasUnfinishedParity() {
+			err = c.report(problem(wire.ProblemKind_PROBLEM_KIND_DIFFERING, ino,
+				"its parity was never finished, and protects nothing: remove the file, or run pfs migrate --parity %v", n.Scheme()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

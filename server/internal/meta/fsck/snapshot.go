@@ -30,9 +30,11 @@ type snapshot struct {
 	strays  []uint64
 	damaged []string // keys of records that make no sense
 	seed    maphash.Seed
-	usage   *quota.Recount
-	trash   *trash.Recount
-	history *history.Recount
+	// unfinished has the files whose parity protects nothing.
+	unfinished []uint64
+	usage      *quota.Recount
+	trash      *trash.Recount
+	history    *history.Recount
 	// shelved counts the inodes that the count of all inodes leaves out.
 	shelved uint64
 }
@@ -131,6 +133,9 @@ func (s *snapshot) countInode(key string, value []byte) bool {
 			if end > 0 {
 				t.unseen |= 1 << min(i, lastBit)
 			}
+		}
+		if n.HasUnfinishedParity() && n.Nlink > 0 {
+			s.unfinished = append(s.unfinished, n.Ino)
 		}
 		if t.borrows = n.ObjectIno() != n.Ino; t.borrows {
 			s.borrowed = append(s.borrowed, borrowing{n.ObjectIno(), n.Ino})

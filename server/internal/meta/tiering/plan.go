@@ -12,7 +12,7 @@ import (
 
 const (
 	// A pool with less than pressedBelow of its room available gives up files early, until it has relievedAt.
-	pressedBelow, relievedAt = 0.2, 0.3
+	pressedBelow, relievedAt = 0.2, convert.RoomyShare
 	// leastRest is how long even such a file must not have been written.
 	leastRest = 10 * time.Second
 	// maxQueue bounds the files that one walk hands on. The next walk finds the rest.
