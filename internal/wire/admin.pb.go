@@ -375,6 +375,7 @@ type StatusReply struct {
 	Pools []*PoolStatus `protobuf:"bytes,160,rep,name=pools,proto3" json:"pools,omitempty"`
 	// Absent unless some file has been given parity.
 	Parity        *ParityStatus `protobuf:"bytes,170,opt,name=parity,proto3" json:"parity,omitempty"`
+	Tiering       *TierTotals   `protobuf:"bytes,171,opt,name=tiering,proto3" json:"tiering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -580,6 +581,13 @@ func (x *StatusReply) GetPools() []*PoolStatus {
 func (x *StatusReply) GetParity() *ParityStatus {
 	if x != nil {
 		return x.Parity
+	}
+	return nil
+}
+
+func (x *StatusReply) GetTiering() *TierTotals {
+	if x != nil {
+		return x.Tiering
 	}
 	return nil
 }
@@ -1105,7 +1113,8 @@ var File_admin_proto protoreflect.FileDescriptor
 
 const file_admin_proto_rawDesc = "" +
 	"\n" +
-	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\x1a\x0esnapshot.proto\x1a\vtrash.proto\"\xe3\x01\n" +
+	"\vadmin.proto\x12\x03pfs\x1a\rcluster.proto\x1a\x0esnapshot.proto\x1a\n" +
+	"tier.proto\x1a\vtrash.proto\"\xe3\x01\n" +
 	"\fServerStatus\x12#\n" +
 	"\x06server\x18\x01 \x01(\v2\v.pfs.ServerR\x06server\x12\x0e\n" +
 	"\x02up\x18\x02 \x01(\bR\x02up\x12\x1d\n" +
@@ -1135,7 +1144,7 @@ const file_admin_proto_rawDesc = "" +
 	"\aSalvage\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x16\n" +
 	"\x06groups\x18\x02 \x01(\rR\x06groups\x12\x17\n" +
-	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xc6\a\n" +
+	"\atoo_old\x18\x03 \x01(\bR\x06tooOld\"\xf2\a\n" +
 	"\vStatusReply\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12+\n" +
 	"\aservers\x18\x02 \x03(\v2\x11.pfs.ServerStatusR\aservers\x12\x16\n" +
@@ -1166,7 +1175,8 @@ const file_admin_proto_rawDesc = "" +
 	"\x05trash\x18\x90\x01 \x01(\v2\x10.pfs.TrashTotalsR\x05trash\x122\n" +
 	"\tsnapshots\x18\x96\x01 \x01(\v2\x13.pfs.SnapshotTotalsR\tsnapshots\x12&\n" +
 	"\x05pools\x18\xa0\x01 \x03(\v2\x0f.pfs.PoolStatusR\x05pools\x12*\n" +
-	"\x06parity\x18\xaa\x01 \x01(\v2\x11.pfs.ParityStatusR\x06parityB\x10\n" +
+	"\x06parity\x18\xaa\x01 \x01(\v2\x11.pfs.ParityStatusR\x06parity\x12*\n" +
+	"\atiering\x18\xab\x01 \x01(\v2\x0f.pfs.TierTotalsR\atieringB\x10\n" +
 	"\x0e_damaged_filesB\x0f\n" +
 	"\r_inline_files\"\x8b\x01\n" +
 	"\fParityStatus\x12\x12\n" +
@@ -1236,6 +1246,7 @@ var file_admin_proto_goTypes = []any{
 	(*Quarantined)(nil),         // 14: pfs.Quarantined
 	(*TrashTotals)(nil),         // 15: pfs.TrashTotals
 	(*SnapshotTotals)(nil),      // 16: pfs.SnapshotTotals
+	(*TierTotals)(nil),          // 17: pfs.TierTotals
 }
 var file_admin_proto_depIdxs = []int32{
 	12, // 0: pfs.ServerStatus.server:type_name -> pfs.Server
@@ -1251,11 +1262,12 @@ var file_admin_proto_depIdxs = []int32{
 	16, // 10: pfs.StatusReply.snapshots:type_name -> pfs.SnapshotTotals
 	5,  // 11: pfs.StatusReply.pools:type_name -> pfs.PoolStatus
 	4,  // 12: pfs.StatusReply.parity:type_name -> pfs.ParityStatus
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	17, // 13: pfs.StatusReply.tiering:type_name -> pfs.TierTotals
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_admin_proto_init() }
@@ -1265,6 +1277,7 @@ func file_admin_proto_init() {
 	}
 	file_cluster_proto_init()
 	file_snapshot_proto_init()
+	file_tier_proto_init()
 	file_trash_proto_init()
 	file_admin_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}

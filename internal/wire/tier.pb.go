@@ -284,6 +284,92 @@ func (x *Tiers) GetList() []*TierStatus {
 	return nil
 }
 
+type TierTotals struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Rules uint32                 `protobuf:"varint,1,opt,name=rules,proto3" json:"rules,omitempty"`
+	// The rules that have a failure.
+	Failing      uint32 `protobuf:"varint,2,opt,name=failing,proto3" json:"failing,omitempty"`
+	WaitingFiles uint64 `protobuf:"varint,3,opt,name=waiting_files,json=waitingFiles,proto3" json:"waiting_files,omitempty"`
+	WaitingBytes int64  `protobuf:"varint,4,opt,name=waiting_bytes,json=waitingBytes,proto3" json:"waiting_bytes,omitempty"`
+	// These count from the server's start.
+	MovedFiles    uint64 `protobuf:"varint,5,opt,name=moved_files,json=movedFiles,proto3" json:"moved_files,omitempty"`
+	MovedBytes    int64  `protobuf:"varint,6,opt,name=moved_bytes,json=movedBytes,proto3" json:"moved_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TierTotals) Reset() {
+	*x = TierTotals{}
+	mi := &file_tier_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TierTotals) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TierTotals) ProtoMessage() {}
+
+func (x *TierTotals) ProtoReflect() protoreflect.Message {
+	mi := &file_tier_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TierTotals.ProtoReflect.Descriptor instead.
+func (*TierTotals) Descriptor() ([]byte, []int) {
+	return file_tier_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *TierTotals) GetRules() uint32 {
+	if x != nil {
+		return x.Rules
+	}
+	return 0
+}
+
+func (x *TierTotals) GetFailing() uint32 {
+	if x != nil {
+		return x.Failing
+	}
+	return 0
+}
+
+func (x *TierTotals) GetWaitingFiles() uint64 {
+	if x != nil {
+		return x.WaitingFiles
+	}
+	return 0
+}
+
+func (x *TierTotals) GetWaitingBytes() int64 {
+	if x != nil {
+		return x.WaitingBytes
+	}
+	return 0
+}
+
+func (x *TierTotals) GetMovedFiles() uint64 {
+	if x != nil {
+		return x.MovedFiles
+	}
+	return 0
+}
+
+func (x *TierTotals) GetMovedBytes() int64 {
+	if x != nil {
+		return x.MovedBytes
+	}
+	return 0
+}
+
 var File_tier_proto protoreflect.FileDescriptor
 
 const file_tier_proto_rawDesc = "" +
@@ -316,7 +402,17 @@ const file_tier_proto_rawDesc = "" +
 	"youngBytes\x12\x18\n" +
 	"\afailure\x18\b \x01(\tR\afailure\",\n" +
 	"\x05Tiers\x12#\n" +
-	"\x04list\x18\x01 \x03(\v2\x0f.pfs.TierStatusR\x04listB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
+	"\x04list\x18\x01 \x03(\v2\x0f.pfs.TierStatusR\x04list\"\xc8\x01\n" +
+	"\n" +
+	"TierTotals\x12\x14\n" +
+	"\x05rules\x18\x01 \x01(\rR\x05rules\x12\x18\n" +
+	"\afailing\x18\x02 \x01(\rR\afailing\x12#\n" +
+	"\rwaiting_files\x18\x03 \x01(\x04R\fwaitingFiles\x12#\n" +
+	"\rwaiting_bytes\x18\x04 \x01(\x03R\fwaitingBytes\x12\x1f\n" +
+	"\vmoved_files\x18\x05 \x01(\x04R\n" +
+	"movedFiles\x12\x1f\n" +
+	"\vmoved_bytes\x18\x06 \x01(\x03R\n" +
+	"movedBytesB,Z*github.com/pfs/pfs/internal/wireb\x06proto3"
 
 var (
 	file_tier_proto_rawDescOnce sync.Once
@@ -330,11 +426,12 @@ func file_tier_proto_rawDescGZIP() []byte {
 	return file_tier_proto_rawDescData
 }
 
-var file_tier_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_tier_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_tier_proto_goTypes = []any{
 	(*TierRule)(nil),   // 0: pfs.TierRule
 	(*TierStatus)(nil), // 1: pfs.TierStatus
 	(*Tiers)(nil),      // 2: pfs.Tiers
+	(*TierTotals)(nil), // 3: pfs.TierTotals
 }
 var file_tier_proto_depIdxs = []int32{
 	0, // 0: pfs.TierStatus.rule:type_name -> pfs.TierRule
@@ -357,7 +454,7 @@ func file_tier_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tier_proto_rawDesc), len(file_tier_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

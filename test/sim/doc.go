@@ -154,9 +154,10 @@
 // the files stand to survive. After each, every file must read without any M servers. At the end no object may be
 // left. The model is lenient in these ways:
 //
-//   - Amid outages any call may fail, and a write is repeated until it has been synced.
-//   - No file is written while disks are being lost, though they go to copies and back.
+//   - Amid outages any call may fail. A write is always repeated until it has been synced.
 //   - An fsck may first delete the objects that a step has written after its conversion was given up.
+//
+// Fixed cases harm a conversion's objects (conversion_test.go), and restore backups from around one (parityrestore_test.go).
 //
 // TestTieringAmidFaults has the same model. There it is the changing rule of a folder that moves the files, between two pools.
 package sim

@@ -32,6 +32,9 @@ func TestParityAmidFaults(t *testing.T) {
 		s.put("/d/a", l, 200<<10)
 		s.put("/d/b", l, 333_333)
 		s.put("/d/c", l, 1<<20, 0, 80<<10, 700<<10, 50<<10)
+		if scheme.Data == 2 && r.IntN(3) == 0 {
+			s.putRows("/d/rows", l, 10) // some of which are read back while others are being copied
+		}
 		files := s.names()
 		for _, name := range files {
 			s.convert(name)
@@ -48,9 +51,9 @@ func TestParityAmidFaults(t *testing.T) {
 	})
 }
 
-// amid has programs convert and read the files, and perhaps write them, for as long as some faults last.
+// amid has programs convert, read and write the files for as long as some faults last. A read may fail only if mayFail is set.
 // Then the cluster must become whole, and every file must be as it was written, without any M of the servers.
-func (s *paritySite) amid(r *rand.Rand, files []string, convert func(*rand.Rand, string), faults func(*rand.Rand), writes bool) {
+func (s *paritySite) amid(r *rand.Rand, files []string, convert func(*rand.Rand, string), faults func(*rand.Rand), mayFail bool) {
 	var workers sync.WaitGroup
 	working := true
 	for _, name := range files {
@@ -62,7 +65,7 @@ func (s *paritySite) amid(r *rand.Rand, files []string, convert func(*rand.Rand,
 		})
 		s.spawn(&workers, func() {
 			for s.sleep(between(user, 0, 2*time.Second)) && working {
-				s.use(user, name, writes)
+				s.use(user, name, mayFail)
 			}
 		})
 	}
@@ -101,11 +104,11 @@ func (s *paritySite) migrate(r *rand.Rand, name string) {
 }
 
 // use reads a file or writes to it. A write is repeated until it has been synced, so the model needs no doubts.
-func (s *paritySite) use(r *rand.Rand, name string, writes bool) {
+func (s *paritySite) use(r *rand.Rand, name string, mayFail bool) {
 	p, want := pick(r, s.root, s.user), s.content[name]
-	if !writes || r.IntN(2) == 0 {
+	if r.IntN(2) == 0 {
 		// While only as many servers are harmed as the file survives, not even an error is excused.
-		if err := p.call("compare "+name, func(ctx context.Context) error { return compare(ctx, p, name, want) }); !writes || !errors.Is(err, syscall.EIO) {
+		if err := p.call("compare "+name, func(ctx context.Context) error { return compare(ctx, p, name, want) }); !mayFail || !errors.Is(err, syscall.EIO) {
 			s.want(err == nil, "a read of %s fails: %v", name, err)
 		}
 		return

@@ -111,7 +111,10 @@ func TestParityThatWasUnfinishedInABackupIsNeverUsed(t *testing.T) {
 		s.sleep(2 * sessionTimeout)
 
 		problems, err := s.fsck(&wire.FsckRequest{Repair: true})
-		s.want(err == nil && len(problems) == 1 && strings.Contains(problems[0].Detail, "never finished"), "fsck finds %v: %v", problems, err)
+		if err != nil || len(problems) != 1 || !strings.Contains(problems[0].Detail, "never finished") {
+			s.violation(nil, "fsck finds %v: %v", problems, err)
+			return
+		}
 		found := string(problems[0].Path)
 		s.content = map[string][]byte{found: s.content["/d/f"]}
 		s.readAll(s.root)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -60,5 +61,28 @@ func TestTieringAmidFaults(t *testing.T) {
 		}
 		s.wantClean(&wire.FsckRequest{Repair: true}) // a step that outlasts its conversion leaves a stray object
 		s.removeAll()
+	})
+}
+
+// The rate is for all of a rule's files together. Small ones reach it only by going side by side.
+func TestTieringKeepsToItsRate(t *testing.T) {
+	t.Parallel()
+	atParitySite(t, twoPlusOne, 3, never, func(s *paritySite) {
+		const files, size, rate = 12, 1 << 20, 30 << 20
+		for i := range files {
+			s.put(fmt.Sprint("/d/", i), layout.Layout{StripeSize: 64 << 10}, size)
+		}
+		s.convert("/d/0") // which makes the sets
+		s.sleep(time.Second)
+		moved := func() uint64 { return s.status().GetTiering().GetMovedFiles() }
+		s.tier(rate)
+		for moved() == 0 && s.sleep(time.Millisecond) {
+		}
+		began, first := time.Now(), moved()
+		for moved() < files-1 && s.sleep(time.Millisecond) {
+		}
+		took, least := time.Since(began), time.Duration(files-1-first)*size*time.Second/rate
+		s.want(took >= least*9/10 && took < least*3/2, "the last %d files took %v, and the rate gives them %v", files-1-first, took, least)
+		s.readAll(s.root)
 	})
 }

@@ -61,6 +61,7 @@ func (s *Server) Report(r metrics.Report) {
 	reportCluster(r, status)
 	reportPools(r, status)
 	reportParity(r, status.Parity)
+	reportTiering(r, status.Tiering)
 	reportTrash(r, status.Trash)
 	reportSnapshots(r, status.Snapshots)
 	s.namespaces[0].quotas.Reporter.Report(r)

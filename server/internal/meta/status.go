@@ -31,11 +31,12 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 		}
 		countManualBackup(reply, s.cluster.Super().ManualBackupTime, tx.Now)
 		inline, allCounted := uint64(0), true
-		reply.Trash, reply.Snapshots = &wire.TrashTotals{}, s.snapshotTotals()
+		reply.Trash, reply.Snapshots, reply.Tiering = &wire.TrashTotals{}, s.snapshotTotals(), &wire.TierTotals{}
 		for _, ns := range s.namespaces {
 			counts := ns.files.Inodes.Counts
 			reply.Inodes += counts.Inodes()
 			ns.trash.AddTotals(reply.Trash)
+			ns.tiers.AddTotals(reply.Tiering)
 			reply.SingleCopyFiles += counts.SingleCopyFiles()
 			ns.files.Sessions.AddPartitions(tx, reply)
 			reply.Sessions += uint32(ns.files.Sessions.Count())

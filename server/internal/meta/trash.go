@@ -73,14 +73,18 @@ func (s *Server) refuseGrowth() error {
 func (s *Server) statusForDf(ctx context.Context, pools []layout.Pool) (*wire.StatusReply, error) {
 	reply, err := s.status(ctx, nil)
 	if err == nil {
-		reply.Servers = reply.ServersIn(pools...)
-		s.db.Locked(func() {
-			for _, ns := range s.namespaces {
-				ns.trash.AsIfEmpty(reply, pools)
-			}
-		})
+		s.narrowForDf(reply, pools...)
 	}
 	return reply, err
+}
+
+func (s *Server) narrowForDf(status *wire.StatusReply, pools ...layout.Pool) {
+	status.Servers = status.ServersIn(pools...)
+	s.db.Locked(func() {
+		for _, ns := range s.namespaces {
+			ns.trash.AsIfEmpty(status, pools)
+		}
+	})
 }
 
 func reportTrash(r metrics.Report, totals *wire.TrashTotals) {

@@ -71,6 +71,9 @@ func (s status) warnings() []string {
 	if t := s.Snapshots; t != nil {
 		add(t.Overdue > 0, "scheduled snapshots are overdue in %s: see the metadata server's log", output.Count(t.Overdue, "folder"))
 	}
+	if t := s.Tiering; t != nil {
+		add(t.Failing > 0, "tiering can't move some files in %s: pfs tier status says why", output.Count(t.Failing, "folder"))
+	}
 	risk := s.Metadata.warning()
 	add(risk != "", "%s", risk)
 	add(g.Auditing > 0, "the files in %s have yet to be checked for lost data, as after a loss or a drain", g.Some(g.Auditing))

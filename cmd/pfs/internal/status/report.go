@@ -35,6 +35,8 @@ type status struct {
 	Pools pools `json:"pools,omitempty"`
 	// Parity is absent until a file has been given that.
 	Parity *parity `json:"parity,omitempty"`
+	// Tiering is absent while no folder has a rule.
+	Tiering *tiering `json:"tiering,omitempty"`
 	// FirstDamaged names a few damaged files, for holders of the cluster key.
 	FirstDamaged []health.DamagedFile `json:"first_damaged,omitempty"`
 	// Behind is the I/O server that has seen later metadata than the metadata server has.
@@ -92,7 +94,7 @@ func statusOf(reply *wire.StatusReply) status {
 		DamagedFiles: reply.DamagedFiles, Metadata: protectionOf(reply), Behind: reply.Behind, Unconfirmed: reply.Unconfirmed,
 	}
 	s.Partitions, s.Trash, s.Snapshots = partitionsOf(reply), trashOf(reply.Trash), snapshotsOf(reply.Snapshots)
-	s.Pools, s.Parity = poolsOf(reply), parityOf(reply.Parity)
+	s.Pools, s.Parity, s.Tiering = poolsOf(reply), parityOf(reply.Parity), tieringOf(reply.Tiering)
 	if reply.BackupTime != 0 {
 		s.LastBackup = time.Unix(0, reply.BackupTime).UTC().Truncate(time.Second)
 	}

@@ -20,6 +20,9 @@ func (s status) addHealth(t output.Table) {
 	if s.Parity != nil {
 		t.Row("Parity", s.Parity.String())
 	}
+	if s.Tiering != nil {
+		t.Row("Tiering", s.Tiering.String())
+	}
 	s.Metadata.addRows(t)
 	t.Row("Damaged", s.describeDamage())
 	for _, f := range s.FirstDamaged {

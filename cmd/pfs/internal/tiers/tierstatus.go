@@ -19,6 +19,10 @@ import (
 	"github.com/pfs/pfs/layout"
 )
 
+type listing struct {
+	Rules []report `json:"rules"`
+}
+
 // A report is a rule, and how it stands.
 type report struct {
 	// The path is empty while the folder is in the trash.
@@ -33,7 +37,7 @@ type report struct {
 	Moved   amount  `json:"moved"`
 	// Saved is negative if the files take more disk than they did.
 	Saved   int64  `json:"saved_bytes"`
-	Failure string `json:"failure,omitempty"`
+	Failure string `json:"error,omitempty"`
 }
 
 type amount struct {
@@ -88,11 +92,11 @@ cluster is meant.
 			if !asJSON {
 				return printRules(cmd.OutOrStdout(), tiers.List)
 			}
-			reports := []report{}
+			all := listing{Rules: []report{}}
 			for _, s := range tiers.List {
-				reports = append(reports, reportOf(s))
+				all.Rules = append(all.Rules, reportOf(s))
 			}
-			return output.PrintJSON(cmd.OutOrStdout(), reports)
+			return output.PrintJSON(cmd.OutOrStdout(), all)
 		},
 	}
 	output.AddJSONFlag(cmd, &asJSON)

@@ -39,7 +39,7 @@ type conversion struct {
 	abandon context.CancelFunc
 	// progress rises with each step that an I/O server has taken.
 	progress atomic.Uint64
-	// hurried is set once somebody waits whom the rate is not meant for.
+	// hurried is set once somebody waits whom the pace is not meant for.
 	hurried atomic.Bool
 	done    chan struct{}
 

@@ -63,18 +63,14 @@ func unlessFinal(err error) error {
 	return err
 }
 
-// copyAll has all rows copied, several at once unless the target has a rate.
+// copyAll has all rows copied, several at once.
 func (v *conversion) copyAll(a *attempt, pattern striping.Map) (*rows, error) {
 	todo := &rows{fingerprints: make([]uint64, len(a.donor.AllGroups()))}
 	for index := range pattern.Objects() {
 		todo.end = max(todo.end, pattern.ObjectSize(index, a.source.Size))
 	}
-	count := min(maxLanes, ceilDiv(todo.end, objects.PageSize))
-	if v.to.Rate > 0 {
-		count = 1
-	}
 	lanes, ctx := errgroup.WithContext(a.ctx)
-	for range count {
+	for range min(v.to.Pace.lanes(), ceilDiv(todo.end, objects.PageSize)) {
 		lanes.Go(func() error { return v.copyRows(ctx, a, todo) })
 	}
 	return todo, lanes.Wait()
@@ -102,12 +98,12 @@ func (v *conversion) copyRows(ctx context.Context, a *attempt, todo *rows) error
 	return nil
 }
 
-// pace waits until so many bytes have had their time, if the target has a rate.
+// pace waits until so many bytes have had their time, if the target has a pace.
 func (v *conversion) pace(ctx context.Context, began time.Time, bytes float64) {
-	if v.to.Rate == 0 {
+	if v.to.Pace == nil || v.hurried.Load() {
 		return
 	}
-	until := began.Add(time.Duration(bytes / float64(v.to.Rate) * float64(time.Second)))
+	until := v.to.Pace.charge(began, bytes)
 	for !v.hurried.Load() && time.Now().Before(until) && txn.Sleep(ctx, nil, min(time.Until(until), pollTime/4)) == nil {
 	}
 }

@@ -27,12 +27,12 @@ type Target struct {
 	Parity layout.Parity
 	// WrittenBefore, unless it is 0, leaves a file alone whose mtime is not below it.
 	WrittenBefore int64
-	// Rate, unless it is 0, bounds the bytes of the file that are copied in a second while nobody else waits for them.
-	Rate int64
+	// Pace, unless it is nil, holds the copy back while nobody else waits for it.
+	Pace *Pace
 }
 
 func (t Target) equal(other Target) bool {
-	return t.Parity == other.Parity && t.WrittenBefore == other.WrittenBefore && t.Rate == other.Rate && t.Fields.String() == other.Fields.String()
+	return t.Parity == other.Parity && t.WrittenBefore == other.WrittenBefore && t.Pace == other.Pace && t.Fields.String() == other.Fields.String()
 }
 
 func (t Target) poolFor(n *wire.Inode) layout.Pool { return cmp.Or(t.Fields.Pool, n.InPool()) }

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/convert"
@@ -24,9 +26,11 @@ const (
 	settleTime = 5 * time.Second
 	// roomLife is how long a look at the pools stands.
 	roomLife = time.Second
+	// A rule moves one more file at once for each fileRate of its rate, up to maxFiles. Small files mostly wait for disks.
+	fileRate, maxFiles = 10 << 20, 32
 )
 
-// A Mover carries out the rules of a namespace, one file at a time. Only one goroutine may use it.
+// A Mover carries out the rules of a namespace. Only one goroutine may use it.
 type Mover struct {
 	Rules     *Rules
 	Converter *convert.Converter
@@ -43,6 +47,7 @@ type Mover struct {
 type work struct {
 	rule  *rule
 	terms *wire.TierRule
+	pace  *convert.Pace
 	queue []candidate
 	// more is set if the walk has found more than the queue took.
 	more bool
@@ -68,7 +73,7 @@ func (m *Mover) follow() []*work {
 	m.Rules.db().Locked(func() {
 		for _, r := range m.Rules.byFolder {
 			if m.Current() {
-				next[r] = cmp.Or(m.work[r], &work{rule: r, terms: r.stored})
+				next[r] = cmp.Or(m.work[r], &work{rule: r, terms: r.stored, pace: convert.NewPace(r.stored.Rate)})
 			}
 		}
 	})
@@ -76,7 +81,7 @@ func (m *Mover) follow() []*work {
 	return slices.Collect(maps.Values(next))
 }
 
-// turn walks a rule's folder if it is time to, or else moves one file.
+// turn walks a rule's folder if it is time to, or else moves some files.
 func (m *Mover) turn(ctx context.Context, w *work) (err error) {
 	now := time.Now()
 	if now.Sub(m.roomsAt) >= roomLife {
@@ -87,9 +92,7 @@ func (m *Mover) turn(ctx context.Context, w *work) (err error) {
 	}
 	switch {
 	case len(w.queue) > 0:
-		next := w.queue[0]
-		w.queue = w.queue[1:]
-		return m.move(ctx, w, next)
+		return m.moveSome(ctx, w)
 	case now.After(w.restedAt) && (now.After(w.walkAt) || w.more || m.anyPressed(w.terms)):
 		return m.plan(ctx, w)
 	}
@@ -124,33 +127,53 @@ func (m *Mover) plan(ctx context.Context, w *work) error {
 	return nil
 }
 
-// move converts one file, unless it has been written or removed since the walk. A failure of that shows in the rule's status.
-func (m *Mover) move(ctx context.Context, w *work, c candidate) error {
+// moveSome moves the next files side by side.
+func (m *Mover) moveSome(ctx context.Context, w *work) error {
+	count := min(1+int(min(w.terms.Rate/fileRate, maxFiles-1)), len(w.queue))
+	next, failures := w.queue[:count], make([]error, count)
+	w.queue = w.queue[count:]
+	var moves errgroup.Group
+	for i, c := range next {
+		moves.Go(func() (err error) {
+			failures[i], err = m.move(ctx, w, c)
+			return err
+		})
+	}
+	err := moves.Wait()
+	if rested := time.Now().Add(settleTime); rested.After(w.restedAt) {
+		w.restedAt = rested
+	}
+	for i, failure := range failures {
+		if failure != nil {
+			m.fail(w, next[i], failure)
+		}
+	}
+	return err
+}
+
+// move converts one file, unless it has been written or removed since the walk. failure is for the rule's status.
+func (m *Mover) move(ctx context.Context, w *work, c candidate) (failure, err error) {
 	n, err := m.Rules.files.Inodes.Stored(c.ino)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	outcome := wire.Conversion_CONVERSION_NEEDLESS
 	if n != nil && n.Nlink > 0 && (!c.early || m.rooms[c.pool].lacking() > 0) {
 		to, _ := targetOf(w.terms, n)
-		to.WrittenBefore = max(c.mtime+1, 1)
+		to.WrittenBefore, to.Pace = max(c.mtime+1, 1), w.pace
 		moving, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(w.rule.life, cancel)()
-		outcome, err = m.Converter.Convert(moving, c.ino, to)
+		outcome, failure = m.Converter.Convert(moving, c.ino, to)
 	}
-	if rested := time.Now().Add(settleTime); rested.After(w.restedAt) {
-		w.restedAt = rested
+	if failure != nil && !errors.Is(failure, syscall.ESTALE) && !errors.Is(failure, convert.ErrChanged) {
+		return failure, nil
 	}
-	if err != nil && !errors.Is(err, syscall.ESTALE) && !errors.Is(err, convert.ErrChanged) {
-		m.fail(w, c, err)
-		return nil
-	}
-	if err = nil; outcome == wire.Conversion_CONVERSION_DONE {
+	if outcome == wire.Conversion_CONVERSION_DONE {
 		err = m.Rules.noteMoved(ctx, w.terms.Folder, n)
 	}
 	m.Rules.db().Locked(func() { w.rule.waiting.add(-1, -c.bytes) })
-	return err
+	return nil, err
 }
 
 func (m *Mover) fail(w *work, c candidate, err error) {

@@ -29,7 +29,7 @@ func (r Room) lacking() int64 { return int64(relievedAt*float64(r.Total)) - int6
 
 // targetOf returns what a rule makes of a file, and whether that is anything new.
 func targetOf(r *wire.TierRule, n *wire.Inode) (to convert.Target, wanted bool) {
-	to = convert.Target{Fields: layout.Layout{Pool: layout.Pool(r.Pool)}, Parity: cmp.Or(r.Scheme(), n.Scheme()), Rate: r.Rate}
+	to = convert.Target{Fields: layout.Layout{Pool: layout.Pool(r.Pool)}, Parity: cmp.Or(r.Scheme(), n.Scheme())}
 	if to.Verdict(n) == wire.Conversion_CONVERSION_TOO_SMALL {
 		to.Parity, to.Fields.Copies = layout.Parity{}, max(int(n.Layout.GetCopies()), to.Parity.Copies())
 	}
@@ -80,6 +80,7 @@ func (p *plan) add(n *wire.Inode) {
 
 func (p *plan) keepOldest() {
 	slices.SortFunc(p.queue, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.mtime, b.mtime), cmp.Compare(a.ino, b.ino)) })
+	p.queue = slices.Compact(p.queue) // a file may have two names in one folder
 	p.queue = p.queue[:min(len(p.queue), maxQueue)]
 }
 

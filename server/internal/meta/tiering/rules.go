@@ -27,6 +27,8 @@ type Rules struct {
 	files    *files.Namespace
 	cluster  convert.Cluster
 	byFolder map[uint64]*rule
+	// moved counts from the server's start, so it does not fall when a rule goes.
+	moved amount
 }
 
 // A rule is a stored one, with how it stands. A change of its terms makes a new one.
@@ -36,7 +38,7 @@ type rule struct {
 	census
 	walked  bool
 	failure string
-	// life ends when the rule is replaced or removed, and with it the move that is under way.
+	// life ends when the rule is replaced or removed, and with it the moves that are under way.
 	life   context.Context
 	retire context.CancelFunc
 }
@@ -145,9 +147,23 @@ func (rs *Rules) noteMoved(ctx context.Context, folder uint64, was *wire.Inode) 
 		next := proto.CloneOf(r.stored)
 		next.MovedFiles, next.MovedBytes, next.SavedBytes = next.MovedFiles+1, next.MovedBytes+was.Taken(), next.SavedBytes+was.Disk()-n.Disk()
 		rs.db().Put(tx.Tx, tables.Tiers.Key(folder), next)
-		tx.OnCommit(func() { r.stored = next })
+		tx.OnCommit(func() {
+			r.stored = next
+			rs.moved.add(1, was.Taken())
+		})
 		return nil
 	})
+}
+
+// AddTotals adds all rules to a status.
+func (rs *Rules) AddTotals(t *wire.TierTotals) {
+	for _, r := range rs.byFolder {
+		t.Rules, t.WaitingFiles, t.WaitingBytes = t.Rules+1, t.WaitingFiles+uint64(r.waiting.files), t.WaitingBytes+r.waiting.bytes
+		if r.failure != "" {
+			t.Failing++
+		}
+	}
+	t.MovedFiles, t.MovedBytes = t.MovedFiles+uint64(rs.moved.files), t.MovedBytes+rs.moved.bytes
 }
 
 func (rs *Rules) list(ctx context.Context, _ *wire.Empty) (*wire.Tiers, error) {
