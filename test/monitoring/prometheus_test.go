@@ -62,7 +62,7 @@ func (p prometheus) query(expr string) []series {
 }
 
 var (
-	notSelectors = regexp.MustCompile(`\w+ by \([^)]*\)|\bon ?\([^)]*\)|\[\w+\]|\b(and|or|unless)\b|\w+ ?\(`)
+	notSelectors = regexp.MustCompile(`\w+ by \([^)]*\)|\bon ?\([^)]*\)|\[\w+\]|\b(and|or|unless)\b|\w+ ?\(|, "\w*"`)
 	selector     = regexp.MustCompile(`\b[a-zA-Z_]\w*(\{[^}]*\})?`)
 	labelInText  = regexp.MustCompile(`\{\{ ?(?:\$labels\.)?(\w+) ?\}\}`)
 )
