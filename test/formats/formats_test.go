@@ -93,8 +93,19 @@ func TestWriteFixtures(t *testing.T) {
 	save(s, "embedded", "embedded")
 }
 
-// forEach runs test on a copy of each fixture of a kind. No server has been started.
+// forEach is forEachOn for the kinds that have two I/O servers, or bring their own.
 func forEach(t *testing.T, kind string, test func(*testing.T, *cluster.Cluster)) {
+	forEachOn(t, kind, func(t *testing.T) *cluster.Cluster {
+		c := cluster.New(t, config)
+		if hasFormat2(t) {
+			nameHosts(c)
+		}
+		return c
+	}, test)
+}
+
+// forEachOn runs test on a copy of each fixture of a kind. No server has been started.
+func forEachOn(t *testing.T, kind string, newCluster func(*testing.T) *cluster.Cluster, test func(*testing.T, *cluster.Cluster)) {
 	t.Parallel()
 	archives, err := filepath.Glob(filepath.Join("testdata", kind, "*.tar.gz"))
 	if check(t, err); len(archives) == 0 {
@@ -105,10 +116,7 @@ func forEach(t *testing.T, kind string, test func(*testing.T, *cluster.Cluster))
 			t.Parallel()
 			archive, err := filepath.Abs(archive)
 			check(t, err)
-			c := cluster.New(t, config)
-			if hasFormat2(t) {
-				nameHosts(c)
-			}
+			c := newCluster(t)
 			c.Run("tar", "--no-same-owner", "-xzf", archive)
 			test(t, c)
 		})
