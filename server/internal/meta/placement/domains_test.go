@@ -77,7 +77,7 @@ func (s *site) second() bool {
 		s.must(s.Heartbeat(beat, s.now))
 	}
 	for _, g := range s.Groups() {
-		if len(g.Joiners) > 0 && s.running[g.Joiners[0].Server] != nil {
+		if len(g.Joiners) > 0 && s.running[g.Joiners[0].Server] != nil && s.running[g.Primary()] != nil {
 			s.must(s.Report(&wire.MemberRequest{Group: g.Id, Epoch: g.Epoch, Server: g.Joiners[0].Server, CaughtUp: true}, s.now))
 		}
 	}

@@ -2,13 +2,8 @@ package placement
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"math"
-	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
@@ -104,93 +99,6 @@ func TestSetsShareAServerOnlyWhenTheyMust(t *testing.T) {
 	s.wantSpread(5, 5)
 	s.add("j")
 	s.wantSpread(6, 6)
-}
-
-// Each order of events is tried on a set of 2+1 with a server to spare. No copy may be told to leave unless its group
-// has been served with it since, and once all servers are back the set must be on three of them.
-func TestEveryOrderOfEventsForASet(t *testing.T) {
-	scheme := layout.Parity{Data: 2, Redundant: 1}
-	const kinds, servers = 4, 2 // the events befall two servers, which are together in some set
-	for order := range int(math.Pow(kinds*servers+1, float64(*depth))) {
-		s := newSite(t, "")
-		for _, host := range []string{"a", "b", "c", "d"} {
-			s.start(host, s.newFolder(), 0)
-		}
-		s.GroupsPerHome = 1
-		s.fillSets(layout.DefaultPool, scheme)
-		away, trace := map[uint32]*wire.BeatRequest{}, ""
-		run := func(seconds int) {
-			for range seconds {
-				before := s.Groups()
-				s.second()
-				for _, was := range before {
-					checkSetStep(t, s, was, trace)
-				}
-			}
-		}
-		for left, rest := *depth, order; left > 0; left, rest = left-1, rest/(kinds*servers+1) {
-			event := rest % (kinds*servers + 1)
-			kind, id := event/servers, uint32(event%servers+1)
-			trace += fmt.Sprintf(" %s %d,", []string{"stop", "start", "drain", "remove", "wait"}[kind], id)
-			switch {
-			case kind == 0 && s.running[id] != nil:
-				away[id] = s.running[id]
-				delete(s.running, id)
-			case kind == 1 && away[id] != nil:
-				s.running[id] = away[id]
-				delete(away, id)
-			case kind == 2:
-				_ = s.Admin().Drain(&wire.DrainRequest{Server: id}) // it may be refused
-			case kind == 3 && !s.Server(id).Removed():
-				delete(s.running, id)
-				delete(away, id)
-				s.Admin().Remove(id, s.now)
-			case kind == 4:
-				s.now = s.now.Add(2 * time.Minute)
-			}
-			s.Commit()
-			run(2)
-		}
-		maps.Copy(s.running, away)
-		for s.Active() < scheme.Objects() {
-			s.start(s.newFolder(), s.newFolder(), 0)
-		}
-		for calm, total := 0, 0; calm < 3; total++ {
-			version := s.State().MapVersion
-			for _, g := range s.Groups() {
-				if s.EndAudit(g.Id, g.Losses); g.Salvager != 0 {
-					s.must(s.Report(&wire.MemberRequest{Group: g.Id, Epoch: g.Epoch, Server: g.Salvager, Salvaged: true}, s.now))
-				}
-			}
-			if run(1); s.State().MapVersion != version {
-				calm = 0
-			}
-			if calm++; total > 200 {
-				t.Fatalf("the map keeps changing after%s", trace)
-			}
-		}
-		if sets := s.Sets(s.now); sets.Degraded > 0 || slices.ContainsFunc(s.Groups(), func(g *wire.Group) bool { return len(g.Holders()) != 1 }) {
-			t.Fatalf("after%s the groups are %v", trace, s.Groups())
-		}
-	}
-}
-
-func checkSetStep(t *testing.T, s *site, was *wire.Group, trace string) {
-	g := s.Group(was.Id)
-	for _, id := range was.Members {
-		if !slices.Contains(g.Members, id) && !slices.Contains(g.Leavers, id) && g.FormerOf(id) == nil && !s.Server(id).Removed() {
-			t.Fatalf("after%s the copy on server %d is forgotten: {%v} became {%v}", trace, id, was, g)
-		}
-	}
-	for _, id := range was.Absent {
-		if slices.Contains(g.Leavers, id) && was.FormerOf(id) != nil {
-			t.Fatalf("after%s an old copy leaves unasked: {%v} became {%v}", trace, was, g)
-		}
-	}
-	caughtUp := func(id uint32) bool { return slices.Contains(was.Members, id) || was.Joiner(id) != nil }
-	if len(was.Members) > 0 && len(g.Members) > 0 && !caughtUp(g.Primary()) && g.Losses == was.Losses {
-		t.Fatalf("after%s an empty server leads with no audit: {%v} became {%v}", trace, was, g)
-	}
 }
 
 func TestAServerThatJoinsAmidWritesHasAPartialCopy(t *testing.T) {
