@@ -42,7 +42,7 @@ func TestWritePooledFixture(t *testing.T) {
 	admin := c.Dial()
 	writeParity(t, admin)
 	writeTier(t, c, admin)
-	// A backup would have them as files without a name, which a restore keeps for fsck to place.
+	// Otherwise timing would decide whether the fixture has them.
 	cluster.Await(t, "the old copies to be deleted", func() bool { return len(glob(t, c.IO[0].Dir+"/objects/*/*.0")) == 0 })
 	writePools(t, c, admin)
 	writeSnapshots(t, c, admin)
