@@ -51,6 +51,7 @@ type group struct {
 	// A server that a primary can't reach waits longer each time before it joins again.
 	drops    int
 	rejoinAt time.Time
+	trial    trial
 }
 
 // New returns the cluster of a metadata server that is starting. Commit must follow.

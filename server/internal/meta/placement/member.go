@@ -22,10 +22,12 @@ func (c *Cluster) Report(req *wire.MemberRequest, now time.Time) error {
 		case req.Fence:
 			e.Epoch++
 		case joining && req.CaughtUp:
-			e.admit(req.Server)
+			if e.admit(req.Server); g.trial.server == req.Server {
+				g.trial = trial{}
+			}
 		case !req.CaughtUp && (joining || slices.Index(e.Members, req.Server) > 0 && e.deposed(req.Server)):
 			if joining && c.servers[req.Server].nearlyFull() {
-				e.dismiss(req.Server) // it can't catch up, and another server may have room
+				e.dismissFull(req.Server)
 			} else {
 				e.setAbsent(req.Server)
 			}

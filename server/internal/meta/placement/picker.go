@@ -14,6 +14,7 @@ import (
 // nothing, and is out of date once a server or a group has changed.
 type picker struct {
 	servers roster
+	groups  map[uint32]*group
 	index   *index
 	network *Network
 }
@@ -22,8 +23,7 @@ func (p picker) down(s *Server, now time.Time) bool {
 	return !s.Awake(now) || p.network.Isolated(s.Id, now)
 }
 
-// chooseServers chooses among those of the layout's pool. It takes the pool to spill to instead
-// if that has more room than one that is low, and can give the file all its copies.
+// chooseServers chooses among those of the layout's pool. It takes the pool to spill to instead if that is better.
 func (p picker) chooseServers(wanted layout.Layout, now time.Time) ([]*Server, layout.Layout, error) {
 	ps := p.index.pools
 	own, err := ps.find(ps.meantBy(wanted))
@@ -31,11 +31,9 @@ func (p picker) chooseServers(wanted layout.Layout, now time.Time) ([]*Server, l
 	if len(wanted.Servers) > 0 && (err != nil || !own.takesAll(wanted.Servers)) {
 		wanted.Servers, wanted.StripeCount = nil, len(wanted.Servers)
 	}
-	if spill := ps.named[wanted.Spill]; spill != nil && len(spill.spread) >= copiesOf(wanted) && len(wanted.Servers) == 0 {
-		if err != nil || p.crowdingIn(spill, wanted, now) < p.crowdingIn(own, wanted, now) {
-			if servers, resolved, err := p.chooseIn(spill, wanted, now); err == nil {
-				return servers, resolved, nil
-			}
+	if spill := ps.named[wanted.Spill]; spill != nil && len(wanted.Servers) == 0 && p.spills(own, spill, wanted, now) {
+		if servers, resolved, err := p.chooseIn(spill, wanted, now); err == nil {
+			return servers, resolved, nil
 		}
 	}
 	if err != nil {
@@ -114,13 +112,23 @@ func (p picker) bestGroup(at home, rotation uint64, now time.Time) uint32 {
 	return best.Id
 }
 
-// candidate picks a server of a group's pool for one more copy. As far as it can, that is one with room, on another
-// host than the copies beside it, in another domain unless that has its share, and with the fewest groups.
+// candidate picks a server of a group's pool for one more copy.
 func (p picker) candidate(g *wire.Group, beside []uint32, now time.Time) (uint32, bool) {
-	x, in, taken := p.index, p.index.pools.of(g), slices.Concat(g.Holders(), g.Leavers)
-	free := slices.DeleteFunc(slices.Clone(in.spread), func(s *Server) bool {
+	return p.bestOf(p.free(g, now), g, beside)
+}
+
+// free returns the servers that could take a copy of a group now.
+func (p picker) free(g *wire.Group, now time.Time) []*Server {
+	taken := slices.Concat(g.Holders(), g.Leavers)
+	return slices.DeleteFunc(slices.Clone(p.index.pools.of(g).spread), func(s *Server) bool {
 		return slices.Contains(taken, s.Id) || !s.Up(now) || p.network.Isolated(s.Id, now)
 	})
+}
+
+// bestOf picks one of the free servers. As far as it can, that is one with room, on another host
+// than the copies beside it, in another domain unless that has its share, and with the fewest groups.
+func (p picker) bestOf(free []*Server, g *wire.Group, beside []uint32) (uint32, bool) {
+	x, in := p.index, p.index.pools.of(g)
 	if len(free) == 0 {
 		return 0, false
 	} else if g.Set != nil {

@@ -53,4 +53,4 @@ func (c *Cluster) fillHome(at home, now time.Time) {
 	}
 }
 
-func (c *Cluster) picker() picker { return picker{c.servers, c.arranged(), &c.Network} }
+func (c *Cluster) picker() picker { return picker{c.servers, c.groups, c.arranged(), &c.Network} }

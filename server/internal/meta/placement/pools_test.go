@@ -6,6 +6,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
@@ -184,4 +187,77 @@ func TestAReplacementInheritsThePool(t *testing.T) {
 		pools = append(pools, string(s.Server(1).InPool()))
 	}
 	expect.Equal(t, "its pools", strings.Join(pools, " "), "ssd default ssd default")
+}
+
+func TestOnlyServersThatAreUpCountForASpill(t *testing.T) {
+	two := layout.Layout{Pool: "ssd", Spill: "hdd", Copies: 2}
+	for name, c := range map[string]struct {
+		down, full []uint32
+		want       string
+	}{
+		"too few are up to spill to":            {[]uint32{4}, []uint32{1, 2}, "ssd"},
+		"too few are up in its own pool":        {[]uint32{2}, nil, "hdd"},
+		"too few are up in either":              {[]uint32{2, 4}, nil, "ssd"},
+		"too few are up, but the other is full": {[]uint32{2}, []uint32{3}, "ssd"},
+		"none is up in its own pool":            {[]uint32{1, 2, 4}, nil, "hdd"},
+	} {
+		s := newSite(t, "ssd:a ssd:b hdd:a hdd:b")
+		s.leaveRoom(1<<20, c.full...)
+		for _, id := range c.down {
+			delete(s.running, id)
+		}
+		s.settle()
+		expect.Equal(t, "the pool if "+name, s.place(two)[:3], c.want)
+	}
+}
+
+// overflow lets every joiner fill its disk, fail, and delete what it has got. It returns once none is left.
+func (s *site) overflow() {
+	s.t.Helper()
+	for range 1000 {
+		s.now = s.now.Add(time.Second)
+		for _, g := range s.Groups() {
+			for _, j := range g.Joiners {
+				full := proto.CloneOf(s.running[j.Server])
+				full.Disk.Available = 0
+				s.must(s.Heartbeat(full, s.now))
+				s.must(s.Report(&wire.MemberRequest{Group: g.Id, Epoch: g.Epoch, Server: j.Server}, s.now))
+			}
+		}
+		joining := func(g *wire.Group) bool { return len(g.Joiners) > 0 }
+		for range 100 { // longer than any back-off
+			if s.second(); slices.ContainsFunc(s.Groups(), joining) {
+				break
+			}
+		}
+		if !slices.ContainsFunc(s.Groups(), joining) {
+			return
+		}
+	}
+	s.t.Fatal("the disks are filled again and again")
+}
+
+func TestAGroupThatDoesNotFitStaysUntilThereIsClearlyMoreRoom(t *testing.T) {
+	s := newSite(t, "ssd:a ssd:b ssd:c")
+	s.place(layout.Layout{Pool: "ssd", Servers: []layout.ServerID{1}})
+	s.leaveRoom(100<<30, 2, 3)
+	s.start("hdd:a", s.running[1].Folder, 0)
+	s.overflow()
+	s.leaveRoom(110<<30, 2, 3)
+	s.settle()
+	s.wantHolders("ssd", 1)
+	s.wantStranded("ssd", true)
+	s.leaveRoom(200<<30, 3)
+	s.settle()
+	s.wantHolders("ssd", 3)
+}
+
+func TestACopyThatDoesNotFitOnAnotherHostStaysUntilARestart(t *testing.T) {
+	s := newSite(t, "a a")
+	s.fill(2)
+	s.start("b", s.newFolder(), 0)
+	s.overflow()
+	s.wantHolders(layout.DefaultPool, 1, 2)
+	s.restartAt(1, "a")
+	s.want(0, 0)
 }

@@ -148,6 +148,7 @@ func (r registrar) restart(id uint32, now time.Time, fate func(edit)) {
 			e.setAbsent(id)
 		}
 		fate(e)
-		c.groups[e.Id].drops, c.groups[e.Id].rejoinAt = 0, time.Time{}
+		g := c.groups[e.Id]
+		g.drops, g.rejoinAt, g.trial.tooLittle = 0, time.Time{}, room{}
 	})
 }

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"slices"
-	"time"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -15,8 +14,6 @@ const (
 	diskRoomy crowding = iota
 	diskLow
 	diskNearlyFull
-	// noDisk is that of a pool in which no server runs.
-	noDisk
 )
 
 func (s *Server) crowding() crowding {
@@ -52,21 +49,3 @@ func (p picker) crowdingAt(s *Server, wanted layout.Layout) crowding {
 	}
 	return diskNearlyFull
 }
-
-// crowdingIn says how little room a new file would find in a pool: on the fullest of the roomiest
-// servers that its copies need.
-func (p picker) crowdingIn(in *pool, wanted layout.Layout, now time.Time) crowding {
-	var levels []crowding
-	for _, s := range in.spread {
-		if !p.down(s, now) {
-			levels = append(levels, p.crowdingAt(s, wanted))
-		}
-	}
-	if len(levels) == 0 {
-		return noDisk
-	}
-	slices.Sort(levels)
-	return levels[min(copiesOf(wanted), len(levels))-1]
-}
-
-func copiesOf(l layout.Layout) int { return max(l.Copies, l.MinCopies, 1) }

@@ -91,14 +91,14 @@ func (e edit) spread() {
 	}
 	for _, from := range slices.Backward(e.Members) {
 		c, others := e.cluster, without(slices.Clone(e.Members), from)
-		to, ok := e.candidate(others)
-		if !ok || c.servers[to].nearlyFull() {
+		to, ok := c.picker().target(e.Group, others, e.now)
+		if !ok {
 			continue
 		}
 		d := c.arranged().pools.of(e.Group).domains
 		now, then := d.exposureOf(from, others), d.exposureOf(to, others)
 		if then.host < now.host || then.compare(now) < 0 && !d.surplusOf(e.Copies).filled(c.servers[to], 0) {
-			e.move(from, to)
+			e.tryMove(from, to)
 			return
 		}
 	}

@@ -15,8 +15,8 @@ func (p picker) wayBack(g *wire.Group, now time.Time) (from, to uint32, ok bool)
 	d := p.index.pools.of(g).domains
 	for _, from := range p.index.pools.strays(g) {
 		others := without(slices.Clone(g.Members), from)
-		to, ok := p.candidate(g, others, now)
-		if ok && !p.servers[to].nearlyFull() && p.index.keepsApart(g, from, to) && d.exposureOf(to, others).compare(d.exposureOf(from, others)) <= 0 {
+		to, ok := p.target(g, others, now)
+		if ok && p.index.keepsApart(g, from, to) && d.exposureOf(to, others).compare(d.exposureOf(from, others)) <= 0 {
 			return from, to, true
 		}
 	}
@@ -29,7 +29,7 @@ func (e edit) bringBack() {
 		return
 	}
 	if from, to, ok := e.cluster.picker().wayBack(e.Group, e.now); ok {
-		e.move(from, to)
+		e.tryMove(from, to)
 	}
 }
 
