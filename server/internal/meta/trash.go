@@ -2,6 +2,7 @@ package meta
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pfs/pfs/internal/telemetry/metrics"
@@ -29,6 +30,15 @@ func (d trashDisks) Holders(group uint32) []uint32 {
 		return g.Holders()
 	}
 	return nil
+}
+
+func (d trashDisks) PoolsOn(servers []uint32) (pools []layout.Pool) {
+	for _, g := range d.view.Groups() {
+		if !slices.Contains(pools, g.InPool()) && slices.ContainsFunc(g.Holders(), func(id uint32) bool { return slices.Contains(servers, id) }) {
+			pools = append(pools, g.InPool())
+		}
+	}
+	return pools
 }
 
 func (s *Server) loadTrash(ns *servedNamespace) (err error) {

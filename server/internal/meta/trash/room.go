@@ -31,6 +31,8 @@ type Disks interface {
 	Reports() map[uint32]*wire.Disk
 	// Holders returns the servers that have a copy of a group.
 	Holders(group uint32) []uint32
+	// PoolsOn returns the pools of the groups that some servers hold, each once.
+	PoolsOn(servers []uint32) []layout.Pool
 }
 
 // A Yielder discards the oldest items that take room on an I/O server's disk, once that disk is low or a
@@ -134,12 +136,14 @@ func (y *Yielder) step(ctx context.Context, d *disk, need int64) error {
 		}
 		return err
 	}
-	var shelf inodes.Shelf
-	y.Bin.db.Locked(func() { shelf = y.Bin.files.Inodes.Counts.Shelf() })
+	var inTrash int64
+	if need > 0 {
+		inTrash = y.mostOn(d)
+	}
 	var lack room
 	for server, report := range d.reports {
 		if report != d.outdated[server] {
-			more := lackOf(report, need, shelf.Disk)
+			more := lackOf(report, need, inTrash)
 			lack = room{max(lack.bytes, more.bytes), max(lack.inodes, more.inodes)}
 		}
 	}
@@ -149,12 +153,22 @@ func (y *Yielder) step(ctx context.Context, d *disk, need int64) error {
 	return y.free(ctx, d, lack)
 }
 
+// mostOn returns the most that the trash can have on a disk.
+func (y *Yielder) mostOn(d *disk) (bytes int64) {
+	y.Bin.db.Locked(func() {
+		for _, pool := range y.Disks.PoolsOn(slices.Collect(maps.Keys(d.reports))) {
+			bytes += y.Bin.files.Inodes.Counts.ShelfIn(pool)
+		}
+	})
+	return bytes
+}
+
 // lackOf returns how much must be freed for a disk to be well above low. A change that would not fit even
 // without the trash counts for nothing, or else one absurd fallocate would empty it.
 func lackOf(report *wire.Disk, need, inTrash int64) (lack room) {
 	lowBytes, lowInodes := report.LowMarks()
 	available := int64(report.Available)
-	// The trash may be on larger disks, as those of another pool are.
+	// The trash may be on the pool's other disks.
 	if need <= available || need-available > min(inTrash, int64(report.Total-report.Free)) {
 		need = 0
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/internal/wire/tables"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/files/filestest"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
@@ -43,6 +44,7 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) Reports() map[uint32]*wire.Disk { return map[uint32]*wire.Disk{1: r.disk} }
 func (r *rig) Holders(group uint32) []uint32  { return []uint32{group} }
+func (r *rig) PoolsOn([]uint32) []layout.Pool { return []layout.Pool{layout.DefaultPool} }
 
 func (r *rig) run(op func(*files.Tx) error) {
 	r.t.Helper()
@@ -272,6 +274,22 @@ func TestAFileThatASnapshotHoldsDoesNotGiveWay(t *testing.T) {
 	r.run(func(tx *files.Tx) error { tx.History().Delete(tx.Tx, snapshot); return nil })
 	expect.NoError(t, y.Watch(t.Context()))
 	r.want(root, "")
+}
+
+func TestTheTrashOfAnotherPoolMakesNoChangePossible(t *testing.T) {
+	r := newRig(t)
+	r.makeAndRemove(root, "here", filestest.OneObject(1<<20), func(n *wire.Inode) { n.Groups[0], n.Used = 1, []int64{1 << 20} })
+	r.makeAndRemove(root, "there", filestest.OneObject(1<<30), func(n *wire.Inode) { n.Groups[0], n.Used, n.Layout.Pool = 2, []int64{1 << 30}, "hdd" })
+	r.disk = &wire.Disk{Total: 100 << 20, Free: 50 << 20, Available: 50 << 20}
+	y := &Yielder{Bin: r.bin, Disks: r, Current: r.keeper.Current}
+	for _, c := range []struct {
+		bytes int64
+		left  string
+	}{{80 << 20, "here there"}, {51 << 20, "there"}} {
+		_, err := y.MakeRoom(t.Context(), &wire.RoomRequest{Group: 1, Bytes: c.bytes})
+		expect.NoError(t, err)
+		r.want(root, c.left)
+	}
 }
 
 func TestAFileThatIsRemovedDuringALookStillGivesWay(t *testing.T) {
