@@ -19,6 +19,8 @@ import (
 // The file keeps its inode number, times and holes, and programs that have it
 // open carry on. It takes its space twice until the copy is durable. If it is
 // written again and again meanwhile, it stays as it was, and the error matches EBUSY.
+// It matches EHOSTDOWN if the file would lose a current copy that its new layout asks
+// for, and ENOSPC if it does not fit in another pool.
 //
 // A file with parity keeps that unless l has Copies, and takes nothing but its durability from its folder.
 func (c *Client) Migrate(ctx context.Context, name string, l layout.Layout) (copied bool, err error) {

@@ -120,6 +120,10 @@ func (m *mapServer) Status(ctx context.Context) (*wire.StatusReply, error) {
 	return session.Send(ctx, m.meta, session.Priority, wire.Status, &wire.Empty{})
 }
 
+func (m *mapServer) Capacity(ctx context.Context, ino uint64) (*wire.CapacityReply, error) {
+	return (*Engine)(m).Capacity(ctx, ino, nil)
+}
+
 // lockFile is a File as a [filelocks.File].
 type lockFile File
 

@@ -14,6 +14,9 @@ const PoolsFormat = 2
 // ErrPoolsFormat refuses a pool in a cluster of an older format.
 var ErrPoolsFormat = Errorf(syscall.ENOTSUP, "pools need format %d: upgrade all servers, and run pfs upgrade --finish", PoolsFormat)
 
+// ErrNoRoomForFile ends the migration of a file to another pool. A smaller file may still fit there.
+var ErrNoRoomForFile = Errorf(syscall.ENOSPC, "no room for the file")
+
 // EmptyPool returns the error for a pool in which no server takes new files. open has the pools in which some do.
 func EmptyPool(pool layout.Pool, open []layout.Pool) error {
 	advice := "start one with pfsd io --pool " + string(pool)
@@ -71,6 +74,14 @@ func (s *StatusReply) ServersIn(pools ...layout.Pool) []*ServerStatus {
 // HasPools reports whether there is any pool but the default.
 func (s *StatusReply) HasPools() bool {
 	return slices.ContainsFunc(s.Pools, func(p *PoolStatus) bool { return p.Pool() != layout.DefaultPool })
+}
+
+// PoolOfUnassigned returns the pool of the files whose layouts name none.
+func (s *StatusReply) PoolOfUnassigned() layout.Pool {
+	if i := slices.IndexFunc(s.Pools, (*PoolStatus).GetTakesUnassigned); i >= 0 {
+		return s.Pools[i].Pool()
+	}
+	return layout.DefaultPool
 }
 
 // Pool returns the pool that is described.

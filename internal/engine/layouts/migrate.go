@@ -58,12 +58,19 @@ func (m *Manager) migrateDurability(ctx context.Context, dir, ino uint64, asked 
 
 // migrate makes one attempt.
 func (m *Manager) migrate(ctx context.Context, source Source, dir uint64, l layout.Layout) (bool, error) {
-	if scheme, err := m.schemeOf(ctx, source.Ino()); err != nil {
+	scheme, err := m.schemeOf(ctx, source.Ino())
+	if err != nil {
 		return false, err
 	} else if !scheme.IsZero() {
+		if l.Pool, err = m.poolMeantBy(ctx, l, false); err != nil {
+			return false, err
+		}
 		return m.migrateWithParity(ctx, source.Ino(), scheme, l)
 	}
 	current, fields, err := m.migrationFields(ctx, dir, source.Ino(), l)
+	if err == nil {
+		fields.Pool, err = m.poolMeantBy(ctx, fields, l.String() == "")
+	}
 	if err != nil {
 		return false, err
 	}
@@ -83,8 +90,32 @@ func (m *Manager) migrate(ctx context.Context, source Source, dir uint64, l layo
 			return false, err
 		}
 	}
-	err = copyAndSwap(ctx, source, donor)
+	if fields.Pool == "" || fields.Pool == wire.PoolNamed(string(current.Pool)) {
+		err = copyAndSwap(ctx, source, donor)
+	} else if err = m.checkRoom(ctx, source.Ino(), ino); err == nil {
+		if err = copyAndSwap(ctx, source, donor); errors.Is(err, syscall.ENOSPC) {
+			err = noRoomIn(fields.Pool)
+		}
+	}
 	return err == nil, err
+}
+
+// poolMeantBy returns the pool that some fields name or imply. It is empty if a file is to keep its own.
+func (m *Manager) poolMeantBy(ctx context.Context, fields layout.Layout, ofFolder bool) (layout.Pool, error) {
+	m.mon.Lock()
+	defer m.mon.Unlock()
+	switch {
+	case fields.Pool != "":
+	case len(fields.Servers) > 0:
+		return m.topology.PoolOfList(ctx, fields.Servers)
+	case ofFolder && wire.Spills(fields): // what has spilled is to come back
+		status, err := m.topology.Status(ctx)
+		if err != nil {
+			return "", err
+		}
+		return status.PoolOfUnassigned(), nil
+	}
+	return fields.Pool, nil
 }
 
 // over lays fields over a file's layout. The servers are chosen anew, unless the fields name them.

@@ -18,6 +18,7 @@ type Server interface {
 	// MapSince gives only the version, unless a server or group has changed since the known one.
 	MapSince(ctx context.Context, known uint64) (*wire.ClusterMap, error)
 	Status(ctx context.Context) (*wire.StatusReply, error)
+	Capacity(ctx context.Context, ino uint64) (*wire.CapacityReply, error)
 }
 
 // Routes is the map by which the client reaches objects. It is called without the mutex.
@@ -108,6 +109,37 @@ func (v *View) ActiveIn(ctx context.Context, pool layout.Pool) (ids []layout.Ser
 		}
 	}
 	return ids, err
+}
+
+// PoolOfList returns the pool that a list of servers implies, which is empty unless they are all in one.
+func (v *View) PoolOfList(ctx context.Context, ids []layout.ServerID) (layout.Pool, error) {
+	m, err := v.askMap(ctx)
+	var pools []layout.Pool
+	for _, server := range m.GetServers() {
+		if server.Role != wire.ServerRole_SERVER_ROLE_REMOVED && slices.Contains(ids, layout.ServerID(server.Id)) {
+			pools = append(pools, server.InPool())
+		}
+	}
+	if len(slices.Compact(pools)) != 1 {
+		return "", err
+	}
+	return pools[0], nil
+}
+
+// Status describes the servers as they are now.
+func (v *View) Status(ctx context.Context) (status *wire.StatusReply, err error) {
+	v.mon.Unlocked(func() { status, err = v.server.Status(ctx) })
+	return status, err
+}
+
+// SpaceAt returns that of a file's pool, as it would be without the trash.
+func (v *View) SpaceAt(ctx context.Context, ino uint64) (*wire.Disk, error) {
+	var reply *wire.CapacityReply
+	var err error
+	if v.mon.Unlocked(func() { reply, err = v.server.Capacity(ctx, ino) }); err != nil {
+		return nil, err
+	}
+	return reply.Status.Space(), nil
 }
 
 func (v *View) askMap(ctx context.Context) (m *wire.ClusterMap, err error) {

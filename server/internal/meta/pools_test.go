@@ -2,6 +2,7 @@ package meta
 
 import (
 	"fmt"
+	"syscall"
 	"testing"
 
 	"github.com/pfs/pfs/internal/admin"
@@ -67,4 +68,44 @@ func TestAFolderCanNameTheDefaultPool(t *testing.T) {
 	s.migrate(c, "/d/f", layout.Layout{})
 	s.wantPool(layout.DefaultPool, "d", "f")
 	s.wantClean()
+}
+
+func TestAMigrationGoesToThePoolThatIsImplied(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.addIOIn("ssd", "fast")
+	ctx, c, onSSD := t.Context(), s.dial(), layout.Layout{Servers: []layout.ServerID{2}}
+	s.ok(c.Mkdir(ctx, "/d", 0o755))
+	s.put(c, "/d/f", 100<<10, layout.Layout{})
+	s.migrate(c, "/d/f", onSSD)
+	s.wantPool("ssd", "d", "f")
+
+	// A folder that only spills wants its files in the pool of those that name none.
+	s.ok(c.SetLayout(ctx, "/d", layout.Layout{Spill: "ssd"}))
+	s.migrate(c, "/d/f", layout.Layout{})
+	s.wantPool(layout.DefaultPool, "d", "f")
+	s.ok(c.SetLayout(ctx, "/d", onSSD))
+	s.migrate(c, "/d/f", layout.Layout{})
+	s.wantPool("ssd", "d", "f")
+}
+
+func TestAMigrationCostsNoCopyThatIsWanted(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 2)
+	s.addIOIn("ssd", "fast1")
+	s.addIOIn("ssd", "fast2")
+	c, two := s.dial(), layout.Layout{Copies: 2, StripeCount: 1}
+	want := s.put(c, "/f", 100<<10, two)
+	s.put(c, "/fewer", 100<<10, two)
+	s.io[3].stop()
+	s.awaitUp(3)
+	_, err := c.Migrate(t.Context(), "/f", layout.Layout{Pool: "ssd"})
+	expect.Error(t, "a migration to one live copy", err, syscall.EHOSTDOWN)
+	s.wantPool(layout.DefaultPool, "f")
+	s.migrate(c, "/fewer", layout.Layout{Pool: "ssd", Copies: 1})
+
+	s.io[1].stop()
+	s.awaitUp(2)
+	s.migrate(c, "/f", layout.Layout{Pool: "ssd"})
+	s.wantFile(c, "/f", want)
 }

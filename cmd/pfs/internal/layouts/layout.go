@@ -1,7 +1,6 @@
 package layouts
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -12,7 +11,6 @@ import (
 	"github.com/pfs/pfs/cmd/internal/cli"
 	"github.com/pfs/pfs/cmd/pfs/internal/locate"
 	"github.com/pfs/pfs/cmd/pfs/internal/output"
-	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
 )
 
@@ -102,7 +100,7 @@ has called fsync since.
 			if made { // a mistyped folder would otherwise go without its copies unnoticed
 				fmt.Fprintf(cmd.ErrOrStderr(), "pfs: %s did not exist, and is now an empty file with this layout\n", output.Plain(at.Typed))
 			}
-			warnOfFewHosts(cmd, at, l, layout.Parity{})
+			warnOfFewHosts(cmd, at, l, layout.Parity{}, 0)
 			return nil
 		},
 	}
@@ -137,52 +135,4 @@ func layoutFromFlags(cmd *cobra.Command) (l layout.Layout, err error) {
 	}
 	_, err = l.Resolve(math.MaxInt)
 	return l, err
-}
-
-// warnOfFewHosts warns if the pool of a place can't keep apart the copies that were asked for, or the objects of the parity.
-func warnOfFewHosts(cmd *cobra.Command, at locate.Place, asked layout.Layout, parity layout.Parity) {
-	copies := max(asked.Copies, asked.MinCopies)
-	what := fmt.Sprintf("%d copies", copies)
-	if !parity.IsZero() {
-		copies, what = parity.Objects(), fmt.Sprintf("the %d objects of parity %v", parity.Objects(), parity)
-	}
-	if copies < 2 {
-		return
-	}
-	var status *wire.StatusReply
-	var err error
-	if at.Mounted { // whatever key there may be
-		status, err = at.StatusOfMount()
-	} else {
-		status, err = locate.CallMeta(cmd.Context(), at.Cluster, wire.Status, &wire.Empty{})
-	}
-	where := "the cluster"
-	if err == nil && status.HasPools() {
-		var pool layout.Pool
-		pool, err = poolAt(cmd.Context(), at, asked, status)
-		status, where = status.OfPools(pool), "pool "+string(pool)
-	}
-	if err != nil {
-		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: can't tell whether there are hosts enough for %s: %s\n", what, output.Plain(err.Error()))
-	} else if status.Hosts() < copies {
-		fmt.Fprintf(cmd.ErrOrStderr(), "pfs: warning: %s has %s for %s, so some share a host and fail with it: start an I/O server on another\n",
-			where, output.Count(status.Hosts(), "host"), what)
-	}
-}
-
-// poolAt returns the pool that was asked for, or else that of a file or of a folder's new files.
-func poolAt(ctx context.Context, at locate.Place, asked layout.Layout, status *wire.StatusReply) (layout.Pool, error) {
-	if asked.Pool != "" {
-		return asked.Pool, nil
-	}
-	stored, err := getLayout(ctx, at)
-	if l := stored.layout; err != nil || l.Pool != "" {
-		return l.Pool, err
-	} else if len(l.Servers) > 0 {
-		return status.Server(uint32(l.Servers[0])).GetServer().InPool(), nil
-	}
-	if i := slices.IndexFunc(status.Pools, (*wire.PoolStatus).GetTakesUnassigned); i >= 0 {
-		return status.Pools[i].Pool(), nil
-	}
-	return layout.DefaultPool, nil
 }

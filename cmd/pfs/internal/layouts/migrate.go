@@ -73,7 +73,7 @@ needs a key.
 					return err
 				}
 			}
-			warnOfFewHosts(cmd, places[0], m.layout, m.parity)
+			warnOfFewHosts(cmd, places[0], m.layout, m.parity, m.mostCopies)
 			fmt.Fprintf(cmd.OutOrStdout(), "Files migrated: %d. With that layout already: %d.\n", m.copied, m.skipped)
 			if m.small > 0 {
 				fmt.Fprintf(cmd.OutOrStdout(), "Too small for parity, and kept with copies: %d.\n", m.small)
@@ -98,6 +98,8 @@ type migration struct {
 	complaints io.Writer
 
 	copied, skipped, small, failed int
+	// mostCopies is the most that any file has which was given a pool, and kept its copies.
+	mostCopies int
 }
 
 func (m *migration) run(ctx context.Context, at locate.Place) error {
@@ -120,6 +122,12 @@ func (m *migration) file(ctx context.Context, c *client.Client, at locate.Place)
 	} else {
 		result, err = c.MigrateToParity(ctx, at.Name, m.parity, m.layout)
 	}
+	if result.Changed && m.parity.IsZero() && m.layout.Copies == 0 && namesPools(m.layout) {
+		// It is only for a warning, and the file may be gone by now.
+		if l, err := c.Layout(ctx, at.Name); err == nil {
+			m.mostCopies = max(m.mostCopies, l.Copies)
+		}
+	}
 	switch {
 	case result.TooSmall && err == nil:
 		m.small++
@@ -131,8 +139,8 @@ func (m *migration) file(ctx context.Context, c *client.Client, at locate.Place)
 	return at.Explain(err)
 }
 
-// folder goes on past a file that is gone, busy, damaged or over a quota. Any other failure
-// would be that of the next file too.
+// folder goes on past a file that is gone, busy, damaged, over a quota or too large for its new pool.
+// Any other failure would be that of the next file too.
 func (m *migration) folder(ctx context.Context, c *client.Client, at locate.Place) error {
 	entries, err := c.ReadDir(ctx, at.Name)
 	if err != nil {
@@ -145,7 +153,7 @@ func (m *migration) folder(ctx context.Context, c *client.Client, at locate.Plac
 		} else if entry.Type().IsRegular() {
 			err = m.file(ctx, c, below)
 		}
-		if errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EDQUOT) {
+		if errors.Is(err, syscall.EBUSY) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, wire.ErrNoRoomForFile) {
 			m.failed++
 			fmt.Fprintln(m.complaints, "pfs:", err)
 		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {

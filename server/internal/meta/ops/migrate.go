@@ -3,11 +3,16 @@ package ops
 import (
 	"cmp"
 	"syscall"
+	"time"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/server/internal/meta/files"
 	"github.com/pfs/pfs/server/internal/meta/inodes"
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
+
+// healPatience is how long a swap waits for a server that has only blinked. The file's users wait too.
+const healPatience = time.Second
 
 // swap ends a migration. The file takes the donor's content, which is a copy of its own, and
 // the donor takes the old objects with it when it is deleted. No program sees a change, so the
@@ -30,6 +35,9 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 	if err := tx.Call.PoolHints().CheckReplacement(n, donor); err != nil {
 		return nil, err
 	}
+	if err := s.checkTolerance(tx, n, donor); err != nil {
+		return nil, err
+	}
 	if err := s.Quotas.Enforcer.CheckPool(tx.Tx, n, inodes.PoolOf(donor), donor); err != nil {
 		return nil, err
 	}
@@ -48,6 +56,22 @@ func (s *Service) swap(tx *files.Tx, req *wire.SwapRequest) (*wire.ChangeReply, 
 		return nil, err
 	}
 	return &wire.ChangeReply{Subject: s.Views.Bare(tx, n), Other: s.Views.Bare(tx, donor)}, nil
+}
+
+// checkTolerance refuses a copy that is less safe than both its layout asks for and the file is now.
+// So a file can always leave servers that are broken, and can be given fewer copies.
+func (s *Service) checkTolerance(tx *files.Tx, n, donor *wire.Inode) error {
+	if n.Inline || donor.Inline {
+		return nil
+	}
+	wanted := min(int(donor.Layout.Copies)-1, s.Cluster.Tolerance(n.Groups, tx.Now))
+	if s.Cluster.Tolerance(donor.Groups, tx.Now) >= wanted {
+		return nil
+	}
+	if tx.Now.Sub(tx.Began) < healPatience {
+		return txn.RetryAfter(nil, healPatience/20)
+	}
+	return wire.Errorf(syscall.EHOSTDOWN, "the file would have fewer current copies than it has now, since a server of pool %s is down or healing: migrate it once pfs status shows neither", donor.InPool())
 }
 
 // swappable returns a file that only the caller can be using, and its inline content.

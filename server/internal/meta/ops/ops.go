@@ -13,6 +13,7 @@ package ops
 
 import (
 	"context"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -40,6 +41,7 @@ type Cluster interface {
 	CheckPool(layout.Pool) error
 	PoolOf(layout.Layout) layout.Pool
 	PrimaryOf(group uint32) uint32
+	Tolerance(groups []uint32, now time.Time) int
 	// These may commit, so they must come before the operation's own changes.
 	FenceGroups(tx *txn.Tx, groups []uint32)
 	Place(tx *txn.Tx, wanted layout.Layout, ino uint64) (*wire.Layout, []uint32, error)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,6 +28,7 @@ func (oneGroup) CheckLayout(_, _ layout.Layout) error { return nil }
 func (oneGroup) CheckPool(layout.Pool) error          { return nil }
 func (oneGroup) PoolOf(layout.Layout) layout.Pool     { return layout.DefaultPool }
 func (oneGroup) FenceGroups(*txn.Tx, []uint32)        {}
+func (oneGroup) Tolerance([]uint32, time.Time) int    { return 0 }
 func (oneGroup) PrimaryOf(uint32) uint32              { return 1 }
 func (oneGroup) Place(_ *txn.Tx, wanted layout.Layout, _ uint64) (*wire.Layout, []uint32, error) {
 	resolved, err := wanted.Resolve(1)
