@@ -675,7 +675,9 @@ type PoolStatus struct {
 	// The groups with a copy on a server of another pool.
 	Outside uint32 `protobuf:"varint,4,opt,name=outside,proto3" json:"outside,omitempty"`
 	// Those of them for which the pool has no place.
-	Stranded      uint32 `protobuf:"varint,5,opt,name=stranded,proto3" json:"stranded,omitempty"`
+	Stranded uint32 `protobuf:"varint,5,opt,name=stranded,proto3" json:"stranded,omitempty"`
+	// No server of it takes new files, and only the trash or snapshots have data there.
+	OnlyRetained  bool `protobuf:"varint,6,opt,name=only_retained,json=onlyRetained,proto3" json:"only_retained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -743,6 +745,13 @@ func (x *PoolStatus) GetStranded() uint32 {
 		return x.Stranded
 	}
 	return 0
+}
+
+func (x *PoolStatus) GetOnlyRetained() bool {
+	if x != nil {
+		return x.OnlyRetained
+	}
+	return false
 }
 
 // Partition says who has been unable for some time to connect to an I/O server that is up.
@@ -1183,14 +1192,15 @@ const file_admin_proto_rawDesc = "" +
 	"\x04sets\x18\x01 \x01(\rR\x04sets\x12\x1a\n" +
 	"\bdegraded\x18\x02 \x01(\rR\bdegraded\x12 \n" +
 	"\vunavailable\x18\x03 \x01(\rR\vunavailable\x12)\n" +
-	"\x10rebuilding_files\x18\x04 \x01(\x04R\x0frebuildingFiles\"\x99\x01\n" +
+	"\x10rebuilding_files\x18\x04 \x01(\x04R\x0frebuildingFiles\"\xbe\x01\n" +
 	"\n" +
 	"PoolStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12)\n" +
 	"\x10takes_unassigned\x18\x02 \x01(\bR\x0ftakesUnassigned\x12\x16\n" +
 	"\x06groups\x18\x03 \x01(\rR\x06groups\x12\x18\n" +
 	"\aoutside\x18\x04 \x01(\rR\aoutside\x12\x1a\n" +
-	"\bstranded\x18\x05 \x01(\rR\bstranded\"\xac\x01\n" +
+	"\bstranded\x18\x05 \x01(\rR\bstranded\x12#\n" +
+	"\ronly_retained\x18\x06 \x01(\bR\fonlyRetained\"\xac\x01\n" +
 	"\tPartition\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\rR\x06server\x12\x18\n" +
 	"\arelayed\x18\x02 \x01(\bR\arelayed\x12!\n" +

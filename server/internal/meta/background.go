@@ -26,6 +26,7 @@ func (s *Server) startBackground(ctx context.Context) {
 	s.db.Locked(func() { era = s.cluster.Super().SequencedSince })
 	s.every(ctx, s.supervise)
 	s.every(ctx, s.damage.Review)
+	s.every(ctx, s.searchPools)
 	s.every(ctx, s.rebuilder.Run)
 	s.workers.Go(func() { s.damage.KeepAuditing(ctx) })
 	s.workers.Go(func() { s.owners.Build(ctx) })

@@ -2,21 +2,10 @@ package meta
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/pfs/pfs/internal/telemetry/metrics"
 	"github.com/pfs/pfs/internal/wire"
 )
-
-// dropRetiredPools leaves out of a status the pools that have neither a server nor data. Their groups
-// stay for good, and would otherwise always count as outside. It needs the lock.
-func (s *Server) dropRetiredPools(status *wire.StatusReply) {
-	status.Pools = slices.DeleteFunc(status.Pools, func(p *wire.PoolStatus) bool {
-		return len(status.ServersIn(p.Pool())) == 0 && !slices.ContainsFunc(s.namespaces, func(ns *servedNamespace) bool {
-			return ns.quotas.Ledger.BytesIn(p.Pool()) > 0
-		})
-	})
-}
 
 func reportPools(report metrics.Report, status *wire.StatusReply) {
 	for _, p := range status.Pools {

@@ -1,11 +1,15 @@
 package meta
 
 import (
+	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 
 	"github.com/pfs/pfs/internal/admin"
+	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -107,5 +111,81 @@ func TestAMigrationCostsNoCopyThatIsWanted(t *testing.T) {
 	s.io[1].stop()
 	s.awaitUp(2)
 	s.migrate(c, "/f", layout.Layout{Pool: "ssd"})
+	s.wantFile(c, "/f", want)
+}
+
+func (s *site) drain(server uint32) error {
+	_, err := rpc.Call(s.Context(), s.pool(), wire.Drain, &wire.DrainRequest{Server: server})
+	return err
+}
+
+func (s *site) statusOf(pool layout.Pool) *wire.PoolStatus {
+	for _, p := range s.state().Pools {
+		if p.Pool() == pool {
+			return p
+		}
+	}
+	return nil
+}
+
+func TestWhatSnapshotsAndTheTrashKeepStaysInItsPool(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.addIOIn("ssd", "fast")
+	ctx, c, ssd := t.Context(), s.dial(), layout.Layout{Pool: "ssd"}
+	s.ok(errors.Join(c.Mkdir(ctx, "/d", 0o755), c.Mkdir(ctx, "/other", 0o755)))
+	want, name := s.put(c, "/d/f", 100<<10, ssd), s.at("d", "f").Child.ObjectIno()
+	s.snapshot("d", "s")
+	s.snapshot("other", "s")
+	f, err := c.OpenFile(ctx, "/d/f", os.O_WRONLY, 0)
+	s.ok(err)
+	_, err = f.Write(randomBytes(50 << 10))
+	s.ok(errors.Join(err, f.Sync(), f.Close()))
+	onDefault, err := filepath.Glob(filepath.Join(s.io[0].dir, "objects", "*", "*"))
+	s.ok(err)
+	expect.Equal(t, "the objects and saved blocks outside the pool", len(onDefault), 0)
+
+	s.migrate(c, "/d/f", layout.Layout{Pool: layout.DefaultPool})
+	for _, path := range s.objectFiles(name) {
+		expect.Text(t, path, s.io[1].dir)
+	}
+	expect.Error(t, "the drain of a pool that a snapshot uses", s.drain(2), syscall.ERANGE)
+	s.put(c, "/removed", 100<<10, ssd)
+	s.ok(c.Remove(ctx, "/removed"))
+
+	s.io[1].stop()
+	s.io[1].pool = ""
+	s.launchIO(s.io[1])()
+	s.eventually("the status to tell of old data", func() bool { return s.statusOf("ssd").GetOnlyRetained() })
+	s.ok(s.undelete("/removed", ""))
+	expect.Equal(t, "whether a live file counts as old data", s.statusOf("ssd").GetOnlyRetained(), false)
+	s.migrate(c, "/removed", layout.Layout{Pool: layout.DefaultPool})
+	s.eventually("the snapshot's data to be found", func() (searched bool) {
+		retained := s.statusOf("ssd").GetOnlyRetained()
+		s.db.Locked(func() { searched = s.poolSearches["ssd"].found == name })
+		return retained && searched
+	})
+	s.wantFile(s.dial(), "/d/.snapshots/s/f", want)
+	s.snapshotCommand("d", &wire.SnapshotCommand{Action: &wire.SnapshotCommand_Delete{Delete: []byte("s")}})
+	s.eventually("the pool to be forgotten", func() bool { return s.statusOf("ssd") == nil })
+}
+
+func TestTheLastServerOfAPoolCanGoOnceThatIsEmpty(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, 1)
+	s.addIOIn("ssd", "fast")
+	ctx, c := t.Context(), s.dial()
+	want := s.put(c, "/f", 100<<10, layout.Layout{Pool: "ssd"})
+	expect.Error(t, "the drain with a file", s.drain(2), syscall.ERANGE)
+	s.ok(c.Remove(ctx, "/f"))
+	expect.Error(t, "the drain with a file in the trash", s.drain(2), syscall.ERANGE)
+	s.ok(s.undelete("/f", ""))
+	s.migrate(c, "/f", layout.Layout{Pool: layout.DefaultPool})
+	s.ok(s.drain(2))
+	s.eventually("the removal", func() bool {
+		_, err := rpc.Call(ctx, s.pool(), wire.RemoveServer, &wire.RemoveServerRequest{Server: 2})
+		return err == nil
+	})
+	s.eventually("the pool to be forgotten", func() bool { return s.statusOf("ssd") == nil })
 	s.wantFile(c, "/f", want)
 }

@@ -22,7 +22,7 @@ func (s *Server) route(ns *servedNamespace) {
 	ns.rpc = r
 
 	(&cluster.Registry{Cluster: c, Pending: s.pending, Upgrader: s.upgrader, LiveSessions: s.liveSessions, Snapshots: s.snapshotsStamp, Encrypt: config.Encrypt, Dial: config.Dial}).Route(r)
-	cluster.Admin{Cluster: c, Measure: s.objects.Measure}.Route(r)
+	cluster.Admin{Cluster: c, Measure: s.objects.Measure, HasData: s.mayHaveDataIn}.Route(r)
 	s.upgrader.Route(r)
 	s.backups.Route(r)
 	s.jobs.Route(r)

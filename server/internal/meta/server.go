@@ -15,6 +15,7 @@ import (
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/meter"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/folder"
 	"github.com/pfs/pfs/server/internal/meta/backups"
 	"github.com/pfs/pfs/server/internal/meta/cluster"
@@ -83,6 +84,8 @@ type Server struct {
 	supervisor supervisor
 	// snapshotsChanged is the version of the map when a snapshot last came or went. The DB's lock guards it.
 	snapshotsChanged uint64
+	// The DB's lock guards poolSearches too.
+	poolSearches map[layout.Pool]poolSearch
 
 	stop    context.CancelFunc
 	workers sync.WaitGroup

@@ -10,6 +10,7 @@ import (
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/telemetry/metrics"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/snapshots"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
@@ -18,7 +19,7 @@ import (
 const syncAllTimeout = 15 * time.Second
 
 func (s *Server) loadSnapshots() {
-	s.snapshotsChanged = s.cluster.Super().MapVersion
+	s.snapshotsChanged, s.poolSearches = s.cluster.Super().MapVersion, map[layout.Pool]poolSearch{}
 	for _, ns := range s.namespaces {
 		ns.snapshots = snapshots.Namespace{Files: ns.files, Owners: s.owners, Cluster: snapshotsCluster{s}}
 		ns.scheduler = &snapshots.Scheduler{Namespace: ns.snapshots}

@@ -24,7 +24,7 @@ func (s *Server) status(ctx context.Context, _ *wire.Empty) (*wire.StatusReply, 
 	return reply, s.db.Run(ctx, func(tx *txn.Tx) error {
 		s.damage.BeginOwedAudits(tx)
 		s.cluster.AddStatus(reply, tx.Now)
-		s.dropRetiredPools(reply)
+		s.noteAbandonedPools(reply)
 		reply.DamagedFiles, reply.MetadataLog = new(s.damage.Records.Count()), s.shipper.Status(reply.BackupTime, reply.OnMetaDisk)
 		if reply.Parity != nil {
 			reply.Parity.RebuildingFiles = s.damage.Records.Rebuilding()

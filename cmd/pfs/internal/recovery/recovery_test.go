@@ -2,6 +2,7 @@ package recovery_test
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"syscall"
@@ -162,4 +163,21 @@ func TestRepairInPlaceWaitsForAServerThatMayHaveNewerBytes(t *testing.T) {
 	}
 	r.wantReport(must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), true)), inUnits(0, 1), nil)
 	r.wantContent(f, units("a"), false)
+}
+
+func TestARepairedFileStaysInItsPool(t *testing.T) {
+	r := newRig(t)
+	r.stop(1)
+	r.pools[1] = "ssd"
+	r.start(1)
+	attr := must(r.Create(t.Context(), engine.Name{Dir: wire.RootIno, Name: "f"}, engine.Spec{Mode: syscall.S_IFREG | 0o644, Layout: &layout.Layout{Pool: "ssd"}}))
+	f := must(r.Open(t.Context(), attr.Ino, os.O_RDWR))
+	r.write(f, 0, units("aa"))
+	r.setAside(1)
+	r.lose(1)
+	r.wantReport(must(r.recoverer().RepairInPlace(t.Context(), f.Ino(), false)), inUnits(0, 2), nil)
+	r.wantContent(f, units("aa"), false)
+	if l := must(r.Layouts.Get(t.Context(), f.Ino())); l.Pool != "ssd" || len(r.objectFiles(0)) > 0 {
+		t.Errorf("the file has the layout %v, and the other pool has %v", l, r.objectFiles(0))
+	}
 }

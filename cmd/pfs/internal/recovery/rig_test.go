@@ -43,6 +43,7 @@ type rig struct {
 	key     auth.Key
 	meta    string
 	dirs    [2]string
+	pools   [2]layout.Pool
 	servers [2]*server.Server
 	// old has the files of the objects that were set aside, by their names in a quarantine.
 	old   map[string][]byte
@@ -68,7 +69,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) start(i int) {
-	r.servers[i] = must(server.StartIO(r.t.Context(), server.IOConfig{Dir: r.dirs[i], Listen: "127.0.0.1:0", Meta: r.meta, KeyFile: r.key.File()}))
+	r.servers[i] = must(server.StartIO(r.t.Context(), server.IOConfig{Dir: r.dirs[i], Listen: "127.0.0.1:0", Meta: r.meta, KeyFile: r.key.File(), Pool: r.pools[i]}))
 }
 
 func (r *rig) stop(i int) {

@@ -20,6 +20,9 @@ type pool struct {
 	// Outside counts the groups with a copy in another pool, and Stranded those of them for which this one has no place.
 	Outside  uint32 `json:"outside_groups"`
 	Stranded uint32 `json:"stranded_groups"`
+
+	// open says that some server is not being drained, and onlyRetained that only the trash or snapshots have data here.
+	open, onlyRetained bool
 }
 
 type pools []pool
@@ -30,7 +33,8 @@ func poolsOf(reply *wire.StatusReply) (list pools) {
 		for _, s := range own.Servers {
 			ids = append(ids, s.Server.GetId())
 		}
-		list = append(list, pool{p.Pool(), ids, spaceOf(own.Space()), p.TakesUnassigned, p.Groups, p.Outside, p.Stranded})
+		open := slices.ContainsFunc(own.Servers, func(s *wire.ServerStatus) bool { return !s.Draining() })
+		list = append(list, pool{p.Pool(), ids, spaceOf(own.Space()), p.TakesUnassigned, p.Groups, p.Outside, p.Stranded, open, p.OnlyRetained})
 	}
 	return list
 }
@@ -81,9 +85,11 @@ func (p pool) some(n uint32) string {
 
 func (list pools) warnings() (warnings remarks) {
 	for _, p := range list {
-		warnings.add(p.Stranded > 0 && len(p.Servers) == 0,
+		warnings.add(p.Stranded > 0 && p.onlyRetained,
+			"pool %s has no I/O server, so what the trash or snapshots keep of it stays on others: start one with --pool %[1]s, or let those expire", p.Name)
+		warnings.add(p.Stranded > 0 && !p.open && !p.onlyRetained,
 			"pool %s has no I/O server, so its data stays on others: start one with --pool %[1]s, or give its files another pool with pfs migrate", p.Name)
-		warnings.add(p.Stranded > 0 && len(p.Servers) > 0,
+		warnings.add(p.Stranded > 0 && p.open,
 			"copies have nowhere to go in %s of pool %s, and stay on servers that have left it: start an I/O server with --pool %[2]s, or make room there", p.some(p.Stranded), p.Name)
 	}
 	return warnings

@@ -1,13 +1,17 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"syscall"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
@@ -19,6 +23,8 @@ type Admin struct {
 	Cluster *Cluster
 	// Measure returns the bytes that a group holds.
 	Measure func(ctx context.Context, mapVersion uint64, group uint32) (int64, error)
+	// HasData reports whether anything is kept in a pool. It may have to look at every inode.
+	HasData func(context.Context, layout.Pool) (bool, error)
 }
 
 // Route serves pfs drain, remove, maintenance and rebalance.
@@ -31,13 +37,26 @@ func (a Admin) Route(s *rpc.Server) {
 
 func (a Admin) drain(ctx context.Context, req *wire.DrainRequest) (*wire.Empty, error) {
 	c := a.Cluster
-	return &wire.Empty{}, c.db.Run(ctx, func(tx *txn.Tx) error {
-		if err := c.placement.Admin().Drain(req); err != nil {
-			return err
-		}
-		c.noteRole(tx, req.Server)
-		return nil
-	})
+	var lastOf layout.Pool
+	try := func(vacant layout.Pool) error {
+		return c.db.Run(ctx, func(tx *txn.Tx) error {
+			lastOf = c.placement.LastOf(req.Server)
+			if err := c.placement.Admin().Vacating(vacant).Drain(req); err != nil {
+				return err
+			}
+			c.noteRole(tx, req.Server)
+			return nil
+		})
+	}
+	refusal := try("")
+	if !errors.Is(refusal, syscall.ERANGE) || lastOf == "" {
+		return &wire.Empty{}, refusal
+	}
+	// Data that comes after this look is not at risk: the drain moves it to other pools.
+	if used, err := a.HasData(ctx, lastOf); used || err != nil {
+		return nil, cmp.Or(err, refusal)
+	}
+	return &wire.Empty{}, try(lastOf)
 }
 
 func (a Admin) remove(ctx context.Context, req *wire.RemoveServerRequest) (*wire.Empty, error) {

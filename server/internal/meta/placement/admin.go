@@ -8,13 +8,20 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pfs/pfs/internal/wire"
+	"github.com/pfs/pfs/layout"
 )
 
 // An Admin carries out an admin's commands.
-type Admin struct{ cluster *Cluster }
+type Admin struct {
+	cluster *Cluster
+	vacant  layout.Pool
+}
 
 // Admin returns the cluster's side of the commands.
-func (c *Cluster) Admin() Admin { return Admin{c} }
+func (c *Cluster) Admin() Admin { return Admin{cluster: c} }
+
+// Vacating returns an Admin that lets a pool's last server be drained, since the caller has found no data in that pool.
+func (a Admin) Vacating(pool layout.Pool) Admin { return Admin{a.cluster, pool} }
 
 // Named returns the server that an admin has named.
 func (c *Cluster) Named(id uint32) (*Server, error) {
@@ -59,7 +66,10 @@ func (a Admin) Drain(req *wire.DrainRequest) error {
 // checkPlaces refuses the drain of an active server that a group can't do without.
 func (a Admin) checkPlaces(g *wire.Group, s *Server, fewerCopies bool) error {
 	ps := a.cluster.arranged().pools
-	own := ps.of(g)
+	own, places := ps.of(g), ps.places(g)
+	if g.InPool() == a.vacant && a.cluster.LastOf(s.Id) == a.vacant {
+		own, places = ps.everywhere, len(ps.everywhere.spread)
+	}
 	if !own.has(s) && !slices.Contains(g.Holders(), s.Id) {
 		return nil
 	}
@@ -67,9 +77,9 @@ func (a Admin) checkPlaces(g *wire.Group, s *Server, fewerCopies bool) error {
 	if len(ps.named) > 1 && own.name != "" {
 		ofPool = " of pool " + string(own.name)
 	}
-	switch others := ps.places(g) - 1; {
+	switch others := places - 1; {
 	case others == 0:
-		return wire.Errorf(syscall.ERANGE, "no other I/O server%s can take the data: start one first, or give the pool up by restarting all its servers with another --pool", ofPool)
+		return wire.Errorf(syscall.ERANGE, "no other I/O server%s can take the data: start one first, or empty the pool with pfs migrate, and of what the trash and snapshots keep there", ofPool)
 	case g.Set != nil && own.has(s) && len(own.spread) <= g.Set.Scheme().Objects() && !fewerCopies:
 		return wire.Errorf(syscall.ERANGE, "%d other I/O servers%s can't hold parity %v: start one more first, or give --fewer-copies", len(own.spread)-1, ofPool, g.Set.Scheme())
 	case int(g.Copies) > others && !fewerCopies:

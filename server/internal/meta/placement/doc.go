@@ -27,7 +27,7 @@
 //     without one that stays away, and gets that one's copy back if it returns.
 //   - Only I/O servers move a group by what they say of the network. A client's word never does.
 //   - A copy is told to leave only while the group has all the members that it can have.
-//   - While a group's pool has a server, the group is given no server of another.
+//   - While a group's pool has an active server, the group is given no server of another.
 //   - Whenever acknowledged bytes may be gone, the group's losses rise and it awaits an audit.
 //
 // docs/replication.md has the whole protocol.

@@ -15,7 +15,7 @@ import (
 // changes pools becomes a stray in the groups that it holds. It stays a member like any other
 // until a server of the pool has taken its place, so the change costs no copy.
 //
-// Groups are never deleted, so they outlive a pool that has lost its last server. They may then
+// Groups are never deleted, so they outlive a pool that has lost its last active server. They may then
 // use any server. Otherwise they could neither heal nor be drained.
 type pool struct {
 	name layout.Pool // empty for the one that stands for all servers
@@ -75,7 +75,15 @@ func arrangePools(all roster) pools {
 }
 
 // of returns the servers that a group may be given.
-func (ps pools) of(g *wire.Group) *pool { return cmp.Or(ps.named[g.InPool()], ps.everywhere) }
+func (ps pools) of(g *wire.Group) *pool { return cmp.Or(ps.ifOpen(g.InPool()), ps.everywhere) }
+
+// ifOpen returns a pool that takes new files, or nil.
+func (ps pools) ifOpen(name layout.Pool) *pool {
+	if p := ps.named[name]; p != nil && len(p.spread) > 0 {
+		return p
+	}
+	return nil
+}
 
 // strays returns the servers that hold a group, and are to give it up to its pool.
 func (ps pools) strays(g *wire.Group) []uint32 {
@@ -88,12 +96,12 @@ func (ps pools) places(g *wire.Group) int { return len(ps.of(g).spread) + len(ps
 
 // open returns the names of the pools that take new files, in order.
 func (ps pools) open() []layout.Pool {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(ps.named)), func(name layout.Pool) bool { return len(ps.named[name].spread) == 0 })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(ps.named)), func(name layout.Pool) bool { return ps.ifOpen(name) == nil })
 }
 
 // find returns a pool that takes new files, or says why there is none of that name.
 func (ps pools) find(name layout.Pool) (*pool, error) {
-	if p := ps.named[name]; p != nil && len(p.spread) > 0 {
+	if p := ps.ifOpen(name); p != nil {
 		return p, nil
 	}
 	return nil, wire.EmptyPool(name, ps.open())
@@ -102,7 +110,7 @@ func (ps pools) find(name layout.Pool) (*pool, error) {
 // forUnassigned returns the pool of the files that name none. That is the default one, or while that has
 // no active server the largest, so that a cluster whose servers all have pools still takes any file.
 func (ps pools) forUnassigned() layout.Pool {
-	if p := ps.named[layout.DefaultPool]; p != nil && len(p.spread) > 0 || len(ps.everywhere.spread) == 0 {
+	if ps.ifOpen(layout.DefaultPool) != nil || len(ps.everywhere.spread) == 0 {
 		return layout.DefaultPool
 	}
 	return slices.MaxFunc(ps.open(), func(a, b layout.Pool) int { return cmp.Compare(ps.named[a].size(), ps.named[b].size()) })
@@ -131,6 +139,14 @@ func (c *Cluster) Width(name layout.Pool) (int, error) {
 		return 0, err
 	}
 	return len(p.spread), nil
+}
+
+// LastOf returns the pool in which only that server takes new files, while other pools take some too. Otherwise it is empty.
+func (c *Cluster) LastOf(id uint32) layout.Pool {
+	if s := c.servers[id]; s != nil && s.Active() && c.Active() > 1 && len(c.arranged().pools.named[s.InPool()].spread) == 1 {
+		return s.InPool()
+	}
+	return ""
 }
 
 // settlePool gives a server's record the pool that it has asked for. One that has taken another's

@@ -261,3 +261,16 @@ func TestACopyThatDoesNotFitOnAnotherHostStaysUntilARestart(t *testing.T) {
 	s.restartAt(1, "a")
 	s.want(0, 0)
 }
+
+func TestTheLastServerOfAVacantPoolIsDrainedOntoOtherPools(t *testing.T) {
+	s := newSite(t, "a ssd:b")
+	s.place(layout.Layout{Pool: "ssd"})
+	expect.Error(t, "the drain if another pool is vacant", s.Admin().Vacating(layout.DefaultPool).Drain(&wire.DrainRequest{Server: 2}), syscall.ERANGE)
+	s.must(s.Admin().Vacating("ssd").Drain(&wire.DrainRequest{Server: 2}))
+	s.settle()
+	s.wantHolders("ssd", 1)
+	s.must(s.Admin().CheckRemoval(&wire.RemoveServerRequest{Server: 2}, s.now))
+	s.must(s.Admin().Drain(&wire.DrainRequest{Server: 2, Cancel: true}))
+	s.settle()
+	s.wantHolders("ssd", 2)
+}

@@ -64,7 +64,7 @@ func (c *Cluster) Pools(now time.Time) []*wire.PoolStatus {
 
 // stranded reports whether a group with a copy outside its pool will keep that until something changes.
 func (p picker) stranded(g *wire.Group, now time.Time) bool {
-	if p.index.pools.named[g.InPool()] == nil {
+	if p.index.pools.ifOpen(g.InPool()) == nil {
 		return true
 	}
 	// A server that is giving up its copy can be chosen again once it has.

@@ -346,7 +346,7 @@ func (w *world) changePool(id uint32) bool {
 
 // places returns the active servers that are in the group's pool, or all if that has none left.
 func (w *world) places() (list []uint32) {
-	gone := !slices.ContainsFunc(w.Servers(), func(s *Server) bool { return s.Pool == "" })
+	gone := !slices.ContainsFunc(w.Servers(), func(s *Server) bool { return s.Pool == "" && s.Active() })
 	for _, s := range w.Servers() {
 		if s.Active() && (gone || s.Pool == "") {
 			list = append(list, s.Id)
