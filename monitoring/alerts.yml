@@ -117,6 +117,22 @@ groups:
           summary: At this rate the disk of server {{ $labels.server }} of {{ $labels.job }} is full within a day
           description: Remove files, or add an I/O server and run pfs rebalance.
 
+      - alert: PfsPoolNearlyFull
+        expr: pfs_pool_available_bytes / pfs_pool_size_bytes < 0.1 and on (job) count by (job) (pfs_pool_groups) > 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} of {{ $labels.job }} has {{ $value | humanizePercentage }} of its space left
+          description: When it is full, its files get ENOSPC even if other pools have room. Move some with pfs migrate --pool, or add an I/O server to it.
+
+      - alert: PfsGroupsStranded
+        expr: pfs_pool_stranded_groups > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} groups of pool {{ $labels.pool }} of {{ $labels.job }} have a copy outside it, with nowhere to go"
+          description: The data stays in service on servers of other pools. Start an I/O server in the pool, or make room there. See pfs status.
+
       - alert: PfsUnhealthy
         expr: pfs_healthy == 0
         for: 2m

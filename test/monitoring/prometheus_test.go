@@ -199,6 +199,14 @@ func TestDashboardAndAlerts(t *testing.T) {
 		other.Kill()
 	}, "PfsChecksumErrors", "PfsFilesDamaged", "PfsMountErrors", "PfsDiskNearlyFull", "PfsDiskFilling", "PfsUnhealthy",
 		"PfsServerDown", "PfsTargetDown", "PfsGroupsUnavailable", "PfsGroupsDegraded", "PfsClientsEvicted", "PfsTooFewLogServers")
+	p.wantAlerts(func() {
+		fast := s.AddIO("--pool", "fast")
+		fast.Start()
+		s.PFS("layout", "set", "--pool", "fast", m.Path("fast"))
+		check(t, put(m.Path("fast"), mib))
+		fast.Args = append(fast.Args, "--pool", "other")
+		fast.Restart()
+	}, "PfsPoolNearlyFull", "PfsGroupsStranded")
 	p.wantAlerts(func() { s.PFS("maintenance", "on") }, "PfsMaintenanceLeftOn")
 	p.wantAlerts(s.Meta.Kill, "PfsNoActiveMetadataServer")
 }
