@@ -19,6 +19,7 @@ import (
 
 // A fakeCluster has one group, whose primary has the number of the map's version.
 type fakeCluster struct {
+	Server      // for the methods that no test here comes to
 	version     uint64
 	maxFileSize int64
 }
