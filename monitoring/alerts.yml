@@ -117,6 +117,22 @@ groups:
           summary: At this rate the disk of server {{ $labels.server }} of {{ $labels.job }} is full within a day
           description: Remove files, or add an I/O server and run pfs rebalance.
 
+      - alert: PfsParityDegraded
+        expr: pfs_cluster_parity_degraded_sets > 0 or pfs_cluster_parity_rebuilding_files > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Files with parity in {{ $labels.job }} would survive the loss of fewer servers than they should
+          description: Start the servers that are down, or add some, so that their objects can be rebuilt. See pfs status.
+
+      - alert: PfsTieringFails
+        expr: pfs_cluster_tier_failing_rules > 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          summary: Tiering can't move some files in {{ $value }} folders of {{ $labels.job }}
+          description: Their pool may fill up. pfs tier status says why.
+
       - alert: PfsPoolNearlyFull
         expr: pfs_pool_available_bytes / pfs_pool_size_bytes < 0.1 and on (job) count by (job) (pfs_pool_groups) > 1
         for: 15m

@@ -343,7 +343,9 @@ type StepReply struct {
 	// The page to go on with, which is further on if there is nothing to do in between.
 	Next int64 `protobuf:"varint,1,opt,name=next,proto3" json:"next,omitempty"`
 	// After a copy: for each object, the sum of the fingerprints of the blocks that were written.
-	Fingerprints  []uint64 `protobuf:"fixed64,2,rep,packed,name=fingerprints,proto3" json:"fingerprints,omitempty"`
+	Fingerprints []uint64 `protobuf:"fixed64,2,rep,packed,name=fingerprints,proto3" json:"fingerprints,omitempty"`
+	// And how many bytes of the file those had.
+	Bytes         int64 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +394,13 @@ func (x *StepReply) GetFingerprints() []uint64 {
 	return nil
 }
 
+func (x *StepReply) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
 var File_parity_proto protoreflect.FileDescriptor
 
 const file_parity_proto_rawDesc = "" +
@@ -417,10 +426,11 @@ const file_parity_proto_rawDesc = "" +
 	"\x04file\x18\x02 \x01(\v2\n" +
 	".pfs.InodeR\x04file\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\rR\x05index\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offset\"C\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\"Y\n" +
 	"\tStepReply\x12\x12\n" +
 	"\x04next\x18\x01 \x01(\x03R\x04next\x12\"\n" +
-	"\ffingerprints\x18\x02 \x03(\x06R\ffingerprints*l\n" +
+	"\ffingerprints\x18\x02 \x03(\x06R\ffingerprints\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes*l\n" +
 	"\n" +
 	"Conversion\x12\x16\n" +
 	"\x12CONVERSION_WORKING\x10\x00\x12\x13\n" +

@@ -55,7 +55,7 @@ func TestNoFileGetsObjectsThatWereHarmedWhileTheyWereFilled(t *testing.T) {
 				s.tier(20 << 10)
 				object := s.awaitNewObject(n, known, c.afterRow*page)
 				c.harm(s, n, object)
-				s.require("the file to get parity", func() bool { return s.placement("/d/f").Parity == s.scheme })
+				s.awaitParity("/d/f")
 				s.awaitObjects(3)
 				s.want(objectsOn(n)[0] != object, "the file has got %s", object)
 				s.readAll(s.root)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"syscall"
@@ -49,6 +50,47 @@ func TestParityReadsWithoutAnySetOfServers(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTheWidestParityOutlivesFourLosses(t *testing.T) {
+	t.Parallel()
+	widest := layout.Parity{Data: 16, Redundant: 4}
+	atParitySite(t, widest, widest.Objects(), never, func(s *paritySite) {
+		s.put("/d/odd", layout.Layout{StripeCount: 2}, 1<<20+4099)
+		s.put("/d/sparse", layout.Layout{StripeCount: 2}, 3<<20+1, 777, 200<<10, 2<<20, 100<<10)
+		s.convert("/d/odd")
+		s.convert("/d/sparse")
+		nodes := s.holders("/d/odd")
+		s.lose(nodes[0], nodes[7], nodes[15], nodes[17])()
+		s.readAll(s.user)
+		s.awaitWhole()
+		s.readWithout(s.root, nodes[1:5]...)
+	})
+}
+
+func TestManyServersRebuildALostOneWithNoClient(t *testing.T) {
+	t.Parallel()
+	atParitySite(t, twoPlusOne, 7, never, func(s *paritySite) {
+		s.meta.groupsPerHome = 8
+		s.halt(s.rand, s.meta, true)()
+		s.awaitWhole()
+		const files = 30
+		for i := range files {
+			s.put(fmt.Sprint("/d/", i), layout.Layout{}, 40<<10)
+			s.convert(fmt.Sprint("/d/", i))
+		}
+		s.awaitObjects(3 * files)
+		s.close()
+		before := map[*node]int{}
+		for _, n := range s.servers[1:] {
+			before[n] = len(objectsOn(n))
+		}
+		s.lose(s.servers[0])
+		s.awaitWhole()
+		s.awaitObjects(3 * files)
+		maps.DeleteFunc(before, func(n *node, had int) bool { return len(objectsOn(n)) == had })
+		s.want(len(before) >= 4, "only %d of 6 servers have rebuilt an object", len(before))
+	})
 }
 
 func TestParityOutlivesADrainAndTwoLosses(t *testing.T) {

@@ -13,22 +13,6 @@ import (
 	"github.com/pfs/pfs/layout"
 )
 
-// putRows makes a sparse file that has data in so many rows, whatever its stripes.
-func (s *paritySite) putRows(name string, l layout.Layout, rows int) {
-	row := s.scheme.Data * 2 << 20
-	var ranges []int
-	for i := range rows {
-		ranges = append(ranges, i*row, 20<<10, i*row+row/2+1<<20, 20<<10)
-	}
-	s.put(name, l, rows*row, ranges...)
-}
-
-// tier has a rule give the files parity, at that rate.
-func (s *paritySite) tier(rate int64) {
-	rule := &wire.TierRule{Folder: s.stat("/d").Ino, After: 1, Data: uint32(s.scheme.Data), Parity: uint32(s.scheme.Redundant), Rate: rate}
-	s.want(command(s.world, wire.SetTier, rule) == nil, "the rule is refused")
-}
-
 func (s *paritySite) mustBackUp() string {
 	began := time.Now()
 	path, err := s.backup()

@@ -116,6 +116,28 @@ func (s *paritySite) putSamples() {
 	}
 }
 
+// putRows makes a sparse file that has data in so many rows, whatever its stripes.
+func (s *paritySite) putRows(name string, l layout.Layout, rows int) {
+	row := s.scheme.Data * 2 << 20
+	var ranges []int
+	for i := range rows {
+		ranges = append(ranges, i*row, 20<<10, i*row+row/2+1<<20, 20<<10)
+	}
+	s.put(name, l, rows*row, ranges...)
+}
+
+// tier has a rule give the files parity, at that rate.
+func (s *paritySite) tier(rate int64) { s.tierFolder("/d", rate) }
+
+func (s *paritySite) tierFolder(name string, rate int64) {
+	rule := &wire.TierRule{Folder: s.stat(name).Ino, After: 1, Data: uint32(s.scheme.Data), Parity: uint32(s.scheme.Redundant), Rate: rate}
+	s.want(command(s.world, wire.SetTier, rule) == nil, "the rule is refused")
+}
+
+func (s *paritySite) awaitParity(name string) {
+	s.require(name+" to get parity", func() bool { return s.placement(name).Parity == s.scheme })
+}
+
 func (s *paritySite) names() []string { return slices.Sorted(maps.Keys(s.content)) }
 
 func (s *paritySite) convert(name string) {

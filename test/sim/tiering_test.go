@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
@@ -84,5 +85,61 @@ func TestTieringKeepsToItsRate(t *testing.T) {
 		took, least := time.Since(began), time.Duration(files-1-first)*size*time.Second/rate
 		s.want(took >= least*9/10 && took < least*3/2, "the last %d files took %v, and the rate gives them %v", files-1-first, took, least)
 		s.readAll(s.root)
+	})
+}
+
+func TestASparseFileIsPacedByItsData(t *testing.T) {
+	t.Parallel()
+	atParitySite(t, twoPlusOne, 3, never, func(s *paritySite) {
+		s.put("/d/f", layout.Layout{}, 16<<20, 0, 400<<10)
+		began := time.Now()
+		s.tier(100 << 10)
+		s.awaitParity("/d/f")
+		s.want(time.Since(began).Round(2*time.Second) == 4*time.Second, "the move took %v", time.Since(began))
+	})
+}
+
+func TestNobodyWaitsForASlowMove(t *testing.T) {
+	t.Parallel()
+	atParitySite(t, twoPlusOne, 4, never, func(s *paritySite) {
+		s.put("/d/slow", layout.Layout{}, 300<<10)
+		s.convert("/d/slow")
+		s.awaitObjects(3)
+		s.scheme = layout.Parity{Data: 3, Redundant: 1}
+		s.tier(1 << 10)
+		s.awaitObjects(3 + 4)
+
+		s.user.must("make a folder", func(ctx context.Context) error { return s.user.Mkdir(ctx, "/d/own", 0o700) })
+		s.put("/d/own/f", layout.Layout{}, 300<<10)
+		began := time.Now()
+		s.tierFolder("/d/own", 1<<30)
+		s.awaitParity("/d/own/f")
+		s.mustWrite(s.user, "/d/slow", 5, []byte("x"))
+		s.want(time.Since(began) < 5*time.Second && s.status().GetTiering().GetFailing() == 0, "another rule and a write took %v: {%v}", time.Since(began), s.status().GetTiering())
+		s.want(s.status().GetTiering().GetMovedFiles() == 1, "the file was moved before it was written")
+		s.readAll(s.root)
+	})
+}
+
+func TestAFileThatWouldFillADiskHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	atParitySite(t, twoPlusOne, 3, never, func(s *paritySite) {
+		s.put("/d/large", layout.Layout{}, 1<<20)
+		s.put("/d/small", layout.Layout{}, 100<<10)
+		leave := func(bytes uint64) {
+			n := s.servers[0]
+			d := statusOf(s.status(), n.id()).GetDisk()
+			low, _ := d.LowMarks()
+			n.space.Available += low + bytes - d.GetAvailable()
+			n.applyFaults()
+			s.sleep(3 * time.Second)
+		}
+		leave(400 << 10)
+		s.tier(1 << 20)
+		s.awaitParity("/d/small")
+		s.want(s.placement("/d/large").Parity.IsZero() && s.status().GetTiering().GetFailing() == 1, "the large file is on %+v: {%v}", s.placement("/d/large"), s.status().GetTiering())
+		leave(600 << 10)
+		s.awaitParity("/d/large")
+		s.require("the failure to be over", func() bool { return s.status().GetTiering().GetFailing() == 0 })
 	})
 }

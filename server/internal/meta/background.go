@@ -40,7 +40,7 @@ func (s *Server) startBackground(ctx context.Context) {
 		s.every(ctx, ns.yielder.Watch)
 		s.every(ctx, (&snapshots.Collector{Namespace: ns.snapshots}).Run)
 		s.every(ctx, func(ctx context.Context) error { return ns.scheduler.Run(ctx, time.Now()) })
-		s.every(ctx, s.newMover(ns).Run)
+		s.workers.Go(func() { s.newMover(ns).Run(ctx) })
 		s.every(ctx, ns.meter.Tidy)
 		s.every(ctx, ns.meter.Measure)
 		s.every(ctx, func(ctx context.Context) error { return ns.files.Inodes.Counts.CountInline(ctx, era) })

@@ -54,14 +54,10 @@ func (c *Cluster) HasPartialCopies(groups []uint32, since []uint64) bool {
 	return c.placement.HasPartialCopies(groups, since)
 }
 
-// HaveAvailable reports whether each disk of those groups has that share of its bytes available, and is not low.
-func (c *Cluster) HaveAvailable(groups []uint32, share float64) bool {
-	for _, id := range groups {
-		for _, member := range c.placement.Group(id).GetMembers() {
-			if d := c.placement.Server(member).Disk; d.Low() || float64(d.GetAvailable()) < share*float64(d.GetTotal()) {
-				return false
-			}
-		}
+// Disks returns that of each member of a group. One that has not been reported yet is nil.
+func (c *Cluster) Disks(group uint32) (disks []*wire.Disk) {
+	for _, member := range c.placement.Group(group).GetMembers() {
+		disks = append(disks, c.placement.Server(member).Disk)
 	}
-	return true
+	return disks
 }

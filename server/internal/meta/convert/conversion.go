@@ -39,9 +39,7 @@ type conversion struct {
 	abandon context.CancelFunc
 	// progress rises with each step that an I/O server has taken.
 	progress atomic.Uint64
-	// hurried is set once somebody waits whom the pace is not meant for.
-	hurried atomic.Bool
-	done    chan struct{}
+	done     chan struct{}
 
 	// The DB's lock guards the rest.
 	current *attempt // nil unless the file is being copied
@@ -181,6 +179,11 @@ func (v *conversion) begin(tx *files.Tx, n *wire.Inode, a *attempt) (wire.Conver
 		return 0, err
 	}
 	a.source, a.donor = proto.CloneOf(n), proto.CloneOf(tx.NewDonor(n.Size, placed, groups, parity))
+	if v.to.Pace != nil {
+		if err := v.checkRoom(a); err != nil {
+			return 0, err
+		}
+	}
 	a.epochs = v.Cluster.Epochs(a.donor.AllGroups())
 	tx.OnCommit(func() { v.current, v.donors[a.donor.Ino] = a, true })
 	return wire.Conversion_CONVERSION_WORKING, nil

@@ -45,7 +45,7 @@ type Cluster interface {
 	Losses(groups []uint32) uint64
 	Epochs(groups []uint32) []uint64
 	HasPartialCopies(groups []uint32, since []uint64) bool
-	HaveAvailable(groups []uint32, share float64) bool
+	Disks(group uint32) []*wire.Disk
 
 	// These may commit, so they must come before the operation's own changes.
 	Place(tx *txn.Tx, wanted layout.Layout, ino uint64) (*wire.Layout, []uint32, error)
@@ -118,8 +118,8 @@ func (c *Converter) Await(tx *files.Tx, ino uint64, to Target) (wire.Conversion,
 		}
 		w = &wait{running, running.progress.Load()}
 		c.waiting[who] = w
-		if !running.to.equal(to) {
-			running.hurried.Store(true)
+		if running.to.Pace != nil && to.Pace == nil {
+			running.abandon() // nobody waits for a move of the cluster's own
 		}
 	}
 	switch left, progress := pollTime-tx.Now.Sub(tx.Began), w.progress.Load(); {
@@ -159,6 +159,9 @@ func (c *Converter) Convert(ctx context.Context, ino uint64, to Target) (outcome
 	}
 	return outcome, err
 }
+
+// CanKeepMore reports whether the old objects of further files would stay until a backup knows of their new ones.
+func (c *Converter) CanKeepMore() bool { return len(c.replaced.byDonor)+maxRunning < maxReplaced }
 
 // start returns the file's running conversion, which may have another target.
 func (c *Converter) start(ino uint64, to Target, now time.Time) (*conversion, error) {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/pfs/pfs/internal/objects"
 	"github.com/pfs/pfs/internal/wire"
-	"github.com/pfs/pfs/server/internal/meta/txn"
 	"github.com/pfs/pfs/striping"
 )
 
@@ -93,19 +92,11 @@ func (v *conversion) copyRows(ctx context.Context, a *attempt, todo *rows) error
 				return err
 			}
 		}
-		v.pace(ctx, began, float64(a.source.Taken())*float64(min(reply.Next, todo.end)-off)/float64(todo.end))
+		if err := v.to.Pace.pay(ctx, began, reply.Bytes); err != nil {
+			return err
+		}
 	}
 	return nil
-}
-
-// pace waits until so many bytes have had their time, if the target has a pace.
-func (v *conversion) pace(ctx context.Context, began time.Time, bytes float64) {
-	if v.to.Pace == nil || v.hurried.Load() {
-		return
-	}
-	until := v.to.Pace.charge(began, bytes)
-	for !v.hurried.Load() && time.Now().Before(until) && txn.Sleep(ctx, nil, min(time.Until(until), pollTime/4)) == nil {
-	}
 }
 
 // step has one of the donor's servers take a step. They take turns.

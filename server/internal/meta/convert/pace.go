@@ -1,8 +1,11 @@
 package convert
 
 import (
+	"context"
 	"sync"
 	"time"
+
+	"github.com/pfs/pfs/server/internal/meta/txn"
 )
 
 // laneRate is what one lane is sure to copy in a second.
@@ -28,13 +31,17 @@ func (p *Pace) lanes() int64 {
 	return min(1+(p.rate-1)/laneRate, maxLanes)
 }
 
-// charge returns when bytes whose copy began at that time are paid for.
-func (p *Pace) charge(began time.Time, bytes float64) time.Time {
+// pay waits until bytes whose copy began at that time have had their turn. p may be nil.
+func (p *Pace) pay(ctx context.Context, began time.Time, bytes int64) error {
+	if p == nil {
+		return nil
+	}
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	if began.After(p.free) {
 		p.free = began
 	}
-	p.free = p.free.Add(time.Duration(bytes / float64(p.rate) * float64(time.Second)))
-	return p.free
+	p.free = p.free.Add(time.Duration(float64(bytes) / float64(p.rate) * float64(time.Second)))
+	wait := time.Until(p.free)
+	p.mu.Unlock()
+	return txn.Sleep(ctx, nil, wait)
 }

@@ -1,6 +1,11 @@
 package convert
 
-import "time"
+import (
+	"slices"
+	"time"
+
+	"github.com/pfs/pfs/internal/wire"
+)
 
 const (
 	// A log that keeps up has a change within firmHold, so old objects stay that long however full their disks are.
@@ -46,9 +51,16 @@ func (r *replaced) keeps(ino uint64, now time.Time) bool {
 		r.backedUp, r.looked = r.config.BackedUp(now), now
 	}
 	age := now.Sub(old.since)
-	if !r.backedUp.After(old.since) && (age < firmHold || age < longestHold && r.config.Cluster.HaveAvailable(old.groups, RoomyShare)) {
+	if !r.backedUp.After(old.since) && (age < firmHold || age < longestHold && !slices.ContainsFunc(old.groups, r.isShort)) {
 		return true
 	}
 	delete(r.byDonor, ino)
 	return false
+}
+
+// isShort reports whether a group has a disk that needs its room back.
+func (r *replaced) isShort(group uint32) bool {
+	return slices.ContainsFunc(r.config.Cluster.Disks(group), func(d *wire.Disk) bool {
+		return d.Low() || float64(d.GetAvailable()) < RoomyShare*float64(d.GetTotal())
+	})
 }

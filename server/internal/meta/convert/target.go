@@ -27,7 +27,7 @@ type Target struct {
 	Parity layout.Parity
 	// WrittenBefore, unless it is 0, leaves a file alone whose mtime is not below it.
 	WrittenBefore int64
-	// Pace, unless it is nil, holds the copy back while nobody else waits for it.
+	// Pace, unless it is nil, holds the copy back. Such a move is the cluster's own, and gives way to any other conversion of the file.
 	Pace *Pace
 }
 

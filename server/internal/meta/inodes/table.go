@@ -51,6 +51,9 @@ func UsageOf(n *wire.Inode) Usage {
 	if n.Shelved() {
 		return Usage{UID: n.Uid, GID: n.Gid, Pool: PoolOf(n), Removed: true, Trashed: trashedContent(n), Shelf: ShelfOf(n)}
 	}
+	if n.Replaced { // its file is charged for the new objects
+		return Usage{UID: n.Uid, GID: n.Gid, Pool: PoolOf(n), Files: 1, Removed: true}
+	}
 	return Usage{
 		UID: n.Uid, GID: n.Gid, Tree: n.Tree, Pool: PoolOf(n), Bytes: n.Taken(), Files: 1, Removed: n.Nlink == 0 && !n.Unnamed,
 		Trashed: trashedContent(n), inline: isInline(n), singleCopy: n.IsRegular() && n.Layout.GetCopies() == 1,

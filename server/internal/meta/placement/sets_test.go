@@ -78,6 +78,14 @@ func TestSetsMoveApartAsHostsJoin(t *testing.T) {
 	}
 }
 
+func TestAPartOfASetThatDoesNotFitOnAnotherHostStays(t *testing.T) {
+	s := newSite(t, "a a b")
+	s.fillSets(layout.DefaultPool, twoPlusOne)
+	s.start("c", s.newFolder(), 0)
+	s.overflow()
+	s.wantSpread(3, 2)
+}
+
 func TestSetsShareAServerOnlyWhenTheyMust(t *testing.T) {
 	s := newSite(t, "a b c d e f g other:h")
 	s.fillSets(layout.DefaultPool, fourPlusTwo)

@@ -63,8 +63,8 @@ func (e edit) spreadInSet() {
 		return
 	}
 	from := e.Primary()
-	if to, ok := e.candidate(nil); ok && !e.cluster.servers[to].nearlyFull() && x.nearnessInSet(e.Group, to).compare(x.nearnessInSet(e.Group, from)) < 0 {
-		e.move(from, to)
+	if to, ok := e.cluster.picker().target(e.Group, nil, e.now); ok && x.nearnessInSet(e.Group, to).compare(x.nearnessInSet(e.Group, from)) < 0 {
+		e.tryMove(from, to)
 	}
 }
 

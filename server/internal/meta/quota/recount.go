@@ -45,7 +45,7 @@ func (r *Recount) AddInode(n *wire.Inode) {
 
 func (r *Recount) charge(id accountID, n *wire.Inode) {
 	if !n.Shelved() {
-		r.counted[id] = r.counted[id].plus(Totals{n.Taken(), 1})
+		r.counted[id] = r.counted[id].plus(Totals{inodes.UsageOf(n).Bytes, 1})
 	}
 }
 

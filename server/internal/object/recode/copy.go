@@ -23,7 +23,9 @@ const rowObjects = 16
 type copier struct {
 	source, target objects.File
 	size           int64
-	fingerprints   []uint64
+	// These say what has been written to each object.
+	fingerprints []uint64
+	bytes        []int64
 }
 
 func (w *Worker) copyStep(ctx context.Context, req *wire.CopyStep) (*wire.StepReply, error) {
@@ -33,9 +35,14 @@ func (w *Worker) copyStep(ctx context.Context, req *wire.CopyStep) (*wire.StepRe
 		return nil, err
 	}
 	source.Steady = true // the copy is thrown away if the file changes
-	c := copier{source, target, req.Source.Size, make([]uint64, len(req.Target.AllGroups()))}
+	count := len(req.Target.AllGroups())
+	c := copier{source, target, req.Source.Size, make([]uint64, count), make([]int64, count)}
 	next, err := w.step(ctx, req.Offset, req.Offset+pageSize, func(client *objects.Client, off int64) (int64, error) { return c.copyPage(ctx, client, off) })
-	return &wire.StepReply{Next: next, Fingerprints: c.fingerprints}, err
+	reply := &wire.StepReply{Next: next, Fingerprints: c.fingerprints}
+	for _, bytes := range c.bytes[:len(req.Target.Groups)] {
+		reply.Bytes += bytes
+	}
+	return reply, err
 }
 
 // copyPage fills one page of each object, and returns the next that may have data.
@@ -150,6 +157,7 @@ func (c copier) store(ctx context.Context, client *objects.Client, index int, of
 			continue
 		}
 		add(&m, shard, off, part)
+		c.bytes[index] += part.Len()
 		for at := part.Lo; at < part.Hi; at += blocksum.Size {
 			c.fingerprints[index] += blocksum.Fingerprint(at, blocksum.Of(blockAt(shard, int(at-off))))
 		}
