@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -272,6 +273,22 @@ func TestAWriteWithNoRoomForCopiesLosesNothing(t *testing.T) {
 		s.awaitObjects(3)
 		s.mustWrite(s.user, "/d/f", 0, []byte("x"))
 		s.readAll(s.root)
+	})
+}
+
+func TestAMigrationThatCannotFitDoesNotBegin(t *testing.T) {
+	t.Parallel()
+	atParitySite(t, twoPlusOne, 3, never, func(s *paritySite) {
+		s.put("/d/f", layout.Layout{StripeCount: 1}, 4<<20)
+		n := s.servers[2]
+		n.space.Total, n.space.Free, n.space.Available = 4<<20, 1<<20, 1<<20
+		n.applyFaults()
+		s.sleep(3 * time.Second)
+		err := s.user.call("convert", func(ctx context.Context) error {
+			return second(s.user.MigrateToParity(ctx, "/d/f", s.scheme, layout.Layout{}))
+		})
+		s.want(errors.Is(err, wire.ErrNoRoomForFile) && strings.Contains(err.Error(), "would fill"), "the migration gives %v", err)
+		s.awaitObjects(1)
 	})
 }
 

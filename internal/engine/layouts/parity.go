@@ -2,6 +2,9 @@ package layouts
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"syscall"
 
 	"github.com/pfs/pfs/internal/wire"
 	"github.com/pfs/pfs/layout"
@@ -66,6 +69,8 @@ func (m *Manager) convert(ctx context.Context, ino uint64, scheme layout.Parity,
 		reply, err := n.Convert(ctx, &wire.ConvertRequest{Layout: wire.FromLayout(fields), Data: uint32(scheme.Data), Parity: uint32(scheme.Redundant)})
 		if wire.Unsupported(err) {
 			err = wire.ErrParityFormat
+		} else if errors.Is(err, syscall.ENOSPC) {
+			err = fmt.Errorf("%w: %w", wire.ErrNoRoomForFile, err)
 		}
 		if err != nil || reply.State != wire.Conversion_CONVERSION_WORKING {
 			return reply.GetState(), err

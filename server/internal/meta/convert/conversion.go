@@ -54,6 +54,8 @@ type attempt struct {
 	source, donor *wire.Inode
 	// epochs are those that the donor's groups had then.
 	epochs []uint64
+	// copied counts the bytes of the file.
+	copied atomic.Int64
 	ctx    context.Context
 	spoil  context.CancelCauseFunc
 }
@@ -179,10 +181,8 @@ func (v *conversion) begin(tx *files.Tx, n *wire.Inode, a *attempt) (wire.Conver
 		return 0, err
 	}
 	a.source, a.donor = proto.CloneOf(n), proto.CloneOf(tx.NewDonor(n.Size, placed, groups, parity))
-	if v.to.Pace != nil {
-		if err := v.checkRoom(a); err != nil {
-			return 0, err
-		}
+	if err := v.checkRoom(a); err != nil {
+		return 0, err
 	}
 	a.epochs = v.Cluster.Epochs(a.donor.AllGroups())
 	tx.OnCommit(func() { v.current, v.donors[a.donor.Ino] = a, true })
@@ -192,10 +192,10 @@ func (v *conversion) begin(tx *files.Tx, n *wire.Inode, a *attempt) (wire.Conver
 func (v *conversion) place(tx *files.Tx, n *wire.Inode) (_ *wire.Layout, groups []uint32, _ *wire.Parity, err error) {
 	scheme := v.to.Parity
 	if scheme.IsZero() {
-		placed, groups, err := v.Cluster.Place(tx.Tx, v.layoutOfCopies(n, v.to), n.Ino)
+		placed, groups, err := v.Cluster.Place(tx.Tx, v.layoutOfCopies(n, v.to), n.Ino+v.refusals)
 		return placed, groups, nil, err
 	}
-	if groups, err = v.Cluster.PlaceSet(tx.Tx, v.to.poolFor(n), scheme, n.Ino); err != nil {
+	if groups, err = v.Cluster.PlaceSet(tx.Tx, v.to.poolFor(n), scheme, n.Ino+v.refusals); err != nil {
 		return nil, nil, nil, err
 	}
 	return v.to.layoutWithParity(n), groups[:scheme.Data], &wire.Parity{Groups: groups[scheme.Data:], StripeSize: v.to.stripeSizeFor(n)}, nil

@@ -74,12 +74,17 @@ type Converter struct {
 	donors   map[uint64]bool
 	replaced replaced
 	waiting  map[caller]*wait
+	// refusals counts the files that were too large, so that each is offered other disks the next time.
+	refusals uint64
 	// slots has an element for each step that a server is taking.
 	slots map[uint32]chan struct{}
 }
 
-// A caller is a session that waits for a file.
-type caller struct{ session, ino uint64 }
+// A caller is a session that waits for a file, or the rule that has a pace.
+type caller struct {
+	session, ino uint64
+	pace         *Pace
+}
 
 type wait struct {
 	*conversion
@@ -109,7 +114,7 @@ func (c *Converter) Close() {
 // A writer, whose target is zero, is told that it is at work only if it has made progress. Otherwise
 // it gets [wire.CodeUnavailable], which counts against its timeout.
 func (c *Converter) Await(tx *files.Tx, ino uint64, to Target) (wire.Conversion, error) {
-	who := caller{tx.Call.Session(), ino}
+	who := caller{tx.Call.Session(), ino, to.Pace}
 	w := c.waiting[who]
 	if w == nil || w.expired(tx.Now) || !w.ended.IsZero() && !w.to.equal(to) {
 		running, err := c.start(ino, to, tx.Now)
@@ -140,10 +145,10 @@ func (c *Converter) Await(tx *files.Tx, ino uint64, to Target) (wire.Conversion,
 // up if it returns before that. It must be called without the lock.
 func (c *Converter) Convert(ctx context.Context, ino uint64, to Target) (outcome wire.Conversion, err error) {
 	defer c.Files.Inodes.Keyspace().Locked(func() {
-		if w := c.waiting[caller{0, ino}]; w != nil && w.to.equal(to) {
+		if w := c.waiting[caller{0, ino, to.Pace}]; w != nil && w.to.equal(to) {
 			w.abandon()
 		}
-		delete(c.waiting, caller{0, ino})
+		delete(c.waiting, caller{0, ino, to.Pace})
 	})
 	for err == nil && outcome == wire.Conversion_CONVERSION_WORKING {
 		err = c.Files.Run(ctx, 0, func(tx *files.Tx) error {

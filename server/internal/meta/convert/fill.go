@@ -87,6 +87,7 @@ func (v *conversion) copyRows(ctx context.Context, a *attempt, todo *rows) error
 		}); err != nil {
 			return err
 		}
+		a.copied.Add(reply.Bytes)
 		if from, to := todo.done(off, reply); from < to {
 			if err := v.eachObject(ctx, a, func(ctx context.Context, o newObject) error { return o.readBack(ctx, from, to) }); err != nil {
 				return err

@@ -22,9 +22,8 @@ func (c *Cluster) Report(req *wire.MemberRequest, now time.Time) error {
 		case req.Fence:
 			e.Epoch++
 		case joining && req.CaughtUp:
-			if e.admit(req.Server); g.trial.server == req.Server {
-				g.trial = trial{}
-			}
+			e.admit(req.Server)
+			c.noteArrival(g, req.Server)
 		case !req.CaughtUp && (joining || slices.Index(e.Members, req.Server) > 0 && e.deposed(req.Server)):
 			if joining && c.servers[req.Server].nearlyFull() {
 				e.dismissFull(req.Server)

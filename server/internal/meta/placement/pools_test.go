@@ -262,6 +262,30 @@ func TestACopyThatDoesNotFitOnAnotherHostStaysUntilARestart(t *testing.T) {
 	s.want(0, 0)
 }
 
+func TestAnotherServerGetsATryThoughItHasNoMoreRoom(t *testing.T) {
+	s := newSite(t, "a a")
+	s.fill(2)
+	s.start("b", s.newFolder(), 0)
+	s.overflow()
+	s.add("c")
+	s.want(0, 0)
+}
+
+func TestAGroupIsOnlyTooLargeForWhatTheOthersHaveLeft(t *testing.T) {
+	s := newSite(t, "a a")
+	s.fill(2)
+	s.start("b", s.newFolder(), 0)
+	s.second()
+	s.running[3].Disk = &wire.Disk{Total: 1 << 40, Available: 100 << 30}
+	s.must(s.Heartbeat(s.running[3], s.now))
+	first := s.Groups()[0]
+	s.must(s.Report(&wire.MemberRequest{Group: first.Id, Epoch: first.Epoch, Server: 3, CaughtUp: true}, s.now))
+	s.overflow()
+	s.leaveRoom(200<<30, 3)
+	s.settle()
+	s.want(0, 0)
+}
+
 func TestTheLastServerOfAVacantPoolIsDrainedOntoOtherPools(t *testing.T) {
 	s := newSite(t, "a ssd:b")
 	s.place(layout.Layout{Pool: "ssd"})

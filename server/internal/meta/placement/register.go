@@ -149,6 +149,6 @@ func (r registrar) restart(id uint32, now time.Time, fate func(edit)) {
 		}
 		fate(e)
 		g := c.groups[e.Id]
-		g.drops, g.rejoinAt, g.trial.tooLittle = 0, time.Time{}, room{}
+		g.drops, g.rejoinAt, g.trial.tooLittle = 0, time.Time{}, nil
 	})
 }

@@ -63,7 +63,7 @@ func (e edit) spreadInSet() {
 		return
 	}
 	from := e.Primary()
-	if to, ok := e.cluster.picker().target(e.Group, nil, e.now); ok && x.nearnessInSet(e.Group, to).compare(x.nearnessInSet(e.Group, from)) < 0 {
+	if to, ok := e.cluster.picker().roomyCandidate(e.Group, nil, e.now); ok && x.nearnessInSet(e.Group, to).compare(x.nearnessInSet(e.Group, from)) < 0 {
 		e.tryMove(from, to)
 	}
 }

@@ -91,7 +91,7 @@ func (e edit) spread() {
 	}
 	for _, from := range slices.Backward(e.Members) {
 		c, others := e.cluster, without(slices.Clone(e.Members), from)
-		to, ok := c.picker().target(e.Group, others, e.now)
+		to, ok := c.picker().roomyCandidate(e.Group, others, e.now)
 		if !ok {
 			continue
 		}

@@ -15,7 +15,7 @@ func (p picker) wayBack(g *wire.Group, now time.Time) (from, to uint32, ok bool)
 	d := p.index.pools.of(g).domains
 	for _, from := range p.index.pools.strays(g) {
 		others := without(slices.Clone(g.Members), from)
-		to, ok := p.target(g, others, now)
+		to, ok := p.roomyCandidate(g, others, now)
 		if ok && p.index.keepsApart(g, from, to) && d.exposureOf(to, others).compare(d.exposureOf(from, others)) <= 0 {
 			return from, to, true
 		}
