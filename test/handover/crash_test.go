@@ -107,10 +107,12 @@ func TestAnotherClientsOverwriteOfACachedFileShows(t *testing.T) {
 	if cluster.Apart(t) {
 		return
 	}
-	_, ours, theirs := startTwo(t, cluster.Config{})
+	c, ours, theirs := startTwo(t, cluster.Config{})
+	// A mount hears of a close only later, and the file would not be cached beside a writer.
+	maker := c.Dial()
 	for round, isOpen := range []bool{true, false} {
 		name, old, next := fmt.Sprint(round), gen.Bytes(1, large), gen.Bytes(2, large)
-		put(t, theirs.Path(name), old)
+		check(t, maker.WriteFile(t.Context(), name, old, 0o644))
 		expect.File(t, ours.Path(name), old)
 		var mapped []byte
 		if isOpen {
@@ -118,7 +120,7 @@ func TestAnotherClientsOverwriteOfACachedFileShows(t *testing.T) {
 			check(t, expect.SameBytes(mapped, old))
 		}
 		// The daemon dies with the recall unanswered.
-		check(t, unix.Kill(ours.Daemon(), unix.SIGSTOP))
+		ours.FreezeDaemon()
 		writing := begin(t, func() error {
 			f, err := os.OpenFile(theirs.Path(name), os.O_WRONLY, 0)
 			if err != nil {
@@ -189,7 +191,7 @@ func TestLocksAreLostWithTheSession(t *testing.T) {
 	locked, read := open(t, ours.Path("locked"), os.O_RDWR), open(t, ours.Path("read"), os.O_RDONLY)
 	check(t, unix.Flock(int(locked.Fd()), unix.LOCK_EX))
 	wantAt(t, read, 0, gen.Bytes(1, large))
-	check(t, unix.Kill(ours.PID(), unix.SIGSTOP))
+	ours.FreezeDaemon()
 	check(t, unix.Flock(int(open(t, theirs.Path("locked"), os.O_RDWR).Fd()), unix.LOCK_EX))
 	writeAt(t, open(t, theirs.Path("read"), os.O_WRONLY), gen.Bytes(2, large), 0)
 	ours.Crash()

@@ -238,8 +238,13 @@ func (p *Process) Restart() {
 func (p *Process) Freeze() {
 	p.box.t.Helper()
 	p.signal(syscall.SIGSTOP)
+	p.awaitFrozen(p.PID())
+}
+
+func (p *Process) awaitFrozen(pid int) {
+	p.box.t.Helper()
 	Await(p.box.t, p.name+" to freeze", func() bool {
-		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.PID()))
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
 		return !slices.ContainsFunc(threads, func(path string) bool {
 			status, err := os.ReadFile(path)
 			return err == nil && !strings.Contains(string(status), "\nState:\tT") && !strings.Contains(string(status), "\nState:\tD")

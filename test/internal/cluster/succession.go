@@ -77,6 +77,13 @@ func (m *Mount) Crash() {
 	m.BeginCrash()()
 }
 
+// FreezeDaemon is Freeze for the process that serves the mount, even if a guard has started it.
+func (m *Mount) FreezeDaemon() {
+	m.box.t.Helper()
+	m.box.check(unix.Kill(m.Daemon(), unix.SIGSTOP))
+	m.awaitFrozen(m.Daemon())
+}
+
 // Daemon returns the process that serves the mount, even if a guard has started it.
 func (m *Mount) Daemon() int {
 	if m.orphan != 0 {
