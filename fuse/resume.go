@@ -8,7 +8,6 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/pfs/pfs/fuse/internal/device"
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
 	"github.com/pfs/pfs/internal/auth"
 	"github.com/pfs/pfs/internal/engine"
@@ -108,14 +107,12 @@ func findAgain(c Config, r *ledger.Mount) (cluster settings.Cluster, err error) 
 	return cluster, err
 }
 
-var errUnmounted = errors.New("it has been unmounted")
-
 // inherit gets the last daemon's session.
 func (m *Mount) inherit(ctx context.Context, c Config, cluster settings.Cluster, records *ledger.Contents) (heir *engine.Heir, err error) {
 	deadline, waiting := time.Now().Add(c.Wait), false
 	attempt := func() (err error) {
-		if device.Ended(m.estate.Conn) {
-			return errUnmounted
+		if err := m.estate.CheckMounted(); err != nil {
+			return err
 		}
 		heir, err = engine.Inherit(ctx, m.engineConfig(c, cluster), records, m.estate.Generation)
 		if rpc.Temporary(err) && c.Wait > 0 && !waiting {

@@ -78,7 +78,8 @@ func (d *daemon) handOver(ctx context.Context, demand *handover.Demand) error {
 // can't, it ends the mount.
 func (d *daemon) goOn(ctx context.Context, from *handover.Estate) (err error) {
 	defer from.Close()
-	if d.mount.Wait = d.patience; !from.Superseded() {
+	// The servers of an embedded cluster must not be started for a mount that is gone.
+	if d.mount.Wait, err = d.patience, from.CheckMounted(); err == nil && !from.Superseded() {
 		err = d.open(ctx, from)
 	}
 	switch {

@@ -35,6 +35,16 @@ type Estate struct {
 	dismiss func()
 }
 
+// CheckMounted fails once the kernel has ended the connection, as it does at an unmount.
+func (e *Estate) CheckMounted() error {
+	polled := []unix.PollFd{{Fd: int32(e.Conn.Fd())}}
+	_, _ = unix.Poll(polled, 0) // a failure leaves no event
+	if polled[0].Revents&unix.POLLERR != 0 {
+		return errors.New("it has been unmounted")
+	}
+	return nil
+}
+
 // files returns those that are not nil, in the order in which they are passed on.
 func (e *Estate) files() []*os.File {
 	if e.Abort == nil {

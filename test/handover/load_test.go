@@ -63,6 +63,23 @@ func TestAnEmbeddedClusterIsRestartedUnderReadersAndWriters(t *testing.T) {
 	crashUnder(m, 4, read, read, write, write)
 }
 
+func TestNoEmbeddedClusterIsStartedForAMountThatIsGone(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	testenv.Root(t)
+	box := cluster.NewSandbox(t)
+	m := &cluster.Mount{Dir: box.Path("embedded")}
+	m.Process = box.Daemon("embedded", cluster.Mounted, "pfsmount", "--restart=true", "--dir", "data", "--listen", box.FreeAddr(), m.Dir)
+	m.Start()
+	m.FreezeDaemon()
+	check(t, syscall.Unmount(m.Dir, syscall.MNT_FORCE|syscall.MNT_DETACH))
+	check(t, os.Rename(box.Path("data"), box.Path("moved")))
+	m.BeginCrash()
+	awaitLog(t, m, "it has been unmounted")
+	expect.Error(t, "the data folder", errorOf(os.Stat(box.Path("data"))), os.ErrNotExist)
+}
+
 func TestCrashesLeaveNoHandleBehind(t *testing.T) {
 	if cluster.Apart(t) {
 		return

@@ -105,13 +105,6 @@ func (c *Conn) Serve() <-chan struct{} {
 	return done
 }
 
-// Ended reports whether the kernel has ended a connection, as it does at an unmount.
-func Ended(file *os.File) bool {
-	polled := []unix.PollFd{{Fd: int32(file.Fd())}}
-	_, _ = unix.Poll(polled, 0) // a failure leaves no event
-	return polled[0].Revents&unix.POLLERR != 0
-}
-
 func (c *Conn) readAndServe() {
 	s := c.slots.take()
 	for {
