@@ -22,7 +22,8 @@ var inapplicable = map[string]string{
 // Not parallel: the suite counts the open files of this process.
 func TestPosixSuite(t *testing.T) {
 	testenv.FUSE(t)
-	m := cluster.Start(t, cluster.Config{Servers: 4}).Mount()
+	// On pfs an open moves the access time a moment later, and FstatDeleted compares that from before and after one.
+	m := cluster.Start(t, cluster.Config{Servers: 4}).Mount("-o", "noatime")
 	for _, name := range slices.Sorted(maps.Keys(posixtest.All)) {
 		t.Run(name, func(t *testing.T) {
 			if why, ok := inapplicable[name]; ok {
