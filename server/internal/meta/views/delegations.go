@@ -15,7 +15,7 @@ const clearPatience = 100 * time.Millisecond
 // MayDelegate reports whether the caller could change an inode without asking. An intent can't
 // be refused, so nothing may apply that only the server can check.
 func (g *Granter) MayDelegate(tx *files.Tx, n *wire.Inode) bool {
-	return tx.Call.Delegations().Wanted() && g.Cluster.Super().Format >= wire.IntentsFormat &&
+	return tx.Call.Delegations().Wanted() && g.Cluster.Super().Format >= wire.IntentsFormat && !wire.InSnapshot(n.Ino) &&
 		n.Flags == 0 && n.Parity == nil && n.Nlink > 0 && n.Writing == wire.Writing_WRITING_NONE && !g.Quotas.MayLimit(n)
 }
 
