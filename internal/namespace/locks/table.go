@@ -103,6 +103,26 @@ func (t *Table) Blocks(ino uint64, owner Owner, l Lock) bool {
 	return h != nil && !h.spans.visit(l.Start, l.End, nil, func(s *span) bool { return !s.lock().excludes(l) })
 }
 
+// Cover returns what l's owner holds within the range of l, or nil if that leaves a gap.
+func (t *Table) Cover(ino uint64, l Lock) (pieces []Lock) {
+	h := t.holding(ino, l.Owner)
+	if h == nil {
+		return nil
+	}
+	next := l.Start
+	for _, held := range h.spans.within(l.Start, l.End) {
+		if held.start > next {
+			break
+		}
+		piece := held.lock()
+		piece.Start, piece.End = next, min(held.end, l.End)
+		if pieces, next = append(pieces, piece), piece.End+1; piece.End == l.End {
+			return pieces
+		}
+	}
+	return nil
+}
+
 // Set locks or unlocks a range without looking for conflicts. The owner's other
 // locks are cut back to make room, or merged if they are of the same type.
 func (t *Table) Set(ino uint64, l Lock) {

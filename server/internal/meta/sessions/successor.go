@@ -94,8 +94,26 @@ func (c *Successor) KeepLocks(claims []*wire.Lock) error {
 	return nil
 }
 
-// Finish drops what was not claimed. It returns the inodes with a lock that was claimed in vain: the
-// old daemon may have died as it turned a write lock into a read lock, which others then share.
+// claimedLocks weakens the write locks that the session has made read locks. The old daemon had yet
+// to hear of that, and others may share them by now.
+func (c *Successor) claimedLocks() (claims []*wire.Lock) {
+	s := (*Call)(c).session()
+	for _, claim := range s.inheritance.locks {
+		var held []locks.Lock
+		if validLock(claim) && claim.Type == wire.LockType_LOCK_TYPE_WRITE {
+			held = c.table.locks.held.Cover(claim.Ino, locks.FromWire(s.id, claim))
+		}
+		for _, piece := range held {
+			claims = append(claims, piece.Wire(claim.Ino))
+		}
+		if held == nil {
+			claims = append(claims, claim)
+		}
+	}
+	return claims
+}
+
+// Finish drops what was not claimed. It returns the inodes with a lock that was claimed in vain.
 func (c *Successor) Finish() (unlocked []uint64) {
 	t, s := c.table, (*Call)(c).session()
 	t.leases.DropUnclaimed(s.id, s.inheritance.leases)
@@ -109,8 +127,9 @@ func (c *Successor) Finish() (unlocked []uint64) {
 			delete(s.owes, ino)
 		}
 	}
+	claims := c.claimedLocks()
 	changed := t.locks.held.DropSession(s.id)
-	for _, claim := range s.inheritance.locks {
+	for _, claim := range claims {
 		l := locks.FromWire(s.id, claim)
 		if _, conflicts := t.locks.held.Conflict(claim.GetIno(), l); conflicts || !validLock(claim) || s.uid != nil && !s.mayLock(claim) {
 			unlocked = append(unlocked, claim.GetIno())

@@ -50,8 +50,7 @@ func TestASuccessorKeepsWhatItClaimsAndNoMore(t *testing.T) {
 		f.leases.SetClean(ino, true)
 		expect.NoError(t, f.lock(first.Session, lockOn(ino, write)))
 	}
-	// The daemon dies before it has recorded this.
-	expect.NoError(t, f.lock(first.Session, lockOn(2, wire.LockType_LOCK_TYPE_READ)))
+	expect.NoError(t, f.lock(first.Session, lockOn(2, wire.LockType_LOCK_TYPE_UNLOCK)))
 	expect.NoError(t, f.lock(other, lockOn(2, wire.LockType_LOCK_TYPE_READ)))
 
 	fences := f.cluster.fences
@@ -71,6 +70,29 @@ func TestASuccessorKeepsWhatItClaimsAndNoMore(t *testing.T) {
 	expect.Equal(t, "only the file with nothing lost is clean", f.leases.Clean(1) && !f.leases.Clean(2), true)
 	expect.Error(t, "another's lock on what was claimed", f.lock(other, lockOn(1, write)), syscall.EAGAIN)
 	expect.NoError(t, f.lock(other, lockOn(3, write)))
+}
+
+func TestASuccessorKeepsALockThatWasBeingWeakened(t *testing.T) {
+	const read, write = wire.LockType_LOCK_TYPE_READ, wire.LockType_LOCK_TYPE_WRITE
+	part := func(kind wire.LockType, start, end uint64) *wire.Lock {
+		return &wire.Lock{Ino: 1, Type: kind, Start: start, End: end}
+	}
+	f := newFixture(t)
+	first, err := f.succeed(0, 0)
+	expect.NoError(t, err)
+	other := f.open()
+	expect.NoError(t, f.lock(first.Session, part(write, 0, 9)))
+	// The daemon stops before it has recorded this.
+	expect.NoError(t, f.lock(first.Session, part(read, 3, 5)))
+	expect.NoError(t, f.lock(other, part(read, 3, 5)))
+
+	next, err := f.succeed(first.Session, 1)
+	expect.NoError(t, err)
+	expect.Equal(t, "inodes that have lost a lock", len(f.inherit(next.Session, nil, part(write, 0, 9))), 0)
+	for _, refused := range []*wire.Lock{part(read, 2, 2), part(write, 3, 5), part(read, 6, 6), part(read, 9, 9)} {
+		expect.Error(t, refused.String(), f.lock(other, refused), syscall.EAGAIN)
+	}
+	expect.NoError(t, f.lock(other, part(write, 10, 10)))
 }
 
 func TestOnlyAnUnbrokenLineSucceeds(t *testing.T) {
