@@ -129,6 +129,9 @@ func TestCallsFinishWhatAKilledOneHasLeft(t *testing.T) {
 	halfDeleted := r.create(claim("halfDeleted", mib))
 	r.sh(r.admin.Path("kubernetes"), `
 		ln -s ../volumes/source/.snapshots/csi-linked/data snapshots/linked; ln -s ../volumes/source/.snapshots/csi-lost/data snapshots/lost
+		for name in unsynced unwanted; do
+			ln -s ../volumes/source/.snapshots/csi-$name/data snapshots/.$name; pfs snapshot create volumes/source csi-$name
+		done
 		cd volumes; mkdir bare; touch halfDeleted/data/f halfCloned/data/stale; mv halfDeleted/data halfDeleted/deleted-1
 		mv halfCloned/data halfCloned/unfinished-1; pfs snapshot create source clone-halfCloned; touch source/data/fresh`)
 
@@ -137,11 +140,16 @@ func TestCallsFinishWhatAKilledOneHasLeft(t *testing.T) {
 	expect.Equal(t, "listed", len(list.Entries), 0)
 	r.snapshot("linked", source)
 	expect.NoError(t, r.deleteSnapshot("lost@/kubernetes"))
+	expect.NoError(t, r.deleteSnapshot("unwanted@/kubernetes"))
+	// A snapshot that may not be on disk is taken anew.
+	unsynced := r.snapshot("unsynced", source)
+	expect.File(t, r.admin.Path("kubernetes/snapshots/unsynced/fresh"), nil)
+	expect.NoError(t, r.deleteSnapshot(unsynced))
 	expect.NoError(t, r.delete(halfDeleted))
 	r.create(claim("bare", mib))
 	r.create(clone("halfCloned", source))
-	expect.Equal(t, "the parent", r.sh(r.admin.Path("kubernetes"), "echo snapshots/*; cd volumes; echo * */* */*/* source/.snapshots/*"),
-		"snapshots/linked\nbare halfCloned source bare/data halfCloned/data source/data halfCloned/data/fresh source/data/fresh source/.snapshots/csi-linked\n")
+	expect.Equal(t, "the parent", r.sh(r.admin.Path("kubernetes"), "ls -A snapshots; cd volumes; echo * */* */*/* source/.snapshots/*"),
+		"linked\nbare halfCloned source bare/data halfCloned/data source/data halfCloned/data/fresh source/data/fresh source/.snapshots/csi-linked\n")
 }
 
 func TestHalfARestoreIsNeverHandedOut(t *testing.T) {

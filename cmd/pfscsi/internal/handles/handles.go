@@ -6,6 +6,7 @@
 //	PARENT/volumes/NAME             a volume's home, with its record and its snapshots
 //	PARENT/volumes/NAME/data        what pods see, with the quota
 //	PARENT/snapshots/NAME           a symbolic link to what the snapshot holds
+//	PARENT/snapshots/.NAME          that link, until the snapshot is known to be durable
 //
 // The handle of such a volume or snapshot is NAME@PARENT. That of a static volume is its path.
 package handles
@@ -67,13 +68,14 @@ func ParseParent(typed string) (Parent, error) {
 	}
 }
 
-func (p Parent) Locks() string             { return string(p) + "/locks" }
-func (p Parent) Volumes() string           { return string(p) + "/volumes" }
-func (p Parent) Snapshots() string         { return string(p) + "/snapshots" }
-func (p Parent) Home(volume Name) string   { return p.Volumes() + "/" + string(volume) }
-func (p Parent) Data(volume Name) string   { return p.Home(volume) + "/" + Data }
-func (p Parent) Link(snapshot Name) string { return p.Snapshots() + "/" + string(snapshot) }
-func (p Parent) Handle(name Name) string   { return string(name) + "@" + string(p) }
+func (p Parent) Locks() string                  { return string(p) + "/locks" }
+func (p Parent) Volumes() string                { return string(p) + "/volumes" }
+func (p Parent) Snapshots() string              { return string(p) + "/snapshots" }
+func (p Parent) Home(volume Name) string        { return p.Volumes() + "/" + string(volume) }
+func (p Parent) Data(volume Name) string        { return p.Home(volume) + "/" + Data }
+func (p Parent) Link(snapshot Name) string      { return p.Snapshots() + "/" + string(snapshot) }
+func (p Parent) DraftLink(snapshot Name) string { return p.Snapshots() + "/." + string(snapshot) }
+func (p Parent) Handle(name Name) string        { return string(name) + "@" + string(p) }
 
 // Parse returns the name in a handle. The error is NotFound only if no driver can have made the
 // handle. Of what is in another parent this driver knows nothing, so it must not call that gone.

@@ -17,7 +17,8 @@ import (
 )
 
 // A Snapshot is one that has been taken. Its name must be unique among all volumes, so a link in one
-// folder leads to each. The link is made first and removed last, and means nothing by itself.
+// folder leads to each. The link is made first and removed last, and means nothing by itself. It is a
+// draft until the snapshot is durable, and the next call on that name deletes what a draft leads to.
 type Snapshot struct {
 	Name, Volume handles.Name
 	// Bytes is the size that the volume had, or 0.
@@ -34,15 +35,15 @@ func linkTarget(volume, snapshot handles.Name) string {
 }
 
 // readLink returns the volume that a snapshot's link leads into.
-func (s *Store) readLink(ctx context.Context, name handles.Name) (handles.Name, error) {
-	target, err := s.files.Readlink(ctx, s.parent.Link(name))
+func (s *Store) readLink(ctx context.Context, name handles.Name, link string) (handles.Name, error) {
+	target, err := s.files.Readlink(ctx, link)
 	if err != nil {
 		return "", err
 	}
 	text, _, _ := strings.Cut(strings.TrimPrefix(target, "../volumes/"), "/")
 	volume, ok := handles.ParseName(text)
 	if !ok || target != linkTarget(volume, name) {
-		return "", status.Errorf(codes.FailedPrecondition, "the driver has not made the link %s, and leaves it alone", s.parent.Link(name))
+		return "", status.Errorf(codes.FailedPrecondition, "the driver has not made the link %s, and leaves it alone", link)
 	}
 	return volume, nil
 }
@@ -50,7 +51,7 @@ func (s *Store) readLink(ctx context.Context, name handles.Name) (handles.Name, 
 // GetSnapshot fails with NotFound unless the snapshot has been taken.
 func (s *Store) GetSnapshot(ctx context.Context, name handles.Name) (_ Snapshot, err error) {
 	defer func() { err = orNotFound(err, "there is no snapshot %s in %s", name, s.parent) }()
-	volume, err := s.readLink(ctx, name)
+	volume, err := s.readLink(ctx, name, s.parent.Link(name))
 	if err != nil {
 		return Snapshot{}, err
 	}
@@ -85,19 +86,26 @@ func (s *Store) CreateSnapshot(ctx context.Context, name, volume handles.Name) (
 	} else if status.Code(err) != codes.NotFound {
 		return taken, err
 	}
-	if err := s.removeLink(ctx, name); err != nil {
+	if err := s.clearSnapshot(ctx, name); err != nil {
 		return Snapshot{}, err
 	}
 	if _, err := s.Get(ctx, volume); err != nil {
 		return Snapshot{}, err
 	}
-	if err := s.files.Symlink(ctx, linkTarget(volume, name), s.parent.Link(name)); err != nil {
+	draft := s.parent.DraftLink(name)
+	if err := s.files.Symlink(ctx, linkTarget(volume, name), draft); err != nil {
 		return Snapshot{}, err
 	}
 	switch err := unless(s.take(ctx, volume, keptSnapshot(name)), syscall.EEXIST); {
 	case errors.Is(err, syscall.EMLINK) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.ENOTSUP):
-		return Snapshot{}, errors.Join(err, s.removeLink(ctx, name))
+		return Snapshot{}, errors.Join(err, s.removeLink(ctx, draft))
 	case err != nil: // the snapshot may have been taken all the same, so its link stays
+		return Snapshot{}, err
+	}
+	if err := s.files.Rename(ctx, draft, s.parent.Link(name)); err != nil {
+		return Snapshot{}, err
+	}
+	if err := s.sync(ctx); err != nil {
 		return Snapshot{}, err
 	}
 	return s.GetSnapshot(ctx, name)
@@ -110,18 +118,31 @@ func (s *Store) DeleteSnapshot(ctx context.Context, name handles.Name) error {
 		return err
 	}
 	defer unlock()
-	volume, err := s.readLink(ctx, name)
-	if err != nil {
-		return unless(err, syscall.ENOENT)
-	}
-	if err := s.drop(ctx, volume, keptSnapshot(name)); err != nil {
-		return err
-	}
-	return s.removeLink(ctx, name)
+	return s.clearSnapshot(ctx, name)
 }
 
-func (s *Store) removeLink(ctx context.Context, name handles.Name) error {
-	if err := unless(s.files.Remove(ctx, s.parent.Link(name)), syscall.ENOENT); err != nil {
+// clearSnapshot removes both links of a name, and what they lead to.
+func (s *Store) clearSnapshot(ctx context.Context, name handles.Name) error {
+	for _, link := range []string{s.parent.DraftLink(name), s.parent.Link(name)} {
+		volume, err := s.readLink(ctx, name, link)
+		if errors.Is(err, syscall.ENOENT) {
+			continue
+		}
+		if err == nil {
+			err = s.drop(ctx, volume, keptSnapshot(name))
+		}
+		if err == nil {
+			err = s.removeLink(ctx, link)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) removeLink(ctx context.Context, link string) error {
+	if err := unless(s.files.Remove(ctx, link), syscall.ENOENT); err != nil {
 		return err
 	}
 	return s.sync(ctx)
