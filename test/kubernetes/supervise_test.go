@@ -54,7 +54,7 @@ func (r *rig) mountDaemon() (pid int) {
 func TestPodsDoNotNoticeTheMountsUpgrade(t *testing.T) {
 	t.Parallel()
 	r := startSupervised(t)
-	first, second, third, fourth := r.mountPod("first", "1m"), r.mountPod("second", "1m"), r.mountPod("third", "1m"), r.mountPod("fourth", "1m")
+	first, second, third, fourth := r.mountPod("first", "1m", "--hard", "--timeout=7s"), r.mountPod("second", "1m", "--timeout=8s"), r.mountPod("third", "1m"), r.mountPod("fourth", "1m")
 	first.Start()
 	w := r.startWriter(r.use(r.create(claim("v", 16*mib))))
 
@@ -68,6 +68,10 @@ func TestPodsDoNotNoticeTheMountsUpgrade(t *testing.T) {
 	// One that works. The old pod does not take the mount back, even if kubelet restarts its container.
 	second.Start()
 	expect.File(t, r.Path("second.ready"), nil)
+	daemon, err := handover.Find(r.Path("cluster"))
+	expect.NoError(t, err)
+	daemon.Close()
+	expect.Text(t, strings.Join(daemon.Arguments, " "), "--hard=false", "--timeout=8s")
 	first.AwaitOutput(standingBy)
 	first.Kill()
 	first.Launch()
@@ -97,7 +101,7 @@ func TestMountComesBack(t *testing.T) {
 	r := startSupervised(t)
 	req := r.forPod(r.create(claim("v", mib)))
 	refused(t, r.tryPublish(req), codes.Unavailable, "not mounted")
-	keeper := r.mountPod("keeper", "0s", "--restart=true") // the default, but for the sandbox's environment
+	keeper := r.mountPod("keeper", "0s")
 	keeper.Start()
 	pod := r.publish(req)
 	r.sh(pod, "echo data >f")

@@ -16,6 +16,8 @@ import (
 	"github.com/prometheus/procfs"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
+
+	"github.com/pfs/pfs/internal/engine"
 )
 
 // A daemon is a pfsmount with all that descends from it. Those are all this process's children,
@@ -25,6 +27,12 @@ type daemon struct {
 	notices *net.UnixConn
 	first   int
 	ending  unix.WaitStatus // of the first process
+}
+
+// defaults come before the pod's own flags. pfsmount would otherwise keep a value that only the last pod has asked for.
+var defaults = []string{
+	"--hard=false", "--restart=true", "--metrics=", "--log-format=text",
+	fmt.Sprint("--timeout=", engine.DefaultTimeout), fmt.Sprint("--memory=", engine.DefaultMemory),
 }
 
 func startDaemon(dir string, flags []string, log *os.File) (*daemon, error) {
@@ -39,7 +47,7 @@ func startDaemon(dir string, flags []string, log *os.File) (*daemon, error) {
 		return nil, errors.Join(err, os.Remove(private))
 	}
 	d := &daemon{notices: notices}
-	cmd := exec.Command("pfsmount", slices.Concat([]string{"--take-over", "--daemon=false"}, flags, []string{"--", dir})...)
+	cmd := exec.Command("pfsmount", slices.Concat([]string{"--take-over", "--daemon=false"}, defaults, flags, []string{"--", dir})...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "NOTIFY_SOCKET="+socket), log, log
 	// A signal to this process's group must not reach the daemon, which would unmount at once.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
