@@ -108,6 +108,7 @@ func (e *Engine) SetAttr(ctx context.Context, ino uint64, f *File, c *wire.AttrC
 	if c.Size != nil {
 		if err = n.truncate(ctx, f, c); err == nil && *c.Size == 0 {
 			n.losses.Emptied()
+			n.record()
 		}
 	} else {
 		err = n.setAttr(ctx, c)

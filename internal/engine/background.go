@@ -52,6 +52,7 @@ func (o *sweepOwner) Refresh(ctx context.Context) error {
 }
 
 func (o *sweepOwner) Forget() {
+	o.e.config.Ledger.Drop(&o.recorded.cell)
 	o.names.Forget()
 	o.e.leases.Forget(&o.lease)
 	o.e.nodes.Remove(o.lease.Ino(), (*node)(o), &o.entry)

@@ -20,8 +20,9 @@ type commitOwner node
 func (o *commitOwner) Lease() *leases.Inode           { return &o.lease }
 func (o *commitOwner) Entry() *icache.Entry           { return &o.entry }
 func (o *commitOwner) Losses() *commits.Losses        { return &o.losses }
+func (o *commitOwner) Restate()                       { (*node)(o).record() }
 func (o *commitOwner) Path() string                   { return o.names.Path() }
-func (o *commitOwner) DurableAtFsync() bool           { return (*node)(o).durableAtSync() }
+func (o *commitOwner) DurableAtFsync() bool           { return (*node)(o).durableAtFsync() }
 func (o *commitOwner) Dirty() bool                    { return o.data.Dirty() }
 func (o *commitOwner) Unsynced() bool                 { return o.data.Writer.Unsynced() }
 func (o *commitOwner) Writers() int                   { return o.files.Writers() }
@@ -69,7 +70,9 @@ func commitOwners(nodes iter.Seq[*node]) iter.Seq[*commitOwner] {
 }
 
 func (c *commitClient) Delegate(ctx context.Context, s *session.Session, o *commitOwner, req *wire.CommitRequest) (*intents.Entry, error) {
-	return c.delegate.Commit(ctx, s, (*nameOwner)(o), req)
+	entry, err := c.delegate.Commit(ctx, s, (*nameOwner)(o), req)
+	o.recorded.commitLogged = o.recorded.commitLogged || entry != nil
+	return entry, err
 }
 
 func (c *commitClient) Send(ctx context.Context, s *session.Session, req *wire.CommitRequest, deadline time.Time) error {

@@ -134,7 +134,7 @@ func (f *File) Close(ctx context.Context) error {
 	if n.files.Close(&f.handle); n.files.Len() == 0 {
 		n.data.Reader.DropAhead()
 		e.node(f.Ino()) // counts as a use
-		e.config.Ledger.Drop(&n.cell)
+		n.record()
 	}
 	return err
 }

@@ -134,18 +134,24 @@ func (h *Heir) Adopt(k Kernel) (_ Inheritance, start func()) {
 	h.adoptInodes()
 	inheritance := h.adoptHandles()
 	unlocked := h.adoptLocks()
+	for _, in := range h.from.Inodes { // which has closed files too
+		if in.Incomplete || in.Unsaved {
+			n := e.node(in.Ino)
+			n.losses.Note(errDaemonDied)
+			n.record()
+		}
+	}
 	var lost []uint64
 	for ino, in := range h.inodes {
 		n := e.node(ino)
+		n.recorded.abandoned = in.Dirty
 		n.data.Writer.Receipts().Inherit(in.Unsynced)
 		// Pages that were written through a mapping can be saved only under the same lease.
 		losesWrites := in.Unsaved || in.Paged && in.Lease == wire.Lease_LEASE_EXCLUSIVE && n.files.Writers() > 0 && n.lease.Held() != in.Lease
 		if losesWrites {
 			n.files.BreakWriters(errDaemonDied)
-			lost = append(lost, ino)
-		}
-		if losesWrites || in.Incomplete {
 			n.losses.Note(errDaemonDied)
+			lost = append(lost, ino)
 		}
 		if in.Unborn {
 			n.files.Break(errDaemonDied)

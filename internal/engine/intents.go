@@ -39,7 +39,7 @@ func (o *nameOwner) FetchPage(ctx context.Context, req *wire.ReadDirRequest) err
 	return err
 }
 
-func (n *node) durableAtSync() bool { return delegate.DurableAtFsync((*nameOwner)(n)) }
+func (n *node) durableAtFsync() bool { return delegate.DurableAtFsync((*nameOwner)(n)) }
 
 // intentCache is an Engine as a [delegate.Client] and an [entries.Client], and as an [intents.Server] and [intents.Cache].
 type intentCache Engine
@@ -66,14 +66,14 @@ func (c *intentCache) ApplyIntents(ctx context.Context, s *session.Session, req 
 func (c *intentCache) Pin(ino uint64) {
 	n := c.nodes.Get(ino)
 	n.entry.Pin()
-	n.logged = true
+	n.recorded.logged = true
 	n.record()
 }
 
 func (c *intentCache) Unpin(ino uint64) {
 	n := c.nodes.Get(ino)
 	n.entry.Unpin()
-	n.logged = false
+	n.recorded.logged, n.recorded.commitLogged = false, false
 	n.record()
 }
 

@@ -17,7 +17,6 @@ import (
 	"github.com/pfs/pfs/internal/engine/openfiles"
 	"github.com/pfs/pfs/internal/engine/session"
 	"github.com/pfs/pfs/internal/engine/stall"
-	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/wire"
 )
 
@@ -42,10 +41,7 @@ type node struct {
 	lastRead atimes.Latest
 	told     kernelsize.Told
 	losses   commits.Losses
-
-	// cell is in the ledger while a regular file is open. logged is set while the inode has intents.
-	cell   ledger.Cell
-	logged bool
+	recorded recorded
 }
 
 // node returns the inode's node, which stays until the mutex is let go.

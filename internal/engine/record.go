@@ -30,15 +30,31 @@ func (e *Engine) record() {
 	}
 }
 
-// record does nothing unless the inode is a regular file that is open.
+// recorded is a node's place in the ledger, and what only its record needs.
+type recorded struct {
+	cell ledger.Cell
+	// logged is set while the inode has intents, and commitLogged if a commit has been among them.
+	logged, commitLogged bool
+	// abandoned is set while the write lease is one under which a predecessor left changes uncommitted.
+	abandoned bool
+}
+
+// record keeps a regular file that is open. Of a closed one it keeps only that it may lack
+// writes without this client, so that no successor lets it replace another.
 func (n *node) record() {
-	book, l := n.e.config.Ledger, &n.lease
-	if book == nil || n.files.Len() == 0 || l.Meta() == nil || !l.Meta().IsRegular() {
-		return
+	book, l, r := n.e.config.Ledger, &n.lease, &n.recorded
+	r.abandoned = r.abandoned && l.Held().Writes()
+	switch {
+	case book == nil:
+	case n.files.Len() > 0 && l.Meta() != nil && l.Meta().IsRegular():
+		book.Put(&r.cell, &ledger.OpenInode{
+			Ino: l.Ino(), Btime: l.Meta().Btime, Lease: l.Held(), Pass: l.Credentials().Pass(), Paged: l.Paged(),
+			Dirty: n.data.Dirty() || r.logged || r.abandoned, Unsaved: n.data.Unsaved() || r.logged, Unborn: r.logged && l.Delegation().Unborn(),
+			Incomplete: n.losses.Incomplete(), Unsynced: n.data.Writer.Receipts().Record(), Failures: n.files.Record(),
+		})
+	case r.commitLogged || n.data.Unsaved() || n.losses.Incomplete():
+		book.Put(&r.cell, &ledger.OpenInode{Ino: l.Ino(), Incomplete: true})
+	default:
+		book.Drop(&r.cell)
 	}
-	book.Put(&n.cell, &ledger.OpenInode{
-		Ino: l.Ino(), Btime: l.Meta().Btime, Lease: l.Held(), Pass: l.Credentials().Pass(), Paged: l.Paged(),
-		Dirty: n.data.Dirty() || n.logged, Unsaved: n.data.Unsaved() || n.logged, Unborn: n.logged && l.Delegation().Unborn(), Incomplete: n.losses.Incomplete(),
-		Unsynced: n.data.Writer.Receipts().Record(), Failures: n.files.Record(),
-	})
 }

@@ -26,7 +26,7 @@ func (f *File) flush(ctx context.Context) error {
 	if f.handle.Writes() {
 		// A flush is most often the last close. The commit can then give up the
 		// lease, and spare the next client a recall.
-		postpones := n.durableAtSync() && n.lease.Delegation().Usable()
+		postpones := n.durableAtFsync() && n.lease.Delegation().Usable()
 		if n.data.Dirty() && n.files.Writers() == 1 && !n.lease.Paged() && !f.flushed && !postpones {
 			f.flushed = true
 			n.lease.GiveUp(wire.Lease_LEASE_READ)
@@ -35,7 +35,7 @@ func (f *File) flush(ctx context.Context) error {
 			return err
 		}
 	}
-	if n.lease.Delegation().Unborn() && !n.durableAtSync() {
+	if n.lease.Delegation().Unborn() && !n.durableAtFsync() {
 		if err := cmp.Or(n.awaitIntents(ctx), f.handle.Broken()); err != nil {
 			return err
 		}

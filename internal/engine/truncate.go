@@ -30,7 +30,11 @@ func (n *node) truncate(ctx context.Context, f *File, c *wire.AttrChange) error 
 	if size == 0 && n.lease.Meta().GetParity() != nil {
 		// The lease would have all the bytes copied first. It does wait for a program that has just ended.
 		req := &wire.SetAttrRequest{Caller: &wire.Caller{}, Ino: n.lease.Ino(), Change: c, OnlyWithParity: true}
-		if _, err := changeOf(n.e, wire.SetAttr, req, nil).Send(ctx, n.e.meta); err != nil && !errors.Is(err, syscall.ETXTBSY) {
+		change := changeOf(n.e, wire.SetAttr, req, nil)
+		if f != nil {
+			change.Check = f.handle.Usable
+		}
+		if _, err := change.Send(ctx, n.e.meta); err != nil && !errors.Is(err, syscall.ETXTBSY) {
 			return err
 		}
 	}

@@ -50,7 +50,9 @@ type Inode[T any] interface {
 	comparable
 	Lease() *leases.Inode
 	Entry() *icache.Entry
+	// Losses returns the file's own, and Restate follows a change of them.
 	Losses() *Losses
+	Restate()
 	// Path names the file for a person.
 	Path() string
 	// DurableAtFsync reports whether its changes may return before they are durable.
@@ -109,6 +111,7 @@ func New[T Inode[T]](mon *monitor.Monitor, client Client[T], log *intents.Log, r
 func (c *Committer[T]) Commit(ctx context.Context, s *session.Session, n T, req *wire.CommitRequest, deadline time.Time) error {
 	if req.Failed && n.DurableAtFsync() {
 		n.Losses().incomplete = true
+		n.Restate()
 	}
 	ordered := n.DurableAtFsync() && len(req.Ends) > 0 && n.Unsynced() && !req.Failed
 	switch entry, err := c.client.Delegate(ctx, s, n, req); {

@@ -54,6 +54,7 @@ func (f *fake) did(call string) error {
 func (f *fake) Lease() *leases.Inode                     { return &f.lease }
 func (f *fake) Entry() *icache.Entry                     { return &f.entry }
 func (f *fake) Losses() *Losses                          { return &f.losses }
+func (f *fake) Restate()                                 {}
 func (f *fake) Path() string                             { return "/file" }
 func (f *fake) DurableAtFsync() bool                     { return !f.durableAtClose }
 func (f *fake) Dirty() bool                              { return true }

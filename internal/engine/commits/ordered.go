@@ -43,6 +43,7 @@ func (c *Committer[T]) startSync(s *session.Session, n T) *orderedSync[T] {
 			c.logger.Error("could not sync a file's writes", zap.String("path", n.Path()), zap.Uint64("inode", n.Lease().Ino()), zap.Error(err))
 			c.log.Failures.Add(wire.Errorf(syscall.EIO, "the writes to %s could not be synced: %v", n.Path(), err))
 			n.Losses().incomplete = true
+			n.Restate()
 		}
 		n.Entry().Unpin()
 		sync.done = true
