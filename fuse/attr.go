@@ -99,7 +99,7 @@ func (fs *filesystem) SetAttr(_ <-chan struct{}, in *gofuse.SetAttrIn, out *gofu
 		change.Size = new(int64(size))
 		if id, ok := in.GetFh(); ok {
 			open := fs.files.get(id)
-			if err := open.rollback.check(in.Pid); err != nil {
+			if err := fs.checkRollback(open, in.Pid); err != nil {
 				return fs.status(err)
 			}
 			file = open.File

@@ -81,8 +81,8 @@ func (fs *filesystem) Write(_ <-chan struct{}, in *gofuse.WriteIn, data []byte) 
 	if err == nil && in.Flags&syscall.O_DSYNC != 0 {
 		err = file.Sync(ctx)
 	}
-	if err != nil && file.cached {
-		file.rollback.writeFailed(in.Pid)
+	if err != nil {
+		fs.guardAgainstRollback(file, in.Pid)
 	}
 	return uint32(len(data)), fs.status(err)
 }

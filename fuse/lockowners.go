@@ -59,6 +59,13 @@ func (o *lockOwners) set(f *openFile, owner locks.Owner) {
 
 func (o *lockOwners) keep(f *openFile) { f.keep(o.book, o.of(f)) }
 
+// restate renews the file's record, after a change of something other than its owners.
+func (o *lockOwners) restate(f *openFile) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.keep(f)
+}
+
 // inherit takes a file of the last daemon's, before any request.
 func (o *lockOwners) inherit(f *openFile, owners []*ledger.LockOwner) {
 	f.keep(o.book, nil)

@@ -31,7 +31,7 @@ type openFile struct {
 
 // keep records the file for the next daemon, with those who have last locked through it.
 func (f *openFile) keep(book *ledger.Ledger, owners []locks.Owner) {
-	r := &ledger.Handle{Id: f.ID(), Request: f.request, Ino: f.Ino(), Flags: f.flags, Cached: f.cached, Flushed: f.flushed}
+	r := &ledger.Handle{Id: f.ID(), Request: f.request, Ino: f.Ino(), Flags: f.flags, Cached: f.cached, Flushed: f.flushed, FailedWriter: f.rollback.thread.Load()}
 	for _, owner := range owners {
 		r.Owners = append(r.Owners, &ledger.LockOwner{Id: owner.ID, Flock: owner.Flock})
 	}

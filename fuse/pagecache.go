@@ -73,11 +73,18 @@ type rollbackGuard struct {
 
 var errRollback = wire.Errorf(syscall.EIO, "refused the truncation that follows a failed O_DIRECT write")
 
-func (g *rollbackGuard) writeFailed(thread uint32) { g.thread.Store(uint64(thread) + 1) }
+// guardAgainstRollback follows a thread's direct write that has failed.
+func (fs *filesystem) guardAgainstRollback(file *openFile, thread uint32) {
+	if file.cached {
+		file.rollback.thread.Store(uint64(thread) + 1)
+		fs.owners.restate(file)
+	}
+}
 
-// check returns an error if a thread's truncation may be the kernel's own.
-func (g *rollbackGuard) check(thread uint32) error {
-	if g.thread.CompareAndSwap(uint64(thread)+1, 0) {
+// checkRollback returns an error if a thread's truncation may be the kernel's own.
+func (fs *filesystem) checkRollback(file *openFile, thread uint32) error {
+	if file.rollback.thread.CompareAndSwap(uint64(thread)+1, 0) {
+		fs.owners.restate(file)
 		return errRollback
 	}
 	return nil

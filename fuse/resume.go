@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	gofuse "github.com/hanwen/go-fuse/v2/fuse"
 	"go.uber.org/zap"
 
 	"github.com/pfs/pfs/fuse/internal/mountpoint"
@@ -15,6 +16,7 @@ import (
 	"github.com/pfs/pfs/internal/ledger"
 	"github.com/pfs/pfs/internal/rpc"
 	"github.com/pfs/pfs/internal/settings"
+	"github.com/pfs/pfs/internal/wire"
 )
 
 // resume carries on the mount of [handover.Tenure.From]. It waits for the metadata server for c.Wait.
@@ -43,10 +45,6 @@ func resumeInto(ctx context.Context, tenure *handover.Tenure, estate *handover.E
 		return nil, err
 	}
 	r := records.GetMount()
-	cluster, err := findAgain(c, r)
-	if err != nil {
-		return nil, err
-	}
 	m, err := newMount(mountpoint.Existing(string(r.GetPath()), handover.Device{Major: r.GetMajor(), Minor: r.GetMinor()}), tenure.Daemon, estate, options, c.Log)
 	if err != nil {
 		return nil, err
@@ -63,11 +61,11 @@ func resumeInto(ctx context.Context, tenure *handover.Tenure, estate *handover.E
 	}
 	records.Handles = slices.DeleteFunc(records.Handles, func(h *ledger.Handle) bool { return m.fs.conn.Unanswered(h.Request) })
 	clearInherited(m.fs.conn.Notifier, records)
-	heir, err := m.inherit(ctx, c, cluster, records)
+	heir, key, err := m.inheritWithEitherKey(ctx, c, records)
 	if err != nil {
 		return nil, err
 	}
-	start, err := m.adopt(heir, records, cluster.Key, options)
+	start, err := m.adopt(heir, records, key, options)
 	// A guard that restarts does nothing until the claim has been committed. Any other would end the mount.
 	restarts := m.daemon != nil && m.daemon.Restart
 	if err == nil && restarts {
@@ -95,17 +93,35 @@ func resumeInto(ctx context.Context, tenure *handover.Tenure, estate *handover.E
 	return m, nil
 }
 
-// findAgain does without the key's file, as a daemon that runs does.
-func findAgain(c Config, r *ledger.Mount) (cluster settings.Cluster, err error) {
-	if cluster, err = settings.Find(c.Meta, c.KeyFile); err == nil {
-		return cluster, nil
+// inheritWithEitherKey prefers the key in the file. Unless another daemon stands by, it does without
+// a file that has gone, is now another user's, or has a key that the cluster refuses.
+func (m *Mount) inheritWithEitherKey(ctx context.Context, c Config, records *ledger.Contents) (heir *engine.Heir, _ auth.Key, _ error) {
+	secret := records.GetMount().GetKey()
+	last, err := auth.FromSecret(secret, "")
+	if err != nil {
+		return nil, last, err
+	}
+	cluster, err := settings.Find(c.Meta, c.KeyFile)
+	if err == nil && !m.takesOver() && !cluster.Key.SameHolder(last) {
+		err = errors.New("the key file is now another user's")
+	}
+	if err == nil {
+		if heir, err = m.inherit(ctx, c, cluster, records); m.takesOver() || wire.CodeOf(err) != wire.CodeRefused {
+			return heir, cluster.Key, err
+		}
 	}
 	c.Log.Warn("going on with the key that the last daemon had", zap.Error(err))
 	if cluster.Addr, err = settings.MetaAddrs(c.Meta); err == nil {
-		cluster.Key, err = auth.FromSecret(r.GetKey(), c.KeyFile)
+		cluster.Key, err = auth.FromSecret(secret, c.KeyFile)
 	}
-	return cluster, err
+	if err == nil {
+		heir, err = m.inherit(ctx, c, cluster, records)
+	}
+	return heir, cluster.Key, err
 }
+
+// takesOver reports whether the last daemon goes on if this one fails.
+func (m *Mount) takesOver() bool { return m.daemon != nil && m.daemon.TakesOver }
 
 // inherit gets the last daemon's session.
 func (m *Mount) inherit(ctx context.Context, c Config, cluster settings.Cluster, records *ledger.Contents) (heir *engine.Heir, err error) {
@@ -124,7 +140,7 @@ func (m *Mount) inherit(ctx context.Context, c Config, cluster settings.Cluster,
 	if err := rpc.Retry(ctx, deadline, attempt); err != nil {
 		return nil, err
 	}
-	if !heir.Succeeded() && m.daemon != nil && m.daemon.TakesOver {
+	if !heir.Succeeded() && m.takesOver() {
 		heir.Abandon()
 		return nil, errors.New("the metadata server did not pass on the mount's session, as when the key is another user's")
 	}
@@ -150,8 +166,14 @@ func (m *Mount) adopt(heir *engine.Heir, records *ledger.Contents, key auth.Key,
 			fs.folders.add(h.Id, folder)
 		} else {
 			file := &openFile{File: open.Files[h.Id], flags: h.Flags, cached: h.Cached, flushed: h.Flushed}
+			file.rollback.thread.Store(h.FailedWriter)
 			fs.owners.inherit(file, h.Owners)
 			fs.files.add(h.Id, file)
+		}
+	}
+	for _, in := range fs.conn.FailedWrites() {
+		if file := fs.files.get(in.Fh); file != nil && in.WriteFlags&gofuse.WRITE_CACHE == 0 && !file.throughPages(&in) {
+			fs.guardAgainstRollback(file, in.Pid)
 		}
 	}
 	return start, nil

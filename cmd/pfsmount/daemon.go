@@ -126,7 +126,7 @@ func (d *daemon) open(ctx context.Context, from *handover.Estate) (err error) {
 		return err
 	}
 	if !portFirst {
-		if err := whileInUse(ctx, func() error { return d.port.Open(d.mount.Log) }); err != nil {
+		if err := whileInUse(ctx, claimPatience, func() error { return d.port.Open(d.mount.Log) }); err != nil {
 			d.mount.Log.Warn("the mount goes on without its metrics", zap.Error(err))
 		}
 	}

@@ -54,7 +54,7 @@ func startEmbedded(ctx context.Context, c server.EmbeddedConfig, log *zap.Logger
 	c.RootUID, c.RootGID = invoker("SUDO_UID", os.Getuid()), invoker("SUDO_GID", os.Getgid())
 	e := &embedded{level: zap.NewAtomicLevelAt(zap.WarnLevel)}
 	c.Log = log.WithOptions(zap.IncreaseLevel(e.level))
-	err := whileInUse(ctx, func() (err error) {
+	err := whileInUse(ctx, claimPatience, func() (err error) {
 		e.Embedded, err = server.StartEmbedded(ctx, c)
 		return err
 	})
@@ -66,9 +66,9 @@ func startEmbedded(ctx context.Context, c server.EmbeddedConfig, log *zap.Logger
 }
 
 // whileInUse repeats an attempt to get a port or a data folder.
-func whileInUse(ctx context.Context, attempt func() error) error {
+func whileInUse(ctx context.Context, patience time.Duration, attempt func() error) error {
 	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		if err := attempt(); !errors.Is(err, syscall.EADDRINUSE) || time.Since(began) > claimPatience || ctx.Err() != nil {
+		if err := attempt(); !errors.Is(err, syscall.EADDRINUSE) || time.Since(began) > patience || ctx.Err() != nil {
 			return err
 		}
 	}

@@ -78,10 +78,15 @@ func (d *daemon) handOver(ctx context.Context, demand *handover.Demand) error {
 // can't, it ends the mount.
 func (d *daemon) goOn(ctx context.Context, from *handover.Estate) (err error) {
 	defer from.Close()
-	// The servers of an embedded cluster must not be started for a mount that is gone.
-	if d.mount.Wait, err = d.patience, from.CheckMounted(); err == nil && !from.Superseded() {
-		err = d.open(ctx, from)
-	}
+	d.mount.Wait = d.patience
+	// A process that was taking over may have the embedded cluster's folder, and be about to serve.
+	err = whileInUse(ctx, embeddedTakeOverLimit, func() error {
+		// The servers of an embedded cluster must not be started for a mount that is gone.
+		if err := from.CheckMounted(); err != nil || from.Superseded() {
+			return err
+		}
+		return d.open(ctx, from)
+	})
 	switch {
 	case d.served != nil:
 		return nil

@@ -139,11 +139,16 @@ func demand(ctx context.Context, p *handover.Predecessor, dir string) (*handover
 // its end for the mount's. out may be nil.
 func takeOverIfOutdated(ctx context.Context, dir string, out io.Writer) error {
 	p, err := handover.Find(dir)
-	if errors.Is(err, handover.ErrNoDaemon) && out != nil {
-		fmt.Fprintf(out, "The daemon of %q can't be taken over. To upgrade it, unmount and mount again.\n", dir)
-	}
-	if p == nil {
+	switch {
+	case errors.Is(err, handover.ErrNoDaemon):
+		if out != nil {
+			fmt.Fprintf(out, "The daemon of %q can't be taken over. To upgrade it, unmount and mount again.\n", dir)
+		}
 		return nil
+	case errors.Is(err, handover.ErrNotMounted) || errors.Is(err, handover.ErrNotOwner):
+		return nil
+	case err != nil:
+		return fmt.Errorf("cannot tell whether the daemon of %q needs an upgrade: %w", dir, err)
 	}
 	if p.Close(); !p.Outdated() {
 		return nil

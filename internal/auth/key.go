@@ -63,12 +63,19 @@ func (k Key) content() *content {
 	}
 	if last := s.readAt.Load(); s.path != "" && sinceStart()-last > int64(reloadInterval) && s.readAt.CompareAndSwap(last, sinceStart()) {
 		old := s.current.Load()
-		if c, err := loadContent(s.path); err == nil && (c.user == nil) == (old.user == nil) && (c.user == nil || c.user.UID == old.user.UID) {
+		if c, err := loadContent(s.path); err == nil && c.sameHolder(old) {
 			s.current.Store(c)
 		}
 	}
 	return s.current.Load()
 }
+
+func (c *content) sameHolder(other *content) bool {
+	return (c.user == nil) == (other.user == nil) && (c.user == nil || c.user.UID == other.user.UID)
+}
+
+// SameHolder reports whether both are cluster keys, or both are keys of one user.
+func (k Key) SameHolder(other Key) bool { return k.content().sameHolder(other.content()) }
 
 // Fixed returns the key as it is now, which no longer follows its file.
 func (k Key) Fixed() Key { return keyOf(k.content(), "") }

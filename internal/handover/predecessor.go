@@ -22,9 +22,10 @@ import (
 )
 
 var (
-	// ErrNotMounted and ErrNoDaemon are matched by the errors of Find.
+	// These are matched by the errors of Find.
 	ErrNotMounted = errors.New("pfs is not mounted there")
 	ErrNoDaemon   = errors.New("no daemon offers the mount")
+	ErrNotOwner   = errors.New("only that user or root may take it over")
 )
 
 // A Predecessor is the daemon of a mount, as another process sees it.
@@ -47,7 +48,7 @@ func Find(dir string) (*Predecessor, error) {
 	}
 	owner := ownerOf(mount)
 	if self := os.Geteuid(); self != 0 && self != owner {
-		return nil, fmt.Errorf("the mount on %s belongs to uid %d: only that user or root may take it over", dir, owner)
+		return nil, fmt.Errorf("the mount on %s belongs to uid %d: %w", dir, owner, ErrNotOwner)
 	}
 	self, err := procfs.NewFS("/proc/self")
 	if err != nil {

@@ -495,7 +495,7 @@ func (x *KernelInode) GetCached() bool {
 	return false
 }
 
-// OpenInode is a regular file that has handles.
+// OpenInode is a regular file that has handles, or else only the number of one that is incomplete.
 type OpenInode struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Ino   uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
@@ -783,7 +783,9 @@ type Handle struct {
 	Newest uint64 `protobuf:"varint,8,opt,name=newest,proto3" json:"newest,omitempty"`
 	// The kernel's number for the request that opens it, or 0. The kernel has no such handle while
 	// that is unanswered.
-	Request       uint64 `protobuf:"varint,9,opt,name=request,proto3" json:"request,omitempty"`
+	Request uint64 `protobuf:"varint,9,opt,name=request,proto3" json:"request,omitempty"`
+	// The thread whose write has failed, plus one, until the kernel has followed that with a truncation.
+	FailedWriter  uint64 `protobuf:"varint,10,opt,name=failed_writer,json=failedWriter,proto3" json:"failed_writer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -877,6 +879,13 @@ func (x *Handle) GetNewest() uint64 {
 func (x *Handle) GetRequest() uint64 {
 	if x != nil {
 		return x.Request
+	}
+	return 0
+}
+
+func (x *Handle) GetFailedWriter() uint64 {
+	if x != nil {
+		return x.FailedWriter
 	}
 	return 0
 }
@@ -1049,7 +1058,7 @@ const file_ledger_proto_rawDesc = "" +
 	"\n" +
 	"unreported\x18\x03 \x01(\v2\x13.pfs.ledger.FailureR\n" +
 	"unreported\x12/\n" +
-	"\bunsynced\x18\x04 \x01(\v2\x13.pfs.ledger.FailureR\bunsynced\"\xeb\x01\n" +
+	"\bunsynced\x18\x04 \x01(\v2\x13.pfs.ledger.FailureR\bunsynced\"\x90\x02\n" +
 	"\x06Handle\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x16\n" +
@@ -1059,7 +1068,9 @@ const file_ledger_proto_rawDesc = "" +
 	"\aflushed\x18\x06 \x01(\bR\aflushed\x12-\n" +
 	"\x06owners\x18\a \x03(\v2\x15.pfs.ledger.LockOwnerR\x06owners\x12\x16\n" +
 	"\x06newest\x18\b \x01(\x04R\x06newest\x12\x18\n" +
-	"\arequest\x18\t \x01(\x04R\arequest\"1\n" +
+	"\arequest\x18\t \x01(\x04R\arequest\x12#\n" +
+	"\rfailed_writer\x18\n" +
+	" \x01(\x04R\ffailedWriter\"1\n" +
 	"\tLockOwner\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05flock\x18\x02 \x01(\bR\x05flock\")\n" +

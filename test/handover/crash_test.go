@@ -181,12 +181,67 @@ func TestChangesThatWereNotDurableFailTheNextSync(t *testing.T) {
 	check(t, folder.Sync())
 }
 
+func TestAClosedFileThatLostItsWritesReplacesNoOther(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	c, ours, theirs := startTwo(t, cluster.Config{})
+	c.PFS("layout", "set", "--durable", "fsync", ours.Dir)
+	old, next := gen.Bytes(1, large), gen.Bytes(2, large)
+	put(t, ours.Path("target"), old)
+	put(t, ours.Path("whole"), next)
+	check(t, open(t, ours.Dir, os.O_RDONLY).Sync())
+	f := open(t, ours.Path("new"), os.O_RDWR|os.O_CREATE)
+	writeAt(t, f, next, 0)
+	wantAt(t, f, 0, next) // the writes have now arrived, but their commit will wait for a sync
+	crashWhile(ours, c.IO, func() {
+		check(t, f.Close())
+		time.Sleep(100 * time.Millisecond) // for the kernel's release, of which nothing shows
+	})
+	// The next daemon must not forget that either.
+	ours.TakeOver()
+	if err := os.Rename(ours.Path("new"), ours.Path("target")); err == nil {
+		expect.File(t, theirs.Path("target"), next) // a slow run has had time for the commit
+	} else {
+		expect.Error(t, "the rename", err, syscall.EIO)
+		expect.File(t, theirs.Path("target"), old)
+		put(t, ours.Path("new"), next)
+		check(t, os.Rename(ours.Path("new"), ours.Path("target")))
+	}
+	check(t, os.Rename(ours.Path("whole"), ours.Path("target")))
+}
+
+func TestADirectWriteThatFailsInACrashKeepsWhatOthersAdded(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	c, ours, _ := startTwo(t, cluster.Config{}, "-o", "shared_mmap=cached")
+	theirs, data := c.Mount("-o", "shared_mmap=off"), gen.Bytes(1, large)
+	f := open(t, ours.Path("f"), os.O_RDWR|os.O_CREATE)
+	check(t, errorOf(unix.FcntlInt(f.Fd(), unix.F_SETFL, unix.O_DIRECT)))
+	// With both writing, neither has anything unsaved. Our kernel knows only of the first half.
+	other := open(t, theirs.Path("f"), os.O_WRONLY)
+	writeAt(t, other, data[:large/2], 0)
+	writeAt(t, f, data[:1], 0)
+	writeAt(t, other, data, 0)
+	var writing *call
+	crashWhile(ours, c.IO, func() {
+		writing = begin(t, func() error { return errorOf(f.WriteAt(data[:4*kib], large)) })
+		awaitBegun(t, ours, opWrite)
+	})
+	expect.Error(t, "the write", writing.wait(), syscall.EIO)
+	wantAt(t, open(t, theirs.Path("f"), os.O_RDONLY), 0, data)
+}
+
 func TestLocksAreLostWithTheSession(t *testing.T) {
 	if cluster.Apart(t) {
 		return
 	}
-	_, ours, theirs := startTwo(t, cluster.Config{SessionTimeout: 2 * time.Second})
-	put(t, ours.Path("locked"), nil)
+	c, ours, theirs := startTwo(t, cluster.Config{SessionTimeout: 2 * time.Second})
+	put(t, ours.Path("locked"), gen.Bytes(3, large))
+	// A file with parity is emptied in a way of its own.
+	c.AddIO().Start()
+	c.PFS("migrate", "--parity", "2+1", "pfs:/locked")
 	put(t, theirs.Path("read"), gen.Bytes(1, large))
 	locked, read := open(t, ours.Path("locked"), os.O_RDWR), open(t, ours.Path("read"), os.O_RDONLY)
 	check(t, unix.Flock(int(locked.Fd()), unix.LOCK_EX))
@@ -195,6 +250,9 @@ func TestLocksAreLostWithTheSession(t *testing.T) {
 	check(t, unix.Flock(int(open(t, theirs.Path("locked"), os.O_RDWR).Fd()), unix.LOCK_EX))
 	writeAt(t, open(t, theirs.Path("read"), os.O_WRONLY), gen.Bytes(2, large), 0)
 	ours.Crash()
+	expect.File(t, ours.Path("locked"), gen.Bytes(3, large))
+	expect.Error(t, "a truncation under the lost lock", locked.Truncate(0), syscall.EIO)
+	expect.File(t, theirs.Path("locked"), gen.Bytes(3, large))
 	expect.Error(t, "a write under the lost lock", errorOf(locked.Write([]byte("x"))), syscall.EIO)
 	wantAt(t, read, 0, gen.Bytes(2, large))
 }

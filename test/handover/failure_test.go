@@ -79,6 +79,27 @@ func TestTheOldDaemonGoesOnIfTheNewOneFails(t *testing.T) {
 	checkAll()
 }
 
+func TestTheOldDaemonGoesOnThoughItsKeyFileHasBeenReplaced(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	c, _, theirs := startTwo(t, cluster.Config{})
+	c.PFS("key", "issue", "--user", "1001", "--groups", "1001", c.Path("user.key"))
+	c.Run("pfs", "keygen", c.Path("other.key"))
+	c.Run("cp", "-p", c.KeyFile, "own.key")
+	ours := c.Mount("--restart=true", "--key", "own.key")
+	put(t, ours.Path("f"), nil)
+	check(t, unix.Flock(int(open(t, ours.Path("f"), os.O_RDWR).Fd()), unix.LOCK_EX))
+	other := open(t, theirs.Path("f"), os.O_RDONLY)
+	for _, key := range []string{"user.key", "other.key"} {
+		c.Run("cp", key, "own.key")
+		expect.Text(t, c.Try("pfsmount", "--take-over", ours.Dir).Stderr, "whose daemon goes on")
+		put(t, ours.Path("with "+key), nil)
+		expect.Error(t, "another's lock", unix.Flock(int(other.Fd()), unix.LOCK_SH|unix.LOCK_NB), syscall.EAGAIN)
+	}
+	c.Run("cp", c.KeyFile, "own.key")
+}
+
 func TestTheNewDaemonMayBeKilledAtAnyStep(t *testing.T) {
 	if cluster.Apart(t) {
 		return

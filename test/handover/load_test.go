@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -61,6 +62,33 @@ func TestAnEmbeddedClusterIsRestartedUnderReadersAndWriters(t *testing.T) {
 		}
 	}
 	crashUnder(m, 4, read, read, write, write)
+}
+
+// A process that was taking over as the daemon died may have the port for long.
+func TestARestartWaitsForAnEmbeddedClustersPort(t *testing.T) {
+	if cluster.Apart(t) {
+		return
+	}
+	testenv.Root(t)
+	box := cluster.NewSandbox(t)
+	m, addr := &cluster.Mount{Dir: box.Path("embedded")}, box.FreeAddr()
+	m.Process = box.Daemon("embedded", cluster.Mounted, "pfsmount", "--restart=true", "--dir", "data", "--listen", addr, m.Dir)
+	m.Start()
+	put(t, m.Path("f"), []byte("content"))
+	guard := guardOf(m.PID())
+	check(t, syscall.Kill(guard, syscall.SIGSTOP))
+	cluster.Await(t, "the guard to stop", func() bool { return inState(guard, "T") })
+	restarted := m.BeginCrash()
+	cluster.Await(t, "the port", func() bool {
+		taken, err := net.Listen("tcp", addr)
+		if err == nil {
+			time.AfterFunc(4*time.Second, func() { taken.Close() })
+		}
+		return err == nil
+	})
+	check(t, syscall.Kill(guard, syscall.SIGCONT))
+	restarted()
+	expect.File(t, m.Path("f"), []byte("content"))
 }
 
 func TestNoEmbeddedClusterIsStartedForAMountThatIsGone(t *testing.T) {

@@ -84,6 +84,12 @@ func TestAnUpgradeReplacesTheDaemonsOfItsOwnProgram(t *testing.T) {
 		wantAt(t, f, 0, []byte("content"))
 	}
 	expect.Equal(t, "the others run on", foreground.Running() && other.Running(), true)
+
+	other.Freeze()
+	r := c.Try(program, "--take-over", "--outdated")
+	other.Thaw()
+	expect.Equal(t, "the status with a daemon that is stopped", r.Status, 1)
+	expect.Text(t, r.Stderr, other.Dir, "does not answer")
 }
 
 func TestARestartRunsTheSameProgramThoughItsFileHasGone(t *testing.T) {

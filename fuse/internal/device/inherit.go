@@ -64,6 +64,18 @@ func (c *Conn) Unanswered(unique uint64) bool {
 	return c.busy[unique] != nil
 }
 
+// FailedWrites returns the writes that Serve is going to fail.
+func (c *Conn) FailedWrites() (writes []gofuse.WriteIn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, s := range c.busy {
+		if s.failed && s.header().Opcode == opWrite {
+			writes = append(writes, *as[gofuse.WriteIn](s.space()))
+		}
+	}
+	return writes
+}
+
 // sendFailures needs the mutex.
 func (c *Conn) sendFailures() {
 	for unique, s := range c.busy {
