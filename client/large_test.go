@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/pfs/pfs/client"
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/layout/datatype"
 )
@@ -35,6 +36,7 @@ func TestSingleCallOfMoreThan2GiB(t *testing.T) {
 	if testing.Short() || strconv.IntSize < 64 {
 		t.Skip("writes 2 GiB, from a 64-bit address space")
 	}
+	testenv.Long(t)
 	t.Parallel()
 	c, _ := twoClients(t)
 	f, mark := open(t, c, "file", create), randomBytes(gen.Rand(t), 1<<20+3)

@@ -43,6 +43,7 @@ func wantEmpty(t *testing.T, dir string) {
 var rowOfFigures = regexp.MustCompile(`(?m)^\| [^|]+\| [0-9]`)
 
 func TestSections(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	testenv.FUSE(t)
 	testenv.Root(t)
@@ -92,6 +93,7 @@ func TestComparisonAndChart(t *testing.T) {
 }
 
 func TestPrograms(t *testing.T) {
+	testenv.Long(t)
 	t.Parallel()
 	testenv.FUSE(t)
 	testenv.Program(t, "git")

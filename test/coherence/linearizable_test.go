@@ -23,7 +23,7 @@ import (
 
 var (
 	ops       = flag.Int("ops", 1200, "the calls of each player in TestHistoryIsLinearizable")
-	takeOvers = flag.Int("takeovers", 100, "the take-overs in TestHistoryIsLinearizableThroughTakeOvers, over both settings of --durable")
+	takeOvers = flag.Int("takeovers", defaultTakeOvers(), "the take-overs in TestHistoryIsLinearizableThroughTakeOvers, over both settings of --durable")
 )
 
 // Files start inline, and grow over a few stripe units.
@@ -40,6 +40,13 @@ func checkHistory(t *testing.T, c *cluster.Cluster) {
 	history, err := record(t, c, rounds(*ops), nil)
 	check(t, err)
 	wantLinearizable(t, history)
+}
+
+func defaultTakeOvers() int {
+	if testenv.LongRuns() {
+		return 100
+	}
+	return 16
 }
 
 func TestHistoryIsLinearizableThroughTakeOvers(t *testing.T) {

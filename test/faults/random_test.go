@@ -13,19 +13,20 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/test/internal/cluster"
 )
 
 var (
-	faultsFlag   = flag.Int("faults", 0, "number of random faults (default 30, or 8 with -short)")
+	faultsFlag   = flag.Int("faults", 0, "number of random faults (default 8, or 30 with PFS_TEST_LONG and no -short)")
 	clustersFlag = flag.Int("clusters", 2, "number of clusters that share the random faults, up to 6 at once")
 )
 
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
 	seed, faults := gen.Seed(t), 30
-	if testing.Short() {
+	if testing.Short() || !testenv.LongRuns() {
 		faults = 8
 	}
 	faults = cmp.Or(*faultsFlag, faults)

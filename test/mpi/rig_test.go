@@ -70,6 +70,7 @@ func openMPIOnPath(t *testing.T) openMPI {
 }
 
 func sanitized(t *testing.T) openMPI {
+	testenv.Long(t)
 	m := openMPIOnPath(t)
 	m.cflags = []string{"-g", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"}
 	m.env = append(m.env, "ASAN_OPTIONS=detect_leaks=0") // Open MPI leaks, from libraries that it has unloaded by then.

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pfs/pfs/internal/testenv"
 	"github.com/pfs/pfs/internal/testenv/expect"
 	"github.com/pfs/pfs/internal/testenv/gen"
 	"github.com/pfs/pfs/internal/testenv/pgtest"
@@ -16,8 +17,12 @@ import (
 func TestRollingUpgrade(t *testing.T) {
 	t.Parallel()
 	for name, database := range map[string]func(*testing.T) string{
-		"pebble":   func(*testing.T) string { return "" },
-		"postgres": func(t *testing.T) string { pair := pgtest.Start(t); return pair.URL(pair.NewDatabase()) },
+		"pebble": func(*testing.T) string { return "" },
+		"postgres": func(t *testing.T) string {
+			testenv.Long(t)
+			pair := pgtest.Start(t)
+			return pair.URL(pair.NewDatabase())
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
