@@ -33,11 +33,12 @@ type fake struct {
 	calls         []string
 	lastSeq, base uint64
 
-	files, writers int
-	dirty, failed  bool
-	commitErr      error
-	awaitErr       error
-	onDropPages    func() // runs once, with the mutex
+	files, writers   int
+	dirty, failed    bool
+	commitErr        error
+	restartsInCommit bool
+	awaitErr         error
+	onDropPages      func() // runs once, with the mutex
 }
 
 func withInode(t *testing.T, test func(*testing.T, *fake)) {
@@ -130,6 +131,9 @@ func (f *fake) PrepareCommit() *wire.CommitRequest {
 
 func (f *fake) Commit(_ *session.Session, req *wire.CommitRequest) error {
 	f.note("commit to %s", req.Release.Lease)
+	if f.restartsInCommit {
+		f.m.Reclaim(&f.Inode)
+	}
 	return f.commitErr
 }
 

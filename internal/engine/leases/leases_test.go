@@ -24,6 +24,7 @@ func TestStepsOfARecall(t *testing.T) {
 		"after a failed write": {func(f *fake) { f.dirty, f.failed = true, true }, read, hold, "attrs, invalidate, commit to HOLD"},
 		"with a mapping":       {func(f *fake) { f.paged, f.writers = true, 1 }, read, hold, "attrs, pages from 0, invalidate, release to HOLD"},
 		"after a reclaim":      {func(f *fake) { f.m.Reclaim(&f.Inode) }, read, hold, "attrs, invalidate, release to HOLD"},
+		"across a restart":     {func(f *fake) { f.dirty, f.restartsInCommit = true, true }, read, read, "commit to READ, release to READ"},
 		"whose commit fails":   {func(f *fake) { f.dirty, f.commitErr = true, syscall.EIO }, read, none, "commit to READ, lose, invalidate, attrs"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -38,6 +38,7 @@ func (m *Manager) Reclaim(in *Inode) *wire.Held {
 	lease, delegated := in.lease, in.delegated
 	if in.release != nil {
 		lease, delegated = in.release.from, in.release.delegated
+		in.release.reclaimed = true
 	}
 	if lease == wire.Lease_LEASE_NONE {
 		return nil

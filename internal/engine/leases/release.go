@@ -24,6 +24,7 @@ type Release struct {
 	session   *session.Session
 	from      wire.Lease
 	delegated bool // the lease was a delegation
+	reclaimed bool // a server that has restarted has been given it back meanwhile
 	// dropping is the range of pages that the kernel is dropping, and late covers
 	// those in it that the kernel has read again meanwhile.
 	dropping, late extent.Span
@@ -110,13 +111,17 @@ func (r *Release) Finish(recall *wire.Recall) *wire.Held {
 	commit := in.owner.PrepareCommit()
 	in.downgrade(keep)
 	if commit != nil {
-		commit.Release, kept = kept, nil
+		commit.Release = kept
 		if err := in.owner.Commit(r.session, commit); err != nil && !m.mon.Stopped() {
 			// Without the commit the server's idea of this client is wrong for good.
 			if m.config.Failures.Begin(logonce.Kind(err.Error())) {
 				m.config.Log.Error("could not record writes", zap.String("path", in.owner.Path()), zap.Uint64("inode", in.ino), zap.Error(err))
 			}
 			m.config.Server.Lose(r.session)
+		}
+		// A server that has restarted may only have repeated its answer, and released nothing.
+		if !r.reclaimed || !r.live() {
+			kept = nil
 		}
 	}
 	if r.live() {
