@@ -40,13 +40,18 @@ func Load(path string) (Key, error) {
 // Secret returns the key as its file has it.
 func (k Key) Secret() []byte { return []byte(k.content().text()) }
 
-// FromSecret returns a key that was loaded from a path, and follows that file if it comes back.
+// FromSecret returns a key that was once loaded from a path. It follows that file only when it has
+// something other than it has now.
 func FromSecret(secret []byte, path string) (Key, error) {
 	c, err := parse(string(secret))
 	if err != nil {
 		return Key{}, fmt.Errorf("the key from %s %w", path, err)
 	}
-	return keyOf(c, path), nil
+	k := keyOf(c, path)
+	if now, err := loadContent(path); err == nil {
+		k.source.passedOver = now.text()
+	}
+	return k, nil
 }
 
 // LoadCluster is Load for a caller that needs the cluster key.

@@ -31,6 +31,8 @@ type source struct {
 	path    string
 	current atomic.Pointer[content]
 	readAt  atomic.Int64
+	// passedOver is the text of a key that must not be taken from the file, or empty.
+	passedOver string
 }
 
 // content is a key at one moment. It never changes.
@@ -63,7 +65,7 @@ func (k Key) content() *content {
 	}
 	if last := s.readAt.Load(); s.path != "" && sinceStart()-last > int64(reloadInterval) && s.readAt.CompareAndSwap(last, sinceStart()) {
 		old := s.current.Load()
-		if c, err := loadContent(s.path); err == nil && c.sameHolder(old) {
+		if c, err := loadContent(s.path); err == nil && c.sameHolder(old) && c.text() != s.passedOver {
 			s.current.Store(c)
 		}
 	}

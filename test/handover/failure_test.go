@@ -94,10 +94,10 @@ func TestTheOldDaemonGoesOnThoughItsKeyFileHasBeenReplaced(t *testing.T) {
 	for _, key := range []string{"user.key", "other.key"} {
 		c.Run("cp", key, "own.key")
 		expect.Text(t, c.Try("pfsmount", "--take-over", ours.Dir).Stderr, "whose daemon goes on")
-		put(t, ours.Path("with "+key), nil)
+		time.Sleep(1500 * time.Millisecond) // after which a daemon reads its key file again
+		put(t, ours.Path("with "+key), gen.Bytes(1, large))
 		expect.Error(t, "another's lock", unix.Flock(int(other.Fd()), unix.LOCK_SH|unix.LOCK_NB), syscall.EAGAIN)
 	}
-	c.Run("cp", c.KeyFile, "own.key")
 }
 
 func TestTheNewDaemonMayBeKilledAtAnyStep(t *testing.T) {
