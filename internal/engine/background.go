@@ -40,6 +40,7 @@ func (o *sweepOwner) Named() bool                    { return o.names.Named() }
 func (o *sweepOwner) Size() int64                    { return o.data.Size() }
 func (o *sweepOwner) Dirty() bool                    { return o.data.Dirty() }
 func (o *sweepOwner) Unsynced() bool                 { return o.data.Writer.Unsynced() }
+func (o *sweepOwner) Incomplete() bool               { return o.losses.Incomplete() }
 func (o *sweepOwner) CommitDue(now time.Time) bool   { return o.data.Writer.Due(now) }
 func (o *sweepOwner) ScheduleCommit()                { o.data.Writer.Schedule() }
 func (o *sweepOwner) Save(ctx context.Context) error { return (*node)(o).save(ctx) }

@@ -35,6 +35,8 @@ type Inode interface {
 	// writes that no sync has verified.
 	Dirty() bool
 	Unsynced() bool
+	// Incomplete reports whether it may have lost writes.
+	Incomplete() bool
 	// CommitDue reports whether the changes have waited long enough. ScheduleCommit makes that false.
 	CommitDue(now time.Time) bool
 	ScheduleCommit()
@@ -140,8 +142,8 @@ func (w *Sweeper[T]) sweepActive(now time.Time) {
 		case lease == wire.Lease_LEASE_HOLD && in.IsRegular() && !n.Named() && n.Opens() == 0:
 			// A closed file with no cached name may have been removed by another client,
 			// and then nobody will ask for it back.
-			if resting && n.Unsynced() {
-				l.GiveUp(wire.Lease_LEASE_NONE) // the inode stays, for a later sync to check
+			if resting && (n.Unsynced() || n.Incomplete()) {
+				l.GiveUp(wire.Lease_LEASE_NONE) // the inode stays, for a later sync or rename to check
 			} else if resting {
 				deleted = append(deleted, beginRelease(n))
 			}

@@ -22,11 +22,11 @@ type fake struct {
 }
 
 type file struct {
-	f                             *fake
-	lease                         leases.Inode
-	entry                         icache.Entry
-	opens                         int
-	unnamed, dirty, unsynced, due bool
+	f                                         *fake
+	lease                                     leases.Inode
+	entry                                     icache.Entry
+	opens                                     int
+	unnamed, dirty, unsynced, incomplete, due bool
 }
 
 func (n *file) Lease() *leases.Inode     { return &n.lease }
@@ -35,6 +35,7 @@ func (n *file) Opens() int               { return n.opens }
 func (n *file) Named() bool              { return !n.unnamed }
 func (n *file) Dirty() bool              { return n.dirty }
 func (n *file) Unsynced() bool           { return n.unsynced }
+func (n *file) Incomplete() bool         { return n.incomplete }
 func (n *file) CommitDue(time.Time) bool { return n.due }
 func (n *file) ScheduleCommit()          { n.due = false }
 func (n *file) ExpireAhead(time.Time)    {}
@@ -73,12 +74,13 @@ func TestWhatBecomesOfALeaseInTime(t *testing.T) {
 		calls     string
 		forgotten bool
 	}{
-		"closed after a write":    {wire.Lease_LEASE_EXCLUSIVE, &file{}, "release 7:READ", false},
-		"open":                    {wire.Lease_LEASE_EXCLUSIVE, &file{opens: 1}, "", false},
-		"with old changes":        {wire.Lease_LEASE_EXCLUSIVE, &file{dirty: true, due: true}, "save 7", false},
-		"shared for long":         {wire.Lease_LEASE_SHARED_WRITE, &file{opens: 1}, "release 7:HOLD", false},
-		"maybe removed":           {wire.Lease_LEASE_HOLD, &file{unnamed: true}, "release 7:NONE", true},
-		"maybe removed, unsynced": {wire.Lease_LEASE_HOLD, &file{unnamed: true, unsynced: true}, "release 7:NONE", false},
+		"closed after a write":      {wire.Lease_LEASE_EXCLUSIVE, &file{}, "release 7:READ", false},
+		"open":                      {wire.Lease_LEASE_EXCLUSIVE, &file{opens: 1}, "", false},
+		"with old changes":          {wire.Lease_LEASE_EXCLUSIVE, &file{dirty: true, due: true}, "save 7", false},
+		"shared for long":           {wire.Lease_LEASE_SHARED_WRITE, &file{opens: 1}, "release 7:HOLD", false},
+		"maybe removed":             {wire.Lease_LEASE_HOLD, &file{unnamed: true}, "release 7:NONE", true},
+		"maybe removed, incomplete": {wire.Lease_LEASE_HOLD, &file{unnamed: true, incomplete: true}, "release 7:NONE", false},
+		"maybe removed, unsynced":   {wire.Lease_LEASE_HOLD, &file{unnamed: true, unsynced: true}, "release 7:NONE", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withSweeper(t, func(t *testing.T, f *fake) {
