@@ -83,6 +83,8 @@ func (s *Store) CreateSnapshot(ctx context.Context, name, volume handles.Name) (
 	defer unlock()
 	if taken, err := s.GetSnapshot(ctx, name); err == nil && taken.Volume != volume {
 		return Snapshot{}, status.Errorf(codes.AlreadyExists, "snapshot %s exists, and is of volume %s", name, taken.Volume)
+	} else if err == nil {
+		return taken, s.sync(ctx)
 	} else if status.Code(err) != codes.NotFound {
 		return taken, err
 	}
@@ -96,7 +98,9 @@ func (s *Store) CreateSnapshot(ctx context.Context, name, volume handles.Name) (
 	if err := s.files.Symlink(ctx, linkTarget(volume, name), draft); err != nil {
 		return Snapshot{}, err
 	}
-	switch err := unless(s.take(ctx, volume, keptSnapshot(name)), syscall.EEXIST); {
+	switch err := s.take(ctx, volume, keptSnapshot(name)); {
+	case errors.Is(err, syscall.EEXIST):
+		return Snapshot{}, status.Errorf(codes.Unavailable, "an earlier call has left snapshot %s unfinished, and the next one takes it anew", name)
 	case errors.Is(err, syscall.EMLINK) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.ENOTSUP):
 		return Snapshot{}, errors.Join(err, s.removeLink(ctx, draft))
 	case err != nil: // the snapshot may have been taken all the same, so its link stays
