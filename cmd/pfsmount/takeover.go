@@ -145,8 +145,8 @@ func takeOverIfOutdated(ctx context.Context, dir string, out io.Writer) error {
 			fmt.Fprintf(out, "The daemon of %q can't be taken over. To upgrade it, unmount and mount again.\n", dir)
 		}
 		return nil
-	case errors.Is(err, handover.ErrNotMounted) || errors.Is(err, handover.ErrNotOwner):
-		return nil
+	case errors.Is(err, handover.ErrNotMounted) || errors.Is(err, handover.ErrNotOwner) || errors.Is(err, handover.ErrElsewhere):
+		return nil // it is not this program's to upgrade
 	case err != nil:
 		return fmt.Errorf("cannot tell whether the daemon of %q needs an upgrade: %w", dir, err)
 	}

@@ -26,6 +26,7 @@ var (
 	ErrNotMounted = errors.New("pfs is not mounted there")
 	ErrNoDaemon   = errors.New("no daemon offers the mount")
 	ErrNotOwner   = errors.New("only that user or root may take it over")
+	ErrElsewhere  = errors.New("the mount's daemon runs in another pid namespace: run this in that one")
 )
 
 // A Predecessor is the daemon of a mount, as another process sees it.
@@ -129,7 +130,7 @@ func meet(name string, owner int) (*Predecessor, error) {
 	}
 	// The kernel goes on naming callers by their pids in the namespace of whoever has mounted.
 	if greeting.PidNamespace != ownNamespace("pid") {
-		return nil, errors.Join(errors.New("the mount's daemon runs in another pid namespace: run this in that one"), conn.Close())
+		return nil, errors.Join(ErrElsewhere, conn.Close())
 	}
 	p := &Predecessor{
 		Background: greeting.Background, Restarted: greeting.Restarted, PID: int(peer.Pid), conn: conn, greeting: greeting,

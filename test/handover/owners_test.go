@@ -68,11 +68,19 @@ func TestAnUpgradeReplacesTheDaemonsOfItsOwnProgram(t *testing.T) {
 	put(t, dir+"/f", []byte("content"))
 	f, last := open(t, dir+"/f", os.O_RDONLY), daemonOf(t, dir)
 
+	// --outdated also meets the mounts of other tests, whose daemons may be frozen.
+	run := func(args []string) string {
+		r := c.Try(args...)
+		if strings.Contains(r.Stderr, c.Dir) || r.Status != 0 && !strings.Contains(r.Stderr, "does not answer") {
+			t.Fatalf("%q gave status %d: %s", args, r.Status, r.Stderr)
+		}
+		return r.Stdout
+	}
 	for _, upgrade := range [][]string{{program, "--take-over", "--outdated"}, {c.Path("mount.pfs"), c.Addr, dir, "-o", "remount"}} {
-		c.Run(upgrade...)
+		run(upgrade)
 		expect.Equal(t, "the daemon when nothing was installed", daemonOf(t, dir).PID, last.PID)
 		install()
-		out := c.Run(upgrade...)
+		out := run(upgrade)
 		next := daemonOf(t, dir)
 		if next.PID == last.PID || !next.Background {
 			t.Errorf("after %q the daemon is %+v", upgrade, next)
